@@ -1,0 +1,140 @@
+"""Making graphs: `Builder` adds nodes to a region, and `Rewriter` makes a new graph from an old one."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from msnb.ir.graph import Graph, Node, Region, Value
+from msnb.ir.signatures import SIGNATURES
+from msnb.ir.source import NOWHERE
+from msnb.ir.types import Type
+
+
+class Builder:
+    """Appends nodes to `region`, each stamped with where it came from."""
+
+    def __init__(self) -> None:
+        self.region = Region()
+        self.source = NOWHERE
+        self.scope = ""
+        self.origin: tuple[int, ...] = ()
+        self.forward: int | None = None
+
+    def node(
+        self,
+        op: str,
+        inputs: Iterable[Value] = (),
+        outputs: Iterable[Value] = (),
+        attrs: Mapping[str, Any] | None = None,
+        regions: Iterable[Region] = (),
+    ) -> Node:
+        """A node that is in no region yet."""
+        stamp = self.source, self.scope, self.origin, self.forward
+        return Node(op, tuple(inputs), tuple(outputs), attrs or {}, tuple(regions), *stamp)
+
+    def add(self, node: Node) -> tuple[Value, ...]:
+        self.region.nodes.append(node)
+        return node.outputs
+
+    def emit(
+        self,
+        op: str,
+        inputs: Iterable[Value],
+        types: Iterable[Type],
+        attrs: Mapping[str, Any] | None = None,
+        regions: Iterable[Region] = (),
+    ) -> tuple[Value, ...]:
+        return self.add(self.node(op, inputs, map(Value, types), attrs, regions))
+
+    def apply(self, op: str, *operands: Value, **attrs: Any) -> Value:
+        """Emit a primitive that has one result, of the type that its rule gives."""
+        return self.emit(op, operands, SIGNATURES[op].result_types(operands, attrs), attrs)[0]
+
+    def exit(self, op: str, values: Iterable[Value] = (), label: int | None = None) -> Node:
+        return self.node(op, values, attrs=None if label is None else {"label": label})
+
+    @contextlib.contextmanager
+    def inside(self, region: Region) -> Iterator[Region]:
+        outer, self.region = self.region, region
+        try:
+            yield region
+        finally:
+            self.region = outer
+
+    def stand_in_for(self, node: Node) -> None:
+        """From now on, new nodes replace `node` and take over its place in the source."""
+        self.source, self.scope, self.origin, self.forward = (
+            node.source,
+            node.scope,
+            (node.uid,),
+            node.forward,
+        )
+
+
+class Rewriter(Builder):
+    """The base of most passes. It copies a graph in order; a pass overrides `visit` to change nodes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.replaced: dict[Value, Value] = {}
+
+    def run(self, graph: Graph) -> Graph:
+        main, *functions = map(self.rewrite_graph, graph.graphs())
+        return with_functions(main, {function.name: function for function in functions})
+
+    def rewrite_graph(self, graph: Graph) -> Graph:
+        self.replaced = {}
+        return Graph(graph.name, self.rewrite_region(graph.body), graph.result_types)
+
+    def rewrite_region(self, region: Region) -> Region:
+        with self.inside(Region(region.params)) as new:
+            self.visit_all(region.nodes)
+            new.exit = self.updated(region.exit)
+        return region if new.exit is region.exit and new.nodes == region.nodes else new
+
+    def visit_all(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            self.visit(self.updated(node))
+
+    def visit(self, node: Node) -> None:
+        """Called for each node, with its inputs already replaced."""
+        self.keep(node)
+
+    def keep(self, node: Node) -> None:
+        self.add(self.with_rewritten_regions(node))
+
+    def with_rewritten_regions(self, node: Node) -> Node:
+        regions = tuple(map(self.rewrite_region, node.regions))
+        return node if regions == node.regions else node.but(regions=regions)
+
+    def replace(self, old: Sequence[Value], new: Sequence[Value]) -> None:
+        """Later uses of the `old` values get the `new` ones."""
+        self.replaced.update(zip(old, new, strict=True))
+
+    def lookup(self, values: Iterable[Value]) -> tuple[Value, ...]:
+        return tuple([self.replaced.get(value, value) for value in values])
+
+    def updated(self, node: Node) -> Node:
+        inputs = self.lookup(node.inputs)
+        return node if inputs == node.inputs else node.but(inputs=inputs)
+
+
+def substitute(region: Region, replacements: Mapping[Value, Value]) -> Region:
+    """The region, using other values in place of some."""
+    rewriter = Rewriter()
+    rewriter.replaced.update(replacements)
+    return rewriter.rewrite_region(region)
+
+
+def with_functions(main: Graph, available: Mapping[str, Graph]) -> Graph:
+    """`main`, with just the named graphs that it can reach."""
+    reached: dict[str, Graph] = {}
+    waiting = [main] if available else []
+    while waiting:
+        for node in waiting.pop().body.walk():
+            if node.op == "call" and (name := node.attrs["graph"]) not in reached and name in available:
+                reached[name] = available[name]
+                waiting.append(available[name])
+    return Graph(main.name, main.body, main.result_types, reached)

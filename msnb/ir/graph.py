@@ -1,0 +1,201 @@
+"""The graph: typed SSA values, nodes, and nested regions.
+
+Besides the primitives, a graph has these nodes:
+
+    if(condition)      two regions, `then` and `else`. The one that runs yields the node's results.
+    loop(*initial)     two regions, `test` and `body`, which both take the loop's variables. `test` yields
+                       a condition and the variables: to the body if it holds, else as the node's results.
+                       `body` continues with their next values.
+    block()            one region that runs once. It is there to be left early, with `break`.
+    call(*arguments)   runs the named graph `attrs["graph"]`.
+    UpdateState(token, *effects)   the next token of a chain, ready once those effects have happened.
+    Depend(*values, *tokens)       the values, ready once the tokens are.
+
+A region may use any value defined before it, and ends in an exit: `yield`, `break` or `continue` (which
+name their target in `attrs["label"]`), `return`, or `unreachable`. The exits pass leaves only the plain
+ones: `yield` in an `if` or a `test`, `continue` at the end of a body, `return` at the end of a graph.
+
+A finished node never changes, so the stages of a compilation share the nodes that a pass left alone.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from msnb.ir.source import NOWHERE, Span
+from msnb.ir.types import FLAG, NumberType, TensorType, Type, is_token
+
+EXITS = frozenset({"yield", "break", "continue", "return", "unreachable"})
+REGION_NAMES = {"if": ("then", "else"), "loop": ("test", "body"), "block": ("do",)}
+
+tick: Callable[[], int] = itertools.count(1).__next__
+"""A number that was never given before, and is larger than all that were."""
+
+
+class Value:
+    """A name for one result. It is defined once: by a node, or as a parameter of a region."""
+
+    __slots__ = ("type", "name", "id")
+
+    def __init__(self, type: Type, name: str | None = None) -> None:
+        self.type = type
+        self.name = name  # the user's variable, if it was ever given to one
+        self.id = tick()
+
+    def fresh(self) -> Value:
+        return Value(self.type, self.name)
+
+    def __repr__(self) -> str:
+        return f"%{self.name or self.id}: {self.type}"
+
+
+class Const(Value):
+    """A value known at compile time. It needs no node: it sits in the node that uses it."""
+
+    __slots__ = ("data",)
+
+    def __init__(self, data: Any, type: Type | None = None, name: str | None = None) -> None:
+        if type is None:
+            is_array = isinstance(data, np.ndarray | np.generic)
+            type = TensorType(data.dtype, data.shape) if is_array else NumberType(data.__class__)
+        super().__init__(type, name)
+        self.data = data
+
+
+class Unset(Const):
+    """Fills the place of a value on a path that never uses it."""
+
+    __slots__ = ()
+
+    def __init__(self, type: Type) -> None:
+        data: Any = None
+        if isinstance(type, TensorType):
+            data = np.broadcast_to(np.zeros((), type.dtype), [size or 0 for size in type.shape])
+        elif isinstance(type, NumberType):
+            data = type.kind()
+        super().__init__(data, type)
+
+
+TRUE, FALSE = Const(np.array(True), FLAG), Const(np.array(False), FLAG)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Host:
+    """A Python function as a node's attribute. IR text keeps only its label."""
+
+    label: str
+    function: Callable[..., Any] | None = None
+
+    def __call__(self, *args: Any) -> Any:
+        if self.function is None:
+            raise RuntimeError(f"`{self.label}` is Python code, which a graph read from text does not have")
+        return self.function(*args)
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    op: str
+    inputs: tuple[Value, ...] = ()
+    outputs: tuple[Value, ...] = ()
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    regions: tuple[Region, ...] = ()
+    source: Span = NOWHERE
+    scope: str = ""  # the path of Cells that it was made in, such as "Net/fc1"
+    origin: tuple[int, ...] = ()  # uids of the nodes, in the stage before, that it replaces
+    forward: int | None = None  # on a backward node: the uid of the node that it differentiates
+    uid: int = field(default_factory=tick)  # the same in every stage that keeps the node
+
+    @property
+    def operands(self) -> tuple[Value, ...]:
+        """The inputs that carry data, without the tokens that carry only order."""
+        return tuple([value for value in self.inputs if not is_token(value.type)])
+
+    def but(self, **changes: Any) -> Node:
+        """The same node, as the next stage has it."""
+        node = Node(
+            self.op, self.inputs, self.outputs, self.attrs, self.regions,
+            self.source, self.scope, self.origin, self.forward, self.uid,
+        )  # fmt: skip
+        for name, value in changes.items():
+            setattr(node, name, value)
+        return node
+
+    def uses(self) -> list[Value]:
+        """Every value that must be ready before this node runs: its inputs, and what its regions use."""
+        return [*self.inputs, *(value for region in self.regions for value in region.free_values())]
+
+    def __repr__(self) -> str:
+        return f"<{self.op} at line {self.source.line}>"
+
+
+@dataclass(eq=False, slots=True)
+class Region:
+    params: tuple[Value, ...] = ()
+    nodes: list[Node] = field(default_factory=list)
+    exit: Node = field(default_factory=lambda: Node("unreachable"))
+
+    def walk(self) -> Iterator[Node]:
+        """Every node in program order, with nested ones and exits."""
+        for node in self.nodes:
+            yield node
+            for region in node.regions:
+                yield from region.walk()
+        yield self.exit
+
+    def defined_values(self) -> set[Value]:
+        defined = set(self.params)
+        for node in self.walk():
+            defined.update(node.outputs)
+            for region in node.regions:
+                defined.update(region.params)
+        return defined
+
+    def free_values(self) -> list[Value]:
+        """The values from outside that the region uses, in order of first use."""
+        defined = self.defined_values()
+        used = dict.fromkeys(value for node in self.walk() for value in node.inputs)
+        return [value for value in used if value not in defined and not isinstance(value, Const)]
+
+
+@dataclass(eq=False, slots=True)
+class Graph:
+    name: str
+    body: Region
+    result_types: tuple[Type, ...]
+    functions: dict[str, Graph] = field(default_factory=dict)  # all that it can call, at any depth
+
+    @property
+    def params(self) -> tuple[Value, ...]:
+        return self.body.params
+
+    def graphs(self) -> list[Graph]:
+        return [self, *self.functions.values()]
+
+    def nodes(self) -> list[Node]:
+        """Every node: nested ones, exits, and those of the graphs that this one calls."""
+        return [node for graph in self.graphs() for node in graph.body.walk()]
+
+    def to_dot(self, view: str = "ir") -> str:
+        """The graph in Graphviz's language. `view` is "ir", "effects" or "grad"."""
+        from msnb import viz
+
+        return viz.to_dot(self, view)
+
+    def to_svg(self, view: str = "ir") -> str:
+        """The picture that `to_dot` describes."""
+        from msnb import viz
+
+        return viz.to_svg(self, view)
+
+    def __str__(self) -> str:
+        from msnb.ir.printer import to_text
+
+        return to_text(self)
+
+    def __repr__(self) -> str:
+        return f"<Graph {self.name}: {len(self.nodes())} nodes>"

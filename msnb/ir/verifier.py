@@ -1,0 +1,142 @@
+"""Checks that a graph is well formed: scopes, types, exits and, once it has tokens, the order of effects."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msnb.ir.errors import CompileError
+from msnb.ir.graph import EXITS, REGION_NAMES, Const, Graph, Node, Region, Value
+from msnb.ir.signatures import SIGNATURES, Effect
+from msnb.ir.types import BOOL, FLAG, TensorType, Type, fits, is_token
+
+Exits = dict[tuple[str, int | None], Sequence[Type]]
+"""The exits allowed at a place, by their op and label, with the types that each must carry."""
+
+
+def verify(graph: Graph) -> None:
+    """Raise a CompileError at the first node that breaks a rule of the IR."""
+    for each in graph.graphs():
+        _Verifier(graph, each).region(each.body, {("return", None): each.result_types})
+
+
+def _types(values: Sequence[Value]) -> list[Type]:
+    return [value.type for value in values]
+
+
+def _listed(types: Sequence[Type]) -> str:
+    return "(" + ", ".join(map(str, types)) + ")"
+
+
+def _require(holds: object, node: Node, problem: str) -> None:
+    if not holds:
+        raise CompileError.at(node.source, f"invalid IR: `{node.op}` {problem}", kind=ValueError)
+
+
+def _require_types(node: Node, what: str, actual: Sequence[Type], declared: Sequence[Type]) -> None:
+    if len(actual) != len(declared) or not all(map(fits, actual, declared)):
+        _require(False, node, f"{what} {_listed(actual)} where {_listed(declared)} is needed")
+
+
+class _Verifier:
+    def __init__(self, main: Graph, graph: Graph) -> None:
+        self.functions = main.functions
+        self.has_tokens = any(is_token(param.type) for param in graph.params)
+        self.visible: set[Value] = set()
+        self.defined: set[Value] = set()
+
+    def region(self, region: Region, exits: Exits) -> None:
+        self.define(region.params, region.exit)
+        for node in region.nodes:
+            _require(node.op not in EXITS, node, "is in the middle of a region")
+            self.check_inputs(node)
+            self.node(node, {key: types for key, types in exits.items() if key[0] != "yield"})
+            self.define(node.outputs, node)
+        self.exit(region.exit, exits)
+        if self.has_tokens:
+            _check_chains(region)
+        self.visible.difference_update(region.params, *(node.outputs for node in region.nodes))
+
+    def define(self, values: Sequence[Value], node: Node) -> None:
+        for value in values:
+            _require(value not in self.defined, node, "defines a value that is already defined")
+            self.defined.add(value)
+            self.visible.add(value)
+
+    def check_inputs(self, node: Node) -> None:
+        for value in node.inputs:
+            if not isinstance(value, Const) and value not in self.visible:
+                _require(False, node, f"uses {value!r}, which is not defined at that point")
+
+    def exit(self, node: Node, exits: Exits) -> None:
+        _require(node.op in EXITS, node, "ends a region but is not an exit")
+        self.check_inputs(node)
+        if node.op != "unreachable":
+            key = node.op, node.attrs.get("label")
+            _require(key in exits, node, "has no target here")
+            _require_types(node, "carries", _types(node.inputs), exits[key])
+
+    def node(self, node: Node, exits: Exits) -> None:
+        _require(len(node.regions) == len(REGION_NAMES.get(node.op, ())), node, "has the wrong regions")
+        if node.regions:
+            self.control_flow(node, exits)
+        elif node.op == "call":
+            _require(node.attrs.get("graph") in self.functions, node, "names no graph")
+            callee = self.functions[node.attrs["graph"]]
+            _require_types(node, "passes", _types(node.inputs), _types(callee.params))
+            _require_types(node, "gives", callee.result_types, _types(node.outputs))
+        elif node.op == "UpdateState":
+            _require(node.inputs and is_token(node.inputs[0].type), node, "does not start from a token")
+            _require_types(node, "gives", _types(node.inputs[:1]), _types(node.outputs))
+        elif node.op == "Depend":
+            _require_types(node, "gives", _types(node.operands), _types(node.outputs))
+        else:
+            self.primitive(node)
+
+    def control_flow(self, node: Node, exits: Exits) -> None:
+        results, label = _types(node.outputs), node.attrs.get("label")
+        for region in node.regions:
+            variables = results if node.op == "loop" else []
+            _require(_types(region.params) == variables, node, "has a region with the wrong parameters")
+        if node.op == "if":
+            _require(_types(node.inputs) in ([FLAG], [BOOL]), node, "needs one condition: bool or bool[]")
+            for region in node.regions:
+                self.region(region, {**exits, ("yield", None): results})
+            return
+        _require(label is not None, node, "has no label")
+        _require_types(node, "starts with", _types(node.inputs), results if node.op == "loop" else [])
+        exits = {**exits, ("break", label): results}
+        if node.op == "loop":
+            test = node.regions[0]
+            condition = BOOL if _types(test.exit.inputs[:1]) == [BOOL] else FLAG
+            self.region(test, {("yield", None): [condition, *results]})
+            exits["continue", label] = results
+        self.region(node.regions[-1], exits)
+
+    def primitive(self, node: Node) -> None:
+        _require(node.op in SIGNATURES, node, "is not an operation")
+        signature = SIGNATURES[node.op]
+        tokens = [value.type for value in node.inputs if is_token(value.type)]
+        _require_types(node, "takes tokens", tokens, signature.effect.chains if self.has_tokens else [])
+        if signature.type_rule is None:
+            return
+        try:
+            results = signature.result_types(node.operands, node.attrs)
+        except Exception as error:  # a type rule may fail in any way on operands that make no sense
+            _require(False, node, f"cannot take {_listed(_types(node.operands))}: {error}")
+        declared = _types(node.outputs)
+        _require_types(
+            node, "gives", [*map(_narrowed, results, declared), *results[len(declared) :]], declared
+        )
+
+
+def _narrowed(inferred: Type, declared: Type) -> Type:
+    """A node may declare a size that its rule cannot work out, as a gradient does from its input."""
+    return declared if isinstance(inferred, TensorType) and fits(declared, inferred) else inferred
+
+
+def _check_chains(region: Region) -> None:
+    """Each write or output must be joined into its chain, or nothing would order it."""
+    joined = {value for node in region.nodes if node.op == "UpdateState" for value in node.inputs[1:]}
+    for node in region.nodes:
+        if node.op in SIGNATURES and SIGNATURES[node.op].effect not in (Effect.NONE, Effect.READ):
+            _require(joined.intersection(node.outputs), node, "is followed by no UpdateState")
