@@ -1,0 +1,77 @@
+"""msnb: a graph compiler that you can see through. `import msnb as ms` reads like `import mindspore as ms`."""
+
+import difflib
+import importlib
+from typing import Any
+
+from msnb import context, nn, ops
+from msnb.compiler.cache import RecompileWarning
+from msnb.compiler.compilation import Compilation
+from msnb.compiler.grad import grad, value_and_grad
+from msnb.compiler.jit import cache_info, explain, jit
+from msnb.compiler.mutable import mutable
+from msnb.context import (
+    GRAPH_MODE,
+    PYNATIVE_MODE,
+    get_auto_parallel_context,
+    get_context,
+    reset_auto_parallel_context,
+    set_auto_parallel_context,
+    set_context,
+    set_device,
+)
+from msnb.ir import CompileError, RunError
+from msnb.primitives import Parameter, ParameterTuple, RowTensor, Tensor
+from msnb.primitives import dtypes as dtype
+from msnb.primitives.dtypes import (
+    bool_,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+
+__version__ = "0.1.0"
+
+# These are imported when they are first used, which keeps `import msnb` quick.
+_LAZY = {
+    "msnb.compiler.transforms": "custom_vjp get_grad jacfwd jacrev jvp linearize vjp vmap",
+    "msnb.notebook": "graph_check graph_debug graph_profile load_ipython_extension unload_ipython_extension",
+    "msnb.ops.composite": "constexpr jit_class",
+    "msnb.ops.custom": "primitive",
+    "msnb.ops.random": "get_seed manual_seed set_seed",
+    "msnb.ops": "tensor",
+    "msnb.train": "Model load_checkpoint load_param_into_net save_checkpoint",
+    "msnb.viz": "diff",
+}
+_LAZY_NAMES = {name: module for module, names in _LAZY.items() for name in names.split()}
+_LAZY_MODULES = ("amp", "compat", "dataset", "mint", "numpy", "train")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY_MODULES:
+        return importlib.import_module(f"msnb.{name}")
+    if name in _LAZY_NAMES:
+        return globals().setdefault(name, getattr(importlib.import_module(_LAZY_NAMES[name]), name))
+    nearest = difflib.get_close_matches(name, [*__all__, *_LAZY_NAMES, *_LAZY_MODULES], 1)
+    raise AttributeError(
+        f"msnb has no `{name}`" + (f". The nearest that it has is `{nearest[0]}`" if nearest else "")
+    )
+
+
+__all__ = [
+    "GRAPH_MODE", "PYNATIVE_MODE", "Compilation", "CompileError", "Parameter", "ParameterTuple",
+    "RecompileWarning", "RowTensor", "RunError", "Tensor",
+    "bool_", "float16", "float32", "float64", "int8", "int16", "int32", "int64",
+    "uint8", "uint16", "uint32", "uint64",
+    "cache_info", "context", "dtype", "explain", "get_auto_parallel_context", "get_context", "grad", "jit",
+    "mutable", "nn", "ops", "reset_auto_parallel_context", "set_auto_parallel_context", "set_context",
+    "set_device", "value_and_grad",
+]  # fmt: skip

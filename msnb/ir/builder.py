@@ -79,6 +79,7 @@ class Rewriter(Builder):
     def __init__(self) -> None:
         super().__init__()
         self.replaced: dict[Value, Value] = {}
+        self.merged: dict[int | None, int] = {}  # the uid of a node that is gone, to that of its twin
 
     def run(self, graph: Graph) -> Graph:
         main, *functions = map(self.rewrite_graph, graph.graphs())
@@ -113,11 +114,23 @@ class Rewriter(Builder):
         """Later uses of the `old` values get the `new` ones."""
         self.replaced.update(zip(old, new, strict=True))
 
+    def merge(self, node: Node, twin: Node) -> None:
+        """Drop `node` for an earlier one that gives the same results."""
+        self.replace(node.outputs, twin.outputs)
+        self.merged[node.uid] = twin.uid
+
+    def splice(self, region: Region, results: Sequence[Value]) -> None:
+        """Put a region's nodes here, in place of the node whose `results` it yields."""
+        self.visit_all(region.nodes)
+        self.replace(results, self.lookup(region.exit.inputs))
+
     def lookup(self, values: Iterable[Value]) -> tuple[Value, ...]:
         return tuple([self.replaced.get(value, value) for value in values])
 
     def updated(self, node: Node) -> Node:
         inputs = self.lookup(node.inputs)
+        if node.forward in self.merged:
+            return node.but(inputs=inputs, forward=self.merged[node.forward])
         return node if inputs == node.inputs else node.but(inputs=inputs)
 
 

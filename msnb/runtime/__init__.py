@@ -1,0 +1,1 @@
+"""Running graphs: first on the evaluator, and once they are hot as generated Python."""

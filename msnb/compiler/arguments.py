@@ -1,0 +1,182 @@
+"""A call's arguments: which are inputs of the graph, and the key under which the graph is cached."""
+
+from __future__ import annotations
+
+import inspect
+import reprlib
+import types
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from msnb.compiler.mutable import is_mutable_number
+from msnb.frontend.origins import ATOMS
+from msnb.frontend.trace import Trace
+from msnb.ir.graph import Value
+from msnb.ir.types import Type, fits
+from msnb.primitives import dispatch, tape, trees
+from msnb.primitives.data import type_of
+from msnb.primitives.operands import kind_of
+from msnb.primitives.parameter import Parameter
+from msnb.primitives.row_tensor import RowTensor
+from msnb.primitives.tensor import Tensor
+
+
+def _is_input(leaf: Any) -> bool:
+    if isinstance(leaf, Tensor):
+        return not leaf.const_arg and not isinstance(leaf, Parameter)
+    return (
+        isinstance(leaf, RowTensor)
+        or is_mutable_number(leaf)
+        or isinstance(leaf, np.ndarray)
+        and leaf.dtype.kind in "biuf"
+    )
+
+
+def _data_of(leaf: Any) -> Any:
+    if isinstance(leaf, Tensor | RowTensor):
+        return tape.live(leaf._data)
+    return Tensor(leaf)._data if isinstance(leaf, np.ndarray) else kind_of(leaf)(leaf)
+
+
+def _constant_key(leaf: Any) -> Hashable:
+    if isinstance(leaf, float):
+        return type(leaf), leaf.hex()  # so that 0.0 is not -0.0, and NaN is itself
+    if type(leaf) in ATOMS or isinstance(leaf, np.generic | np.dtype | frozenset):
+        return type(leaf), leaf
+    if isinstance(leaf, slice):
+        return slice, *map(_constant_key, (leaf.start, leaf.stop, leaf.step))
+    if isinstance(leaf, Tensor) and not isinstance(leaf, Parameter):
+        return leaf._type, leaf.asnumpy().tobytes()
+    return (id(leaf.__func__), id(leaf.__self__)) if isinstance(leaf, types.MethodType) else id(leaf)
+
+
+class Arguments:
+    """`declared` are tensors whose types, with unknown sizes perhaps, stand for those of the arguments."""
+
+    def __init__(
+        self, args: tuple[Any, ...], kwargs: Mapping[str, Any], declared: Sequence[Any] = ()
+    ) -> None:
+        self.args, self.kwargs = args, kwargs
+        self.data: list[Any] = []  # for the graph's inputs
+        self.types: list[Type] = []
+        self.objects: list[Any] = []  # those that the function could change in place
+        keys = [self._key(arg, declared[i] if i < len(declared) else None) for i, arg in enumerate(args)]
+        self.key = (*keys, *((name, self._key(value, None)) for name, value in kwargs.items()))
+
+    def _key(self, value: Any, declared: Any) -> Hashable:
+        if _is_input(value):
+            self.objects.append(value)
+            self.data.append(_data_of(value))
+            self.types.append(_declared_type(type_of(self.data[-1]), declared))
+            return self.types[-1]
+        if (found := trees.split(value)) is None:
+            return _constant_key(value)
+        self.objects.append(value)
+        parts = trees.children(declared) or [None] * len(found[1])
+        if len(parts) != len(found[1]):
+            raise ValueError(f"an argument has {len(found[1])} items, but was declared with {len(parts)}")
+        return found[0], *map(self._key, found[1], parts)
+
+    def stand_ins(
+        self, trace: Trace, names: Sequence[str]
+    ) -> tuple[list[Value], tuple[Any, ...], dict[str, Any]]:
+        """The graph's inputs, and the arguments to compile with: the same, with those in place of the data."""
+        inputs: list[Value] = []
+
+        def stand_in(value: Any, name: str, is_nested: bool = False) -> Any:
+            position = len(made)
+            if _is_input(value):
+                inputs.append(Value(self.types[len(inputs)], name if is_nested else None))
+                made.append(dispatch.wrap(inputs[-1]))
+            elif found := trees.split(value):
+                made.append(None)
+                parts = [stand_in(part, name + step, True) for part, step in zip(found[1], _steps(value))]
+                made[position] = trees.join(found[0], parts)
+            else:
+                return _constant(trace, value, name)
+            return trace.heap.notice(made[position])
+
+        made: list[Any] = []
+        args = tuple(map(stand_in, self.args, names))
+        kwargs = {name: stand_in(value, name) for name, value in self.kwargs.items()}
+        trace.arguments = {id(each): position for position, each in enumerate(made)}
+        return inputs, args, kwargs
+
+    def described(self, names: Sequence[str]) -> dict[str, tuple[Hashable, str]]:
+        """For each argument and each part of one: what its key is, and that in the user's terms."""
+        types_ = iter(self.types)
+
+        def parts(value: Any, name: str) -> Iterator[tuple[str, tuple[Hashable, str]]]:
+            if _is_input(value):
+                type_ = next(types_)
+                yield name, (type_, str(type_))
+            elif found := trees.split(value):
+                yield name, (found[0], f"a {type(value).__name__} of {len(found[1])}")
+                for part, step in zip(found[1], _steps(value)):
+                    yield from parts(part, name + step)
+            else:
+                yield name, (_constant_key(value), _constant_text(value))
+
+        return dict(
+            pair
+            for name, value in [*zip(names, self.args), *self.kwargs.items()]
+            for pair in parts(value, name)
+        )
+
+
+def _declared_type(actual: Type, declared: Any) -> Type:
+    if not isinstance(declared, Tensor):
+        return actual
+    if not fits(actual, declared._tensor_type):
+        raise ValueError(f"an input is {actual}, but was declared as {declared._tensor_type}")
+    return declared._tensor_type
+
+
+def _constant(trace: Trace, value: Any, name: str) -> Any:
+    if isinstance(value, Tensor) and not isinstance(value, Parameter):
+        copy = Tensor._of(value._data).set_const_arg()  # it is in the key by value, so it needs no guard
+        return trace.heap.notice(copy)
+    for each in (value.__func__, value.__self__) if isinstance(value, types.MethodType) else (value,):
+        if isinstance(_constant_key(each), int):  # an id means this object only for as long as it lives
+            trace.watcher.require(name, _nothing, each, "", None)
+        trace.watcher.admit(each, name)
+    return value
+
+
+def _nothing(subject: Any, name: str) -> None:
+    return None
+
+
+def _constant_text(value: Any) -> str:
+    if isinstance(value, Parameter):
+        return f"the Parameter `{value.name}`"
+    if isinstance(value, Tensor):
+        return f"the constant {reprlib.repr(value.tolist())}"
+    return (
+        reprlib.repr(value)
+        if type(value) in ATOMS or isinstance(value, np.generic)
+        else f"a {type(value).__name__}"
+    )
+
+
+def _steps(container: Any) -> list[str]:
+    if isinstance(container, dict):
+        return [f"[{key!r}]" for key in container]
+    if isinstance(container, tuple | list):
+        return [f"[{index}]" for index in range(len(container))]
+    return [f".{name}" for name in vars(container)]
+
+
+def argument_names(function: Any, count: int) -> list[str]:
+    """What a function, or a Cell's `construct`, calls its first `count` positional arguments."""
+    try:
+        parameters = inspect.signature(getattr(function, "construct", function)).parameters.values()
+    except (TypeError, ValueError):
+        parameters = {}.values()  # type: ignore[assignment]
+    names = [
+        each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)
+    ]
+    rest = next((each.name for each in parameters if each.kind is each.VAR_POSITIONAL), "args")
+    return (names + [f"{rest}[{index}]" for index in range(count - len(names))])[:count]

@@ -1,0 +1,145 @@
+"""The compilations of one function, and why each was needed."""
+
+from __future__ import annotations
+
+import collections
+import warnings
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from msnb.compiler.arguments import Arguments
+from msnb.compiler.compilation import Compilation
+from msnb.frontend.guards import Guard
+from msnb.frontend.source import calling_line
+
+MAX_ENTRIES = 32
+WARN_AT = 8
+MAX_REASONS = 100
+
+
+class RecompileWarning(UserWarning):
+    """A function keeps being compiled again."""
+
+
+@dataclass(eq=False)
+class Entry:
+    compilation: Compilation
+    key: Hashable
+    arguments: dict[str, tuple[Hashable, str]]  # see `Arguments.described`
+    reason: str
+    calls: int = 0
+
+
+class Cache:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.entries: list[Entry] = []  # the most recently used first
+        self.reasons = collections.deque[str](maxlen=MAX_REASONS)  # for each compilation, the oldest first
+        self.compilations = 0
+        self._freed: str | None = None
+
+    def find(self, key: Hashable) -> Entry | None:
+        for entry in self.entries:
+            if entry.key == key and entry.compilation.program.guards.failing() is None:
+                if entry is not self.entries[0]:
+                    self.entries = [entry, *(other for other in self.entries if other is not entry)]
+                return entry
+        return None
+
+    def add(self, arguments: Arguments, names: Sequence[str], compile: Callable[[], Compilation]) -> Entry:
+        described = arguments.described(names)
+        reason, cure = self._why(arguments.key, described)
+        entry = Entry(compile(), arguments.key, described, reason)
+        self.entries = [entry, *self.entries[: MAX_ENTRIES - 1]]
+        self.reasons.append(reason)
+        self.compilations += 1
+        self._freed = None
+        entry.compilation.program.guards.when_freed.append(_dropper(self, entry))
+        _ALL.add(self)
+        if self.compilations == WARN_AT:
+            message = f"`{self.name}` has been compiled {WARN_AT} times, this time because {reason}. {cure}"
+            line = calling_line()
+            warnings.warn_explicit(message, RecompileWarning, line.file.name, line.line)
+        return entry
+
+    def _why(self, key: Hashable, described: dict[str, tuple[Hashable, str]]) -> tuple[str, str]:
+        """The reason for compiling, and what would avoid it."""
+        keep_it = "Keep a value that changes in a Parameter, or pass it as a Tensor argument."
+        if self._freed:
+            return self._freed, keep_it
+        for entry in self.entries:
+            if entry.key == key and (guard := entry.compilation.program.guards.failing()):
+                return guard.explain(), keep_it
+        if not self.entries:
+            return "first call", ""
+        earlier = self.entries[0].arguments
+        for name in described | earlier:
+            (old_key, old), (new_key, new) = (
+                each.get(name, (None, "not given")) for each in (earlier, described)
+            )
+            if old_key != new_key:
+                reason = (
+                    f"`{name}` was {old}, now {new}"
+                    if old != new
+                    else f"`{name}` is another object, still {new}"
+                )
+                if hasattr(new_key, "shape"):
+                    return (
+                        reason,
+                        "Declare the sizes that vary as None, with `set_inputs` or `input_signature`.",
+                    )
+                return reason, f"Pass `{name}` as a Tensor, or wrap it in `mutable`."
+        return "the arguments were passed in another way", "Pass them the same way each time."
+
+    def drop(self, entry: Entry, guard: Guard | None) -> None:
+        if entry in self.entries:
+            self.entries = [other for other in self.entries if other is not entry]
+            self._freed = f"`{guard.label if guard else self.name}` was replaced"
+
+
+def _dropper(cache: Cache, entry: Entry) -> Callable[[], None]:
+    """An entry that depends on a deleted Cell can never be used again, and would keep its Parameters."""
+    cache_ref, entry_ref = weakref.ref(cache), weakref.ref(entry)
+
+    def drop() -> None:
+        if (cache := cache_ref()) and (entry := entry_ref()):
+            guards = entry.compilation.program.guards.all
+            gone = (
+                each for each in guards if isinstance(each.expected, weakref.ref) and each.expected() is None
+            )
+            cache.drop(entry, next(gone, None))
+
+    return drop
+
+
+_ALL: weakref.WeakSet[Cache] = weakref.WeakSet()
+
+
+def all_caches() -> list[Cache]:
+    """Those of every function that is still alive and has been compiled."""
+    return sorted(_ALL, key=lambda cache: cache.name)
+
+
+class OwnsCaches:
+    """A base for objects, such as Cells, that hold their own caches, so that they are freed together."""
+
+    __slots__ = ("__caches__",)
+
+
+_BY_FUNCTION: weakref.WeakKeyDictionary[Any, dict[Hashable, Cache]] = weakref.WeakKeyDictionary()
+
+
+def cache_of(root: Any, variant: Hashable, name: str) -> Cache:
+    """The cache for one transform of a function. `grad(f)` finds the same one each time it is written."""
+    if hasattr(root, "__func__"):
+        root, variant = root.__self__, (root.__func__, variant)
+    if isinstance(root, OwnsCaches):
+        if not hasattr(root, "__caches__"):
+            object.__setattr__(root, "__caches__", {})
+        caches: dict[Hashable, Cache] = root.__caches__  # type: ignore[attr-defined]
+    else:
+        is_keyable = type(root).__weakrefoffset__ and type(root).__eq__ is object.__eq__
+        caches = _BY_FUNCTION.setdefault(root, {}) if is_keyable else {}
+    return caches.get(variant) or caches.setdefault(variant, Cache(name))

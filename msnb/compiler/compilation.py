@@ -1,0 +1,119 @@
+"""A Compilation: every stage from the user's Python to the graph that runs."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from msnb.compiler.pipeline import PARSE_SUMMARY, PIPELINE, Pass, Step, run_passes
+from msnb.context import settings
+from msnb.frontend.program import Program, deep_stack
+from msnb.ir.graph import Graph
+from msnb.primitives import tape
+from msnb.runtime.codegen import generate
+from msnb.runtime.evaluator import Evaluator
+from msnb.runtime.executable import Executable
+
+
+class Compilation:
+    """What `msnb.explain` returns, and what `%%graph_mode --name c` binds."""
+
+    plan: Any = None  # how the graph is split over devices; None if it is not
+
+    def __init__(self, program: Program, passes: Sequence[Pass] = PIPELINE) -> None:
+        self.program = program
+        with deep_stack():
+            parse = Step("parse", program.graph, None, PARSE_SUMMARY)
+            self.steps = _with_distinct_names(
+                [parse, *program.side_stages, *run_passes(program.graph, passes)]
+            )
+        self._executable = Executable(self.graph)
+        if settings.save_graphs:
+            self.save(settings.save_graphs_path)
+
+    @property
+    def name(self) -> str:
+        return self.program.graph.name
+
+    @functools.cached_property
+    def stages(self) -> dict[str, Graph]:
+        """The graph after each pass, in order. There is an "effects" stage only if there are effects."""
+        return {step.name: step.graph for step in self.steps if step.changed or step.name != "effects"}
+
+    @property
+    def graph(self) -> Graph:
+        """The last stage: the one that runs."""
+        return self.steps[-1].graph
+
+    @property
+    def code(self) -> str:
+        """The Python function that the graph becomes once it is hot."""
+        return str(generate(self.graph))
+
+    def run(self, inputs: Sequence[Any], jit_level: str | None = None) -> Sequence[Any]:
+        """The graph's results for the data of its inputs."""
+        args = [*inputs, *self.program.parameters]
+        if not tape.open_tapes():
+            return self._executable.run(args, jit_level or settings.jit_level)
+        # Optimizing drops `stop_gradient` and users' rules, which the tape still has to see.
+        return Evaluator(next(step.graph for step in self.steps if step.name == "effects")).run(args)
+
+    def save(self, folder: str | Path) -> list[Path]:
+        """Write the text and the DOT of each stage that changed something. No earlier file is replaced."""
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        stem = _file_name(self.name)
+        taken = {path.name.partition("-")[0] for path in Path(folder).iterdir()}
+        stem = next(
+            name for n in itertools.count(1) if (name := stem if n == 1 else f"{stem}.{n}") not in taken
+        )
+        written = []
+        for index, step in enumerate(self.steps):
+            view = step.name if step.name in ("effects", "grad") else "ir"
+            for suffix, text in (
+                [("ir", str(step.graph)), ("dot", step.graph.to_dot(view))] if step.changed else []
+            ):
+                written.append(Path(folder, f"{stem}-{index:02}-{_file_name(step.name)}.{suffix}"))
+                written[-1].write_text(text, encoding="utf-8")
+        return written
+
+    def widget(self) -> Any:
+        """The explorer as an anywidget, for front ends other than JupyterLab."""
+        from msnb import viz
+
+        return viz.widget(self)
+
+    def to_html(self) -> str:
+        """The explorer, with every stage, as one self-contained page."""
+        from msnb import viz
+
+        return viz.to_html(self)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        from msnb import viz
+
+        return viz.mimebundle(self)
+
+    def __repr__(self) -> str:
+        return f"<Compilation of {self.name}: {', '.join(self.stages)}>"
+
+
+def _file_name(name: str) -> str:
+    return re.sub(r"\W+", "_", name).strip("_")[:80] or "graph"
+
+
+def _with_distinct_names(steps: Sequence[Step]) -> list[Step]:
+    """A second gradient's stage is "grad 2"."""
+    counts, named = Counter[str](), []
+    for step in steps:
+        counts[step.name] += 1
+        is_repeat = counts[step.name] > 1
+        named.append(
+            dataclasses.replace(step, name=f"{step.name} {counts[step.name]}") if is_repeat else step
+        )
+    return named

@@ -1,0 +1,184 @@
+"""Calling a function as a compiled graph: `jit`, `explain`, and the base of all that wraps a function."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+from msnb.compiler.arguments import Arguments, argument_names
+from msnb.compiler.cache import Cache, Entry, cache_of
+from msnb.compiler.compilation import Compilation
+from msnb.context import GRAPH_MODE, settings
+from msnb.frontend.program import record
+from msnb.frontend.source import calling_line
+from msnb.frontend.trace import Trace
+from msnb.ir.errors import LocatedError
+from msnb.ir.graph import Value
+from msnb.primitives import recording
+from msnb.primitives.errors import NeedsValueError
+from msnb.primitives.recording import guards_its_own_reads, invoke
+
+
+def name_of(function: Any) -> str:
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+class Wrapper:
+    """A function made from another, as by `jit` or `grad`. It never changes, so it needs no guards.
+
+    A subclass says what it does in `apply`, once for both modes: there, tensors compute or record alike.
+    """
+
+    __slots__ = ("function", "options", "__cache__", "__dict__", "__weakref__")
+    prefix = ""
+
+    def __init__(self, function: Any, options: Hashable = ()) -> None:
+        if not callable(function):
+            raise TypeError(f"expected a function or a Cell, and got {type(function).__name__}")
+        self.function, self.options = function, options
+        self.__name__ = self.prefix + name_of(function)
+
+    def apply(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+    @property
+    def compiles(self) -> bool:
+        """Whether a call is compiled whole: in graph mode, or if the function inside is jitted."""
+        inner = getattr(self.function, "__func__", self.function)
+        inner = vars(type(inner)).get("construct", inner)
+        return settings.mode == GRAPH_MODE or isinstance(inner, Wrapper) and inner.compiles
+
+    @guards_its_own_reads
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if recording.current() is None and self.compiles:
+            return call_compiled(self, args, kwargs)
+        return self.apply(*args, **kwargs)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<msnb {type(self).__name__} {self.__name__}>"
+
+
+class Jitted(Wrapper):
+    def __init__(
+        self, function: Any, input_signature: Sequence[Any] = (), jit_level: str | None = None
+    ) -> None:
+        super().__init__(function)
+        if isinstance(function, types.FunctionType):
+            functools.update_wrapper(self, function, updated=())
+        self.declared_inputs, self.jit_level = input_signature, jit_level
+
+    @property
+    def compiles(self) -> bool:
+        return True
+
+    def apply(self, *args: Any, **kwargs: Any) -> Any:
+        return invoke(self.function, *args, **kwargs)
+
+
+def jit(
+    function: Any = None,
+    *,
+    input_signature: Any = (),
+    jit_level: str | None = None,
+    capture_mode: str = "ast",
+    backend: str = "",
+    fullgraph: bool = False,
+) -> Any:
+    """Compile a function or a Cell on each new kind of call, in either mode. Works as a decorator too.
+
+    `input_signature` gives Tensors whose sizes may be None, and one graph then serves all such sizes.
+    `jit_level` overrides the context's. msnb always compiles the whole function from its source, so
+    `capture_mode`, `backend` and `fullgraph` take MindSpore's values and make no difference.
+    """
+    allowed = {
+        "jit_level": (None, "O0", "O1"),
+        "capture_mode": ("ast", "bytecode", "trace"),
+        "backend": ("", "ms_backend", "GE"),
+    }
+    for name, value in (("jit_level", jit_level), ("capture_mode", capture_mode), ("backend", backend)):
+        if value not in allowed[name]:
+            raise ValueError(f"`{name}` must be one of {allowed[name]}, not {value!r}")
+    signature = input_signature if isinstance(input_signature, tuple | list) else (input_signature,)
+    make = functools.partial(Jitted, input_signature=signature, jit_level=jit_level)
+    return make if function is None else make(function)
+
+
+def explain(function: Any, /, *args: Any, **kwargs: Any) -> Compilation:
+    """Compile the call `function(*args, **kwargs)`, and run nothing."""
+    if isinstance(function, types.MethodType) and isinstance(function.__func__, Wrapper):
+        function, args = function.__func__, (function.__self__, *args)
+    return entry_for(function, arguments_for(function, args, kwargs)).compilation
+
+
+def cache_info(function: Any) -> Cache:
+    """A function's or a Cell's cache: `.compilations` counts them, and `.reasons` says why each was needed."""
+    if isinstance(function, Wrapper) and hasattr(function, "__cache__"):
+        return function.__cache__  # type: ignore[no-any-return]
+    function = function.__func__ if isinstance(getattr(function, "__func__", None), Wrapper) else function
+    layers = _layers(function)
+    variant = tuple((type(layer), layer.options) for layer in layers[:-1] if not isinstance(layer, Jitted))
+    cache = cache_of(layers[-1], variant, name_of(function))
+    if isinstance(function, Wrapper):
+        function.__cache__ = cache
+    return cache
+
+
+def _layers(function: Any) -> list[Any]:
+    """The wrappers from the outside in, and last the function or Cell that they wrap."""
+    return [function, *_layers(function.function)] if isinstance(function, Wrapper) else [function]
+
+
+def _setting(function: Any, name: str) -> Any:
+    return next(filter(None, (getattr(layer, "__dict__", {}).get(name) for layer in _layers(function))), None)
+
+
+def arguments_for(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:
+    declared = _setting(function, "declared_inputs") or ()
+    is_method = (
+        declared and len(args) > len(declared) and argument_names(_layers(function)[-1], 1) == ["self"]
+    )
+    return Arguments(args, kwargs, (None, *declared) if is_method else declared)
+
+
+def entry_for(function: Any, arguments: Arguments) -> Entry:
+    cache = cache_info(function)
+    if entry := cache.find(arguments.key):
+        return entry
+    names = argument_names(_layers(function)[-1], len(arguments.args))
+    return cache.add(arguments, names, lambda: _compile(function, arguments, names))
+
+
+def _compile(function: Any, arguments: Arguments, names: Sequence[str]) -> Compilation:
+    trace = Trace()
+    trace.source = calling_line()
+    inputs, args, kwargs = arguments.stand_ins(trace, names)
+    call: Callable[..., Any] = (
+        function.apply if isinstance(function, Wrapper) else functools.partial(invoke, function)
+    )
+    try:
+        program = record(trace, name_of(function), inputs, lambda: call(*args, **kwargs))
+    except (
+        LocatedError
+    ) as error:  # it says where the trouble is; the compiler's own frames would only hide that
+        raise error.with_traceback(error.__traceback__ if settings.verify_passes else None) from None
+    for value, name in zip(args, names):
+        trace.hold_as(value, name)
+    return Compilation(program)
+
+
+def call_compiled(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+    arguments = arguments_for(function, args, kwargs)
+    entry = entry_for(function, arguments)
+    entry.calls += 1
+    compilation = entry.compilation
+    compilation.program.check_arguments(arguments.objects)
+    if any(isinstance(data, Value) for data in arguments.data):
+        raise NeedsValueError("an argument that has a type but no data")
+    return compilation.program.finish(
+        compilation.run(arguments.data, _setting(function, "jit_level")), arguments.objects
+    )

@@ -1,0 +1,76 @@
+"""The passes, in the order in which they run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from msnb.context import settings
+from msnb.ir.graph import Graph
+from msnb.ir.verifier import verify
+from msnb.passes.cse import merge_common_subexpressions
+from msnb.passes.dce import remove_dead_code
+from msnb.passes.effects import order_effects
+from msnb.passes.exits import lower_exits
+from msnb.passes.fold import fold_constants
+from msnb.passes.inline import inline_calls
+from msnb.passes.loads import merge_loads
+from msnb.passes.simplify import simplify
+
+
+@dataclass(frozen=True)
+class Pass:
+    name: str
+    run: Callable[[Graph], Graph]
+    summary: str
+
+
+# fmt: off
+LOWERING = [
+    Pass("exits", lower_exits, "Turns break, continue and return into flags, so every region runs to its end."),
+    Pass("inline", inline_calls, "Puts the body of each called graph in place of the call, unless it is recursive."),
+]
+PIPELINE = [
+    *LOWERING,
+    Pass("effects", order_effects, "Threads the U and IO tokens through side effects, so edges carry their order."),
+    Pass("fold", fold_constants, "Computes what depends only on constants, and drops branches that cannot run."),
+    Pass("simplify", simplify, "Applies small algebraic rewrites, such as x * 1 to x."),
+    Pass("loads", merge_loads, "Reuses a read of a Parameter that has not been written since."),
+    Pass("cse", merge_common_subexpressions, "Reuses the result of an earlier node that computes the same."),
+    Pass("dce", remove_dead_code, "Removes what neither a result nor a side effect depends on."),
+]
+# fmt: on
+
+PARSE_SUMMARY = "Runs the Python that needs no tensor, and records the rest as nodes in program order."
+GRAD_SUMMARY = "Adds the backward nodes: each forward node's rule, from the result back to the inputs."
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One stage of a compilation, and the graph that it was made from."""
+
+    name: str
+    graph: Graph
+    before: Graph | None
+    summary: str
+    is_callee: bool = False  # the graph is a function being differentiated, not the whole program
+
+    def __post_init__(self) -> None:
+        if settings.verify_passes:
+            verify(self.graph)
+
+    @property
+    def changed(self) -> bool:
+        return self.before is None or _bodies(self.graph) != _bodies(self.before)
+
+
+def _bodies(graph: Graph) -> list[object]:
+    return [each.body for each in graph.graphs()]
+
+
+def run_passes(graph: Graph, passes: Iterable[Pass]) -> list[Step]:
+    steps = []
+    for each in passes:
+        steps.append(Step(each.name, each.run(graph), graph, each.summary))
+        graph = steps[-1].graph
+    return steps

@@ -1,0 +1,117 @@
+"""Settings for the whole process: the mode, and how graphs are compiled and run."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import types
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from msnb.primitives import recording
+
+__all__ = [
+    "GRAPH_MODE", "PYNATIVE_MODE", "get_auto_parallel_context", "get_context",
+    "reset_auto_parallel_context", "set_auto_parallel_context", "set_context", "set_device",
+]  # fmt: skip
+
+GRAPH_MODE, PYNATIVE_MODE = 0, 1
+
+settings = types.SimpleNamespace(
+    mode=PYNATIVE_MODE,
+    device_target="CPU",
+    jit_level=None,  # "O0": always the evaluator. "O1": always generated code. None: once a graph is hot.
+    save_graphs=False,
+    save_graphs_path=".",
+    verify_passes=False,
+    check_nan=False,  # stop at the first NaN or infinity that a compiled call makes
+)
+
+_PARALLEL_DEFAULTS = {"parallel_mode": "stand_alone", "device_num": 1, "global_rank": 0}
+parallel = types.SimpleNamespace(**_PARALLEL_DEFAULTS)
+
+_Check = tuple[str, Callable[[Any], bool]]
+
+
+def _one_of(*allowed: Any) -> _Check:
+    return " or ".join(map(repr, allowed)), lambda value: value in allowed
+
+
+def _at_least(lowest: int) -> _Check:
+    return f"an int of {lowest} or more", lambda value: type(value) is int and value >= lowest
+
+
+_CHECKS: dict[str, _Check] = {
+    "mode": _one_of(GRAPH_MODE, PYNATIVE_MODE),
+    "device_target": _one_of("CPU", "GPU", "Ascend"),
+    "jit_level": _one_of(None, "O0", "O1"),
+    "save_graphs": _one_of(False, True, 2, 3),
+    "save_graphs_path": ("a path", lambda value: isinstance(value, str | os.PathLike)),
+    "verify_passes": _one_of(False, True),
+    "check_nan": _one_of(False, True),
+    # These tune MindSpore's devices and limits, and change no result. They are kept, so scripts run.
+    "device_id": _at_least(0),
+    "enable_graph_kernel": _one_of(False, True),
+    "enable_sparse": _one_of(False, True),
+    "jit_syntax_level": _one_of(0, 1, 2),
+    "max_call_depth": _at_least(1),
+    "pynative_synchronize": _one_of(False, True),
+}
+
+_PARALLEL_CHECKS: dict[str, _Check] = {
+    "parallel_mode": _one_of("stand_alone"),
+    "device_num": _at_least(1),
+    "global_rank": _at_least(0),
+}
+
+_noticed_devices: set[str] = set()
+
+
+def _require_known(name: str, checks: dict[str, _Check]) -> None:
+    if name not in checks:
+        nearest = difflib.get_close_matches(name, checks, 1)
+        advice = f"Did you mean `{nearest[0]}`?" if nearest else f"The settings are {', '.join(checks)}."
+        raise ValueError(f"msnb has no setting `{name}`. {advice}")
+
+
+def _update(target: types.SimpleNamespace, checks: dict[str, _Check], changes: dict[str, Any]) -> None:
+    for name, value in changes.items():
+        _require_known(name, checks)
+        allowed, holds = checks[name]
+        if not holds(value):
+            raise ValueError(f"`{name}` must be {allowed}, not {value!r}")
+    for name, value in changes.items():
+        recording.before_change(target, name)
+        setattr(target, name, value)
+
+
+def set_context(**changes: Any) -> None:
+    """Change some settings. If one is refused, none changes."""
+    changes.update(changes.pop("jit_config", {}))
+    _update(settings, _CHECKS, changes)
+    if settings.device_target != "CPU" and not _noticed_devices:
+        _noticed_devices.add(settings.device_target)
+        warnings.warn(f"msnb has no {settings.device_target} backend, and runs on the CPU", stacklevel=2)
+
+
+def get_context(attr_key: str) -> Any:
+    _require_known(attr_key, _CHECKS)
+    return recording.read_attribute(settings, attr_key)
+
+
+def set_device(device_target: str, device_id: int = 0) -> None:
+    set_context(device_target=device_target, device_id=device_id)
+
+
+def set_auto_parallel_context(**changes: Any) -> None:
+    _update(parallel, _PARALLEL_CHECKS, changes)
+
+
+def get_auto_parallel_context(attr_key: str) -> Any:
+    _require_known(attr_key, _PARALLEL_CHECKS)
+    return recording.read_attribute(parallel, attr_key)
+
+
+def reset_auto_parallel_context() -> None:
+    set_auto_parallel_context(**_PARALLEL_DEFAULTS)

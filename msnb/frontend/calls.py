@@ -1,0 +1,123 @@
+"""Who runs a call: the front end, CPython at compile time, or CPython on every run of the graph."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import types
+from collections.abc import Mapping
+from typing import Any
+
+from msnb.frontend import attributes, builtins, control, host, native, recursion, statements
+from msnb.frontend.control import Target
+from msnb.frontend.functions import Choice, Function
+from msnb.frontend.origins import Origin, origin_of
+from msnb.frontend.places import MISSING, Entry
+from msnb.frontend.trace import Frame, Trace
+from msnb.primitives.operands import Opaque
+
+Arguments = tuple[Any, ...]
+Keywords = Mapping[str, Any]
+
+
+def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Any:
+    if isinstance(function, Function):
+        return recursion.call(trace, function, function.bind(args, kwargs))
+    if isinstance(function, types.MethodType) and isinstance(
+        function.__func__, types.FunctionType | Function
+    ):
+        _keep_outside(trace, function, function.__self__, "self")
+        if origin_of(type(function.__self__)) is not Origin.IMPURE:
+            return call(trace, function.__func__, (function.__self__, *args), kwargs)
+    if isinstance(function, functools.partial):
+        _keep_outside(
+            trace, function, (function.func, *function.args, *function.keywords.values()), "partial"
+        )
+        return call(trace, function.func, (*function.args, *args), {**function.keywords, **kwargs})
+    if isinstance(function, staticmethod):
+        return call(trace, function.__func__, args, kwargs)
+    if isinstance(function, Choice):
+        options = [functools.partial(call, trace, option, args, kwargs) for option in function.options]
+        return control.select(trace, function.index, options)
+    if isinstance(function, Opaque):
+        return host.defer(trace, host.call_method, (function, "__call__", *args), kwargs)
+    if not callable(function):
+        raise TypeError(f"'{type(function).__name__}' object is not callable")
+    if (result := builtins.call(trace, function, args, kwargs)) is not MISSING:
+        return result
+    if method := attributes.special(trace, function, "__call__"):
+        return call(trace, method, args, kwargs)
+    return _call_by_origin(trace, function, args, kwargs)
+
+
+def _keep_outside(trace: Trace, whole: Any, part: Any, label: str) -> None:
+    """What an object from outside holds is from outside too."""
+    if trace.watcher.is_outside(whole):
+        for each in part if isinstance(part, tuple) else [part]:
+            trace.came_in(each, label)
+
+
+def _call_by_origin(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Any:
+    origin = origin_of(function)
+    if isinstance(function, types.FunctionType) and _is_compiled(function, origin):
+        return call(trace, _as_function(trace, function, origin), args, kwargs)
+    if origin is Origin.USER and isinstance(function, type) and type(function).__call__ is type.__call__:
+        return _instantiate(trace, function, args, kwargs)
+    if origin is Origin.LIBRARY:
+        return native.call_library(trace, function, args, kwargs)
+    if origin is Origin.IMPURE:
+        return host.defer(trace, function, args, kwargs)
+    return native.call_now(trace, function, args, kwargs)
+
+
+def _is_compiled(function: types.FunctionType, origin: Origin) -> bool:
+    return (
+        origin is Origin.USER or origin is Origin.LIBRARY and function.__dict__.get("_msnb_mode") == "compile"
+    )
+
+
+def _as_function(trace: Trace, function: types.FunctionType, origin: Origin) -> Function:
+    if id(function) not in trace.functions:
+        trace.functions[id(function)] = function, Function.of(function, is_library=origin is Origin.LIBRARY)
+        if origin is Origin.USER:
+            trace.watcher.saw_function(function)
+    return trace.functions[id(function)][1]
+
+
+def _instantiate(trace: Trace, cls: Any, args: Arguments, kwargs: Keywords) -> Any:
+    if cls.__new__ is object.__new__:
+        instance = object.__new__(cls)
+    else:
+        instance = call(trace, attributes.get_attribute(trace, cls, "__new__"), (cls, *args), kwargs)
+    if isinstance(trace.heap.notice(instance), cls):
+        initialize = attributes.class_member(trace, type(instance), "__init__")
+        if initialize is not object.__init__ or cls.__new__ is object.__new__:
+            call(trace, initialize, (instance, *args), kwargs)
+    return instance
+
+
+def run_body(trace: Trace, function: Function, arguments: Mapping[str, Any]) -> Any:
+    """Compile one call of a function in place."""
+    definition, call_site = function.definition, trace.source
+    frame = Frame(trace, definition.code, trace.heap.notice(function.new_scope(arguments)))
+    if definition.pause is not None or isinstance(definition.node, ast.AsyncFunctionDef):
+        statements.unsupported(frame, definition.pause or definition.node)
+    first = next(iter(definition.node.args.posonlyargs + definition.node.args.args), None)
+    frame.first_argument = arguments[first.arg] if first else MISSING
+    for name, value in arguments.items():
+        trace.hold_as(value, None if definition.code.is_library else name)
+
+    def run(target: Target) -> None:
+        frame.returns = target
+        try:
+            statements.execute_all(frame, definition.body)
+            frame.at(definition.body[-1])
+        finally:
+            if not frame.scope.is_captured:
+                trace.heap.forget(Entry(frame.scope, name) for name in definition.local)
+
+    frame.at(definition.node)
+    result = control.run_to_target(trace, run, f"the result of `{definition.code.name}`")
+    trace.returned_at = trace.source
+    trace.source = call_site if call_site.line else trace.source
+    return result

@@ -1,0 +1,288 @@
+"""`while` and `for`: unrolled while Python can decide them, and loops of the graph when tensors do."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import operator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from msnb.frontend import control, expressions, protocols, statements
+from msnb.frontend.control import CannotStayLoop, Jump, Target
+from msnb.frontend.graph_loops import GraphLoop, Round, TestChangesState
+from msnb.frontend.join import Join
+from msnb.frontend.places import MISSING, Conflict, Entry, Place
+from msnb.frontend.prelude import DynamicRange
+from msnb.frontend.scopes import Names, Scope, bound_names, own_nodes
+from msnb.frontend.slots import ABSENT
+from msnb.frontend.templates import Broken, Slot
+from msnb.frontend.trace import Frame, Trace
+from msnb.ir.types import NumberType
+from msnb.primitives import OPS, Kind
+from msnb.primitives.tensor import Tensor
+
+MAX_UNROLLED = 100_000
+MAX_UNROLLED_AFTER_FAILURE = 1_000
+
+ALWAYS_UNROLLED = 16
+"""A `for` over a range or a tensor with more passes than this stays a loop, if that means the same."""
+
+UNROLLED_FOR_NUMBERS = 1_000
+"""Up to this many passes, a `for` that changes a Python number is unrolled, so the number stays known."""
+
+
+def _one_pass(frame: Frame, node: ast.While | ast.For, breaks: Target, again: Target | None = None) -> None:
+    if again is None and _has_continue(node):
+        control.run_to_target(frame.trace, lambda target: _one_pass(frame, node, breaks, target))
+        return
+    frame.loops.append((breaks, again))
+    try:
+        statements.execute_all(frame, node.body)
+    finally:
+        frame.loops.pop()
+
+
+@functools.lru_cache(maxsize=256)
+def _has_continue(node: ast.While | ast.For) -> bool:
+    return any(isinstance(inner, ast.Continue) for inner in own_nodes(node.body))
+
+
+def _check_passes(frame: Frame, node: ast.stmt, passes: int) -> None:
+    if passes >= MAX_UNROLLED:
+        frame.at(node)
+        advice = "No tensor decides when it ends, so it runs at compile time. Is it endless?"
+        raise frame.trace.limit(f"this loop has been unrolled {MAX_UNROLLED:,} times", advice)
+
+
+def _failure_of(trace: Trace, action: Callable[[], Any]) -> Exception | None:
+    """Run the action; or, if it fails, take it back and return why."""
+    with trace.attempt() as attempt:
+        try:
+            action()
+        except Exception as error:
+            if hasattr(error, "is_limit"):
+                raise
+            attempt.is_discarded = True
+            return error
+    return None
+
+
+# while
+
+
+def while_statement(frame: Frame, node: ast.While) -> None:
+    def run(breaks: Target) -> None:
+        with frame.trace.counting("repeating"):
+            _while(frame, node, breaks)
+        statements.execute_all(frame, node.orelse)
+
+    control.run_to_target(frame.trace, run)
+
+
+def _while(frame: Frame, node: ast.While, breaks: Target) -> None:
+    """Unroll while the test is static. Once a tensor has a say, take that pass back and make a loop."""
+    trace, failure, passes = frame.trace, None, 0
+    holds, is_clean = _static_test(frame, node)
+    while holds:
+        _check_passes(frame, node, passes := passes + 1)
+        if failure and (passes > MAX_UNROLLED_AFTER_FAILURE or isinstance(node.test, ast.Constant)):
+            raise failure
+        with trace.attempt() as attempt:
+            _one_pass(frame, node, breaks)
+            after = _static_test(frame, node)
+            tensor_decides = after[0] is None or after[0] and trace.exits_so_far() != attempt.exits
+            attempt.is_discarded = bool(tensor_decides and is_clean and not failure) and not (
+                trace.heap.has_advanced_an_iterator(attempt.level, attempt.start)
+            )
+        if not attempt.is_discarded:
+            holds, is_clean = after
+        elif (failure := _failure_of(trace, lambda: _graph_while(frame, node, breaks))) is None:
+            return
+    if holds is None:
+        _graph_while(frame, node, breaks)
+
+
+def _static_test(frame: Frame, node: ast.While) -> tuple[bool | None, bool]:
+    """The test's value, or None if a tensor decides it; and whether running it again would do no harm."""
+    trace = frame.trace
+    with trace.attempt() as attempt:
+        holds = expressions.condition(frame, node.test)
+        attempt.is_discarded = not isinstance(holds, bool)
+        is_clean = not attempt.region.nodes and not trace.heap.has_changed_older(attempt.level, attempt.start)
+    return holds if isinstance(holds, bool) else None, is_clean
+
+
+def _graph_while(frame: Frame, node: ast.While, breaks: Target) -> None:
+    trace = frame.trace
+
+    def test() -> Any:
+        return expressions.condition(frame, node.test)
+
+    def finish() -> None:
+        statements.execute_all(frame, node.orelse)
+        raise Jump(breaks, None, frame.code.span(node))
+
+    def test_then_body(again: Target) -> None:
+        control.branch(trace, test(), lambda: None, finish)
+        _one_pass(frame, node, breaks, again)
+
+    frame.at(node)
+    try:
+        GraphLoop(
+            trace, test, functools.partial(_one_pass, frame, node, breaks), breaks, bool(node.orelse)
+        ).compile()
+    except TestChangesState:
+        frame.at(node)
+        GraphLoop(trace, lambda: True, test_then_body, breaks, True).compile()
+
+
+# for
+
+
+@dataclass
+class _Counted:
+    """An iterable whose items a loop of the graph can find by counting."""
+
+    start: Any
+    stop: Any
+    step: Any
+    item: Callable[[Any], Any]
+
+    @property
+    def indices(self) -> range | None:
+        is_static = all(isinstance(bound, int) for bound in (self.start, self.stop, self.step))
+        return range(self.start, self.stop, self.step) if is_static else None
+
+    def has(self, index: Any) -> Any:
+        if isinstance(self.step, int):
+            return index < self.stop if self.step > 0 else index > self.stop
+        return (self.stop - index) * self.step > 0
+
+
+def _itself(index: Any) -> Any:
+    return index
+
+
+def _counted(iterable: Any) -> _Counted | None:
+    if isinstance(iterable, range | DynamicRange):
+        return _Counted(iterable.start, iterable.stop, iterable.step, _itself)
+    if isinstance(iterable, Tensor) and iterable.ndim:
+        return _Counted(0, iterable.shape[0], 1, functools.partial(operator.getitem, iterable))
+    return None
+
+
+def for_statement(frame: Frame, node: ast.For) -> None:
+    iterable = expressions.evaluate(frame, node.iter)
+
+    def run(breaks: Target) -> None:
+        frame.at(node.iter)
+        counted = _counted(iterable)
+        if counted is None:
+            _unroll(frame, node, breaks, protocols.iterate(frame.trace, iterable))
+        elif counted.indices is None:
+            _CountedLoop(frame, node, breaks, counted, counted.start).compile()
+        else:
+            _static_for(frame, node, breaks, counted, counted.indices)
+        statements.execute_all(frame, node.orelse)
+
+    frame.at(node)
+    control.run_to_target(frame.trace, run)
+
+
+def _unroll(frame: Frame, node: ast.For, breaks: Target, items: Iterable[Any]) -> None:
+    for passes, item in enumerate(items):
+        _check_passes(frame, node, passes)
+        statements.assign(frame, node.target, item)
+        _one_pass(frame, node, breaks)
+        frame.at(node.iter)
+
+
+def _static_for(frame: Frame, node: ast.For, breaks: Target, counted: _Counted, indices: range) -> None:
+    """The first pass is often unlike the others, as when a sum starts at 0. So try once more after it."""
+    trace = frame.trace
+    for _ in range(2):
+        if indices[ALWAYS_UNROLLED:]:
+            with trace.counting("may_unroll"):
+                if _failure_of(trace, _OptionalLoop(frame, node, breaks, counted, indices).compile) is None:
+                    return
+        _unroll(frame, node, breaks, map(counted.item, indices[:1]))
+        indices = indices[1:]
+    _unroll(frame, node, breaks, map(counted.item, indices))
+
+
+class _CountedLoop(GraphLoop):
+    def __init__(self, frame: Frame, node: ast.For, breaks: Target, counted: _Counted, first: Any) -> None:
+        trace = frame.trace
+        self.counter = Entry(trace.heap.notice(Scope(Names({}))), "index")
+        self.counter.set(first)
+
+        def body(again: Target) -> None:
+            index = self.counter.get()
+            frame.at(node.iter)
+            trace.heap.write(self.counter, index + counted.step)
+            statements.assign(frame, node.target, counted.item(index))
+            _one_pass(frame, node, breaks, again)
+
+        frame.at(node)
+        super().__init__(trace, lambda: counted.has(self.counter.get()), body, breaks, bool(node.orelse))
+
+
+class _OptionalLoop(_CountedLoop):
+    """A loop that could be unrolled. It stays a loop only if nothing that follows can tell the difference."""
+
+    def __init__(
+        self, frame: Frame, node: ast.For, breaks: Target, counted: _Counted, indices: range
+    ) -> None:
+        super().__init__(frame, node, breaks, counted, indices[0])
+        self.indices = indices
+        self.first: Round | None = None
+        self.maybe_unset: set[Place] = set()
+        is_plain_index = isinstance(node.target, ast.Name) and counted.item is _itself
+        name = node.target.id if isinstance(node.target, ast.Name) else ""
+        self.variable = (
+            frame.scope.place_of(name) if is_plain_index and name not in bound_names(node.body)[0] else None
+        )
+
+    def compile(self) -> bool:
+        self.entry.region = self.trace.region
+        has_breaks = super().compile()
+        if self.variable is not None and not has_breaks:
+            self.trace.heap.write(self.variable, self.indices[-1])
+        return has_breaks
+
+    def review(self, latest: Round) -> None:
+        """The first round is the first pass, which surely runs: what it sets need not be set before."""
+        if self.first is not None:
+            return
+        self.first, ends = latest, [*latest.continues, *latest.breaks]
+        for place in {place for path in latest.continues for place in path.changes}:
+            if isinstance(place, Entry) and (_is_unset(place.get()) or place == self.variable):
+                if any(_is_unset(path.changes.get(place, MISSING)) for path in ends):
+                    self.maybe_unset.add(place)
+                else:
+                    self.entry.changes[place] = ABSENT
+
+    def accept(self, latest: Round, head: Join) -> None:
+        ops = {node.op for node in latest.body.walk()}
+        if not head.is_exact or not any(
+            op == "call" or op in OPS and OPS[op].kind is not Kind.SCALAR for op in ops
+        ):
+            raise CannotStayLoop
+        for place, template in head.writes.items():
+            if isinstance(template, Broken) and place not in self.maybe_unset:
+                raise CannotStayLoop
+            is_number = isinstance(template, Slot) and isinstance(template.type, NumberType)
+            if (
+                is_number
+                and place not in (self.counter, self.variable)
+                and not self.indices[UNROLLED_FOR_NUMBERS:]
+            ):
+                assert self.first is not None
+                if all(isinstance(head.read(path, place), int | float) for path in self.first.continues):
+                    raise CannotStayLoop
+
+
+def _is_unset(value: Any) -> bool:
+    return value is MISSING or isinstance(value, Conflict)

@@ -1,0 +1,102 @@
+"""Whose code a function or a class is, which decides how the front end runs it."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import functools
+import numbers
+import re
+import site
+import sys
+import sysconfig
+import types
+from typing import Any
+
+import numpy as np
+
+
+class Origin(enum.Enum):
+    USER = enum.auto()  # compiled by the front end
+    LIBRARY = enum.auto()  # msnb's own: called at compile time, with tensors that record
+    PURE = enum.auto()  # depends only on its arguments: called at compile time
+    IMPURE = enum.auto()  # anything else: called on every run, by a Python node
+
+
+PURE_PACKAGES = frozenset(
+    "abc bisect builtins cmath collections contextlib copy dataclasses decimal enum fractions functools "
+    "heapq inspect itertools json math numbers numpy operator re statistics string textwrap types typing".split()
+)
+IMPURE_NAMES = frozenset(
+    "breakpoint dump fromfile genfromtxt input load loadtxt memmap open print save savetxt "
+    "savez savez_compressed set_printoptions seterr tofile".split()
+)
+
+ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(...), type(NotImplemented)})
+CONTAINERS = (list, dict, set, bytearray, collections.deque, np.ndarray)
+_VALUES = (*ATOMS, tuple, frozenset, slice, numbers.Number, np.generic, np.dtype, enum.Enum, re.Pattern)
+
+_INSTALLED = tuple({sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()})
+
+
+def origin_of(thing: Any) -> Origin:
+    """Of a class, of a function, or of a method built into Python or an extension."""
+    owner = getattr(thing, "__self__", None)
+    if isinstance(thing, types.FunctionType):
+        # dataclass and namedtuple write their methods with `exec`.
+        if thing.__code__.co_filename == "<string>" and thing.__name__.startswith("__"):
+            return Origin.PURE
+        origin = origin_of_module(thing.__globals__.get("__name__") or "__main__")
+    elif isinstance(thing, type):
+        origin = origin_of_module(thing.__module__)
+    elif owner is not None and not isinstance(owner, types.ModuleType):
+        definer = next((cls for cls in type(owner).__mro__ if thing.__name__ in vars(cls)), owner)
+        origin = origin_of(definer) if isinstance(definer, type) else Origin.IMPURE
+    elif isinstance(thing, types.BuiltinFunctionType) or type(thing).__name__ == "cython_function_or_method":
+        origin = origin_of_module(thing.__module__ or "builtins")
+    else:
+        origin = origin_of(getattr(thing, "__objclass__", type(thing)))
+    return (
+        Origin.IMPURE if origin is Origin.PURE and getattr(thing, "__name__", "") in IMPURE_NAMES else origin
+    )
+
+
+@functools.cache
+def origin_of_module(name: str) -> Origin:
+    package = name.partition(".")[0]
+    if package == "msnb":
+        return Origin.LIBRARY
+    if package.lstrip("_") in PURE_PACKAGES and not name.startswith("numpy.random"):
+        return Origin.PURE
+    module = sys.modules.get(name)
+    path = getattr(module, "__file__", None) or ""
+    is_foreign = package in sys.stdlib_module_names and not path or path.startswith(_INSTALLED)
+    is_foreign = is_foreign or path.endswith((".so", ".pyd"))
+    return (
+        Origin.IMPURE
+        if is_foreign and name != "__main__" and not _is_written_for_msnb(module)
+        else Origin.USER
+    )
+
+
+def _is_written_for_msnb(module: Any) -> bool:
+    """An installed package of models is the user's code too."""
+    for value in list(getattr(module, "__dict__", {}).values()):
+        if isinstance(value, types.ModuleType | type | types.FunctionType):
+            name = value.__name__ if isinstance(value, types.ModuleType) else value.__module__
+            if str(name).partition(".")[0] == "msnb":
+                return True
+    return False
+
+
+def is_plain_object(thing: Any) -> bool:
+    """Whether all of an object's state is in attributes that the front end can follow."""
+    if isinstance(thing, (type, *_VALUES)):
+        return False
+    return type(thing) is types.SimpleNamespace or origin_of(type(thing)) in (Origin.USER, Origin.LIBRARY)
+
+
+def has_hidden_state(thing: Any) -> bool:
+    """Whether it is something like a file, an iterator or a random generator, which no guard can check."""
+    known = (*_VALUES, *CONTAINERS, types.ModuleType)
+    return not (isinstance(thing, known) or callable(thing) or is_plain_object(thing))

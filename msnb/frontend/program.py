@@ -1,0 +1,170 @@
+"""The front end's entry: from Python code to a Program, which is a graph and all that a call of it needs."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from msnb.frontend import control
+from msnb.frontend.control import Left
+from msnb.frontend.guards import Guards
+from msnb.frontend.join import Join, built
+from msnb.frontend.places import Place
+from msnb.frontend.templates import Broken, Parts, Template
+from msnb.frontend.trace import Trace
+from msnb.ir.builder import with_functions
+from msnb.ir.errors import CompileError
+from msnb.ir.graph import Graph, Region, Value, tick
+from msnb.ir.types import Type
+from msnb.primitives import dispatch, recording
+from msnb.primitives.parameter import Parameter
+
+PYTHON_FRAMES = 40_000
+"""Room on Python's stack for the deepest calls and regions that the front end allows."""
+
+
+@dataclass
+class Program:
+    graph: Graph  # its parameters are the inputs, and then a ref for each of `parameters`
+    parameters: list[Parameter]
+    guards: Guards
+    side_stages: list[Any]
+    result: Template
+    writes: list[tuple[Place, int | None, Template]]  # changes to objects outside, or to the nth argument
+
+    def check_arguments(self, arguments: Sequence[Any]) -> None:
+        """The graph was compiled as if an argument that it changes in place had no other name."""
+        for _, position, _ in self.writes:
+            if position is not None:
+                others = [
+                    *arguments[:position],
+                    *arguments[position + 1 :],
+                    *(g.subject() for g in self.guards.all),
+                ]
+                if any(other is arguments[position] for other in others):
+                    headline = "the function changes an argument in place, and reaches that object by another name too"
+                    raise CompileError.at(self.graph.body.exit.source, headline, "Pass a copy.", ValueError)
+
+    def finish(self, data: Sequence[Any], arguments: Sequence[Any] = ()) -> Any:
+        """The Python result for the graph's results. The changes that the code makes outside happen now."""
+        parts = Parts([*map(dispatch.wrap_data, data, self.graph.result_types)])
+        result = self.result.build(parts)
+        for place, argument, template in self.writes:
+            place = place if argument is None else type(place)(arguments[argument], place.name)
+            place.set(built(place, template, parts))
+        return result
+
+
+@contextlib.contextmanager
+def deep_stack() -> Iterator[None]:
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, PYTHON_FRAMES))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+@contextlib.contextmanager
+def compiling(trace: Trace) -> Iterator[None]:
+    """Primitives record into the trace, and any error comes out as a CompileError at the user's line."""
+    with deep_stack(), recording.using(trace):
+        try:
+            yield
+        except Exception as error:
+            raise trace.as_compile_error(error) from None
+
+
+def record(trace: Trace, name: str, inputs: Iterable[Value], action: Callable[[], Any]) -> Program:
+    """Compile what `action` does. It may add to `inputs`. Nothing outside is left changed."""
+    with compiling(trace):
+        body, join = _follow(trace, Region(), trace.start, action, also=trace.arguments)
+        writes = list(_outside_writes(trace, join))
+    body.params = (*inputs, *trace.refs.values())
+    _check_nothing_escaped(body)
+    graph = with_functions(Graph(name, body, _types(join)), trace.graphs)
+    return Program(graph, list(trace.refs), trace.watcher.guards, trace.side_stages, join.value, writes)
+
+
+def outline(
+    trace: Trace, name: str, params: Sequence[Value], action: Callable[[], Any]
+) -> tuple[Graph, Join]:
+    """Compile what `action` does as a graph of its own, in the middle of a compilation.
+
+    The values from outside that it uses follow `params`. `join.install(results)` completes a call of it.
+    """
+    body, join = _follow(trace, Region(tuple(params)), tick(), action)
+    body.params += tuple(body.free_values())
+    return with_functions(Graph(name, body, _types(join)), trace.graphs), join
+
+
+def _types(join: Join) -> tuple[Type, ...]:
+    return tuple(model.type for model, _ in join.slots)
+
+
+def _follow(
+    trace: Trace, body: Region, start: int, action: Callable[[], Any], also: Any = ()
+) -> tuple[Region, Join]:
+    level = trace.heap.open()
+    with trace.inside(body):
+        try:
+            value = trace.checked(action())
+            path = control.path_here(
+                trace, level, value, trace.returned_at if trace.returned_at.line else None
+            )
+        except Left:  # every path raises
+            path = control.path_here(trace, level)
+        finally:
+            trace.heap.undo()
+    join = Join(trace, [path], start, reads_tensors=True, also=also)
+    if isinstance(join.value, Broken):
+        trace.checked(join.value.conflict)
+    outer, trace.source = trace.source, path.source
+    body.exit = trace.exit("return", join.operands(path))
+    trace.source = outer
+    return _with_direct_returns(body), join
+
+
+def _with_direct_returns(body: Region) -> Region:
+    """A graph that only returns the results of a block can return from inside it instead."""
+    block = body.nodes[-1] if body.nodes else None
+    if block is None or block.op != "block" or not set(body.exit.inputs) <= set(block.outputs):
+        return body
+    positions = [block.outputs.index(value) for value in body.exit.inputs]
+    [inside] = block.regions
+    for node in inside.walk():
+        if node.op == "break" and node.attrs["label"] == block.attrs["label"]:
+            node.op, node.attrs, node.inputs = "return", {}, tuple(node.inputs[index] for index in positions)
+    return Region(body.params, [*body.nodes[:-1], *inside.nodes], inside.exit)
+
+
+def _outside_writes(trace: Trace, join: Join) -> Iterator[tuple[Place, int | None, Template]]:
+    for place, template in join.writes.items():
+        if isinstance(template, Broken):
+            trace.cannot_write_back(place, template.conflict)
+        elif place.name != "<progress>":
+            yield place, trace.arguments.get(id(place.owner)), template
+
+
+def _check_nothing_escaped(body: Region) -> None:
+    """A last net, for a value that left its branch in an object that the front end could not see into."""
+    visible = set(body.params)
+
+    def check(region: Region) -> None:
+        visible.update(region.params)
+        for node in [*region.nodes, region.exit]:
+            if any(type(value) is Value and value not in visible for value in node.inputs):
+                advice = "It was made in another branch, loop or compilation, or has a type but no data."
+                raise CompileError.at(
+                    node.source, "a tensor used here has no value on this path", advice, TypeError
+                )
+            for inner in node.regions:
+                check(inner)
+            visible.update(node.outputs)
+        visible.difference_update(region.params, *(node.outputs for node in region.nodes))
+
+    with deep_stack():
+        check(body)

@@ -1,0 +1,221 @@
+"""Gradients of branches, loops and recursive calls.
+
+A backward region cannot see the values that its forward region computed: they are out of scope, and in a
+loop each pass has its own. So the forward region pushes them on a stack, and the backward region pops them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msnb.ir.builder import substitute
+from msnb.ir.graph import TRUE, Graph, Node, Region, Value, tick
+from msnb.ir.types import FLAG, STACK
+from msnb.passes.branches import Branch
+from msnb.passes.grad.activity import gradient_type, is_differentiable, spread_activity
+from msnb.passes.grad.cotangents import Cotangent, Cotangents, gradient_name
+from msnb.passes.grad.sweep import Sweep, new_pairs
+from msnb.primitives.stacks import EMPTY
+
+Carried = dict[Value, bool]
+"""The gradients that a backward loop carries, and for each whether it is reached on every pass.
+
+A key is a result of the forward loop, which stands for that variable, or a value from outside that it uses.
+"""
+
+
+def _new_stack() -> Value:
+    return Value(STACK, "saved")
+
+
+class Reverser(Sweep):
+    def reverse_node(self, node: Node, found: Cotangents) -> Node:
+        reverse = {"if": self.reverse_if, "loop": self.reverse_loop, "call": self.reverse_call}
+        return reverse.get(node.op, super().reverse_node)(node, found)
+
+    def save(
+        self, node: Node, forward: Region, backward: Region, onto: Value, source: Value
+    ) -> tuple[Value, Value]:
+        """Make `forward` push what `backward` needs of it onto a stack, and `backward` pop it from `source`.
+
+        Returns the stack after the push, and the stack after the pop.
+        """
+        needed = _needed_from(forward, backward)
+        pushed, popped, copies = _new_stack(), _new_stack(), [value.fresh() for value in needed]
+        stamp = {"source": node.source, "scope": node.scope}
+        push = Node("push", (onto, *needed), (pushed,), forward=node.forward, **stamp)  # type: ignore[arg-type]
+        forward.nodes.append(push)
+        rewritten = substitute(backward, dict(zip(needed, copies)))
+        pop = Node("pop", (source,), (popped, *copies), forward=push.uid, **stamp)  # type: ignore[arg-type]
+        backward.nodes, backward.exit = [pop, *rewritten.nodes], rewritten.exit
+        return pushed, popped
+
+    # Branches
+
+    def reverse_if(self, node: Node, found: Cotangents) -> Node:
+        incoming = [found.pop(value, None) for value in node.outputs]
+        branch = Branch(self.recorder, node.inputs[0])
+        forwards, gathered = [], []
+        for arm, backward in zip(node.regions, branch.arms):
+            with self.recorder.inside(backward):
+                gathered.append(self.no_cotangents())
+                self.stamp(node)
+                for value, part in zip(arm.exit.inputs, incoming):
+                    gathered[-1].add(value, part)
+                forwards.append(Region((), self.reverse(arm.nodes, gathered[-1]), arm.exit))
+        self.stamp(node)
+        parts = self.merge_arms(branch, *gathered)
+        self.recorder.add(branch.node())
+        for value, part in parts.items():
+            found.add(value, part)
+        if not any(map(_needed_from, forwards, branch.arms)):
+            return node
+        stack = _new_stack()
+        for forward, backward in zip(forwards, branch.arms):
+            pushed = (
+                self.save(node, forward, backward, EMPTY, stack)[0]
+                if _needed_from(forward, backward)
+                else EMPTY
+            )
+            _also_carry(forward, pushed)
+        return node.but(outputs=(*node.outputs, stack), regions=tuple(forwards))
+
+    # Loops. Forwards they run test, body, ..., test. Backwards that is test, body, ..., test again.
+
+    def reverse_loop(self, node: Node, found: Cotangents) -> Node:
+        carried = {value: found[value].reached is TRUE for value in node.outputs if value in found}
+        while True:  # reversing the regions may show that more must be carried
+            settled = dict(carried)
+            test, body = (self.reverse_pass(node, region, settled, carried, found) for region in node.regions)
+            if carried == settled:
+                break
+        self.stamp(node)
+        stack, label = _new_stack(), tick()
+        self.thread_stack(node, test, body, label)
+        initial = _carried_values(carried, found, dict(zip(carried, carried)))
+        results = self.recorder.add(
+            self.recorder.node(
+                "loop",
+                [*initial, stack],
+                map(Value.fresh, test[1].params),
+                {"label": label},
+                (test[1], body[1]),
+            )
+        )
+        for primal in carried:
+            found.pop(primal, None)
+        inputs = dict(zip(node.outputs, node.inputs))
+        for primal, part in _cotangents_in(carried, results).items():
+            found.add(inputs.get(primal, primal), part)
+        return node.but(
+            inputs=(*node.inputs, EMPTY), outputs=(*node.outputs, stack), regions=(test[0], body[0])
+        )
+
+    def reverse_pass(
+        self, loop: Node, region: Region, carried: Carried, needed: Carried, outer: Cotangents
+    ) -> tuple[Region, Region]:
+        """One region of a loop, forward and backward, if it carries `carried`. `needed` learns what it lacks."""
+        params = [
+            value
+            for primal, is_sure in carried.items()
+            for value in (Value(gradient_type(primal.type), gradient_name(primal)), Value(FLAG, "reached"))[
+                : 2 - is_sure
+            ]
+        ]
+        at_start = dict(zip(loop.outputs, region.params))
+        at_end = dict(zip(reversed(loop.outputs), reversed(region.exit.inputs)))
+        found = self.no_cotangents()
+        with self.recorder.inside(Region(tuple(params))) as backward:
+            self.stamp(loop)
+            for primal, part in _cotangents_in(carried, params).items():
+                found.add(at_end.get(primal, primal), part)
+            forward = Region(region.params, self.reverse(region.nodes, found), region.exit)
+            self.stamp(loop)
+            backward.exit = self.recorder.exit("yield", _carried_values(carried, found, at_start))
+        variables = dict(zip(region.params, loop.outputs))
+        reached = {variables.get(primal, primal): part.reached is TRUE for primal, part in found.items()}
+        for primal in needed | reached:
+            was_sure = needed.get(primal, primal in outer and outer[primal].reached is TRUE)
+            needed[primal] = was_sure and reached.get(primal, False)
+        return forward, backward
+
+    def thread_stack(
+        self, node: Node, test: tuple[Region, Region], body: tuple[Region, Region], label: int
+    ) -> None:
+        """Each pass of the body pushes, even if it saves nothing: the stack counts the passes."""
+        for forward, backward in (test, body):
+            pushed, popped = _new_stack(), _new_stack()
+            forward.params, backward.params = (*forward.params, pushed), (*backward.params, popped)
+            if forward is body[0] or _needed_from(forward, backward):
+                pushed, popped = self.save(node, forward, backward, pushed, popped)
+            _also_carry(forward, pushed)
+            _also_carry(backward, popped)
+        with self.recorder.inside(test[1]) as backward:
+            more = self.recorder.apply("has_items", backward.exit.inputs[-1])
+        backward.exit = backward.exit.but(inputs=(more, *backward.exit.inputs))
+        body[1].exit = self.recorder.exit("continue", body[1].exit.inputs, label)
+
+    # Recursion
+
+    def reverse_call(self, node: Node, found: Cotangents) -> Node:
+        callee = self.functions[node.attrs["graph"]]
+        if _half_names(callee)[0] not in self.functions:
+            self.halves(callee, callee.params)
+        forward_name, backward_name = _half_names(callee)
+        self.stamp(node)
+        stack = _new_stack()
+        inputs = [stack, *self.take_pairs(node.outputs, found)]
+        pairs = self.recorder.add(
+            self.recorder.node("call", inputs, new_pairs(callee.params), {"graph": backward_name})
+        )
+        self.add_pairs(node.inputs, pairs, found)
+        return node.but(attrs={"graph": forward_name}, outputs=(*node.outputs, stack))
+
+    def halves(self, graph: Graph, wrt: Sequence[Value]) -> tuple[Graph, Graph]:
+        forward_name, backward_name = _half_names(graph)
+        self.functions[forward_name] = graph  # so that a recursive call finds the name taken
+        outer_active, self.active = self.active, {value for value in wrt if is_differentiable(value.type)}
+        spread_activity(graph.body.nodes, self.active)
+        exit, found = graph.body.exit, self.no_cotangents()
+        stack, pairs = _new_stack(), new_pairs([*map(Value, graph.result_types)])
+        with self.recorder.inside(Region((stack, *pairs))) as backward:
+            self.stamp(exit)
+            self.add_pairs(exit.inputs, pairs, found)
+            forward = Region(graph.params, self.reverse(graph.body.nodes, found), exit)
+            self.stamp(exit)
+            backward.exit = self.recorder.exit("return", self.take_pairs(wrt, found))
+        _also_carry(forward, self.save(exit, forward, backward, EMPTY, stack)[0])
+        self.active = outer_active
+        self.functions[forward_name] = Graph(forward_name, forward, (*graph.result_types, STACK))
+        self.functions[backward_name] = Graph(
+            backward_name, backward, tuple(value.type for value in new_pairs(wrt))
+        )
+        return self.functions[forward_name], self.functions[backward_name]
+
+
+def _half_names(graph: Graph) -> tuple[str, str]:
+    return f"{graph.name}.forward", f"{graph.name}.backward"
+
+
+def _needed_from(forward: Region, backward: Region) -> list[Value]:
+    local = {*forward.params, *(value for node in forward.nodes for value in node.outputs)}
+    return [value for value in backward.free_values() if value in local]
+
+
+def _also_carry(region: Region, value: Value) -> None:
+    region.exit = region.exit.but(inputs=(*region.exit.inputs, value))
+
+
+def _carried_values(carried: Carried, found: Cotangents, renamed: dict[Value, Value]) -> list[Value]:
+    """The backward loop's variables: each gradient, and its flag unless that always holds."""
+    pairs = [
+        found.spelled_out(renamed.get(primal, primal))[: 2 - is_sure] for primal, is_sure in carried.items()
+    ]
+    return [value for pair in pairs for value in pair]
+
+
+def _cotangents_in(carried: Carried, variables: Sequence[Value]) -> dict[Value, Cotangent]:
+    rest = iter(variables)
+    return {
+        primal: Cotangent(next(rest), TRUE if is_sure else next(rest)) for primal, is_sure in carried.items()
+    }

@@ -1,0 +1,49 @@
+"""What values are when a graph runs.
+
+    tensor      a NumPy array, which is never changed in place
+    number      a Python bool, int or float
+    ref         the Parameter itself
+    rows        a `Rows`
+    stack       `()`, or a tuple of the rest of the stack followed by the values on top
+    object      anything
+
+On autograd's tape, a tensor or a `Rows` is inside a Box.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from autograd.tracer import Box
+
+from msnb.ir.graph import Value
+from msnb.ir.types import OBJECT, NumberType, RowType, TensorType, Type
+
+Array = np.ndarray[Any, Any]
+
+
+class Rows(NamedTuple):
+    indices: Array
+    values: Array
+    shape: tuple[int, ...]
+
+
+def unboxed(data: Any) -> Any:
+    while isinstance(data, Box):
+        data = data._value
+    return data
+
+
+def type_of(data: Any) -> Type:
+    """The type of run-time data, or of the graph's value that stands for it."""
+    if isinstance(data, np.ndarray | np.generic):
+        return TensorType(data.dtype, data.shape)
+    if isinstance(data, Value):
+        return data.type
+    if isinstance(data, Box):
+        return type_of(data._value)
+    if isinstance(data, Rows):
+        indices, values = (TensorType(part.dtype, part.shape) for part in data[:2])
+        return RowType(indices, values, data.shape)
+    return NumberType(type(data)) if type(data) in (bool, int, float) else OBJECT

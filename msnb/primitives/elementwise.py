@@ -1,0 +1,180 @@
+"""Primitives that work on each element alone, with broadcasting."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from msnb.ir.graph import Const
+from msnb.ir.types import NumberType, TensorType
+from msnb.primitives import dtypes
+from msnb.primitives.data import Array
+from msnb.primitives.errors import DtypeError, ShapeError
+from msnb.primitives.promotion import boolean, common, floating, unchanged
+from msnb.primitives.record import Kind, Op, each
+from msnb.primitives.shapes import broadcast
+from msnb.primitives.tensor import Tensor
+
+NUMBERS, WHOLE, FLOATS, ANY = "iuf", "biu", "f", "biuf"
+"""The sorts of dtype that an operation takes, as NumPy's letters for them."""
+
+_VERBS = {"add": "add", "sub": "subtract", "mul": "multiply", "div": "divide"}
+
+
+def broadcast_operands(name: str, operands: Sequence[TensorType]) -> tuple[int | None, ...]:
+    shape = broadcast(*(operand.shape for operand in operands))
+    if shape is None:
+        listed = " and ".join(f"{{{index}}}" for index in range(len(operands)))
+        raise ShapeError(
+            f"cannot {_VERBS.get(name, f'apply {name} to')} {listed}",
+            "The shapes do not broadcast: from the last axis back, sizes must be equal or 1.",
+        )
+    return shape
+
+
+def elementwise(
+    name: str,
+    kernel: Callable[..., Any],
+    *rules: Callable[..., Any] | None,
+    takes: str = NUMBERS,
+    gives: dtypes.DType | None = None,
+    code: str | None = None,
+    prepare: Callable[..., Sequence[Any]] | None = None,
+) -> Op:
+    """Define an operation on tensors of one dtype, with a `rule(g, out, *operands)` for each operand."""
+
+    def type_rule(*operands: TensorType, **attrs: Any) -> TensorType:
+        dtype = operands[0].dtype
+        if dtype.kind not in takes or any(operand.dtype != dtype for operand in operands):
+            raise DtypeError(
+                f"{name} is not defined for {dtype} elements", "Convert them first, with `astype`."
+            )
+        return TensorType(gives.dtype if gives else dtype, broadcast_operands(name, operands))
+
+    if code is None and isinstance(kernel, np.ufunc):
+        code = f"np.{kernel.__name__}({', '.join(f'{{{index}}}' for index in range(kernel.nin))})"
+    prepare = prepare or (floating if takes == FLOATS else common)
+    return Op(
+        name, Kind.ELEMENTWISE, type_rule, kernel, each(*rules) if rules else None, prepare=prepare, code=code
+    )
+
+
+def literal(x: Tensor) -> Any:
+    """The number in a 0-d tensor that is a constant, else None."""
+    data = x._data.data if isinstance(x._data, Const) else x._data
+    return data.item() if isinstance(data, np.ndarray) and not data.ndim else None
+
+
+def _pow_base_gradient(g: Tensor, out: Tensor, x: Tensor, y: Tensor) -> Any:
+    """y * x**(y - 1), where x**0 must give 0 and not 0 * infinity."""
+    if (power := literal(y)) is not None:
+        return None if power == 0 else g * (power * (x if power == 2 else x ** (power - 1)))
+    is_flat = (y == 0) & (x == 0) if x.dtype.dtype.kind == "f" else y == 0
+    return g * y * x ** WHERE(is_flat, 1, y - 1)
+
+
+def _winner_gradient(g: Tensor, wins: Tensor, ties: Tensor, is_first: bool) -> Any:
+    """Two equal operands of `maximum` share the gradient. Integers have no halves: the first gets it."""
+    share = g * 0.5 if g.dtype.dtype.kind == "f" else g if is_first else 0
+    return WHERE(wins, g, WHERE(ties, share, 0))
+
+
+def _sigmoid(x: Array) -> Any:
+    return 1 / (1 + np.exp(-x))
+
+
+def _whole_division(divide: np.ufunc) -> Callable[[Array, Array], Any]:
+    def kernel(x: Array, y: Array) -> Any:
+        if y.dtype.kind != "f" and not y.all():  # an integer has no infinity or NaN to give
+            raise ZeroDivisionError("integer division or modulo by zero")
+        return divide(x, y)
+
+    return kernel
+
+
+# fmt: off
+ADD = elementwise("add", np.add, lambda g, out, x, y: g, lambda g, out, x, y: g, takes=ANY, code="{0} + {1}")
+SUB = elementwise("sub", np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g, code="{0} - {1}")
+MUL = elementwise("mul", np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x,
+                  takes=ANY, code="{0} * {1}")
+DIV = elementwise("div", np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -(g / y) * out,
+                  takes=FLOATS, code="{0} / {1}")
+FLOORDIV = elementwise("floordiv", _whole_division(np.floor_divide))
+MOD = elementwise("mod", _whole_division(np.mod), lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y))
+POW = elementwise("pow", np.power, _pow_base_gradient,
+                  lambda g, out, x, y: g * out * LOG(WHERE(x == 0, 1, x)))
+NEG = elementwise("neg", np.negative, lambda g, out, x: -g, code="-{0}")
+ABS = elementwise("abs", np.absolute, lambda g, out, x: g * SIGN(x))
+SIGN = elementwise("sign", np.sign)
+FLOOR = elementwise("floor", np.floor)
+CEIL = elementwise("ceil", np.ceil)
+ROUND = elementwise("round", lambda x, decimals: np.round(x, decimals))
+MAXIMUM = elementwise("maximum", np.maximum, lambda g, out, x, y: _winner_gradient(g, x > y, x == y, True),
+                      lambda g, out, x, y: _winner_gradient(g, y > x, x == y, False), takes=ANY)
+MINIMUM = elementwise("minimum", np.minimum, lambda g, out, x, y: _winner_gradient(g, x < y, x == y, True),
+                      lambda g, out, x, y: _winner_gradient(g, y < x, x == y, False), takes=ANY)
+RELU = elementwise("relu", lambda x: np.maximum(x, 0), lambda g, out, x: WHERE(out > 0, g, 0),
+                   code="np.maximum({0}, 0)")
+
+EXP = elementwise("exp", np.exp, lambda g, out, x: g * out, takes=FLOATS)
+LOG = elementwise("log", np.log, lambda g, out, x: g / x, takes=FLOATS)
+SQRT = elementwise("sqrt", np.sqrt, lambda g, out, x: g / (2 * out), takes=FLOATS)
+SIN = elementwise("sin", np.sin, lambda g, out, x: g * COS(x), takes=FLOATS)
+COS = elementwise("cos", np.cos, lambda g, out, x: -g * SIN(x), takes=FLOATS)
+TANH = elementwise("tanh", np.tanh, lambda g, out, x: g * (1 - out * out), takes=FLOATS)
+SIGMOID = elementwise("sigmoid", _sigmoid, lambda g, out, x: g * (out * (1 - out)), takes=FLOATS)
+
+LESS = elementwise("less", np.less, takes=ANY, gives=dtypes.bool_, code="{0} < {1}")
+LESS_EQUAL = elementwise("less_equal", np.less_equal, takes=ANY, gives=dtypes.bool_, code="{0} <= {1}")
+GREATER = elementwise("greater", np.greater, takes=ANY, gives=dtypes.bool_, code="{0} > {1}")
+GREATER_EQUAL = elementwise("greater_equal", np.greater_equal, takes=ANY, gives=dtypes.bool_,
+                            code="{0} >= {1}")
+EQUAL = elementwise("equal", np.equal, takes=ANY, gives=dtypes.bool_, code="{0} == {1}")
+NOT_EQUAL = elementwise("not_equal", np.not_equal, takes=ANY, gives=dtypes.bool_, code="{0} != {1}")
+
+LOGICAL_NOT = elementwise("logical_not", np.logical_not, takes="b", prepare=boolean, code="~{0}")
+LOGICAL_AND = elementwise("logical_and", np.logical_and, takes="b", prepare=boolean, code="{0} & {1}")
+LOGICAL_OR = elementwise("logical_or", np.logical_or, takes="b", prepare=boolean, code="{0} | {1}")
+BITWISE_AND = elementwise("bitwise_and", np.bitwise_and, takes=WHOLE)
+BITWISE_OR = elementwise("bitwise_or", np.bitwise_or, takes=WHOLE)
+BITWISE_XOR = elementwise("bitwise_xor", np.bitwise_xor, takes=WHOLE)
+INVERT = elementwise("invert", np.invert, takes=WHOLE)
+
+STOP_GRADIENT = elementwise("stop_gradient", lambda x: x, takes=ANY, code="{0}")
+# fmt: on
+
+
+def _where_type(condition: TensorType, x: TensorType, y: TensorType) -> TensorType:
+    if condition.dtype.kind != "b":
+        raise DtypeError("the condition of `where` must hold booleans, and is {0}")
+    return TensorType(x.dtype, broadcast_operands("where", [condition, x, y]))
+
+
+WHERE = Op(
+    "where",
+    Kind.ELEMENTWISE,
+    _where_type,
+    np.where,
+    each(None, lambda g, out, c, x, y: WHERE(c, g, 0), lambda g, out, c, x, y: WHERE(c, 0, g)),
+    prepare=lambda condition, x, y: [*common(condition), *common(x, y)],
+    code="np.where({0}, {1}, {2})",
+)
+
+
+def _cast_type(x: Any, *, dtype: str) -> TensorType:
+    if not isinstance(x, TensorType | NumberType | int | float):
+        raise DtypeError("cannot change the dtype of {0}")
+    return TensorType(dtypes.to_numpy(dtype), x.shape if isinstance(x, TensorType) else ())
+
+
+CAST = Op(
+    "cast",
+    Kind.ELEMENTWISE,
+    _cast_type,
+    lambda x, dtype: x.astype(dtype) if isinstance(x, np.ndarray | np.generic) else np.array(x, dtype),
+    each(lambda g, out, x, dtype: g if dtype != "bool" else None),
+    prepare=unchanged,
+    keeps_rows=True,
+)

@@ -1,0 +1,133 @@
+"""The base of the objects that primitives take and give."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from msnb.ir.graph import Value
+from msnb.ir.types import NumberType, Type
+from msnb.primitives import recording
+from msnb.primitives.data import type_of, unboxed
+from msnb.primitives.errors import NeedsValueError
+from msnb.primitives.registry import OPS
+
+
+class Operand:
+    """Holds run-time data or, while a graph is recorded, the graph's Value that stands for it."""
+
+    __slots__ = ("_data", "__weakref__")
+    _data: Any
+
+    @classmethod
+    def _of(cls, data: Any) -> Self:
+        operand = object.__new__(cls)
+        operand._data = data
+        return operand
+
+    @property
+    def _type(self) -> Type:
+        return type_of(self._data)
+
+    def _concrete(self) -> Any:
+        """The data itself. While recording, only a constant has any."""
+        if (recorder := recording.current()) is not None:
+            return recorder.known(self)
+        if isinstance(self._data, Value):
+            raise NeedsValueError
+        return unboxed(self._data)
+
+
+class Opaque(Operand):
+    """A Python object that exists only when the graph runs, such as the result of `x.asnumpy()`."""
+
+    __slots__ = ("example",)
+    example: Any  # if set, an object of the same type and shape
+
+    def _needs_value(self, *_: Any, **__: Any) -> Any:
+        raise NeedsValueError("a Python object")
+
+    __bool__ = __repr__ = __format__ = __eq__ = __hash__ = __index__ = __array__ = _needs_value
+
+
+def _scalar(op: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
+    def method(self: Number, other: Any) -> Any:
+        if not isinstance(other, Number | int | float):
+            return NotImplemented
+        return OPS[f"scalar_{op}"](*((other, self) if reflected else (self, other)))
+
+    return method
+
+
+def _on_value(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda self, *args: function(self._concrete(), *args)
+
+
+class Number(Operand):
+    """A Python number that a tensor decides, such as a counter in a `while` on a tensor.
+
+    It exists only while recording: when the graph runs, it is a plain bool, int or float again.
+    """
+
+    __slots__ = ()
+    __array_priority__ = 100
+
+    @property
+    def kind(self) -> type:
+        type_ = self._type
+        assert isinstance(type_, NumberType)
+        return type_.kind
+
+    __add__, __radd__ = _scalar("add"), _scalar("add", True)
+    __sub__, __rsub__ = _scalar("sub"), _scalar("sub", True)
+    __mul__, __rmul__ = _scalar("mul"), _scalar("mul", True)
+    __truediv__, __rtruediv__ = _scalar("div"), _scalar("div", True)
+    __floordiv__, __rfloordiv__ = _scalar("floordiv"), _scalar("floordiv", True)
+    __mod__, __rmod__ = _scalar("mod"), _scalar("mod", True)
+    __rpow__ = _scalar("pow", True)
+    __and__, __rand__ = _scalar("and"), _scalar("and", True)
+    __or__, __ror__ = _scalar("or"), _scalar("or", True)
+    __xor__, __rxor__ = _scalar("xor"), _scalar("xor", True)
+    __lshift__, __rlshift__ = _scalar("lshift"), _scalar("lshift", True)
+    __rshift__, __rrshift__ = _scalar("rshift"), _scalar("rshift", True)
+    __lt__, __le__, __gt__, __ge__ = _scalar("lt"), _scalar("le"), _scalar("gt"), _scalar("ge")
+    __eq__, __ne__ = _scalar("eq"), _scalar("ne")
+
+    def __pow__(self, exponent: Any) -> Any:
+        is_negative = isinstance(exponent, int) and exponent < 0  # which makes a float even of an int
+        return _scalar("pow")(self, float(exponent) if is_negative else exponent)
+
+    def __neg__(self) -> Any:
+        return OPS["scalar_neg"](self)
+
+    def __pos__(self) -> Any:
+        return self + 0
+
+    def __invert__(self) -> Any:
+        return -1 - self
+
+    def __abs__(self) -> Any:
+        return OPS["scalar_abs"](self)
+
+    def __divmod__(self, other: Any) -> Any:
+        return self // other, self % other
+
+    __bool__, __int__, __float__ = _on_value(bool), _on_value(int), _on_value(float)
+    __index__, __round__, __trunc__ = _on_value(operator.index), _on_value(round), _on_value(math.trunc)
+    __hash__, __repr__, __format__ = _on_value(hash), _on_value(repr), _on_value(format)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self._concrete(), dtype)
+
+
+def kind_of(number: Any) -> type:
+    """bool, int or float, for a Python number, an instance of a subclass of one, or a Number."""
+    if isinstance(number, Number):
+        return number.kind
+    return getattr(number, "python_kind", None) or next(
+        k for k in (bool, int, float) if isinstance(number, k)
+    )

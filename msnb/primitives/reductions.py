@@ -1,0 +1,157 @@
+"""Primitives that reduce over axes, or normalize along one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from msnb.ir.types import TensorType
+from msnb.primitives import dtypes, promotion
+from msnb.primitives.data import Array
+from msnb.primitives.elementwise import EXP, WHERE
+from msnb.primitives.errors import ShapeError
+from msnb.primitives.record import Kind, Op, each
+from msnb.primitives.shapes import CONCAT, IOTA, RESHAPE, TRANSPOSE, broadcast_like, full, normalize_axis
+from msnb.primitives.tensor import Tensor
+
+Axes = tuple[int, ...]
+
+
+def normalize_axes(axis: Any, rank: int) -> Axes:
+    """Sorted, non-negative axes from one axis or several. None, and no axes at all, mean every axis."""
+    given = list(axis) if isinstance(axis, Iterable) and getattr(axis, "ndim", 1) else [axis]
+    if axis is None or not given:
+        return tuple(range(rank))
+    axes = [normalize_axis(each_axis, max(rank, 1)) for each_axis in given]
+    if len(set(axes)) != len(axes):
+        raise ValueError(f"the axes {tuple(given)} name one axis twice")
+    return tuple(sorted(axes)) if rank else ()
+
+
+def reduction(
+    name: str,
+    kernel: Callable[..., Any],
+    rule: Callable[..., Any] | None = None,
+    gives: dtypes.DType | None = None,
+    needs_elements: bool = False,
+) -> Op:
+    """Define an operation with the attributes `axes` and `keepdims`."""
+
+    def type_rule(x: TensorType, *, axes: Axes, keepdims: bool) -> TensorType:
+        if not set(axes) <= set(range(len(x.shape))):
+            raise ShapeError(f"{{0}} does not have the axes {axes}")
+        if needs_elements and any(x.shape[axis] == 0 for axis in axes):
+            raise ShapeError(f"cannot take the {name} of {{0}} over an axis with no elements")
+        shape = (
+            1 if axis in axes else size for axis, size in enumerate(x.shape) if keepdims or axis not in axes
+        )
+        return TensorType(gives.dtype if gives else x.dtype, tuple(shape))
+
+    return Op(name, Kind.REDUCTION, type_rule, kernel, each(rule) if rule else None)
+
+
+def _reducing(ufunc: np.ufunc) -> Callable[..., Any]:
+    return lambda x, axes, keepdims: ufunc.reduce(x, axes, x.dtype, None, keepdims)
+
+
+def with_axes_kept(reduced: Tensor, x: Tensor, axes: Axes, keepdims: bool) -> Any:
+    """A reduction of `x`, shaped so that it broadcasts against `x`."""
+    if keepdims or axes == tuple(range(len(axes))):
+        return reduced
+    return RESHAPE(reduced, *(1 if axis in axes else size for axis, size in enumerate(x.shape)))
+
+
+def _sum_gradient(g: Tensor, out: Tensor, x: Tensor, axes: Axes, keepdims: bool) -> Any:
+    return broadcast_like(with_axes_kept(g, x, axes, keepdims), x)
+
+
+def _extreme_gradient(g: Tensor, out: Tensor, x: Tensor, axes: Axes, keepdims: bool) -> Any:
+    """Tied maxima share the gradient equally."""
+    is_extreme = x == with_axes_kept(out, x, axes, keepdims)
+    ties = SUM(WHERE(is_extreme, 1.0, 0.0), axes=axes, keepdims=True)
+    return WHERE(is_extreme, with_axes_kept(g, x, axes, keepdims) / ties, 0)
+
+
+def _prod_gradient(g: Tensor, out: Tensor, x: Tensor, axes: Axes, keepdims: bool) -> Any:
+    """The product of the other factors. Dividing `out` by each factor would fail where one is zero."""
+    order = axes + tuple(axis for axis in range(x.ndim) if axis not in axes)
+    moved = TRANSPOSE(x, axes=order)
+    factors = RESHAPE(moved, math.prod(moved.shape[: len(axes)]), math.prod(moved.shape[len(axes) :]))
+    others = RESHAPE(_products_of_others(factors), *moved.shape)
+    return with_axes_kept(g, x, axes, keepdims) * TRANSPOSE(
+        others, axes=tuple(map(order.index, range(x.ndim)))
+    )
+
+
+def _products_of_others(rows: Tensor) -> Any:
+    """For each row of a matrix, the product of all other rows, by halving."""
+    count, width = rows.shape
+    if not isinstance(count, int):  # no end to halve towards: multiply each row's others out in full
+        is_own = (IOTA(count)[:, None] == IOTA(count))[:, :, None]
+        return PROD(WHERE(is_own, 1, rows), axes=(1,), keepdims=False)
+    if count <= 1:
+        return full(rows.shape, 1, rows.dtype)
+    even = CONCAT(rows, full((1, width), 1, rows.dtype), axis=0) if count % 2 else rows
+    first, second = even[: (count + 1) // 2], even[(count + 1) // 2 :]
+    of_other_pairs = _products_of_others(first * second)
+    return CONCAT(of_other_pairs * second, of_other_pairs * first, axis=0)[:count]
+
+
+def _position_of(find: Callable[..., Any]) -> Callable[..., Any]:
+    """Over one axis, or over all of them as if the tensor were flat."""
+    return lambda x, axes, keepdims: find(x, axes[0] if len(axes) == 1 else None, keepdims=keepdims).astype(
+        np.int64
+    )
+
+
+SUM = reduction("sum", _reducing(np.add), _sum_gradient)
+PROD = reduction("prod", _reducing(np.multiply), _prod_gradient)
+MAX = reduction("max", _reducing(np.maximum), _extreme_gradient, needs_elements=True)
+MIN = reduction("min", _reducing(np.minimum), _extreme_gradient, needs_elements=True)
+ARGMAX = reduction("argmax", _position_of(np.argmax), gives=dtypes.int64, needs_elements=True)
+ARGMIN = reduction("argmin", _position_of(np.argmin), gives=dtypes.int64, needs_elements=True)
+ALL = reduction("all", lambda x, axes, keepdims: x.all(axes, keepdims=keepdims), gives=dtypes.bool_)
+ANY = reduction("any", lambda x, axes, keepdims: x.any(axes, keepdims=keepdims), gives=dtypes.bool_)
+
+
+def along_axis_type(x: TensorType, *, axis: int) -> TensorType:
+    if not 0 <= axis < len(x.shape):
+        raise ShapeError(f"{{0}} has no axis {axis}")
+    return x
+
+
+def _shifted(x: Array, axis: int) -> Any:
+    """Subtracting the maximum changes no softmax, and keeps `exp` from overflowing."""
+    return x - np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf)
+
+
+def _softmax(x: Array, axis: int) -> Any:
+    weights = np.exp(_shifted(x, axis))
+    return weights / np.add.reduce(weights, axis, keepdims=True)
+
+
+def _log_softmax(x: Array, axis: int) -> Any:
+    shifted = _shifted(x, axis)
+    return shifted - np.log(np.add.reduce(np.exp(shifted), axis, keepdims=True))
+
+
+SOFTMAX = Op(
+    "softmax",
+    Kind.ALONG_AXIS,
+    along_axis_type,
+    _softmax,
+    each(lambda g, out, x, axis: out * (g - SUM(g * out, axes=(axis,), keepdims=True))),
+    prepare=promotion.floating,
+)
+
+LOG_SOFTMAX = Op(
+    "log_softmax",
+    Kind.ALONG_AXIS,
+    along_axis_type,
+    _log_softmax,
+    each(lambda g, out, x, axis: g - EXP(out) * SUM(g, axes=(axis,), keepdims=True)),
+    prepare=promotion.floating,
+)

@@ -1,0 +1,201 @@
+"""Primitives that rearrange or repeat elements. Sizes are operands, so they may be found at run time."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from msnb.ir.types import INT, NumberType, Shape, TensorType, shape_text
+from msnb.primitives import dtypes, promotion
+from msnb.primitives.data import Array
+from msnb.primitives.errors import DtypeError, ShapeError
+from msnb.primitives.record import Kind, Op, each
+from msnb.primitives.registry import OPS
+from msnb.primitives.tensor import Size, Tensor
+
+
+def sizes(given: Sequence[Any]) -> Shape:
+    """The shape that a type rule was given as operands."""
+    if any(size != INT and type(size) is not int for size in given):
+        raise DtypeError("the sizes in a shape must be integers")
+    return tuple(None if isinstance(size, NumberType) else size for size in given)
+
+
+def with_sizes(x: Any, *shape: Any) -> list[Any]:
+    """Prepares a tensor and the sizes that follow it."""
+    return promotion.first_as_tensor(
+        x, *(size.item() if isinstance(size, Tensor) else size for size in shape)
+    )
+
+
+def broadcast(*shapes: Shape) -> Shape | None:
+    """The shape that all of these broadcast to, or None if there is none."""
+    rank = max(map(len, shapes))
+    result = []
+    for column in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes)):
+        known = set(column) - {1, None}
+        if len(known) > 1:
+            return None
+        result.append(known.pop() if known else None if None in column else 1)
+    return tuple(result)
+
+
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    pairs = zip(reversed(shape), reversed(target))
+    return len(shape) <= len(target) and all(m in (1, n, None) or n is None for m, n in pairs)
+
+
+def normalize_axis(axis: int, rank: int) -> int:
+    axis = operator.index(axis)
+    if not -rank <= axis < rank:
+        raise ValueError(f"axis {axis} is out of range for a tensor with {rank} dimensions")
+    return axis % rank
+
+
+def _reshape_type(x: TensorType, *given: Any) -> TensorType:
+    shape = sizes(given)
+    problem = f"cannot reshape {{0}} to {shape_text(shape)}"
+    if shape.count(-1) > 1 or any(size is not None and size < -1 for size in shape):
+        raise ShapeError(problem, "One size may be -1, and no other may be negative.")
+    missing = None
+    if x.size is not None and None not in shape:
+        rest = math.prod(size for size in shape if size is not None and size != -1)
+        missing = x.size // rest if rest and -1 in shape else 1
+        if rest * missing != x.size or (not rest and -1 in shape):
+            raise ShapeError(problem, f"No shape like that has its {x.size} elements.")
+    return TensorType(x.dtype, tuple(missing if size == -1 else size for size in shape))
+
+
+RESHAPE = Op(
+    "reshape",
+    Kind.SHAPE,
+    _reshape_type,
+    lambda x, *shape: x.reshape(shape),
+    each(lambda g, out, x, *shape: RESHAPE(g, *x.shape)),
+    prepare=with_sizes,
+)
+
+
+def _transpose_type(x: TensorType, *, axes: tuple[int, ...]) -> TensorType:
+    if sorted(axes) != list(range(len(x.shape))):
+        raise ShapeError(f"cannot transpose {{0}} by {axes}", "The order must name each axis once.")
+    return TensorType(x.dtype, tuple(x.shape[axis] for axis in axes))
+
+
+TRANSPOSE = Op(
+    "transpose",
+    Kind.SHAPE,
+    _transpose_type,
+    lambda x, axes: x.transpose(axes),
+    each(lambda g, out, x, axes: TRANSPOSE(g, axes=tuple(map(axes.index, range(len(axes)))))),
+    code="{0}.transpose({axes})",
+)
+
+
+def _broadcast_type(x: TensorType, *given: Any) -> TensorType:
+    shape = sizes(given)
+    if any(size is not None and size < 0 for size in shape) or not broadcasts_to(x.shape, shape):
+        raise ShapeError(f"cannot broadcast {{0}} to {shape_text(shape)}")
+    return TensorType(x.dtype, shape)
+
+
+BROADCAST_TO = Op(
+    "broadcast_to",
+    Kind.SHAPE,
+    _broadcast_type,
+    lambda x, *shape: np.broadcast_to(x, shape),
+    each(lambda g, out, x, *shape: g),
+    prepare=with_sizes,
+)
+
+
+def _stretched_axes(shape: Shape, original: Shape) -> tuple[int, ...]:
+    """The axes of `shape` that broadcasting `original` added or stretched."""
+    padded = (-1,) * (len(shape) - len(original)) + original
+    return tuple(axis for axis, (size, was) in enumerate(zip(shape, padded)) if size != was)
+
+
+def _sum_to_kernel(x: Array, *shape: int) -> Any:
+    if not broadcasts_to(shape, x.shape):
+        raise ValueError(f"a gradient of shape {x.shape} does not fit an input of shape {shape}")
+    return np.add.reduce(x, _stretched_axes(x.shape, shape), x.dtype).reshape(shape)
+
+
+SUM_TO = Op(
+    "sum_to",
+    Kind.OTHER,
+    lambda x, *shape: TensorType(x.dtype, sizes(shape)),
+    _sum_to_kernel,
+    each(lambda g, out, x, *shape: BROADCAST_TO(g, *x.shape)),
+)
+
+
+def sum_to(x: Tensor, like: Tensor) -> Any:
+    """The opposite of broadcasting `like` to the shape of `x`."""
+    shape, target = x._tensor_type.shape, like._tensor_type.shape
+    if None in shape or None in target:
+        return SUM_TO(x, *like.shape)
+    if shape == target:
+        return x
+    same_rank = len(shape) == len(target)
+    total = OPS["sum"](x, axes=_stretched_axes(shape, target), keepdims=same_rank)
+    return total if total.shape == target else RESHAPE(total, *target)
+
+
+def _concat_type(*parts: TensorType, axis: int) -> TensorType:
+    shape = list(parts[0].shape)
+    if not 0 <= axis < len(shape):
+        raise ShapeError(f"cannot join {{0}} along axis {axis}, which it does not have")
+    for index, part in enumerate(parts[1:], 1):
+        pairs = [pair for each_axis, pair in enumerate(zip(shape, part.shape)) if each_axis != axis]
+        if len(part.shape) != len(shape) or any(m != n and None not in (m, n) for m, n in pairs):
+            raise ShapeError(
+                f"cannot join {{0}} and {{{index}}} along axis {axis}", "All other sizes must agree."
+            )
+        shape = [n if m is None else m for m, n in zip(shape, part.shape)]
+    lengths: list[Any] = [part.shape[axis] for part in parts]
+    shape[axis] = None if None in lengths else sum(lengths)
+    return TensorType(parts[0].dtype, tuple(shape))
+
+
+def _concat_gradient(wanted: Sequence[int], g: Tensor, out: Tensor, *parts: Tensor, axis: int) -> list[Any]:
+    edges: list[Size] = [0]
+    for part in parts:
+        edges.append(edges[-1] + part.shape[axis])
+    return [g[(slice(None),) * axis + (slice(edges[index], edges[index + 1]),)] for index in wanted]
+
+
+CONCAT = Op(
+    "concat",
+    Kind.SHAPE,
+    _concat_type,
+    lambda *parts, axis: np.concatenate(parts, axis),
+    _concat_gradient,
+    prepare=promotion.common,
+)
+
+DIM = Op("dim", Kind.SCALAR, lambda x, axis: INT, lambda x, axis: x.shape[axis], code="{0}.shape[{axis}]")
+
+IOTA = Op(
+    "iota",
+    Kind.OTHER,
+    lambda count: TensorType(dtypes.int64.dtype, sizes([count])),
+    lambda count: np.arange(count, dtype=np.int64),
+    prepare=promotion.unchanged,
+)
+
+
+def full(shape: Sequence[Size], value: Any, dtype: Any) -> Any:
+    """A tensor with `value` everywhere. Of a known shape, it is a constant that stores one element."""
+    if isinstance(value, int | float) and all(isinstance(size, int) for size in shape):
+        return Tensor._of(np.broadcast_to(np.array(value, dtypes.to_numpy(dtype)), shape))
+    return BROADCAST_TO(Tensor(value, dtype), *shape)
+
+
+def broadcast_like(x: Any, like: Tensor) -> Any:
+    shape = like._tensor_type.shape
+    return x if None not in shape and x._tensor_type.shape == shape else BROADCAST_TO(x, *like.shape)

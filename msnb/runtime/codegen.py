@@ -1,0 +1,233 @@
+"""Writes a graph out as a Python function over NumPy, for people to read and for CPython to run.
+
+Tokens vanish here: the statements run in the order of the nodes, which is one that the tokens allow.
+Nothing of the user's reaches the code except variable names, and those only as plain identifiers.
+"""
+
+from __future__ import annotations
+
+import builtins
+import keyword
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from msnb.ir.graph import Const, Graph, Host, Node, Region, Value
+from msnb.ir.printer import constant_text
+from msnb.ir.types import TensorType, is_token
+from msnb.passes.cse import value_key
+from msnb.primitives import OPS
+from msnb.runtime.calls import drive, failure_at
+
+FREED_FROM_BYTES = 1 << 16
+"""An array this large is deleted after its last use, so that the next one can have its memory."""
+
+_RESERVED = {*keyword.kwlist, *dir(builtins), "np"}
+
+
+@dataclass
+class GeneratedCode:
+    lines: list[tuple[str, Node | None]]  # each with the node that it came from
+    namespace: dict[str, Any]  # the constants and kernels that the code names
+    entry: str
+    has_calls: bool
+
+    def __str__(self) -> str:
+        return "".join(line + "\n" for line, _ in self.lines)
+
+    def load(self) -> None:
+        """Raises SyntaxError if the graph nests deeper than CPython allows."""
+        exec(compile(str(self), "<msnb generated>", "exec"), self.namespace)
+
+    def run(self, args: Sequence[Any]) -> Sequence[Any]:
+        try:
+            with np.errstate(all="ignore"):
+                results = self.namespace[self.entry](*args)
+                return drive(results) if self.has_calls else results  # type: ignore[no-any-return]
+        except Exception as error:
+            raise self._located(error) from None
+
+    def _located(self, error: Exception) -> Exception:
+        node, traceback = None, error.__traceback__
+        while traceback is not None:
+            if traceback.tb_frame.f_globals is self.namespace:
+                node = self.lines[traceback.tb_lineno - 1][1] or node
+            traceback = traceback.tb_next
+        return failure_at(node, error) if node else error
+
+
+def generate(graph: Graph) -> GeneratedCode:
+    """The graph's exits must have been lowered."""
+    writer = _Writer(graph)
+    for each in graph.graphs():
+        writer.function(each)
+    lines = [*((line, None) for line in writer.legend), *writer.lines[not writer.legend :]]
+    return GeneratedCode(lines, writer.namespace, writer.function_names[graph], bool(graph.functions))
+
+
+def _data(values: Iterable[Value]) -> list[Value]:
+    return [value for value in values if not is_token(value.type)]
+
+
+class _Writer:
+    def __init__(self, main: Graph) -> None:
+        self.main = main
+        self.lines: list[tuple[str, Node | None]] = []
+        self.legend: list[str] = []
+        self.namespace: dict[str, Any] = {"np": np}
+        self.depth = 0
+        self.names: dict[Any, str] = {}
+        self.taken, self.counts = set(_RESERVED), Counter[str]()
+        self.function_names = {graph: self.identifier(graph.name) for graph in main.graphs()}
+
+    # Names
+
+    def identifier(self, hint: str) -> str:
+        stem = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", hint)).strip("_")
+        stem = stem if stem.isidentifier() else "t"
+        name = stem
+        while name in self.taken:
+            self.counts[stem] += 1
+            name = f"{stem}_{self.counts[stem]}"
+        self.taken.add(name)
+        return name
+
+    def outside(self, key: Any, hint: str, thing: Any) -> str:
+        """The name under which the code finds a constant or a kernel."""
+        if key not in self.names:
+            self.names[key] = self.identifier(hint)
+            self.namespace[self.names[key]] = thing
+        return self.names[key]
+
+    def name(self, value: Value) -> str:
+        if isinstance(value, Const):
+            return self.constant(value)
+        if value not in self.names:
+            self.names[value] = self.identifier(value.name or "t")
+        return self.names[value]
+
+    def constant(self, const: Const) -> str:
+        data = const.data
+        if data is None or isinstance(data, tuple) or type(data) in (bool, int, float) and 0 <= data < 1e300:
+            return repr(data)
+        if value_key(const) not in self.names:
+            # Arithmetic on NumPy's scalars is many times faster than on its 0-d arrays.
+            name = self.outside(value_key(const), "c", data[()] if isinstance(data, np.ndarray) else data)
+            self.legend.append(f"# {name} = {constant_text(const, brief=True)}")
+        return self.names[value_key(const)]
+
+    def attribute(self, value: Any) -> str:
+        is_literal = not isinstance(value, Host) and not (
+            isinstance(value, float) and not math.isfinite(value)
+        )
+        return repr(value) if is_literal else self.outside(id(value), "attribute", value)
+
+    def listed(self, values: Iterable[Value]) -> str:
+        return ", ".join(map(self.name, values))
+
+    def as_tuple(self, values: Sequence[Value]) -> str:
+        return self.listed(values) + "," * (len(values) == 1) or "()"
+
+    # Statements
+
+    def write(self, text: str, node: Node | None = None) -> None:
+        self.lines.append(("    " * self.depth + text, node))
+
+    def assign(self, targets: Sequence[Value], sources: Sequence[Value], node: Node) -> None:
+        pairs = [
+            pair for pair in zip(_data(targets), _data(sources)) if self.name(pair[0]) != self.name(pair[1])
+        ]
+        if pairs:
+            self.write(" = ".join(map(self.listed, zip(*pairs))), node)
+
+    def function(self, graph: Graph) -> None:
+        self.write("")
+        self.write(f"def {self.function_names[graph]}({self.listed(_data(graph.params))}):")
+        self.depth += 1
+        self.statements(graph.body)
+        self.write(f"return {self.as_tuple(_data(graph.body.exit.inputs))}", graph.body.exit)
+        if self.main.functions and not any(node.op == "call" for node in graph.body.walk()):
+            self.write("yield  # called like the others, which are generators")
+        self.depth -= 1
+
+    def statements(self, region: Region) -> None:
+        large = {value for node in region.nodes for value in node.outputs if _is_large(value)}
+        last_use = (
+            {value: node for node in [*region.nodes, region.exit] for value in node.uses()} if large else {}
+        )
+        for node in region.nodes:
+            self.statement(node)
+            done = (
+                [value for value in dict.fromkeys(node.uses()) if value in large and last_use[value] is node]
+                if large
+                else []
+            )
+            if done:
+                self.write(f"del {self.listed(done)}", node)
+
+    def statement(self, node: Node) -> None:
+        if node.op == "if":
+            self.branch(node)
+        elif node.op == "loop":
+            self.loop(node)
+        elif node.op == "call":
+            callee = self.function_names[self.main.functions[node.attrs["graph"]]]
+            self.write(
+                f"{self.as_tuple(_data(node.outputs))} = yield {callee}({self.listed(node.operands)})", node
+            )
+        elif node.op in OPS:
+            targets = self.as_tuple(node.outputs) if OPS[node.op].several else self.listed(node.outputs)
+            self.write(f"{targets} = {self.expression(node)}", node)
+        elif node.op == "Depend":
+            self.assign(node.outputs, node.inputs, node)
+
+    def expression(self, node: Node) -> str:
+        op, operands = OPS[node.op], [*map(self.name, node.operands)]
+        attrs = {name: self.attribute(value) for name, value in node.attrs.items()}
+        if op.code is not None:
+            return op.code.format(*operands, all=", ".join(operands), **attrs)
+        kernel = self.outside(op, op.name.lower(), op.kernel)
+        return f"{kernel}({', '.join([*operands, *(f'{name}={value}' for name, value in attrs.items())])})"
+
+    def branch(self, node: Node) -> None:
+        for head, arm in zip((f"if {self.name(node.inputs[0])}:", "else:"), node.regions):
+            self.write(head, node)
+            start = len(self.lines)
+            self.depth += 1
+            self.statements(arm)
+            self.assign(node.outputs, arm.exit.inputs, arm.exit)
+            if len(self.lines) == start:
+                self.write("pass", node)
+            self.depth -= 1
+
+    def loop(self, node: Node) -> None:
+        """A loop's variables have one name each: in the test, in the body, and afterwards."""
+        test, body = node.regions
+        for region in node.regions:
+            self.names.update(zip(region.params, map(self.name, node.outputs)))
+        self.assign(node.outputs, node.inputs, node)
+        self.write("while True:", node)
+        self.depth += 1
+        self.statements(test)
+        condition, *variables = test.exit.inputs
+        if condition in test.params and tuple(variables) != test.params:  # it is about to be overwritten
+            copy = Value(condition.type, "go_on")
+            self.assign([copy], [condition], test.exit)
+            condition = copy
+        self.assign(node.outputs, variables, test.exit)
+        self.write(f"if not {self.name(condition)}:", test.exit)
+        self.write("    break", test.exit)
+        self.statements(body)
+        self.assign(node.outputs, body.exit.inputs, body.exit)
+        self.depth -= 1
+
+
+def _is_large(value: Value) -> bool:
+    type_ = value.type
+    return isinstance(type_, TensorType) and (type_.size or 0) * type_.dtype.itemsize >= FREED_FROM_BYTES
