@@ -56,8 +56,8 @@ class Step:
     is_callee: bool = False  # the graph is a function being differentiated, not the whole program
 
     def __post_init__(self) -> None:
-        if settings.verify_passes:
-            verify(self.graph)
+        if settings.verify_passes and self.changed:
+            verify(self.graph, self.before)
 
     @property
     def changed(self) -> bool:

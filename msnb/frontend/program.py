@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -60,12 +61,16 @@ class Program:
 
 @contextlib.contextmanager
 def deep_stack() -> Iterator[None]:
-    limit = sys.getrecursionlimit()
+    """Room to compile. The cycle collector rests meanwhile: it would scan the growing graph over and over."""
+    limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
     sys.setrecursionlimit(max(limit, PYTHON_FRAMES))
+    gc.disable()
     try:
         yield
     finally:
         sys.setrecursionlimit(limit)
+        if was_collecting:
+            gc.enable()
 
 
 @contextlib.contextmanager

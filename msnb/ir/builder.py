@@ -107,7 +107,7 @@ class Rewriter(Builder):
         self.add(self.with_rewritten_regions(node))
 
     def with_rewritten_regions(self, node: Node) -> Node:
-        regions = tuple(map(self.rewrite_region, node.regions))
+        regions = node.regions and tuple(map(self.rewrite_region, node.regions))
         return node if regions == node.regions else node.but(regions=regions)
 
     def replace(self, old: Sequence[Value], new: Sequence[Value]) -> None:
@@ -128,7 +128,7 @@ class Rewriter(Builder):
         return tuple([self.replaced.get(value, value) for value in values])
 
     def updated(self, node: Node) -> Node:
-        inputs = self.lookup(node.inputs)
+        inputs = self.lookup(node.inputs) if self.replaced else node.inputs
         if node.forward in self.merged:
             return node.but(inputs=inputs, forward=self.merged[node.forward])
         return node if inputs == node.inputs else node.but(inputs=inputs)

@@ -107,4 +107,4 @@ def common_type(a: Type, b: Type) -> Type | None:
 
 def fits(actual: Type, declared: Type) -> bool:
     """Whether every value of type `actual` is also of type `declared`."""
-    return common_type(actual, declared) == declared
+    return actual is declared or actual == declared or common_type(actual, declared) == declared

@@ -13,10 +13,14 @@ Exits = dict[tuple[str, int | None], Sequence[Type]]
 """The exits allowed at a place, by their op and label, with the types that each must carry."""
 
 
-def verify(graph: Graph) -> None:
-    """Raise a CompileError at the first node that breaks a rule of the IR."""
+def verify(graph: Graph, verified: Graph | None = None) -> None:
+    """Raise a CompileError at the first node that breaks a rule of the IR.
+
+    Nodes shared with a graph that has been `verified` do not have their type rules run again.
+    """
+    well_typed = set(verified.nodes()) if verified else set()
     for each in graph.graphs():
-        _Verifier(graph, each).region(each.body, {("return", None): each.result_types})
+        _Verifier(graph, each, well_typed).region(each.body, {("return", None): each.result_types})
 
 
 def _types(values: Sequence[Value]) -> list[Type]:
@@ -38,8 +42,8 @@ def _require_types(node: Node, what: str, actual: Sequence[Type], declared: Sequ
 
 
 class _Verifier:
-    def __init__(self, main: Graph, graph: Graph) -> None:
-        self.functions = main.functions
+    def __init__(self, main: Graph, graph: Graph, well_typed: set[Node]) -> None:
+        self.functions, self.well_typed = main.functions, well_typed
         self.has_tokens = any(is_token(param.type) for param in graph.params)
         self.visible: set[Value] = set()
         self.defined: set[Value] = set()
@@ -49,7 +53,7 @@ class _Verifier:
         for node in region.nodes:
             _require(node.op not in EXITS, node, "is in the middle of a region")
             self.check_inputs(node)
-            self.node(node, {key: types for key, types in exits.items() if key[0] != "yield"})
+            self.node(node, exits)
             self.define(node.outputs, node)
         self.exit(region.exit, exits)
         if self.has_tokens:
@@ -94,6 +98,7 @@ class _Verifier:
 
     def control_flow(self, node: Node, exits: Exits) -> None:
         results, label = _types(node.outputs), node.attrs.get("label")
+        exits = {key: types for key, types in exits.items() if key[0] != "yield"}
         for region in node.regions:
             variables = results if node.op == "loop" else []
             _require(_types(region.params) == variables, node, "has a region with the wrong parameters")
@@ -116,8 +121,9 @@ class _Verifier:
         _require(node.op in SIGNATURES, node, "is not an operation")
         signature = SIGNATURES[node.op]
         tokens = [value.type for value in node.inputs if is_token(value.type)]
-        _require_types(node, "takes tokens", tokens, signature.effect.chains if self.has_tokens else [])
-        if signature.type_rule is None:
+        if tokens or signature.effect is not Effect.NONE:
+            _require_types(node, "takes tokens", tokens, signature.effect.chains if self.has_tokens else [])
+        if signature.type_rule is None or node in self.well_typed:
             return
         try:
             results = signature.result_types(node.operands, node.attrs)

@@ -16,6 +16,10 @@ from msnb.passes.grad.cotangents import Cotangent, Cotangents, gradient_name
 from msnb.primitives import OPS, Kind, dispatch, recording
 
 
+_KEEP_FLAGS_APART = ("if", "loop", "call", "pop")
+"""These pass each result's flag on by itself, so they need no guard of their own."""
+
+
 class Sweep:
     """Backward nodes go to the recorder's region. They use forward values as if those were in scope."""
 
@@ -55,7 +59,7 @@ class Sweep:
             self.stamp(node)
             if not reached:
                 done.append(waiting.pop())
-            elif TRUE in reached or (len(reached) > 1 and node.op not in OPS):
+            elif TRUE in reached or len(reached) > 1 and node.op in _KEEP_FLAGS_APART:
                 done.append(self.reverse_node(waiting.pop(), found))
             else:
                 run = [waiting.pop()]
