@@ -40,7 +40,7 @@ def _data_of(leaf: Any) -> Any:
     return Tensor(leaf)._data if isinstance(leaf, np.ndarray) else kind_of(leaf)(leaf)
 
 
-def _constant_key(leaf: Any) -> Hashable:
+def _constant_key(leaf: Any) -> Any:
     if isinstance(leaf, float):
         return type(leaf), leaf.hex()  # so that 0.0 is not -0.0, and NaN is itself
     if type(leaf) in ATOMS or isinstance(leaf, np.generic | np.dtype | frozenset):
@@ -172,9 +172,9 @@ def _steps(container: Any) -> list[str]:
 def argument_names(function: Any, count: int) -> list[str]:
     """What a function, or a Cell's `construct`, calls its first `count` positional arguments."""
     try:
-        parameters = inspect.signature(getattr(function, "construct", function)).parameters.values()
+        parameters = [*inspect.signature(getattr(function, "construct", function)).parameters.values()]
     except (TypeError, ValueError):
-        parameters = {}.values()  # type: ignore[assignment]
+        parameters = []
     names = [
         each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)
     ]

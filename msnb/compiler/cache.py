@@ -140,6 +140,7 @@ def cache_of(root: Any, variant: Hashable, name: str) -> Cache:
             object.__setattr__(root, "__caches__", {})
         caches: dict[Hashable, Cache] = root.__caches__  # type: ignore[attr-defined]
     else:
-        is_keyable = type(root).__weakrefoffset__ and type(root).__eq__ is object.__eq__
+        compares: Any = type(root).__eq__
+        is_keyable = type(root).__weakrefoffset__ and compares is object.__eq__
         caches = _BY_FUNCTION.setdefault(root, {}) if is_keyable else {}
     return caches.get(variant) or caches.setdefault(variant, Cache(name))

@@ -32,6 +32,7 @@ class Wrapper:
     """
 
     __slots__ = ("function", "options", "__cache__", "__dict__", "__weakref__")
+    __cache__: Cache
     prefix = ""
 
     def __init__(self, function: Any, options: Hashable = ()) -> None:
@@ -118,10 +119,12 @@ def explain(function: Any, /, *args: Any, **kwargs: Any) -> Compilation:
 def cache_info(function: Any) -> Cache:
     """A function's or a Cell's cache: `.compilations` counts them, and `.reasons` says why each was needed."""
     if isinstance(function, Wrapper) and hasattr(function, "__cache__"):
-        return function.__cache__  # type: ignore[no-any-return]
+        return function.__cache__
     function = function.__func__ if isinstance(getattr(function, "__func__", None), Wrapper) else function
     layers = _layers(function)
-    variant = tuple((type(layer), layer.options) for layer in layers[:-1] if not isinstance(layer, Jitted))
+    variant: Any = tuple(
+        (type(layer), layer.options) for layer in layers[:-1] if not isinstance(layer, Jitted)
+    )
     cache = cache_of(layers[-1], variant, name_of(function))
     if isinstance(function, Wrapper):
         function.__cache__ = cache
@@ -155,19 +158,19 @@ def entry_for(function: Any, arguments: Arguments) -> Entry:
 
 def _compile(function: Any, arguments: Arguments, names: Sequence[str]) -> Compilation:
     trace = Trace()
-    trace.source = calling_line()
+    trace.source, name = calling_line(), trace.new_graph_name(name_of(function))
     inputs, args, kwargs = arguments.stand_ins(trace, names)
     call: Callable[..., Any] = (
         function.apply if isinstance(function, Wrapper) else functools.partial(invoke, function)
     )
     try:
-        program = record(trace, name_of(function), inputs, lambda: call(*args, **kwargs))
+        program = record(trace, name, inputs, lambda: call(*args, **kwargs))
     except (
         LocatedError
     ) as error:  # it says where the trouble is; the compiler's own frames would only hide that
         raise error.with_traceback(error.__traceback__ if settings.verify_passes else None) from None
-    for value, name in zip(args, names):
-        trace.hold_as(value, name)
+    for argument in zip(args, names):
+        trace.hold_as(*argument)
     return Compilation(program)
 
 

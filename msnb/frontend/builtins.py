@@ -85,7 +85,7 @@ def _through_method(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> A
     if not args or kwargs or function is next and len(args) > 1:
         return MISSING
     if function is str and not attributes.special(trace, args[0], "__str__"):
-        function = repr if type(args[0]).__str__ is object.__str__ else str
+        function = repr if attributes.class_member(trace, type(args[0]), "__str__") is object.__str__ else str
     return _by_method(trace, function, *args, *[""] * (function is format and len(args) == 1))
 
 

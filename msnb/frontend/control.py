@@ -97,7 +97,8 @@ def _run_cleanups(trace: Trace, down_to: int, error: Exception | None) -> bool:
 
 def run_to_target(trace: Trace, action: Callable[[Target], Any], what: str = "the result") -> Any:
     """Run code that can be left early, and return the value that it is left with."""
-    source, region, outcome = trace.source, Region(), None
+    source, region = trace.source, Region()
+    outcome: BaseException
     with new_target(trace) as target, trace.inside(region):
         try:
             outcome = Jump(target, action(target), trace.source)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import builtins
-import contextlib
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -40,23 +39,26 @@ def evaluate(frame: Frame, node: ast.expr, is_used: bool = True) -> Any:
     return value if isinstance(node, ast.Name) else frame.trace.heap.notice(value)
 
 
-@contextlib.contextmanager
-def naming(
-    frame: Frame, written: Sequence[tuple[ast.expr, Any]], names_first: bool = False
-) -> Iterator[None]:
-    """If a primitive refuses its operands, tell its error what the user called them."""
-    try:
-        yield
-    except OperandError as error:
-        if not hasattr(error, "names") and not frame.code.is_library:
+class Naming:
+    """A `with` block in which a primitive that refuses its operands learns what the user called them."""
+
+    def __init__(
+        self, frame: Frame, written: Sequence[tuple[ast.expr, Any]], names_first: bool = False
+    ) -> None:
+        self.frame, self.written, self.names_first = frame, written, names_first
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, OperandError) and not hasattr(error, "names") and not self.frame.code.is_library:
             texts = {
-                id(value): ast.unparse(node) for node, value in written if not isinstance(node, ast.Constant)
+                id(v): ast.unparse(node) for node, v in self.written if not isinstance(node, ast.Constant)
             }
             names = [texts.get(id(operand)) or _own_name(operand) for operand in error.operands]
-            if names_first and names:
-                names[0] = ast.unparse(written[0][0])
+            if self.names_first and names:
+                names[0] = ast.unparse(self.written[0][0])
             error.__dict__["names"] = names
-        raise
 
 
 def _own_name(operand: Any) -> str | None:
@@ -78,7 +80,7 @@ def condition(frame: Frame, node: ast.expr) -> Any:
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
         return protocols.negation(condition(frame, node.operand))
     value = evaluate(frame, node)
-    with naming(frame, [(node, value)]):
+    with Naming(frame, [(node, value)]):
         return protocols.truth(trace, value)
 
 
@@ -99,7 +101,7 @@ def _bool_op(frame: Frame, node: ast.BoolOp, index: int = 0) -> Any:
     if index == len(node.values) - 1:
         return value
     arms = [lambda: _bool_op(frame, node, index + 1), lambda: value]
-    with naming(frame, [(node.values[index], value)]):
+    with Naming(frame, [(node.values[index], value)]):
         holds = protocols.truth(frame.trace, value)
     return control.branch(frame.trace, holds, *(arms if isinstance(node.op, ast.And) else reversed(arms)))
 
@@ -133,7 +135,7 @@ def _name(frame: Frame, node: ast.Name) -> Any:
 def _binary(frame: Frame, node: ast.BinOp) -> Any:
     left, right = evaluate(frame, node.left), evaluate(frame, node.right)
     frame.at(node)
-    with naming(frame, [(node.left, left), (node.right, right)]):
+    with Naming(frame, [(node.left, left), (node.right, right)]):
         return protocols.binary(frame.trace, OPERATORS[type(node.op)], left, right)
 
 
@@ -142,7 +144,7 @@ def _unary(frame: Frame, node: ast.UnaryOp) -> Any:
         return protocols.as_python_bool(condition(frame, node))
     value = evaluate(frame, node.operand)
     frame.at(node)
-    with naming(frame, [(node.operand, value)]):
+    with Naming(frame, [(node.operand, value)]):
         return protocols.unary(frame.trace, OPERATORS[type(node.op)], value)
 
 
@@ -151,7 +153,7 @@ def _compare(frame: Frame, node: ast.Compare, index: int = 0, left: Any = MISSIN
     left = evaluate(frame, node.left) if left is MISSING else left
     right = evaluate(frame, node.comparators[index])
     frame.at(node)
-    with naming(frame, [([node.left, *node.comparators][index], left), (node.comparators[index], right)]):
+    with Naming(frame, [([node.left, *node.comparators][index], left), (node.comparators[index], right)]):
         if isinstance(op, ast.Is | ast.IsNot):
             result = protocols.identical(trace, left, right)
         elif isinstance(op, ast.In | ast.NotIn):
@@ -174,7 +176,7 @@ def _attribute(frame: Frame, node: ast.Attribute) -> Any:
 def _subscript(frame: Frame, node: ast.Subscript) -> Any:
     owner, key = evaluate(frame, node.value), evaluate(frame, node.slice)
     frame.at(node)
-    with naming(frame, [(node.value, owner)]):
+    with Naming(frame, [(node.value, owner)]):
         return protocols.get_item(frame.trace, owner, key)
 
 
@@ -219,7 +221,7 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         args = _name(frame, ast.copy_location(ast.Name("__class__"), node)), frame.first_argument
     if not any(isinstance(each, ast.Starred) for each in node.args):
         written += zip(node.args, args)
-    with naming(frame, written):
+    with Naming(frame, written):
         return calls.call(trace, function, args, kwargs)
 
 

@@ -37,8 +37,11 @@ class Definition:
 
     def __init__(self, node: source.FunctionNode, code: Code) -> None:
         self.node, self.code = node, code
-        is_lambda = isinstance(node, ast.Lambda)
-        self.body: Any = [ast.copy_location(ast.Return(node.body), node.body)] if is_lambda else node.body  # type: ignore[arg-type]
+        self.body = (
+            node.body
+            if isinstance(node.body, list)
+            else [ast.copy_location(ast.Return(node.body), node.body)]
+        )
         self.parameters = [each for each in ast.iter_child_nodes(node.args) if isinstance(each, ast.arg)]
         self.local, self.declared_global = bound_names([*self.parameters, *self.body])
         self.pause = next(

@@ -20,6 +20,13 @@ class DynamicRange:
     stop: Any
     step: Any
 
+    def __len__(self) -> Any:
+        count = -((self.start - self.stop) // self.step)
+        return count * (count > 0)
+
+    def __reversed__(self) -> DynamicRange:
+        return DynamicRange(self.start + (self.__len__() - 1) * self.step, self.start - self.step, -self.step)
+
     def __iter__(self) -> Iterator[Any]:
         raise NeedsValueError("a range's bounds, anywhere but directly in a `for`")
 

@@ -167,7 +167,8 @@ def get_item(trace: Trace, owner: Any, key: Any) -> Any:
 
 def set_item(trace: Trace, owner: Any, key: Any, value: Any) -> None:
     """A value of MISSING deletes."""
-    function, args = (operator.delitem, (key,)) if value is MISSING else (operator.setitem, (key, value))
+    function: Any = operator.delitem if value is MISSING else operator.setitem
+    args = (key,) if value is MISSING else (key, value)
     if isinstance(owner, Tensor):
         function(owner, *args)
     elif method := attributes.special(trace, owner, f"__{function.__name__}__"):

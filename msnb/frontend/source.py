@@ -156,4 +156,4 @@ def _matches(node: FunctionNode, code: types.CodeType) -> bool:
     places = [
         ((line, column), (last, stop)) for line, last, column, stop in code.co_positions() if column or stop
     ]
-    return code.co_name == "<lambda>" and all(start <= a and b <= end for a, b in places)  # type: ignore[operator]
+    return code.co_name == "<lambda>" and all(start <= a and b <= end for a, b in places)

@@ -76,7 +76,7 @@ def _accessors(frame: Frame, target: Any) -> tuple[Callable[[], Any], Callable[[
 
     def write(value: Any) -> None:
         trace.source = statement
-        with expressions.naming(frame, [(target if is_attribute else target.value, owner)], is_attribute):
+        with expressions.Naming(frame, [(target if is_attribute else target.value, owner)], is_attribute):
             (attributes.set_attribute if is_attribute else protocols.set_item)(trace, owner, key, value)
 
     return read, write
@@ -114,7 +114,7 @@ def _augmented_assign(frame: Frame, node: ast.AugAssign) -> None:
     read, write = _accessors(frame, node.target)
     left, right = read(), expressions.evaluate(frame, node.value)
     frame.at(node)
-    with expressions.naming(frame, [(node.target, left), (node.value, right)]):
+    with expressions.Naming(frame, [(node.target, left), (node.value, right)]):
         name = expressions.OPERATORS[type(node.op)].__name__.rstrip("_")
         write(protocols.binary(frame.trace, getattr(operator, f"i{name}"), left, right))
 

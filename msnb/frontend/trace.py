@@ -203,21 +203,8 @@ class Trace(Recorder):
 
     # Trying something out
 
-    @contextlib.contextmanager
-    def attempt(self) -> Iterator[Attempt]:
-        """Run some code so that its nodes, its changes and its exits can all be taken back."""
-        attempt = Attempt(Region(), self.heap.open(), tick(), self.exits_so_far())
-        try:
-            with self.inside(attempt.region):
-                yield attempt
-        finally:
-            if attempt.is_discarded:
-                self.heap.undo()
-                for target, count in zip(self.targets, attempt.exits):
-                    del target.paths[count:]
-            else:
-                self.heap.commit()
-                self.region.nodes += attempt.region.nodes
+    def attempt(self) -> Attempt:
+        return Attempt(self)
 
     def exits_so_far(self) -> list[int]:
         return [len(target.paths) for target in self.targets]
@@ -231,13 +218,28 @@ class Trace(Recorder):
             setattr(self, counter, getattr(self, counter) - 1)
 
 
-@dataclass
 class Attempt:
-    region: Region
-    level: int
-    start: int
-    exits: list[int]
-    is_discarded: bool = False
+    """A `with` block whose nodes, changes and exits are all taken back if it sets `is_discarded`."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace, self.outer, self.region = trace, trace.region, Region()
+        self.start, self.exits = tick(), trace.exits_so_far()
+        self.is_discarded = False
+
+    def __enter__(self) -> Attempt:
+        self.level, self.trace.region = self.trace.heap.open(), self.region
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        trace = self.trace
+        trace.region = self.outer
+        if self.is_discarded:
+            trace.heap.undo()
+            for target, count in zip(trace.targets, self.exits):
+                del target.paths[count:]
+        else:
+            trace.heap.commit()
+            self.outer.nodes += self.region.nodes
 
 
 @dataclass(eq=False)

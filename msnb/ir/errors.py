@@ -29,7 +29,8 @@ class LocatedError(Exception):
         callers: Sequence[Span] = (),
     ) -> Self:
         """An error that is also a `kind`, so that `except ValueError` works as it does eagerly."""
-        error: Self = Exception.__new__(_also(cls, kind))
+        classes: Any = cls, kind
+        error: Self = Exception.__new__(_also(*classes))
         error.args = (headline,)
         error.headline, error.source, error.detail, error.callers = headline, source, detail, tuple(callers)
         return error
@@ -58,7 +59,7 @@ class RunError(LocatedError):
 
 
 @functools.cache
-def _also(base: type[LocatedError], kind: type[BaseException]) -> Any:
+def _also(base: Any, kind: Any) -> Any:
     for ancestor in kind.__mro__:
         try:
             both = type(base.__name__, (base, ancestor), {"__module__": "msnb"})

@@ -133,11 +133,14 @@ class Node:
         return f"<{self.op} at line {self.source.line}>"
 
 
+_UNFINISHED = Node("unreachable")
+
+
 @dataclass(eq=False, slots=True)
 class Region:
     params: tuple[Value, ...] = ()
     nodes: list[Node] = field(default_factory=list)
-    exit: Node = field(default_factory=lambda: Node("unreachable"))
+    exit: Node = _UNFINISHED
 
     def walk(self) -> Iterator[Node]:
         """Every node in program order, with nested ones and exits."""

@@ -143,8 +143,8 @@ class _Parser:
 
     def region(self, params: list[Value]) -> Region:
         self.enter("{")
-        nodes = [self.node()]
-        while nodes[-1].op not in EXITS:
+        nodes: list[Node] = []
+        while not nodes or nodes[-1].op not in EXITS:
             if self.peek() == "}":
                 raise self.expected("an exit (yield, break, continue, return or unreachable)")
             nodes.append(self.node())

@@ -32,8 +32,8 @@ _WRAPPERS: dict[type, type[Operand]] = {
 def apply(op: Op, given: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
     recorder = recording.current()
     try:
-        operands = [_as_ref(op, each) if i < op.refs else _as_operand(each) for i, each in enumerate(given)]
-        operands = op.prepare(*operands)
+        read = [_as_ref(op, each) if i < op.refs else _as_operand(each) for i, each in enumerate(given)]
+        operands = op.prepare(*read)
         return _run(op, operands, attrs) if recorder is None else _record(recorder, op, operands, attrs)
     except OperandError as error:
         blame(error, given)

@@ -15,7 +15,7 @@ def shaped_like_gradient(primal: Any) -> Any:
     return primal.values if isinstance(primal, RowTensor) else primal
 
 
-def zero_gradient(primal: Any) -> Tensor:
+def zero_gradient(primal: Any) -> Any:
     like = shaped_like_gradient(primal)
     return full(like.shape, 0, like.dtype)
 

@@ -70,14 +70,18 @@ def check(source, x, y, n, p, q):
         return evaluator.run([*(arg.asnumpy() for arg in args), *compilation.program.parameters])[0]
 
     first, second = gradient(net, weights), curvature(net, weights)
-    for order, (function, expected) in enumerate([(net, result.value), (first, result.slope), (second, result.curve @ DIRECTION)]):
+    for order, (function, expected) in enumerate(
+        [(net, result.value), (first, result.slope), (second, result.curve @ DIRECTION)]
+    ):
         agrees(f"eager, order {order}", expected, function, *args)
         agrees(f"generated code, order {order}", expected, ms.jit(function, jit_level="O1"), *args)
         compilation = ms.explain(function, *args)
         for step in compilation.steps:
             if step.changed and not step.is_callee:
                 agrees(f"stage {step.name}, order {order}", expected, on, Evaluator(step.graph), compilation)
-        agrees(f"shuffled, order {order}", expected, on, ShuffledEvaluator(compilation.graph, order), compilation)
+        agrees(
+            f"shuffled, order {order}", expected, on, ShuffledEvaluator(compilation.graph, order), compilation
+        )
 
     def on_the_tape(*given):  # a plain function around a jitted one, so autograd differentiates the evaluator
         return ms.jit(net)(*given)

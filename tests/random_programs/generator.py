@@ -86,7 +86,11 @@ class Writer:
         return ["else:", *self.arm(depth, in_loop, calls)] if self.pick([False, False, True]) else []
 
     def if_statement(self, depth, in_loop, calls):
-        return [f"if {self.condition()}:", *self.arm(depth, in_loop, calls), *self.otherwise(depth, in_loop, calls)]
+        return [
+            f"if {self.condition()}:",
+            *self.arm(depth, in_loop, calls),
+            *self.otherwise(depth, in_loop, calls),
+        ]
 
     def while_statement(self, depth, in_loop, calls):
         i = self.fresh("i")
@@ -110,17 +114,26 @@ class Writer:
 
     def function(self, name, calls, first=()):
         start = ["a, b, k = x * 1, y * 1, 0", "box, v = [x * y], ops.stack([x * 1, y * 1])", *first]
-        body = [*start, *self.block(0, False, calls), "return ops.sin(a + v[0]) * b + box[0] * self.p + v[1] * k"]
+        body = [
+            *start,
+            *self.block(0, False, calls),
+            "return ops.sin(a + v[0]) * b + box[0] * self.p + v[1] * k",
+        ]
         return [f"def {name}(self, x, y, n):", *indented(body)]
 
     def program(self):
         kind, lines, calls = self.pick(["alone", "alone", "helper", "recursive"]), [], []
         if kind != "alone":
             calls, rest, self.budget = ["self.helper(a, b, n)"], self.budget // 2, (self.budget + 1) // 2
-            recursion = ["if n > 0:", f"    {self.pick('ab')} = ops.sin(self.helper(b, {self.expression([])}, n - 1))"]
+            recursion = [
+                "if n > 0:",
+                f"    {self.pick('ab')} = ops.sin(self.helper(b, {self.expression([])}, n - 1))",
+            ]
             lines = self.function("helper", [], recursion if kind == "recursive" else [])
             self.budget = rest
-        lines += self.function("construct", calls, [f"b = ops.tanh({call})" for call in calls if self.pick([1, 0])])
+        lines += self.function(
+            "construct", calls, [f"b = ops.tanh({call})" for call in calls if self.pick([1, 0])]
+        )
         return "\n".join(["class Net(Base):", *indented(lines), ""])
 
 

@@ -62,14 +62,18 @@ class State(Arithmetic):
 def jet(thing):
     if isinstance(thing, State):
         return variable(thing.value, thing.index)
-    return thing if isinstance(thing, Jet) else Jet(thing, np.zeros(VARIABLES), np.zeros((VARIABLES, VARIABLES)))
+    return (
+        thing if isinstance(thing, Jet) else Jet(thing, np.zeros(VARIABLES), np.zeros((VARIABLES, VARIABLES)))
+    )
 
 
 def smooth(value, first, second):
     def function(x):
         x = jet(x)
         slope = first(x.value)
-        return Jet(value(x.value), slope * x.slope, slope * x.curve + second(x.value) * np.outer(x.slope, x.slope))
+        return Jet(
+            value(x.value), slope * x.slope, slope * x.curve + second(x.value) * np.outer(x.slope, x.slope)
+        )
 
     return function
 
@@ -80,7 +84,9 @@ def _root(v):
 
 ops = types.SimpleNamespace(
     sin=smooth(math.sin, math.cos, lambda v: -math.sin(v)),
-    tanh=smooth(math.tanh, lambda v: 1 - math.tanh(v) ** 2, lambda v: 2 * math.tanh(v) * (math.tanh(v) ** 2 - 1)),
+    tanh=smooth(
+        math.tanh, lambda v: 1 - math.tanh(v) ** 2, lambda v: 2 * math.tanh(v) * (math.tanh(v) ** 2 - 1)
+    ),
     sqrt=smooth(_root, lambda v: 0.5 / _root(v), lambda v: -0.25 / _root(v) ** 3),
     stack=list,
 )

@@ -15,7 +15,6 @@ from msnb.passes.grad.activity import gradient_type, is_differentiable, spread_a
 from msnb.passes.grad.cotangents import Cotangent, Cotangents, gradient_name
 from msnb.primitives import OPS, Kind, dispatch, recording
 
-
 _KEEP_FLAGS_APART = ("if", "loop", "call", "pop")
 """These pass each result's flag on by itself, so they need no guard of their own."""
 

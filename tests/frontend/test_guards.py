@@ -1,0 +1,285 @@
+"""Nothing is stale, and nothing impure happens just once."""
+
+import gc
+import random
+import time
+import types
+import warnings
+import weakref
+
+import numpy as np
+import pytest
+
+import msnb as ms
+from msnb import Parameter, Tensor, nn
+
+X = Tensor([1.0, 2.0])
+RATE = 2.0
+CALLS = 0
+TABLE = {"scales": [1.0, 2.0]}
+OFFSETS = np.array([1.0, 1.0], np.float32)
+
+
+def last_reason(function):
+    return ms.cache_info(function).reasons[-1]
+
+
+class Affine(nn.Cell):
+    gain = 1.0
+
+    def __init__(self):
+        super().__init__()
+        self.bias = 1.0
+        self.weight = Parameter(Tensor(3.0))
+        self.config = types.SimpleNamespace(inner=types.SimpleNamespace(power=1))
+
+    def construct(self, x):
+        return self.shape_it(x * self.weight) * self.gain + self.bias
+
+    def shape_it(self, x):
+        return x**self.config.inner.power
+
+
+def test_the_users_python_does_not_run_again():
+    import sys
+
+    entered = []
+
+    @ms.jit
+    def double_until(x):
+        while x.sum() < 100:
+            x = x * 2
+        return x
+
+    double_until(X)
+    sys.setprofile(lambda frame, event, _: entered.append(frame.f_globals["__name__"]))
+    try:
+        result = double_until(Tensor([30.0, 30.0]))
+    finally:
+        sys.setprofile(None)
+    assert result.tolist() == [60, 60]
+    assert __name__ not in entered[:-1] and "msnb.frontend.statements" not in entered
+    assert ms.cache_info(double_until).compilations == 1
+
+
+def test_attributes_at_any_depth_methods_and_class_attributes(monkeypatch):
+    ms.set_context(mode=ms.GRAPH_MODE)
+    net = Affine()
+    assert net(X).tolist() == [4, 7]
+    net.bias = 20.0
+    assert net(X).tolist() == [23, 26]
+    assert last_reason(net) == "`self.bias` changed from 1.0 to 20.0"
+    net.config.inner.power = 2
+    assert net(X).tolist() == [29, 56]
+    assert last_reason(net) == "`self.config.inner.power` changed from 1 to 2"
+    monkeypatch.setattr(Affine, "gain", 0.0)
+    assert net(X).tolist() == [20, 20]
+    net.gain = 1.0
+    monkeypatch.setattr(Affine, "shape_it", lambda self, x: -x)
+    assert net(X).tolist() == [17, 14]
+    net.weight = Parameter(Tensor(1.0))
+    assert net(X).tolist() == [19, 18]
+
+
+def test_a_parameters_value_and_unread_attributes_need_no_new_graph():
+    ms.set_context(mode=ms.GRAPH_MODE)
+    net = Affine()
+    net(X)
+    net.weight.set_data(Tensor(5.0))
+    net.note, net.bias = "unrelated", float("1.0")
+    assert net(X).tolist() == [6, 11]
+    assert ms.cache_info(net).compilations == 1
+
+
+def test_library_cells_are_guarded_too():
+    ms.set_context(mode=ms.GRAPH_MODE)
+    net = nn.Dense(2, 1, Tensor([[1.0, 1.0]]), Tensor([0.0]))
+    assert net(X[None]).tolist() == [[3]]
+    net.bias = Parameter(Tensor([10.0]))
+    assert net(X[None]).tolist() == [[13]]
+
+
+def test_containers_arrays_and_tensors_changed_in_place(monkeypatch):
+    captured = Tensor([0.0, 0.0])
+    monkeypatch.setitem(globals(), "TABLE", {"scales": [1.0, 2.0]})
+    monkeypatch.setitem(globals(), "OFFSETS", OFFSETS.copy())
+
+    @ms.jit
+    def f(x):
+        return x * sum(TABLE["scales"]) + OFFSETS + captured
+
+    assert f(X).tolist() == [4, 7]
+    TABLE["scales"].append(7.0)
+    assert f(X).tolist() == [11, 21]
+    assert last_reason(f) == "the contents of `TABLE['scales']` changed"
+    OFFSETS[0] = 0
+    assert f(X).tolist() == [10, 21]
+    captured[1] = 100
+    assert f(X).tolist() == [10, 121]
+
+
+def test_closures_defaults_and_shadowed_builtins(monkeypatch):
+    def shift(x, by=1):
+        return x + by
+
+    @ms.jit
+    def f(x):
+        return shift(x) * scale + len(x)
+
+    scale = 1
+    assert f(X).tolist() == [4, 5]
+    scale = 2
+    assert f(X).tolist() == [6, 8]
+    shift.__defaults__ = (0,)
+    assert f(X).tolist() == [4, 6]
+    monkeypatch.setitem(globals(), "len", lambda x: 0)
+    assert f(X).tolist() == [2, 4]
+
+
+def test_the_context_is_guarded():
+    f = ms.jit(lambda x: x + ms.get_context("mode"))
+    assert f(X).tolist() == [2, 3]
+    ms.set_context(mode=ms.GRAPH_MODE)
+    assert f(X).tolist() == [1, 2]
+
+
+def test_reasons_speak_of_arguments():
+    @ms.jit
+    def f(x, n, parts=()):
+        return x * n
+
+    f(X, 1)
+    f(Tensor([1.0, 2.0, 3.0]), 1)
+    assert last_reason(f) == "`x` was float32[2], now float32[3]"
+    f(Tensor([1.0, 2.0, 3.0]), 2)
+    assert last_reason(f) == "`n` was 1, now 2"
+    f(X, 1)
+    assert ms.cache_info(f).compilations == 3
+
+
+@pytest.mark.parametrize(("first", "second"), [(1, 1.0), (1, True), (0.0, -0.0)])
+def test_equal_numbers_that_behave_differently_are_different_constants(first, second):
+    f = ms.jit(lambda n: repr(n))
+    assert (f(first), f(second)) == (repr(first), repr(second))
+
+
+def test_mutable_values_are_inputs():
+    @ms.jit
+    def f(x, n, options):
+        for _ in range(n):
+            x = x * options["rate"]
+        return x if options["keep"] else -x, n + 1
+
+    for n, rate, keep in [(1, 2.0, True), (3, 0.5, False)]:
+        result, next_n = f(X, ms.mutable(n), ms.mutable({"rate": rate, "keep": keep}))
+        assert result.tolist() == [(1 if keep else -1) * v * rate**n for v in (1, 2)] and next_n == n + 1
+    assert ms.cache_info(f).compilations == 1
+
+
+def test_declared_sizes_share_one_graph(mode):
+    f = ms.jit(lambda x: (x.reshape(x.shape[0], -1) ** 2).mean(), input_signature=Tensor(shape=[None, 2]))
+    slope = ms.grad(f)
+    for rows in (1, 3):
+        x = np.arange(rows * 2, dtype=np.float32).reshape(rows, 2)
+        np.testing.assert_allclose(slope(Tensor(x)).asnumpy(), 2 * x / x.size, rtol=1e-6)
+    assert ms.cache_info(slope).compilations == 1
+    with pytest.raises(ValueError, match=r"float32\[2\], but was declared as float32\[\?, 2\]"):
+        f(X)
+
+
+def test_a_function_that_keeps_recompiling_warns_once_and_its_cache_is_bounded():
+    f = ms.jit(lambda x, step: x * step)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for step in range(50):
+            f(X, step)
+    [warning] = caught
+    assert "`step` was 6, now 7" in str(warning.message) and "mutable" in str(warning.message)
+    assert warning.filename == __file__
+    assert len(ms.cache_info(f).entries) == 32
+
+
+def test_grad_written_anew_each_time_compiles_once():
+    ms.set_context(mode=ms.GRAPH_MODE)
+    net = Affine()
+    for _ in range(3):
+        assert ms.grad(net, None, net.weight)(X).item() == 3
+    assert ms.cache_info(ms.grad(net, None, net.weight)).compilations == 1
+
+
+@pytest.mark.parametrize("use", ["called", "argument", "closure", "differentiated", "method"])
+def test_the_cache_does_not_keep_a_deleted_cell_alive(use):
+    ms.set_context(mode=ms.GRAPH_MODE)
+    net = Affine()
+    by_argument, by_closure = ms.jit(lambda cell, x: cell(x)), ms.jit(lambda x: net(x))
+    {
+        "called": lambda: net(X),
+        "argument": lambda: by_argument(net, X),
+        "closure": lambda: by_closure(X),
+        "differentiated": lambda: ms.grad(net)(X),
+        "method": lambda: ms.jit(net.construct)(X),
+    }[use]()
+    references = weakref.ref(net), weakref.ref(net.weight)
+    net = None
+    gc.collect()
+    gc.collect()
+    assert [reference() for reference in references] == [None, None]
+
+
+def test_random_numbers_and_clocks_are_read_on_every_call():
+    generator = np.random.default_rng(5)
+
+    def f(x):
+        return x + np.random.randn() + random.random() + Tensor(generator.normal(size=2), ms.float32)
+
+    def three_calls(function):
+        np.random.seed(1), random.seed(1)
+        generator.bit_generator.state = np.random.default_rng(5).bit_generator.state
+        return [function(X).tolist() for _ in range(3)]
+
+    assert three_calls(ms.jit(f)) == three_calls(f)
+    clock = ms.jit(lambda: time.perf_counter())
+    assert clock() < clock()
+
+
+def test_changes_to_outside_objects_happen_on_every_call(monkeypatch):
+    monkeypatch.setitem(globals(), "CALLS", 0)
+    log, box, batches = [], types.SimpleNamespace(), iter("abc")
+
+    @ms.jit
+    def f(x):
+        global CALLS
+        CALLS += 1
+        log.append(x * 2)
+        box.last = x + 1 if x[0] > 1 else x
+        return next(batches)
+
+    assert [f(X), f(X * 2)] == ["a", "b"]
+    assert CALLS == 2 and [each.tolist() for each in log] == [[2, 4], [4, 8]] and box.last.tolist() == [3, 5]
+
+
+def test_an_attribute_that_is_only_written_causes_no_recompiling():
+    class Remembers(nn.Cell):
+        def construct(self, x):
+            self.last = x * 2
+            return self.last + 1
+
+    ms.set_context(mode=ms.GRAPH_MODE)
+    net = Remembers()
+    assert [net(X).tolist(), net(-X).tolist(), net.last.tolist()] == [[3, 5], [-1, -3], [-2, -4]]
+    assert ms.cache_info(net).compilations == 1
+
+
+def test_explain_and_a_failed_compilation_change_nothing():
+    log = []
+
+    def f(x, fail):
+        log.append(1)
+        x[0] = 5
+        return x + (x[:1, 0] if fail else 0)
+
+    x = Tensor([1.0, 2.0])
+    ms.explain(f, x, False)
+    with pytest.raises(IndexError):
+        ms.jit(f)(x, True)
+    assert log == [] and x.tolist() == [1, 2]
