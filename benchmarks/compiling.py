@@ -1,5 +1,6 @@
 """How compile time, recursion and the gradient's memory grow. Run it on an idle machine."""
 
+import functools
 import linecache
 import time
 import tracemalloc
@@ -26,7 +27,8 @@ def seconds(action):
 
 
 def compile_time(lines):
-    return min(seconds(lambda f=function_from(lines): ms.explain(f, Tensor(0.5))) for _ in range(3))
+    copies = [function_from(lines) for _ in range(3)]
+    return min(seconds(functools.partial(ms.explain, each, Tensor(0.5))) for each in copies)
 
 
 def fib(n):

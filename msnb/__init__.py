@@ -1,4 +1,7 @@
-"""msnb: a graph compiler that you can see through. `import msnb as ms` reads like `import mindspore as ms`."""
+"""msnb: a graph compiler that you can see through.
+
+`import msnb as ms` reads like `import mindspore as ms`.
+"""
 
 import difflib
 import importlib

@@ -30,7 +30,7 @@ def outcome(function, args):
 
 
 def assert_compiles_like_python(function, *calls):
-    """CPython, running the function eagerly, gives the expected result, output and changes to the arguments."""
+    """Running it eagerly gives the expected result, output and changes to the arguments."""
     for args in calls:
         args = args if isinstance(args, tuple) else (args,)
         expected = outcome(function, args)

@@ -82,7 +82,7 @@ class Arguments:
     def stand_ins(
         self, trace: Trace, names: Sequence[str]
     ) -> tuple[list[Value], tuple[Any, ...], dict[str, Any]]:
-        """The graph's inputs, and the arguments to compile with: the same, with those in place of the data."""
+        """The graph's inputs, and the arguments with those in place of their data."""
         inputs: list[Value] = []
 
         def stand_in(value: Any, name: str, is_nested: bool = False) -> Any:

@@ -117,7 +117,7 @@ def explain(function: Any, /, *args: Any, **kwargs: Any) -> Compilation:
 
 
 def cache_info(function: Any) -> Cache:
-    """A function's or a Cell's cache: `.compilations` counts them, and `.reasons` says why each was needed."""
+    """A function's or a Cell's cache: `.compilations` counts them, and `.reasons` explains each."""
     if isinstance(function, Wrapper) and hasattr(function, "__cache__"):
         return function.__cache__
     function = function.__func__ if isinstance(getattr(function, "__func__", None), Wrapper) else function

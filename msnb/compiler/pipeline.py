@@ -25,21 +25,31 @@ class Pass:
     summary: str
 
 
-# fmt: off
 LOWERING = [
-    Pass("exits", lower_exits, "Turns break, continue and return into flags, so every region runs to its end."),
-    Pass("inline", inline_calls, "Puts the body of each called graph in place of the call, unless it is recursive."),
+    Pass(
+        "exits", lower_exits, "Turns break, continue and return into flags, so every region runs to its end."
+    ),
+    Pass(
+        "inline",
+        inline_calls,
+        "Puts the body of each called graph in place of the call, unless it is recursive.",
+    ),
 ]
 PIPELINE = [
     *LOWERING,
-    Pass("effects", order_effects, "Threads the U and IO tokens through side effects, so edges carry their order."),
-    Pass("fold", fold_constants, "Computes what depends only on constants, and drops branches that cannot run."),
+    Pass(
+        "effects",
+        order_effects,
+        "Threads the U and IO tokens through side effects, so edges carry their order.",
+    ),
+    Pass(
+        "fold", fold_constants, "Computes what depends only on constants, and drops branches that cannot run."
+    ),
     Pass("simplify", simplify, "Applies small algebraic rewrites, such as x * 1 to x."),
     Pass("loads", merge_loads, "Reuses a read of a Parameter that has not been written since."),
     Pass("cse", merge_common_subexpressions, "Reuses the result of an earlier node that computes the same."),
     Pass("dce", remove_dead_code, "Removes what neither a result nor a side effect depends on."),
 ]
-# fmt: on
 
 PARSE_SUMMARY = "Runs the Python that needs no tensor, and records the rest as nodes in program order."
 GRAD_SUMMARY = "Adds the backward nodes: each forward node's rule, from the result back to the inputs."

@@ -107,7 +107,7 @@ class Watcher:
         self.admit(value, label)
 
     def admit(self, thing: Any, label: str) -> None:
-        """An object has come in from outside. Containers are guarded whole, other objects as they are read."""
+        """An object has come in from outside. Containers are guarded whole, others as they are read."""
         if type(thing) in ATOMS or thing is MISSING or id(thing) in self._outside:
             return
         self._outside[id(thing)] = thing, label

@@ -39,7 +39,7 @@ class Heap:
         return value
 
     def guard(self, place: Place, value: Any) -> None:
-        """If `value` is what a place outside held before the compilation, it must still be there next time."""
+        """If `value` is what a place outside held at the start, it must still be there next time."""
         owner = place.owner
         if isinstance(place, ClosureCell) or type(place) is Entry and type(owner) is dict:
             label = place.name
@@ -143,7 +143,7 @@ class Heap:
         for other in self.aliases(thing) if self.has_aliases(thing) else ():
             conflict = Conflict(
                 f"the {type(other).__name__} used here is changed on only some paths, by line {source.line}",
-                "That line changes an object in place, and a tensor condition decides whether it is this one.\n"
+                "That line changes an object in place, and a tensor decides whether it is this one.\n"
                 "Copy it before the change.",
             )
             self.write(self.spoilage(other), conflict)

@@ -69,7 +69,7 @@ def defer(
         result = _without_changing_constants(label, function, real_args, dict(real_kwargs), args)
         if kind is not None and type(result) is not kind:
             raise TypeError(
-                f"`{label}` gave a {type(result).__name__}, where the compiled graph expects a {kind.__name__}"
+                f"`{label}` gave a {type(result).__name__}, where the graph expects a {kind.__name__}"
             )
         return result
 

@@ -152,8 +152,8 @@ class Join:
         if second is MISSING:
             return Conflict(
                 f"{what} is set on only some of the paths that lead here",
-                f"Line {lines[0]} sets it to {_describe(first)}, but a tensor condition at line {lines[1]} can skip "
-                "that line.\nGive it a value before the condition, or on every path.",
+                f"Line {lines[0]} sets it to {_describe(first)}, but the tensor condition at line "
+                f"{lines[1]} can skip that line.\nGive it a value before the condition, or on every path.",
                 UnboundLocalError,
             )
         if isinstance(place, Contents) and isinstance(first, tuple):
@@ -167,7 +167,8 @@ class Join:
         return Conflict(
             f"{what} is {_describe(first)} on one path (line {lines[0]}) "
             f"and {_describe(second)} on another (line {lines[1]})",
-            "Where paths meet, tensors must agree in dtype and rank. Only tensors, numbers and functions may differ.",
+            "Where paths meet, tensors must agree in dtype and rank.\n"
+            "Only tensors, numbers and functions may differ.",
         )
 
     # Values
@@ -337,6 +338,8 @@ def _can_change(value: Any) -> bool:
 def _describe(value: Any) -> str:
     if isinstance(value, Operand) or value is None:
         return dispatch.describe(value)
+    if isinstance(value, np.ndarray):
+        return f"a NumPy array {dispatch.describe(value)}"
     if isinstance(value, tuple | list | dict):
         return f"a {type(value).__name__} of {len(value)}"
     return repr(value) if type(value) in ATOMS else f"a {type(value).__name__}"

@@ -1,4 +1,4 @@
-"""Calls that CPython runs at compile time: msnb's own library, and pure functions such as `len` or `np.eye`."""
+"""Calls that CPython runs at compile time: msnb's own library, and pure functions such as `np.eye`."""
 
 from __future__ import annotations
 
@@ -53,6 +53,7 @@ def call_library(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Map
 def call_now(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
     """Call a pure function. If it turns out to need a tensor's value, it runs with the graph instead."""
     name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
+    owner = None if isinstance(owner, types.ModuleType) else owner
     given = [value for value in (owner, *args, *kwargs.values()) if type(value) not in ATOMS]
     if _must_wait(trace, function, name, given):
         return host.defer(trace, function, args, kwargs)
@@ -149,7 +150,7 @@ def _whole_array(trace: Trace, array: Any) -> Any:
     return trace.heap.notice(base) if trace.heap.born(array) and not trace.watcher.is_outside(base) else base
 
 
-# CPython may call back into the user's code, as `sorted` calls `__lt__`. The front end cannot follow it there.
+# CPython may call back into the user's code, as `sorted` calls `__lt__`, where we cannot follow.
 
 
 def _has_users_object(value: Any) -> bool:
@@ -167,8 +168,8 @@ def _watching_users_code(trace: Trace, caller: str) -> Iterator[None]:
         if event == "call" and origin_of_module(frame.f_globals.get("__name__", "")) is Origin.USER:
             if frame.f_code.co_filename != "<string>" and not _is_harmless(trace, frame):
                 raise trace.error(
-                    f"`{caller}` calls `{frame.f_code.co_qualname}`, whose effects the compiler cannot follow from there",
-                    "Call it directly, in a loop or a comprehension.",
+                    f"`{caller}` calls `{frame.f_code.co_qualname}`, out of the compiler's sight",
+                    "It may have effects. Call it directly, in a loop or a comprehension.",
                 )
 
     outer: Callable[..., Any] | None = sys.getprofile()

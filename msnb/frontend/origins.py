@@ -25,7 +25,8 @@ class Origin(enum.Enum):
 
 PURE_PACKAGES = frozenset(
     "abc bisect builtins cmath collections contextlib copy dataclasses decimal enum fractions functools "
-    "heapq inspect itertools json math numbers numpy operator re statistics string textwrap types typing".split()
+    "heapq inspect itertools json math numbers numpy operator re statistics string textwrap "
+    "types typing".split()
 )
 IMPURE_NAMES = frozenset(
     "breakpoint dump fromfile genfromtxt input load loadtxt memmap open print save savetxt "

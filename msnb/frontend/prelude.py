@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from msnb.primitives.errors import NeedsValueError
 from msnb.primitives.recording import branches_on_tensors
 
 _NOTHING: Any = object()
@@ -28,7 +27,7 @@ class DynamicRange:
         return DynamicRange(self.start + (self.__len__() - 1) * self.step, self.start - self.step, -self.step)
 
     def __iter__(self) -> Iterator[Any]:
-        raise NeedsValueError("a range's bounds, anywhere but directly in a `for`")
+        raise TypeError("a tensor decides the length of this range, so only a `for` statement can go over it")
 
 
 @branches_on_tensors

@@ -46,7 +46,7 @@ class Program:
                     *(g.subject() for g in self.guards.all),
                 ]
                 if any(other is arguments[position] for other in others):
-                    headline = "the function changes an argument in place, and reaches that object by another name too"
+                    headline = "the function changes an argument in place that it also has by another name"
                     raise CompileError.at(self.graph.body.exit.source, headline, "Pass a copy.", ValueError)
 
     def finish(self, data: Sequence[Any], arguments: Sequence[Any] = ()) -> Any:

@@ -210,7 +210,7 @@ def iterate(trace: Trace, iterable: Any) -> Iterator[Any]:
         return _until(trace, IndexError, method, zip(itertools.count()))
     if trace.watcher.is_outside(iterable) and has_hidden_state(iterable):
         raise trace.error(
-            f"compiled code cannot loop over `{trace.watcher.label(iterable)}`, a {type(iterable).__name__} from outside",
+            f"compiled code cannot loop over `{trace.watcher.label(iterable)}`, which comes from outside",
             "Its items could differ from call to call. Loop outside, or pass a list.",
         )
     return _tracked(trace, iterable) if isinstance(iterable, Iterator) else iter(iterable)

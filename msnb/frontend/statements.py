@@ -166,8 +166,8 @@ def _nothing(frame: Frame, node: ast.stmt) -> None:
 def _handler(kind: type) -> Callable[[Frame, Any], None] | None:
     if not _HANDLERS:  # filled on first use, because these modules and this one import each other
         _HANDLERS.update({
-            ast.Assign: _assign, ast.AnnAssign: _assign, ast.AugAssign: _augmented_assign, ast.Delete: _delete,
-            ast.If: _if, ast.While: loops.while_statement, ast.For: loops.for_statement,
+            ast.Assign: _assign, ast.AnnAssign: _assign, ast.AugAssign: _augmented_assign,
+            ast.Delete: _delete, ast.If: _if, ast.While: loops.while_statement, ast.For: loops.for_statement,
             ast.Return: _return, ast.Break: _break_or_continue, ast.Continue: _break_or_continue,
             ast.Match: patterns.match_statement, ast.Expr: _expression,
             ast.Raise: handlers.raise_statement, ast.Assert: handlers.assert_statement,

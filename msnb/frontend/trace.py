@@ -105,7 +105,7 @@ class Trace(Recorder):
         return call(self, function, args, kwargs)
 
     def came_in(self, thing: Any, label: str) -> None:
-        """An object has reached the front end by a way that it did not see. Unless new, it is from outside."""
+        """An object has reached the front end by a way that it did not see. Unless new, it is outside."""
         if not self.heap.born(thing):
             self.watcher.admit(thing, label)
 

@@ -11,7 +11,7 @@ from msnb.runtime.evaluator import Evaluator
 
 
 def topological_order(region: Region, choose: Callable[[Sequence[Node]], int]) -> list[Node]:
-    """An order in which each node follows those that it uses. `choose` picks among the nodes that are ready."""
+    """An order in which each node follows those that it uses. `choose` picks among the ready ones."""
     makers = {value: node for node in region.nodes for value in node.outputs}
     users = defaultdict(list)
     missing = {}

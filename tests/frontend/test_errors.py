@@ -268,7 +268,12 @@ def load(path):
     return module
 
 
-SOURCE = "def f(数据, wrong):\n    # größe\n    é = 数据 * 2; 结果 = é + (é[:3] if wrong else 1)\n    return 结果\n"
+SOURCE = """\
+def f(数据, wrong):
+    # größe
+    é = 数据 * 2; 结果 = é + (é[:3] if wrong else 1)
+    return 结果
+"""
 
 
 @pytest.mark.parametrize(

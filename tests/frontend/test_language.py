@@ -457,6 +457,14 @@ def numpy_at_compile_time_and_at_run_time(x):
 
 
 @program
+def an_array_from_a_tensor_changed_and_unpacked(x):
+    array = x.asnumpy()
+    array[0] = 7
+    first, *_ = array
+    return Tensor(array), float(first), x, -x if array.sum() > 9 else x
+
+
+@program
 def item_assignment_has_no_views(x):
     y = x * 1
     alias, part = y, y[:2]

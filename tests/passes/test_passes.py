@@ -52,7 +52,8 @@ def test_a_break_becomes_a_flag():
     check(
         lower_exits,
         graph("""%r: F = loop ^1(%x) test(%a: F) { yield bool(True), %a } body(%b: F) {
-                   if(%c) then { break ^1 %b } else { yield }; %n: F = neg(%b); continue ^1 %n }; return %r"""),
+                   if(%c) then { break ^1 %b } else { yield }
+                   %n: F = neg(%b); continue ^1 %n }; return %r"""),
         graph("""%r: F, %go: bool[] = loop ^1(%x, bool(True)) test(%a: F, %g: bool[]) { yield %g, %a, %g }
                  body(%b: F, %h: bool[]) { %on: bool[] = logical_not(%c)
                    %v: F = if(%c) then { yield %b } else { %n: F = neg(%b); yield %n }; continue ^1 %v, %on }
@@ -73,7 +74,8 @@ def test_reads_share_a_token_and_a_write_waits_for_them():
     check(
         order_effects,
         graph(
-            '%a: F = Load(%p); %b: F = Load(%q); %w: F = Assign(%p, %b); %o: object = print(%a) text="{}"; return %a'
+            """%a: F = Load(%p); %b: F = Load(%q); %w: F = Assign(%p, %b)
+               %o: object = print(%a) text="{}"; return %a"""
         ),
         graph(
             """%a: F = Load(%p, %u); %b: F = Load(%q, %u); %u1: U = UpdateState(%u, %a, %b)
@@ -121,7 +123,8 @@ def test_cse_sees_into_regions_but_not_out_of_them():
     check(
         merge_common_subexpressions,
         graph("""%a: F = mul(%x, float32(0.0)); %m: F = mul(%x, float32(-0.0))
-                 %r: F = if(%c) then { %b: F = mul(float32(0.0), %x); %s: F = sin(%b); yield %s } else { yield %m }
+                 %r: F = if(%c) then { %b: F = mul(float32(0.0), %x); %s: F = sin(%b); yield %s }
+                 else { yield %m }
                  %t: F = sin(%a); return %t"""),
         graph("""%a: F = mul(%x, float32(0.0)); %m: F = mul(%x, float32(-0.0))
                  %r: F = if(%c) then { %s: F = sin(%a); yield %s } else { yield %m }
@@ -144,7 +147,8 @@ def test_dead_code_goes_with_its_loop_variables_and_effects_stay():
         remove_dead_code,
         graph("""%l: F = Load(%q); %w: F = Assign(%p, %x)
                  %r: F, %d: F = loop ^1(%x, %l) test(%a: F, %e: F) { yield %c, %a, %e }
-                 body(%b: F, %f: F) { %n: F = neg(%b); %g: F = add(%f, %n); continue ^1 %n, %g }; return %r"""),
+                 body(%b: F, %f: F) { %n: F = neg(%b); %g: F = add(%f, %n); continue ^1 %n, %g }
+                 return %r"""),
         graph("""%w: F = Assign(%p, %x); %r: F = loop ^1(%x) test(%a: F) { yield %c, %a }
                  body(%b: F) { %n: F = neg(%b); continue ^1 %n }; return %r"""),
     )

@@ -1,4 +1,4 @@
-"""Writes random programs that always end: branches, loops, early exits, calls, recursion, state and prints."""
+"""Random programs that always end: branches, loops, early exits, calls, recursion, state and prints."""
 
 from hypothesis import strategies as st
 

@@ -24,7 +24,8 @@ def test_a_graph_becomes_generated_code_by_count_and_keeps_its_bits(level, expec
 def test_no_name_or_text_becomes_code(name, capsys):
     quoted = '"' + name.replace("\n", "\\n") + '"'
     code = generate(parse(f"""graph {quoted}(%{quoted}: float32[], %fi: float32[]) -> (float32[]) {{
-        %a: float32[] = maximum(%{quoted}, %fi)  %o: object = print() text={quoted}  return %a }}"""))  # fmt: skip
+        %a: float32[] = maximum(%{quoted}, %fi)
+        %o: object = print() text={quoted}  return %a }}"""))  # fmt: skip
     code.load()
     assert code.run([np.float32(3), np.float32(1)]) == (3,)
     assert capsys.readouterr().out == name

@@ -114,7 +114,7 @@ class Reverser(Sweep):
     def reverse_pass(
         self, loop: Node, region: Region, carried: Carried, needed: Carried, outer: Cotangents
     ) -> tuple[Region, Region]:
-        """One region of a loop, forward and backward, if it carries `carried`. `needed` learns what it lacks."""
+        """One region of a loop, forward and backward, if it carries `carried`. `needed` gains the rest."""
         params = [
             value
             for primal, is_sure in carried.items()

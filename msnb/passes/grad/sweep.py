@@ -152,7 +152,7 @@ class Sweep:
             for operand in node.inputs:
                 found.add(operand, g)
 
-    # Across a stack or a call, gradients travel as pairs: a value and its flag for each differentiable primal.
+    # Across a stack or a call, gradients travel in pairs: a value and a flag for each primal that has one.
 
     def take_pairs(self, primals: Sequence[Value], found: Cotangents) -> list[Value]:
         pairs = [
