@@ -61,6 +61,11 @@ class Tensor(Operand):
     def from_numpy(cls, array: Array) -> Tensor:
         return Tensor(array)
 
+    @classmethod
+    def from_dlpack(cls, source: Any) -> Tensor:
+        """A copy of any array that has `__dlpack__`, such as PyTorch's or JAX's."""
+        return Tensor(np.from_dlpack(source))
+
     # What is known without the data
 
     @property

@@ -192,7 +192,7 @@ class _Writer:
         attrs = {name: self.attribute(value) for name, value in node.attrs.items()}
         if op.code is not None:
             return op.code.format(*operands, all=", ".join(operands), **attrs)
-        kernel = self.outside(op, op.name.lower(), op.kernel)
+        kernel = self.outside(op, f"{op.name.lower()}_kernel", op.kernel)
         return f"{kernel}({', '.join([*operands, *(f'{name}={value}' for name, value in attrs.items())])})"
 
     def branch(self, node: Node) -> None:
