@@ -1,0 +1,325 @@
+"""From a graph to the diagram of one view.
+
+A box is an operation, an input, a loop's variable or the result of a branch. Constants and Parameters have no
+box: they are named in the one that uses them. A value that only passes through has none either.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from msnb.frontend.program import deep_stack
+from msnb.ir.graph import REGION_NAMES, Const, Graph, Node, Value
+from msnb.ir.types import STACK, RefType, RowType, is_token
+from msnb.primitives import OPS, Kind
+from msnb.viz.diagram import Box, Diagram, Edge, Group
+from msnb.viz.labels import constant_label, detail_of, title_of, type_label
+
+PICTURES = ("ir", "effects", "grad")
+SEPARATE_RESULTS = 8
+"""More results than this share one box."""
+
+_KINDS = {Kind.STATE: "state", Kind.HOST: "host", Kind.STACK: "stack"}
+
+
+def draw(graph: Graph, view: str = "ir") -> Diagram:
+    if view not in PICTURES:
+        raise ValueError(f"there is no picture called {view!r}. Choose from {', '.join(PICTURES)}")
+    root, drawer = Group("root", "", ""), _Drawer(view)
+    with deep_stack():
+        for each in graph.graphs():
+            group = _subgroup(root, "graph", each.name, f"graph {each.name}") if graph.functions else root
+            drawer.graph(each, group, is_main=each is graph)
+    return Diagram(graph.name, root, drawer.edges)
+
+
+def _subgroup(parent: Group, kind: str, title: str, key: str, node: Node | None = None) -> Group:
+    group = Group(kind, title, key, node)
+    parent.children.append(group)
+    return group
+
+
+def _at_line(words: str, node: Node) -> str:
+    return f"{words} · line {node.source.line}" if node.source.line else words
+
+
+@dataclass
+class _Target:
+    """Where the exits that name a loop or a block lead. There is None for a value that the view hides."""
+
+    variables: list[Box | None] = field(default_factory=list)
+    results: list[Box | None] = field(default_factory=list)
+
+
+class _Drawer:
+    def __init__(self, view: str) -> None:
+        self.view = view
+        self.edges: list[Edge] = []
+        self.boxes: dict[Value, Box] = {}  # where each value comes from
+        self.same: dict[Value, Value] = {}  # values that are another value under a new name
+        self.ends: dict[Value, Box] = {}  # for a loop's result: the loop's last box, which its users go below
+        self.targets: dict[int, _Target] = {}
+        self.sides: dict[Box, str] = {}
+        self.side = ""  # in the gradient view: "forward", "backward" or "update"
+        self.joined: set[tuple[Box, Box, str]] = set()
+
+    # Boxes and edges
+
+    def shows(self, value: Value) -> bool:
+        return self.view == "effects" or not is_token(value.type)
+
+    def add(self, group: Group, box: Box) -> Box:
+        group.children.append(box)
+        self.sides[box] = self.side
+        return box
+
+    def define(self, group: Group, box: Box) -> Box:
+        self.boxes.update(dict.fromkeys(box.values, box))
+        return self.add(group, box)
+
+    def pill(self, group: Group, kind: str, value: Value, node: Node | None, unnamed: str) -> Box | None:
+        """The box of a value that no operation computes."""
+        if not self.shows(value):
+            return None
+        if is_token(value.type):
+            title = f"{value.type} {'start' if kind == 'input' else 'state'}"
+            return self.define(group, Box(str(value.type), title, "", node, (value,)))
+        kind = "saved" if value.type == STACK else kind
+        return self.define(group, Box(kind, value.name or unnamed, type_label(value.type), node, (value,)))
+
+    def resolve(self, value: Value) -> Value:
+        return self.same.get(value, value)
+
+    def connect(self, value: Value, head: Box | None, label: str = "", goes_back: bool = False) -> None:
+        tail = self.boxes.get(self.resolve(value))
+        if head is None or tail is None or tail is head or not self.shows(value):
+            return
+        kind = self.edge_kind(value, tail, head)
+        self.join(Edge(tail, head, kind, label or ("sparse" if kind == "sparse" else ""), goes_back))
+        if value in self.ends and not goes_back and self.sides[tail] == self.sides[head]:
+            self.join(Edge(self.ends[value], head, "below"))
+
+    def join(self, edge: Edge) -> None:
+        if (key := (edge.tail, edge.head, edge.kind + edge.label)) not in self.joined:
+            self.joined.add(key)
+            self.edges.append(edge)
+
+    def edge_kind(self, value: Value, tail: Box, head: Box) -> str:
+        if is_token(value.type):
+            return str(value.type)
+        if head.node and head.node.op == "UpdateState":
+            return str(head.node.outputs[0].type)
+        if isinstance(value.type, RowType):
+            return "sparse"
+        if (self.sides[tail], self.sides[head]) == ("forward", "backward"):
+            return "saved"
+        if value.type == STACK:
+            return "stack"
+        return "gradient" if tail.node and tail.node.forward is not None else "data"
+
+    def feed(self, value: Value, pill: Box | None, when: str, label: str = "", back: bool = False) -> None:
+        """One of the values that a variable or a result may take."""
+        source = self.resolve(value)
+        if pill and source not in self.boxes:
+            text = constant_label(source) if isinstance(source, Const) else source.name
+            pill.detail += f"\n{when}: {text}"
+        self.connect(value, pill, label, back)
+
+    # Graphs and regions
+
+    def graph(self, graph: Graph, group: Group, is_main: bool) -> None:
+        nodes, exit = graph.body.nodes, graph.body.exit
+        parts = _sides(nodes) if self.view == "grad" else {"": nodes}
+        groups = {
+            side: _subgroup(group, side, side, f"{graph.name} {side}") if side else group for side in parts
+        }
+        self.side = next(iter(parts))
+        for param in graph.params:
+            if not (is_main and isinstance(param.type, RefType)):
+                self.pill(groups[self.side], "input", param, None, "input")
+        side_of = {node: side for side, members in parts.items() for node in members}
+        for self.side, run in itertools.groupby(nodes, side_of.__getitem__):
+            members = list(run)
+            self.nodes(members, groups[self.side], _common_scope(parts[self.side]))
+        results = [value for value in exit.inputs if self.shows(value)]
+        if exit.op == "return" and 1 < len(results) <= SEPARATE_RESULTS and self.view != "effects":
+            for position, value in enumerate(results):
+                source = self.boxes.get(self.resolve(value))
+                self.side = self.sides[source] if source else self.side
+                self.exit_box(exit, [value], groups[self.side], f"return [{position}]")
+        elif exit.op == "return":
+            source = self.boxes.get(self.resolve(results[-1])) if results else None
+            self.side = self.sides[source] if source else next(iter(parts))
+            self.exit_box(exit, results, groups[self.side], "return")
+
+    def nodes(self, nodes: Sequence[Node], group: Group, scope: Sequence[str]) -> None:
+        """Neighbours that were made in the same Cell share a group."""
+
+        def cell_of(node: Node) -> tuple[str, bool]:
+            path = node.scope.split("/")
+            is_deeper = path[: len(scope)] == list(scope) and len(path) > len(scope)
+            return (path[len(scope)] if is_deeper else ""), node.forward is None
+
+        for (cell, is_forward), run in itertools.groupby(nodes, cell_of):
+            members = list(run)
+            if cell and sum(node.op != "UpdateState" for node in members) > 1:
+                inner_scope = _common_scope(members)
+                title = "/".join(inner_scope[len(scope) :]) + ("" if is_forward else " (backward)")
+                key = f"cell {members[0].uid} {len(scope)}"
+                self.nodes(members, _subgroup(group, "cell", title, key), inner_scope)
+            else:
+                for node in members:
+                    self.node(node, group)
+
+    def region(self, owner: Node, index: int, group: Group) -> Group:
+        name = REGION_NAMES[owner.op][index]
+        inner = _subgroup(group, "region", name, f"{name} {owner.uid}", owner)
+        self.nodes(owner.regions[index].nodes, inner, _common_scope([owner]))
+        return inner
+
+    def node(self, node: Node, group: Group) -> None:
+        if node.regions:
+            title = _at_line(node.op if node.forward is None else f"backward {node.op}", node)
+            inner = _subgroup(group, node.op, title, f"{node.op} {node.uid}", node)
+            {"if": self.branch, "loop": self.loop, "block": self.block}[node.op](node, inner)
+        elif node.op == "Depend" and self.view != "effects":
+            for output, value in zip(node.outputs, node.inputs):
+                self.same[output] = self.resolve(value)
+                if value in self.ends:
+                    self.ends[output] = self.ends[value]
+        elif node.op != "UpdateState" or self.view == "effects":
+            box = self.define(group, self.operation(node))
+            for value in node.inputs:
+                self.connect(value, box)
+
+    def operation(self, node: Node) -> Box:
+        if node.op == "UpdateState":
+            return Box(chain := str(node.outputs[0].type), f"UpdateState {chain}", "", node, node.outputs)
+        kind = _KINDS.get(OPS[node.op].kind) if node.op in OPS else node.op.lower()
+        if node.op in OPS and OPS[node.op].effect:
+            kind = "write" if kind == "state" and node.op != "Load" else kind
+        elif self.view == "effects" and node.op in OPS:
+            kind = "pure"
+        kind = kind or ("op" if node.forward is None else "backward")
+        detail = detail_of(node)
+        if kind == "host" or self.view == "effects" and kind in ("state", "write"):
+            detail = _at_line("runs Python" if kind == "host" else detail, node) + (
+                f"\n{detail}" if kind == "host" and detail else ""
+            )
+        return Box(kind, title_of(node), detail, node, node.outputs)
+
+    # Control flow
+
+    def decision(self, group: Group, word: str, condition: Value, node: Node) -> Box:
+        source = self.resolve(condition)
+        title = f"{word} {constant_label(source) if isinstance(source, Const) else source.name or ''}"
+        box = self.add(group, Box("decision", title.strip(), "", node))
+        self.connect(condition, box)
+        return box
+
+    def enter(self, decision: Box, region: Group, label: str, parent: Group) -> None:
+        """Put a region below the decision that leads to it, or drop it if there is nothing in it."""
+        boxes = region.boxes()
+        if not boxes:
+            parent.children.remove(region)
+            return
+        self.edges.append(Edge(decision, boxes[0], "control", label, into=region))
+        self.edges += [Edge(decision, box, "below") for box in boxes[1:12]]
+
+    def branch(self, node: Node, group: Group) -> None:
+        decision = self.decision(group, "if", node.inputs[0], node)
+        arms = []
+        for index, region in enumerate(node.regions):
+            arms.append(self.region(node, index, group))
+            self.jump(region.exit, arms[-1])
+            self.enter(decision, arms[-1], ("true", "false")[index], group)
+        results = [self.pill(group, "variable", value, node, "result") for value in node.outputs]
+        for name, region, arm in zip(REGION_NAMES["if"], node.regions, arms):
+            inside = set(arm.boxes())
+            for value, result in zip(region.exit.inputs if region.exit.op == "yield" else (), results):
+                self.feed(value, result, name, "" if self.boxes.get(self.resolve(value)) in inside else name)
+        self.edges += [Edge(decision, result, "below") for result in results if result]
+
+    def loop(self, node: Node, group: Group) -> None:
+        test, body = node.regions
+        target = self.targets[node.attrs["label"]] = _Target()
+        target.variables = [self.pill(group, "variable", value, node, "carried") for value in test.params]
+        for value, variable in zip(node.inputs, target.variables):
+            self.feed(value, variable, "at first")
+        testing = self.region(node, 0, group)
+        condition, *passed = test.exit.inputs if test.exit.op == "yield" else (Const(False),)
+        decision = self.decision(testing, "while", condition, node)
+        self.same.update(zip(body.params, map(self.resolve, passed)))
+        has_break = any(_leaves(each, node) for region in node.regions for each in region.walk())
+        if has_break:
+            target.results = [self.pill(group, "variable", value, node, "result") for value in node.outputs]
+            for value, result in zip(passed, target.results):
+                self.feed(value, result, "at the end", "at the end")
+        doing = self.region(node, 1, group)
+        if body.exit.op == "continue" and body.exit.attrs["label"] == node.attrs["label"]:
+            for value, variable in zip(body.exit.inputs, target.variables):
+                self.feed(value, variable, "next", "next", back=True)
+        else:
+            self.jump(body.exit, doing)
+        last = (doing.boxes() or [decision])[-1]
+        self.enter(decision, doing, "true", group)
+        self.edges += [Edge(last, result, "below") for result in target.results if result]
+        if not has_break:
+            self.same.update(zip(node.outputs, map(self.resolve, passed)))
+            self.ends.update(dict.fromkeys(node.outputs, last))
+
+    def block(self, node: Node, group: Group) -> None:
+        [region] = node.regions
+        results = [self.pill(group, "variable", value, node, "result") for value in node.outputs]
+        self.targets[node.attrs["label"]] = _Target(results=results)
+        self.nodes(region.nodes, group, _common_scope([node]))
+        if region.exit.op == "yield" or _leaves(region.exit, node):
+            for value, result in zip(region.exit.inputs, results):
+                self.feed(value, result, "at the end")
+        else:
+            self.jump(region.exit, group)
+
+    def jump(self, exit: Node, group: Group) -> None:
+        """An exit that leaves its region early has a box."""
+        if exit.op not in ("break", "continue", "return"):
+            return
+        box = self.exit_box(exit, exit.inputs, group, exit.op)
+        if exit.op != "return":
+            target, is_next = self.targets[exit.attrs["label"]], exit.op == "continue"
+            for head in filter(None, target.variables if is_next else target.results):
+                self.edges.append(Edge(box, head, "control", goes_back=is_next))
+
+    def exit_box(self, exit: Node, values: Sequence[Value], group: Group, title: str) -> Box:
+        sources = [self.resolve(value) for value in values if not is_token(value.type)]
+        names = [constant_label(each) if isinstance(each, Const) else each.name or "·" for each in sources]
+        detail = ", ".join(names) if set(names) - {"·"} else ""
+        box = self.add(group, Box("exit", title, detail, exit, tuple(sources)))
+        for value in values:
+            self.connect(value, box)
+        return box
+
+
+def _leaves(exit: Node, target: Node) -> bool:
+    return exit.op == "break" and exit.attrs["label"] == target.attrs["label"]
+
+
+def _common_scope(nodes: Sequence[Node]) -> list[str]:
+    paths = [scope.split("/") for scope in {node.scope for node in nodes}]
+    shared = itertools.takewhile(lambda names: len(set(names)) == 1 and names[0], zip(*paths))
+    return [names[0] for names in shared]
+
+
+def _sides(nodes: Sequence[Node]) -> dict[str, list[Node]]:
+    """The forward nodes, the backward ones, and those that go on from there, such as an optimizer's."""
+    sides: dict[str, list[Node]] = {"forward": [], "backward": [], "update": []}
+    for node in nodes:
+        if node.forward is not None:
+            sides["backward"].append(node)
+        else:
+            is_late = sides["backward"] and node.op not in ("Depend", "UpdateState")
+            sides["update" if is_late else "forward"].append(node)
+    if not sides["backward"]:
+        return {"": list(nodes)}
+    return {side: members for side, members in sides.items() if members or side == "forward"}

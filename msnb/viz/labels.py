@@ -1,0 +1,83 @@
+"""The words in a node's box."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from msnb.ir.graph import Const, Host, Node, Unset, Value
+from msnb.ir.printer import attribute_text
+from msnb.ir.types import OBJECT, STACK, RefType, RowType, TensorType, Type, is_token, shape_text
+
+LONGEST = 56
+SHOWN_ELEMENTS = 4
+
+
+def shortened(text: str, longest: int = LONGEST) -> str:
+    return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
+def type_label(type_: Type) -> str:
+    if isinstance(type_, RowType):
+        return f"sparse rows of {type_.values.dtype.name}{shape_text(type_.shape)}"
+    return f"Parameter {type_.tensor}" if isinstance(type_, RefType) else str(type_)
+
+
+def constant_label(const: Const) -> str:
+    if isinstance(const, Unset):
+        return "unset"
+    if const.type == STACK:
+        return "empty"
+    if not isinstance(const.type, TensorType):
+        return repr(const.data)
+    data = np.asarray(const.data)
+    if data.ndim == 0:
+        return _number(data[()])
+    if data.ndim == 1 and data.size <= SHOWN_ELEMENTS:
+        return "[" + ", ".join(map(_number, data)) + "]"
+    if data.size and not any(data.strides):
+        return f"all {_number(data.flat[0])}"
+    return const.name or f"const{shape_text(data.shape)}"
+
+
+def _number(number: np.generic) -> str:
+    text = str(number)
+    return f"{number.item():.4g}" if len(text) > 7 and isinstance(number, np.floating) else text
+
+
+def operand_label(value: Value) -> str:
+    """A dot stands for a value with no name, which arrives by an edge."""
+    return constant_label(value) if isinstance(value, Const) else value.name or "·"
+
+
+def _listed(labels: Sequence[str]) -> str:
+    return ", ".join(labels if len(labels) <= 5 else [*labels[:4], "…"])
+
+
+def title_of(node: Node) -> str:
+    """Such as `y = mul(y, 2.0)`."""
+    operands, outputs = node.operands, [value for value in node.outputs if not is_token(value.type)]
+    if node.op in ("push", "pop"):
+        saved = operands[1:] if node.op == "push" else outputs[1:]
+        return f"{node.op} {_listed([*map(operand_label, saved)])}".strip()
+    labels = [*map(operand_label, operands)]
+    head = f"call {node.attrs['graph']}" if node.op == "call" else node.op
+    call = f"{head}({_listed(labels)})" if set(labels) - {"·"} else head
+    names = [value.name or "·" for value in outputs]
+    is_repeat = node.op in ("Load", "Assign") and names == labels[:1]
+    return f"{_listed(names)} = {call}" if set(names) - {"·"} and not is_repeat else call
+
+
+def detail_of(node: Node, hidden: Collection[str] = ("label", "graph")) -> str:
+    """The types of the results, and the attributes that are not switched off."""
+    types = [type_label(v.type) for v in node.outputs if not is_token(v.type) and v.type is not OBJECT]
+    words = [_listed(types)] if types else []
+    for name, value in node.attrs.items():
+        if isinstance(value, Host):
+            words.append(value.label)
+        elif node.op == "print":
+            words.append(value.removesuffix("\n").format(*["{}"] * len(node.operands)))
+        elif name not in hidden and value is not False and value is not None:
+            words.append(f"{name}={attribute_text(value)}")
+    return "  ".join(words)
