@@ -1,38 +1,190 @@
-"""Layers."""
+"""Dense, and the layers that only reshape, pad or drop."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
-import numpy as np
-
 from msnb import ops
+from msnb.nn.activations import as_activation
+from msnb.nn.arguments import check_input, count, counts, flag, number, one_of
 from msnb.nn.cell import Cell
-from msnb.primitives import Parameter, Tensor
+from msnb.nn.initializers import new_parameter, or_uniform
+from msnb.primitives import dtypes
+from msnb.primitives.recording import invoke
+from msnb.primitives.shapes import normalize_axis
+
+
+def linear(x: Any, weight: Any, bias: Any = None) -> Any:
+    y = ops.matmul(x, weight.T)
+    return y if bias is None else y + bias
 
 
 class Dense(Cell):
-    """`x @ weight.T + bias`. Unless given, both start uniform within 1 / sqrt(in_channels) of zero."""
+    """`activation(x @ weight.T + bias)`. By default both start uniform within 1 / sqrt(in_channels) of 0."""
 
     def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        weight_init: Any = None,
-        bias_init: Any = None,
-        has_bias: bool = True,
-    ) -> None:
+        self, in_channels: int, out_channels: int, weight_init: Any = None, bias_init: Any = None,
+        has_bias: bool = True, activation: Any = None, dtype: Any = dtypes.float32,
+    ) -> None:  # fmt: skip
         super().__init__()
-        bound = in_channels**-0.5
-        weight = (
-            np.random.uniform(-bound, bound, (out_channels, in_channels))
-            if weight_init is None
-            else weight_init
+        self.in_channels = inputs = count("in_channels", in_channels)
+        self.out_channels = outputs = count("out_channels", out_channels)
+        self.has_bias = flag("has_bias", has_bias)
+        self.weight = new_parameter("weight", or_uniform(weight_init, inputs), (outputs, inputs), dtype)
+        self.bias = (
+            new_parameter("bias", or_uniform(bias_init, inputs), (outputs,), dtype) if has_bias else None
         )
-        bias = np.random.uniform(-bound, bound, out_channels) if bias_init is None else bias_init
-        self.weight = Parameter(Tensor(weight, np.float32), name="weight")
-        self.bias = Parameter(Tensor(bias, np.float32), name="bias") if has_bias else None
+        self.activation = as_activation(activation)
 
     def construct(self, x: Any) -> Any:
-        y = ops.matmul(x, self.weight.T)
-        return y if self.bias is None else y + self.bias
+        check_input(self, x, size=self.weight.shape[1])
+        y = linear(x, self.weight, self.bias)
+        return y if self.activation is None else invoke(self.activation, y)
+
+    def extend_repr(self) -> str:
+        bias = ", has_bias=True" if self.has_bias else ""
+        return f"input_channels={self.in_channels}, output_channels={self.out_channels}{bias}"
+
+
+class Linear(Dense):
+    """Dense, with the arguments that PyTorch has."""
+
+    def __init__(
+        self, in_features: int, out_features: int, bias: bool = True, weight_init: Any = None,
+        bias_init: Any = None, dtype: Any = None,
+    ) -> None:  # fmt: skip
+        super().__init__(
+            in_features, out_features, weight_init, bias_init, bias, None, dtype or dtypes.float32
+        )
+        self.in_features, self.out_features = in_features, out_features
+
+
+class Identity(Cell):
+    def construct(self, input: Any) -> Any:
+        return input
+
+
+class Flatten(Cell):
+    """Makes one axis of those from `start_dim` to `end_dim`."""
+
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        super().__init__()
+        self.start_dim, self.end_dim = start_dim, end_dim
+
+    def construct(self, x: Any) -> Any:
+        check_input(self, x)
+        start, end = (normalize_axis(axis, x.ndim) for axis in (self.start_dim, self.end_dim))
+        if start > end:
+            raise ValueError(f"`start_dim` ({self.start_dim}) comes after `end_dim` ({self.end_dim})")
+        shape = x.shape
+        return ops.reshape(x, (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :]))
+
+
+class Unflatten(Cell):
+    """Makes several axes of one."""
+
+    def __init__(self, axis: int, unflattened_size: Any) -> None:
+        super().__init__()
+        self.axis, self.unflattened_size = axis, tuple(unflattened_size)
+
+    def construct(self, x: Any) -> Any:
+        axis = normalize_axis(self.axis, x.ndim)
+        return ops.reshape(x, (*x.shape[:axis], *self.unflattened_size, *x.shape[axis + 1 :]))
+
+
+class Dropout(Cell):
+    """In training, zeroes each element with probability `p` and scales the rest up to keep the mean.
+
+    Beware: as in MindSpore, the first argument is `keep_prob`, which is `1 - p`.
+    """
+
+    def __init__(self, keep_prob: float | None = None, p: float | None = None) -> None:
+        super().__init__()
+        if keep_prob is not None and p is not None:
+            raise ValueError("Dropout takes `p` or `keep_prob`, which is `1 - p`, and not both")
+        keeps = 0.5 if keep_prob is None else number("keep_prob", keep_prob, 0, 1)
+        self.p = 1 - keeps if p is None else number("p", p, 0, 1)
+        if self.p == 1:
+            raise ValueError("this Dropout would keep nothing. Its first argument is `keep_prob`; try `p=`")
+
+    def construct(self, x: Any) -> Any:
+        return ops.dropout(x, self.p) if self.training and self.p else x
+
+    def extend_repr(self) -> str:
+        return f"p={self.p:g}"
+
+
+class Dropout2d(Dropout):
+    """Drops whole channels of an (N, C, H, W) input."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__(p=p)
+
+    def construct(self, x: Any) -> Any:
+        check_input(self, x, ranks=(4,))
+        return ops.dropout2d(x, self.p) if self.training and self.p else x
+
+
+class Pad(Cell):
+    """`paddings` has a pair (before, after) for each axis. "REFLECT" leaves out the edge; "SYMMETRIC" repeats it."""
+
+    def __init__(self, paddings: Any, mode: str = "CONSTANT") -> None:
+        super().__init__()
+        if not isinstance(paddings, tuple | list) or not all(isinstance(p, tuple | list) for p in paddings):
+            raise TypeError(f"`paddings` must be a tuple with a pair for each axis, not {paddings!r}")
+        self.paddings = tuple(counts("paddings", pair, 2, least=0) for pair in paddings)
+        self.mode = one_of("mode", mode, ("CONSTANT", "REFLECT", "SYMMETRIC"))
+
+    def construct(self, x: Any) -> Any:
+        check_input(self, x, ranks=(len(self.paddings),))
+        if self.mode == "CONSTANT":
+            return ops.pad(x, [size for pair in reversed(self.paddings) for size in pair])
+        for axis, (before, after) in enumerate(self.paddings):
+            x = self._mirrored(x, axis, before, after) if before or after else x
+        return x
+
+    def _mirrored(self, x: Any, axis: int, before: int, after: int) -> Any:
+        edge, size, earlier = int(self.mode == "REFLECT"), x.shape[axis], (slice(None),) * axis
+        if isinstance(size, int) and max(before, after) > size - edge:
+            raise ValueError(f"cannot mirror {max(before, after)} elements of axis {axis}, of size {size}")
+        mirror = x[(*earlier, slice(None, None, -1))]
+        head = mirror[(*earlier, slice(size - edge - before, size - edge))]
+        return ops.concat([head, x, mirror[(*earlier, slice(edge, edge + after))]], axis)
+
+    def extend_repr(self) -> str:
+        return self._settings("paddings mode")
+
+
+class ConstantPad2d(Cell):
+    """`padding` is one size for all sides, or (left, right, top, bottom)."""
+
+    _axes = 2
+
+    def __init__(self, padding: Any, value: float) -> None:
+        super().__init__()
+        self.padding = tuple(padding) if isinstance(padding, tuple | list) else (padding,) * 2 * self._axes
+        self.value = value
+
+    def construct(self, x: Any) -> Any:
+        return ops.pad(x, self.padding, value=self.value)
+
+    def extend_repr(self) -> str:
+        return self._settings("padding value")
+
+
+class ConstantPad1d(ConstantPad2d):
+    """`padding` is one size for both ends of the last axis, or a pair."""
+
+    _axes = 1
+
+
+class ZeroPad2d(ConstantPad2d):
+    def __init__(self, padding: Any) -> None:
+        super().__init__(padding, 0)
+
+
+__all__ = [
+    "ConstantPad1d", "ConstantPad2d", "Dense", "Dropout", "Dropout2d", "Flatten", "Identity", "Linear", "Pad",
+    "Unflatten", "ZeroPad2d",
+]  # fmt: skip

@@ -1,0 +1,195 @@
+"""Activations as Cells. Each is the function of the same name in `ops`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from msnb import ops
+from msnb.nn.arguments import check_input, count, flag, number, one_of
+from msnb.nn.cell import Cell
+from msnb.nn.initializers import new_parameter
+from msnb.primitives import Tensor, dtypes
+
+
+class _Plain(Cell):
+    """An activation with no settings."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+
+class ReLU(_Plain):
+    def construct(self, x: Any) -> Any:
+        return ops.relu(x)
+
+
+class ReLU6(_Plain):
+    def construct(self, x: Any) -> Any:
+        return ops.relu6(x)
+
+
+class Tanh(_Plain):
+    def construct(self, x: Any) -> Any:
+        return ops.tanh(x)
+
+
+class Sigmoid(_Plain):
+    def construct(self, x: Any) -> Any:
+        return ops.sigmoid(x)
+
+
+class LogSigmoid(_Plain):
+    def construct(self, x: Any) -> Any:
+        return ops.logsigmoid(x)
+
+
+class SiLU(_Plain):
+    def construct(self, x: Any) -> Any:
+        return ops.silu(x)
+
+
+class Mish(_Plain):
+    def construct(self, x: Any) -> Any:
+        return ops.mish(x)
+
+
+class SeLU(_Plain):
+    def construct(self, x: Any) -> Any:
+        return ops.selu(x)
+
+
+class Softsign(_Plain):
+    def construct(self, x: Any) -> Any:
+        return ops.softsign(x)
+
+
+class HSwish(_Plain):
+    def construct(self, x: Any) -> Any:
+        return ops.hardswish(x)
+
+
+class HSigmoid(_Plain):
+    def construct(self, x: Any) -> Any:
+        return ops.hardsigmoid(x)
+
+
+class _WithAlpha(Cell):
+    def __init__(self, alpha: float = 1.0) -> None:
+        super().__init__()
+        self.alpha = number("alpha", alpha)
+
+    def extend_repr(self) -> str:
+        return self._settings("alpha")
+
+
+class ELU(_WithAlpha):
+    def construct(self, x: Any) -> Any:
+        return ops.elu(x, self.alpha)
+
+
+class CELU(_WithAlpha):
+    def construct(self, x: Any) -> Any:
+        return ops.celu(x, self.alpha)
+
+
+class LeakyReLU(_WithAlpha):
+    def __init__(self, alpha: float = 0.2) -> None:
+        super().__init__(alpha)
+
+    def construct(self, x: Any) -> Any:
+        return ops.leaky_relu(x, self.alpha)
+
+
+class GELU(Cell):
+    """By default the approximation with tanh, as in MindSpore."""
+
+    def __init__(self, approximate: bool = True) -> None:
+        super().__init__()
+        self.approximate = flag("approximate", approximate)
+
+    def construct(self, x: Any) -> Any:
+        return ops.gelu(x, "tanh" if self.approximate else "none")
+
+
+class Hardtanh(Cell):
+    def __init__(self, min_val: float = -1.0, max_val: float = 1.0) -> None:
+        super().__init__()
+        self.min_val, self.max_val = number("min_val", min_val), number("max_val", max_val, min_val)
+
+    def construct(self, x: Any) -> Any:
+        return ops.hardtanh(x, self.min_val, self.max_val)
+
+
+class _AlongAxis(Cell):
+    def __init__(self, axis: int = -1) -> None:
+        super().__init__()
+        self.axis = axis
+
+    def extend_repr(self) -> str:
+        return self._settings("axis")
+
+
+class Softmax(_AlongAxis):
+    def construct(self, x: Any) -> Any:
+        return ops.softmax(x, self.axis)
+
+
+class Softmin(_AlongAxis):
+    def construct(self, x: Any) -> Any:
+        return ops.softmax(-x, self.axis)
+
+
+class LogSoftmax(_AlongAxis):
+    def construct(self, x: Any) -> Any:
+        return ops.log_softmax(x, self.axis)
+
+
+class GLU(_AlongAxis):
+    def construct(self, x: Any) -> Any:
+        return ops.glu(x, self.axis)
+
+
+class PReLU(Cell):
+    """A LeakyReLU that learns its slope `w`: one for all, or one for each channel along axis 1."""
+
+    def __init__(self, channel: int = 1, w: Any = 0.25) -> None:
+        super().__init__()
+        self.channel = count("channel", channel)
+        self.w = new_parameter("w", np.array(w) if isinstance(w, list) else w, (channel,), dtypes.float32)
+
+    def construct(self, x: Any) -> Any:
+        check_input(self, x, axis=1, size=self.channel if self.channel > 1 else None)
+        return ops.prelu(x, Tensor(self.w, x.dtype))
+
+
+_BY_NAME: dict[str, Callable[[], Cell]] = {
+    cls.__name__.lower(): cls
+    for cls in (
+        ReLU, ReLU6, Tanh, Sigmoid, LogSigmoid, SiLU, Mish, SeLU, Softsign, HSwish, HSigmoid, ELU, CELU,
+        LeakyReLU, GELU, Hardtanh, Softmax, Softmin, LogSoftmax, GLU, PReLU,
+    )
+}  # fmt: skip
+
+
+def get_activation(name: str | None) -> Cell | None:
+    """The activation with a name such as "relu", with its default settings."""
+    return None if name is None else _BY_NAME[one_of("activation", name, _BY_NAME)]()
+
+
+def as_activation(activation: Any) -> Any:
+    """What a layer calls, given a name, a Cell, a function or None."""
+    if isinstance(activation, type) or not (isinstance(activation, str | None) or callable(activation)):
+        raise TypeError(
+            f'`activation` must be a name such as "relu", a Cell or a function, not {activation!r}'
+        )
+    return activation if callable(activation) else get_activation(activation)
+
+
+__all__ = [
+    "CELU", "ELU", "GELU", "GLU", "HSigmoid", "HSwish", "Hardtanh", "LeakyReLU", "LogSigmoid", "LogSoftmax",
+    "Mish", "PReLU", "ReLU", "ReLU6", "SeLU", "SiLU", "Sigmoid", "Softmax", "Softmin", "Softsign", "Tanh",
+    "get_activation",
+]  # fmt: skip

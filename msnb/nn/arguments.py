@@ -1,0 +1,58 @@
+"""Checks of a layer's arguments. Each gives back the value, so that a layer checks and stores in one line."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def count(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"`{name}` must be an int, not {type(value).__name__}")
+    if int(value) < least:
+        raise ValueError(f"`{name}` must be at least {least}, not {value}")
+    return int(value)
+
+
+def counts(name: str, value: Any, length: int, least: int = 1) -> tuple[int, ...]:
+    """`length` ints, from as many or from one that stands for all."""
+    values = value if isinstance(value, tuple | list) else (value,) * length
+    if len(values) != length:
+        raise ValueError(f"`{name}` must be an int or a tuple of {length}, not {value!r}")
+    return tuple(count(name, each, least) for each in values)
+
+
+def number(name: str, value: Any, least: float = float("-inf"), most: float = float("inf")) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"`{name}` must be a number, not {type(value).__name__}")
+    if not least <= float(value) <= most:
+        raise ValueError(f"`{name}` must be between {least} and {most}, not {value}")
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"`{name}` must be a bool, not {type(value).__name__}")
+    return value
+
+
+def one_of(name: str, value: T, allowed: Collection[Any]) -> T:
+    if value not in tuple(allowed):
+        raise ValueError(f"`{name}` must be one of {', '.join(map(repr, allowed))}, not {value!r}")
+    return value
+
+
+def check_input(layer: Any, x: Any, ranks: Collection[int] = (), axis: int = -1, size: Any = None) -> None:
+    """Refuse an input of another rank than the layer takes, or with another size at `axis`."""
+    name, shape = type(layer).__name__, getattr(getattr(x, "_tensor_type", x), "shape", None)
+    if shape is None:
+        raise TypeError(f"{name} takes a Tensor, not {type(x).__name__}")
+    if ranks and len(shape) not in ranks:
+        wanted = " or ".join(map(str, ranks))
+        raise ValueError(f"{name} takes an input with {wanted} axes, and this one has shape {shape}")
+    if size is not None and (not -len(shape) <= axis < len(shape) or shape[axis] not in (size, None)):
+        where = "its last axis" if axis == -1 else f"axis {axis}"
+        raise ValueError(f"this {name} takes an input of size {size} at {where}, not one of shape {shape}")

@@ -1,0 +1,219 @@
+"""First values for Parameters. The random ones come from NumPy's generator, which `set_seed` seeds."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from msnb.nn.arguments import count, number, one_of
+from msnb.primitives import Parameter, Tensor, dtypes, recording
+from msnb.primitives.data import Array
+
+Shape = tuple[int, ...]
+
+
+class Initializer:
+    """Fills an array in place when called. For one of your own, define `_initialize(self, arr)`."""
+
+    def __call__(self, arr: Array) -> None:
+        recording.invoke(self._initialize, arr)
+
+    def _initialize(self, arr: Array) -> None:
+        raise NotImplementedError(f"{type(self).__name__} defines no `_initialize`")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"
+
+
+class Constant(Initializer):
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def _initialize(self, arr: Array) -> None:
+        arr[...] = self.value
+
+
+class Zero(Initializer):
+    def _initialize(self, arr: Array) -> None:
+        arr[...] = 0
+
+
+class One(Initializer):
+    def _initialize(self, arr: Array) -> None:
+        arr[...] = 1
+
+
+class Identity(Initializer):
+    def _initialize(self, arr: Array) -> None:
+        if arr.ndim != 2:
+            raise ValueError(f"Identity fills a matrix, not an array of shape {arr.shape}")
+        arr[...] = np.eye(*arr.shape)
+
+
+class _Random(Initializer):
+    def _initialize(self, arr: Array) -> None:
+        if recording.current() is not None:
+            raise TypeError(
+                f"compiled code cannot use the initializer {type(self).__name__}, since it would draw once "
+                "and not on every call. Use `ops.randn` or `ops.rand`"
+            )
+        arr[...] = self._draw(arr.shape)
+
+    def _draw(self, shape: Shape) -> Any:
+        raise NotImplementedError
+
+
+class Uniform(_Random):
+    """Uniform within `scale` of zero."""
+
+    def __init__(self, scale: float = 0.07) -> None:
+        self.scale = number("scale", scale, 0)
+
+    def _draw(self, shape: Shape) -> Any:
+        return np.random.uniform(-self.scale, self.scale, shape)
+
+
+class Normal(_Random):
+    def __init__(self, sigma: float = 0.01, mean: float = 0.0) -> None:
+        self.sigma, self.mean = number("sigma", sigma, 0), number("mean", mean)
+
+    def _draw(self, shape: Shape) -> Any:
+        return np.random.normal(self.mean, self.sigma, shape)
+
+
+class TruncatedNormal(Normal):
+    """Normal, but between `a` and `b`. As in MindSpore, these are values and not multiples of `sigma`."""
+
+    _LEAST_KEPT = 0.01
+
+    def __init__(self, sigma: float = 0.01, mean: float = 0.0, a: float = -2.0, b: float = 2.0) -> None:
+        super().__init__(sigma, mean)
+        self.a, self.b = number("a", a), number("b", b, a)
+        low, high = (math.erf((end - mean) / (sigma * 2**0.5 or 1e-300)) for end in (a, b))
+        if (high - low) / 2 < self._LEAST_KEPT:
+            raise ValueError(f"under {self._LEAST_KEPT:.0%} of this distribution lies between {a} and {b}")
+
+    def _draw(self, shape: Shape) -> Any:
+        values = super()._draw(shape)
+        while (outside := (values < self.a) | (values > self.b)).any():
+            values[outside] = super()._draw((outside.sum(),))
+        return values
+
+
+def fans(shape: Shape) -> tuple[int, int]:
+    """How many inputs reach an output, and the reverse, through a weight of shape (out, in, *kernel)."""
+    if len(shape) < 2:
+        raise ValueError(f"this initializer needs a weight with two axes or more, not one of shape {shape}")
+    kernel = math.prod(shape[2:])
+    return shape[1] * kernel, shape[0] * kernel
+
+
+def _uniform_with_deviation(deviation: float, shape: Shape) -> Any:
+    return np.random.uniform(-1, 1, shape) * deviation * 3**0.5
+
+
+class XavierNormal(_Random):
+    """Keeps the variance of values and of gradients about the same from layer to layer."""
+
+    def __init__(self, gain: float = 1) -> None:
+        self.gain = number("gain", gain, 0)
+
+    def _deviation(self, shape: Shape) -> float:
+        return self.gain * math.sqrt(2 / sum(fans(shape)))
+
+    def _draw(self, shape: Shape) -> Any:
+        return np.random.normal(0, self._deviation(shape), shape)
+
+
+class XavierUniform(XavierNormal):
+    def _draw(self, shape: Shape) -> Any:
+        return _uniform_with_deviation(self._deviation(shape), shape)
+
+
+class HeNormal(_Random):
+    """Makes up for the variance that the activation after the layer takes away."""
+
+    def __init__(
+        self, negative_slope: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
+    ) -> None:
+        slope = number("negative_slope", negative_slope)
+        linear = "linear conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d sigmoid"
+        gains = dict.fromkeys(linear.split(), 1.0)
+        gains |= {"tanh": 5 / 3, "relu": math.sqrt(2), "leaky_relu": math.sqrt(2 / (1 + slope**2))}
+        self.gain = gains[one_of("nonlinearity", nonlinearity, gains)]
+        self.mode = one_of("mode", mode, ("fan_in", "fan_out"))
+
+    def _deviation(self, shape: Shape) -> float:
+        return self.gain / math.sqrt(fans(shape)[self.mode == "fan_out"])
+
+    def _draw(self, shape: Shape) -> Any:
+        return np.random.normal(0, self._deviation(shape), shape)
+
+
+class HeUniform(HeNormal):
+    def _draw(self, shape: Shape) -> Any:
+        return _uniform_with_deviation(self._deviation(shape), shape)
+
+
+class Orthogonal(_Random):
+    """Orthonormal rows, or columns if those are fewer, times `gain`. Later axes count as columns."""
+
+    def __init__(self, gain: float = 1.0) -> None:
+        self.gain = number("gain", gain)
+
+    def _draw(self, shape: Shape) -> Any:
+        rows, columns = shape[0], fans(shape)[0]
+        q, r = np.linalg.qr(np.random.normal(size=(max(rows, columns), min(rows, columns))))
+        q *= np.sign(np.diag(r))  # QR favours some signs, and this makes every matrix equally likely
+        return self.gain * (q if rows >= columns else q.T).reshape(shape)
+
+
+_BY_NAME: dict[str, Callable[[], Initializer]] = {
+    "zeros": Zero, "zero": Zero, "ones": One, "one": One, "identity": Identity, "uniform": Uniform,
+    "normal": Normal, "truncatednormal": TruncatedNormal, "orthogonal": Orthogonal,
+    "xavieruniform": XavierUniform, "xaviernormal": XavierNormal,
+    "heuniform": HeUniform, "henormal": HeNormal,
+}  # fmt: skip
+
+
+def initializer(init: Any, shape: Any = None, dtype: Any = dtypes.float32) -> Tensor:
+    """A Tensor from an Initializer, its name (such as "he_uniform"), a number, or the values themselves."""
+    if shape is not None:
+        sizes = shape if isinstance(shape, tuple | list) else (shape,)
+        shape = tuple(count("shape", size, 0) for size in sizes)
+    if isinstance(init, Tensor | np.ndarray):
+        if shape not in (None, init.shape):
+            raise ValueError(f"the first values have shape {init.shape}, where shape {shape} is needed")
+        return Tensor(init, dtype)
+    if isinstance(init, str):
+        init = _BY_NAME[one_of("init", init.lower().replace("_", ""), _BY_NAME)]()
+    elif isinstance(init, numbers.Real):
+        init = Constant(init)
+    if not isinstance(init, Initializer):
+        raise TypeError(f"`init` must be an Initializer, its name, a number or a Tensor, not {init!r}")
+    if shape is None:
+        raise ValueError("`initializer` needs a `shape`, unless `init` is a Tensor")
+    return Tensor(shape=shape, dtype=dtype, init=init)
+
+
+def new_parameter(name: str, init: Any, shape: Shape, dtype: Any, requires_grad: bool = True) -> Parameter:
+    """A layer's Parameter. An error says which one it is about."""
+    try:
+        return Parameter(initializer(init, shape, dtype), name, requires_grad)
+    except ValueError as error:
+        raise ValueError(f"cannot make the Parameter `{name}`: {error}") from None
+
+
+def or_uniform(init: Any, fan_in: int) -> Any:
+    """`init` or, for None, what most layers start from: uniform within 1 / sqrt(fan_in) of zero."""
+    return Uniform(fan_in**-0.5) if init is None else init
+
+
+__all__ = [
+    "Constant", "HeNormal", "HeUniform", "Identity", "Initializer", "Normal", "One", "Orthogonal",
+    "TruncatedNormal", "Uniform", "XavierNormal", "XavierUniform", "Zero", "initializer",
+]  # fmt: skip

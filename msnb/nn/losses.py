@@ -1,0 +1,166 @@
+"""Losses as Cells. `reduction` is "mean", "sum" or, for a loss for each element or sample, "none"."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from msnb import ops
+from msnb.nn.arguments import check_input, flag, number, one_of
+from msnb.nn.cell import Cell
+from msnb.primitives.tensor import as_tensor
+
+
+class LossBase(Cell):
+    """For a loss of your own, define `construct` and end it with `return self.get_loss(losses)`."""
+
+    _reductions: tuple[str | None, ...] = ("mean", "sum", "none", None)
+
+    def __init__(self, reduction: str | None = "mean") -> None:
+        super().__init__()
+        self.reduction = one_of("reduction", reduction, self._reductions) or "none"
+
+    def get_axis(self, x: Any) -> tuple[int, ...]:
+        return tuple(range(x.ndim))
+
+    def get_loss(self, x: Any, weights: Any = 1.0) -> Any:
+        """The losses times `weights`, reduced."""
+        x = x if isinstance(weights, float) and weights == 1 else x * weights
+        return x if self.reduction == "none" else ops.mean(x) if self.reduction == "mean" else ops.sum(x)
+
+
+class MSELoss(LossBase):
+    def construct(self, logits: Any, labels: Any) -> Any:
+        return self.get_loss(ops.square(logits - labels))
+
+
+class RMSELoss(MSELoss):
+    def __init__(self) -> None:
+        super().__init__()
+
+    def construct(self, logits: Any, labels: Any) -> Any:
+        return ops.sqrt(super().construct(logits, labels))
+
+
+class L1Loss(LossBase):
+    def construct(self, logits: Any, labels: Any) -> Any:
+        return self.get_loss(ops.abs(logits - labels))
+
+
+class MAELoss(L1Loss):
+    """Another name for L1Loss."""
+
+
+class SmoothL1Loss(LossBase):
+    def __init__(self, beta: float = 1.0, reduction: str = "none") -> None:
+        super().__init__(reduction)
+        self.beta = number("beta", beta, 0)
+
+    def construct(self, logits: Any, labels: Any) -> Any:
+        return ops.smooth_l1_loss(logits, labels, self.beta, self.reduction)
+
+
+class HuberLoss(LossBase):
+    def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
+        super().__init__(reduction)
+        self.delta = number("delta", delta, 0)
+
+    def construct(self, logits: Any, labels: Any) -> Any:
+        return ops.huber_loss(logits, labels, self.reduction, self.delta)
+
+
+class NLLLoss(LossBase):
+    """For log-probabilities, with the classes along axis 1, and labels that are class numbers."""
+
+    def __init__(self, weight: Any = None, ignore_index: int = -100, reduction: str = "mean") -> None:
+        super().__init__(reduction)
+        self.weight, self.ignore_index = weight, ignore_index
+
+    def construct(self, logits: Any, labels: Any) -> Any:
+        return ops.nll_loss(logits, labels, self.weight, self.ignore_index, self.reduction)
+
+
+class CrossEntropyLoss(NLLLoss):
+    """For raw scores, with the classes along axis 1. Labels are class numbers, or probabilities."""
+
+    def __init__(
+        self,
+        weight: Any = None,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        label_smoothing: float = 0.0,
+    ) -> None:
+        super().__init__(weight, ignore_index, reduction)
+        self.label_smoothing = number("label_smoothing", label_smoothing, 0, 1)
+
+    def construct(self, logits: Any, labels: Any) -> Any:
+        settings = self.weight, self.ignore_index, self.reduction, self.label_smoothing
+        return ops.cross_entropy(logits, labels, *settings)
+
+
+class SoftmaxCrossEntropyWithLogits(LossBase):
+    """For raw scores, with the classes along the last axis. With `sparse`, labels are class numbers."""
+
+    def __init__(self, sparse: bool = False, reduction: str = "none") -> None:
+        super().__init__(reduction)
+        self.sparse = flag("sparse", sparse)
+
+    def construct(self, logits: Any, labels: Any) -> Any:
+        labels = as_tensor(labels)
+        self._check(logits, labels)
+        if not self.sparse:
+            return self.get_loss(-ops.sum(labels * ops.log_softmax(logits, -1), -1))
+        rows = ops.reshape(logits, (-1, logits.shape[-1]))
+        losses = ops.cross_entropy(rows, ops.reshape(labels, (-1,)), ignore_index=None, reduction="none")
+        return self.get_loss(ops.reshape(losses, labels.shape))
+
+    def _check(self, logits: Any, labels: Any) -> None:
+        check_input(self, logits)
+        scores, given = as_tensor(logits)._tensor_type.shape, labels._tensor_type.shape
+        wanted = scores[:-1] if self.sparse else scores
+        if len(given) != len(wanted) or any(m != n and None not in (m, n) for m, n in zip(given, wanted)):
+            other = "one-hot labels" if self.sparse else "class numbers"
+            raise ValueError(
+                f"logits of shape {scores} need labels of shape {wanted}, not {given}. "
+                f"For {other}, use `sparse={not self.sparse}`"
+            )
+        if self.sparse and labels.dtype.dtype.kind not in "iu":
+            raise TypeError(f"with `sparse=True`, labels are class numbers, and cannot be {labels.dtype}")
+
+
+class BCELoss(LossBase):
+    """For probabilities."""
+
+    def __init__(self, weight: Any = None, reduction: str = "mean") -> None:
+        super().__init__(reduction)
+        self.weight = weight
+
+    def construct(self, logits: Any, labels: Any) -> Any:
+        return ops.binary_cross_entropy(logits, labels, self.weight, self.reduction)
+
+
+class BCEWithLogitsLoss(LossBase):
+    """For raw scores. It is more exact than a Sigmoid and then a BCELoss."""
+
+    def __init__(self, reduction: str = "mean", weight: Any = None, pos_weight: Any = None) -> None:
+        super().__init__(reduction)
+        self.weight, self.pos_weight = weight, pos_weight
+
+    def construct(self, input: Any, target: Any) -> Any:
+        return ops.binary_cross_entropy_with_logits(
+            input, target, self.weight, self.pos_weight, self.reduction
+        )
+
+
+class KLDivLoss(LossBase):
+    """For log-probabilities, and labels that are probabilities. "batchmean" is the sum for each sample."""
+
+    _reductions = (*LossBase._reductions, "batchmean")
+
+    def construct(self, logits: Any, labels: Any) -> Any:
+        return ops.kl_div(logits, labels, self.reduction)
+
+
+__all__ = [
+    "BCELoss", "BCEWithLogitsLoss", "CrossEntropyLoss", "HuberLoss", "KLDivLoss", "L1Loss", "LossBase",
+    "MAELoss", "MSELoss", "NLLLoss", "RMSELoss", "SmoothL1Loss", "SoftmaxCrossEntropyWithLogits",
+]  # fmt: skip
