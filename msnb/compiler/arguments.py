@@ -70,14 +70,16 @@ class Arguments:
             self.objects.append(value)
             self.data.append(_data_of(value))
             self.types.append(_declared_type(type_of(self.data[-1]), declared))
-            return self.types[-1]
+            is_subclass = isinstance(value, Tensor) and type(value) is not Tensor
+            return (type(value), self.types[-1]) if is_subclass else self.types[-1]
         if (found := trees.split(value)) is None:
             return _constant_key(value)
         self.objects.append(value)
         parts = trees.children(declared) or [None] * len(found[1])
         if len(parts) != len(found[1]):
             raise ValueError(f"an argument has {len(found[1])} items, but was declared with {len(parts)}")
-        return found[0], *map(self._key, found[1], parts)
+        key_types = tuple(map(type, value)) if isinstance(value, dict) else ()  # 1, 1.0 and True are equal
+        return found[0], key_types, *map(self._key, found[1], parts)
 
     def stand_ins(
         self, trace: Trace, names: Sequence[str]
@@ -89,7 +91,7 @@ class Arguments:
             position = len(made)
             if _is_input(value):
                 inputs.append(Value(self.types[len(inputs)], name if is_nested else None))
-                made.append(dispatch.wrap(inputs[-1]))
+                made.append(value._of(inputs[-1]) if isinstance(value, Tensor) else dispatch.wrap(inputs[-1]))
             elif found := trees.split(value):
                 made.append(None)
                 parts = [stand_in(part, name + step, True) for part, step in zip(found[1], _steps(value))]

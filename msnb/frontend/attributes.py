@@ -98,8 +98,9 @@ def get_attribute(trace: Trace, owner: Any, name: str) -> Any:
         )
     if isinstance(owner, type) and (member := class_member(trace, owner, name)) is not MISSING:
         return _bound(trace, member, None, owner) if origin_of(owner) is Origin.USER else getattr(owner, name)
-    if isinstance(owner, types.ModuleType | types.FunctionType) and name in vars(owner):
-        return trace.heap.read(Attribute(owner, name))
+    if isinstance(owner, types.ModuleType | types.FunctionType):
+        if (own := trace.heap.read(Attribute(owner, name))) is not MISSING:
+            return own
     if is_plain_object(owner) or isinstance(owner, tuple) and origin_of(type(owner)) is Origin.USER:
         return _of_instance(trace, owner, name)
     value = getattr(owner, name)
@@ -118,6 +119,10 @@ def _of_instance(trace: Trace, owner: Any, name: str) -> Any:
     """Python's order: a data descriptor, the object's own attribute, the class's, and last `__getattr__`."""
     if name == "__dict__" and trace.watcher.is_outside(owner):
         trace.watcher.admit(vars(owner), f"{trace.watcher.label(owner)}.__dict__")
+    if special(trace, owner, "__getattribute__"):
+        raise trace.error(
+            f"`{type(owner).__name__}` defines `__getattribute__`, which compiled code cannot follow"
+        )
     member = _class_member(type(owner), name)
     is_slot = isinstance(member, types.MemberDescriptorType)
     if not hasattr(type(member), "__set__") or is_slot:
@@ -125,8 +130,8 @@ def _of_instance(trace: Trace, owner: Any, name: str) -> Any:
             return own
     if (member := class_member(trace, type(owner), name)) is not MISSING and not is_slot:
         return _bound(trace, member, owner, type(owner))
-    if fallback := special(trace, owner, "__getattr__"):
-        return calls.call(trace, fallback, (name,), {})
+    if (fallback := class_member(trace, type(owner), "__getattr__")) is not MISSING:
+        return calls.call(trace, fallback, (owner, name), {})
     raise AttributeError(f"'{type(owner).__name__}' object has no attribute '{name}'")
 
 

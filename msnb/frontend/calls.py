@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 import functools
+import inspect
 import types
 from collections.abc import Mapping
 from typing import Any
@@ -29,10 +31,10 @@ def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Any:
         _keep_outside(trace, function, function.__self__, "self")
         if origin_of(type(function.__self__)) is not Origin.IMPURE:
             return call(trace, function.__func__, (function.__self__, *args), kwargs)
+    if isinstance(function, types.BuiltinMethodType):
+        _keep_outside(trace, function, function.__self__, f"{trace.watcher.label(function)}.__self__")
     if isinstance(function, functools.partial):
-        _keep_outside(
-            trace, function, (function.func, *function.args, *function.keywords.values()), "partial"
-        )
+        _keep_outside(trace, function, (function.func, *function.args, function.keywords), "partial")
         return call(trace, function.func, (*function.args, *args), {**function.keywords, **kwargs})
     if isinstance(function, staticmethod):
         return call(trace, function.__func__, args, kwargs)
@@ -90,10 +92,24 @@ def _instantiate(trace: Trace, cls: Any, args: Arguments, kwargs: Keywords) -> A
     else:
         instance = call(trace, attributes.get_attribute(trace, cls, "__new__"), (cls, *args), kwargs)
     if isinstance(trace.heap.notice(instance), cls):
+        kwargs = {**_made_defaults(trace, cls, len(args), kwargs), **kwargs}
         initialize = attributes.class_member(trace, type(instance), "__init__")
         if initialize is not object.__init__ or cls.__new__ is object.__new__:
             call(trace, initialize, (instance, *args), kwargs)
     return instance
+
+
+def _made_defaults(trace: Trace, cls: Any, positional: int, given: Keywords) -> Keywords:
+    """A dataclass's generated `__init__` has no source, so its default factories are called from here."""
+    if not dataclasses.is_dataclass(cls) or origin_of(cls.__init__) is not Origin.PURE:
+        return {}
+    bound = list(inspect.signature(cls.__init__).parameters)[1 : 1 + positional]
+    fields = [each for each in dataclasses.fields(cls) if each.init and each.name not in (*bound, *given)]
+    return {
+        each.name: call(trace, each.default_factory, (), {})
+        for each in fields
+        if callable(each.default_factory)
+    }
 
 
 def run_body(trace: Trace, function: Function, arguments: Mapping[str, Any]) -> Any:

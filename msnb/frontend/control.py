@@ -69,7 +69,7 @@ def end_region(trace: Trace, reason: BaseException) -> None:
             trace.source = reason.source
             path.exit = trace.region.exit = trace.exit("break", (), reason.target.label)
             reason.target.paths.append(path)
-    elif isinstance(reason, Exception) and (source := trace.raised_by_user_at(reason)):
+    elif isinstance(reason, Exception) and (source := trace.raised_when_run_at(reason)):
         if _run_cleanups(trace, 0, reason):
             trace.source = source
             host.raise_when_run(trace, reason)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import importlib
 import types
 from collections.abc import Sequence
 from typing import Any
 
-from msnb.frontend import calls, expressions, statements
+from msnb.frontend import attributes, calls, expressions, statements
 from msnb.frontend.functions import Definition, Function
 from msnb.frontend.scopes import Names, Scope, bound_names
 from msnb.frontend.trace import Frame
@@ -64,6 +65,14 @@ def class_statement(frame: Frame, node: ast.ClassDef) -> None:
 def import_statement(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
     imported: dict[str, Any] = {}
     exec(compile(ast.Module([node], []), "<import>", "exec"), frame.scope.names.globals, imported)
+    if isinstance(node, ast.ImportFrom):
+        path = "." * node.level + (node.module or "")
+        module = importlib.import_module(path, frame.scope.names.globals.get("__package__"))
+        frame.trace.watcher.admit(module, path)
+        imported = {
+            each.asname or each.name: attributes.get_attribute(frame.trace, module, each.name)
+            for each in node.names
+        }
     for name, value in imported.items():
-        frame.trace.watcher.admit(value, name)
+        frame.trace.came_in(value, name)
         statements.set_variable(frame, name, value)

@@ -11,11 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from msnb.frontend.origins import ATOMS, CONTAINERS, Origin, is_plain_object, origin_of
-from msnb.frontend.places import MISSING, Contents, Place, same
+from msnb.frontend.origins import ATOMS, CONTAINERS, Origin, is_plain_object, items_in, origin_of
+from msnb.frontend.places import MISSING, Attribute, Contents, Place, is_slot, same
 from msnb.primitives.operands import Operand
 from msnb.primitives.parameter import Parameter
 from msnb.primitives.tensor import Tensor
+
+MAX_DEPTH = 12
+"""How far to look for outside objects inside new ones, which may refer to each other in a circle."""
 
 Fetch = Callable[[Any, str], Any]
 
@@ -115,35 +118,40 @@ class Watcher:
             self.require(label, Contents.fetch, thing, "", Contents.fetch(thing, ""))
             if isinstance(thing, Tensor | np.ndarray):
                 self.on_array(thing, label)
-        if isinstance(thing, dict | list | tuple):
-            for key, item in thing.items() if isinstance(thing, dict) else enumerate(thing):
-                if type(item) not in ATOMS:
-                    self.admit(item, f"{label}[{key!r}]")
+        for key, item in items_in(thing):
+            self.admit(item, f"{label}[{key!r}]" if type(key) in ATOMS else f"{label}[...]")
 
-    def saw_all_of(self, thing: Any, before: Callable[[Any], dict[str, Any]], is_direct: bool = True) -> None:
+    def saw_all_of(
+        self, thing: Any, before: Callable[[Any], dict[str, Any]], is_library: bool = False, depth: int = 0
+    ) -> None:
         """An object went to code that the front end does not follow, and that may read any part of it.
 
         `before(thing)` gives its attributes as they were when the compilation began. Of a user's object
-        that is only reached through another, library code reads no more than its Cells and Parameters.
+        that is only reached through another, msnb's library reads no more than its Cells and Parameters.
         """
-        key = "all", id(thing), is_direct
-        if type(thing) in ATOMS or key in self._made:
+        is_whole = not (is_library and depth and origin_of(type(thing)) is Origin.USER)
+        key = "all", id(thing), is_whole, is_library
+        if type(thing) in ATOMS or key in self._made or depth > MAX_DEPTH and not self.is_outside(thing):
             return
         if self.is_outside(thing):
             self._made.add(key)
-        if isinstance(thing, dict | list | tuple):
-            for item in thing.values() if isinstance(thing, dict) else thing:
-                self.saw_all_of(item, before, is_direct)
-        elif self.is_outside(thing) and is_plain_object(thing) and hasattr(thing, "__dict__"):
-            is_whole = is_direct or origin_of(type(thing)) is not Origin.USER
-            attributes = {
-                name: value for name, value in before(thing).items() if is_whole or _is_member(value)
-            }
-            fetch = _attributes if is_whole else _members
-            self.require(self.label(thing), fetch, thing, "", (*attributes, *attributes.values()))
+        for _, item in items_in(thing):
+            self.saw_all_of(item, before, is_library, depth + isinstance(item, CONTAINERS))
+        if not is_plain_object(thing) or isinstance(thing, Operand) and not isinstance(thing, Parameter):
+            return
+        attributes = {name: value for name, value in before(thing).items() if is_whole or _is_member(value)}
+        if self.is_outside(thing):
+            label, own = self.label(thing), {k: v for k, v in attributes.items() if not is_slot(thing, k)}
+            if hasattr(thing, "__dict__"):
+                self.require(label, _attributes if is_whole else _members, thing, "", (*own, *own.values()))
             for name, value in attributes.items():
-                self.admit(value, f"{self.label(thing)}.{name}")
-                self.saw_all_of(value, before, is_direct=False)
+                if name not in own and origin_of(type(thing)) is not Origin.LIBRARY:
+                    self.require(f"{label}.{name}", Attribute.fetch, thing, name, value)
+                self.admit(value, f"{label}.{name}")
+        elif is_library:
+            return
+        for value in attributes.values():
+            self.saw_all_of(value, before, is_library, depth + 1)
 
     def saw_function(self, function: types.FunctionType) -> None:
         for name in ("__code__", "__defaults__", "__kwdefaults__"):

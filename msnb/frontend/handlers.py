@@ -77,6 +77,8 @@ def try_statement(frame: Frame, node: ast.Try) -> None:
     def finish(error: Exception | None = None) -> None:
         statements.execute_all(frame, node.finalbody)
 
+    if frame.trace.may_unroll and node.handlers:  # it may be there to catch what only some passes raise
+        raise CannotStayLoop
     try:
         _with_cleanup(frame.trace, finish, lambda: _try_except(frame, node))
     except BaseException as reason:

@@ -11,8 +11,19 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msnb.frontend.guards import Watcher
-from msnb.frontend.origins import ATOMS, is_plain_object
-from msnb.frontend.places import MISSING, Attribute, ClosureCell, Conflict, Entry, Note, Place, same
+from msnb.frontend.origins import ATOMS, CONTAINERS, Origin, is_plain_object, items_in, origin_of
+from msnb.frontend.places import (
+    MISSING,
+    Attribute,
+    ClosureCell,
+    Conflict,
+    Contents,
+    Entry,
+    Note,
+    Place,
+    attribute_names,
+    same,
+)
 from msnb.ir.graph import Value, tick
 from msnb.ir.source import Span
 from msnb.primitives.operands import Operand
@@ -54,8 +65,19 @@ class Heap:
         return next((layer[place] for layer in self.layers if place in layer), place.get())
 
     def original_attributes(self, thing: Any) -> dict[str, Any]:
-        values = {name: self.original(Attribute(thing, name)) for name in self.names_of(thing, vars(thing))}
+        is_ours = origin_of(type(thing)) is Origin.LIBRARY or isinstance(thing, Operand)
+        names = getattr(thing, "__dict__", ()) if is_ours else attribute_names(thing)
+        values = {name: self.original(Attribute(thing, name)) for name in self.names_of(thing, names)}
         return {name: value for name, value in values.items() if value is not MISSING}
+
+    def has_changed(self, thing: Any, depth: int = 8) -> bool:
+        """Whether a container, or one inside it, is no longer as the compilation found it."""
+        is_container = isinstance(thing, CONTAINERS) and any(
+            Contents(thing) in layer for layer in self.layers
+        )
+        if is_container and not same(self.original(Contents(thing)), Contents(thing).get()):
+            return True
+        return bool(depth) and any(self.has_changed(item, depth - 1) for _, item in items_in(thing))
 
     def touch(self, place: Place) -> None:
         """The place may be about to change."""
@@ -110,10 +132,9 @@ class Heap:
         if callable(thing) and hasattr(thing, "__code__") or isinstance(thing, type):
             return thing
         self._births[id(thing)] = tick(), thing
-        if isinstance(thing, dict | list | tuple):
-            for item in thing.values() if isinstance(thing, dict) else thing:
-                self.notice(item)
-        elif not isinstance(thing, Operand) and is_plain_object(thing):
+        for _, item in items_in(thing):
+            self.notice(item)
+        if not isinstance(thing, Operand) and is_plain_object(thing):
             for item in getattr(thing, "__dict__", {}).values():
                 self.notice(item)
         return thing

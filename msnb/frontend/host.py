@@ -34,7 +34,7 @@ def _lifted(trace: Trace, value: Any) -> tuple[tuple[Value, ...], Callable[[Sequ
             "a function defined in compiled code cannot be passed to Python that runs with the graph"
         )
     path = Path(trace.region, value, source=trace.source)
-    join = Join(trace, [path], trace.start, "an argument", reads_tensors=True)
+    join = Join(trace, [path], trace.start, "an argument", reads_tensors=True, copies_changed=True)
     operands, template = join.operands(path), join.value
     trace.checked(template.build(Parts([*map(dispatch.wrap, operands)])))
     types = [operand.type for operand in operands]

@@ -8,18 +8,29 @@ differs becomes a Conflict, which is an error if it is ever read.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from msnb.frontend.functions import Choice, Definition
-from msnb.frontend.origins import ATOMS, CONTAINERS, is_plain_object
+from msnb.frontend.origins import ATOMS, CONTAINERS, has_hidden_state, is_plain_object
 from msnb.frontend.places import MISSING, Attribute, Conflict, Contents, Entry, Place, attribute_names, same
 from msnb.frontend.scopes import Scope
 from msnb.frontend.slots import ABSENT, fits_a_slot, into_slot, is_exact, slot_type
-from msnb.frontend.templates import Again, Broken, Immutable, Keep, Mutable, Options, Parts, Slot, Template
+from msnb.frontend.templates import (
+    Again,
+    Argument,
+    Broken,
+    Immutable,
+    Keep,
+    Mutable,
+    Options,
+    Parts,
+    Slot,
+    Template,
+)
 from msnb.frontend.trace import Trace
 from msnb.ir.graph import Node, Region, Value
 from msnb.ir.source import NOWHERE, Span
@@ -58,19 +69,21 @@ class Join:
         start: int,
         what: str = "the result",
         reads_tensors: bool = False,  # every tensor in the value gets a slot, and Parameters are read
-        also: Container[int] = (),  # ids of young objects whose changes count all the same
+        arguments: Mapping[int, int] | None = None,  # for the end of the call: see `Trace.arguments`
+        copies_changed: bool = False,  # an older container that has been changed is rebuilt too
     ) -> None:
         self.trace, self.heap, self.paths, self.start = trace, trace.heap, paths, start
         self.slots: list[tuple[Value, list[Any]]] = []  # a model of each, and what each path puts in it
         self.is_exact = True  # no number became a tensor, no Parameter was read, no size was forgotten
         self._seen: dict[tuple[int, ...], tuple[Template, Sequence[Any]]] = {}
+        self.arguments, self._copies_changed = arguments or {}, copies_changed
         self._reads_tensors = reads_tensors
         self._name: str | None = None
         self.value = self._or_conflict([path.value for path in paths], what, None)
         self._reads_tensors = False
         self.writes: dict[Place, Template] = {}
         for place in dict.fromkeys(place for path in paths for place in path.changes):
-            if self.heap.born(place.owner) < start or id(place.owner) in also:
+            if self.heap.born(place.owner) < start or id(place.owner) in self.arguments:
                 self._join_place(place)
 
     def has_shape_of(self, other: Join) -> bool:
@@ -156,6 +169,9 @@ class Join:
                 f"{lines[1]} can skip that line.\nGive it a value before the condition, or on every path.",
                 UnboundLocalError,
             )
+        if isinstance(first, bytes | frozenset) and isinstance(place, Contents):
+            headline = f"{what} holds different things on two paths (lines {lines[0]} and {lines[1]})"
+            return Conflict(headline, "Only a Tensor's elements can depend on a tensor condition.")
         if isinstance(place, Contents) and isinstance(first, tuple):
             first, second = (f"{len(side)} item{'s' * (len(side) != 1)}" for side in (first, second))
             headline = (
@@ -186,11 +202,19 @@ class Join:
             if isinstance(value, Conflict) or spoilage is not MISSING:
                 raise _Disagreement((index, value if spoilage is MISSING else spoilage))
         is_same = all(value is first for _, value in present)
+        if (
+            is_same
+            and id(first) in self.arguments
+            and not (self._reads_tensors and isinstance(first, Operand))
+        ):
+            return Argument(self.arguments[id(first)])
         if is_same and not self._must_be_rebuilt(first):
             return Keep(first)
         if (key := tuple(map(id, values))) in self._seen:
             return self._seen[key][0]
-        values = [value.item() if isinstance(value, np.generic) else value for value in values]
+        values = [
+            value.item() if isinstance(value, np.float64 | np.int64 | np.bool_) else value for value in values
+        ]
         if all(fits_a_slot(value) or value is ABSENT for value in values):
             return self._operands(key, values)
         mark = len(self.slots), len(self._seen)
@@ -205,6 +229,8 @@ class Join:
     def _must_be_rebuilt(self, value: Any) -> bool:
         if isinstance(value, Tensor) and self._reads_tensors:
             return True
+        if self._copies_changed and self.heap.has_changed(value):
+            return True
         if isinstance(value, Parameter):
             return isinstance(value._data, Value) and value._data.id > self.start
         if isinstance(value, int | float | np.generic | Definition | frozenset):
@@ -213,7 +239,7 @@ class Join:
 
     def _operands(self, key: tuple[int, ...], values: Sequence[Any]) -> Template:
         given = [
-            Tensor._of(self.read(path, Contents(value))) if type(value) is Tensor else value
+            Tensor._of(self.read(path, Contents(value))) if _is_tensor_object(value) else value
             for path, value in zip(self.paths, values)
         ]
         present = [(index, value) for index, value in enumerate(given) if value is not ABSENT]
@@ -240,10 +266,13 @@ class Join:
             return self._immutables(values, present, is_same)
         if isinstance(first, CONTAINERS) or is_plain_object(first) and self._may_copy(present):
             return self._mutables(key, values, present)
-        if isinstance(first, Iterator) or self.heap.born(getattr(first, "__self__", None)) > self.start:
+        is_view = (
+            isinstance(first, Iterable) and has_hidden_state(first) and self.heap.born(first) > self.start
+        )
+        if is_view or self.heap.born(getattr(first, "__self__", None)) > self.start:
             advice = "Turn it into a list first."
             raise _Disagreement(
-                (0, Conflict(f"a {type(first).__name__} cannot be carried out of a branch", advice))
+                (0, Conflict(f"a {type(first).__name__} cannot leave the code that made it", advice))
             )
         if odd := next((side for side in present if not same(side[1], first)), None):
             raise _Disagreement(present[0], odd)
@@ -331,8 +360,13 @@ def built(place: Place, template: Template, parts: Parts) -> Any:
     return value._data if isinstance(place, Contents) and isinstance(place.owner, Tensor) else value
 
 
+def _is_tensor_object(value: Any) -> bool:
+    """A Tensor's data is part of the state of a path. A Parameter's is not: the graph holds it."""
+    return isinstance(value, Tensor) and not isinstance(value, Parameter)
+
+
 def _can_change(value: Any) -> bool:
-    return value is not ABSENT and (type(value) is Tensor or not isinstance(value, Operand))
+    return value is not ABSENT and (_is_tensor_object(value) or not isinstance(value, Operand))
 
 
 def _describe(value: Any) -> str:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 import functools
+import itertools
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -156,6 +157,8 @@ class _Counted:
         return range(self.start, self.stop, self.step) if is_static else None
 
     def has(self, index: Any) -> Any:
+        if self.stop is None:
+            return True
         if isinstance(self.step, int):
             return index < self.stop if self.step > 0 else index > self.stop
         return (self.stop - index) * self.step > 0
@@ -179,7 +182,9 @@ def for_statement(frame: Frame, node: ast.For) -> None:
     def run(breaks: Target) -> None:
         frame.at(node.iter)
         counted = _counted(iterable)
-        if counted is None:
+        if isinstance(iterable, itertools.count) and isinstance(node.iter, ast.Call):
+            _count_without_end(frame, node, breaks, iterable)
+        elif counted is None:
             _unroll(frame, node, breaks, protocols.iterate(frame.trace, iterable))
         elif counted.indices is None:
             _CountedLoop(frame, node, breaks, counted, counted.start).compile()
@@ -197,6 +202,15 @@ def _unroll(frame: Frame, node: ast.For, breaks: Target, items: Iterable[Any]) -
         statements.assign(frame, node.target, item)
         _one_pass(frame, node, breaks)
         frame.at(node.iter)
+
+
+def _count_without_end(frame: Frame, node: ast.For, breaks: Target, counter: Iterator[Any]) -> None:
+    """Like `while True`: unrolled until a tensor can end it, and a loop of the graph from then on."""
+    trace, exits = frame.trace, frame.trace.exits_so_far()
+    items = protocols.iterate(trace, counter)
+    _unroll(frame, node, breaks, (next(items) for _ in iter(lambda: trace.exits_so_far() == exits, False)))
+    start, following = next(items), next(items)
+    _CountedLoop(frame, node, breaks, _Counted(start, None, following - start, _itself), start).compile()
 
 
 def _static_for(frame: Frame, node: ast.For, breaks: Target, counted: _Counted, indices: range) -> None:

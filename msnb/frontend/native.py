@@ -3,29 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-import dis
 import functools
-import itertools
 import operator
-import sys
 import types
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from msnb.frontend import host
+from msnb.frontend import callbacks, host
 from msnb.frontend.control import CannotStayLoop
 from msnb.frontend.origins import (
     ATOMS,
     CONTAINERS,
-    Origin,
     has_hidden_state,
-    is_plain_object,
-    origin_of,
-    origin_of_module,
+    is_consumable,
 )
-from msnb.frontend.places import MISSING, Contents, Entry, same
+from msnb.frontend.places import Contents, same
 from msnb.frontend.trace import Trace
 from msnb.primitives import recording, trees
 from msnb.primitives.errors import NeedsValueError
@@ -46,7 +40,7 @@ def call_library(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Map
     if getattr(function, "_msnb_mode", None) != "transparent":
         for value in (*args, *kwargs.values()):
             if not isinstance(value, Operand):
-                _hand_over(trace, value)
+                _hand_over(trace, value, is_library=True)
     return function(*args, **kwargs)
 
 
@@ -60,18 +54,16 @@ def call_now(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping
     if name in _CALLS_ITS_ARGUMENTS:
         args, kwargs = tuple(map(_followed, args)), {key: _followed(value) for key, value in kwargs.items()}
     is_about_containers = isinstance(owner, CONTAINERS) and name in _ONLY_STORES or function in _READ_ONLY[:2]
-    if not is_about_containers:
-        for value in given:
-            _hand_over(trace, value)
-    may_change = [value for value in given if isinstance(value, CONTAINERS)]
+    for value in given:
+        if not is_about_containers or is_consumable(value):
+            _hand_over(trace, value, is_library=False)
+    may_change = [value for value in given if isinstance(value, (*CONTAINERS, np.flatiter))]
     if function in _READ_ONLY and not any(hasattr(value, "__missing__") for value in may_change):
         may_change = []
-    is_watched = not is_about_containers and (
-        hasattr(function, "cache_info") or any(map(_has_users_object, given))
-    )
+    is_watched = callbacks.may_call_back(function, given[:1] if is_about_containers else given)
     with (
         _changing(trace, may_change),
-        _watching_users_code(trace, name) if is_watched else contextlib.nullcontext(),
+        callbacks.watching(trace, name) if is_watched else contextlib.nullcontext(),
     ):
         if any(isinstance(value, Iterator) for value in given):  # what it took from one cannot be taken again
             return function(*args, **kwargs)
@@ -111,27 +103,27 @@ def _followed(value: Any) -> Any:
     return functools.partial(recording.invoke, value) if callable(value) else value
 
 
-def _hand_over(trace: Trace, value: Any) -> None:
-    if isinstance(value, Iterator):
+def _hand_over(trace: Trace, value: Any, is_library: bool) -> None:
+    if is_consumable(value) and trace.heap.born(value) or isinstance(value, Iterator):
         advance(trace, value)
     elif type(value) not in ATOMS:
         for leaf in trees.leaves(value) if trace.heap.spoiled else ():
             trace.checked(leaf)
-        trace.watcher.saw_all_of(value, trace.heap.original_attributes)
+        trace.watcher.saw_all_of(value, trace.heap.original_attributes, is_library)
 
 
-def advance(trace: Trace, iterator: Iterator[Any]) -> None:
-    if not trace.heap.advance(iterator):
-        advice = "How far it has got would have to be known at compile time. Use a list and an index."
-        raise trace.error(
-            "this iterator is advanced under a condition or in a loop that a tensor decides", advice
-        )
+def advance(trace: Trace, thing: Any) -> None:
+    if not trace.heap.advance(thing):
+        what = "iterator is advanced" if isinstance(thing, Iterator) else f"{type(thing).__name__} is used"
+        advice = "Its state would have to be known at compile time. Use a plain list or dict."
+        raise trace.error(f"this {what} under a condition or in a loop that a tensor decides", advice)
 
 
 @contextlib.contextmanager
 def _changing(trace: Trace, containers: list[Any]) -> Iterator[None]:
     places = [
-        Contents(_whole_array(trace, each) if isinstance(each, np.ndarray) else each) for each in containers
+        Contents(_whole_array(trace, each) if isinstance(each, np.ndarray | np.flatiter) else each)
+        for each in containers
     ]
     shared = [(place, place.get()) for place in places if trace.heap.has_aliases(place.owner)]
     for place in places:
@@ -144,54 +136,8 @@ def _changing(trace: Trace, containers: list[Any]) -> Iterator[None]:
 
 def _whole_array(trace: Trace, array: Any) -> Any:
     """Writing to a view changes the array that it is a view of."""
+    array = array.base if isinstance(array, np.flatiter) else array
     base = array.base if isinstance(array.base, np.ndarray) and array.flags.writeable else array
     if trace.watcher.is_outside(array):
         trace.watcher.admit(base, trace.watcher.label(array))
     return trace.heap.notice(base) if trace.heap.born(array) and not trace.watcher.is_outside(base) else base
-
-
-# CPython may call back into the user's code, as `sorted` calls `__lt__`, where we cannot follow.
-
-
-def _has_users_object(value: Any) -> bool:
-    items = itertools.islice(value, 1) if isinstance(value, list | tuple) else ()
-    return (
-        is_plain_object(value) and origin_of(type(value)) is Origin.USER or any(map(_has_users_object, items))
-    )
-
-
-@contextlib.contextmanager
-def _watching_users_code(trace: Trace, caller: str) -> Iterator[None]:
-    """Guard the globals of any such code, and refuse it if it could have an effect."""
-
-    def on_event(frame: types.FrameType, event: str, _: Any) -> None:
-        if event == "call" and origin_of_module(frame.f_globals.get("__name__", "")) is Origin.USER:
-            if frame.f_code.co_filename != "<string>" and not _is_harmless(trace, frame):
-                raise trace.error(
-                    f"`{caller}` calls `{frame.f_code.co_qualname}`, out of the compiler's sight",
-                    "It may have effects. Call it directly, in a loop or a comprehension.",
-                )
-
-    outer: Callable[..., Any] | None = sys.getprofile()
-    sys.setprofile(on_event)
-    try:
-        yield
-    finally:
-        sys.setprofile(outer)
-
-
-def _is_harmless(trace: Trace, frame: types.FrameType) -> bool:
-    code = frame.f_code
-    for step in dis.get_instructions(code):
-        if step.opname == "LOAD_GLOBAL":
-            value = trace.heap.read(Entry(frame.f_globals, step.argval))
-            value = frame.f_builtins.get(step.argval) if value is MISSING else value
-            origin = (
-                origin_of_module(value.__name__) if isinstance(value, types.ModuleType) else origin_of(value)
-            )
-            if origin is Origin.IMPURE:
-                return False
-        elif step.opname in ("STORE_GLOBAL", "STORE_ATTR") and not code.co_name.endswith("init__"):
-            return False
-    closed_over = [frame.f_locals.get(name) for name in code.co_freevars]
-    return "random" not in code.co_names and all(map(callable, closed_over))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import collections.abc
 import enum
 import functools
 import numbers
@@ -95,6 +96,24 @@ def is_plain_object(thing: Any) -> bool:
     if isinstance(thing, (type, *_VALUES)):
         return False
     return type(thing) is types.SimpleNamespace or origin_of(type(thing)) in (Origin.USER, Origin.LIBRARY)
+
+
+def is_consumable(thing: Any) -> bool:
+    """Whether using it may change it in a way that cannot be undone, as with an iterator."""
+    abc = collections.abc
+    is_collection = isinstance(thing, abc.MutableSequence | abc.MutableMapping | abc.MutableSet)
+    return isinstance(thing, abc.Iterator) or is_collection and has_hidden_state(thing)
+
+
+def items_in(thing: Any) -> list[tuple[Any, Any]]:
+    """What a container holds that could itself change, each with its key or position."""
+    if isinstance(thing, dict):
+        pairs = [*thing.items(), *((key, key) for key in thing)]
+    elif isinstance(thing, np.ndarray):
+        pairs = list(enumerate(thing.flat)) if thing.dtype.hasobject else []
+    else:
+        pairs = list(enumerate(thing)) if isinstance(thing, (*CONTAINERS, tuple, frozenset)) else []
+    return [(key, item) for key, item in pairs if type(item) not in ATOMS]
 
 
 def has_hidden_state(thing: Any) -> bool:

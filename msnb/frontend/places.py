@@ -114,7 +114,7 @@ class Attribute(Place):
     @staticmethod
     def fetch(owner: Any, name: str) -> Any:
         value = getattr(owner, "__dict__", {}).get(name, MISSING)
-        if value is MISSING and isinstance(getattr(type(owner), name, None), types.MemberDescriptorType):
+        if value is MISSING and is_slot(owner, name):
             try:
                 return object.__getattribute__(owner, name)
             except AttributeError:
@@ -127,6 +127,10 @@ class Attribute(Place):
             base.__setattr__(self.owner, self.name, value)
         elif self.get() is not MISSING:
             base.__delattr__(self.owner, self.name)
+
+
+def is_slot(owner: Any, name: str) -> bool:
+    return isinstance(getattr(type(owner), name, None), types.MemberDescriptorType)
 
 
 def attribute_names(thing: Any) -> list[str]:
@@ -158,16 +162,19 @@ class Contents(Place):
         owner = self.owner
         if isinstance(owner, Tensor):
             owner._data = value
+        elif same(self.get(), value):
+            return  # it may be in the middle of being iterated over, or be an array that cannot be written
         elif isinstance(owner, np.ndarray):
-            if not same(self.get(), value):  # so that an array that cannot be written is left alone
-                dtype, shape, data = value
-                owner[...] = (np.fromiter if dtype.hasobject else np.frombuffer)(data, dtype).reshape(shape)
+            dtype, shape, data = value
+            owner[...] = (np.fromiter if dtype.hasobject else np.frombuffer)(data, dtype).reshape(shape)
+        elif isinstance(owner, dict):
+            if not same(tuple(owner), tuple(key for key, _ in value)):
+                owner.clear()
+            for key, item in value:
+                owner[key] = item
         else:
             owner.clear()
-            if isinstance(owner, dict):
-                owner.update(dict(value))
-            else:
-                (owner.update if isinstance(owner, set) else owner.extend)(value)
+            (owner.update if isinstance(owner, set) else owner.extend)(value)
 
 
 class Note(Place):

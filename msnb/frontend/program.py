@@ -9,11 +9,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from msnb.frontend import control
 from msnb.frontend.control import Left
 from msnb.frontend.guards import Guards
 from msnb.frontend.join import Join, built
-from msnb.frontend.places import Place
+from msnb.frontend.places import Conflict, Place
 from msnb.frontend.templates import Broken, Parts, Template
 from msnb.frontend.trace import Trace
 from msnb.ir.builder import with_functions
@@ -22,6 +24,7 @@ from msnb.ir.graph import Graph, Region, Value, tick
 from msnb.ir.types import Type
 from msnb.primitives import dispatch, recording
 from msnb.primitives.parameter import Parameter
+from msnb.primitives.tensor import Tensor
 
 PYTHON_FRAMES = 40_000
 """Room on Python's stack for the deepest calls and regions that the front end allows."""
@@ -38,24 +41,26 @@ class Program:
 
     def check_arguments(self, arguments: Sequence[Any]) -> None:
         """The graph was compiled as if an argument that it changes in place had no other name."""
-        for _, position, _ in self.writes:
-            if position is not None:
-                others = [
-                    *arguments[:position],
-                    *arguments[position + 1 :],
-                    *(g.subject() for g in self.guards.all),
-                ]
-                if any(other is arguments[position] for other in others):
-                    headline = "the function changes an argument in place that it also has by another name"
-                    raise CompileError.at(self.graph.body.exit.source, headline, "Pass a copy.", ValueError)
+        for place, position, _ in self.writes:
+            changed = place.owner if position is None else arguments[position]
+            outside = [] if position is None else [guard.subject() for guard in self.guards.all]
+            if sum(each is changed for each in (*arguments, *outside)) > (position is not None):
+                headline = "the function changes an argument in place that it also has by another name"
+                raise CompileError.at(self.graph.body.exit.source, headline, "Pass a copy.", ValueError)
 
     def finish(self, data: Sequence[Any], arguments: Sequence[Any] = ()) -> Any:
         """The Python result for the graph's results. The changes that the code makes outside happen now."""
-        parts = Parts([*map(dispatch.wrap_data, data, self.graph.result_types)])
+        parts = Parts([*map(dispatch.wrap_data, data, self.graph.result_types)], arguments)
         result = self.result.build(parts)
-        for place, argument, template in self.writes:
-            place = place if argument is None else type(place)(arguments[argument], place.name)
-            place.set(built(place, template, parts))
+        for place, position, template in self.writes:
+            value, owner = (
+                built(place, template, parts),
+                place.owner if position is None else arguments[position],
+            )
+            if isinstance(owner, np.ndarray) and isinstance(place.owner, Tensor):  # it came in as a Tensor
+                owner[...] = value
+            else:
+                (place if position is None else type(place)(owner, place.name)).set(value)
         return result
 
 
@@ -86,7 +91,7 @@ def compiling(trace: Trace) -> Iterator[None]:
 def record(trace: Trace, name: str, inputs: Iterable[Value], action: Callable[[], Any]) -> Program:
     """Compile what `action` does. It may add to `inputs`. Nothing outside is left changed."""
     with compiling(trace):
-        body, join = _follow(trace, Region(), trace.start, action, also=trace.arguments)
+        body, join = _follow(trace, Region(), trace.start, action, trace.arguments)
         writes = list(_outside_writes(trace, join))
     body.params = (*inputs, *trace.refs.values())
     _check_nothing_escaped(body)
@@ -111,12 +116,14 @@ def _types(join: Join) -> tuple[Type, ...]:
 
 
 def _follow(
-    trace: Trace, body: Region, start: int, action: Callable[[], Any], also: Any = ()
+    trace: Trace, body: Region, start: int, action: Callable[[], Any], arguments: Any = None
 ) -> tuple[Region, Join]:
     level = trace.heap.open()
     with trace.inside(body):
         try:
-            value = trace.checked(action())
+            value = action()
+            trace.source = trace.returned_at if isinstance(value, Conflict) else trace.source
+            trace.checked(value)
             path = control.path_here(
                 trace, level, value, trace.returned_at if trace.returned_at.line else None
             )
@@ -124,10 +131,10 @@ def _follow(
             path = control.path_here(trace, level)
         finally:
             trace.heap.undo()
-    join = Join(trace, [path], start, reads_tensors=True, also=also)
+    join = Join(trace, [path], start, reads_tensors=True, arguments=arguments)
+    outer, trace.source = trace.source, path.source
     if isinstance(join.value, Broken):
         trace.checked(join.value.conflict)
-    outer, trace.source = trace.source, path.source
     body.exit = trace.exit("return", join.operands(path))
     trace.source = outer
     return _with_direct_returns(body), join

@@ -16,11 +16,13 @@ from msnb.frontend.functions import Choice
 from msnb.frontend.origins import has_hidden_state
 from msnb.frontend.places import MISSING
 from msnb.frontend.trace import Trace
+from msnb.ir.graph import Value
 from msnb.ir.types import BOOL, FLAG
 from msnb.primitives.elementwise import LOGICAL_NOT
 from msnb.primitives.errors import NeedsValueError
-from msnb.primitives.operands import Number, Opaque, Operand
+from msnb.primitives.operands import Number, Opaque, Operand, kind_of
 from msnb.primitives.parameter import Parameter
+from msnb.primitives.promotion import is_number
 from msnb.primitives.scalars import SCALAR_NOT, TO_NUMBER
 from msnb.primitives.tensor import Tensor
 
@@ -83,6 +85,11 @@ def unary(trace: Trace, function: Callable[..., Any], value: Any) -> Any:
 
 
 def binary(trace: Trace, function: Callable[..., Any], left: Any, right: Any) -> Any:
+    is_whole_power = (
+        function in (operator.pow, operator.ipow) and isinstance(right, Number) and right.kind is int
+    )
+    if is_whole_power and trace.may_unroll and is_number(left) and kind_of(left) is not float:
+        raise CannotStayLoop  # the exponent's sign decides whether this is an int or a float
     if isinstance(left, Tensor | Number | int | float) and isinstance(right, Tensor | Number | int | float):
         return function(left, right)
     name = function.__name__.rstrip("_")
@@ -111,20 +118,26 @@ def identical(trace: Trace, left: Any, right: Any) -> Any:
             return _for_each_option(trace, this, functools.partial(identical, trace, right=other))
         if isinstance(this, Opaque):
             return host.defer(trace, operator.is_, (left, right), {}, example=True)
-        if isinstance(this, Number) and isinstance(other, bool | Number):
+        if isinstance(this, Number) and isinstance(other, bool):
             return this.kind is bool and this == other
-    are_arguments = isinstance(left, Tensor) and id(left) in trace.arguments and id(right) in trace.arguments
-    is_chosen = any(isinstance(side, Parameter) and not hasattr(side, "name") for side in (left, right))
-    if (
-        are_arguments
-        or is_chosen
-        and isinstance(left, Parameter) == isinstance(right, Parameter)
-        or (trace.heap.has_aliases(left) and any(other is right for other in trace.heap.aliases(left)))
-    ):
+    if _may_be(trace, left, right) or _may_be(trace, right, left):
         raise trace.error(
             "whether these are one object is not known at compile time", "To compare values, use `==`."
         )
     return False
+
+
+def _may_be(trace: Trace, this: Any, other: Any) -> bool:
+    """Whether two objects that are distinct now could be one when the graph runs."""
+    if isinstance(this, Number):
+        return isinstance(other, Number | int | float)
+    if type(this) is not type(other):
+        return False
+    if isinstance(this, Parameter):
+        return isinstance(this._data, Value)  # one that a tensor chose
+    if id(this) in trace.arguments:
+        return id(other) in trace.arguments or trace.watcher.is_outside(other)
+    return trace.heap.has_aliases(this) and any(each is other for each in trace.heap.aliases(this))
 
 
 def _for_each_option(trace: Trace, choice: Choice, action: Callable[[Any], Any]) -> Any:

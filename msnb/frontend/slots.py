@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,7 +23,7 @@ ABSENT: Any = object()
 
 
 def fits_a_slot(value: Any) -> bool:
-    return isinstance(value, Operand | int | float)
+    return isinstance(value, Operand | int | float) and not isinstance(value, enum.Enum)
 
 
 def slot_type(values: Sequence[Any], keep_refs: bool) -> Type | None:

@@ -22,8 +22,8 @@ from msnb.ir.types import Type
 class Parts:
     """What a template is filled with, and the objects that have been rebuilt so far."""
 
-    def __init__(self, slots: Sequence[Any]) -> None:
-        self.slots = slots
+    def __init__(self, slots: Sequence[Any], arguments: Sequence[Any] = ()) -> None:
+        self.slots, self.arguments = slots, arguments
         self.objects: dict[int, Any] = {}
 
 
@@ -52,6 +52,16 @@ class Slot(Template):
 
     def build(self, parts: Parts) -> Any:
         return parts.slots[self.index]
+
+
+@dataclass
+class Argument(Template):
+    """One of the caller's own objects."""
+
+    position: int
+
+    def build(self, parts: Parts) -> Any:
+        return parts.arguments[self.position]
 
 
 @dataclass

@@ -110,6 +110,10 @@ class Trace(Recorder):
             self.watcher.admit(thing, label)
 
     def before_change(self, target: Any, attribute: str | None = None) -> None:
+        if attribute is None and getattr(target, "const_arg", False):
+            raise self.error(
+                "a `const_arg` tensor is a constant of the graph, and cannot be changed in place"
+            )
         self.heap.touch(Contents(target) if attribute is None else Attribute(target, attribute))
         self.heap.spoil_aliases(target, self.source)
 
@@ -177,9 +181,14 @@ class Trace(Recorder):
         """Remember where an exception began, in case nothing catches it."""
         self._failures.setdefault(id(error), (error, self.source, self._callers(), is_raised_by_user))
 
-    def raised_by_user_at(self, error: BaseException) -> Span | None:
+    def raised_when_run_at(self, error: BaseException) -> Span | None:
+        """Where an exception began, if it is one that a path should raise only if it is taken.
+
+        Those are the user's own, and those about values. A wrong name, type or shape is wrong on any path.
+        """
         _, source, _, is_raised_by_user = self._failures.get(id(error), (None, NOWHERE, None, False))
-        return source if is_raised_by_user else None
+        is_about_values = type(error) in (ZeroDivisionError, IndexError, KeyError) and source is not NOWHERE
+        return source if is_raised_by_user or is_about_values else None
 
     def as_compile_error(self, error: Exception) -> CompileError:
         if isinstance(error, CompileError):
