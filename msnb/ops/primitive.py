@@ -1,25 +1,97 @@
-"""`Primitive`: the base of the operator classes, such as `ops.MatMul`."""
+"""`Primitive`: the base of the operator classes, such as `ops.MatMul`, and of those that users write."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+from msnb.primitives import recording
+
+__all__ = ["Primitive", "PrimitiveWithCheck", "PrimitiveWithInfer", "prim_attr_register"]
 
 
 class Primitive:
-    """An operation with its settings. Make one, then call it with tensors."""
+    """An operation with its settings. Make one, then call it with tensors.
+
+    To write your own, give a subclass a kernel (`vm_impl`), a type rule (`__infer__`, or `infer_shape` and
+    `infer_dtype`) and a gradient (`get_bprop`). `custom.py` makes a node of these.
+    """
+
+    _attr_names: tuple[str, ...] = ()
 
     def __init__(self, name: str | None = None) -> None:
         self.name = name or type(self).__name__
 
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        from msnb.ops.custom import call_users_primitive
+
+        if kwargs:
+            raise TypeError(f"the primitive {self.name} takes its operands by position")
+        return call_users_primitive(self, args)
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """What `add_prim_attr` and `prim_attr_register` have recorded."""
+        return {name: getattr(self, name) for name in self._attr_names}
+
+    def add_prim_attr(self, name: str, value: Any) -> Self:
+        for attribute, new in ((name, value), ("_attr_names", (*dict.fromkeys((*self._attr_names, name)),))):
+            recording.before_change(self, attribute)
+            setattr(self, attribute, new)
+        return self
+
+    def init_prim_io_names(self, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        self.add_prim_attr("input_names", inputs).add_prim_attr("output_names", outputs)
+
+    def set_prim_instance_name(self, instance_name: str) -> Self:
+        return self.add_prim_attr("instance_name", instance_name)
+
+    def set_device(self, device_target: str) -> Self:
+        """Recorded as the attribute `primitive_target`. Every target runs on the CPU."""
+        return self.add_prim_attr("primitive_target", device_target)
+
     def __repr__(self) -> str:
-        return f"Prim[{self.name}]"
+        settings = ", ".join(f"{name}={value!r}" for name, value in self.attrs.items())
+        return f"Prim[{self.name}]" + (f"<{settings}>" if settings else "")
+
+
+class PrimitiveWithInfer(Primitive):
+    """A user's primitive that has a type rule. A `__call__` of its own is its kernel, as `vm_impl` is."""
+
+    def __init_subclass__(cls) -> None:
+        own_call = vars(cls).get("__call__")
+        if own_call is not None and "super" not in own_call.__code__.co_names:
+            delattr(cls, "__call__")
+            if "vm_impl" not in vars(cls):
+                setattr(cls, "vm_impl", own_call)  # noqa: B010
+
+
+class PrimitiveWithCheck(PrimitiveWithInfer):
+    """A user's primitive whose `check_shape` and `check_dtype` refuse the operands that it cannot take."""
+
+
+def prim_attr_register(init: Callable[..., None]) -> Callable[..., None]:
+    """Decorates a primitive's `__init__`: each of its arguments becomes an attribute."""
+    signature = inspect.signature(init)
+
+    @functools.wraps(init)
+    def initialize(self: Primitive, *args: Any, **kwargs: Any) -> None:
+        bound = signature.bind(self, *args, **kwargs)
+        bound.apply_defaults()
+        Primitive.__init__(self)
+        for name, value in list(bound.arguments.items())[1:]:
+            self.add_prim_attr(name, value)
+        recording.invoke(init, self, *args, **kwargs)
+
+    return initialize
 
 
 def operator_class(name: str, function: Callable[..., Any]) -> type[Primitive]:
     """The class for an operation that has no settings."""
 
-    def call(self: Primitive, *operands: Any) -> Any:
-        return function(*operands)
+    def call(self: Primitive, *operands: Any, **keywords: Any) -> Any:
+        return function(*operands, **keywords)
 
     return type(name, (Primitive,), {"__call__": call, "__doc__": function.__doc__, "__module__": "msnb.ops"})

@@ -1,36 +1,49 @@
-"""Operations that write Parameters, and those that only steer gradients and order."""
+"""Operations that write their first operand: a Parameter, or a Tensor as `t[i] = v` does.
+
+Each computes the new value with ordinary primitives and writes it once. So `Assign` is the only write that
+the effects pass has to order. The optimizers' updates are in `optimizer_steps.py`.
+"""
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
-from msnb.ops.primitive import Primitive
-from msnb.primitives import OPS, Parameter, Tensor, trees
+from msnb.ops.composite import depend, stop_gradient  # noqa: F401
+from msnb.ops.primitive import Primitive, operator_class
+from msnb.primitives import OPS, Parameter, Tensor, dispatch
+from msnb.primitives.indexing import added_at, written
+from msnb.primitives.shapes import IOTA, RESHAPE, broadcasts_to, full
+from msnb.primitives.tensor import as_tensor
+
+__all__ = ["Adam", "Assign", "AssignAdd", "AssignSub", "assign", "assign_add", "assign_sub"]
 
 
-def assign(variable: Parameter, value: Any) -> Any:
-    """Write a Parameter. The result is what it then holds."""
-    return OPS["Assign"](variable, value)
+def assign(variable: Tensor, value: Any) -> Any:
+    """Write a Parameter or a Tensor. The result is what it then holds."""
+    if isinstance(variable, Parameter) or not isinstance(variable, Tensor):
+        return OPS["Assign"](variable, value)
+    value = as_tensor(value)
+    if value._tensor_type.size == variable._tensor_type.size == 1:
+        value = RESHAPE(value, *variable.shape)
+    if value.ndim != variable.ndim or not broadcasts_to(value._tensor_type.shape, variable._tensor_type.shape):
+        raise ValueError(f"cannot assign {dispatch.describe(value)} to {dispatch.describe(variable)}")
+    variable[...] = value
+    return Tensor(variable)
 
 
-def assign_add(variable: Parameter, value: Any) -> Any:
+def assign_add(variable: Tensor, value: Any) -> Any:
     return assign(variable, variable + value)
 
 
-def assign_sub(variable: Parameter, value: Any) -> Any:
+def assign_sub(variable: Tensor, value: Any) -> Any:
     return assign(variable, variable - value)
 
 
-def stop_gradient(value: Any) -> Any:
-    """The same tensors, through which no gradient flows."""
-    return trees.map_leaves(
-        lambda leaf: OPS["stop_gradient"](leaf) if isinstance(leaf, Tensor) else leaf, value
-    )
-
-
-def depend(value: Any, expr: Any) -> Any:
-    """`value`, after `expr`. Effects always happen in program order in msnb, so there is nothing to add."""
-    return value
+Assign = operator_class("Assign", assign)
+AssignAdd = operator_class("AssignAdd", assign_add)
+AssignSub = operator_class("AssignSub", assign_sub)
 
 
 class Adam(Primitive):

@@ -1,0 +1,262 @@
+"""Primitives that users write: as a subclass of `Primitive`, or by `msnb.primitive` on a NumPy function.
+
+Either way a call is one `primitive` node, which carries the user's kernel and gradient as attributes.
+"""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from msnb.ir.graph import Host
+from msnb.ir.types import TensorType, fits
+from msnb.ops.primitive import Primitive
+from msnb.ops.validator import TYPE_NAMES, TensorOf
+from msnb.primitives import Kind, Op, Tensor, dispatch, dtypes, recording, trees
+from msnb.primitives.custom import _matched
+from msnb.primitives.data import type_of
+from msnb.primitives.operands import Number, kind_of
+from msnb.primitives.recording import invoke, read_attribute
+
+__all__ = ["bprop_getters", "vm_impl_registry"]  # `primitive` is left out: it would hide the module
+
+PRIMITIVE = Op(
+    "primitive",
+    Kind.OTHER,
+    None,
+    lambda *data, call, rule: call(*data),
+    lambda wanted, g, out, *operands, call, rule: rule(wanted, g, out, operands),
+    several=True,
+)
+
+
+def _apply(name: str, args: tuple[Any, ...], declared: Any, kernel: Any, get_bprop: Callable[[], Any]) -> Any:
+    """Run or record a primitive. `declared` is its result with a TensorType for each tensor, or None."""
+    found, with_operands = trees.select(args, lambda leaf: isinstance(leaf, Tensor | Number))
+    operands = [each._read() if isinstance(each, Tensor) else each for each in found]
+
+    def run(data: Sequence[Any]) -> Any:
+        with recording.using(None):
+            return _as_arrays(name, kernel(*with_operands([*map(dispatch.wrap_data, data)])))
+
+    recorder = recording.current()
+    if declared is None and recorder is not None:
+        declared = _types_by_example(name, run, operands)
+
+    def call(*data: Any) -> list[Any]:
+        nonlocal declared
+        result = run(data)
+        declared = trees.map_leaves(type_of, result) if declared is None else declared
+        return _checked_results(name, result, declared)
+
+    def rule(wanted: Sequence[int], g: Any, out: Any, saved: Sequence[Any]) -> list[Any]:
+        saved_args = with_operands(saved)
+        gradients = invoke(get_bprop(), *saved_args, _like(declared, out), _like(declared, g))
+        gradients = gradients if isinstance(gradients, tuple | list) else (gradients,)
+        positions = [position for position, each in enumerate(saved) if isinstance(each, Tensor)]
+        by_position = dict(zip(positions, _matched(f"the gradient of {name}", saved_args, gradients)))
+        return [by_position[position] for position in wanted]
+
+    attrs = {"call": Host(name, call), "rule": Host(f"{name}.bprop", rule)}
+    if recorder is None:
+        data = PRIMITIVE.run(*map(dispatch.to_data, operands), **attrs)
+        return _like(declared, [*map(dispatch.wrap_data, data)])
+    inputs = [dispatch.to_value(recorder, each) for each in operands]
+    results = recorder.emit(PRIMITIVE.name, inputs, _type_list(declared), attrs)
+    return _like(declared, [*map(dispatch.wrap, results)])
+
+
+def _is_type(leaf: Any) -> bool:
+    return isinstance(leaf, TensorType)
+
+
+def _type_list(declared: Any) -> list[TensorType]:
+    return list(trees.leaves(declared))
+
+
+def _like(declared: Any, leaves: Sequence[Any]) -> Any:
+    return trees.select(declared, _is_type)[1](leaves)
+
+
+def _as_arrays(name: str, result: Any) -> Any:
+    if isinstance(result, tuple | list):
+        return tuple(_as_arrays(name, part) for part in result)
+    if not isinstance(result, Tensor | np.ndarray | np.generic | int | float):
+        raise TypeError(f"the kernel of {name} must give arrays or Tensors, not {dispatch.describe(result)}")
+    return Tensor(result).asnumpy()
+
+
+def _checked_results(name: str, result: Any, declared: Any) -> list[Any]:
+    arrays, expected = list(trees.leaves(result)), _type_list(declared)
+    actual = [type_of(array) for array in arrays]
+    if len(actual) != len(expected) or not all(map(fits, actual, expected)):
+        raise TypeError(
+            f"the kernel of {name} gave {', '.join(map(str, actual))}, "
+            f"but its result was inferred to be {', '.join(map(str, expected))}"
+        )
+    return arrays
+
+
+def _types_by_example(name: str, run: Callable[[Sequence[Any]], Any], operands: Sequence[Any]) -> Any:
+    """With no type rule, the kernel runs once on made-up data. Every real run is checked against that."""
+    advice = "Give it a type rule: `infer` for `msnb.primitive`, or `infer_shape` and `infer_dtype` in a class"
+    examples, numbers = [], np.random.default_rng(0)
+    for type_ in (each._type for each in operands):
+        if not isinstance(type_, TensorType) or type_.size is None:
+            raise TypeError(f"{name} is given {type_}, and its result may depend on what that is. {advice}")
+        examples.append(np.asarray(numbers.uniform(0.25, 0.75, type_.shape), type_.dtype))
+    try:
+        with np.errstate(all="ignore"):
+            return trees.map_leaves(type_of, run(examples))
+    except Exception as error:
+        raise TypeError(f"{name} failed on the data made up to find its type ({error}). {advice}") from None
+
+
+# MindSpore's way: a subclass of Primitive
+
+
+class _Registry:
+    """`@registry.register(MyPrimitive)` on a function that takes the primitive and gives a function."""
+
+    def __init__(self, attribute: str) -> None:
+        self.attribute, self.by_name = attribute, types.SimpleNamespace()
+
+    def register(self, prim: Any) -> Callable[[Any], Any]:
+        """`prim` is a class, a primitive or a primitive's name."""
+        from msnb import ops
+
+        cls = vars(ops).get(prim) if isinstance(prim, str) else prim if isinstance(prim, type) else type(prim)
+        if isinstance(cls, type) and cls.__module__.startswith("msnb.") and cls is not Primitive:
+            raise TypeError(f"{cls.__name__} is built in, and keeps its own rules. Use a Cell with a `bprop`")
+
+        def add(getter: Any) -> Any:
+            if isinstance(prim, type):
+                setattr(prim, self.attribute, getter)
+            else:
+                setattr(self.by_name, prim if isinstance(prim, str) else prim.name, getter)
+            return getter
+
+        return add
+
+    def find(self, prim: Primitive) -> Any:
+        if (method := read_attribute(prim, self.attribute)) is not None:
+            return invoke(method)
+        getter = read_attribute(self.by_name, prim.name)
+        return None if getter is None else invoke(getter, prim)
+
+
+bprop_getters = _Registry("get_bprop")
+vm_impl_registry = _Registry("get_vm_impl")
+
+
+def call_users_primitive(prim: Primitive, args: tuple[Any, ...]) -> Any:
+    args = trees.map_leaves(lambda leaf: Tensor(leaf) if isinstance(leaf, np.ndarray) else leaf, args)
+    name, inferred = prim.name, _inferred(prim, [*map(_described, args)])
+    if inferred is not None and inferred.get("value") is not None:
+        return inferred["value"]
+
+    def kernel(*operands: Any) -> Any:
+        function = getattr(prim, "vm_impl", None) or vm_impl_registry.find(prim)
+        if function is None:
+            raise NotImplementedError(
+                f"the primitive {name} has no kernel, so it can be compiled and drawn but not run. "
+                "Give its class a method `vm_impl(self, *operands)`"
+            )
+        return function(*operands)
+
+    def get_bprop() -> Any:
+        if (bprop := bprop_getters.find(prim)) is None:
+            raise NotImplementedError(
+                f"the primitive {name} has no gradient. Give its class a method `get_bprop`, "
+                "or register one with `bprop_getters`"
+            )
+        return bprop
+
+    declared = None if inferred is None else _declared(name, inferred["shape"], inferred["dtype"])
+    return _apply(name, args, declared, kernel, get_bprop)
+
+
+def _described(arg: Any) -> dict[str, Any]:
+    """An operand as a type rule sees it. A size that is not known is -1, and a tensor's value is None."""
+    if isinstance(arg, Tensor):
+        shape = [-1 if size is None else size for size in arg._tensor_type.shape]
+        return {"shape": shape, "dtype": TensorOf(arg.dtype), "value": None}
+    is_known = not any(isinstance(leaf, Tensor | Number) for leaf in trees.leaves(arg))
+    described: dict[str, Any] = {"shape": [], "dtype": None, "value": arg if is_known else None}
+    if isinstance(arg, tuple | list):
+        described |= {key: tuple(_described(item)[key] for item in arg) for key in ("shape", "dtype")}
+    elif isinstance(arg, int | float | Number):
+        described["dtype"] = dtypes.from_numpy(dtypes.DEFAULTS[kind_of(arg)])
+    elif isinstance(arg, str):
+        described["dtype"] = TYPE_NAMES["string"]
+    return described
+
+
+def _inferred(prim: Primitive, operands: list[dict[str, Any]]) -> dict[str, Any] | None:
+    def ask(method: str, key: str) -> Any:
+        rule = read_attribute(prim, method)
+        return None if rule is None else invoke(rule, *(operand[key] for operand in operands))
+
+    if (infer := read_attribute(prim, "__infer__")) is not None:
+        return dict(invoke(infer, *operands))
+    ask("check_dtype", "dtype"), ask("check_shape", "shape")
+    inferred = {key: ask(f"infer_{key}", key) for key in ("value", "dtype", "shape")}
+    return inferred if any(part is not None for part in inferred.values()) else None
+
+
+def _declared(name: str, shape: Any, dtype: Any) -> Any:
+    if not isinstance(shape, tuple | list) or dtype is None:
+        raise TypeError(f"the type rule of {name} must give a shape and a dtype, and gave {shape} and {dtype}")
+    if isinstance(dtype, tuple | list):
+        if len(shape) != len(dtype):
+            raise TypeError(f"the type rule of {name} gave {len(shape)} shapes and {len(dtype)} dtypes")
+        return tuple(_declared(name, *pair) for pair in zip(shape, dtype))
+    sizes = tuple(None if size in (-1, None) else int(size) for size in shape)
+    return TensorType(dtypes.to_numpy(dtype), sizes)
+
+
+# The short way
+
+
+def primitive(function: Any = None, *, gradient: Any = None, infer: Any = None) -> Any:
+    """A decorator that makes one operation of a pure function from NumPy arrays to an array, or to a tuple.
+
+    `gradient(*inputs, out, dout)` gives a gradient for each input. It gets Tensors, so it can be differentiated
+    again. `infer(*inputs)` gets a `shape` and a `dtype` in place of each tensor, and gives `(shape, dtype)`;
+    without it, the function runs once on made-up data when it is compiled.
+    """
+    if function is None:
+        return functools.partial(primitive, gradient=gradient, infer=infer)
+    name = getattr(function, "__name__", "primitive")
+
+    def get_bprop() -> Any:
+        if gradient is None:
+            raise NotImplementedError(f"the primitive {name} has no gradient. Give `primitive` a `gradient`")
+        return gradient
+
+    def apply(*args: Any, **settings: Any) -> Any:
+        if any(isinstance(leaf, Tensor | Number) for leaf in trees.leaves(settings)):
+            raise TypeError(f"the primitive {name} takes tensors by position, and only constants by keyword")
+        args = trees.map_leaves(lambda leaf: Tensor(leaf) if isinstance(leaf, np.ndarray) else leaf, args)
+        declared = infer and _declared(name, *invoke(infer, *_each_tensor(_outline, args), **settings))
+        return _apply(
+            name,
+            args,
+            declared,
+            lambda *operands: function(*_each_tensor(Tensor.asnumpy, operands), **settings),
+            lambda: functools.partial(invoke, get_bprop(), **settings),
+        )
+
+    return functools.wraps(function)(apply)
+
+
+def _outline(tensor: Tensor) -> Any:
+    return types.SimpleNamespace(shape=tensor._tensor_type.shape, dtype=tensor.dtype)
+
+
+def _each_tensor(change: Callable[[Tensor], Any], args: Any) -> Any:
+    return trees.map_leaves(lambda leaf: change(leaf) if isinstance(leaf, Tensor) else leaf, args)
