@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from typing import Any, Self
 
 import numpy as np
 
 from msnb.ir.graph import Value
 from msnb.ir.types import RefType, TensorType, Type
-from msnb.primitives import recording
+from msnb.primitives import dtypes, recording
 from msnb.primitives.errors import NeedsValueError
 from msnb.primitives.registry import OPS
 from msnb.primitives.tensor import Tensor
 
 UNNAMED = "Parameter"
+
+computing_in: ContextVar[dtypes.DType | None] = ContextVar("computing in", default=None)
+"""Inside a Cell that `to_float` was called on: the float type that weights are cast to when read."""
 
 
 class ParameterInGraphError(TypeError):
@@ -32,6 +36,10 @@ def _in_place(combine: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         return self
 
     return method
+
+
+def _fits(number: float, parameter: Parameter) -> bool:
+    return isinstance(number, int) and parameter.dtype.dtype.kind in "iu"
 
 
 class Parameter(Tensor):
@@ -64,8 +72,14 @@ class Parameter(Tensor):
         return super()._concrete()
 
     def _read(self) -> Tensor:
-        read: Tensor = OPS["Load"](self)
-        return read
+        return self._as_computed(OPS["Load"](self))
+
+    def _as_computed(self, read: Tensor) -> Tensor:
+        dtype = computing_in.get()
+        if dtype is None or read.dtype.dtype.kind != "f":
+            return read
+        is_weight = isinstance(self._data, Value) or recording.read_attribute(self, "requires_grad")
+        return Tensor(read, dtype) if is_weight else read
 
     def _become(self, other: Tensor) -> None:
         OPS["Assign"](self, other)
@@ -80,7 +94,11 @@ class Parameter(Tensor):
 
     def set_data(self, data: Any) -> Self:
         """Write the Parameter. A number fills it."""
-        self._become(OPS["broadcast_to"](data, *self.shape) if isinstance(data, int | float) else data)
+        if isinstance(data, int | float):
+            # In a float Parameter's own type, no digit is lost on the way. In any other, `Assign` checks.
+            number = Tensor(data, self.dtype) if self.dtype.dtype.kind == "f" or _fits(data, self) else data
+            data = OPS["broadcast_to"](number, *self.shape)
+        self._become(data)
         return self
 
     def clone(self, init: Any = "same") -> Parameter:

@@ -1,4 +1,7 @@
-"""Primitives that make a RowTensor and take it apart. Its gradient is that of its values."""
+"""Primitives that make a RowTensor and take it apart, and the lookup whose gradient is one.
+
+A RowTensor's own gradient is that of its values.
+"""
 
 from __future__ import annotations
 
@@ -8,10 +11,13 @@ import numpy as np
 
 from msnb.ir.types import RowType, TensorType, shape_text
 from msnb.primitives.data import Array, Rows
-from msnb.primitives.errors import DtypeError
+from msnb.primitives.errors import DtypeError, ShapeError
+from msnb.primitives.indexing import IN_RANGE
 from msnb.primitives.promotion import unchanged
 from msnb.primitives.record import Kind, Op, each
-from msnb.primitives.tensor import as_tensor
+from msnb.primitives.registry import OPS
+from msnb.primitives.row_tensor import RowTensor
+from msnb.primitives.tensor import Tensor, as_tensor
 
 
 def _rows_type(indices: TensorType, values: TensorType, *, shape: tuple[int, ...]) -> RowType:
@@ -29,15 +35,36 @@ def _rows_type(indices: TensorType, values: TensorType, *, shape: tuple[int, ...
     return RowType(indices, values, shape)
 
 
+def checked_rows(indices: Array, count: int) -> Any:
+    """A negative row number is a mistake here: it would give one row two names."""
+    return IN_RANGE.kernel(indices, count, what="row")
+
+
 def _make_rows(indices: Array, values: Array, shape: tuple[int, ...]) -> Rows:
     if values.shape != (len(indices), *shape[1:]):
         raise ValueError(f"values of shape {values.shape} are not {len(indices)} rows of shape {shape}")
-    return Rows(indices, values, shape)
+    return Rows(checked_rows(indices, shape[0]), values, shape)
+
+
+def _merged(rows: Rows) -> Rows:
+    indices, first, places = np.unique(rows.indices, return_index=True, return_inverse=True)
+    values, repeats = rows.values[first], np.ones(len(places), bool)
+    repeats[first] = False
+    np.add.at(values, places[repeats], rows.values[repeats])  # this is slow, so it gets only the repeats
+    return Rows(indices, values, rows.shape)
+
+
+def _merged_type(rows: RowType) -> RowType:
+    indices, values = (
+        TensorType(part.dtype, (None, *part.shape[1:])) for part in (rows.indices, rows.values)
+    )
+    return RowType(indices, values, rows.shape)
 
 
 def _to_dense(rows: Rows) -> Any:
     dense = np.zeros(rows.shape, rows.values.dtype)
-    np.add.at(dense, rows.indices, rows.values)
+    merged = _merged(rows)
+    dense[merged.indices] = merged.values
     return dense
 
 
@@ -70,4 +97,37 @@ ROWS_TO_DENSE = Op(
     _to_dense,
     each(lambda g, out, rows: g[rows.indices]),
     prepare=unchanged,
+)
+
+MERGE_ROWS = Op(
+    "merge_rows",
+    Kind.OTHER,
+    _merged_type,
+    _merged,
+    each(lambda g, out, rows: RowTensor(out.indices, g, out.dense_shape).to_dense()[rows.indices]),
+    prepare=unchanged,
+)
+
+
+def looked_up_type(table: TensorType, indices: TensorType) -> TensorType:
+    if indices.dtype.kind not in "iu":
+        raise DtypeError("cannot look up the rows {1} of {0}", "Row numbers must be integers.")
+    if not table.shape or table.size is None:
+        raise ShapeError("cannot look up rows of {0}", "A table needs one axis or more, all of known size.")
+    return TensorType(table.dtype, (*indices.shape, *table.shape[1:]))
+
+
+def lookup_gradient(g: Tensor, out: Tensor, table: Tensor, indices: Tensor) -> RowTensor:
+    if indices.ndim != 1:
+        indices, g = OPS["reshape"](indices, indices.size), OPS["reshape"](g, indices.size, *table.shape[1:])
+    return RowTensor(indices, g, table.shape)
+
+
+GATHER_ROWS = Op(
+    "gather_rows",
+    Kind.OTHER,
+    looked_up_type,
+    lambda table, indices: table.take(checked_rows(indices, len(table)), axis=0),
+    each(lookup_gradient),
+    prepare=lambda table, indices: [as_tensor(table), as_tensor(indices)],
 )

@@ -1,21 +1,23 @@
-"""The two primitives that touch a Parameter. Every other update is written with them."""
+"""The primitives that touch a Parameter: whole, or some of its rows. Every update is written with them."""
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
 
 from msnb.ir.signatures import Effect
-from msnb.ir.types import RefType, TensorType
+from msnb.ir.types import OBJECT, RefType, TensorType, Type, common_type
 from msnb.primitives import dtypes, promotion, tape
-from msnb.primitives.data import unboxed
+from msnb.primitives.data import Array, unboxed
 from msnb.primitives.errors import DtypeError, ShapeError
 from msnb.primitives.operands import Opaque
 from msnb.primitives.parameter import Parameter
 from msnb.primitives.record import Kind, Op, each
+from msnb.primitives.rows import GATHER_ROWS, checked_rows, looked_up_type, lookup_gradient
 from msnb.primitives.shapes import RESHAPE
-from msnb.primitives.tensor import Tensor
+from msnb.primitives.tensor import Tensor, as_tensor
 
 LOAD = Op(
     "Load",
@@ -73,4 +75,57 @@ ASSIGN = Op(
     prepare=_prepare_assign,
     refs=1,
     sees_tape=True,
+)
+
+# Rows. These two cost what the rows do, however large the table is.
+
+LOAD_ROWS = Op(
+    "LoadRows",
+    Kind.STATE,
+    lambda ref, indices: looked_up_type(ref.tensor, indices),
+    lambda parameter, indices: GATHER_ROWS.run(tape.linked(parameter, parameter._data), unboxed(indices)),
+    each(lookup_gradient),
+    effect=Effect.READ,
+    prepare=lambda parameter, indices: [parameter, as_tensor(indices)],
+    refs=1,
+    sees_tape=True,
+)
+
+
+def _assign_rows_type(ref: RefType, indices: TensorType, values: TensorType) -> Type:
+    if common_type(looked_up_type(ref.tensor, indices), values) is None:
+        raise DtypeError("cannot assign {2} to the rows {1} of {0}", "A Parameter keeps its dtype and rank.")
+    return OBJECT
+
+
+def _own_array(parameter: Parameter) -> Array:
+    """The Parameter's array, which is first copied if anything else can see it.
+
+    `Load` hands out the array itself, so a Tensor, a tape, a stack or a running graph may hold it, or hold a
+    view of it. Python counts all of those for us: with no other holder, the count is the Parameter's own
+    reference and the one passed to `getrefcount`.
+    """
+    is_plain = parameter._data.flags.owndata and parameter._data.flags.writeable
+    if not is_plain or sys.getrefcount(parameter._data) > 2:
+        parameter._data = np.array(parameter._data, order="C")
+    array: Array = parameter._data
+    return array
+
+
+def _assign_rows(parameter: Parameter, indices: Array, values: Array) -> None:
+    """The only kernel that changes an array in place."""
+    count, *row_shape = parameter._data.shape
+    if values.shape != (*indices.shape, *row_shape):
+        raise ValueError(f"cannot assign shape {values.shape} to {indices.size} rows of shape {row_shape}")
+    _own_array(parameter)[checked_rows(indices, count)] = values
+
+
+ASSIGN_ROWS = Op(
+    "AssignRows",
+    Kind.STATE,
+    _assign_rows_type,
+    _assign_rows,
+    effect=Effect.WRITE,
+    prepare=lambda parameter, indices, values: [parameter, as_tensor(indices), as_tensor(values)],
+    refs=1,
 )

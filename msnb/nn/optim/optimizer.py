@@ -1,0 +1,242 @@
+"""Optimizer: the base of all that turn gradients into updates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from msnb.nn.arguments import flag, number
+from msnb.nn.cell import Cell
+from msnb.nn.containers import CellList
+from msnb.nn.optim.schedules import ListedLR
+from msnb.ops.sparse import Part, lookup_rows
+from msnb.primitives import OPS, Parameter, ParameterTuple, RowTensor, Tensor
+from msnb.primitives.recording import invoke
+
+_GROUP_KEYS = ("params", "lr", "weight_decay", "grad_centralization", "order_params")
+
+
+def state(name: str, value: Any, dtype: Any = np.float32) -> Parameter:
+    """A Parameter that belongs to an optimizer. It is saved in checkpoints under MindSpore's name for it."""
+    return Parameter(np.array(value, dtype), name, requires_grad=False)
+
+
+def positive(name: str, value: Any) -> float:
+    if number(name, value) <= 0:
+        raise ValueError(f"`{name}` must be greater than 0, not {value}")
+    return float(value)
+
+
+class Optimizer(Cell):
+    """Subclass this, and define `construct(self, gradients)`: one gradient for each of `self.parameters`.
+
+    `parameters` is a list of Parameters, or of groups such as `{"params": [...], "lr": 0.1}`.
+    A learning rate is a number, a list with one for each step, or a Cell that is given the step's number.
+    """
+
+    def __init__(
+        self, learning_rate: Any, parameters: Iterable[Any], weight_decay: Any = 0.0, loss_scale: float = 1.0
+    ) -> None:
+        super().__init__(auto_prefix=False)
+        given = list(parameters)
+        if not given:
+            raise ValueError(f"{self.cls_name} was given no Parameters to update")
+        self.is_group = isinstance(given[0], Mapping)
+        groups = _groups_by_parameter(given if self.is_group else [{"params": given}])
+        self.parameters = ParameterTuple(groups)
+        self.loss_scale = positive("loss_scale", loss_scale)
+        self.global_step: Any = state("global_step", [0], np.int32)
+        self.global_step_increase_tensor = 1
+
+        self.is_group_lr = any("lr" in group for group in groups.values())
+        self.learning_rate: Any
+        if self.is_group_lr:
+            distinct = list({id(group): group for group in groups.values()}.values())
+            rates = [
+                _rate(f"learning_rate_group_{i}", group.get("lr", learning_rate))
+                for i, group in enumerate(distinct)
+            ]
+            self.dynamic_lr = any(isinstance(rate, Cell) for rate in rates)
+            by_group = {id(group): rate for group, rate in zip(distinct, rates)}
+            rates = [by_group[id(group)] for group in groups.values()]
+            self.learning_rate = (
+                CellList([*map(_as_cell, rates)]) if self.dynamic_lr else ParameterTuple(rates)
+            )
+        else:
+            self.learning_rate = _rate("learning_rate", learning_rate)
+            self.dynamic_lr = isinstance(self.learning_rate, Cell)
+
+        decays = tuple(_decay(group.get("weight_decay", weight_decay)) for group in groups.values())
+        self.weight_decay = decays if self.is_group else decays[0]
+        self.dynamic_weight_decay = any(isinstance(decay, Cell) for decay in decays)
+        self.grad_centralization_flags = tuple(
+            flag("grad_centralization", group.get("grad_centralization", False)) for group in groups.values()
+        )
+
+    # For subclasses. Call them in this order: get_lr, decay_weight, gradients_centralization, scale_grad.
+
+    def get_lr(self) -> Any:
+        """This step's learning rate; if a group has its own, a tuple with one for each Parameter."""
+        if self.is_group_lr:
+            return tuple(map(self._now, self.learning_rate))
+        return self._now(self.learning_rate)
+
+    def get_weight_decay(self) -> Any:
+        """This step's weight decay; with groups, a tuple with one for each Parameter."""
+        return tuple(map(self._now, self.weight_decay)) if self.is_group else self._now(self.weight_decay)
+
+    def get_lr_parameter(self, param: Any) -> Any:
+        """What holds the learning rate of a Parameter, or a list of those for a list of Parameters."""
+        if isinstance(param, list):
+            return [self.get_lr_parameter(each) for each in param]
+        for position, each in enumerate(self.parameters):
+            if each is param:
+                return self.learning_rate[position] if self.is_group_lr else self.learning_rate
+        raise ValueError(f"{self.cls_name} does not update {param!r}")
+
+    def decay_weight(self, gradients: Sequence[Any]) -> tuple[Any, ...]:
+        """Add each weight, times its decay, to its gradient. A RowTensor decays only its own rows."""
+
+        def decayed(gradient: Any, parameter: Parameter, decay: Any) -> Any:
+            if isinstance(decay, float) and not decay:
+                return gradient
+            decay = decay * self.loss_scale  # `scale_grad` divides it out again
+            if not isinstance(gradient, RowTensor):
+                return gradient + decay * parameter
+            rows = gradient.coalesce()
+            return rows.with_values(rows.values + decay * lookup_rows(parameter, rows.indices))
+
+        decays = self._for_each(self.get_weight_decay())
+        return tuple(map(decayed, self._checked(gradients), self.parameters, decays))
+
+    def gradients_centralization(self, gradients: Sequence[Any]) -> tuple[Any, ...]:
+        """In the groups that ask for it, give each output's slice of a gradient a mean of zero."""
+        pairs = zip(self._checked(gradients), self.grad_centralization_flags)
+        return tuple(_centered(gradient) if wanted else gradient for gradient, wanted in pairs)
+
+    def scale_grad(self, gradients: Sequence[Any]) -> tuple[Any, ...]:
+        """Undo the `loss_scale`."""
+        return tuple(each if self.loss_scale == 1 else each / self.loss_scale for each in gradients)
+
+    def assignadd(self, variable: Parameter, value: Any) -> Any:
+        """A subclass that takes schedules ends with `self.assignadd(self.global_step, 1)`."""
+        return OPS["Assign"](variable, variable + value)
+
+    # What msnb's own optimizers share
+
+    def _state_for_each(self, prefix: str, init: Any = "zeros") -> ParameterTuple:
+        clones = self.parameters.clone(prefix, init)
+        for clone in clones:
+            clone.requires_grad = False
+        return clones
+
+    def _updates(self, gradients: Sequence[Any], decay: bool = True) -> Iterator[tuple[int, Any, Any]]:
+        """Count a step, and give the position, the gradient and the learning rate of each Parameter."""
+        rates = self._for_each(_read_once(invoke(self.get_lr)))
+        gradients = self.decay_weight(gradients) if decay else gradients
+        gradients = self.scale_grad(self.gradients_centralization(gradients))
+        if self.global_step is not None:
+            self.assignadd(self.global_step, 1)
+        return zip(range(len(gradients)), gradients, rates)
+
+    def _for_each(self, setting: Any) -> tuple[Any, ...]:
+        return setting if isinstance(setting, tuple) else (setting,) * len(self.parameters)
+
+    def _now(self, setting: Any) -> Any:
+        if not isinstance(setting, Cell):
+            return setting
+        return OPS["reshape"](Tensor(setting(self.global_step[0]), np.float32))
+
+    def _checked(self, gradients: Sequence[Any]) -> Sequence[Any]:
+        count = len(self.parameters)
+        if not isinstance(gradients, tuple | list):
+            raise TypeError(f"{self.cls_name} takes a tuple of gradients, not {type(gradients).__name__}")
+        if len(gradients) != count:
+            raise ValueError(
+                f"{self.cls_name} updates {count} Parameters, but got {len(gradients)} gradients"
+            )
+        for parameter, gradient in zip(self.parameters, gradients):
+            if not isinstance(gradient, Tensor | RowTensor):
+                raise TypeError(
+                    f"the gradient of `{parameter.name}` must be a Tensor, not {type(gradient).__name__}. "
+                    "To get only the weights' gradients, pass `grad_position=None`"
+                )
+            shape = gradient.shape if isinstance(gradient, RowTensor) else gradient._tensor_type.shape
+            if None not in shape and shape != parameter.shape:
+                raise ValueError(
+                    f"`{parameter.name}` has shape {parameter.shape}, but its gradient has {shape}"
+                )
+        return gradients
+
+
+def rows_only(gradient: Any) -> Part:
+    """For an update that leaves a row alone when its gradient is zero."""
+    return Part(gradient.coalesce() if isinstance(gradient, RowTensor) else gradient)
+
+
+def _read_once(rate: Any) -> Any:
+    if isinstance(rate, tuple):
+        return tuple(map(_read_once, rate))
+    return rate.value() if isinstance(rate, Parameter) else rate
+
+
+def _centered(gradient: Any) -> Any:
+    if isinstance(gradient, RowTensor):
+        return gradient.with_values(_centered(gradient.values))
+    if gradient.ndim < 2:
+        return gradient
+    return gradient - gradient.mean(tuple(range(1, gradient.ndim)), True)
+
+
+def _groups_by_parameter(groups: list[Any]) -> dict[Parameter, Mapping[str, Any]]:
+    """In the order of the group `order_params`, if there is one."""
+    found: dict[Parameter, Mapping[str, Any]] = {}
+    order = None
+    for group in groups:
+        if not isinstance(group, Mapping):
+            raise TypeError(f"among groups of Parameters, each must be a dict, not {type(group).__name__}")
+        if unknown := [key for key in group if key not in _GROUP_KEYS]:
+            raise KeyError(f"a group of Parameters has the key {unknown[0]!r}; the keys are {_GROUP_KEYS}")
+        if "order_params" in group:
+            if len(group) > 1:
+                raise ValueError("`order_params` must be the only key of its group")
+            order = ParameterTuple(group["order_params"])
+            continue
+        if not (members := ParameterTuple(group.get("params", ()))):
+            raise ValueError("a group needs `params`, with one Parameter or more")
+        for parameter in members:
+            if parameter in found:
+                raise ValueError(f"the Parameter `{parameter.name}` is given twice")
+            found[parameter] = group
+    if order is not None and sorted(map(id, order)) != sorted(map(id, found)):
+        raise ValueError("`order_params` must list each Parameter of the other groups once")
+    return found if order is None else {parameter: found[parameter] for parameter in order}
+
+
+def _rate(name: str, rate: Any) -> Any:
+    """A Cell for a rate that changes with the step. Otherwise a Parameter, which can be set at any time."""
+    if isinstance(rate, Cell):
+        return rate
+    rate = rate.tolist() if isinstance(rate, Tensor | np.ndarray) else rate
+    if isinstance(rate, Iterable) and not isinstance(rate, str):
+        return ListedLR([number("learning_rate", each, 0) for each in rate])
+    return state(name, number("learning_rate", rate, 0))
+
+
+def _decay(decay: Any) -> Any:
+    return decay if isinstance(decay, Cell) else number("weight_decay", decay, 0)
+
+
+class _FixedLR(Cell):
+    def __init__(self, learning_rate: Parameter) -> None:
+        super().__init__(auto_prefix=False)
+        self.learning_rate = learning_rate
+
+    def construct(self, global_step: Any) -> Any:
+        return self.learning_rate.value()
+
+
+def _as_cell(rate: Any) -> Cell:
+    return rate if isinstance(rate, Cell) else _FixedLR(rate)

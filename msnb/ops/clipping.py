@@ -1,0 +1,85 @@
+"""Gradient clipping. Each function takes one gradient or a tuple of them, and RowTensors stay rows."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from msnb.primitives import OPS, RowTensor, Tensor, dtypes, trees
+from msnb.primitives.gradients import shaped_like_gradient
+from msnb.primitives.recording import branches_on_tensors, invoke
+
+__all__ = ["clip_by_global_norm", "clip_by_norm", "clip_by_value"]
+
+
+def _merged(gradients: Any) -> Any:
+    """A row that is given twice must be summed before it is measured."""
+
+    def merged(leaf: Any) -> Any:
+        if not isinstance(leaf, Tensor | RowTensor):
+            raise TypeError(f"can clip only tensors, not {type(leaf).__name__}")
+        return leaf.coalesce() if isinstance(leaf, RowTensor) else leaf
+
+    return trees.map_leaves(merged, gradients)
+
+
+def _on_values(function: Callable[[Any], Any], gradients: Any) -> Any:
+    def changed(leaf: Any) -> Any:
+        values = Tensor(function(shaped_like_gradient(leaf)), leaf.dtype)
+        return leaf.with_values(values) if isinstance(leaf, RowTensor) else values
+
+    return trees.map_leaves(changed, gradients)
+
+
+def _norm(gradients: Any, order: float) -> Any:
+    """Of all their elements together. A sum of squares would overflow float16."""
+    parts = [shaped_like_gradient(leaf) for leaf in trees.leaves(gradients)]
+    sizes = [abs(Tensor(part, dtypes.float32) if part.dtype == dtypes.float16 else part) for part in parts]
+    if order == math.inf:
+        return functools.reduce(OPS["maximum"], [size.max() for size in sizes])
+    return functools.reduce(operator.add, [(size**order).sum() for size in sizes]) ** (1 / order)
+
+
+def _check_positive(name: str, value: Any) -> None:
+    if isinstance(value, int | float) and not value > 0:
+        raise ValueError(f"`{name}` must be greater than 0, not {value}")
+
+
+def clip_by_global_norm(x: Any, clip_norm: Any = 1.0, use_norm: Any = None) -> Any:
+    """Scale all by one factor, so that their joint norm (or `use_norm`, if given) is at most `clip_norm`."""
+    _check_positive("clip_norm", clip_norm)
+    x = _merged(x)
+    factor = clip_norm / OPS["maximum"](_norm(x, 2) if use_norm is None else use_norm, clip_norm)
+    return _on_values(lambda values: values * factor, x)
+
+
+@branches_on_tensors
+def _refuse_if_not_finite(norm: Any) -> None:
+    if not norm < math.inf:
+        raise RuntimeError("cannot clip the gradients, because their norm is not finite")
+
+
+def clip_by_norm(x: Any, max_norm: Any, norm_type: float = 2.0, error_if_nonfinite: bool = False) -> Any:
+    """Like `clip_by_global_norm`, for a norm of any order."""
+    _check_positive("norm_type", norm_type)
+    x = _merged(x)
+    norm = _norm(x, float(norm_type))
+    if error_if_nonfinite:
+        invoke(_refuse_if_not_finite, norm)
+    factor = OPS["minimum"](max_norm / (norm + 1e-6), 1.0)
+    return _on_values(lambda values: values * factor, x)
+
+
+def clip_by_value(x: Any, clip_value_min: Any = None, clip_value_max: Any = None) -> Any:
+    """Keep each element between the bounds. Of a RowTensor, only the rows that it has are clipped."""
+    if clip_value_min is None and clip_value_max is None:
+        raise ValueError("give `clip_value_min`, `clip_value_max` or both")
+
+    def clipped(values: Any) -> Any:
+        values = values if clip_value_min is None else OPS["maximum"](values, clip_value_min)
+        return values if clip_value_max is None else OPS["minimum"](values, clip_value_max)
+
+    return _on_values(clipped, _merged(x))
