@@ -1,60 +1,46 @@
-"""MindSpore's operations, as functions and as classes."""
+"""MindSpore's operations, as functions and as classes. Each file's `__all__` says what it adds here."""
 
-# ruff: noqa: F401, F403
+# ruff: noqa: F403, F405
+import sys
+from typing import Any
+
+from msnb.compiler import transforms
 from msnb.compiler.grad import grad, value_and_grad
-from msnb.ops import composite, operations
-from msnb.ops.arrays import (
-    concat,
-    expand_dims,
-    gather,
-    matmul,
-    ones,
-    ones_like,
-    reshape,
-    stack,
-    transpose,
-    zeros,
-    zeros_like,
-)
+from msnb.compiler.transforms import *
+from msnb.ops import methods, tensor_methods  # noqa: F401
+from msnb.ops.activations import *
+from msnb.ops.arrays import *
+from msnb.ops.clipping import *
 from msnb.ops.composite import *
+from msnb.ops.convolutions import *
+from msnb.ops.creation import *
+from msnb.ops.custom import *
+from msnb.ops.images import *
+from msnb.ops.indexing import *
+from msnb.ops.linalg import *
+from msnb.ops.losses import *
+from msnb.ops.network_operations import *
+from msnb.ops.normalization import *
 from msnb.ops.operations import *
-from msnb.ops.pointwise import (
-    abs,
-    add,
-    addn,
-    cast,
-    ceil,
-    cos,
-    div,
-    equal,
-    exp,
-    floor,
-    floor_divide,
-    greater,
-    greater_equal,
-    less,
-    less_equal,
-    log,
-    logical_and,
-    logical_not,
-    logical_or,
-    maximum,
-    minimum,
-    mul,
-    neg,
-    not_equal,
-    pow,
-    relu,
-    remainder,
-    sigmoid,
-    sign,
-    sin,
-    sqrt,
-    square,
-    sub,
-    tanh,
-    where,
-)
-from msnb.ops.primitive import Primitive
-from msnb.ops.reductions import all, amax, amin, any, argmax, argmin, log_softmax, mean, prod, softmax, sum
-from msnb.ops.updates import assign, assign_add, assign_sub, depend, stop_gradient
+from msnb.ops.pointwise import *
+from msnb.ops.primitive import *
+from msnb.ops.random import *
+from msnb.ops.reductions import *
+from msnb.ops.sorting import *
+from msnb.ops.sparse import *
+from msnb.ops.structure import *
+from msnb.ops.summation import *
+from msnb.ops.updates import *
+
+range, slice = arange, tensor_slice  # not in their own files, which need Python's
+
+_PARTS = """activations arrays clipping composite convolutions creation custom images indexing linalg losses
+network_operations normalization operations pointwise primitive random reductions sorting sparse structure
+summation updates""".split()
+
+__all__ = ["grad", "range", "slice", "value_and_grad", *transforms.__all__]
+__all__.extend(name for part in _PARTS for name in sys.modules[f"msnb.ops.{part}"].__all__)
+
+
+def __getattr__(name: str) -> Any:
+    raise methods.missing_name(__name__, name, __all__)

@@ -1,13 +1,49 @@
-"""An operation is defined once, as a function. These give it MindSpore's two other spellings."""
+"""An operation is defined once, as a function. These give it MindSpore's other spellings."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import difflib
+import functools
+import inspect
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from msnb.ops.primitive import Primitive
 from msnb.primitives.tensor import Tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# MindSpore has both NumPy's words and PyTorch's for these arguments, often on the same method.
+_SYNONYMS = [
+    ("axis", "dim", "dims", "axes"), ("keepdims", "keep_dims", "keepdim"), ("shape", "size"),
+    ("axis0", "dim0"), ("shifts", "shift"), ("other", "tensor2", "mat2", "vec2"),
+    ("split_size_or_sections", "split_size"),
+]  # fmt: skip
+
+
+def named(name: str, function: F) -> F:
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+def respelled(function: Callable[..., Any], **renames: str) -> Callable[..., Any]:
+    """The function, taking any of MindSpore's words for its arguments, and each of `renames` for its value."""
+    code = inspect.unwrap(function).__code__
+    own = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    for group in _SYNONYMS:
+        for word in set(group) & set(own):
+            renames |= {other: word for other in group if other not in own}
+    if not renames:
+        return function
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        translated = {renames.get(word, word): value for word, value in kwargs.items()}
+        if len(translated) != len(kwargs):
+            raise TypeError(f"{function.__name__}() got one argument under two names, among {list(kwargs)}")
+        return function(*args, **translated)
+
+    return call
 
 
 def tensor_method(*names: str) -> Callable[[F], F]:
@@ -15,7 +51,45 @@ def tensor_method(*names: str) -> Callable[[F], F]:
 
     def attach(function: F) -> F:
         for name in names or (function.__name__,):
-            setattr(Tensor, name, function)
+            setattr(Tensor, name, respelled(function))
         return function
 
     return attach
+
+
+def operator_with_settings(function: Callable[..., Any]) -> Any:
+    """Make an operator class of a function: its keyword-only arguments go to the class, the rest to the call.
+
+    So `def Softmax(x, *, axis=-1)` is used as `Softmax(0)(x)`. Each setting is an attribute of the operator.
+    """
+    settings = inspect.Signature(
+        [
+            parameter.replace(kind=parameter.POSITIONAL_OR_KEYWORD)
+            for parameter in inspect.signature(function).parameters.values()
+            if parameter.kind is parameter.KEYWORD_ONLY
+        ]
+    )
+
+    def set_up(self: Primitive, *args: Any, **kwargs: Any) -> None:
+        try:
+            given = settings.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{function.__name__}({', '.join(settings.parameters)}): {error}") from None
+        given.apply_defaults()
+        Primitive.__init__(self, function.__name__)
+        vars(self).update(given.arguments)
+
+    def call(self: Primitive, *operands: Any, **by_name: Any) -> Any:
+        return function(*operands, **by_name, **{name: getattr(self, name) for name in settings.parameters})
+
+    members = {"__init__": set_up, "__call__": call, "__doc__": function.__doc__, "__module__": "msnb.ops"}
+    return type(function.__name__, (Primitive,), members)
+
+
+def missing_name(module: str, name: str, names: Iterable[str]) -> AttributeError:
+    """The error for a name that a module lacks. `Conv3D` is near `conv2d` too: case does not count."""
+    is_class = name[:1].isupper()
+    by_spelling = {each.lower(): each for each in sorted(names, key=lambda n: n[:1].isupper() == is_class)}
+    nearest = [] if name.startswith("_") else difflib.get_close_matches(name.lower(), by_spelling, 1, 0.4)
+    advice = f". The nearest that it has is `{by_spelling[nearest[0]]}`" if nearest else ""
+    return AttributeError(f"{module} has no `{name}`: msnb has only part of MindSpore's API{advice}")

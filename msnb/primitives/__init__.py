@@ -3,13 +3,18 @@
 # Importing a family registers its primitives.
 from msnb.primitives import (  # noqa: F401
     contractions,
+    convolutions,
     custom,
     elementwise,
     host,
     indexing,
+    matrices,
+    pooling,
+    random,
     reductions,
     rows,
     scalars,
+    scans,
     shapes,
     stacks,
     state,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from msnb.ir.types import TensorType
 from msnb.primitives import promotion
 from msnb.primitives.errors import ShapeError
 from msnb.primitives.record import Kind, Op, each
-from msnb.primitives.shapes import TRANSPOSE, broadcast
+from msnb.primitives.shapes import RESHAPE, TRANSPOSE, broadcast
 from msnb.primitives.tensor import Tensor
 
 
@@ -44,6 +45,9 @@ def _left_gradient(g: Tensor, out: Tensor, a: Tensor, b: Tensor) -> Any:
 def _right_gradient(g: Tensor, out: Tensor, a: Tensor, b: Tensor) -> Any:
     if a.ndim == 1:
         return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
+    if b.ndim == 2 < a.ndim:  # one product over all rows, not one for each matrix and then their sum
+        rows = math.prod(a.shape[:-1])
+        a, g = RESHAPE(a, rows, a.shape[-1]), RESHAPE(g, rows, g.shape[-1])
     return matrix_transpose(a) @ g if b.ndim > 1 else (g[..., None, :] @ a)[..., 0, :]
 
 

@@ -34,6 +34,36 @@ int8, int16, int32, int64 = map(DType, ("int8", "int16", "int32", "int64"))
 uint8, uint16, uint32, uint64 = map(DType, ("uint8", "uint16", "uint32", "uint64"))
 float16, float32, float64 = map(DType, ("float16", "float32", "float64"))
 
+byte, short, intc, intp, long = int8, int16, int32, int64, int64
+ubyte, ushort, uintc, uintp = uint8, uint16, uint32, uint64
+half, single, double = float16, float32, float64
+
+int_type = (int8, int16, int32, int64)
+uint_type = (uint8, uint16, uint32, uint64)
+float_type = (float16, float32, float64)
+signed_type = (*int_type, *float_type)
+number_type = (*int_type, *uint_type, *float_type)
+all_types = (bool_, *number_type)
+Type = DType
+
+
+class Family:
+    """A sort of element type, for checks: `int32 in int_`. No Tensor has one as its dtype."""
+
+    def __init__(self, name: str, members: tuple[DType, ...]) -> None:
+        self.name, self.members = name, members
+
+    def __contains__(self, dtype: object) -> bool:
+        return dtype in self.members
+
+    def __repr__(self) -> str:
+        return f"msnb.dtype.{self.name}"
+
+
+int_, uint, float_ = Family("int_", int_type), Family("uint", uint_type), Family("float_", float_type)
+number = Family("number", number_type)
+tensor = tensor_type = Family("tensor_type", all_types)
+
 DEFAULTS: dict[type, NumpyDtype] = {bool: bool_.dtype, int: int64.dtype, float: float32.dtype}
 """The dtype that a Python number gets when no tensor decides."""
 
@@ -73,3 +103,28 @@ def promote(dtypes: Iterable[NumpyDtype], numbers: Iterable[type] = ()) -> Numpy
         if not holds(result, DEFAULTS[kind]):
             result = DEFAULTS[kind]
     return result
+
+
+def dtype_to_nptype(type_: DType) -> Any:
+    return to_numpy(type_).type
+
+
+def dtype_to_pytype(type_: DType) -> type:
+    return type(to_numpy(type_).type().item())
+
+
+def pytype_to_dtype(obj: Any) -> DType:
+    """Here, as in MindSpore, Python's `float` is float64."""
+    return from_numpy(to_numpy(np.dtype(obj)))
+
+
+def type_size_in_bytes(dtype: DType) -> int:
+    return to_numpy(dtype).itemsize
+
+
+def __getattr__(name: str) -> DType:
+    """Defining `bool`, `int` and `float` outright would hide Python's own from this file."""
+    if name in ("bool", "int", "float"):
+        return {"bool": bool_, "int": int32, "float": float32}[name]
+    known = ", ".join(each.dtype.name for each in all_types)
+    raise AttributeError(f"msnb has no dtype `{name}`. Its dtypes are {known}")

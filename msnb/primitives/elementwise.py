@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -85,6 +86,21 @@ def _sigmoid(x: Array) -> Any:
     return 1 / (1 + np.exp(-x))
 
 
+def _from_math(function: Callable[[float], float]) -> Callable[[Array], Any]:
+    """A kernel for a function that Python's `math` has and NumPy lacks."""
+    return lambda x: np.fromiter(map(function, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
+
+
+def _erf_slope(x: Tensor) -> Any:
+    return 2 / math.sqrt(math.pi) * EXP(-x * x)
+
+
+def _logaddexp_gradient(g: Tensor, x: Tensor, other: Tensor) -> Any:
+    """Equal infinities have no difference, but they share the gradient like any other equal pair."""
+    are_equal_infinities = (x == other) & ISINF(x)
+    return g * SIGMOID(WHERE(are_equal_infinities, 0, x - other))
+
+
 def _whole_division(divide: np.ufunc) -> Callable[[Array, Array], Any]:
     def kernel(x: Array, y: Array) -> Any:
         if y.dtype.kind != "f" and not y.all():  # an integer has no infinity or NaN to give
@@ -103,6 +119,8 @@ DIV = elementwise("div", np.divide, lambda g, out, x, y: g / y, lambda g, out, x
                   takes=FLOATS, code="{0} / {1}")
 FLOORDIV = elementwise("floordiv", _whole_division(np.floor_divide))
 MOD = elementwise("mod", _whole_division(np.mod), lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y))
+FMOD = elementwise("fmod", _whole_division(np.fmod), lambda g, out, x, y: g,
+                   lambda g, out, x, y: -g * ROUND((x - out) / y, decimals=0))
 POW = elementwise("pow", np.power, _pow_base_gradient,
                   lambda g, out, x, y: g * out * LOG(WHERE(x == 0, 1, x)))
 NEG = elementwise("neg", np.negative, lambda g, out, x: -g, code="-{0}")
@@ -110,6 +128,7 @@ ABS = elementwise("abs", np.absolute, lambda g, out, x: g * SIGN(x))
 SIGN = elementwise("sign", np.sign)
 FLOOR = elementwise("floor", np.floor)
 CEIL = elementwise("ceil", np.ceil)
+TRUNC = elementwise("trunc", np.trunc)
 ROUND = elementwise("round", lambda x, decimals: np.round(x, decimals))
 MAXIMUM = elementwise("maximum", np.maximum, lambda g, out, x, y: _winner_gradient(g, x > y, x == y, True),
                       lambda g, out, x, y: _winner_gradient(g, y > x, x == y, False), takes=ANY)
@@ -125,7 +144,27 @@ SIN = elementwise("sin", np.sin, lambda g, out, x: g * COS(x), takes=FLOATS)
 COS = elementwise("cos", np.cos, lambda g, out, x: -g * SIN(x), takes=FLOATS)
 TANH = elementwise("tanh", np.tanh, lambda g, out, x: g * (1 - out * out), takes=FLOATS)
 SIGMOID = elementwise("sigmoid", _sigmoid, lambda g, out, x: g * (out * (1 - out)), takes=FLOATS)
+EXPM1 = elementwise("expm1", np.expm1, lambda g, out, x: g * EXP(x), takes=FLOATS)
+LOG1P = elementwise("log1p", np.log1p, lambda g, out, x: g / (1 + x), takes=FLOATS)
+LOGADDEXP = elementwise("logaddexp", np.logaddexp, lambda g, out, x, y: _logaddexp_gradient(g, x, y),
+                        lambda g, out, x, y: _logaddexp_gradient(g, y, x), takes=FLOATS)
+TAN = elementwise("tan", np.tan, lambda g, out, x: g * (1 + out * out), takes=FLOATS)
+ASIN = elementwise("asin", np.arcsin, lambda g, out, x: g / SQRT(1 - x * x), takes=FLOATS)
+ACOS = elementwise("acos", np.arccos, lambda g, out, x: -g / SQRT(1 - x * x), takes=FLOATS)
+ATAN = elementwise("atan", np.arctan, lambda g, out, x: g / (1 + x * x), takes=FLOATS)
+ATAN2 = elementwise("atan2", np.arctan2, lambda g, out, y, x: g * x / (x * x + y * y),
+                    lambda g, out, y, x: -g * y / (x * x + y * y), takes=FLOATS)
+SINH = elementwise("sinh", np.sinh, lambda g, out, x: g * COSH(x), takes=FLOATS)
+COSH = elementwise("cosh", np.cosh, lambda g, out, x: g * SINH(x), takes=FLOATS)
+ASINH = elementwise("asinh", np.arcsinh, lambda g, out, x: g / COSH(out), takes=FLOATS)
+ACOSH = elementwise("acosh", np.arccosh, lambda g, out, x: g / SINH(out), takes=FLOATS)
+ATANH = elementwise("atanh", np.arctanh, lambda g, out, x: g / (1 - x * x), takes=FLOATS)
+ERF = elementwise("erf", _from_math(math.erf), lambda g, out, x: g * _erf_slope(x), takes=FLOATS)
+ERFC = elementwise("erfc", _from_math(math.erfc), lambda g, out, x: -g * _erf_slope(x), takes=FLOATS)
 
+ISNAN = elementwise("isnan", np.isnan, takes=ANY, gives=dtypes.bool_)
+ISINF = elementwise("isinf", np.isinf, takes=ANY, gives=dtypes.bool_)
+ISFINITE = elementwise("isfinite", np.isfinite, takes=ANY, gives=dtypes.bool_)
 LESS = elementwise("less", np.less, takes=ANY, gives=dtypes.bool_, code="{0} < {1}")
 LESS_EQUAL = elementwise("less_equal", np.less_equal, takes=ANY, gives=dtypes.bool_, code="{0} <= {1}")
 GREATER = elementwise("greater", np.greater, takes=ANY, gives=dtypes.bool_, code="{0} > {1}")
@@ -140,6 +179,8 @@ LOGICAL_OR = elementwise("logical_or", np.logical_or, takes="b", prepare=boolean
 BITWISE_AND = elementwise("bitwise_and", np.bitwise_and, takes=WHOLE)
 BITWISE_OR = elementwise("bitwise_or", np.bitwise_or, takes=WHOLE)
 BITWISE_XOR = elementwise("bitwise_xor", np.bitwise_xor, takes=WHOLE)
+LEFT_SHIFT = elementwise("left_shift", np.left_shift, takes="iu")
+RIGHT_SHIFT = elementwise("right_shift", np.right_shift, takes="iu")
 INVERT = elementwise("invert", np.invert, takes=WHOLE)
 
 STOP_GRADIENT = elementwise("stop_gradient", lambda x: x, takes=ANY, code="{0}")

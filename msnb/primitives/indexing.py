@@ -17,7 +17,7 @@ from msnb.ir.types import INT, Shape, TensorType, shape_text
 from msnb.primitives import promotion
 from msnb.primitives.data import Array
 from msnb.primitives.elementwise import WHERE
-from msnb.primitives.errors import BadIndexError, ShapeError
+from msnb.primitives.errors import BadIndexError, DtypeError, ShapeError
 from msnb.primitives.operands import Number, Opaque
 from msnb.primitives.record import Kind, Op, each
 from msnb.primitives.shapes import IOTA, RESHAPE, broadcast, broadcasts_to, full
@@ -35,7 +35,8 @@ def written(x: Tensor, subscript: Any, value: Any) -> Any:
     """A tensor like `x`, with `value` at the subscript."""
     key, indices = _encode(subscript)
     value = Tensor(value, x.dtype)
-    while value.ndim and value._tensor_type.shape[0] == 1:  # NumPy lets a value have spare leading axes
+    rank = len(GETITEM.check(x, *indices, key=key).shape) if value.ndim else 0
+    while value.ndim > rank and value._tensor_type.shape[0] == 1:  # NumPy allows spare leading axes
         value = value[0]
     return SETITEM(x, value, *indices, key=key)
 
@@ -71,7 +72,9 @@ def _index_operands(item: Any) -> list[Any]:
         return [item]
     if not isinstance(item, list | tuple | range | np.ndarray | bool | np.bool_ | Number | Opaque):
         raise IndexError(f"a tensor is indexed by integers, slices, `...`, None and tensors, not by {item!r}")
-    return [Tensor(item, None if item != [] else int) if isinstance(item, list) else Tensor(item)]
+    index = Tensor(item)
+    is_empty_sequence = isinstance(item, list | tuple | range) and index._tensor_type.size == 0
+    return [Tensor(index, int) if is_empty_sequence else index]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -223,6 +226,44 @@ ADD_AT = Op(
     each(lambda g, *_, key: g, lambda g, out, x, value, *indices, key: GETITEM(g, *indices, key=key)),
     prepare=_prepare_update,
 )
+
+
+class OutOfRangeError(IndexError, ValueError):
+    pass
+
+
+def _in_range_type(indices: TensorType, size: Any, *, what: str) -> TensorType:
+    if indices.dtype.kind not in "iu":
+        raise DtypeError(f"each {what} must be an integer, but they are {{0}}", "Convert them with `astype`.")
+    return indices
+
+
+def _in_range(indices: Array, size: int, what: str) -> Array:
+    if indices.size and (indices.min() < 0 or indices.max() >= size):
+        wrong = np.extract((indices < 0) | (indices >= size), indices)[0]
+        raise OutOfRangeError(f"{what} {wrong} is out of range: it must be at least 0 and less than {size}")
+    return indices
+
+
+# Gives its operand back, or fails. It is for labels and ids, where -1 is a mistake and not "the last".
+IN_RANGE = Op("in_range", Kind.ELEMENTWISE, _in_range_type, _in_range)
+
+
+def _required(x: Array, condition: Array, message: str) -> Array:
+    if not condition.all():
+        raise ValueError(message)
+    return x
+
+
+# Gives its first operand back, or fails unless the whole of the second is true.
+REQUIRED = Op(
+    "required", Kind.OTHER, lambda x, condition, message: x, _required, each(lambda g, *_, message: g)
+)
+
+
+def along(axis: int, item: Any) -> tuple[Any, ...]:
+    """The subscript that applies `item` to one axis."""
+    return (*[slice(None)] * axis, item)
 
 
 def added_at(x: Tensor, subscript: Any, value: Any) -> Any:

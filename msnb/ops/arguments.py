@@ -1,0 +1,92 @@
+"""Reading and checking the arguments that many operations share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from msnb.ir.types import Shape, shape_text
+from msnb.primitives import Tensor, dtypes
+from msnb.primitives.operands import Number
+from msnb.primitives.shapes import normalize_axis
+from msnb.primitives.tensor import Size, as_tensor
+
+
+def as_number(value: Any) -> Any:
+    """A Python number, or a Number, for one that may have come as a Tensor or from NumPy."""
+    return value.item() if isinstance(value, Tensor | np.generic) else value
+
+
+def as_tuple(given: Any) -> tuple[Any, ...]:
+    """Sizes or axes, from one of them, a sequence, or a vector."""
+    is_several = isinstance(given, tuple | list | range) or getattr(given, "ndim", 0)
+    return tuple(map(as_number, given if is_several else [given]))
+
+
+def spread(given: tuple[Any, ...]) -> tuple[Any, ...]:
+    """For a function that may be called as `f(2, 3)` or as `f((2, 3))`."""
+    return as_tuple(given[0] if len(given) == 1 else given)
+
+
+def known_shape(x: Any) -> Shape:
+    """The shape as the compiler knows it, with None for a size that is found at run time."""
+    return as_tensor(x)._tensor_type.shape
+
+
+def axis_of(x: Any, axis: Any) -> int:
+    return normalize_axis(axis, as_tensor(x).ndim)
+
+
+def as_float(x: Any) -> Any:
+    """A tensor of floats: booleans and integers become float32."""
+    x = as_tensor(x)
+    return Tensor(x, None if x.dtype in dtypes.float_ else dtypes.float32)
+
+
+def larger(a: Size, b: Size) -> Size:
+    """`max` for sizes, which may be Numbers and so cannot be compared while compiling."""
+    return (a + b + abs(a - b)) // 2
+
+
+def smaller(a: Size, b: Size) -> Size:
+    return a + b - larger(a, b)
+
+
+def choice(name: str, value: Any, *options: Any) -> Any:
+    """One of the options. MindSpore takes many of them in upper case too."""
+    chosen = value.lower() if isinstance(value, str) and value not in options else value
+    if chosen not in options:
+        raise ValueError(f"`{name}` must be {' or '.join(map(repr, options))}, not {value!r}")
+    return chosen
+
+
+def whole_numbers(name: str, given: Any, count: int, least: int = 1) -> tuple[int, ...]:
+    """`count` integers, from that many or from one that stands for them all."""
+    numbers = as_tuple(given)
+    if any(isinstance(number, bool) or not isinstance(number, int | Number) for number in numbers):
+        raise TypeError(f"`{name}` must be an integer or a tuple of integers, not {given!r}")
+    if len(numbers) not in (1, count) or any(number < least for number in numbers):
+        how_many = "an integer" if count == 1 else f"one integer or {count}"
+        raise ValueError(f"`{name}` must be {how_many}, at least {least}, not {given!r}")
+    return tuple(map(int, numbers)) * (count // len(numbers))
+
+
+def probability(name: str, value: Any) -> Any:
+    if isinstance(value, int | float) and not 0 <= value <= 1:
+        raise ValueError(f"`{name}` must be between 0 and 1, not {value}")
+    return value
+
+
+def require_rank(operation: str, x: Any, *ranks: int, at_least: int | None = None) -> Any:
+    x = as_tensor(x)
+    if x.ndim not in ranks and (at_least is None or x.ndim < at_least):
+        wanted = " or ".join(map(str, ranks)) or f"at least {at_least}"
+        raise ValueError(f"{operation} needs a tensor of rank {wanted}, and was given {x._tensor_type}")
+    return x
+
+
+def require_same_shape(what: str, shape: Shape, wanted: Shape) -> None:
+    """Where broadcasting would hide a mistake."""
+    if len(shape) != len(wanted) or any(m != n and None not in (m, n) for m, n in zip(shape, wanted)):
+        raise ValueError(f"{what} must have shape {shape_text(wanted)}, not {shape_text(shape)}")

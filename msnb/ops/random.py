@@ -1,0 +1,254 @@
+"""Random numbers. The state is a hidden Parameter, so each draw is a read and a write on the U chain.
+
+It holds the seed and the number of draws so far, and a draw is a pure function of the two. So a program draws
+the same numbers in both modes and at every `jit_level`, and a compiled one draws new numbers on each call.
+"""
+
+from __future__ import annotations
+
+import secrets
+from typing import Any
+
+import numpy as np
+
+from msnb.ops.activations import softmax
+from msnb.ops.arguments import as_float, as_tuple, probability, require_rank, spread, whole_numbers
+from msnb.ops.creation import one_hot
+from msnb.ops.methods import tensor_method
+from msnb.primitives import OPS, Parameter, Tensor, dtypes, recording
+from msnb.primitives.elementwise import LOG, WHERE
+from msnb.primitives.random import RANDOM
+from msnb.primitives.shapes import BROADCAST_TO
+from msnb.primitives.tensor import as_tensor
+
+__all__ = [
+    "bernoulli", "dropout", "dropout1d", "dropout2d", "dropout3d", "gumbel_softmax", "multinomial",
+    "normal", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "random_categorical",
+    "randperm", "shuffle", "standard_normal", "uniform",
+]  # fmt: skip
+
+
+def _checked_seed(seed: Any) -> int:
+    if isinstance(seed, bool) or not isinstance(seed, int | np.integer):
+        raise TypeError(f"a seed must be an integer, not {type(seed).__name__}")
+    if not 0 <= seed < 2**63:
+        raise ValueError(f"a seed must be at least 0 and less than 2**63, not {seed}")
+    return int(seed)
+
+
+class Generator:
+    """A stream of random numbers of its own."""
+
+    def __init__(self) -> None:
+        self._state = Parameter(np.zeros(2, np.int64), "random_state", requires_grad=False)
+
+    def manual_seed(self, seed: int) -> Generator:
+        self.set_state(Tensor([_checked_seed(seed), 0]))
+        return self
+
+    def initial_seed(self) -> int:
+        return int(self._state[0])
+
+    def get_state(self) -> Tensor:
+        return self._state.value()
+
+    def set_state(self, state: Any) -> None:
+        self._state.set_data(state)
+
+    def _next_key(self) -> Tensor:
+        key = self.get_state()
+        self.set_state(key + Tensor([0, 1]))
+        return key
+
+
+default_generator = Generator().manual_seed(secrets.randbits(63))
+_seeded: dict[int, Generator] = {}  # the streams of the operations that were given a `seed` of their own
+
+
+class _Settings:
+    seed: int | None = None
+
+
+_settings = _Settings()
+
+
+def set_seed(seed: int) -> None:
+    """Restart every stream of msnb's, and, as MindSpore does, NumPy's global one."""
+    if recording.current() is not None:
+        raise TypeError("compiled code cannot call `set_seed`. Call it outside, or use `manual_seed`")
+    default_generator.manual_seed(seed)
+    for own_seed, generator in _seeded.items():
+        generator.manual_seed(own_seed)
+    np.random.seed(seed % 2**32)
+    _settings.seed = int(seed)
+
+
+def get_seed() -> Any:
+    """What `set_seed` was last given, or None."""
+    return recording.read_attribute(_settings, "seed")
+
+
+def manual_seed(seed: int) -> Generator:
+    """Restart the default stream only."""
+    return default_generator.manual_seed(seed)
+
+
+def get_rng_state() -> Tensor:
+    return default_generator.get_state()
+
+
+def set_rng_state(state: Any) -> None:
+    default_generator.set_state(state)
+
+
+def stream_for(seed: int | Generator | None) -> Generator:
+    if seed is None or isinstance(seed, Generator):
+        return seed or default_generator
+    if _checked_seed(seed) not in _seeded:
+        with recording.using(None):
+            _seeded[seed] = Generator().manual_seed(seed)
+    return _seeded[seed]
+
+
+def joined_seed(seed: int, seed2: int) -> int | None:
+    """The operator classes take two seeds. Two zeros mean the default stream."""
+    return (_checked_seed(seed) + (_checked_seed(seed2) << 32)) % 2**63 or None
+
+
+def draw(distribution: str, shape: Any, dtype: Any = None, seed: Any = None) -> Any:
+    dtype = dtypes.to_numpy(dtype or dtypes.float32)
+    if (dtype.kind == "f") == (distribution == "bits"):
+        raise TypeError(f"a {distribution} distribution gives floats, not {dtype}")
+    return RANDOM(stream_for(seed)._next_key(), *as_tuple(shape), distribution=distribution, dtype=dtype.name)
+
+
+def rand(*size: Any, dtype: Any = None, seed: Any = None) -> Any:
+    return draw("uniform", spread(size), dtype, seed)
+
+
+def randn(*size: Any, dtype: Any = None, seed: Any = None) -> Any:
+    return draw("normal", spread(size), dtype, seed)
+
+
+def rand_like(input: Any, seed: Any = None, *, dtype: Any = None) -> Any:
+    return draw("uniform", as_tensor(input).shape, dtype or as_tensor(input).dtype, seed)
+
+
+def randn_like(input: Any, seed: Any = None, *, dtype: Any = None) -> Any:
+    return draw("normal", as_tensor(input).shape, dtype or as_tensor(input).dtype, seed)
+
+
+def randint(low: Any, high: Any, size: Any, seed: Any = None, *, dtype: Any = None) -> Any:
+    """From `low` up to but not including `high`."""
+    if any(as_tensor(bound).dtype in dtypes.float_ for bound in (low, high)):
+        raise TypeError("the bounds of random integers must be integers")
+    count = Tensor(high, dtypes.int64) - low
+    count = OPS["required"](
+        count, count > 0, message="the low bound of random integers must be below the high one"
+    )
+    return Tensor(low + draw("bits", size, dtypes.int64, seed) % count, dtype)
+
+
+def randint_like(input: Any, low: Any, high: Any, seed: Any = None, *, dtype: Any = None) -> Any:
+    return randint(low, high, as_tensor(input).shape, seed, dtype=dtype or as_tensor(input).dtype)
+
+
+def _shape_with(shape: Any, *parameters: Any) -> Any:
+    """Each element gets a draw of its own, even where the parameters have more axes than `shape`."""
+    shaped = [each for each in map(as_tensor, parameters) if each.ndim]
+    return sum(shaped, BROADCAST_TO(0, *as_tuple(shape))).shape
+
+
+def standard_normal(shape: Any, seed: Any = None) -> Any:
+    return draw("normal", shape, seed=seed)
+
+
+def normal(shape: Any, mean: Any, stddev: Any, seed: Any = None) -> Any:
+    return mean + stddev * standard_normal(_shape_with(shape, mean, stddev), seed)
+
+
+def uniform(shape: Any, minval: Any, maxval: Any, seed: Any = None, dtype: Any = dtypes.float32) -> Any:
+    shape = _shape_with(shape, minval, maxval)
+    if dtypes.to_numpy(dtype).kind != "f":
+        return randint(minval, maxval, shape, seed, dtype=dtype)
+    return Tensor(minval + (maxval - minval) * draw("uniform", shape, dtype, seed), dtype)
+
+
+@tensor_method()
+def bernoulli(input: Any, p: Any = 0.5, seed: Any = None) -> Any:
+    """A tensor like `input` in which each element is 1 with probability `p`, and otherwise 0."""
+    x = as_tensor(input)
+    return Tensor(draw("uniform", x.shape, seed=seed) < probability("p", p), x.dtype)
+
+
+def randperm(n: Any, seed: Any = None, *, dtype: Any = dtypes.int64) -> Any:
+    return Tensor(OPS["argsort"](draw("bits", n, dtypes.int64, seed), axis=0, descending=False), dtype)
+
+
+def shuffle(x: Any, seed: Any = None) -> Any:
+    x = require_rank("shuffle", x, at_least=1)
+    return x[randperm(x.shape[0], seed)]
+
+
+def _gumbel(shape: Any, seed: Any) -> Any:
+    """Adding this noise to log-probabilities and taking the largest draws from those probabilities."""
+    return -LOG(-LOG(draw("uniform", shape, dtypes.float64, seed) + 1e-300))
+
+
+def random_categorical(logits: Any, num_sample: int, seed: Any = None, dtype: Any = dtypes.int64) -> Any:
+    x = require_rank("random_categorical", logits, 2)
+    return Tensor((x[:, None] + _gumbel((x.shape[0], num_sample, x.shape[1]), seed)).argmax(-1), dtype)
+
+
+@tensor_method()
+def multinomial(input: Any, num_samples: int, replacement: bool = True, seed: Any = None) -> Any:
+    """Draw positions along the last axis, in proportion to the weights there."""
+    weights, [count] = require_rank("multinomial", input, 1, 2), whole_numbers("num_samples", num_samples, 1)
+    weights = Tensor(weights, dtypes.float64)
+    usable = WHERE(((weights >= 0) & OPS["isfinite"](weights)).all(-1), (weights > 0).sum(-1), 0)
+    problem = "multinomial needs finite weights, none negative, and enough positive ones for its samples"
+    weights = OPS["required"](weights, usable >= (1 if replacement else count), message=problem)
+    if not replacement:
+        order = OPS["argsort"](
+            LOG(weights) + _gumbel(weights.shape, seed), axis=weights.ndim - 1, descending=True
+        )
+        return Tensor(order[..., :count], dtypes.int32)
+    ends = OPS["cumsum"](weights, axis=weights.ndim - 1)
+    points = draw("uniform", (*weights.shape[:-1], count), dtypes.float64, seed) * ends[..., -1:]
+    return Tensor(ends.searchsorted(points, "right"), dtypes.int32)
+
+
+def gumbel_softmax(logits: Any, tau: float = 1.0, hard: bool = False, dim: int = -1) -> Any:
+    if tau <= 0:
+        raise ValueError(f"`tau` must be positive, not {tau}")
+    x = as_float(logits)
+    soft = softmax((x + Tensor(_gumbel(x.shape, None), x.dtype)) / tau, dim)
+    if not hard:
+        return soft
+    chosen = one_hot(soft.argmax(dim), x.shape[dim], True, False, dim)
+    return chosen + (soft - OPS["stop_gradient"](soft))  # one-hot, with the gradient of the soft sample
+
+
+def _dropped(x: Any, p: float, training: bool, seed: Any = None, shared_axes: int = 0) -> Any:
+    """The last `shared_axes` axes are kept or dropped whole."""
+    if probability("p", p) == 0 or not training:
+        return Tensor(x)
+    x = as_float(x)
+    is_kept = draw("uniform", (*x.shape[: x.ndim - shared_axes], *[1] * shared_axes), seed=seed) >= p
+    return WHERE(is_kept, x * (1 / (1 - p) if p < 1 else 0), 0)
+
+
+def dropout(input: Any, p: float = 0.5, training: bool = True, seed: Any = None) -> Any:
+    return _dropped(input, p, training, seed)
+
+
+def dropout1d(input: Any, p: float = 0.5, training: bool = True) -> Any:
+    return _dropped(require_rank("dropout1d", input, 2, 3), p, training, shared_axes=1)
+
+
+def dropout2d(input: Any, p: float = 0.5, training: bool = True) -> Any:
+    return _dropped(require_rank("dropout2d", input, 3, 4), p, training, shared_axes=2)
+
+
+def dropout3d(input: Any, p: float = 0.5, training: bool = True) -> Any:
+    return _dropped(require_rank("dropout3d", input, 4, 5), p, training, shared_axes=3)

@@ -1,0 +1,225 @@
+"""Sorting, searching and cumulative operations."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from msnb.ops.arguments import (
+    as_float,
+    axis_of,
+    choice,
+    known_shape,
+    require_rank,
+    require_same_shape,
+    whole_numbers,
+)
+from msnb.ops.arrays import concat, ravel, squeeze, unsqueeze
+from msnb.ops.indexing import gather_elements, narrow
+from msnb.ops.methods import tensor_method
+from msnb.primitives import OPS, Tensor, dtypes
+from msnb.primitives.elementwise import WHERE
+from msnb.primitives.indexing import IN_RANGE, added_at, along
+from msnb.primitives.scans import ARGSORT, CUMPROD, CUMSUM, RUNNING_MAX, SEARCHSORTED, shifted
+from msnb.primitives.shapes import BROADCAST_TO, IOTA, RESHAPE, full
+from msnb.primitives.tensor import as_tensor
+
+__all__ = [
+    "argsort", "bincount", "bucketize", "cummax", "cummin", "cumprod", "cumsum", "diff", "median", "msort",
+    "searchsorted", "sort", "top_k", "topk", "trapz", "unique", "unique_consecutive",
+]  # fmt: skip
+
+
+def _order(x: Any, axis: int, descending: bool = False) -> Any:
+    return ARGSORT(x, axis=axis_of(x, axis), descending=bool(descending))
+
+
+@tensor_method()
+def argsort(input: Any, axis: int = -1, descending: bool = False) -> Any:
+    """Equal elements keep their order."""
+    return Tensor(_order(input, axis, descending), dtypes.int32)
+
+
+@tensor_method()
+def sort(input_x: Any, axis: int = -1, descending: bool = False) -> Any:
+    """The sorted values, and where each came from."""
+    order = argsort(input_x, axis, descending)
+    return gather_elements(input_x, axis, order), order
+
+
+@tensor_method()
+def msort(input: Any) -> Any:
+    return sort(input, 0)[0]
+
+
+@tensor_method()
+def topk(input: Any, k: Any, dim: int | None = None, largest: bool = True, sorted: bool = True) -> Any:
+    """The values and their indices. They come sorted, which is also one of the orders `sorted=False` allows."""
+    axis = -1 if dim is None else dim
+    order = narrow(argsort(input, axis, largest), axis, 0, k)
+    return gather_elements(input, axis, order), order
+
+
+@tensor_method()
+def top_k(input_x: Any, k: Any, sorted: bool = True) -> Any:
+    return topk(input_x, k, sorted=sorted)
+
+
+def _at_index(x: Any, axis: int, index: Any, keepdims: bool) -> Any:
+    both = gather_elements(x, axis, index), index
+    return both if keepdims else tuple(squeeze(each, axis) for each in both)
+
+
+@tensor_method("kthvalue")
+def _kthvalue(self: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
+    [k] = whole_numbers("k", k, 1)
+    return _at_index(self, dim, narrow(_order(self, dim), dim, k - 1, 1), keepdim)
+
+
+@tensor_method()
+def median(input: Any, axis: int = -1, keepdims: bool = False) -> Any:
+    """The lower of the two middle elements, and its index. It is NaN if any element is."""
+    x, order = Tensor(input), _order(input, axis)
+    middle, last = narrow(order, axis, (x.shape[axis] - 1) // 2, 1), narrow(order, axis, -1, 1)
+    return _at_index(x, axis, WHERE(OPS["isnan"](x).any(axis, True), last, middle), keepdims)
+
+
+def searchsorted(
+    sorted_sequence: Any, values: Any, *, out_int32: bool = False, right: bool = False, side: str | None = None,
+    sorter: Any = None,
+) -> Any:  # fmt: skip
+    if choice("side", side, None, "left", "right") == "left" and right:
+        raise ValueError('`side="left"` contradicts `right=True`')
+    x, right = require_rank("searchsorted", sorted_sequence, at_least=1), right or side == "right"
+    x = x if sorter is None else gather_elements(x, -1, sorter)
+    if x.ndim == 1:
+        found = SEARCHSORTED(x, values, side="right" if right else "left")
+    else:
+        require_same_shape("all but the last axis of `values`", known_shape(values)[:-1], known_shape(x)[:-1])
+        found = OPS["less_equal" if right else "less"](x[..., None, :], unsqueeze(values, -1)).sum(-1)
+    return Tensor(found, dtypes.int32) if out_int32 else found
+
+
+@tensor_method("searchsorted")
+def _searchsorted_method(self: Tensor, v: Any, side: str = "left", sorter: Any = None) -> Any:
+    return searchsorted(self, v, side=side, sorter=sorter)
+
+
+def bucketize(input: Any, boundaries: Any, *, right: bool = False) -> Any:
+    return searchsorted(boundaries, input, right=right, out_int32=True)
+
+
+def _starts_run(x: Any) -> Any:
+    return (x != shifted(x, 0, 0)) | (IOTA(x.size) == 0)
+
+
+def distinct(input: Any, in_order_of_appearance: bool = False) -> Any:
+    """The distinct elements, sorted or not; which of them each element is; and how often each occurs."""
+    x = ravel(input)
+    order = _order(x, 0)
+    is_first = _starts_run(x[order])
+    firsts, which = order[is_first], (cumsum(is_first, 0) - 1)[_order(order, 0)]
+    if in_order_of_appearance:
+        appearance = _order(firsts, 0)
+        firsts, which = firsts[appearance], _order(appearance, 0)[which]
+    return x[firsts], RESHAPE(which, *as_tensor(input).shape), added_at(full(firsts.shape, 0, int), which, 1)
+
+
+def unique(input: Any) -> Any:
+    """The distinct elements in order of appearance, and which of them each element is."""
+    values, which, _ = distinct(input, in_order_of_appearance=True)
+    return values, Tensor(which, dtypes.int32)
+
+
+def _as_asked(values: Any, which: Any, counts: Any, return_inverse: bool, return_counts: bool) -> Any:
+    extras = [which] * bool(return_inverse) + [counts] * bool(return_counts)
+    return (values, *extras) if extras else values
+
+
+@tensor_method("unique")
+def _unique_method(
+    self: Tensor,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: None = None,
+) -> Any:
+    choice("dim", dim, None)
+    values, which, counts = distinct(self, in_order_of_appearance=not sorted)
+    return _as_asked(values, which, counts, return_inverse, return_counts)
+
+
+@tensor_method()
+def unique_consecutive(
+    input: Any, return_inverse: bool = False, return_counts: bool = False, dim: None = None
+) -> Any:
+    choice("dim", dim, None)
+    x = ravel(input)
+    values, which = x[_starts_run(x)], cumsum(_starts_run(x), 0) - 1
+    counts = added_at(full(values.shape, 0, int), which, 1)
+    return _as_asked(values, RESHAPE(which, *as_tensor(input).shape), counts, return_inverse, return_counts)
+
+
+@tensor_method()
+def bincount(input: Any, weights: Any = None, minlength: int = 0) -> Any:
+    """As in MindSpore, the counts are float32."""
+    x = Tensor(IN_RANGE(require_rank("bincount", input, 1), 2**31, what="bin"), int)
+    weights = as_tensor(1.0 if weights is None else weights)
+    length = concat([x + 1, Tensor([minlength])]).amax().item()
+    return added_at(full((length,), 0, weights.dtype), x, weights)
+
+
+# Cumulative operations
+
+
+def _running(op: Any, x: Any, axis: int | None, dtype: Any) -> Any:
+    x = Tensor(x, dtype or (dtypes.int64 if as_tensor(x).dtype is dtypes.bool_ else None))
+    return op(ravel(x), axis=0) if axis is None else op(x, axis=axis_of(x, axis))
+
+
+@tensor_method()
+def cumsum(x: Any, axis: int | None = None, dtype: Any = None) -> Any:
+    return _running(CUMSUM, x, axis, dtype)
+
+
+@tensor_method()
+def cumprod(input: Any, dim: int | None = None, dtype: Any = None) -> Any:
+    return _running(CUMPROD, input, dim, dtype)
+
+
+def _running_extreme(x: Any, keys: Any, axis: int) -> Any:
+    axis = axis_of(x, axis)
+    is_record = (keys == RUNNING_MAX(keys, axis=axis)) | OPS["isnan"](keys)
+    positions = RESHAPE(IOTA(x.shape[axis]), x.shape[axis], *[1] * (x.ndim - axis - 1))
+    index = RUNNING_MAX(WHERE(is_record, positions, 0), axis=axis)
+    return gather_elements(x, axis, index), index
+
+
+@tensor_method()
+def cummax(input: Any, axis: int) -> Any:
+    """The largest so far, and where it last was."""
+    x = Tensor(input)
+    return _running_extreme(x, x, axis)
+
+
+@tensor_method()
+def cummin(input: Any, axis: int) -> Any:
+    x = Tensor(input)
+    return _running_extreme(x, -x if x.dtype in dtypes.float_ else ~x, axis)
+
+
+@tensor_method()
+def diff(x: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+    x, axis, [n] = as_tensor(x), axis_of(x, axis), whole_numbers("n", n, 1, least=0)
+    edge = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+    parts = [as_tensor(part) for part in (prepend, x, append) if part is not None]
+    x = concat([part if part.ndim else BROADCAST_TO(part, *edge) for part in parts], axis)
+    for _ in range(n):
+        later, earlier = x[along(axis, slice(1, None))], x[along(axis, slice(-1))]
+        x = later != earlier if x.dtype is dtypes.bool_ else later - earlier
+    return x
+
+
+def trapz(y: Any, x: Any = None, *, dx: float = 1.0, dim: int = -1) -> Any:
+    y = as_float(y).moveaxis(dim, -1)
+    widths = dx if x is None else diff(x if as_tensor(x).ndim == 1 else as_tensor(x).moveaxis(dim, -1))
+    return ((y[..., 1:] + y[..., :-1]) * widths).sum(-1) / 2

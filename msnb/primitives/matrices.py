@@ -1,0 +1,132 @@
+"""Small linear algebra, on the last two axes. The kernels are LAPACK's, through NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from msnb.ir.types import TensorType
+from msnb.primitives import promotion
+from msnb.primitives.contractions import matrix_transpose
+from msnb.primitives.elementwise import WHERE
+from msnb.primitives.errors import DtypeError, ShapeError
+from msnb.primitives.record import Kind, Op, each
+from msnb.primitives.shapes import CONCAT, IOTA, broadcast
+from msnb.primitives.tensor import Size, Tensor
+
+MAX_ORDER_FOR_MINORS = 12
+"""Up to this size the gradient of `det` is made of minors, which is right for singular matrices too."""
+
+
+def _checked(a: TensorType, is_square: bool = True) -> TensorType:
+    if a.dtype.itemsize < 4:
+        raise DtypeError("linear algebra needs float32 or float64, not {0}")
+    if len(a.shape) < 2 or is_square and len(set(a.shape[-2:]) - {None}) > 1:
+        raise ShapeError(f"{{0}} is not a {'square ' * is_square}matrix, or a batch of them")
+    return a
+
+
+def _solve_type(a: TensorType, b: TensorType) -> TensorType:
+    batch = broadcast(_checked(a).shape[:-2], b.shape[:-2])
+    if batch is None or len(b.shape) < 2 or len({a.shape[-1], b.shape[-2]} - {None}) > 1:
+        raise ShapeError("cannot solve {0} for {1}", "Both must be matrices, with the same number of rows.")
+    return TensorType(a.dtype, batch + b.shape[-2:])
+
+
+def _number_per_matrix(a: TensorType) -> TensorType:
+    return TensorType(a.dtype, _checked(a).shape[:-2])
+
+
+def _factor_types(a: TensorType) -> tuple[TensorType, ...]:
+    """[m, k], [k] and [k, n], where k is the smaller of m and n."""
+    *batch, m, n = _checked(a, is_square=False).shape
+    k = None if m is None or n is None else min(m, n)
+    return tuple(TensorType(a.dtype, (*batch, *shape)) for shape in ((m, k), (k,), (k, n)))
+
+
+def offsets(rows: Size, columns: Size) -> Any:
+    """For each place in a matrix, how far above the diagonal it is."""
+    return IOTA(columns) - IOTA(rows)[:, None]
+
+
+def inverse(a: Tensor) -> Any:
+    order = a.shape[-1] if a.ndim else 1
+    return SOLVE(a, offsets(order, order) == 0)
+
+
+def _solve_gradient(wanted: Any, g: Tensor, out: Tensor, a: Tensor, b: Tensor) -> list[Any]:
+    of_b = SOLVE(matrix_transpose(a), g)
+    return [of_b if index else -of_b @ matrix_transpose(out) for index in wanted]
+
+
+def _det_gradient(g: Tensor, out: Tensor, a: Tensor) -> Any:
+    order = a.shape[-1]
+    if not isinstance(order, int) or not 0 < order <= MAX_ORDER_FOR_MINORS:
+        return (g * out)[..., None, None] * matrix_transpose(inverse(a))
+    others = np.array([np.delete(np.arange(order), left_out) for left_out in range(order)])
+    minors = DET(a[..., others[:, None, :, None], others[None, :, None, :]])
+    return g[..., None, None] * WHERE(offsets(order, order) % 2 == 0, minors, -minors)
+
+
+def _cholesky_gradient(g: Tensor, lower: Tensor, a: Tensor) -> Any:
+    """The matrix is taken to be symmetric, so its gradient is too."""
+    above, upper = offsets(*a.shape[-2:]), matrix_transpose(lower)
+    product = upper @ g
+    middle = WHERE(above < 0, product, WHERE(above == 0, product / 2, 0))
+    gradient = SOLVE(upper, matrix_transpose(SOLVE(upper, middle)))
+    return (gradient + matrix_transpose(gradient)) / 2
+
+
+def _reciprocal_or_zero(x: Tensor) -> Any:
+    return WHERE(x == 0, 0, 1 / WHERE(x == 0, 1, x))
+
+
+def _svd_gradient(g: Any, out: Any, a: Tensor) -> Any:
+    """Where singular values are equal or zero their vectors are not unique, and pass nothing back."""
+    (u, s, vt), (gu, gs, gvt), t = out, g, matrix_transpose
+    row, column = s[..., None, :], s[..., :, None]
+    turn_u, turn_v = t(u) @ gu, vt @ t(gvt)
+    turns = (turn_u - t(turn_u)) * row + column * (turn_v - t(turn_v))
+    stretches = WHERE(offsets(s.shape[-1], s.shape[-1]) == 0, gs[..., None, :], 0)
+    within = turns * _reciprocal_or_zero(row * row - column * column) + stretches
+    beyond_u = (gu - u @ turn_u) * _reciprocal_or_zero(row)
+    beyond_v = _reciprocal_or_zero(column) * (gvt - t(turn_v) @ vt)
+    return (u @ within + beyond_u) @ vt + u @ beyond_v
+
+
+def _qr_gradient(g: Any, out: Any, a: Tensor) -> Any:
+    """A wide matrix is a square one with more columns beside it, which `q` only turns."""
+    (q, r), (gq, gr), t = out, g, matrix_transpose
+    k = q.shape[-1]
+    gq = gq + a[..., k:] @ t(gr[..., k:])
+    product = r[..., :k] @ t(gr[..., :k]) - t(gq) @ q
+    symmetric = WHERE(offsets(k, k) <= 0, product, t(product))
+    return CONCAT(t(SOLVE(r[..., :k], t(gq + q @ symmetric))), q @ gr[..., k:], axis=a.ndim - 1)
+
+
+def _on_matrices(name: str, type_rule: Any, kernel: Any, rule: Callable[..., Any] | None, **more: Any) -> Op:
+    return Op(name, Kind.OTHER, type_rule, kernel, rule, prepare=promotion.floating, **more)
+
+
+SOLVE = _on_matrices("solve", _solve_type, np.linalg.solve, _solve_gradient)
+DET = _on_matrices("det", _number_per_matrix, np.linalg.det, each(_det_gradient))
+SLOGDET = _on_matrices(
+    "slogdet",
+    lambda a: (_number_per_matrix(a),) * 2,
+    lambda a: tuple(np.linalg.slogdet(a)),
+    each(lambda g, out, a: g[1][..., None, None] * matrix_transpose(inverse(a))),
+    several=True,
+)
+CHOLESKY = _on_matrices("cholesky", _checked, np.linalg.cholesky, each(_cholesky_gradient))
+SVD = _on_matrices(
+    "svd",
+    _factor_types,
+    lambda a: tuple(np.linalg.svd(a, full_matrices=False)),
+    each(_svd_gradient),
+    several=True,
+)
+QR = _on_matrices(
+    "qr", lambda a: _factor_types(a)[::2], lambda a: tuple(np.linalg.qr(a)), each(_qr_gradient), several=True
+)

@@ -1,0 +1,92 @@
+"""Max pooling over the last two axes, and the two linear maps that its gradients need.
+
+Of equal elements in a window, the first is the maximum and gets the whole gradient, as in MindSpore.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from msnb.ir.types import TensorType
+from msnb.primitives.convolutions import Pair, window_counts, window_places
+from msnb.primitives.data import Array
+from msnb.primitives.errors import ShapeError
+from msnb.primitives.record import Kind, Op, each
+
+
+def _pool_type(x: TensorType, *, kernel: Pair, stride: Pair, dilation: Pair) -> TensorType:
+    if len(x.shape) < 2:
+        raise ShapeError("cannot pool {0}", "It needs a height and a width.")
+    return TensorType(x.dtype, x.shape[:-2] + window_counts(x.shape[-2:], kernel, stride, dilation))
+
+
+def _places(x: Array, kernel: Pair, stride: Pair, dilation: Pair) -> list[Any]:
+    counts = window_counts(x.shape[-2:], kernel, stride, dilation)
+    return [(..., *place) for place in window_places(kernel, counts, stride, dilation)]
+
+
+def _max_pool(x: Array, **window: Any) -> Array:
+    first, *others = _places(x, **window)
+    result = x[first].copy(order="K")
+    for place in others:
+        np.maximum(result, x[place], out=result)
+    return result
+
+
+def _winners(x: Array, maxima: Array, **window: Any) -> Iterator[tuple[Any, Array]]:
+    """Each place in a window, with a mask of the windows whose first maximum is there."""
+    undecided = np.ones_like(maxima, bool)
+    has_nan = np.isnan(maxima).any()
+    for place in _places(x, **window):
+        wins = x[place] == maxima
+        if has_nan:
+            wins |= np.isnan(x[place])
+        wins &= undecided
+        undecided ^= wins
+        yield place, wins
+
+
+def _spread(values: Array, x: Array, maxima: Array, **window: Any) -> Array:
+    result, like_maxima = np.zeros_like(x, values.dtype), np.empty_like(maxima, values.dtype)
+    like_maxima[...] = values  # NumPy is much faster on arrays that are laid out alike
+    are_finite = np.isfinite(like_maxima).all()  # multiplying by a mask is faster, but 0 * inf is not 0
+    for place, wins in _winners(x, maxima, **window):
+        result[place] += like_maxima * wins if are_finite else np.where(wins, like_maxima, 0)
+    return result
+
+
+def _pick(values: Array, x: Array, maxima: Array, **window: Any) -> Array:
+    result = np.zeros_like(maxima, values.dtype)
+    for place, wins in _winners(x, maxima, **window):
+        np.copyto(result, values[place], where=wins)
+    return result
+
+
+MAX_POOL = Op(
+    "max_pool",
+    Kind.OTHER,
+    _pool_type,
+    _max_pool,
+    each(lambda g, out, x, **window: SPREAD_TO_MAXIMA(g, x, out, **window)),
+)
+
+# From a value for each window, to a tensor like `x` that has it where the window's maximum was.
+SPREAD_TO_MAXIMA = Op(
+    "spread_to_maxima",
+    Kind.OTHER,
+    lambda values, x, maxima, **window: TensorType(values.dtype, x.shape),
+    _spread,
+    each(lambda g, out, values, x, maxima, **window: PICK_AT_MAXIMA(g, x, maxima, **window)),
+)
+
+# From a tensor like `x`, to its element where each window's maximum was.
+PICK_AT_MAXIMA = Op(
+    "pick_at_maxima",
+    Kind.OTHER,
+    lambda values, x, maxima, **window: TensorType(values.dtype, maxima.shape),
+    _pick,
+    each(lambda g, out, values, x, maxima, **window: SPREAD_TO_MAXIMA(g, x, maxima, **window)),
+)

@@ -1,0 +1,39 @@
+"""The one random primitive. It is a pure function of its key: `msnb.ops.random` keeps the state."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from msnb.ir.types import TensorType
+from msnb.primitives import dtypes
+from msnb.primitives.data import Array
+from msnb.primitives.errors import ShapeError
+from msnb.primitives.record import Kind, Op
+from msnb.primitives.shapes import sizes, with_sizes
+
+
+def generator_for(key: Array) -> np.random.Generator:
+    """Philox is counter-based: each key, here (seed, number of draws so far), has a stream of its own."""
+    return np.random.Generator(np.random.Philox(key=key.astype(np.uint64)))
+
+
+def _random_type(key: TensorType, *shape: Any, distribution: str, dtype: str) -> TensorType:
+    if any(size is not None and size < 0 for size in sizes(shape)):
+        raise ShapeError("the sizes in a shape cannot be negative")
+    return TensorType(dtypes.to_numpy(dtype), sizes(shape))
+
+
+def _random(key: Array, *shape: int, distribution: str, dtype: Any) -> Any:
+    generator = generator_for(key)
+    if distribution == "bits":
+        return generator.integers(np.iinfo(dtype).max, size=shape, dtype=dtype, endpoint=True)
+    if dtype == "float16" and distribution == "uniform":  # rounding a wider float could give 1
+        return (generator.integers(2048, size=shape) / 2048).astype(dtype)
+    draw: Any = generator.random if distribution == "uniform" else generator.standard_normal
+    return draw(shape, np.promote_types(dtype, np.float32)).astype(dtype, copy=False)
+
+
+# The distribution is "uniform" in [0, 1), standard "normal", or "bits": any integer that is not negative.
+RANDOM = Op("random", Kind.OTHER, _random_type, _random, prepare=with_sizes)

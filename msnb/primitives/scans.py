@@ -1,0 +1,104 @@
+"""Primitives that run along one axis: cumulative ones, and sorting."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from msnb.ir.types import TensorType
+from msnb.primitives import dtypes, promotion
+from msnb.primitives.data import Array
+from msnb.primitives.errors import ShapeError
+from msnb.primitives.indexing import along
+from msnb.primitives.record import Kind, Op, each
+from msnb.primitives.reductions import along_axis_type
+from msnb.primitives.shapes import CONCAT, full
+from msnb.primitives.tensor import Tensor
+
+
+def flipped(x: Tensor, axis: int) -> Any:
+    return x[along(axis, slice(None, None, -1))]
+
+
+def shifted(x: Tensor, axis: int, first: Any) -> Any:
+    """Each element moves one place on along the axis. `first` comes in, and the last one drops out."""
+    edge = full((*x.shape[:axis], 1, *x.shape[axis + 1 :]), first, x.dtype)
+    return CONCAT(edge, x, axis=axis)[along(axis, slice(None, -1))]
+
+
+def _recurrence(factors: Array, terms: Array, axis: int) -> Array:
+    result = np.array(terms)
+    y, a = np.moveaxis(result, axis, 0), np.moveaxis(factors, axis, 0)
+    for i in range(1, len(y)):
+        y[i] += a[i] * y[i - 1]
+    return result
+
+
+def _carried_back(g: Tensor, factors: Tensor, axis: int) -> Any:
+    """s[i] = g[i] + factors[i + 1] * s[i + 1]: all that depends on element i of a recurrence."""
+    return flipped(RECURRENCE(shifted(flipped(factors, axis), axis, 0), flipped(g, axis), axis=axis), axis)
+
+
+def _argsort(x: Array, axis: int, descending: bool) -> Array:
+    """Equal elements keep their order, in either direction. NaN counts as the largest."""
+    if not descending:
+        return np.argsort(x, axis, kind="stable").astype(np.int64, copy=False)
+    order: Array = x.shape[axis] - 1 - np.flip(_argsort(np.flip(x, axis), axis, False), axis)
+    return order
+
+
+def _search_type(ordered: TensorType, values: TensorType, *, side: str) -> TensorType:
+    if len(ordered.shape) != 1:
+        raise ShapeError("cannot search {0}", "It must be a vector.")
+    return TensorType(dtypes.int64.dtype, values.shape)
+
+
+CUMSUM = Op(
+    "cumsum",
+    Kind.ALONG_AXIS,
+    along_axis_type,
+    lambda x, axis: np.add.accumulate(x, axis, x.dtype),
+    each(lambda g, out, x, axis: flipped(CUMSUM(flipped(g, axis), axis=axis), axis)),
+)
+
+CUMPROD = Op(
+    "cumprod",
+    Kind.ALONG_AXIS,
+    along_axis_type,
+    lambda x, axis: np.multiply.accumulate(x, axis, x.dtype),
+    each(lambda g, out, x, axis: shifted(out, axis, 1) * _carried_back(g, x, axis)),  # never divides by x
+)
+
+# y[i] = factors[i] * y[i - 1] + terms[i]
+RECURRENCE = Op(
+    "recurrence",
+    Kind.OTHER,
+    lambda factors, terms, axis: along_axis_type(terms, axis=axis),
+    _recurrence,
+    each(
+        lambda g, out, factors, terms, axis: shifted(out, axis, 0) * _carried_back(g, factors, axis),
+        lambda g, out, factors, terms, axis: _carried_back(g, factors, axis),
+    ),
+    prepare=promotion.common,
+)
+
+# These three find positions. Indexing by the positions gives the values, and their gradient.
+RUNNING_MAX = Op(
+    "running_max", Kind.ALONG_AXIS, along_axis_type, lambda x, axis: np.maximum.accumulate(x, axis)
+)
+
+ARGSORT = Op(
+    "argsort",
+    Kind.ALONG_AXIS,
+    lambda x, axis, descending: TensorType(dtypes.int64.dtype, along_axis_type(x, axis=axis).shape),
+    _argsort,
+)
+
+SEARCHSORTED = Op(
+    "searchsorted",
+    Kind.OTHER,
+    _search_type,
+    lambda ordered, values, side: np.searchsorted(ordered, values, side).astype(np.int64),
+    prepare=promotion.common,
+)
