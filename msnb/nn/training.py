@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
-from msnb.compiler.grad import GradOperation, value_and_grad
-from msnb.nn.arguments import flag, number
+from msnb.compiler.grad import Gradient, GradOperation
+from msnb.nn.arguments import count, flag, number
 from msnb.nn.cell import Cell
-from msnb.primitives import Tensor, dtypes, trees
-from msnb.primitives.recording import invoke, read_attribute
+from msnb.nn.optim.optimizer import positive, state
+from msnb.primitives import OPS, Parameter, Tensor, dtypes, trees
+from msnb.primitives.gradients import shaped_like_gradient
+from msnb.primitives.recording import branches_on_tensors, invoke, read_attribute
 
-__all__ = ["TrainOneStepCell", "WithEvalCell", "WithLossCell"]
+__all__ = [
+    "DynamicLossScaleUpdateCell", "FixedLossScaleUpdateCell", "TrainOneStepCell",
+    "TrainOneStepWithLossScaleCell", "WithEvalCell", "WithLossCell",
+]  # fmt: skip
 
 
 class WithLossCell(Cell):
@@ -46,16 +52,18 @@ class WithEvalCell(Cell):
 
 def widened(tree: Any) -> Any:
     """The same tensors, with float32 in place of float16."""
-    return trees.map_leaves(
-        lambda x: Tensor(x, dtypes.float32) if isinstance(x, Tensor) and x.dtype == dtypes.float16 else x,
-        tree,
-    )
+
+    def widen(leaf: Any) -> Any:
+        is_half = isinstance(leaf, Tensor) and leaf.dtype == dtypes.float16
+        return Tensor(leaf, dtypes.float32) if is_half else leaf
+
+    return trees.map_leaves(widen, tree)
 
 
 class TrainOneStepCell(Cell):
     """Runs a network that gives a loss, updates its Parameters with the optimizer, and gives that loss.
 
-    The gradients are multiplied by `sens`. With `return_grad` they follow the loss, by Parameter name.
+    The backward pass starts from `sens`. With `return_grad`, the gradients follow the loss, by name.
     """
 
     def __init__(
@@ -77,10 +85,102 @@ class TrainOneStepCell(Cell):
         return gradients
 
     def construct(self, *inputs: Any) -> Any:
-        loss, gradients = value_and_grad(self.network, None, self.weights)(*inputs)
-        if self.sens != 1:
-            gradients = tuple(gradient * self.sens for gradient in gradients)
+        loss, gradients = self._loss_and_gradients(inputs, () if self.sens == 1 else (self.sens,))
         invoke(self.optimizer, gradients)
         if self.return_grad:
             return loss, {read_attribute(p, "name"): gradient for p, gradient in zip(self.weights, gradients)}
         return loss
+
+    def _loss_and_gradients(self, inputs: tuple[Any, ...], sens: tuple[Any, ...]) -> Any:
+        return Gradient(self.network, None, self.weights, sens_param=bool(sens), with_value=True)(
+            *inputs, *sens
+        )
+
+
+# Loss scaling. Small gradients vanish in float16, so the backward pass starts from a large number instead
+# of 1. If that makes a gradient overflow, the step is skipped and the number is lowered.
+
+
+def all_finite(inputs: Any) -> Any:
+    """A bool Tensor: whether these tensors hold no infinity and no NaN."""
+    checks = [OPS["isfinite"](shaped_like_gradient(leaf)).all() for leaf in trees.leaves(inputs)]
+    return functools.reduce(OPS["logical_and"], checks) if checks else Tensor(True)
+
+
+def unscaled(inputs: Any, scale: Any) -> Any:
+    return trees.map_leaves(lambda leaf: (leaf / scale).astype(leaf.dtype), inputs)
+
+
+def adjust_scale(scale: Parameter, factor: float, overflow: Any, is_due: Any) -> None:
+    """Lower the scale after an overflow, though not below 1. Otherwise raise it, if that is due."""
+    where, raised = OPS["where"], scale * factor
+    kept = where(is_due & OPS["isfinite"](raised), raised, scale)
+    scale.set_data(where(overflow, OPS["maximum"](scale / factor, 1.0), kept))
+
+
+class FixedLossScaleUpdateCell(Cell):
+    """Leaves the loss scale as it is."""
+
+    def __init__(self, loss_scale_value: float) -> None:
+        super().__init__()
+        self.loss_scale_value = positive("loss_scale_value", loss_scale_value)
+
+    def get_loss_scale(self) -> float:
+        """The scale to start with."""
+        return self.loss_scale_value
+
+    def construct(self, loss_scale: Parameter, overflow: Any) -> Any:
+        return overflow
+
+
+class DynamicLossScaleUpdateCell(FixedLossScaleUpdateCell):
+    """Divides the scale by `scale_factor` on overflow, and multiplies it after `scale_window` good steps."""
+
+    def __init__(self, loss_scale_value: float, scale_factor: float, scale_window: int) -> None:
+        super().__init__(loss_scale_value)
+        self.scale_factor = positive("scale_factor", scale_factor)
+        self.scale_window = count("scale_window", scale_window)
+        self.cur_iter = state("current_iterator_step", 1, "int32")
+        self.last_overflow_iter = state("last_overflow_iterator_step", 0, "int32")
+
+    def construct(self, loss_scale: Parameter, overflow: Any) -> Any:
+        is_due = self.cur_iter - self.last_overflow_iter >= self.scale_window
+        adjust_scale(loss_scale, self.scale_factor, overflow, is_due)
+        self.last_overflow_iter = OPS["where"](is_due | overflow, self.cur_iter, self.last_overflow_iter)
+        self.cur_iter += 1
+        return overflow
+
+
+@branches_on_tensors
+def _update_unless(overflow: Any, optimizer: Any, gradients: Any) -> None:
+    if not overflow:
+        optimizer(gradients)
+
+
+class TrainOneStepWithLossScaleCell(TrainOneStepCell):
+    """A training step with loss scaling. It gives the loss, whether it overflowed, and the scale it used.
+
+    `scale_sense` is a Tensor, or a Cell that updates the scale.
+    """
+
+    def __init__(self, network: Cell, optimizer: Any, scale_sense: Any) -> None:
+        super().__init__(network, optimizer)
+        if not isinstance(scale_sense, Cell | Tensor):
+            raise TypeError(f"`scale_sense` must be a Cell or a Tensor, not {type(scale_sense).__name__}")
+        given: Any = scale_sense
+        self.loss_scaling_manager = given if isinstance(given, Cell) else None
+        first = float(given) if self.loss_scaling_manager is None else given.get_loss_scale()
+        self.scale_sense = state("scale_sense", positive("scale_sense", first))
+
+    def set_sense_scale(self, sens: Tensor) -> None:
+        self.scale_sense.set_data(positive("sens", float(sens)))
+
+    def construct(self, *inputs: Any) -> Any:
+        scale = self.scale_sense.value()
+        loss, gradients = self._loss_and_gradients(inputs, (scale,))
+        gradients = unscaled(gradients, scale)
+        overflow = OPS["logical_not"](all_finite(gradients))
+        if self.loss_scaling_manager is not None:
+            self.loss_scaling_manager(self.scale_sense, overflow)
+        invoke(_update_unless, overflow, self.optimizer, gradients)
+        return loss, overflow, scale

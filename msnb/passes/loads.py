@@ -49,7 +49,8 @@ class _LoadMerger(Rewriter):
 
     def forget_written(self, node: Node) -> None:
         for inner in [node, *(each for region in node.regions for each in region.walk())]:
-            if not inner.regions and self.effects.of(inner) & Effect.WRITE:
+            # Python code may write any Parameter.
+            if inner.op == "python" or not inner.regions and self.effects.of(inner) & Effect.WRITE:
                 written = inner.inputs[0] if inner.op in ("Assign", "AssignRows") else None
                 safe = self.distinct - {written} if written in self.distinct else set()
                 self.loads = {ref: load for ref, load in self.loads.items() if ref in safe}

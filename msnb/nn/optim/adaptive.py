@@ -126,8 +126,8 @@ class Adagrad(Optimizer):
     """Divides the gradient by the root of the sum of all its squares so far, which starts at `accum`."""
 
     def __init__(
-        self, params: Iterable[Any], accum: float = 0.1, learning_rate: Any = 0.001, update_slots: bool = True,
-        loss_scale: float = 1.0, weight_decay: Any = 0.0,
+        self, params: Iterable[Any], accum: float = 0.1, learning_rate: Any = 0.001,
+        update_slots: bool = True, loss_scale: float = 1.0, weight_decay: Any = 0.0,
     ) -> None:  # fmt: skip
         super().__init__(learning_rate, params, weight_decay, loss_scale)
         self.update_slots = flag("update_slots", update_slots)

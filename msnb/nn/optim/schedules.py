@@ -90,7 +90,7 @@ class CosineDecayLR(LearningRateSchedule):
 
 
 class PolynomialDecayLR(LearningRateSchedule):
-    """Down to `end_learning_rate` at `decay_steps`. `update_decay_steps` moves that goal on when it is met."""
+    """Down to `end_learning_rate` at `decay_steps`. `update_decay_steps` moves that goal on once met."""
 
     def __init__(
         self, learning_rate: float, end_learning_rate: float, decay_steps: int, power: float,

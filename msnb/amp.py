@@ -1,0 +1,198 @@
+"""Mixed precision: compute in float16, keep the weights in float32, and scale the loss."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from msnb import nn
+from msnb.nn.arguments import count, flag, one_of
+from msnb.nn.normalization import BatchNorm
+from msnb.nn.optim.optimizer import positive, state
+from msnb.nn.training import adjust_scale, all_finite, unscaled, widened
+from msnb.primitives import OPS, dtypes, trees
+
+__all__ = [
+    "DynamicLossScaleManager", "DynamicLossScaler", "FixedLossScaleManager", "LossScaleManager", "LossScaler",
+    "StaticLossScaler", "all_finite", "auto_mixed_precision", "build_train_network", "custom_mixed_precision",
+    "get_black_list", "get_white_list",
+]  # fmt: skip
+
+# Which layers compute in float16
+
+
+def get_white_list() -> list[type]:
+    """The layers that level O1 runs in float16."""
+    convolutions = [nn.Conv1d, nn.Conv2d, nn.Conv2dTranspose]
+    return [*convolutions, nn.Dense, nn.LSTMCell, nn.RNNCell, nn.GRUCell, nn.PReLU, nn.ReLU]
+
+
+def get_black_list() -> list[type]:
+    """The layers that level O2 keeps in float32."""
+    return [nn.BatchNorm1d, nn.BatchNorm2d, nn.LayerNorm]
+
+
+def _widen_output(cell: nn.Cell, inputs: Any, output: Any) -> Any:
+    return widened(output)
+
+
+def _in_float16(cell: nn.Cell) -> None:
+    cell.to_float(dtypes.float16)
+    cell.register_forward_hook(_widen_output)
+
+
+def _layers(network: nn.Cell, classes: Sequence[type]) -> list[nn.Cell]:
+    for each in classes:
+        if not (isinstance(each, type) and issubclass(each, nn.Cell)):
+            raise TypeError(f"a white or black list holds classes of Cells, such as nn.Dense, not {each!r}")
+    return [cell for _, cell in network.cells_and_names() if isinstance(cell, tuple(classes))]
+
+
+def custom_mixed_precision(
+    network: nn.Cell, *, white_list: Sequence[type] | None = None, black_list: Sequence[type] | None = None,
+    dtype: Any = dtypes.float16,
+) -> nn.Cell:  # fmt: skip
+    """Change the network to run just the white-listed layers in float16, or all but the black-listed ones.
+
+    Its Parameters and its results stay float32.
+    """
+    if not isinstance(network, nn.Cell):
+        raise TypeError(f"`network` must be a Cell, not {type(network).__name__}")
+    one_of("dtype", dtype, [dtypes.float16])
+    if (white_list is None) == (black_list is None):
+        raise ValueError("give either `white_list` or `black_list`")
+    if white_list is not None:
+        for cell in _layers(network, white_list):
+            _in_float16(cell)
+    else:
+        kept = _layers(network, black_list or ())
+        _in_float16(network)
+        for cell in kept:
+            cell.to_float(dtypes.float32)
+    return network
+
+
+def auto_mixed_precision(network: nn.Cell, amp_level: str = "O0", dtype: Any = dtypes.float16) -> nn.Cell:
+    """Run in float16: nothing (O0), the white list (O1, auto), all but the black list (O2), or all (O3)."""
+    if one_of("amp_level", amp_level, ("O0", "O1", "O2", "O3", "auto")) == "O0":
+        return network
+    if amp_level in ("O1", "auto"):
+        return custom_mixed_precision(network, white_list=get_white_list(), dtype=dtype)
+    return custom_mixed_precision(
+        network, black_list=get_black_list() if amp_level == "O2" else [], dtype=dtype
+    )
+
+
+# Loss scaling, for a training step that you write yourself
+
+
+class LossScaler(nn.Cell):
+    """Define `scale`, `unscale` and `adjust`. It is a Cell, so that checkpoints can hold its state."""
+
+
+class StaticLossScaler(LossScaler):
+    """A scale that never changes."""
+
+    def __init__(self, scale_value: float) -> None:
+        super().__init__()
+        self.scale_value = state("scale_value", positive("scale_value", scale_value))
+
+    def scale(self, inputs: Any) -> Any:
+        return trees.map_leaves(lambda leaf: (leaf * self.scale_value).astype(leaf.dtype), inputs)
+
+    def unscale(self, inputs: Any) -> Any:
+        return unscaled(inputs, self.scale_value.value())
+
+    def adjust(self, grads_finite: Any) -> None:
+        """Call this after each step, with what `all_finite` said of its gradients."""
+
+
+class DynamicLossScaler(StaticLossScaler):
+    """Divides the scale by `scale_factor` on overflow, and multiplies it after `scale_window` good steps."""
+
+    def __init__(self, scale_value: float, scale_factor: float, scale_window: int) -> None:
+        super().__init__(scale_value)
+        self.scale_factor = positive("scale_factor", scale_factor)
+        self.scale_window = count("scale_window", scale_window)
+        self.counter = state("counter", 0, "int32")
+
+    def adjust(self, grads_finite: Any) -> None:
+        overflow, good_steps = OPS["logical_not"](grads_finite), (self.counter + 1) % self.scale_window
+        adjust_scale(self.scale_value, self.scale_factor, overflow, good_steps == 0)
+        self.counter.set_data(OPS["where"](overflow, 0, good_steps))
+
+
+# Loss scaling, for `build_train_network` and `Model`
+
+
+class LossScaleManager:
+    """The settings of a loss scale. The training step that is built from them holds the scale itself."""
+
+    def get_loss_scale(self) -> float:
+        raise NotImplementedError
+
+    def get_update_cell(self) -> nn.Cell | None:
+        """The Cell that updates the scale, or None for a step that does not check for overflow."""
+        raise NotImplementedError
+
+    def get_drop_overflow_update(self) -> bool:
+        return self.get_update_cell() is not None
+
+
+class FixedLossScaleManager(LossScaleManager):
+    """Without `drop_overflow_update`, it is the optimizer that unscales: give it the same `loss_scale`."""
+
+    def __init__(self, loss_scale: float = 128.0, drop_overflow_update: bool = True) -> None:
+        self._loss_scale = positive("loss_scale", loss_scale)
+        self._drops = flag("drop_overflow_update", drop_overflow_update)
+
+    def get_loss_scale(self) -> float:
+        return self._loss_scale
+
+    def get_update_cell(self) -> nn.Cell | None:
+        return nn.FixedLossScaleUpdateCell(self._loss_scale) if self._drops else None
+
+
+class DynamicLossScaleManager(LossScaleManager):
+    def __init__(
+        self, init_loss_scale: float = 2**24, scale_factor: float = 2, scale_window: int = 2000
+    ) -> None:
+        self._loss_scale = positive("init_loss_scale", init_loss_scale)
+        self.scale_factor = positive("scale_factor", scale_factor)
+        self.scale_window = count("scale_window", scale_window)
+
+    def get_loss_scale(self) -> float:
+        return self._loss_scale
+
+    def get_update_cell(self) -> nn.Cell | None:
+        return nn.DynamicLossScaleUpdateCell(self._loss_scale, self.scale_factor, self.scale_window)
+
+
+_BY_LEVEL: Any = object()
+
+
+def build_train_network(
+    network: nn.Cell, optimizer: Any, loss_fn: Any = None, level: str = "O0", boost_level: str = "O0", *,
+    keep_batchnorm_fp32: bool | None = None, loss_scale_manager: LossScaleManager | None = _BY_LEVEL,
+) -> nn.Cell:  # fmt: skip
+    """A training step at a level of `auto_mixed_precision`. By default only O2 scales the loss.
+
+    At O2 and O3, `keep_batchnorm_fp32` overrides the level's choice for BatchNorm.
+    """
+    one_of("boost_level", boost_level, ["O0"])
+    manager = loss_scale_manager
+    if manager is _BY_LEVEL:
+        manager = DynamicLossScaleManager() if level == "O2" else None
+    if not isinstance(manager, LossScaleManager | None):
+        raise TypeError(f"`loss_scale_manager` must be a LossScaleManager, not {type(manager).__name__}")
+    network = auto_mixed_precision(network, level)
+    if keep_batchnorm_fp32 is not None and level in ("O2", "O3"):
+        for cell in _layers(network, [BatchNorm]):
+            cell.to_float(
+                dtypes.float32 if flag("keep_batchnorm_fp32", keep_batchnorm_fp32) else dtypes.float16
+            )
+    if loss_fn is not None:
+        network = nn.WithLossCell(network, loss_fn)
+    if manager is not None and (update := manager.get_update_cell()) is not None:
+        return nn.TrainOneStepWithLossScaleCell(network, optimizer, update).set_train()
+    return nn.TrainOneStepCell(network, optimizer, manager and manager.get_loss_scale()).set_train()

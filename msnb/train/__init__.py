@@ -1,0 +1,15 @@
+"""Training loops, callbacks, metrics and checkpoints."""
+
+# ruff: noqa: F403
+from msnb.nn import metrics
+from msnb.nn.metrics import *
+from msnb.train import callbacks, checkpoints, model, monitors, saving
+from msnb.train.callbacks import *
+from msnb.train.checkpoints import *
+from msnb.train.model import *
+from msnb.train.monitors import *
+from msnb.train.saving import *
+
+__all__ = sorted(
+    name for part in (callbacks, checkpoints, metrics, model, monitors, saving) for name in part.__all__
+)

@@ -1,0 +1,235 @@
+"""Model: the loops that train and evaluate a network."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from typing import Any
+
+import numpy as np
+
+from msnb import amp, nn
+from msnb.nn.arguments import count, flag
+from msnb.nn.metrics import Loss, Metric, get_metric_fn
+from msnb.primitives import Tensor
+from msnb.primitives.tensor import as_tensor
+from msnb.train.callbacks import Callback, Run, RunContext
+
+__all__ = ["Model"]
+
+
+class Model:
+    """A network with its loss, optimizer and metrics.
+
+    Without `loss_fn`, the network gives the loss itself; without `optimizer` too, it is the whole step.
+    `eval_network` gives the metrics their inputs, and `eval_indexes` says where in its results the loss, the
+    prediction and the label are. Other keywords go to `amp.build_train_network`.
+
+    A data set is any iterable of batches. The data is already where it is used, so the `dataset_sink_mode`
+    arguments make no difference.
+    """
+
+    def __init__(
+        self, network: nn.Cell, loss_fn: Any = None, optimizer: Any = None, metrics: Any = None,
+        eval_network: nn.Cell | None = None, eval_indexes: Sequence[int] | None = None, amp_level: str = "O0",
+        boost_level: str = "O0", **kwargs: Any,
+    ) -> None:  # fmt: skip
+        if not isinstance(network, nn.Cell):
+            raise TypeError(f"`network` must be a Cell, not {type(network).__name__}")
+        self._loss_fn, self._optimizer, self._metrics = loss_fn, optimizer, _named_metrics(metrics)
+        if eval_network is None and loss_fn is not None:
+            eval_network, eval_indexes = nn.WithEvalCell(network, loss_fn), (0, 1, 2)
+        if self._metrics and eval_network is None:
+            raise ValueError("`metrics` need a `loss_fn` or an `eval_network`")
+        if eval_indexes is not None and len(eval_indexes) != 3:
+            raise ValueError("`eval_indexes` gives three positions: the loss, the prediction and the label")
+        self.predict_network, self.eval_network, self._eval_indexes = network, eval_network, eval_indexes
+        if optimizer is not None:
+            step = amp.build_train_network(network, optimizer, loss_fn, amp_level, boost_level, **kwargs)
+        elif kwargs or boost_level != "O0":
+            raise ValueError(f"`{next(iter(kwargs), 'boost_level')}` needs an `optimizer`")
+        else:
+            step = amp.auto_mixed_precision(network, amp_level)
+        self.train_network = step
+
+    def train(
+        self, epoch: int, train_dataset: Any, callbacks: Any = None, dataset_sink_mode: bool = False,
+        sink_size: int = -1, initial_epoch: int = 0,
+    ) -> None:  # fmt: skip
+        """Train until `epoch` epochs are done, of which `initial_epoch` were done before.
+
+        An epoch is one pass over the data or, if `sink_size` is not -1, that many steps.
+        """
+        self.fit(epoch, train_dataset, None, 1, callbacks, dataset_sink_mode, False, sink_size, initial_epoch)
+
+    def fit(
+        self, epoch: int, train_dataset: Any, valid_dataset: Any = None, valid_frequency: int | list[int] = 1,
+        callbacks: Any = None, dataset_sink_mode: bool = False, valid_dataset_sink_mode: bool = False,
+        sink_size: int = -1, initial_epoch: int = 0,
+    ) -> None:  # fmt: skip
+        """Like `train`, and evaluate after every `valid_frequency` epochs, or after those that it lists."""
+        flag("dataset_sink_mode", dataset_sink_mode)
+        flag("valid_dataset_sink_mode", valid_dataset_sink_mode)
+        count("epoch", epoch, count("initial_epoch", initial_epoch, 0) + 1)
+        if self._optimizer is None and self._loss_fn is not None:
+            raise ValueError("this Model has a `loss_fn` but no `optimizer`, so it cannot train")
+        if valid_dataset is not None:
+            self._check_can_evaluate()
+        if not isinstance(valid_frequency, list):
+            valid_frequency = [*range(0, epoch + 1, count("valid_frequency", valid_frequency))]
+        steps = _size(train_dataset) if sink_size == -1 else count("sink_size", sink_size)
+        run = self._new_run("train", epoch, steps, initial_epoch)
+        run.train_dataset, run.valid_dataset = train_dataset, valid_dataset
+        endless = itertools.chain.from_iterable(map(_batches, itertools.repeat(train_dataset)))
+        with _Listeners(callbacks, run) as listeners:
+            listeners.tell("train_begin")
+            while run.cur_epoch_num < epoch and not listeners.context.get_stop_requested():
+                run.cur_epoch_num += 1
+                run.eval_results = {}
+                listeners.tell("train_epoch_begin")
+                batches = _batches(train_dataset) if sink_size == -1 else itertools.islice(endless, sink_size)
+                self._train_on(batches, run, listeners)
+                if valid_dataset is not None and run.cur_epoch_num in valid_frequency:
+                    self._validate(run, listeners)
+                listeners.tell("train_epoch_end")
+            listeners.tell("train_end")
+
+    def eval(
+        self, valid_dataset: Any, callbacks: Any = None, dataset_sink_mode: bool = False
+    ) -> dict[str, Any]:
+        """The metrics, by name."""
+        flag("dataset_sink_mode", dataset_sink_mode)
+        self._check_can_evaluate()
+        run = self._new_run("eval", 1, _size(valid_dataset))
+        with _Listeners(callbacks, run) as listeners:
+            self._evaluate(valid_dataset, run, listeners)
+        return dict(run.metrics)
+
+    def predict(self, *predict_data: Any) -> Any:
+        return self.predict_network.set_train(False)(*map(_as_input, predict_data))
+
+    def _new_run(self, mode: str, epochs: int, steps: int | None, epochs_done: int = 0) -> Run:
+        return Run(
+            mode=mode, network=self.predict_network, train_network=self.train_network,
+            eval_network=self.eval_network, loss_fn=self._loss_fn, optimizer=self._optimizer,
+            epoch_num=epochs, batch_num=steps, cur_epoch_num=epochs_done,
+            cur_step_num=epochs_done * (steps or 0), cur_step_in_epoch=0, net_outputs=None,
+            metrics={}, eval_results={},
+        )  # fmt: skip
+
+    def _train_on(self, batches: Iterable[Sequence[Any]], run: Run, listeners: _Listeners) -> None:
+        for run.cur_step_in_epoch, batch in enumerate(batches, 1):  # noqa: B020
+            if self._loss_fn is not None and len(batch) != 2:
+                raise ValueError(
+                    f"with a `loss_fn`, a batch is (data, label), but this one has {len(batch)} parts"
+                )
+            run.cur_step_num += 1
+            run.train_dataset_element = batch
+            listeners.tell("train_step_begin")
+            # An evaluation, even one in a callback, leaves the network that they share out of training mode.
+            if run.cur_step_in_epoch == 1 or not self.predict_network.training:
+                self.train_network.set_train()
+            run.net_outputs = self.train_network(*batch)
+            listeners.tell("train_step_end")
+            if listeners.context.get_stop_requested():
+                break
+
+    def _check_can_evaluate(self) -> None:
+        if not self._metrics:
+            raise ValueError('to evaluate, a Model needs metrics, as in `Model(..., metrics={"accuracy"})`')
+
+    def _validate(self, run: Run, listeners: _Listeners) -> None:
+        inner = self._new_run("eval", 1, _size(run.valid_dataset))
+        inner.is_validating = True
+        self._evaluate(run.valid_dataset, inner, _Listeners(listeners.callbacks, inner))
+        run.metrics, run.eval_results = inner.metrics, inner.eval_results
+
+    def _evaluate(self, dataset: Any, run: Run, listeners: _Listeners) -> None:
+        assert self.eval_network is not None
+        self.eval_network.set_train(False)
+        metrics = self._metrics if self._eval_indexes is None else {"eval_loss": Loss(), **self._metrics}
+        for metric in metrics.values():
+            metric.clear()
+        run.valid_dataset, run.cur_epoch_num = dataset, 1
+        listeners.tell("eval_begin", "eval_epoch_begin")
+        for batch in _batches(dataset):
+            run.cur_step_in_epoch = run.cur_step_num = run.cur_step_num + 1
+            listeners.tell("eval_step_begin")
+            run.net_outputs = self.eval_network(*batch)
+            for metric in metrics.values():
+                metric.update(*self._inputs_for(metric, run.net_outputs))
+            listeners.tell("eval_step_end")
+        run.eval_results = {name: metric.eval() for name, metric in metrics.items()}
+        run.metrics = {name: run.eval_results[name] for name in self._metrics}
+        listeners.tell("eval_epoch_end", "eval_end")
+
+    def _inputs_for(self, metric: Metric, outputs: Any) -> Sequence[Any]:
+        outputs = outputs if isinstance(outputs, tuple | list) else (outputs,)
+        if self._eval_indexes is None:
+            return list(outputs)
+        loss, *rest = (outputs[index] for index in self._eval_indexes)
+        return [loss] if isinstance(metric, Loss) else rest
+
+
+class _Listeners(contextlib.ExitStack[None]):
+    """The callbacks of one run."""
+
+    def __init__(self, callbacks: Any, run: Run) -> None:
+        super().__init__()
+        self.callbacks = (
+            [*callbacks] if isinstance(callbacks, list | tuple) else [callbacks] * bool(callbacks)
+        )
+        for each in self.callbacks:
+            if not isinstance(each, Callback):
+                raise TypeError(f"`callbacks` must be a Callback or a list of them, and holds {each!r}")
+        self.context = RunContext(run)
+
+    def __enter__(self) -> _Listeners:
+        for each in self.callbacks:
+            self.enter_context(each)
+        return self
+
+    def tell(self, *events: str) -> None:
+        for event, each in itertools.product(events, self.callbacks):
+            getattr(each, f"on_{event}")(self.context)
+
+
+def _named_metrics(metrics: Any) -> dict[str, Metric]:
+    if isinstance(metrics, set | list | tuple):
+        return {name: get_metric_fn(name) for name in sorted(metrics)}
+    if (
+        metrics is None
+        or isinstance(metrics, Mapping)
+        and all(isinstance(m, Metric) for m in metrics.values())
+    ):
+        return dict(metrics or {})
+    raise TypeError('`metrics` must be a set of names, such as {"accuracy"}, or a dict of Metrics')
+
+
+def _size(dataset: Any) -> int | None:
+    """How many batches it says that it has. Only its iterator decides when an epoch ends."""
+    if hasattr(dataset, "get_dataset_size"):
+        return int(dataset.get_dataset_size())
+    return len(dataset) if isinstance(dataset, Sized) else None
+
+
+def _as_input(part: Any) -> Any:
+    return Tensor(part) if isinstance(part, np.ndarray | np.generic) else part
+
+
+def _batches(dataset: Any) -> Iterator[list[Any]]:
+    """One pass. Every part of a batch is data, so even a number becomes a Tensor and not a constant."""
+    is_empty = True
+    try:
+        for batch in dataset:
+            is_empty = False
+            parts = batch.values() if isinstance(batch, Mapping) else batch
+            yield [*map(as_tensor, parts if isinstance(batch, tuple | list | Mapping) else [batch])]
+    finally:
+        if hasattr(dataset, "reset"):
+            dataset.reset()
+    if is_empty:
+        raise ValueError(
+            "the data set gave no batches. A generator runs only once: for more passes, use a list"
+        )
