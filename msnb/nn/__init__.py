@@ -1,14 +1,29 @@
-"""MindSpore's building blocks for networks."""
+"""MindSpore's building blocks for networks. Each file's `__all__` says what it adds here."""
 
 # ruff: noqa: F403
-from msnb.nn import activations, containers, layers, losses
+import sys
+from typing import Any
+
 from msnb.nn.activations import *
-from msnb.nn.cell import Cell as Cell
+from msnb.nn.attention import *
+from msnb.nn.cell import *
 from msnb.nn.containers import *
+from msnb.nn.convolutions import *
+from msnb.nn.embeddings import *
 from msnb.nn.layers import *
 from msnb.nn.losses import *
-from msnb.nn.training import SGD as SGD
-from msnb.nn.training import TrainOneStepCell as TrainOneStepCell
+from msnb.nn.normalization import *
+from msnb.nn.optim import *
+from msnb.nn.pooling import *
+from msnb.nn.recurrent import *
+from msnb.nn.training import *
+from msnb.ops.methods import missing_name
 
-_FAMILIES = (activations, containers, layers, losses)
-__all__ = sorted({"Cell", *(name for family in _FAMILIES for name in family.__all__)})
+_PARTS = """activations attention cell containers convolutions embeddings layers losses normalization optim
+pooling recurrent training""".split()
+
+__all__ = [name for part in _PARTS for name in sys.modules[f"msnb.nn.{part}"].__all__]
+
+
+def __getattr__(name: str) -> Any:
+    raise missing_name(__name__, name, __all__)

@@ -165,11 +165,43 @@ class PReLU(Cell):
         return ops.prelu(x, Tensor(self.w, x.dtype))
 
 
+class Tanhshrink(_Plain):
+    def construct(self, x: Any) -> Any:
+        return ops.tanhshrink(x)
+
+
+class _Shrink(Cell):
+    def __init__(self, lambd: float = 0.5) -> None:
+        super().__init__()
+        self.lambd = number("lambd", lambd, 0)
+
+
+class SoftShrink(_Shrink):
+    def construct(self, x: Any) -> Any:
+        return ops.softshrink(x, self.lambd)
+
+
+class HShrink(_Shrink):
+    def construct(self, x: Any) -> Any:
+        return ops.hardshrink(x, self.lambd)
+
+
+class Threshold(Cell):
+    """Gives `value` in place of each element that is not above `threshold`."""
+
+    def __init__(self, threshold: float, value: float) -> None:
+        super().__init__()
+        self.threshold, self.value = number("threshold", threshold), number("value", value)
+
+    def construct(self, x: Any) -> Any:
+        return ops.threshold(x, self.threshold, self.value)
+
+
 _BY_NAME: dict[str, Callable[[], Cell]] = {
     cls.__name__.lower(): cls
     for cls in (
         ReLU, ReLU6, Tanh, Sigmoid, LogSigmoid, SiLU, Mish, SeLU, Softsign, HSwish, HSigmoid, ELU, CELU,
-        LeakyReLU, GELU, Hardtanh, Softmax, Softmin, LogSoftmax, GLU, PReLU,
+        LeakyReLU, GELU, Hardtanh, Softmax, Softmin, LogSoftmax, GLU, PReLU, Tanhshrink, SoftShrink, HShrink,
     )
 }  # fmt: skip
 
@@ -189,7 +221,7 @@ def as_activation(activation: Any) -> Any:
 
 
 __all__ = [
-    "CELU", "ELU", "GELU", "GLU", "HSigmoid", "HSwish", "Hardtanh", "LeakyReLU", "LogSigmoid", "LogSoftmax",
-    "Mish", "PReLU", "ReLU", "ReLU6", "SeLU", "SiLU", "Sigmoid", "Softmax", "Softmin", "Softsign", "Tanh",
-    "get_activation",
+    "CELU", "ELU", "GELU", "GLU", "HShrink", "HSigmoid", "HSwish", "Hardtanh", "LeakyReLU", "LogSigmoid",
+    "LogSoftmax", "Mish", "PReLU", "ReLU", "ReLU6", "SeLU", "SiLU", "Sigmoid", "SoftShrink", "Softmax",
+    "Softmin", "Softsign", "Tanh", "Tanhshrink", "Threshold", "get_activation",
 ]  # fmt: skip

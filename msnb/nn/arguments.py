@@ -45,6 +45,12 @@ def one_of(name: str, value: T, allowed: Collection[Any]) -> T:
     return value
 
 
+def has_shape(x: Any, shape: tuple[Any, ...]) -> bool:
+    """Whether `x` has this shape, as far as can be told before the graph runs."""
+    known = [pair for pair in zip(x.shape, shape) if all(isinstance(size, int) for size in pair)]
+    return x.ndim == len(shape) and all(given == wanted for given, wanted in known)
+
+
 def check_input(layer: Any, x: Any, ranks: Collection[int] = (), axis: int = -1, size: Any = None) -> None:
     """Refuse an input of another rank than the layer takes, or with another size at `axis`."""
     name, shape = type(layer).__name__, getattr(getattr(x, "_tensor_type", x), "shape", None)

@@ -17,8 +17,10 @@ from msnb.nn.arguments import flag, one_of
 from msnb.nn.hooks import Hook, HookHandle, call_with_hooks
 from msnb.primitives import Tensor, dtypes, recording, trees
 from msnb.primitives.custom import call_with_bprop
-from msnb.primitives.parameter import UNNAMED, Parameter, ParameterTuple
+from msnb.primitives.parameter import UNNAMED, Parameter, ParameterTuple, computing_in
 from msnb.primitives.recording import guards_its_own_reads, invoke, read_attribute
+
+__all__ = ["Cell"]
 
 _running: ContextVar[tuple[Cell, ...]] = ContextVar("running cells", default=())
 
@@ -58,11 +60,15 @@ class Cell(OwnsCaches):
 
     def _call_construct(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         construct, bprop = read_attribute(self, "construct"), read_attribute(self, "bprop")
-        if (float_type := read_attribute(self, "_float_type")) is not None:
-            args, kwargs = _floats_as(float_type, (args, kwargs))
-        if bprop is None:
-            return invoke(construct, *args, **kwargs)
-        return call_with_bprop(construct, bprop, f"{type(self).__name__}.bprop", args, kwargs)
+        float_type = read_attribute(self, "_float_type")
+        token = computing_in.set(float_type)
+        try:
+            args, kwargs = (args, kwargs) if float_type is None else _floats_as(float_type, (args, kwargs))
+            if bprop is None:
+                return invoke(construct, *args, **kwargs)
+            return call_with_bprop(construct, bprop, f"{type(self).__name__}.bprop", args, kwargs)
+        finally:
+            computing_in.reset(token)
 
     @contextlib.contextmanager
     def _entered(self) -> Iterator[None]:

@@ -115,15 +115,23 @@ class Dropout(Cell):
         return f"p={self.p:g}"
 
 
-class Dropout2d(Dropout):
-    """Drops whole channels of an (N, C, H, W) input."""
-
+class _ChannelDropout(Dropout):
     def __init__(self, p: float = 0.5) -> None:
         super().__init__(p=p)
 
+
+class Dropout1d(_ChannelDropout):
+    """Drops whole channels of (batch, channels, length)."""
+
     def construct(self, x: Any) -> Any:
-        check_input(self, x, ranks=(4,))
-        return ops.dropout2d(x, self.p) if self.training and self.p else x
+        return ops.dropout1d(x, self.p, self.training)
+
+
+class Dropout2d(_ChannelDropout):
+    """Drops whole channels of (batch, channels, height, width)."""
+
+    def construct(self, x: Any) -> Any:
+        return ops.dropout2d(x, self.p, self.training)
 
 
 class Pad(Cell):
@@ -184,7 +192,34 @@ class ZeroPad2d(ConstantPad2d):
         super().__init__(padding, 0)
 
 
+class ReflectionPad2d(Cell):
+    """`padding` is one size for all sides, or (left, right, top, bottom)."""
+
+    def __init__(self, padding: Any) -> None:
+        super().__init__()
+        self.padding = counts("padding", padding, 4, least=0)
+
+    def construct(self, x: Any) -> Any:
+        return ops.pad(x, self.padding, "reflect")
+
+
+class Upsample(Cell):
+    """`ops.interpolate`, with these settings."""
+
+    def __init__(
+        self, size: Any = None, scale_factor: Any = None, mode: str = "nearest",
+        align_corners: bool | None = None, recompute_scale_factor: bool | None = None,
+    ) -> None:  # fmt: skip
+        super().__init__()
+        self.size, self.scale_factor, self.mode = size, scale_factor, mode
+        self.align_corners, self.recompute_scale_factor = align_corners, recompute_scale_factor
+
+    def construct(self, x: Any) -> Any:
+        settings = self.size, self.scale_factor, self.mode, self.align_corners, self.recompute_scale_factor
+        return ops.interpolate(x, *settings)
+
+
 __all__ = [
-    "ConstantPad1d", "ConstantPad2d", "Dense", "Dropout", "Dropout2d", "Flatten", "Identity", "Linear", "Pad",
-    "Unflatten", "ZeroPad2d",
+    "ConstantPad1d", "ConstantPad2d", "Dense", "Dropout", "Dropout1d", "Dropout2d", "Flatten", "Identity",
+    "Linear", "Pad", "ReflectionPad2d", "Unflatten", "Upsample", "ZeroPad2d",
 ]  # fmt: skip

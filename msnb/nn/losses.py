@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from msnb import ops
-from msnb.nn.arguments import check_input, flag, number, one_of
+from msnb.nn.arguments import check_input, flag, has_shape, number, one_of
 from msnb.nn.cell import Cell
 from msnb.primitives.tensor import as_tensor
 
@@ -117,7 +117,7 @@ class SoftmaxCrossEntropyWithLogits(LossBase):
         check_input(self, logits)
         scores, given = as_tensor(logits)._tensor_type.shape, labels._tensor_type.shape
         wanted = scores[:-1] if self.sparse else scores
-        if len(given) != len(wanted) or any(m != n and None not in (m, n) for m, n in zip(given, wanted)):
+        if not has_shape(labels, wanted):
             other = "one-hot labels" if self.sparse else "class numbers"
             raise ValueError(
                 f"logits of shape {scores} need labels of shape {wanted}, not {given}. "
@@ -160,7 +160,53 @@ class KLDivLoss(LossBase):
         return ops.kl_div(logits, labels, self.reduction)
 
 
+class SoftMarginLoss(LossBase):
+    """For raw scores, and labels that are 1 or -1."""
+
+    def construct(self, logits: Any, labels: Any) -> Any:
+        return ops.soft_margin_loss(logits, labels, self.reduction)
+
+
+class _WithMargin(LossBase):
+    """Labels are 1 or -1."""
+
+    def __init__(self, margin: float = 0.0, reduction: str = "mean") -> None:
+        super().__init__(reduction)
+        self.margin = number("margin", margin)
+
+
+class MarginRankingLoss(_WithMargin):
+    def construct(self, input1: Any, input2: Any, target: Any) -> Any:
+        return ops.margin_ranking_loss(input1, input2, target, self.margin, self.reduction)
+
+
+class CosineEmbeddingLoss(_WithMargin):
+    def construct(self, logits_x1: Any, logits_x2: Any, labels: Any) -> Any:
+        return ops.cosine_embedding_loss(logits_x1, logits_x2, labels, self.margin, self.reduction)
+
+
+class HingeEmbeddingLoss(_WithMargin):
+    def __init__(self, margin: float = 1.0, reduction: str = "mean") -> None:
+        super().__init__(margin, reduction)
+
+    def construct(self, logits: Any, labels: Any) -> Any:
+        return ops.hinge_embedding_loss(logits, labels, self.margin, self.reduction)
+
+
+class TripletMarginLoss(_WithMargin):
+    def __init__(
+        self, p: int = 2, swap: bool = False, eps: float = 1e-6, reduction: str = "mean", margin: float = 1.0
+    ) -> None:
+        super().__init__(margin, reduction)
+        self.p, self.swap, self.eps = p, flag("swap", swap), number("eps", eps, 0)
+
+    def construct(self, x: Any, positive: Any, negative: Any, margin: Any = None) -> Any:
+        settings = self.margin if margin is None else margin, self.p, self.eps, self.swap, self.reduction
+        return ops.triplet_margin_loss(x, positive, negative, *settings)
+
+
 __all__ = [
-    "BCELoss", "BCEWithLogitsLoss", "CrossEntropyLoss", "HuberLoss", "KLDivLoss", "L1Loss", "LossBase",
-    "MAELoss", "MSELoss", "NLLLoss", "RMSELoss", "SmoothL1Loss", "SoftmaxCrossEntropyWithLogits",
+    "BCELoss", "BCEWithLogitsLoss", "CosineEmbeddingLoss", "CrossEntropyLoss", "HingeEmbeddingLoss",
+    "HuberLoss", "KLDivLoss", "L1Loss", "LossBase", "MAELoss", "MSELoss", "MarginRankingLoss", "NLLLoss",
+    "RMSELoss", "SmoothL1Loss", "SoftMarginLoss", "SoftmaxCrossEntropyWithLogits", "TripletMarginLoss",
 ]  # fmt: skip

@@ -1,0 +1,175 @@
+"""Convolutions. As in MindSpore, a 1-D one keeps its weight as that of a 2-D one that is one row high."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from msnb import ops
+from msnb.nn.arguments import check_input, count, counts, flag, one_of
+from msnb.nn.cell import Cell
+from msnb.nn.initializers import new_parameter, or_uniform
+from msnb.primitives import dtypes
+from msnb.primitives.convolutions import CONV2D_TRANSPOSE
+
+
+class Windowed(Cell):
+    """A layer that slides a window over images, or over signals that it treats as images of one row."""
+
+    _axes = 2
+    _channels: int | None = None
+    _batch_is_optional = False
+
+    def __init__(
+        self, kernel_size: Any, stride: Any, pad_mode: str, padding: Any, dilation: Any, data_format: str
+    ) -> None:
+        super().__init__()
+        self.kernel_size, self.stride = self._pair("kernel_size", kernel_size), self._pair("stride", stride)
+        self.dilation, self.padding = self._pair("dilation", dilation), padding
+        self.pad_mode = one_of("pad_mode", str(pad_mode).lower(), ("same", "valid", "pad"))
+        self.data_format = one_of("data_format", data_format, ("NCHW", "NHWC"))
+        if isinstance(padding, tuple | list) and len(padding) == self._axes:
+            padding = [side for size in padding for side in (size, size)]
+        self._sides = (0, 0, *counts("padding", padding, 2 * self._axes, least=0))[-4:]
+        self._needs_pad_mode("padding", any(self._sides))
+
+    def _pair(self, name: str, given: Any) -> tuple[int, ...]:
+        return (1, *counts(name, given, self._axes))[-2:]
+
+    def _needs_pad_mode(self, name: str, is_given: bool) -> None:
+        if is_given and self.pad_mode != "pad":
+            raise ValueError(f'`{name}` needs pad_mode="pad", and this {self.cls_name} has "{self.pad_mode}"')
+
+    def construct(self, x: Any) -> Any:
+        is_last, rank = self.data_format == "NHWC", self._axes + 2
+        ranks = (rank - 1, rank) if self._batch_is_optional else (rank,)
+        check_input(self, x, ranks, axis=-1 if is_last else 1, size=self._channels)
+        x = ops.movedim(x, -1, -3) if is_last else x
+        result = self._on_images(x if self._axes == 2 else x[..., None, :])
+
+        def as_given(y: Any) -> Any:
+            return ops.movedim(y, -3, -1) if is_last else y if self._axes == 2 else y[..., 0, :]
+
+        return tuple(map(as_given, result)) if isinstance(result, tuple) else as_given(result)
+
+    def _on_images(self, x: Any) -> Any:
+        raise NotImplementedError
+
+
+class _Convolution(Windowed):
+    bias: Any
+
+    def _add_weights(
+        self,
+        in_channels: int,
+        out_channels: int,
+        group: int,
+        has_bias: bool,
+        weight_init: Any,
+        bias_init: Any,
+        dtype: Any,
+    ) -> None:
+        self.in_channels = self._channels = count("in_channels", in_channels)
+        self.out_channels, self.group = count("out_channels", out_channels), count("group", group)
+        if in_channels % group or out_channels % group:
+            raise ValueError(
+                f"{in_channels} and {out_channels} channels must be divisible by `group` ({group})"
+            )
+        self.has_bias = flag("has_bias", has_bias)
+        shape = self._weight_shape()
+        if self._axes == 1 and getattr(weight_init, "ndim", None) == 3:
+            weight_init = weight_init[:, :, None]
+        fan_in = math.prod(shape[1:])
+        self.weight = new_parameter("weight", or_uniform(weight_init, fan_in), shape, dtype)
+        self.bias = (
+            new_parameter("bias", or_uniform(bias_init, fan_in), (out_channels,), dtype) if has_bias else None
+        )
+
+    def _weight_shape(self) -> tuple[int, ...]:
+        inputs, kernel = self.in_channels // self.group, self.kernel_size
+        return (self.out_channels, *((*kernel, inputs) if self.data_format == "NHWC" else (inputs, *kernel)))
+
+    def _on_images(self, x: Any) -> Any:
+        weight = ops.movedim(self.weight, -1, 1) if self.data_format == "NHWC" else self.weight
+        return ops.conv2d(
+            x, weight, self.bias, self.stride, self.pad_mode, self._sides, self.dilation, self.group
+        )
+
+    def extend_repr(self) -> str:
+        channels = f"input_channels={self.in_channels}, output_channels={self.out_channels}"
+        return f"{channels}, {self._settings('kernel_size stride pad_mode padding dilation group has_bias')}"
+
+
+class Conv2d(_Convolution):
+    """For (batch, channels, height, width). Unlike PyTorch's, by default it keeps the size and has no bias."""
+
+    def __init__(
+        self, in_channels: int, out_channels: int, kernel_size: Any, stride: Any = 1, pad_mode: str = "same",
+        padding: Any = 0, dilation: Any = 1, group: int = 1, has_bias: bool = False, weight_init: Any = None,
+        bias_init: Any = None, data_format: str = "NCHW", dtype: Any = dtypes.float32,
+    ) -> None:  # fmt: skip
+        super().__init__(kernel_size, stride, pad_mode, padding, dilation, data_format)
+        self._add_weights(in_channels, out_channels, group, has_bias, weight_init, bias_init, dtype)
+
+
+class Conv1d(_Convolution):
+    """For (batch, channels, length)."""
+
+    _axes = 1
+
+    def __init__(
+        self, in_channels: int, out_channels: int, kernel_size: int, stride: int = 1, pad_mode: str = "same",
+        padding: Any = 0, dilation: int = 1, group: int = 1, has_bias: bool = False, weight_init: Any = None,
+        bias_init: Any = None, dtype: Any = dtypes.float32,
+    ) -> None:  # fmt: skip
+        super().__init__(kernel_size, stride, pad_mode, padding, dilation, "NCHW")
+        self._add_weights(in_channels, out_channels, group, has_bias, weight_init, bias_init, dtype)
+
+
+class _Transposed(_Convolution):
+    """The gradient of a convolution by its input. With "same", each size is multiplied by the stride."""
+
+    def _weight_shape(self) -> tuple[int, ...]:
+        return (self.in_channels, self.out_channels // self.group, *self.kernel_size)
+
+    def _on_images(self, x: Any) -> Any:
+        image, sides = [], []
+        for axis, step in enumerate(self.stride):
+            span = self.dilation[axis] * (self.kernel_size[axis] - 1) + 1
+            overlap, cut = max(span - step, 0), self._sides[2 * axis : 2 * axis + 2]
+            more = {"same": 0, "valid": overlap, "pad": span - step - sum(cut)}[self.pad_mode]
+            image.append(x.shape[2 + axis] * step + more)
+            sides += (overlap // 2, overlap - overlap // 2) if self.pad_mode == "same" else cut
+        settings = {
+            "stride": self.stride,
+            "padding": tuple(sides),
+            "dilation": self.dilation,
+            "groups": self.group,
+        }
+        y = CONV2D_TRANSPOSE(x, self.weight, *image, **settings)
+        return y if self.bias is None else ops.bias_add(y, self.bias)
+
+
+class Conv2dTranspose(_Transposed):
+    """Makes images larger. As in MindSpore, `output_padding` adds zeros at the bottom and the right."""
+
+    def __init__(
+        self, in_channels: int, out_channels: int, kernel_size: Any, stride: Any = 1, pad_mode: str = "same",
+        padding: Any = 0, output_padding: Any = 0, dilation: Any = 1, group: int = 1, has_bias: bool = False,
+        weight_init: Any = None, bias_init: Any = None, dtype: Any = dtypes.float32,
+    ) -> None:  # fmt: skip
+        super().__init__(kernel_size, stride, pad_mode, padding, dilation, "NCHW")
+        self.output_padding = counts("output_padding", output_padding, 2, least=0)
+        self._needs_pad_mode("output_padding", any(self.output_padding))
+        self._add_weights(in_channels, out_channels, group, has_bias, weight_init, bias_init, dtype)
+
+    def _on_images(self, x: Any) -> Any:
+        y, (rows, columns) = super()._on_images(x), self.output_padding
+        return ops.pad(y, (0, columns, 0, rows)) if rows or columns else y
+
+
+class Conv1dTranspose(_Transposed, Conv1d):
+    """Makes signals longer. It takes the arguments of Conv1d."""
+
+
+__all__ = ["Conv1d", "Conv1dTranspose", "Conv2d", "Conv2dTranspose"]

@@ -1,0 +1,76 @@
+"""Tables with a row of numbers for each id."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from msnb import ops
+from msnb.nn.arguments import count, flag, number, one_of
+from msnb.nn.cell import Cell
+from msnb.nn.initializers import new_parameter
+from msnb.ops.sparse import lookup_rows
+from msnb.primitives import dtypes
+from msnb.primitives.indexing import IN_RANGE
+
+
+class _Table(Cell):
+    def __init__(self, vocab_size: int, embedding_size: int, init: Any, dtype: Any) -> None:
+        super().__init__()
+        self.vocab_size = count("vocab_size", vocab_size)
+        self.embedding_size = count("embedding_size", embedding_size)
+        self.embedding_table = new_parameter("embedding_table", init, (vocab_size, embedding_size), dtype)
+
+    def _checked(self, ids: Any) -> Any:
+        return IN_RANGE(ids, self.vocab_size, what="id")
+
+    def extend_repr(self) -> str:
+        return self._settings("vocab_size embedding_size")
+
+
+class Embedding(_Table):
+    """The table's gradient is dense. The row `padding_idx` starts as zeros and, as in MindSpore, learns."""
+
+    def __init__(
+        self, vocab_size: int, embedding_size: int, use_one_hot: bool = False, embedding_table: Any = "normal",
+        dtype: Any = dtypes.float32, padding_idx: int | None = None,
+    ) -> None:  # fmt: skip
+        super().__init__(vocab_size, embedding_size, embedding_table, dtype)
+        self.use_one_hot, self.padding_idx = flag("use_one_hot", use_one_hot), padding_idx
+        if padding_idx is not None:
+            number("padding_idx", count("padding_idx", padding_idx, 0), 0, vocab_size - 1)
+            self.embedding_table[padding_idx] = 0
+
+    def construct(self, ids: Any) -> Any:
+        ids, table = self._checked(ids), self.embedding_table.value()
+        if self.use_one_hot:
+            return ops.matmul(ops.cast(ids[..., None] == ops.arange(self.vocab_size), table.dtype), table)
+        return table[ids]
+
+
+class EmbeddingLookup(_Table):
+    """With `sparse`, the table's gradient is a RowTensor of only the rows that were used.
+
+    A row longer than `max_norm` is scaled down to that on its way out. Both targets run on the CPU.
+    """
+
+    def __init__(
+        self, vocab_size: int, embedding_size: int, param_init: Any = "normal", target: str = "CPU",
+        slice_mode: str = "batch_slice", manual_shapes: None = None, max_norm: float | None = None,
+        sparse: bool = True, dtype: Any = dtypes.float32,
+    ) -> None:  # fmt: skip
+        super().__init__(vocab_size, embedding_size, param_init, dtype)
+        self.target, self.sparse = one_of("target", target, ("CPU", "DEVICE")), flag("sparse", sparse)
+        one_of("slice_mode", slice_mode, ("batch_slice",))
+        one_of("manual_shapes", manual_shapes, (None,))
+        self.max_norm = None if max_norm is None else number("max_norm", max_norm, 0)
+
+    def construct(self, indices: Any) -> Any:
+        ids, table = self._checked(indices), self.embedding_table
+        rows = lookup_rows(table, ids) if self.sparse else table[ids]
+        if self.max_norm is None:
+            return rows
+        squared_norms = ops.maximum(ops.sum(rows * rows, -1, True), self.max_norm**2)
+        return rows * (self.max_norm / ops.sqrt(squared_norms))
+
+
+__all__ = ["Embedding", "EmbeddingLookup"]

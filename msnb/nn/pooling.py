@@ -1,0 +1,133 @@
+"""Pooling. Unlike in PyTorch, the stride is 1 by default, whatever the window's size."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from msnb import ops
+from msnb.nn.arguments import count, flag
+from msnb.nn.cell import Cell
+from msnb.nn.convolutions import Windowed
+from msnb.ops.convolutions import padding_for, pooled_max, pooled_mean
+
+
+class _Pool(Windowed):
+    _batch_is_optional = True
+
+    def __init__(
+        self,
+        kernel_size: Any,
+        stride: Any,
+        pad_mode: str,
+        padding: Any,
+        dilation: Any,
+        ceil_mode: bool,
+        data_format: str,
+    ) -> None:
+        super().__init__(kernel_size, stride, pad_mode, padding, dilation, data_format)
+        self.ceil_mode = flag("ceil_mode", ceil_mode)
+        self._needs_pad_mode("ceil_mode", ceil_mode)
+        if any(side >= self.kernel_size[index // 2] for index, side in enumerate(self._sides)):
+            raise ValueError(
+                f"with a padding of {padding}, a window of size {kernel_size} could hold only padding"
+            )
+
+    def _window(self, x: Any) -> tuple[Any, Any, Any]:
+        """Its size, its stride, and the padding on each side."""
+        size, stride = self.kernel_size, self.stride
+        return (
+            size,
+            stride,
+            padding_for(self.pad_mode, self._sides, x.shape[-2:], size, stride, self.dilation),
+        )
+
+    def extend_repr(self) -> str:
+        return self._settings("kernel_size stride pad_mode")
+
+
+class MaxPool2d(_Pool):
+    """With `return_indices`, it also gives where each maximum was, counting along the rows of its channel."""
+
+    def __init__(
+        self, kernel_size: Any = 1, stride: Any = 1, pad_mode: str = "valid", padding: Any = 0, dilation: Any = 1,
+        return_indices: bool = False, ceil_mode: bool = False, data_format: str = "NCHW",
+    ) -> None:  # fmt: skip
+        super().__init__(kernel_size, stride, pad_mode, padding, dilation, ceil_mode, data_format)
+        self.return_indices = flag("return_indices", return_indices)
+
+    def _on_images(self, x: Any) -> Any:
+        return pooled_max(x, *self._window(x), self.dilation, self.ceil_mode, self.return_indices)
+
+
+class MaxPool1d(MaxPool2d):
+    _axes = 1
+
+    def __init__(
+        self, kernel_size: int = 1, stride: int = 1, pad_mode: str = "valid", padding: Any = 0, dilation: int = 1,
+        return_indices: bool = False, ceil_mode: bool = False,
+    ) -> None:  # fmt: skip
+        super().__init__(kernel_size, stride, pad_mode, padding, dilation, return_indices, ceil_mode)
+
+
+class AvgPool2d(_Pool):
+    """The padding that "same" adds does not count in the mean. That of "pad" does, with `count_include_pad`."""
+
+    def __init__(
+        self, kernel_size: Any = 1, stride: Any = 1, pad_mode: str = "valid", padding: Any = 0,
+        ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None,
+        data_format: str = "NCHW",
+    ) -> None:  # fmt: skip
+        super().__init__(kernel_size, stride, pad_mode, padding, 1, ceil_mode, data_format)
+        self.count_include_pad = flag("count_include_pad", count_include_pad)
+        self.divisor_override = (
+            None if divisor_override is None else count("divisor_override", divisor_override)
+        )
+
+    def _on_images(self, x: Any) -> Any:
+        counts_padding = self.count_include_pad and self.pad_mode == "pad"
+        return pooled_mean(x, *self._window(x), self.ceil_mode, counts_padding, self.divisor_override)
+
+
+class AvgPool1d(AvgPool2d):
+    _axes = 1
+
+    def __init__(
+        self, kernel_size: int = 1, stride: int = 1, pad_mode: str = "valid", padding: Any = 0,
+        ceil_mode: bool = False, count_include_pad: bool = True,
+    ) -> None:  # fmt: skip
+        super().__init__(kernel_size, stride, pad_mode, padding, ceil_mode, count_include_pad)
+
+
+class _Adaptive(Cell):
+    """Chooses its windows so that the result has `output_size`."""
+
+    def __init__(self, output_size: Any) -> None:
+        super().__init__()
+        self.output_size = output_size
+
+    def extend_repr(self) -> str:
+        return self._settings("output_size")
+
+
+class AdaptiveAvgPool1d(_Adaptive):
+    def construct(self, input: Any) -> Any:
+        return ops.adaptive_avg_pool1d(input, self.output_size)
+
+
+class AdaptiveAvgPool2d(_Adaptive):
+    def construct(self, input: Any) -> Any:
+        return ops.adaptive_avg_pool2d(input, self.output_size)
+
+
+class AdaptiveMaxPool2d(_Adaptive):
+    def __init__(self, output_size: Any, return_indices: bool = False) -> None:
+        super().__init__(output_size)
+        self.return_indices = flag("return_indices", return_indices)
+
+    def construct(self, input: Any) -> Any:
+        return ops.adaptive_max_pool2d(input, self.output_size, self.return_indices)
+
+
+__all__ = [
+    "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveMaxPool2d", "AvgPool1d", "AvgPool2d", "MaxPool1d", "MaxPool2d",
+]  # fmt: skip
