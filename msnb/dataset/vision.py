@@ -1,0 +1,150 @@
+"""Transforms of images, which are arrays of height, width and channels."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from msnb.primitives.data import Array
+
+__all__ = [
+    "HWC2CHW", "CenterCrop", "Inter", "Normalize", "RandomCrop", "RandomHorizontalFlip", "Rescale", "Resize", "ToTensor",
+]  # fmt: skip
+
+Size = int | Sequence[int]
+
+
+class Inter(enum.Enum):
+    NEAREST = 0
+    LINEAR = BILINEAR = 2
+
+
+def _image(data: Any) -> Array:
+    image = np.asarray(data)
+    if image.ndim not in (2, 3):
+        raise ValueError(
+            f"an image has 2 or 3 dimensions, and this has shape {image.shape}. Map before you batch"
+        )
+    return image
+
+
+def _pair(size: Size) -> tuple[int, int]:
+    height, width = (size, size) if isinstance(size, int) else size
+    return height, width
+
+
+@dataclass
+class Rescale:
+    rescale: float
+    shift: float
+
+    def __call__(self, image: Any) -> Array:
+        return (np.asarray(image) * float(self.rescale) + self.shift).astype(np.float32)
+
+
+@dataclass
+class Normalize:
+    mean: Sequence[float]
+    std: Sequence[float]
+    is_hwc: bool = True
+
+    def __call__(self, image: Any) -> Array:
+        image = np.asarray(image, np.float32)
+        channels = 1 if image.ndim < 3 else image.shape[-1 if self.is_hwc else -3]
+        if not len(self.mean) == len(self.std) in (1, channels):
+            raise ValueError(
+                f"{len(self.mean)} means and {len(self.std)} deviations do not fit {channels} channels"
+            )
+        mean, std = (
+            np.float32(each).reshape(-1, *(1, 1) * (not self.is_hwc)) for each in (self.mean, self.std)
+        )  # type: ignore[arg-type]
+        normalized: Array = (image - mean) / std
+        return normalized
+
+
+class HWC2CHW:
+    def __call__(self, image: Any) -> Array:
+        image = np.asarray(image)
+        return image if image.ndim < 3 else np.moveaxis(image, -1, -3)
+
+
+class ToTensor:
+    """Bytes to floats from 0 to 1, with the channels first."""
+
+    def __call__(self, image: Any) -> Array:
+        return HWC2CHW()(Rescale(1 / 255, 0)(np.atleast_3d(_image(image))))
+
+
+@dataclass
+class Resize:
+    """To a height and a width, or so that the shorter side has one `size`."""
+
+    size: Size
+    interpolation: Inter = Inter.LINEAR
+
+    def __call__(self, image: Any) -> Array:
+        image = _image(image)
+        shorter = min(image.shape[:2])
+        sizes = (
+            [side * self.size // shorter for side in image.shape[:2]]
+            if isinstance(self.size, int)
+            else self.size
+        )
+        resized = image.astype(np.float64)
+        for axis, size in enumerate(sizes):
+            resized = np.moveaxis(self._resampled(np.moveaxis(resized, axis, -1), size), -1, axis)
+        return (resized if image.dtype.kind == "f" else np.floor(resized + 0.5)).astype(image.dtype)
+
+    def _resampled(self, lines: Array, size: int) -> Any:
+        old = lines.shape[-1]
+        if self.interpolation is Inter.NEAREST:
+            return lines[..., np.arange(size) * old // size]
+        centres = np.clip((np.arange(size) + 0.5) * old / size - 0.5, 0, old - 1)
+        left, share = centres.astype(int), centres % 1
+        return lines[..., left] * (1 - share) + lines[..., np.minimum(left + 1, old - 1)] * share
+
+
+def _room(image: Array, size: Size) -> tuple[int, int]:
+    height, width = _pair(size)
+    if height > image.shape[0] or width > image.shape[1]:
+        raise ValueError(f"cannot crop {height} by {width} from an image of shape {image.shape}")
+    return image.shape[0] - height, image.shape[1] - width
+
+
+def _cropped(image: Array, size: Size, top: int, left: int) -> Array:
+    height, width = _pair(size)
+    return image[top : top + height, left : left + width]
+
+
+@dataclass
+class CenterCrop:
+    size: Size
+
+    def __call__(self, image: Any) -> Array:
+        image = _image(image)
+        return _cropped(image, self.size, *(room // 2 for room in _room(image, self.size)))
+
+
+@dataclass
+class RandomCrop:
+    """`padding` is zeros on every side, or on the left, top, right and bottom."""
+
+    size: Size
+    padding: Size = 0
+
+    def __call__(self, image: Any) -> Array:
+        left, top, right, bottom = [self.padding] * 4 if isinstance(self.padding, int) else self.padding
+        image = np.pad(_image(image), [(top, bottom), (left, right), (0, 0)][: np.ndim(image)])
+        return _cropped(image, self.size, *(np.random.randint(room + 1) for room in _room(image, self.size)))
+
+
+@dataclass
+class RandomHorizontalFlip:
+    prob: float = 0.5
+
+    def __call__(self, image: Any) -> Array:
+        return _image(image)[:, :: -1 if np.random.random() < self.prob else 1]

@@ -1,0 +1,172 @@
+"""The expected rows and pixels are those that MindSpore 2.10 gives."""
+
+import gzip
+import struct
+
+import numpy as np
+import pytest
+
+import msnb as ms
+from msnb import Tensor
+from msnb.dataset import GeneratorDataset, MnistDataset, NumpySlicesDataset, text, transforms, vision
+
+
+def rows(dataset):
+    found = [[column.tolist() for column in row] for row in dataset]
+    assert len(found) == dataset.get_dataset_size()
+    return found
+
+
+def abc():
+    return NumpySlicesDataset(([1, 2, 3], [0.5, 1.5, 2.5], [7, 8, 9]), list("abc"), shuffle=False)
+
+
+@pytest.mark.parametrize(
+    ("make", "columns", "expected"),
+    [
+        (lambda d: d.batch(2), "abc", [[[1, 2], [0.5, 1.5], [7, 8]], [[3], [2.5], [9]]]),
+        (lambda d: d.project("a").batch(2, drop_remainder=True), "a", [[[1, 2]]]),
+        (lambda d: d.take(1).map(lambda b: b * 2, "b", "z"), "azc", [[1, 1, 7]]),
+        (lambda d: d.take(1).map(lambda b: (b, -b), "b", ["y", "z"]), "yzac", [[0.5, -0.5, 1, 7]]),
+        (lambda d: d.take(1).map(lambda a, c: a + c, ["a", "c"], "z"), "zb", [[8, 0.5]]),
+        (
+            lambda d: d.map([abs, lambda a: a * 2]).skip(1).repeat(2).take(3).project("a"),
+            "a",
+            [[4], [6], [4]],
+        ),
+        (lambda d: d.rename("a", "q").filter(lambda q: q > 2, "q"), "qbc", [[3, 2.5, 9]]),
+        (lambda d: d.split([2, 1], randomize=False)[1], "abc", [[3, 2.5, 9]]),
+    ],
+)
+def test_pipelines(make, columns, expected):
+    dataset = make(abc())
+    assert (dataset.get_col_names(), rows(dataset)) == (list(columns), expected)
+
+
+def test_shuffling_keeps_every_row_differs_by_epoch_and_follows_the_seed():
+    ordered = NumpySlicesDataset(np.arange(50), shuffle=False)
+    for dataset in (NumpySlicesDataset(np.arange(50)), ordered.shuffle(8)):
+        ms.set_seed(1)
+        first, second = rows(dataset), rows(dataset)
+        ms.set_seed(1)
+        assert rows(dataset) == first != second and sorted(first) == rows(ordered)
+
+
+def test_iterators_give_tensors_or_arrays_for_a_number_of_epochs():
+    iterator = abc().create_dict_iterator(num_epochs=2)
+    assert isinstance(next(iterator)["b"], Tensor)
+    assert [len(list(iterator)) for _ in range(3)] == [2, 3, 0]
+    assert isinstance(next(abc().create_tuple_iterator(output_numpy=True))[0], np.ndarray)
+
+
+class Squares:
+    def __getitem__(self, index):
+        return index, index**2
+
+    def __len__(self):
+        return 3
+
+
+class Restarting:
+    def __iter__(self):
+        self.rest = iter([(0, 0), (1, 1), (2, 4)])
+        return self
+
+    def __next__(self):
+        return next(self.rest)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [Squares(), Restarting(), lambda: ((n, n * n) for n in range(3)), ((n, n * n) for n in range(3))],
+)
+def test_any_source_lasts_for_many_epochs(source):
+    dataset = GeneratorDataset(source, ["n", "square"], shuffle=False)
+    assert rows(dataset) == rows(dataset) == [[0, 0], [1, 1], [2, 4]]
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: abc().map(abs, "z"), "no column `z`"),
+        (lambda: abc().batch(0), "positive integer"),
+        (lambda: abc().split([1, 1]), "do not split 3 rows"),
+        (lambda: NumpySlicesDataset(([1], [1, 2])), "same number of rows"),
+        (lambda: rows(GeneratorDataset(Squares(), "one")), "a row of 2 columns"),
+        (lambda: rows(GeneratorDataset([[1], [1, 2]], "x").batch(2)), "cannot batch the column `x`"),
+        (lambda: transforms.OneHot(3)(3), "label 3 is out of range"),
+    ],
+)
+def test_mistakes_are_named(make, message):
+    with pytest.raises(ValueError, match=message):
+        make()
+
+
+def test_image_transforms():
+    image = (np.arange(12).reshape(3, 4, 1) * 20).astype(np.uint8)
+    pipeline = transforms.Compose([vision.Rescale(0.5, 1), vision.Normalize((1,), (2,)), vision.HWC2CHW()])
+    assert pipeline(image)[0, 0].tolist() == [0, 5, 10, 15] and pipeline(image).dtype == np.float32
+    np.testing.assert_allclose(vision.Resize((2, 6))(image)[0, :, 0], [20, 30, 43, 56, 70, 80], atol=1)
+    assert vision.Resize((2, 6), vision.Inter.NEAREST)(image)[1, :, 0].tolist() == [
+        80,
+        80,
+        100,
+        120,
+        120,
+        140,
+    ]
+    assert vision.CenterCrop(2)(image)[..., 0].tolist() == [[20, 40], [100, 120]]
+    assert vision.RandomHorizontalFlip(1)(image)[0, :, 0].tolist() == [60, 40, 20, 0]
+    assert vision.RandomCrop((5, 6), padding=1)(image)[1:-1, 1:-1].tolist() == image.tolist()
+    np.testing.assert_allclose(vision.ToTensor()(image), image.transpose(2, 0, 1) / 255, rtol=1e-6)
+
+
+def test_text_is_split_and_numbered():
+    words = GeneratorDataset(["Welcome to to Beijing"], "text").map(text.PythonTokenizer(str.split))
+    assert rows(words.map(text.Lookup(text.Vocab.from_dataset(words)))) == [[[2, 0, 0, 1]]]
+
+
+IMAGES = struct.pack(">4I", 0x803, 2, 2, 3) + bytes(range(12))
+LABELS = struct.pack(">2I", 0x801, 2) + bytes([7, 3])
+
+
+@pytest.mark.parametrize(
+    ("suffix", "pack"),
+    [
+        ("-idx{}-ubyte", bytes),
+        ("-idx{}-ubyte.gz", gzip.compress),
+        (".idx{}-ubyte", bytes),
+        ("-idx{}-ubyte.gz", bytes),
+    ],
+    ids=["plain", "gzipped", "dotted", "unpacked-by-the-browser"],
+)
+def test_mnist_as_people_download_it(tmp_path, suffix, pack):
+    (tmp_path / f"train-images{suffix.format(3)}").write_bytes(pack(IMAGES))
+    (tmp_path / f"train-labels{suffix.format(1)}").write_bytes(pack(LABELS))
+    _, (image, label) = MnistDataset(tmp_path, shuffle=False)
+    assert (image.dtype, image.tolist()) == (ms.uint8, [[[6], [7], [8]], [[9], [10], [11]]])
+    assert (label.dtype, label.item()) == (ms.uint32, 3)
+    with pytest.raises(FileNotFoundError, match="t10k-images"):
+        MnistDataset(tmp_path, "test")
+
+
+@pytest.mark.parametrize(
+    ("images", "message"),
+    [
+        (IMAGES[:-1], "promises 12 bytes of data, and it is cut short"),
+        (IMAGES + b"x", "longer than that"),
+        (IMAGES[:9], "header is cut short"),
+        (b"", "not an IDX file"),
+        (b"<!DOCTYPE html>", "not an IDX file.*DOCTYP"),
+        (LABELS, "images have 3"),
+        (gzip.compress(IMAGES)[:-12], "gzip data is damaged"),
+        (struct.pack(">4I", 0x803, 2**31, 28, 28), "past the limit"),
+        (struct.pack(">4I", 0x803, 1, 1, 1) + b"x", "has 1 images, but .* has 2 labels"),
+    ],
+)
+def test_a_bad_idx_file_is_named_with_its_fault(tmp_path, images, message):
+    (tmp_path / "train-images-idx3-ubyte").write_bytes(images)
+    (tmp_path / "train-labels-idx1-ubyte").write_bytes(LABELS)
+    with pytest.raises(ValueError, match=message) as caught:
+        MnistDataset(tmp_path)
+    assert "train-images-idx3-ubyte" in str(caught.value)
