@@ -73,7 +73,7 @@ def call_method(trace: Trace, owner: Any, name: str, *args: Any) -> Any:
 
 def attribute_or(trace: Trace, owner: Any, name: str, default: Any) -> Any:
     try:
-        return get_attribute(trace, owner, name)
+        return trace.checked(get_attribute(trace, owner, name))
     except AttributeError as error:
         if isinstance(error, CompileError):
             raise
@@ -84,8 +84,7 @@ def get_attribute(trace: Trace, owner: Any, name: str) -> Any:
     if isinstance(owner, Opaque | Number):
         return host.defer(trace, getattr, (owner, name), {})
     if isinstance(owner, Choice):
-        options = [functools.partial(get_attribute, trace, option, name) for option in owner.options]
-        return control.select(trace, owner.index, options)
+        return control.with_choices_made(trace, get_attribute, owner, name)
     if isinstance(owner, Operand) and not (isinstance(owner, Parameter) and name in vars(owner)):
         return getattr(owner, name)
     if isinstance(owner, super):
@@ -150,7 +149,9 @@ def _bound(trace: Trace, member: Any, instance: Any, cls: type) -> Any:
 def set_attribute(trace: Trace, owner: Any, name: str, value: Any) -> None:
     """A value of MISSING deletes."""
     hook, args = ("__delattr__", (name,)) if value is MISSING else ("__setattr__", (name, value))
-    if method := special(trace, owner, hook):
+    if isinstance(owner, Choice):
+        control.with_choices_made(trace, lambda _, option: set_attribute(trace, option, name, value), owner)
+    elif method := special(trace, owner, hook):
         calls.call(trace, method, args, {})
     elif isinstance(owner, Opaque) or has_hidden_state(owner) and trace.watcher.is_outside(owner):
         host.defer(trace, delattr if value is MISSING else setattr, (owner, *args), {})

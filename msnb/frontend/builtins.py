@@ -7,8 +7,9 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from msnb.frontend import attributes, calls, control, host, native, prelude, protocols
-from msnb.frontend.functions import Choice, Function
+from msnb.frontend import attributes, calls, host, native, prelude, protocols
+from msnb.frontend.functions import Function
+from msnb.frontend.origins import is_plain_object
 from msnb.frontend.places import MISSING
 from msnb.frontend.trace import Trace
 from msnb.primitives.operands import Number, Opaque, Operand
@@ -84,6 +85,9 @@ def _bool(function: Any, trace: Trace, value: Any = False) -> Any:
 def _through_method(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
     if not args or kwargs or function is next and len(args) > 1:
         return MISSING
+    if function is format and args[1:] in ((), ("",)) and is_plain_object(args[0]):
+        if attributes.class_member(trace, type(args[0]), "__format__") is object.__format__:
+            return calls.call(trace, str, args[:1], {})
     if function is str and not attributes.special(trace, args[0], "__str__"):
         function = repr if attributes.class_member(trace, type(args[0]), "__str__") is object.__str__ else str
     return _by_method(trace, function, *args, *[""] * (function is format and len(args) == 1))
@@ -103,9 +107,6 @@ def _range(trace: Trace, *given: Any) -> Any:
 def is_instance(trace: Trace, value: Any, classes: Any) -> Any:
     if isinstance(value, Opaque):
         return host.defer(trace, isinstance, (value, classes), {}, example=True)
-    if isinstance(value, Choice):
-        options = [functools.partial(is_instance, trace, option, classes) for option in value.options]
-        return control.select(trace, value.index, options)
     return isinstance(_stand_in(value), classes)
 
 
@@ -143,7 +144,7 @@ def _any_or_all(function: Any, trace: Trace, *args: Any) -> Any:
 @_instead_of(sum)
 def _sum(trace: Trace, items: Any, *args: Any, **kwargs: Any) -> Any:
     """CPython adds floats more carefully than a loop would, so it is left whatever it can do."""
-    if isinstance(items, Tensor | prelude.DynamicRange):
+    if isinstance(items, Tensor) or prelude.has_unknown_length(items):
         return calls.call(trace, prelude.sum_, (items, *args), kwargs)
     if isinstance(items, Opaque | range):
         return MISSING
@@ -166,6 +167,9 @@ def _over_iterables(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> A
         has_items = any(attributes.special(trace, value, name) for name in ("__iter__", "__getitem__"))
         return has_items and not (function in (map, filter) and value is args[0])
 
+    if function in (zip, enumerate) and any(map(prelude.has_unknown_length, args)):
+        together = prelude.zip_ if function is zip else prelude.enumerate_
+        return calls.call(trace, together, args, kwargs)
     if function is iter and len(args) == 1 and attributes.special(trace, args[0], "__next__"):
         return attributes.call_method(trace, args[0], "__iter__")
     unrolled = tuple(protocols.iterate(trace, value) if is_users(value) else value for value in args)

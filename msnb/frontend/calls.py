@@ -38,9 +38,14 @@ def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Any:
         return call(trace, function.func, (*function.args, *args), {**function.keywords, **kwargs})
     if isinstance(function, staticmethod):
         return call(trace, function.__func__, args, kwargs)
-    if isinstance(function, Choice):
-        options = [functools.partial(call, trace, option, args, kwargs) for option in function.options]
-        return control.select(trace, function.index, options)
+    if (
+        isinstance(function, Choice)
+        or any(isinstance(arg, Choice) for arg in args)
+        and native.looks_into(function)
+    ):
+        return control.with_choices_made(
+            trace, lambda _, made, *given: call(trace, made, given, kwargs), function, *args
+        )
     if isinstance(function, Opaque):
         return host.defer(trace, host.call_method, (function, "__call__", *args), kwargs)
     if not callable(function):

@@ -8,12 +8,15 @@ gains a Path; a Target that has paths becomes a `block`, where they all meet.
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from msnb.frontend import host
+from msnb.frontend.functions import Choice
 from msnb.frontend.join import Join, Path
+from msnb.frontend.places import MISSING
 from msnb.frontend.trace import Trace
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Node, Region, tick
@@ -61,6 +64,8 @@ def path_here(trace: Trace, level: int, value: Any = None, source: Span | None =
 
 def end_region(trace: Trace, reason: BaseException) -> None:
     """End the current region with the exit that `reason` stands for. Any other exception goes on its way."""
+    if isinstance(reason, Exception):
+        trace.note_failure(reason)
     if isinstance(reason, Left):
         trace.region.exit = trace.exit("unreachable")
     elif isinstance(reason, Jump):
@@ -122,6 +127,8 @@ def run_to_target(trace: Trace, action: Callable[[Target], Any], what: str = "th
 
 def _block(trace: Trace, target: Target, region: Region, what: str) -> Any:
     join = Join(trace, target.paths, target.label, what)
+    if trace.may_unroll and not join.is_exact:
+        raise CannotStayLoop
     carry(join, target.paths)
     return join.install(
         trace.add(trace.node("block", (), join.new_values(), {"label": target.label}, [region]))
@@ -205,3 +212,12 @@ def select(trace: Trace, index: Any, actions: Sequence[Callable[[], Any]], first
         lambda: select(trace, index, actions[:half], first),
         lambda: select(trace, index, actions[half:], first + half),
     )
+
+
+def with_choices_made(trace: Trace, action: Callable[..., Any], *args: Any) -> Any:
+    """If an argument is a Choice, `action(trace, *args)` with each option in its place. Else MISSING."""
+    for position, choice in enumerate(args):
+        if isinstance(choice, Choice):
+            each = [(*args[:position], option, *args[position + 1 :]) for option in choice.options]
+            return select(trace, choice.index, [functools.partial(action, trace, *made) for made in each])
+    return MISSING

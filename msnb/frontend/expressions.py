@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from msnb.frontend import attributes, calls, control, definitions, protocols, statements
+from msnb.frontend.origins import is_plain_object
 from msnb.frontend.places import MISSING, Entry
 from msnb.frontend.scopes import Names, Scope, bound_names
 from msnb.frontend.trace import Frame, Trace
 from msnb.ir.graph import Value
 from msnb.primitives.errors import OperandError
-from msnb.primitives.operands import Opaque
+from msnb.primitives.operands import Opaque, Operand
 from msnb.primitives.parameter import Parameter
 
 OPERATORS: dict[type, Callable[..., Any]] = {
@@ -291,16 +292,24 @@ def _dict_comprehension(frame: Frame, node: ast.DictComp) -> dict[Any, Any]:
 # f-strings
 
 
+_CONVERSIONS = {"": format, "!s": str, "!r": repr, "!a": ascii}
+
+
 def _joined(frame: Frame, node: ast.JoinedStr) -> Any:
     """One call of `str.format`, so that a string with tensors in it is one Python node."""
     template, values = "", []
     for part in node.values:
         if isinstance(part, ast.FormattedValue):
-            values += [
-                evaluate(frame, part.value),
-                evaluate(frame, part.format_spec) if part.format_spec else "",
-            ]
-            template += "{" + (f"!{chr(part.conversion)}" if part.conversion > 0 else "") + ":{}}"
+            value = evaluate(frame, part.value)
+            spec = evaluate(frame, part.format_spec) if part.format_spec else ""
+            conversion = f"!{chr(part.conversion)}" if part.conversion > 0 else ""
+            if is_plain_object(value) and not isinstance(value, Operand):  # the user's `__str__` runs here
+                value = calls.call(
+                    frame.trace, _CONVERSIONS[conversion], (value, *[spec] * (not conversion)), {}
+                )
+                spec, conversion = spec if conversion else "", ""
+            values += [value, spec]
+            template += "{" + conversion + ":{}}"
         else:
             template += evaluate(frame, part).replace("{", "{{").replace("}", "}}")
     frame.at(node)

@@ -17,7 +17,7 @@ from msnb.frontend.trace import Trace
 from msnb.ir.graph import FALSE, TRUE, Region, Value, tick
 from msnb.primitives import dispatch
 
-MAX_ROUNDS = 20
+MAX_ROUNDS = 100
 
 
 class TestChangesState(BaseException):
@@ -63,7 +63,9 @@ class GraphLoop:
                 self.accept(latest, head)
                 self.emit(latest, head)
                 return bool(latest.breaks)
-        raise self.trace.error("the types of this loop's variables keep changing from one pass to the next")
+        unsettled = [place.name for place in head.writes if head.writes[place] != previous.writes.get(place)]
+        what = f"`{unsettled[0]}`" if unsettled and unsettled[0] else "a variable"
+        raise self.trace.error(f"the type of {what} keeps changing from one pass of this loop to the next")
 
     def review(self, latest: Round) -> None:
         """Called after each round."""

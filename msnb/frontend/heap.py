@@ -79,11 +79,16 @@ class Heap:
             return True
         return bool(depth) and any(self.has_changed(item, depth - 1) for _, item in items_in(thing))
 
+    def has_changed_attributes(self, thing: Any) -> bool:
+        places = [Attribute(thing, name) for name in self.names_of(thing, ())]
+        return is_plain_object(thing) and not all(same(self.original(place), place.get()) for place in places)
+
     def touch(self, place: Place) -> None:
         """The place may be about to change."""
         if place not in self.layers[-1]:
             self.layers[-1][place] = place.get()
-            self._names[id(place.owner)][place.name] = None
+            if isinstance(place, Attribute | Entry):
+                self._names[id(place.owner)][place.name] = None
 
     def write(self, place: Place, value: Any) -> None:
         self.touch(place)
@@ -91,9 +96,7 @@ class Heap:
 
     def names_of(self, owner: Any, now: Iterable[str]) -> list[str]:
         """The names that an object or a scope has now, or has had on some path."""
-        return [
-            name for name in {**dict.fromkeys(now), **self._names.get(id(owner), {})} if name.isidentifier()
-        ]
+        return list({**dict.fromkeys(now), **self._names.get(id(owner), {})})
 
     # Layers
 

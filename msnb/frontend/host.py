@@ -2,29 +2,23 @@
 
 from __future__ import annotations
 
-import copy
-import random
-import time
-import warnings
+import itertools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
+from msnb.frontend import examples
 from msnb.frontend.functions import Function
 from msnb.frontend.join import Join, Path
-from msnb.frontend.origins import ATOMS, CONTAINERS, IMPURE_NAMES, Origin, has_hidden_state, origin_of
+from msnb.frontend.origins import ATOMS, CONTAINERS
 from msnb.frontend.places import MISSING, Contents, same
 from msnb.frontend.templates import Parts
 from msnb.frontend.trace import Trace
 from msnb.ir.graph import Host, Value
-from msnb.ir.types import OBJECT, NumberType, TensorType, Type
+from msnb.ir.types import OBJECT, NumberType, Type
 from msnb.primitives import dispatch, recording, trees
 from msnb.primitives.operands import Number, Opaque, Operand
 from msnb.primitives.tensor import Tensor
-
-_GENERATORS = np.random.RandomState, np.random.Generator, random.Random
-_SAFE_TO_TRY = (time.time, time.perf_counter, time.monotonic, np.random.default_rng, np.random.RandomState)
 
 
 def _lifted(trace: Trace, value: Any) -> tuple[tuple[Value, ...], Callable[[Sequence[Any]], Any], Join]:
@@ -33,6 +27,12 @@ def _lifted(trace: Trace, value: Any) -> tuple[tuple[Value, ...], Callable[[Sequ
         raise trace.error(
             "a function defined in compiled code cannot be passed to Python that runs with the graph"
         )
+    for leaf in trees.leaves(value):
+        if trace.watcher.is_outside(leaf) and trace.heap.has_changed_attributes(leaf):
+            headline = (
+                f"Python that runs with the graph would not see the changes to `{trace.watcher.label(leaf)}`"
+            )
+            raise trace.error(headline, "They are made when the call returns. Pass its attributes instead.")
     path = Path(trace.region, value, source=trace.source)
     join = Join(trace, [path], trace.start, "an argument", reads_tensors=True, copies_changed=True)
     operands, template = join.operands(path), join.value
@@ -51,40 +51,44 @@ def defer(
     trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any], example: Any = MISSING
 ) -> Any:
     """A Python node that makes the call on every run. Its result is a Number if it is sure to be one."""
-    label = (
-        args[1]
-        if function in (call_method, getattr)
-        else getattr(function, "__name__", type(function).__name__)
-    )
-    owner = getattr(function, "__self__", None)
-    if isinstance(owner, CONTAINERS):
-        function, args = call_method, (owner, label, *args)
+    if isinstance(owner := getattr(function, "__self__", None), (*CONTAINERS, tuple, frozenset)):
+        function, args = call_method, (owner, function.__name__, *args)
+    method = args[1] if function in (call_method, getattr) else None
+    label = method or getattr(function, "__name__", type(function).__name__)
     operands, rebuild, join = _lifted(trace, (args, tuple(kwargs.items())))
-    if example is MISSING and _can_try(function, args):
-        example = _try(function, *_with_examples(rebuild, [given[0] for _, given in join.slots]))
-    kind = type(example) if type(example) in (bool, int, float) else None
+    tried = () if example is MISSING else (example, example)
+    if not tried and examples.can_try(function, args, method):
+        tried = examples.results(function, rebuild, [given[0] for _, given in join.slots])
+    kind = type(tried[0]) if tried and _are_numbers(*tried) else None
+    is_constant = [isinstance(value, CONTAINERS) for value in (*args, *kwargs.values())]
 
     def run(*data: Any) -> Any:
-        real_args, real_kwargs = rebuild(data)
-        result = _without_changing_constants(label, function, real_args, dict(real_kwargs), args)
+        result = _without_changing_constants(label, function, *rebuild(data), is_constant)
         if kind is not None and type(result) is not kind:
             raise TypeError(
-                f"`{label}` gave a {type(result).__name__}, where the graph expects a {kind.__name__}"
+                f"`{label}` gave {type(result).__name__}, where the graph expects {kind.__name__}"
             )
         return result
 
     type_: Type = NumberType(kind) if kind else OBJECT
     result = dispatch.wrap(trace.emit("python", operands, [type_], {"call": Host(label, run)})[0])
-    # A Tensor in the result has left the graph. Letting it back in would silently lose its gradient.
-    if isinstance(result, Opaque) and example is not MISSING:
-        if not any(isinstance(leaf, Tensor) for leaf in trees.leaves(example)):
-            result.example = example
+    if isinstance(result, Opaque):
+        result._examples = tried
+    if label == "shape" and tried and len(tried[0]) == len(tried[1]):  # so that it can size a tensor
+        return tuple(defer(trace, operator.getitem, (result, axis), {}) for axis in range(len(tried[0])))
     return result
 
 
-def _without_changing_constants(label: str, function: Any, args: Any, kwargs: Any, traced: Any) -> Any:
+def _are_numbers(first: Any, second: Any) -> bool:
+    return type(first) is type(second) and type(first) in (bool, int, float)
+
+
+def _without_changing_constants(
+    label: str, function: Any, args: Any, pairs: Any, is_constant: list[bool]
+) -> Any:
     """The rest of the graph was compiled from these lists and arrays, so the call must leave them alone."""
-    places = [Contents(real) for real, seen in zip(args, traced) if isinstance(seen, CONTAINERS)]
+    kwargs = dict(pairs)
+    places = [*map(Contents, itertools.compress((*args, *kwargs.values()), is_constant))]
     before = [place.get() for place in places]
     result = function(*args, **kwargs)
     for place, contents in zip(places, before):
@@ -94,49 +98,6 @@ def _without_changing_constants(label: str, function: Any, args: Any, kwargs: An
                 f"`{label}` changes a {type(place.owner).__name__} that the graph was compiled from"
             )
     return result
-
-
-# The type of a Python node's result is learnt by trying the call on examples, where that can do no harm.
-
-
-def _can_try(function: Any, args: tuple[Any, ...]) -> bool:
-    if function is call_method:
-        return args[1] not in IMPURE_NAMES
-    if function in _SAFE_TO_TRY or isinstance(getattr(function, "__self__", None), _GENERATORS):
-        return True
-    is_pure = origin_of(function) is Origin.PURE or function in (Tensor.asnumpy, Tensor.tolist)
-    return is_pure and not any(map(has_hidden_state, (*args, getattr(function, "__self__", None))))
-
-
-def _with_examples(rebuild: Callable[[Sequence[Any]], Any], operands: Sequence[Any]) -> Any:
-    examples = [*map(_example, operands)]
-    return (None, None) if any(example is MISSING for example in examples) else rebuild(examples)
-
-
-def _example(operand: Any) -> Any:
-    if isinstance(operand, Opaque):
-        return getattr(operand, "example", MISSING)
-    if isinstance(operand, Number):
-        return operand.kind(1)
-    type_ = operand._tensor_type if isinstance(operand, Tensor) else None
-    if not isinstance(type_, TensorType) or type_.size is None:
-        return MISSING
-    # Distinct elements, in a matrix that has an inverse, suit more functions than all ones would.
-    return (1 + np.random.default_rng(0).random(type_.shape)).astype(type_.dtype)  # type: ignore[arg-type]
-
-
-def _try(function: Any, args: Any, kwargs: Any) -> Any:
-    if args is None:
-        return MISSING
-    if isinstance(getattr(function, "__self__", None), _GENERATORS):
-        function = getattr(copy.deepcopy(function.__self__), function.__name__)
-    try:
-        with recording.using(None), warnings.catch_warnings(action="ignore"):
-            return function(
-                *(copy.copy(arg) if isinstance(arg, CONTAINERS) else arg for arg in args), **dict(kwargs)
-            )
-    except Exception:  # the example did not suit it; the real values may
-        return MISSING
 
 
 # print and raise

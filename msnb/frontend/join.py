@@ -8,7 +8,8 @@ differs becomes a Conflict, which is an error if it is ever read.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+import types
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,7 +19,7 @@ from msnb.frontend.functions import Choice, Definition
 from msnb.frontend.origins import ATOMS, CONTAINERS, has_hidden_state, is_plain_object
 from msnb.frontend.places import MISSING, Attribute, Conflict, Contents, Entry, Place, attribute_names, same
 from msnb.frontend.scopes import Scope
-from msnb.frontend.slots import ABSENT, fits_a_slot, into_slot, is_exact, slot_type
+from msnb.frontend.slots import ABSENT, fits_a_slot, into_slot, is_exact, run_time_object, slot_type
 from msnb.frontend.templates import (
     Again,
     Argument,
@@ -36,7 +37,7 @@ from msnb.ir.graph import Node, Region, Value
 from msnb.ir.source import NOWHERE, Span
 from msnb.ir.types import INT, Type
 from msnb.primitives import dispatch
-from msnb.primitives.operands import Operand
+from msnb.primitives.operands import Opaque, Operand
 from msnb.primitives.parameter import Parameter
 from msnb.primitives.tensor import Tensor
 
@@ -116,8 +117,11 @@ class Join:
         for template, sources in self._seen.values():
             made = template.build(parts)
             self.heap.notice(made)
-            if not isinstance(made, Parameter):
-                self.heap.may_be(made, [source for source in sources if _can_change(source)])
+            if isinstance(made, Opaque):
+                made._examples = _shared_examples([source for source in sources if source is not ABSENT])
+            elif not isinstance(made, Parameter):
+                viewed = [source.base for source in sources if isinstance(source, np.ndarray)]
+                self.heap.may_be(made, [source for source in (*sources, *viewed) if _can_change(source)])
         return self.heap.notice(result)
 
     # Places
@@ -132,8 +136,9 @@ class Join:
             return
         self._name = place.name if place.name.isidentifier() else None
         if isinstance(place, Contents):
-            label = self.trace.watcher.label(place.owner)
-            what = f"`{label}`" if self.trace.watcher.is_outside(place.owner) else f"this {label}"
+            watcher, label = self.trace.watcher, self.trace.container_names.get(id(place.owner))
+            label = watcher.label(place.owner) if watcher.is_outside(place.owner) else label
+            what = f"`{label}`" if label else f"this {type(place.owner).__name__}"
             values = [*map(Tensor._of, values)] if isinstance(place.owner, Tensor) else values
         else:
             what = f"the attribute `{place.name}`" if isinstance(place, Attribute) else f"`{place.name}`"
@@ -174,11 +179,10 @@ class Join:
             return Conflict(headline, "Only a Tensor's elements can depend on a tensor condition.")
         if isinstance(place, Contents) and isinstance(first, tuple):
             first, second = (f"{len(side)} item{'s' * (len(side) != 1)}" for side in (first, second))
-            headline = (
-                f"{what} has {first} on one path (line {lines[0]}) and {second} on another (line {lines[1]})"
-            )
             return Conflict(
-                headline, "A tensor condition cannot decide how long a container is, or its keys."
+                f"{what} has {first} on one path through line {lines[0]}, and {second} on another",
+                "A tensor cannot decide how long a container is, or its keys.\n"
+                "To collect values in such a loop, use `ops.concat` or fill a tensor of the full size.",
             )
         return Conflict(
             f"{what} is {_describe(first)} on one path (line {lines[0]}) "
@@ -217,14 +221,31 @@ class Join:
         ]
         if all(fits_a_slot(value) or value is ABSENT for value in values):
             return self._operands(key, values)
+        if all(isinstance(value, Choice) for _, value in present):
+            return self._options(values)
         mark = len(self.slots), len(self._seen)
         try:
             return self._structures(key, values, present, is_same)
         except _Disagreement:
-            if is_same or not all(callable(value) for _, value in present):
+            are_arrays = all(isinstance(value, np.ndarray | Opaque | Tensor) for _, value in present)
+            if is_same or not are_arrays and not all(callable(value) for _, value in present):
                 raise
             self._back_to(*mark)
-            return self._options(values)
+            return self._operands(key, self._as_operands(values)) if are_arrays else self._options(values)
+
+    def _as_operands(self, values: Sequence[Any]) -> list[Any]:
+        """A NumPy array that meets a tensor becomes one. Among arrays, it becomes an object of the run."""
+        has_tensor = any(isinstance(value, Tensor) for value in values)
+        operands = []
+        for path, value in zip(self.paths, values):
+            if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+                dtype, shape, data = self.read(path, Contents(value))
+                array = np.frombuffer(data, dtype).reshape(shape)  # read-only, since it is only a copy
+                value = Tensor(array) if has_tensor else run_time_object(array)
+            operands.append(value)
+        if odd := [side for side in enumerate(operands) if isinstance(side[1], np.ndarray)]:
+            raise _Disagreement(odd[0], odd[-1])
+        return operands
 
     def _must_be_rebuilt(self, value: Any) -> bool:
         if isinstance(value, Tensor) and self._reads_tensors:
@@ -264,6 +285,9 @@ class Join:
                 raise _Disagreement(present[0], side)
         if Immutable.items_of(first) is not None:
             return self._immutables(values, present, is_same)
+        is_old_scope = isinstance(first, Scope) and any(self.heap.born(v) < self.start for _, v in present)
+        if is_old_scope:  # the code around is still using it, so it cannot be swapped for a copy
+            raise _Disagreement(present[0], present[-1])
         if isinstance(first, CONTAINERS) or is_plain_object(first) and self._may_copy(present):
             return self._mutables(key, values, present)
         is_view = (
@@ -294,7 +318,7 @@ class Join:
     def _may_copy(self, present: list[tuple[int, Any]]) -> bool:
         """Two Cells from outside stay themselves, and become a Choice."""
         is_record = dataclasses.is_dataclass(present[0][1]) and not callable(present[0][1])
-        return is_record or all(self.heap.born(value) > self.start for _, value in present)
+        return is_record or all(self.heap.born(value) for _, value in present)
 
     def _mutables(
         self, key: tuple[int, ...], values: Sequence[Any], present: list[tuple[int, Any]]
@@ -333,31 +357,48 @@ class Join:
 
     def _options(self, values: Sequence[Any]) -> Template:
         """Different functions on different paths: the graph carries a number that says which."""
-        owners: list[tuple[Any, int]] = []
+        mark = len(self.slots), len(self._seen)
+        try:  # a loop that makes a function on every pass settles only if those count as one
+            return self._numbered(values, self._kind_of_option)
+        except _Disagreement:
+            self._back_to(*mark)
+            return self._numbered(values, id)
 
-        def number_of(option: Any, index: int) -> int:
-            if not any(same(option, other) for other, _ in owners):
-                owners.append((option, index))
-            return next(number for number, (other, _) in enumerate(owners) if same(option, other))
+    def _kind_of_option(self, option: Any) -> Hashable:
+        if isinstance(option, types.MethodType):
+            return id(option.__func__), id(option.__self__)
+        return (type(option), getattr(option, "definition", None)) if self.heap.born(option) else id(option)
 
-        given = []
+    def _numbered(self, values: Sequence[Any], kind_of: Callable[[Any], Hashable]) -> Template:
+        columns: dict[Hashable, list[Any]] = {}  # for each option, what each path has for it
+        given: list[Any] = []
         for index, (path, value) in enumerate(zip(self.paths, values)):
-            if isinstance(value, Choice):
-                numbers = [number_of(option, index) for option in value.options]
-                with self.trace.inside(path.region):
-                    is_renumbered = numbers != list(range(len(numbers)))
-                    terms = ((value.index == old) * new for old, new in enumerate(numbers))
-                    given.append(sum(terms) if is_renumbered else value.index)
-            else:
-                given.append(value if value is ABSENT else number_of(value, index))
-        columns = ([option if i == index else ABSENT for i in range(len(values))] for option, index in owners)
-        return Options(self._slot(INT, given), tuple(map(self.unify, columns)))
+            options = value.options if isinstance(value, Choice) else () if value is ABSENT else (value,)
+            kinds = [*map(kind_of, options)]
+            keys = [(kind, kinds[:position].count(kind)) for position, kind in enumerate(kinds)]
+            for key, option in zip(keys, options):
+                columns.setdefault(key, [ABSENT] * len(values))[index] = option
+            with self.trace.inside(path.region):
+                given.append(_option_number(value, [list(columns).index(key) for key in keys]))
+        return Options(self._slot(INT, given), tuple(map(self.unify, columns.values())))
+
+
+def _option_number(value: Any, numbers: list[int]) -> Any:
+    """Which option a path has, now that its options have these numbers."""
+    if not isinstance(value, Choice):
+        return numbers[0] if numbers else ABSENT
+    is_unchanged = numbers == list(range(len(numbers)))
+    return value.index if is_unchanged else sum((value.index == old) * new for old, new in enumerate(numbers))
 
 
 def built(place: Place, template: Template, parts: Parts) -> Any:
     """What to put in a place. A Tensor's contents are its data, which a slot holds inside a Tensor."""
     value = template.build(parts)
     return value._data if isinstance(place, Contents) and isinstance(place.owner, Tensor) else value
+
+
+def _shared_examples(objects: Sequence[Opaque]) -> tuple[Any, ...]:
+    return (objects[0].examples[0], objects[-1].examples[1]) if all(each.examples for each in objects) else ()
 
 
 def _is_tensor_object(value: Any) -> bool:

@@ -15,11 +15,12 @@ from msnb.frontend.control import CannotStayLoop, Jump, Target
 from msnb.frontend.graph_loops import GraphLoop, Round, TestChangesState
 from msnb.frontend.join import Join
 from msnb.frontend.places import MISSING, Conflict, Entry, Place
-from msnb.frontend.prelude import DynamicRange
+from msnb.frontend.prelude import DynamicRange, Zipped, item_at
 from msnb.frontend.scopes import Names, Scope, bound_names, own_nodes
 from msnb.frontend.slots import ABSENT
 from msnb.frontend.templates import Broken, Slot
 from msnb.frontend.trace import Frame, Trace
+from msnb.ir.graph import Const, Region
 from msnb.ir.types import NumberType
 from msnb.primitives import OPS, Kind
 from msnb.primitives.tensor import Tensor
@@ -82,9 +83,9 @@ def while_statement(frame: Frame, node: ast.While) -> None:
     control.run_to_target(frame.trace, run)
 
 
-def _while(frame: Frame, node: ast.While, breaks: Target) -> None:
+def _while(frame: Frame, node: ast.While, breaks: Target, failure: Exception | None = None) -> None:
     """Unroll while the test is static. Once a tensor has a say, take that pass back and make a loop."""
-    trace, failure, passes = frame.trace, None, 0
+    trace, passes = frame.trace, 0
     holds, is_clean = _static_test(frame, node)
     while holds:
         _check_passes(frame, node, passes := passes + 1)
@@ -101,8 +102,24 @@ def _while(frame: Frame, node: ast.While, breaks: Target) -> None:
             holds, is_clean = after
         elif (failure := _failure_of(trace, lambda: _graph_while(frame, node, breaks))) is None:
             return
-    if holds is None:
+    if holds is None and failure:
         _graph_while(frame, node, breaks)
+    elif holds is None and (failure := _failure_of(trace, lambda: _graph_while(frame, node, breaks))):
+        _unroll_if_constant(frame, node, breaks, failure)
+
+
+def _unroll_if_constant(frame: Frame, node: ast.While, breaks: Target, failure: Exception) -> None:
+    """The test may be on tensors that are constants. Those do not usually unroll a loop, but they can."""
+    trace = frame.trace
+    repeating, trace.repeating = trace.repeating, 0
+    try:
+        with trace.attempt() as attempt:
+            attempt.is_discarded = True
+            if _static_test(frame, node)[0] is None:
+                raise failure
+        _while(frame, node, breaks, failure)
+    finally:
+        trace.repeating = repeating
 
 
 def _static_test(frame: Frame, node: ast.While) -> tuple[bool | None, bool]:
@@ -168,9 +185,13 @@ def _itself(index: Any) -> Any:
     return index
 
 
-def _counted(iterable: Any) -> _Counted | None:
+def _counted(trace: Trace, iterable: Any) -> _Counted | None:
     if isinstance(iterable, range | DynamicRange):
         return _Counted(iterable.start, iterable.stop, iterable.step, _itself)
+    if isinstance(iterable, Zipped):
+        return _Counted(
+            0, iterable.length, 1, lambda position: trace.invoke(item_at, (iterable, position), {})
+        )
     if isinstance(iterable, Tensor) and iterable.ndim:
         return _Counted(0, iterable.shape[0], 1, functools.partial(operator.getitem, iterable))
     return None
@@ -181,7 +202,7 @@ def for_statement(frame: Frame, node: ast.For) -> None:
 
     def run(breaks: Target) -> None:
         frame.at(node.iter)
-        counted = _counted(iterable)
+        counted = _counted(frame.trace, iterable)
         if isinstance(iterable, itertools.count) and isinstance(node.iter, ast.Call):
             _count_without_end(frame, node, breaks, iterable)
         elif counted is None:
@@ -217,12 +238,14 @@ def _static_for(frame: Frame, node: ast.For, breaks: Target, counted: _Counted, 
     """The first pass is often unlike the others, as when a sum starts at 0. So try once more after it."""
     trace = frame.trace
     for _ in range(2):
-        if indices[ALWAYS_UNROLLED:]:
+        if indices[ALWAYS_UNROLLED:] and node not in trace.unrolled:
             with trace.counting("may_unroll"):
                 if _failure_of(trace, _OptionalLoop(frame, node, breaks, counted, indices).compile) is None:
                     return
         _unroll(frame, node, breaks, map(counted.item, indices[:1]))
         indices = indices[1:]
+    if indices[ALWAYS_UNROLLED:]:
+        trace.unrolled.add(node)
     _unroll(frame, node, breaks, map(counted.item, indices))
 
 
@@ -284,6 +307,8 @@ class _OptionalLoop(_CountedLoop):
             op == "call" or op in OPS and OPS[op].kind is not Kind.SCALAR for op in ops
         ):
             raise CannotStayLoop
+        if _counting_can_leave(latest.body, {target.label for target in self.trace.targets}):
+            raise CannotStayLoop  # unrolled, Python would know which way it goes, and merge nothing
         for place, template in head.writes.items():
             if isinstance(template, Broken) and place not in self.maybe_unset:
                 raise CannotStayLoop
@@ -296,6 +321,20 @@ class _OptionalLoop(_CountedLoop):
                 assert self.first is not None
                 if all(isinstance(head.read(path, place), int | float) for path in self.first.continues):
                     raise CannotStayLoop
+
+
+def _counting_can_leave(body: Region, labels: set[int]) -> bool:
+    """Whether an exit to one of these labels is under an `if` that the loop's own numbers decide."""
+    counted = {param for param in body.params if isinstance(param.type, NumberType)}
+    for node in body.walk():
+        if node.inputs and all(value in counted or isinstance(value, Const) for value in node.inputs):
+            if node.op.startswith("scalar_") or node.op == "to_number":
+                counted.update(node.outputs)
+            elif node.op == "if":
+                if any(inner.attrs.get("label") in labels for arm in node.regions for inner in arm.walk()):
+                    return True
+                counted.update(value for value in node.outputs if isinstance(value.type, NumberType))
+    return False
 
 
 def _is_unset(value: Any) -> bool:

@@ -16,14 +16,18 @@ from msnb.frontend.control import CannotStayLoop
 from msnb.frontend.origins import (
     ATOMS,
     CONTAINERS,
+    Origin,
     has_hidden_state,
     is_consumable,
+    items_in,
+    origin_of,
 )
 from msnb.frontend.places import Contents, same
 from msnb.frontend.trace import Trace
+from msnb.ir.errors import CompileError
 from msnb.primitives import recording, trees
 from msnb.primitives.errors import NeedsValueError
-from msnb.primitives.operands import Opaque, Operand
+from msnb.primitives.operands import Number, Opaque, Operand
 from msnb.primitives.tensor import Tensor
 
 _READ_ONLY = (len, operator.getitem, operator.contains, isinstance, zip, enumerate, tuple, list)
@@ -31,6 +35,9 @@ _CALLS_ITS_ARGUMENTS = frozenset(
     "accumulate apply_along_axis defaultdict dropwhile filter filterfalse fromfunction groupby iter map "
     "max min reduce sort sorted starmap takewhile vectorize".split()
 )
+_BY_POSITION = (len, operator.getitem, operator.setitem)
+_CHANGE_THEIR_FIRST = (operator.setitem, operator.iadd)
+_TAKES_EVERY_ITEM = frozenset({"join", "sorted"})
 _ONLY_STORES = frozenset("__init__ __new__ append appendleft insert partial setdefault setitem".split())
 
 
@@ -48,13 +55,20 @@ def call_now(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping
     """Call a pure function. If it turns out to need a tensor's value, it runs with the graph instead."""
     name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
     owner = None if isinstance(owner, types.ModuleType) else owner
+    if name in _TAKES_EVERY_ITEM and args and isinstance(args[0], Iterator) and trace.heap.born(args[0]):
+        args = (
+            trace.heap.notice(call_now(trace, list, args[:1], {})),
+            *args[1:],
+        )  # a list can be gone through a second time
     given = [value for value in (owner, *args, *kwargs.values()) if type(value) not in ATOMS]
-    if _must_wait(trace, function, name, given):
+    if _must_wait(trace, function, name, [owner, *args] if function is dict or name == "update" else given):
         return host.defer(trace, function, args, kwargs)
     if name in _CALLS_ITS_ARGUMENTS:
         args, kwargs = tuple(map(_followed, args)), {key: _followed(value) for key, value in kwargs.items()}
-    is_about_containers = isinstance(owner, CONTAINERS) and name in _ONLY_STORES or function in _READ_ONLY[:2]
-    for value in given:
+    is_about_containers = (
+        function in _BY_POSITION or isinstance(owner, CONTAINERS) and name in _ONLY_STORES | {"get", "pop"}
+    )
+    for value in map(trace.checked, given):
         if not is_about_containers or is_consumable(value):
             _hand_over(trace, value, is_library=False)
     may_change = [value for value in given if isinstance(value, (*CONTAINERS, np.flatiter))]
@@ -85,17 +99,28 @@ def _must_wait(trace: Trace, function: Any, name: str, given: list[Any]) -> bool
 def _or_on_every_run(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
     try:
         return function(*args, **kwargs)
-    except NeedsValueError:
-        if trace.may_unroll and not any(
-            isinstance(leaf, Tensor | Opaque) for leaf in trees.leaves((args, dict(kwargs)))
+    except TypeError as error:
+        # C code that wants a real int or str says so in its own words, without asking for a value.
+        leaves = [*trees.leaves((args, dict(kwargs)))]
+        if not isinstance(error, NeedsValueError) and not any(
+            isinstance(leaf, Number | Opaque) for leaf in leaves
         ):
+            raise
+        if trace.may_unroll and not any(isinstance(leaf, Tensor | Opaque) for leaf in leaves):
             raise CannotStayLoop from None
-        if any(isinstance(value, CONTAINERS) for value in args[:1]) and function in (
-            operator.setitem,
-            operator.iadd,
+        if (
+            isinstance(error, CompileError)
+            or function in _CHANGE_THEIR_FIRST
+            and isinstance(args[0], CONTAINERS)
         ):
             raise
     return host.defer(trace, function, args, kwargs)
+
+
+def looks_into(function: Any) -> bool:
+    """Whether it is CPython's, and may do more with an argument than keep it or call it."""
+    name = getattr(function, "__name__", "")
+    return origin_of(function) is Origin.PURE and name not in _ONLY_STORES | _CALLS_ITS_ARGUMENTS
 
 
 def _followed(value: Any) -> Any:
@@ -107,9 +132,14 @@ def _hand_over(trace: Trace, value: Any, is_library: bool) -> None:
     if is_consumable(value) and trace.heap.born(value) or isinstance(value, Iterator):
         advance(trace, value)
     elif type(value) not in ATOMS:
-        for leaf in trees.leaves(value) if trace.heap.spoiled else ():
-            trace.checked(leaf)
+        if trace.heap.spoiled:
+            _check_throughout(trace, value)
         trace.watcher.saw_all_of(value, trace.heap.original_attributes, is_library)
+
+
+def _check_throughout(trace: Trace, value: Any, depth: int = 8) -> None:
+    for _, item in items_in(trace.checked(value)) if depth else ():
+        _check_throughout(trace, item, depth - 1)
 
 
 def advance(trace: Trace, thing: Any) -> None:

@@ -7,14 +7,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from msnb.primitives.recording import branches_on_tensors
+from msnb.primitives.tensor import Tensor
 
 _NOTHING: Any = object()
 
 
-@dataclass(frozen=True)
-class DynamicRange:
-    """A range whose bounds a tensor decides. A `for` over it is a loop of the graph."""
+class Counted:
+    """Items whose number a tensor decides. A `for` over them is a loop of the graph."""
 
+    def __iter__(self) -> Iterator[Any]:
+        raise TypeError("a tensor decides how many items this has, so only a `for` statement can go over it")
+
+
+@dataclass(frozen=True)
+class DynamicRange(Counted):
     start: Any
     stop: Any
     step: Any
@@ -26,8 +32,35 @@ class DynamicRange:
     def __reversed__(self) -> DynamicRange:
         return DynamicRange(self.start + (self.__len__() - 1) * self.step, self.start - self.step, -self.step)
 
-    def __iter__(self) -> Iterator[Any]:
-        raise TypeError("a tensor decides the length of this range, so only a `for` statement can go over it")
+
+@dataclass(frozen=True)
+class Zipped(Counted):
+    sources: tuple[Any, ...]
+    length: Any
+
+    def __len__(self) -> Any:
+        return self.length
+
+
+def has_unknown_length(items: Any) -> bool:
+    return isinstance(items, Counted) or isinstance(items, Tensor) and items._tensor_type.shape[:1] == (None,)
+
+
+@branches_on_tensors
+def zip_(*sources: Any) -> Zipped:
+    return Zipped(sources, min([len(source) for source in sources]))
+
+
+@branches_on_tensors
+def enumerate_(items: Any, start: Any = 0) -> Zipped:
+    return Zipped((DynamicRange(start, start + len(items), 1), items), len(items))
+
+
+@branches_on_tensors
+def item_at(items: Any, position: Any) -> Any:
+    if isinstance(items, Zipped):
+        return tuple([item_at(source, position) for source in items.sources])
+    return items.start + position * items.step if isinstance(items, range) else items[position]
 
 
 @branches_on_tensors

@@ -121,7 +121,7 @@ def _follow(
     level = trace.heap.open()
     with trace.inside(body):
         try:
-            value = action()
+            value = trace.heap.notice(action())
             trace.source = trace.returned_at if isinstance(value, Conflict) else trace.source
             trace.checked(value)
             path = control.path_here(

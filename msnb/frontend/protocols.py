@@ -5,15 +5,12 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any
-
-import numpy as np
 
 from msnb.frontend import attributes, calls, control, host, native, prelude
 from msnb.frontend.control import CannotStayLoop
-from msnb.frontend.functions import Choice
-from msnb.frontend.origins import has_hidden_state
+from msnb.frontend.origins import CONTAINERS, has_hidden_state
 from msnb.frontend.places import MISSING
 from msnb.frontend.trace import Trace
 from msnb.ir.graph import Value
@@ -92,6 +89,8 @@ def binary(trace: Trace, function: Callable[..., Any], left: Any, right: Any) ->
         raise CannotStayLoop  # the exponent's sign decides whether this is an int or a float
     if isinstance(left, Tensor | Number | int | float) and isinstance(right, Tensor | Number | int | float):
         return function(left, right)
+    if (result := control.with_choices_made(trace, binary, function, left, right)) is not MISSING:
+        return result
     name = function.__name__.rstrip("_")
     plain = name[1:] if name.startswith("i") else name
     tries = [(left, name, right), (left, plain, right), (right, _MIRRORED.get(plain, f"r{plain}"), left)]
@@ -113,9 +112,9 @@ def binary(trace: Trace, function: Callable[..., Any], left: Any, right: Any) ->
 def identical(trace: Trace, left: Any, right: Any) -> Any:
     if left is right:
         return True
+    if (result := control.with_choices_made(trace, identical, left, right)) is not MISSING:
+        return result
     for this, other in ((left, right), (right, left)):
-        if isinstance(this, Choice):
-            return _for_each_option(trace, this, functools.partial(identical, trace, right=other))
         if isinstance(this, Opaque):
             return host.defer(trace, operator.is_, (left, right), {}, example=True)
         if isinstance(this, Number) and isinstance(other, bool):
@@ -140,13 +139,9 @@ def _may_be(trace: Trace, this: Any, other: Any) -> bool:
     return trace.heap.has_aliases(this) and any(each is other for each in trace.heap.aliases(this))
 
 
-def _for_each_option(trace: Trace, choice: Choice, action: Callable[[Any], Any]) -> Any:
-    return control.select(
-        trace, choice.index, [functools.partial(action, option) for option in choice.options]
-    )
-
-
 def contains(trace: Trace, container: Any, item: Any) -> Any:
+    if (result := control.with_choices_made(trace, contains, container, item)) is not MISSING:
+        return result
     if isinstance(container, Tensor):
         return as_python_bool(truth(trace, container._contains(item)))
     if method := attributes.special(trace, container, "__contains__"):
@@ -167,6 +162,8 @@ def contains(trace: Trace, container: Any, item: Any) -> Any:
 def get_item(trace: Trace, owner: Any, key: Any) -> Any:
     if isinstance(owner, Tensor):
         return owner[key]
+    if (result := control.with_choices_made(trace, get_item, owner, key)) is not MISSING:
+        return result
     if method := attributes.special(trace, owner, "__getitem__"):
         return calls.call(trace, method, (key,), {})
     if isinstance(owner, list | tuple) and _is_undecided(key):
@@ -226,7 +223,9 @@ def iterate(trace: Trace, iterable: Any) -> Iterator[Any]:
             f"compiled code cannot loop over `{trace.watcher.label(iterable)}`, which comes from outside",
             "Its items could differ from call to call. Loop outside, or pass a list.",
         )
-    return _tracked(trace, iterable) if isinstance(iterable, Iterator) else iter(iterable)
+    if isinstance(iterable, Iterator):
+        return _tracked(trace, iterable)
+    return _while_unspoiled(trace, iterable) if isinstance(iterable, CONTAINERS) else iter(iterable)
 
 
 def _tracked(trace: Trace, iterator: Iterator[Any]) -> Iterator[Any]:
@@ -250,11 +249,19 @@ def _until(
 
 
 def _opaque_items(trace: Trace, iterable: Opaque) -> Iterator[Any]:
-    example = getattr(iterable, "example", None)
-    if not isinstance(example, list | tuple | np.ndarray):
-        raise NeedsValueError("a Python object, to count its items")
-    items = host.defer(trace, prelude.exactly, (iterable, len(example)), {}, example=list(example))
-    return (get_item(trace, items, index) for index in range(len(example)))
+    lengths = {len(each) if isinstance(each, Sized) else None for each in iterable.examples}
+    if len(lengths) != 1 or (length := lengths.pop()) is None:
+        raise TypeError("only the run can tell how many items this has, so compiled code cannot unpack it")
+    items = host.defer(trace, prelude.exactly, (iterable, length), {})
+    items._examples = tuple(map(list, iterable.examples))
+    return (get_item(trace, items, index) for index in range(length))
+
+
+def _while_unspoiled(trace: Trace, container: Any) -> Iterator[Any]:
+    """The loop's own body may change the container, on some paths only."""
+    for item in container:
+        yield item
+        trace.checked(container)
 
 
 def pairs(trace: Trace, mapping: Any) -> list[tuple[Any, Any]]:

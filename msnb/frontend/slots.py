@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from msnb.ir.graph import Const, Unset, Value
-from msnb.ir.types import NumberType, RefType, TensorType, Type, common_type
+from msnb.ir.graph import Const, Host, Unset, Value
+from msnb.ir.types import OBJECT, NumberType, RefType, TensorType, Type, common_type
 from msnb.primitives import dispatch, dtypes
-from msnb.primitives.operands import Number, Operand, kind_of
+from msnb.primitives.operands import Number, Opaque, Operand, kind_of
 from msnb.primitives.promotion import is_number
 from msnb.primitives.recording import Recorder
 from msnb.primitives.scalars import TO_NUMBER
@@ -54,9 +54,18 @@ def is_exact(value: Any, type_: Type) -> bool:
     return value is ABSENT or (NumberType(kind_of(value)) if is_number(value) else value._type) == type_
 
 
+def run_time_object(constant: Any) -> Opaque:
+    """An object that is known now, for a slot that holds one known only to the run on other paths."""
+    stand_in = Opaque._of(Const(constant, OBJECT))
+    stand_in._examples = constant, constant
+    return stand_in
+
+
 def into_slot(recorder: Recorder, value: Any, type_: Type) -> Value:
     if value is ABSENT:
         return Unset(type_)
+    if isinstance(value, Opaque) and type(value._data) is Const:  # IR text has no spelling for it
+        return recorder.emit("python", (), [OBJECT], {"call": Host("array", lambda: value._data.data)})[0]
     if isinstance(type_, NumberType):
         if not isinstance(value, Number):
             return Const(type_.kind(value))

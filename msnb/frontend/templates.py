@@ -141,4 +141,5 @@ class Options(Template):
     options: tuple[Template, ...]
 
     def build(self, parts: Parts) -> Any:
-        return Choice(self.index.build(parts), tuple(option.build(parts) for option in self.options))
+        index, options = self.index.build(parts), tuple(option.build(parts) for option in self.options)
+        return options[index] if isinstance(index, int) else Choice(index, options)

@@ -8,9 +8,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from msnb.frontend.functions import Code, Function
 from msnb.frontend.guards import Watcher
 from msnb.frontend.heap import Heap
+from msnb.frontend.origins import CONTAINERS
 from msnb.frontend.places import MISSING, Attribute, Conflict, Contents, Place
 from msnb.frontend.scopes import Scope
 from msnb.ir.errors import CompileError
@@ -51,6 +54,8 @@ class Trace(Recorder):
         self.depth = 0  # of branches and loops that tensors decide
         self.repeating = 0  # `while` loops and recursions in progress
         self.may_unroll = 0  # `for` loops being tried as graph loops, which can be unrolled if that fails
+        self.unrolled: set[object] = set()  # those for which that has failed, and need not be tried again
+        self.container_names: dict[int, str] = {}  # by id, for messages
         self.statements = self.nodes = 0
         self.returned_at = NOWHERE  # the `return` of the function that finished last
         self._graph_names = Counter[str]()
@@ -104,6 +109,14 @@ class Trace(Recorder):
         self.came_in(function, getattr(function, "__name__", "self"))
         return call(self, function, args, kwargs)
 
+    def run_rule(self, rule: Callable[[], Any], label: str) -> Any:
+        with self.attempt() as attempt:
+            result = rule()
+            if self.heap.has_changed_older(attempt.level, attempt.start):
+                advice = "In compiled code a gradient rule can keep state only in a Parameter."
+                raise self.error(f"{label} changes a Python object", advice)
+        return result
+
     def came_in(self, thing: Any, label: str) -> None:
         """An object has reached the front end by a way that it did not see. Unless new, it is outside."""
         if not self.heap.born(thing):
@@ -133,6 +146,8 @@ class Trace(Recorder):
     def hold_as(self, value: Any, name: str | None) -> None:
         """A variable is being given an object. A graph's value is named after the first that holds it."""
         self.heap.notice(value)
+        if name is not None and isinstance(value, CONTAINERS):
+            self.container_names.setdefault(id(value), name)
         if isinstance(value, Operand) and type(value._data) is Value and value._data.name is None:
             value._data.name = name
 
@@ -152,7 +167,9 @@ class Trace(Recorder):
 
     def checked(self, value: Any) -> Any:
         """The value, unless paths have disagreed about it."""
-        conflict = value if isinstance(value, Conflict) else self.heap.spoiled.get(id(value))
+        whole = value.base if isinstance(value, np.ndarray) and value.base is not None else value
+        spoiled = self.heap.spoiled
+        conflict = value if isinstance(value, Conflict) else spoiled.get(id(value)) or spoiled.get(id(whole))
         if conflict is not None:
             raise self.error(conflict.headline, conflict.detail, conflict.kind)
         return value

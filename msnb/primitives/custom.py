@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from msnb.ir.graph import Host
-from msnb.primitives import dispatch, trees
+from msnb.primitives import dispatch, recording, trees
 from msnb.primitives.elementwise import STOP_GRADIENT
-from msnb.primitives.parameter import Parameter
 from msnb.primitives.promotion import unchanged
 from msnb.primitives.record import Kind, Op
 from msnb.primitives.recording import invoke
@@ -19,7 +19,11 @@ from msnb.primitives.tensor import Tensor, as_tensor
 
 def _gradient(wanted: Sequence[int], g: Any, out: Any, *operands: Any, inputs: int, rule: Host) -> list[Any]:
     """The inputs get what the user's rule says. Parameters used inside get theirs the ordinary way."""
-    given = rule(operands[:inputs], out, g) if min(wanted) < inputs else ()
+    recorder, run = (
+        recording.current() or recording.Recorder(),
+        functools.partial(rule, operands[:inputs], out, g),
+    )
+    given = recorder.run_rule(run, rule.label) if min(wanted) < inputs else ()
     return [given[index] if index < inputs else g[index - inputs] for index in wanted]
 
 
@@ -40,7 +44,7 @@ def call_with_bprop(
     """`forward(*args)`, whose gradient is `bprop(*args, out, dout)`: one gradient for each argument."""
     inputs, with_inputs = _tensors_in(args)
     read = [tensor._read() for tensor in inputs]
-    detached = [old if isinstance(old, Parameter) else STOP_GRADIENT(old) for old in inputs]
+    detached = [*map(STOP_GRADIENT, read)]
     outputs, with_outputs = _tensors_in(invoke(forward, *with_inputs(detached), **kwargs))
     if not outputs:
         return with_outputs([])

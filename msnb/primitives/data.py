@@ -1,6 +1,6 @@
 """What values are when a graph runs.
 
-    tensor      a NumPy array, which is never changed in place
+    tensor      a NumPy array, never changed in place unless only a Parameter holds it
     number      a Python bool, int or float
     ref         the Parameter itself
     rows        a `Rows`

@@ -68,6 +68,8 @@ def _as_operand(operand: Any) -> Any:
     """A Parameter is read here, when an operation uses it. Numbers stay numbers until `prepare`."""
     if isinstance(operand, Parameter):
         return operand._read()
+    if isinstance(operand, Opaque) and operand.examples and isinstance(operand.examples[0], np.generic):
+        return Tensor(operand).item()  # a NumPy scalar counts as a number, as it does eagerly
     if isinstance(operand, Operand):
         return operand
     if isinstance(operand, np.generic):

@@ -8,11 +8,10 @@ import numpy as np
 
 from msnb.ir.graph import Host
 from msnb.ir.signatures import Effect
-from msnb.ir.types import OBJECT, TensorType, Type
+from msnb.ir.types import OBJECT, Shape, TensorType, common_type, fits
 from msnb.primitives import dispatch, recording
 from msnb.primitives.data import type_of
 from msnb.primitives.errors import NeedsValueError
-from msnb.primitives.operands import Opaque
 from msnb.primitives.record import Kind, Op
 from msnb.primitives.tensor import Tensor
 
@@ -35,28 +34,24 @@ PYTHON = Op(
 RAISE = Op("raise", Kind.HOST, lambda *_, error: OBJECT, _raise, effect=Effect.OUTPUT | Effect.WRITE)
 
 
-def _checked_tensor(result: Any, type: str) -> Any:
-    data = Tensor(result)._concrete()
-    if str(type_of(data)) != type:
-        raise TypeError(f"this Python code gave {type_of(data)}, where the compiled graph expects {type}")
-    return np.asarray(data)
+def _checked_tensor(result: Any, dtype: str, shape: Shape) -> Any:
+    data, expected = Tensor(result)._concrete(), TensorType(np.dtype(dtype), shape)
+    if not fits(type_of(data), expected):
+        raise TypeError(f"this Python code gave {type_of(data)}, where the compiled graph expects {expected}")
+    return data
 
 
 class _ToTensor(Op):
     def __call__(self, *operands: Any, **attrs: Any) -> Any:
-        """A Python node's result as a Tensor. Its type comes from an example, and is checked on each run."""
+        """A Python node's result as a Tensor. Its type comes from examples, and is checked on each run."""
         [result], recorder = operands, recording.current()
-        assert recorder is not None
-        type_ = _example_type(result)
-        return dispatch.wrap(recorder.emit(self.name, [result._data], [type_], {"type": str(type_)})[0])
-
-
-def _example_type(result: Opaque) -> Type:
-    if not hasattr(result, "example"):
-        raise NeedsValueError("a Python object, to find its shape and dtype")
-    with recording.using(None):
-        type_: TensorType = Tensor(result.example)._tensor_type
-    return type_
+        with recording.using(None):
+            types = [Tensor(example)._type for example in result.examples]
+        type_ = common_type(*types) if types else None
+        if recorder is None or not isinstance(type_, TensorType):
+            raise NeedsValueError("a Python object, to find its shape and dtype")
+        attrs = {"dtype": type_.dtype.name, "shape": type_.shape}
+        return dispatch.wrap(recorder.emit(self.name, [result._data], [type_], attrs)[0])
 
 
 # It is on the IO chain because Python nodes may change the object that it reads.

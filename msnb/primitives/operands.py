@@ -45,8 +45,13 @@ class Operand:
 class Opaque(Operand):
     """A Python object that exists only when the graph runs, such as the result of `x.asnumpy()`."""
 
-    __slots__ = ("example",)
-    example: Any  # if set, an object of the same type and shape
+    __slots__ = ("_examples",)
+    _examples: tuple[Any, ...]
+
+    @property
+    def examples(self) -> tuple[Any, ...]:
+        """Two objects like the one that it will be, or none if that is not known."""
+        return getattr(self, "_examples", ())
 
     def _needs_value(self, *_: Any, **__: Any) -> Any:
         raise NeedsValueError("a Python object")
@@ -122,6 +127,9 @@ class Number(Operand):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self._concrete(), dtype)
+
+    def __deepcopy__(self, memo: Any) -> Number:
+        return self
 
 
 def kind_of(number: Any) -> type:

@@ -40,6 +40,10 @@ class Recorder(Builder):
     def invoke(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         return function(*args, **kwargs)
 
+    def run_rule(self, rule: Callable[[], Any], label: str) -> Any:
+        """Record a gradient rule of the user's. It is recorded once, however often the graph runs it."""
+        return rule()
+
     def before_change(self, target: Any, attribute: str | None = None) -> None:
         """Called before library code changes an object's contents, or one attribute of it."""
 

@@ -22,7 +22,7 @@ from msnb.ir.graph import Const, Graph, Host, Node, Region, Value
 from msnb.ir.printer import constant_text
 from msnb.ir.types import TensorType, is_token
 from msnb.passes.cse import value_key
-from msnb.primitives import OPS
+from msnb.primitives import OPS, Kind
 from msnb.runtime.calls import drive, failure_at
 
 FREED_FROM_BYTES = 1 << 16
@@ -188,8 +188,11 @@ class _Writer:
             self.assign(node.outputs, node.inputs, node)
 
     def expression(self, node: Node) -> str:
-        op, operands = OPS[node.op], [*map(self.name, node.operands)]
+        op = OPS[node.op]
         attrs = {name: self.attribute(value) for name, value in node.attrs.items()}
+        is_operator = op.kind is Kind.ELEMENTWISE and re.fullmatch(r"\{0\} \S+ \{1\}", op.code or "")
+        is_mixed = is_operator and not all(isinstance(value, Const) for value in node.operands)
+        operands = [is_mixed and _plain_number(value) or self.name(value) for value in node.operands]
         if op.code is not None:
             return op.code.format(*operands, all=", ".join(operands), **attrs)
         kernel = self.outside(op, f"{op.name.lower()}_kernel", op.kernel)
@@ -226,6 +229,20 @@ class _Writer:
         self.statements(body)
         self.assign(node.outputs, body.exit.inputs, body.exit)
         self.depth -= 1
+
+
+def _plain_number(value: Value) -> str | None:
+    """A constant as the user would write it. Beside an array, NumPy gives a Python number that array's dtype."""
+    if (
+        type(value) is not Const
+        or np.ndim(value.data)
+        or not np.isfinite(value.data)
+        or value.data.dtype == bool
+    ):
+        return None
+    number = value.data[()]
+    is_exact = number.dtype.kind != "f" or number.dtype.type(float(str(number))) == number
+    return str(number) if is_exact else None
 
 
 def _is_large(value: Value) -> bool:

@@ -153,6 +153,30 @@ def test_compiled_code_reads_the_rows_that_a_bprop_returns(mode):
     assert (is_rows, indices.tolist(), values.tolist(), shape) == (True, [3, 1, 3], [[10]] * 3, (4, 1))
 
 
+def test_rows_stay_rows_through_branches_and_loops(mode):
+    lookup = Lookup()
+
+    def f(table, ids, n):
+        total = lookup(table, ids[:1]).sum()
+        for i in range(n):
+            if i != 1:
+                total = total + lookup(table, ids[i : i + 1]).sum() * (i + 1)
+        return total
+
+    rows = ms.grad(f)(ops.ones((4, 1)), Tensor([2, 0, 3]), Tensor(3))
+    assert isinstance(rows, RowTensor) and rows.to_dense().tolist() == [[0], [0], [20], [30]]
+
+
+def test_a_compiled_bprop_cannot_keep_python_state():
+    class Spy(Lookup):
+        def bprop(self, table, ids, out, dout):
+            self.seen = dout
+            return table, ids
+
+    with pytest.raises(ms.CompileError, match="Spy.bprop changes a Python object"):
+        ms.jit(ms.grad(Spy()))(ops.ones((4, 1)), Tensor([2]))
+
+
 def test_a_bprop_may_branch_and_read_parameters(mode):
     class Clipped(Holder):
         def bprop(self, x, out, dout):

@@ -1,5 +1,6 @@
 """What cannot compile is refused at the right line. Each function marks that line with `# here`."""
 
+import contextlib
 import importlib.util
 import inspect
 import itertools
@@ -77,7 +78,7 @@ def a_fraction_meets_an_integer_tensor(x):
     return y
 
 
-@refused(TypeError, "has 0 items on one path .* and 1 item on another")
+@refused(TypeError, "`items` has 0 items on one path .* and 1 item on another")
 def list_grows_in_a_loop(x):
     items = []
     while x[0] < 5:
@@ -173,6 +174,34 @@ def recursion_on_every_path(x):
         return f(v - 1) if v[0] > 0 else f(v + 1)  # here
 
     return f(x)
+
+
+@refused(TypeError, "holds different things on two paths")
+def a_view_of_an_array_changed_in_a_branch(x):
+    array = np.arange(4.0).reshape(2, 2)
+    if x[0] > 0:
+        array[0, 0] = 5
+    return x + array[0, 0]  # here
+
+
+@refused(TypeError, "has 2 items on one path")
+def a_list_inside_another_grows_in_a_branch(x):
+    lists = [[1]]
+    if x[0] > 0:
+        lists[0].append(2)
+    return sum(map(len, lists))  # here
+
+
+@contextlib.contextmanager
+def announced():
+    print("in")
+    yield
+
+
+@refused(TypeError, "`__enter__` calls `announced`")
+def a_generator_behind_a_context_manager(x):
+    with announced():  # here
+        return x
 
 
 class Noisy:

@@ -1,6 +1,8 @@
 """Nothing is stale, and nothing impure happens just once."""
 
 import gc
+import heapq
+import pprint
 import random
 import time
 import types
@@ -97,6 +99,14 @@ def test_library_cells_are_guarded_too():
     assert net(X[None]).tolist() == [[3]]
     net.bias = Parameter(Tensor([10.0]))
     assert net(X[None]).tolist() == [[13]]
+
+
+def test_a_container_of_cells_compiles_once_until_it_changes():
+    ms.set_context(mode=ms.GRAPH_MODE)
+    net = nn.SequentialCell(nn.ReLU())
+    assert [net(-X).tolist() for _ in range(3)] == [[0, 0]] * 3 and ms.cache_info(net).compilations == 1
+    net.append(nn.Sigmoid())
+    assert net(-X).tolist() == [0.5, 0.5]
 
 
 def test_containers_arrays_and_tensors_changed_in_place(monkeypatch):
@@ -283,3 +293,68 @@ def test_explain_and_a_failed_compilation_change_nothing():
     with pytest.raises(IndexError):
         ms.jit(f)(x, True)
     assert log == [] and x.tolist() == [1, 2]
+
+
+def test_what_cpython_reads_for_compiled_code_is_guarded(monkeypatch):
+    module, table = types.ModuleType("settings"), {"a": 1}
+    get, nested = table.get, types.SimpleNamespace(inner=types.SimpleNamespace(k=1))
+    f = ms.jit(
+        lambda: (
+            getattr(module, "k", 1),
+            get("a"),
+            "{0.inner.k}".format(nested),
+            heapq.nlargest(1, [1, 2], rated),
+        )
+    )  # noqa: UP032
+    assert f() == (1, 1, "1", [2])
+    for change, expected in [
+        (lambda: setattr(module, "k", 2), (2, 1, "1", [2])),
+        (lambda: table.update(a=2), (2, 2, "1", [2])),
+        (lambda: setattr(nested.inner, "k", 2), (2, 2, "2", [2])),
+        (lambda: monkeypatch.setitem(globals(), "RATE", -1.0), (2, 2, "2", [1])),
+    ]:
+        change()
+        assert f() == expected
+
+
+def rated(value):
+    return value * RATE
+
+
+def test_arguments_keep_their_identity_and_two_names_for_one_are_refused():
+    inner, captured = [2], Tensor([1.0])
+    items = [X, inner]
+    ms.jit(lambda given: given.append(1))(items)
+    assert items[0] is X and items[1] is inner and items[2] == 1
+
+    @ms.jit
+    def f(x):
+        captured[0] = 9
+        return x * 1
+
+    with pytest.raises(ms.CompileError, match="also has by another name"):
+        f(captured)
+
+
+def test_a_write_through_a_chosen_cell_reaches_that_cell():
+    first, second = Affine(), Affine()
+
+    @ms.jit
+    def f(x):
+        chosen = first if x > 0 else second
+        chosen.weight = x * 10
+
+    f(Tensor(-2.0))
+    assert (first.weight.item(), second.weight.item()) == (3, -20)
+
+
+def test_a_python_node_sees_a_list_as_the_call_has_left_it(capsys):
+    log = []
+
+    @ms.jit
+    def f():
+        log.append(len(log))
+        pprint.pprint(log)
+
+    f(), f()
+    assert capsys.readouterr().out == "[0]\n[0, 1]\n"

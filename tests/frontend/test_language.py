@@ -6,6 +6,7 @@ import dataclasses
 import enum
 import functools
 import itertools
+import json
 import math
 import operator
 import typing
@@ -512,6 +513,104 @@ def ranges_that_a_tensor_decides(x):
     for i in reversed(range(1, n, 2)):
         x = x * 2 + i
     return total, x, sum(range(n)), len(range(n, 6, 2))
+
+
+@program
+def zip_and_enumerate_of_unknown_length(x):
+    total = x[0] * 0
+    for i, (positive, j, name) in enumerate(zip(x[x > 0], range(int(x[0].abs()), 9), [5, 6, 7]), 1):
+        total = total + i * positive + j * name
+    for i in itertools.count(2, 3):
+        if (total := total + i) > 200:
+            break
+    return total, i
+
+
+@program
+def long_loops_that_must_be_unrolled(x):
+    for i in range(30):
+        x = x + 2**-i
+    for i in range(30):
+        try:
+            x = x + 1 / (i - 5)
+        except ZeroDivisionError:
+            x = x * 2
+    return x
+
+
+@program
+def long_loops_that_only_counting_can_leave(x):
+    def weight(i):
+        return 1.0 if i < 25 else x
+
+    found = None
+    for i in range(20):
+        x = x + (weight(i) * x[0]).sum() * 0.01
+    for i in range(20):
+        x = x + 1
+        if i == 18:
+            found = x
+            break
+    return found
+
+
+@program
+def a_while_on_constant_tensors_may_grow_a_list(x):
+    i, rows = Tensor(0), []
+    while i < 3:
+        rows.append(x * i)
+        i += 1
+    return rows
+
+
+@program
+def arrays_that_differ_by_path(x):
+    array, either = np.array([1, 2, 3]), np.zeros(3, np.float32)
+    if x[0] > 0:
+        array, either = array + 1, x
+    while x.abs().sum() < 20:
+        x, array = x * 2, array * 2
+    return Tensor(array), x + either
+
+
+@program
+def objects_and_functions_made_anew_in_a_loop(x):
+    op, f, box = ops.Mul(), abs, Shape(x)
+    while box.size.abs().sum() < 30:
+        op, f = ops.Add(), (lambda by: lambda v: v + by)(box.size)
+        box = Shape(op(box.size, box.size))
+    return op(x, 3), f(x), box.area()
+
+
+@program
+def an_error_on_a_path_that_is_not_taken(x):
+    empty = []
+    return empty[0] if x[0] > 100 else x
+
+
+@program
+def a_dict_read_in_a_branch_while_it_is_iterated(x):
+    table, total = {"gone": 0, "a": x, "b": x, "c": x}, x * 0
+    del table["gone"]
+    for key in table:
+        if x[0] > 0:
+            total = total + table.get(key)
+    return total
+
+
+@program
+def a_chosen_function_is_still_itself(x):
+    f = ops.sin if x[0] > 0 else ops.cos
+    return f == ops.sin, f in (ops.cos, ops.tanh), {ops.sin: 1, ops.cos: 2}.get(f), f is ops.cos, f
+
+
+@program
+def python_that_wants_real_numbers_and_strings(x):
+    array = x.asnumpy()
+    if x[0] > 0:
+        array = array + 1
+    texts = "step %d" % int(x[0]), ",".join(str(int(v)) for v in x), json.dumps({"a": float(x[0])})  # noqa: UP031
+    return texts, Tensor(array[array > 2.2]), ops.ones(array.shape), x * array.astype(float).mean()
 
 
 @program

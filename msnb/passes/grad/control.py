@@ -7,21 +7,27 @@ loop each pass has its own. So the forward region pushes them on a stack, and th
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msnb.ir.builder import substitute
 from msnb.ir.graph import TRUE, Graph, Node, Region, Value, tick
-from msnb.ir.types import FLAG, STACK
+from msnb.ir.types import FLAG, STACK, RowType, TensorType, fits
 from msnb.passes.branches import Branch
 from msnb.passes.grad.activity import gradient_type, is_differentiable, spread_activity
 from msnb.passes.grad.cotangents import Cotangent, Cotangents, gradient_name
 from msnb.passes.grad.sweep import Sweep, new_pairs
 from msnb.primitives.stacks import EMPTY
 
-Carried = dict[Value, bool]
-"""The gradients that a backward loop carries, and for each whether it is reached on every pass.
 
-A key is a result of the forward loop, which stands for that variable, or a value from outside that it uses.
-"""
+class Carry(NamedTuple):
+    """How a backward loop carries one gradient."""
+
+    is_sure: bool  # it is reached on every pass, and needs no flag
+    rows: RowType | None  # it stays a RowTensor, to which each pass adds rows
+
+
+Carried = dict[Value, Carry]
+"""A key is a result of the forward loop, which stands for that variable, or an outer value that it uses."""
 
 
 def _new_stack() -> Value:
@@ -83,7 +89,7 @@ class Reverser(Sweep):
     # Loops. Forwards they run test, body, ..., test. Backwards that is test, body, ..., test again.
 
     def reverse_loop(self, node: Node, found: Cotangents) -> Node:
-        carried = {value: found[value].reached is TRUE for value in node.outputs if value in found}
+        carried = {v: Carry(found[v].reached is TRUE, None) for v in node.outputs if v in found}
         while True:  # reversing the regions may show that more must be carried
             settled = dict(carried)
             test, body = (self.reverse_pass(node, region, settled, carried, found) for region in node.regions)
@@ -115,13 +121,10 @@ class Reverser(Sweep):
         self, loop: Node, region: Region, carried: Carried, needed: Carried, outer: Cotangents
     ) -> tuple[Region, Region]:
         """One region of a loop, forward and backward, if it carries `carried`. `needed` gains the rest."""
-        params = [
-            value
-            for primal, is_sure in carried.items()
-            for value in (Value(gradient_type(primal.type), gradient_name(primal)), Value(FLAG, "reached"))[
-                : 2 - is_sure
-            ]
-        ]
+        params = []
+        for primal, carry in carried.items():
+            params.append(Value(carry.rows or gradient_type(primal.type), gradient_name(primal)))
+            params += [] if carry.is_sure else [Value(FLAG, "reached")]
         at_start = dict(zip(loop.outputs, region.params))
         at_end = dict(zip(reversed(loop.outputs), reversed(region.exit.inputs)))
         found = self.no_cotangents()
@@ -133,10 +136,14 @@ class Reverser(Sweep):
             self.stamp(loop)
             backward.exit = self.recorder.exit("yield", _carried_values(carried, found, at_start))
         variables = dict(zip(region.params, loop.outputs))
-        reached = {variables.get(primal, primal): part.reached is TRUE for primal, part in found.items()}
-        for primal in needed | reached:
-            was_sure = needed.get(primal, primal in outer and outer[primal].reached is TRUE)
-            needed[primal] = was_sure and reached.get(primal, False)
+        after = {variables.get(primal, primal): part for primal, part in found.items()}
+        for primal in needed | after:
+            before = needed.get(primal) or _first_carry(
+                outer.get(primal), after[primal], primal in loop.outputs
+            )
+            now = after.get(primal)
+            rows = before.rows if now and before.rows and fits(now.value.type, before.rows) else None
+            needed[primal] = Carry(before.is_sure and now is not None and now.reached is TRUE, rows)
         return forward, backward
 
     def thread_stack(
@@ -206,16 +213,31 @@ def _also_carry(region: Region, value: Value) -> None:
     region.exit = region.exit.but(inputs=(*region.exit.inputs, value))
 
 
+def _first_carry(outer: Cotangent | None, inner: Cotangent, is_variable: bool) -> Carry:
+    rows = inner.value.type
+    if is_variable or not isinstance(rows, RowType):
+        return Carry(outer is not None and outer.reached is TRUE, None)
+    indices, values = (
+        TensorType(part.dtype, (None, *part.shape[1:])) for part in (rows.indices, rows.values)
+    )
+    rows = RowType(indices, values, rows.shape)
+    stays = outer is None or fits(outer.value.type, rows)
+    return Carry(outer is not None and outer.reached is TRUE, rows if stays else None)
+
+
 def _carried_values(carried: Carried, found: Cotangents, renamed: dict[Value, Value]) -> list[Value]:
     """The backward loop's variables: each gradient, and its flag unless that always holds."""
-    pairs = [
-        found.spelled_out(renamed.get(primal, primal))[: 2 - is_sure] for primal, is_sure in carried.items()
-    ]
-    return [value for pair in pairs for value in pair]
+    values: list[Value] = []
+    for primal, carry in carried.items():
+        pair = (
+            found.as_rows(primal, carry.rows)
+            if carry.rows
+            else found.spelled_out(renamed.get(primal, primal))
+        )
+        values += pair[:1] if carry.is_sure else pair
+    return values
 
 
 def _cotangents_in(carried: Carried, variables: Sequence[Value]) -> dict[Value, Cotangent]:
     rest = iter(variables)
-    return {
-        primal: Cotangent(next(rest), TRUE if is_sure else next(rest)) for primal, is_sure in carried.items()
-    }
+    return {v: Cotangent(next(rest), TRUE if carry.is_sure else next(rest)) for v, carry in carried.items()}

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from msnb.ir.graph import FALSE, Const, Value
 from msnb.ir.types import STACK, RowType, TensorType, fits
 from msnb.passes import flags
@@ -77,6 +79,14 @@ class Cotangents(dict[Value, Cotangent]):
 
     def value_or_zeros(self, primal: Value) -> Value:
         return self[primal].value if primal in self else self.filled(primal, 0)
+
+    def as_rows(self, primal: Value, like: RowType) -> tuple[Value, Value]:
+        """The gradient and its flag, for a place that holds rows. An absent one has no rows."""
+        if primal in self:
+            return self[primal].value, self[primal].reached
+        indices = Const(np.zeros(0, like.indices.dtype))
+        values = Const(np.zeros((0, *like.values.shape[1:]), like.values.dtype))  # type: ignore[arg-type]
+        return self.recorder.apply("make_rows", indices, values, shape=like.shape), FALSE
 
     def spelled_out(self, primal: Value) -> tuple[Value, Value]:
         """The gradient and its flag, for a place whose type is fixed beforehand: dense, and never absent."""

@@ -5,9 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
-from msnb.ir.graph import FALSE, TRUE, Const, Graph, Node, Region, Value
+from msnb.ir.graph import TRUE, Graph, Node, Region, Value
 from msnb.ir.types import FLAG, RowType, TensorType
 from msnb.passes import flags
 from msnb.passes.branches import Branch
@@ -102,20 +100,12 @@ class Sweep:
             for region, arm in zip(branch.arms, arms):
                 with self.recorder.inside(region):
                     sides.append(
-                        self.as_rows(arm, primal, rows)
-                        if isinstance(rows, RowType)
-                        else arm.spelled_out(primal)
+                        arm.as_rows(primal, rows) if isinstance(rows, RowType) else arm.spelled_out(primal)
                     )
             (then, then_reached), (otherwise, otherwise_reached) = sides
             value = branch.result(then, otherwise, gradient_name(primal))
             merged[primal] = Cotangent(value, branch.flag(then_reached, otherwise_reached, "reached"))
         return merged
-
-    def as_rows(self, arm: Cotangents, primal: Value, like: RowType) -> tuple[Value, Value]:
-        if primal in arm:
-            return arm[primal].value, arm[primal].reached
-        indices, values = (Const(np.zeros((0, *t.shape[1:]), t.dtype)) for t in (like.indices, _whole(like)))
-        return self.recorder.apply("make_rows", indices, values, shape=like.shape), FALSE
 
     def reverse_node(self, node: Node, found: Cotangents) -> Node:
         if OPS[node.op].kind is Kind.STACK:
@@ -183,10 +173,6 @@ def _flags_of(node: Node, found: Cotangents) -> list[Value]:
 
 def _same_rows(a: RowType, b: object) -> bool:
     return isinstance(b, RowType) and a.indices.dtype == b.indices.dtype
-
-
-def _whole(rows: RowType) -> TensorType:
-    return TensorType(rows.values.dtype, rows.shape)
 
 
 def _is_safe_on_zeros(backward: Region, gradients: set[Value]) -> bool:
