@@ -10,12 +10,13 @@ import numpy as np
 
 from msnb.compiler.compilation import Compilation
 from msnb.compiler.pipeline import GRAD_SUMMARY, LOWERING, PIPELINE, Pass
-from msnb.frontend.cell import record_cell
+from msnb.frontend.cell import named_by, record_cell
 from msnb.frontend.program import compiling
 from msnb.frontend.source import Listing
 from msnb.frontend.templates import Parts
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Graph, Value
+from msnb.ir.source import NOWHERE, Span
 from msnb.ir.types import NumberType, TensorType
 from msnb.passes.exits import lower_exits
 from msnb.passes.grad import differentiate
@@ -29,13 +30,23 @@ from msnb.primitives.tensor import Tensor
 class CellResult:
     value: Any  # of the last expression, or None
     grads: dict[str, Any]
+    removed: list[str]  # names that the cell assigns but cannot give back, whose old values were taken away
+
+
+class CellCompilation(Compilation):
+    """A cell is its own call, so its Compilation knows what to run on."""
+
+    inputs: Sequence[Any] = ()  # the data of its latest run
+    wrt: Mapping[str, Value] = {}  # with `--grad`: what it differentiates by,
+    differentiated: Sequence[int] = ()  # and the positions of the results that it differentiates
 
 
 class CompiledCell:
     """Making one runs the cell's plain Python. `run` runs its graph, and sets the names that it assigns.
 
     `grad` names the inputs, Parameters or Cells to differentiate the last expression by.
-    `varying` names Python numbers that are to be inputs, so that `run` can be given other values for them.
+    `varying` names numbers or Tensors that must be inputs, so that `run` can be given other values for them.
+    Errors in those two point to `options`.
     """
 
     def __init__(
@@ -45,98 +56,126 @@ class CompiledCell:
         namespace: dict[str, Any],
         grad: Sequence[str] = (),
         varying: Collection[str] = (),
+        options: Span = NOWHERE,
     ) -> None:
-        self.namespace = namespace
-        self.cell = record_cell(listing, filename, namespace, varying)
-        self.program = self.cell.program
+        self.namespace, self._options = namespace, options
+        self.cell = record_cell(listing, filename, namespace, varying, grad)
+        self.program, self._trace = self.cell.program, self.cell.trace
+        for name in varying:
+            self._check_varies(name)
         self.wrt = dict(pair for name in grad for pair in self._resolve(name))
+        self._positions = self._result_positions() if grad else []
         differentiation = [Pass("grad", self._differentiate, GRAD_SUMMARY)] if grad else []
-        self.compilation = Compilation(
+        self.compilation = CellCompilation(
             self.program, [*LOWERING, *differentiation, *PIPELINE[len(LOWERING) :]]
         )
+        self.compilation.inputs = list(self._trace.inputs.data.values())
+        self.compilation.wrt, self.compilation.differentiated = self.wrt, self._positions
 
     @property
     def inputs(self) -> dict[str, Any]:
         """The data of the graph's inputs, by the names that they have in the notebook."""
-        return {str(value.name): data for value, data in self.cell.inputs.items()}
+        data = self._trace.inputs.data
+        return {str(v.name): data[v] for v in data} | {
+            name: data[v] for name, v in self._trace.varied.items()
+        }
 
     def run(self, changes: Mapping[str, Any] | None = None) -> CellResult:
-        """`changes` gives other values for some inputs. A number fills a tensor."""
-        changes = changes or {}
-        for name in changes.keys() - self.inputs.keys():
-            raise ValueError(f"`{name}` is not an input of this cell's graph. {self._what_the_inputs_are()}")
-        data = [
-            _as_data(changes[v.name], v) if v.name in changes else old for v, old in self.cell.inputs.items()
-        ]
-        results = self.compilation.run(data)
-        gradients = results[len(self.program.graph.result_types) :]
-        return CellResult(
-            self.program.finish(results), dict(zip(self.wrt, map(dispatch.wrap_data, gradients)))
-        )
-
-    def _what_the_inputs_are(self) -> str:
-        return (
-            f"Its inputs are {', '.join(f'`{name}`' for name in self.inputs)}."
-            if self.inputs
-            else "It has none."
-        )
+        """`changes` gives other values for some of `varying`. A number fills a tensor."""
+        data, varied = dict(self._trace.inputs.data), self._trace.varied
+        for name, given in (changes or {}).items():
+            if name not in varied:
+                raise ValueError(f"`{name}` cannot change: the cell was not compiled with it among `varying`")
+            data[varied[name]] = _as_data(given, varied[name])
+        self.compilation.inputs = list(data.values())
+        results = self.compilation.run(self.compilation.inputs)
+        gradients = map(dispatch.wrap_data, results[len(self.program.graph.result_types) :])
+        value = self.program.finish(results)
+        removed = [each.name for each in self.cell.left_out if each.name in self.namespace]
+        for name in removed:  # what they held before the cell would now be stale
+            del self.namespace[name]
+        return CellResult(value, dict(zip(self.wrt, gradients)), removed)
 
     def _refusal(self, headline: str, detail: str, kind: type[Exception]) -> CompileError:
-        return CompileError.at(self.program.graph.body.exit.source, headline, detail, kind)
+        return CompileError.at(self._options, headline, detail, kind)
+
+    def _is_assigned(self, name: str) -> bool:
+        places = (place for place, _, _ in self.program.writes if place.owner is self.namespace)
+        return any(each.name == name for each in (*places, *self.cell.left_out))
+
+    def _check_varies(self, name: str) -> None:
+        graph, value = self.program.graph, self._trace.varied.get(name)
+        if value is None:
+            what = (
+                "is not an input" if name in self.namespace or self._is_assigned(name) else "is not defined"
+            )
+            advice = "A slider sets a number or a Tensor from the notebook, or one that the cell starts with."
+            raise self._refusal(f"cannot vary `{name}`, which {what}", advice, ValueError)
+        uses = [node for node in graph.nodes() if value in node.inputs and node is not graph.body.exit]
+        if not uses and not any(getattr(leaf, "_data", None) is value for leaf in self._result(graph)):
+            raise self._refusal(f"cannot vary `{name}`, which the cell's graph does not use", "", ValueError)
+
+    def _result(self, graph: Graph) -> list[Any]:
+        """The leaves of the last expression, standing for the values that the graph returns."""
+        slots = [dispatch.wrap(value) for value in graph.body.exit.inputs]
+        return list(trees.leaves(self.program.result.build(Parts(slots)))) if slots else []
 
     def _resolve(self, name: str) -> list[tuple[str, Value]]:
         """A value that the graph does not use is still differentiated by: its gradient is zero."""
-        for value in self.cell.inputs:
-            if value.name == name and isinstance(value.type, TensorType):
-                return [(name, value)]
-        first, *attributes = name.split(".")
-        if any(place.owner is self.namespace and place.name == first for place, _, _ in self.program.writes):
-            if not isinstance(self.namespace.get(first), Parameter):
-                advice = f"The cell computes it. {self._what_the_inputs_are()}"
-                raise self._refusal(
-                    f"cannot differentiate by `{name}`, which is not an input", advice, ValueError
+        thing, inputs = named_by(name, self.namespace), self._trace.inputs
+        if isinstance(thing, Tensor) and (value := inputs.taken_for(thing)):
+            if sum(each.name == name for each in inputs.data) > 1:
+                advice = "It stands for two inputs in turn. Give each its own name."
+                raise self._refusal(f"cannot tell which `{name}` to differentiate by", advice, ValueError)
+            return [(name, value)]
+        if self._is_assigned(name.partition(".")[0]) and not isinstance(thing, Parameter):
+            if not isinstance(thing, int | float) or name not in self._trace.varied:
+                advice = (
+                    "The cell computes it. Compute it in an earlier cell, or name what it is computed from."
                 )
-        thing = self.namespace.get(first)
-        for attribute in attributes:
-            thing = getattr(thing, attribute, None)
-        if hasattr(thing, "parameters_and_names"):
-            named = thing.parameters_and_names()  # type: ignore[union-attr]
-            return [(f"{name}.{path}", self._value_of(each)) for path, each in named if each.requires_grad]
+                headline = f"cannot differentiate by `{name}`, which is not an input"
+                raise self._refusal(headline, advice, ValueError)
+        if hasattr(type(thing), "parameters_and_names"):
+            named = [(path, each) for path, each in thing.parameters_and_names() if each.requires_grad]
+            if not named:
+                raise self._refusal(
+                    f"`{name}` has no trainable Parameter to differentiate by", "", ValueError
+                )
+            return [(f"{name}.{path}", self._ref_of(each)) for path, each in named]
         if not isinstance(thing, Tensor) or thing.const_arg:
             what = "is not defined" if thing is None else "is a constant"
             advice = "Only a Tensor, a Parameter or a Cell has a gradient."
-            raise self._refusal(
-                f"cannot differentiate by `{name}`, which {what}",
-                advice,
-                NameError if thing is None else TypeError,
-            )
-        return [(name, self._value_of(thing))]
+            kind = NameError if thing is None else TypeError
+            raise self._refusal(f"cannot differentiate by `{name}`, which {what}", advice, kind)
+        return [(name, self._ref_of(thing))]
 
-    def _value_of(self, tensor: Tensor) -> Value:
-        refs = self.program.graph.params[len(self.cell.inputs) :]
-        found = (ref for ref, parameter in zip(refs, self.program.parameters) if parameter is tensor)
-        return self.cell.trace.taken.get(id(tensor._data)) or next(found, Value(tensor._type))
+    def _ref_of(self, tensor: Any) -> Value:
+        is_used = isinstance(tensor, Parameter) and tensor in self._trace.refs
+        return self._trace.refs[tensor] if is_used else Value(tensor._type)
 
-    def _differentiate(self, graph: Graph) -> Graph:
+    def _result_positions(self) -> list[int]:
+        graph = self.program.graph
         slots = [dispatch.wrap(Value(type_)) for type_ in graph.result_types]
         leaves = list(trees.leaves(self.program.result.build(Parts(slots))))
-        positions = [
-            index
-            for leaf in leaves
-            for index, slot in enumerate(slots)
-            if slot is leaf and isinstance(leaf, Tensor)
-        ]
-        if not positions or any(isinstance(leaf, Opaque) for leaf in leaves):
+        if any(isinstance(leaf, Opaque) for leaf in leaves) or not any(isinstance(x, Tensor) for x in leaves):
             advice = "End the cell with an expression whose value is a tensor, such as `y.sum()`."
-            raise self._refusal("`--grad` has no result to differentiate", advice, TypeError)
-        trace = self.cell.trace
+            where = graph.body.exit.source
+            raise CompileError.at(where, "`--grad` has no result to differentiate", advice, TypeError)
+        tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+        return [index for leaf in tensors for index, slot in enumerate(slots) if slot is leaf]
+
+    def _differentiate(self, graph: Graph) -> Graph:
+        trace, wrt = self._trace, list(dict.fromkeys(self.wrt.values()))
         with compiling(trace):  # a user's `bprop` is compiled now, and may read Parameters of its own
-            gradient = differentiate(graph, [*self.wrt.values()], [None] * len(positions), positions)
-        gradient.body.params = self.program.graph.body.params = graph.body.params = (
-            *trace.inputs,
-            *trace.refs.values(),
-        )
+            gradient = differentiate(graph, wrt, [None] * len(self._positions), self._positions)
+        params = (*trace.inputs.data, *trace.refs.values())
+        gradient.body.params = self.program.graph.body.params = graph.body.params = params
         self.program.parameters = list(trace.refs)
+        # Two names may stand for one tensor, and then share its gradient.
+        count, exit = len(graph.result_types), gradient.body.exit
+        order = [*range(count), *(count + wrt.index(value) for value in self.wrt.values())]
+        exit.inputs = tuple(exit.inputs[index] for index in order)
+        gradient.result_types = tuple(gradient.result_types[index] for index in order)
         return lower_exits(gradient)
 
 
@@ -144,4 +183,5 @@ def _as_data(given: Any, value: Value) -> Any:
     if isinstance(value.type, NumberType):
         return value.type.kind(given)
     assert isinstance(value.type, TensorType)
-    return np.broadcast_to(Tensor(given, value.type.dtype).asnumpy(), value.type.shape)
+    shape: Any = value.type.shape
+    return np.array(np.broadcast_to(Tensor(given, value.type.dtype).asnumpy(), shape))

@@ -25,7 +25,7 @@ class Inputs:
         self._offered: dict[int, tuple[Any, Any, str]] = {}  # the data, the object that has it, and its name
         self._taken: dict[int, Value] = {}
 
-    def add(self, type_: Type, name: str, data: Any) -> Value:
+    def add(self, type_: Type, name: str | None, data: Any) -> Value:
         value = Value(type_, name)
         self.data[value] = data
         return value

@@ -1,0 +1,24 @@
+"""msnb in a notebook: the magics, and the functions behind them, which work in a script too."""
+
+from typing import Any
+
+from msnb.notebook.modes import graph_mode, pynative_mode
+from msnb.notebook.views import grad_graph, ir, monad
+
+__all__ = [
+    "grad_graph", "graph_mode", "ir", "load_ipython_extension", "monad", "pynative_mode",
+    "unload_ipython_extension",
+]  # fmt: skip
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext msnb`. Unless the real MindSpore is installed, `import mindspore` gives msnb afterwards."""
+    from msnb.notebook import extension
+
+    extension.load(shell)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    from msnb.notebook import extension
+
+    extension.unload(shell)

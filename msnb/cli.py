@@ -1,0 +1,114 @@
+"""The `msnb` command."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.machinery
+import os
+import shutil
+import sys
+import types
+from collections.abc import Sequence
+from pathlib import Path
+
+import msnb
+from msnb import compat
+
+TOUR = "01-tour.ipynb"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="msnb", description="A graph compiler that you can see through.")
+    parser.add_argument("--version", action="version", version=f"msnb {msnb.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    lab = commands.add_parser(
+        "lab",
+        help="open the lessons in JupyterLab",
+        description="Copy the lessons to a folder, keeping any that are there already, and open the tour.",
+    )
+    lab.add_argument("folder", nargs="?", default="msnb-lessons", type=Path, help="default: %(default)s")
+    lab.add_argument("--port", type=int, help="default: 8888, or the next that is free")
+    lab.add_argument("--no-browser", action="store_true", help="only print the address")
+    run = commands.add_parser(
+        "run",
+        help="run a MindSpore script, unchanged",
+        description="Run a script as `python` would, with `import mindspore` giving msnb.",
+        usage="%(prog)s script [argument ...]",
+    )
+    run.add_argument("script", help="whatever follows it is the script's own")
+
+    words = list(sys.argv[1:] if argv is None else argv)
+    own = 2 if words[:1] == ["run"] else len(words)
+    given = parser.parse_args(words[:own])
+    if given.command == "run":
+        return run_script(given.script, words[own:])
+    return open_lab(given.folder, given.port, given.no_browser)
+
+
+def _fail(message: str) -> int:
+    print(f"msnb: {message}", file=sys.stderr)
+    return 2
+
+
+# msnb lab
+
+
+def lessons_folder() -> Path:
+    """A wheel has the lessons inside the package, and a checkout has them beside it."""
+    package = Path(msnb.__file__).parent
+    return package / "lessons" if (package / "lessons").is_dir() else package.parent / "notebooks"
+
+
+def copy_lessons(lessons: Path, folder: Path) -> None:
+    """Add the lessons that `folder` lacks. A file that is there stays as it is."""
+    for path in sorted(lessons.rglob("*")):
+        relative = path.relative_to(lessons)
+        is_lesson = path.is_file() and not any(part.startswith((".", "__")) for part in relative.parts)
+        if is_lesson and not os.path.lexists(folder / relative):
+            (folder / relative).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, folder / relative)
+
+
+def open_lab(folder: Path, port: int | None, no_browser: bool) -> int:
+    try:
+        copy_lessons(lessons_folder(), folder)
+    except OSError as error:
+        return _fail(f"cannot put the lessons in {folder}: {error.strerror}")
+    from jupyterlab.labapp import LabApp
+
+    options = ["--ip=127.0.0.1", f"--LabApp.default_url=/lab/tree/{TOUR}"]
+    options += [f"--ServerApp.root_dir={folder.resolve()}"]
+    options += ([f"--port={port}"] if port is not None else []) + (["--no-browser"] if no_browser else [])
+    LabApp.launch_instance(options)  # type: ignore[no-untyped-call]
+    return 0
+
+
+# msnb run
+
+
+def run_script(script: str, arguments: Sequence[str]) -> int:
+    """The script becomes `__main__` for good, as under `python`: its threads and exit handlers need that."""
+    path = os.path.abspath(script)
+    try:
+        source = Path(path).read_bytes()  # `compile` decodes it, by Python's own rules
+    except OSError as error:
+        return _fail(f"cannot open {script}: {error.strerror}")
+    compat.install()
+    module = types.ModuleType("__main__")
+    loader = importlib.machinery.SourceFileLoader("__main__", path)
+    vars(module).update(
+        __file__=path, __cached__=None, __loader__=loader, __builtins__=sys.modules["builtins"]
+    )
+    sys.modules["__main__"], sys.argv[:] = module, [script, *arguments]
+    if not sys.flags.safe_path:
+        sys.path[0] = os.path.dirname(os.path.realpath(path))
+    try:
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    except Exception as error:
+        from msnb.notebook.tracebacks import trim
+
+        if not msnb.get_context("verify_passes"):
+            trim(error)
+        sys.excepthook(type(error), error, error.__traceback__)
+        return 1
+    return 0

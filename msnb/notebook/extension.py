@@ -1,0 +1,51 @@
+"""`%load_ext msnb`: everything that msnb adds to an IPython shell, and how to take it out again."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+import sys
+from typing import Any
+
+from IPython.core.magic import needs_local_scope, no_var_expand, output_can_be_silenced
+
+from msnb.frontend import source
+from msnb.notebook.magics import CELL_MAGICS, LINE_MAGICS, Magics, completions
+from msnb.notebook.tracebacks import showing_users_frames
+
+
+def load(shell: Any) -> None:
+    unload(shell)
+    if "mindspore" not in sys.modules and importlib.util.find_spec("mindspore") is None:
+        importlib.import_module("msnb.compat").install()
+    # They are kept on the shell, so that loading again forgets none of the cells that have run.
+    magics = vars(shell).setdefault("_msnb_magics", None) or Magics(shell)
+    shell._msnb_magics, shell._msnb_undo = magics, (undo := contextlib.ExitStack())
+
+    for kind, names in (("cell", CELL_MAGICS), ("line", LINE_MAGICS)):
+        for name in names:
+            shell.register_magic_function(_as_magic(getattr(magics, name), kind), kind, name)
+            undo.callback(shell.magics_manager.magics[kind].pop, name, None)
+    shell.set_hook("complete_command", completions, str_key="%%graph_mode")
+    undo.callback(shell.strdispatchers["complete_command"].strs.pop, "%%graph_mode", None)
+
+    shell.events.register("pre_run_cell", magics.sources.before_cell)
+    undo.callback(shell.events.unregister, "pre_run_cell", magics.sources.before_cell)
+    source.providers.append(magics.sources.listing_of)
+    undo.callback(source.providers.remove, magics.sources.listing_of)
+
+    undo.callback(setattr, shell, "showtraceback", shell.showtraceback)
+    shell.showtraceback = showing_users_frames(shell.showtraceback, magics.missing)
+
+
+def unload(shell: Any) -> None:
+    vars(shell).pop("_msnb_undo", contextlib.ExitStack()).close()
+
+
+def _as_magic(method: Any, kind: str) -> Any:
+    """IPython reads a magic's settings from its attributes, which a bound method cannot be given."""
+    magic = functools.update_wrapper(functools.partial(method), method)
+    # Without `no_var_expand`, IPython would rewrite `{}` and `$` in the line.
+    return no_var_expand(output_can_be_silenced(magic) if kind == "cell" else needs_local_scope(magic))

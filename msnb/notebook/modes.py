@@ -1,0 +1,68 @@
+"""What `%%graph_mode` and `%%pynative_mode` do, for any source text and namespace."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import itertools
+import linecache
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from msnb.compiler.cells import CellResult, CompiledCell
+from msnb.context import PYNATIVE_MODE, settings
+from msnb.frontend.source import Listing
+
+_numbers = itertools.count(1)
+
+
+def graph_mode(
+    source: str, namespace: dict[str, Any], *, grad: Sequence[str] = (), varying: Collection[str] = ()
+) -> CompiledCell:
+    """Compile `source` as `%%graph_mode` does, with `namespace` for the notebook. `.run()` runs the graph."""
+    return CompiledCell(*_as_cell(source), namespace, grad, varying)
+
+
+def pynative_mode(source: str, namespace: dict[str, Any]) -> Any:
+    """Run `source` eagerly, whatever the context's mode. Returns the value of its last expression."""
+    return run_eagerly(*_as_cell(source), namespace)
+
+
+def _as_cell(source: str) -> tuple[Listing, str]:
+    filename = f"<cell {next(_numbers)}>"
+    linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename
+    return Listing.of(filename, source), filename
+
+
+@contextlib.contextmanager
+def eagerly() -> Iterator[None]:
+    mode, settings.mode = settings.mode, PYNATIVE_MODE
+    try:
+        yield
+    finally:
+        if settings.mode == PYNATIVE_MODE:  # otherwise the code chose a mode of its own
+            settings.mode = mode
+
+
+def run_eagerly(listing: Listing, filename: str, namespace: dict[str, Any]) -> Any:
+    body = ast.parse(listing.text, filename).body
+    last = body.pop() if body and isinstance(body[-1], ast.Expr) else None
+    with eagerly():
+        exec(compile(ast.Module(body, []), filename, "exec", dont_inherit=True), namespace)
+        if isinstance(last, ast.Expr):
+            return eval(compile(ast.Expression(last.value), filename, "eval", dont_inherit=True), namespace)
+    return None
+
+
+def run_in_notebook(cell: CompiledCell, changes: Mapping[str, Any] | None = None) -> CellResult:
+    """Run the graph, set `grads`, and say which names the notebook does not get."""
+    result = cell.run(changes)
+    if cell.wrt:
+        cell.namespace["grads"] = result.grads
+    for each in cell.cell.left_out:
+        was_removed = each.name in result.removed
+        if was_removed or not each.is_loop_temporary:
+            removal = " Its earlier value has been removed." if was_removed else ""
+            print(f"{each}{removal}", file=sys.stderr)
+    return result

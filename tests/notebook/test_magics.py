@@ -1,0 +1,245 @@
+"""The magics, in a real kernel."""
+
+import re
+import textwrap
+import time
+from dataclasses import dataclass, field
+
+import pytest
+from jupyter_client.manager import start_new_kernel
+
+
+@dataclass
+class Ran:
+    number: int = 0
+    printed: str = ""
+    result: str | None = None
+    error: str = ""
+    shown: list = field(default_factory=list)
+
+
+class Kernel:
+    def __init__(self):
+        self.manager, self.client = start_new_kernel()
+
+    def send(self, source, cell_id=None):
+        content = {"code": source, "silent": False, "store_history": True, "stop_on_error": False}
+        message = self.client.session.msg("execute_request", content, metadata={"cellId": cell_id})
+        self.client.shell_channel.send(message)
+        return message["header"]["msg_id"]
+
+    def collect(self, request):
+        ran = Ran()
+        while True:
+            message = self.client.get_iopub_msg(timeout=120)
+            kind, content = message["msg_type"], message["content"]
+            if message["parent_header"].get("msg_id") != request:
+                continue
+            if kind == "execute_input":
+                ran.number = content["execution_count"]
+            elif kind == "stream":
+                ran.printed += content["text"]
+            elif kind == "execute_result":
+                ran.result = content["data"]["text/plain"]
+            elif kind == "error":
+                ran.error += re.sub(r"\x1b\[[\d;]*m", "", "\n".join(content["traceback"]))
+            elif kind == "status" and content["execution_state"] == "idle":
+                self.client.get_shell_msg(timeout=120)
+                return ran
+            if kind in ("display_data", "execute_result"):
+                ran.shown.append(content["data"])
+
+    def fails(self, source, cell_id=None):
+        ran = self.collect(self.send(source, cell_id))
+        assert ran.error and "msnb/" not in ran.error and "run_cell_magic('graph" not in ran.error, ran.error
+        return ran
+
+    def run(self, source, cell_id=None):
+        ran = self.collect(self.send(source, cell_id))
+        assert not ran.error, ran.error
+        return ran
+
+    def value(self, expression):
+        return eval(self.run(expression).result)
+
+
+@pytest.fixture(scope="module")
+def running():
+    kernel = Kernel()
+    kernel.run("\n\ndef early(t):\n    return t @ t.reshape(1, 2)")
+    kernel.run("%%time\ndef early_timed(t):\n    return t - 1")
+    kernel.run("%load_ext msnb\nimport msnb as ms\nfrom msnb import Tensor, Parameter, nn, ops")
+    yield kernel
+    kernel.client.stop_channels()
+    kernel.manager.shutdown_kernel(now=True)
+
+
+@pytest.fixture
+def kernel(running):
+    running.run("x, w, p = Tensor([1., 2.]), Tensor(3.), Parameter(1., 'p')")
+    return running
+
+
+def test_the_main_job(kernel):
+    ran = kernel.run(
+        "%%graph_mode --grad x,w --name c\ny = x\nwhile y.sum() < 100:\n    y = y * w\ny.sum()", "abc"
+    )
+    assert "243" in ran.result and not ran.printed
+    assert "<svg" in ran.shown[0]["image/svg+xml"]
+    assert kernel.value("grads['x'].tolist(), grads['w'].tolist(), y.tolist()") == ([81, 81], 324, [81, 162])
+    where = "[(n.source.file.name, n.source.file.cell_id, n.source.line) for n in c.graph.nodes() if n.op == 'loop']"
+    assert kernel.value(where)[0] == (f"Cell In[{ran.number}]", "abc", 3)
+    assert kernel.value("__import__('mindspore').Tensor is Tensor")
+
+
+def test_show_none_and_a_semicolon(kernel):
+    assert kernel.run("%%graph_mode --show none\nx * 2;").shown == []
+
+
+def test_a_shape_mismatch_in_a_class_from_an_earlier_cell(kernel):
+    defined = kernel.run(
+        "\n\nclass Net(nn.Cell):\n\tdef construct(self, h):\n\t\té = '图'; return ops.matmul(h, h)"
+    )
+    error = kernel.fails("%%graph_mode\nNet()(ops.ones((3, 4)))").error.splitlines()
+    assert error[0].startswith("CompileError: cannot multiply matrices `h` float32[3, 4]")
+    assert error[1:4] == [
+        f"  Cell In[{defined.number}], line 5, in Net.construct",
+        "    é = '图'; return ops.matmul(h, h)",
+        "                     ^^^^^^^^^^^^^^^^",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("source", "words", "line", "carets"),
+    [
+        ("\n\n%%graph_mode\n\nif w > 0:\n    z = x\nz + 1", "`z` is set on only some", 7, "z"),
+        ("%%graph_mode\ny = x +* 2", "invalid syntax", 2, "*"),
+        ("%%graph_mode\ny = x\ny = await x", "await", 3, "await x"),
+        ("%%graph_mode\n  y = x\n  y = y @ ops.ones(3)", "cannot multiply", 3, "y @ ops.ones(3)"),
+        ("%%time\n%%graph_mode\ny = x + ops.ones(3)", "float32[3]", 3, "x + ops.ones(3)"),
+        ("%%graph_mode --devices 4\nx", "does not shard", 1, "--devices"),
+        ("%%graph_mode --show shard\nx", "does not shard", 1, "shard"),
+        ("%%graph_mode --show pic\nx", "no view `pic`", 1, "pic"),
+        ("%%graph_mode --name 1a\nx", "cannot be the name", 1, "1a"),
+        ("%%graph_mode --interact w=1:0\nw * 2", "not a range", 1, "w=1:0"),
+        ("%%graph_mode --interact x=0:1\nx * 2", "has 2 elements", 1, "x="),
+        ("%%graph_mode --gard x\nx", "--gard", 1, "%%graph_mode --gard x"),
+        ("%%pynative_mode --grad\nx", "no options", 1, "--grad"),
+        ("k = 1\n%ir x + 1", "takes one call", 2, "x + 1"),
+        ("k = 1\n%ir (lambda t: t @ ops.ones(3))(x)", "cannot multiply", 2, "t @ ops.ones(3)"),
+    ],
+)
+def test_errors_point_into_the_cell(kernel, source, words, line, carets):
+    ran = kernel.fails(source)
+    headline, place, text, marks = ran.error.splitlines()[:4]
+    assert words in headline and place.startswith(f"  Cell In[{ran.number}], line {line}")
+    assert text[marks.index("^") : len(marks)] == carets
+
+
+@pytest.mark.parametrize("magic", ["%%graph_mode", "%%pynative_mode", "# eager"])
+def test_errors_of_plain_python_show_only_the_users_frames(kernel, magic):
+    ran = kernel.fails(f"{magic}\n\ndef build():\n    return Parameter(1., name=3)\nq = build()")
+    assert re.findall(r"Cell In\[(\d+)\], line (\d+)", ran.error) == [(str(ran.number), n) for n in "54"]
+    assert "name must be a string" in ran.error and "File " not in ran.error
+
+
+def test_an_eager_error_inside_msnb(kernel):
+    error = kernel.fails("x @ ops.ones(3)").error
+    assert "cannot multiply" in error and "File " not in error
+
+
+@pytest.mark.parametrize(
+    ("before", "line"),
+    [("%%time\n", 3), ("%%capture\n\n", 4), ("%%capture\n%%time\n", 4), ("%%prun -q\n", 3)],
+)
+def test_functions_defined_under_other_magics(kernel, before, line):
+    first = kernel.run(before + "def f(t):\n    return ops.sin(t) + 1\nkept = f", "first")
+    kernel.run(before + "def f(t):\n    return ops.sin(t) - 1\nf = f", "second")
+    assert kernel.value("[ms.jit(g)(Tensor(0.)).tolist() for g in (kept, f)]") == [1, -1]
+    kernel.run("s = ms.explain(kept, x).graph.nodes()[0].source")
+    assert kernel.value("str(s), s.text, s.file.cell_id") == (
+        f"Cell In[{first.number}], line {line}, in f",
+        "ops.sin(t)",
+        "first",
+    )
+
+
+def test_cells_from_before_the_extension_and_reloading(kernel):
+    kernel.run("%reload_ext msnb\n%load_ext msnb")
+    assert "Cell In[1], line 4, in early" in kernel.fails("%ir early(x)").error
+    assert kernel.value("ms.jit(early_timed)(x).tolist()") == [0, 1]
+    assert kernel.value("len(ms.frontend.source.providers)") == 1
+
+
+def test_identical_cells_keep_their_own_places(kernel):
+    source = "%%graph_mode --show none\ndef f(t):\n    return t * 2"
+    kernel.run(source, "one")
+    kernel.run("kept = f")
+    kernel.run(source, "two")
+    assert kernel.value("[ms.explain(g, x).graph.nodes()[0].source.file.cell_id for g in (kept, f)]") == [
+        "one",
+        "two",
+    ]
+
+
+def test_names_that_cannot_go_back(kernel):
+    kernel.run("z = 'old'")
+    source = (
+        "%%graph_mode --show none\nif w > 0:\n    z = x\nwhile x.sum() < 9:\n    temp = x * 2\n    x = temp"
+    )
+    told = kernel.run(source).printed
+    assert "`z` does not go back" in told and "removed" in told and "temp" not in told
+    assert "`temp` does not go back" in kernel.fails("temp").error
+
+
+@pytest.mark.parametrize(
+    "magic", ["ir", "monad", "grad_graph", "graph_debug", "graph_check", "graph_profile"]
+)
+def test_line_magics_change_nothing(kernel, magic):
+    kernel.run("def f(t, d):\n    ops.assign(p, p + d['k'])\n    return (p * t * ops.rand(2)).sum()")
+    kernel.run("ms.set_seed(1); first = ops.rand(2).tolist(); ms.set_seed(1)")
+    ran = kernel.run(f"%{magic} f(x, d={{'k': 1}})  # $HOME")
+    assert ran.shown and kernel.value("p.tolist(), ops.rand(2).tolist() == first") == (1, True)
+
+
+def test_pynative_mode(kernel):
+    kernel.run("ms.set_context(mode=ms.GRAPH_MODE)")
+    assert kernel.run("%%pynative_mode\nk = 1\nms.get_context('mode')").result == "1"
+    assert kernel.run("mode = ms.get_context('mode'); ms.set_context(mode=1); mode").result == "0"
+
+
+def test_sliders_rerun_the_compiled_graph(kernel):
+    kernel.run("import ipywidgets; made = []; ipywidgets.Widget.on_widget_constructed(made.append)")
+    kernel.run("%%graph_mode --interact w=0:4 --grad w --name c --show none\ny = x * w * w\ny.sum()")
+    kernel.run("first = c; [each for each in made if hasattr(each, 'step')][0].value = 2")
+    assert kernel.value("y.tolist(), grads['w'].tolist(), c is first") == ([4, 8], 12, True)
+
+
+def test_help_and_completion(kernel):
+    def matches(text):
+        return kernel.client.complete(text, reply=True, timeout=60)["content"]["matches"]
+
+    assert any(match.endswith("grad") for match in matches("%%graph_mode --gr"))
+    assert "effects" in matches("%%graph_mode --show e")
+    reply = kernel.client.execute("%%graph_mode?", reply=True, timeout=60)
+    assert "--interact a=0:1" in reply["content"]["payload"][0]["data"]["text/plain"]
+
+
+def test_interrupting_an_endless_loop(kernel):
+    source = """\
+        %%graph_mode
+        p += 1
+        print(p, flush=True)
+        while w > 0:
+            p += 1
+    """
+    request = kernel.send(textwrap.dedent(source))
+    while kernel.client.get_iopub_msg(timeout=120)["msg_type"] != "stream":
+        pass
+    time.sleep(0.2)
+    start = time.monotonic()
+    kernel.manager.interrupt_kernel()
+    error = kernel.collect(request).error
+    assert "KeyboardInterrupt" in error and "msnb/" not in error and time.monotonic() - start < 1
+    assert kernel.value("p.tolist() >= 2")
+    assert "14" in kernel.run("%%graph_mode --show none\np.set_data(7.)\np * 2").result
