@@ -49,9 +49,10 @@ _LAZY = {
     "msnb.notebook": "graph_check graph_debug graph_profile load_ipython_extension unload_ipython_extension",
     "msnb.ops.composite": "constexpr jit_class",
     "msnb.ops.custom": "primitive",
-    "msnb.ops.random": "Generator default_generator get_rng_state get_seed manual_seed set_rng_state set_seed",
-    "msnb.primitives.dtypes": "Type bool byte double dtype_to_nptype dtype_to_pytype float float_ half int int_ "
-    "intc intp long number pytype_to_dtype short single ubyte uint uintc uintp ushort",
+    "msnb.ops.random": "Generator default_generator get_rng_state get_seed manual_seed "
+    "set_rng_state set_seed",
+    "msnb.primitives.dtypes": "Type bool byte double dtype_to_nptype dtype_to_pytype float float_ "
+    "half int int_ intc intp long number pytype_to_dtype short single ubyte uint uintc uintp ushort",
     "msnb.ops": "tensor",
     "msnb.train": "Callback CheckpointConfig LossMonitor Model ModelCheckpoint TimeMonitor "
     "load_checkpoint load_param_into_net save_checkpoint",

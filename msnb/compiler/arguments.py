@@ -65,7 +65,7 @@ class Arguments:
         keys = [self._key(arg, declared[i] if i < len(declared) else None) for i, arg in enumerate(args)]
         self.key = (*keys, *((name, self._key(value, None)) for name, value in kwargs.items()))
 
-    def _key(self, value: Any, declared: Any) -> Hashable:
+    def _key(self, value: Any, declared: Any) -> Any:
         if _is_input(value):
             self.objects.append(value)
             self.data.append(_data_of(value))

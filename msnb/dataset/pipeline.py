@@ -58,7 +58,7 @@ class Dataset:
         columns: Columns | None = None,
     ) -> Dataset:
         """`size` gives the new number of rows from the old; None if only counting them can."""
-        new_size = size and (lambda: size(self.get_dataset_size()))
+        new_size = None if size is None else lambda: size(self.get_dataset_size())
         return Dataset(self._columns if columns is None else columns, rows, new_size, self._batch_size)
 
     def _positions(self, columns: Columns) -> list[int]:

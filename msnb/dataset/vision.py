@@ -12,7 +12,8 @@ import numpy as np
 from msnb.primitives.data import Array
 
 __all__ = [
-    "HWC2CHW", "CenterCrop", "Inter", "Normalize", "RandomCrop", "RandomHorizontalFlip", "Rescale", "Resize", "ToTensor",
+    "HWC2CHW", "CenterCrop", "Inter", "Normalize", "RandomCrop", "RandomHorizontalFlip",
+    "Rescale", "Resize", "ToTensor",
 ]  # fmt: skip
 
 Size = int | Sequence[int]
@@ -43,7 +44,7 @@ class Rescale:
     shift: float
 
     def __call__(self, image: Any) -> Array:
-        return (np.asarray(image) * float(self.rescale) + self.shift).astype(np.float32)
+        return np.asarray(np.asarray(image) * float(self.rescale) + self.shift, np.float32)
 
 
 @dataclass
@@ -59,9 +60,8 @@ class Normalize:
             raise ValueError(
                 f"{len(self.mean)} means and {len(self.std)} deviations do not fit {channels} channels"
             )
-        mean, std = (
-            np.float32(each).reshape(-1, *(1, 1) * (not self.is_hwc)) for each in (self.mean, self.std)
-        )  # type: ignore[arg-type]
+        shape = (-1,) if self.is_hwc else (-1, 1, 1)
+        mean, std = (np.array(each, np.float32).reshape(shape) for each in (self.mean, self.std))
         normalized: Array = (image - mean) / std
         return normalized
 
@@ -69,7 +69,7 @@ class Normalize:
 class HWC2CHW:
     def __call__(self, image: Any) -> Array:
         image = np.asarray(image)
-        return image if image.ndim < 3 else np.moveaxis(image, -1, -3)
+        return np.asarray(image if image.ndim < 3 else np.moveaxis(image, -1, -3))
 
 
 class ToTensor:
@@ -97,7 +97,7 @@ class Resize:
         resized = image.astype(np.float64)
         for axis, size in enumerate(sizes):
             resized = np.moveaxis(self._resampled(np.moveaxis(resized, axis, -1), size), -1, axis)
-        return (resized if image.dtype.kind == "f" else np.floor(resized + 0.5)).astype(image.dtype)
+        return np.asarray(resized if image.dtype.kind == "f" else np.floor(resized + 0.5), image.dtype)
 
     def _resampled(self, lines: Array, size: int) -> Any:
         old = lines.shape[-1]

@@ -1,6 +1,6 @@
 """CPython may call back into the user's code, as `sorted` calls `__lt__`, where the front end cannot follow.
 
-Such code runs once, at compile time. So what it reads is guarded, and if it could have an effect it is refused.
+Such code runs once, at compile time. So what it reads is guarded, and any effect is refused.
 """
 
 from __future__ import annotations
@@ -67,8 +67,8 @@ def _is_harmless(trace: Trace, frame: types.FrameType) -> bool:
             value = trace.heap.read(Entry(frame.f_globals, step.argval))
             value = frame.f_builtins.get(step.argval) if value is MISSING else value
             trace.watcher.saw_all_of(value, trace.heap.original_attributes)
-            is_module = isinstance(value, types.ModuleType)
-            if (origin_of_module(value.__name__) if is_module else origin_of(value)) is Origin.IMPURE:
+            origin = origin_of_module(value.__name__) if inspect.ismodule(value) else origin_of(value)
+            if origin is Origin.IMPURE:
                 return False
         elif step.opname in ("STORE_GLOBAL", "STORE_ATTR") and not code.co_name.endswith("init__"):
             return False

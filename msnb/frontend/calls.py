@@ -106,9 +106,10 @@ def _instantiate(trace: Trace, cls: Any, args: Arguments, kwargs: Keywords) -> A
 
 def _made_defaults(trace: Trace, cls: Any, positional: int, given: Keywords) -> Keywords:
     """A dataclass's generated `__init__` has no source, so its default factories are called from here."""
-    if not dataclasses.is_dataclass(cls) or origin_of(cls.__init__) is not Origin.PURE:
+    initialize = cls.__init__
+    if not dataclasses.is_dataclass(cls) or origin_of(initialize) is not Origin.PURE:
         return {}
-    bound = list(inspect.signature(cls.__init__).parameters)[1 : 1 + positional]
+    bound = list(inspect.signature(initialize).parameters)[1 : 1 + positional]
     fields = [each for each in dataclasses.fields(cls) if each.init and each.name not in (*bound, *given)]
     return {
         each.name: call(trace, each.default_factory, (), {})

@@ -63,7 +63,7 @@ def defer(
     is_constant = [isinstance(value, CONTAINERS) for value in (*args, *kwargs.values())]
 
     def run(*data: Any) -> Any:
-        result = _without_changing_constants(label, function, *rebuild(data), is_constant)
+        result = _without_changing_constants(label, function, rebuild(data), is_constant)
         if kind is not None and type(result) is not kind:
             raise TypeError(
                 f"`{label}` gave {type(result).__name__}, where the graph expects {kind.__name__}"
@@ -83,11 +83,9 @@ def _are_numbers(first: Any, second: Any) -> bool:
     return type(first) is type(second) and type(first) in (bool, int, float)
 
 
-def _without_changing_constants(
-    label: str, function: Any, args: Any, pairs: Any, is_constant: list[bool]
-) -> Any:
+def _without_changing_constants(label: str, function: Any, given: Any, is_constant: list[bool]) -> Any:
     """The rest of the graph was compiled from these lists and arrays, so the call must leave them alone."""
-    kwargs = dict(pairs)
+    args, kwargs = given[0], dict(given[1])
     places = [*map(Contents, itertools.compress((*args, *kwargs.values()), is_constant))]
     before = [place.get() for place in places]
     result = function(*args, **kwargs)

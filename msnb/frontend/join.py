@@ -364,10 +364,11 @@ class Join:
             self._back_to(*mark)
             return self._numbered(values, id)
 
-    def _kind_of_option(self, option: Any) -> Hashable:
+    def _kind_of_option(self, option: Any) -> Any:
         if isinstance(option, types.MethodType):
             return id(option.__func__), id(option.__self__)
-        return (type(option), getattr(option, "definition", None)) if self.heap.born(option) else id(option)
+        is_new = self.heap.born(option) > self.start
+        return (type(option), getattr(option, "definition", None)) if is_new else id(option)
 
     def _numbered(self, values: Sequence[Any], kind_of: Callable[[Any], Hashable]) -> Template:
         columns: dict[Hashable, list[Any]] = {}  # for each option, what each path has for it

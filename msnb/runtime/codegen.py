@@ -232,7 +232,7 @@ class _Writer:
 
 
 def _plain_number(value: Value) -> str | None:
-    """A constant as the user would write it. Beside an array, NumPy gives a Python number that array's dtype."""
+    """A constant as the user would write it. NumPy gives a Python number the array's dtype."""
     if (
         type(value) is not Const
         or np.ndim(value.data)

@@ -297,15 +297,16 @@ def test_explain_and_a_failed_compilation_change_nothing():
 
 def test_what_cpython_reads_for_compiled_code_is_guarded(monkeypatch):
     module, table = types.ModuleType("settings"), {"a": 1}
+    template = "{.inner.k}"
     get, nested = table.get, types.SimpleNamespace(inner=types.SimpleNamespace(k=1))
     f = ms.jit(
         lambda: (
             getattr(module, "k", 1),
             get("a"),
-            "{0.inner.k}".format(nested),
+            template.format(nested),
             heapq.nlargest(1, [1, 2], rated),
         )
-    )  # noqa: UP032
+    )
     assert f() == (1, 1, "1", [2])
     for change, expected in [
         (lambda: setattr(module, "k", 2), (2, 1, "1", [2])),

@@ -85,7 +85,7 @@ class Cotangents(dict[Value, Cotangent]):
         if primal in self:
             return self[primal].value, self[primal].reached
         indices = Const(np.zeros(0, like.indices.dtype))
-        values = Const(np.zeros((0, *like.values.shape[1:]), like.values.dtype))  # type: ignore[arg-type]
+        values = Const(np.zeros((0, *like.values.shape[1:]), like.values.dtype))
         return self.recorder.apply("make_rows", indices, values, shape=like.shape), FALSE
 
     def spelled_out(self, primal: Value) -> tuple[Value, Value]:
