@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import msnb
-from msnb.ops import composite, validator
+from msnb.ops import composite
 
 __all__ = ["install"]
 
@@ -27,11 +27,12 @@ _MODULES = {
     "msnb.mint.nn": "mint.nn",
     "msnb.mint.nn.functional": "mint.nn.functional",
     "msnb.nn": """
-        nn nn:cell,grad,layer,learning_rate_schedule,loss,optim,wrap nn.loss:loss
+        nn nn:cell,layer,loss,optim,wrap nn.loss:loss
         nn.layer:activation,basic,container,conv,dense,embedding,normalization,pooling,rnns,transformer
         nn.optim:ada_grad,adam,lazyadam,momentum,optimizer,rmsprop,sgd
-        nn.wrap:cell_wrapper,loss_scale nn:dynamic_lr""",
+        nn.wrap:cell_wrapper,loss_scale""",
     "msnb.nn.initializers": "common.initializer",
+    "msnb.nn.optim.schedules": "nn:dynamic_lr,learning_rate_schedule",
     "msnb.numpy": "numpy",
     "msnb.ops": """
         ops ops:_grad,_grad_experimental,auto_generate,composite,function,functional,operations
@@ -55,24 +56,10 @@ _EXECUTOR = types.SimpleNamespace(compile=msnb.explain)
 _OTHER_NAMES: dict[str, dict[str, Any]] = {
     "mindspore": {"ms_function": msnb.jit, "ms_class": composite.jit_class},
     "mindspore.common.api": {"_executor": _EXECUTOR, "_cell_graph_executor": _EXECUTOR},
-    "mindspore.common.dtype": validator.TYPE_NAMES,
-    "mindspore.dtype": validator.TYPE_NAMES,
     "mindspore.ops.composite": {
         "add": operator.add,
         "ones_like": composite.ones_like_each,
         "zeros_like": composite.zeros_like_each,
-    },
-    "mindspore.ops.functional": {
-        "list_getitem": operator.getitem,
-        "list_len": len,
-        "make_list": lambda *items: list(items),
-        "make_range": lambda *bounds: tuple(range(*bounds)),
-        "make_tuple": lambda *items: items,
-        "scalar_add": operator.add,
-        "scalar_mul": operator.mul,
-        "scalar_sub": operator.sub,
-        "tuple_getitem": operator.getitem,
-        "tuple_len": len,
     },
     "mindspore.ops.primitive": {"_primexpr": composite.constexpr},
 }

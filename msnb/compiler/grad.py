@@ -23,7 +23,9 @@ def is_variable(leaf: Any) -> bool:
     """Python values and `const_arg` tensors are constants, and get no gradient."""
     if isinstance(leaf, Tensor):
         return not leaf.const_arg
-    return is_tensor(leaf) or isinstance(leaf, np.ndarray | Number) or is_mutable_number(leaf)
+    if isinstance(leaf, Number):  # unless it stands for a mutable argument, it is a plain number eagerly
+        return id(leaf) in getattr(recording.current(), "arguments", ())
+    return is_tensor(leaf) or isinstance(leaf, np.ndarray) or is_mutable_number(leaf)
 
 
 def as_primal(leaf: Any) -> Any:
@@ -44,10 +46,8 @@ class Gradient(Wrapper):
     options: _Options
 
     def __init__(self, function: Any, positions: Any, weights: Any, **flags: bool) -> None:
-        for name, flag in flags.items():
-            if not isinstance(flag, bool):
-                raise TypeError(f"`{name}` must be a bool, not {type(flag).__name__}")
-        self.weights = _checked_weights(weights)
+        checked_flags(**flags)
+        self.weights = checked_weights(weights)
         ids = trees.map_leaves(id, self.weights) if weights is not None else None
         super().__init__(function, _Options(positions, ids, **flags))
 
@@ -102,7 +102,7 @@ class Gradient(Wrapper):
             of_inputs = tuple(zip(positions, of_inputs))
             names = (recording.read_attribute(weight, "name") for weight in trees.leaves(self.weights or ()))
             by_weight = list(zip(names, by_weight))
-        if options.positions != ALL and len(options.positions or ()) == 1 and of_inputs:
+        if options.positions != ALL and len(of_inputs) == 1:
             [of_inputs] = of_inputs
         if self.weights is None:
             return of_inputs
@@ -116,7 +116,13 @@ def _without_constants(gradient: Any, argument: Any) -> Any:
     return trees.map_leaves(lambda leaf: [None, next(parts)][is_variable(leaf)], argument)
 
 
-def _checked_weights(weights: Any) -> Any:
+def checked_flags(**flags: Any) -> None:
+    for name, flag in flags.items():
+        if not isinstance(flag, bool):
+            raise TypeError(f"`{name}` must be a bool, not {type(flag).__name__}")
+
+
+def checked_weights(weights: Any) -> Any:
     if weights is None or isinstance(weights, Parameter):
         return weights
     if not isinstance(weights, tuple | list) or not all(isinstance(each, Parameter) for each in weights):
@@ -124,7 +130,7 @@ def _checked_weights(weights: Any) -> Any:
     return tuple(weights)
 
 
-def _checked_positions(grad_position: Any, weights: Any) -> tuple[int, ...] | None:
+def checked_positions(grad_position: Any, weights: Any) -> tuple[int, ...] | None:
     if grad_position is None:
         if weights is None:
             raise ValueError(
@@ -157,7 +163,7 @@ def grad(
     With `return_ids`, each gradient is paired with its position or its Parameter's name.
     With `sens_param`, a last argument weights the results.
     """
-    positions = _checked_positions(grad_position, weights)
+    positions = checked_positions(grad_position, weights)
     return Gradient(fn, positions, weights, has_aux=has_aux, return_ids=return_ids, sens_param=sens_param)
 
 
@@ -166,7 +172,7 @@ def value_and_grad(
     fn: Any, grad_position: Any = 0, weights: Any = None, has_aux: bool = False, return_ids: bool = False
 ) -> Gradient:
     """Like `grad`, but the function gives `(what fn returns, gradients)`."""
-    positions = _checked_positions(grad_position, weights)
+    positions = checked_positions(grad_position, weights)
     return Gradient(fn, positions, weights, has_aux=has_aux, return_ids=return_ids, with_value=True)
 
 
@@ -174,14 +180,14 @@ class GradOperation:
     """MindSpore's older spelling of `grad`: by the first argument, by all of them, or by a list of weights."""
 
     def __init__(self, get_all: bool = False, get_by_list: bool = False, sens_param: bool = False) -> None:
-        for name, flag in (("get_all", get_all), ("get_by_list", get_by_list), ("sens_param", sens_param)):
-            if not isinstance(flag, bool):
-                raise TypeError(f"`{name}` must be a bool, not {type(flag).__name__}")
+        checked_flags(get_all=get_all, get_by_list=get_by_list, sens_param=sens_param)
         self.get_all, self.get_by_list, self.sens_param = get_all, get_by_list, sens_param
 
     @guards_its_own_reads
     def __call__(self, fn: Any, weights: Any = None) -> Gradient:
-        get_all, by_list, sens_param = (recording.read_attribute(self, name) for name in vars(self))
+        get_all, by_list, sens_param = (
+            recording.read_attribute(self, name) for name in ("get_all", "get_by_list", "sens_param")
+        )
         if by_list and weights is None:
             weights = invoke(fn.trainable_params) if hasattr(fn, "trainable_params") else ()
         positions = ALL if get_all else None if by_list else (0,)

@@ -6,12 +6,11 @@ value to differentiate. A primal is a Tensor, a RowTensor or a Parameter.
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-from msnb.compiler.pipeline import GRAD_SUMMARY, LOWERING, Step, run_passes
-from msnb.frontend.program import outline
+from msnb.compiler.callee import Callee
+from msnb.compiler.pipeline import GRAD_SUMMARY
 from msnb.frontend.trace import Trace
 from msnb.ir.graph import FALSE, TRUE, Graph, Value
 from msnb.passes.grad import differentiate, differentiate_in_halves, is_differentiable
@@ -42,11 +41,11 @@ def value_and_gradients(
     if not isinstance(trace := recording.current(), Trace):
         value, pullback = _on_tape(run, primals, chosen)
         return value, pullback(sens)
-    callee = _Callee(trace, name, run, primals, chosen)
+    callee = _Differentiated(trace, name, run, primals, chosen)
     seeds = [] if sens is ONES else callee.seeds(sens)
     params = [None] * len(callee.positions) if sens is ONES else [Value(seed.type, "sens") for seed in seeds]
     graph = differentiate(callee.graph, callee.wrt, params, callee.positions)
-    callee.show(graph)
+    callee.show("grad", graph, GRAD_SUMMARY)
     results = callee.call(graph, [*callee.inputs, *seeds])
     count = len(callee.graph.result_types)
     return callee.join.install(results[:count]), [
@@ -57,16 +56,10 @@ def value_and_gradients(
 def value_and_pullback(name: str, run: Run, primals: list[Any], chosen: Chosen) -> tuple[Any, Pullback]:
     if not isinstance(trace := recording.current(), Trace):
         return _on_tape(run, primals, chosen)
-    callee = _Callee(trace, name, run, primals, chosen)
+    callee = _Differentiated(trace, name, run, primals, chosen)
     forward, backward = differentiate_in_halves(callee.graph, callee.wrt)
-    callee.show(
-        Graph(
-            forward.name,
-            forward.body,
-            forward.result_types,
-            {**forward.functions, **backward.functions, backward.name: backward},
-        )
-    )
+    functions = {**forward.functions, **backward.functions, backward.name: backward}
+    callee.show("grad", Graph(forward.name, forward.body, forward.result_types, functions), GRAD_SUMMARY)
     *results, stack = callee.call(forward, callee.inputs)
     value = callee.join.install(results)
 
@@ -176,11 +169,10 @@ def _on_tape(run: Run, primals: list[Any], chosen: Chosen) -> tuple[Any, Pullbac
     return value, pullback
 
 
-class _Callee:
-    """The function to differentiate, compiled as a graph of its own and lowered for the gradient pass."""
+class _Differentiated(Callee):
+    """The function to differentiate. `wrt` are its primals, and `positions` the results that are chosen."""
 
     def __init__(self, trace: Trace, name: str, run: Run, primals: list[Any], chosen: Chosen) -> None:
-        self.trace, source = trace, trace.source
         outer = [dispatch.to_value(trace, primal) for primal in primals]
         self.wrt = [
             value if isinstance(primal, Parameter) else Value(value.type, value.name)
@@ -197,35 +189,10 @@ class _Callee:
             self.part = chosen(value)
             return value
 
-        parsed, self.join = outline(trace, trace.new_graph_name(name), list(passed), action)
-        trace.source = source
-        for inner, value in passed.items():
-            trace.hold_as(dispatch.wrap(value), inner.name)
+        super().__init__(trace, name, passed, action, "differentiated")
         self.positions = [self.join.slot_of(leaf) for leaf in _differentiated(self.part)]
-        self.inputs = [passed.get(param, param) for param in parsed.params]
-        self.steps = [
-            Step("parse", parsed, None, "The function that is being differentiated."),
-            *run_passes(parsed, LOWERING),
-        ]
-        self.graph = self.steps[-1].graph
 
     def seeds(self, sens: Any, part: Any = None) -> list[Value]:
         return [
             dispatch.to_value(self.trace, seed) for seed in _seeds(self.part if part is None else part, sens)
         ]
-
-    def show(self, gradient: Graph) -> None:
-        """Keep the steps, to be shown among the stages of the whole compilation."""
-        named = [
-            dataclasses.replace(step, name=f"{step.name} {self.graph.name}", is_callee=True)
-            for step in self.steps
-            if step.changed
-        ]
-        self.trace.side_stages += [*named, Step("grad", gradient, self.graph, GRAD_SUMMARY, is_callee=True)]
-
-    def call(self, graph: Graph, inputs: Sequence[Value]) -> tuple[Value, ...]:
-        self.trace.graphs.update(
-            {**graph.functions, graph.name: Graph(graph.name, graph.body, graph.result_types)}
-        )
-        inputs = [*inputs, *graph.params[len(inputs) :]]
-        return self.trace.emit("call", inputs, graph.result_types, {"graph": graph.name})

@@ -22,6 +22,7 @@ from msnb.ops.losses import *
 from msnb.ops.network_operations import *
 from msnb.ops.normalization import *
 from msnb.ops.operations import *
+from msnb.ops.optimizer_steps import *
 from msnb.ops.pointwise import *
 from msnb.ops.primitive import *
 from msnb.ops.random import *
@@ -35,8 +36,8 @@ from msnb.ops.updates import *
 range, slice = arange, tensor_slice  # not in their own files, which need Python's
 
 _PARTS = """activations arrays clipping composite convolutions creation custom images indexing linalg losses
-network_operations normalization operations pointwise primitive random reductions sorting sparse structure
-summation updates""".split()
+network_operations normalization operations optimizer_steps pointwise primitive random reductions sorting
+sparse structure summation updates""".split()
 
 __all__ = ["grad", "range", "slice", "value_and_grad", *transforms.__all__]
 __all__.extend(name for part in _PARTS for name in sys.modules[f"msnb.ops.{part}"].__all__)

@@ -9,7 +9,7 @@ from typing import Any
 
 from msnb.compiler.grad import GradOperation
 from msnb.ops.primitive import Primitive, operator_class
-from msnb.primitives import OPS, RowTensor, Tensor, dispatch, trees
+from msnb.primitives import OPS, RowTensor, Tensor, dispatch, dtypes, trees
 from msnb.primitives.custom import call_with_bprop
 from msnb.primitives.operands import Number, kind_of
 from msnb.primitives.recording import guards_its_own_reads, invoke, read_attribute
@@ -47,6 +47,8 @@ _TYPES: dict[str, Callable[[Any], bool]] = {
     **dict.fromkeys(("COOTensor", "CSRTensor", "MapTensor", "SparseTensor"), lambda value: False),
 }
 
+_FAMILIES = {dtypes.tensor: "Tensor", dtypes.number: "Number", dtypes.int_: "Int", dtypes.float_: "Float"}
+
 
 class MultitypeFuncGraph:
     """A function with several bodies, of which the types of the arguments choose one.
@@ -60,7 +62,7 @@ class MultitypeFuncGraph:
 
     def register(self, *type_names: Any) -> Callable[[Any], Any]:
         """A decorator that adds a body for arguments of these types, such as "Tensor" and "Number"."""
-        names = tuple(map(str, type_names))
+        names = tuple(_FAMILIES.get(name, name) for name in type_names)
         for name in names:
             if name not in _TYPES:
                 raise ValueError(f"{name!r} is not a type to register for. These are: {', '.join(_TYPES)}")
@@ -109,7 +111,9 @@ class Map:
             raise TypeError(f"Map goes over tuples and lists, not over {dispatch.describe(first)}")
         for other in arguments[1:]:
             if not _is_nested(other) or isinstance(other, dict) != isinstance(first, dict):
-                raise TypeError(f"cannot go over a {type(first).__name__} and {dispatch.describe(other)} together")
+                raise TypeError(
+                    f"cannot go over a {type(first).__name__} and {dispatch.describe(other)} together"
+                )
             if len(other) != len(first):
                 raise ValueError(f"cannot go over {len(first)} items and {len(other)} items together")
         order = keys[::-1] if self.reverse else keys
@@ -126,7 +130,9 @@ class HyperMap(Map):
     """Like `Map`, but it goes into nested tuples, lists and dicts, and applies the function to the leaves."""
 
     def _over(self, function: Any, arguments: list[Any]) -> Any:
-        return super()._over(function, arguments) if _is_nested(arguments[0]) else invoke(function, *arguments)
+        return (
+            super()._over(function, arguments) if _is_nested(arguments[0]) else invoke(function, *arguments)
+        )
 
     _at = _over
 
@@ -207,11 +213,17 @@ class InsertGradientOf(Primitive):
             changed = invoke(read_attribute(self, "f"), dout)
             return (dout if changed is None else changed,)
 
-        return call_with_bprop(lambda x: x, bprop, self.name, (x._read() if isinstance(x, Tensor) else x,), {})
+        return call_with_bprop(
+            lambda x: x, bprop, self.name, (x._read() if isinstance(x, Tensor) else x,), {}
+        )
 
 
 def constexpr(
-    fn: Any = None, get_instance: bool = True, name: str | None = None, reuse_result: bool = True, check: bool = True
+    fn: Any = None,
+    get_instance: bool = True,
+    name: str | None = None,
+    reuse_result: bool = True,
+    check: bool = True,
 ) -> Any:
     """Marks a function of constants, to be run at compile time. msnb does that with every such function.
 

@@ -15,7 +15,7 @@ import numpy as np
 from msnb.ir.graph import Host
 from msnb.ir.types import TensorType, fits
 from msnb.ops.primitive import Primitive
-from msnb.ops.validator import TYPE_NAMES, TensorOf
+from msnb.ops.validator import TensorOf
 from msnb.primitives import Kind, Op, Tensor, dispatch, dtypes, recording, trees
 from msnb.primitives.custom import _matched
 from msnb.primitives.data import type_of
@@ -103,7 +103,9 @@ def _checked_results(name: str, result: Any, declared: Any) -> list[Any]:
 
 def _types_by_example(name: str, run: Callable[[Sequence[Any]], Any], operands: Sequence[Any]) -> Any:
     """With no type rule, the kernel runs once on made-up data. Every real run is checked against that."""
-    advice = "Give it a type rule: `infer` for `msnb.primitive`, or `infer_shape` and `infer_dtype` in a class"
+    advice = (
+        "Give it a type rule: `infer` for `msnb.primitive`, or `infer_shape` and `infer_dtype` in a class"
+    )
     examples, numbers = [], np.random.default_rng(0)
     for type_ in (each._type for each in operands):
         if not isinstance(type_, TensorType) or type_.size is None:
@@ -191,8 +193,6 @@ def _described(arg: Any) -> dict[str, Any]:
         described |= {key: tuple(_described(item)[key] for item in arg) for key in ("shape", "dtype")}
     elif isinstance(arg, int | float | Number):
         described["dtype"] = dtypes.from_numpy(dtypes.DEFAULTS[kind_of(arg)])
-    elif isinstance(arg, str):
-        described["dtype"] = TYPE_NAMES["string"]
     return described
 
 
@@ -210,7 +210,9 @@ def _inferred(prim: Primitive, operands: list[dict[str, Any]]) -> dict[str, Any]
 
 def _declared(name: str, shape: Any, dtype: Any) -> Any:
     if not isinstance(shape, tuple | list) or dtype is None:
-        raise TypeError(f"the type rule of {name} must give a shape and a dtype, and gave {shape} and {dtype}")
+        raise TypeError(
+            f"the type rule of {name} must give a shape and a dtype, and gave {shape} and {dtype}"
+        )
     if isinstance(dtype, tuple | list):
         if len(shape) != len(dtype):
             raise TypeError(f"the type rule of {name} gave {len(shape)} shapes and {len(dtype)} dtypes")

@@ -6,18 +6,26 @@ the effects pass has to order. The optimizers' updates are in `optimizer_steps.p
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
-from msnb.ops.composite import depend, stop_gradient  # noqa: F401
 from msnb.ops.primitive import Primitive, operator_class
 from msnb.primitives import OPS, Parameter, Tensor, dispatch
 from msnb.primitives.indexing import added_at, written
-from msnb.primitives.shapes import IOTA, RESHAPE, broadcasts_to, full
+from msnb.primitives.recording import branches_on_tensors, invoke
+from msnb.primitives.shapes import RESHAPE, broadcasts_to
 from msnb.primitives.tensor import as_tensor
 
-__all__ = ["Adam", "Assign", "AssignAdd", "AssignSub", "assign", "assign_add", "assign_sub"]
+__all__ = [
+    "Assign", "AssignAdd", "AssignSub", "assign", "assign_add", "assign_sub",
+    "ScatterAdd", "ScatterDiv", "ScatterMax", "ScatterMin", "ScatterMul", "ScatterSub", "ScatterUpdate",
+    "scatter_add", "scatter_div", "scatter_max", "scatter_min", "scatter_mul", "scatter_update",
+    "ScatterNdAdd", "ScatterNdDiv", "ScatterNdMax", "ScatterNdMin", "ScatterNdMul", "ScatterNdSub",
+    "ScatterNdUpdate", "scatter_nd_add", "scatter_nd_div", "scatter_nd_max", "scatter_nd_min",
+    "scatter_nd_mul", "scatter_nd_sub",
+]  # fmt: skip
 
 
 def assign(variable: Tensor, value: Any) -> Any:
@@ -27,7 +35,9 @@ def assign(variable: Tensor, value: Any) -> Any:
     value = as_tensor(value)
     if value._tensor_type.size == variable._tensor_type.size == 1:
         value = RESHAPE(value, *variable.shape)
-    if value.ndim != variable.ndim or not broadcasts_to(value._tensor_type.shape, variable._tensor_type.shape):
+    if value.ndim != variable.ndim or not broadcasts_to(
+        value._tensor_type.shape, variable._tensor_type.shape
+    ):
         raise ValueError(f"cannot assign {dispatch.describe(value)} to {dispatch.describe(variable)}")
     variable[...] = value
     return Tensor(variable)
@@ -46,19 +56,92 @@ AssignAdd = operator_class("AssignAdd", assign_add)
 AssignSub = operator_class("AssignSub", assign_sub)
 
 
-class Adam(Primitive):
-    """One Adam step on `var` and its two moments, given the powers of the betas for this step."""
+# Scattering. Each way to put updates into a tensor is `put(x, subscript, updates)`, and gives a new tensor.
 
-    def __init__(self, use_locking: bool = False, use_nesterov: bool = False) -> None:
-        super().__init__()
-        self.use_locking, self.use_nesterov = use_locking, use_nesterov
+Put = Callable[[Any, Any, Any], Any]
 
-    def __call__(
-        self, var: Parameter, m: Parameter, v: Parameter, beta1_power: Any, beta2_power: Any,
-        lr: Any, beta1: Any, beta2: Any, epsilon: Any, gradient: Any,
-    ) -> tuple[Any, Any, Any]:  # fmt: skip
-        new_m = assign(m, beta1 * m + (1 - beta1) * gradient)
-        new_v = assign(v, beta2 * v + (1 - beta2) * gradient * gradient)
-        direction = beta1 * new_m + (1 - beta1) * gradient if self.use_nesterov else new_m
-        rate = lr * (1 - beta2_power) ** 0.5 / (1 - beta1_power)
-        return assign(var, var - rate * direction / (OPS["sqrt"](new_v) + epsilon)), new_m, new_v
+
+@branches_on_tensors
+def _one_by_one(combine: Any, x: Any, subscript: Any, updates: Any) -> Any:
+    """In order, so that an index given twice takes in both of its updates."""
+    for number in range(updates.shape[0]):
+        place = tuple(indices[number] for indices in subscript)
+        x = written(x, place, combine(x[place], updates[number]))
+    return x
+
+
+def _combining(combine: Callable[[Any, Any], Any]) -> Put:
+    return lambda x, subscript, updates: invoke(_one_by_one, combine, x, subscript, updates)
+
+
+def _divided(x: Any, y: Any) -> Any:
+    """A quotient of integers is cut towards zero when it is written."""
+    return x / y if x.dtype.dtype.kind == "f" else (x - OPS["fmod"](x, y)) // y
+
+
+_PUTS: dict[str, Put] = {
+    "Update": written,
+    "Add": added_at,
+    "Sub": lambda x, subscript, updates: added_at(x, subscript, -updates),
+    "Mul": _combining(operator.mul),
+    "Div": _combining(_divided),
+    "Max": _combining(OPS["maximum"]),
+    "Min": _combining(OPS["minimum"]),
+}
+
+
+def _scatter(put: Put, target: Any, coordinates: Any, updates: Any) -> Any:
+    """The last axis of `coordinates` holds a position on each of the first axes of `target`."""
+    if not isinstance(target, Tensor):
+        raise TypeError(f"scattering writes a Parameter or a Tensor, not {dispatch.describe(target)}")
+    if coordinates.dtype.dtype.kind not in "iu":
+        raise TypeError(f"indices must be integers, not {coordinates.dtype}")
+    depth = coordinates._tensor_type.shape[-1] if coordinates.ndim else None
+    if not depth or depth > target.ndim:
+        raise ValueError(
+            f"{dispatch.describe(coordinates)} holds no positions in {dispatch.describe(target)}"
+        )
+    updates = Tensor(updates, target.dtype)
+    shape = coordinates._tensor_type.shape[:-1] + target._tensor_type.shape[depth:]
+    given = updates._tensor_type.shape
+    if len(given) != len(shape) or any(m != n and None not in (m, n) for m, n in zip(given, shape)):
+        raise ValueError(f"these indices need updates of shape {list(shape)}, not {list(given)}")
+    coordinates = RESHAPE(coordinates, math.prod(coordinates.shape[:-1]), depth)
+    updates = RESHAPE(updates, coordinates.shape[0], *target.shape[depth:])
+    return assign(target, put(target._read(), tuple(coordinates[:, axis] for axis in range(depth)), updates))
+
+
+def _scatter_operation(way: str, is_nd: bool) -> tuple[Callable[..., Any], type[Primitive]]:
+    """The function and the class. `use_locking` makes no difference, since writes never overlap in time."""
+
+    def scatter(input_x: Any, indices: Any, updates: Any, use_locking: bool = False) -> Any:
+        indices = as_tensor(indices)
+        return _scatter(_PUTS[way], input_x, indices if is_nd else indices[..., None], updates)
+
+    places = "the positions in the last axis of `indices`" if is_nd else "the rows `indices`"
+    scatter.__doc__ = f"Write `input_x`, combining `updates` with it by `{way.lower()}` at {places}."
+    scatter.__name__ = f"scatter_{'nd_' * is_nd}{way.lower()}"
+
+    def initialize(self: Any, use_locking: bool = False) -> None:
+        Primitive.__init__(self)
+        self.use_locking = use_locking
+
+    cls: Any = operator_class(f"Scatter{'Nd' * is_nd}{way}", scatter)
+    cls.__init__ = initialize
+    return scatter, cls
+
+
+scatter_update, ScatterUpdate = _scatter_operation("Update", is_nd=False)
+scatter_add, ScatterAdd = _scatter_operation("Add", is_nd=False)
+_, ScatterSub = _scatter_operation("Sub", is_nd=False)
+scatter_mul, ScatterMul = _scatter_operation("Mul", is_nd=False)
+scatter_div, ScatterDiv = _scatter_operation("Div", is_nd=False)
+scatter_max, ScatterMax = _scatter_operation("Max", is_nd=False)
+scatter_min, ScatterMin = _scatter_operation("Min", is_nd=False)
+_, ScatterNdUpdate = _scatter_operation("Update", is_nd=True)
+scatter_nd_add, ScatterNdAdd = _scatter_operation("Add", is_nd=True)
+scatter_nd_sub, ScatterNdSub = _scatter_operation("Sub", is_nd=True)
+scatter_nd_mul, ScatterNdMul = _scatter_operation("Mul", is_nd=True)
+scatter_nd_div, ScatterNdDiv = _scatter_operation("Div", is_nd=True)
+scatter_nd_max, ScatterNdMax = _scatter_operation("Max", is_nd=True)
+scatter_nd_min, ScatterNdMin = _scatter_operation("Min", is_nd=True)

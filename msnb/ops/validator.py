@@ -26,7 +26,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-# Types, as `infer_dtype` and `MultitypeFuncGraph.register` have them
+# Types, as `infer_dtype` has them
 
 
 @dataclass(frozen=True)
@@ -46,52 +46,10 @@ class TensorOf:
         return f"Tensor[{self.element}]"
 
 
-@dataclass(frozen=True)
-class Family:
-    """A set of types, such as all the integers. `kinds` are NumPy's letters for its dtypes."""
-
-    name: str
-    kinds: str = ""
-
-    def __call__(self, element: DType) -> TensorOf:
-        if self != TENSOR:
-            raise TypeError(f"the type {self} takes no element type")
-        return TensorOf(element)
-
-    def __str__(self) -> str:
-        return self.name
-
-
-TENSOR = Family("Tensor")
-_INTS = (dtypes.int8, dtypes.int16, dtypes.int32, dtypes.int64)
-_UINTS = (dtypes.uint8, dtypes.uint16, dtypes.uint32, dtypes.uint64)
-_FLOATS = (dtypes.float16, dtypes.float32, dtypes.float64)
-
-TYPE_NAMES: dict[str, Any] = {
-    "tensor": TENSOR,
-    "tensor_type": TENSOR,
-    "TensorType": TensorOf,
-    "number": Family("Number", "biuf"),
-    "int_": Family("Int", "i"),
-    "float_": Family("Float", "f"),
-    "tuple_": Family("Tuple"),
-    "list_": Family("List"),
-    "string": Family("String"),
-    "type_none": Family("None"),
-    "int_type": _INTS,
-    "uint_type": _UINTS,
-    "float_type": _FLOATS,
-    "number_type": _INTS + _UINTS + _FLOATS,
-}
-"""What `mindspore.common.dtype` has besides the dtypes."""
-
-
 def _is_subtype(type_: Any, other: Any) -> bool:
-    if isinstance(type_, TensorOf) and other == TENSOR:
-        return True
-    if isinstance(type_, DType) and isinstance(other, Family):
-        return type_.dtype.kind in other.kinds
-    return bool(type_ == other)
+    if other is dtypes.tensor:
+        return isinstance(type_, TensorOf)
+    return type_ in other if isinstance(other, dtypes.Family) else bool(type_ == other)
 
 
 def _several(given: Any) -> tuple[Any, ...]:
@@ -116,7 +74,7 @@ def check_type_name(name: str, type_: Any, allowed: Any, prim_name: str | None =
 
 
 def check_tensor_dtype_valid(name: str, type_: Any, allowed: Any, prim_name: str | None = None) -> None:
-    check_type_name(name, check_subclass(name, type_, TENSOR, prim_name), allowed, prim_name)
+    check_type_name(name, check_subclass(name, type_, dtypes.tensor, prim_name), allowed, prim_name)
 
 
 def check_tensor_type_same(types: Mapping[str, Any], allowed: Any, prim_name: str | None = None) -> None:
@@ -187,7 +145,9 @@ def _comparison(*classes: type) -> Callable[..., Any]:
 
 
 def _range(*classes: type) -> Callable[..., Any]:
-    def checker(value: Any, low: Any, high: Any, rel: Rel, arg_name: Any = None, prim_name: Any = None) -> Any:
+    def checker(
+        value: Any, low: Any, high: Any, rel: Rel, arg_name: Any = None, prim_name: Any = None
+    ) -> Any:
         check_value_type(arg_name, value, classes, prim_name)
         left, right = rel.value
         if not (low < value < high or value == low and left == "[" or value == high and right == "]"):
