@@ -59,6 +59,10 @@ class Compilation:
     def run(self, inputs: Sequence[Any], jit_level: str | None = None) -> Sequence[Any]:
         """The graph's results for the data of its inputs."""
         args = [*inputs, *self.program.parameters]
+        if settings.check_nan and not tape.open_tapes():
+            from msnb.runtime.nan_check import NanCheckingEvaluator
+
+            return NanCheckingEvaluator(self.graph).run(args)
         if not tape.open_tapes():
             return self._executable.run(args, jit_level or settings.jit_level)
         # Optimizing drops `stop_gradient` and users' rules, which the tape still has to see.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,7 +23,8 @@ from msnb.ir.builder import with_functions
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Graph, Region, Value, tick
 from msnb.ir.types import Type
-from msnb.primitives import dispatch, recording
+from msnb.primitives import OPS, dispatch, recording, trees
+from msnb.primitives.operands import Operand
 from msnb.primitives.parameter import Parameter
 from msnb.primitives.tensor import Tensor
 
@@ -91,12 +93,26 @@ def compiling(trace: Trace) -> Iterator[None]:
 def record(trace: Trace, name: str, inputs: Iterable[Value], action: Callable[[], Any]) -> Program:
     """Compile what `action` does. It may add to `inputs`. Nothing outside is left changed."""
     with compiling(trace):
-        body, join = _follow(trace, Region(), trace.start, action, trace.arguments)
+        whole = functools.partial(_raising_when_run, trace, action)
+        body, join = _follow(trace, Region(), trace.start, whole, trace.arguments)
         writes = list(_outside_writes(trace, join))
     body.params = (*inputs, *trace.refs.values())
     _check_nothing_escaped(body)
     graph = with_functions(Graph(name, body, _types(join)), trace.graphs)
     return Program(graph, list(trace.refs), trace.watcher.guards, trace.side_stages, join.value, writes)
+
+
+def _raising_when_run(trace: Trace, action: Callable[[], Any]) -> Any:
+    """A `raise` that no tensor decides is an error now, unless there is something to run before it."""
+    try:
+        return action()
+    except Exception as error:
+        has_effects = any(node.op in OPS and OPS[node.op].effect.is_visible for node in trace.region.walk())
+        has_values = any(isinstance(leaf, Operand) for leaf in trees.leaves(error.args))
+        if not trace.raised_when_run_at(error) or not (has_effects or has_values):
+            raise
+        control.end_region(trace, error)
+        raise Left from None
 
 
 def outline(

@@ -21,6 +21,7 @@ from msnb.ir.graph import Const, Graph, Node, Region, Value, tick
 from msnb.ir.source import NOWHERE, Span
 from msnb.primitives.constants import constant_results
 from msnb.primitives.data import unboxed
+from msnb.primitives.dispatch import describe
 from msnb.primitives.errors import NeedsValueError, OperandError
 from msnb.primitives.operands import Number, Operand
 from msnb.primitives.parameter import UNNAMED, Parameter
@@ -218,6 +219,7 @@ class Trace(Recorder):
                 cls for cls in type(error).__mro__ if cls.__module__ == "builtins" and cls is not Exception
             )
         else:
+            error.args = tuple(describe(each) if isinstance(each, Operand) else each for each in error.args)
             is_ours = type(error).__module__.startswith("msnb")
             headline, detail, kind = (
                 str(error) if is_ours else f"{type(error).__name__}: {error}",

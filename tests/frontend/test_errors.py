@@ -277,6 +277,16 @@ def test_errors_of_a_run_point_at_their_line_and_stop_later_effects(level, capsy
     assert compiled(X, Tensor(-1)).item() == 2
 
 
+def test_a_raise_on_every_path_comes_after_the_effects_before_it(capsys):
+    def f(x):
+        print("before")
+        raise ValueError(x.sum())
+
+    with pytest.raises(ValueError, match="ValueError: 3.0"):
+        ms.jit(f)(X)
+    assert capsys.readouterr().out == "before\n"
+
+
 def test_python_that_changes_what_the_graph_was_compiled_from_is_stopped():
     order = [0, 1]
 
