@@ -1,0 +1,164 @@
+"""The files in data/ were written by MindSpore 2.10, with scripts/compare_checkpoints.py."""
+
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import msnb as ms
+from msnb import Parameter, Tensor, nn, ops
+from msnb.train import formats
+
+DATA = Path(__file__).with_name("data")
+FORMATS = ["ckpt", "safetensors"]
+
+
+def weights(net):
+    return {each.name: each.tolist() for each in net.get_parameters()}
+
+
+@pytest.mark.parametrize("name", ["plain.ckpt", "checked.ckpt", "plain.safetensors"])
+def test_reads_what_mindspore_wrote(name):
+    found = ms.load_checkpoint(DATA / name)
+    assert found.pop("note", None) == ("héllo" if name.endswith("ckpt") else None)
+    assert (found.pop("epoch").tolist(), found.pop("é").tolist()) == (3, 2.5)
+    assert len(found) == 12
+    for dtype, parameter in found.items():
+        assert parameter.name == dtype
+        assert_array_equal(parameter.asnumpy(), np.arange(6).reshape(2, 3).astype(dtype), strict=True)
+
+
+def test_writes_mindspores_bytes_after_a_header(tmp_path):
+    ms.save_checkpoint(ms.load_checkpoint(DATA / "plain.ckpt"), tmp_path / "again")
+    assert (tmp_path / "again.ckpt").read_bytes()[7:] == (DATA / "plain.ckpt").read_bytes()
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_round_trip(tmp_path, format, monkeypatch):
+    monkeypatch.setattr(formats, "SLICE_BYTES", 8)
+    array = np.arange(6.0).reshape(2, 3)
+    given = {"turned": Tensor(array).T, "empty": Tensor(np.zeros(0)), "one": Tensor(2)}
+    ms.save_checkpoint(given, tmp_path / "new" / "v1.2", format=format)
+    assert os.listdir(tmp_path / "new") == [f"v1.2.{format}"]
+    found = ms.load_checkpoint(tmp_path / "new" / f"v1.2.{format}")
+    for name, tensor in given.items():
+        assert_array_equal(found[name].asnumpy(), tensor.asnumpy(), strict=True)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_file_cut_anywhere_is_refused(tmp_path, format):
+    path = tmp_path / f"net.{format}"
+    ms.save_checkpoint(nn.Dense(2, 2), path)
+    whole = path.read_bytes()
+    for length in range(len(whole)):
+        path.write_bytes(whole[:length])
+        with pytest.raises(ValueError, match=f"net.{format}: it is (cut short|empty)"):
+            ms.load_checkpoint(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.ckpt", pickle.dumps({"w": 1}), "pickle"),
+        ("a.pth", b"PK\x03\x04" + bytes(40), "PyTorch"),
+        ("a.safetensors", b"<html>Not found</html>", "not in the safetensors format"),
+        ("a.ckpt", b"<html>Not found</html>", "not in the ckpt format"),
+        ("a.ckpt", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+        ("a.ckpt", b"\x02" + bytes(7) + b"{}", "should end in .safetensors"),
+        ("a.ckpt", b"\xc2\x3e\x02\x08\x02", "version 2"),
+        ("a.ckpt", b"\n\x11\n\x01w\x12\x0c\x12\x08BFloat16\x1a\x00", "'w' is BFloat16"),
+        ("a.ckpt", b"\n\x0f\n\x01w\x12\n\x08\x09\x12\x04Int8\x1a\x00", r"shape \(9,\), but has 0 bytes"),
+    ],
+)
+def test_a_foreign_file_is_named(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(ValueError, match=cause):
+        ms.load_checkpoint(tmp_path / name)
+
+
+def test_checksums(tmp_path):
+    damaged = (DATA / "checked.ckpt").read_bytes().replace(b"\x04\x05", b"\x04\x06")
+    (tmp_path / "a.ckpt").write_bytes(damaged)
+    with pytest.raises(ValueError, match="checksum is wrong"):
+        ms.load_checkpoint(tmp_path / "a.ckpt")
+    with pytest.raises(ValueError, match="no checksum"):
+        ms.load_checkpoint(DATA / "plain.ckpt", crc_check=True)
+
+
+@pytest.mark.parametrize(("bias", "shown"), [(np.ones(3, "f"), r"float32\[3\]"), (np.ones(2, int), "int64")])
+def test_a_failed_load_changes_nothing(bias, shown):
+    net = nn.Dense(2, 2)
+    before = weights(net)
+    with pytest.raises(RuntimeError, match=rf"'bias': it is float32\[2\] in the net, but {shown}"):
+        ms.load_param_into_net(net, {"weight": Parameter(np.ones((2, 2), "f")), "bias": Parameter(bias)})
+    assert weights(net) == before
+
+
+def test_names_that_do_not_match():
+    net, ones = nn.Dense(1, 1), {"weight": Tensor([[1.0]], ms.float16), "bias": Tensor([1.0])}
+    with pytest.warns(UserWarning, match="lacks 1 of the net's 2 Parameters, such as 'bias'"):
+        found = ms.load_param_into_net(net, {"weight": ones["weight"], "moments.bias": ones["bias"]})
+    assert found == (["bias"], ["moments.bias"])
+    with pytest.raises(RuntimeError, match="float16"):
+        ms.load_param_into_net(net, ones, strict_load=True)
+
+    def under(**factors):
+        return {f"{key}.{name}": x * factor for key, factor in factors.items() for name, x in ones.items()}
+
+    assert ms.load_param_into_net(net, under(**{"m.net": 3, "net": 2})) == (
+        [],
+        ["m.net.weight", "m.net.bias"],
+    )
+    assert weights(net) == {"weight": [[2]], "bias": [2]}
+    with pytest.raises(ValueError, match="both 'student.' and 'teacher.'"):
+        ms.load_param_into_net(net, under(student=1, teacher=2))
+
+
+def test_a_save_killed_midway_leaves_the_old_file(tmp_path):
+    path = tmp_path / "a.ckpt"
+    ms.save_checkpoint({"w": Tensor(1)}, path)
+    program = """if True:
+        import os, sys, msnb
+        os.fsync = lambda file: os._exit(9)
+        msnb.save_checkpoint({"w": msnb.Tensor(2)}, sys.argv[1])"""
+    assert subprocess.run([sys.executable, "-c", program, path]).returncode == 9
+    assert ms.load_checkpoint(path)["w"].item() == 1
+
+
+def test_a_refused_save_leaves_no_file(tmp_path):
+    for source, name in [({"w": None}, "a.ckpt"), ({"w": "text"}, "a.safetensors"), ([1], "a")]:
+        with pytest.raises(TypeError):
+            ms.save_checkpoint(source, tmp_path / name)
+    with pytest.raises(ValueError, match="two things under the name 'bias'"):
+        ms.save_checkpoint(nn.Dense(1, 1), tmp_path / "a", append_dict={"bias": 1})
+    assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.parametrize("level", ["O0", "O1"])
+@pytest.mark.parametrize("format", FORMATS)
+def test_resuming_gives_the_same_bits(tmp_path, mode, format, level):
+    ms.set_context(jit_level=level)
+    images, labels = ms.dataset.load_digits()
+    x, y = Tensor(images[:96].reshape(6, 16, 64), ms.float32), Tensor(labels[:96].reshape(6, 16))
+
+    def new_step(seed):
+        ms.set_seed(seed)
+        net = nn.SequentialCell(nn.Dense(64, 8), nn.BatchNorm1d(8), nn.Dropout(p=0.2), nn.Dense(8, 10))
+        optimizer = nn.Adam(net.trainable_params(), nn.ExponentialDecayLR(0.01, 0.5, 2))
+        return nn.TrainOneStepCell(nn.WithLossCell(net, nn.CrossEntropyLoss()), optimizer).set_train()
+
+    whole, path = new_step(0), tmp_path / f"half.{format}"
+    for i in range(6):
+        if i == 3:
+            ms.save_checkpoint(whole, path, append_dict={"random": ops.random.get_rng_state()})
+        whole(x[i], y[i])
+    resumed = new_step(1)
+    ops.random.set_rng_state(ms.load_checkpoint(path, resumed)["random"])
+    for i in range(3, 6):
+        resumed(x[i], y[i])
+    assert weights(resumed) == weights(whole)

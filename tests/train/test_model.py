@@ -1,0 +1,159 @@
+import os
+
+import numpy as np
+import pytest
+
+import msnb as ms
+from msnb import Parameter, Tensor, nn, train
+
+# With these batches and a rate of 0.25, each step halves the distance from `w` to 1.
+ONES = [(np.ones((2, 1), "f"), np.ones((2, 1), "f"))] * 2
+
+
+class Scale(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.w = Parameter(Tensor(0.0), "w")
+
+    def construct(self, x):
+        return x * self.w
+
+
+def halving(rate=0.25, **options):
+    net = Scale()
+    return net, ms.Model(net, nn.MSELoss(), nn.SGD(net.trainable_params(), rate), **options)
+
+
+def test_train_eval_predict(mode, capsys):
+    net, model = halving(metrics={"mae", "loss"})
+    model.train(2, ONES, train.LossMonitor(3))
+    assert capsys.readouterr().out == "epoch: 2 step: 1, loss is 0.0625\n"
+    assert net.training and net.w.item() == 15 / 16
+    assert model.eval(ONES) == {"mae": 1 / 16, "loss": 1 / 256}
+    assert model.predict(np.float32([16])).tolist() == [15] and not net.training
+
+
+def test_fit_validates_and_returns_to_training(mode):
+    (net, model), history, modes = halving(metrics={"mse"}), train.History(), []
+    watch = train.LambdaCallback(
+        on_train_step_end=lambda _: modes.append(net.training),
+        on_eval_step_end=lambda _: modes.append(net.training),
+    )
+    model.fit(2, ONES, ONES[:1], callbacks=[history, watch])
+    assert modes == [True, True, False] * 2
+    assert history.history == {
+        "net_output": [4**-1, 4**-3],
+        "eval_loss": [4**-2, 4**-4],
+        "mse": [4**-2, 4**-4],
+    }
+
+
+def test_older_callbacks_see_each_event_and_can_stop():
+    events = []
+
+    class Old(train.Callback):
+        def epoch_begin(self, context):
+            events.append("epoch")
+
+        def step_end(self, context):
+            events.append(context.original_args().cur_step_num)
+            if context.original_args().cur_step_num == 5:
+                context.request_stop()
+
+        def __exit__(self, *error):
+            events.append("exit")
+
+    halving(metrics={"mse"})[1].fit(9, ONES, ONES, callbacks=Old(), initial_epoch=1)
+    assert events == ["epoch", 3, 4, "epoch", 5, "exit"]
+
+
+def test_sink_size_counts_steps_across_passes():
+    net, model = halving()
+    model.train(2, ONES, dataset_sink_mode=True, sink_size=3)
+    assert net.w.item() == 1 - 2**-6
+
+
+def test_early_stopping_restores_the_best():
+    net, model = halving(rate=1.5, metrics={"mse"})  # now each step doubles the distance
+    stopper = train.EarlyStopping(patience=2, restore_best_weights=True)
+    model.fit(9, ONES[:1], ONES, callbacks=stopper)
+    assert (stopper.stopped_epoch, net.w.item()) == (3, 3)
+
+
+def test_checkpoints_rotate_and_spare_other_runs(tmp_path):
+    for _ in range(2):
+        config = train.CheckpointConfig(2, keep_checkpoint_max=2, append_info=["step_num", {"by": "me"}])
+        saver = train.ModelCheckpoint("net", tmp_path, config)
+        halving()[1].train(1, (ONES * 3)[:5], saver)
+    assert sorted(os.listdir(tmp_path)) == [
+        "net-1_4.ckpt",
+        "net-1_5.ckpt",
+        "net_1-1_4.ckpt",
+        "net_1-1_5.ckpt",
+    ]
+    found = ms.load_checkpoint(saver.latest_ckpt_file_name)
+    assert (found["w"].item(), found["step_num"].item(), found["by"]) == (31 / 32, 5, "me")
+
+
+def test_bar_plot_and_times(capsys):
+    plot = train.LossPlot()
+    halving()[1].train(2, ONES, [train.ProgressBar(), train.TimeMonitor(), plot])
+    printed = capsys.readouterr()
+    assert "4/4" in printed.err and printed.out.count("per step time") == 2
+    assert list(plot.figure().axes[0].lines[0].get_ydata()) == [1, 1 / 4, 1 / 16, 1 / 64]
+
+
+def test_the_plot_is_one_output_that_is_redrawn(monkeypatch):
+    import IPython.display
+
+    shown = []
+    output = type("Output", (), {"update": lambda self, image: shown.append(("again", image.data[:4]))})()
+    monkeypatch.setattr(IPython, "get_ipython", lambda: type("Shell", (), {"kernel": None}))
+    monkeypatch.setattr(IPython.display, "display", lambda *_, **__: shown.append("first") or output)
+    halving()[1].train(1, ONES, train.LossPlot(seconds=1000))
+    assert shown == ["first", ("again", b"\x89PNG")]
+
+
+@pytest.mark.parametrize(
+    ("action", "cause"),
+    [
+        (lambda model: model.train(2, iter(ONES)), "A generator runs only once"),
+        (lambda model: model.train(1, [], sink_size=2), "no batches"),
+        (lambda model: model.train(1, [ONES[0] * 2]), "has 4 parts"),
+        (lambda model: model.train(0, ONES), "`epoch` must be at least 1"),
+        (lambda model: model.eval(ONES), "needs metrics"),
+        (lambda model: model.train(1, [(np.float32([np.nan]),) * 2], train.LossMonitor()), "loss is nan"),
+        (lambda model: model.train(1, ONES, train.EarlyStopping()), "must be one of 'loss'"),
+        (lambda model: halving(metrics={"acuracy"}), "'accuracy'"),
+        (lambda model: ms.Model(Scale(), nn.MSELoss()).train(1, ONES), "no `optimizer`"),
+    ],
+)
+def test_mistakes(action, cause):
+    with pytest.raises(ValueError, match=cause):
+        action(halving()[1])
+
+
+SCORES, LABELS = np.array([[3, 2, 1], [3, 2, 1], [1, 3, 2], [3, 2, 1.0]]), np.array([0, 1, 1, 2])
+
+
+@pytest.mark.parametrize(
+    ("metric", "expected"),
+    [
+        (train.Accuracy(), 0.5),
+        (train.TopKCategoricalAccuracy(2), 0.75),
+        (train.Precision(), [1 / 3, 1, 0]),
+        (train.Recall(), [1, 1 / 2, 0]),
+        (train.F1(), [1 / 2, 2 / 3, 0]),
+        (train.Fbeta(2), [5 / 7, 5 / 9, 0]),
+    ],
+)
+def test_metrics_add_up_over_batches(metric, expected):
+    assert metric(Tensor(SCORES), np.eye(3)[LABELS]) == pytest.approx(expected)
+    metric.clear()
+    with pytest.raises(RuntimeError, match="no samples"):
+        metric.eval()
+    metric.update(SCORES[:3], LABELS[:3])
+    metric.update(SCORES[3:], LABELS[3:])
+    assert metric.eval() == pytest.approx(expected)
+    with pytest.raises(ValueError, match="label 3 is out of range"):
+        metric.update(SCORES, LABELS + 1)
