@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import reprlib
 import types
@@ -62,8 +63,18 @@ class Arguments:
         self.data: list[Any] = []  # for the graph's inputs
         self.types: list[Type] = []
         self.objects: list[Any] = []  # those that the function could change in place
+        self.is_pinned = False
         keys = [self._key(arg, declared[i] if i < len(declared) else None) for i, arg in enumerate(args)]
         self.key = (*keys, *((name, self._key(value, None)) for name, value in kwargs.items()))
+
+    def pinned(self) -> Arguments | None:
+        """The same arguments with their mutable integers as constants after all, if they have any."""
+        integers = [each for each in self.objects if isinstance(each, int)]
+        if not integers:
+            return None
+        pinned = copy.copy(self)
+        pinned.key, pinned.is_pinned = (*self.key, "pinned", *integers), True
+        return pinned
 
     def _key(self, value: Any, declared: Any) -> Any:
         if _is_input(value):
@@ -92,6 +103,8 @@ class Arguments:
             if _is_input(value):
                 inputs.append(Value(self.types[len(inputs)], name if is_nested else None))
                 made.append(value._of(inputs[-1]) if isinstance(value, Tensor) else dispatch.wrap(inputs[-1]))
+                if self.is_pinned and isinstance(value, int):
+                    return value
             elif found := trees.split(value):
                 made.append(None)
                 parts = [stand_in(part, name + step, True) for part, step in zip(found[1], _steps(value))]
@@ -113,7 +126,11 @@ class Arguments:
         def parts(value: Any, name: str) -> Iterator[tuple[str, tuple[Hashable, str]]]:
             if _is_input(value):
                 type_ = next(types_)
-                yield name, (type_, str(type_))
+                is_constant = self.is_pinned and isinstance(value, int)
+                yield (
+                    name,
+                    (value, f"{value} (needed at compile time)") if is_constant else (type_, str(type_)),
+                )
             elif found := trees.split(value):
                 yield name, (found[0], f"a {type(value).__name__} of {len(found[1])}")
                 for part, step in zip(found[1], _steps(value)):

@@ -14,7 +14,7 @@ from msnb.context import GRAPH_MODE, settings
 from msnb.frontend.program import record
 from msnb.frontend.source import calling_line
 from msnb.frontend.trace import Trace
-from msnb.ir.errors import LocatedError
+from msnb.ir.errors import CompileError
 from msnb.ir.graph import Value
 from msnb.primitives import recording
 from msnb.primitives.errors import NeedsValueError
@@ -150,10 +150,16 @@ def arguments_for(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any
 
 def entry_for(function: Any, arguments: Arguments) -> Entry:
     cache = cache_info(function)
-    if entry := cache.find(arguments.key):
+    if entry := cache.find(arguments.key) or (pinned := arguments.pinned()) and cache.find(pinned.key):
         return entry
     names = argument_names(_layers(function)[-1], len(arguments.args))
-    return cache.add(arguments, names, lambda: _compile(function, arguments, names))
+    try:
+        return cache.add(arguments, names, functools.partial(_compile, function, arguments, names))
+    except CompileError:
+        if pinned is None:
+            raise
+    # The code may need a mutable integer's value, as for an axis or a list's length. Then each gets a graph.
+    return cache.add(pinned, names, functools.partial(_compile, function, pinned, names))
 
 
 def _compile(function: Any, arguments: Arguments, names: Sequence[str]) -> Compilation:
@@ -165,9 +171,8 @@ def _compile(function: Any, arguments: Arguments, names: Sequence[str]) -> Compi
     )
     try:
         program = record(trace, name, inputs, lambda: call(*args, **kwargs))
-    except (
-        LocatedError
-    ) as error:  # it says where the trouble is; the compiler's own frames would only hide that
+    except CompileError as error:
+        # It says where the trouble is. The compiler's own frames would only hide that.
         raise error.with_traceback(error.__traceback__ if settings.verify_passes else None) from None
     for argument in zip(args, names):
         trace.hold_as(*argument)

@@ -186,6 +186,12 @@ def test_mutable_values_are_inputs():
     assert ms.cache_info(f).compilations == 1
 
 
+def test_a_mutable_integer_that_is_needed_at_compile_time_gets_a_graph_for_each_value():
+    f, table = ms.jit(lambda x, axis: x.sum(axis)), Tensor([[1, 2], [3, 4]])
+    assert [f(table, ms.mutable(axis)).tolist() for axis in (0, 1, 0)] == [[4, 6], [3, 7], [4, 6]]
+    assert ms.cache_info(f).compilations == 2
+
+
 def test_declared_sizes_share_one_graph(mode):
     f = ms.jit(lambda x: (x.reshape(x.shape[0], -1) ** 2).mean(), input_signature=Tensor(shape=[None, 2]))
     slope = ms.grad(f)
