@@ -56,9 +56,7 @@ def main(steps=10_000):
     for name, mode in MODES.items():
         ms.set_context(mode=mode)
         small, large = lookup_milliseconds(100_000), lookup_milliseconds(1_000_000)
-        print(
-            f"{name}: {small:.2f} ms a step with 100,000 rows, {large:.2f} with 1,000,000 ({large / small:.2f}x)"
-        )
+        print(f"{name}: {small:.2f} ms with 100,000 rows, {large:.2f} with 1,000,000 ({large / small:.2f}x)")
         early, late = held_kilobytes(steps)
         print(f"{name}: {early:.0f} kB held after {steps // 10:,} steps, {late:.0f} after {steps:,}")
 

@@ -195,4 +195,5 @@ def build_train_network(
         network = nn.WithLossCell(network, loss_fn)
     if manager is not None and (update := manager.get_update_cell()) is not None:
         return nn.TrainOneStepWithLossScaleCell(network, optimizer, update).set_train()
-    return nn.TrainOneStepCell(network, optimizer, manager and manager.get_loss_scale()).set_train()
+    sens = None if manager is None else manager.get_loss_scale()
+    return nn.TrainOneStepCell(network, optimizer, sens).set_train()

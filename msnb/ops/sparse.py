@@ -60,8 +60,8 @@ class Part:
 
     def __init__(self, gradient: Any) -> None:
         """A RowTensor must have no repeated rows."""
-        is_rows = isinstance(gradient, RowTensor)
-        self.rows, self.gradient = (gradient.indices, gradient.values) if is_rows else (None, gradient)
+        self.rows = gradient.indices if isinstance(gradient, RowTensor) else None
+        self.gradient = gradient if self.rows is None else gradient.values
 
     def read(self, parameter: Parameter) -> Any:
         return parameter.value() if self.rows is None else lookup_rows(parameter, self.rows)

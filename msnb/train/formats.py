@@ -41,7 +41,7 @@ class FormatError(ValueError):
 
 @functools.cache
 def _checkpoint_class() -> Any:
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory  # type: ignore
 
     file = descriptor_pb2.FileDescriptorProto(name="checkpoint.proto")
     field: Any = descriptor_pb2.FieldDescriptorProto
@@ -60,7 +60,7 @@ def _ckpt_entries(name: str, value: Array | str) -> Iterator[dict[str, Any]]:
     if isinstance(value, str):
         dims, type_, content = (0,), "str", value.encode("utf-32-le")
     else:
-        dims, type_, content = value.shape, _NAME_OF[value.dtype], value.tobytes()  # type: ignore[assignment]
+        dims, type_, content = value.shape, _NAME_OF[value.dtype], value.tobytes()
     for start in range(0, len(content) or 1, SLICE_BYTES):
         tensor = {"dims": dims, "type": type_, "content": content[start : start + SLICE_BYTES]}
         yield {"name": name, "tensor": tensor}
@@ -93,7 +93,7 @@ def _without_crc(data: bytes, is_required: bool) -> bytes:
 
 
 def read_ckpt(data: bytes, needs_crc: bool) -> Entries:
-    from google.protobuf.message import DecodeError
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
     try:
         checkpoint = _checkpoint_class().FromString(_without_crc(data, needs_crc))

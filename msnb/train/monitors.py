@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 import time
 from typing import Any
@@ -57,7 +58,7 @@ class ProgressBar(Callback):
         self._bar: Any = None
 
     def on_train_begin(self, run_context: RunContext) -> None:
-        from tqdm.auto import tqdm
+        from tqdm.auto import tqdm  # type: ignore[import-untyped]
 
         run = run_context.original_args()
         total = run.batch_num and run.batch_num * (run.epoch_num - run.cur_epoch_num)
@@ -102,11 +103,10 @@ class LossPlot(Callback):
         self._output, self._drawn_at = None, -math.inf
 
     def _draw(self) -> None:
-        import io
+        import IPython.display
 
-        from IPython import display, get_ipython
-
-        if hasattr(get_ipython(), "kernel"):
+        display: Any = IPython.display
+        if hasattr(IPython.get_ipython(), "kernel"):
             self.figure().savefig(picture := io.BytesIO(), format="png")
             image = display.Image(picture.getvalue(), alt="The loss at each step")
             if self._output is None:

@@ -83,7 +83,7 @@ class ModelCheckpoint(Callback):
             self._save(run)
 
     def _save(self, run: Run) -> None:
-        config, extra = self._config, {}
+        config, extra = self._config, dict[str, Any]()
         counters = {"epoch_num": run.cur_epoch_num, "step_num": run.cur_step_num}
         for item in config.append_info:
             extra.update(item if isinstance(item, Mapping) else {item: counters[item]})

@@ -34,7 +34,8 @@ def owned_table():
     "keep",
     [
         lambda p: p.value(), Tensor, lambda p: p[:], lambda p: p.T.T, lambda p: p.reshape(8).reshape(4, 2),
-        lambda p: ops.assign(p, p + 0), lambda p: p + 0, ops.stop_gradient, lambda p: lookup_rows(p, ops.arange(4)),
+        lambda p: ops.assign(p, p + 0), lambda p: p + 0, ops.stop_gradient,
+        lambda p: lookup_rows(p, ops.arange(4)),
     ],
 )  # fmt: skip
 def test_a_row_write_changes_nothing_that_was_read(run, keep):
