@@ -1,22 +1,66 @@
-"""Pictures of graphs."""
+"""Pictures of graphs, and the explorer. docs/explorer.md is the manual.
+
+drawing.py    a graph as a diagram (diagram.py), with labels.py for the words
+folding.py, diffs.py, ordering.py    what is done to a diagram
+dot.py, style.py, layout.py, svg.py    a diagram as a picture
+explorer.py   scenes.py, history.py and trials.py put together for the page
+hosts.py      the ways to a page: a comm, a widget, a file
+"""
 
 from __future__ import annotations
 
 from typing import Any
 
+from msnb.compiler.compilation import Compilation
 from msnb.ir.graph import Graph
+from msnb.viz import folding
 from msnb.viz.dot import write_dot
 from msnb.viz.drawing import draw
-from msnb.viz.layout import lay_out
+from msnb.viz.explorer import MIME_TYPE, VIEWS, Diff, Explorer
+from msnb.viz.hosts import serve
+from msnb.viz.layout import LayoutError, lay_out
+from msnb.viz.trials import describe_value
+
+__all__ = [
+    "MIME_TYPE", "VIEWS", "Diff", "Explorer", "LayoutError",
+    "describe_value", "diff", "mimebundle", "serve", "to_dot", "to_html", "to_svg", "widget",
+]  # fmt: skip
 
 
-def to_dot(graph: Graph, view: str = "ir") -> str:
-    return write_dot(draw(graph, view))
+def to_dot(graph: Graph, view: str = "ir", *, folded: bool = False) -> str:
+    """The view "ir", "effects" or "grad" in Graphviz's language: whole, or folded as the explorer opens it."""
+    diagram = draw(graph, view)
+    if folded:
+        folding.divide_long_groups(diagram)
+        diagram = folding.fold(diagram, folding.first_folds(diagram))
+    return write_dot(diagram)
 
 
-def to_svg(graph: Graph, view: str = "ir") -> str:
-    return lay_out(to_dot(graph, view))
+def to_svg(graph: Graph, view: str = "ir", *, folded: bool = False) -> str:
+    """The picture that `to_dot` describes. Raises LayoutError if that takes too long."""
+    return lay_out(to_dot(graph, view, folded=folded))
 
 
-def mimebundle(compilation: Any, view: str = "ir") -> dict[str, Any]:
-    return {"image/svg+xml": to_svg(compilation.graph, view), "text/plain": repr(compilation)}
+def diff(a: Graph | Compilation, b: Graph | Compilation, view: str = "ir") -> Diff:
+    """What changed from one graph to another. A Compilation stands for the graph that it runs."""
+    graphs = [each.graph if isinstance(each, Compilation) else each for each in (a, b)]
+    for graph in graphs:
+        if not isinstance(graph, Graph):
+            raise TypeError(
+                f"`diff` compares Graphs or Compilations, not a {type(graph).__name__}. "
+                "`msnb.explain(function, *arguments)` gives a Compilation."
+            )
+    return Diff(graphs[0], graphs[1], view)
+
+
+def mimebundle(compilation: Compilation, view: str = "ir", **options: Any) -> dict[str, Any]:
+    """One notebook output. The options here and below are those of `Explorer`."""
+    return Explorer(compilation, view, **options).mimebundle()
+
+
+def to_html(compilation: Compilation, view: str = "ir", **options: Any) -> str:
+    return Explorer(compilation, view, **options).to_html()
+
+
+def widget(compilation: Compilation, view: str = "ir", **options: Any) -> Any:
+    return Explorer(compilation, view, **options).widget()

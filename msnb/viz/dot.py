@@ -84,8 +84,6 @@ class _Writer:
         if edge.goes_back:
             attributes |= {"style": "dashed", "weight": "1"}
         is_upward = edge.tail in self.upward and edge.head in self.upward
-        if (edge.tail in self.upward) != (edge.head in self.upward):
-            attributes["constraint"] = "false"
         ends = [self.names[edge.tail], self.names[edge.head]]
         if is_reversed := is_upward != edge.goes_back:
             ends.reverse()

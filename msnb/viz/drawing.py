@@ -21,6 +21,8 @@ PICTURES = ("ir", "effects", "grad")
 SEPARATE_RESULTS = 8
 """More results than this share one box."""
 
+LONG_PURE_RUN = 5
+
 _KINDS = {Kind.STATE: "state", Kind.HOST: "host", Kind.STACK: "stack"}
 
 
@@ -63,6 +65,7 @@ class _Drawer:
         self.targets: dict[int, _Target] = {}
         self.sides: dict[Box, str] = {}
         self.side = ""  # in the gradient view: "forward", "backward" or "update"
+        self.gate: Box | None = None  # the latest early exit: what follows it in the program goes below it
         self.joined: set[tuple[Box, Box, str]] = set()
 
     # Boxes and edges
@@ -73,6 +76,8 @@ class _Drawer:
     def add(self, group: Group, box: Box) -> Box:
         group.children.append(box)
         self.sides[box] = self.side
+        if self.gate:
+            self.edges.append(Edge(self.gate, box, "below"))
         return box
 
     def define(self, group: Group, box: Box) -> Box:
@@ -117,6 +122,8 @@ class _Drawer:
             return "saved"
         if value.type == STACK:
             return "stack"
+        if self.sides[tail] == "forward" != self.sides[head]:
+            return "far"
         return "gradient" if tail.node and tail.node.forward is not None else "data"
 
     def feed(self, value: Value, pill: Box | None, when: str, label: str = "", back: bool = False) -> None:
@@ -131,11 +138,11 @@ class _Drawer:
 
     def graph(self, graph: Graph, group: Group, is_main: bool) -> None:
         nodes, exit = graph.body.nodes, graph.body.exit
-        parts = _sides(nodes) if self.view == "grad" else {"": nodes}
+        parts = _sides(nodes) if self.view == "grad" and is_main else {"": nodes}
         groups = {
             side: _subgroup(group, side, side, f"{graph.name} {side}") if side else group for side in parts
         }
-        self.side = next(iter(parts))
+        self.side, self.gate = next(iter(parts)), None
         for param in graph.params:
             if not (is_main and isinstance(param.type, RefType)):
                 self.pill(groups[self.side], "input", param, None, "input")
@@ -143,6 +150,9 @@ class _Drawer:
         for self.side, run in itertools.groupby(nodes, side_of.__getitem__):
             members = list(run)
             self.nodes(members, groups[self.side], _common_scope(parts[self.side]))
+        if "update" in groups:  # it goes under both passes
+            floor, users = groups["backward"].boxes()[0], groups["update"].boxes()
+            self.edges += [Edge(floor, box, "below") for box in users]
         results = [value for value in exit.inputs if self.shows(value)]
         if exit.op == "return" and 1 < len(results) <= SEPARATE_RESULTS and self.view != "effects":
             for position, value in enumerate(results):
@@ -155,6 +165,21 @@ class _Drawer:
             self.exit_box(exit, results, groups[self.side], "return")
 
     def nodes(self, nodes: Sequence[Node], group: Group, scope: Sequence[str]) -> None:
+        if self.view == "effects":
+            self.by_purity(nodes, group)
+        else:
+            self.by_cell(nodes, group, scope)
+
+    def by_purity(self, nodes: Sequence[Node], group: Group) -> None:
+        """A long run of nodes with no effect shares a group, which opens folded to leave the chains clear."""
+        for is_pure, run in itertools.groupby(nodes, lambda node: node.op in OPS and not OPS[node.op].effect):
+            members = list(run)
+            is_long = is_pure and len(members) >= LONG_PURE_RUN and len(members) < len(nodes)
+            inner = _subgroup(group, "pure", "no effects", f"pure {members[0].uid}") if is_long else group
+            for node in members:
+                self.node(node, inner)
+
+    def by_cell(self, nodes: Sequence[Node], group: Group, scope: Sequence[str]) -> None:
         """Neighbours that were made in the same Cell share a group."""
 
         def cell_of(node: Node) -> tuple[str, bool]:
@@ -166,7 +191,8 @@ class _Drawer:
             members = list(run)
             if cell and sum(node.op != "UpdateState" for node in members) > 1:
                 inner_scope = _common_scope(members)
-                title = "/".join(inner_scope[len(scope) :]) + ("" if is_forward else " (backward)")
+                names = [f"layer {name}" if name.isdigit() else name for name in inner_scope[len(scope) :]]
+                title = " / ".join(names) + ("" if is_forward or self.side else " (backward)")
                 key = f"cell {members[0].uid} {len(scope)}"
                 self.nodes(members, _subgroup(group, "cell", title, key), inner_scope)
             else:
@@ -176,6 +202,7 @@ class _Drawer:
     def region(self, owner: Node, index: int, group: Group) -> Group:
         name = REGION_NAMES[owner.op][index]
         inner = _subgroup(group, "region", name, f"{name} {owner.uid}", owner)
+        self.gate = None
         self.nodes(owner.regions[index].nodes, inner, _common_scope([owner]))
         return inner
 
@@ -183,7 +210,10 @@ class _Drawer:
         if node.regions:
             title = _at_line(node.op if node.forward is None else f"backward {node.op}", node)
             inner = _subgroup(group, node.op, title, f"{node.op} {node.uid}", node)
+            gate = self.gate
             {"if": self.branch, "loop": self.loop, "block": self.block}[node.op](node, inner)
+            exits = [box for box in inner.boxes() if box.kind == "exit"] if node.op == "if" else []
+            self.gate = exits[-1] if exits else gate
         elif node.op == "Depend" and self.view != "effects":
             for output, value in zip(node.outputs, node.inputs):
                 self.same[output] = self.resolve(value)
@@ -251,6 +281,7 @@ class _Drawer:
         testing = self.region(node, 0, group)
         condition, *passed = test.exit.inputs if test.exit.op == "yield" else (Const(False),)
         decision = self.decision(testing, "while", condition, node)
+        self.edges += [Edge(each, testing.boxes()[0], "below") for each in target.variables if each]
         self.same.update(zip(body.params, map(self.resolve, passed)))
         has_break = any(_leaves(each, node) for region in node.regions for each in region.walk())
         if has_break:
@@ -294,7 +325,7 @@ class _Drawer:
     def exit_box(self, exit: Node, values: Sequence[Value], group: Group, title: str) -> Box:
         sources = [self.resolve(value) for value in values if not is_token(value.type)]
         names = [constant_label(each) if isinstance(each, Const) else each.name or "·" for each in sources]
-        detail = ", ".join(names) if set(names) - {"·"} else ""
+        detail = ", ".join(names) if any(each not in self.boxes for each in sources) else ""
         box = self.add(group, Box("exit", title, detail, exit, tuple(sources)))
         for value in values:
             self.connect(value, box)

@@ -1,0 +1,56 @@
+// What the pane under the source says: about a node, an ordering edge, or another schedule.
+import { el, prose } from "./dom.js";
+
+const HINTS = {
+  ir: "Hover a line to light its nodes. Click a node for its details, and a box's title to fold it.",
+  effects: "Click a thick edge to read why it is there. Solid blue is the U chain, dashed orange the IO chain.",
+  grad: "Click a backward node to light its forward node and see the rule. Dashed purple edges carry saved values.",
+  text: "Hover a line on either side to light the other.",
+  code: "The Python function that this graph becomes once it is hot.",
+};
+
+export function hint(view) {
+  return [el("p", { class: "msnb-hint" }, HINTS[view])];
+}
+
+export function nodeDetails(part, sources, rule, value) {
+  const [file, line] = part.at?.[0] ?? [];
+  const rows = [
+    ["type", part.detail && el("code", {}, part.detail)],
+    ["source", sources[file] && `${sources[file].name.split(/[\\/]/).pop()}, line ${line}`],
+    ["in", part.scope],
+    ["origin", part.origin && prose(part.origin)],
+    ["change", part.mark],
+    ["value", value],
+  ].filter(([, content]) => content);
+  return [
+    el("h4", {}, part.title),
+    el("dl", {}, rows.flatMap(([name, content]) => [el("dt", {}, name), el("dd", {}, content)])),
+    rule && ruleDetails(rule),
+  ];
+}
+
+function ruleDetails(rule) {
+  const where = rule.at.length ? `, line ${rule.at[0][1]}` : "";
+  const body = rule.words
+    ? [el("p", {}, rule.words)]
+    : [el("pre", {}, rule.forward), el("p", {}, "gives, going backwards:"), el("pre", {}, rule.backward.join("\n"))];
+  return el("div", { class: "msnb-rule" }, el("h4", {}, `The rule for ${rule.op}${where}`), body);
+}
+
+export function edgeDetails(why) {
+  return [el("h4", {}, "Why this edge is here"), el("p", {}, prose(why))];
+}
+
+export function monadDetails({ rows, tried }) {
+  const title = el("h4", {}, "Without the monad");
+  if (!rows.length) {
+    return [title, el("p", {}, `${tried} orders that data edges allow were tried, and all gave the same answer.`)];
+  }
+  const row = (tag, cells) => el("tr", {}, cells.map((cell) => el(tag, {}, prose(cell))));
+  return [
+    title,
+    el("p", {}, "Data edges alone allow another order, with another answer. Both ran on copies."),
+    el("table", {}, row("th", ["", "with", "without"]), rows.map((cells) => row("td", cells))),
+  ];
+}
