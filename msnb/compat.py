@@ -27,7 +27,7 @@ _MODULES = {
     "msnb.mint.nn": "mint.nn",
     "msnb.mint.nn.functional": "mint.nn.functional",
     "msnb.nn": """
-        nn nn:cell,layer,loss,optim,wrap nn.loss:loss
+        nn nn:cell,grad,layer,loss,optim,wrap nn.loss:loss
         nn.layer:activation,basic,container,conv,dense,embedding,normalization,pooling,rnns,transformer
         nn.optim:ada_grad,adam,lazyadam,momentum,optimizer,rmsprop,sgd
         nn.wrap:cell_wrapper,loss_scale""",
@@ -61,6 +61,7 @@ _OTHER_NAMES: dict[str, dict[str, Any]] = {
         "ones_like": composite.ones_like_each,
         "zeros_like": composite.zeros_like_each,
     },
+    "mindspore.ops.functional": {"print": composite.print_},
     "mindspore.ops.primitive": {"_primexpr": composite.constexpr},
 }
 
@@ -81,8 +82,8 @@ def _public_names(target: str) -> list[str]:
     names = vars(module).get("__all__") or [name for name in dir(module) if not name.startswith("_")]
     if module is not msnb:
         return list(names)
-    is_mindspores = lambda home: home not in ("msnb.notebook", "msnb.viz")  # noqa: E731
-    return [*names, *(name for name, home in msnb._LAZY_NAMES.items() if is_mindspores(home))]
+    only_ours = ("msnb.notebook", "msnb.viz")
+    return [*names, *(name for name, home in msnb._LAZY_NAMES.items() if home not in only_ours)]
 
 
 def _find(path: str, target: str, name: str) -> Any:

@@ -177,7 +177,7 @@ def value_and_grad(
 
 
 class GradOperation:
-    """MindSpore's older spelling of `grad`: by the first argument, by all of them, or by a list of weights."""
+    """MindSpore's older spelling of `grad`: by the first argument, by all of them, or by weights."""
 
     def __init__(self, get_all: bool = False, get_by_list: bool = False, sens_param: bool = False) -> None:
         checked_flags(get_all=get_all, get_by_list=get_by_list, sens_param=sens_param)

@@ -13,12 +13,12 @@ from msnb.compiler.grad import as_primal, checked_flags, checked_positions, chec
 from msnb.compiler.jit import Wrapper, name_of
 from msnb.compiler.reverse import is_tensor, value_and_gradients, value_and_pullback
 from msnb.compiler.vmap import Mapped, vmap
-from msnb.primitives import dispatch, trees
+from msnb.primitives import dispatch, recording, trees
 from msnb.primitives.custom import call_with_bprop
 from msnb.primitives.gradients import dense, zero_gradient
 from msnb.primitives.parameter import Parameter
 from msnb.primitives.recording import guards_its_own_reads, invoke
-from msnb.primitives.shapes import IOTA, RESHAPE
+from msnb.primitives.shapes import IOTA, RESHAPE, full
 from msnb.primitives.tensor import Tensor
 
 __all__ = ["custom_vjp", "get_grad", "jacfwd", "jacrev", "jvp", "linearize", "vjp", "vmap"]
@@ -40,7 +40,7 @@ class _Linearized:
     ) -> None:
         self.name = name_of(fn)
         found, self.like_inputs = trees.select([args[position] for position in positions], is_variable)
-        self.inputs = [each._read() if isinstance(each, Parameter) else as_primal(each) for each in found]
+        self.inputs = [*map(as_primal, found)]
 
         def run(primals: list[Any]) -> Any:
             given = dict(enumerate(args)) | dict(zip(positions, self.like_inputs(primals)))
@@ -88,6 +88,11 @@ def _is_constant(leaf: Any) -> bool:
     return isinstance(leaf, Tensor) and leaf.const_arg
 
 
+def _linear_map(function: Callable[..., Any]) -> Callable[..., Any]:
+    vars(function)["holds_tape"] = recording.current() is None
+    return function
+
+
 def _as_arguments(inputs: Any) -> tuple[Any, ...]:
     arguments = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
     if not any(map(is_variable, trees.leaves(arguments))):
@@ -115,21 +120,21 @@ def vjp(fn: Any, *inputs: Any, weights: Any = None, has_aux: bool = False) -> tu
             return of_inputs
         return of_inputs, of_weights[0] if isinstance(weights, Parameter) else tuple(of_weights)
 
-    return call.result, pullback, *call.aux
+    return call.result, _linear_map(pullback), *call.aux
 
 
 @guards_its_own_reads
 def linearize(fn: Any, inputs: Any) -> tuple[Any, Callable[..., Any]]:
-    """`(fn(*inputs), pushforward)`. `pushforward(v)` is the derivative along `v`, and does not run `fn` again."""
+    """`(fn(*inputs), pushforward)`. `pushforward(v)` is the derivative along `v`. `fn` runs once."""
     arguments = _as_arguments(inputs)
     call = _Linearized(fn, arguments, range(len(arguments)), False)
-    return call.result, lambda *v: call.along(v)
+    return call.result, _linear_map(lambda *v: call.along(v))
 
 
 class _Jvp(Wrapper):
     prefix = "jvp_"
 
-    def apply(self, *args: Any, v: Any) -> Any:  # type: ignore[override]
+    def apply(self, *args: Any, v: Any) -> Any:
         call = _Linearized(self.function, args, range(len(args)), bool(self.options))
         return call.result, call.along(v), *call.aux
 
@@ -141,14 +146,16 @@ def jvp(fn: Any, inputs: Any, v: Any, has_aux: bool = False) -> Any:
     return _Jvp(fn, has_aux)(*_as_arguments(inputs), v=v)
 
 
-def _responses(linear: Callable[[list[Any]], list[Any]], tensors: list[Any], out_axis: int) -> list[Any]:
-    """For each of `tensors`, what a linear map gives for a one in each of its elements and zeros elsewhere."""
+def _responses(linear: Any, tensors: list[Any], results: list[Any], out_axis: int) -> list[Any]:
+    """For each of `tensors`, the `results` of a linear map for a one in each element and zeros elsewhere."""
 
     def response(index: int) -> Any:
         def to_basis(one: Any) -> Any:
             return linear([one if i == index else zero_gradient(each) for i, each in enumerate(tensors)])
 
         like = tensors[index]
+        if like._tensor_type.size == 0:
+            return [full((0,), 0, result.dtype) for result in results]
         ones = Tensor(IOTA(like.size)[:, None] == IOTA(like.size), like.dtype)
         return Mapped(to_basis, 0, out_axis).apply(RESHAPE(ones, like.size, *like.shape))
 
@@ -169,9 +176,9 @@ class _Jacobian(Wrapper):
         function = functools.partial(invoke, self.function, **kwargs) if kwargs else self.function
         call = _Linearized(function, args, positions, has_aux)
         if is_forward:  # a column for each element of the inputs
-            blocks = list(zip(*_responses(call.push, call.inputs, -1)))
+            blocks = list(zip(*_responses(call.push, call.inputs, call.outputs, -1)))
         else:  # a row for each element of the outputs
-            blocks = _responses(call.pull, call.outputs, 0)
+            blocks = _responses(call.pull, call.outputs, call.inputs, 0)
 
         def by_inputs(y: Any, row: Sequence[Any]) -> Any:
             parts = call.like_inputs([RESHAPE(b, *y.shape, *x.shape) for b, x in zip(row, call.inputs)])
@@ -224,7 +231,7 @@ def custom_vjp(fn: Any = None) -> Any:
 
 
 def get_grad(gradients: Any, identifier: Any) -> Any:
-    """From what `grad` gives with `return_ids`, the gradient for an argument's position or for a Parameter."""
+    """From what `grad` gives with `return_ids`, the gradient for a position or for a Parameter."""
     if not isinstance(identifier, Parameter) and type(identifier) is not int:
         raise TypeError(
             f"`identifier` must be a position or a Parameter, not {dispatch.describe(identifier)}"

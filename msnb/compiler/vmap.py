@@ -39,6 +39,11 @@ class Mapped(Wrapper):
     def __init__(self, function: Any, in_axes: Any, out_axes: Any) -> None:
         super().__init__(function, (_frozen("in_axes", in_axes), _frozen("out_axes", out_axes)))
 
+    @property
+    def compiles(self) -> bool:
+        """A pullback that was made outside compiled code holds a tape, which only eager code can use."""
+        return super().compiles and not getattr(self.function, "holds_tape", False)
+
     def apply(self, *args: Any, **kwargs: Any) -> Any:
         if kwargs:
             raise TypeError("a function that `vmap` made takes its arguments by position, as `in_axes` does")
@@ -54,17 +59,14 @@ class Mapped(Wrapper):
                 at: (_Row if isinstance(given[at], Parameter) else Tensor)._of(example._data)
                 for at, example in zip(axes, examples)
             }
+            if isinstance(trace, Trace):
+                trace.heap.notice(rows)
             result = invoke(function, *refill([rows.get(at, leaf) for at, leaf in enumerate(given)]))
-            written = {
-                at: row
-                for (at, row), example in zip(rows.items(), examples)
-                if isinstance(row, _Row) and (row._data is not example._data or is_loop)
-            }
-            changed.update(at for (at, row), old in zip(rows.items(), examples) if row._data is not old._data)
-            return trees.map_leaves(_as_result, (result, written))
+            changed.update(at for at, old in zip(axes, examples) if rows[at]._data is not old._data)
+            of_parameters = {at: row for at, row in rows.items() if isinstance(row, _Row)}
+            return trees.map_leaves(_as_result, (result, of_parameters))
 
         trace, changed = recording.current(), set[int]()
-        is_loop = bool(cells) or not isinstance(trace, Trace)
         if isinstance(trace, Trace) and not cells:
             result, written = _compiled(trace, name_of(self.function), run, inputs)
         else:

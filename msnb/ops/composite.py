@@ -12,12 +12,13 @@ from msnb.ops.primitive import Primitive, operator_class
 from msnb.primitives import OPS, RowTensor, Tensor, dispatch, dtypes, trees
 from msnb.primitives.custom import call_with_bprop
 from msnb.primitives.operands import Number, kind_of
-from msnb.primitives.recording import guards_its_own_reads, invoke, read_attribute
+from msnb.primitives.recording import branches_on_tensors, guards_its_own_reads, invoke, read_attribute
 from msnb.primitives.shapes import full
 
 __all__ = [
-    "Depend", "GradOperation", "HyperMap", "InsertGradientOf", "Map", "MultitypeFuncGraph", "Partial", "Print",
-    "StopGradient", "constexpr", "depend", "hyper_add", "jit_class", "partial", "print_", "stop_gradient",
+    "Depend", "GradOperation", "HookBackward", "HyperMap", "InsertGradientOf", "Map", "MultitypeFuncGraph",
+    "Partial", "Print", "StopGradient", "constexpr", "depend", "hyper_add", "jit_class", "partial", "print_",
+    "stop_gradient", "switch",
 ]  # fmt: skip
 
 
@@ -134,7 +135,8 @@ class HyperMap(Map):
             super()._over(function, arguments) if _is_nested(arguments[0]) else invoke(function, *arguments)
         )
 
-    _at = _over
+    def _at(self, function: Any, items: list[Any]) -> Any:
+        return self._over(function, items)
 
 
 def _is_nested(value: Any) -> bool:
@@ -190,6 +192,12 @@ def depend(value: Any, expr: Any) -> Any:
     return value
 
 
+@branches_on_tensors
+def switch(condition: Any, if_true: Any, if_false: Any) -> Any:
+    """One of two values or functions."""
+    return if_true if condition else if_false
+
+
 def print_(*input_x: Any) -> None:
     """Print each value on a line of its own, and a tensor with its shape and dtype."""
     shown = [invoke(repr, value._read()) if isinstance(value, Tensor) else value for value in input_x]
@@ -218,6 +226,16 @@ class InsertGradientOf(Primitive):
         )
 
 
+class HookBackward(InsertGradientOf):
+    """As `InsertGradientOf`, but the hook gets a tuple of the one gradient, and gives one or None."""
+
+    def __init__(self, hook_fn: Any) -> None:
+        def hook(gradient: Any) -> Any:
+            return next(trees.leaves(invoke(hook_fn, (gradient,))))
+
+        super().__init__(hook)
+
+
 def constexpr(
     fn: Any = None,
     get_instance: bool = True,
@@ -227,8 +245,8 @@ def constexpr(
 ) -> Any:
     """Marks a function of constants, to be run at compile time. msnb does that with every such function.
 
-    So the function stays as it is, and `name`, `reuse_result` and `check`, which steer MindSpore's caching and
-    warnings, make no difference. Without `get_instance` the result is like a class: call it to get the function.
+    So the function stays as it is, and `name`, `reuse_result` and `check`, which steer MindSpore's caching
+    and warnings, make no difference. Without `get_instance`, call the result to get the function.
     """
 
     def mark(function: Any) -> Any:

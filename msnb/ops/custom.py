@@ -5,6 +5,7 @@ Either way a call is one `primitive` node, which carries the user's kernel and g
 
 from __future__ import annotations
 
+import copy
 import functools
 import types
 from collections.abc import Callable, Sequence
@@ -12,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from msnb.frontend.trace import Trace
 from msnb.ir.graph import Host
 from msnb.ir.types import TensorType, fits
 from msnb.ops.primitive import Primitive
@@ -70,6 +72,10 @@ def _apply(name: str, args: tuple[Any, ...], declared: Any, kernel: Any, get_bpr
     return _like(declared, [*map(dispatch.wrap, results)])
 
 
+def _with_tensors(args: Any) -> Any:
+    return trees.map_leaves(lambda leaf: Tensor(leaf) if isinstance(leaf, np.ndarray) else leaf, args)
+
+
 def _is_type(leaf: Any) -> bool:
     return isinstance(leaf, TensorType)
 
@@ -107,10 +113,11 @@ def _types_by_example(name: str, run: Callable[[Sequence[Any]], Any], operands: 
         "Give it a type rule: `infer` for `msnb.primitive`, or `infer_shape` and `infer_dtype` in a class"
     )
     examples, numbers = [], np.random.default_rng(0)
-    for type_ in (each._type for each in operands):
+    for each in operands:
+        type_ = each._type
         if not isinstance(type_, TensorType) or type_.size is None:
             raise TypeError(f"{name} is given {type_}, and its result may depend on what that is. {advice}")
-        examples.append(np.asarray(numbers.uniform(0.25, 0.75, type_.shape), type_.dtype))
+        examples.append(np.asarray(numbers.uniform(0.25, 0.75, each.shape), type_.dtype))
     try:
         with np.errstate(all="ignore"):
             return trees.map_leaves(type_of, run(examples))
@@ -121,6 +128,12 @@ def _types_by_example(name: str, run: Callable[[Sequence[Any]], Any], operands: 
 # MindSpore's way: a subclass of Primitive
 
 
+def _built_in(name: str) -> Any:
+    from msnb import ops
+
+    return getattr(ops, name) if name in ops.__all__ else None
+
+
 class _Registry:
     """`@registry.register(MyPrimitive)` on a function that takes the primitive and gives a function."""
 
@@ -129,9 +142,7 @@ class _Registry:
 
     def register(self, prim: Any) -> Callable[[Any], Any]:
         """`prim` is a class, a primitive or a primitive's name."""
-        from msnb import ops
-
-        cls = vars(ops).get(prim) if isinstance(prim, str) else prim if isinstance(prim, type) else type(prim)
+        cls = _built_in(prim) if isinstance(prim, str) else prim if isinstance(prim, type) else type(prim)
         if isinstance(cls, type) and cls.__module__.startswith("msnb.") and cls is not Primitive:
             raise TypeError(f"{cls.__name__} is built in, and keeps its own rules. Use a Cell with a `bprop`")
 
@@ -156,10 +167,14 @@ vm_impl_registry = _Registry("get_vm_impl")
 
 
 def call_users_primitive(prim: Primitive, args: tuple[Any, ...]) -> Any:
-    args = trees.map_leaves(lambda leaf: Tensor(leaf) if isinstance(leaf, np.ndarray) else leaf, args)
+    if type(prim) is Primitive and (operation := _built_in(prim.name)) is not None:  # as `Primitive("Add")`
+        return (operation(**prim.attrs) if isinstance(operation, type) else operation)(*args)
+    args = _with_tensors(args)
     name, inferred = prim.name, _inferred(prim, [*map(_described, args)])
     if inferred is not None and inferred.get("value") is not None:
         return inferred["value"]
+    if isinstance(trace := recording.current(), Trace) and trace.heap.born(prim):
+        prim = copy.copy(prim)  # the compiler takes back what it did to the original, once it has finished
 
     def kernel(*operands: Any) -> Any:
         function = getattr(prim, "vm_impl", None) or vm_impl_registry.find(prim)
@@ -227,8 +242,8 @@ def _declared(name: str, shape: Any, dtype: Any) -> Any:
 def primitive(function: Any = None, *, gradient: Any = None, infer: Any = None) -> Any:
     """A decorator that makes one operation of a pure function from NumPy arrays to an array, or to a tuple.
 
-    `gradient(*inputs, out, dout)` gives a gradient for each input. It gets Tensors, so it can be differentiated
-    again. `infer(*inputs)` gets a `shape` and a `dtype` in place of each tensor, and gives `(shape, dtype)`;
+    `gradient(*inputs, out, dout)` gives a gradient for each input. It gets Tensors, so it has a gradient too.
+    `infer(*inputs)` gets a `shape` and a `dtype` in place of each tensor, and gives `(shape, dtype)`;
     without it, the function runs once on made-up data when it is compiled.
     """
     if function is None:
@@ -243,7 +258,7 @@ def primitive(function: Any = None, *, gradient: Any = None, infer: Any = None) 
     def apply(*args: Any, **settings: Any) -> Any:
         if any(isinstance(leaf, Tensor | Number) for leaf in trees.leaves(settings)):
             raise TypeError(f"the primitive {name} takes tensors by position, and only constants by keyword")
-        args = trees.map_leaves(lambda leaf: Tensor(leaf) if isinstance(leaf, np.ndarray) else leaf, args)
+        args = _with_tensors(args)
         declared = infer and _declared(name, *invoke(infer, *_each_tensor(_outline, args), **settings))
         return _apply(
             name,

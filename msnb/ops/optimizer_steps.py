@@ -27,13 +27,23 @@ def _now(*variables: Any) -> tuple[Any, ...]:
     return tuple(map(Tensor, variables))
 
 
+class _Whole(Part):
+    """All of each operand, which may then be a plain Tensor too."""
+
+    def read(self, parameter: Any) -> Any:
+        return Tensor(parameter)
+
+    def write(self, parameter: Any, value: Any) -> Any:
+        return assign(parameter, value)
+
+
 def _rows(var: Any, gradient: Any, indices: Any) -> Part:
     """Rows given twice are summed first, and then get one step."""
     return Part(RowTensor(indices, gradient, var.shape).coalesce())
 
 
 def _average(variable: Any, decay: Any, sample: Any) -> Any:
-    return Part(sample).average(variable, decay, sample)
+    return _Whole(sample).average(variable, decay, sample)
 
 
 def _towards_zero(x: Any, distance: Any) -> Any:
@@ -124,7 +134,7 @@ class ApplyAdagrad(Primitive):
     def __init__(self, update_slots: bool = True) -> None: ...
 
     def __call__(self, var: Any, accum: Any, lr: Any, grad: Any) -> Any:
-        return _adagrad(Part(grad), var, accum, lr, self.epsilon, self.update_slots)
+        return _adagrad(_Whole(grad), var, accum, lr, self.epsilon, self.update_slots)
 
 
 class ApplyAdagradV2(ApplyAdagrad):
@@ -159,12 +169,12 @@ def _proximal_adagrad(part: Part, var: Any, accum: Any, lr: Any, l1: Any, l2: An
 
 class ApplyProximalGradientDescent(_Step):
     def __call__(self, var: Any, alpha: Any, l1: Any, l2: Any, delta: Any) -> Any:
-        return _proximal(Part(delta), var, alpha, l1, l2)
+        return _proximal(_Whole(delta), var, alpha, l1, l2)
 
 
 class ApplyProximalAdagrad(_Step):
     def __call__(self, var: Any, accum: Any, lr: Any, l1: Any, l2: Any, grad: Any) -> Any:
-        return _proximal_adagrad(Part(grad), var, accum, lr, l1, l2)
+        return _proximal_adagrad(_Whole(grad), var, accum, lr, l1, l2)
 
 
 class SparseApplyProximalAdagrad(_Step):
@@ -183,7 +193,7 @@ class ApplyFtrl(_Step):
     def __call__(
         self, var: Any, accum: Any, linear: Any, grad: Any, lr: Any, l1: Any, l2: Any, lr_power: Any
     ) -> Any:
-        return _ftrl(Part(grad), var, accum, linear, lr, l1, l2, lr_power)
+        return _ftrl(_Whole(grad), var, accum, linear, lr, l1, l2, lr_power)
 
 
 class SparseApplyFtrl(Primitive):
@@ -258,7 +268,7 @@ class Adam(_WithNesterov):
         self, var: Any, m: Any, v: Any, beta1_power: Any, beta2_power: Any,
         lr: Any, beta1: Any, beta2: Any, epsilon: Any, gradient: Any,
     ) -> Any:  # fmt: skip
-        direction = adam_direction(Part(gradient), m, v, beta1, beta2, epsilon, self.use_nesterov)
+        direction = adam_direction(_Whole(gradient), m, v, beta1, beta2, epsilon, self.use_nesterov)
         return assign_sub(var, adam_rate(lr, beta1_power, beta2_power) * direction), *_now(m, v)
 
 
@@ -275,7 +285,7 @@ class AdamWeightDecay(_Step):
         decay: Any,
         gradient: Any,
     ) -> Any:
-        direction = adam_direction(Part(gradient), m, v, beta1, beta2, epsilon)
+        direction = adam_direction(_Whole(gradient), m, v, beta1, beta2, epsilon)
         return assign_sub(var, lr * (direction + decay * var)), *_now(m, v)
 
 
@@ -292,7 +302,7 @@ class ApplyAdamWithAmsgrad(Primitive):
     def __call__(
         self, var: Any, m: Any, v: Any, vhat: Any, beta1_power: Any, beta2_power: Any, lr: Any, grad: Any
     ) -> Any:
-        direction = adam_direction(Part(grad), m, v, self.beta1, self.beta2, self.epsilon, largest_v=vhat)
+        direction = adam_direction(_Whole(grad), m, v, self.beta1, self.beta2, self.epsilon, largest_v=vhat)
         return assign_sub(var, adam_rate(lr, beta1_power, beta2_power) * direction), *_now(m, v, vhat)
 
 

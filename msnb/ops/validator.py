@@ -149,7 +149,7 @@ def _range(*classes: type) -> Callable[..., Any]:
         value: Any, low: Any, high: Any, rel: Rel, arg_name: Any = None, prim_name: Any = None
     ) -> Any:
         check_value_type(arg_name, value, classes, prim_name)
-        left, right = rel.value
+        left, right = rel.value[0], rel.value[1]
         if not (low < value < high or value == low and left == "[" or value == high and right == "]"):
             wanted = f"{left}{low}, {high}{right}"
             raise ValueError(f"{_subject(arg_name, prim_name)} must be in {wanted}, and is {value}")

@@ -2,13 +2,15 @@
 
 A value that differs between examples is *batched*: it gains a first axis. A node that uses no batched value
 stays as it is, and one that has a rule in `batch_rules.py` becomes the same operation on larger tensors.
-Any other goes into a loop over the examples, which is right for everything, branches and recursion included.
+A branch or a loop that all examples take together is batched inside. Anything else goes into a loop over the
+examples, which is right for everything, recursion included.
 
 The graph must have had its exits lowered and its calls inlined, and must have no tokens yet.
 """
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,20 +20,25 @@ from msnb.ir.signatures import Effect
 from msnb.ir.types import INT, TensorType
 from msnb.passes.batch_rules import Call, rule_for
 from msnb.primitives import OPS, dispatch, recording
-from msnb.primitives.shapes import CONCAT, RESHAPE, full
+from msnb.primitives.shapes import BROADCAST_TO, CONCAT, RESHAPE, full
 
 SUMMARY = "Gives a first axis to each value that differs between examples, and loops where no rule applies."
 
 
 def batch(graph: Graph, mapped: Sequence[Value], size: int | None) -> Graph:
     """The graph with a first axis of `size` on its `mapped` parameters, and on the results that vary."""
-    batcher = _Batcher(graph, mapped, size)
+    batcher = _Batcher(size)
+    params = tuple(batcher.widened(value) if value in mapped else value for value in graph.params)
     with recording.using(batcher):
-        batcher.run()
-    params, results = (
-        tuple(batcher.batched.get(value, value) for value in values)
-        for values in (graph.params, graph.body.exit.inputs)
-    )
+        batcher.stand_in_for(graph.body.exit)
+        batcher.size = dispatch.wrap(batcher.batched[mapped[0]]).shape[0]
+        if _has_effects(graph):  # each example's effects must all come before the next one's
+            batcher.loop(
+                graph.body.nodes, _used_later(graph.body.nodes, _last_uses(graph.body), len(graph.body.nodes))
+            )
+        else:
+            batcher.batch_nodes(graph.body)
+    results = tuple(batcher.batched.get(value, value) for value in graph.body.exit.inputs)
     body = Region(params, batcher.region.nodes, graph.body.exit.but(inputs=results))
     types = tuple(value.type for value in results)
     return with_functions(Graph(f"vmap_{graph.name}", body, types), graph.functions)
@@ -45,38 +52,111 @@ def _can_be_stacked(value: Value) -> bool:
     return isinstance(value.type, TensorType) and value.type.size is not None
 
 
-class _Batcher(recording.Recorder):
-    def __init__(self, graph: Graph, mapped: Sequence[Value], size: int | None) -> None:
-        super().__init__()
-        self.graph, self.nodes = graph, graph.body.nodes
-        self.batched: dict[Value, Value] = {}
-        for value in mapped:
-            assert isinstance(value.type, TensorType)
-            self.batched[value] = Value(TensorType(value.type.dtype, (size, *value.type.shape)), value.name)
-        self.first = self.batched[mapped[0]]
-        self.last_use = {
-            value: index for index, node in enumerate([*self.nodes, graph.body.exit]) for value in node.uses()
-        }
+def _last_uses(region: Region) -> dict[Value, int]:
+    return {value: index for index, node in enumerate([*region.nodes, region.exit]) for value in node.uses()}
 
-    def run(self) -> None:
-        self.stand_in_for(self.graph.body.exit)
-        self.size = dispatch.wrap(self.first).shape[0]
-        if _has_effects(self.graph):  # each example's effects must all come before the next one's
-            self.loop(0, len(self.nodes))
-            return
-        start = 0
-        while start < len(self.nodes):
-            self.stand_in_for(self.nodes[start])
-            end = start + 1
-            if not self.batch_at_once(self.nodes[start]):
-                end = self.end_of_loop(start)
-                self.loop(start, end)
+
+def _used_later(nodes: Sequence[Node], last_use: dict[Value, int], end: int) -> list[Value]:
+    return [value for node in nodes for value in node.outputs if last_use.get(value, -1) >= end]
+
+
+def _end_of_loop(nodes: Sequence[Node], last_use: dict[Value, int], start: int) -> int:
+    """A loop hands on only what it can stack, so it takes in the nodes that use its other values."""
+    end = must_reach = start
+    while end <= must_reach and end < len(nodes):
+        kept_inside = (value for value in nodes[end].outputs if not _can_be_stacked(value))
+        must_reach = max([must_reach, *(last_use.get(value, end) for value in kept_inside)])
+        end += 1
+    return end
+
+
+class _DiffersByExample(Exception):
+    """A branch or a loop cannot serve all the examples at once."""
+
+
+class _Batcher(recording.Recorder):
+    size: Any  # an int, or a Number if `known_size` is None
+
+    def __init__(self, known_size: int | None) -> None:
+        super().__init__()
+        self.known_size = known_size
+        self.batched = ChainMap[Value, Value]()  # each attempt at a branch or a loop has a layer of its own
+
+    def widened(self, value: Value) -> Value:
+        """A new value, which stands for this one in every example."""
+        assert isinstance(value.type, TensorType)
+        type_ = TensorType(value.type.dtype, (self.known_size, *value.type.shape))
+        return self.batched.setdefault(value, Value(type_, value.name))
+
+    def whole(self, value: Value) -> Value:
+        """The value with the batch axis: one that all examples share is repeated."""
+        if value in self.batched:
+            return self.batched[value]
+        shared = dispatch.wrap(value)
+        return dispatch.to_value(self, BROADCAST_TO(shared, self.size, *shared.shape))
+
+    def batch_nodes(self, region: Region) -> None:
+        nodes, last_use, start = region.nodes, _last_uses(region), 0
+        while start < len(nodes):
+            node, end = nodes[start], start + 1
+            self.stand_in_for(node)
+            if not any(value in self.batched for value in node.uses()):
+                self.add(node)
+            elif not (self.batch_inside(node) if node.regions else self.batch_by_rule(node)):
+                end = _end_of_loop(nodes, last_use, start)
+                results = _used_later(nodes[start:end], last_use, end)
+                if region.exit.op != "return" and not all(map(_can_be_stacked, results)):
+                    raise _DiffersByExample
+                self.stand_in_for(node)
+                self.loop(nodes[start:end], results)
             start = end
 
-    def batch_at_once(self, node: Node) -> bool:
-        if not any(value in self.batched for value in node.uses()):
-            self.add(node)
-            return True
+    def batch_inside(self, node: Node) -> bool:
+        """An `if` or a `loop` whose condition is the same for all. `varying` are its batched results."""
+        varying, outer = {i for i, value in enumerate(node.inputs) if value in self.batched}, self.batched
+        if node.op == "if" and varying:
+            return False
+        try:
+            while True:  # a loop's variable may come to vary only after some passes
+                self.batched = outer.new_child()
+                regions, found = self.attempt(node, varying)
+                varying, before = found, varying
+                if node.op == "if" or varying == before:
+                    break
+            for old, new in zip(node.regions, regions):
+                with self.inside(new):
+                    new.exit = old.exit.but(inputs=self.carried(old.exit.inputs, varying, node))
+        except _DiffersByExample:
+            return False
+        finally:
+            self.batched = outer
+        inputs = self.carried(node.inputs, varying, node) if node.op == "loop" else node.inputs
+        outputs = tuple(self.widened(v) if i in varying else v for i, v in enumerate(node.outputs))
+        self.add(node.but(inputs=inputs, outputs=outputs, regions=tuple(regions)))
+        return True
+
+    def attempt(self, node: Node, varying: set[int]) -> tuple[list[Region], set[int]]:
+        """The node's regions, without exits, if these variables are batched; and those that then are."""
+        regions, found = [], set(varying)
+        for old in node.regions:
+            if not all(_can_be_stacked(node.outputs[index]) for index in varying):
+                raise _DiffersByExample
+            params = tuple(self.widened(v) if i in varying else v for i, v in enumerate(old.params))
+            with self.inside(Region(params)) as new:
+                self.batch_nodes(old)
+            regions.append(new)
+            first = len(node.outputs) - len(old.exit.inputs)  # -1 where a test's condition comes first
+            found.update(i for i, value in enumerate(old.exit.inputs, first) if value in self.batched)
+        if -1 in found or not all(_can_be_stacked(node.outputs[index]) for index in found):
+            raise _DiffersByExample
+        return regions, found
+
+    def carried(self, values: Sequence[Value], varying: set[int], node: Node) -> tuple[Value, ...]:
+        self.stand_in_for(node)
+        numbered = enumerate(values, len(node.outputs) - len(values))
+        return tuple(self.whole(value) if index in varying else value for index, value in numbered)
+
+    def batch_by_rule(self, node: Node) -> bool:
         operands = [dispatch.wrap(self.batched.get(value, value)) for value in node.inputs]
         call = Call(node, operands, [value in self.batched for value in node.inputs], self.size)
         if (result := rule_for(node)(call)) is None:
@@ -89,19 +169,9 @@ class _Batcher(recording.Recorder):
                 self.region.nodes[-1].outputs = (old,)
         return True
 
-    def end_of_loop(self, start: int) -> int:
-        """A loop hands on only what it can stack. So it takes in the nodes that use any other value of its."""
-        end = must_reach = start
-        while end <= must_reach and end < len(self.nodes):
-            kept_inside = (value for value in self.nodes[end].outputs if not _can_be_stacked(value))
-            must_reach = max([must_reach, *(self.last_use.get(value, end) for value in kept_inside)])
-            end += 1
-        return end
-
-    def loop(self, start: int, end: int) -> None:
+    def loop(self, nodes: list[Node], results: list[Value]) -> None:
         """`for example in range(size)`: run these nodes, and put each result in its row."""
-        nodes, label = self.nodes[start:end], tick()
-        results = [value for node in nodes for value in node.outputs if self.last_use.get(value, 0) >= end]
+        label = tick()
         empty, types = zip(*map(self.no_rows, results)) if results else ((), ())
         tested, carried, outputs = (
             (Value(INT, "example"), *(Value(type_, value.name) for type_, value in zip(types, results)))
@@ -124,12 +194,12 @@ class _Batcher(recording.Recorder):
 
     def no_rows(self, result: Value) -> tuple[Value, TensorType]:
         """What the loop starts from for one result, and the type that it keeps."""
-        assert isinstance(result.type, TensorType) and isinstance(self.first.type, TensorType)
+        assert isinstance(result.type, TensorType)
         dtype, shape = result.type.dtype, result.type.shape
         if None in shape:
             table, length = full((0, *(size or 0 for size in shape)), 0, dtype), None
         else:
-            table, length = full((self.size, *shape), 0, dtype), self.first.type.shape[0]
+            table, length = full((self.size, *shape), 0, dtype), self.known_size
         return dispatch.to_value(self, table), TensorType(dtype, (length, *shape))
 
 

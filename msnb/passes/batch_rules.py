@@ -123,7 +123,7 @@ def _index(call: Call) -> Any:
 
 
 def _place_of_picks(items: tuple[Any, ...], rank: int) -> int:
-    """Where NumPy puts the axes that index tensors make: in their place if they are side by side, else first."""
+    """Where NumPy puts the axes that index tensors make: in their place if side by side, else first."""
     picks = [at for at, item in enumerate(items) if not isinstance(item, slice) and item not in (None, ...)]
     if picks[-1] - picks[0] >= len(picks):
         return 0

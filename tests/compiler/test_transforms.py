@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import msnb as ms
 from msnb import Parameter, Tensor, nn, ops
+from msnb.nn.derivatives import Jvp, Vjp
 
 X, V = np.array([0.7, -1.3, 0.4]), np.array([0.5, 2.0, -1.0])
 A = np.arange(6.0).reshape(2, 3) / 5
@@ -193,6 +194,19 @@ def test_a_parameter_passed_to_a_bprop_gets_only_that_gradient(mode):
 
     w, net = Parameter(Tensor(1.0)), Double()
     assert ms.grad(lambda: net(w), None, w)().item() == 100
+
+
+@pytest.mark.parametrize("jacobian", [ms.jacrev, ms.jacfwd])
+def test_jacobians_with_empty_tensors(mode, jacobian):
+    empty, total = jacobian(lambda x, y: (x, x.sum() + y), (0, 1))(Tensor(np.zeros(0)), Tensor(X))
+    assert [each.shape for each in (*empty, *total)] == [(0, 0), (0, 3), (3, 0), (3, 3)]
+    assert_allclose(total[1], np.eye(3))
+
+
+def test_as_cells(mode):
+    x, v = Tensor([1.0, 2.0]), Tensor([1.0, 10.0])
+    assert lists(Jvp(lambda x: x**3)(x, v)) == ([1, 8], [3, 120])
+    assert lists(Vjp(lambda x, y: x * y)(x, v, v)) == ([1, 20], ([1, 100], [1, 20]))
 
 
 def test_bad_tangents(mode):

@@ -93,6 +93,29 @@ def test_control_flow_recursion_and_masks_go_through_a_loop():
     assert_maps_like_numpy(lambda x, y: x[x > y].sum() + y, x, y, loops=True)
 
 
+def shared_control(x, y, n):
+    a, b, c = n * 1.0, n * 2.0, n * 1.0
+    while n > 0:
+        a, b, c = b, x * a, c + 1  # `a` varies from the second pass on, and `c` never does
+        b = b + y if n % 2 == 0 else n * 0.5
+        n = n - 1
+    return a + b * c
+
+
+def test_control_flow_that_all_examples_share_is_batched_inside():
+    x, y = batches((), ())
+    mapped = ms.jit(ms.vmap(shared_control, (0, 0, None)))
+    for n in (0.0, 1.0, 4.0):
+        expected = [shared_control(a, b, n) for a, b in zip(x, y)]
+        assert_allclose(mapped(Tensor(x), Tensor(y), Tensor(n, ms.float64)), expected)
+    given = Tensor(x), Tensor(y), Tensor(4, ms.float64)
+    assert ops_of(ms.explain(mapped, *given).graph).count("loop") == 1
+    slopes = [(shared_control(a + 1e-6, b, 4) - shared_control(a - 1e-6, b, 4)) / 2e-6 for a, b in zip(x, y)]
+    assert_allclose(ms.grad(mapped)(*given), slopes, rtol=1e-6)
+    assert_allclose(ms.jit(ms.vmap(ms.grad(shared_control), (0, 0, None)))(*given), slopes, rtol=1e-6)
+    assert_maps_like_numpy(shared_control, x, y, np.arange(N) + 3.0, loops=True)
+
+
 def test_results_of_unknown_size_must_agree(mode):
     positive = ms.vmap(lambda x: x[x > 0])
     assert positive(Tensor([[1, -1, 2], [-3, 4, 5]])).tolist() == [[1, 2], [4, 5]]
@@ -140,6 +163,17 @@ def test_a_mapped_parameter_is_written_row_by_row(mode):
 
     assert ms.vmap(f, (1, 0))(p, Tensor([10.0, -1.0, 20.0])).tolist() == [23, 5, 47]
     assert p.tolist() == [[10, 1, 22], [13, 4, 25]]
+
+
+def test_an_optimizer_step_for_each_row(mode):
+    var, accum = Parameter(np.ones((2, 1))), Parameter(np.full((2, 1), 3.0))
+    ms.vmap(ops.ApplyAdagrad())(var, accum, Tensor([0.5, 1.0]), Tensor(np.ones((2, 1))))
+    assert (var.tolist(), accum.tolist()) == ([[0.75], [0.5]], [[4], [4]])
+
+
+def test_a_pullback_made_outside_compiled_code(mode):
+    _, pullback = ms.vjp(lambda x: x * x, Tensor([1.0, 2.0]))
+    assert ms.vmap(pullback)(Tensor(np.eye(2)))[0].tolist() == [[2, 0], [0, 4]]
 
 
 def test_gradients_inside_and_outside(mode):

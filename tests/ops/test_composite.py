@@ -62,6 +62,13 @@ def test_steering_gradients(mode):
     assert ms.grad(f)(Tensor(3.0)).item() == 5
 
 
+def test_switch_and_hook(mode):
+    def f(x):
+        return ops.switch(x > 0, ops.square, ops.neg)(ops.HookBackward(lambda g: (g[0] * 10,))(x))
+
+    assert [ms.grad(f)(Tensor(x)).item() for x in (3.0, -3.0)] == [60, -10]
+
+
 def test_constexpr_and_jit_class(mode):
     @ms.constexpr
     def reversed_axes(shape):

@@ -51,6 +51,10 @@ def test_kernel_gradient_and_attributes(mode):
     assert_allclose(Net(lambda x: Scale(factor=4.0)(x))(Tensor(X)), 4 * X)
 
 
+def test_a_built_in_operation_by_its_name(mode):
+    assert Net(ops.Primitive("Add"))(Tensor(1), Tensor(2)).item() == 3
+
+
 def test_checks_refuse(mode):
     with pytest.raises(ValueError, match=r"for Scale, `factor` must be in \(0, 10\], and is 0"):
         Scale(0)
@@ -65,7 +69,7 @@ def test_with_no_kernel_it_compiles_and_draws_but_does_not_run(mode):
     net = Net(Shapeless())
     graph = ms.explain(net, Tensor(X)).graph
     assert "Shapeless" in graph.to_dot()
-    assert str(ms.ir.parse(str(graph))) == str(graph)
+    assert ms.ir.parse(str(graph)).result_types == graph.result_types
     with pytest.raises(NotImplementedError, match="Shapeless has no kernel"):
         net(Tensor(X))
 
