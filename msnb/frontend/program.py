@@ -152,8 +152,10 @@ def _follow(
     if isinstance(join.value, Broken):
         trace.checked(join.value.conflict)
     body.exit = trace.exit("return", join.operands(path))
-    trace.source = outer
-    return _with_direct_returns(body), join
+    names = tuple(model.name or value.name for (model, _), value in zip(join.slots, body.exit.inputs))
+    trace.source, body = outer, _with_direct_returns(body)
+    body.exit.attrs = {**body.exit.attrs, "names": names}
+    return body, join
 
 
 def _with_direct_returns(body: Region) -> Region:

@@ -176,6 +176,12 @@ class Graph:
     def params(self) -> tuple[Value, ...]:
         return self.body.params
 
+    @property
+    def result_names(self) -> tuple[str | None, ...]:
+        """What the user would call each result, where that is known. IR text does not keep this."""
+        names = self.body.exit.attrs.get("names", ())
+        return (*names, *[None] * (len(self.result_types) - len(names)))
+
     def graphs(self) -> list[Graph]:
         return [self, *self.functions.values()]
 

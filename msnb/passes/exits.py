@@ -68,6 +68,7 @@ class _Lowering(Rewriter):
             outcome = self.lower(graph.body)
             self.stand_in_for(graph.body.exit)
             body.exit = self.exit("return", outcome.values.get(RETURN, map(Unset, graph.result_types)))
+            body.exit.attrs = graph.body.exit.attrs
         return Graph(graph.name, body, graph.result_types)
 
     def escapes(self, node: Node) -> frozenset[Exit]:

@@ -120,3 +120,12 @@ def test_recursion_reads_and_writes_parameters_in_order(mode):
 
     assert [each.item() for each in ms.grad(f, 0, p)(Tensor(5.0), Tensor(3))] == [1 + 2 + 4 + 1, 15]
     assert p.item() == 8
+
+
+def test_an_unused_nan_inside_a_recursion_stays_out_of_the_second_derivative(mode):
+    def f(x, n):
+        other = x * x * x if n == 0 else f(x, n - 1)
+        root = ops.sqrt(x) * other
+        return root if x > 0 else other
+
+    assert ms.grad(ms.grad(f))(Tensor(-2.0), Tensor(2)).item() == 6 * -2

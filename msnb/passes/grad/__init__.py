@@ -16,7 +16,7 @@ from msnb.ir.builder import with_functions
 from msnb.ir.graph import TRUE, Graph, Region, Value
 from msnb.passes.grad.activity import gradient_type, is_differentiable
 from msnb.passes.grad.control import Reverser
-from msnb.passes.grad.cotangents import Cotangent, Cotangents
+from msnb.passes.grad.cotangents import Cotangent, Cotangents, gradient_name
 from msnb.primitives import recording
 
 __all__ = ["differentiate", "differentiate_in_halves", "gradient_type", "is_differentiable"]
@@ -41,7 +41,8 @@ def differentiate(
         reverser.stamp(graph.body.exit)
         results = (*results, *map(found.value_or_zeros, wrt))
     params = (*graph.params, *(seed for seed in seeds if seed is not None))
-    body = Region(params, [*forward, *backward.nodes], graph.body.exit.but(inputs=results))
+    names = {"names": (*graph.result_names, *map(gradient_name, wrt))}
+    body = Region(params, [*forward, *backward.nodes], graph.body.exit.but(inputs=results, attrs=names))
     body.params += tuple(body.free_values())  # what users' rules read from outside, such as Parameters
     result_types = (*graph.result_types, *(value.type for value in results[len(graph.result_types) :]))
     return with_functions(Graph(f"grad_{graph.name}", body, result_types), reverser.functions)
