@@ -37,8 +37,6 @@ class CellCompilation(Compilation):
     """A cell is its own call, so its Compilation knows what to run on."""
 
     inputs: Sequence[Any] = ()  # the data of its latest run
-    wrt: Mapping[str, Value] = {}  # with `--grad`: what it differentiates by,
-    differentiated: Sequence[int] = ()  # and the positions of the results that it differentiates
 
 
 class CompiledCell:
@@ -70,7 +68,6 @@ class CompiledCell:
             self.program, [*LOWERING, *differentiation, *PIPELINE[len(LOWERING) :]]
         )
         self.compilation.inputs = list(self._trace.inputs.data.values())
-        self.compilation.wrt, self.compilation.differentiated = self.wrt, self._positions
 
     @property
     def inputs(self) -> dict[str, Any]:
@@ -154,15 +151,11 @@ class CompiledCell:
         return self._trace.refs[tensor] if is_used else Value(tensor._type)
 
     def _result_positions(self) -> list[int]:
-        graph = self.program.graph
-        slots = [dispatch.wrap(Value(type_)) for type_ in graph.result_types]
-        leaves = list(trees.leaves(self.program.result.build(Parts(slots))))
-        if any(isinstance(leaf, Opaque) for leaf in leaves) or not any(isinstance(x, Tensor) for x in leaves):
-            advice = "End the cell with an expression whose value is a tensor, such as `y.sum()`."
-            where = graph.body.exit.source
-            raise CompileError.at(where, "`--grad` has no result to differentiate", advice, TypeError)
-        tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
-        return [index for leaf in tensors for index, slot in enumerate(slots) if slot is leaf]
+        if positions := tensor_results(self.program):
+            return positions
+        advice = "End the cell with an expression whose value is a tensor, such as `y.sum()`."
+        where = self.program.graph.body.exit.source
+        raise CompileError.at(where, "`--grad` has no result to differentiate", advice, TypeError)
 
     def _differentiate(self, graph: Graph) -> Graph:
         trace, wrt = self._trace, list(dict.fromkeys(self.wrt.values()))
@@ -177,6 +170,16 @@ class CompiledCell:
         exit.inputs = tuple(exit.inputs[index] for index in order)
         gradient.result_types = tuple(gradient.result_types[index] for index in order)
         return lower_exits(gradient)
+
+
+def tensor_results(program: Program) -> list[int]:
+    """Which of the graph's results are the tensors in its value. None are, if a Python node has a part in it."""
+    slots = [dispatch.wrap(Value(type_)) for type_ in program.graph.result_types]
+    leaves = list(trees.leaves(program.result.build(Parts(slots))))
+    if any(isinstance(leaf, Opaque) for leaf in leaves):
+        return []
+    tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+    return [index for leaf in tensors for index, slot in enumerate(slots) if slot is leaf]
 
 
 def _as_data(given: Any, value: Value) -> Any:

@@ -2,12 +2,15 @@
 
 from typing import Any
 
+from msnb.notebook.checker import graph_check
+from msnb.notebook.debugger import graph_debug
 from msnb.notebook.modes import graph_mode, pynative_mode
+from msnb.notebook.profiler import graph_profile
 from msnb.notebook.views import grad_graph, ir, monad
 
 __all__ = [
-    "grad_graph", "graph_mode", "ir", "load_ipython_extension", "monad", "pynative_mode",
-    "unload_ipython_extension",
+    "grad_graph", "graph_check", "graph_debug", "graph_mode", "graph_profile", "ir",
+    "load_ipython_extension", "monad", "pynative_mode", "unload_ipython_extension",
 ]  # fmt: skip
 
 

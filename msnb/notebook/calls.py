@@ -38,14 +38,16 @@ class Call:
             return self.function
         return explain(self.function, *self.args, **self.kwargs)
 
+    @property
+    def has_inputs(self) -> bool:
+        return isinstance(self.function, CellCompilation) or not isinstance(self.function, Compilation)
+
     def inputs(self) -> list[Any]:
         """The data for the graph's inputs."""
+        if not self.has_inputs:
+            raise TypeError("this Compilation has no values to run on. Give the call, such as `net(x)`")
         if isinstance(self.function, CellCompilation):
             return list(self.function.inputs)
-        if isinstance(self.function, Compilation):
-            raise TypeError(
-                "this Compilation has no values to run on. Give the call itself, such as `net(x)`"
-            )
         return arguments_for(self.function, self.args, self.kwargs).data
 
     def trainable(self) -> list[Parameter]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from IPython.core.magic import needs_local_scope, no_var_expand, output_can_be_silenced
 
+from msnb import viz
 from msnb.frontend import source
 from msnb.notebook.magics import CELL_MAGICS, LINE_MAGICS, Magics, completions
 from msnb.notebook.tracebacks import showing_users_frames
@@ -20,6 +21,7 @@ def load(shell: Any) -> None:
     unload(shell)
     if "mindspore" not in sys.modules and importlib.util.find_spec("mindspore") is None:
         importlib.import_module("msnb.compat").install()
+    viz.serve()
     # They are kept on the shell, so that loading again forgets none of the cells that have run.
     magics = vars(shell).setdefault("_msnb_magics", None) or Magics(shell)
     shell._msnb_magics, shell._msnb_undo = magics, (undo := contextlib.ExitStack())

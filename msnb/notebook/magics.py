@@ -9,16 +9,18 @@ from typing import Any
 
 from IPython.display import display
 
+from msnb import viz
 from msnb.compiler.cells import CompiledCell
 from msnb.ir.errors import LocatedError
-from msnb.notebook import views
+from msnb.notebook import checker, debugger, profiler, views
+from msnb.notebook.calls import Call
 from msnb.notebook.modes import run_eagerly, run_in_notebook
 from msnb.notebook.options import FLAGS, VIEWS, OptionError, parse_options
 from msnb.notebook.sliders import Sliders
 from msnb.notebook.sources import Sources, TypedCell, span_in
 
 CELL_MAGICS = ("graph_mode", "pynative_mode")
-LINE_MAGICS = ("ir", "monad", "grad_graph")
+LINE_MAGICS = ("ir", "monad", "grad_graph", "graph_debug", "graph_check", "graph_profile")
 
 
 class MagicError(LocatedError):
@@ -35,6 +37,11 @@ def _pointing_at(cell: TypedCell, line: int) -> Iterator[None]:
 
 def _show(thing: Any) -> None:
     display(thing)  # type: ignore[no-untyped-call]
+
+
+def _without_flag(line: str, flag: str) -> tuple[str, bool]:
+    first, _, rest = line.strip().partition(" ")
+    return (rest, True) if first == flag else (line, False)
 
 
 class Magics:
@@ -69,7 +76,10 @@ class Magics:
         where = span_in(typed, number)
         cell = CompiledCell(listing, filename, self.shell.user_ns, options.grad, varying, where)
         self.missing.update({each.name: f"{typed.file.name}: {each}" for each in cell.cell.left_out})
-        value = None
+        value = explorer = None
+        if options.show != "none":  # made before the run, so that it has the Parameters as they start
+            inputs = None if options.interact else cell.compilation.inputs
+            explorer = viz.Explorer(cell.compilation, options.show, inputs=inputs)
         try:
             if options.interact:
                 with _pointing_at(typed, number):
@@ -81,8 +91,8 @@ class Magics:
         finally:  # a run that failed can still be looked into
             if options.name:
                 self.shell.user_ns[options.name] = cell.compilation
-        if options.show != "none":
-            _show(views.View(cell.compilation, options.show))
+        if explorer:
+            _show(explorer)
         return value
 
     def pynative_mode(self, line: str, body: str) -> Any:
@@ -127,6 +137,48 @@ class Magics:
             %grad_graph net(x, y)
         """
         return self._look("grad_graph", line, local_ns, views.grad_graph)
+
+    def graph_debug(self, line: str, local_ns: Any = None) -> Any:
+        """Record one run on copies of the Parameters, step through it, and find its first NaN or infinity.
+
+        Usage::
+
+            %graph_debug net(x, y)
+            %graph_debug --grad net(x, y)    # the backward pass too
+            %graph_debug c                   # a cell's Compilation, from `--name c`
+
+        A recording holds up to 256 MB, and says so when it is full.
+        """
+
+        def with_gradient(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+            call = Call.of(function, *args, **kwargs).gradient()
+            return debugger.graph_debug(call.function, *call.args, **call.kwargs)
+
+        call, has_flag = _without_flag(line, "--grad")
+        return self._look("graph_debug", call, local_ns, with_gradient if has_flag else debugger.graph_debug)
+
+    def graph_check(self, line: str, local_ns: Any = None) -> Any:
+        """Compare the graph with eager mode, and its gradient with autograd and finite differences.
+
+        Usage::
+
+            %graph_check net(x, y)
+
+        On a mismatch it names the first pass, or the gradient rule, that is at fault.
+        """
+        return self._look("graph_check", line, local_ns, checker.graph_check)
+
+    def graph_profile(self, line: str, local_ns: Any = None) -> Any:
+        """Colour the graph by what each node costs, and list the costliest lines.
+
+        Usage::
+
+            %graph_profile net(x, y)             # by time
+            %graph_profile --memory net(x, y)    # by the memory allocated
+        """
+        call, has_flag = _without_flag(line, "--memory")
+        profile = self._look("graph_profile", call, local_ns, profiler.graph_profile)
+        return profile.by_memory() if has_flag else profile
 
     def _look(self, magic: str, line: str, local_ns: Any, tool: Callable[..., Any]) -> Any:
         """Evaluate `f(x)` as `tool(f, x)`, in a frame that has the user's line."""

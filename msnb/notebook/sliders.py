@@ -24,7 +24,7 @@ def _slider(limits: Range, data: Any) -> Any:
     common = {"value": data.item(), "min": limits.low, "max": limits.high, "description": name}
     if data.dtype.kind == "f":
         step = limits.step or (limits.high - limits.low) / POSITIONS
-        return ipywidgets.FloatSlider(step=step, readout_format=".4~g", **common)
+        return ipywidgets.FloatSlider(step=step, readout_format=".4g", **common)
     if any(number % 1 for number in (limits.low, limits.high, limits.step or 1)):
         advice = f"Give it a float, such as `{float(data.item())}`, or give the slider whole numbers."
         raise OptionError(f"`{name}` is an integer, but its slider has fractions", advice, f"{name}=")

@@ -1,38 +1,34 @@
-"""A Compilation, opened on one view of the explorer."""
+"""What `%ir`, `%monad` and `%grad_graph` show: the explorer, opened on one view of a call."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from msnb.compiler.compilation import Compilation
+from msnb.ir.graph import Value
 from msnb.notebook.calls import Call
 
-
-@dataclass(frozen=True, repr=False)
-class View:
-    compilation: Compilation
-    view: str
-
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        from msnb import viz
-
-        return viz.mimebundle(self.compilation, view=self.view)
-
-    def __repr__(self) -> str:
-        return str(self.compilation.stages.get(self.view, self.compilation.graph))
+if TYPE_CHECKING:
+    from msnb.viz import Explorer
 
 
-def ir(function: Any, /, *args: Any, **kwargs: Any) -> View:
+def _explore(call: Call, view: str) -> Explorer:
+    from msnb.viz import Explorer
+
+    inputs = call.inputs() if call.has_inputs else None
+    has_data = not any(isinstance(data, Value) for data in inputs or ())  # a Tensor may be only a type
+    return Explorer(call.compile(), view, inputs=inputs if has_data else None)
+
+
+def ir(function: Any, /, *args: Any, **kwargs: Any) -> Explorer:
     """The graph of the call `function(*args, **kwargs)`. Nothing runs."""
-    return View(Call.of(function, *args, **kwargs).compile(), "ir")
+    return _explore(Call.of(function, *args, **kwargs), "ir")
 
 
-def monad(function: Any, /, *args: Any, **kwargs: Any) -> View:
+def monad(function: Any, /, *args: Any, **kwargs: Any) -> Explorer:
     """The U and IO chains that order the call's side effects. Nothing runs."""
-    return View(Call.of(function, *args, **kwargs).compile(), "effects")
+    return _explore(Call.of(function, *args, **kwargs), "effects")
 
 
-def grad_graph(function: Any, /, *args: Any, **kwargs: Any) -> View:
+def grad_graph(function: Any, /, *args: Any, **kwargs: Any) -> Explorer:
     """The call's gradient by its tensor arguments and trainable Parameters. Nothing runs."""
-    return View(Call.of(function, *args, **kwargs).gradient().compile(), "grad")
+    return _explore(Call.of(function, *args, **kwargs).gradient(), "grad")

@@ -87,7 +87,8 @@ def test_the_main_job(kernel):
     assert "243" in ran.result and not ran.printed
     assert "<svg" in ran.shown[0]["image/svg+xml"]
     assert kernel.value("grads['x'].tolist(), grads['w'].tolist(), y.tolist()") == ([81, 81], 324, [81, 162])
-    where = "[(n.source.file.name, n.source.file.cell_id, n.source.line) for n in c.graph.nodes() if n.op == 'loop']"
+    kernel.run("loops = [n for n in c.graph.nodes() if n.op == 'loop']")
+    where = "[(n.source.file.name, n.source.file.cell_id, n.source.line) for n in loops]"
     assert kernel.value(where)[0] == (f"Cell In[{ran.number}]", "abc", 3)
     assert kernel.value("__import__('mindspore').Tensor is Tensor")
 
