@@ -19,7 +19,7 @@ from msnb.ir.types import Type, fits
 from msnb.primitives import dispatch, tape, trees
 from msnb.primitives.data import type_of
 from msnb.primitives.operands import kind_of
-from msnb.primitives.parameter import Parameter
+from msnb.primitives.parameter import Parameter, computing_in
 from msnb.primitives.row_tensor import RowTensor
 from msnb.primitives.tensor import Tensor
 
@@ -65,7 +65,8 @@ class Arguments:
         self.objects: list[Any] = []  # those that the function could change in place
         self.is_pinned = False
         keys = [self._key(arg, declared[i] if i < len(declared) else None) for i, arg in enumerate(args)]
-        self.key = (*keys, *((name, self._key(value, None)) for name, value in kwargs.items()))
+        keys += [(name, self._key(value, None)) for name, value in kwargs.items()]
+        self.key = (computing_in.get(), *keys)  # an eager Cell's `to_float` reaches the graphs that it calls
 
     def pinned(self) -> Arguments | None:
         """The same arguments with their mutable integers as constants after all, if they have any."""
