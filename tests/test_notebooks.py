@@ -1,0 +1,132 @@
+"""Runs each lesson once in a real kernel: first as a student's "Run all" would, then with its solutions.
+
+The cells of an exercise are tagged "exercise", "check" and "solution", in that order. A cell that shows an
+error on purpose is tagged "raises-exception", which also lets JupyterLab's "Run all" go past it.
+"""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+from nbformat.v4 import new_code_cell
+
+from msnb.exercises import check
+
+FOLDER = Path(__file__).parent.parent / "notebooks"
+LESSONS = sorted(path.name for path in FOLDER.glob("*.ipynb"))
+TOUR = "01-tour.ipynb"
+
+# Scores the tour's network with NumPy, and makes sure that none of the digits scored was trained on.
+SCORE_THE_TOUR = """
+import numpy as np
+assert len(test_y) >= 300 and len(train_y) + len(test_y) == 1797
+assert not {row.tobytes() for row in np.asarray(train_x)} & {row.tobytes() for row in np.asarray(test_x)}
+print(np.mean(net(Tensor(test_x)).asnumpy().argmax(1) == np.asarray(test_y)))
+"""
+
+
+def read(name):
+    return nbformat.read(FOLDER / name, as_version=4)
+
+
+def tags(cell):
+    return cell.metadata.get("tags", [])
+
+
+def tagged(cells, tag):
+    return [cell for cell in cells if tag in tags(cell)]
+
+
+def outputs(cell, kind):
+    return [output for output in cell.get("outputs", []) if output.output_type == kind]
+
+
+def printed(cell, stream="stdout"):
+    return "".join(output.text for output in outputs(cell, "stream") if output.name == stream)
+
+
+def verdict(cell):
+    return printed(cell).splitlines()[-1]
+
+
+def code_of(solution):
+    [code] = re.findall(r"```python\n(.*?)```", solution.source, re.DOTALL)
+    return code
+
+
+@dataclass
+class Run:
+    cells: list  # the lesson's own
+    solved: list  # for each exercise, its solution and then its check
+    score: object
+
+
+def run_lesson(name, folder):
+    notebook = read(name)
+    cells = list(notebook.cells)
+    solved = [
+        (new_code_cell(code_of(solution)), new_code_cell(checker.source))
+        for solution, checker in zip(tagged(cells, "solution"), tagged(cells, "check"), strict=True)
+    ]
+    score = new_code_cell(SCORE_THE_TOUR if name == TOUR else "")
+    notebook.cells += [score, *(cell for pair in solved for cell in pair)]
+    NotebookClient(notebook, timeout=120, resources={"metadata": {"path": folder}}).execute()
+    return Run(cells, solved, score)
+
+
+@pytest.mark.parametrize("name", LESSONS)
+def test_a_lesson_runs_and_its_exercises_tell_right_from_blank(name, tmp_path):
+    run = run_lesson(name, tmp_path)
+    for cell in run.cells:
+        assert bool(outputs(cell, "error")) == ("raises-exception" in tags(cell)), cell.source
+        assert bool(printed(cell, "stderr")) == ("warns" in tags(cell)), (cell.source, cell.get("outputs"))
+    shown = [output.data for cell in run.cells for output in cell.get("outputs", []) if "data" in output]
+    assert any("image/svg+xml" in data for data in shown)
+    for blank in tagged(run.cells, "check"):
+        assert verdict(blank).startswith(("○", "✗")), blank.source
+    for solution, checker in run.solved:
+        assert verdict(checker) == "✓ Right.", solution.source
+    if name == TOUR:
+        assert float(printed(run.score)) >= 0.95
+    assert not list(tmp_path.iterdir()), "a lesson leaves no files behind"
+
+
+@pytest.mark.parametrize("name", LESSONS)
+def test_each_exercise_has_a_check_and_a_folded_solution(name):
+    notebook = read(name)
+    nbformat.validate(notebook)
+    parts = ["exercise", "check", "solution"]
+    found = [tag for cell in notebook.cells for tag in tags(cell) if tag in parts]
+    assert found and found == parts * (len(found) // 3)
+    for solution in tagged(notebook.cells, "solution"):
+        assert solution.cell_type == "markdown" and solution.source.startswith("<details>")
+
+
+@pytest.mark.parametrize("name", [name for name in LESSONS if name != TOUR])
+def test_a_lesson_is_stored_without_its_answers(name):
+    assert not any(cell.get("outputs") for cell in read(name).cells)
+
+
+def test_the_index_lists_every_lesson_in_order_and_links_lead_somewhere():
+    link = re.compile(r"\]\(([^):]+\.ipynb)\)")
+    assert link.findall((FOLDER / "README.md").read_text(encoding="utf-8")) == LESSONS
+    for name in LESSONS:
+        assert {target for cell in read(name).cells for target in link.findall(cell.source)} <= {*LESSONS}
+
+
+@pytest.mark.parametrize(
+    "answer, expected",
+    [(42, "✓ Right."), (41, "✗ Not yet: think again"), (..., "○ Not tried"), ("42", "raised TypeError")],
+)
+def test_a_check_gives_a_verdict_and_raises_nothing(answer, expected, capsys):
+    with check(answer):
+        assert answer - 40 == 2, "think again"
+    assert expected in capsys.readouterr().out
+
+
+def test_a_check_can_be_interrupted():
+    with pytest.raises(KeyboardInterrupt), check():
+        raise KeyboardInterrupt
