@@ -15,21 +15,22 @@ from msnb.ir.graph import REGION_NAMES, Const, Graph, Node, Value
 from msnb.ir.types import STACK, RefType, RowType, is_token
 from msnb.primitives import OPS, Kind
 from msnb.viz.diagram import Box, Diagram, Edge, Group
-from msnb.viz.labels import constant_label, detail_of, title_of, type_label
+from msnb.viz.labels import constant_label, detail_of, state_action, title_of, type_label
 
 PICTURES = ("ir", "effects", "grad")
-SEPARATE_RESULTS = 8
+SEPARATE_RESULTS = 16
 """More results than this share one box."""
 
 LONG_PURE_RUN = 5
 
-_KINDS = {Kind.STATE: "state", Kind.HOST: "host", Kind.STACK: "stack"}
+WRITTEN_BACK = " → Python"
+"""Ends the name of a result that only sets a variable outside. It is drawn faint."""
 
 
-def draw(graph: Graph, view: str = "ir") -> Diagram:
+def draw(graph: Graph, view: str = "ir", result_names: Sequence[str] = ()) -> Diagram:
     if view not in PICTURES:
         raise ValueError(f"there is no picture called {view!r}. Choose from {', '.join(PICTURES)}")
-    root, drawer = Group("root", "", ""), _Drawer(view)
+    root, drawer = Group("root", "", ""), _Drawer(view, result_names)
     with deep_stack():
         for each in graph.graphs():
             group = _subgroup(root, "graph", each.name, f"graph {each.name}") if graph.functions else root
@@ -56,8 +57,8 @@ class _Target:
 
 
 class _Drawer:
-    def __init__(self, view: str) -> None:
-        self.view = view
+    def __init__(self, view: str, result_names: Sequence[str]) -> None:
+        self.view, self.result_names = view, result_names
         self.edges: list[Edge] = []
         self.boxes: dict[Value, Box] = {}  # where each value comes from
         self.same: dict[Value, Value] = {}  # values that are another value under a new name
@@ -153,16 +154,24 @@ class _Drawer:
         if "update" in groups:  # it goes under both passes
             floor, users = groups["backward"].boxes()[0], groups["update"].boxes()
             self.edges += [Edge(floor, box, "below") for box in users]
-        results = [value for value in exit.inputs if self.shows(value)]
-        if exit.op == "return" and 1 < len(results) <= SEPARATE_RESULTS and self.view != "effects":
-            for position, value in enumerate(results):
-                source = self.boxes.get(self.resolve(value))
-                self.side = self.sides[source] if source else self.side
-                self.exit_box(exit, [value], groups[self.side], f"return [{position}]")
-        elif exit.op == "return":
-            source = self.boxes.get(self.resolve(results[-1])) if results else None
-            self.side = self.sides[source] if source else next(iter(parts))
-            self.exit_box(exit, results, groups[self.side], "return")
+        if exit.op == "return":
+            self.results(exit, groups, self.result_names if is_main else ())
+
+    def results(self, exit: Node, groups: dict[str, Group], names: Sequence[str]) -> None:
+        """Each result has a box, on the side that computes it, unless they are many or come from a Depend."""
+        values = [value for value in exit.inputs if self.shows(value)]
+        titles = [
+            names[index] if index < len(names) and names[index] else f"return [{index}]"
+            for index in range(len(values))
+        ]
+        if sum(title.startswith("return") for title in titles) == 1:
+            titles = ["return" if title.startswith("return") else title for title in titles]
+        is_separate = 0 < len(values) <= SEPARATE_RESULTS and self.view != "effects"
+        for title, carried in zip(titles, ([v] for v in values)) if is_separate else [("return", values)]:
+            source = self.boxes.get(self.resolve(carried[-1])) if carried else None
+            self.side = self.sides[source] if source else next(iter(groups))
+            box = self.exit_box(exit, carried, groups[self.side], title)
+            box.kind = "pure" if title.endswith(WRITTEN_BACK) else box.kind
 
     def nodes(self, nodes: Sequence[Node], group: Group, scope: Sequence[str]) -> None:
         if self.view == "effects":
@@ -227,18 +236,24 @@ class _Drawer:
     def operation(self, node: Node) -> Box:
         if node.op == "UpdateState":
             return Box(chain := str(node.outputs[0].type), f"UpdateState {chain}", "", node, node.outputs)
-        kind = _KINDS.get(OPS[node.op].kind) if node.op in OPS else node.op.lower()
-        if node.op in OPS and OPS[node.op].effect:
-            kind = "write" if kind == "state" and node.op != "Load" else kind
-        elif self.view == "effects" and node.op in OPS:
-            kind = "pure"
-        kind = kind or ("op" if node.forward is None else "backward")
-        detail = detail_of(node)
-        if kind == "host" or self.view == "effects" and kind in ("state", "write"):
-            detail = _at_line("runs Python" if kind == "host" else detail, node) + (
-                f"\n{detail}" if kind == "host" and detail else ""
-            )
+        kind, detail = self.kind_of(node), detail_of(node)
+        if kind == "host":
+            detail = f"{_at_line('runs Python', node)}\n{detail}".strip()
+        elif self.view == "effects" and state_action(node):
+            detail = _at_line(detail, node)
         return Box(kind, title_of(node), detail, node, node.outputs)
+
+    def kind_of(self, node: Node) -> str:
+        if node.op not in OPS:
+            return node.op.lower()  # a call or a Depend
+        op = OPS[node.op]
+        if op.kind is Kind.HOST and op.effect:
+            return "host"
+        if action := state_action(node):
+            return "write" if action == "writes" else "state"
+        if self.view == "effects":
+            return "pure"
+        return "stack" if op.kind is Kind.STACK else "op" if node.forward is None else "backward"
 
     # Control flow
 

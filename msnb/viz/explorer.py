@@ -13,8 +13,10 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from msnb.compiler.cells import tensor_results
 from msnb.compiler.compilation import Compilation
 from msnb.compiler.pipeline import Step
+from msnb.frontend.templates import Slot
 from msnb.ir.graph import Graph, Node
 from msnb.ir.printer import to_lines
 from msnb.primitives import Parameter
@@ -23,11 +25,11 @@ from msnb.viz import folding, hosts, scenes
 from msnb.viz.diagram import Diagram
 from msnb.viz.diffs import Changes, Line
 from msnb.viz.dot import names_in, write_dot
-from msnb.viz.drawing import PICTURES, draw
+from msnb.viz.drawing import PICTURES, WRITTEN_BACK, draw
 from msnb.viz.history import History
 from msnb.viz.layout import LayoutError, lay_out
 from msnb.viz.ordering import explain_ordering
-from msnb.viz.trials import Trial, TrialError, without_monad
+from msnb.viz.trials import Trial, TrialError, copies_of, without_monad
 
 MIME_TYPE = "application/vnd.msnb.explorer+json"
 PAYLOAD_VERSION = 1
@@ -50,6 +52,7 @@ class Explorer:
 
     `inputs` is the data for `Compilation.run`. With it the page can show values and "Without the monad",
     computed when asked for, from the Parameters as they are now.
+    `gradients` names what the graph's last results are the gradients of, for a cell with `--grad`.
     `colours` and `notes` give nodes, by uid, a fill such as "#ffd8a8" and one more line of text.
     `panel` is the name of a module extension/static/panel-NAME.js, and the data that it is mounted with;
     `handlers` answer that panel's requests.
@@ -63,6 +66,7 @@ class Explorer:
         stage: str | None = None,
         changes: bool = False,
         inputs: Sequence[Any] | None = None,
+        gradients: Sequence[str] = (),
         colours: Mapping[int, str] | None = None,
         notes: Mapping[int, str] | None = None,
         panel: tuple[str, Any] | None = None,
@@ -87,10 +91,13 @@ class Explorer:
         if changes and self.steps[self.stage].before is None:
             raise ValueError(f"the stage {names[self.stage]!r} has no earlier one to be compared with")
         self.changes = changes
+        self.result_names = (
+            _result_names(compilation, gradients) if isinstance(compilation, Compilation) else []
+        )
         self.colours, self.notes, self.panel = colours, notes, panel
         self.inputs, self.parameters = inputs, list[Parameter]()
         if isinstance(compilation, Compilation) and inputs is not None:
-            self.parameters = [Parameter(each, each.name) for each in compilation.program.parameters]
+            self.parameters = copies_of(compilation.program.parameters)
         self._handlers: dict[str, Callable[[Json], Any]] = {
             **(handlers or {}),
             "scene": self.scene,
@@ -133,7 +140,9 @@ class Explorer:
 
     def _draw(self, stage: int, view: str, changes: bool) -> tuple[Diagram, str]:
         compared = self._changes(stage) if changes else None
-        diagram = compared.diagram(view) if compared else draw(self.steps[stage].graph, view)
+        step = self.steps[stage]
+        names = () if step.is_callee else self.result_names
+        diagram = compared.diagram(view) if compared else draw(step.graph, view, names)
         explain_ordering(diagram)
         folding.divide_long_groups(diagram)
         return diagram, compared.summary() if compared else ""
@@ -354,6 +363,17 @@ class Diff(Explorer):
 
     def __repr__(self) -> str:
         return f"<Diff: {self._compared.summary()}>"
+
+
+def _result_names(compilation: Compilation, gradients: Sequence[str]) -> list[str]:
+    """For each result of the graph that is not simply what the code returns, what it is."""
+    program = compilation.program
+    names = [""] * len(program.graph.result_types)
+    returned = tensor_results(program) if program.writes else []
+    for place, _, template in program.writes:
+        if isinstance(template, Slot) and template.index not in returned:
+            names[template.index] = f"{place.name}{WRITTEN_BACK}"
+    return [*names, *(f"d_{name}" for name in gradients)]
 
 
 def scene_key(request: Json) -> str:

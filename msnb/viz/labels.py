@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from msnb.ir.graph import Const, Host, Node, Unset, Value
 from msnb.ir.printer import attribute_text
+from msnb.ir.signatures import Effect
 from msnb.ir.types import OBJECT, STACK, RefType, RowType, TensorType, Type, is_token, shape_text
+from msnb.primitives import OPS, Kind
 
 LONGEST = 56
 SHOWN_ELEMENTS = 4
@@ -43,7 +45,10 @@ def constant_label(const: Const) -> str:
 
 def _number(number: np.generic) -> str:
     text = str(number)
-    return f"{number.item():.4g}" if len(text) > 7 and isinstance(number, np.floating) else text
+    if len(text) <= 7 or not isinstance(number, np.floating):
+        return text
+    rounded = f"{number.item():.4g}"
+    return text if rounded.lstrip("-").isdigit() else rounded  # 1.0005 must not read as 1
 
 
 def operand_label(value: Value) -> str:
@@ -55,29 +60,54 @@ def _listed(labels: Sequence[str]) -> str:
     return ", ".join(labels if len(labels) <= 5 else [*labels[:4], "…"])
 
 
+def _told_apart(operands: Sequence[Value]) -> list[str]:
+    """Different values that share a name get primes, so that `div(d, d′)` does not read as 1."""
+    namesakes: dict[str, list[Value]] = {}
+    labels = []
+    for value in operands:
+        label = operand_label(value)
+        if value.name and not isinstance(value, Const):
+            if value not in namesakes.setdefault(label, []):
+                namesakes[label].append(value)
+            label += "′" * namesakes[label].index(value)
+        labels.append(label)
+    return labels
+
+
+def state_action(node: Node) -> str:
+    """What the node does to the Parameter that is its first operand: "reads", "writes" or nothing."""
+    if node.op not in OPS or OPS[node.op].kind is not Kind.STATE:
+        return ""
+    return "writes" if Effect.WRITE in OPS[node.op].effect else "reads"
+
+
 def title_of(node: Node) -> str:
     """Such as `y = mul(y, 2.0)`."""
     operands, outputs = node.operands, [value for value in node.outputs if not is_token(value.type)]
     if node.op in ("push", "pop"):
         saved = operands[1:] if node.op == "push" else outputs[1:]
         return f"{node.op} {_listed([*map(operand_label, saved)])}".strip()
-    labels = [*map(operand_label, operands)]
+    labels = _told_apart(operands)
     head = f"call {node.attrs['graph']}" if node.op == "call" else node.op
-    call = f"{head}({_listed(labels)})" if set(labels) - {"·"} else head
+    head = node.attrs["call"].label if node.op == "primitive" else head
+    has_repeat = len(set(operands)) < len(operands)  # one edge brings it, so the title shows both uses
+    call = f"{head}({_listed(labels)})" if has_repeat or set(labels) - {"·"} else head
     names = [value.name or "·" for value in outputs]
-    is_repeat = node.op in ("Load", "Assign") and names == labels[:1]
+    is_repeat = state_action(node) and names == labels[:1]
     return f"{_listed(names)} = {call}" if set(names) - {"·"} and not is_repeat else call
 
 
-def detail_of(node: Node, hidden: Collection[str] = ("label", "graph")) -> str:
+def detail_of(node: Node) -> str:
     """The types of the results, and the attributes that are not switched off."""
     types = [type_label(v.type) for v in node.outputs if not is_token(v.type) and v.type is not OBJECT]
     words = [_listed(types)] if types else []
+    if node.op == "primitive":
+        return "  ".join([*words, "your primitive"])
     for name, value in node.attrs.items():
         if isinstance(value, Host):
             words.append(value.label)
         elif node.op == "print":
             words.append(value.removesuffix("\n").format(*["{}"] * len(node.operands)))
-        elif name not in hidden and value is not False and value is not None:
+        elif name not in ("label", "graph") and value is not False and value is not None:
             words.append(f"{name}={attribute_text(value)}")
     return "  ".join(words)

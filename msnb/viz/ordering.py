@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from msnb.ir.graph import Node
 from msnb.viz.diagram import Box, Diagram
+from msnb.viz.labels import state_action
 
 NEIGHBOURS = 12
 """How many boxes to look through, on each side of an edge, for the effects that it keeps apart."""
@@ -51,7 +52,7 @@ def _why(before: list[Node], after: list[Node], chain: str) -> str:
         return f"{action(after[0])} after all {_CHAINS[chain]} that came before this call."
     if not after:
         return f"{action(before[0])} before the result is returned."
-    pairs = [(first, second) for first in before for second in after if not first.op == second.op == "Load"]
+    pairs = [(first, second) for first in before for second in after if not _both_read(first, second)]
     for first, second in pairs:
         if _parameter(first) and _parameter(first) is _parameter(second):
             return f"{action(first)} before {action(second, 'it')}."
@@ -61,7 +62,11 @@ def _why(before: list[Node], after: list[Node], chain: str) -> str:
 
 
 def _parameter(node: Node) -> object:
-    return node.inputs[0] if node.op in ("Load", "Assign") else None
+    return node.inputs[0] if state_action(node) else None
+
+
+def _both_read(first: Node, second: Node) -> bool:
+    return state_action(first) == state_action(second) == "reads"
 
 
 def action(node: Node, pronoun: str | None = None) -> str:
@@ -69,7 +74,7 @@ def action(node: Node, pronoun: str | None = None) -> str:
     subject = f"line {node.source.line}" if node.source.line else "the library"
     if _parameter(node):
         name = f"`{node.inputs[0].name}`" if node.inputs[0].name else "a Parameter"
-        return f"{subject} {'reads' if node.op == 'Load' else 'writes'} {pronoun or name}"
+        return f"{subject} {state_action(node)} {pronoun or name}"
     if node.op == "call":
         return f"{subject} calls `{node.attrs['graph']}`"
     verbs = {"print": "prints", "raise": "raises an error", "python": "runs Python"}

@@ -26,6 +26,9 @@ def facts_of_picture(diagram: Diagram, history: History) -> dict[str, Any]:
             parts[name] = {"title": part.title, "key": part.key}
         elif part.kind != "below":
             edges[name] = _edge_facts(part, names)
+    for group in diagram.root.groups():
+        for child in group.children:
+            parts[names[child]]["within"] = group.key
     nodes = [box.node for box in diagram.root.boxes() if box.node]
     return {"parts": parts, "edges": edges, "rules": _rules(nodes, history)}
 

@@ -69,7 +69,7 @@ EDGES: dict[str, Attributes] = {
     "data": _edge("#66788a", weight="2"),
     "gradient": _edge(GRADIENT_RED, weight="2"),
     "far": _edge("#a9b4c0"),
-    "sparse": _edge("#0b7285", style="dotted", penwidth="2"),
+    "sparse": _edge("#0b7285", style="dotted", penwidth="2", minlen="2"),
     "stack": _edge(SAVED_PURPLE),
     "saved": _edge(SAVED_PURPLE, style="dashed", penwidth="1.3", minlen="0"),
     "control": _edge("#8a6d00", style="dashed", arrowhead="empty", arrowtail="empty"),

@@ -12,11 +12,11 @@ from msnb.ir.errors import LocatedError
 from msnb.ir.graph import Graph, Node, Region, Value
 from msnb.ir.types import STACK, NumberType, RefType, RowType, TensorType, shape_text
 from msnb.primitives import OPS, Kind, Parameter
-from msnb.primitives.data import unboxed
+from msnb.primitives.data import Rows, unboxed
 from msnb.runtime.calls import Activation
 from msnb.runtime.evaluator import Evaluator, Leaving, Values
 from msnb.runtime.schedules import topological_order
-from msnb.viz.labels import shortened
+from msnb.viz.labels import shortened, state_action
 from msnb.viz.ordering import action
 
 MAX_STEPS = 200_000
@@ -32,7 +32,7 @@ class TrialError(Exception):
 def describe_value(data: Any) -> str:
     """A small array whole, and a large one by its statistics."""
     data = unboxed(data._data if isinstance(data, Parameter) else data)
-    if hasattr(data, "indices"):
+    if isinstance(data, Rows):
         return f"rows {describe_value(data.indices)} = {describe_value(data.values)}"
     array = np.asarray(data)
     if array.size <= WHOLE_UP_TO:
@@ -44,6 +44,10 @@ def describe_value(data: Any) -> str:
     if finite.size < array.size:
         words.append(f"{array.size - finite.size:,} NaN or infinite")
     return f"{shape_text(array.shape)}: {', '.join(words)}"
+
+
+def copies_of(parameters: Sequence[Parameter]) -> list[Parameter]:
+    return [Parameter(each.asnumpy().copy(), each.name) for each in parameters]
 
 
 class Trial(Evaluator):
@@ -59,7 +63,7 @@ class Trial(Evaluator):
         self.error = ""
 
     def on(self, inputs: Sequence[Any], parameters: Sequence[Parameter]) -> Trial:
-        self.parameters = [Parameter(each, each.name) for each in parameters]
+        self.parameters = copies_of(parameters)
         self.results: list[Any] = []
         try:
             self.results = self.run([*inputs, *self.parameters])
@@ -93,7 +97,7 @@ class Trial(Evaluator):
             self.printed.append(node.attrs["text"].format(*map(str, operands)))
             return [None]
         if OPS[node.op].kind is Kind.HOST and OPS[node.op].effect and node.op != "raise":
-            raise TrialError(f"{action(node).capitalize()}, which could change things if it ran again.")
+            raise TrialError(f"The graph is not run again, since {action(node)}, which could change things.")
         return super().apply(node, operands)
 
     def describe(self, value: Value) -> str:
@@ -137,11 +141,11 @@ def without_monad(graph: Graph, inputs: Sequence[Any], parameters: Sequence[Para
 
 
 def _reads_last(ready: Sequence[Node]) -> int:
-    return min(range(len(ready)), key=lambda index: ready[index].op == "Load")
+    return min(range(len(ready)), key=lambda index: state_action(ready[index]) == "reads")
 
 
 def _same(a: Any, b: Any) -> bool:
-    if hasattr(a, "indices") and hasattr(b, "indices"):
+    if isinstance(a, Rows) and isinstance(b, Rows):
         return _same(a.indices, b.indices) and _same(a.values, b.values)
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         return np.array_equal(a, b, equal_nan=True)
