@@ -53,7 +53,8 @@ def has_shape(x: Any, shape: tuple[Any, ...]) -> bool:
 
 def check_input(layer: Any, x: Any, ranks: Collection[int] = (), axis: int = -1, size: Any = None) -> None:
     """Refuse an input of another rank than the layer takes, or with another size at `axis`."""
-    name, shape = type(layer).__name__, getattr(getattr(x, "_tensor_type", x), "shape", None)
+    name = f"the {layer.cls_name} `{layer._path}`" if layer._path else f"this {layer.cls_name}"
+    shape = getattr(getattr(x, "_tensor_type", x), "shape", None)
     if shape is None:
         raise TypeError(f"{name} takes a Tensor, not {type(x).__name__}")
     if ranks and len(shape) not in ranks:
@@ -61,4 +62,4 @@ def check_input(layer: Any, x: Any, ranks: Collection[int] = (), axis: int = -1,
         raise ValueError(f"{name} takes an input with {wanted} axes, and this one has shape {shape}")
     if size is not None and (not -len(shape) <= axis < len(shape) or shape[axis] not in (size, None)):
         where = "its last axis" if axis == -1 else f"axis {axis}"
-        raise ValueError(f"this {name} takes an input of size {size} at {where}, not one of shape {shape}")
+        raise ValueError(f"{name} takes an input of size {size} at {where}, not one of shape {shape}")

@@ -27,8 +27,8 @@ class MultiheadAttention(Cell):
 
     def __init__(
         self, embed_dim: int, num_heads: int, dropout: float = 0.0, has_bias: bool = True,
-        add_bias_kv: bool = False, add_zero_attn: bool = False, kdim: int | None = None, vdim: int | None = None,
-        batch_first: bool = False, dtype: Any = dtypes.float32,
+        add_bias_kv: bool = False, add_zero_attn: bool = False, kdim: int | None = None,
+        vdim: int | None = None, batch_first: bool = False, dtype: Any = dtypes.float32,
     ) -> None:  # fmt: skip
         super().__init__()
         self.embed_dim = width = count("embed_dim", embed_dim)
@@ -143,9 +143,9 @@ class _TransformerLayer(Cell):
     self_attn: MultiheadAttention
 
     def __init__(
-        self, d_model: int, nhead: int, dim_feedforward: int = 2048, dropout: float = 0.1, activation: Any = "relu",
-        layer_norm_eps: float = 1e-5, batch_first: bool = False, norm_first: bool = False,
-        dtype: Any = dtypes.float32,
+        self, d_model: int, nhead: int, dim_feedforward: int = 2048, dropout: float = 0.1,
+        activation: Any = "relu", layer_norm_eps: float = 1e-5, batch_first: bool = False,
+        norm_first: bool = False, dtype: Any = dtypes.float32,
     ) -> None:  # fmt: skip
         super().__init__()
         for name in self._attentions:
@@ -272,7 +272,8 @@ class Transformer(Cell):
 
     def construct(
         self, src: Any, tgt: Any, src_mask: Any = None, tgt_mask: Any = None, memory_mask: Any = None,
-        src_key_padding_mask: Any = None, tgt_key_padding_mask: Any = None, memory_key_padding_mask: Any = None,
+        src_key_padding_mask: Any = None, tgt_key_padding_mask: Any = None,
+        memory_key_padding_mask: Any = None,
     ) -> Any:  # fmt: skip
         memory = self.encoder(src, src_mask, src_key_padding_mask)
         return self.decoder(tgt, memory, tgt_mask, memory_mask, tgt_key_padding_mask, memory_key_padding_mask)

@@ -26,7 +26,7 @@ _running: ContextVar[tuple[Cell, ...]] = ContextVar("running cells", default=())
 
 
 class Cell(OwnsCaches):
-    """Define `construct`, and call the Cell. Define `bprop(self, *inputs, out, dout)` for a gradient of your own."""
+    """Define `construct`, and call the Cell. `bprop(self, *inputs, out, dout)` replaces its gradient."""
 
     training = False
     requires_grad = False
@@ -104,7 +104,7 @@ class Cell(OwnsCaches):
 
     @guards_its_own_reads
     def __setattr__(self, name: str, value: Any) -> None:
-        """Setting a Parameter attribute writes the Parameter. Outside `construct`, a Parameter replaces it."""
+        """Setting a Parameter attribute writes it. Outside `construct`, a Parameter replaces it."""
         replaces = value is None or isinstance(value, Parameter) and not _running.get()
         if isinstance(vars(self).get(name), Parameter) and not replaces:
             if (parameter := read_attribute(self, name)) is not value:
@@ -118,8 +118,10 @@ class Cell(OwnsCaches):
         if isinstance(value, Cell) and self.auto_prefix:
             for path, cell in value.cells_and_names(_dotted(self._path, name)):
                 cell._path = path
+            # An optimizer holds the network's Parameters too, and that must not rename them.
+            borrowed = set() if value.auto_prefix else set(map(id, self.get_parameters()))
             for path, parameter in value.parameters_and_names(value._path):
-                parameter.name = path
+                parameter.name = parameter.name if id(parameter) in borrowed else path
         for path, parameter in _parameters_in(name, value):
             if parameter.name == UNNAMED:
                 parameter.name = path if isinstance(value, tuple) else _dotted(self._path, path)
@@ -250,7 +252,7 @@ class Cell(OwnsCaches):
     # Settings
 
     def set_train(self, mode: bool = True) -> Self:
-        """Dropout and BatchNorm, here and inside, behave as in training or as in use. A Cell starts in use."""
+        """Switch Dropout and BatchNorm, here and inside, to training or back. A Cell starts not training."""
         return self._set_everywhere("training", flag("mode", mode))
 
     def to_float(self, dst_type: Any) -> Self:

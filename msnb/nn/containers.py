@@ -78,7 +78,7 @@ class _Sequence(_Container):
 
 
 class SequentialCell(_Sequence):
-    """Passes its input through each Cell in turn. Give it Cells, a list of them, or a dict that names them."""
+    """Passes its input through each Cell in turn. Give it Cells, a list of them, or a dict by name."""
 
     def __init__(self, *args: Any) -> None:
         super().__init__()
@@ -96,7 +96,7 @@ class SequentialCell(_Sequence):
 
 
 class CellList(_Sequence):
-    """A list whose Cells, and so their Parameters, belong to the Cell that holds it. A plain list's do not."""
+    """A list whose Cells and Parameters belong to the Cell that holds it, as a plain list's do not."""
 
     def __init__(self, cells: Iterable[Cell] = (), auto_prefix: bool = True) -> None:
         super().__init__(auto_prefix)

@@ -101,7 +101,7 @@ class _Convolution(Windowed):
 
 
 class Conv2d(_Convolution):
-    """For (batch, channels, height, width). Unlike PyTorch's, by default it keeps the size and has no bias."""
+    """For (batch, channels, height, width). By default it keeps the size, and has no bias."""
 
     def __init__(
         self, in_channels: int, out_channels: int, kernel_size: Any, stride: Any = 1, pad_mode: str = "same",
@@ -133,7 +133,8 @@ class _Transposed(_Convolution):
         return (self.in_channels, self.out_channels // self.group, *self.kernel_size)
 
     def _on_images(self, x: Any) -> Any:
-        image, sides = [], []
+        image: list[Any] = []
+        sides: list[int] = []
         for axis, step in enumerate(self.stride):
             span = self.dilation[axis] * (self.kernel_size[axis] - 1) + 1
             overlap, cut = max(span - step, 0), self._sides[2 * axis : 2 * axis + 2]

@@ -31,8 +31,8 @@ class Embedding(_Table):
     """The table's gradient is dense. The row `padding_idx` starts as zeros and, as in MindSpore, learns."""
 
     def __init__(
-        self, vocab_size: int, embedding_size: int, use_one_hot: bool = False, embedding_table: Any = "normal",
-        dtype: Any = dtypes.float32, padding_idx: int | None = None,
+        self, vocab_size: int, embedding_size: int, use_one_hot: bool = False,
+        embedding_table: Any = "normal", dtype: Any = dtypes.float32, padding_idx: int | None = None,
     ) -> None:  # fmt: skip
         super().__init__(vocab_size, embedding_size, embedding_table, dtype)
         self.use_one_hot, self.padding_idx = flag("use_one_hot", use_one_hot), padding_idx

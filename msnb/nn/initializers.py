@@ -12,6 +12,7 @@ import numpy as np
 from msnb.nn.arguments import count, number, one_of
 from msnb.primitives import Parameter, Tensor, dtypes, recording
 from msnb.primitives.data import Array
+from msnb.primitives.parameter import ParameterInGraphError
 
 Shape = tuple[int, ...]
 
@@ -202,6 +203,8 @@ def initializer(init: Any, shape: Any = None, dtype: Any = dtypes.float32) -> Te
 
 def new_parameter(name: str, init: Any, shape: Shape, dtype: Any, requires_grad: bool = True) -> Parameter:
     """A layer's Parameter. An error says which one it is about."""
+    if recording.current() is not None:
+        raise ParameterInGraphError
     try:
         return Parameter(initializer(init, shape, dtype), name, requires_grad)
     except ValueError as error:

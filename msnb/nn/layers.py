@@ -135,7 +135,7 @@ class Dropout2d(_ChannelDropout):
 
 
 class Pad(Cell):
-    """`paddings` has a pair (before, after) for each axis. "REFLECT" leaves out the edge; "SYMMETRIC" repeats it."""
+    """`paddings` has a pair (before, after) for each axis. Of the mirrors, "SYMMETRIC" repeats the edge."""
 
     def __init__(self, paddings: Any, mode: str = "CONSTANT") -> None:
         super().__init__()

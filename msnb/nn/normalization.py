@@ -63,11 +63,12 @@ class BatchNorm2d(BatchNorm):
 
 
 class LayerNorm(Cell):
-    """Normalizes over the axes from `begin_norm_axis` on. `normalized_shape` is that from `begin_params_axis` on."""
+    """Normalizes over the axes from `begin_norm_axis` on. `gamma` has those from `begin_params_axis` on."""
 
     def __init__(
         self, normalized_shape: Any, begin_norm_axis: int = -1, begin_params_axis: int = -1,
-        gamma_init: Any = "ones", beta_init: Any = "zeros", epsilon: float = 1e-7, dtype: Any = dtypes.float32,
+        gamma_init: Any = "ones", beta_init: Any = "zeros", epsilon: float = 1e-7,
+        dtype: Any = dtypes.float32,
     ) -> None:  # fmt: skip
         super().__init__()
         if not isinstance(normalized_shape, tuple | list):
@@ -85,8 +86,8 @@ class LayerNorm(Cell):
             input_x, (*shape[: normalize_axis(self.begin_params_axis, rank)], *self.normalized_shape)
         ):
             raise ValueError(
-                f"this LayerNorm takes an input whose shape is {self.normalized_shape} from `begin_params_axis` "
-                f"({self.begin_params_axis}) on, not one of shape {input_x._tensor_type.shape}"
+                f"this LayerNorm takes an input whose shape is {self.normalized_shape} from "
+                f"`begin_params_axis` ({self.begin_params_axis}) on, not {input_x._tensor_type.shape}"
             )
         over = shape[normalize_axis(self.begin_norm_axis, rank) :]
         return ops.layer_norm(input_x, over, eps=self.epsilon) * self.gamma + self.beta

@@ -49,8 +49,9 @@ class MaxPool2d(_Pool):
     """With `return_indices`, it also gives where each maximum was, counting along the rows of its channel."""
 
     def __init__(
-        self, kernel_size: Any = 1, stride: Any = 1, pad_mode: str = "valid", padding: Any = 0, dilation: Any = 1,
-        return_indices: bool = False, ceil_mode: bool = False, data_format: str = "NCHW",
+        self, kernel_size: Any = 1, stride: Any = 1, pad_mode: str = "valid", padding: Any = 0,
+        dilation: Any = 1, return_indices: bool = False, ceil_mode: bool = False,
+        data_format: str = "NCHW",
     ) -> None:  # fmt: skip
         super().__init__(kernel_size, stride, pad_mode, padding, dilation, ceil_mode, data_format)
         self.return_indices = flag("return_indices", return_indices)
@@ -63,14 +64,14 @@ class MaxPool1d(MaxPool2d):
     _axes = 1
 
     def __init__(
-        self, kernel_size: int = 1, stride: int = 1, pad_mode: str = "valid", padding: Any = 0, dilation: int = 1,
-        return_indices: bool = False, ceil_mode: bool = False,
+        self, kernel_size: int = 1, stride: int = 1, pad_mode: str = "valid", padding: Any = 0,
+        dilation: int = 1, return_indices: bool = False, ceil_mode: bool = False,
     ) -> None:  # fmt: skip
         super().__init__(kernel_size, stride, pad_mode, padding, dilation, return_indices, ceil_mode)
 
 
 class AvgPool2d(_Pool):
-    """The padding that "same" adds does not count in the mean. That of "pad" does, with `count_include_pad`."""
+    """Padding counts in the mean only with pad_mode="pad" and `count_include_pad`."""
 
     def __init__(
         self, kernel_size: Any = 1, stride: Any = 1, pad_mode: str = "valid", padding: Any = 0,
@@ -129,5 +130,6 @@ class AdaptiveMaxPool2d(_Adaptive):
 
 
 __all__ = [
-    "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveMaxPool2d", "AvgPool1d", "AvgPool2d", "MaxPool1d", "MaxPool2d",
+    "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveMaxPool2d", "AvgPool1d", "AvgPool2d", "MaxPool1d",
+    "MaxPool2d",
 ]  # fmt: skip

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from msnb import ops
 from msnb.frontend.loops import ALWAYS_UNROLLED
@@ -50,7 +50,7 @@ def _gates(joined: Any, parts: int) -> list[Any]:
 
 @branches_on_tensors
 def _steps(step: Step, weight: Any, bias: Any, from_inputs: Any, is_real: Any, state: State) -> Any:
-    """Every step's `h`, and the last state. Where `is_real` is False, a sequence has ended and stands still."""
+    """Every step's `h`, and the last state. Where `is_real` is False, the state stands still."""
     outputs = ops.zeros((from_inputs.shape[0], *state[0].shape), state[0].dtype)
     for time in range(from_inputs.shape[0]):
         new = step(from_inputs[time], linear(state[0], weight, bias), state)
@@ -173,14 +173,16 @@ class LSTMCell(_OneStep):
 class _Layers(_Recurrent):
     """`layer(x, hx=None, seq_length=None)` gives the last layer's `h` at every step, and the last states.
 
-    `x` is (time, batch, input_size), or has the batch first. A state is (layers * directions, batch, hidden_size).
+    `x` is (time, batch, input_size), or has the batch first.
+    A state is (layers * directions, batch, hidden_size).
     """
 
-    _default_step: Step
+    _default_step: ClassVar[Any]
 
     def __init__(
         self, input_size: int, hidden_size: int, num_layers: int = 1, has_bias: bool = True,
-        batch_first: bool = False, dropout: float = 0.0, bidirectional: bool = False, dtype: Any = dtypes.float32,
+        batch_first: bool = False, dropout: float = 0.0, bidirectional: bool = False,
+        dtype: Any = dtypes.float32,
     ) -> None:  # fmt: skip
         super().__init__(input_size, hidden_size, has_bias, type(self)._default_step)
         self.num_layers, self.dropout = count("num_layers", num_layers), number("dropout", dropout, 0, 1)
@@ -218,7 +220,7 @@ class _Layers(_Recurrent):
         return OPS["iota"](x.shape[0])[:, None, None] < seq_length[:, None]
 
     def _run(self, suffix: str, x: Any, state: list[Any], is_real: Any) -> Any:
-        """The input's share of the gates does not wait for the state, so one product gives it for all steps."""
+        """The input's share of the gates needs no state, so one product gives it for all steps."""
         from_inputs = linear(x, *self._weights(f"ih{suffix}"))
         weight, bias = (None if each is None else Tensor(each) for each in self._weights(f"hh{suffix}"))
         first = tuple(Tensor(part, from_inputs.dtype) for part in state)

@@ -1,0 +1,80 @@
+"""Compare msnb's layers, losses and optimizers with MindSpore's and PyTorch's, from the same weights.
+
+    python scripts/compare_peers.py --mindspore PYTHON --torch PYTHON [--store]
+
+Each PYTHON is an interpreter that has that peer. The cases are in tests/nn/peer_cases.py. `--store` replaces
+the peers' results in tests/nn/data/peers.npz, against which the tests check msnb without either peer.
+"""
+
+import argparse
+import importlib
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "nn"))
+import peer_cases  # noqa: E402
+
+
+def answer(peer, path):
+    """This runs in the peer's interpreter."""
+    module, results = importlib.import_module(peer), {}
+    run = peer_cases.run_in_torch if peer == "torch" else peer_cases.run
+    for case in (case for case in peer_cases.CASES if bool(case.torch) == (peer == "torch")):
+        try:
+            results |= {f"{case.name} | {label}": array for label, array in run(case, module).items()}
+        except Exception as error:
+            print(f"{peer} cannot run {case.name}: {' '.join(str(error).split())[:200]}", flush=True)
+    np.savez(path, **results, **{f"versions | {peer}": module.__version__})
+
+
+def ask(peer, python):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "results.npz")
+        subprocess.run(
+            [python, __file__, "--answer", peer, path], check=True, env={"GLOG_v": "3"} | os.environ
+        )
+        with np.load(path) as file:
+            return dict(file)
+
+
+def compare(results):
+    """Print each disagreement, and return how many cases had one."""
+    import msnb
+
+    failures = 0
+    for case in peer_cases.CASES:
+        found = []
+        for mode in (msnb.PYNATIVE_MODE, msnb.GRAPH_MODE):
+            msnb.set_context(mode=mode)
+            found += peer_cases.differences(peer_cases.run(case, msnb), results.get(case.name, {}))
+        failures += bool(found)
+        for line in dict.fromkeys(found):
+            print(f"{case.name}: {line}")
+    return failures
+
+
+def main():
+    if sys.argv[1:2] == ["--answer"]:
+        return answer(*sys.argv[2:])
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--mindspore", required=True, metavar="PYTHON")
+    parser.add_argument("--torch", required=True, metavar="PYTHON")
+    parser.add_argument("--store", action="store_true")
+    options = parser.parse_args()
+    arrays = ask("mindspore", options.mindspore) | ask("torch", options.torch)
+    if options.store:
+        np.savez_compressed(peer_cases.STORED, **arrays)
+    results = peer_cases.by_case(arrays)
+    failures, total = compare(results), len(peer_cases.CASES)
+    versions = ", ".join(f"{peer} {version}" for peer, version in results["versions"].items())
+    print(f"{total - failures} of {total} cases agree, in both modes, with {versions}")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
