@@ -1,5 +1,5 @@
 // The explorer. Python's side, which makes the payload and the scenes, is msnb/viz/explorer.py.
-// A host gives it `ask(request)` to reach the kernel, `loadPanel(name)`, and perhaps `showLine(cell, line)`.
+// A host gives it `ask(request)` to reach the kernel, `loadPanel(name)`, and perhaps `showLine(file, line, text)`.
 import { download, el } from "./dom.js";
 import { edgeDetails, hint, monadDetails, nodeDetails } from "./details.js";
 import { sanitised, toPng, Viewport } from "./picture.js";
@@ -278,7 +278,7 @@ class Explorer {
     this.light("msnb-linked", ({ part }) => Boolean(uid && part.uid && (part.uid === forward || part.forward === uid)));
     this.showSource(item);
     const [file, line] = at?.[0] ?? [];
-    this.host.showLine?.(this.payload.sources[file]?.cell, line);
+    this.host.showLine?.(this.payload.sources[file], line, this.source.querySelector(".msnb-here")?.code);
     if (!item) return this.details.replaceChildren(...hint(this.state.view));
     const rule = this.scene.rules?.[forward ?? uid];
     const shown = nodeDetails(item.part, this.payload.sources, rule, this.valueOf(item.part));

@@ -34,9 +34,12 @@ function lineHighlighter({ EditorView, Decoration }, { StateEffect, StateField }
     provide: (self) => EditorView.decorations.from(self),
   });
   let last;
-  return (notebook, cellId, line) => {
+  return (notebook, file, line, text) => {
     if (last && !last.isDisposed) last.editor.dispatch({ effects: show.of(0) });
-    last = notebook?.content.widgets.find((cell) => cell.model.id === cellId)?.editor;
+    // A cell that ran before msnb was loaded, or under nbclient, is known only by its number.
+    const isIt = ({ model }) => (file.cell ? model.id === file.cell : file.name === `Cell In[${model.executionCount}]`);
+    const isUnedited = ({ editor }) => editor?.getLine(line - 1) === text;
+    last = file && notebook?.content.widgets.find((cell) => isIt(cell) && isUnedited(cell))?.editor;
     if (!last) return;
     if (!last.editor.state.field(field, false)) last.injectExtension(field);
     last.editor.dispatch({ effects: show.of(line) });
@@ -89,7 +92,7 @@ export async function makePlugin(shared) {
         const notebook = () => notebooks.find((panel) => panel.node.contains(this.node)) ?? notebooks.currentWidget;
         const host = {
           ask: (request) => askKernel(notebook(), request),
-          showLine: (cellId, line) => highlight(notebook(), cellId, line),
+          showLine: (...place) => highlight(notebook(), ...place),
           loadPanel: (name) => import(`./${name}`),
         };
         return mount(this.node, data[MIME_TYPE], host, data["image/svg+xml"] && [data["image/svg+xml"]].flat().join(""));

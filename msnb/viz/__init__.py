@@ -28,7 +28,7 @@ __all__ = [
 
 
 def to_dot(graph: Graph, view: str = "ir", *, folded: bool = False) -> str:
-    """The view "ir", "effects" or "grad" in Graphviz's language: whole, or folded as the explorer opens it."""
+    """The view "ir", "effects" or "grad" in Graphviz's language: whole, or folded as in the explorer."""
     diagram = draw(graph, view)
     if folded:
         folding.divide_long_groups(diagram)

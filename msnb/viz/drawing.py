@@ -7,7 +7,7 @@ box: they are named in the one that uses them. A value that only passes through 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msnb.frontend.program import deep_stack
@@ -27,10 +27,11 @@ WRITTEN_BACK = " → Python"
 """Ends the name of a result that only sets a variable outside. It is drawn faint."""
 
 
-def draw(graph: Graph, view: str = "ir", result_names: Sequence[str] = ()) -> Diagram:
+def draw(graph: Graph, view: str = "ir", written_back: Mapping[int, str] | None = None) -> Diagram:
+    """`written_back` names, by position, the results that only set a variable outside the graph."""
     if view not in PICTURES:
         raise ValueError(f"there is no picture called {view!r}. Choose from {', '.join(PICTURES)}")
-    root, drawer = Group("root", "", ""), _Drawer(view, result_names)
+    root, drawer = Group("root", "", ""), _Drawer(view, written_back or {})
     with deep_stack():
         for each in graph.graphs():
             group = _subgroup(root, "graph", each.name, f"graph {each.name}") if graph.functions else root
@@ -57,8 +58,8 @@ class _Target:
 
 
 class _Drawer:
-    def __init__(self, view: str, result_names: Sequence[str]) -> None:
-        self.view, self.result_names = view, result_names
+    def __init__(self, view: str, written_back: Mapping[int, str]) -> None:
+        self.view, self.written_back = view, written_back
         self.edges: list[Edge] = []
         self.boxes: dict[Value, Box] = {}  # where each value comes from
         self.same: dict[Value, Value] = {}  # values that are another value under a new name
@@ -155,17 +156,13 @@ class _Drawer:
             floor, users = groups["backward"].boxes()[0], groups["update"].boxes()
             self.edges += [Edge(floor, box, "below") for box in users]
         if exit.op == "return":
-            self.results(exit, groups, self.result_names if is_main else ())
+            self.results(graph, groups, self.written_back if is_main else {})
 
-    def results(self, exit: Node, groups: dict[str, Group], names: Sequence[str]) -> None:
+    def results(self, graph: Graph, groups: dict[str, Group], written_back: Mapping[int, str]) -> None:
         """Each result has a box, on the side that computes it, unless they are many or come from a Depend."""
+        exit = graph.body.exit
         values = [value for value in exit.inputs if self.shows(value)]
-        titles = [
-            names[index] if index < len(names) and names[index] else f"return [{index}]"
-            for index in range(len(values))
-        ]
-        if sum(title.startswith("return") for title in titles) == 1:
-            titles = ["return" if title.startswith("return") else title for title in titles]
+        titles = _result_titles(graph, len(values), written_back)
         is_separate = 0 < len(values) <= SEPARATE_RESULTS and self.view != "effects"
         for title, carried in zip(titles, ([v] for v in values)) if is_separate else [("return", values)]:
             source = self.boxes.get(self.resolve(carried[-1])) if carried else None
@@ -345,6 +342,13 @@ class _Drawer:
         for value in values:
             self.connect(value, box)
         return box
+
+
+def _result_titles(graph: Graph, count: int, written_back: Mapping[int, str]) -> list[str]:
+    named = {index: f"return {name}" for index, name in enumerate(graph.result_names) if name}
+    named |= {index: name + WRITTEN_BACK for index, name in written_back.items()}
+    is_alone = count - len(named) <= 1
+    return [named.get(index, "return" if is_alone else f"return [{index}]") for index in range(count)]
 
 
 def _leaves(exit: Node, target: Node) -> bool:

@@ -25,7 +25,7 @@ from msnb.viz import folding, hosts, scenes
 from msnb.viz.diagram import Diagram
 from msnb.viz.diffs import Changes, Line
 from msnb.viz.dot import names_in, write_dot
-from msnb.viz.drawing import PICTURES, WRITTEN_BACK, draw
+from msnb.viz.drawing import PICTURES, draw
 from msnb.viz.history import History
 from msnb.viz.layout import LayoutError, lay_out
 from msnb.viz.ordering import explain_ordering
@@ -52,7 +52,6 @@ class Explorer:
 
     `inputs` is the data for `Compilation.run`. With it the page can show values and "Without the monad",
     computed when asked for, from the Parameters as they are now.
-    `gradients` names what the graph's last results are the gradients of, for a cell with `--grad`.
     `colours` and `notes` give nodes, by uid, a fill such as "#ffd8a8" and one more line of text.
     `panel` is the name of a module extension/static/panel-NAME.js, and the data that it is mounted with;
     `handlers` answer that panel's requests.
@@ -66,7 +65,6 @@ class Explorer:
         stage: str | None = None,
         changes: bool = False,
         inputs: Sequence[Any] | None = None,
-        gradients: Sequence[str] = (),
         colours: Mapping[int, str] | None = None,
         notes: Mapping[int, str] | None = None,
         panel: tuple[str, Any] | None = None,
@@ -91,9 +89,7 @@ class Explorer:
         if changes and self.steps[self.stage].before is None:
             raise ValueError(f"the stage {names[self.stage]!r} has no earlier one to be compared with")
         self.changes = changes
-        self.result_names = (
-            _result_names(compilation, gradients) if isinstance(compilation, Compilation) else []
-        )
+        self.written_back = _written_back(compilation) if isinstance(compilation, Compilation) else {}
         self.colours, self.notes, self.panel = colours, notes, panel
         self.inputs, self.parameters = inputs, list[Parameter]()
         if isinstance(compilation, Compilation) and inputs is not None:
@@ -141,7 +137,7 @@ class Explorer:
     def _draw(self, stage: int, view: str, changes: bool) -> tuple[Diagram, str]:
         compared = self._changes(stage) if changes else None
         step = self.steps[stage]
-        names = () if step.is_callee else self.result_names
+        names = {} if step.is_callee else self.written_back
         diagram = compared.diagram(view) if compared else draw(step.graph, view, names)
         explain_ordering(diagram)
         folding.divide_long_groups(diagram)
@@ -340,7 +336,7 @@ class Explorer:
 
 
 class Diff(Explorer):
-    """What `msnb.diff` returns. `added`, `removed` and `replaced` are lists of nodes; `str` gives the text."""
+    """What `msnb.diff` returns. `added`, `removed` and `replaced` are lists of nodes; `str` is the text."""
 
     def __init__(self, before: Graph, after: Graph, view: str = "ir") -> None:
         steps = [
@@ -365,15 +361,15 @@ class Diff(Explorer):
         return f"<Diff: {self._compared.summary()}>"
 
 
-def _result_names(compilation: Compilation, gradients: Sequence[str]) -> list[str]:
-    """For each result of the graph that is not simply what the code returns, what it is."""
+def _written_back(compilation: Compilation) -> dict[int, str]:
+    """The results of the graph that only set a variable, such as those that a cell gives to the notebook."""
     program = compilation.program
-    names = [""] * len(program.graph.result_types)
     returned = tensor_results(program) if program.writes else []
-    for place, _, template in program.writes:
-        if isinstance(template, Slot) and template.index not in returned:
-            names[template.index] = f"{place.name}{WRITTEN_BACK}"
-    return [*names, *(f"d_{name}" for name in gradients)]
+    return {
+        template.index: str(place.name)
+        for place, _, template in program.writes
+        if isinstance(template, Slot) and template.index not in returned
+    }
 
 
 def scene_key(request: Json) -> str:

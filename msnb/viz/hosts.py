@@ -113,7 +113,8 @@ def page(payload: dict[str, Any]) -> str:
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         f'<title>{html.escape(payload["name"])}</title>\n<link rel="icon" href="data:,">\n'
         f'<style>{_style()}</style>\n<body class="msnb-page">\n'
-        f'<script type="module">\n{_script()}load("hosts.js").showPage({data}, load);\n</script>\n</body>\n</html>\n'
+        f'<script type="module">\n{_script()}load("hosts.js").showPage({data}, load);\n'
+        "</script>\n</body>\n</html>\n"
     )
 
 
