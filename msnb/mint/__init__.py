@@ -12,14 +12,15 @@ from msnb.ops.methods import missing_name, respelled
 _AS_IN_OPS = """
 abs acos acosh add addbmm addcdiv addcmul addmm addmv all amax amin any arange arccos arccosh arcsin arcsinh
 arctan arctan2 arctanh argmax asin asinh atan atan2 atanh baddbmm bitwise_and bitwise_or bitwise_xor bmm
-broadcast_to cat cdist ceil chunk clamp clip concat cos cosh cross cummax cummin diff div divide dstack einsum eq
+broadcast_to cat cdist ceil chunk clamp clip concat cos cosh cross cummax diff div divide dstack einsum eq
 erf erfc exp exp2 expm1 eye flip float_power floor floor_divide fmod frac full full_like ge greater
 greater_equal gt hstack index_select inverse isclose isfinite isinf isnan isneginf le lerp less less_equal
-linspace log log10 log1p log2 logaddexp logaddexp2 logical_and logical_not logical_or logical_xor logsumexp lt
-masked_select matmul maximum mean minimum mm mul mv nan_to_num nansum narrow ne neg negative nonzero not_equal
-ones ones_like outer permute pow prod ravel reciprocal remainder repeat_interleave reshape roll round rsqrt
-scatter searchsorted sigmoid sign sin sinc sinh softmax split sqrt square squeeze stack sub sum swapaxes t take
-tan tanh tile trace tril triu trunc unbind unique_consecutive unsqueeze where xlogy zeros zeros_like
+linspace log log10 log1p log2 logaddexp logaddexp2 logical_and logical_not logical_or logical_xor logsumexp
+lt masked_select matmul maximum mean minimum mm mul mv nan_to_num nansum narrow ne neg negative nonzero
+not_equal ones ones_like outer permute pow prod ravel reciprocal remainder repeat_interleave reshape roll
+round rsqrt scatter searchsorted sigmoid sign sin sinc sinh softmax split sqrt square squeeze stack sub sum
+swapaxes t take tan tanh tile trace tril triu trunc unbind unique_consecutive unsqueeze where xlogy zeros
+zeros_like
 """.split()
 
 globals().update({name: respelled(getattr(ops, name)) for name in _AS_IN_OPS})

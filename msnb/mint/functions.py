@@ -16,7 +16,7 @@ from msnb.primitives.tensor import as_tensor
 
 __all__ = [
     "allclose", "argmin", "argsort", "bernoulli", "bincount", "bitwise_not", "clone", "count_nonzero",
-    "cumprod", "cumsum", "diag", "dot", "empty", "empty_like", "equal", "fix", "flatten", "gather",
+    "cummin", "cumprod", "cumsum", "diag", "dot", "empty", "empty_like", "equal", "fix", "flatten", "gather",
     "index_add", "max", "median", "meshgrid", "min", "multinomial", "norm", "normal", "rand", "rand_like",
     "randint", "randn", "randn_like", "randperm", "scatter_add", "select", "sort", "std", "std_mean",
     "topk", "transpose", "unique", "var", "var_mean",
@@ -134,6 +134,10 @@ def cumprod(input: Any, dim: int, dtype: Any = None) -> Any:
     return ops.cumprod(input, dim, _wide(input, dtype))
 
 
+def cummin(input: Any, dim: int) -> Any:
+    return _with_wide_indices(*ops.cummin(input, dim))
+
+
 def sort(input: Any, dim: int = -1, descending: bool = False, stable: bool = False) -> Any:
     """The sort is always stable, which `stable=False` allows too."""
     return _with_wide_indices(*ops.sort(input, dim, descending))
@@ -174,8 +178,10 @@ rand_like, randn_like = ops.rand_like, ops.randn_like
 
 def randint(*args: Any, generator: Any = None, dtype: Any = None, **by_name: Any) -> Any:
     """`randint(high, size)` or `randint(low, high, size)`."""
+    if "seed" in by_name:
+        raise TypeError("mint.randint takes a `generator`, not a `seed`")
     has_low = len(args) + len(by_name) > 2 or "low" in by_name
-    return ops.randint(*(args if has_low else (0, *args)), **by_name, seed=generator, dtype=dtype)
+    return ops.randint(*(args if has_low else (0, *args)), dtype=dtype, **by_name | {"seed": generator})
 
 
 def randperm(n: int, *, generator: Any = None, dtype: Any = dtypes.int64) -> Any:

@@ -20,7 +20,7 @@ def as_number(value: Any) -> Any:
 
 def as_tuple(given: Any) -> tuple[Any, ...]:
     """Sizes or axes, from one of them, a sequence, or a vector."""
-    is_several = isinstance(given, tuple | list | range) or getattr(given, "ndim", 0)
+    is_several = isinstance(given, tuple | list | range) or getattr(given, "ndim", 0) > 0
     return tuple(map(as_number, given if is_several else [given]))
 
 

@@ -55,7 +55,7 @@ def _sources(positions: Any, size: Size, mode: str) -> Any:
 
 
 def pad(input_x: Any, padding: Any, mode: str = "constant", value: Any = None) -> Any:
-    """`padding` is (before, after) for the last axis, then for the one before it, and so on. Negative crops."""
+    """`padding` is (before, after) for the last axis, then the one before it, and so on. Negative crops."""
     modes = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
     mode, x, flat = modes[choice("mode", mode, *modes)], as_tensor(input_x), as_tuple(padding)
     if mode != "constant" and value not in (None, 0):

@@ -214,7 +214,7 @@ def slice_scatter(
 def tensor_scatter_elements(
     input_x: Any, indices: Any, updates: Any, axis: int = 0, reduction: str = "none"
 ) -> Any:
-    """The opposite of `gather_elements`. With "none" the last of repeated indices wins; "add" adds them up."""
+    """The opposite of `gather_elements`. Of repeated indices the last wins, unless `reduction` is "add"."""
     put = added_at if choice("reduction", reduction, "none", "add") == "add" else written
     updates = as_tensor(updates)
     updates = updates[tuple(map(slice, as_tensor(indices).shape))] if updates.ndim else updates

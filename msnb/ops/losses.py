@@ -97,7 +97,7 @@ def cross_entropy(
     input: Any, target: Any, weight: Any = None, ignore_index: int | None = -100, reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Any:  # fmt: skip
-    """`input` are logits, [batch, classes, ...] or [classes]. `target` holds class numbers or probabilities."""
+    """`input` are logits, [batch, classes, ...] or [classes]. `target` holds labels or probabilities."""
     x, target = require_rank("cross_entropy", input, at_least=1), as_tensor(target)
     log_p = log_softmax(x, min(1, x.ndim - 1))
     if target.dtype not in dtypes.float_:

@@ -26,8 +26,8 @@ def named(name: str, function: F) -> F:
     return function
 
 
-def respelled(function: Callable[..., Any], **renames: str) -> Callable[..., Any]:
-    """The function, taking any of MindSpore's words for its arguments, and each of `renames` for its value."""
+def respelled(function: Any, **renames: str) -> Any:
+    """The function, taking any of MindSpore's words for its arguments, and those in `renames` too."""
     code = inspect.unwrap(function).__code__
     own = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     for group in _SYNONYMS:

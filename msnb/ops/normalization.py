@@ -83,7 +83,7 @@ def batch_norm(
     input_x: Any, running_mean: Any, running_var: Any, weight: Any = None, bias: Any = None,
     training: bool = False, momentum: float = 0.1, eps: float = 1e-5,
 ) -> Any:  # fmt: skip
-    """In training, the running statistics move by `momentum` towards the batch's mean and unbiased variance."""
+    """Training moves the running statistics by `momentum` towards the mean and the unbiased variance."""
     return batch_normalized(input_x, running_mean, running_var, weight, bias, training, momentum, eps)[0]
 
 

@@ -53,7 +53,7 @@ def msort(input: Any) -> Any:
 
 @tensor_method()
 def topk(input: Any, k: Any, dim: int | None = None, largest: bool = True, sorted: bool = True) -> Any:
-    """The values and their indices. They come sorted, which is also one of the orders `sorted=False` allows."""
+    """The values and their indices. They always come sorted, which `sorted=False` allows too."""
     axis = -1 if dim is None else dim
     order = narrow(argsort(input, axis, largest), axis, 0, k)
     return gather_elements(input, axis, order), order
@@ -203,8 +203,10 @@ def cummax(input: Any, axis: int) -> Any:
 
 @tensor_method()
 def cummin(input: Any, axis: int) -> Any:
+    """As in MindSpore, the indices are int32 where those of `cummax` are int64."""
     x = Tensor(input)
-    return _running_extreme(x, -x if x.dtype in dtypes.float_ else ~x, axis)
+    values, index = _running_extreme(x, -x if x.dtype in dtypes.float_ else ~x, axis)
+    return values, Tensor(index, dtypes.int32)
 
 
 @tensor_method()

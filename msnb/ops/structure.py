@@ -9,10 +9,13 @@ from typing import Any
 
 from msnb.ops import pointwise, reductions
 from msnb.ops.methods import named
-from msnb.primitives import Tensor, dtypes
+from msnb.primitives import OPS, Tensor, dtypes
+from msnb.primitives.errors import NeedsValueError
+from msnb.primitives.operands import Operand
 from msnb.primitives.tensor import Size, as_tensor
 
 __all__ = [
+    "is_sequence_value_unknown", "isconstant", "scalar_cast",
     "deepcopy", "dtype", "dyn_shape", "identity", "invert_permutation", "is_floating_point", "is_tensor",
     "list_getitem", "list_len", "make_list", "make_range", "make_tuple", "numel", "rank", "reduce_max",
     "reduce_mean", "reduce_min", "reduce_sum", "scalar_add", "scalar_div", "scalar_eq", "scalar_floordiv",
@@ -53,6 +56,30 @@ def is_floating_point(input: Any) -> bool:
 
 def identity(x: Any) -> Any:
     return Tensor(x)
+
+
+def scalar_cast(input_x: Any, input_y: Any) -> Any:
+    """A number as the Python bool, int or float that goes with a dtype."""
+    kind = dtypes.dtype_to_pytype(input_y)
+    return (
+        kind(input_x) if isinstance(input_x, int | float) else OPS["to_number"](input_x, kind=kind.__name__)
+    )
+
+
+def isconstant(x: Any) -> bool:
+    """Whether its value is known now. Outside compiled code, everything's is."""
+    if isinstance(x, tuple | list | dict):
+        return all(map(isconstant, x.values() if isinstance(x, dict) else x))
+    try:
+        if isinstance(x, Operand):
+            x._concrete()
+    except NeedsValueError:
+        return False
+    return True
+
+
+def is_sequence_value_unknown(x: Sequence[Any]) -> bool:
+    return not isconstant(x)
 
 
 def make_range(*bounds: int) -> tuple[int, ...]:

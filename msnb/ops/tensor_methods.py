@@ -89,7 +89,7 @@ def _extreme_method(op: str) -> None:
     with_indices = respelled(reductions.max if op == "max" else reductions.min)
 
     def method(self: Tensor, *args: Any, return_indices: bool = False, **kwargs: Any) -> Any:
-        """As in MindSpore, `x.max(1)` and `x.max(dim=1)` give values and indices; `x.max(axis=1)` only values."""
+        """`x.max(1)` and `x.max(dim=1)` give values and indices, and `x.max(axis=1)` only values."""
         dim = args[0] if args else kwargs.get("dim")
         is_newer_form = isinstance(dim, int) and set(kwargs) <= {"dim", "keepdim"}
         return (with_indices if return_indices or is_newer_form else values_only)(self, *args, **kwargs)

@@ -161,7 +161,7 @@ CONV2D = Op(
     prepare=_two_tensors,
 )
 
-CONV2D_TRANSPOSE = Op(
+CONV2D_TRANSPOSE: Op = Op(
     "conv2d_transpose",
     Kind.OTHER,
     _transpose_type,
@@ -173,7 +173,7 @@ CONV2D_TRANSPOSE = Op(
     prepare=_two_tensors,
 )
 
-CONV2D_WEIGHTS = Op(
+CONV2D_WEIGHTS: Op = Op(
     "conv2d_weights",
     Kind.OTHER,
     _weights_type,

@@ -125,11 +125,11 @@ POW = elementwise("pow", np.power, _pow_base_gradient,
                   lambda g, out, x, y: g * out * LOG(WHERE(x == 0, 1, x)))
 NEG = elementwise("neg", np.negative, lambda g, out, x: -g, code="-{0}")
 ABS = elementwise("abs", np.absolute, lambda g, out, x: g * SIGN(x))
-SIGN = elementwise("sign", np.sign)
+SIGN: Op = elementwise("sign", np.sign)
 FLOOR = elementwise("floor", np.floor)
 CEIL = elementwise("ceil", np.ceil)
 TRUNC = elementwise("trunc", np.trunc)
-ROUND = elementwise("round", lambda x, decimals: np.round(x, decimals))
+ROUND: Op = elementwise("round", lambda x, decimals: np.round(x, decimals))
 MAXIMUM = elementwise("maximum", np.maximum, lambda g, out, x, y: _winner_gradient(g, x > y, x == y, True),
                       lambda g, out, x, y: _winner_gradient(g, y > x, x == y, False), takes=ANY)
 MINIMUM = elementwise("minimum", np.minimum, lambda g, out, x, y: _winner_gradient(g, x < y, x == y, True),
@@ -138,10 +138,10 @@ RELU = elementwise("relu", lambda x: np.maximum(x, 0), lambda g, out, x: WHERE(o
                    code="np.maximum({0}, 0)")
 
 EXP = elementwise("exp", np.exp, lambda g, out, x: g * out, takes=FLOATS)
-LOG = elementwise("log", np.log, lambda g, out, x: g / x, takes=FLOATS)
+LOG: Op = elementwise("log", np.log, lambda g, out, x: g / x, takes=FLOATS)
 SQRT = elementwise("sqrt", np.sqrt, lambda g, out, x: g / (2 * out), takes=FLOATS)
 SIN = elementwise("sin", np.sin, lambda g, out, x: g * COS(x), takes=FLOATS)
-COS = elementwise("cos", np.cos, lambda g, out, x: -g * SIN(x), takes=FLOATS)
+COS: Op = elementwise("cos", np.cos, lambda g, out, x: -g * SIN(x), takes=FLOATS)
 TANH = elementwise("tanh", np.tanh, lambda g, out, x: g * (1 - out * out), takes=FLOATS)
 SIGMOID = elementwise("sigmoid", _sigmoid, lambda g, out, x: g * (out * (1 - out)), takes=FLOATS)
 EXPM1 = elementwise("expm1", np.expm1, lambda g, out, x: g * EXP(x), takes=FLOATS)
@@ -155,7 +155,7 @@ ATAN = elementwise("atan", np.arctan, lambda g, out, x: g / (1 + x * x), takes=F
 ATAN2 = elementwise("atan2", np.arctan2, lambda g, out, y, x: g * x / (x * x + y * y),
                     lambda g, out, y, x: -g * y / (x * x + y * y), takes=FLOATS)
 SINH = elementwise("sinh", np.sinh, lambda g, out, x: g * COSH(x), takes=FLOATS)
-COSH = elementwise("cosh", np.cosh, lambda g, out, x: g * SINH(x), takes=FLOATS)
+COSH: Op = elementwise("cosh", np.cosh, lambda g, out, x: g * SINH(x), takes=FLOATS)
 ASINH = elementwise("asinh", np.arcsinh, lambda g, out, x: g / COSH(out), takes=FLOATS)
 ACOSH = elementwise("acosh", np.arccosh, lambda g, out, x: g / SINH(out), takes=FLOATS)
 ATANH = elementwise("atanh", np.arctanh, lambda g, out, x: g / (1 - x * x), takes=FLOATS)
@@ -193,7 +193,7 @@ def _where_type(condition: TensorType, x: TensorType, y: TensorType) -> TensorTy
     return TensorType(x.dtype, broadcast_operands("where", [condition, x, y]))
 
 
-WHERE = Op(
+WHERE: Op = Op(
     "where",
     Kind.ELEMENTWISE,
     _where_type,

@@ -209,7 +209,7 @@ GETITEM = Op(
     each(lambda g, out, x, *indices, key: ADD_AT(full(x.shape, 0, x.dtype), g, *indices, key=key)),
 )
 
-SETITEM = Op(
+SETITEM: Op = Op(
     "setitem",
     Kind.INDEX,
     _update_type,
@@ -218,7 +218,7 @@ SETITEM = Op(
     prepare=_prepare_update,
 )
 
-ADD_AT = Op(
+ADD_AT: Op = Op(
     "add_at",
     Kind.INDEX,
     _update_type,

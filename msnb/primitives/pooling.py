@@ -30,7 +30,7 @@ def _places(x: Array, kernel: Pair, stride: Pair, dilation: Pair) -> list[Any]:
 
 def _max_pool(x: Array, **window: Any) -> Array:
     first, *others = _places(x, **window)
-    result = x[first].copy(order="K")
+    result: Array = x[first].copy(order="K")
     for place in others:
         np.maximum(result, x[place], out=result)
     return result
@@ -74,7 +74,7 @@ MAX_POOL = Op(
 )
 
 # From a value for each window, to a tensor like `x` that has it where the window's maximum was.
-SPREAD_TO_MAXIMA = Op(
+SPREAD_TO_MAXIMA: Op = Op(
     "spread_to_maxima",
     Kind.OTHER,
     lambda values, x, maxima, **window: TensorType(values.dtype, x.shape),
@@ -83,7 +83,7 @@ SPREAD_TO_MAXIMA = Op(
 )
 
 # From a tensor like `x`, to its element where each window's maximum was.
-PICK_AT_MAXIMA = Op(
+PICK_AT_MAXIMA: Op = Op(
     "pick_at_maxima",
     Kind.OTHER,
     lambda values, x, maxima, **window: TensorType(values.dtype, maxima.shape),

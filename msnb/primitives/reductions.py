@@ -22,7 +22,7 @@ Axes = tuple[int, ...]
 
 def normalize_axes(axis: Any, rank: int) -> Axes:
     """Sorted, non-negative axes from one axis or several. None, and no axes at all, mean every axis."""
-    given = list(axis) if isinstance(axis, Iterable) and getattr(axis, "ndim", 1) else [axis]
+    given = list(axis) if isinstance(axis, Iterable) and getattr(axis, "ndim", 1) > 0 else [axis]
     if axis is None or not given:
         return tuple(range(rank))
     axes = [normalize_axis(each_axis, max(rank, 1)) for each_axis in given]
@@ -43,6 +43,8 @@ def reduction(
     def type_rule(x: TensorType, *, axes: Axes, keepdims: bool) -> TensorType:
         if not set(axes) <= set(range(len(x.shape))):
             raise ShapeError(f"{{0}} does not have the axes {axes}")
+        if name.startswith("arg") and len(axes) not in (1, len(x.shape)):
+            raise ShapeError(f"{name} works over one axis of {{0}} or over all, not over {axes}")
         if needs_elements and any(x.shape[axis] == 0 for axis in axes):
             raise ShapeError(f"cannot take the {name} of {{0}} over an axis with no elements")
         shape = (
@@ -53,7 +55,7 @@ def reduction(
     return Op(name, Kind.REDUCTION, type_rule, kernel, each(rule) if rule else None)
 
 
-def _reducing(ufunc: np.ufunc) -> Callable[..., Any]:
+def _reducing(ufunc: Any) -> Callable[..., Any]:
     return lambda x, axes, keepdims: ufunc.reduce(x, axes, x.dtype, None, keepdims)
 
 

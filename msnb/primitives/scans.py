@@ -54,7 +54,7 @@ def _search_type(ordered: TensorType, values: TensorType, *, side: str) -> Tenso
     return TensorType(dtypes.int64.dtype, values.shape)
 
 
-CUMSUM = Op(
+CUMSUM: Op = Op(
     "cumsum",
     Kind.ALONG_AXIS,
     along_axis_type,

@@ -70,7 +70,7 @@ def _reshape_type(x: TensorType, *given: Any) -> TensorType:
     return TensorType(x.dtype, tuple(missing if size == -1 else size for size in shape))
 
 
-RESHAPE = Op(
+RESHAPE: Op = Op(
     "reshape",
     Kind.SHAPE,
     _reshape_type,
@@ -86,7 +86,7 @@ def _transpose_type(x: TensorType, *, axes: tuple[int, ...]) -> TensorType:
     return TensorType(x.dtype, tuple(x.shape[axis] for axis in axes))
 
 
-TRANSPOSE = Op(
+TRANSPOSE: Op = Op(
     "transpose",
     Kind.SHAPE,
     _transpose_type,

@@ -1,0 +1,242 @@
+"""The cases for every primitive. `test_table.py` fails if a primitive has neither cases nor a reason here."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from msnb.primitives.data import Rows
+
+_random = np.random.default_rng(0)
+
+
+class Case(NamedTuple):
+    operands: tuple
+    attrs: dict
+    is_smooth: bool = True  # so that finite differences can check its gradient
+
+
+class Ref(NamedTuple):
+    """Stands for a Parameter."""
+
+    data: Any
+
+
+def case(*operands, **attrs):
+    return Case(operands, attrs)
+
+
+def rough(*operands, **attrs):
+    return Case(operands, attrs, is_smooth=False)
+
+
+def real(*shape, low=-2.0, high=2.0):
+    return np.asarray(_random.uniform(low, high, shape))
+
+
+def whole(*shape, low=1, high=5):
+    return np.asarray(_random.integers(low, high, shape), np.int32)
+
+
+def flags(*shape):
+    return np.asarray(_random.random(shape) < 0.5)
+
+
+def positive(*shape):
+    return real(*shape, low=0.3)
+
+
+def unit(*shape):
+    return real(*shape, low=-0.8, high=0.8)
+
+
+def regular(*shape):
+    return real(*shape) + 5 * np.eye(shape[-1])
+
+
+def ints(*values):
+    return np.array(values, np.int64)
+
+
+def unary(*makers, **attrs):
+    return [case(make(*shape), **attrs) for make in makers for shape in [(2, 3), (), (0, 2)]]
+
+
+def binary(*makers):
+    shapes = [((2, 1, 3), (4, 1)), ((), (3,)), ((), ()), ((0, 2), (1, 2))]
+    return [case(make(*a), make(*b)) for make in makers for a, b in shapes]
+
+
+def reductions(*makers, empty=True):
+    places = [((2, 3, 2), (1,), False), ((2, 3), (0, 1), True), ((), (), False), ((0, 2), (1,), True)]
+    places += [((2, 0), (1,), False)] * empty
+    return [case(make(*shape), axes=axes, keepdims=keep) for make in makers for shape, axes, keep in places]
+
+
+def along(*makers, count=1, **attrs):
+    places = [((2, 4), 1), ((3, 2), 0), ((1,), 0), ((0, 2), 0), ((0, 2), 1)]
+    return [
+        case(*(make(*shape) for _ in range(count)), axis=axis, **attrs)
+        for make in makers
+        for shape, axis in places
+    ]
+
+
+CASES = {}
+
+
+def add(names, *cases):
+    for name in names.split():
+        CASES.setdefault(name, []).extend(cases)
+
+
+# Elementwise
+add("neg abs sign floor ceil trunc relu isnan isinf isfinite", *unary(real, whole))
+add("exp expm1 sin cos tanh sigmoid atan sinh cosh asinh erf erfc", *unary(real))
+add("log log1p sqrt", *unary(positive))
+add("tan asin acos atanh", *unary(unit))
+add("acosh", *unary(lambda *shape: real(*shape, low=1.2)))
+add("round", *unary(real, whole, decimals=1))
+add("stop_gradient", *(rough(*each.operands) for each in unary(real, flags)))
+add("logical_not", *unary(flags))
+add("invert", *unary(flags, whole))
+add("add mul maximum minimum", *binary(real, whole, flags))
+add("less less_equal greater greater_equal equal not_equal", *binary(real, whole))
+add("sub floordiv mod fmod", *binary(real, whole))
+add("div atan2 logaddexp", *binary(real))
+add("logaddexp", case(np.zeros(2), np.zeros(2)))
+add("pow", *binary(positive, whole))
+add("logical_and logical_or", *binary(flags))
+add("bitwise_and bitwise_or bitwise_xor", *binary(flags, whole))
+add("left_shift right_shift", *binary(whole))
+add(
+    "where",
+    case(flags(2, 1), real(3), real()),
+    case(flags(), real(), real()),
+    case(flags(0), real(1), real(0)),
+)
+add("cast", *unary(real, whole, dtype="float64"), *unary(real, dtype="int32"), *unary(real, dtype="bool"))
+add("cast", case(3, dtype="float32"), rough(real(2), dtype="float16"))
+add("in_range", *(case(*each.operands, 5, what="label") for each in unary(whole)))
+add("required", *(case(*each.operands, np.ones(2, bool), message="no") for each in unary(real)))
+
+# Reductions, and operations along an axis
+add("sum prod", *reductions(real, whole), case(real(2, 3, 2), axes=(0, 2), keepdims=False))
+add("prod", *(case(np.array([[0.0, 2, 3], [0, 0, 5], [1, 2, 3]]), axes=(i,), keepdims=False) for i in (0, 1)))
+add("max min argmax argmin", *reductions(real, whole, empty=False))
+add("all any", *reductions(flags, real))
+add("softmax log_softmax", *along(real))
+add("cumsum cumprod", *along(real, whole), case(np.array([2.0, 0, 3, 0, 5]), axis=0))
+add("recurrence", *along(real, count=2))
+add("running_max", *(rough(*each.operands, **each.attrs) for each in along(real, whole)))
+add("argsort", *along(real, whole, descending=False), *along(real, descending=True))
+add("searchsorted", *(case(np.sort(real(4)), *each.operands, side="left") for each in unary(real)))
+
+# Shapes
+add("reshape", case(real(2, 3), 3, -1), case(real(), 1, 1), case(real(1)), case(real(0, 2), 2, 0))
+add("transpose", case(real(2, 3, 4), axes=(1, 2, 0)), case(real(), axes=()), case(real(0, 2), axes=(1, 0)))
+add("broadcast_to", case(real(3, 1), 2, 3, 2), case(real()), case(real(), 2), case(real(1), 0))
+add("sum_to", case(real(2, 3, 2), 3, 1), case(real(2)), case(real()), case(real(0, 2), 1, 2))
+add("concat", case(real(2, 1), real(2, 0), real(2, 3), axis=1), case(real(0), axis=0))
+add("dim", case(real(2, 3), axis=1), case(real(0), axis=0))
+add("iota", case(3), case(0))
+
+# Indexing
+for _x, _key, _indices, _value in [
+    (real(3, 4), "1, ::-2", (), real(2)),
+    (real(3, 4), "?, None, ...", (ints(0, 2, 0),), real(3, 1, 4)),
+    (real(3, 2, 4), "?, :, ?", (ints(0, -1)[:, None], ints(1, 1, 3)), real(2)),
+    (real(3, 2), "?", (np.array([True, False, True]),), real()),
+    (real(4), "?:?", (1, 3), real(1)),
+    (real(4), "?", (np.array(2),), real()),
+    (real(), "", (), real()),
+    (real(0, 2), "?", (ints(),), real(2)),
+]:
+    add("getitem", case(_x, *_indices, key=_key))
+    add("setitem add_at", case(_x, _value, *_indices, key=_key))
+
+# Products and convolutions
+for _a, _b in [
+    ((2, 3), (3, 4)), ((3,), (3,)), ((3,), (2, 3, 4)), ((2, 4, 3), (3,)), ((2, 4, 3), (3, 2)),
+    ((2, 1, 2, 3), (4, 3, 2)), ((2, 0), (0, 3)), ((0, 2, 3), (3, 2)),
+]:  # fmt: skip
+    add("matmul", case(real(*_a), real(*_b)))
+
+for _x, _w, _y, _stride, _padding, _dilation, _groups in [
+    ((2, 2, 4, 5), (3, 2, 2, 3), (2, 3, 3, 3), (1, 1), (0, 0, 0, 0), (1, 1), 1),
+    ((1, 4, 6, 5), (6, 2, 2, 2), (1, 6, 3, 3), (2, 3), (1, 0, 2, 1), (2, 1), 2),
+    ((0, 1, 3, 3), (2, 1, 3, 3), (0, 2, 1, 1), (1, 1), (0, 0, 0, 0), (1, 1), 1),
+]:
+    _attrs = {"stride": _stride, "padding": _padding, "dilation": _dilation, "groups": _groups}
+    add("conv2d", case(real(*_x), real(*_w), **_attrs))
+    add("conv2d_transpose", case(real(*_y), real(*_w), *_x[2:], **_attrs))
+    add("conv2d_weights", case(real(*_x), real(*_y), *_w[2:], **_attrs))
+
+for _shape, _kernel, _stride, _dilation in [
+    ((2, 4, 5), (2, 2), (2, 2), (1, 1)),
+    ((5, 4), (2, 3), (1, 1), (2, 1)),
+    ((0, 2, 2), (2, 2), (1, 1), (1, 1)),
+]:  # fmt: skip
+    _attrs = {"kernel": _kernel, "stride": _stride, "dilation": _dilation}
+    _x = whole(*_shape, high=9)  # integers, so that finite differences leave them and their maxima alone
+    _spans = [gap * (width - 1) + 1 for width, gap in zip(_kernel, _dilation)]
+    _windows = np.lib.stride_tricks.sliding_window_view(_x, _spans, (-2, -1))
+    _maxima = _windows[..., :: _stride[0], :: _stride[1], :: _dilation[0], :: _dilation[1]].max((-2, -1))
+    add("max_pool", case(real(*_shape), **_attrs), case(_x, **_attrs))
+    add("spread_to_maxima", case(real(*_maxima.shape), _x, _maxima, **_attrs))
+    add("pick_at_maxima", case(real(*_shape), _x, _maxima, **_attrs))
+
+# Linear algebra
+add(
+    "solve",
+    case(regular(3, 3), real(2, 3, 2)),
+    case(regular(2, 2, 2), real(2, 1)),
+    case(regular(0, 2, 2), real(2, 1)),
+)
+add("det slogdet", *(case(regular(*shape)) for shape in [(3, 3), (2, 2, 2), (1, 1), (0, 2, 2)]))
+add("det", case(np.array([[1.0, 2], [2, 4]])), case(regular(13, 13) / 5))
+add("svd qr", *(case(real(*shape)) for shape in [(3, 3), (2, 4, 2), (2, 3), (0, 2, 2)]))
+add("cholesky", case(regular(3, 3)), case(regular(2, 2, 2)), case(regular(0, 2, 2)))
+SYMMETRIC = {"cholesky"}  # these are given `x + x.T`
+
+for _distribution, _dtype in [
+    ("uniform", "float32"),
+    ("uniform", "float16"),
+    ("normal", "float64"),
+    ("bits", "int64"),
+]:
+    add(
+        "random",
+        *(case(ints(1, 2), *shape, distribution=_distribution, dtype=_dtype) for shape in [(2, 3), (), (0,)]),
+    )
+
+# Python numbers
+for _name in "add sub mul div floordiv mod pow lt le gt ge eq ne".split():
+    add(f"scalar_{_name}", case(7, 2), case(-1.5, 2), case(True, 2.0))
+add("scalar_and scalar_or scalar_xor scalar_lshift scalar_rshift", case(7, 2), case(True, True))
+add("scalar_neg scalar_abs scalar_not", case(-3), case(2.5), case(True))
+add("to_number", rough(real(), kind="float"), rough(whole(1), kind="int"), case(2.5, kind="bool"))
+
+# Rows and Parameters
+for _indices in ints(2, 0, 2), ints():
+    _values = real(len(_indices), 2)
+    add("make_rows", case(_indices, _values, shape=(4, 2)))
+    add("row_indices row_values rows_to_dense merge_rows", case(Rows(_indices, _values, (4, 2))))
+    add("gather_rows", case(real(4, 2), _indices))
+    add("LoadRows", case(Ref(real(4, 2)), _indices))
+    add("AssignRows", rough(Ref(real(4, 2)), _indices, _values))
+add("gather_rows", case(real(4, 2), np.array(1)), case(real(4), ints(1, 1, 0, 3).reshape(2, 2)))
+add("Load", *(case(Ref(*each.operands)) for each in unary(real)))
+add(
+    "Assign", *(rough(Ref(*each.operands), each.operands[0] + 1) for each in unary(real))
+)  # a write cuts the gradient
+
+# Stacks. The gradient pass differentiates these itself, and tests/random_programs checks that.
+add("push", rough((), real(2), 3))
+add("pop", rough(((), real(2))))
+add("has_items", rough(()), rough(((), real())))
+add("add_stacks", rough(((), real(2)), ((), real(2))), rough((), ((), real())))
+
+WITHOUT_CASES = {
+    "print python raise to_tensor": "They run the user's Python. tests/frontend checks them.",
+    "custom_grad primitive": "Their kernel, type and gradient are the user's, and differ from node to node.",
+}
