@@ -45,4 +45,5 @@ class Callee:
             {**graph.functions, graph.name: Graph(graph.name, graph.body, graph.result_types)}
         )
         inputs = [*inputs, *graph.params[len(inputs) :]]
-        return self.trace.emit("call", inputs, graph.result_types, {"graph": graph.name})
+        outputs = map(Value, graph.result_types, graph.result_names)
+        return self.trace.add(self.trace.node("call", inputs, outputs, {"graph": graph.name}))

@@ -11,6 +11,7 @@ from msnb.compiler.jit import Wrapper, name_of
 from msnb.compiler.mutable import is_mutable_number
 from msnb.compiler.reverse import ONES, is_tensor, value_and_gradients
 from msnb.primitives import recording, trees
+from msnb.primitives.gradients import zero_gradient
 from msnb.primitives.operands import Number
 from msnb.primitives.parameter import Parameter
 from msnb.primitives.recording import guards_its_own_reads, invoke
@@ -70,7 +71,10 @@ class Gradient(Wrapper):
         primals = [*map(as_primal, variables), *weights]
         value, found = value_and_gradients(name_of(self.function), run, primals, self._loss, sens)
         gradients = self._arranged(
-            positions, refill(found[: len(variables)]), values, found[len(variables) :]
+            positions,
+            refill(found[: len(variables)]),
+            values,
+            unless_frozen(found[len(variables) :], weights),
         )
         if options.with_value:
             return value, gradients
@@ -114,6 +118,14 @@ def _without_constants(gradient: Any, argument: Any) -> Any:
     """In a container, a constant's place holds None."""
     parts = iter(trees.leaves(gradient))
     return trees.map_leaves(lambda leaf: [None, next(parts)][is_variable(leaf)], argument)
+
+
+def unless_frozen(gradients: Sequence[Any], weights: Sequence[Parameter]) -> list[Any]:
+    """A weight whose `requires_grad` is False gets zeros, so it can be frozen after an optimizer has it."""
+    return [
+        gradient if recording.read_attribute(weight, "requires_grad", True) else zero_gradient(weight)
+        for gradient, weight in zip(gradients, weights)
+    ]
 
 
 def checked_flags(**flags: Any) -> None:

@@ -9,7 +9,14 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from msnb.compiler.grad import as_primal, checked_flags, checked_positions, checked_weights, is_variable
+from msnb.compiler.grad import (
+    as_primal,
+    checked_flags,
+    checked_positions,
+    checked_weights,
+    is_variable,
+    unless_frozen,
+)
 from msnb.compiler.jit import Wrapper, name_of
 from msnb.compiler.reverse import is_tensor, value_and_gradients, value_and_pullback
 from msnb.compiler.vmap import Mapped, vmap
@@ -115,7 +122,8 @@ def vjp(fn: Any, *inputs: Any, weights: Any = None, has_aux: bool = False) -> tu
 
     def pullback(*v: Any) -> Any:
         found = call.pullback(v[0] if len(v) == 1 else v)
-        of_inputs, of_weights = tuple(_only_tensors(call.like_inputs(found))), found[len(call.inputs) :]
+        of_inputs = tuple(_only_tensors(call.like_inputs(found)))
+        of_weights = unless_frozen(found[len(call.inputs) :], parameters)
         if weights is None:
             return of_inputs
         return of_inputs, of_weights[0] if isinstance(weights, Parameter) else tuple(of_weights)

@@ -141,6 +141,14 @@ def test_options_of_grad(mode):
         ms.get_grad(found, 2)
 
 
+def test_a_weight_can_be_frozen_later(mode):
+    a, b = Parameter(2.0), Parameter(3.0)
+    gradient = ms.grad(lambda: a * b, None, [a, b])
+    assert lists(gradient()) == (3, 2)
+    a.requires_grad = False
+    assert lists(gradient()) == (0, 2)
+
+
 def test_a_loop_counter_is_a_constant(mode):
     def f(x):
         count = 0
