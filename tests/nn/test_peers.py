@@ -23,15 +23,10 @@ def test_agrees_with_the_peer(case, peers, mode):
 
 def test_every_layer_loss_and_optimizer_has_a_case():
     used = set(re.findall(r"\w+", " ".join(case.name for case in peer_cases.CASES)))
-    cells = {
-        name: cls
-        for name in nn.__all__
-        if isinstance(cls := getattr(nn, name), type) and issubclass(cls, nn.Cell)
+    families = """activations attention convolutions embeddings layers losses normalization pooling
+    recurrent""".split()
+    layers = {name for family in families for name in getattr(nn, family).__all__}
+    optimizers = {
+        name for name in nn.optim.__all__ if nn.Optimizer in getattr(getattr(nn, name), "__mro__", ())
     }
-    own = {
-        name
-        for name, cls in cells.items()
-        if cls.__module__.count(".") == 2 and "training" not in cls.__module__
-    }
-    optimizers = {name for name, cls in cells.items() if issubclass(cls, nn.Optimizer)}
-    assert (own | optimizers) - used == {"Cell", "CellDict", "CellList", "LossBase", "Optimizer"}
+    assert (layers | optimizers) - used == {"get_activation", "LossBase", "Optimizer"}
