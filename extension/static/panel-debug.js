@@ -1,5 +1,5 @@
 // The debugger's panel. The recording stays in the kernel, and is asked for one step at a time.
-import { el } from "./dom.js";
+import { el, prose } from "./dom.js";
 
 export const style = `
 .msnb-debug { padding: 10px 12px; display: grid; gap: 10px; grid-template-columns: minmax(0, 1fr); }
@@ -82,8 +82,7 @@ function stepView(step) {
 
 function verdictView(nan) {
   if (!nan) return el("div", { class: "msnb-debug-verdict" }, "No operation made a NaN or an infinity.");
-  const words = nan.headline.split("`").map((part, index) => (index % 2 ? el("code", {}, part) : part));
-  return el("div", { class: "msnb-debug-verdict msnb-debug-bad" }, el("b", {}, ...words), el("pre", {}, nan.excerpt));
+  return el("div", { class: "msnb-debug-verdict msnb-debug-bad" }, el("b", {}, prose(nan.headline)), el("pre", {}, nan.excerpt));
 }
 
 export function mountPanel(explorer, data) {

@@ -11,7 +11,7 @@ import numpy as np
 from msnb.compiler.compilation import Compilation
 from msnb.compiler.pipeline import GRAD_SUMMARY, LOWERING, PIPELINE, Pass
 from msnb.frontend.cell import named_by, record_cell
-from msnb.frontend.program import compiling
+from msnb.frontend.program import Program, compiling
 from msnb.frontend.source import Listing
 from msnb.frontend.templates import Parts
 from msnb.ir.errors import CompileError
@@ -173,7 +173,7 @@ class CompiledCell:
 
 
 def tensor_results(program: Program) -> list[int]:
-    """Which of the graph's results are the tensors in its value. None are, if a Python node has a part in it."""
+    """The positions of the results that make up its value's tensors. None, if a Python node has a part."""
     slots = [dispatch.wrap(Value(type_)) for type_ in program.graph.result_types]
     leaves = list(trees.leaves(program.result.build(Parts(slots))))
     if any(isinstance(leaf, Opaque) for leaf in leaves):

@@ -258,6 +258,6 @@ class _Checker:
 
 
 def graph_check(function: Any, /, *args: Any, **kwargs: Any) -> Report:
-    """Check the call `function(*args, **kwargs)` and its gradient. It runs many times, and changes nothing."""
+    """Check the call `function(*args, **kwargs)` and its gradient. It changes nothing."""
     checker = _Checker(Call.of(function, *args, **kwargs))
     return Report([checker.against_eager(), checker.through_passes(), *checker.gradients()])

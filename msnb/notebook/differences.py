@@ -121,7 +121,7 @@ class Nudger(Evaluator):
         if node.op == "Assign":  # a Parameter's gradient is the sum over all its reads, later ones too
             target, nudge = self.nudged
             return super().apply(node, [operands[0], results[0] + (nudge if operands[0] is target else 0)])
-        return results
+        return list(results)
 
     def wrong_rule(self) -> Node | None:
         """The first node whose rule does not fit its own kernel, at the values that it had in the run."""

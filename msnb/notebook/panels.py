@@ -22,7 +22,7 @@ _PALE, _HOT = np.array([255, 247, 236]), np.array([250, 130, 80])
 
 
 def heat_map(array: Any) -> dict[str, Any]:
-    """A letter for each block of elements: its value of largest size, or N for a NaN and I for an infinity."""
+    """A letter for each block of elements: its value of largest size, or N for NaN and I for infinity."""
     grid = np.asarray(array, np.float64).reshape(-1, array.shape[-1])
     high = low = grid
     for axis, most in enumerate((HEAT_ROWS, HEAT_COLUMNS)):

@@ -1,4 +1,4 @@
-"""Lets a tool run a call and leave no trace in Parameters, random generators or the objects that it changes."""
+"""Lets a tool run a call and leave no trace in Parameters, random generators or other objects."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Finds the first NaN or infinity that a run makes: for `set_context(check_nan=True)`, and for the debugger."""
+"""Finds the first NaN or infinity of a run: for `set_context(check_nan=True)`, and for the debugger."""
 
 from __future__ import annotations
 
@@ -119,7 +119,7 @@ class NonFinite:
 
 
 class NanCheckingEvaluator(Evaluator):
-    """Raises at the first NaN or infinity. An infinity that only comes from another, as in a mask, is fine."""
+    """Raises at the first NaN or infinity. An infinity that comes from another, as in a mask, is fine."""
 
     def __init__(self, graph: Graph, earlier: Sequence[Graph] = ()) -> None:
         """`earlier` stages may have forward nodes that `graph` no longer needs."""
