@@ -79,7 +79,7 @@ class Magics:
         value = explorer = None
         if options.show != "none":  # made before the run, so that it has the Parameters as they start
             inputs = None if options.interact else cell.compilation.inputs
-            explorer = viz.Explorer(cell.compilation, options.show, inputs=inputs, gradients=list(cell.wrt))
+            explorer = viz.Explorer(cell.compilation, options.show, inputs=inputs)
         try:
             if options.interact:
                 with _pointing_at(typed, number):
