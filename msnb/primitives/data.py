@@ -12,6 +12,7 @@ On autograd's tape, a tensor or a `Rows` is inside a Box.
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,10 +36,15 @@ def unboxed(data: Any) -> Any:
     return data
 
 
+# Eager mode asks for a type several times in each operation, so these are made once.
+_ARRAYS = np.ndarray, np.generic
+_tensor_type = functools.lru_cache(maxsize=1024)(TensorType)
+
+
 def type_of(data: Any) -> Type:
     """The type of run-time data, or of the graph's value that stands for it."""
-    if isinstance(data, np.ndarray | np.generic):
-        return TensorType(data.dtype, data.shape)
+    if isinstance(data, _ARRAYS):
+        return _tensor_type(data.dtype, data.shape)
     if isinstance(data, Value):
         return data.type
     if isinstance(data, Box):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from msnb.ir.signatures import SIGNATURES, Effect, Signature
+from msnb.ir.types import RefType
 from msnb.primitives import dispatch, promotion, tape
 from msnb.primitives.data import unboxed
 from msnb.primitives.errors import OperandError
@@ -79,7 +80,8 @@ class Op:
             raise dispatch.blame(error, operands) from None
 
     def _type_of(self, position: int, operand: Any) -> Any:
-        return operand._type if position < self.refs else getattr(operand, "_tensor_type", operand._type)
+        type_ = operand._type
+        return type_.tensor if isinstance(type_, RefType) and position >= self.refs else type_
 
     def backward(
         self, wanted: Sequence[int], g: Any, out: Any, operands: Sequence[Any], attrs: Mapping[str, Any]
