@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def constant_label(const: Const) -> str:
     return const.name or f"const{shape_text(data.shape)}"
 
 
-def _number(number: np.generic) -> str:
+def _number(number: Any) -> str:
     text = str(number)
     if len(text) <= 7 or not isinstance(number, np.floating):
         return text
