@@ -130,3 +130,12 @@ def test_a_check_gives_a_verdict_and_raises_nothing(answer, expected, capsys):
 def test_a_check_can_be_interrupted():
     with pytest.raises(KeyboardInterrupt), check():
         raise KeyboardInterrupt
+
+
+def test_the_tour_is_stored_with_its_pictures_and_no_paths():
+    cells = read(TOUR).cells
+    for cell in cells:
+        if cell.cell_type == "code" and cell.source.startswith(("%%graph_mode", "%ir")):
+            assert any("image/svg+xml" in output.get("data", {}) for output in cell.outputs), cell.source
+        assert not outputs(cell, "error") and not printed(cell, "stderr")
+    assert not re.search(r"site-packages|ipykernel_\d|/(home|Users|tmp|work|root)/", str(cells))
