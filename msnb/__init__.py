@@ -3,11 +3,10 @@
 `import msnb as ms` reads like `import mindspore as ms`.
 """
 
-import difflib
 import importlib
 from typing import Any
 
-from msnb import context, nn, ops
+from msnb import context, ops
 from msnb.compiler.cache import RecompileWarning
 from msnb.compiler.compilation import Compilation
 from msnb.compiler.grad import grad, value_and_grad
@@ -24,6 +23,7 @@ from msnb.context import (
     set_device,
 )
 from msnb.ir import CompileError, RunError
+from msnb.ops.methods import missing_name
 from msnb.primitives import Parameter, ParameterTuple, RowTensor, Tensor
 from msnb.primitives import dtypes as dtype
 from msnb.primitives.dtypes import (
@@ -60,7 +60,7 @@ _LAZY = {
     "msnb.viz": "diff",
 }
 _LAZY_NAMES = {name: module for module, names in _LAZY.items() for name in names.split()}
-_LAZY_MODULES = ("amp", "compat", "dataset", "mint", "numpy", "train")
+_LAZY_MODULES = ("amp", "compat", "dataset", "mint", "nn", "numpy", "train")
 
 
 def __getattr__(name: str) -> Any:
@@ -68,10 +68,11 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"msnb.{name}")
     if name in _LAZY_NAMES:
         return globals().setdefault(name, getattr(importlib.import_module(_LAZY_NAMES[name]), name))
-    nearest = difflib.get_close_matches(name, [*__all__, *_LAZY_NAMES, *_LAZY_MODULES], 1)
-    raise AttributeError(
-        f"msnb has no `{name}`" + (f". The nearest that it has is `{nearest[0]}`" if nearest else "")
-    )
+    raise missing_name(__name__, name, __all__)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
 
 
 __all__ = [
@@ -80,6 +81,8 @@ __all__ = [
     "bool_", "float16", "float32", "float64", "int8", "int16", "int32", "int64",
     "uint8", "uint16", "uint32", "uint64",
     "cache_info", "context", "dtype", "explain", "get_auto_parallel_context", "get_context", "grad", "jit",
-    "mutable", "nn", "ops", "reset_auto_parallel_context", "set_auto_parallel_context", "set_context",
+    "mutable", "ops", "reset_auto_parallel_context", "set_auto_parallel_context", "set_context",
     "set_device", "value_and_grad",
 ]  # fmt: skip
+# A star import must not hide Python's own bool, float and int.
+__all__ += [name for name in (*_LAZY_NAMES, *_LAZY_MODULES) if name not in ("bool", "float", "int", "numpy")]

@@ -21,6 +21,8 @@ _MODULES = {
     "msnb.amp": "amp train:amp,loss_scale_manager",
     "msnb.context": "context",
     "msnb.dataset": "dataset dataset:engine",
+    "msnb.dataset.config": "dataset.config",
+    "msnb.dataset.text": "dataset.text dataset.text:transforms",
     "msnb.dataset.transforms": "dataset.transforms dataset.transforms:c_transforms,py_transforms,transforms",
     "msnb.dataset.vision": "dataset.vision dataset.vision:c_transforms,py_transforms,transforms,utils",
     "msnb.mint": "mint",
@@ -83,7 +85,7 @@ def _public_names(target: str) -> list[str]:
     if module is not msnb:
         return list(names)
     only_ours = ("msnb.notebook", "msnb.viz")
-    return [*names, *(name for name, home in msnb._LAZY_NAMES.items() if home not in only_ours)]
+    return [name for name in names if msnb._LAZY_NAMES.get(name) not in only_ours]
 
 
 def _find(path: str, target: str, name: str) -> Any:
