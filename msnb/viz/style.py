@@ -38,7 +38,7 @@ MARKS: dict[str, Attributes] = {
     "removed": {"fillcolor": "#ffe0e0", "color": "#c92a2a", "fontcolor": INK, "penwidth": "2.4"},
     "replaced": {"fillcolor": "#fff0b3", "color": "#b08900", "fontcolor": INK, "penwidth": "2.4"},
 }
-MARK_SIGNS = {"added": "+ ", "removed": "− ", "replaced": "~ ", "": ""}
+MARK_SIGNS = {"added": "+ ", "removed": "− ", "replaced": "Δ ", "": ""}
 
 
 def _group(fill: str, line: str, text: str, style: str = "rounded,filled") -> Attributes:
