@@ -49,7 +49,7 @@ def printed(cell, stream="stdout"):
 
 
 def verdict(cell):
-    return printed(cell).splitlines()[-1]
+    return printed(cell).strip()
 
 
 def code_of(solution):
