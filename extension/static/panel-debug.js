@@ -21,7 +21,7 @@ export const style = `
 .msnb-debug-heading { color: var(--msnb-muted); font-size: 11px; text-transform: uppercase; letter-spacing: .05em; }
 .msnb-debug-value { border: 1px solid var(--msnb-border); border-radius: 4px; padding: 4px 8px; margin-top: 4px;
   background: var(--msnb-bg); }
-.msnb-debug-value pre { white-space: pre-wrap; }
+.msnb-debug-value pre { white-space: pre-wrap; word-break: normal; overflow-wrap: anywhere; }
 .msnb-debug-value.msnb-debug-bad { border-color: var(--msnb-bad); box-shadow: inset 3px 0 var(--msnb-bad); }
 .msnb-debug-heat { display: block; margin: 4px 0 2px; max-width: 100%; border: 1px solid var(--msnb-border); }
 `;

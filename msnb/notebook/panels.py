@@ -18,7 +18,7 @@ VERSION = 1  # of the data that a saved notebook keeps
 HEAT_ROWS, HEAT_COLUMNS = 16, 32
 PARAMETERS_SHOWN = 40
 _LEVELS = np.array(list("abcdefghijklmnopq"))  # from the most negative, through zero at "i"
-_PALE, _HOT = np.array([255, 247, 236]), np.array([250, 130, 80])
+_PALE, _HOT = np.array([255, 247, 236]), np.array([255, 178, 120])
 
 
 def heat_map(array: Any) -> dict[str, Any]:
