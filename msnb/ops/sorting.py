@@ -84,8 +84,8 @@ def median(input: Any, axis: int = -1, keepdims: bool = False) -> Any:
 
 
 def searchsorted(
-    sorted_sequence: Any, values: Any, *, out_int32: bool = False, right: bool = False, side: str | None = None,
-    sorter: Any = None,
+    sorted_sequence: Any, values: Any, *, out_int32: bool = False, right: bool = False,
+    side: str | None = None, sorter: Any = None,
 ) -> Any:  # fmt: skip
     if choice("side", side, None, "left", "right") == "left" and right:
         raise ValueError('`side="left"` contradicts `right=True`')

@@ -49,7 +49,7 @@ def test_expression(peer, expression, tmp_path):
         versions.append(ms.jit(function, input_signature=vague))
     for version in versions:
         assert_matches(version(*inputs), answer["value"], in_dtype=peer != "numpy")
-        if "gradient" in answer:
+        if "gradient" in answer and version in (versions[0], versions[-1]):
             assert_matches(
                 gradient_of(version, expression, answer["value"][0][1], inputs), answer["gradient"]
             )

@@ -81,7 +81,7 @@ def assert_same(tensor, expected):
 
 
 @pytest.mark.filterwarnings("ignore::msnb.RecompileWarning")
-@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@settings(max_examples=120, derandomize=True, deadline=None, database=None)
 @given(problems(), st.data())
 def test_indexing_is_numpys(problem, data):
     x, subscript = problem

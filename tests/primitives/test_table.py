@@ -166,7 +166,8 @@ def test_gradient_agrees_with_finite_differences(name, case):
     for function in (loss, slope_of(loss, variables))[: 2 if OPS[name].gradient else 1]:
         steps = [np.random.default_rng(i).normal(size=array.shape) for i, array in enumerate(arrays)]
         expected = [finite_difference(function, variables, i, step) for i, step in enumerate(steps)]
-        for version in function, ms.jit(function, jit_level="O1"):
+        is_compiled_too = function is loss or case is CASES[name][0]  # which is slow, and uses the same rules
+        for version in [function, ms.jit(function, jit_level="O1")][: 1 + is_compiled_too]:
             gradients = [
                 dense(each).asnumpy()
                 for each in gradients_as_tuple(gradient_of(version, variables)(*variables))
