@@ -133,7 +133,7 @@ def test_the_timeline_shows_diffs_in_picture_and_text(nb):
     tab(explorer, "Text")
     expect(explorer.locator(".msnb-added", has_text="Depend")).to_have_count(1)
     tab(explorer, "Code")
-    expect(explorer.locator(".msnb-text")).to_contain_text("np.")
+    expect(explorer.locator(".msnb-text")).to_contain_text("def ")
 
 
 def test_search_finds_a_node_inside_a_fold(nb):
