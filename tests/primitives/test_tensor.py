@@ -48,7 +48,9 @@ def test_arrays_and_numpy_scalars_go_wherever_a_tensor_does(mode):
     assert (result.tolist(), result.dtype) == ([1, 4], ms.float32)
 
 
-@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))])
+@pytest.mark.parametrize(
+    "duplicate", [copy.copy, copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))]
+)
 def test_a_copy_is_independent(duplicate):
     for original in (Tensor([1, 2], ms.int8, const_arg=True), Parameter(Tensor([1, 2], ms.int8), name="p")):
         twin = duplicate(original)
