@@ -92,8 +92,14 @@ def watched_page(browser):
         if url.scheme in ("http", "https") and url.hostname != "127.0.0.1":
             faults.append(request.url)
 
+    def check_error(error):
+        stack = error.stack or ""
+        is_jupyters = "/static/lab/" in stack or "/lab/extensions/" in stack
+        if "/extensions/msnb/" in stack or not is_jupyters:
+            faults.append(stack)
+
     page.on("request", check_request)
-    page.on("pageerror", lambda error: "/static/lab/" in (error.stack or "") or faults.append(error.stack))
+    page.on("pageerror", check_error)
     yield page
     context.close()
     assert not faults
@@ -115,7 +121,7 @@ class Notebook:
         )
 
     def cell(self, index):
-        return self.page.locator(".jp-NotebookPanel:not(.lm-mod-hidden) .jp-Cell").nth(index)
+        return self.page.locator(f'[id="{self.panel_id}"] .jp-Cell').nth(index)
 
     def output(self, index):
         return self.cell(index).locator(".jp-OutputArea").first
@@ -127,7 +133,9 @@ class Notebook:
 
     def set_theme(self, theme):
         self.command("apputils:change-theme", theme=f"JupyterLab {theme.title()}")
-        self.page.wait_for_selector(f'body[data-jp-theme-name="JupyterLab {theme.title()}"]')
+        self.page.wait_for_selector(
+            f'body[data-jp-theme-name="JupyterLab {theme.title()}"]', state="attached"
+        )
         self.page.wait_for_selector("#jupyterlab-splash", state="detached")
 
 
@@ -150,6 +158,7 @@ class Lab:
         kernel = {"kernel": {"name": "python3"}} if run else {"kernelPreference": {"shouldStart": False}}
         notebook.command("docmanager:open", path=notebook.path.name, factory="Notebook", **kernel)
         self.page.evaluate("async () => { await jupyterapp.shell.currentWidget.context.ready }")
+        notebook.panel_id = self.page.evaluate("jupyterapp.shell.currentWidget.id")
         if run:
             kernel = "jupyterapp.shell.currentWidget.sessionContext.session?.kernel"
             self.page.wait_for_function(f"{kernel}?.status === 'idle'")
