@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from msnb.frontend.conflicts import conflict_between
 from msnb.frontend.functions import Choice, Definition
 from msnb.frontend.origins import ATOMS, CONTAINERS, has_hidden_state, is_plain_object
 from msnb.frontend.places import MISSING, Attribute, Conflict, Contents, Entry, Place, attribute_names, same
@@ -167,29 +168,7 @@ class Join:
                 return value
         (a, first), (b, second) = sorted(sides, key=lambda side: side[1] is MISSING)
         lines = [self.heap.lines.get((place, id(values[i])), self.paths[i].source).line for i in (a, b)]  # type: ignore[arg-type]
-        if second is MISSING:
-            return Conflict(
-                f"{what} is set on only some of the paths that lead here",
-                f"Line {lines[0]} sets it to {_describe(first)}, but the tensor condition at line "
-                f"{lines[1]} can skip that line.\nGive it a value before the condition, or on every path.",
-                UnboundLocalError,
-            )
-        if isinstance(first, bytes | frozenset) and isinstance(place, Contents):
-            headline = f"{what} holds different things on two paths (lines {lines[0]} and {lines[1]})"
-            return Conflict(headline, "Only a Tensor's elements can depend on a tensor condition.")
-        if isinstance(place, Contents) and isinstance(first, tuple):
-            first, second = (f"{len(side)} item{'s' * (len(side) != 1)}" for side in (first, second))
-            return Conflict(
-                f"{what} has {first} on one path through line {lines[0]}, and {second} on another",
-                "A tensor cannot decide how long a container is, or its keys.\n"
-                "To collect values in such a loop, use `ops.concat` or fill a tensor of the full size.",
-            )
-        return Conflict(
-            f"{what} is {_describe(first)} on one path (line {lines[0]}) "
-            f"and {_describe(second)} on another (line {lines[1]})",
-            "Where paths meet, tensors must agree in dtype and rank.\n"
-            "Only tensors, numbers and functions may differ.",
-        )
+        return conflict_between(what, place, first, second, lines)
 
     # Values
 
@@ -409,13 +388,3 @@ def _is_tensor_object(value: Any) -> bool:
 
 def _can_change(value: Any) -> bool:
     return value is not ABSENT and (_is_tensor_object(value) or not isinstance(value, Operand))
-
-
-def _describe(value: Any) -> str:
-    if isinstance(value, Operand) or value is None:
-        return dispatch.describe(value)
-    if isinstance(value, np.ndarray):
-        return f"a NumPy array {dispatch.describe(value)}"
-    if isinstance(value, tuple | list | dict):
-        return f"a {type(value).__name__} of {len(value)}"
-    return repr(value) if type(value) in ATOMS else f"a {type(value).__name__}"
