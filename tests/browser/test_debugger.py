@@ -78,7 +78,7 @@ def test_a_slider_reruns_the_cell(notebook):
     expect(output).not_to_contain_text("222")
 
 
-def test_a_saved_debugger_shows_its_fault_with_no_kernel(notebook, lab):
+def test_a_saved_debugger_shows_its_fault_with_no_kernel(lab):
     recording = ms.graph_debug(lambda x: ms.ops.log(x - 2), ms.Tensor(1.0))
     output = nbformat.v4.new_output("display_data", recording._repr_mimebundle_())
     saved = lab.open([nbformat.v4.new_code_cell("saved", outputs=[output])], run=False)
