@@ -12,6 +12,9 @@ from msnb.viz import style
 from msnb.viz.diagram import Box, Diagram, Edge, Group
 from msnb.viz.labels import shortened
 
+ROOM_FOR_LABELS = 40
+"""With more boxes than this, edges' labels are placed after the layout. Making room triples its time."""
+
 
 def names_in(diagram: Diagram) -> dict[Box | Group | Edge, str]:
     """What each part is called in the DOT, and in the `id` of its element in the SVG."""
@@ -48,6 +51,7 @@ def _text(text: str) -> str:
 class _Writer:
     def __init__(self, diagram: Diagram, colours: Mapping[int, str], notes: Mapping[int, str]) -> None:
         self.names, self.colours, self.notes = names_in(diagram), colours, notes
+        self.label_kind = "label" if len(diagram.root.boxes()) <= ROOM_FOR_LABELS else "xlabel"
         backward = [group for group in diagram.root.groups() if group.kind == "backward"]
         # The backward pass is drawn from the bottom up, so that it mirrors the forward pass.
         self.upward = {box for group in backward for box in group.boxes()}
@@ -80,7 +84,7 @@ class _Writer:
     def edge(self, dot: graphviz.Digraph, edge: Edge) -> None:
         attributes = {"id": self.names[edge], **style.EDGES[edge.kind]}
         if edge.label:
-            attributes["label"] = f" {edge.label} "
+            attributes[self.label_kind] = f" {edge.label} "
         if edge.goes_back:
             attributes |= {"style": "dashed", "weight": "1"}
         is_upward = edge.tail in self.upward and edge.head in self.upward

@@ -261,22 +261,25 @@ class _Drawer:
         self.connect(condition, box)
         return box
 
-    def enter(self, decision: Box, region: Group, label: str, parent: Group) -> None:
-        """Put a region below the decision that leads to it, or drop it if there is nothing in it."""
+    def enter(self, decision: Box, region: Group, label: str, parent: Group, since: int) -> None:
+        """Put a region, whose edges start at `since`, below its decision. An empty one is dropped."""
         boxes = region.boxes()
         if not boxes:
             parent.children.remove(region)
             return
         self.edges.append(Edge(decision, boxes[0], "control", label, into=region))
-        self.edges += [Edge(decision, box, "below") for box in boxes[1:12]]
+        inside = set(boxes)
+        led_to = {edge.head for edge in self.edges[since:] if edge.tail in inside and not edge.goes_back}
+        self.edges += [Edge(decision, box, "below") for box in boxes[1:12] if box not in led_to]
 
     def branch(self, node: Node, group: Group) -> None:
         decision = self.decision(group, "if", node.inputs[0], node)
         arms = []
         for index, region in enumerate(node.regions):
+            since = len(self.edges)
             arms.append(self.region(node, index, group))
             self.jump(region.exit, arms[-1])
-            self.enter(decision, arms[-1], ("true", "false")[index], group)
+            self.enter(decision, arms[-1], ("true", "false")[index], group, since)
         results = [self.pill(group, "variable", value, node, "result") for value in node.outputs]
         for name, region, arm in zip(REGION_NAMES["if"], node.regions, arms):
             inside = set(arm.boxes())
@@ -300,6 +303,7 @@ class _Drawer:
             target.results = [self.pill(group, "variable", value, node, "result") for value in node.outputs]
             for value, result in zip(passed, target.results):
                 self.feed(value, result, "at the end", "at the end")
+        since = len(self.edges)
         doing = self.region(node, 1, group)
         if body.exit.op == "continue" and body.exit.attrs["label"] == node.attrs["label"]:
             for value, variable in zip(body.exit.inputs, target.variables):
@@ -307,7 +311,7 @@ class _Drawer:
         else:
             self.jump(body.exit, doing)
         last = (doing.boxes() or [decision])[-1]
-        self.enter(decision, doing, "true", group)
+        self.enter(decision, doing, "true", group, since)
         self.edges += [Edge(last, result, "below") for result in target.results if result]
         if not has_break:
             self.same.update(zip(node.outputs, map(self.resolve, passed)))

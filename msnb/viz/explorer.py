@@ -38,8 +38,8 @@ VIEWS = (*PICTURES, "code", "text")
 SAVED_BYTES = 150_000
 """Views other than the first are saved in the notebook while its output stays under this size."""
 
-SAVED_NODES = 150
-"""... and only of graphs up to this size, whose layout is quick."""
+SAVED_PICTURE_NODES, SAVED_TEXT_NODES = 40, 1000
+"""... and only of graphs up to these sizes, so that they do not delay the first."""
 
 TEXT_LINES = 200
 """How much of the graph's text goes to front ends that show only text."""
@@ -271,8 +271,11 @@ class Explorer:
         return payload
 
     def _saved_payload(self) -> Json:
-        is_small = len(self.steps[-1].graph.nodes()) <= SAVED_NODES
-        return self.payload([*map(self._request, self.views)] if is_small else [], SAVED_BYTES)
+        size = len(self.steps[-1].graph.nodes())
+        views = [
+            v for v in self.views if size <= (SAVED_PICTURE_NODES if v in PICTURES else SAVED_TEXT_NODES)
+        ]
+        return self.payload([*map(self._request, views)], SAVED_BYTES)
 
     def mimebundle(self) -> Json:
         """One output: the explorer, and a picture and a text for front ends that lack it."""
