@@ -19,6 +19,7 @@ from msnb.primitives import tape
 from msnb.runtime.codegen import generate
 from msnb.runtime.evaluator import Evaluator
 from msnb.runtime.executable import Executable
+from msnb.runtime.nan_check import NanCheckingEvaluator
 
 
 class Compilation:
@@ -60,9 +61,7 @@ class Compilation:
         """The graph's results for the data of its inputs."""
         args = [*inputs, *self.program.parameters]
         if settings.check_nan and not tape.open_tapes():
-            from msnb.runtime.nan_check import NanCheckingEvaluator
-
-            return NanCheckingEvaluator(self.graph).run(args)
+            return NanCheckingEvaluator(self.graph, [step.graph for step in self.steps[:-1]]).run(args)
         if not tape.open_tapes():
             return self._executable.run(args, jit_level or settings.jit_level)
         # Optimizing drops `stop_gradient` and users' rules, which the tape still has to see.

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import types
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from msnb.compiler.arguments import Arguments, argument_names
@@ -19,6 +21,18 @@ from msnb.ir.graph import Value
 from msnb.primitives import recording
 from msnb.primitives.errors import NeedsValueError
 from msnb.primitives.recording import guards_its_own_reads, invoke
+
+_is_jit_on = ContextVar("jit", default=True)
+
+
+@contextlib.contextmanager
+def without_jit() -> Iterator[None]:
+    """Meanwhile `jit` has no effect, so that eager mode can be compared with it."""
+    token = _is_jit_on.set(False)
+    try:
+        yield
+    finally:
+        _is_jit_on.reset(token)
 
 
 def name_of(function: Any) -> str:
@@ -75,7 +89,7 @@ class Jitted(Wrapper):
 
     @property
     def compiles(self) -> bool:
-        return True
+        return _is_jit_on.get()
 
     def apply(self, *args: Any, **kwargs: Any) -> Any:
         return invoke(self.function, *args, **kwargs)

@@ -8,13 +8,12 @@ import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
 from msnb.compiler.cells import tensor_results
 from msnb.compiler.compilation import Compilation
-from msnb.compiler.jit import Jitted, arguments_for
+from msnb.compiler.jit import arguments_for, without_jit
 from msnb.compiler.pipeline import PIPELINE, run_passes
 from msnb.compiler.reverse import value_and_pullback
 from msnb.frontend.program import compiling
@@ -132,7 +131,7 @@ class _Checker:
         title, call = "The graph does what eager mode does", self.call
         if self.is_cell:
             return Finding(title, None, "A cell's set-up cannot be run again. Check a call instead.")
-        with eagerly(), mock.patch.object(Jitted, "compiles", False):
+        with eagerly(), without_jit():
             eager = self.outcome(lambda: call.function(*call.args, **call.kwargs))
         parsed = self.outcome(
             lambda: self.program.result.build(Parts(self.run_graph(self.program.graph, self.args)))

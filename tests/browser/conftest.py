@@ -77,6 +77,9 @@ def server(browser, tmp_path_factory):
         yield f"http://127.0.0.1:{port}", token, home / "notebooks"
     finally:
         process.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(timeout=20)
+        process.kill()  # a server that is still waiting for a kernel must not hang the tests
         process.wait()
 
 
