@@ -163,6 +163,10 @@ class _Drawer:
         exit = graph.body.exit
         values = [value for value in exit.inputs if self.shows(value)]
         titles = _result_titles(graph, len(values), written_back)
+        if len(values) > SEPARATE_RESULTS and self.view != "effects":
+            # An edge from each of a cell's variables would bury the picture; their nodes bear their names.
+            kept = [index for index in range(len(values)) if index not in written_back]
+            values, titles = [values[index] for index in kept], [titles[index] for index in kept]
         is_separate = 0 < len(values) <= SEPARATE_RESULTS and self.view != "effects"
         for title, carried in zip(titles, ([v] for v in values)) if is_separate else [("return", values)]:
             source = self.boxes.get(self.resolve(carried[-1])) if carried else None

@@ -6,7 +6,7 @@ import re
 from xml.etree import ElementTree
 
 _NAMESPACE = "http://www.w3.org/2000/svg"
-_DECIMAL = re.compile(r"-?\d+\.\d+")
+_FRACTION = re.compile(r"\.\d+")
 _NUMBER = re.compile(r"-?[\d.]+")
 _CORNER_RADIUS = "8"
 
@@ -18,9 +18,7 @@ def tidy(svg: str) -> str:
         element.text = element.text if element.tag == "text" else None
         for name in ("d", "points", "x", "y"):
             if name in element.attrib:
-                element.set(
-                    name, _DECIMAL.sub(lambda match: str(round(float(match[0]))), element.attrib[name])
-                )
+                element.set(name, _FRACTION.sub("", element.attrib[name]))
     for group in root.iter("g"):
         group[:] = [child for child in group if child.tag != "title"]
         for child in group:
@@ -46,7 +44,7 @@ def _is_rounded_box(path: ElementTree.Element) -> bool:
 
 
 def _make_rectangle(path: ElementTree.Element) -> None:
-    numbers = [round(float(number)) for number in _NUMBER.findall(path.attrib.pop("d"))]
+    numbers = [*map(int, _NUMBER.findall(path.attrib.pop("d")))]
     xs, ys = numbers[::2], numbers[1::2]
     box = {"x": min(xs), "y": min(ys), "width": max(xs) - min(xs), "height": max(ys) - min(ys)}
     path.tag = "rect"
