@@ -98,7 +98,7 @@ class CompiledCell:
 
     def _is_assigned(self, name: str) -> bool:
         places = (place for place, _, _ in self.program.writes if place.owner is self.namespace)
-        return any(each.name == name for each in (*places, *self.cell.left_out))
+        return name in (*(place.name for place in places), *(each.name for each in self.cell.left_out))
 
     def _check_varies(self, name: str) -> None:
         graph, value = self.program.graph, self._trace.varied.get(name)
