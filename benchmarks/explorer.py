@@ -7,9 +7,13 @@ The times are in a real, warm kernel, from sending a cell to having its outputs.
 
 import json
 import statistics
+import sys
 import time
+from pathlib import Path
 
-from jupyter_client.manager import run_kernel
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+
+from kernels import running_kernel
 
 SETUP = """%load_ext msnb
 import msnb as ms
@@ -61,7 +65,7 @@ def report(name, runs):
 
 
 def main():
-    with run_kernel(kernel_name="python3") as client:
+    with running_kernel() as (_, client):
         run(client, SETUP)
         run(client, CELL.format(edit=1.5))
         report(

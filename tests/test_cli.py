@@ -1,13 +1,10 @@
 import json
-import os
-import socket
 import subprocess
 import sys
-import time
-import urllib.request
 from pathlib import Path
 
 import pytest
+from kernels import running_lab
 
 from msnb import cli
 
@@ -68,32 +65,11 @@ def test_lab_serves_the_lessons_and_keeps_edits(tmp_path):
     folder = tmp_path / "msnb-lessons"
     folder.mkdir()
     (folder / cli.TOUR).write_text("my edits")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    private = {f"JUPYTER_{kind}_DIR": str(tmp_path / kind) for kind in ("RUNTIME", "CONFIG")}
-    (tmp_path / "CONFIG").mkdir()
-    (tmp_path / "CONFIG/jupyter_server_config.json").write_text('{"ServerApp": {"allow_root": true}}')
-    command = [MSNB, "lab", "--no-browser", "--port", str(port)]
-    server = subprocess.Popen(command, cwd=tmp_path, env=os.environ | private, stderr=subprocess.DEVNULL)
-    try:
-        deadline = time.monotonic() + 120
-        while not (pages := list(tmp_path.glob("RUNTIME/jpserver-*-open.html"))):
-            assert server.poll() is None and time.monotonic() < deadline
-            time.sleep(0.1)
-        info = json.loads(next(tmp_path.glob("RUNTIME/jpserver-*.json")).read_text())
-        assert info["hostname"] == "127.0.0.1"
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        while True:
-            try:
-                listing = json.load(direct.open(f"{info['url']}api/contents?token={info['token']}"))
-                break
-            except OSError:
-                assert time.monotonic() < deadline
-                time.sleep(0.1)
-        assert f"/lab/tree/{cli.TOUR}" in pages[0].read_text()
-    finally:
-        server.terminate()
-        server.wait(60)
+    with running_lab([MSNB, "lab"], tmp_path, tmp_path) as server:
+        listing = server.get("api/contents")
+        [info], [page] = server.runtime.glob("jpserver-*.json"), server.runtime.glob("jpserver-*-open.html")
+        assert json.loads(info.read_text())["hostname"] == "127.0.0.1"
+        assert f"/lab/tree/{cli.TOUR}" in page.read_text()
     served = {entry["name"] for entry in listing["content"]}
     assert served >= {path.name for path in cli.lessons_folder().glob("*.ipynb")}
     assert (folder / cli.TOUR).read_text() == "my edits"

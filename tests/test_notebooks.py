@@ -10,7 +10,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from nbclient import NotebookClient
+from kernels import execute
 from nbformat.v4 import new_code_cell
 
 from msnb.exercises import check
@@ -73,7 +73,7 @@ def run_lesson(name, folder):
     ]
     score = new_code_cell(SCORE_THE_TOUR if name == TOUR else "")
     notebook.cells += [score, *(cell for pair in solved for cell in pair)]
-    NotebookClient(notebook, timeout=120, resources={"metadata": {"path": folder}}).execute()
+    execute(notebook, folder)
     return Run(cells, solved, score)
 
 

@@ -2,25 +2,17 @@
 
 import contextlib
 import itertools
-import json
 import os
-import secrets
 import shutil
-import subprocess
 import sys
-import time
 from pathlib import Path
 from urllib.parse import urlparse
 
 import nbformat
 import pytest
+from kernels import QUIET_CHROMIUM, running_lab
 
 PATIENCE = 120_000  # milliseconds
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-SETTINGS = {
-    "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
-    "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none", "kernelShutdown": True},
-}
 
 
 @pytest.fixture(scope="session")
@@ -33,54 +25,19 @@ def browser():
 
     expect.set_options(timeout=PATIENCE / 4)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+        yield playwright.chromium.launch(executable_path=path, args=QUIET_CHROMIUM)
 
 
 @pytest.fixture(scope="session")
 def server(browser, tmp_path_factory):
     """The address of a JupyterLab with this checkout's extension, and the folder that it serves."""
-    home, token = tmp_path_factory.mktemp("jupyter"), secrets.token_hex()
+    home = tmp_path_factory.mktemp("jupyter")
     (home / "notebooks").mkdir()
     shutil.copytree(Path(__file__).parents[2] / "extension", home / "data/labextensions/msnb")
-    for name, values in SETTINGS.items():
-        path = home / f"config/lab/user-settings/{name}.jupyterlab-settings"
-        path.parent.mkdir(parents=True)
-        path.write_text(json.dumps(values))
-    folders = {"JUPYTER_CONFIG_DIR": "config", "JUPYTER_DATA_DIR": "data", "JUPYTER_RUNTIME_DIR": "run"}
-    folders |= {"JUPYTER_PATH": "data", "IPYTHONDIR": "ipython"}
-    environment = os.environ | {name: str(home / folder) for name, folder in folders.items()}
-    environment["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), environment["PATH"]])
-    command = [
-        sys.executable,
-        "-m",
-        "jupyterlab",
-        "--no-browser",
-        "--allow-root",
-        "--ip=127.0.0.1",
-        "--port=0",
-    ]
-    command += ["--expose-app-in-browser", "--LabApp.extension_manager=readonly"]
-    with open(home / "log", "w") as log:
-        process = subprocess.Popen(
-            command,
-            cwd=home / "notebooks",
-            env=environment | {"JUPYTER_TOKEN": token},
-            stdout=log,
-            stderr=log,
-        )
-    try:
-        deadline = time.monotonic() + PATIENCE / 1000
-        while not list(home.glob("run/jpserver-*-open.html")):  # written after the file with the port
-            assert process.poll() is None and time.monotonic() < deadline, (home / "log").read_text()
-            time.sleep(0.1)
-        port = json.loads(next(home.glob("run/jpserver-*.json")).read_text())["port"]
-        yield f"http://127.0.0.1:{port}", token, home / "notebooks"
-    finally:
-        process.terminate()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(timeout=20)
-        process.kill()  # a server that is still waiting for a kernel must not hang the tests
-        process.wait()
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    command = [sys.executable, "-m", "jupyterlab", "--ip=127.0.0.1"]
+    with running_lab(command, home, home / "notebooks", os.environ | {"PATH": path}) as lab:
+        yield lab.url, lab.token, home / "notebooks"
 
 
 @contextlib.contextmanager

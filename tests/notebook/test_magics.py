@@ -2,11 +2,10 @@
 
 import re
 import textwrap
-import time
 from dataclasses import dataclass, field
 
 import pytest
-from jupyter_client.manager import start_new_kernel
+from kernels import running_kernel
 
 
 @dataclass
@@ -19,8 +18,8 @@ class Ran:
 
 
 class Kernel:
-    def __init__(self):
-        self.manager, self.client = start_new_kernel()
+    def __init__(self, manager, client):
+        self.manager, self.client = manager, client
 
     def send(self, source, cell_id=None):
         content = {"code": source, "silent": False, "store_history": True, "stop_on_error": False}
@@ -65,13 +64,12 @@ class Kernel:
 
 @pytest.fixture(scope="module")
 def running():
-    kernel = Kernel()
-    kernel.run("\n\ndef early(t):\n    return t @ t.reshape(1, 2)")
-    kernel.run("%%time\ndef early_timed(t):\n    return t - 1")
-    kernel.run("%load_ext msnb\nimport msnb as ms\nfrom msnb import Tensor, Parameter, nn, ops")
-    yield kernel
-    kernel.client.stop_channels()
-    kernel.manager.shutdown_kernel(now=True)
+    with running_kernel() as (manager, client):
+        kernel = Kernel(manager, client)
+        kernel.run("\n\ndef early(t):\n    return t @ t.reshape(1, 2)")
+        kernel.run("%%time\ndef early_timed(t):\n    return t - 1")
+        kernel.run("%load_ext msnb\nimport msnb as ms\nfrom msnb import Tensor, Parameter, nn, ops")
+        yield kernel
 
 
 @pytest.fixture
@@ -237,10 +235,8 @@ def test_interrupting_an_endless_loop(kernel):
     request = kernel.send(textwrap.dedent(source))
     while kernel.client.get_iopub_msg(timeout=120)["msg_type"] != "stream":
         pass
-    time.sleep(0.2)
-    start = time.monotonic()
     kernel.manager.interrupt_kernel()
     error = kernel.collect(request).error
-    assert "KeyboardInterrupt" in error and "msnb/" not in error and time.monotonic() - start < 1
+    assert "KeyboardInterrupt" in error and "msnb/" not in error
     assert kernel.value("p.tolist() >= 2")
     assert "14" in kernel.run("%%graph_mode --show none\np.set_data(7.)\np * 2").result

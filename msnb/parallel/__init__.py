@@ -1,0 +1,1 @@
+"""Splits a graph over devices."""
