@@ -7,7 +7,8 @@ const ATTRIBUTES = new Set(
     "font-family font-size font-weight text-anchor").split(" "),
 );
 const PLAIN_VALUE = /^(?:[\w\s#.,+-]|(?:scale|rotate|translate)\(|\))*$/; // so never url(...)
-const SMALLEST_FIRST_SCALE = 0.6; // below this, text cannot be read
+const READABLE_SCALE = 0.6;
+const SMALLEST_FIRST_SCALE = 0.45; // a picture that needs less to be seen whole opens on its top, and says so
 
 // A notebook may come from anyone, so its SVG is rebuilt from shapes and text, and all else is dropped.
 export function sanitised(markup) {
@@ -50,20 +51,26 @@ export class Viewport {
 
   show(svg) {
     this.svg = svg;
+    this.frame.classList.remove("msnb-goes-on");
     if (!svg) return;
     ({ width: this.width, height: this.height } = svg.viewBox.baseVal);
     svg.setAttribute("width", this.width);
     svg.setAttribute("height", this.height);
     this.frame.style.setProperty("--msnb-picture-height", `${this.height + 16}px`);
+    this.frame.style.setProperty("--msnb-readable-height", `${this.height * Math.min(READABLE_SCALE, this.across() || 1)}px`);
     this.fit(SMALLEST_FIRST_SCALE);
     this.moved = false;
+  }
+
+  across() {
+    return Math.min(1.15, this.frame.clientWidth / this.width);
   }
 
   fit(smallest = 0) {
     const { clientWidth, clientHeight } = this.frame;
     if (!this.svg || !clientWidth) return;
-    const across = Math.min(1.15, clientWidth / this.width);
-    this.scale = Math.min(across, Math.max(clientHeight / this.height, smallest));
+    const whole = clientHeight / this.height;
+    this.scale = Math.min(this.across(), whole < smallest ? READABLE_SCALE : whole);
     this.x = (clientWidth - this.width * this.scale) / 2;
     this.y = Math.max(0, (clientHeight - this.height * this.scale) / 2);
     this.place();
@@ -71,6 +78,7 @@ export class Viewport {
 
   place() {
     this.svg.style.transform = `translate(${this.x}px, ${this.y}px) scale(${this.scale})`;
+    this.frame.classList.toggle("msnb-goes-on", this.y + this.height * this.scale > this.frame.clientHeight + 12);
   }
 
   pan(dx, dy) {
@@ -86,7 +94,7 @@ export class Viewport {
   }
 
   bringIntoView(element) {
-    if (this.scale < SMALLEST_FIRST_SCALE) this.zoom(SMALLEST_FIRST_SCALE / this.scale);
+    if (this.scale < READABLE_SCALE) this.zoom(READABLE_SCALE / this.scale);
     const [box, frame] = [element.getBoundingClientRect(), this.frame.getBoundingClientRect()];
     const outside = (low, high) => box[low] < frame[low] || box[high] > frame[high];
     const toCentre = (low, high) => (outside(low, high) ? (frame[low] + frame[high] - box[low] - box[high]) / 2 : 0);

@@ -157,6 +157,15 @@ class _Drawer:
             self.edges += [Edge(floor, box, "below") for box in users]
         if exit.op == "return":
             self.results(graph, groups, self.written_back if is_main else {})
+        if "backward" in groups:
+            self.level(groups["forward"].boxes(), groups["backward"].boxes())
+
+    def level(self, forward: Sequence[Box], backward: Sequence[Box]) -> None:
+        """The backward pass grows upwards from what it uses. Its ends may not rise above the forward pass."""
+        inside = set(backward)
+        goes_on = {edge.tail for edge in self.edges if edge.head in inside and not edge.goes_back}
+        ends = [box for box in backward if box not in goes_on]
+        self.edges += [Edge(top, end, "beside") for top in forward[:1] for end in ends]
 
     def results(self, graph: Graph, groups: dict[str, Group], written_back: Mapping[int, str]) -> None:
         """Each result has a box, on the side that computes it, unless they are many or come from a Depend."""

@@ -24,7 +24,7 @@ def facts_of_picture(diagram: Diagram, history: History) -> dict[str, Any]:
             parts[name] = _box_facts(part, history)
         elif isinstance(part, Group):
             parts[name] = {"title": part.title, "key": part.key}
-        elif part.kind != "below":
+        elif part.kind not in ("below", "beside"):
             edges[name] = _edge_facts(part, names)
     for group in diagram.root.groups():
         for child in group.children:

@@ -76,4 +76,5 @@ EDGES: dict[str, Attributes] = {
     "U": _edge(U_BLUE, penwidth="2.6", weight="4", arrowsize="0.55"),
     "IO": _edge(IO_ORANGE, penwidth="2.6", weight="4", arrowsize="0.55", style="dashed"),
     "below": {"style": "invis", "weight": "0"},
+    "beside": {"style": "invis", "weight": "0", "minlen": "0"},
 }

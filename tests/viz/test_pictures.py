@@ -88,3 +88,13 @@ def test_drawing_prints_nothing():
     code = "import msnb as ms; ms.explain(ms.ops.sin, ms.Tensor(1.0)).graph.to_svg()"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
+def test_the_backward_pass_is_beside_the_forward_pass_even_if_it_uses_only_inputs():
+    def f(x, w):
+        return ((x * w * 2 + 1).sum() - 4) / 3
+
+    graph = ms.explain(ms.value_and_grad(f, (0, 1)), Tensor([1.0, 2.0]), Tensor(3.0)).graph
+    groups = ElementTree.fromstring(graph.to_svg("grad")).iterfind(".//{*}g[@class='cluster']")
+    tops = {title.text: int(frame.get("y")) for frame, title in groups}
+    assert tops["backward"] >= tops["forward"] - 10
