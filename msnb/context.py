@@ -12,7 +12,7 @@ from typing import Any
 from msnb.primitives import recording
 
 __all__ = [
-    "GRAPH_MODE", "PYNATIVE_MODE", "get_auto_parallel_context", "get_context",
+    "GRAPH_MODE", "PYNATIVE_MODE", "ParallelMode", "get_auto_parallel_context", "get_context",
     "reset_auto_parallel_context", "set_auto_parallel_context", "set_context", "set_device",
 ]  # fmt: skip
 
@@ -28,7 +28,32 @@ settings = types.SimpleNamespace(
     check_nan=False,  # stop at the first NaN or infinity that a compiled call makes
 )
 
-_PARALLEL_DEFAULTS = {"parallel_mode": "stand_alone", "device_num": 1, "global_rank": 0}
+MAX_DEVICES = 65_536
+
+
+class ParallelMode:
+    STAND_ALONE = "stand_alone"
+    DATA_PARALLEL = "data_parallel"
+    SEMI_AUTO_PARALLEL = "semi_auto_parallel"
+    AUTO_PARALLEL = "auto_parallel"
+    MODE_LIST = [STAND_ALONE, DATA_PARALLEL, SEMI_AUTO_PARALLEL, AUTO_PARALLEL]
+
+
+_PARALLEL_DEFAULTS = {
+    "parallel_mode": ParallelMode.STAND_ALONE,
+    "device_num": 1,
+    "global_rank": 0,
+    "backend": "simulated",  # or "mpi": a process for each device
+    "search_mode": "dynamic_programming",
+    "memory_limit": None,  # the most bytes that a plan may need on one device
+    "enable_parallel_optimizer": False,
+    "gradients_mean": False,
+    "full_batch": False,
+    "parameter_broadcast": False,
+    "enable_alltoall": False,
+    "gradient_fp32_sync": True,
+    "loss_repeated_mean": True,
+}
 parallel = types.SimpleNamespace(**_PARALLEL_DEFAULTS)
 
 _Check = tuple[str, Callable[[Any], bool]]
@@ -60,9 +85,27 @@ _CHECKS: dict[str, _Check] = {
 }
 
 _PARALLEL_CHECKS: dict[str, _Check] = {
-    "parallel_mode": _one_of("stand_alone"),
-    "device_num": _at_least(1),
+    "parallel_mode": _one_of(*ParallelMode.MODE_LIST),
+    "device_num": (
+        f"an int from 1 to {MAX_DEVICES:,}",
+        lambda value: type(value) is int and 1 <= value <= MAX_DEVICES,
+    ),
     "global_rank": _at_least(0),
+    "backend": _one_of("simulated", "mpi"),
+    "search_mode": _one_of("dynamic_programming", "recursive_programming", "sharding_propagation"),
+    "memory_limit": (
+        "a number of bytes above 0, or None",
+        lambda value: value is None or type(value) in (int, float) and value > 0,
+    ),
+    "enable_parallel_optimizer": _one_of(False, True),
+    # In MindSpore each rank feeds its own part of a batch, and these say how the parts combine and travel.
+    # Here callers pass whole tensors and get one device's results, so they change no plan.
+    "gradients_mean": _one_of(False, True),
+    "full_batch": _one_of(False, True),
+    "parameter_broadcast": _one_of(False, True),
+    "enable_alltoall": _one_of(False, True),
+    "gradient_fp32_sync": _one_of(False, True),
+    "loss_repeated_mean": _one_of(False, True),
 }
 
 _noticed_devices: set[str] = set()

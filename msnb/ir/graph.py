@@ -28,6 +28,7 @@ from typing import Any
 import numpy as np
 
 from msnb.ir.source import NOWHERE, Span
+from msnb.ir.strategy import NodeStrategy
 from msnb.ir.types import FLAG, NumberType, TensorType, Type, is_token
 
 EXITS = frozenset({"yield", "break", "continue", "return", "unreachable"})
@@ -109,6 +110,7 @@ class Node:
     origin: tuple[int, ...] = ()  # uids of the nodes, in the stage before, that it replaces
     forward: int | None = None  # on a backward node: the uid of the node that it differentiates
     uid: int = field(default_factory=tick)  # the same in every stage that keeps the node
+    strategy: NodeStrategy | None = None  # how the user asked for it to be split over devices
 
     @property
     def operands(self) -> tuple[Value, ...]:
@@ -119,7 +121,7 @@ class Node:
         """The same node, as the next stage has it."""
         node = Node(
             self.op, self.inputs, self.outputs, self.attrs, self.regions,
-            self.source, self.scope, self.origin, self.forward, self.uid,
+            self.source, self.scope, self.origin, self.forward, self.uid, self.strategy,
         )  # fmt: skip
         for name, value in changes.items():
             setattr(node, name, value)

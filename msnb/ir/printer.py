@@ -90,6 +90,8 @@ class _Printer:
         for node in [*region.nodes, region.exit]:
             line = indent + self.head(node)
             comment = f"  # line {node.source.line}" if node.source.line else ""
+            if node.strategy and node.strategy.call.counts is not None:
+                comment += f"{',' if comment else '  #'} shard {node.strategy.call.strategy}"
             for name, inner in zip(REGION_NAMES.get(node.op, ()), node.regions):
                 params = f"({self.definitions(inner.params)})" if inner.params else ""
                 yield f"{line} {name}{params} {{{comment}", node

@@ -34,6 +34,7 @@ class _Merger(Rewriter):
     def __init__(self) -> None:
         super().__init__()
         self.seen: dict[Hashable, Node] = {}
+        self.strategies: dict[int | None, Hashable] = {}  # by uid
 
     def rewrite_region(self, region: Region) -> Region:
         """What a region computes is not there after it, so it is forgotten."""
@@ -44,6 +45,9 @@ class _Merger(Rewriter):
         return new
 
     def visit(self, node: Node) -> None:
+        # Nodes that are to be split differently stay apart, and so do their backward nodes.
+        if strategy := node.strategy or self.strategies.get(node.forward):
+            self.strategies[node.uid] = strategy
         if node.op not in OPS or OPS[node.op].effect:
             self.keep(node)
             return
@@ -51,7 +55,7 @@ class _Merger(Rewriter):
         # repr keeps 1, 1.0 and True apart, and the attributes themselves keep functions apart.
         attrs = tuple(node.attrs.items())
         key = node.op, frozenset(operands) if node.op in _COMMUTATIVE else tuple(operands), attrs, repr(attrs)
-        twin = self.seen.setdefault(key, node)
+        twin = self.seen.setdefault((key, strategy), node)
         if twin is node:
             self.add(node)
         else:

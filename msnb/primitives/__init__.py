@@ -2,6 +2,7 @@
 
 # Importing a family registers its primitives.
 from msnb.primitives import (  # noqa: F401
+    collectives,
     contractions,
     convolutions,
     custom,

@@ -1,0 +1,28 @@
+"""What `Primitive.shard` leaves on the nodes of an operator. Only `msnb.parallel` looks inside."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+Labels = tuple[int | None, ...]
+"""For each dimension of a tensor, the factor that it belongs to. A factor's dimensions are split alike."""
+
+
+@dataclass(frozen=True)
+class ShardedCall:
+    """One call of an operator that has a strategy. It may have made many nodes."""
+
+    name: str
+    strategy: tuple[tuple[int, ...], ...]  # as given, for each tensor operand
+    operands: tuple[Labels, ...]
+    sizes: tuple[int, ...]  # each factor can be cut into any number of pieces that divides this
+    counts: tuple[int, ...] | None  # into how many it is cut. None: the operator has only `cross_batch`
+    stays_partial: bool
+    uid: int = field(compare=False)  # tells apart calls that are alike
+
+
+@dataclass(frozen=True)
+class NodeStrategy:
+    call: ShardedCall
+    result: Labels
+    operands: tuple[Labels | None, ...]
