@@ -19,6 +19,7 @@ __all__ = ["install"]
 _MODULES = {
     "msnb": "common common:api,mutable,parameter,seed,sparse_tensor,tensor",
     "msnb.amp": "amp train:amp,loss_scale_manager",
+    "msnb.communication": "communication communication:management",
     "msnb.context": "context",
     "msnb.dataset": "dataset dataset:engine",
     "msnb.dataset.config": "dataset.config",
@@ -43,7 +44,7 @@ _MODULES = {
         ops.composite.multitype_ops:add_impl,ones_like_impl,zeros_like_impl
         ops.function:array_func,clip_func,grad,math_func,nn_func,parameter_func,random_func,vmap_func
         ops.function.grad:grad_func
-        ops.operations:_inner_ops,array_ops,debug_ops,math_ops,nn_ops,other_ops,random_ops""",
+        ops.operations:_inner_ops,array_ops,comm_ops,debug_ops,math_ops,nn_ops,other_ops,random_ops""",
     "msnb.ops.validator": "_checkparam",
     "msnb.primitives.dtypes": "dtype common.dtype",
     "msnb.train": "train train:callback,metrics,model,serialization nn:metrics",

@@ -11,6 +11,7 @@ from msnb.ops import methods, tensor_methods  # noqa: F401
 from msnb.ops.activations import *
 from msnb.ops.arrays import *
 from msnb.ops.clipping import *
+from msnb.ops.collectives import *
 from msnb.ops.composite import *
 from msnb.ops.convolutions import *
 from msnb.ops.creation import *
@@ -35,9 +36,9 @@ from msnb.ops.updates import *
 
 range, slice = arange, tensor_slice  # not in their own files, which need Python's
 
-_PARTS = """activations arrays clipping composite convolutions creation custom images indexing linalg losses
-network_operations normalization operations optimizer_steps pointwise primitive random reductions sorting
-sparse structure summation updates""".split()
+_PARTS = """activations arrays clipping collectives composite convolutions creation custom images indexing
+linalg losses network_operations normalization operations optimizer_steps pointwise primitive random
+reductions sorting sparse structure summation updates""".split()
 
 __all__ = ["grad", "range", "slice", "value_and_grad", *transforms.__all__]
 __all__.extend(name for part in _PARTS for name in sys.modules[f"msnb.ops.{part}"].__all__)

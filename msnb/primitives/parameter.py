@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -20,6 +20,19 @@ UNNAMED = "Parameter"
 
 computing_in: ContextVar[dtypes.DType | None] = ContextVar("computing in", default=None)
 """Inside a Cell that `to_float` was called on: the float type that weights are cast to when read."""
+
+
+class Away(Protocol):
+    """Where a Parameter's value is while other processes hold it."""
+
+    type: TensorType
+
+    def fetch(self) -> None:
+        """Give the Parameter its `_data` again."""
+
+
+away: dict[int, Away] = {}
+"""By `id`, the Parameters whose newest value is on real ranks. They have no `_data` until it is asked for."""
 
 
 class ParameterInGraphError(TypeError):
@@ -56,6 +69,8 @@ class Parameter(Tensor):
 
     @property
     def _tensor_type(self) -> TensorType:
+        if away and id(self) in away:
+            return away[id(self)].type
         data = self._data
         if isinstance(data, Value):  # one of several Parameters, chosen when the graph runs
             assert isinstance(data.type, RefType)
@@ -65,6 +80,12 @@ class Parameter(Tensor):
     @property
     def _type(self) -> Type:
         return RefType(self._tensor_type)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_data" and id(self) in away:
+            away[id(self)].fetch()
+            return self._data
+        return super().__getattr__(name)
 
     def _concrete(self) -> Any:
         if recording.current() is not None:
