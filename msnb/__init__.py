@@ -45,6 +45,7 @@ __version__ = "0.1.0"
 
 # These are imported when they are first used, which keeps `import msnb` quick.
 _LAZY = {
+    "msnb.compiler.from_ir": "from_ir",
     "msnb.compiler.transforms": "custom_vjp get_grad jacfwd jacrev jvp linearize vjp vmap",
     "msnb.notebook": "graph_check graph_debug graph_profile load_ipython_extension unload_ipython_extension",
     "msnb.ops.composite": "constexpr jit_class",
@@ -60,7 +61,7 @@ _LAZY = {
     "msnb.viz": "diff",
 }
 _LAZY_NAMES = {name: module for module, names in _LAZY.items() for name in names.split()}
-_LAZY_MODULES = ("amp", "compat", "dataset", "mint", "nn", "numpy", "train")
+_LAZY_MODULES = ("amp", "communication", "compat", "dataset", "mint", "nn", "numpy", "rewrite", "train")
 
 
 def __getattr__(name: str) -> Any:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import types
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from msnb.context import settings
 from msnb.ir.graph import Graph
@@ -24,6 +26,16 @@ class Pass:
     run: Callable[[Graph], Graph]
     summary: str
 
+
+@dataclass(frozen=True)
+class OwnPass(Pass):
+    """One that the user made from a rule. See `own_passes.py`."""
+
+    before: str
+    rule: Callable[..., Any]
+
+
+added = types.SimpleNamespace(passes=())
 
 LOWERING = [
     Pass(
@@ -78,9 +90,19 @@ def _bodies(graph: Graph) -> list[object]:
     return [each.body for each in graph.graphs()]
 
 
+def _with_added(passes: Iterable[Pass]) -> Iterator[Pass]:
+    """The user's passes go in once, after effects have been ordered."""
+    waiting: dict[str, list[OwnPass]] = {}
+    for each in passes:
+        yield from waiting.pop(each.name, ())
+        yield each
+        for own in added.passes if each.name == "effects" else ():
+            waiting.setdefault(own.before, []).append(own)
+
+
 def run_passes(graph: Graph, passes: Iterable[Pass]) -> list[Step]:
     steps = []
-    for each in passes:
+    for each in _with_added(passes):
         steps.append(Step(each.name, each.run(graph), graph, each.summary))
         graph = steps[-1].graph
     return steps

@@ -20,7 +20,8 @@ from msnb.ir.verifier import verify
 T = TypeVar("T")
 
 MAX_NESTING = 200
-_TOKEN = re.compile(r'#.*|"(?:[^"\\]|\\.)*"|->|-?\d[\d.]*e[+-]\d+|-?[\w.]+|\S')
+MAX_RANK = 64  # as in NumPy
+_TOKEN = re.compile(r'#.*|"(?:[^"\\]|\\.)*+"?|->|-?\d[\d.]*e[+-]\d+|-?[\w.]+|\S')
 _DTYPES = {np.dtype(code).name for code in "?bhiqBHIQefd"}
 _PLAIN_TYPES: dict[str, Type] = {
     str(each): each
@@ -31,13 +32,21 @@ _KEYWORDS = {"True": True, "False": False, "None": None}
 
 def parse(text: str, name: str = "<ir>") -> Graph:
     """The first graph in `text`, with the others as its functions. Bad text raises CompileError."""
-    parser = _Parser(SourceFile(name, tuple(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")))))
+    return parse_file(SourceFile(name, tuple(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")))))
+
+
+def parse_file(file: SourceFile, first_line: int = 1) -> Graph:
+    parser = _Parser(file, first_line)
     main = parser.graph()
     while parser.peek():
         start = parser.next_token
         function = parser.graph()
         if main.functions.setdefault(function.name, function) is not function:
             raise parser.error(f"there are two graphs named `{function.name}`", start)
+    called = {node.attrs.get("graph") for node in main.nodes() if node.op == "call"}
+    if main.name in called - main.functions.keys():  # it is recursive, so it is one of its own functions
+        parser.position = 0
+        main.functions[main.name] = parser.graph()
     verify(main)
     return main
 
@@ -49,15 +58,15 @@ class _Token(NamedTuple):
 
 
 class _Parser:
-    def __init__(self, file: SourceFile) -> None:
+    def __init__(self, file: SourceFile, first_line: int) -> None:
         self.file = file
         self.tokens = [
             _Token(match[0], number, match.start())
-            for number, line in enumerate(file.lines, 1)
+            for number, line in enumerate(file.lines[first_line - 1 :], first_line)
             for match in _TOKEN.finditer(line)
             if not match[0].startswith("#")
         ]
-        last = self.tokens[-1] if self.tokens else _Token("", 1, 0)
+        last = self.tokens[-1] if self.tokens else _Token("", min(first_line, len(file.lines)), 0)
         self.tokens.append(_Token("", last.line, last.column + len(last.text)))
         self.position = 0
         self.depth = 0
@@ -259,7 +268,11 @@ class _Parser:
         return self.convert("a dtype", np.dtype)
 
     def shape(self) -> Shape:
-        return tuple(self.listed("[", lambda: self.convert("a size or `?`", _size), "]"))
+        start = self.next_token
+        shape = tuple(self.listed("[", lambda: self.convert("a size or `?`", _size), "]"))
+        if len(shape) > MAX_RANK:
+            raise self.error(f"a tensor has at most {MAX_RANK} axes, and this has {len(shape):,}", start)
+        return shape
 
 
 def _word(text: str) -> str:

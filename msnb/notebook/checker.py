@@ -14,7 +14,8 @@ import numpy as np
 from msnb.compiler.cells import tensor_results
 from msnb.compiler.compilation import Compilation
 from msnb.compiler.jit import arguments_for, without_jit
-from msnb.compiler.pipeline import PIPELINE, run_passes
+from msnb.compiler.own_passes import added_passes
+from msnb.compiler.pipeline import PIPELINE, Step, run_passes
 from msnb.compiler.reverse import value_and_pullback
 from msnb.frontend.program import compiling
 from msnb.frontend.templates import Parts
@@ -31,6 +32,8 @@ from msnb.primitives import Parameter, RowTensor, Tensor, dispatch, trees
 from msnb.primitives.gradients import dense
 from msnb.runtime.evaluator import Evaluator
 from msnb.runtime.nan_check import describe, numbers_in
+
+REWRITES_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,18 @@ def _difference(expected: Outcome, actual: Outcome) -> str | None:
             texts = [repr(x) if numbers_in(x) is None else describe(x) for x in (now, before)]
             return f"{what} is {texts[0]}, and should be {texts[1]}"
     return None
+
+
+def _blaming(title: str, stage: str, difference: str, steps: Sequence[Step]) -> Finding:
+    """A pass of the user's usually rewrites few nodes, so the report can show them."""
+    lines = [f"After the `{stage}` stage, {difference}."]
+    for step in (step for step in steps if step.name == stage and stage in added_passes()):
+        kept = {node.uid for node in step.graph.nodes()}
+        gone = [node for node in step.before.nodes() if node.uid not in kept] if step.before else []
+        places = {node.source: node.op for node in gone}
+        lines += [f"It rewrote this `{op}`:\n{at.excerpt()}" for at, op in [*places.items()][:REWRITES_SHOWN]]
+        lines += [f"... and {len(places) - REWRITES_SHOWN} more."] * (len(places) > REWRITES_SHOWN)
+    return Finding(title, False, "\n".join(lines), stage)
 
 
 def _rule_of(node: Node) -> str:
@@ -154,7 +169,7 @@ class _Checker:
         for name, run in runs.items():
             now = self.outcome(run)
             if difference := _difference(before, now):
-                return Finding(title, False, f"After the `{name}` stage, {difference}.", name)
+                return _blaming(title, name, difference, steps)
             before = now
         return Finding(title, True)
 
@@ -217,11 +232,12 @@ class _Checker:
 
         expected = now = self.outcome(by_autograd, labels)
         finding = Finding(title, True)
-        later = {step.name: step.graph for step in run_passes(gradient, PIPELINE) if step.changed}
+        steps = run_passes(gradient, PIPELINE)
+        later = {step.name: step.graph for step in steps if step.changed}
         for name, graph in {"grad": gradient, **later}.items():
             now = self.outcome(functools.partial(by_graph, graph), labels)
             if finding.ok and (difference := _difference(expected, now)):
-                finding = Finding(title, False, f"After the `{name}` stage, {difference}.", name)
+                finding = _blaming(title, name, difference, steps)
         return finding, {index: now[label] for index, label in zip(wrt, labels) if label in now}
 
     def against_differences(self, nudger: Nudger, found: dict[int, Any], weights: dict[int, Any]) -> Finding:

@@ -26,12 +26,12 @@ def load(shell: Any) -> None:
     magics = vars(shell).setdefault("_msnb_magics", None) or Magics(shell)
     shell._msnb_magics, shell._msnb_undo = magics, (undo := contextlib.ExitStack())
 
-    for kind, names in (("cell", CELL_MAGICS), ("line", LINE_MAGICS)):
-        for name in names:
-            shell.register_magic_function(_as_magic(getattr(magics, name), kind), kind, name)
+    for kind, methods in (("cell", CELL_MAGICS), ("line", dict(zip(LINE_MAGICS, LINE_MAGICS)))):
+        for name, method in methods.items():
+            shell.register_magic_function(_as_magic(getattr(magics, method), kind), kind, name)
             undo.callback(shell.magics_manager.magics[kind].pop, name, None)
-    shell.set_hook("complete_command", completions, str_key="%%graph_mode")
-    undo.callback(shell.strdispatchers["complete_command"].strs.pop, "%%graph_mode", None)
+    shell.Completer.custom_matchers.append(completions)
+    undo.callback(shell.Completer.custom_matchers.remove, completions)
 
     shell.events.register("pre_run_cell", magics.sources.before_cell)
     undo.callback(shell.events.unregister, "pre_run_cell", magics.sources.before_cell)

@@ -4,23 +4,35 @@ from __future__ import annotations
 
 import ast
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult, context_matcher
+from IPython.core.getipython import get_ipython
 from IPython.display import display
 
 from msnb import viz
 from msnb.compiler.cells import CompiledCell
+from msnb.frontend.source import Listing
 from msnb.ir.errors import LocatedError
 from msnb.notebook import checker, debugger, profiler, views
 from msnb.notebook.calls import Call
-from msnb.notebook.modes import run_eagerly, run_in_notebook
-from msnb.notebook.options import FLAGS, VIEWS, OptionError, parse_options
+from msnb.notebook.modes import over_devices, run_eagerly, run_in_notebook
+from msnb.notebook.options import FLAGS, VIEWS, OptionError, Options, device_count, parse_options
 from msnb.notebook.sliders import Sliders
-from msnb.notebook.sources import Sources, TypedCell, span_in
+from msnb.notebook.sources import Sources, StandIn, TypedCell, span_in
+from msnb.notebook.typed_graph import TypedGraph
 
-CELL_MAGICS = ("graph_mode", "pynative_mode")
-LINE_MAGICS = ("ir", "monad", "grad_graph", "graph_debug", "graph_check", "graph_profile")
+CELL_MAGICS = {"graph_mode": "graph_mode", "pynative_mode": "pynative_mode", "ir": "ir_cell"}  # to methods
+LINE_MAGICS = ("ir", "monad", "grad_graph", "shard_plan", "graph_debug", "graph_check", "graph_profile")
+OPTIONS = {
+    "%%graph_mode": FLAGS,
+    "%%ir": FLAGS,
+    "%shard_plan": ("--devices",),
+    "%graph_debug": ("--grad",),
+    "%graph_profile": ("--memory",),
+}
+_HOW_TO_SHARD = "Add `--devices 8`, or set `device_num` and `parallel_mode` with `set_auto_parallel_context`."
 
 
 class MagicError(LocatedError):
@@ -55,7 +67,7 @@ class Magics:
 
         Usage::
 
-            %%graph_mode [--grad a,b] [--show VIEW] [--name c] [--interact a=0:1]
+            %%graph_mode [--grad a,b] [--show VIEW] [--name c] [--devices N] [--interact a=0:1]
 
         Imports, definitions, and statements that build Cells, Parameters and optimizers run as plain
         Python. The rest is the graph. Its inputs are the tensors and arrays that it reads, the names that
@@ -63,18 +75,59 @@ class Magics:
 
         --grad a,b         Differentiate the last expression by these tensors, Parameters or Cells.
                            The notebook gets grads["a"] and grads["b"].
-        --show VIEW        Open on ir (the default), effects, grad, code or text; none draws nothing.
+        --show VIEW        Open on ir (the default), effects, grad, shard, code or text; none draws nothing.
         --name c           Bind the Compilation to c.
+        --devices N        Shard over N devices, with a search for the strategies that are not given.
         --interact a=0:1   A slider for the number or one-element tensor a, as low:high or low:high:step.
                            Moving it runs the graph again, without compiling.
         """
         typed, number = self.sources.place_of("graph_mode", line, body)
         with _pointing_at(typed, number):
             options = parse_options(line)
-        listing, filename = self.sources.register_body(typed, number, body)
-        varying = [each.name for each in options.interact]
+        return self._run_cell(typed, number, options, *self.sources.register_body(typed, number, body))
+
+    def ir_cell(self, line: str, body: str) -> Any:
+        """Read the cell as IR text, run the graph, and draw it.
+
+        Usage::
+
+            %%ir [--grad a,b] [--show VIEW] [--name c] [--devices N] [--interact a=0:1]
+            graph double(%x: float32[2]) -> (float32[2]) {
+              %y: float32[2] = add(%x, %x)
+              return %y
+            }
+
+        The notebook gets a function with the graph's name, here `double`. The graph's inputs are the
+        notebook's variables of the same names, here `x`. If one is missing, the graph is only drawn.
+        The options are those of `%%graph_mode`.
+        """
+        typed, number = self.sources.place_of("ir", line, body)
+        with _pointing_at(typed, number):
+            options = parse_options(line)
+            graph = TypedGraph(typed.file, number + 1)
+            self.shell.user_ns[graph.name] = graph.function
+            if missing := graph.missing_from(self.shell.user_ns):
+                return graph.only_drawn(options, missing)
+        call = self.sources.register(typed, graph.call, graph.header_line - 1, StandIn)
+        return self._run_cell(typed, number, options, *call, graph.numbers)
+
+    def _run_cell(
+        self,
+        typed: TypedCell,
+        number: int,
+        options: Options,
+        listing: Listing,
+        filename: str,
+        numbers: Sequence[str] = (),
+    ) -> Any:
+        """`numbers` names Python numbers that are to be inputs of the graph, though they have no slider."""
+        varying = [*dict.fromkeys([*numbers, *(each.name for each in options.interact)])]
         where = span_in(typed, number)
-        cell = CompiledCell(listing, filename, self.shell.user_ns, options.grad, varying, where)
+        with over_devices(options.devices):
+            cell = CompiledCell(listing, filename, self.shell.user_ns, options.grad, varying, where)
+        if options.show == "shard" and cell.compilation.plan is None:
+            with _pointing_at(typed, number):
+                raise OptionError("the cell's graph is not sharded", _HOW_TO_SHARD, "shard")
         self.missing.update({each.name: f"{typed.file.name}: {each}" for each in cell.cell.left_out})
         value = explorer = None
         if options.show != "none":  # made before the run, so that it has the Parameters as they start
@@ -137,6 +190,31 @@ class Magics:
             %grad_graph net(x, y)
         """
         return self._look("grad_graph", line, local_ns, views.grad_graph)
+
+    def shard_plan(self, line: str, local_ns: Any = None) -> Any:
+        """Draw how a call is split over devices, with its collectives and its cost. It is not run.
+
+        Usage::
+
+            %shard_plan net(x, y)                # as `set_auto_parallel_context` says
+            %shard_plan --devices 8 net(x, y)    # with a search for the strategies that are not given
+            %shard_plan c                        # a Compilation
+        """
+        call, has_flag = _without_flag(line.replace("--devices=", "--devices ", 1), "--devices")
+        word, _, call = call.strip().partition(" ") if has_flag else ("", "", line)
+
+        def planned(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if has_flag and hasattr(function, "stages"):
+                advice = "Give the call that it was made from."
+                raise OptionError("a Compilation has its devices already", advice, "--devices")
+            with over_devices(devices):
+                if Call.of(function, *args, **kwargs).compile().plan is None:
+                    raise OptionError("this graph is not sharded", _HOW_TO_SHARD, call.strip())
+                return views.shard_plan(function, *args, **kwargs)
+
+        with _pointing_at(*self.sources.place_of("shard_plan", line)):
+            devices = device_count(word) if has_flag else None
+        return self._look("shard_plan", call, local_ns, planned)
 
     def graph_debug(self, line: str, local_ns: Any = None) -> Any:
         """Record one run on copies of the Parameters, step through it, and find its first NaN or infinity.
@@ -206,11 +284,19 @@ class Magics:
             return eval(compile(tree, filename, "eval", dont_inherit=True), self.shell.user_ns, names)
 
 
-def completions(shell: Any, event: Any) -> list[str] | None:
-    """Options after a dash, and views after `--show`. Anything else is left to IPython's completer."""
-    if "\n" in event.text_until_cursor or not event.line.lstrip().startswith("%"):
-        return None
-    before = event.text_until_cursor.removesuffix(event.symbol).split()
-    if before[-1:] == ["--show"]:
-        return list(VIEWS)
-    return list(FLAGS) if event.symbol.startswith("-") or not event.symbol and len(before) == 1 else None
+@context_matcher(identifier="msnb")  # type: ignore[untyped-decorator]
+def completions(context: CompletionContext) -> SimpleMatcherResult:
+    """On the line of one of our magics: its options, the views after `--show`, or the notebook's names."""
+    token = context.token
+    magic, *before = context.text_until_cursor.removesuffix(token).split() or [""]
+    is_cell_magic = magic.startswith("%%") and magic in OPTIONS
+    words: Iterable[str] = ()
+    if is_cell_magic and before[-1:] == ["--show"]:
+        words = VIEWS
+    elif token.startswith("-") or is_cell_magic and not token and not before:
+        words = OPTIONS.get(magic, ())
+    elif token and (is_cell_magic or magic.startswith("%") and magic[1:] in LINE_MAGICS):
+        names = [SimpleCompletion(name) for name in get_ipython().user_ns if name.startswith(token)]
+        return {"completions": names}
+    found = [SimpleCompletion(word, type="keyword") for word in words if word.startswith(token)]
+    return {"completions": found, "suppress": bool(found)}

@@ -51,6 +51,13 @@ class Piece(Listing):
         return code in waiting
 
 
+class StandIn(Listing):
+    """Python that a magic wrote for a line of a cell. All of it belongs to the whole of that line."""
+
+    def span(self, node: Any, function: str) -> Span:
+        return Span(self.file, node.lineno, 0, node.lineno, len(self.file.lines[node.lineno - 1]))
+
+
 class TypedCell:
     """One run of a cell, as the user typed it."""
 
@@ -130,12 +137,14 @@ class Sources:
         typed = f"%%{magic} {line}\n{body}" if body else f"%{magic} {line}"
         return TypedCell(self.shell, typed, self.cells[-1].number), 1  # a program called it
 
-    def register(self, cell: TypedCell, python: str, lines_before: int) -> tuple[Listing, str]:
+    def register(
+        self, cell: TypedCell, python: str, lines_before: int, kind: type[Listing] = Piece
+    ) -> tuple[Listing, str]:
         """The listing of some Python in a cell, and a file name under which tracebacks show it too."""
         padded = "\n" * lines_before + python
         unique = f"{padded}\n# {cell.number} {cell.file.cell_id}"
         filename = self.shell.compile.cache(padded, cell.number, raw_code=unique)
-        self.registered[filename] = Piece(padded, cell.file)
+        self.registered[filename] = kind(padded, cell.file)
         return self.registered[filename], filename
 
     def register_body(self, cell: TypedCell, line: int, body: str) -> tuple[Listing, str]:

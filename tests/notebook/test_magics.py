@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 import pytest
 from kernels import running_kernel
 
+from msnb.notebook.magics import CELL_MAGICS, LINE_MAGICS, OPTIONS
+
 
 @dataclass
 class Ran:
@@ -218,10 +220,13 @@ def test_help_and_completion(kernel):
     def matches(text):
         return kernel.client.complete(text, reply=True, timeout=60)["content"]["matches"]
 
-    assert any(match.endswith("grad") for match in matches("%%graph_mode --gr"))
-    assert "effects" in matches("%%graph_mode --show e")
-    reply = kernel.client.execute("%%graph_mode?", reply=True, timeout=60)
-    assert "--interact a=0:1" in reply["content"]["payload"][0]["data"]["text/plain"]
+    assert matches("%%graph_mode --gr") == matches("%graph_debug --") == ["--grad"]
+    assert matches("%%graph_mode --show e") == ["effects"] and "--name" in matches("%%ir ")
+    assert matches("x = 1\n%graph_profile --m") == ["--memory"] and "early" in matches("%graph_debug ear")
+    for magic in [*(f"%%{name}" for name in CELL_MAGICS), *(f"%{name}" for name in LINE_MAGICS)]:
+        reply = kernel.client.execute(f"{magic}?", reply=True, timeout=60)
+        text = reply["content"]["payload"][0]["data"]["text/plain"]
+        assert f"    {magic}" in text and all(option in text for option in OPTIONS.get(magic, ())), magic
 
 
 def test_interrupting_an_endless_loop(kernel):
@@ -240,3 +245,49 @@ def test_interrupting_an_endless_loop(kernel):
     assert "KeyboardInterrupt" in error and "msnb/" not in error
     assert kernel.value("p.tolist() >= 2")
     assert "14" in kernel.run("%%graph_mode --show none\np.set_data(7.)\np * 2").result
+
+
+TYPED = """\
+# a comment
+graph scale(%x: float32[2], %k: float) -> (float32[]) {
+  %0: float32[] = cast(%k) dtype="float32"
+  %y: float32[2] = mul(%x, %0)
+  %1: float32[] = sum(%y) axes=(0,) keepdims=False
+  return %1
+}"""
+
+
+def test_a_typed_graph_runs_on_the_notebooks_variables(kernel):
+    kernel.run("k = 2.0")
+    ran = kernel.run(f"%%ir --grad x --name c\n{TYPED}")
+    assert "value=6" in ran.result.replace(" ", "") and "image/svg+xml" in ran.shown[0]
+    assert kernel.value("grads['x'].tolist(), scale(x, 10.).tolist()") == ([2, 2], 30)
+    nodes = "[(node.op, node.source.line) for node in c.stages['parse'].nodes()]"
+    assert kernel.value(nodes) == [("cast", 4), ("mul", 5), ("sum", 6), ("return", 3)]
+
+
+def test_a_typed_graph_without_its_inputs_is_only_drawn(kernel):
+    unbound = TYPED.replace("%k", "%unknown")
+    ran = kernel.run(f"%%ir\n{unbound}")
+    assert "Not run" in ran.printed and "image/svg+xml" in ran.shown[0]
+    assert "no variable for the input `%unknown: float`" in kernel.fails(f"%%ir --grad x\n{unbound}").error
+
+
+def test_errors_in_a_typed_graph_name_the_editors_line(kernel):
+    kernel.run("k = 2")
+    ran = kernel.fails(f"\n%%ir\n{TYPED.replace('mul', 'times')}")
+    assert f"Cell In[{ran.number}], line 6" in ran.error and "`times` is not an operation" in ran.error
+    error = kernel.fails(f"%%ir\n{TYPED}").error
+    assert "takes `%k: float`, and was given int" in error and "line 3" in error
+
+
+def test_running_a_pass_cell_again_replaces_the_pass(kernel):
+    cell = "@ms.rewrite.add_pass\ndef mine(term):\n    return term + {} if term.op == 'neg' else None"
+    for shift in (10, 20):
+        kernel.run(cell.format(shift))
+        kernel.run("%%graph_mode --name c\ny = -w")
+        assert kernel.value("y.tolist(), [*c.stages].count('mine')") == (shift - 3, 1)
+    kernel.run(cell.format("missing"))
+    error = kernel.fails("%%graph_mode\ny = -w").error
+    kernel.run("ms.rewrite.remove_pass('mine')")
+    assert "term + missing" in error and "The pass `mine` failed on this `neg`" in error

@@ -1,0 +1,152 @@
+"""Putting the user's own passes in the pipeline, and seeing to it that no compiled graph outlives them."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import types
+from typing import Any
+
+from msnb.compiler.pipeline import PIPELINE, OwnPass, added
+from msnb.frontend.guards import Guard, Guards, Watcher
+from msnb.frontend.origins import Origin, items_in, origin_of, origin_of_module
+from msnb.frontend.places import ClosureCell, Entry, Place
+from msnb.ir.graph import Graph
+from msnb.ir.verifier import verify
+from msnb.passes.rewrite import Rule, apply_rule
+
+PLACES = ("fold", "simplify", "loads", "cse", "dce")
+"""By then effects are ordered by edges, so a rule need not know about them."""
+
+_OTHER_STAGES = ("parse", "grad", "shard", "fuse", "code")
+
+
+def add_pass(rule: Rule | None = None, /, *, before: str = "dce") -> Any:
+    """Make a pass of a rule, and run it in every compilation from now on. Works as a decorator too.
+
+    `rule(term)` is called for each node that computes a tensor, and returns a Tensor to use in its place, or
+    None. The pass has the function's name, and replaces any earlier one of that name. `before` is the pass
+    that it runs ahead of. The first line of the docstring is shown on the timeline.
+    """
+    if before not in PLACES:
+        raise ValueError(f"`before` must be one of {', '.join(PLACES)}, not {before!r}")
+    if rule is None:
+        return functools.partial(add_pass, before=before)
+    if not isinstance(rule, types.FunctionType) or not rule.__name__.isidentifier():
+        raise TypeError(f"a pass is made from a function that `def` has given a name, not from {rule!r}")
+    if rule.__name__ in (*_OTHER_STAGES, *(each.name for each in PIPELINE)):
+        raise ValueError(f"the compiler has a stage called `{rule.__name__}`. Give the rule another name")
+    summary = (inspect.getdoc(rule) or "A pass of your own.").partition("\n")[0]
+    new = OwnPass(rule.__name__, functools.partial(_run, rule), summary, before, rule)
+    added.passes = tuple(({each.name: each for each in added.passes} | {new.name: new}).values())
+    return rule
+
+
+def remove_pass(rule: Rule | str, /) -> None:
+    """Take a pass out of the pipeline. Give its rule, or its name."""
+    name = getattr(rule, "__name__", rule)
+    if name not in added_passes():
+        raise ValueError(f"no pass called {name!r} has been added. There are: {added_passes()}")
+    added.passes = tuple(each for each in added.passes if each.name != name)
+
+
+def added_passes() -> list[str]:
+    """The names of the passes that have been added, in the order in which they run."""
+    return [each.name for place in PLACES for each in added.passes if each.before == place]
+
+
+def _run(rule: Rule, graph: Graph) -> Graph:
+    rewritten = apply_rule(rule, graph)
+    try:
+        verify(rewritten, graph)
+    except ValueError as error:
+        headline = f"the pass `{rule.__name__}` has broken the graph"
+        raise ValueError(f"{headline}. Does it use a term from an earlier call?\n{error}") from None
+    return rewritten
+
+
+# Nothing is stale
+
+
+class _SamePasses(Guard):
+    __slots__ = ()
+
+    def explain(self) -> str:
+        old, new = ({each.name: each for each in passes} for passes in (self.expected(), added.passes))
+        name = next((name for name in old | new if old.get(name) is not new.get(name)), None)
+        if name is None:
+            return "the passes were put in another order"
+        fate = "added" if name not in old else "replaced" if name in new else "removed"
+        return f"the pass `{name}` was {fate}"
+
+
+def guard_passes(guards: Guards) -> None:
+    """A graph is good only as long as the passes that made it, and all that they read, stay the same."""
+    passes = added.passes
+    guards.all.append(_SamePasses("the passes", getattr, lambda: added, "passes", lambda: passes))
+    reads = _Reads(guards)
+    for each in passes:
+        reads.follow(each.rule, each.name)
+
+
+class _Reads:
+    """CPython runs a rule, so that it can print as it works. So what it may read is found from its code."""
+
+    def __init__(self, guards: Guards) -> None:
+        self.watcher = Watcher(lambda array, label: None)
+        self.watcher.guards = guards
+        self.followed: set[int] = set()
+
+    def follow(self, thing: Any, label: str) -> None:
+        if id(thing) in self.followed:
+            return
+        self.followed.add(id(thing))
+        self.watcher.admit(thing, label)
+        if isinstance(thing, types.FunctionType):
+            self.function(thing)
+        elif _is_users(thing):
+            self.attributes(thing, label)
+        inside = [getattr(thing, name, None) for name in _WRAPPED] if isinstance(thing, _WRAPPERS) else []
+        for item in [*inside, *(item for _, item in items_in(thing))]:
+            self.follow(item, label)
+
+    def read(self, place: Place, label: str) -> None:
+        self.watcher.saw(place, place.get(), label)
+        self.follow(place.get(), label)
+
+    def function(self, function: types.FunctionType) -> None:
+        if origin_of(function) is Origin.USER:
+            self.watcher.saw_function(function)
+            self.follow((function.__defaults__, function.__kwdefaults__), function.__name__)
+            for name in _names_in(function.__code__):
+                self.read(Entry(function.__globals__, name), name)
+            for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+                self.read(ClosureCell(cell), name)
+
+    def attributes(self, thing: Any, label: str) -> None:
+        for name in [name for name in getattr(thing, "__dict__", ()) if name != "__builtins__"]:
+            self.watcher.require(f"{label}.{name}", _attribute, thing, name, vars(thing)[name])
+            self.follow(vars(thing)[name], f"{label}.{name}")
+        for cls in thing.__mro__ if isinstance(thing, type) else [type(thing)]:
+            self.follow(cls, cls.__name__)
+
+
+_WRAPPERS = (functools.partial, types.MethodType, staticmethod, classmethod, property)
+_WRAPPED = ("func", "args", "keywords", "__func__", "__self__", "fget")
+
+
+def _is_users(thing: Any) -> bool:
+    """Whether it is a module, a class or an object of the user's own."""
+    if isinstance(thing, types.ModuleType):
+        return origin_of_module(thing.__name__) is Origin.USER
+    cls = thing if isinstance(thing, type) else type(thing)
+    return type(thing) is types.SimpleNamespace or origin_of(cls) is Origin.USER
+
+
+def _attribute(thing: Any, name: str) -> Any:
+    return vars(thing).get(name)
+
+
+def _names_in(code: types.CodeType) -> list[str]:
+    inner = (each for each in code.co_consts if isinstance(each, types.CodeType))
+    return [*code.co_names, *(name for each in inner for name in _names_in(each))]
