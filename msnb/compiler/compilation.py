@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import itertools
@@ -9,9 +10,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
+from msnb.compiler.own_passes import guard_passes
 from msnb.compiler.pipeline import PARSE_SUMMARY, PIPELINE, Pass, Step, run_passes
+from msnb.compiler.sharding import SHARD_SUMMARY, plan_of, run_plan
 from msnb.context import settings
 from msnb.frontend.program import Program, deep_stack
 from msnb.ir.graph import Graph
@@ -21,22 +24,42 @@ from msnb.runtime.evaluator import Evaluator
 from msnb.runtime.executable import Executable
 from msnb.runtime.nan_check import NanCheckingEvaluator
 
+if TYPE_CHECKING:
+    from msnb.parallel.plan import Plan
+
 
 class Compilation:
     """What `msnb.explain` returns, and what `%%graph_mode --name c` binds."""
 
-    plan: Any = None  # how the graph is split over devices; None if it is not
+    plan: Plan | None  # how the graph is split over devices; None if it is not
 
     def __init__(self, program: Program, passes: Sequence[Pass] = PIPELINE) -> None:
         self.program = program
         with deep_stack():
             parse = Step("parse", program.graph, None, PARSE_SUMMARY)
-            self.steps = _with_distinct_names(
+            self._whole_steps = _with_distinct_names(
                 [parse, *program.side_stages, *run_passes(program.graph, passes)]
             )
-        self._executable = Executable(self.graph)
+            guard_passes(program.guards)
+            self._finish(plan_of(self._whole_steps, program.guards))
         if settings.save_graphs:
             self.save(settings.save_graphs_path)
+
+    def _finish(self, plan: Plan | None) -> None:
+        """Add the stages that depend on the plan."""
+        self.plan, self.steps = plan, list(self._whole_steps)
+        if plan is not None:
+            self.steps.append(Step("shard", plan.graph, plan.whole, SHARD_SUMMARY))
+        self._executable = Executable(self.graph)
+
+    def with_plan(self, plan: Plan) -> Self:
+        """The same compilation under another plan for its graph, as `plan.with_strategy` gives."""
+        if plan.whole is not self.whole_graph:
+            raise ValueError("this plan was made for another compilation")
+        other = copy.copy(self)
+        vars(other).pop("stages", None)
+        other._finish(plan)
+        return other
 
     @property
     def name(self) -> str:
@@ -53,6 +76,11 @@ class Compilation:
         return self.steps[-1].graph
 
     @property
+    def whole_graph(self) -> Graph:
+        """The last stage that one device can run by itself, on whole tensors."""
+        return self.graph if self.plan is None else self.plan.whole
+
+    @property
     def code(self) -> str:
         """The Python function that the graph becomes once it is hot."""
         return str(generate(self.graph))
@@ -61,8 +89,11 @@ class Compilation:
         """The graph's results for the data of its inputs."""
         args = [*inputs, *self.program.parameters]
         if settings.check_nan and not tape.open_tapes():
-            return NanCheckingEvaluator(self.graph, [step.graph for step in self.steps[:-1]]).run(args)
+            earlier = [step.graph for step in self._whole_steps[:-1]]
+            return NanCheckingEvaluator(self.whole_graph, earlier).run(args)
         if not tape.open_tapes():
+            if self.plan is not None:
+                return run_plan(self.plan, args, jit_level or settings.jit_level)
             return self._executable.run(args, jit_level or settings.jit_level)
         # Optimizing drops `stop_gradient` and users' rules, which the tape still has to see.
         return Evaluator(next(step.graph for step in self.steps if step.name == "effects")).run(args)

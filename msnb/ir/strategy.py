@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from msnb.ir.types import Shape
+
 Labels = tuple[int | None, ...]
 """For each dimension of a tensor, the factor that it belongs to. A factor's dimensions are split alike."""
 
@@ -14,6 +16,7 @@ class ShardedCall:
 
     name: str
     strategy: tuple[tuple[int, ...], ...]  # as given, for each tensor operand
+    shapes: tuple[Shape, ...]
     operands: tuple[Labels, ...]
     sizes: tuple[int, ...]  # each factor can be cut into any number of pieces that divides this
     counts: tuple[int, ...] | None  # into how many it is cut. None: the operator has only `cross_batch`

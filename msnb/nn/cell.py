@@ -271,6 +271,10 @@ class Cell(OwnsCaches):
         self.requires_grad = flag("requires_grad", requires_grad)
         return self
 
+    def set_auto_parallel(self) -> Self:
+        """Only sets the flag: the parallel context decides whether any compiled call is split."""
+        return self.add_flags(auto_parallel=True)
+
     def add_flags(self, **flags: Any) -> Self:
         """Set attributes that `get_flags` lists."""
         for name, value in flags.items():

@@ -7,9 +7,22 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
+from msnb.compiler.sharding import call_sharded, well_formed
 from msnb.primitives import recording
 
 __all__ = ["Primitive", "PrimitiveWithCheck", "PrimitiveWithInfer", "prim_attr_register"]
+
+
+def _shardable(call: Callable[..., Any]) -> Callable[..., Any]:
+    """An operator's `__call__`, after which its nodes carry its strategy."""
+
+    @functools.wraps(call)
+    def call_with_strategy(self: Primitive, *args: Any, **kwargs: Any) -> Any:
+        if self.in_strategy is None and self.out_strategy is None and not self.cross_batch:
+            return call(self, *args, **kwargs)
+        return call_sharded(self, call, args, kwargs)
+
+    return call_with_strategy
 
 
 class Primitive:
@@ -20,10 +33,18 @@ class Primitive:
     """
 
     _attr_names: tuple[str, ...] = ()
+    in_strategy: Any = None
+    out_strategy: Any = None
+    cross_batch = False
 
     def __init__(self, name: str | None = None) -> None:
         self.name = name or type(self).__name__
 
+    def __init_subclass__(cls) -> None:
+        if "__call__" in vars(cls) and cls.__module__.partition(".")[0] == "msnb":
+            setattr(cls, "__call__", _shardable(vars(cls)["__call__"]))  # noqa: B010
+
+    @_shardable
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         from msnb.ops.custom import call_users_primitive
 
@@ -40,6 +61,20 @@ class Primitive:
         for attribute, new in ((name, value), ("_attr_names", (*dict.fromkeys((*self._attr_names, name)),))):
             recording.before_change(self, attribute)
             setattr(self, attribute, new)
+        return self
+
+    def shard(self, in_strategy: Any = None, out_strategy: Any = None) -> Self:
+        """Say how to split the operator over devices, under semi_auto_parallel or auto_parallel.
+
+        For each tensor operand, `in_strategy` gives into how many pieces each dimension is cut. So
+        `MatMul().shard(((2, 1), (1, 4)))` halves the rows of one matrix and quarters the columns of the
+        other. `out_strategy` does the same for the results. None leaves it to the planner.
+        """
+        given = {"in_strategy": in_strategy, "out_strategy": out_strategy}
+        checked = {name: each if each is None else well_formed(self, each) for name, each in given.items()}
+        for name, strategy in checked.items():
+            if strategy != getattr(self, name):
+                self.add_prim_attr(name, strategy)
         return self
 
     def init_prim_io_names(self, inputs: Sequence[str], outputs: Sequence[str]) -> None:

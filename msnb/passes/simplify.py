@@ -173,6 +173,9 @@ class _Simplifier(Folder):
         if node.regions:
             self.add(self.without_constant_results(self.with_rewritten_regions(node)))
             return
+        if node.strategy:  # even an operator that changes no number may be there to change a layout
+            self.add(node)
+            return
         for rule in (
             *_RULES.get(node.op, ()),
             *(_RULES.get(OPS[node.op].kind, ()) if node.op in OPS else ()),

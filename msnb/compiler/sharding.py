@@ -1,0 +1,150 @@
+"""Where the compiler meets `msnb.parallel`, which is imported only once something is split."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+from msnb.compiler.pipeline import Step
+from msnb.context import ParallelMode, parallel
+from msnb.frontend.guards import Guard, Guards
+from msnb.ir.graph import Value
+from msnb.primitives import OPS, Parameter, Tensor, recording, trees
+
+if TYPE_CHECKING:
+    from msnb.parallel.plan import Plan, Strategy
+
+SHARD_SUMMARY = (
+    "Gives each device a part of each tensor, and adds the collectives that move data between them."
+)
+
+_inside: ContextVar[bool] = ContextVar("inside a sharded operator", default=False)
+
+
+def plan_of(steps: Sequence[Step], guards: Guards) -> Plan | None:
+    """The plan for the last stage, under the parallel context. A change in what it reads will recompile."""
+
+    def read(name: str) -> Any:
+        value = getattr(parallel, name)
+        guards.all.append(Guard(f"context.{name}", getattr, lambda: parallel, name, lambda: value))
+        return value
+
+    if (mode := read("parallel_mode")) == ParallelMode.STAND_ALONE:
+        return None
+    from msnb.parallel.planner import Request, plan_for
+
+    request = Request(mode, *(read(field.name) for field in dataclasses.fields(Request)[1:]))
+    if (rank := read("global_rank")) >= request.device_num:
+        raise ValueError(f"`global_rank` is {rank}, and must be less than `device_num`, {request.device_num}")
+    with_dead_code = [step.before for step in steps if step.name == "dce" and step.before]
+    return plan_for(steps[-1].graph, request, with_dead_code[-1:])
+
+
+def run_plan(plan: Plan, args: Sequence[Any], jit_level: str | None) -> Sequence[Any]:
+    """The whole results, for whole inputs that are followed by the Parameters."""
+    if parallel.backend == "mpi":
+        from msnb.runtime import ranks
+
+        return ranks.run(plan, args, jit_level)
+    from msnb.runtime.devices import Simulator
+
+    return Simulator(plan).run(args)
+
+
+def well_formed(operator: Any, strategy: Any) -> Strategy:
+    """The strategy as tuples, if it has the form of one. Whether it fits is known once there are operands."""
+    name = _name(operator)
+    if not isinstance(strategy, tuple | list) or not all(isinstance(each, tuple | list) for each in strategy):
+        raise TypeError(
+            f"a strategy for {name} is a tuple with a tuple for each tensor, "
+            f"such as ((8, 1),) for one matrix, and not {strategy!r}"
+        )
+    for pieces in (pieces for splits in strategy for pieces in splits):
+        if isinstance(pieces, bool) or not hasattr(pieces, "__index__"):
+            raise TypeError(f"the strategy {strategy} for {name} must hold ints, and has {pieces!r}")
+        if pieces < 1:
+            raise ValueError(f"the strategy {strategy} for {name} has {pieces}. To split nothing, write 1")
+    return tuple(tuple(map(int, splits)) for splits in strategy)
+
+
+def _name(operator: Any) -> str:
+    return str(getattr(operator, "name", type(operator).__name__))
+
+
+def call_sharded(
+    operator: Any, call: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
+    """Call a Primitive that has a strategy or `cross_batch`, and mark the nodes that it makes."""
+    modes = ParallelMode.SEMI_AUTO_PARALLEL, ParallelMode.AUTO_PARALLEL
+    if recording.current() is None or parallel.parallel_mode not in modes or _inside.get():
+        return call(operator, *args, **kwargs)
+
+    def run(given: Any) -> Any:
+        return call(operator, *given[0], **given[1])
+
+    token = _inside.set(True)
+    try:
+        if operator.in_strategy is None and not operator.cross_batch:
+            results = run((args, kwargs))
+        else:
+            results = _marked(
+                _name(operator), operator.in_strategy, operator.cross_batch, run, (args, kwargs)
+            )
+        if operator.out_strategy is None:
+            return results
+        return _marked(f"the result of {_name(operator)}", operator.out_strategy, False, lambda x: x, results)
+    finally:
+        _inside.reset(token)
+
+
+def _copy(tensor: Tensor) -> Any:
+    return OPS["cast"](tensor, dtype=tensor.dtype.dtype.name)
+
+
+def _marked(
+    name: str, strategy: Strategy | None, cross_batch: bool, run: Callable[[Any], Any], given: Any
+) -> Any:
+    from msnb.parallel.strategies import mark
+
+    recorder = recording.current()
+    assert recorder is not None
+    tensors, with_tensors = trees.select(given, lambda leaf: isinstance(leaf, Tensor))
+    operands: list[Value] = []
+    for index, tensor in enumerate(tensors):
+        # `matmul(x, x)` may split each operand its own way, and a constant is a new value at each use.
+        if not isinstance(tensor, Parameter) and tensor.ndim:
+            if type(tensor._data) is not Value or tensor._data in operands:
+                tensor = tensors[index] = _copy(tensor)
+        operands.append(
+            recorder.ref_of(tensor) if isinstance(tensor, Parameter) else recorder.value_of(tensor)
+        )
+    start = len(recorder.region.nodes)
+
+    def made_here(result: Any) -> Any:
+        """An operator that does nothing, such as Identity, still needs a node to set a layout."""
+        is_operand = isinstance(result, Tensor) and any(result._data is value for value in operands)
+        return _copy(result) if is_operand else result
+
+    results = trees.map_leaves(made_here, run(with_tensors(tensors)))
+    if strategy is not None and len(strategy) != len(operands):
+        strategy = _without_numbers(strategy, given)
+    mark(
+        name,
+        recorder.source,
+        operands,
+        recorder.region.nodes[start:],
+        strategy,
+        cross_batch,
+        parallel.device_num,
+    )
+    return results
+
+
+def _without_numbers(strategy: Strategy, given: Any) -> Strategy:
+    """A Python number among the operands may have `()` in the strategy, as a 0-d tensor must."""
+    operands = [*trees.leaves(given)]
+    if len(strategy) > len(operands):
+        return strategy
+    return tuple(splits for splits, each in zip(strategy, operands) if splits or isinstance(each, Tensor))
