@@ -5,6 +5,7 @@ const HINTS = {
   ir: "Hover a line to light its nodes. Click a node for its details, and a box's title to fold it.",
   effects: "Click a thick edge to read why it is there. Solid blue is the U chain, dashed orange the IO chain.",
   grad: "Click a backward node to light its forward node and see the rule. Dashed purple edges carry saved values.",
+  shard: "Each tile is labelled with the devices that hold it. Click one to follow its device. Striped tiles are partial: they still need a sum. A dropdown tries another strategy, and changes nothing in your program.",
   text: "Hover a line on either side to light the other.",
   code: "The Python function that this graph becomes once it is hot.",
 };
@@ -16,7 +17,7 @@ export function hint(view) {
 export function nodeDetails(part, sources, rule, value) {
   const [file, line] = part.at?.[0] ?? [];
   const rows = [
-    ["type", part.detail && el("code", {}, part.detail)],
+    part.operands ? ["why", part.detail && prose(part.detail)] : ["type", part.detail && el("code", {}, part.detail)],
     ["source", sources[file] && `${sources[file].name.split(/[\\/]/).pop()}, line ${line}`],
     ["in", part.scope],
     ["origin", part.origin && prose(part.origin)],

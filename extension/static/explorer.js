@@ -3,9 +3,10 @@
 import { download, el } from "./dom.js";
 import { edgeDetails, hint, monadDetails, nodeDetails } from "./details.js";
 import { sanitised, toPng, Viewport } from "./picture.js";
+import { PlanView } from "./sharding.js";
 
 const PAYLOAD_VERSION = 1;
-const TABS = { ir: "IR", effects: "Effects", grad: "Gradient", text: "Text", code: "Code" };
+const TABS = { ir: "IR", effects: "Effects", grad: "Gradient", shard: "Sharding", text: "Text", code: "Code" };
 const KEYS = "Arrows pan, + and - zoom, 0 fits, n and p step through nodes, Enter folds, [ and ] change stage, / searches";
 
 // `picture` is the SVG of the first scene, which a notebook stores beside the payload.
@@ -25,7 +26,12 @@ export async function mount(parent, payload, host, picture) {
   }
 }
 
-const keyOf = ({ stage, view, changes }) => `${stage} ${view}${changes ? " changes" : ""}`;
+// As `scene_key` in explorer.py.
+function keyOf({ stage, view, changes, collectives, page, strategies }) {
+  const ofPlan = view === "shard" ? [collectives && "collectives", page && `page ${page}`] : [];
+  return [`${stage} ${view}`, changes && "changes", ...ofPlan, strategies?.length && JSON.stringify(strategies)].filter(Boolean).join(" ");
+}
+const OF_ONE_STAGE = ["code", "shard"];
 const button = (label, title, onclick, more = {}) => el("button", { type: "button", title, onclick, ...more }, label);
 
 class Explorer {
@@ -61,8 +67,8 @@ class Explorer {
 
   makeTabs() {
     const open = (view) => () => {
-      const stays = this.choseStage && view !== "code"; // on the pass that the user picked
-      this.go(stays ? { view } : { view, stage: this.payload.views[view], changes: this.payload.opening.changes });
+      const stays = this.choseStage && !OF_ONE_STAGE.includes(view); // on the pass that the user picked
+      this.go(stays ? { view } : { view, stage: this.payload.views[view], changes: this.payload.opening.changes && !OF_ONE_STAGE.includes(view) });
     };
     return Object.keys(TABS)
       .filter((view) => view in this.payload.views)
@@ -149,10 +155,18 @@ class Explorer {
     const step = this.payload.steps[stage];
     if (!step) return;
     this.choseStage = true;
-    this.go({ stage, view: this.state.view === "code" ? "text" : this.state.view, changes: step.changed && !step.first });
+    const view = { code: "text", shard: "ir" }[this.state.view] ?? this.state.view;
+    this.go({ stage, view, changes: step.changed && !step.first });
+  }
+
+  // An exported page has the plans that differ in one strategy, so there a change replaces the last.
+  setStrategy(uid, strategy) {
+    const kept = this.host.page ? [] : (this.state.strategies ?? []).filter(([other]) => other !== uid);
+    return this.go({ strategies: [...kept, [uid, strategy]] });
   }
 
   async fetchScene(state, more) {
+    if (state.stage < this.payload.views.shard) state = { ...state, strategies: [] }; // they change nothing before it
     const saved = this.payload.scenes[keyOf(state)];
     if (more || !saved) return this.ask("scene", { ...state, ...more });
     const scene = JSON.parse(saved);
@@ -170,6 +184,7 @@ class Explorer {
     Object.assign(this, { state, scene, selected: null });
     this.drawControls();
     if (scene.lines) this.drawText(scene);
+    else if (scene.plan) this.drawPlan(scene, "strategies" in change);
     else if (scene.svg) this.drawPicture(scene);
     this.details.replaceChildren(...hint(state.view));
     this.showSource(null);
@@ -184,10 +199,12 @@ class Explorer {
     for (const tab of this.tabs.children) tab.setAttribute("aria-selected", tab.dataset.view === view);
     [...this.timeline.children].forEach((each, index) => each.setAttribute("aria-pressed", index === stage));
     this.changes.setAttribute("aria-pressed", Boolean(changes));
-    this.changes.disabled = step.first || !step.changed || view === "code";
+    this.changes.disabled = step.first || !step.changed || OF_ONE_STAGE.includes(view);
     this.monad.hidden = view !== "effects";
     const outcome = step.changed ? this.scene.summary && ` ${this.scene.summary}.` : " It changed nothing here.";
-    this.summary.replaceChildren(el("b", {}, `${step.name}: `), step.summary, el("b", {}, outcome));
+    const isChanged = this.state.strategies?.length && stage >= this.payload.views.shard;
+    const remark = isChanged ? " Shown with the dropdowns' strategies, which are not in your code." : "";
+    this.summary.replaceChildren(el("b", {}, `${step.name}: `), step.summary, el("b", {}, outcome, remark));
   }
 
   // An item is anything that stands for a node: a box of the picture, or a line of the text.
@@ -207,6 +224,15 @@ class Explorer {
     });
     this.frame.replaceChildren(el("div", { class: "msnb-text" }, this.items.map((item) => item.element)));
     this.viewport.show(null);
+  }
+
+  drawPlan({ plan }, keepsPlace) {
+    const top = keepsPlace ? this.frame.querySelector(".msnb-rows")?.scrollTop : 0;
+    const view = new PlanView(this, plan);
+    this.items = view.items;
+    this.viewport.show(null);
+    this.frame.replaceChildren(view.root);
+    view.list.scrollTop = top;
   }
 
   drawPicture(scene) {
@@ -340,6 +366,7 @@ class Explorer {
       "[": () => this.goToStage(this.state.stage - 1), "]": () => this.goToStage(this.state.stage + 1),
       Enter: () => this.foldSelected(), Escape: () => this.select(null),
     }[event.key];
+    if (event.target.matches("input, select, button, summary")) return; // the sharding tab's own controls
     if (!action || event.ctrlKey || event.metaKey || event.altKey || (event.shiftKey && event.key === "Enter")) return;
     event.preventDefault();
     event.stopPropagation();
@@ -354,7 +381,7 @@ class Explorer {
   async export(format) {
     const name = `${this.payload.name}.${format}`;
     if (format === "html") return download(name, new Blob([this.host.page ?? (await this.ask("html"))], { type: "text/html" }));
-    if (!this.scene.svg) throw new Error("This view is text. Choose a picture to export.");
+    if (!this.scene.svg) throw new Error("This view is not a picture. Choose one, or export HTML.");
     if (format === "dot") {
       const { dot } = this.scene.dot ? this.scene : await this.ask("scene", { ...this.state, folded: this.scene.folded, dot: "only" });
       return download(name, new Blob([dot], { type: "text/vnd.graphviz" }));

@@ -6,11 +6,11 @@ from msnb.notebook.checker import graph_check
 from msnb.notebook.debugger import graph_debug
 from msnb.notebook.modes import graph_mode, pynative_mode
 from msnb.notebook.profiler import graph_profile
-from msnb.notebook.views import grad_graph, ir, monad
+from msnb.notebook.views import grad_graph, ir, monad, shard_plan
 
 __all__ = [
     "grad_graph", "graph_check", "graph_debug", "graph_mode", "graph_profile", "ir",
-    "load_ipython_extension", "monad", "pynative_mode", "unload_ipython_extension",
+    "load_ipython_extension", "monad", "pynative_mode", "shard_plan", "unload_ipython_extension",
 ]  # fmt: skip
 
 

@@ -11,17 +11,23 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from msnb.compiler.cells import CellResult, CompiledCell
-from msnb.context import PYNATIVE_MODE, settings
+from msnb.context import PYNATIVE_MODE, parallel, set_auto_parallel_context, settings
 from msnb.frontend.source import Listing
 
 _numbers = itertools.count(1)
 
 
 def graph_mode(
-    source: str, namespace: dict[str, Any], *, grad: Sequence[str] = (), varying: Collection[str] = ()
+    source: str,
+    namespace: dict[str, Any],
+    *,
+    grad: Sequence[str] = (),
+    varying: Collection[str] = (),
+    devices: int | None = None,
 ) -> CompiledCell:
     """Compile `source` as `%%graph_mode` does, with `namespace` for the notebook. `.run()` runs the graph."""
-    return CompiledCell(*_as_cell(source), namespace, grad, varying)
+    with over_devices(devices):
+        return CompiledCell(*_as_cell(source), namespace, grad, varying)
 
 
 def pynative_mode(source: str, namespace: dict[str, Any]) -> Any:
@@ -43,6 +49,22 @@ def eagerly() -> Iterator[None]:
     finally:
         if settings.mode == PYNATIVE_MODE:  # otherwise the code chose a mode of its own
             settings.mode = mode
+
+
+@contextlib.contextmanager
+def over_devices(count: int | None) -> Iterator[None]:
+    """Meanwhile graphs are sharded, with a search for the strategies not given. None leaves it to the context."""
+    wanted = (
+        {} if count is None else {"parallel_mode": "auto_parallel", "device_num": count, "global_rank": 0}
+    )
+    before = {name: getattr(parallel, name) for name in wanted}
+    set_auto_parallel_context(**wanted)
+    try:
+        yield
+    finally:  # a setting that the code chose for itself stays
+        vars(parallel).update(
+            {name: before[name] for name in wanted if getattr(parallel, name) == wanted[name]}
+        )
 
 
 def run_eagerly(listing: Listing, filename: str, namespace: dict[str, Any]) -> Any:

@@ -9,9 +9,10 @@ import shlex
 from dataclasses import dataclass
 from typing import NoReturn
 
-VIEWS = ("ir", "effects", "grad", "code", "text", "none")
-FLAGS = ("--grad", "--show", "--name", "--interact")
-_NO_SHARDING = "this version of msnb does not shard graphs"
+from msnb.context import MAX_DEVICES
+
+VIEWS = ("ir", "effects", "grad", "shard", "code", "text", "none")
+FLAGS = ("--grad", "--show", "--name", "--devices", "--interact")
 
 
 class OptionError(ValueError):
@@ -36,6 +37,7 @@ class Options:
     show: str = "ir"
     name: str | None = None
     interact: tuple[Range, ...] = ()
+    devices: int | None = None
 
 
 class _Parser(argparse.ArgumentParser):
@@ -54,11 +56,6 @@ def parse_options(line: str) -> Options:
     except ValueError as error:
         parser.error(str(error).lower())
     given = parser.parse_args(words)
-    if given.devices is not None or given.show == "shard":
-        word = "--devices" if given.devices is not None else "shard"
-        raise OptionError(
-            f"`{word}` is not available: {_NO_SHARDING}", "Leave it out to use one device.", word
-        )
     if given.show not in (None, *VIEWS):
         raise OptionError(
             f"there is no view `{given.show}`", f"The views are {', '.join(VIEWS)}.", given.show
@@ -68,7 +65,16 @@ def parse_options(line: str) -> Options:
     ranges = tuple(map(_range, _items(given.interact, "--interact")))
     if len({each.name for each in ranges}) < len(ranges):
         raise OptionError("`--interact` names a variable twice", word="--interact")
-    return Options(tuple(dict.fromkeys(_items(given.grad, "--grad"))), given.show or "ir", given.name, ranges)
+    grad = tuple(dict.fromkeys(_items(given.grad, "--grad")))
+    devices = None if given.devices is None else device_count(given.devices)
+    return Options(grad, given.show or "ir", given.name, ranges, devices)
+
+
+def device_count(word: str) -> int:
+    if not (word.isascii() and word.isdigit() and len(word) < 10 and 1 <= int(word) <= MAX_DEVICES):
+        headline = f"`--devices` takes a whole number from 1 to {MAX_DEVICES:,}, not `{word}`"
+        raise OptionError(headline, "Write it as in `--devices 8`.", word or "--devices")
+    return int(word)
 
 
 def _items(words: list[str], flag: str) -> list[str]:

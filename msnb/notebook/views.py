@@ -1,4 +1,4 @@
-"""What `%ir`, `%monad` and `%grad_graph` show: the explorer, opened on one view of a call."""
+"""What `%ir`, `%monad`, `%grad_graph` and `%shard_plan` show: the explorer, opened on one view of a call."""
 
 from __future__ import annotations
 
@@ -32,3 +32,8 @@ def monad(function: Any, /, *args: Any, **kwargs: Any) -> Explorer:
 def grad_graph(function: Any, /, *args: Any, **kwargs: Any) -> Explorer:
     """The call's gradient by its tensor arguments and trainable Parameters. Nothing runs."""
     return _explore(Call.of(function, *args, **kwargs).gradient(), "grad")
+
+
+def shard_plan(function: Any, /, *args: Any, **kwargs: Any) -> Explorer:
+    """How the call is split over the devices of the auto-parallel context. Nothing runs."""
+    return _explore(Call.of(function, *args, **kwargs), "shard")

@@ -3,7 +3,7 @@
 drawing.py    a graph as a diagram (diagram.py), with labels.py for the words
 folding.py, diffs.py, ordering.py    what is done to a diagram
 dot.py, style.py, layout.py, svg.py    a diagram as a picture
-explorer.py   scenes.py, history.py and trials.py put together for the page
+explorer.py   scenes.py, sharding.py, history.py and trials.py put together for the page
 hosts.py      the ways to a page: a comm, a widget, a file
 """
 

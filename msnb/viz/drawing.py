@@ -14,6 +14,7 @@ from msnb.frontend.program import deep_stack
 from msnb.ir.graph import REGION_NAMES, Const, Graph, Node, Value
 from msnb.ir.types import STACK, RefType, RowType, is_token
 from msnb.primitives import OPS, Kind
+from msnb.primitives.collectives import COLLECTIVES
 from msnb.viz.diagram import Box, Diagram, Edge, Group
 from msnb.viz.labels import constant_label, detail_of, state_action, title_of, type_label
 
@@ -256,6 +257,8 @@ class _Drawer:
     def kind_of(self, node: Node) -> str:
         if node.op not in OPS:
             return node.op.lower()  # a call or a Depend
+        if node.op in COLLECTIVES or node.op == "communicate":
+            return "collective"
         op = OPS[node.op]
         if op.kind is Kind.HOST and op.effect:
             return "host"

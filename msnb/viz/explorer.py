@@ -17,11 +17,13 @@ from msnb.compiler.cells import tensor_results
 from msnb.compiler.compilation import Compilation
 from msnb.compiler.pipeline import Step
 from msnb.frontend.templates import Slot
+from msnb.ir.errors import CompileError
 from msnb.ir.graph import Graph, Node
 from msnb.ir.printer import to_lines
+from msnb.parallel.plan import Plan, Strategy
 from msnb.primitives import Parameter
 from msnb.runtime.codegen import generate
-from msnb.viz import folding, hosts, scenes
+from msnb.viz import folding, hosts, scenes, sharding
 from msnb.viz.diagram import Diagram
 from msnb.viz.diffs import Changes, Line
 from msnb.viz.dot import names_in, write_dot
@@ -33,7 +35,10 @@ from msnb.viz.trials import Trial, TrialError, copies_of, without_monad
 
 MIME_TYPE = "application/vnd.msnb.explorer+json"
 PAYLOAD_VERSION = 1
-VIEWS = (*PICTURES, "code", "text")
+VIEWS = (*PICTURES, "shard", "code", "text")
+
+FOR_THE_MACHINE = ("shard", "fuse")
+"""The last stages, which no longer look like the user's program. The explorer opens before them."""
 
 SAVED_BYTES = 150_000
 """Views other than the first are saved in the notebook while its output stays under this size."""
@@ -43,6 +48,9 @@ SAVED_PICTURE_NODES, SAVED_TEXT_NODES = 40, 1000
 
 TEXT_LINES = 200
 """How much of the graph's text goes to front ends that show only text."""
+
+EXPORTED_PAGES, EXPORTED_PLANS, EXPORTED_PLAN_NODES = 50, 100, 100
+"""An exported page has so many pages of a plan, and so many plans with one strategy changed of a small graph."""
 
 Json = dict[str, Any]
 
@@ -79,11 +87,19 @@ class Explorer:
             raise ValueError(f"there is no stage called {stage!r}. Choose from {', '.join(names)}")
         if view == "code" and (not is_whole or changes or stage not in (None, names[-1])):
             raise ValueError("code is generated only from the last stage of a compilation")
+        self.compilation = compilation if isinstance(compilation, Compilation) else None
+        self.plan: Plan | None = self.compilation and self.compilation.plan
+        if view == "shard" and self.plan is None:
+            raise ValueError(
+                "this graph is not sharded. Set `device_num` and `parallel_mode` with `set_auto_parallel_context`"
+            )
+        if view == "shard" and (changes or stage not in (None, "shard")):
+            raise ValueError("the plan is shown only at the stage 'shard'")
         for colour in (colours or {}).values():
             if not re.fullmatch(r"#[0-9a-fA-F]{6}", colour):
                 raise ValueError(f"a colour is written like '#ffd8a8', not {colour!r}")
         self.id = uuid.uuid4().hex
-        self.views = [each for each in VIEWS if each != "code" or is_whole]
+        self.views = [each for each in VIEWS if {"code": is_whole, "shard": self.plan}.get(each, True)]
         self.view = view
         self.stage = names.index(stage) if stage is not None else self._usual_stage(view)
         if changes and self.steps[self.stage].before is None:
@@ -97,12 +113,15 @@ class Explorer:
         self._handlers: dict[str, Callable[[Json], Any]] = {
             **(handlers or {}),
             "scene": self.scene,
+            "strategies": self._answer_strategies,
             "values": self._answer_values,
             "without_monad": self._answer_without_monad,
         }
         # Clicking about one picture asks for the same things again and again.
         self._diagram = functools.lru_cache(2)(self._draw)
         self._trial = functools.lru_cache(1)(self._run)
+        self._replanned = functools.lru_cache(2)(self._replan)
+        self._original = self.plan
 
     @property
     def name(self) -> str:
@@ -113,8 +132,11 @@ class Explorer:
         return History(self.steps)
 
     def _usual_stage(self, view: str) -> int:
-        """The graph that runs. For the gradient, the last stage that has not dropped a forward node."""
-        last = len(self.steps) - 1
+        """The user's program, optimized. For the gradient, the last stage that drops no forward node."""
+        names = [step.name for step in self.steps]
+        if view in ("code", "shard"):
+            return names.index(view) if view == "shard" else len(names) - 1
+        last = max(index for index, name in enumerate(names) if name not in FOR_THE_MACHINE or not index)
         whole = (index for index in range(last, -1, -1) if not self.steps[index].is_callee)
         if view != "grad":
             return last
@@ -177,8 +199,17 @@ class Explorer:
         return shown, scene | {"folded": sorted(folded)}
 
     def scene(self, request: Json) -> Json:
-        """`request` has "stage" (an index), "view" and "changes", and may have "folded"."""
+        """`request` has "stage" (an index), "view" and "changes", and may have "folded".
+
+        For a sharded graph it may have "page", "collectives", and "strategies" as [uid, strategy] pairs.
+        """
         stage, view, changes = request["stage"], request["view"], request["changes"]
+        if request.get("strategies"):
+            return self._with_strategies(request).scene(request | {"strategies": []})
+        if view == "shard":
+            assert self.plan and self._original
+            page = sharding.PlanPage(self.plan, self._original, self.history)
+            return page.scene(request.get("page", 0), request.get("collectives", False))
         if view not in PICTURES:
             summary = self._changes(stage).summary() if changes else ""
             return scenes.text_scene(self._lines(stage, view, changes), self.history) | {"summary": summary}
@@ -198,11 +229,28 @@ class Explorer:
     def answer(self, request: Json) -> Any:
         return self._handlers[request["op"]](request)
 
+    def _with_strategies(self, request: Json) -> Explorer:
+        changes = tuple((uid, sharding.as_strategy(each)) for uid, each in request.get("strategies", ()))
+        return self._replanned(changes) if changes else self
+
+    def _replan(self, changes: tuple[tuple[int, Strategy | None], ...]) -> Explorer:
+        assert self.compilation and self.plan
+        changed = Explorer(self.compilation.with_plan(self.plan.replan(dict(changes))))
+        changed._original = self.plan
+        return changed
+
+    def _answer_strategies(self, request: Json) -> list[Strategy]:
+        plan = self._with_strategies(request).plan
+        assert plan
+        return sharding.operator_of(plan, request["operator"]).alternatives()
+
     def _run(self, stage: int) -> Trial:
         if self.inputs is None:
             raise TrialError("This graph was only compiled. Run it with %%graph_mode to see values.")
         if self.steps[stage].is_callee:
             raise TrialError("This stage is one function of the program. Choose a later stage to see values.")
+        if self.plan and stage >= self._usual_stage("shard"):
+            raise TrialError("Each device has its own values here. An earlier stage has the whole ones.")
         graph = self.steps[stage].graph
         return Trial(graph).on(self.inputs, self.parameters)
 
@@ -275,15 +323,27 @@ class Explorer:
         views = [
             v for v in self.views if size <= (SAVED_PICTURE_NODES if v in PICTURES else SAVED_TEXT_NODES)
         ]
-        return self.payload([*map(self._request, views)], SAVED_BYTES)
+        requests = [*map(self._request, sorted(views, key=lambda view: view != "shard"))]
+        if "shard" in views:
+            requests[1:1] = [self._request("shard") | {"collectives": True}]
+        if self.plan and size <= SAVED_PICTURE_NODES:
+            requests.append(self._device_graph())
+        return self.payload(requests, SAVED_BYTES)
+
+    def _device_graph(self) -> Json:
+        return self._request("shard") | {"view": "ir"}
+
+    def _still(self) -> Json:
+        """What stands for the opening view as a picture. For a plan, it is the graph of one device."""
+        return self._device_graph() if self.view == "shard" else self._request()
 
     def mimebundle(self) -> Json:
         """One output: the explorer, and a picture and a text for front ends that lack it."""
         hosts.keep(self)
         payload = self._saved_payload()
         bundle: Json = {MIME_TYPE: payload, "text/plain": self._plain_text()}
-        key = scene_key(payload["opening"])
-        scene = json.loads(payload["scenes"][key])
+        key = scene_key(self._still())
+        scene = json.loads(payload["scenes"][key]) if key in payload["scenes"] else self.scene(self._still())
         if "svg" in scene:  # the page finds it there, so it is stored once
             bundle["image/svg+xml"] = scene.pop("svg")
             payload["scenes"][key] = json.dumps(scene, separators=(",", ":"), ensure_ascii=False)
@@ -292,16 +352,19 @@ class Explorer:
         return bundle
 
     def _plain_text(self) -> str:
-        lines = list(self._lines(self.stage, "code" if self.view == "code" else "text", self.changes))
+        if self.view == "shard":
+            lines: list[Line] = [(" ", text, None) for text in str(self.plan).splitlines()]
+        else:
+            lines = list(self._lines(self.stage, "code" if self.view == "code" else "text", self.changes))
         shown = [sign + text if self.changes else text for sign, text, _ in lines[:TEXT_LINES]]
         more = [f"... and {len(lines) - TEXT_LINES:,} more lines"] if len(lines) > TEXT_LINES else []
         return "\n".join(shown + more)
 
     def to_dot(self) -> str:
         """The picture that the explorer opens on, in Graphviz's language."""
-        if self.view not in PICTURES:
+        if self._still()["view"] not in PICTURES:
             raise ValueError(f"the view {self.view!r} is text, not a picture")
-        return write_dot(self._folded(self._request())[0], self.colours, self.notes)
+        return write_dot(self._folded(self._still())[0], self.colours, self.notes)
 
     def to_svg(self) -> str:
         return lay_out(self.to_dot())
@@ -313,7 +376,7 @@ class Explorer:
             for stage, step in enumerate(self.steps)
             for view in self.views
             for changes in ([False, True] if step.changed and step.before else [False])
-            if view != "code" or (stage == len(self.steps) - 1 and not changes)
+            if view not in ("code", "shard") or (stage == self._usual_stage(view) and not changes)
         ]
         payload = self.payload([])
         payload["scenes"] |= {
@@ -321,10 +384,30 @@ class Explorer:
             for request in requests
             if request["view"] in payload["views"]
         }
+        for request in self._plan_requests():
+            try:
+                scene = self.scene(request)
+            except CompileError as error:  # such as a strategy that breaks the memory limit
+                scene = {"error": str(error)}
+            payload["scenes"][scene_key(request)] = json.dumps(scene, separators=(",", ":"))
         if self.inputs is not None and "effects" in payload["views"]:
             with contextlib.suppress(TrialError):
                 payload["without_monad"] = self._answer_without_monad({})
         return hosts.page(payload)
+
+    def _plan_requests(self) -> list[Json]:
+        """The plan's other pages, and for a small plan what its dropdowns lead to."""
+        if self.plan is None:
+            return []
+        plan, first = self.plan, self._request("shard")
+        pages = [
+            first | {"collectives": only, "page": page}
+            for only in (False, True)
+            for page in range(min(sharding.page_count(plan, only), EXPORTED_PAGES))
+        ]
+        is_small = len(plan.whole.nodes()) <= EXPORTED_PLAN_NODES
+        changes = sharding.single_changes(plan)[:EXPORTED_PLANS] if is_small else []
+        return pages + [page | {"strategies": [change]} for change in changes for page in pages]
 
     def widget(self) -> Any:
         """The explorer as an anywidget, for front ends other than JupyterLab."""
@@ -376,7 +459,11 @@ def _written_back(compilation: Compilation) -> dict[int, str]:
 
 
 def scene_key(request: Json) -> str:
-    return f"{request['stage']} {request['view']}" + (" changes" if request["changes"] else "")
+    words = [str(request["stage"]), request["view"]]
+    words += [flag for flag in ("changes", "collectives") if request.get(flag)]
+    words += [f"page {request['page']}"] if request.get("page") else []
+    words += [json.dumps(request["strategies"], separators=(",", ":"))] if request.get("strategies") else []
+    return " ".join(words)
 
 
 def _values_of(node: Node) -> list[Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from msnb.ir.printer import attribute_text
 from msnb.ir.signatures import Effect
 from msnb.ir.types import OBJECT, STACK, RefType, RowType, TensorType, Type, is_token, shape_text
 from msnb.primitives import OPS, Kind
+from msnb.primitives.collectives import BY_RANK, COLLECTIVES
+from msnb.primitives.mesh import count
 
 LONGEST = 56
 SHOWN_ELEMENTS = 4
@@ -91,11 +93,23 @@ def title_of(node: Node) -> str:
     labels = _told_apart(operands)
     head = f"call {node.attrs['graph']}" if node.op == "call" else node.op
     head = node.attrs["call"].label if node.op == "primitive" else head
+    head = node.attrs["kind"] if node.op == "communicate" else head
     has_repeat = len(set(operands)) < len(operands)  # one edge brings it, so the title shows both uses
     call = f"{head}({_listed(labels)})" if has_repeat or set(labels) - {"·"} else head
     names = [value.name or "·" for value in outputs]
     is_repeat = state_action(node) and names == labels[:1]
     return f"{_listed(names)} = {call}" if set(names) - {"·"} and not is_repeat else call
+
+
+def _between_devices(attrs: Mapping[str, Any]) -> str:
+    """Such as "sum among 4 devices, split (1, 1) → (4, 1)", in place of the mesh's axes."""
+    mesh, words = attrs["mesh"], []
+    if "over" in attrs:
+        words.append(f"{attrs.get('reduce', '')} among {count(mesh, attrs['over'])} devices".strip())
+    if "source" in attrs:
+        source, target = (tuple(count(mesh, axes) for axes in attrs[end]) for end in ("source", "target"))
+        words.append(f"split {source} → {target}")
+    return ", ".join(words)
 
 
 def detail_of(node: Node) -> str:
@@ -104,11 +118,18 @@ def detail_of(node: Node) -> str:
     words = [_listed(types)] if types else []
     if node.op == "primitive":
         return "  ".join([*words, "your primitive"])
+    if node.op in COLLECTIVES | BY_RANK:
+        return "\n".join([*words, _between_devices(node.attrs)])
     for name, value in node.attrs.items():
         if isinstance(value, Host):
             words.append(value.label)
         elif node.op == "print":
             words.append(value.removesuffix("\n").format(*["{}"] * len(node.operands)))
-        elif name not in ("label", "graph") and value is not False and value is not None:
+        elif (
+            name not in ("label", "graph")
+            and (name, node.op) != ("kind", "communicate")
+            and value is not False
+            and value is not None
+        ):
             words.append(f"{name}={attribute_text(value)}")
     return "  ".join(words)

@@ -27,6 +27,7 @@ BOXES: dict[str, Attributes] = {
     "stack": _box("#f1ebff", SAVED_PURPLE),
     "saved": _box("#f1ebff", SAVED_PURPLE, "cylinder", "filled"),
     "call": _box("#e6f7f7", "#0b7285", "component", "filled"),
+    "collective": _box("#d5f3f6", "#0b7285", style="filled", peripheries="2"),
     "depend": _box("#e4e9ef", INK),
     "U": _box(U_BLUE, U_BLUE, fontcolor="#ffffff", fontsize="11", height="0.28", group="U"),
     "IO": _box(IO_ORANGE, IO_ORANGE, fontcolor="#ffffff", fontsize="11", height="0.28", group="IO"),
