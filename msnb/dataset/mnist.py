@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import io
 import math
 import os
 import re
@@ -18,6 +19,7 @@ from msnb.dataset.sources import IndexedDataset
 from msnb.primitives.data import Array
 
 MAX_BYTES = 1 << 30
+_PIECE_BYTES = 1 << 20
 _UNSIGNED_BYTES = 0x08
 _PREFIXES = {"train": ["train"], "test": ["t10k"], "all": ["t10k", "train"], None: ["t10k", "train"]}
 
@@ -29,7 +31,7 @@ def read_idx(path: Path, rank: int) -> Array:
     try:
         with (gzip.open if is_gzipped else open)(path, "rb") as stream:
             shape = _shape_in(stream.read(4 + 4 * rank), rank)
-            data = stream.read(math.prod(shape) + 1)
+            data = _at_most(math.prod(shape) + 1, stream)
         if len(data) != math.prod(shape):
             problem = "cut short" if len(data) < math.prod(shape) else "longer than that"
             raise ValueError(f"its header promises {math.prod(shape):,} bytes of data, and it is {problem}")
@@ -38,6 +40,14 @@ def read_idx(path: Path, rank: int) -> Array:
     except ValueError as error:
         raise ValueError(f"cannot read {path}: {error}") from None
     return np.frombuffer(data, np.uint8).reshape(shape)
+
+
+def _at_most(count: int, stream: io.BufferedIOBase) -> bytearray:
+    """A piece at a time: one `read` would set aside all that a damaged header promises."""
+    data = bytearray()
+    while piece := stream.read(min(count - len(data), _PIECE_BYTES)):
+        data += piece
+    return data
 
 
 def _shape_in(header: bytes, rank: int) -> tuple[int, ...]:

@@ -22,6 +22,7 @@ Entries = Mapping[str, Array | str]
 VERSION = 1
 SLICE_BYTES = 512 * 2**20  # a protobuf message has a limit, so a large tensor is several entries of one name
 MOST_BYTES = 2**31 - 1
+_MOST_AXES = 64  # as in NumPy
 _CRC_MARK, _CRC_BYTES = b"crc_num", 10
 
 # Each field: its name, its number, its type, and whether it repeats.
@@ -116,18 +117,27 @@ def read_ckpt(data: bytes, needs_crc: bool) -> Entries:
 
 def _joined(name: str, parts: list[Any]) -> Array | str:
     type_, shape, content = parts[0].type, tuple(parts[0].dims), b"".join(part.content for part in parts)
+    if not isinstance(name, str):  # protobuf hands over bytes that are not UTF-8 as they are
+        raise FormatError(f"it is damaged: an entry has the name {name!r}")
+    if any((part.type, part.dims) != (type_, parts[0].dims) for part in parts):
+        raise FormatError(f"it is damaged: it has two different entries named {name!r}")
     if type_ == "str":
         return content.decode("utf-32-le", "replace")
-    if type_ not in _TYPE_NAMES or not isinstance(name, str):
+    if type_ not in _TYPE_NAMES:
         raise FormatError(f"the entry {name!r} is {type_ or 'no tensor'}, which msnb cannot hold")
     dtype = np.dtype(type_.lower())
     if shape == (0,) and content:  # how MindSpore 1.x wrote a scalar's shape
         shape = ()
+    if len(shape) > _MOST_AXES:
+        raise FormatError(f"it is damaged: {name!r} has {len(shape):,} axes")
     if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize != len(content):
         raise FormatError(
             f"it is damaged: {name!r} is {type_} of shape {shape}, but has {len(content)} bytes"
         )
-    return np.frombuffer(content, dtype).reshape(shape)
+    try:
+        return np.frombuffer(content, dtype).reshape(shape)
+    except ValueError:  # it has no elements, but its other sizes are past NumPy's limit
+        raise FormatError(f"it is damaged: {name!r} has the shape {shape}") from None
 
 
 def write_safetensors(entries: Entries, with_crc: bool) -> bytes:
@@ -151,8 +161,8 @@ def read_safetensors(data: bytes, needs_crc: bool) -> Entries:
             dtypes.to_numpy(array.dtype)
     except SafetensorError:
         raise FormatError(_why_unreadable(data, "safetensors")) from None
-    except (KeyError, TypeError) as error:
-        raise FormatError(f"it has a tensor of a type that msnb cannot hold: {error}") from None
+    except (KeyError, TypeError, ValueError) as error:
+        raise FormatError(f"it has a tensor of a type or shape that msnb cannot hold: {error}") from None
     return dict(sorted(arrays.items()))
 
 
