@@ -34,5 +34,6 @@ def check(*answers: object) -> Iterator[None]:
 
 
 def count_ops(graph: Graph) -> Counter[str]:
-    """How many nodes of each operation the graph has, nested ones included."""
-    return Counter(node.op for node in graph.nodes())
+    """How many nodes of each operation the graph has, nested ones included. Fusion makes no difference."""
+    counts = Counter(node.op for node in graph.nodes())
+    return counts - Counter({"fused": counts["fused"], "yield": counts["fused"]})

@@ -1,4 +1,4 @@
-"""Passes of your own. docs/passes.md is the manual.
+"""Passes of your own. docs/extending.md is the manual.
 
 @add_pass
 def log_of_exp(term):

@@ -8,12 +8,15 @@ import keyword
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from msnb.frontend.trace import Trace
 from msnb.ir.builder import Rewriter, substitute
+from msnb.ir.errors import CompileError
 from msnb.ir.graph import Graph, Node, Region, Value
 from msnb.ir.parser import parse
 from msnb.ir.types import NumberType, RefType, fits, is_token
-from msnb.primitives import dispatch, recording
+from msnb.primitives import OPS, dispatch, recording
 from msnb.primitives.operands import Operand, kind_of
 from msnb.primitives.parameter import Parameter
 from msnb.runtime.evaluator import Evaluator
@@ -30,6 +33,8 @@ def from_ir(text: str) -> Callable[..., Any]:
 def as_function(read: Callable[[], Graph]) -> Callable[..., Any]:
     """`read()` parses the text. Each use in a compilation reads it again, and so has values of its own."""
     graph = _AsParsed().run(read())
+    for node in graph.nodes():
+        _check_against_kernel(node)
 
     def function(*args: Any) -> Any:
         operands = _operands(graph, args)
@@ -48,6 +53,23 @@ def as_function(read: Callable[[], Graph]) -> Callable[..., Any]:
         parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
         vars(function)["__signature__"] = inspect.Signature(parameters)
     return function
+
+
+def _check_against_kernel(node: Node) -> None:
+    """A type rule may pass over extra operands or attributes. NumPy would take one for a place to write to."""
+    if node.op not in OPS:
+        return
+    kernel = OPS[node.op].kernel
+    try:
+        if not isinstance(kernel, np.ufunc):
+            inspect.signature(kernel).bind(*node.inputs, **node.attrs)
+        elif node.attrs or len(node.inputs) != kernel.nin:
+            raise TypeError(f"it takes {kernel.nin}, and no attribute")
+    except ValueError:  # a few built-in kernels do not say what they take, and their type rules do
+        return
+    except TypeError as error:
+        headline = f"invalid IR: `{node.op}` has the wrong operands: {error}"
+        raise CompileError.at(node.source, headline, kind=ValueError) from None
 
 
 def is_variable_name(name: str) -> bool:

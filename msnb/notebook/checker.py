@@ -142,6 +142,10 @@ class _Checker:
     def run_graph(self, graph: Graph, args: Sequence[Any]) -> list[Any]:
         return [*map(dispatch.wrap_data, Evaluator(graph).run(args), graph.result_types)]
 
+    def run_compiled(self, jit_level: str) -> list[Any]:
+        results = self.compilation.run(self.inputs, jit_level)
+        return [*map(dispatch.wrap_data, results, self.compilation.whole_graph.result_types)]
+
     def against_eager(self) -> Finding:
         title, call = "The graph does what eager mode does", self.call
         if self.is_cell:
@@ -158,14 +162,14 @@ class _Checker:
     def through_passes(self) -> Finding:
         title, before = "Every pass, and the generated code, keeps the answer", Outcome()
         steps = [step for step in self.compilation.steps if step.changed and not step.is_callee]
-        runs = {step.name: functools.partial(self.run_graph, step.graph, self.args) for step in steps}
-        runs["code"] = lambda: [
-            *map(
-                dispatch.wrap_data,
-                self.compilation.run(self.inputs, "O1"),
-                self.compilation.graph.result_types,
-            )
-        ]  # type: ignore[assignment]
+        names = [step.name for step in steps]
+        alone = steps[: names.index("shard")] if "shard" in names else steps  # one device can run these
+        runs: dict[str, Callable[[], Any]] = {
+            step.name: functools.partial(self.run_graph, step.graph, self.args) for step in alone
+        }
+        if self.compilation.plan is not None:
+            runs["shard"] = functools.partial(self.run_compiled, "O0")
+        runs["code"] = functools.partial(self.run_compiled, "O1")
         for name, run in runs.items():
             now = self.outcome(run)
             if difference := _difference(before, now):

@@ -41,7 +41,7 @@ class _Enough(BaseException):
 class _Recorder(NanCheckingEvaluator):
     def __init__(self, recording: Recording, parameters: Sequence[Parameter]) -> None:
         compilation = recording.compilation
-        super().__init__(compilation.graph, [step.graph for step in compilation.steps])
+        super().__init__(compilation.whole_graph, [step.graph for step in compilation.steps])
         self.recording, self.parameters = recording, parameters
         self.held = tuple(each._data for each in parameters)
         self.bytes, self.counted = 0, set[int]()
@@ -95,7 +95,7 @@ class Recording:
         self.error: RunError | None = None  # what stopped the run, at the last step
         self.is_full = False  # whether steps were left out, because of the memory cap
         parameters = copies_of(compilation.program.parameters)
-        refs = compilation.graph.params[len(inputs) :]
+        refs = compilation.whole_graph.params[len(inputs) :]
         self.parameter_values = refs[: len(parameters)]
         try:
             with leaving_no_trace(compilation.program):

@@ -100,9 +100,9 @@ def graph_profile(function: Any, /, *args: Any, **kwargs: Any) -> Profile:
     call = Call.of(function, *args, **kwargs)
     compilation = call.compile()
     # A first run pays for imports and cold caches, so it is not the one timed, unless it would print twice.
-    has_output = any(value.type is IO for value in compilation.graph.params)
+    has_output = any(value.type is IO for value in compilation.whole_graph.params)
     for _ in range(1 if has_output else 2):
-        timer = _Timer(compilation.graph)
+        timer = _Timer(compilation.whole_graph)
         with leaving_no_trace(compilation.program):
             timer.run([*call.inputs(), *copies_of(compilation.program.parameters)])
     return Profile(compilation, timer.costs)

@@ -59,6 +59,17 @@ def test_the_text_of_every_stage_runs(mode, capsys):
             assert (p.tolist(), capsys.readouterr().out) == (8, "4.0\n8.0\n"), name
 
 
+def test_a_printed_gradient_can_be_differentiated_again():
+    def power(x):
+        y = x
+        while y < 20:
+            y = y * x
+        return y
+
+    slope = ms.from_ir(str(ms.explain(ms.grad(power), Tensor(2.0)).graph))
+    assert [each.tolist() for each in ms.jit(ms.value_and_grad(slope))(Tensor(2.0))] == [5 * 2**4, 20 * 2**3]
+
+
 @pytest.mark.parametrize(
     "args, message",
     [((), "given 0 arguments"), ((Tensor([1]),), r"given int64\[1\]"), ((np.ones(2),), "given ndarray")],
@@ -66,3 +77,10 @@ def test_the_text_of_every_stage_runs(mode, capsys):
 def test_wrong_arguments_are_refused(args, message):
     with pytest.raises(TypeError, match=message):
         ms.from_ir(CUBE)(*args)
+
+
+@pytest.mark.parametrize("node", ["mul(%x)", "mul(%x, %x, %x)", 'mul(%x, %x) dtype="int8"', "relu(%x, %x)"])
+def test_a_node_with_the_wrong_operands_is_refused_at_its_line(node):
+    with pytest.raises(ms.CompileError, match="wrong operands") as caught:
+        ms.from_ir(CUBE.replace("mul(%x, %x)", node))
+    assert caught.value.source.line == 2

@@ -214,3 +214,18 @@ def test_the_profile_counts_runs_and_memory_by_line():
     lines = graph_profile(f, ops.zeros(100)).by_memory().lines
     found = [(cost.node.source.line_text.strip(), cost.bytes) for cost in lines[:2]]
     assert found == [("wide = x.reshape(-1, 1) * x", 40_000), ("x = x + 1", 2_000)] and lines[1].runs == 5
+
+
+def test_the_tools_take_a_sharded_and_fused_call():
+    def f(x, w):
+        return ops.sqrt(ops.tanh(x @ w) + 2).sum()
+
+    x, w = ops.ones((8, 4)), ops.ones((4, 4)) / 4
+    ms.set_auto_parallel_context(parallel_mode="data_parallel", device_num=4)
+    try:
+        assert ms.explain(f, x, w).plan.devices == 4
+        assert [finding.ok for finding in ms.graph_check(f, x, w).findings] == [True] * 4
+        assert [step.node.op for step in ms.graph_debug(f, x, w).steps] == "matmul tanh add sqrt sum".split()
+        assert [line.runs for line in ms.graph_profile(f, x, w).lines] == [5]
+    finally:
+        ms.reset_auto_parallel_context()
