@@ -7,12 +7,12 @@ writing, so an interrupt, which reaches only the main thread, never cuts a messa
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import importlib.metadata
 import importlib.util
 import os
 import pickle
 import queue
-import re
 import signal
 import socket
 import subprocess
@@ -20,6 +20,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ from msnb.runtime.ranks.errors import RankError
 from msnb.runtime.ranks.transport import INSTALL
 
 MOST_RANKS = 64
-START_SECONDS, STOP_SECONDS = 120.0, 1.0
+START_SECONDS, LAST_WORDS_SECONDS = 120.0, 0.1
 
 # MPICH's default launcher listens on every interface. This one only forks.
 LAUNCHER = "mpiexec.gforker"
@@ -57,6 +58,22 @@ def _environment(count: int) -> dict[str, str]:
     own = {name: value for name, value in os.environ.items() if not name.startswith(("PMI_", "PMIX_"))}
     here = [str(Path(__file__).parents[3]), *filter(None, [own.get("PYTHONPATH")])]
     return shared | own | ONLY_THIS_MACHINE | {"PYTHONPATH": os.pathsep.join(here)}
+
+
+@contextlib.contextmanager
+def _adopting_orphans() -> Iterator[None]:
+    """Meanwhile the children of a killed launcher become ours to collect. In a container nobody else may."""
+    if sys.platform != "linux":
+        yield
+        return
+    prctl, before = ctypes.CDLL(None).prctl, ctypes.c_int()
+    set_subreaper, get_subreaper = 36, 37  # from <linux/prctl.h>
+    prctl(get_subreaper, ctypes.byref(before))
+    prctl(set_subreaper, ctypes.c_ulong(1))
+    try:
+        yield
+    finally:
+        prctl(set_subreaper, ctypes.c_ulong(before.value))
 
 
 class Job:
@@ -126,26 +143,21 @@ class Job:
                 with contextlib.suppress(OSError), socket.socket(fileno=os.dup(connection.fileno())) as line:
                     line.shutdown(socket.SHUT_RDWR)  # unlike `close`, it also wakes our own threads
             with contextlib.suppress(subprocess.TimeoutExpired):
-                self._launcher.wait(STOP_SECONDS)  # left to itself, it collects its children
+                self._launcher.wait(LAST_WORDS_SECONDS)  # it passes on what the ranks wrote
             self._kill_group()
             with self._log:
                 self._log.seek(0)
                 self.report = self._log.read()[-4000:].decode(errors="replace").strip()
 
-    def cause_of_end(self, first: int) -> str:
-        """Such as "rank 2 was ended by the signal Killed". Call it after `stop`."""
-        if found := re.search(rf"\]{first}:Return code = \d+, signaled with (.+)", self.report):
-            return f"rank {first} (process {self.pids[first]}) was ended by a signal: {found[1]}"
-        return f"rank {first} (process {self.pids[first]}) has ended"
-
     def _kill_group(self) -> None:
-        deadline = time.monotonic() + STOP_SECONDS
-        with contextlib.suppress(ProcessLookupError, PermissionError):  # nothing is left in it
-            while time.monotonic() < deadline:
-                os.killpg(self._launcher.pid, signal.SIGKILL)
-                self._launcher.wait()
-                time.sleep(0.01)
-        self._launcher.wait()
+        group = self._launcher.pid
+        with _adopting_orphans():
+            with contextlib.suppress(ProcessLookupError, PermissionError):  # nothing is left in it
+                os.killpg(group, signal.SIGKILL)
+            self._launcher.wait()
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                os.waitpid(-group, 0)
 
     def _connect(self, server: socket.socket) -> None:
         deadline = time.monotonic() + START_SECONDS

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import gc
 import itertools
 import os
 import queue
@@ -15,6 +16,7 @@ from typing import Any
 
 from msnb.ir.types import OBJECT
 from msnb.parallel.plan import Plan
+from msnb.primitives import Parameter
 from msnb.primitives.data import Array
 from msnb.runtime.ranks.device import Outcome, Start
 from msnb.runtime.ranks.driver import Driver, Placed
@@ -150,9 +152,10 @@ class LocalDriver(Driver):
         try:
             yield
         except RanksEnded as ended:
-            loss = self._stop()
-            cause = job.cause_of_end(*ended.args)
-            raise RankError(f"{cause}, so all {job.count} ranks were stopped.\n{loss}") from None
+            [rank], loss = ended.args, self._stop()
+            headline = f"rank {rank} (process {job.pids[rank]}) died, so all {job.count} ranks were stopped."
+            last_words = f"\nThe ranks' own output:\n{job.report}" if job.report else ""
+            raise RankError(f"{headline}\n{loss}{last_words}") from None
         except BaseException as error:
             if self._job and self._depth == 1:
                 error.add_note(f"The ranks were stopped.\n{self._rescue()}")
@@ -176,14 +179,16 @@ class LocalDriver(Driver):
     def _stop(self) -> str:
         """End the ranks, and say what was lost with them."""
         job, self._job, lost = self.job, None, defaultdict(list)
+        gc.collect()  # or the Parameters of models long since dropped would be listed
         for each in self.absent():
-            lost[each.writes].append(f"`{getattr(each.parameter(), 'name', '')}`")
+            if (parameter := each.parameter()) is not None:
+                lost[each.writes].append(parameter)
             each.come_back(each.known)
         self.forget_ranks()
         job.stop()
         lines = [
-            f"Lost: the last {count:,} update{'s' * (count > 1)} of {_listed(names)}."
-            for count, names in sorted(lost.items(), reverse=True)
+            f"Lost: the last {count:,} update{'s' * (count > 1)} of {_listed(parameters)}."
+            for count, parameters in sorted(lost.items(), reverse=True)
         ]
         state = (
             "Each is back at the value that it had when this process last read or wrote it."
@@ -193,7 +198,8 @@ class LocalDriver(Driver):
         return "\n".join([*lines, state, "The next call starts new ranks."])
 
 
-def _listed(names: Sequence[str]) -> str:
+def _listed(parameters: Sequence[Parameter]) -> str:
+    names = [f"`{each.name}`" for each in sorted(parameters, key=lambda each: not each.requires_grad)]
     more = len(names) - NAMES_LISTED
     return ", ".join(names[:NAMES_LISTED]) + (f" and {more:,} more Parameters" if more > 0 else "")
 
