@@ -13,6 +13,12 @@ def fresh_context():
     vars(ms.context.settings).update(before)
 
 
+@pytest.fixture
+def always_native(monkeypatch):
+    """Even the parts of a graph that are too small to gain by it become native calls."""
+    monkeypatch.setattr("msnb.runtime.native.segments.CALL_COST", -1)
+
+
 @pytest.fixture(params=[ms.PYNATIVE_MODE, ms.GRAPH_MODE], ids=["pynative", "graph"])
 def mode(request):
     ms.set_context(mode=request.param)

@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from msnb.compiler.own_passes import guard_passes
-from msnb.compiler.pipeline import PARSE_SUMMARY, PIPELINE, Pass, Step, run_passes
+from msnb.compiler.pipeline import FUSE, PARSE_SUMMARY, PIPELINE, Pass, Step, run_passes
 from msnb.compiler.sharding import SHARD_SUMMARY, plan_of, run_plan
 from msnb.context import settings
 from msnb.frontend.program import Program, deep_stack
 from msnb.ir.graph import Graph
 from msnb.primitives import tape
+from msnb.runtime import native
 from msnb.runtime.codegen import generate
 from msnb.runtime.evaluator import Evaluator
 from msnb.runtime.executable import Executable
@@ -50,6 +51,7 @@ class Compilation:
         self.plan, self.steps = plan, list(self._whole_steps)
         if plan is not None:
             self.steps.append(Step("shard", plan.graph, plan.whole, SHARD_SUMMARY))
+        self.steps += run_passes(self.graph, [FUSE])
         self._executable = Executable(self.graph)
 
     def with_plan(self, plan: Plan) -> Self:
@@ -77,13 +79,17 @@ class Compilation:
 
     @property
     def whole_graph(self) -> Graph:
-        """The last stage that one device can run by itself, on whole tensors."""
-        return self.graph if self.plan is None else self.plan.whole
+        """The last stage before sharding and fusion: each node stands alone, and works on whole tensors."""
+        return self._whole_steps[-1].graph
 
     @property
     def code(self) -> str:
-        """The Python function that the graph becomes once it is hot."""
-        return str(generate(self.graph))
+        """The Python function that the graph becomes once it is hot, with its calls of native code."""
+        return str(generate(self.graph, native.named_calls(self.graph)))
+
+    def native_code(self, assembly: bool = False) -> str:
+        """The LLVM IR of those calls or, with `assembly`, the instructions that it becomes on this machine."""
+        return native.listing(self.graph, assembly)
 
     def run(self, inputs: Sequence[Any], jit_level: str | None = None) -> Sequence[Any]:
         """The graph's results for the data of its inputs."""

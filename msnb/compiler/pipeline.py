@@ -15,6 +15,7 @@ from msnb.passes.dce import remove_dead_code
 from msnb.passes.effects import order_effects
 from msnb.passes.exits import lower_exits
 from msnb.passes.fold import fold_constants
+from msnb.passes.fuse import fuse
 from msnb.passes.inline import inline_calls
 from msnb.passes.loads import merge_loads
 from msnb.passes.simplify import simplify
@@ -62,6 +63,7 @@ PIPELINE = [
     Pass("cse", merge_common_subexpressions, "Reuses the result of an earlier node that computes the same."),
     Pass("dce", remove_dead_code, "Removes what neither a result nor a side effect depends on."),
 ]
+FUSE = Pass("fuse", fuse, "Gathers elementwise nodes and reductions into groups that each become one loop.")
 
 PARSE_SUMMARY = "Runs the Python that needs no tensor, and records the rest as nodes in program order."
 GRAD_SUMMARY = "Adds the backward nodes: each forward node's rule, from the result back to the inputs."

@@ -7,13 +7,14 @@ Besides the primitives, a graph has these nodes:
                        a condition and the variables: to the body if it holds, else as the node's results.
                        `body` continues with their next values.
     block()            one region that runs once. It is there to be left early, with `break`.
+    fused()            one region that runs once and yields the node's results. Its nodes share one loop.
     call(*arguments)   runs the named graph `attrs["graph"]`.
     UpdateState(token, *effects)   the next token of a chain, ready once those effects have happened.
     Depend(*values, *tokens)       the values, ready once the tokens are.
 
 A region may use any value defined before it, and ends in an exit: `yield`, `break` or `continue` (which
 name their target in `attrs["label"]`), `return`, or `unreachable`. The exits pass leaves only the plain
-ones: `yield` in an `if` or a `test`, `continue` at the end of a body, `return` at the end of a graph.
+ones: `continue` at the end of a body, `return` at the end of a graph, and `yield` everywhere else.
 
 A finished node never changes, so the stages of a compilation share the nodes that a pass left alone.
 """
@@ -32,7 +33,7 @@ from msnb.ir.strategy import NodeStrategy
 from msnb.ir.types import FLAG, NumberType, TensorType, Type, is_token
 
 EXITS = frozenset({"yield", "break", "continue", "return", "unreachable"})
-REGION_NAMES = {"if": ("then", "else"), "loop": ("test", "body"), "block": ("do",)}
+REGION_NAMES = {"if": ("then", "else"), "loop": ("test", "body"), "block": ("do",), "fused": ("do",)}
 
 tick: Callable[[], int] = itertools.count(1).__next__
 """A number that was never given before, and is larger than all that were."""

@@ -102,6 +102,10 @@ class _Verifier:
         for region in node.regions:
             variables = results if node.op == "loop" else []
             _require(_types(region.params) == variables, node, "has a region with the wrong parameters")
+        if node.op == "fused":
+            _require(not node.inputs, node, "takes no inputs")
+            self.region(node.regions[0], {("yield", None): results})
+            return
         if node.op == "if":
             _require(_types(node.inputs) in ([FLAG], [BOOL]), node, "needs one condition: bool or bool[]")
             for region in node.regions:

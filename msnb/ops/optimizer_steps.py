@@ -38,8 +38,7 @@ class _Whole(Part):
 
 
 def _rows(var: Any, gradient: Any, indices: Any) -> Part:
-    """Rows given twice are summed first, and then get one step."""
-    return Part(RowTensor(indices, gradient, var.shape).coalesce())
+    return Part(RowTensor(indices, gradient, var.shape))
 
 
 def _average(variable: Any, decay: Any, sample: Any) -> Any:

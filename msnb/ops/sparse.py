@@ -59,9 +59,10 @@ class Part:
     """
 
     def __init__(self, gradient: Any) -> None:
-        """A RowTensor must have no repeated rows."""
-        self.rows = gradient.indices if isinstance(gradient, RowTensor) else None
-        self.gradient = gradient if self.rows is None else gradient.values
+        """Rows given twice are summed first, and then get one step."""
+        self.rows, self.gradient = None, gradient
+        if isinstance(gradient, RowTensor):
+            self.rows, self.gradient = OPS["distinct_rows"](gradient)
 
     def read(self, parameter: Parameter) -> Any:
         return parameter.value() if self.rows is None else lookup_rows(parameter, self.rows)
@@ -126,4 +127,4 @@ class FusedSparseLazyAdam(FusedSparseAdam):
     """One Adam step on the given rows alone. The other rows, and their moments, stay as they are."""
 
     def _part(self, gradient: RowTensor) -> Part:
-        return Part(gradient.coalesce())
+        return Part(gradient)

@@ -61,6 +61,19 @@ def _merged_type(rows: RowType) -> RowType:
     return RowType(indices, values, rows.shape)
 
 
+def _distinct(rows: Rows) -> tuple[Array, Array]:
+    merged = _merged(rows)
+    order = np.argsort(np.unique(rows.indices, return_index=True)[1])
+    order = np.concatenate([order, order[:1].repeat(min(len(rows.indices), rows.shape[0]) - len(order))])
+    return merged.indices[order], merged.values[order]
+
+
+def _distinct_type(rows: RowType) -> tuple[TensorType, ...]:
+    given = rows.indices.shape[0]
+    count = None if given is None else min(given, rows.shape[0] or 0)
+    return tuple(TensorType(part.dtype, (count, *part.shape[1:])) for part in (rows.indices, rows.values))
+
+
 def _to_dense(rows: Rows) -> Any:
     dense = np.zeros(rows.shape, rows.values.dtype)
     merged = _merged(rows)
@@ -107,6 +120,10 @@ MERGE_ROWS = Op(
     each(lambda g, out, rows: RowTensor(out.indices, g, out.dense_shape).to_dense()[rows.indices]),
     prepare=unchanged,
 )
+
+# The indices and the summed values of the distinct rows, as they first appear, and then the first row over
+# and over. Writing a row twice does no harm, and so the sizes are known before the graph runs.
+DISTINCT_ROWS = Op("distinct_rows", Kind.OTHER, _distinct_type, _distinct, prepare=unchanged, several=True)
 
 
 def looked_up_type(table: TensorType, indices: TensorType) -> TensorType:

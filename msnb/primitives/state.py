@@ -98,14 +98,14 @@ def _assign_rows_type(ref: RefType, indices: TensorType, values: TensorType) -> 
     return OBJECT
 
 
-def _own_array(parameter: Parameter) -> Array:
+def own_array(parameter: Parameter) -> Array:
     """The Parameter's array, which is first copied if anything else can see it.
 
     `Load` hands out the array itself, so a Tensor, a tape, a stack or a running graph may hold it, or hold a
     view of it. Python counts all of those for us: with no other holder, the count is the Parameter's own
     reference and the one passed to `getrefcount`.
     """
-    is_plain = parameter._data.flags.owndata and parameter._data.flags.writeable
+    is_plain = parameter._data.flags.owndata and parameter._data.flags.carray
     if not is_plain or sys.getrefcount(parameter._data) > 2:
         parameter._data = np.array(parameter._data, order="C")
     array: Array = parameter._data
@@ -117,7 +117,7 @@ def _assign_rows(parameter: Parameter, indices: Array, values: Array) -> None:
     count, *row_shape = parameter._data.shape
     if values.shape != (*indices.shape, *row_shape):
         raise ValueError(f"cannot assign shape {values.shape} to {indices.size} rows of shape {row_shape}")
-    _own_array(parameter)[checked_rows(indices, count)] = values
+    own_array(parameter)[checked_rows(indices, count)] = values
 
 
 ASSIGN_ROWS = Op(

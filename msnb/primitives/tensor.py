@@ -284,7 +284,7 @@ def _from_data(data: Any, dtype: dtypes.NumpyDtype | None) -> Any:
         return _copied(data, dtype)
     if isinstance(data, Number):
         return OPS["cast"](data, dtype=(dtypes.DEFAULTS[data.kind] if dtype is None else dtype).name)._data
-    array = np.array(data)
+    array = np.array(data, order="C")
     found = dtypes.to_numpy(array.dtype)
     if dtype is None and found == np.float64 and not isinstance(data, np.ndarray | np.generic):
         dtype = dtypes.float32.dtype

@@ -12,18 +12,24 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from msnb.ir.graph import Const, Graph, Host, Node, Region, Value
 from msnb.ir.printer import constant_text
-from msnb.ir.types import TensorType, is_token
+from msnb.ir.types import RefType, TensorType, is_token
 from msnb.passes.cse import value_key
 from msnb.primitives import OPS, Kind
+from msnb.primitives.state import own_array
 from msnb.runtime.calls import drive, failure_at
+
+if TYPE_CHECKING:
+    from msnb.runtime.native.segments import Segment
+
+NativeCalls = Mapping["Segment", Callable[..., Any]]
 
 FREED_FROM_BYTES = 1 << 16
 """An array this large is deleted after its last use, so that the next one can have its memory."""
@@ -62,9 +68,9 @@ class GeneratedCode:
         return failure_at(node, error) if node else error
 
 
-def generate(graph: Graph) -> GeneratedCode:
-    """The graph's exits must have been lowered."""
-    writer = _Writer(graph)
+def generate(graph: Graph, native: NativeCalls | None = None) -> GeneratedCode:
+    """The graph's exits must have been lowered. A part that has a `native` call tries that first."""
+    writer = _Writer(graph, native or {})
     for each in graph.graphs():
         writer.function(each)
     lines = [*((line, None) for line in writer.legend), *writer.lines[not writer.legend :]]
@@ -76,8 +82,9 @@ def _data(values: Iterable[Value]) -> list[Value]:
 
 
 class _Writer:
-    def __init__(self, main: Graph) -> None:
-        self.main = main
+    def __init__(self, main: Graph, native: NativeCalls) -> None:
+        self.main, self.native = main, native
+        self.segment_from = {segment.nodes[0]: segment for segment in native}
         self.lines: list[tuple[str, Node | None]] = []
         self.legend: list[str] = []
         self.namespace: dict[str, Any] = {"np": np}
@@ -161,19 +168,53 @@ class _Writer:
         last_use = (
             {value: node for node in [*region.nodes, region.exit] for value in node.uses()} if large else {}
         )
-        for node in region.nodes:
-            self.statement(node)
-            done = (
-                [value for value in dict.fromkeys(node.uses()) if value in large and last_use[value] is node]
-                if large
-                else []
+        dying: dict[Node, list[Value]] = {}
+        for value, node in last_use.items():
+            if value in large:
+                dying.setdefault(node, []).append(value)
+        index = 0
+        while index < len(region.nodes):
+            segment = self.segment_from.get(region.nodes[index])
+            if segment:
+                self.native_call(segment, dying)
+            else:
+                self.statement_then_free(region.nodes[index], dying.get(region.nodes[index], []))
+            index += len(segment.nodes) if segment else 1
+
+    def statement_then_free(self, node: Node, dying: Sequence[Value]) -> None:
+        self.statement(node)
+        if dying:
+            self.write(f"del {self.listed(dying)}", node)
+
+    def native_call(self, segment: Segment, dying: Mapping[Node, list[Value]]) -> None:
+        """A native call that gives up has changed nothing, and the same nodes then run on NumPy."""
+
+        def data(value: Value) -> str:
+            if value in segment.written_in_place:
+                return f"{self.outside(own_array, 'own_array', own_array)}({self.name(value)})"
+            return self.name(value) + "._data" * isinstance(value.type, RefType)
+
+        call = self.outside(segment, f"native_{list(self.native).index(segment) + 1}", self.native[segment])
+        done, first = self.identifier("done"), segment.nodes[0]
+        self.write(f"if ({done} := {call}({', '.join(map(data, segment.inputs))})) is not None:", first)
+        self.write(f"    [{', '.join(map(data, segment.outputs))}] = {done}", first)
+        self.write(f"    del {done}", first)
+        self.write("else:", first)
+        self.depth += 1
+        for node in segment.nodes:
+            self.statement_then_free(
+                node, [each for each in dying.get(node, []) if each not in segment.inputs]
             )
-            if done:
-                self.write(f"del {self.listed(done)}", node)
+        self.depth -= 1
+        freed = [each for node in segment.nodes for each in dying.get(node, []) if each in segment.inputs]
+        if freed:
+            self.write(f"del {self.listed(freed)}", first)
 
     def statement(self, node: Node) -> None:
         if node.op == "if":
             self.branch(node)
+        elif node.op == "fused":
+            self.fused(node)
         elif node.op == "loop":
             self.loop(node)
         elif node.op == "call":
@@ -197,6 +238,15 @@ class _Writer:
             return op.code.format(*operands, all=", ".join(operands), **attrs)
         kernel = self.outside(op, f"{op.name.lower()}_kernel", op.kernel)
         return f"{kernel}({', '.join([*operands, *(f'{name}={value}' for name, value in attrs.items())])})"
+
+    def fused(self, node: Node) -> None:
+        [region] = node.regions
+        made = {value for inner in region.nodes for value in inner.outputs}
+        self.names.update(
+            pair for pair in zip(region.exit.inputs, map(self.name, node.outputs)) if pair[0] in made
+        )
+        self.statements(region)
+        self.assign(node.outputs, region.exit.inputs, region.exit)
 
     def branch(self, node: Node) -> None:
         for head, arm in zip((f"if {self.name(node.inputs[0])}:", "else:"), node.regions):

@@ -71,6 +71,8 @@ class Evaluator:
     def run_structure(self, node: Node, inputs: list[Any], values: Values) -> Leaving:
         if node.op == "if":
             return (yield from self.run_region(node.regions[0 if unboxed(inputs[0]) else 1], (), values))
+        if node.op == "fused":
+            return (yield from self.run_region(node.regions[0], (), values))
         if node.op == "call":
             return _ONWARD, (yield self.call(self.graph.functions[node.attrs["graph"]], inputs))
         if not node.regions:  # UpdateState and Depend, whose results are their first inputs

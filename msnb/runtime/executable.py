@@ -2,32 +2,46 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from msnb.ir.graph import Graph
-from msnb.runtime.codegen import generate
+from msnb.runtime import native
+from msnb.runtime.codegen import NativeCalls, generate
 from msnb.runtime.evaluator import Evaluator
 
 HOT_AFTER = 2
 """Runs on the evaluator before code is generated. A graph that runs once is not worth the wait."""
+
+NATIVE_AFTER = 8
+"""Runs before that code gets its native calls, which take a hundred times longer to make."""
+
+Run = Callable[[Sequence[Any]], Sequence[Any]]
 
 
 class Executable:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.runs = 0
+        self._numpy: Run | None = None
+        self._native: Run | None = None
 
     def run(self, args: Sequence[Any], jit_level: str | None) -> Sequence[Any]:
         self.runs += 1
-        if jit_level == "O1" or jit_level is None and self.runs > HOT_AFTER:
-            return self._fast(args)
+        if jit_level == "O1" or jit_level is None and self.runs > NATIVE_AFTER:
+            if self._native is None:
+                calls = native.compile_calls(self.graph)
+                self._native = self._generated(calls) if calls or not self._numpy else self._numpy
+            return self._native(args)
+        if jit_level is None and self.runs > HOT_AFTER:
+            if self.runs == NATIVE_AFTER:
+                native.prepare(self.graph)  # so that no one call waits both for this and for the compiling
+            self._numpy = self._numpy or self._generated({})
+            return self._numpy(args)
         return Evaluator(self.graph).run(args)
 
-    @functools.cached_property
-    def _fast(self) -> Callable[[Sequence[Any]], Sequence[Any]]:
-        code = generate(self.graph)
+    def _generated(self, calls: NativeCalls) -> Run:
+        code = generate(self.graph, calls)
         try:
             code.load()
         except SyntaxError as error:

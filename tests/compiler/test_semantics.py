@@ -217,7 +217,7 @@ def test_a_long_for_stays_a_loop_and_an_unrolled_one_does_not_nest():
                 break
         return x
 
-    assert len(ms.explain(f, Tensor(1.0), range(10**9)).graph.nodes()) < 20
+    assert len(ms.explain(f, Tensor(1.0), range(10**9)).whole_graph.nodes()) < 20
     text = str(ms.explain(f, Tensor(1.0), (0,) * 200).graph)
     assert max(len(line) - len(line.lstrip()) for line in text.splitlines()) <= 8
     assert ms.jit(f)(Tensor(1.0), (0,) * 200).item() == 128

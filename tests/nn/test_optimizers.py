@@ -21,7 +21,7 @@ def values(parameters):
 
 def test_plain_sgd_adds_only_its_update():
     optimizer = nn.SGD(weights(1.0))
-    nodes = ms.explain(optimizer, (ONE,)).graph.nodes()
+    nodes = ms.explain(optimizer, (ONE,)).whole_graph.nodes()
     found = sorted(node.op for node in nodes if node.op not in ("UpdateState", "Depend", "return"))
     assert found == ["Assign", "Load", "Load", "mul", "sub"]
 

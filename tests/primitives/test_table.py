@@ -159,7 +159,7 @@ def has_gradient_to_check(name, case):
 
 
 @pytest.mark.parametrize("name, case", [each for each in EVERY_CASE if has_gradient_to_check(*each.values)])
-def test_gradient_agrees_with_finite_differences(name, case):
+def test_gradient_agrees_with_finite_differences(name, case, always_native):
     arrays, make = list(variables_of(case).values()), Parameter if OPS[name].refs else Tensor
     ms.set_context(verify_passes=False)  # the passes have tests of their own, and this one is long enough
     variables, loss = [make(array) for array in arrays], loss_of(name, case)

@@ -10,6 +10,7 @@ import numpy as np
 import msnb as ms
 from msnb import Parameter, Tensor, nn, ops
 from msnb.ir import parse
+from msnb.runtime.codegen import generate
 from msnb.runtime.evaluator import Evaluator
 from msnb.runtime.schedules import ShuffledEvaluator
 from random_programs import oracle
@@ -74,11 +75,13 @@ def check(source, x, y, n, p, q):
         [(net, result.value), (first, result.slope), (second, result.curve @ DIRECTION)]
     ):
         agrees(f"eager, order {order}", expected, function, *args)
-        agrees(f"generated code, order {order}", expected, ms.jit(function, jit_level="O1"), *args)
+        agrees(f"native code, order {order}", expected, ms.jit(function, jit_level="O1"), *args)
         compilation = ms.explain(function, *args)
         for step in compilation.steps:
             if step.changed and not step.is_callee:
                 agrees(f"stage {step.name}, order {order}", expected, on, Evaluator(step.graph), compilation)
+        (code := generate(compilation.graph)).load()
+        agrees(f"NumPy code, order {order}", expected, on, code, compilation)
         agrees(
             f"shuffled, order {order}", expected, on, ShuffledEvaluator(compilation.graph, order), compilation
         )

@@ -16,5 +16,5 @@ from random_programs.generator import inputs, programs
     suppress_health_check=list(HealthCheck),
 )
 @given(programs(), inputs)
-def test_random_programs_agree_with_the_oracle(source, values):
+def test_random_programs_agree_with_the_oracle(always_native, source, values):
     check(source, *values)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msnb.nn.arguments import flag, number
-from msnb.nn.optim.optimizer import Optimizer, positive, rows_only, state
+from msnb.nn.optim.optimizer import Optimizer, positive, state
 from msnb.ops.sparse import FusedSparseAdam, FusedSparseLazyAdam, Part, adam_direction, adam_rate
 from msnb.primitives import OPS, RowTensor
 from msnb.primitives.gradients import dense
@@ -135,7 +135,7 @@ class Adagrad(Optimizer):
 
     def construct(self, gradients: Sequence[Any]) -> None:
         for i, gradient, rate in self._updates(gradients):
-            part = rows_only(gradient)
+            part = Part(gradient)
             g, total = part.gradient, part.read(self.accum[i])
             if self.update_slots:
                 total = part.write(self.accum[i], total + g * g)

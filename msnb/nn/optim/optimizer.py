@@ -11,7 +11,7 @@ from msnb.nn.arguments import flag, number
 from msnb.nn.cell import Cell
 from msnb.nn.containers import CellList
 from msnb.nn.optim.schedules import ListedLR
-from msnb.ops.sparse import Part, lookup_rows
+from msnb.ops.sparse import lookup_rows
 from msnb.primitives import OPS, Parameter, ParameterTuple, RowTensor, Tensor
 from msnb.primitives.recording import invoke
 
@@ -169,11 +169,6 @@ class Optimizer(Cell):
                     f"`{parameter.name}` has shape {parameter.shape}, but its gradient has {shape}"
                 )
         return gradients
-
-
-def rows_only(gradient: Any) -> Part:
-    """For an update that leaves a row alone when its gradient is zero."""
-    return Part(gradient.coalesce() if isinstance(gradient, RowTensor) else gradient)
 
 
 def _read_once(rate: Any) -> Any:

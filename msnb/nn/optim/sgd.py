@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msnb.nn.arguments import flag, number
-from msnb.nn.optim.optimizer import Optimizer, rows_only, state
+from msnb.nn.optim.optimizer import Optimizer, state
 from msnb.ops.sparse import Part
 from msnb.primitives import OPS
 from msnb.primitives.gradients import dense
@@ -39,7 +39,7 @@ class SGD(Optimizer):
 
     def construct(self, gradients: Sequence[Any]) -> None:
         for i, gradient, rate in self._updates(gradients):
-            part = rows_only(self._with_momentum(i, dense(gradient)) if self.has_momentum else gradient)
+            part = Part(self._with_momentum(i, dense(gradient)) if self.has_momentum else gradient)
             part.subtract(self.parameters[i], rate * part.gradient)
 
     def _with_momentum(self, i: int, gradient: Any) -> Any:

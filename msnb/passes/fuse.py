@@ -1,0 +1,131 @@
+"""Fusion: gathers elementwise nodes and reductions that can share one loop into a `fused` node.
+
+Apart, each node writes a whole array and the next reads it back. Fused, values pass in registers, and
+only those that are needed outside the group reach memory.
+
+A group stays open, and out of the graph, until something that cannot join it needs one of its values. So it
+can never come to depend on a node that depends on it. Views wait in the same way, to stay by their users.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from msnb.ir.builder import Rewriter, substitute
+from msnb.ir.graph import Graph, Node, Region, Value
+from msnb.ir.types import Shape, TensorType
+from msnb.primitives import OPS, Kind
+
+MOST_NODES = 64
+"""In one group. A longer loop runs out of registers, and gains nothing more."""
+
+
+def fuse(graph: Graph) -> Graph:
+    return _Fuser().run(graph)
+
+
+def is_view(node: Node) -> bool:
+    """Whether it only gives another way to look at the same elements."""
+    return (
+        node.op in ("reshape", "transpose", "broadcast_to") or node.op == "getitem" and len(node.inputs) == 1
+    )
+
+
+@dataclass(eq=False)
+class _Group:
+    nodes: list[Node]
+    shape: Shape | None  # that its loop runs over; None for a view
+    axes: tuple[int, ...] | None = None  # of its reductions, if it has any
+
+
+def _alone(node: Node) -> _Group | None:
+    kind = OPS[node.op].kind if node.op in OPS else None
+    is_reduction = kind is Kind.REDUCTION and not node.op.startswith("arg")  # those take two passes
+    if is_reduction or kind is Kind.ELEMENTWISE:
+        type_ = (node.inputs if is_reduction else node.outputs)[0].type
+        if isinstance(type_, TensorType) and type_.size:
+            return _Group([node], type_.shape, node.attrs["axes"] if is_reduction else None)
+    return _Group([node], None) if is_view(node) else None
+
+
+class _Fuser(Rewriter):
+    def rewrite_region(self, region: Region) -> Region:
+        new = _Scheduler(self, region).run()
+        return region if new.nodes == region.nodes else new
+
+
+class _Scheduler:
+    def __init__(self, fuser: _Fuser, region: Region) -> None:
+        self.fuser, self.region, self.nodes = fuser, region, list[Node]()
+        self.position = {node: index for index, node in enumerate(region.nodes)}
+        self.uses = {node: node.uses() for node in [*region.nodes, region.exit]}
+        self.use_count = Counter(value for values in self.uses.values() for value in values)
+        self.open: dict[Value, _Group] = {}
+
+    def run(self) -> Region:
+        for node in self.region.nodes:
+            if group := _alone(node):
+                self.join(group)
+                continue
+            # An error, such as an index out of range, must still come before a later write or print.
+            is_barrier = (
+                node.op not in OPS
+                and node.op != "UpdateState"
+                or node.op in OPS
+                and OPS[node.op].effect.is_visible
+            )
+            self.close_makers_of(list(self.open) if is_barrier else self.uses[node])
+            self.nodes.append(self.fuser.with_rewritten_regions(node))
+        self.close_makers_of(list(self.open))
+        return Region(self.region.params, self.nodes, self.region.exit)
+
+    def join(self, group: _Group) -> None:
+        [node] = group.nodes
+        makers = dict.fromkeys(self.open[value] for value in node.inputs if value in self.open)
+        for other in makers:
+            if other.shape is None:
+                continue
+            if self.can_merge(node, group, other):
+                group.nodes += other.nodes
+                group.axes = other.axes if group.axes is None else group.axes
+            else:
+                self.close(other)
+        self.open.update((each.outputs[0], group) for each in group.nodes)
+        if group.shape is None and len(self.open) > MOST_NODES:  # so that a chain of views is never long
+            self.close(group)
+
+    def can_merge(self, node: Node, group: _Group, other: _Group) -> bool:
+        """A total is only ready when the loop has ended, so nothing in the loop can use it."""
+        uses_total = any(each.outputs[0] in node.inputs and "axes" in each.attrs for each in other.nodes)
+        same_loop = group.shape == other.shape and (
+            None in (group.axes, other.axes) or group.axes == other.axes
+        )
+        return same_loop and not uses_total and len(group.nodes) + len(other.nodes) <= MOST_NODES
+
+    def close_makers_of(self, values: Iterable[Value]) -> None:
+        for value in values:
+            if value in self.open:
+                self.close(self.open[value])
+
+    def close(self, group: _Group) -> None:
+        nodes = sorted(group.nodes, key=self.position.__getitem__)
+        for node in nodes:
+            del self.open[node.outputs[0]]
+        self.close_makers_of(value for node in nodes for value in node.inputs)
+        self.nodes.append(nodes[0] if len(nodes) == 1 else self.fused(nodes))
+
+    def fused(self, nodes: list[Node]) -> Node:
+        inside = Counter(value for node in nodes for value in node.inputs)
+        made = [node.outputs[0] for node in nodes]
+        results = [value for value in made if not 0 < self.use_count[value] == inside[value]]
+        # The group's node takes over the values that others use, so that those others need not change.
+        inner = {value: value.fresh() for value in results}
+        nodes = [
+            node.but(outputs=(inner[value],)) if value in inner else node for node, value in zip(nodes, made)
+        ]
+        self.fuser.stand_in_for(nodes[-1])
+        self.fuser.origin, self.fuser.forward = (), None
+        body = substitute(Region((), nodes, self.fuser.exit("yield", results)), inner)
+        return self.fuser.node("fused", (), results, regions=[body])

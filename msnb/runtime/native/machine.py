@@ -1,0 +1,105 @@
+"""LLVM itself: from text to machine code in this process, and the threads that run it."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import threading
+import weakref
+from importlib import resources
+from typing import Any
+
+_FROM_PYTHON = (
+    "PyEval_SaveThread PyEval_RestoreThread PyErr_CheckSignals "
+    "PyThread_acquire_lock PyThread_acquire_lock_timed PyThread_release_lock"
+).split()
+
+_loading = threading.Lock()
+
+
+def load() -> Machine | None:
+    """None where llvmlite is missing, or the system lets no program make code."""
+    with _loading:
+        return _load_once()
+
+
+@functools.cache
+def _load_once() -> Machine | None:
+    try:
+        import llvmlite.binding as llvm
+
+        llvm.check_jit_execution()
+    except (ImportError, OSError):
+        return None
+    return Machine(llvm)
+
+
+def thread_count() -> int:
+    """One for each core that this process may use, or as many as OMP_NUM_THREADS says."""
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
+        return int(asked)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Code:
+    """A module's machine code. It is freed with this object."""
+
+    def __init__(self, engine: Any) -> None:
+        self.address = engine.get_function_address
+        self.free = weakref.finalize(self, engine.close)
+        self.free.atexit = False  # another thread may still be running it
+
+
+class Machine:
+    def __init__(self, llvm: Any) -> None:
+        self.llvm = llvm
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        self.features = llvm.get_host_cpu_features()
+        self.vector_bytes = 64 if self.features.get("avx512f") else 32 if self.features.get("avx") else 16
+        self.target = self._new_target()
+        for name in _FROM_PYTHON:
+            llvm.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
+        self._start_threads()
+
+    def _new_target(self) -> Any:
+        """Our IR is already in vectors and registers, and higher levels only take longer."""
+        return self.llvm.Target.from_triple(self.llvm.get_process_triple()).create_target_machine(
+            cpu=self.llvm.get_host_cpu_name(), features=self.features.flatten(), opt=1, jit=True
+        )
+
+    def _translated(self, text: str, emit: Any) -> Any:
+        """A context of its own, since LLVM keeps every type and constant for as long as the context lives."""
+        with self.llvm.create_context() as context, self.llvm.parse_assembly(text, context) as module:
+            module.triple, module.data_layout = self.target.triple, str(self.target.target_data)
+            return emit(module)
+
+    def assembly(self, text: str) -> str:
+        return str(self._translated(text, self.target.emit_assembly))
+
+    def _engine(self, text: str) -> Any:
+        machine_code = self.llvm.ObjectFileRef.from_data(self._translated(text, self.target.emit_object))
+        engine = self.llvm.create_mcjit_compiler(self.llvm.parse_assembly(""), self._new_target())
+        engine.add_object_file(machine_code)
+        engine.finalize_object()
+        return engine
+
+    def compile(self, text: str) -> Code:
+        return Code(self._engine(text))
+
+    def _start_threads(self) -> None:
+        engine = self._engine(resources.files(__package__).joinpath("support.ll").read_text("utf-8"))
+        for name in ("msnb_spend", "msnb_run"):
+            self.llvm.add_symbol(name, engine.get_function_address(name))
+        new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
+        acquire = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
+            ("PyThread_acquire_lock", ctypes.pythonapi)
+        )
+        for name in ("msnb_gate", "msnb_nap"):
+            acquire(lock := new_lock(), 1)
+            ctypes.c_void_p.from_address(engine.get_global_value_address(name)).value = lock
+        work = ctypes.CFUNCTYPE(None)(engine.get_function_address("msnb_work"))
+        engine.detach()  # never freed: the workers are still in it when Python exits
+        for number in range(1, thread_count()):
+            threading.Thread(target=work, name=f"msnb worker {number}", daemon=True).start()
