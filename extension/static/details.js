@@ -6,6 +6,7 @@ const HINTS = {
   effects: "Click a thick edge to read why it is there. Solid blue is the U chain, dashed orange the IO chain.",
   grad: "Click a backward node to light its forward node and see the rule. Dashed purple edges carry saved values.",
   shard: "Each tile is labelled with the devices that hold it. Click one to follow its device. Striped tiles are partial: they still need a sum. A dropdown tries another strategy, and changes nothing in your program.",
+  fuse: "Each green box is one loop: values pass between its nodes in registers. Click a node to see the generated code, below.",
   text: "Hover a line on either side to light the other.",
   code: "The Python function that this graph becomes once it is hot.",
 };
@@ -37,6 +38,14 @@ function ruleDetails(rule) {
     ? [el("p", {}, rule.words)]
     : [el("pre", {}, rule.forward), el("p", {}, "gives, going backwards:"), el("pre", {}, rule.backward.join("\n"))];
   return el("div", { class: "msnb-rule" }, el("h4", {}, `The rule for ${rule.op}${where}`), body);
+}
+
+export function codeDetails({ numpy, llvm }, isFused) {
+  const none = el("p", { class: "msnb-hint" }, "None here: it is too little work to pay for a native call, or it needs NumPy.");
+  return [
+    el("div", {}, el("h4", {}, `${isFused ? "This group" : "This node"} over NumPy`), el("pre", {}, numpy)),
+    el("div", {}, el("h4", {}, "Its native kernel, in LLVM IR"), llvm ? el("pre", { tabindex: 0 }, llvm) : none),
+  ];
 }
 
 export function edgeDetails(why) {

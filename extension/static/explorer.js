@@ -1,7 +1,7 @@
 // The explorer. Python's side, which makes the payload and the scenes, is msnb/viz/explorer.py.
 // A host gives it `ask(request)` to reach the kernel, `loadPanel(name)`, and perhaps `showLine(file, line, text)`.
 import { download, el } from "./dom.js";
-import { edgeDetails, hint, monadDetails, nodeDetails } from "./details.js";
+import { codeDetails, edgeDetails, hint, monadDetails, nodeDetails } from "./details.js";
 import { sanitised, toPng, Viewport } from "./picture.js";
 import { PlanView } from "./sharding.js";
 
@@ -52,6 +52,7 @@ class Explorer {
     this.frame = el("div", { class: "msnb-frame", tabindex: 0, role: "application", "aria-label": `Graph. ${KEYS}` });
     this.frame.addEventListener("keydown", (event) => this.key(event));
     this.viewport = new Viewport(this.frame);
+    this.code = el("div", { class: "msnb-code" });
     this.panel = el("div", { class: "msnb-panel" });
     this.root = el(
       "div",
@@ -61,6 +62,7 @@ class Explorer {
       el("div", { class: "msnb-stage" }, this.changes, this.summary),
       el("div", { class: "msnb-body" }, el("div", { class: "msnb-side" }, this.source, this.details), this.frame),
       this.status,
+      this.code,
       this.panel,
     );
   }
@@ -156,10 +158,14 @@ class Explorer {
     if (!step) return;
     this.choseStage = true;
     const view = { code: "text", shard: "ir" }[this.state.view] ?? this.state.view;
-    this.go({ stage, view, changes: step.changed && !step.first });
+    this.go({ stage, view, changes: step.changed && !step.first && !step.machine });
   }
 
-  // An exported page has the plans that differ in one strategy, so there a change replaces the last.
+  // An exported page has some plans that differ in one strategy, so there a change replaces the last.
+  canSetStrategy(uid, strategy) {
+    return !this.host.page || keyOf({ ...this.state, strategies: [[uid, strategy]] }) in this.payload.scenes;
+  }
+
   setStrategy(uid, strategy) {
     const kept = this.host.page ? [] : (this.state.strategies ?? []).filter(([other]) => other !== uid);
     return this.go({ strategies: [...kept, [uid, strategy]] });
@@ -180,13 +186,14 @@ class Explorer {
     const scene = await this.fetchScene(state, more).catch((error) => ({ error: error.message }));
     if (turn !== this.turn) return;
     this.say(scene.error ?? "");
-    if (scene.error && this.items.length) return;
+    if (scene.error && this.root.dataset.scene) return;
     Object.assign(this, { state, scene, selected: null });
     this.drawControls();
     if (scene.lines) this.drawText(scene);
     else if (scene.plan) this.drawPlan(scene, "strategies" in change);
     else if (scene.svg) this.drawPicture(scene);
-    this.details.replaceChildren(...hint(state.view));
+    this.details.replaceChildren(...this.hint());
+    this.code.replaceChildren();
     this.showSource(null);
     for (const [className, uids] of this.marks) this.mark(className, uids);
     this.lightMatches();
@@ -305,11 +312,28 @@ class Explorer {
     this.showSource(item);
     const [file, line] = at?.[0] ?? [];
     this.host.showLine?.(this.payload.sources[file], line, this.source.querySelector(".msnb-here")?.code);
-    if (!item) return this.details.replaceChildren(...hint(this.state.view));
+    this.showCode(item);
+    if (!item) return this.details.replaceChildren(...this.hint());
     const rule = this.scene.rules?.[forward ?? uid];
     const shown = nodeDetails(item.part, this.payload.sources, rule, this.valueOf(item.part));
     this.details.replaceChildren(...shown.filter(Boolean));
     if (uid) this.listeners.forEach((listener) => listener(uid));
+  }
+
+  get showsFusion() {
+    return this.payload.steps[this.state.stage].name === "fuse" && Boolean(this.scene.parts);
+  }
+
+  hint() {
+    return hint(this.showsFusion ? "fuse" : this.state.view);
+  }
+
+  async showCode(item) {
+    const uid = this.showsFusion && (item?.part.fused ?? item?.part.uid);
+    this.code.replaceChildren();
+    if (!uid) return;
+    const code = await (this.payload.code ? this.payload.code[uid] : this.ask("code", { ...this.state, uid }).catch((error) => this.say(error.message)));
+    if (code && item === this.selected) this.code.replaceChildren(...codeDetails(code, Boolean(item.part.fused)));
   }
 
   valueOf(part) {

@@ -119,10 +119,11 @@ export class PlanView {
       const free = row.chosen === "given" && el("option", { value: "null" }, "leave it to the planner");
       select.replaceChildren(...[...texts].map((text) => el("option", { value: text }, tupleText(JSON.parse(text)))), free || "");
       select.value = present;
+      for (const option of select.options) option.disabled = !option.selected && !explorer.canSetStrategy(row.operator, JSON.parse(option.value));
       select.disabled = strategies.length > 0 && select.length === 1;
     };
     fill(this.plan.choices[row.choices] ?? []);
-    if (row.choices === null) {
+    if (row.choices === null && !explorer.host.page) {
       let asked;
       const ask = () => explorer.ask("strategies", { ...explorer.state, operator: row.operator }).then(fill, (error) => explorer.say(error.message));
       select.onfocus = select.onpointerenter = () => (asked ??= ask());

@@ -32,13 +32,15 @@ export class Mesh {
     return axes.reduce((rank, axis, index) => rank + this.strides[axis] * (Math.floor(position / this.count(axes.slice(index + 1))) % this.sizes[axis]), 0);
   }
 
-  // The ranks that differ from `rank` only along `over`, such as "0–3" or "1, 5, …, 61".
+  // The ranks that differ from `rank` only along `over`, such as "0–3", "1,5,…,61", or "0,1 +14" for 14 more.
   groupText(over, rank, most = 4) {
     const [axes, others] = [over.toSorted((a, b) => a - b), this.besides(over)];
     const [count, start] = [this.count(axes), this.first(others, this.position(others, rank))];
     const member = (index) => start + this.first(axes, index);
     if (count > 2 && member(count - 1) - start === count - 1) return `${start}–${member(count - 1)}`;
-    return (count <= most ? upTo(count).map(member) : [...upTo(most - 2).map(member), "…", member(count - 1)]).join(",");
+    if (count <= most) return upTo(count).map(member).join(",");
+    const isEven = axes.at(-1) - axes[0] === axes.length - 1; // only then do dots say what is left out
+    return upTo(most - 2).map(member).join(",") + (isEven ? `,…,${member(count - 1)}` : ` +${count - most + 2}`);
   }
 }
 

@@ -53,7 +53,7 @@ def eagerly() -> Iterator[None]:
 
 @contextlib.contextmanager
 def over_devices(count: int | None) -> Iterator[None]:
-    """Meanwhile graphs are sharded, with a search for the strategies not given. None leaves it to the context."""
+    """Meanwhile graphs are sharded, with a search for the strategies not given. None changes nothing."""
     wanted = (
         {} if count is None else {"parallel_mode": "auto_parallel", "device_num": count, "global_rank": 0}
     )

@@ -4,6 +4,8 @@ drawing.py    a graph as a diagram (diagram.py), with labels.py for the words
 folding.py, diffs.py, ordering.py    what is done to a diagram
 dot.py, style.py, layout.py, svg.py    a diagram as a picture
 explorer.py   scenes.py, sharding.py, history.py and trials.py put together for the page
+kernels.py    the code that is generated for a fused group
+export.py     all the scenes that a page with no kernel needs
 hosts.py      the ways to a page: a comm, a widget, a file
 """
 
@@ -42,8 +44,11 @@ def to_svg(graph: Graph, view: str = "ir", *, folded: bool = False) -> str:
 
 
 def diff(a: Graph | Compilation, b: Graph | Compilation, view: str = "ir") -> Diff:
-    """What changed from one graph to another. A Compilation stands for the graph that it runs."""
-    graphs = [each.graph if isinstance(each, Compilation) else each for each in (a, b)]
+    """What changed from one graph to another. A Compilation stands for the graph before fusion."""
+    graphs = [
+        (each.plan.graph if each.plan else each.whole_graph) if isinstance(each, Compilation) else each
+        for each in (a, b)
+    ]
     for graph in graphs:
         if not isinstance(graph, Graph):
             raise TypeError(

@@ -140,7 +140,7 @@ class _Drawer:
     # Graphs and regions
 
     def graph(self, graph: Graph, group: Group, is_main: bool) -> None:
-        nodes, exit = graph.body.nodes, graph.body.exit
+        nodes, exit = self.unboxed(graph.body.nodes), graph.body.exit
         parts = _sides(nodes) if self.view == "grad" and is_main else {"": nodes}
         groups = {
             side: _subgroup(group, side, side, f"{graph.name} {side}") if side else group for side in parts
@@ -185,10 +185,20 @@ class _Drawer:
             box.kind = "pure" if title.endswith(WRITTEN_BACK) else box.kind
 
     def nodes(self, nodes: Sequence[Node], group: Group, scope: Sequence[str]) -> None:
+        nodes = self.unboxed(nodes)
         if self.view == "effects":
             self.by_purity(nodes, group)
         else:
             self.by_cell(nodes, group, scope)
+
+    def unboxed(self, nodes: Sequence[Node]) -> Sequence[Node]:
+        """A fused group may mix forward and backward nodes, so only the IR view draws it."""
+        fused = {node: node.regions[0] for node in nodes if node.op == "fused"}
+        for node, region in fused.items():
+            self.same.update(zip(node.outputs, region.exit.inputs))
+        if self.view == "ir":
+            return nodes
+        return [each for node in nodes for each in (fused[node].nodes if node in fused else [node])]
 
     def by_purity(self, nodes: Sequence[Node], group: Group) -> None:
         """A long run of nodes with no effect shares a group, which opens folded to leave the chains clear."""
@@ -203,9 +213,9 @@ class _Drawer:
         """Neighbours that were made in the same Cell share a group."""
 
         def cell_of(node: Node) -> tuple[str, bool]:
-            path = node.scope.split("/")
+            path, last = node.scope.split("/"), node.regions[0].nodes[-1] if node.op == "fused" else node
             is_deeper = path[: len(scope)] == list(scope) and len(path) > len(scope)
-            return (path[len(scope)] if is_deeper else ""), node.forward is None
+            return (path[len(scope)] if is_deeper else ""), last.forward is None
 
         for (cell, is_forward), run in itertools.groupby(nodes, cell_of):
             members = list(run)
@@ -227,7 +237,11 @@ class _Drawer:
         return inner
 
     def node(self, node: Node, group: Group) -> None:
-        if node.regions:
+        if node.op == "fused":
+            inner = _subgroup(group, "fused", "fused: one loop", f"fused {node.uid}", node)
+            for each in node.regions[0].nodes:
+                self.node(each, inner)
+        elif node.regions:
             title = _at_line(node.op if node.forward is None else f"backward {node.op}", node)
             inner = _subgroup(group, node.op, title, f"{node.op} {node.uid}", node)
             gate = self.gate

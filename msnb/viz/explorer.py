@@ -5,7 +5,6 @@ docs/explorer.md describes the payload. The page's side is extension/static/expl
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import json
 import re
@@ -17,20 +16,22 @@ from msnb.compiler.cells import tensor_results
 from msnb.compiler.compilation import Compilation
 from msnb.compiler.pipeline import Step
 from msnb.frontend.templates import Slot
-from msnb.ir.errors import CompileError
 from msnb.ir.graph import Graph, Node
 from msnb.ir.printer import to_lines
-from msnb.parallel.plan import Plan, Strategy
+from msnb.parallel.plan import Strategy
 from msnb.primitives import Parameter
+from msnb.runtime import native
 from msnb.runtime.codegen import generate
-from msnb.viz import folding, hosts, scenes, sharding
+from msnb.viz import export, folding, hosts, scenes, sharding
 from msnb.viz.diagram import Diagram
 from msnb.viz.diffs import Changes, Line
 from msnb.viz.dot import names_in, write_dot
 from msnb.viz.drawing import PICTURES, draw
 from msnb.viz.history import History
+from msnb.viz.kernels import generated_code
 from msnb.viz.layout import LayoutError, lay_out
 from msnb.viz.ordering import explain_ordering
+from msnb.viz.scenes import scene_key
 from msnb.viz.trials import Trial, TrialError, copies_of, without_monad
 
 MIME_TYPE = "application/vnd.msnb.explorer+json"
@@ -48,9 +49,6 @@ SAVED_PICTURE_NODES, SAVED_TEXT_NODES = 40, 1000
 
 TEXT_LINES = 200
 """How much of the graph's text goes to front ends that show only text."""
-
-EXPORTED_PAGES, EXPORTED_PLANS, EXPORTED_PLAN_NODES = 50, 100, 100
-"""An exported page has so many pages of a plan, and so many plans with one strategy changed of a small graph."""
 
 Json = dict[str, Any]
 
@@ -87,12 +85,10 @@ class Explorer:
             raise ValueError(f"there is no stage called {stage!r}. Choose from {', '.join(names)}")
         if view == "code" and (not is_whole or changes or stage not in (None, names[-1])):
             raise ValueError("code is generated only from the last stage of a compilation")
-        self.compilation = compilation if isinstance(compilation, Compilation) else None
-        self.plan: Plan | None = self.compilation and self.compilation.plan
+        self._sharded = compilation if isinstance(compilation, Compilation) and compilation.plan else None
+        self.plan = self._sharded.plan if self._sharded else None
         if view == "shard" and self.plan is None:
-            raise ValueError(
-                "this graph is not sharded. Set `device_num` and `parallel_mode` with `set_auto_parallel_context`"
-            )
+            raise ValueError("this graph is not sharded. Give `set_auto_parallel_context` a `parallel_mode`")
         if view == "shard" and (changes or stage not in (None, "shard")):
             raise ValueError("the plan is shown only at the stage 'shard'")
         for colour in (colours or {}).values():
@@ -113,6 +109,7 @@ class Explorer:
         self._handlers: dict[str, Callable[[Json], Any]] = {
             **(handlers or {}),
             "scene": self.scene,
+            "code": lambda request: self._with_strategies(request).code.get(request["uid"]),
             "strategies": self._answer_strategies,
             "values": self._answer_values,
             "without_monad": self._answer_without_monad,
@@ -130,6 +127,10 @@ class Explorer:
     @functools.cached_property
     def history(self) -> History:
         return History(self.steps)
+
+    @functools.cached_property
+    def code(self) -> dict[int, dict[str, str]]:
+        return generated_code(self.steps[-1].graph)
 
     def _usual_stage(self, view: str) -> int:
         """The user's program, optimized. For the gradient, the last stage that drops no forward node."""
@@ -169,7 +170,11 @@ class Explorer:
         if changes and view == "text":
             return self._changes(stage).lines()
         graph = self.steps[stage].graph
-        lines = generate(self.steps[-1].graph).lines if view == "code" else to_lines(graph, brief=True)
+        lines = (
+            generate(graph, native.named_calls(graph)).lines
+            if view == "code"
+            else to_lines(graph, brief=True)
+        )
         return ((" ", text, node) for text, node in lines)
 
     def _folded(self, request: Json) -> tuple[Diagram, Json]:
@@ -234,8 +239,8 @@ class Explorer:
         return self._replanned(changes) if changes else self
 
     def _replan(self, changes: tuple[tuple[int, Strategy | None], ...]) -> Explorer:
-        assert self.compilation and self.plan
-        changed = Explorer(self.compilation.with_plan(self.plan.replan(dict(changes))))
+        assert self._sharded and self.plan
+        changed = Explorer(self._sharded.with_plan(self.plan.replan(dict(changes))))
         changed._original = self.plan
         return changed
 
@@ -293,6 +298,7 @@ class Explorer:
                     "summary": step.summary,
                     "changed": step.changed,
                     "first": not step.before,
+                    "machine": step.name in FOR_THE_MACHINE,
                 }
                 for step in self.steps
             ],
@@ -319,7 +325,7 @@ class Explorer:
         return payload
 
     def _saved_payload(self) -> Json:
-        size = len(self.steps[-1].graph.nodes())
+        size = len(self.steps[self._usual_stage("ir")].graph.nodes())
         views = [
             v for v in self.views if size <= (SAVED_PICTURE_NODES if v in PICTURES else SAVED_TEXT_NODES)
         ]
@@ -371,43 +377,7 @@ class Explorer:
 
     def to_html(self) -> str:
         """One page that needs no kernel and no network, with every view of every stage and its diff."""
-        requests = [
-            {"stage": stage, "view": view, "changes": changes, "dot": True}
-            for stage, step in enumerate(self.steps)
-            for view in self.views
-            for changes in ([False, True] if step.changed and step.before else [False])
-            if view not in ("code", "shard") or (stage == self._usual_stage(view) and not changes)
-        ]
-        payload = self.payload([])
-        payload["scenes"] |= {
-            scene_key(request): json.dumps(self.scene(request))
-            for request in requests
-            if request["view"] in payload["views"]
-        }
-        for request in self._plan_requests():
-            try:
-                scene = self.scene(request)
-            except CompileError as error:  # such as a strategy that breaks the memory limit
-                scene = {"error": str(error)}
-            payload["scenes"][scene_key(request)] = json.dumps(scene, separators=(",", ":"))
-        if self.inputs is not None and "effects" in payload["views"]:
-            with contextlib.suppress(TrialError):
-                payload["without_monad"] = self._answer_without_monad({})
-        return hosts.page(payload)
-
-    def _plan_requests(self) -> list[Json]:
-        """The plan's other pages, and for a small plan what its dropdowns lead to."""
-        if self.plan is None:
-            return []
-        plan, first = self.plan, self._request("shard")
-        pages = [
-            first | {"collectives": only, "page": page}
-            for only in (False, True)
-            for page in range(min(sharding.page_count(plan, only), EXPORTED_PAGES))
-        ]
-        is_small = len(plan.whole.nodes()) <= EXPORTED_PLAN_NODES
-        changes = sharding.single_changes(plan)[:EXPORTED_PLANS] if is_small else []
-        return pages + [page | {"strategies": [change]} for change in changes for page in pages]
+        return hosts.page(export.whole_payload(self))
 
     def widget(self) -> Any:
         """The explorer as an anywidget, for front ends other than JupyterLab."""
@@ -456,14 +426,6 @@ def _written_back(compilation: Compilation) -> dict[int, str]:
         for place, _, template in program.writes
         if isinstance(template, Slot) and template.index not in returned
     }
-
-
-def scene_key(request: Json) -> str:
-    words = [str(request["stage"]), request["view"]]
-    words += [flag for flag in ("changes", "collectives") if request.get(flag)]
-    words += [f"page {request['page']}"] if request.get("page") else []
-    words += [json.dumps(request["strategies"], separators=(",", ":"))] if request.get("strategies") else []
-    return " ".join(words)
 
 
 def _values_of(node: Node) -> list[Any]:

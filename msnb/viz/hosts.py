@@ -56,7 +56,7 @@ def _caches() -> list[dict[str, Any]]:
                     "arguments": [f"{name}: {text}" for name, (_, text) in entry.arguments.items()],
                     "reason": entry.reason,
                     "calls": entry.calls,
-                    "nodes": len(entry.compilation.graph.nodes()),
+                    "nodes": len(entry.compilation.whole_graph.nodes()),
                 }
                 for entry in cache.entries
             ],

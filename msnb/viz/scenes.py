@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -13,6 +14,14 @@ from msnb.viz.history import History
 from msnb.viz.labels import shortened
 
 MAX_TEXT_LINES = 20_000
+
+
+def scene_key(request: Mapping[str, Any]) -> str:
+    words = [str(request["stage"]), request["view"]]
+    words += [flag for flag in ("changes", "collectives") if request.get(flag)]
+    words += [f"page {request['page']}"] if request.get("page") else []
+    words += [json.dumps(request["strategies"], separators=(",", ":"))] if request.get("strategies") else []
+    return " ".join(words)
 
 
 def facts_of_picture(diagram: Diagram, history: History) -> dict[str, Any]:
@@ -29,6 +38,8 @@ def facts_of_picture(diagram: Diagram, history: History) -> dict[str, Any]:
     for group in diagram.root.groups():
         for child in group.children:
             parts[names[child]]["within"] = group.key
+            if group.kind == "fused" and group.node:
+                parts[names[child]]["fused"] = group.node.uid
     nodes = [box.node for box in diagram.root.boxes() if box.node]
     return {"parts": parts, "edges": edges, "rules": _rules(nodes, history)}
 

@@ -6,6 +6,7 @@ number of devices. The page's side is extension/static/sharding.js.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -38,13 +39,18 @@ def operator_of(plan: Plan, uid: int) -> Operator:
 
 
 def single_changes(plan: Plan) -> list[tuple[int, Strategy | None]]:
-    """All that one dropdown can do. Operators whose strategy the user gave come first."""
-    return [
-        (each.uid, strategy)
-        for each in sorted(plan.operators, key=lambda each: each.origin != "given")
-        for strategy in [*each.alternatives(), *[None] * (each.origin == "given")]
-        if strategy != each.strategy
-    ]
+    """All that one dropdown can do, the likeliest first: the user's own operators, and the finest splits."""
+
+    def options(operator: Operator) -> list[tuple[int, Strategy | None]]:
+        others = [each for each in operator.alternatives() if each != operator.strategy]
+        others.sort(key=lambda strategy: -sum(map(math.prod, strategy)))
+        return [(operator.uid, each) for each in [*[None] * (operator.origin == "given"), *others]]
+
+    changes = []
+    for is_given in (True, False):
+        lists = [options(each) for each in plan.operators if (each.origin == "given") == is_given]
+        changes += [change for turn in itertools.zip_longest(*lists) for change in turn if change]
+    return changes
 
 
 def totals(plan: Plan) -> Json:

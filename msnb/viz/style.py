@@ -52,6 +52,7 @@ GROUPS: dict[str, Attributes] = {
     "if": _group("#f4f8fd", "#8fb0d6", "#2f5a8a"),
     "block": _group("#f8f9fa", "#9aa5b1", MUTED),
     "region": _group("#ffffff", "#b8c2cc", MUTED, "rounded,filled,dashed"),
+    "fused": _group("#f3fbe9", "#5c940d", "#427009", "filled,bold"),
     "cell": _group("#f5f7fa", "#c3ccd6", "#3e4c59"),
     "stretch": _group("#fafbfc", "#c3ccd6", MUTED, "rounded,filled,dotted"),
     "pure": _group("#fafbfc", "#c3ccd6", MUTED, "rounded,filled,dotted"),

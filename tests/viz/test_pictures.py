@@ -25,7 +25,7 @@ def titles(group):
 @pytest.mark.parametrize("view", PICTURES)
 @pytest.mark.parametrize("program", programs.ALL)
 def test_every_stage_draws_every_operation_once(program, view):
-    hidden = {"yield", "continue", "break", "return", "unreachable", "if", "loop", "block"}
+    hidden = {"yield", "continue", "break", "return", "unreachable", "if", "loop", "block", "fused"}
     hidden |= {"UpdateState", "Depend"} if view != "effects" else set()
     compilation = program()
     for step in compilation.steps:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from msnb.ir.builder import Rewriter
 from msnb.ir.graph import Graph, Host, Node
+from msnb.passes.fuse import fuse
 from msnb.primitives import OPS, Kind, Parameter
 from msnb.primitives.collectives import running_on
 from msnb.primitives.data import Array
@@ -85,7 +86,7 @@ class Device:
 
     def load(self, key: int, program: Program) -> None:
         pausing = _Pausing(program.graph, self._pause_at).run(program.graph)
-        self._programs[key] = program, Executable(pausing)
+        self._programs[key] = program, Executable(fuse(pausing))
 
     def shards(self, question: tuple[int, Sequence[int]]) -> dict[int, Array]:
         """For a version and some keys. Another thread may ask, while a call runs."""
