@@ -296,7 +296,8 @@ def completions(context: CompletionContext) -> SimpleMatcherResult:
     elif token.startswith("-") or is_cell_magic and not token and not before:
         words = OPTIONS.get(magic, ())
     elif token and (is_cell_magic or magic.startswith("%") and magic[1:] in LINE_MAGICS):
-        names = [SimpleCompletion(name) for name in get_ipython().user_ns if name.startswith(token)]
+        shell: Any = get_ipython()
+        names = [SimpleCompletion(name) for name in shell.user_ns if name.startswith(token)]
         return {"completions": names}
     found = [SimpleCompletion(word, type="keyword") for word in words if word.startswith(token)]
     return {"completions": found, "suppress": bool(found)}

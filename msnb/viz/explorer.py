@@ -326,12 +326,9 @@ class Explorer:
 
     def _saved_payload(self) -> Json:
         size = len(self.steps[self._usual_stage("ir")].graph.nodes())
-        views = [
-            v for v in self.views if size <= (SAVED_PICTURE_NODES if v in PICTURES else SAVED_TEXT_NODES)
-        ]
-        requests = [*map(self._request, sorted(views, key=lambda view: view != "shard"))]
-        if "shard" in views:
-            requests[1:1] = [self._request("shard") | {"collectives": True}]
+        plan = [self._request("shard") | {"collectives": only} for only in (False, True)] if self.plan else []
+        largest = {view: SAVED_PICTURE_NODES if view in PICTURES else SAVED_TEXT_NODES for view in self.views}
+        requests = plan + [self._request(view) for view in self.views if size <= largest[view]]
         if self.plan and size <= SAVED_PICTURE_NODES:
             requests.append(self._device_graph())
         return self.payload(requests, SAVED_BYTES)

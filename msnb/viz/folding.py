@@ -10,8 +10,8 @@ from collections.abc import Collection, Mapping
 from msnb.frontend.program import deep_stack
 from msnb.viz.diagram import Box, Diagram, Edge, Group
 
-LARGE = 200
-"""A diagram with more boxes than this opens folded."""
+LARGE, LARGE_WITH_CELLS = 200, 100
+"""A diagram with more boxes than this opens folded. Cells make it wider, and are a good way to fold it."""
 
 COMFORTABLE = 60
 """How many boxes a folded diagram opens with, if its groups allow, and the most that one group holds."""
@@ -43,7 +43,8 @@ def _divide(group: Group, name: str, offset: int) -> None:
 def first_folds(diagram: Diagram) -> set[str]:
     """The keys of the groups that start folded. The outermost are opened first, while there is room."""
     groups = diagram.root.groups()
-    if len(diagram.root.boxes()) <= LARGE:
+    has_cells = any(group.kind == "cell" for group in groups)
+    if len(diagram.root.boxes()) <= (LARGE_WITH_CELLS if has_cells else LARGE):
         return {group.key for group in groups if group.kind == "pure"}
     folded, shown = {group.key for group in groups}, len(diagram.root.children)
     level = _subgroups(diagram.root)

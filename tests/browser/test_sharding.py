@@ -17,9 +17,9 @@ matmul = ops.MatMul().shard(((1, 4), (4, 1)))""",
 ops.ReLU().shard(((1, 1),))(matmul(x, w))""",
     """wide = ops.MatMul().shard(((32, 1), (1, 32)))
 big = Tensor(shape=(1024, 1024), dtype=ms.float32)
-def f(a, b):
-    return wide(a, b)
-%shard_plan --devices 1024 f(big, big)""",
+def f(a, b, cube):
+    return wide(a, b), ops.matmul(cube, cube)
+%shard_plan --devices 1024 f(big, big, Tensor(shape=(1024,) * 3, dtype=ms.float32))""",
     """%%graph_mode
 ops.tanh(ops.ones((4096, 16)) @ x + 1).sum()""",
 ]
@@ -69,7 +69,14 @@ def test_one_of_1024_devices_can_be_followed(nb):
     matmul = card(explorer, "MatMul")
     expect(matmul.locator(".msnb-own")).to_have_text(["512–543", "5,37,…,997", "517"])
     expect(matmul).to_contain_text("517 has [512:544, 160:192]")
-    assert explorer.locator(".msnb-tile").count() < 100
+    assert explorer.locator(".msnb-tile").count() < 400
+
+
+def test_a_long_list_of_strategies_is_fetched_when_it_is_needed(nb):
+    dropdown = nb.explorer(2).get_by_label("Strategy of matmul", exact=True)
+    expect(dropdown.locator("option")).to_have_count(1)
+    dropdown.focus()
+    expect(dropdown.locator("option")).to_have_count(1001)  # up to 10 halvings among 4 sizes: 14 choose 4
 
 
 def test_a_fused_group_shows_its_code(nb):

@@ -93,6 +93,16 @@ def test_the_main_job(kernel):
     assert kernel.value("__import__('mindspore').Tensor is Tensor")
 
 
+def test_devices_shards_one_cell_and_leaves_the_context_alone(kernel):
+    kernel.run("a, b = ops.ones((512, 64)), ops.ones((64, 8))")
+    ran = kernel.run("%%graph_mode --devices 4 --show shard --grad b --name c\n(a @ b).sum()")
+    assert "262144" in ran.result and ran.shown[0]["text/plain"].startswith("4 devices, auto_parallel")
+    assert kernel.value("c.plan.devices, grads['b'].mean().tolist()") == (4, 512)
+    assert kernel.value("ms.get_auto_parallel_context('parallel_mode')") == "stand_alone"
+    assert kernel.run("%shard_plan c").result.startswith("4 devices")
+    assert kernel.run("%shard_plan --devices=8 ops.matmul(a, b)").result.startswith("8 devices")
+
+
 def test_show_none_and_a_semicolon(kernel):
     assert kernel.run("%%graph_mode --show none\nx * 2;").shown == []
 
@@ -119,7 +129,7 @@ def test_a_shape_mismatch_in_a_class_from_an_earlier_cell(kernel):
         ("%%graph_mode\n  y = x\n  y = y @ ops.ones(3)", "cannot multiply", 3, "y @ ops.ones(3)"),
         ("%%time\n%%graph_mode\ny = x + ops.ones(3)", "float32[3]", 3, "x + ops.ones(3)"),
         ("%%graph_mode --devices 2.5\nx", "a whole number", 1, "2.5"),
-        ("%%graph_mode --show shard\nx", "Add `--devices 8`", 1, "shard"),
+        ("%%graph_mode --show shard\nx", "not sharded", 1, "shard"),
         ("%shard_plan --devices many abs(x)", "a whole number", 1, "many"),
         ("%shard_plan abs(x)", "not sharded", 1, "abs(x)"),
         ("%%graph_mode --show pic\nx", "no view `pic`", 1, "pic"),
@@ -159,7 +169,7 @@ def test_functions_defined_under_other_magics(kernel, before, line):
     first = kernel.run(before + "def f(t):\n    return ops.sin(t) + 1\nkept = f", "first")
     kernel.run(before + "def f(t):\n    return ops.sin(t) - 1\nf = f", "second")
     assert kernel.value("[ms.jit(g)(Tensor(0.)).tolist() for g in (kept, f)]") == [1, -1]
-    kernel.run("s = ms.explain(kept, x).graph.nodes()[0].source")
+    kernel.run("s = ms.explain(kept, x).whole_graph.nodes()[0].source")
     assert kernel.value("str(s), s.text, s.file.cell_id") == (
         f"Cell In[{first.number}], line {line}, in f",
         "ops.sin(t)",

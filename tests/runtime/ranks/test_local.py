@@ -36,7 +36,7 @@ def on_ranks():
 
 
 class Calling:
-    """A file that calls a function for each line. Printing to it makes a Python node, which runs only then."""
+    """A file that calls a function for each line. Printing to it makes a Python node."""
 
     def __init__(self, function):
         self.write = lambda text: text == "\n" and function()
