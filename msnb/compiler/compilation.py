@@ -88,7 +88,7 @@ class Compilation:
         return str(generate(self.graph, native.named_calls(self.graph)))
 
     def native_code(self, assembly: bool = False) -> str:
-        """The LLVM IR of those calls or, with `assembly`, the instructions that it becomes on this machine."""
+        """The LLVM IR of those calls or, with `assembly`, the instructions that it becomes here."""
         return native.listing(self.graph, assembly)
 
     def run(self, inputs: Sequence[Any], jit_level: str | None = None) -> Sequence[Any]:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from msnb.compiler.pipeline import Step
 from msnb.context import ParallelMode, parallel
 from msnb.frontend.guards import Guard, Guards
-from msnb.ir.graph import Value
-from msnb.primitives import OPS, Parameter, Tensor, recording, trees
+from msnb.ir.graph import Const, Value
+from msnb.primitives import OPS, Tensor, dispatch, recording, trees
 
 if TYPE_CHECKING:
     from msnb.parallel.plan import Plan, Strategy
@@ -114,12 +114,11 @@ def _marked(
     operands: list[Value] = []
     for index, tensor in enumerate(tensors):
         # `matmul(x, x)` may split each operand its own way, and a constant is a new value at each use.
-        if not isinstance(tensor, Parameter) and tensor.ndim:
-            if type(tensor._data) is not Value or tensor._data in operands:
-                tensor = tensors[index] = _copy(tensor)
-        operands.append(
-            recorder.ref_of(tensor) if isinstance(tensor, Parameter) else recorder.value_of(tensor)
-        )
+        value = dispatch.to_value(recorder, tensor)
+        if tensor.ndim and (isinstance(value, Const) or value in operands):
+            tensors[index] = _copy(tensor)
+            value = tensors[index]._data
+        operands.append(value)
     start = len(recorder.region.nodes)
 
     def made_here(result: Any) -> Any:

@@ -10,7 +10,7 @@ import functools
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ Table = tuple[Scope, Array]
 
 class Order(NamedTuple):
     variables: list[int]
-    frozen: set[int]  # these keep their first value, since a table would otherwise be too large
+    frozen: set[int]  # these are held at their first value, or a table would be too large
     entries: int  # in all the tables that elimination adds up
 
 
@@ -65,10 +65,12 @@ class Elimination:
         self.order = order
         self._turn = {variable: turn for turn, variable in enumerate(order.variables)}
         self._buckets: dict[int, list[Table]] = defaultdict(list)
-        self.least = 0.0
         self._sums: dict[int, Table] = {}
+        self._with_frozen: dict[int, list[Table]] = defaultdict(list)
         for scope, table in tables:
-            if order.frozen.intersection(scope):
+            if frozen := order.frozen.intersection(scope):
+                for variable in frozen:
+                    self._with_frozen[variable].append((scope, table))
                 table = table[tuple([0 if each in order.frozen else slice(None) for each in scope])]
                 scope = tuple([each for each in scope if each not in order.frozen])
             self._file(scope, table)
@@ -80,8 +82,6 @@ class Elimination:
         """A table waits for the first of its variables to be eliminated."""
         if scope:
             self._buckets[min(scope, key=self._turn.__getitem__)].append((scope, table))
-        else:
-            self.least += float(table)
 
     def _added(self, tables: Sequence[Table]) -> Table:
         whole = sorted({each for scope, _ in tables for each in scope}, key=self._turn.__getitem__)
@@ -103,16 +103,22 @@ class Elimination:
         values = dict.fromkeys(self.order.frozen, 0)
         for variable in reversed(self.order.variables):
             values[variable] = int(self.regrets(variable, values).argmin())
+        for variable, tables in sorted(self._with_frozen.items()):  # each may now fit in with the others
+            columns = (
+                table[tuple([slice(None) if each == variable else values[each] for each in scope])]
+                for scope, table in tables
+            )
+            values[variable] = int(np.argmin(sum(columns)))
         return values
 
-    def near_best(self) -> Iterable[tuple[float, dict[int, int]]]:
-        """Every way to set the variables with its cost, the cheapest first."""
-        variables, first = self.order.variables[::-1], self.best()
-        waiting: list[tuple[float, int, tuple[int, ...]]] = [(self.least, 0, ())]
+    def ranked(self) -> Iterator[dict[int, int]]:
+        """Every way to set the variables, the cheapest first. None may be frozen."""
+        variables = self.order.variables[::-1]
+        waiting: list[tuple[float, int, tuple[int, ...]]] = [(0, 0, ())]
         count = 0
         while waiting:
             cost, _, start = heapq.heappop(waiting)
-            values = first | dict(zip(variables, start))
+            values = dict(zip(variables, start))
             for variable in variables[len(start) :]:
                 regrets = self.regrets(variable, values).tolist()
                 values[variable] = regrets.index(0)
@@ -121,4 +127,4 @@ class Elimination:
                         count += 1
                         heapq.heappush(waiting, (cost + regret, count, (*start, value)))
                 start = (*start, values[variable])
-            yield cost, values
+            yield values

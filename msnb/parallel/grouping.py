@@ -36,6 +36,7 @@ class Grouping:
         for node in nodes:
             for value in node.inputs if node.op != "UpdateState" else ():
                 self.users[value].append(node)
+        self.totals = {total for node in nodes for total in self._totals(node)}
         self.steps: dict[Node, Step | None] = {}
         self.calls: dict[int, Unit] = {}
         self.labels: dict[Unit, dict[Value, Labels]] = defaultdict(dict)  # of the tensors that a unit has met
@@ -133,15 +134,33 @@ class Grouping:
             self.calls[mark.call.uid] = Unit("operator", sizes, counts, mark.call)
         unit, found = self.calls[mark.call.uid], [None] * len(rule.sizes)
         for own, labels in zip((rule.result, *rule.operands), (mark.result, *mark.operands)):
-            if own and labels and len(own) == len(labels):
-                found = _adopted(rule, unit, found, own, labels)[0]
+            if own and labels and len(own) >= len(labels):  # `vmap` puts its dimension in front
+                found = _adopted(rule, unit, found, own[len(own) - len(labels) :], labels)[0]
         step = Step(node, rule, unit, tuple(found), self._passed(node, rule, unit, found))
         unit.first = unit.first or step
         return step
 
+    def _totals(self, node: Node) -> Iterator[Value]:
+        """The variables of a backward loop that it only adds to, as it does to a weight's gradient."""
+        for index in range(len(node.outputs)) if node.op == "loop" and node.forward else ():
+            ends = [
+                (region.params[index], region.exit.inputs[index - len(node.outputs)])
+                for region in node.regions
+            ]
+            if all(self._only_grows(*pair) for pair in ends) and any(start is not end for start, end in ends):
+                yield from (node.outputs[index], *(start for start, _ in ends))
+
+    def _only_grows(self, start: Value, end: Value) -> bool:
+        while len(self.users[start]) == 1 and start is not end:
+            [user] = self.users[start]
+            if user.op != "add" or user.outputs[0].type != start.type:
+                return False
+            start = user.outputs[0]
+        return start is end and len(self.users[end]) == 1
+
     def _terms(self, node: Node, rule: Rule) -> list[Step]:
         """What makes the operands of a linear node, if each may be a partial sum that only this node uses."""
-        operands = [node.inputs[index] for index in rule.linear]
+        operands = [node.inputs[index] for index in rule.linear if node.inputs[index] not in self.totals]
         makers = [self.steps.get(self.makers.get(value, node)) for value in operands]
         terms = [step for step in makers if step and step.result.partial and step.result.reduce == "sum"]
         is_private = all(len(self.users[value]) == 1 for value in operands)

@@ -17,6 +17,7 @@ from msnb.parallel.rules import Rule, shape_of
 from msnb.parallel.subscripts import Selection, first_index
 from msnb.primitives import OPS, Tensor, dtypes
 from msnb.primitives.collectives import OWN_POSITION
+from msnb.primitives.contractions import matrix_transpose
 from msnb.primitives.elementwise import EXP, ISNAN, LOG, WHERE
 from msnb.primitives.indexing import IN_RANGE
 from msnb.primitives.reductions import MAX, SUM
@@ -48,12 +49,19 @@ def special_case(node: Node, rule: Rule, first: Layout) -> Callable[[Local], Any
     """None if the node can run on its shards just as it is."""
     if rule.consults and any(first.dims[axis] for axis in rule.row):
         return _softmax if "softmax" in node.op else _position_of_extreme
+    if node.op == "matmul_over_rows":
+        return _product_over_rows
     if node.op == "AssignRows" and first.dims[0]:
         return _assign_rows
     found = rule.selection
     if found and any(first.dims[axis] for axis in (*found.lookups.values(), *found.counters.values())):
         return _indexed
     return None
+
+
+def _product_over_rows(local: Local) -> Any:
+    a, b = (RESHAPE(each, math.prod(each.shape[:-1]), each.shape[-1]) for each in local.operands)
+    return matrix_transpose(a) @ b
 
 
 def _softmax(local: Local) -> Any:
@@ -65,7 +73,7 @@ def _softmax(local: Local) -> Any:
 
 
 def _position_of_extreme(local: Local) -> Any:
-    """Each device that has the extreme gives its position, and the others a larger one. The least then wins."""
+    """A device that has the extreme gives its position, and any other a larger one. The least wins."""
     [x], axes, extreme = local.operands, local.rule.row, local.node.op.removeprefix("arg")
     own = OPS[extreme](x, axes=axes, keepdims=True)
     has_it = (own == local.all_reduce(own, extreme)) | ISNAN(own)  # as on one device, the first NaN wins

@@ -16,7 +16,7 @@ from msnb.parallel.strategies import Operands
 from msnb.parallel.units import Choice, Split, Step, Unit, pieces
 
 
-def counts_of(problem: Problem, unit: Unit, split: Split) -> tuple[int, ...]:
+def _counts_of(problem: Problem, unit: Unit, split: Split) -> tuple[int, ...]:
     return tuple([pieces(problem.mesh, split, (factor,)) for factor in range(len(unit.sizes))])
 
 
@@ -72,7 +72,7 @@ def operators(problem: Problem, choice: Choice, origin: str) -> Iterator[Operato
 
 def _operator(problem: Problem, choice: Choice, first: Step, origin: str) -> Operator:
     unit, operands = first.unit, _operands(first)
-    strategy = operands.strategy(counts_of(problem, unit, choice[unit]))
+    strategy = operands.strategy(_counts_of(problem, unit, choice[unit]))
     forward = [step for step in dict.fromkeys([first, *unit.steps]) if not step.is_follower]
     used, made = dict[Value, Layout](), dict[Value, Layout]()
     for step in forward:
@@ -117,7 +117,8 @@ def _without_rule(problem: Problem, node: Node) -> Operator:
 
     name = node.strategy.call.name if node.strategy else node.op
     note = f"`{node.op}` has no sharding rule, so it runs replicated, on whole tensors"
-    strategy = tuple(layout.splits for _, layout in whole(node.inputs))
+    shapes = node.strategy.call.shapes if node.strategy else [shape_of(v) for v, _ in whole(node.inputs)]
+    strategy = tuple((1,) * len(shape) for shape in shapes)
     return Operator(
         node.uid,
         name,

@@ -2,26 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Graph
 from msnb.ir.types import RefType
-from msnb.parallel import costs
+from msnb.parallel.limits import cheapest_within
 from msnb.parallel.memory import bytes_of, peak_memory
-from msnb.parallel.operators import change_strategies, counts_of, operators
+from msnb.parallel.operators import change_strategies, operators
 from msnb.parallel.plan import Plan, Strategy
 from msnb.parallel.problem import Problem
 from msnb.parallel.propagation import propagate, with_split_optimizer
 from msnb.parallel.search import Search
 from msnb.parallel.shard import Sharder
-
-PRICES = [costs.MEMORY_BYTE * 8.0**power for power in range(-1, 7)]
-"""What a byte of memory is taken to be worth, in turn, until a plan fits the limit."""
-
-HALVINGS = 3
 
 
 @dataclass(frozen=True)
@@ -49,11 +43,14 @@ def plan_for(
     problem = Problem(graph, earlier, request.device_num)
     change_strategies(problem, changes or {})
     written, is_optimal = _decide(problem, request)
-    if request.memory_limit is not None and (needed := peak_memory(written.graph)) > request.memory_limit:
-        advice = "Raise the limit, or use more devices" + ("." if request.searches else ", or auto_parallel.")
-        headline = f"the plan needs {needed:,} bytes on each device, and `memory_limit` is {request.memory_limit:,.0f}"
+    needed, limit = peak_memory(written.graph), request.memory_limit
+    if limit is not None and needed > limit:
+        advice = (
+            "That is the least that the search found." if request.searches else "auto_parallel may fit it."
+        )
+        headline = f"the plan needs {needed:,} bytes on each device, and `memory_limit` is {limit:,.0f}"
         raise CompileError.at(graph.body.exit.source, headline, advice, RuntimeError)
-    results = problem.ports[graph.name].used[graph.body.exit]
+    results = problem.ports[graph.name].used[problem.graph.body.exit]
     return Plan(
         devices=request.device_num,
         mode=request.parallel_mode,
@@ -65,7 +62,7 @@ def plan_for(
         operators=tuple(operators(problem, written.choice, "searched" if request.searches else "propagated")),
         collectives=tuple(written.collectives),
         cost=problem.cost(written.choice),
-        memory=peak_memory(written.graph),
+        memory=needed,
         parameter_memory=sum(
             bytes_of(each) for each in written.graph.params if isinstance(each.type, RefType)
         ),
@@ -81,37 +78,9 @@ def _decide(problem: Problem, request: Request) -> tuple[Sharder, bool]:
         if request.enable_parallel_optimizer:
             choice = with_split_optimizer(problem, choice)
         return Sharder(problem, choice), False
-    if request.enable_parallel_optimizer:
-        _pin_optimizer(problem)
-    search = Search(problem, may_be_exact=request.search_mode == "dynamic_programming")
+    may_be_exact, limit = request.search_mode == "dynamic_programming", request.memory_limit
+    search = Search(problem, may_be_exact, may_gather_parameters=request.enable_parallel_optimizer)
     written = Sharder(problem, search.best())
-    if request.memory_limit is None or peak_memory(written.graph) <= request.memory_limit:
+    if limit is None or peak_memory(written.graph) <= limit:
         return written, search.is_exact
-    return _within(request.memory_limit, problem, search, written)
-
-
-def _pin_optimizer(problem: Problem) -> None:
-    spread = with_split_optimizer(problem, dict.fromkeys(problem.units, problem.unsplit))
-    for unit, split in spread.items():
-        if split != problem.unsplit:
-            unit.counts = counts_of(problem, unit, split)
-
-
-def _within(limit: float, problem: Problem, search: Search, cheapest: Sharder) -> tuple[Sharder, bool]:
-    """Puts a price on memory, and looks for the lowest that makes the plan fit."""
-    tried = {0.0: cheapest}
-
-    def fits(price: float) -> bool:
-        tried[price] = Sharder(problem, search.best(price))
-        return peak_memory(tried[price].graph) <= limit
-
-    if high := next(filter(fits, PRICES), None):
-        low = high / 8
-        for _ in range(HALVINGS):
-            middle = math.sqrt(low * high)
-            low, high = (low, middle) if fits(middle) else (middle, high)
-    best = min(
-        tried.values(),
-        key=lambda each: (max(peak_memory(each.graph), limit), problem.cost(each.choice).total),
-    )
-    return best, False
+    return cheapest_within(limit, Search(problem, may_be_exact, may_gather_parameters=True))

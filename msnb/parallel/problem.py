@@ -20,6 +20,7 @@ from msnb.parallel.layouts import Layout
 from msnb.parallel.plan import Cost
 from msnb.parallel.routes import nearest, route_time
 from msnb.parallel.rules import elements, shape_of, tensor_type
+from msnb.parallel.unfolding import unfold_weight_gradients
 from msnb.parallel.units import Choice, Port, Split, Step, Unit, pieces
 from msnb.primitives.mesh import mesh_of
 
@@ -52,6 +53,7 @@ def nbytes(type_: TensorType) -> int:
 
 class Problem:
     def __init__(self, graph: Graph, earlier: Sequence[Graph], devices: int) -> None:
+        graph = unfold_weight_gradients(graph, earlier)
         self.graph, self.mesh, self.devices = graph, mesh_of(devices), devices
         self.grouping = Grouping(graph, earlier, devices)
         self.unsplit: Split = (None,) * len(self.mesh)
@@ -195,6 +197,10 @@ class Problem:
 
     def _add_control_flow(self, node: Node) -> None:
         places = [self._place((self._name, node, index), value) for index, value in enumerate(node.outputs)]
+        for index, (value, port) in enumerate(zip(node.outputs, places)):
+            if port and value in self.grouping.totals:  # it may stay partial until the loop has ended
+                port.unit.sizes.append(self.devices)
+                places[index] = port._replace(partial=(len(port.labels),))
         is_loop, passes = node.op == "loop", self._passes
         self._use(node, places if is_loop else [self._whole(node.inputs[0])])
         self._passes *= costs.LOOP_PASSES if is_loop else 1

@@ -25,7 +25,7 @@ class Link(NamedTuple):
 
 
 def propagate(problem: Problem, by_batch: bool = False) -> Choice:
-    """With `by_batch`, it starts from inputs that are split by their first dimension, and whole Parameters."""
+    """`by_batch` starts from inputs that are split by their first dimension, and whole Parameters."""
     propagation = _Propagation(problem)
     if by_batch:
         propagation.choice.update(
@@ -88,19 +88,22 @@ class _Propagation:
         if unit.counts is not None:
             tried = itertools.islice(arrangements(self.mesh, unit.counts), ARRANGEMENTS_TRIED if links else 1)
             options = [*tried, *(filled(self.mesh, unit.counts, option) for option in options)]
-        best = min(
-            dict.fromkeys(options),
-            key=lambda split: (
-                sum(self._time(link, split) for link in links),
-                self.problem.work(unit, split),
-            ),
-            default=unsplit,
-        )
+
+        def time_and_work(split: Split) -> tuple[int, int]:
+            times: dict[Flow, int] = defaultdict(int)
+            for link in links:  # the users of one tensor mostly share a route
+                times[link.flow] = max(times[link.flow], self._time(link, split))
+            return sum(times.values()), self.problem.work(unit, split)
+
+        best = min(dict.fromkeys(options), key=time_and_work, default=unsplit)
         return None if best == unsplit and unit.counts is None else best
 
     def _wishes(self, link: Link) -> tuple[tuple[int, int], ...]:
         """The mesh axes that would have the tensor lie as the neighbour has it, each with its factor."""
-        pairs = zip(link.own.labels, self.problem.layout(link.other, self.choice).dims)
+        layout = self.problem.layout(link.other, self.choice)
+        pairs = [*zip(link.own.labels, layout.dims)]
+        if link.own.unit.kind == "place":
+            pairs += zip(link.own.partial, [layout.partial])
         return tuple([(axis, factor) for factor, axes in pairs if factor is not None for axis in axes])
 
     def _time(self, link: Link, split: Split) -> int:

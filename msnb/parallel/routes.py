@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,8 +27,16 @@ class Hop(NamedTuple):
     over: Axes = ()  # the mesh axes along which its groups lie
     received: float = 0  # the share of the whole tensor that the busiest device receives
 
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """Those of its node."""
+        attrs: dict[str, Any] = {"mesh": self.before.mesh, **({"over": self.over} if self.over else {})}
+        if self.before.dims != self.after.dims:
+            attrs |= {"source": self.before.dims, "target": self.after.dims}
+        return attrs | {"reduce": self.before.reduce} if "Reduce" in self.op else attrs
+
     def time(self, nbytes: int) -> int:
-        return self.received and costs.LATENCY + round(self.received * nbytes * costs.NETWORK_BYTE) or 0
+        return costs.LATENCY + round(self.received * nbytes * costs.NETWORK_BYTE) if self.received else 0
 
 
 def _starts(first: Axes, second: Axes) -> bool:
@@ -64,7 +72,7 @@ def _sliced(layout: Layout, target: Dims) -> list[Hop]:
 def _reduced(layout: Layout, dims: Dims, over: Axes) -> Hop:
     left = _less(layout.partial, over)
     after, others = (
-        Layout(layout.mesh, dims, left, left and layout.reduce or ""),
+        Layout(layout.mesh, dims, left, layout.reduce if left else ""),
         count(layout.mesh, over) - 1,
     )
     if dims != layout.dims:

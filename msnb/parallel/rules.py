@@ -61,10 +61,8 @@ def elements(shape: Shape) -> int:
 
 def rule_for(node: Node, makers: Makers) -> Rule | None:
     """None if the node has no rule, and so runs whole on every device."""
-    if node.op not in OPS or len(node.outputs) != 1:
-        return None
-    write = _RULES.get(node.op) or _RULES.get(OPS[node.op].kind)
-    return write(node, makers) if write else None
+    write = _RULES.get(node.op) or node.op in OPS and _RULES.get(OPS[node.op].kind)
+    return write(node, makers) if write and len(node.outputs) == 1 else None
 
 
 def _named(
@@ -174,6 +172,15 @@ def _matmul(node: Node, makers: Makers) -> Rule:
     right = _last([*batch, "k", "n"], node.inputs[1]) if len(b) > 1 else ["k"]
     result = [*batch, *["m"] * (len(a) > 1), *["n"] * (len(b) > 1)]
     return _named(node, [left, right], result, ["k"], 2 * elements((*shape_of(node.outputs[0]), a[-1])))
+
+
+@_rule("matmul_over_rows")
+def _matmul_over_rows(node: Node, makers: Makers) -> Rule:
+    rows, flops = (
+        _axes(node.inputs[0])[:-1],
+        2 * elements(shape_of(node.inputs[0]) + shape_of(node.inputs[1])[-1:]),
+    )
+    return _named(node, [[*rows, "k"], [*rows, "n"]], ["k", "n"], rows, flops)
 
 
 @_rule("conv2d", "conv2d_transpose", "conv2d_weights")

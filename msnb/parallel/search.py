@@ -38,6 +38,8 @@ MOST_UNITS_IN_TERM = 5
 UNIT_VISITS = 8_000
 """After every axis has had its turn, they get more turns for as long as those help and this lasts."""
 
+RULED_OUT = 10**9  # times the cost of a route that must not be taken
+
 Options = Mapping[Unit, Sequence[Split]]
 
 
@@ -51,19 +53,38 @@ class Term(NamedTuple):
 
 
 class Search:
-    def __init__(self, problem: Problem, may_be_exact: bool = True) -> None:
+    def __init__(self, problem: Problem, may_be_exact: bool, may_gather_parameters: bool) -> None:
         self.problem, self.mesh = problem, problem.mesh
         self.units = [unit for unit in problem.units if max(unit.sizes, default=1) > 1]
         self.numbers = {unit: number for number, unit in enumerate(self.units)}
         self.held: dict[Unit, Counter[Labels]] = defaultdict(Counter)  # the bytes that a split shares out
         self.terms: list[Term] = []
         for flow in problem.flows:
-            ports = tuple(dict.fromkeys([flow.made, *(port for port, _ in flow.uses)]))
+            ports = tuple(dict.fromkeys(map(self._plain, [flow.made, *(port for port, _ in flow.uses)])))
             if len(ports) > 1:
                 self.terms.append(Term(flow.type, flow.passes, ports, 1))
             self.held[flow.made.unit][flow.made.labels] += nbytes(flow.type)
+        self.terms += () if may_gather_parameters else self._parameter_reads()
         self._tables: dict[Hashable, Array] = {}
         self._exact = self._exact_setup() if may_be_exact else None
+
+    def _parameter_reads(self) -> Iterator[Term]:
+        """Terms that rule out keeping a Parameter in smaller pieces than it is used in, and gathering it."""
+        carrying = {unit for unit in self.units if unit.kind == "parameter"}
+        for flow in self.problem.flows:
+            if flow.made.unit not in carrying or flow.maker and flow.maker.is_follower:
+                continue
+            for port, step in flow.uses:
+                if step and step.unit is not flow.made.unit and not step.is_follower:
+                    yield Term(flow.type, RULED_OUT, (flow.made, self._plain(port)), 1)
+                    if step.node.op in ("transpose", "reshape", "cast"):
+                        carrying.add(step.unit)
+                    break
+
+    def _plain(self, port: Port) -> Port:
+        """A tensor that is whole whatever its unit chooses, such as a learning rate, ties it to no other."""
+        is_whole = not port.partial and port.labels.count(None) == len(port.labels)
+        return Port(self.problem.everywhere, port.labels) if is_whole else port
 
     @property
     def is_exact(self) -> bool:
@@ -72,7 +93,8 @@ class Search:
     def best(self, price: float = 0) -> Choice:
         """`price` is the time, in picoseconds, that a byte of a device's memory is worth."""
         if self._exact:
-            return next(self.ranked(price))[1]
+            options, order = self._exact
+            return self._choice(options, self._eliminated(options, self.terms, order, price).best())
         # Growing from nothing can miss a split that pays only on all devices, so the usual ones compete.
         has_strategies = any(unit.counts is not None for unit in self.units)
         propagated = propagate(self.problem, by_batch=not has_strategies)
@@ -86,12 +108,12 @@ class Search:
         total = functools.partial(self._total, price=price)
         return min((self._improved(start, price) for start in (grown, propagated)), key=total)
 
-    def ranked(self, price: float) -> Iterator[tuple[float, Choice]]:
-        """Every choice with its cost, the cheapest first, less what is the same for all. Only if exact."""
+    def ranked(self) -> Iterator[Choice]:
+        """Every choice, the cheapest first. Only if the search is exact."""
         assert self._exact is not None
         options, order = self._exact
-        for cost, values in self._eliminated(options, self.terms, order, price).near_best():
-            yield cost, self._choice(options, values)
+        for values in self._eliminated(options, self.terms, order, 0).ranked():
+            yield self._choice(options, values)
 
     def _total(self, choice: Choice, price: float) -> float:
         held = sum(self._held(unit, choice[unit]) for unit in self.units) if price else 0
@@ -138,7 +160,7 @@ class Search:
 
     @functools.cached_property
     def _by_axis(self) -> tuple[list[Term], Order]:
-        """A tensor with many users gets a term for each, in which it can come from just a few of the others."""
+        """A tensor with many users gets a term for each, in which only a few others can supply it."""
         terms = []
         for term in self.terms:
             if len(self._scope(term)) <= MOST_UNITS_IN_TERM:

@@ -59,17 +59,13 @@ class Sharder(recording.Recorder):
         if graph is self.problem.graph:
             self.top = body
         self._fill(body, graph.body)
-        types = map(self._shard_type, graph.result_types, self.ports.used[graph.body.exit])
-        return Graph(graph.name, body, tuple(types))
+        results = zip(graph.result_types, self.ports.used[graph.body.exit], body.exit.inputs)
+        return Graph(graph.name, body, tuple([self._result_type(*each) for each in results]))
 
-    def _shard_type(self, type_: Type, port: Port | None) -> Type:
-        if isinstance(type_, RefType):  # any ref that is passed around lies like all others of its type
-            refs = (value for value in self.ports.flows if value.type == type_ and self._is_passed(value))
-            return next((self.renamed[ref].type for ref in refs), type_)
-        return self._layout(port).shard_type(type_) if port and isinstance(type_, TensorType) else type_
-
-    def _is_passed(self, ref: Value) -> bool:
-        return any(node.op == "return" for node in self.problem.grouping.users[ref])
+    def _result_type(self, declared: Type, port: Port | None, result: Value) -> Type:
+        if port and isinstance(declared, TensorType):
+            return self._layout(port).shard_type(declared)
+        return result.type if isinstance(declared, RefType) else declared
 
     def _fill(self, new: Region, region: Region) -> Region:
         with self.inside(new):
@@ -181,14 +177,7 @@ class Sharder(recording.Recorder):
         return shard
 
     def _take(self, hop: Hop, shard: Value, whole: TensorType, value: Value, reason: str) -> Value:
-        attrs: dict[str, Any] = {"mesh": self.mesh}
-        if hop.over:
-            attrs["over"] = hop.over
-        if hop.before.dims != hop.after.dims:
-            attrs |= {"source": hop.before.dims, "target": hop.after.dims}
-        if hop.op in ("AllReduce", "ReduceScatter"):
-            attrs["reduce"] = hop.before.reduce
-        node = self.node(hop.op, [shard], [Value(hop.after.shard_type(whole), shard.name)], attrs)
+        node = self.node(hop.op, [shard], [Value(hop.after.shard_type(whole), shard.name)], hop.attrs)
         if hop.op in COLLECTIVES:
             sent, among = bytes_sent(whole.shape, whole.dtype.itemsize, hop), groups(self.mesh, hop.over)
             is_once, is_sized = self.region is self.top, whole.size is not None
