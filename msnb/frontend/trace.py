@@ -252,7 +252,7 @@ class Attempt:
     def __init__(self, trace: Trace) -> None:
         self.trace, self.outer, self.region = trace, trace.region, Region()
         self.start, self.exits = tick(), trace.exits_so_far()
-        self.is_discarded = False
+        self.stages, self.is_discarded = len(trace.side_stages), False
 
     def __enter__(self) -> Attempt:
         self.level, self.trace.region = self.trace.heap.open(), self.region
@@ -263,6 +263,7 @@ class Attempt:
         trace.region = self.outer
         if self.is_discarded:
             trace.heap.undo()
+            del trace.side_stages[self.stages :]
             for target, count in zip(trace.targets, self.exits):
                 del target.paths[count:]
         else:

@@ -224,3 +224,18 @@ def test_bad_tangents(mode):
         ms.jvp(straight, Tensor(X), (Tensor(V), Tensor(V)))
     with pytest.raises(TypeError, match="must be a Tensor"):
         ms.jvp(straight, 1.0, 1.0)
+
+
+def test_a_loop_that_is_compiled_again_shows_each_gradient_once():
+    slope = ms.grad(lambda x: (x - 3) ** 2)
+
+    def descend(x):
+        steps = 0
+        while abs(slope(x)) > 1e-3:
+            x, steps = x - slope(x) / 4, steps + 1
+        return x, steps
+
+    assert [name for name in ms.explain(descend, Tensor(0.0)).stages if name.startswith("grad")] == [
+        "grad",
+        "grad 2",
+    ]
