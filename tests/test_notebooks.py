@@ -117,6 +117,15 @@ def test_the_index_lists_every_lesson_in_order_and_links_lead_somewhere():
         assert {target for cell in read(name).cells for target in link.findall(cell.source)} <= {*LESSONS}
 
 
+@pytest.mark.parametrize("number", range(1, len(LESSONS) + 1))
+def test_a_lesson_has_its_number_and_the_indexs_title_and_leads_to_the_next(number):
+    name, cells = LESSONS[number - 1], read(LESSONS[number - 1]).cells
+    [title] = re.findall(rf"^# {number}\. (.*)", cells[0].source)
+    assert name.startswith(f"{number:02}-")
+    assert f"| {number} | [{title}]({name}) |" in (FOLDER / "README.md").read_text(encoding="utf-8")
+    assert f"]({[*LESSONS, 'README.md'][number]})" in cells[-1].source
+
+
 @pytest.mark.parametrize(
     "answer, expected",
     [(42, "✓ Right."), (41, "✗ Not yet: think again"), (..., "○ Not tried"), ("42", "raised TypeError")],

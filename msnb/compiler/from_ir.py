@@ -56,7 +56,7 @@ def as_function(read: Callable[[], Graph]) -> Callable[..., Any]:
 
 
 def _check_against_kernel(node: Node) -> None:
-    """A type rule may pass over extra operands or attributes. NumPy would take one for a place to write to."""
+    """A type rule may pass over an extra operand, which NumPy would take for a place to write to."""
     if node.op not in OPS:
         return
     kernel = OPS[node.op].kernel

@@ -43,9 +43,9 @@ def add_pass(rule: Rule | None = None, /, *, before: str = "dce") -> Any:
 
 
 def remove_pass(rule: Rule | str, /) -> None:
-    """Take a pass out of the pipeline. Give its rule, or its name."""
+    """Take a pass out of the pipeline, by its name or its rule. A rule may be taken out twice."""
     name = getattr(rule, "__name__", rule)
-    if name not in added_passes():
+    if name not in added_passes() and not isinstance(rule, types.FunctionType):
         raise ValueError(f"no pass called {name!r} has been added. There are: {added_passes()}")
     added.passes = tuple(each for each in added.passes if each.name != name)
 

@@ -118,6 +118,7 @@ def test_adding_replacing_and_removing_recompile():
         results += [f(X).tolist(), f(X).tolist()]
     assert added_passes() == ["wrong"]
     remove_pass(wrong)
+    remove_pass(wrong)  # as when a cell is run again
     assert [*results, f(X).tolist()] == [[-1, -2], [2, 4], [2, 4], [3, 6], [3, 6], [-1, -2]]
     assert [*ms.cache_info(f).reasons][1:] == ["the pass `wrong` was added", "the pass `wrong` was replaced"]
 

@@ -118,7 +118,8 @@ def test_ir_nodes_with_wrong_operands_and_attributes(graphs):
     numbers = ["0", "1", "-1", "2", "True", "0.5", "None", *LARGE[:5]]
     values = [*numbers, '"g"', '"float32"', 'host("f")', "()", "(0,)", "(1, 0)", "((1, 1), (1, 1))"]
     operands = [*numbers, "%v", "%m", "%i", "%p", "%n", "%h", "stack()", f"float32[{LARGE[0]}](0)"]
-    head = f"graph g(%v: float32[2], %m: float32[2, ?], %i: int64[], %p: ref<float32[2]>, %n: int, %h: int8[{LARGE[2]}])"
+    head = "graph g(%v: float32[2], %m: float32[2, ?], %i: int64[], %p: ref<float32[2]>, %n: int, "
+    head += f"%h: int8[{LARGE[2]}])"
     for _ in range(RUNS):
         attrs = " ".join(f"{rng.choice(keys)}={rng.choice(values)}" for _ in range(rng.randrange(3)))
         node = f"{rng.choice(names)}({', '.join(rng.choices(operands, k=rng.randrange(4)))}) {attrs}"
