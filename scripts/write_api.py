@@ -1,0 +1,90 @@
+"""Writes docs/api.md, which lists every public name. Run it after adding one."""
+
+import importlib
+import textwrap
+import types
+from collections import defaultdict
+from pathlib import Path
+
+import msnb
+
+PAGE = Path(__file__).parents[1] / "docs" / "api.md"
+
+# Each module, and MindSpore's name for it if there is one.
+MODULES = {
+    "msnb": "mindspore",
+    "msnb.ops": "mindspore.ops",
+    "msnb.nn": "mindspore.nn",
+    "msnb.nn.initializers": "mindspore.common.initializer",
+    "msnb.numpy": "mindspore.numpy",
+    "msnb.mint": "mindspore.mint",
+    "msnb.mint.nn.functional": "mindspore.mint.nn.functional",
+    "msnb.train": "mindspore.train",
+    "msnb.amp": "mindspore.amp",
+    "msnb.dataset": "mindspore.dataset",
+    "msnb.dataset.vision": "mindspore.dataset.vision",
+    "msnb.dataset.transforms": "mindspore.dataset.transforms",
+    "msnb.dataset.text": "mindspore.dataset.text",
+    "msnb.communication": "mindspore.communication",
+    "msnb.notebook": None,
+    "msnb.rewrite": None,
+    "msnb.ir": None,
+    "msnb.viz": None,
+    "msnb.exercises": None,
+}
+CLASSES = ["Tensor", "Parameter", "RowTensor", "nn.Cell", "dataset.Dataset"]
+
+INTRODUCTION = """\
+# API coverage
+
+Every public name. Those that MindSpore has too take its arguments and defaults, but for the
+[differences](limits.md#differences-from-mindspore). `help(name)` gives the arguments.
+A name that is not here raises an `AttributeError` that suggests the nearest one.
+
+`python scripts/write_api.py` writes this page from the code, and a test fails if they differ.
+"""
+
+
+def listed(title, names):
+    text = f"**{title}** " * bool(title) + " ".join(f"`{name}`" for name in sorted(names, key=alphabetical))
+    return textwrap.fill(text, 120, break_long_words=False, break_on_hyphens=False)
+
+
+def alphabetical(name):
+    return name.lower(), name
+
+
+def module_section(name, namesake):
+    module = importlib.import_module(name)
+    sorts = defaultdict(list)
+    for each in set(module.__all__):
+        sorts[sort_of(getattr(module, each))].append(each)
+    paragraphs = [
+        listed(sort, sorts[sort]) for sort in ("Functions", "Classes", "Modules", "Values") if sorts[sort]
+    ]
+    return [f"## {name}", f"As `{namesake}`." if namesake else "msnb's own.", *paragraphs]
+
+
+def sort_of(thing):
+    if isinstance(thing, types.ModuleType | type):
+        return "Classes" if isinstance(thing, type) else "Modules"
+    return "Functions" if callable(thing) else "Values"
+
+
+def class_section(path):
+    cls = msnb
+    for word in path.split("."):
+        cls = getattr(cls, word)
+    names = {name for name in dir(cls) if not name.startswith("_")}
+    if cls is msnb.Parameter:
+        return [f"## {path}", listed("Those of a Tensor, and", names - set(dir(msnb.Tensor)))]
+    return [f"## {path}", listed("Methods and attributes", names)]
+
+
+def page():
+    sections = [*(module_section(*each) for each in MODULES.items()), *map(class_section, CLASSES)]
+    return INTRODUCTION + "".join(f"\n{paragraph}\n" for section in sections for paragraph in section)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
