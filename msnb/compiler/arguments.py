@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
+import itertools
 import reprlib
 import types
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -15,13 +16,15 @@ from msnb.compiler.mutable import is_mutable_number
 from msnb.frontend.origins import ATOMS
 from msnb.frontend.trace import Trace
 from msnb.ir.graph import Value
-from msnb.ir.types import Type, fits
+from msnb.ir.types import TensorType, Type, fits
 from msnb.primitives import dispatch, tape, trees
 from msnb.primitives.data import type_of
 from msnb.primitives.operands import kind_of
 from msnb.primitives.parameter import Parameter, computing_in
 from msnb.primitives.row_tensor import RowTensor
 from msnb.primitives.tensor import Tensor
+
+_NOT_DECLARED = itertools.repeat(None)
 
 
 def _is_input(leaf: Any) -> bool:
@@ -64,8 +67,9 @@ class Arguments:
         self.types: list[Type] = []
         self.objects: list[Any] = []  # those that the function could change in place
         self.is_pinned = False
-        keys = [self._key(arg, declared[i] if i < len(declared) else None) for i, arg in enumerate(args)]
-        keys += [(name, self._key(value, None)) for name, value in kwargs.items()]
+        keys = [*map(self._key, args, itertools.chain(declared, _NOT_DECLARED))]
+        for name, value in kwargs.items():
+            keys.append((name, self._key(value, None)))
         self.key = (computing_in.get(), *keys)  # an eager Cell's `to_float` reaches the graphs that it calls
 
     def pinned(self) -> Arguments | None:
@@ -144,6 +148,22 @@ class Arguments:
             for name, value in [*zip(names, self.args), *self.kwargs.items()]
             for pair in parts(value, name)
         )
+
+
+def plain_data(args: Sequence[Any], key: Any) -> list[Any] | None:
+    """The most common call, made quick: the data, if the arguments are plain Tensors that have this key."""
+    if len(key) != len(args) + 1 or key[0] is not computing_in.get():
+        return None
+    found = []
+    for position, arg in enumerate(args, 1):
+        type_ = key[position]
+        if type(arg) is not Tensor or type(type_) is not TensorType or arg._const_arg:
+            return None
+        data = arg._data
+        if type(data) is not np.ndarray or data.shape != type_.shape or data.dtype is not type_.dtype:
+            return None
+        found.append(data)
+    return found
 
 
 def _declared_type(actual: Type, declared: Any) -> Type:

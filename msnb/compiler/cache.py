@@ -12,10 +12,12 @@ from typing import Any
 from msnb.compiler.arguments import Arguments
 from msnb.compiler.compilation import Compilation
 from msnb.frontend.guards import Guard
+from msnb.frontend.quick_guards import quick_check
 from msnb.frontend.source import calling_line
 
 MAX_ENTRIES = 32
 WARN_AT = 8
+QUICK_AFTER = 4
 MAX_REASONS = 100
 
 
@@ -30,6 +32,17 @@ class Entry:
     arguments: dict[str, tuple[Hashable, str]]  # see `Arguments.described`
     reason: str
     calls: int = 0
+    is_surely_valid: Callable[[], bool] | None = None
+
+    def is_valid(self) -> bool:
+        if self.is_surely_valid is not None and self.is_surely_valid():
+            return True
+        guards = self.compilation.program.guards
+        if guards.failing() is not None:
+            return False
+        if self.is_surely_valid is None and self.calls >= QUICK_AFTER:
+            self.is_surely_valid = quick_check(guards.all)
+        return True
 
 
 class Cache:
@@ -42,7 +55,7 @@ class Cache:
 
     def find(self, key: Hashable) -> Entry | None:
         for entry in self.entries:
-            if entry.key == key and entry.compilation.program.guards.failing() is None:
+            if entry.key == key and entry.is_valid():
                 if entry is not self.entries[0]:
                     self.entries = [entry, *(other for other in self.entries if other is not entry)]
                 return entry
@@ -122,10 +135,24 @@ def all_caches() -> list[Cache]:
     return sorted(_ALL, key=lambda cache: cache.name)
 
 
-class OwnsCaches:
+class HoldsItsCache:
+    """A base for what is called often, and so keeps its cache at hand once that has been looked up."""
+
+    __slots__ = ("__cache__",)
+
+
+class OwnsCaches(HoldsItsCache):
     """A base for objects, such as Cells, that hold their own caches, so that they are freed together."""
 
     __slots__ = ("__caches__",)
+
+
+def own_slot(thing: Any, name: str) -> Any:
+    """Not by `getattr`: a Cell whose `__getattr__` asks the Cell inside it would get that one's graphs."""
+    try:
+        return object.__getattribute__(thing, name)
+    except AttributeError:
+        return None
 
 
 _BY_FUNCTION: weakref.WeakKeyDictionary[Any, dict[Hashable, Cache]] = weakref.WeakKeyDictionary()
@@ -136,7 +163,7 @@ def cache_of(root: Any, variant: Hashable, name: str) -> Cache:
     if hasattr(root, "__func__"):
         root, variant = root.__self__, (root.__func__, variant)
     if isinstance(root, OwnsCaches):
-        if not hasattr(root, "__caches__"):
+        if own_slot(root, "__caches__") is None:
             object.__setattr__(root, "__caches__", {})
         caches: dict[Hashable, Cache] = root.__caches__  # type: ignore[attr-defined]
     else:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
-from msnb.compiler.arguments import Arguments, argument_names
-from msnb.compiler.cache import Cache, Entry, cache_of
+from msnb.compiler.arguments import Arguments, argument_names, plain_data
+from msnb.compiler.cache import Cache, Entry, HoldsItsCache, cache_of, own_slot
 from msnb.compiler.compilation import Compilation
 from msnb.context import GRAPH_MODE, settings
 from msnb.frontend.program import record
@@ -39,20 +39,25 @@ def name_of(function: Any) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
-class Wrapper:
+class Wrapper(HoldsItsCache):
     """A function made from another, as by `jit` or `grad`. It never changes, so it needs no guards.
 
     A subclass says what it does in `apply`, once for both modes: there, tensors compute or record alike.
     """
 
-    __slots__ = ("function", "options", "__cache__", "__dict__", "__weakref__")
-    __cache__: Cache
+    __slots__ = ("function", "innermost", "options", "__dict__", "__weakref__")
     prefix = ""
+    declared_inputs: Sequence[Any] = ()
+    jit_level: str | None = None
 
     def __init__(self, function: Any, options: Hashable = ()) -> None:
         if not callable(function):
             raise TypeError(f"expected a function or a Cell, and got {type(function).__name__}")
         self.function, self.options = function, options
+        self.innermost = function
+        if isinstance(function, Wrapper):
+            self.innermost = function.innermost
+            self.declared_inputs, self.jit_level = function.declared_inputs, function.jit_level
         self.__name__ = self.prefix + name_of(function)
 
     def apply(self, *args: Any, **kwargs: Any) -> Any:
@@ -61,9 +66,11 @@ class Wrapper:
     @property
     def compiles(self) -> bool:
         """Whether a call is compiled whole: in graph mode, or if the function inside is jitted."""
+        if settings.mode == GRAPH_MODE:
+            return True
         inner = getattr(self.function, "__func__", self.function)
         inner = vars(type(inner)).get("construct", inner)
-        return settings.mode == GRAPH_MODE or isinstance(inner, Wrapper) and inner.compiles
+        return isinstance(inner, Wrapper) and inner.compiles
 
     @guards_its_own_reads
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -85,7 +92,8 @@ class Jitted(Wrapper):
         super().__init__(function)
         if isinstance(function, types.FunctionType):
             functools.update_wrapper(self, function, updated=())
-        self.declared_inputs, self.jit_level = input_signature, jit_level
+        self.declared_inputs = input_signature or self.declared_inputs
+        self.jit_level = jit_level or self.jit_level
 
     @property
     def compiles(self) -> bool:
@@ -132,16 +140,16 @@ def explain(function: Any, /, *args: Any, **kwargs: Any) -> Compilation:
 
 def cache_info(function: Any) -> Cache:
     """A function's or a Cell's cache: `.compilations` counts them, and `.reasons` explains each."""
-    if isinstance(function, Wrapper) and hasattr(function, "__cache__"):
-        return function.__cache__
+    if isinstance(function, HoldsItsCache) and (cache := own_slot(function, "__cache__")):
+        return cache  # type: ignore[no-any-return]
     function = function.__func__ if isinstance(getattr(function, "__func__", None), Wrapper) else function
     layers = _layers(function)
     variant: Any = tuple(
         (type(layer), layer.options) for layer in layers[:-1] if not isinstance(layer, Jitted)
     )
     cache = cache_of(layers[-1], variant, name_of(function))
-    if isinstance(function, Wrapper):
-        function.__cache__ = cache
+    if isinstance(function, HoldsItsCache):
+        object.__setattr__(function, "__cache__", cache)
     return cache
 
 
@@ -150,15 +158,22 @@ def _layers(function: Any) -> list[Any]:
     return [function, *_layers(function.function)] if isinstance(function, Wrapper) else [function]
 
 
-def _setting(function: Any, name: str) -> Any:
-    return next(filter(None, (getattr(layer, "__dict__", {}).get(name) for layer in _layers(function))), None)
+def _innermost(function: Any) -> Any:
+    return function.innermost if isinstance(function, Wrapper) else function
+
+
+def _declared_inputs(function: Any) -> Sequence[Any]:
+    """Those given to `jit`, or else to the Cell's `set_inputs`."""
+    if isinstance(function, Wrapper):
+        if function.declared_inputs:
+            return function.declared_inputs
+        function = function.innermost
+    return getattr(function, "__dict__", {}).get("declared_inputs") or ()
 
 
 def arguments_for(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:
-    declared = _setting(function, "declared_inputs") or ()
-    is_method = (
-        declared and len(args) > len(declared) and argument_names(_layers(function)[-1], 1) == ["self"]
-    )
+    declared = _declared_inputs(function)
+    is_method = declared and len(args) > len(declared) and argument_names(_innermost(function), 1) == ["self"]
     return Arguments(args, kwargs, (None, *declared) if is_method else declared)
 
 
@@ -166,7 +181,7 @@ def entry_for(function: Any, arguments: Arguments) -> Entry:
     cache = cache_info(function)
     if entry := cache.find(arguments.key) or (pinned := arguments.pinned()) and cache.find(pinned.key):
         return entry
-    names = argument_names(_layers(function)[-1], len(arguments.args))
+    names = argument_names(_innermost(function), len(arguments.args))
     try:
         return cache.add(arguments, names, functools.partial(_compile, function, arguments, names))
     except CompileError:
@@ -194,13 +209,16 @@ def _compile(function: Any, arguments: Arguments, names: Sequence[str]) -> Compi
 
 
 def call_compiled(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-    arguments = arguments_for(function, args, kwargs)
-    entry = entry_for(function, arguments)
+    entries, objects = cache_info(function).entries, args
+    is_simple = entries and not kwargs and not _declared_inputs(function)
+    data = plain_data(args, (entry := entries[0]).key) if is_simple else None
+    if data is None or not entry.is_valid():
+        arguments = arguments_for(function, args, kwargs)
+        entry, data, objects = entry_for(function, arguments), arguments.data, tuple(arguments.objects)
+        if Value in map(type, data):
+            raise NeedsValueError("an argument that has a type but no data")
     entry.calls += 1
     compilation = entry.compilation
-    compilation.program.check_arguments(arguments.objects)
-    if any(isinstance(data, Value) for data in arguments.data):
-        raise NeedsValueError("an argument that has a type but no data")
-    return compilation.program.finish(
-        compilation.run(arguments.data, _setting(function, "jit_level")), arguments.objects
-    )
+    compilation.program.check_arguments(objects)
+    jit_level = function.jit_level if isinstance(function, Wrapper) else None
+    return compilation.program.finish(compilation.run(data, jit_level), objects)

@@ -23,7 +23,7 @@ def _in_classes(classes: tuple[type, ...], name: str) -> Any:
     return MISSING
 
 
-def _class_member(cls: type, name: str) -> Any:
+def member_of_class(cls: type, name: str) -> Any:
     return _in_classes(cls.__mro__, name)
 
 
@@ -35,7 +35,7 @@ def class_member(trace: Trace, cls: type, name: str, after: type | None = None) 
         subject = next((each for each in classes if name in vars(each)), cls) if after else cls
         if not any(Attribute(each, name) in layer for each in classes for layer in trace.heap.layers):
             trace.watcher.require(
-                f"{cls.__name__}.{name}", _class_member, subject, name, _class_member(subject, name)
+                f"{cls.__name__}.{name}", member_of_class, subject, name, member_of_class(subject, name)
             )
         if not trace.heap.born(member):
             trace.watcher.admit(member, f"{cls.__name__}.{name}")
@@ -50,7 +50,7 @@ def special(trace: Trace, value: Any, name: str) -> Any:
         or origin_of(type(value)) not in (Origin.USER, Origin.LIBRARY)
     ):
         return None
-    member = _class_member(type(value), name)
+    member = member_of_class(type(value), name)
     if (
         isinstance(member, Function)
         or isinstance(member, types.FunctionType)
@@ -97,6 +97,8 @@ def get_attribute(trace: Trace, owner: Any, name: str) -> Any:
         )
     if isinstance(owner, type) and (member := class_member(trace, owner, name)) is not MISSING:
         return _bound(trace, member, None, owner) if origin_of(owner) is Origin.USER else getattr(owner, name)
+    if isinstance(owner, types.ModuleType):
+        getattr(owner, name, None)  # a lazy module must store the name before a guard finds it missing
     if isinstance(owner, types.ModuleType | types.FunctionType):
         if (own := trace.heap.read(Attribute(owner, name))) is not MISSING:
             return own
@@ -122,7 +124,7 @@ def _of_instance(trace: Trace, owner: Any, name: str) -> Any:
         raise trace.error(
             f"`{type(owner).__name__}` defines `__getattribute__`, which compiled code cannot follow"
         )
-    member = _class_member(type(owner), name)
+    member = member_of_class(type(owner), name)
     is_slot = isinstance(member, types.MemberDescriptorType)
     if not hasattr(type(member), "__set__") or is_slot:
         if (own := trace.heap.read(Attribute(owner, name))) is not MISSING:
@@ -155,7 +157,7 @@ def set_attribute(trace: Trace, owner: Any, name: str, value: Any) -> None:
         calls.call(trace, method, args, {})
     elif isinstance(owner, Opaque) or has_hidden_state(owner) and trace.watcher.is_outside(owner):
         host.defer(trace, delattr if value is MISSING else setattr, (owner, *args), {})
-    elif isinstance(_class_member(type(owner), hook), types.FunctionType):  # a frozen dataclass's
+    elif isinstance(member_of_class(type(owner), hook), types.FunctionType):  # a frozen dataclass's
         native.call_now(trace, getattr(owner, hook), args, {})
     else:
         store_attribute(trace, owner, name, value)
@@ -163,7 +165,7 @@ def set_attribute(trace: Trace, owner: Any, name: str, value: Any) -> None:
 
 def store_attribute(trace: Trace, owner: Any, name: str, value: Any = MISSING) -> None:
     """What `object.__setattr__` does."""
-    member = _class_member(type(owner), name)
+    member = member_of_class(type(owner), name)
     if isinstance(member, property):
         change, args = (member.fdel, ()) if value is MISSING else (member.fset, (value,))
         if change is None:

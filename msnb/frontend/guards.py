@@ -33,6 +33,12 @@ class Guard:
     ) -> None:
         self.label, self.fetch, self.subject, self.name, self.expected = label, fetch, subject, name, expected
 
+    def holds(self) -> bool:
+        if (subject := self.subject()) is None:
+            return False
+        now, expected = self.fetch(subject, self.name), self.expected()
+        return now is expected or _same_quickly(now, expected)
+
     def explain(self) -> str:
         """Why it does not hold, in the user's terms."""
         if (subject := self.subject()) is None:
@@ -40,7 +46,7 @@ class Guard:
         label, before, now = self.label, self.expected(), self.fetch(subject, self.name)
         if self.fetch is Contents.fetch:
             return f"the contents of `{label}` changed"
-        if self.fetch in (_attributes, _members):
+        if self.fetch in (all_attributes, member_attributes):
             old, new = dict(zip(*_halves(before))), dict(zip(*_halves(now)))
             name = next(
                 (key for key in old | new if not same(old.get(key, MISSING), new.get(key, MISSING))), ""
@@ -59,13 +65,7 @@ class Guards:
         self.when_freed: list[Callable[[], None]] = []  # called once something that a guard needs is gone
 
     def failing(self) -> Guard | None:
-        for guard in self.all:
-            if (subject := guard.subject()) is None:
-                return guard
-            now, expected = guard.fetch(subject, guard.name), guard.expected()
-            if now is not expected and not _same_quickly(now, expected):
-                return guard
-        return None
+        return next((guard for guard in self.all if not guard.holds()), None)
 
     def hold(self, thing: Any) -> Callable[[], Any]:
         """A reference to `thing`: a weak one if it is a function or an object like a Cell."""
@@ -139,11 +139,13 @@ class Watcher:
             self.saw_all_of(item, before, is_library, depth + isinstance(item, CONTAINERS))
         if not is_plain_object(thing) or isinstance(thing, Operand) and not isinstance(thing, Parameter):
             return
-        attributes = {name: value for name, value in before(thing).items() if is_whole or _is_member(value)}
+        attributes = {name: value for name, value in before(thing).items() if is_whole or is_member(value)}
         if self.is_outside(thing):
             label, own = self.label(thing), {k: v for k, v in attributes.items() if not is_slot(thing, k)}
             if hasattr(thing, "__dict__"):
-                self.require(label, _attributes if is_whole else _members, thing, "", (*own, *own.values()))
+                self.require(
+                    label, all_attributes if is_whole else member_attributes, thing, "", (*own, *own.values())
+                )
             for name, value in attributes.items():
                 if name not in own and origin_of(type(thing)) is not Origin.LIBRARY:
                     self.require(f"{label}.{name}", Attribute.fetch, thing, name, value)
@@ -165,19 +167,19 @@ def _same_quickly(now: Any, expected: Any) -> bool:
     return is_snapshot and all(map(operator.is_, now, expected)) or same(now, expected)
 
 
-def _attributes(thing: Any, _: str) -> tuple[Any, ...]:
+def all_attributes(thing: Any, _: str) -> tuple[Any, ...]:
     attributes = thing.__dict__
     return (*attributes, *attributes.values())
 
 
-def _members(thing: Any, _: str) -> tuple[Any, ...]:
-    members = {name: value for name, value in thing.__dict__.items() if _is_member(value)}
+def member_attributes(thing: Any, _: str) -> tuple[Any, ...]:
+    members = {name: value for name, value in thing.__dict__.items() if is_member(value)}
     return (*members, *members.values())
 
 
-def _is_member(value: Any) -> bool:
+def is_member(value: Any) -> bool:
     if isinstance(value, tuple):
-        return bool(value) and _is_member(value[0])
+        return bool(value) and is_member(value[0])
     return isinstance(value, Parameter) or callable(value)
 
 

@@ -17,7 +17,7 @@ from msnb.frontend.control import Left
 from msnb.frontend.guards import Guards
 from msnb.frontend.join import Join, built
 from msnb.frontend.places import Conflict, Place
-from msnb.frontend.templates import Broken, Parts, Template
+from msnb.frontend.templates import Broken, Parts, Slot, Template
 from msnb.frontend.trace import Trace
 from msnb.ir.builder import with_functions
 from msnb.ir.errors import CompileError
@@ -52,6 +52,8 @@ class Program:
 
     def finish(self, data: Sequence[Any], arguments: Sequence[Any] = ()) -> Any:
         """The Python result for the graph's results. The changes that the code makes outside happen now."""
+        if type(self.result) is Slot and not self.writes:
+            return dispatch.wrap_data(data[self.result.index], self.graph.result_types[self.result.index])
         parts = Parts([*map(dispatch.wrap_data, data, self.graph.result_types)], arguments)
         result = self.result.build(parts)
         for place, position, template in self.writes:

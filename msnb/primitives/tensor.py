@@ -58,6 +58,12 @@ class Tensor(Operand):
         self._const_arg = const_arg
 
     @classmethod
+    def _of(cls, data: Any) -> Self:
+        tensor = object.__new__(cls)
+        tensor._data, tensor._const_arg = data, False
+        return tensor
+
+    @classmethod
     def from_numpy(cls, array: Array) -> Tensor:
         return Tensor(array)
 

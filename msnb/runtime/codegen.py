@@ -13,7 +13,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -43,6 +43,8 @@ class GeneratedCode:
     namespace: dict[str, Any]  # the constants and kernels that the code names
     entry: str
     has_calls: bool
+    is_all_native: bool  # then it silences NumPy's warnings itself, and only if it comes to use NumPy
+    function: Callable[..., Sequence[Any]] = field(init=False)
 
     def __str__(self) -> str:
         return "".join(line + "\n" for line, _ in self.lines)
@@ -50,12 +52,13 @@ class GeneratedCode:
     def load(self) -> None:
         """Raises SyntaxError if the graph nests deeper than CPython allows."""
         exec(compile(str(self), "<msnb generated>", "exec"), self.namespace)
+        entry = self.namespace[self.entry]
+        function = (lambda *args: drive(entry(*args))) if self.has_calls else entry
+        self.function = function if self.is_all_native else np.errstate(all="ignore")(function)
 
     def run(self, args: Sequence[Any]) -> Sequence[Any]:
         try:
-            with np.errstate(all="ignore"):
-                results = self.namespace[self.entry](*args)
-                return drive(results) if self.has_calls else results  # type: ignore[no-any-return]
+            return self.function(*args)
         except Exception as error:
             raise self._located(error) from None
 
@@ -74,7 +77,8 @@ def generate(graph: Graph, native: NativeCalls | None = None) -> GeneratedCode:
     for each in graph.graphs():
         writer.function(each)
     lines = [*((line, None) for line in writer.legend), *writer.lines[not writer.legend :]]
-    return GeneratedCode(lines, writer.namespace, writer.function_names[graph], bool(graph.functions))
+    entry = writer.function_names[graph]
+    return GeneratedCode(lines, writer.namespace, entry, bool(graph.functions), writer.is_all_native)
 
 
 def _data(values: Iterable[Value]) -> list[Value]:
@@ -85,9 +89,13 @@ class _Writer:
     def __init__(self, main: Graph, native: NativeCalls) -> None:
         self.main, self.native = main, native
         self.segment_from = {segment.nodes[0]: segment for segment in native}
+        covered = {node for segment in native for node in segment.nodes}
+        self.is_all_native = all(
+            node in covered or node.op in ("UpdateState", "Depend") for node in main.body.nodes
+        )
         self.lines: list[tuple[str, Node | None]] = []
         self.legend: list[str] = []
-        self.namespace: dict[str, Any] = {"np": np}
+        self.namespace: dict[str, Any] = {"__name__": __name__, "np": np}
         self.depth = 0
         self.names: dict[Any, str] = {}
         self.taken, self.counts = set(_RESERVED), Counter[str]()
@@ -164,7 +172,7 @@ class _Writer:
         self.depth -= 1
 
     def statements(self, region: Region) -> None:
-        large = {value for node in region.nodes for value in node.outputs if _is_large(value)}
+        large = {value for node in region.nodes for value in node.outputs if is_large(value)}
         last_use = (
             {value: node for node in [*region.nodes, region.exit] for value in node.uses()} if large else {}
         )
@@ -200,12 +208,15 @@ class _Writer:
         self.write(f"    [{', '.join(map(data, segment.outputs))}] = {done}", first)
         self.write(f"    del {done}", first)
         self.write("else:", first)
-        self.depth += 1
+        depth, self.depth = self.depth, self.depth + 1
+        if self.is_all_native:
+            self.write('with np.errstate(all="ignore"):', first)
+            self.depth += 1
         for node in segment.nodes:
             self.statement_then_free(
                 node, [each for each in dying.get(node, []) if each not in segment.inputs]
             )
-        self.depth -= 1
+        self.depth = depth
         freed = [each for node in segment.nodes for each in dying.get(node, []) if each in segment.inputs]
         if freed:
             self.write(f"del {self.listed(freed)}", first)
@@ -295,6 +306,6 @@ def _plain_number(value: Value) -> str | None:
     return str(number) if is_exact else None
 
 
-def _is_large(value: Value) -> bool:
+def is_large(value: Value) -> bool:
     type_ = value.type
     return isinstance(type_, TensorType) and (type_.size or 0) * type_.dtype.itemsize >= FREED_FROM_BYTES

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from msnb.ir.graph import Graph
 from msnb.runtime import native
-from msnb.runtime.codegen import NativeCalls, generate
+from msnb.runtime.codegen import NativeCalls, generate, is_large
 from msnb.runtime.evaluator import Evaluator
 
 HOT_AFTER = 2
-"""Runs on the evaluator before code is generated. A graph that runs once is not worth the wait."""
+"""Runs on the evaluator before code is generated. A light graph that runs once is not worth the wait."""
 
 NATIVE_AFTER = 8
 """Runs before that code gets its native calls, which take a hundred times longer to make."""
@@ -33,12 +34,17 @@ class Executable:
                 calls = native.compile_calls(self.graph)
                 self._native = self._generated(calls) if calls or not self._numpy else self._numpy
             return self._native(args)
-        if jit_level is None and self.runs > HOT_AFTER:
+        if jit_level is None and (self.runs > HOT_AFTER or self._is_heavy):
             if self.runs == NATIVE_AFTER:
                 native.prepare(self.graph)  # so that no one call waits both for this and for the compiling
             self._numpy = self._numpy or self._generated({})
             return self._numpy(args)
         return Evaluator(self.graph).run(args)
+
+    @functools.cached_property
+    def _is_heavy(self) -> bool:
+        """One run pays for the code, which runs a loop ten times as fast, and frees large arrays early."""
+        return any(node.op == "loop" or any(map(is_large, node.outputs)) for node in self.graph.nodes())
 
     def _generated(self, calls: NativeCalls) -> Run:
         code = generate(self.graph, calls)

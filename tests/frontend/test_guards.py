@@ -14,12 +14,28 @@ import pytest
 
 import msnb as ms
 from msnb import Parameter, Tensor, nn
+from msnb.compiler import cache
 
 X = Tensor([1.0, 2.0])
 RATE = 2.0
 CALLS = 0
 TABLE = {"scales": [1.0, 2.0]}
 OFFSETS = np.array([1.0, 1.0], np.float32)
+
+
+@pytest.fixture(autouse=True, params=["one by one", "in one expression"])
+def way_of_checking(request, monkeypatch):
+    """A hot graph checks its guards in another way. Here it does so from its second call."""
+
+    def add_as_hot(*args, add=cache.Cache.add):
+        entry = add(*args)
+        if entry.is_valid():
+            assert entry.is_surely_valid()
+        return entry
+
+    if request.param == "in one expression":
+        monkeypatch.setattr(cache, "QUICK_AFTER", 0)
+        monkeypatch.setattr(cache.Cache, "add", add_as_hot)
 
 
 def last_reason(function):
@@ -365,3 +381,33 @@ def test_a_python_node_sees_a_list_as_the_call_has_left_it(capsys):
 
     f(), f()
     assert capsys.readouterr().out == "[0]\n[0, 1]\n"
+
+
+def test_a_cell_that_passes_unknown_names_on_does_not_share_graphs():
+    class Twice(nn.Cell):
+        def __init__(self, inner):
+            super().__init__()
+            self.inner = inner
+
+        def __getattr__(self, name):
+            return (
+                getattr(vars(self)["inner"], name)
+                if "inner" in vars(self)
+                else object.__getattribute__(self, name)
+            )
+
+        def construct(self, x):
+            return self.inner(x) * 2
+
+    ms.set_context(mode=ms.GRAPH_MODE)
+    inner = nn.ReLU()
+    assert [inner(Tensor(3.0)).item(), Twice(inner)(Tensor(3.0)).item()] == [3, 6]
+
+
+def test_a_name_that_a_module_makes_on_first_use_does_not_recompile():
+    lazy = types.ModuleType("lazy")
+    lazy.__getattr__ = lambda name: (
+        vars(lazy).setdefault(name, 3) if name == "three" else getattr(object, name)
+    )
+    f = ms.jit(lambda x: x * lazy.three)
+    assert [f(Tensor(1.0)).item() for _ in range(3)] == [3] * 3 and ms.cache_info(f).compilations == 1

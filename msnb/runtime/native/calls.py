@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,7 +18,7 @@ from msnb.runtime.native import machine
 from msnb.runtime.native.loops import copy
 from msnb.runtime.native.lowering import Lowering
 from msnb.runtime.native.memory import ALIGNMENT, plan_memory
-from msnb.runtime.native.module import Module, Status
+from msnb.runtime.native.module import Module, Status, table_of_forms
 from msnb.runtime.native.rules import Form, form_of
 from msnb.runtime.native.segments import Segment
 from msnb.runtime.native.steps import walk
@@ -26,11 +27,8 @@ from msnb.runtime.native.views import Home, NotNativeError, View, new_view
 MOST_NODES = 20_000
 """Of one graph. Compiling more would take too many seconds, so the segments after that stay with NumPy."""
 
-RECYCLED_FROM_BYTES = 1 << 16
-"""The system zeroes a new array's pages as they are first touched, which can cost more than the kernel."""
-
 _FUNCTION = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object)
-_OUT_OF_FRAMES = int(Status.OUT_OF_FRAMES)
+[_ONLY_HERE] = map(sys.getrefcount, [object()])
 
 
 def _frames(size: int) -> Array:
@@ -45,16 +43,27 @@ class Scratch:
 
     workspace: Array
     frames: Array = field(default_factory=lambda: _frames(1 << 20))
-    results: dict[View, list[Array]] = field(default_factory=dict)
+    results: defaultdict[str, list[list[Array]]] = field(default_factory=lambda: defaultdict(list))
 
-    def array_for(self, result: View) -> Array:
-        """One of the last two that this result had, if nobody but this list still holds it."""
-        earlier = self.results.setdefault(result, [])
-        for index in range(len(earlier)):
-            if sys.getrefcount(earlier[index]) == 2:
-                return earlier[index]
-        earlier[:] = [*earlier[-1:], np.empty(result.shape, result.dtype)]
-        return earlier[-1]
+    def arrays_for(self, name: str, outputs: Sequence[View]) -> list[Array]:
+        """Those of one of the last two calls, where nobody else still holds them.
+
+        So a Parameter goes back and forth between two arrays. A new one would cost more than a small
+        kernel does, and the system zeroes each page of a large one when it is first touched.
+        """
+        earlier = self.results[name]
+        for arrays in earlier:
+            if max(map(sys.getrefcount, arrays), default=_ONLY_HERE) == _ONLY_HERE:
+                break
+        else:
+            if len(earlier) < 2:
+                earlier.insert(0, [np.empty(view.shape, view.dtype) for view in outputs])
+            arrays = earlier[0]
+            for index, count in enumerate([*map(sys.getrefcount, arrays)]):
+                arrays[index] = arrays[index] if count == _ONLY_HERE else np.empty_like(arrays[index])
+        if arrays is earlier[0]:
+            earlier.reverse()  # the latest goes last
+        return arrays
 
 
 @dataclass
@@ -71,7 +80,7 @@ def _form(value: Value) -> Form:
 
 
 class NativeCall:
-    function: Callable[[tuple[Array, ...]], int]
+    function: Callable[[tuple[Any, ...]], int]
 
     def __init__(
         self, name: str, segment: Segment, module: Module, vector_bytes: int, shared: Shared
@@ -79,51 +88,53 @@ class NativeCall:
         """Adds the segment's function to the module."""
         self.name, self.shared = name, shared
         plan = Lowering(vector_bytes, module.declarations)
-        views = [new_view(*_form(value), home=Home.INPUT) for value in segment.inputs]
-        self.forms = [(view.shape, view.dtype) for view in views]
-        plan.values.update(zip(segment.inputs, views))
+        self.inputs = [new_view(*_form(value), home=Home.INPUT) for value in segment.inputs]
+        self.forms = table_of_forms(self.inputs)
+        plan.values.update(zip(segment.inputs, self.inputs))
         plan.lower(segment.nodes)
-        positions = {view: position for position, view in enumerate(views)}
-        for view in map(plan.held, segment.outputs):
-            if view not in positions:
-                positions[view] = len(views)
-                views.append(new_view(view.dtype, view.shape, home=Home.OUTPUT))
-                copy(plan, views[-1], view)
-        self.outputs = views[len(segment.inputs) :]
-        self.results = [positions[plan.held(value)] for value in segment.outputs]
+        results = [plan.held(value) for value in segment.outputs]
+        made = dict.fromkeys(view for view in results if view not in self.inputs)
+        self.outputs = [new_view(view.dtype, view.shape, home=Home.OUTPUT) for view in made]
+        for output, view in zip(self.outputs, made):
+            copy(plan, output, view)
+        positions = {view: position for position, view in enumerate([*self.inputs, *made])}
+        self.results = [positions[view] for view in results]
         self.numbers = [i for i, value in enumerate(segment.outputs) if isinstance(value.type, NumberType)]
         self.steps = [*plan.steps, *plan.row_writes]
         shared.workspace_bytes = max(shared.workspace_bytes, plan_memory(self.steps) + ALIGNMENT)
         used = dict.fromkeys(view.buffer for step in walk(self.steps) for view in step.reads)
         constants = [buffer for buffer in used if buffer.home is Home.CONSTANT]
         self.constants = [buffer.holder for buffer in constants]
-        self.sizes = [(view, view.bytes < RECYCLED_FROM_BYTES) for view in self.outputs]
-        module.add_plan(name, self.steps, [*(view.buffer for view in views), *constants])
+        module.add_plan(
+            name, self.steps, [*(view.buffer for view in (*self.inputs, *self.outputs)), *constants]
+        )
 
     def __call__(self, *data: Any) -> list[Any] | None:
         """The results; or None, with nothing changed, if NumPy must do this after all."""
-        arrays = [np.asarray(each, None, "C") for each in data]
-        if [(array.shape, array.dtype) for array in arrays] != self.forms:
-            return None
         try:
             scratch = self.shared.idle.pop()
         except IndexError:  # the first call, or another thread has it
             scratch = Scratch(np.empty(self.shared.workspace_bytes, np.uint8))
-        arrays += [
-            np.empty(view.shape, view.dtype) if is_small else scratch.array_for(view)
-            for view, is_small in self.sizes
-        ]
-        while (
-            status := self.function((*arrays, *self.constants, scratch.workspace, scratch.frames))
-        ) == _OUT_OF_FRAMES:
-            scratch.frames = _frames(4 * scratch.frames.nbytes)
+        rest = *scratch.arrays_for(self.name, self.outputs), *self.constants, scratch.workspace
+        while status := self.function(arrays := (*data, *rest, scratch.frames, self.forms)):
+            if status == Status.OUT_OF_FRAMES:
+                scratch.frames = _frames(4 * scratch.frames.nbytes)
+            elif status == Status.GAVE_UP or not (data := self.made_to_fit(data)):
+                return None
+        results = [*map(arrays.__getitem__, self.results)]
         self.shared.idle.append(scratch)
-        if status:
-            return None
-        results: list[Any] = [arrays[position] for position in self.results]
         for index in self.numbers:
             results[index] = results[index].item()
         return results
+
+    def made_to_fit(self, data: Sequence[Any]) -> tuple[Array, ...]:
+        """Numbers become arrays, and views become copies. Empty if that is not enough."""
+        arrays = [np.asarray(each, order="C") for each in data]
+        if any(
+            (array.shape, array.dtype) != (view.shape, view.dtype) for array, view in zip(arrays, self.inputs)
+        ):
+            return ()
+        return tuple(array.view(array.dtype.name) for array in arrays)  # an equal dtype may be another object
 
 
 def write_module(segments: Sequence[Segment], vector_bytes: int) -> tuple[Module, dict[Segment, NativeCall]]:

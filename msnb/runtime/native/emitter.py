@@ -10,6 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 BOOL = np.dtype(np.bool_)
+RARELY = '!prof !{!"branch_weights", i32 1, i32 9999}'
+"""After a branch: its first way is seldom taken, so LLVM keeps that way's costs out of the other."""
+
 _FLOATS = {2: "half", 4: "float", 8: "double"}
 
 

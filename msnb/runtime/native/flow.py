@@ -70,6 +70,21 @@ def shuffled(first: Var, second: Var, lanes: Sequence[int]) -> Var:
     )
 
 
+def widened(vector: Var, lanes: int, padding: float = 0) -> Var:
+    if vector.lanes == lanes:
+        return vector
+    return shuffled(vector, vector.like(padding), [min(index, vector.lanes) for index in range(lanes)])
+
+
+def narrowed(vector: Var, lanes: int) -> Var:
+    return vector if vector.lanes == lanes else shuffled(vector, vector, range(lanes))
+
+
+def whole_lanes(lanes: int) -> int:
+    """The next power of two. LLVM takes any other vector apart to carry it round a loop."""
+    return 1 << (lanes - 1).bit_length()
+
+
 def divided(index: Var, count: int) -> tuple[Var, Var]:
     """`divmod`, for an index that is not negative."""
     quotient = index.code.emit(INDEX, 0, f"udiv {index}, {count}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from msnb.runtime.native.emitter import BOOL, Emitter, Var, type_text
+from msnb.runtime.native.emitter import BOOL, RARELY, Emitter, Var, type_text
 
 
 def call(name: str, *args: Var) -> Var:
@@ -57,7 +57,7 @@ def where(is_hard: Var, name: str, x: Var, easy: Var) -> Var:
         any_hard = code.emit(BOOL, 0, f"icmp ne i{x.lanes} {mask.name}, 0")
     before, slow, after = code.block, code.label(), code.label()
     # A call may overwrite every vector register. The weights make LLVM save them on the slow path only.
-    code.write(f'br {any_hard}, label %{slow}, label %{after}, !prof !{{!"branch_weights", i32 1, i32 9999}}')
+    code.write(f"br {any_hard}, label %{slow}, label %{after}, {RARELY}")
     code.start(slow)
     mended = is_hard.select(call(name, x), easy)
     code.write(f"br label %{after}")

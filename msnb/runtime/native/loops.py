@@ -13,7 +13,17 @@ from typing import Any
 
 from msnb.runtime.native.elements import REDUCERS, Literal, Reducer
 from msnb.runtime.native.emitter import Var
-from msnb.runtime.native.flow import Index, Pointer, Vars, from_lanes, lane, shuffled
+from msnb.runtime.native.flow import (
+    Index,
+    Pointer,
+    Vars,
+    from_lanes,
+    lane,
+    narrowed,
+    shuffled,
+    whole_lanes,
+    widened,
+)
 from msnb.runtime.native.nests import (
     Axis,
     Widths,
@@ -224,15 +234,15 @@ class _Loop:
     def one_total_each(self, pointers: Sequence[Pointer], widths: Widths, _: Vars) -> Vars:
         """The reduced loops run inside the others, so that the totals can stay in registers."""
         is_across_lanes = self.vector.is_reduced
-        lanes = 1 << (self.vector.tile - 1).bit_length() if is_across_lanes else widths[self.vector]
+        lanes = self.vector.tile if is_across_lanes else widths[self.vector]
         start = [
-            self.code.constant(each.reducer.identity(each.view.dtype), each.view.dtype, lanes)
+            self.code.constant(each.reducer.identity(each.view.dtype), each.view.dtype, whole_lanes(lanes))
             for each in self.totals
         ]
         reduced = [axis for axis in self.axes if axis.is_reduced]
         results = nest(reduced, self.bounds, pointers, widths, start, self.one_vector)
         for slot, total, result in zip(self.total_slots, self.totals, results):
-            result = _across_lanes(result, total.reducer) if is_across_lanes else result
+            result = _across_lanes(result, total.reducer) if is_across_lanes else narrowed(result, lanes)
             pointers[slot].store(result, self.vector.strides[slot])
         return ()
 
@@ -243,7 +253,8 @@ class _Loop:
         for target, slot, result in zip(self.outputs, self.slots[len(self.inputs) :], self.body(*values)):
             if isinstance(target, Total):
                 so_far = carried[len(totals)]
-                totals.append(target.reducer.combine(so_far, _widened(result, so_far.lanes, target.reducer)))
+                result = widened(result, so_far.lanes, target.reducer.identity(result.dtype))
+                totals.append(target.reducer.combine(so_far, result))
             elif isinstance(target, Picked):
                 pointers[slot].moved(pointers[slot + 1].load()).store(result, self.vector.strides[slot])
             else:
@@ -263,14 +274,6 @@ class _Loop:
             return start.moved(offsets.load()).load(lanes, stride)
         places = (start.moved(i, stride).moved(offsets.moved(i, offsets_stride).load()) for i in range(lanes))
         return from_lanes([place.load() for place in places])
-
-
-def _widened(vector: Var, lanes: int, reducer: Reducer) -> Var:
-    """With more lanes, which change no total."""
-    if vector.lanes == lanes:
-        return vector
-    padding = vector.like(reducer.identity(vector.dtype))
-    return shuffled(vector, padding, [min(index, vector.lanes) for index in range(lanes)])
 
 
 def _across_lanes(vector: Var, reducer: Reducer) -> Var:

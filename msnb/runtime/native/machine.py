@@ -73,7 +73,20 @@ class Machine:
         """A context of its own, since LLVM keeps every type and constant for as long as the context lives."""
         with self.llvm.create_context() as context, self.llvm.parse_assembly(text, context) as module:
             module.triple, module.data_layout = self.target.triple, str(self.target.target_data)
+            if "alwaysinline" in text:
+                self._keep_locals_in_registers(module)
             return emit(module)
+
+    def _keep_locals_in_registers(self, module: Any) -> None:
+        """The only passes that run, and only for loops over tiny tensors."""
+        passes = self.llvm.create_new_module_pass_manager()
+        passes.add_always_inliner_pass()
+        passes.add_global_dead_code_eliminate_pass()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(
+            module, self.llvm.create_pass_builder(self.target, self.llvm.create_pipeline_tuning_options())
+        )
 
     def assembly(self, text: str) -> str:
         return str(self._translated(text, self.target.emit_assembly))
@@ -90,7 +103,7 @@ class Machine:
 
     def _start_threads(self) -> None:
         engine = self._engine(resources.files(__package__).joinpath("support.ll").read_text("utf-8"))
-        for name in ("msnb_spend", "msnb_run"):
+        for name in ("msnb_fits", "msnb_spend", "msnb_run"):
             self.llvm.add_symbol(name, engine.get_function_address(name))
         new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
         acquire = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(

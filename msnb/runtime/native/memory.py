@@ -11,6 +11,8 @@ from msnb.runtime.native.views import Buffer, Home, View
 
 ALIGNMENT = 64
 
+LOCAL_BYTES, MOST_LOCALS = 64, 256
+
 SKEW = 5 * ALIGNMENT
 """Large buffers lie this much further apart, or the same place in each would fall in one set of the cache."""
 
@@ -30,6 +32,7 @@ def plan_memory(steps: Sequence[Step]) -> int:
         planner.make_it_there(position)
     for position in range(len(planner.steps)):
         planner.reuse_what_dies(position)
+    planner.choose_locals()
     return planner.place()
 
 
@@ -110,6 +113,14 @@ class _Planner:
                         step, old, new
                     ):
                         self.merge(new, into=old)
+
+    def choose_locals(self) -> None:
+        """In a loop over a few numbers, going through memory between kernels would take most of the time."""
+        in_loops = (inner for step in self.steps if isinstance(step, Repeat) for inner in walk([step]))
+        used = dict.fromkeys(view.buffer.final for step in in_loops for view in (*step.reads, *step.writes))
+        small = [buffer for buffer in used if buffer.home is Home.WORKSPACE and buffer.bytes <= LOCAL_BYTES]
+        for buffer in small[:MOST_LOCALS]:
+            buffer.home = Home.LOCAL
 
     def place(self) -> int:
         """Each buffer, as its life starts, takes the first gap that is large enough."""

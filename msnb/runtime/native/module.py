@@ -9,9 +9,12 @@ from __future__ import annotations
 import enum
 from collections.abc import Iterable, Sequence
 
-from msnb.runtime.native.emitter import BOOL, Emitter, Var
+import numpy as np
+
+from msnb.primitives.data import Array
+from msnb.runtime.native.emitter import BOOL, RARELY, Emitter, Var
 from msnb.runtime.native.flow import INDEX, Pointer
-from msnb.runtime.native.memory import ALIGNMENT
+from msnb.runtime.native.memory import ALIGNMENT, LOCAL_BYTES
 from msnb.runtime.native.steps import Branch, Frame, GiveUp, Launch, Move, Repeat, Step, StopUnless, walk
 from msnb.runtime.native.views import Buffer, Home, View
 
@@ -20,6 +23,7 @@ _ITEMS_OF_TUPLE, _DATA_OF_ARRAY = tuple.__basicsize__, object.__basicsize__
 _SHARED = """\
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
+declare i1 @msnb_fits(ptr, ptr)
 declare i1 @msnb_spend(ptr, i64)
 declare i1 @msnb_run(ptr, ptr, ptr, i64, i64)
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
@@ -34,6 +38,14 @@ class Status(enum.IntEnum):
     GAVE_UP = 1
     OUT_OF_FRAMES = 2
     INTERRUPTED = 3
+    MISFIT = 4  # an input is not an array of the right shape and dtype, in C's order
+
+
+def table_of_forms(inputs: Sequence[View]) -> Array:
+    """What `msnb_fits` in support.ll checks the inputs against."""
+    head = id(np.ndarray), _DATA_OF_ARRAY
+    rows = [(id(np.dtype(view.dtype.name)), len(view.shape), *view.shape) for view in inputs]
+    return np.array([*head, *(number for row in rows for number in row), 0], np.int64)
 
 
 def function_text(head: str, body: str) -> str:
@@ -87,7 +99,7 @@ class Module:
         return {uid: "\n\n".join(map(self.functions.__getitem__, each)) for uid, each in names.items()}
 
     def add_plan(self, name: str, steps: Sequence[Step], arrays: Sequence[Buffer]) -> None:
-        """The tuple has these arrays, then the workspace, then the memory for frames."""
+        """The tuple has these arrays, then the workspace, the memory for frames, and the table of forms."""
         writer = _Writer(self, arrays)
         writer.function(steps)
         self.functions[name] = function_text(f"i32 @{name}(ptr %arrays)", "\n".join(writer.code.lines))
@@ -98,6 +110,7 @@ class _Writer:
         self.module, self.code = module, Emitter(module.declarations)
         self.positions = {buffer: position for position, buffer in enumerate(arrays)}
         self.frames: dict[Frame, str] = {}  # the address of each, where it is in scope
+        self.locals: dict[Buffer, str] = {}
         self.after_loops: list[str] = []
 
     # Addresses
@@ -115,6 +128,8 @@ class _Writer:
         buffer = view.buffer.final
         if buffer.home is Home.WORKSPACE:
             base = "%workspace"
+        elif buffer.home is Home.LOCAL:
+            base = self.locals[buffer]
         else:
             base = (
                 self.frames[buffer.holder]
@@ -135,13 +150,19 @@ class _Writer:
         widest = max((len(step.reads) + len(step.writes) for step in walk(steps)), default=0)
         code.start("entry")
         code.write(f"%call = alloca [2 x i64]\n%pointers = alloca [{widest} x ptr]\n%free = alloca i64")
+        used = (view.buffer.final for step in walk(steps) for view in step.writes)
+        for buffer in dict.fromkeys(buffer for buffer in used if buffer.home is Home.LOCAL):
+            self.locals[buffer] = code.emit(INDEX, 0, f"alloca [{buffer.bytes} x i8], align 16").name
         unaligned = self.moved(self.array(len(self.positions)), ALIGNMENT - 1)
         code.write(f"%workspace = call ptr @llvm.ptrmask.p0.i64(ptr {unaligned}, i64 -{ALIGNMENT})")
         self.stacks = self.array(len(self.positions) + 1)
         code.write(
             f"store i64 {FIRST_FRAME}, ptr %free\nstore i64 50000000, ptr {self.word('%call', 1).name}"
         )
+        items, forms = self.moved("%arrays", _ITEMS_OF_TUPLE), self.array(len(self.positions) + 2)
+        fits = code.emit(BOOL, 0, f"call i1 @msnb_fits(ptr {items}, ptr {forms})")
         code.write("%thread = call ptr @PyEval_SaveThread()\nstore ptr %thread, ptr %call")
+        self.leave_if(~fits, Status.MISFIT.name)
         self.steps(steps)
         code.write(f"br label %{Status.DONE.name}")
         for status in Status:
@@ -150,7 +171,7 @@ class _Writer:
 
     def leave_if(self, condition: Var | str, label: str) -> None:
         onward = self.code.label()
-        self.code.write(f"br {condition}, label %{label}, label %{onward}")
+        self.code.write(f"br {condition}, label %{label}, label %{onward}, {RARELY}")
         self.code.start(onward)
 
     def steps(self, steps: Sequence[Step]) -> None:
@@ -174,8 +195,14 @@ class _Writer:
     def launch(self, step: Launch) -> None:
         pointers = [self.pointer(view).name for view in (*step.reads, *step.writes)]
         if step.tasks == 1:
+            views = *step.reads, *step.writes
+            is_tiny = all(
+                view.bytes <= LOCAL_BYTES for view in views if view.buffer.home is not Home.CONSTANT
+            )
+            is_inlined = is_tiny and any(view.buffer.final.home is Home.LOCAL for view in views)
+            arguments = "".join(f"ptr {pointer}, " for pointer in pointers)
             self.code.write(
-                f"call void {self.module.kernel(step)}({''.join(f'ptr {p}, ' for p in pointers)}i64 0)"
+                f"call void {self.module.kernel(step)}({arguments}i64 0){' alwaysinline' * is_inlined}"
             )
             return
         for index, pointer in enumerate(pointers):
@@ -210,9 +237,12 @@ class _Writer:
         self.after_loops.pop()
         if not step.keeps_frames:
             free.store(mark)
-        work = sum(map(_work, walk([step])))
-        code.write(f"{(stop := f'%{head}.stop')} = call i1 @msnb_spend(ptr %call, i64 {work})")
-        code.write(f"br i1 {stop}, label %{Status.INTERRUPTED.name}, label %{head}")
+        budget, look = self.word("%call", 1), code.label()
+        budget.store(left := budget.load() - sum(map(_work, walk([step]))))
+        code.write(f"br {left < 0}, label %{look}, label %{head}, {RARELY}")
+        code.start(look)
+        is_stopped = code.emit(BOOL, 0, "call i1 @msnb_spend(ptr %call, i64 0)")
+        code.write(f"br {is_stopped}, label %{Status.INTERRUPTED.name}, label %{head}")
         code.start(after)
 
     def push(self, step: Frame) -> None:

@@ -42,8 +42,8 @@ def _is_plain(type_: Type) -> bool:
 
 
 def _stays_inside(value: Value) -> bool:
-    """Native code holds stacks and rows in a way of its own, which Python cannot read."""
-    return not isinstance(value, Const) and (value.type == STACK or isinstance(value.type, RowType))
+    """Native code makes no objects, and holds stacks and rows in a way that Python cannot read."""
+    return not isinstance(value, Const) and (value.type in (STACK, OBJECT) or isinstance(value.type, RowType))
 
 
 def _inside(node: Node) -> Iterator[Node]:
@@ -168,7 +168,7 @@ def _segment(
 ) -> Segment:
     made = dict.fromkeys(value for node in run for value in node.outputs)
     inputs = dict.fromkeys(value for node in run for value in uses[node] if value not in made)
-    results = [value for value in made if last_user.get(value, -1) > end and value.type != OBJECT]
+    results = [value for value in made if last_user.get(value, -1) > end]
     writes = [each for node in run for each in _inside(node) if each.op in ("Assign", "AssignRows")]
     assigned = dict.fromkeys(node.inputs[0] for node in writes if node.op == "Assign")
     in_place = {node.inputs[0] for node in writes if node.op == "AssignRows"}

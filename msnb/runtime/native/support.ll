@@ -1,4 +1,4 @@
-; What all native code shares: a pool of threads, and a way to notice an interrupt.
+; What all native code shares: a check of its inputs, a way to notice an interrupt, and a pool of threads.
 ; It needs nothing of the operating system but what CPython exports, so it runs wherever Python does.
 
 declare ptr @PyEval_SaveThread()
@@ -20,6 +20,66 @@ declare void @PyThread_release_lock(ptr)
 ; Two locks that Python makes and holds. Workers sleep on the first. A wait on the second is a short nap.
 @msnb_gate = global ptr null
 @msnb_nap = global ptr null
+
+; Whether each input is an array in C's order, of the dtype and shape that the code was made for.
+; The table has the address of NumPy's array class and the size of an object's header; then for each input
+; the address of its dtype, its rank and its sizes; and then 0.
+%Array = type { ptr, i32, ptr, ptr, ptr, ptr, i32 }  ; data, rank, sizes, strides, base, dtype, flags
+
+define i1 @msnb_fits(ptr %inputs, ptr %table) nounwind {
+entry:
+  %array_class = load ptr, ptr %table
+  %header.at = getelementptr i64, ptr %table, i64 1
+  %header = load i64, ptr %header.at
+  %first_row = getelementptr i64, ptr %table, i64 2
+  br label %next
+next:
+  %input.at = phi ptr [%inputs, %entry], [%next_input, %sizes]
+  %row = phi ptr [%first_row, %entry], [%size.at, %sizes]
+  %next_input = getelementptr ptr, ptr %input.at, i64 1
+  %dtype = load ptr, ptr %row
+  %is_end = icmp eq ptr %dtype, null
+  br i1 %is_end, label %yes, label %class
+class:
+  %input = load ptr, ptr %input.at
+  %fields = getelementptr i8, ptr %input, i64 %header
+  %class.at = getelementptr ptr, ptr %fields, i64 -1
+  %its_class = load ptr, ptr %class.at
+  %is_array = icmp eq ptr %its_class, %array_class
+  br i1 %is_array, label %array, label %no
+array:
+  %its = load %Array, ptr %fields
+  %its_rank.32 = extractvalue %Array %its, 1
+  %its_rank = zext i32 %its_rank.32 to i64
+  %its_sizes = extractvalue %Array %its, 2
+  %its_dtype = extractvalue %Array %its, 5
+  %flags = extractvalue %Array %its, 6
+  %is_in_order = trunc i32 %flags to i1
+  %rank.at = getelementptr i64, ptr %row, i64 1
+  %rank = load i64, ptr %rank.at
+  %first_size = getelementptr i64, ptr %row, i64 2
+  %same_dtype = icmp eq ptr %its_dtype, %dtype
+  %same_rank = icmp eq i64 %its_rank, %rank
+  %same_kind = and i1 %same_dtype, %same_rank
+  %so_far = and i1 %same_kind, %is_in_order
+  br i1 %so_far, label %sizes, label %no
+sizes:
+  %axis = phi i64 [0, %array], [%next_axis, %one_size]
+  %size.at = getelementptr i64, ptr %first_size, i64 %axis
+  %has_more = icmp ult i64 %axis, %rank
+  br i1 %has_more, label %one_size, label %next
+one_size:
+  %size = load i64, ptr %size.at
+  %its_size.at = getelementptr i64, ptr %its_sizes, i64 %axis
+  %its_size = load i64, ptr %its_size.at
+  %next_axis = add i64 %axis, 1
+  %same_size = icmp eq i64 %its_size, %size
+  br i1 %same_size, label %sizes, label %no
+yes:
+  ret i1 true
+no:
+  ret i1 false
+}
 
 ; A call's state is two words: Python's thread state, and the work left until it next looks for an interrupt.
 ; This is true if there was one. Its exception is then raised when the call returns.

@@ -10,7 +10,17 @@ import math
 from collections.abc import Sequence
 
 from msnb.runtime.native.emitter import Var
-from msnb.runtime.native.flow import Index, Pointer, Vars, as_var, divided, repeat
+from msnb.runtime.native.flow import (
+    Index,
+    Pointer,
+    Vars,
+    as_var,
+    divided,
+    narrowed,
+    repeat,
+    whole_lanes,
+    widened,
+)
 from msnb.runtime.native.loops import copy, reduce
 from msnb.runtime.native.nests import (
     Axis,
@@ -157,26 +167,33 @@ class _Product:
         if self.parts > 1:
             copy(self.plan, out, reduce(self.plan, "sum", [0], lambda x: x, out.dtype, self.views[OUT])[0])
 
+    def vectors(self, widths: Widths) -> list[tuple[int, int]]:
+        """Where each vector of a tile's row starts, and how many of its lanes are in use."""
+        width = widths[self.columns]
+        return [(start, min(self.lanes, width - start)) for start in range(0, width, self.lanes)]
+
     def one_tile(self, pointers: Sequence[Pointer], widths: Widths, _: Vars) -> Vars:
-        rows, width = widths[self.rows], widths[self.columns]
-        zero = self.code.constant(0, self.views[OUT].dtype, width)
-        sums = nest(self.depth, self.depth_bounds, pointers, widths, [zero] * rows, self.one_step)
-        for row, total in enumerate(sums):
-            place = pointers[OUT].moved(row, self.rows.strides[OUT])
+        places = [(row, *vector) for row in range(widths[self.rows]) for vector in self.vectors(widths)]
+        zeros = [self.code.constant(0, self.views[OUT].dtype, whole_lanes(lanes)) for _, _, lanes in places]
+        sums = nest(self.depth, self.depth_bounds, pointers, widths, zeros, self.one_step)
+        for (row, start, lanes), total in zip(places, sums):
+            place, total = pointers[OUT].moved(row * self.rows.strides[OUT] + start), narrowed(total, lanes)
             place.store(
-                total if self.is_first is None else total + self.is_first.select(zero, place.load(width))
+                total if self.is_first is None else total + self.is_first.select(0, place.load(lanes))
             )
         return ()
 
     def one_step(self, pointers: Sequence[Pointer], widths: Widths, sums: Vars) -> Vars:
-        width = widths[self.columns]
-        b = pointers[B].load(width)
-
-        def added(row: int, total: Var) -> Var:
-            a = pointers[A].moved(row, self.rows.strides[A]).load(width, stride=0)
-            return self.code.intrinsic("fmuladd", a, b, total)
-
-        return [added(row, total) for row, total in enumerate(sums)]
+        row_of_b = [
+            widened(pointers[B].moved(start).load(lanes), whole_lanes(lanes))
+            for start, lanes in self.vectors(widths)
+        ]
+        totals: list[Var] = []
+        for row in range(widths[self.rows]):
+            a = pointers[A].moved(row, self.rows.strides[A]).load(row_of_b[0].lanes, stride=0)
+            for b in row_of_b:
+                totals.append(self.code.intrinsic("fmuladd", narrowed(a, b.lanes), b, sums[len(totals)]))
+        return totals
 
 
 def _replaced(numbers: Sequence[int], position: int, number: int) -> Sizes:

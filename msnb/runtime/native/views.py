@@ -30,6 +30,7 @@ class Home(enum.Enum):
     INPUT = enum.auto()  # an array of the caller's
     OUTPUT = enum.auto()  # an array that the caller gets
     CONSTANT = enum.auto()
+    LOCAL = enum.auto()  # so small, and so often used, that LLVM should try to keep it in registers
     FRAME = enum.auto()  # part of an entry on a stack
 
 

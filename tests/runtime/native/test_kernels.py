@@ -81,7 +81,7 @@ class Program(Builder):
 
 
 def is_float(data):
-    return isinstance(data, np.ndarray) and data.dtype.kind == "f"
+    return isinstance(data, np.ndarray | np.generic) and data.dtype.kind == "f"
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if OPS[name].kind is not Kind.STACK])

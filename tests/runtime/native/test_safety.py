@@ -38,7 +38,8 @@ def test_results_do_not_depend_on_the_number_of_threads():
             return (ops.softmax(y, 0) * y).sum() + (y * y).sum(0).max()
         x, w = (Tensor(np.random.default_rng(0).normal(size=s), ms.float32) for s in [(3000, 70), (70, 50)])
         results = ms.jit(ms.value_and_grad(f, (0, 1)))(x, w)
-        print(hashlib.sha1(b"".join(each.asnumpy().tobytes() for each in (results[0], *results[1]))).hexdigest())
+        bits = b"".join(each.asnumpy().tobytes() for each in (results[0], *results[1]))
+        print(hashlib.sha1(bits).hexdigest())
         print(threading.active_count())
     """
     digests, threads = zip(*(printed_by(script, OMP_NUM_THREADS=count).split() for count in "125"))
