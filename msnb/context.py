@@ -49,6 +49,7 @@ _PARALLEL_DEFAULTS = {
     "enable_parallel_optimizer": False,
     "gradients_mean": False,
     "full_batch": False,
+    "dataset_strategy": "data_parallel",
     "parameter_broadcast": False,
     "enable_alltoall": False,
     "gradient_fp32_sync": True,
@@ -102,6 +103,7 @@ _PARALLEL_CHECKS: dict[str, _Check] = {
     # Here callers pass whole tensors and get one device's results, so they change no plan.
     "gradients_mean": _one_of(False, True),
     "full_batch": _one_of(False, True),
+    "dataset_strategy": _one_of("data_parallel", "full_batch"),
     "parameter_broadcast": _one_of(False, True),
     "enable_alltoall": _one_of(False, True),
     "gradient_fp32_sync": _one_of(False, True),

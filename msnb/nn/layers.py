@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -39,8 +40,26 @@ class Dense(Cell):
 
     def construct(self, x: Any) -> Any:
         check_input(self, x, size=self.weight.shape[1])
-        y = linear(x, self.weight, self.bias)
+        has_operators = "matmul" in vars(self) or "bias_add" in vars(self)
+        y = self._by_operators(x) if has_operators else linear(x, self.weight, self.bias)
         return y if self.activation is None else invoke(self.activation, y)
+
+    # As in MindSpore, `dense.matmul.shard(...)` gives the layer a strategy, for its input as a matrix. The
+    # operators are made when first asked for, since every compiled call checks each one that a Cell has.
+
+    @functools.cached_property
+    def matmul(self) -> Any:
+        return ops.MatMul(transpose_b=True)
+
+    @functools.cached_property
+    def bias_add(self) -> Any:
+        return ops.BiasAdd()
+
+    def _by_operators(self, x: Any) -> Any:
+        rows = x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+        y = invoke(vars(self).get("matmul", linear), rows, self.weight)
+        y = y if self.bias is None else invoke(vars(self).get("bias_add", ops.add), y, self.bias)
+        return y if x.ndim == 2 else y.reshape(*x.shape[:-1], self.out_channels)
 
     def extend_repr(self) -> str:
         bias = ", has_bias=True" if self.has_bias else ""

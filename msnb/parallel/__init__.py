@@ -1,12 +1,18 @@
-"""Splits a graph over devices.
+"""Splits a graph over devices. docs/sharding.md is the manual, and planner.py calls the rest.
 
-layouts.py          how one tensor lies on the devices
-rules.py            for each kind of primitive, which dimensions can be split together
-routes.py           the cheapest collectives from one layout to another
-strategies.py       checks what `Primitive.shard` was given, and marks the operator's nodes
-problem.py          a graph as units that each choose a split, and tensors that flow between them
-propagation.py      splits for the units that were given none, from their neighbours
-search.py           ... or the splits that cost least, by costs.py
-shard.py            the pass that writes the graph which every device runs
-plan.py             what was decided, for people and for the runtime
+What can be done:
+    layouts.py       how one tensor lies on the devices
+    rules.py         which dimensions of a node can be split together; subscripts.py helps with indexing
+    routes.py        the cheapest collectives from one layout to another, by costs.py
+    strategies.py    checks what `Primitive.shard` was given, and marks the operator's nodes
+
+Deciding:
+    units.py         what a split is chosen for; grouping.py puts each node in a unit
+    problem.py       a graph as units, and tensors that flow between them; unfolding.py prepares it
+    propagation.py   splits from the neighbours'
+    search.py        the splits that cost least, by elimination.py; limits.py keeps them within memory.py
+
+Writing it down:
+    shard.py         the pass that writes the graph which every device runs; local.py has its special cases
+    plan.py          what was decided; operators.py and reasons.py put it in the user's terms
 """

@@ -11,7 +11,7 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -95,7 +95,8 @@ class Elimination:
     def regrets(self, variable: int, values: Mapping[int, int]) -> Array:
         """How much more than the least each value costs, given those of all that were eliminated later."""
         scope, table = self._sums[variable]
-        column: Array = table[(slice(None), *[values[each] for each in scope[1:]])]
+        place: Any = (slice(None), *[values[each] for each in scope[1:]])
+        column: Array = table[place]
         return column - column.min()  # type: ignore[no-any-return]
 
     def best(self) -> dict[int, int]:

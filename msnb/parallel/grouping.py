@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from msnb.ir.graph import Graph, Node, Value
+from msnb.ir.graph import Const, Graph, Node, Value
 from msnb.ir.strategy import Labels
 from msnb.ir.types import RefType
 from msnb.parallel.rules import Rule, rule_for, shape_of
@@ -107,7 +107,7 @@ class Grouping:
         """None if the node has no rule."""
         if node not in self.steps:
             rule = rule_for(node, self.makers)
-            step = self.steps[node] = rule and self._new_step(node, rule)
+            step = self.steps[node] = self._new_step(node, rule) if rule else None
             if step and step.unit.kind == "operator":
                 self._remember(step)
         return self.steps[node]
@@ -115,7 +115,7 @@ class Grouping:
     def _new_step(self, node: Node, rule: Rule) -> Step | None:
         if node.op in _ON_A_PARAMETER:
             unit = self.parameters.get(node.inputs[0])  # dead code may read a Parameter that is gone
-            return unit and self._parameter_step(node, rule, unit, rule.operands[0] or ())
+            return self._parameter_step(node, rule, unit, rule.operands[0] or ()) if unit else None
         if node in self.parameters:
             return self._parameter_step(node, rule, self.parameters[node], rule.result)
         if step := self._marked(node, rule) or self._passing(node, rule) or self._inheriting(node, rule):
@@ -193,7 +193,7 @@ class Grouping:
         for value, own in zip(node.operands, rule.operands):
             if own and (labels := self._labels_in(unit, value)):
                 found = _adopted(rule, unit, found, own, labels)[0]
-            elif own:
+            elif own and not isinstance(value, Const):  # a constant can be had in any layout
                 unknown.append((value, own))
         *operands, result = self._tensors(leader)
         guesses = [(value, own, [result, *operands]) for value, own in unknown]

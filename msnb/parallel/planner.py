@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from msnb.frontend.program import deep_stack
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Graph
 from msnb.ir.types import RefType
@@ -33,6 +34,7 @@ class Request:
         return self.parallel_mode == "auto_parallel" and self.search_mode != "sharding_propagation"
 
 
+@deep_stack()
 def plan_for(
     graph: Graph,
     request: Request,
@@ -40,7 +42,7 @@ def plan_for(
     changes: Mapping[int, Strategy | None] | None = None,
 ) -> Plan:
     """`earlier` is as for `Grouping`. `changes` gives other strategies to some operators, by their uids."""
-    problem = Problem(graph, earlier, request.device_num)
+    problem = Problem(graph, earlier, request.device_num, scatters_results=request.searches)
     change_strategies(problem, changes or {})
     written, is_optimal = _decide(problem, request)
     needed, limit = peak_memory(written.graph), request.memory_limit

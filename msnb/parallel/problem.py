@@ -52,7 +52,8 @@ def nbytes(type_: TensorType) -> int:
 
 
 class Problem:
-    def __init__(self, graph: Graph, earlier: Sequence[Graph], devices: int) -> None:
+    def __init__(self, graph: Graph, earlier: Sequence[Graph], devices: int, scatters_results: bool) -> None:
+        self._scatters_results = scatters_results
         graph = unfold_weight_gradients(graph, earlier)
         self.graph, self.mesh, self.devices = graph, mesh_of(devices), devices
         self.grouping = Grouping(graph, earlier, devices)
@@ -68,7 +69,11 @@ class Problem:
         for each in graph.graphs():
             self._add_graph(each)
         ports = (port for flow in self.flows for port in (flow.made, *(port for port, _ in flow.uses)))
-        self.units = list(dict.fromkeys([self.everywhere, *(port.unit for port in ports), *self.memory]))
+        self.units = list(
+            dict.fromkeys(
+                [self.everywhere, *(port.unit for port in ports), *self.memory, *self._places.values()]
+            )
+        )
 
     # What a choice costs
 
@@ -132,12 +137,15 @@ class Problem:
         return Port(self.everywhere, (None,) * len(shape_of(value))) if is_tensor else None
 
     def _result_port(self, value: Value) -> Port | None:
-        """A result stays where it is. If it is partial it is reduced, and only a gradient not scattered."""
+        """A result stays where it is. A partial one is reduced, and a gradient goes to all of its group."""
         flow = self._here.flows.get(value)
         if flow is None or type(value.type) is not TensorType:
             return self._whole(value)
-        if flow.made.partial and flow.maker and flow.maker.node.forward is None:
-            return self._place(value, value)
+        if flow.made.scatters:  # it has been through `Depend`
+            return flow.made
+        is_forward = flow.maker and flow.maker.node.forward is None
+        if self._scatters_results and flow.made.partial and flow.type.shape and is_forward:
+            return flow.made._replace(scatters=flow.type.shape)
         return flow.made.settled()
 
     def _define(

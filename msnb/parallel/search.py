@@ -35,7 +35,8 @@ MOST_ENTRIES = 1 << 24
 # For the search by axis
 LARGEST_AXIS_TABLE = 1 << 16
 MOST_UNITS_IN_TERM = 5
-UNIT_VISITS = 8_000
+ORDERS_TRIED = 24
+UNIT_VISITS = 4_000
 """After every axis has had its turn, they get more turns for as long as those help and this lasts."""
 
 RULED_OUT = 10**9  # times the cost of a route that must not be taken
@@ -180,9 +181,20 @@ class Search:
         }
         return self._choice(options, self._eliminated(options, *self._by_axis, price).best())
 
+    def _with_axes_sorted(self, choice: Choice, price: float) -> Choice:
+        """Earlier axes cut larger pieces, so routes are shortest if axes that do the same are adjacent."""
+        roles = [*zip(*choice.values())]
+
+        def sorted_by(order: Sequence[Split]) -> Choice:
+            axes = sorted(range(len(self.mesh)), key=lambda axis: (self.mesh[axis], order.index(roles[axis])))
+            return {unit: tuple([split[axis] for axis in axes]) for unit, split in choice.items()}
+
+        orders = itertools.islice(itertools.permutations(dict.fromkeys(roles)), ORDERS_TRIED)
+        return min([choice, *map(sorted_by, orders)], key=lambda each: self._total(each, price))
+
     def _improved(self, choice: Choice, price: float) -> Choice:
         for _ in range(UNIT_VISITS // max(2 * len(self.units) * len(self.mesh), 1)):
-            better = choice
+            better = self._with_axes_sorted(choice, price)
             for axis in range(len(self.mesh)):
                 better = self._with_best_axis(better, axis, price)
             if self._total(better, price) >= self._total(choice, price):

@@ -80,7 +80,8 @@ class Sharder(recording.Recorder):
         for index, value in enumerate(values):
             shard = shards[index] if shards else value
             if flow := self.ports.flows.get(value):
-                layout = self.layouts[value] = self._layout(flow.made)
+                layout = self._layout(flow.made)
+                self.layouts.setdefault(value, layout)  # a called graph may have the main one's value too
                 if not shards and any(layout.dims):
                     type_ = layout.shard_type(flow.type)
                     shard = Value(RefType(type_) if isinstance(value.type, RefType) else type_, value.name)

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from msnb.ir.graph import Node
 from msnb.ir.strategy import Labels, ShardedCall
+from msnb.ir.types import Shape
 from msnb.parallel.layouts import Layout
 from msnb.parallel.rules import Rule
 from msnb.parallel.strategies import relabelled
-from msnb.primitives.mesh import Mesh
+from msnb.primitives.mesh import Mesh, count
 
 Split = tuple[int | None, ...]
 """For each mesh axis, the factor that it cuts. Along an axis with None, the devices all do the same."""
@@ -41,9 +42,11 @@ class Port(NamedTuple):
     labels: Labels
     partial: tuple[int, ...] = ()
     reduce: str = "sum"
+    scatters: Shape = ()  # if given, the tensor's shape: it is not partial, but cut further by those axes
 
     def layout(self, mesh: Mesh, split: Split) -> Layout:
-        return _layout(mesh, split, self.labels, self.partial, self.reduce)
+        layout = _layout(mesh, split, self.labels, self.partial, self.reduce)
+        return _scattered(layout, self.scatters) if self.scatters else layout
 
     def settled(self) -> Port:
         return Port(self.unit, self.labels)
@@ -55,6 +58,17 @@ def _layout(mesh: Mesh, split: Split, labels: Labels, partial: tuple[int, ...], 
     dims = tuple([tuple([axis for axis, factor in used if factor == label]) for label in labels])
     over = tuple([axis for axis, factor in used if factor in partial])
     return Layout(mesh, dims, over, reduce if over else "")
+
+
+def _scattered(layout: Layout, shape: Shape) -> Layout:
+    """As one ReduceScatter leaves it or, if the sizes do not allow that, one AllReduce."""
+    dims, mesh = list(layout.dims), layout.mesh
+    for axis in layout.partial:
+        roomy = (at for at, size in enumerate(shape) if size and size % count(mesh, (*dims[at], axis)) == 0)
+        if (at := next(roomy, None)) is None:
+            return Layout(mesh, layout.dims)
+        dims[at] += (axis,)
+    return Layout(mesh, tuple(dims))
 
 
 @dataclass(eq=False)
@@ -120,13 +134,13 @@ def all_splits(mesh: Mesh, sizes: Sequence[int], start: Split = ()) -> Iterator[
 
 def arrangements(mesh: Mesh, counts: Sequence[int], start: Split = ()) -> Iterator[Split]:
     """The splits that cut each factor into exactly so many pieces. They differ in which device has which."""
-    missing = [count // pieces(mesh, start, (factor,)) for factor, count in enumerate(counts)]
+    missing = [wanted // pieces(mesh, start, (factor,)) for factor, wanted in enumerate(counts)]
     if math.prod(mesh[len(start) :]) % math.prod(missing):
         return
     if len(start) == len(mesh):
         yield start
         return
-    for factor in (*(f for f, count in enumerate(missing) if count % mesh[len(start)] == 0), None):
+    for factor in (*(f for f, more in enumerate(missing) if more % mesh[len(start)] == 0), None):
         yield from arrangements(mesh, counts, (*start, factor))
 
 

@@ -61,8 +61,8 @@ SMALL = [
 
 
 def every_plan(compilation):
-    """Every split of every operator, input and result."""
-    problem = Problem(compilation.whole_graph, [compilation.stages["cse"]], compilation.plan.devices)
+    """Every split of every operator and input."""
+    problem = Problem(compilation.whole_graph, [compilation.stages["cse"]], compilation.plan.devices, True)
     for splits in itertools.product(*(all_splits(problem.mesh, unit.sizes) for unit in problem.units)):
         yield problem, dict(zip(problem.units, splits))
 

@@ -199,6 +199,16 @@ def test_recursion():
     assert_any_split_works(gradient, [real(12, 12), real(12, 12, seed=1), Tensor(3)])
 
 
+def test_a_recursion_that_uses_an_input_directly():
+    def function(x, n):
+        def power(n):
+            return ops.ones_like(x) if n == 0 else x * power(n - 1)
+
+        return power(n)
+
+    assert_any_split_works(function, [real(12, 12), Tensor(3)])
+
+
 def test_sizes_that_are_known_only_when_the_graph_runs():
     def grow(x, w, n):
         for _ in range(n):

@@ -99,6 +99,24 @@ def test_a_strategy_is_about_the_operands_as_they_are_given():
     assert not plan.collectives
 
 
+@pytest.mark.parametrize("shape", [(8, 4), (2, 4, 4)])
+def test_a_dense_layer_takes_its_strategy_through_its_operators(shape):
+    net, x = (
+        nn.SequentialCell(nn.Dense(4, 16, activation="relu"), nn.Dense(16, 4)),
+        Tensor(real(*shape), ms.float32),
+    )
+    on(8)
+    expected = outcome(net, [x])
+    net[0].matmul.shard(((1, 1), (8, 1)))
+    net[1].bias_add.shard(((8, 1), (1,)))
+    assert_same(outcome(net, [x]), expected, 1e-6)
+    assert_same(eagerly(net, [x]), expected, 1e-6)
+    plan = ms.explain(net, x).plan
+    assert strategies(plan, "MatMul") == [((1, 1), (8, 1))] and strategies(plan, "BiasAdd") == [
+        ((8, 1), (1,))
+    ]
+
+
 def test_out_strategy_scatters_the_reduction():
     on(8)
     net = Calls(ops.MatMul().shard(((1, 8), (8, 1)), ((8, 1),)))
