@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from msnb.compiler.pipeline import Step
 from msnb.context import ParallelMode, parallel
 from msnb.frontend.guards import Guard, Guards
@@ -84,17 +86,18 @@ def call_sharded(
     def run(given: Any) -> Any:
         return call(operator, *given[0], **given[1])
 
+    name, before, after = _name(operator), operator.in_strategy, operator.out_strategy
+    if name == "OneHot" and before and args and len(before[0]) > np.ndim(args[0]):
+        before, after = None, before[:1]  # MindSpore gives this one a strategy for its result
     token = _inside.set(True)
     try:
-        if operator.in_strategy is None and not operator.cross_batch:
+        if before is None and not operator.cross_batch:
             results = run((args, kwargs))
         else:
-            results = _marked(
-                _name(operator), operator.in_strategy, operator.cross_batch, run, (args, kwargs)
-            )
-        if operator.out_strategy is None:
-            return results
-        return _marked(f"the result of {_name(operator)}", operator.out_strategy, False, lambda x: x, results)
+            results = _marked(name, before, operator.cross_batch, run, (args, kwargs))
+        return (
+            results if after is None else _marked(f"the result of {name}", after, False, lambda x: x, results)
+        )
     finally:
         _inside.reset(token)
 
@@ -110,6 +113,8 @@ def _marked(
 
     recorder = recording.current()
     assert recorder is not None
+    if strategy and len(strategy) > sum(isinstance(leaf, Tensor) for leaf in trees.leaves(given)):
+        given = trees.map_leaves(lambda leaf: Tensor(leaf) if isinstance(leaf, np.ndarray) else leaf, given)
     tensors, with_tensors = trees.select(given, lambda leaf: isinstance(leaf, Tensor))
     operands: list[Value] = []
     for index, tensor in enumerate(tensors):
@@ -128,7 +133,7 @@ def _marked(
 
     results = trees.map_leaves(made_here, run(with_tensors(tensors)))
     if strategy is not None and len(strategy) != len(operands):
-        strategy = _without_numbers(strategy, given)
+        strategy = _for_tensors(strategy, given)
     mark(
         name,
         recorder.source,
@@ -141,9 +146,11 @@ def _marked(
     return results
 
 
-def _without_numbers(strategy: Strategy, given: Any) -> Strategy:
-    """A Python number among the operands may have `()` in the strategy, as a 0-d tensor must."""
+def _for_tensors(strategy: Strategy, given: Any) -> Strategy:
+    """A Python number among the operands may have `()` in a strategy, and 0-d tensors at the end need not."""
     operands = [*trees.leaves(given)]
     if len(strategy) > len(operands):
         return strategy
-    return tuple(splits for splits, each in zip(strategy, operands) if splits or isinstance(each, Tensor))
+    kept = [splits for splits, each in zip(strategy, operands) if splits or isinstance(each, Tensor)]
+    left_out = [each for each in operands[len(strategy) :] if isinstance(each, Tensor)]
+    return (*kept, *(() for _ in left_out)) if not any(each.ndim for each in left_out) else tuple(kept)

@@ -99,6 +99,9 @@ class Grouping:
         for axis, factor in enumerate(own):
             if factor is None:
                 unit.sizes[axis] = 1
+        if node.strategy and (counts := node.strategy.call.counts):  # a write decides how the Parameter lies
+            unit.counts = tuple([1 if label is None else counts[label] for label in node.strategy.result])
+        unit.counts = unit.counts and tuple(map(math.gcd, unit.counts, unit.sizes))
         return Step(node, rule, unit, tuple([own.index(factor) for factor in range(len(rule.sizes))]))
 
     # Operators

@@ -158,7 +158,7 @@ def mark(
             for label in usable[:1]:
                 sizes[label] = math.gcd(sizes[label], size)
         known.update(dict.fromkeys(node.outputs, relabelled(rule.result, found) if rule else ()))
-        if node.op not in ("Load", "Assign", "AssignRows"):  # these go wherever their Parameter is
+        if node.op not in ("Load", "AssignRows"):  # a Parameter may be read where it lies, and then moved
             marked = [each and relabelled(each, found) for each in rule.operands] if rule else []
             marks[node] = relabelled(rule.result, found) if rule else (), tuple(marked)
     call = ShardedCall(

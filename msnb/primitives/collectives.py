@@ -32,12 +32,10 @@ from msnb.primitives.mesh import (
     Dims,
     Group,
     Mesh,
-    Tile,
     group_of,
-    overlap,
+    overlaps,
     positions,
     shard_shape,
-    tile,
     whole_shape,
 )
 from msnb.primitives.promotion import unchanged
@@ -90,22 +88,22 @@ class Exchange:
     source: Dims
     target: Dims
 
-    def _tile(self, dims: Dims, x: Array, rank: int) -> Tile:
-        whole: Any = whole_shape(self.mesh, self.source, x.shape)
-        return tile(self.mesh, dims, whole, rank)
-
     def parts(self, x: Array, rank: int, group: Group) -> list[Array]:
         """Of this device's shard `x`, what each member of the group is to have."""
-        own = self._tile(self.source, x, rank)
-        return [x[overlap(own, self._tile(self.target, x, member))] for member in group]
+        whole: Any = whole_shape(self.mesh, self.source, x.shape)
+        return [x[part] for part in overlaps(self.mesh, self.source, self.target, whole, rank, group)]
 
     def joined(self, x: Array, rank: int, group: Group, arrived: Sequence[Array]) -> Array:
         """This device's new shard, from the part that each member sent."""
-        own = self._tile(self.target, x, rank)
-        shard = np.empty([edge.stop - edge.start for edge in own], x.dtype)
-        for member, part in zip(group, arrived, strict=True):
+        whole: Any = whole_shape(self.mesh, self.source, x.shape)
+        shape: Any = shard_shape(self.mesh, self.target, whole)
+        shard, places = (
+            np.empty(shape, x.dtype),
+            overlaps(self.mesh, self.target, self.source, whole, rank, group),
+        )
+        for place, part in zip(places, arrived, strict=True):
             if part.size:
-                shard[overlap(own, self._tile(self.source, x, member))] = part
+                shard[place] = part
         return shard
 
 

@@ -74,8 +74,24 @@ def tile(mesh: Mesh, dims: Dims, whole: Sequence[int], rank: int) -> Tile:
     return tuple([slice(length * at, length * (at + 1)) for length, at in edges])
 
 
-def overlap(own: Tile, other: Tile) -> Tile:
-    """The part of `own` that `other` has too, counted from the corner of `own`. It may be empty."""
-    return tuple(
-        [slice(max(b.start - a.start, 0), max(min(a.stop, b.stop) - a.start, 0)) for a, b in zip(own, other)]
-    )
+def overlaps(
+    mesh: Mesh, own: Dims, others: Dims, whole: Sequence[int], rank: int, group: Group
+) -> list[Tile]:
+    """For each rank of the group: the part of `rank`'s tile under `own` that it has under `others`.
+
+    Each is counted from the corner of that tile, and may be empty.
+    """
+    edges = []
+    for size, axes, other_axes in zip(whole, own, others):
+        cuts = _cuts(size, count(mesh, axes), positions(mesh, axes)[rank], count(mesh, other_axes))
+        places = positions(mesh, other_axes)
+        edges.append([cuts[places[member]] for member in group])
+    return list(zip(*edges))
+
+
+@functools.lru_cache(maxsize=256)
+def _cuts(size: int, pieces: int, at: int, other_pieces: int) -> list[slice]:
+    """One of so many pieces of a dimension, as it is shared among those of another split."""
+    length, start = size // pieces, size // pieces * at
+    ends = [min(max(size // other_pieces * n - start, 0), length) for n in range(other_pieces + 1)]
+    return [*map(slice, ends, ends[1:])]

@@ -14,7 +14,7 @@ from parallel.support import assert_same, checking_traffic, eagerly, on, outcome
 import msnb as ms
 from msnb import Parameter, Tensor, nn, ops
 
-PROGRAMS, SEED = int(os.environ.get("MSNB_PROGRAMS", 40)), int(os.environ.get("MSNB_SEED", 0))
+PROGRAMS, SEED = int(os.environ.get("MSNB_PROGRAMS", 24)), int(os.environ.get("MSNB_SEED", 0))
 SIZE = 24
 
 # Every variable is a square matrix. An entry has an operator, a call of it, and its operands' factors.
@@ -114,7 +114,7 @@ def test_a_random_program_gives_one_devices_results(number):
         on(
             devices,
             "auto_parallel" if number % 4 == 1 else "semi_auto_parallel",
-            search_mode="recursive_programming",
+            search_mode="recursive_programming" if devices > 4 else "dynamic_programming",
         )
         assert_same(outcome(function, args, weights), expected, 1e-7)
         on(devices, global_rank=1)

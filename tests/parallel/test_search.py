@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from parallel.support import kinds, on, shaped, strategies
+from parallel.support import kinds, on, random_splits, shaped, strategies
 
 import msnb as ms
 from msnb import nn, ops
@@ -122,6 +122,27 @@ def test_the_cost_is_the_stated_model():
     assert cost.compute == pytest.approx(2 * 16 * 8 * 32 / 100e9)
     assert cost.memory == pytest.approx((2 * inputs + result) / 20e9)
     assert cost.communication == pytest.approx(1e-6 + 2 * 7 / 8 * result / 10e9)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_cost_of_communication_is_that_of_the_collectives_in_the_plan(seed):
+    def function(x, w):
+        h = ops.softmax(x @ w)
+        return (h * h.T + h[ops.argmax(x, 1)]).sum()
+
+    on(8)
+    with random_splits(seed):
+        plan = ms.explain(ms.grad(function, (0, 1)), shaped(64, 64), shaped(64, 64)).plan
+
+    def most_received(collective):
+        if collective.kind != "AllToAll":
+            return collective.bytes / 8
+        numbers = np.arange(np.prod(collective.value.type.shape)).reshape(collective.value.type.shape)
+        pairs = zip(collective.after.scatter(numbers), collective.before.scatter(numbers))
+        return max(np.setdiff1d(*pair).size for pair in pairs) * collective.value.type.dtype.itemsize
+
+    expected = sum(1e-6 + most_received(each) / 10e9 for each in plan.collectives)
+    assert plan.cost.communication == pytest.approx(expected)
 
 
 class Mlp(nn.Cell):

@@ -76,6 +76,32 @@ def test_a_python_number_may_be_left_out_of_a_strategy(strategy):
     assert plan.outputs[0].splits == (2, 4)
 
 
+@pytest.mark.parametrize(
+    "operator, strategy, others",
+    [
+        (ops.Mul, ((2, 4), (2, 4)), [np.arange(64.0).reshape(8, 8)]),
+        (ops.Mul, ((2, 4),), [Tensor(2.0)]),
+        (ops.OneHot, ((2, 4), (), ()), [8, Tensor(1.0), Tensor(0.0)]),
+    ],
+)
+def test_other_ways_that_mindspore_programs_write_strategies(operator, strategy, others):
+    on(8)
+    sharded, x = operator().shard(strategy), Tensor(np.arange(8)) if operator is ops.OneHot else real(8, 8)
+    function = ms.jit(lambda x: sharded(x, *others))
+    assert_same(outcome(function, [x]), eagerly(operator(), [x, *others]))
+    assert ms.explain(function, x).plan.outputs[0].splits == (2, 4)
+
+
+def test_a_strategy_on_a_write_says_how_the_parameter_lies():
+    on(8)
+    assign, p, x = ops.Assign().shard(((2, 4), (2, 4))), ms.Parameter(real(8, 8)), real(8, 8, seed=1)
+    write = ms.jit(lambda x: assign(p, x))
+    plan = ms.explain(write, x).plan
+    assert [layout.splits for layout in plan.inputs[:2]] == [(2, 4)] * 2 and not plan.collectives
+    write(x)
+    assert p.asnumpy().tolist() == x.asnumpy().tolist()
+
+
 def test_fewer_pieces_than_devices_are_replicated():
     on(8)
     plan = ms.explain(Calls(ops.ReduceSum().shard(((1, 2),))), shaped(8, 8), 1).plan
