@@ -25,6 +25,7 @@ from msnb.primitives.row_tensor import RowTensor
 from msnb.primitives.tensor import Tensor
 
 _NOT_DECLARED = itertools.repeat(None)
+_ARRAY = np.ndarray
 
 
 def _is_input(leaf: Any) -> bool:
@@ -154,13 +155,13 @@ def plain_data(args: Sequence[Any], key: Any) -> list[Any] | None:
     """The most common call, made quick: the data, if the arguments are plain Tensors that have this key."""
     if len(key) != len(args) + 1 or key[0] is not computing_in.get():
         return None
-    found = []
-    for position, arg in enumerate(args, 1):
-        type_ = key[position]
+    found: list[Any] = []
+    for arg in args:
+        type_ = key[len(found) + 1]
         if type(arg) is not Tensor or type(type_) is not TensorType or arg._const_arg:
             return None
         data = arg._data
-        if type(data) is not np.ndarray or data.shape != type_.shape or data.dtype is not type_.dtype:
+        if type(data) is not _ARRAY or data.shape != type_.shape or data.dtype is not type_.dtype:
             return None
         found.append(data)
     return found

@@ -32,15 +32,15 @@ class Entry:
     arguments: dict[str, tuple[Hashable, str]]  # see `Arguments.described`
     reason: str
     calls: int = 0
-    is_surely_valid: Callable[[], bool] | None = None
+    is_surely_valid: Callable[[], bool] = bool  # which gives False, until the entry is hot
 
     def is_valid(self) -> bool:
-        if self.is_surely_valid is not None and self.is_surely_valid():
+        if self.is_surely_valid():
             return True
         guards = self.compilation.program.guards
         if guards.failing() is not None:
             return False
-        if self.is_surely_valid is None and self.calls >= QUICK_AFTER:
+        if self.is_surely_valid is bool and self.calls >= QUICK_AFTER:
             self.is_surely_valid = quick_check(guards.all)
         return True
 

@@ -209,16 +209,18 @@ def _compile(function: Any, arguments: Arguments, names: Sequence[str]) -> Compi
 
 
 def call_compiled(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-    entries, objects = cache_info(function).entries, args
+    """A small graph runs in microseconds, so a call like the one before takes as few steps as can be."""
+    entries, objects = (own_slot(function, "__cache__") or cache_info(function)).entries, args
     is_simple = entries and not kwargs and not _declared_inputs(function)
     data = plain_data(args, (entry := entries[0]).key) if is_simple else None
-    if data is None or not entry.is_valid():
+    if data is None or not entry.is_surely_valid():
         arguments = arguments_for(function, args, kwargs)
         entry, data, objects = entry_for(function, arguments), arguments.data, tuple(arguments.objects)
         if Value in map(type, data):
             raise NeedsValueError("an argument that has a type but no data")
     entry.calls += 1
-    compilation = entry.compilation
-    compilation.program.check_arguments(objects)
+    compilation, program = entry.compilation, entry.compilation.program
+    if program.writes:
+        program.check_arguments(objects)
     jit_level = function.jit_level if isinstance(function, Wrapper) else None
-    return compilation.program.finish(compilation.run(data, jit_level), objects)
+    return program.finish(compilation.run(data, jit_level), objects)

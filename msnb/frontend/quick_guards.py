@@ -5,6 +5,7 @@ It only says whether everything is still the very same object. If not, the guard
 
 from __future__ import annotations
 
+import types
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -29,6 +30,7 @@ def quick_check(guards: list[Guard]) -> Callable[[], bool]:
     whole = {id(guard.subject()) for guard in guards if guard.fetch is all_attributes}
     needed = [guard for guard in guards if not (_is_in_dict(guard) and id(guard.subject()) in whole)]
     conditions = dict.fromkeys(condition for guard in needed for condition in writer.conditions(guard))
+    conditions.update(dict.fromkeys(writer.absences()))
     exec(_FUNCTION.format(" and ".join(conditions) or True), writer.namespace)
     check: Callable[[], bool] = writer.namespace.pop("check")
     return check
@@ -48,6 +50,7 @@ class _Writer:
         self.namespace: dict[str, Any] = {"__name__": __name__}
         self.constants: dict[int, str] = {}
         self.variables: dict[int, str] = {}
+        self.absent: dict[type, set[str]] = {}
 
     def constant(self, thing: Any) -> str:
         name = self.constants.setdefault(id(thing), f"c{len(self.constants)}")
@@ -70,6 +73,8 @@ class _Writer:
         if fetch is Entry.fetch and type(subject) is dict:
             yield self.entry(it, name, expected)
         elif _is_in_dict(guard):
+            yield self.entry(self.dict_of(guard), name, expected)
+        elif fetch is getattr and type(subject) is types.SimpleNamespace:
             yield self.entry(self.dict_of(guard), name, expected)
         elif fetch is Contents.fetch and isinstance(subject, Tensor):
             yield f"{it}._data is {expected}"
@@ -106,8 +111,14 @@ class _Writer:
 
     def class_member(self, it: str, cls: type, name: str, expected: str) -> Iterator[str]:
         yield f"{it}.__mro__ is {self.constant(cls.__mro__)}"
-        for each in cls.__mro__ if name in vars(object) else cls.__mro__[:-1]:  # `object` cannot change
-            is_here = name in vars(each)
-            yield self.entry(self.constant(vars(each)), name, expected if is_here else self.constant(MISSING))
-            if is_here:
+        for each in cls.__mro__:
+            if name in vars(each):
+                yield self.entry(self.constant(vars(each)), name, expected)
                 return
+            self.absent.setdefault(each, set()).add(name)
+
+    def absences(self) -> Iterator[str]:
+        """That no class has gained a name that was found further on, or nowhere."""
+        for cls, names in self.absent.items():
+            if cls is not object:  # it cannot change
+                yield f"{self.constant(vars(cls).keys().isdisjoint)}({self.constant(tuple(names))})"

@@ -4,7 +4,8 @@ Apart, each node writes a whole array and the next reads it back. Fused, values 
 only those that are needed outside the group reach memory.
 
 A group stays open, and out of the graph, until something that cannot join it needs one of its values. So it
-can never come to depend on a node that depends on it. Views wait in the same way, to stay by their users.
+can never come to depend on a node that depends on it. Views wait in the same way, to stay by their users;
+and so do updates, which can be made in place if they come after the other uses of what they update.
 """
 
 from __future__ import annotations
@@ -36,7 +37,7 @@ def is_view(node: Node) -> bool:
 @dataclass(eq=False)
 class _Group:
     nodes: list[Node]
-    shape: Shape | None  # that its loop runs over; None for a view
+    shape: Shape | None  # that its loop runs over; None for a view or an update
     axes: tuple[int, ...] | None = None  # of its reductions, if it has any
 
 
@@ -47,7 +48,7 @@ def _alone(node: Node) -> _Group | None:
         type_ = (node.inputs if is_reduction else node.outputs)[0].type
         if isinstance(type_, TensorType) and type_.size:
             return _Group([node], type_.shape, node.attrs["axes"] if is_reduction else None)
-    return _Group([node], None) if is_view(node) else None
+    return _Group([node], None) if is_view(node) or node.op in ("setitem", "add_at") else None
 
 
 class _Fuser(Rewriter):

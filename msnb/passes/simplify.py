@@ -87,6 +87,17 @@ def _negated_term(node: Node, made_by: MadeBy) -> Rewrite:
     )
 
 
+@_rule("add")
+def _scattered_term(node: Node, made_by: MadeBy) -> Rewrite:
+    """The gradient of `x[i]` is zeros but for one part, so a loop over `i` should add only that part."""
+    for term, other in (node.inputs, node.inputs[::-1]):
+        scatter = made_by(term, "add_at")
+        if scatter and not scatter.strategy and _only_element(scatter.inputs[0]) == 0:
+            if _shape(other) == _shape(term):
+                return node.but(op="add_at", inputs=(other, *scatter.inputs[1:]), attrs=scatter.attrs)
+    return None
+
+
 @_rule("reshape", "broadcast_to", "sum_to", "cast")
 def _already_so(node: Node, made_by: MadeBy) -> Rewrite:
     """Giving a tensor the type that it has does nothing."""

@@ -113,6 +113,8 @@ class Tensor(Operand):
 
     def asnumpy(self) -> Array:
         """A copy of the data: changing it changes no Tensor, and nothing changes it."""
+        if type(data := self._data) is np.ndarray and recording.current() is None:
+            return data.copy()
         return np.array(self._concrete(), order="C")
 
     numpy = asnumpy

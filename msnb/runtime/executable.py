@@ -24,6 +24,7 @@ class Executable:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.runs = 0
+        self._translation = native.Translation(graph)
         self._numpy: Run | None = None
         self._native: Run | None = None
 
@@ -31,12 +32,13 @@ class Executable:
         self.runs += 1
         if jit_level == "O1" or jit_level is None and self.runs > NATIVE_AFTER:
             if self._native is None:
-                calls = native.compile_calls(self.graph)
+                calls = self._translation.calls
                 self._native = self._generated(calls) if calls or not self._numpy else self._numpy
             return self._native(args)
         if jit_level is None and (self.runs > HOT_AFTER or self._is_heavy):
-            if self.runs == NATIVE_AFTER:
-                native.prepare(self.graph)  # so that no one call waits both for this and for the compiling
+            # The last few runs on NumPy each make one stage, so that no call waits for them all.
+            for stage in self._translation.STAGES[: self.runs - NATIVE_AFTER - 1]:
+                getattr(self._translation, stage)
             self._numpy = self._numpy or self._generated({})
             return self._numpy(args)
         return Evaluator(self.graph).run(args)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import operator
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,9 +15,9 @@ import numpy as np
 from msnb.ir.graph import Value
 from msnb.ir.types import NumberType, RefType
 from msnb.primitives.data import Array
-from msnb.runtime.native import machine
 from msnb.runtime.native.loops import copy
 from msnb.runtime.native.lowering import Lowering
+from msnb.runtime.native.machine import Code
 from msnb.runtime.native.memory import ALIGNMENT, plan_memory
 from msnb.runtime.native.module import Module, Status, table_of_forms
 from msnb.runtime.native.rules import Form, form_of
@@ -53,7 +54,7 @@ class Scratch:
         """
         earlier = self.results[name]
         for arrays in earlier:
-            if max(map(sys.getrefcount, arrays), default=_ONLY_HERE) == _ONLY_HERE:
+            if sum(map(sys.getrefcount, arrays)) == _ONLY_HERE * len(arrays):
                 break
         else:
             if len(earlier) < 2:
@@ -70,7 +71,6 @@ class Scratch:
 class Shared:
     """What the calls of one graph have in common."""
 
-    code: machine.Code | None = None
     workspace_bytes: int = 0
     idle: list[Scratch] = field(default_factory=list)
 
@@ -79,7 +79,15 @@ def _form(value: Value) -> Form:
     return form_of(value.type.tensor if isinstance(value.type, RefType) else value.type)
 
 
+def _picker(positions: list[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """Always gives a sequence, which `itemgetter` by itself does only for two positions or more."""
+    if len(positions) > 1:
+        return operator.itemgetter(*positions)
+    return operator.itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
+
+
 class NativeCall:
+    code: Code  # it lives for as long as any call into it does
     function: Callable[[tuple[Any, ...]], int]
 
     def __init__(
@@ -95,10 +103,11 @@ class NativeCall:
         results = [plan.held(value) for value in segment.outputs]
         made = dict.fromkeys(view for view in results if view not in self.inputs)
         self.outputs = [new_view(view.dtype, view.shape, home=Home.OUTPUT) for view in made]
+        plan.node = None
         for output, view in zip(self.outputs, made):
             copy(plan, output, view)
         positions = {view: position for position, view in enumerate([*self.inputs, *made])}
-        self.results = [positions[view] for view in results]
+        self.pick_results = _picker([positions[view] for view in results])
         self.numbers = [i for i, value in enumerate(segment.outputs) if isinstance(value.type, NumberType)]
         self.steps = [*plan.steps, *plan.row_writes]
         shared.workspace_bytes = max(shared.workspace_bytes, plan_memory(self.steps) + ALIGNMENT)
@@ -109,7 +118,10 @@ class NativeCall:
             name, self.steps, [*(view.buffer for view in (*self.inputs, *self.outputs)), *constants]
         )
 
-    def __call__(self, *data: Any) -> list[Any] | None:
+    def attach(self, code: Code) -> None:
+        self.code, self.function = code, _FUNCTION(code.address(self.name))
+
+    def __call__(self, *data: Any) -> Sequence[Any] | None:
         """The results; or None, with nothing changed, if NumPy must do this after all."""
         try:
             scratch = self.shared.idle.pop()
@@ -121,10 +133,10 @@ class NativeCall:
                 scratch.frames = _frames(4 * scratch.frames.nbytes)
             elif status == Status.GAVE_UP or not (data := self.made_to_fit(data)):
                 return None
-        results = [*map(arrays.__getitem__, self.results)]
+        results = self.pick_results(arrays)
         self.shared.idle.append(scratch)
-        for index in self.numbers:
-            results[index] = results[index].item()
+        if self.numbers:
+            return [each.item() if index in self.numbers else each for index, each in enumerate(results)]
         return results
 
     def made_to_fit(self, data: Sequence[Any]) -> tuple[Array, ...]:
@@ -140,19 +152,12 @@ class NativeCall:
 def write_module(segments: Sequence[Segment], vector_bytes: int) -> tuple[Module, dict[Segment, NativeCall]]:
     module, shared, nodes = Module(), Shared(), 0
     calls: dict[Segment, NativeCall] = {}
-    for segment in segments:
+    for number, segment in enumerate(segments, 1):
         nodes += sum(1 + sum(len(region.nodes) for region in node.regions) for node in segment.nodes)
         if nodes > MOST_NODES:
             break
         try:
-            calls[segment] = NativeCall(f"native_{len(calls) + 1}", segment, module, vector_bytes, shared)
+            calls[segment] = NativeCall(f"native_{number}", segment, module, vector_bytes, shared)
         except NotNativeError:
             continue
     return module, calls
-
-
-def compile_module(module: Module, calls: Collection[NativeCall]) -> None:
-    if calls and (loaded := machine.load()):
-        code = loaded.compile(str(module))
-        for call in calls:
-            call.shared.code, call.function = code, _FUNCTION(code.address(call.name))

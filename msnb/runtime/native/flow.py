@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from msnb.runtime.native.emitter import Emitter, Var, type_text
+from msnb.runtime.native.emitter import BOOL, RARELY, Emitter, Var, type_text
 
 INDEX = np.dtype(np.int64)
 Index = Var | int
@@ -38,6 +38,12 @@ class Pointer:
         text = f"load {type_text(self.stored, lanes)}, ptr {self.name}, align 1"
         return self.code.emit(self.stored, lanes, text).to(self.dtype)
 
+    def prefetch(self, ahead: int) -> None:
+        """Ask for the cache line this many bytes on. The address need not be valid."""
+        self.code.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
+        place = self.moved(ahead // self.stored.itemsize).name
+        self.code.write(f"call void @llvm.prefetch.p0(ptr {place}, i32 0, i32 3, i32 1)")
+
     def store(self, value: Var, stride: int = 1) -> None:
         if value.lanes > 1 and stride != 1:
             for index in range(value.lanes):
@@ -52,6 +58,13 @@ def as_var(code: Emitter, index: Index) -> Var:
 
 def lane(vector: Var, index: int) -> Var:
     return vector.code.emit(vector.dtype, 0, f"extractelement {vector}, i32 {index}")
+
+
+def any_lane(mask: Var) -> Var:
+    if not mask.lanes:
+        return mask
+    bits = mask.code.emit(BOOL, 0, f"bitcast {mask} to i{mask.lanes}")
+    return mask.code.emit(BOOL, 0, f"icmp ne i{mask.lanes} {bits.name}, 0")
 
 
 def from_lanes(scalars: Vars) -> Var:
@@ -113,12 +126,14 @@ def repeat(
     return results
 
 
-def when(code: Emitter, condition: Var | bool, body: Callable[[], Vars], otherwise: Vars) -> Vars:
+def when(
+    code: Emitter, condition: Var | bool, body: Callable[[], Vars], otherwise: Vars, is_rare: bool = False
+) -> Vars:
     """`body() if condition else otherwise`."""
     if isinstance(condition, bool):
         return body() if condition else otherwise
     before, then, after = code.block, code.label(), code.label()
-    code.write(f"br {condition}, label %{then}, label %{after}")
+    code.write(f"br {condition}, label %{then}, label %{after}" + f", {RARELY}" * is_rare)
     code.start(then)
     results, last = body(), code.block
     code.write(f"br label %{after}")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from msnb.runtime.native.emitter import BOOL, RARELY, Emitter, Var, type_text
+from msnb.runtime.native.emitter import Emitter, Var, type_text
+from msnb.runtime.native.flow import any_lane, when
 
 
 def call(name: str, *args: Var) -> Var:
@@ -50,16 +51,8 @@ def where(is_hard: Var, name: str, x: Var, easy: Var) -> Var:
 
     This ends the current block and starts another.
     """
-    code = x.code
-    any_hard = is_hard
-    if x.lanes:
-        mask = code.emit(BOOL, 0, f"bitcast {is_hard} to i{x.lanes}")
-        any_hard = code.emit(BOOL, 0, f"icmp ne i{x.lanes} {mask.name}, 0")
-    before, slow, after = code.block, code.label(), code.label()
-    # A call may overwrite every vector register. The weights make LLVM save them on the slow path only.
-    code.write(f"br {any_hard}, label %{slow}, label %{after}, {RARELY}")
-    code.start(slow)
-    mended = is_hard.select(call(name, x), easy)
-    code.write(f"br label %{after}")
-    code.start(after)
-    return code.emit(x.dtype, x.lanes, f"phi {x.type} [{easy.name}, %{before}], [{mended.name}, %{slow}]")
+    # A call may overwrite every vector register. As it is rare, LLVM saves them only on the way to it.
+    [result] = when(
+        x.code, any_lane(is_hard), lambda: [is_hard.select(call(name, x), easy)], [easy], is_rare=True
+    )
+    return result

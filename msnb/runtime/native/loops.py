@@ -42,7 +42,10 @@ from msnb.runtime.native.views import Buffer, Picked, Sizes, View, common_order,
 TASK_ELEMENTS = 16_384
 """A task takes some microseconds, which is several times what it costs to hand one to another thread."""
 
-LEAST_REDUCED = 32
+BEYOND_THE_CACHE = 1 << 20
+"""A reduction does so little with each element that, on more bytes than this, it waits for memory."""
+
+LEAST_REDUCED = 16
 """A task that reduces leaves partial results, and should leave far fewer of them than it read elements."""
 
 
@@ -265,6 +268,8 @@ class _Loop:
         if isinstance(source, View):
             if (number := source.literal) is not None:
                 return Literal(self.code, source.dtype, lanes, number)
+            if self.totals and self.vector.strides[slot] == 1 and source.buffer.bytes >= BEYOND_THE_CACHE:
+                pointers[slot].prefetch(1024 if self.vector.is_reduced else 256)
             return pointers[slot].load(lanes, self.vector.strides[slot])
         (start, offsets), (stride, offsets_stride) = (
             pointers[slot : slot + 2],

@@ -8,14 +8,16 @@ code computes both answers and selects.
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 
 import numpy as np
 
 from msnb.runtime.native import coefficients, libm
 from msnb.runtime.native.emitter import Var
+from msnb.runtime.native.flow import any_lane, when
 
 # A float's bits are a sign, an exponent plus a bias, and a fraction: ±2**exponent * (1 + fraction).
 
@@ -76,15 +78,19 @@ def _polynomial(x: Var, table: Mapping[int, Sequence[float]]) -> Var:
     return total
 
 
+def _rounded_quotient(x: Var, period: Sequence[float], offset: int) -> tuple[Var, float]:
+    """Floats as large as the shift are 1 apart, so adding it leaves a rounded integer in the low bits."""
+    shift = 1.5 * 2 ** _fraction_bits(x) + offset
+    return _fma(x, 1 / sum(period), shift), shift
+
+
 def _reduce(x: Var, period: Sequence[float], offset: int = 0) -> tuple[Var, Var]:
     """Write x as n * period + r. Gives an integer whose low bits are n + offset, and r.
 
     The subtraction cancels the leading digits of x, so the period needs more digits than a float has. It is
     a sum of parts, each short enough that n times it is exact (Cody and Waite's method).
     """
-    # Floats of this size are 1 apart. So adding it rounds to an integer, and leaves that in the low bits.
-    shift = 1.5 * 2 ** _fraction_bits(x) + offset
-    shifted = _fma(x, 1 / sum(period), shift)
+    shifted, shift = _rounded_quotient(x, period, offset)
     n = shifted - shift
     for part in period:
         x = _fma(n, -part, x)
@@ -244,10 +250,23 @@ def _is_whole(x: Var) -> Var:
 # Circular functions: each quarter of a turn takes sin to cos, and cos to -sin.
 
 
+def _quarter_turns(x: Var, offset: int) -> tuple[Var, Var]:
+    """`_reduce` by pi / 2. Most angles are so small that n is 0 or 1, and then r need not wait for n.
+
+    Both ways give the same bits. This one halves the wait, which in a simulation's loop is all that counts.
+    """
+    period = coefficients.HALF_PI[_width(x)]
+    n = _bits(_rounded_quotient(x, period, offset)[0])
+    is_turned = ((n - offset) << (_width(x) - 1)).bits(f"int{_width(x)}") < 0
+    small = is_turned.select(functools.reduce(operator.sub, period, x), x)
+    [r] = when(x.code, any_lane(x > 2.3), lambda: [_reduce(x, period, offset)[1]], [small])
+    return n, r
+
+
 def _turned_sine(x: Var, quarters: int) -> Var:
     """sin(|x| + quarters * pi / 2)."""
     width = _width(x)
-    n, r = _reduce(_abs(x), coefficients.HALF_PI[width], quarters)
+    n, r = _quarter_turns(_abs(x), quarters)
     z = r * r
     sine = _fma(r * z, _polynomial(z, coefficients.SIN), r)
     cosine = _fma(z, _polynomial(z, coefficients.COS), 1)
@@ -285,6 +304,6 @@ FUNCTIONS: dict[str, Callable[..., Var]] = {
     "pow": power,
     "sin": sin,
     "cos": cos,
-    **{name: partial(libm.call, name) for name in _FROM_LIBM},
+    **{name: functools.partial(libm.call, name) for name in _FROM_LIBM},
 }
 """By the name of the primitive. sin and cos start new blocks: read `code.block` after calling them."""

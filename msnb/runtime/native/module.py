@@ -194,16 +194,15 @@ class _Writer:
 
     def launch(self, step: Launch) -> None:
         pointers = [self.pointer(view).name for view in (*step.reads, *step.writes)]
-        if step.tasks == 1:
+        if not step.is_for_threads:
             views = *step.reads, *step.writes
             is_tiny = all(
                 view.bytes <= LOCAL_BYTES for view in views if view.buffer.home is not Home.CONSTANT
             )
             is_inlined = is_tiny and any(view.buffer.final.home is Home.LOCAL for view in views)
-            arguments = "".join(f"ptr {pointer}, " for pointer in pointers)
-            self.code.write(
-                f"call void {self.module.kernel(step)}({arguments}i64 0){' alwaysinline' * is_inlined}"
-            )
+            call = f"call void {self.module.kernel(step)}({''.join(f'ptr {each}, ' for each in pointers)}"
+            for task in range(step.tasks):
+                self.code.write(f"{call}i64 {task}){' alwaysinline' * is_inlined}")
             return
         for index, pointer in enumerate(pointers):
             self.code.write(f"store ptr {pointer}, ptr {self.word('%pointers', index).name}")
@@ -265,5 +264,5 @@ class _Writer:
 def _work(step: Step) -> int:
     """About how many cycles a step takes, unless it counts them itself."""
     if isinstance(step, Launch):
-        return 10 + step.work * (step.tasks == 1)
+        return 10 + (0 if step.is_for_threads else step.tasks * step.work)
     return 4 + step.writes[0].bytes // 8 if isinstance(step, Move) else 4

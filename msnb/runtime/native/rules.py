@@ -7,6 +7,7 @@ whose dtype and shape `out` has. Elementwise primitives and plain reductions are
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -113,8 +114,14 @@ def _position(name: str, plan: Plan, out: Form, x: View, axes: Sizes, keepdims: 
     return mapped(plan, lambda place: place.to(out.dtype), *out, places.reshaped(*out.shape))
 
 
-lowers("argmax")(functools.partial(_position, "max"))
-lowers("argmin")(functools.partial(_position, "min"))
+def _beats_numpy(node: Node) -> bool:
+    """This takes two passes. Along long rows NumPy takes one, which wins once they are out of the cache."""
+    shape = form_of(node.inputs[0].type).shape
+    return math.prod(shape) <= 1 << 16 or len(shape) - 1 not in node.attrs["axes"] or shape[-1] < 64
+
+
+lowers("argmax", when=_beats_numpy)(functools.partial(_position, "max"))
+lowers("argmin", when=_beats_numpy)(functools.partial(_position, "min"))
 
 
 @lowers("softmax")

@@ -31,6 +31,11 @@ class Launch(Step):
     node: Node | None
     is_pointwise: bool = False  # it reads each place before it writes the same place of a result
 
+    @property
+    def is_for_threads(self) -> bool:
+        """A few light tasks take less time than their data would take to reach another core's cache."""
+        return self.tasks > 3 or self.tasks > 1 and self.tasks * self.work >= 1 << 16
+
 
 class Move(Step):
     """Copies one block of memory to another."""

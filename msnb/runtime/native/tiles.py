@@ -43,7 +43,7 @@ A, B, OUT = range(3)
 REGISTERS = 12
 """For the tile. A processor has at least 16, and the row of `b` and the number of `a` need the rest."""
 
-DEPTH_BYTES = 1024
+DEPTH = 256
 """How far to sum before moving to the next tile, so that those rows of `b` stay in the first cache."""
 
 MOST_ROWS, MOST_COLUMNS = 96, 128
@@ -128,7 +128,7 @@ class _Product:
         self.kept = [*self.outer, self.rows, self.columns]
         depth = math.prod(axis.size for axis in self.depth)
         total = depth * math.prod(axis.size for axis in self.kept)
-        split_outwards(self.depth, DEPTH_BYTES // self.itemsize)
+        split_outwards(self.depth, DEPTH)
         results = max(
             min(total // depth // ENOUGH_TASKS, MOST_ROWS * MOST_COLUMNS), LEAST_WORK // depth, 4096
         )
