@@ -51,6 +51,11 @@ def _alone(node: Node) -> _Group | None:
     return _Group([node], None) if is_view(node) or node.op in ("setitem", "add_at") else None
 
 
+def _is_barrier(node: Node) -> bool:
+    """An error, such as an index out of range, must still come before a write or a print that follows it."""
+    return OPS[node.op].effect.is_visible if node.op in OPS else node.op != "UpdateState"
+
+
 class _Fuser(Rewriter):
     def rewrite_region(self, region: Region) -> Region:
         new = _Scheduler(self, region).run()
@@ -63,39 +68,42 @@ class _Scheduler:
         self.position = {node: index for index, node in enumerate(region.nodes)}
         self.uses = {node: node.uses() for node in [*region.nodes, region.exit]}
         self.use_count = Counter(value for values in self.uses.values() for value in values)
-        self.open: dict[Value, _Group] = {}
+        self.open: dict[Value | None, _Group] = {}
+        self.last_read_for: dict[Value, Value] = {}
 
     def run(self) -> Region:
         for node in self.region.nodes:
             if group := _alone(node):
                 self.join(group)
                 continue
-            # An error, such as an index out of range, must still come before a later write or print.
-            is_barrier = (
-                node.op not in OPS
-                and node.op != "UpdateState"
-                or node.op in OPS
-                and OPS[node.op].effect.is_visible
-            )
-            self.close_makers_of(list(self.open) if is_barrier else self.uses[node])
+            self.close_makers_of(list(self.open) if _is_barrier(node) else self.uses[node])
             self.nodes.append(self.fuser.with_rewritten_regions(node))
         self.close_makers_of(list(self.open))
         return Region(self.region.params, self.nodes, self.region.exit)
 
     def join(self, group: _Group) -> None:
         [node] = group.nodes
-        makers = dict.fromkeys(self.open[value] for value in node.inputs if value in self.open)
-        for other in makers:
+        makers = [self.open[value] for value in node.inputs if value in self.open]
+        for other in dict.fromkeys([*makers, *self.other_readers(node, group)]):
             if other.shape is None:
                 continue
             if self.can_merge(node, group, other):
                 group.nodes += other.nodes
                 group.axes = other.axes if group.axes is None else group.axes
-            else:
+            elif other in makers:
                 self.close(other)
         self.open.update((each.outputs[0], group) for each in group.nodes)
         if group.shape is None and len(self.open) > MOST_NODES:  # so that a chain of views is never long
             self.close(group)
+
+    def other_readers(self, node: Node, group: _Group) -> list[_Group]:
+        """Groups that go over one of the same tensors. In one loop, they would read it only once."""
+        shared = [
+            value for value in node.inputs if group.shape and getattr(value.type, "shape", ()) == group.shape
+        ]
+        earlier = [self.last_read_for.get(value) for value in shared]
+        self.last_read_for.update(dict.fromkeys(shared, node.outputs[0]))
+        return [self.open[result] for result in earlier if result in self.open]
 
     def can_merge(self, node: Node, group: _Group, other: _Group) -> bool:
         """A total is only ready when the loop has ended, so nothing in the loop can use it."""
@@ -105,7 +113,7 @@ class _Scheduler:
         )
         return same_loop and not uses_total and len(group.nodes) + len(other.nodes) <= MOST_NODES
 
-    def close_makers_of(self, values: Iterable[Value]) -> None:
+    def close_makers_of(self, values: Iterable[Value | None]) -> None:
         for value in values:
             if value in self.open:
                 self.close(self.open[value])
