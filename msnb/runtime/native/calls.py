@@ -28,6 +28,9 @@ from msnb.runtime.native.views import Home, NotNativeError, View, new_view
 MOST_NODES = 20_000
 """Of one graph. Compiling more would take too many seconds, so the segments after that stay with NumPy."""
 
+ELEMENTS_COPIED = 2000
+"""In the time of one small NumPy operation, from a transposed view."""
+
 _FUNCTION = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object)
 [_ONLY_HERE] = map(sys.getrefcount, [object()])
 
@@ -98,6 +101,12 @@ class NativeCall:
         plan = Lowering(vector_bytes, module.declarations)
         self.inputs = [new_view(*_form(value), home=Home.INPUT) for value in segment.inputs]
         self.forms = table_of_forms(self.inputs)
+        self.takes_scalars = any(
+            not view.shape and not isinstance(value.type, RefType)
+            for value, view in zip(segment.inputs, self.inputs)
+        )
+        self.only_read = [index for index, value in enumerate(segment.inputs) if value not in segment.outputs]
+        self.saving = segment.saving
         plan.values.update(zip(segment.inputs, self.inputs))
         plan.lower(segment.nodes)
         results = [plan.held(value) for value in segment.outputs]
@@ -127,11 +136,14 @@ class NativeCall:
             scratch = self.shared.idle.pop()
         except IndexError:  # the first call, or another thread has it
             scratch = Scratch(np.empty(self.shared.workspace_bytes, np.uint8))
+        if self.takes_scalars:  # they may be Python's or NumPy's
+            data = (*map(np.asarray, data),)
         rest = *scratch.arrays_for(self.name, self.outputs), *self.constants, scratch.workspace
         while status := self.function(arrays := (*data, *rest, scratch.frames, self.forms)):
             if status == Status.OUT_OF_FRAMES:
                 scratch.frames = _frames(4 * scratch.frames.nbytes)
             elif status == Status.GAVE_UP or not (data := self.made_to_fit(data)):
+                self.shared.idle.append(scratch)
                 return None
         results = self.pick_results(arrays)
         self.shared.idle.append(scratch)
@@ -140,13 +152,15 @@ class NativeCall:
         return results
 
     def made_to_fit(self, data: Sequence[Any]) -> tuple[Array, ...]:
-        """Numbers become arrays, and views become copies. Empty if that is not enough."""
-        arrays = [np.asarray(each, order="C") for each in data]
-        if any(
-            (array.shape, array.dtype) != (view.shape, view.dtype) for array, view in zip(arrays, self.inputs)
-        ):
+        """Views become copies. Empty if that is not enough, or would take longer than the call saves."""
+        arrays = [*map(np.asarray, data)]
+        if [(array.shape, array.dtype) for array in arrays] != [(x.shape, x.dtype) for x in self.inputs]:
             return ()
-        return tuple(array.view(array.dtype.name) for array in arrays)  # an equal dtype may be another object
+        copied = sum(arrays[index].size for index in self.only_read if not arrays[index].flags.c_contiguous)
+        if copied > max(self.saving * ELEMENTS_COPIED, 1 << 12):
+            return ()
+        # An equal dtype may be another object, and native code knows it by its address.
+        return tuple(np.asarray(array, order="C").view(array.dtype.name) for array in arrays)
 
 
 def write_module(segments: Sequence[Segment], vector_bytes: int) -> tuple[Module, dict[Segment, NativeCall]]:

@@ -15,8 +15,8 @@ from msnb.runtime.native.groups import can_be_in_a_loop
 from msnb.runtime.native.lowering import STRUCTURES
 from msnb.runtime.native.rules import RULES
 
-CALL_COST = 3.0
-"""What a native call costs, in small NumPy operations. Each array that it takes or gives adds a sixth."""
+CALL_COST = 4.0
+"""What a native call costs, in small NumPy operations. Each array that it takes or gives adds a tenth."""
 
 
 @dataclass(eq=False)
@@ -25,6 +25,10 @@ class Segment:
     inputs: list[Value]  # a ref stands for its Parameter's array
     outputs: list[Value]  # likewise, for a Parameter that is assigned
     written_in_place: set[Value]
+
+    @property
+    def saving(self) -> float:
+        return sum(map(_saving, self.nodes))
 
 
 def find_segments(graph: Graph) -> list[Segment]:
@@ -119,7 +123,7 @@ class _Finder:
                 break
             native -= {node for node in native if not crossing.isdisjoint([*uses[node], *node.outputs])}
         for part in segments:
-            if sum(map(_saving, part.nodes)) > CALL_COST * (1 + len(part.inputs + part.outputs) / 6):
+            if part.saving > CALL_COST * (1 + len(part.inputs + part.outputs) / 10):
                 yield part
         for node in region.nodes:
             if node not in native and node.op != "fused":

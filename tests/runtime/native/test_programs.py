@@ -150,3 +150,10 @@ def test_the_code_can_be_read():
     assert "native_1(x)" in c.code and "np.exp" in c.code
     assert "@native_1" in c.native_code() and "fmul" in c.native_code()
     assert "native_1:" in c.native_code(assembly=True)
+
+
+def test_a_view_is_copied_for_native_code_only_if_that_pays(outcomes):
+    small, large = (Tensor(np.arange(n * n, dtype=float).reshape(n, n)) for n in (3, 700))
+    for matrix in small, large:
+        np.testing.assert_array_equal(natively(lambda x: x + 1, matrix.T).asnumpy(), matrix.asnumpy().T + 1)
+    assert outcomes == [True, False]
