@@ -88,7 +88,7 @@ def call_sharded(
 
     name, before, after = _name(operator), operator.in_strategy, operator.out_strategy
     if name == "OneHot" and before and args and len(before[0]) > np.ndim(args[0]):
-        before, after = None, before[:1]  # MindSpore gives this one a strategy for its result
+        after, before = before[:1], None  # MindSpore gives this one a strategy for its result
     token = _inside.set(True)
     try:
         if before is None and not operator.cross_batch:

@@ -6,6 +6,7 @@ ports and takes the same routes, so what the search minimizes is what the plan c
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
@@ -47,6 +48,7 @@ class Ports:
     used: dict[Node, list[Port | None]] = field(default_factory=dict)  # for each operand
 
 
+@functools.lru_cache(maxsize=1024)
 def nbytes(type_: TensorType) -> int:
     return elements(type_.shape) * type_.dtype.itemsize
 
@@ -68,12 +70,9 @@ class Problem:
         self._places: dict[Hashable, Unit] = {}
         for each in graph.graphs():
             self._add_graph(each)
-        ports = (port for flow in self.flows for port in (flow.made, *(port for port, _ in flow.uses)))
-        self.units = list(
-            dict.fromkeys(
-                [self.everywhere, *(port.unit for port in ports), *self.memory, *self._places.values()]
-            )
-        )
+        makers = (flow.made.unit for flow in self.flows)  # in program order
+        others = *self.compute, *self._places.values()  # these may make no tensor
+        self.units = list(dict.fromkeys([self.everywhere, *makers, *others]))
 
     # What a choice costs
 

@@ -67,15 +67,23 @@ class _Propagation:
                         self.links[port.unit].append(Link(flow, port, flow.made, True))
                     if not (flow.maker and flow.maker.is_follower):
                         self.links[flow.made.unit].append(Link(flow, flow.made, port, False))
+        self.listeners: dict[Unit, set[Unit]] = defaultdict(set)  # those that a unit's split is news to
+        for unit, links in self.links.items():
+            for link in links:
+                self.listeners[link.other.unit].add(unit)
 
     def spread(self) -> None:
         """Forwards and backwards through the graph, until no unit learns more."""
-        order, known = list(self.problem.units), -1
+        order, known, asked = self.problem.units, -1, set[Unit]()
         while known < len(self.choice):
             known = len(self.choice)
             for unit in (*order, *reversed(order)):
-                if unit not in self.choice and (split := self._best(unit)) is not None:
+                if unit in self.choice or unit in asked:
+                    continue
+                asked.add(unit)
+                if (split := self._best(unit)) is not None:
                     self.choice[unit] = split
+                    asked -= self.listeners[unit]
 
     def _best(self, unit: Unit) -> Split | None:
         """None if, for all that is known so far, the unit may as well not be split."""

@@ -9,6 +9,7 @@ is needed whole.
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ import numpy as np
 
 from msnb.ir.graph import Const, Node, Value
 from msnb.ir.strategy import Labels
-from msnb.ir.types import RefType, Shape, TensorType
+from msnb.ir.types import RefType, Shape, TensorType, Type
 from msnb.parallel.subscripts import Selection, selection_of
 from msnb.primitives import OPS, Kind
 
@@ -131,8 +132,16 @@ def _linear_operands(node: Node) -> tuple[int, ...]:
 
 @_rule(Kind.ELEMENTWISE, "Load", "Assign")
 def _elementwise(node: Node, makers: Makers) -> Rule:
-    names = _axes(node.outputs[0])
-    return _named(node, [_last(names, each) for each in node.operands], names, linear=_linear_operands(node))
+    types, linear = tuple([value.type for value in (*node.inputs, *node.outputs)]), _linear_operands(node)
+    return _elementwise_on(types, linear)
+
+
+@functools.lru_cache(maxsize=1024)
+def _elementwise_on(types: tuple[Type, ...], linear: tuple[int, ...]) -> Rule:
+    """Most nodes of a large graph are elementwise, on a few types."""
+    *inputs, result = map(Value, types)
+    node, names = Node("", tuple(inputs), (result,)), _axes(result)
+    return _named(node, [_last(names, each) for each in node.operands], names, linear=linear)
 
 
 _COMBINED_BY = {"all": "min", "any": "max", "argmax": "min", "argmin": "min"}

@@ -129,6 +129,8 @@ class Search:
     # All at once
 
     def _exact_setup(self) -> tuple[Options, Order] | None:
+        if any(2 ** len(self._scope(term)) > LARGEST_TABLE for term in self.terms):
+            return None
         options, shared = {}, dict[Hashable, tuple[Split, ...]]()
         for unit in self.units:
             key = tuple(unit.sizes), unit.counts

@@ -123,6 +123,8 @@ class Sharder(recording.Recorder):
         all_reduce = functools.partial(self._all_reduce_rows, step)
         result = write(Local(node, step.rule, [*map(dispatch.wrap, operands)], first, run, all_reduce))._data
         result.name = node.outputs[0].name
+        if isinstance(declared := node.outputs[0].type, TensorType):  # it may know sizes that rules do not
+            result.type = self._layout(step.result).shard_type(declared)
         self._define(node.outputs, [result])
 
     def _all_reduce_rows(self, step: Step, x: Tensor, reduce: str) -> Any:

@@ -161,6 +161,8 @@ class _Batcher(recording.Recorder):
         call = Call(node, operands, [value in self.batched for value in node.inputs], self.size)
         if (result := rule_for(node)(call)) is None:
             return False
+        if node.strategy and (last := self.region.nodes[-1:]) and last[0].op == node.op:
+            last[0].strategy = node.strategy  # so that `shard` holds for each example
         for old, new in zip(node.outputs, result if isinstance(result, tuple) else [result], strict=True):
             if isinstance(old.type, TensorType):
                 self.batched[old] = new._data

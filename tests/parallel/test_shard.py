@@ -174,6 +174,12 @@ def test_a_weight_that_is_used_many_times_has_its_gradient_reduced_once(is_unrol
     assert collective.kind == "AllReduce" and collective.runs_once
 
 
+def test_a_given_strategy_takes_the_devices_that_move_the_least():
+    on(8)
+    first, second = ops.Exp().shard(((1, 2),)), ops.Add().shard(((4, 2), (4, 2)))
+    assert not ms.explain(lambda x, y: second(first(x).sin(), y), shaped(8, 8), shaped(8, 8)).plan.collectives
+
+
 def test_a_loop_keeps_its_variable_split_and_agrees_on_its_condition():
     on(8)
     scale = ops.Mul().shard(((8, 1), ()))
