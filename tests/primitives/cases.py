@@ -220,9 +220,8 @@ add("to_number", rough(real(), kind="float"), rough(whole(1), kind="int"), case(
 for _indices in ints(2, 0, 2), ints():
     _values = real(len(_indices), 2)
     add("make_rows", case(_indices, _values, shape=(4, 2)))
-    add(
-        "row_indices row_values rows_to_dense merge_rows distinct_rows", case(Rows(_indices, _values, (4, 2)))
-    )
+    add("row_indices row_values rows_to_dense merge_rows", case(Rows(_indices, _values, (4, 2))))
+    add("distinct_rows", rough(Rows(_indices, _values, (4, 2))))  # only optimizers use it: no gradient
     add("gather_rows", case(real(4, 2), _indices))
     add("LoadRows", case(Ref(real(4, 2)), _indices))
     add("AssignRows", rough(Ref(real(4, 2)), _indices, _values))
