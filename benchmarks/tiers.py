@@ -16,6 +16,8 @@ import msnb as ms
 from msnb import Tensor, nn, ops
 from msnb.runtime import executable
 
+WARM_CALLS = 60  # by then the largest graph here is native
+
 random = np.random.default_rng(0)
 
 
@@ -127,11 +129,11 @@ def measure(name, tier):
     if tier == "numpy":
         executable.NATIVE_AFTER = 10**9
     step, times = MODELS[name](), []
-    while len(times) < 30 or sum(times[15:]) < 0.7:
+    while len(times) < WARM_CALLS + 15 or sum(times[WARM_CALLS:]) < 0.7:
         start = time.perf_counter()
         step()
         times.append(time.perf_counter() - start)
-    return statistics.median(times[15:]) * 1e3, max(times[1:]) * 1e3
+    return statistics.median(times[WARM_CALLS:]) * 1e3, max(times[1:]) * 1e3
 
 
 def in_own_process(name, tier):

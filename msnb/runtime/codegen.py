@@ -173,9 +173,8 @@ class _Writer:
 
     def statements(self, region: Region) -> None:
         large = {value for node in region.nodes for value in node.outputs if is_large(value)}
-        last_use = (
-            {value: node for node in [*region.nodes, region.exit] for value in node.uses()} if large else {}
-        )
+        users = [node for node in [*region.nodes, region.exit] if large and node.op != "UpdateState"]
+        last_use = {value: node for node in users for value in node.uses()}
         dying: dict[Node, list[Value]] = {}
         for value, node in last_use.items():
             if value in large:

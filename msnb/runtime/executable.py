@@ -17,6 +17,9 @@ HOT_AFTER = 2
 NATIVE_AFTER = 8
 """Runs before that code gets its native calls, which take a hundred times longer to make."""
 
+NODES_PER_RUN = 25
+"""A large graph takes seconds to compile, so it waits one run for every so many nodes, if that is longer."""
+
 Run = Callable[[Sequence[Any]], Sequence[Any]]
 
 
@@ -24,20 +27,21 @@ class Executable:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.runs = 0
+        self.native_after = max(NATIVE_AFTER, len(graph.nodes()) // NODES_PER_RUN)
         self._translation = native.Translation(graph)
         self._numpy: Run | None = None
         self._native: Run | None = None
 
     def run(self, args: Sequence[Any], jit_level: str | None) -> Sequence[Any]:
         self.runs += 1
-        if jit_level == "O1" or jit_level is None and self.runs > NATIVE_AFTER:
+        if jit_level == "O1" or jit_level is None and self.runs > self.native_after:
             if self._native is None:
                 calls = self._translation.calls
                 self._native = self._generated(calls) if calls or not self._numpy else self._numpy
             return self._native(args)
         if jit_level is None and (self.runs > HOT_AFTER or self._is_heavy):
             # The last few runs on NumPy each make one stage, so that no call waits for them all.
-            for stage in self._translation.STAGES[: self.runs - NATIVE_AFTER - 1]:
+            for stage in self._translation.STAGES[: self.runs - self.native_after - 1]:
                 getattr(self._translation, stage)
             self._numpy = self._numpy or self._generated({})
             return self._numpy(args)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import operator
 import sys
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from msnb.context import settings
 from msnb.ir.graph import Value
 from msnb.ir.types import NumberType, RefType
 from msnb.primitives.data import Array
@@ -174,4 +176,10 @@ def write_module(segments: Sequence[Segment], vector_bytes: int) -> tuple[Module
             calls[segment] = NativeCall(f"native_{number}", segment, module, vector_bytes, shared)
         except NotNativeError:
             continue
+        except Exception as error:  # a program that has been running well must not stop for a fault of ours
+            if settings.verify_passes:
+                raise
+            warnings.warn(
+                f"msnb failed to make native code, and stays on NumPy: {error!r}", RuntimeWarning, 2
+            )
     return module, calls

@@ -71,7 +71,8 @@ def run_loop(
     serial: Collection[int] = (),
 ) -> None:
     """`outputs = body(*inputs)` at each place in `shape`. One task walks the `serial` axes, in order."""
-    _Loop(plan, shape, body, inputs, outputs, reduced, serial).launch()
+    if 0 not in shape:  # no tensor here is empty, but the part that a subscript writes can be
+        _Loop(plan, shape, body, inputs, outputs, reduced, serial).launch()
 
 
 def mapped(plan: Plan, function: Callable[..., Var], dtype: Any, shape: Sizes, *inputs: View) -> View:
@@ -97,7 +98,7 @@ def reduce(
 
 def copy(plan: Plan, target: View, source: View) -> None:
     source = source.stretched(target.shape)
-    if source == target:
+    if source == target or not target.size:
         return
     if source.strides == target.strides and source.is_dense and source.literal is None:
         plan.add(Move([source], [target]))

@@ -13,6 +13,9 @@ ALIGNMENT = 64
 
 LOCAL_BYTES, MOST_LOCALS = 64, 256
 
+MOST_LINES_INLINED = 1500
+"""The kernels that use those locals are copied into their loop, and LLVM is slow on a very long one."""
+
 SKEW = 5 * ALIGNMENT
 """Large buffers lie this much further apart, or the same place in each would fall in one set of the cache."""
 
@@ -36,6 +39,10 @@ def plan_memory(steps: Sequence[Step]) -> int:
     return planner.place()
 
 
+def _lines_of(steps: Sequence[Step]) -> int:
+    return sum(step.code.count("\n") for step in steps if isinstance(step, Launch))
+
+
 def _is_whole(view: View) -> bool:
     return view.start == 0 and view.bytes == view.buffer.final.bytes and view.is_dense
 
@@ -50,8 +57,11 @@ class _Planner:
         positions = {step: position for position, step in enumerate(self.steps)}
         self.region_start = dict.fromkeys(steps, 0)
         self.lives: dict[Buffer, _Life] = {}
+        self.parents: dict[Step, list[tuple[Step, int]]] = {step: [] for step in steps}  # each with a body
         for step in self.steps:
-            self.region_start.update((inner, positions[body[0]]) for body in step.bodies for inner in body)
+            for index, body in enumerate(step.bodies):
+                self.region_start.update((inner, positions[body[0]]) for inner in body)
+                self.parents.update((inner, [*self.parents[step], (step, index)]) for inner in body)
         uses: dict[Buffer, list[int]] = {}
         for position, step in enumerate(self.steps):
             for view in (*step.reads, *step.writes):
@@ -89,14 +99,36 @@ class _Planner:
         life = self.lives[source]
         if life.first < self.region_start[step]:
             return
-        meanwhile = {use for use in self.lives[target].uses if life.first <= use <= life.last} - {position}
-        if self.can_overwrite(self.steps[life.first], target, source):
-            meanwhile.discard(life.first)
-        is_changed_later = any(self.is_written(source, use) for use in life.uses if use > position)
-        if not is_changed_later and all(
-            use > position and not self.is_written(target, use) for use in meanwhile
-        ):
+        writes = [use for use in life.uses if self.is_written(source, use)]
+        meanwhile = [use for use in self.lives[target].uses if life.first <= use <= life.last]
+        # Up to the move, the target must keep its old value wherever that is used. After it, the new one.
+        spoils_old = any(
+            self.may_follow(write, use, step)
+            and not (write == use and self.is_in_place(use, target, source, step))
+            for use in meanwhile
+            for write in (writes if use < position else ())
+        )
+        spoils_new = any(use > position and self.is_written(target, use) for use in meanwhile)
+        if not spoils_old and not spoils_new and max(writes) < position:
             self.merge(source, into=target)
+
+    def shared_parents(self, first: int, second: int, within: Step) -> list[tuple[Step, bool]]:
+        """The loops and branches in the region of `within` that hold both steps, and whether in one body."""
+        a, b = (self.parents[self.steps[each]][len(self.parents[within]) :] for each in (first, second))
+        return [(parent, body == other) for (parent, body), (same, other) in zip(a, b) if parent is same]
+
+    def may_follow(self, first: int, second: int, within: Step) -> bool:
+        """Whether, in one run of a region, the second step can come at or after the first."""
+        for parent, is_one_body in self.shared_parents(first, second, within):
+            if isinstance(parent, Repeat) or not is_one_body:
+                return isinstance(parent, Repeat)
+        return first <= second
+
+    def is_in_place(self, position: int, old: Buffer, new: Buffer, within: Step) -> bool:
+        runs_again = any(
+            isinstance(each, Repeat) for each, _ in self.shared_parents(position, position, within)
+        )
+        return not runs_again and self.can_overwrite(self.steps[position], old, new)
 
     def is_written(self, buffer: Buffer, position: int) -> bool:
         return any(view.buffer.final is buffer for view in self.steps[position].writes)
@@ -116,7 +148,8 @@ class _Planner:
 
     def choose_locals(self) -> None:
         """In a loop over a few numbers, going through memory between kernels would take most of the time."""
-        in_loops = (inner for step in self.steps if isinstance(step, Repeat) for inner in walk([step]))
+        loops = ([*walk([step])] for step in self.steps if isinstance(step, Repeat))
+        in_loops = (step for inside in loops if _lines_of(inside) <= MOST_LINES_INLINED for step in inside)
         used = dict.fromkeys(view.buffer.final for step in in_loops for view in (*step.reads, *step.writes))
         small = [buffer for buffer in used if buffer.home is Home.WORKSPACE and buffer.bytes <= LOCAL_BYTES]
         for buffer in small[:MOST_LOCALS]:

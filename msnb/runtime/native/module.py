@@ -102,7 +102,10 @@ class Module:
         """The tuple has these arrays, then the workspace, the memory for frames, and the table of forms."""
         writer = _Writer(self, arrays)
         writer.function(steps)
-        self.functions[name] = function_text(f"i32 @{name}(ptr %arrays)", "\n".join(writer.code.lines))
+        # A long list of calls gains nothing from LLVM's careful way, whose time grows faster than the list.
+        is_plain = not writer.locals and len(writer.code.lines) > 400
+        head = f"i32 @{name}(ptr %arrays){' noinline optnone' * is_plain}"
+        self.functions[name] = function_text(head, "\n".join(writer.code.lines))
 
 
 class _Writer:

@@ -157,3 +157,34 @@ def test_a_view_is_copied_for_native_code_only_if_that_pays(outcomes):
     for matrix in small, large:
         np.testing.assert_array_equal(natively(lambda x: x + 1, matrix.T).asnumpy(), matrix.asnumpy().T + 1)
     assert outcomes == [True, False]
+
+
+def test_a_large_parameter_can_be_the_only_thing_that_changes(outcomes):
+    p = Parameter(np.ones(50_000, np.float32))
+
+    def f(x):
+        ops.assign(p, p * x + 1)
+
+    natively(f, Tensor(2.0))
+    assert set(p.tolist()) == {3} and outcomes == [True]
+
+
+def test_a_write_to_an_empty_slice_changes_nothing(outcomes):
+    def f(x, i):
+        y = x * 2
+        y[5:], y[i, 4:] = 0, 1
+        return y
+
+    assert natively(f, Tensor([[1, 2]]), Tensor([0])).tolist() == [[2, 4]] and outcomes == [True]
+
+
+def test_a_variable_that_a_branch_leaves_alone_is_not_copied():
+    def f(x, n):
+        for i in range(n):
+            if i == 2:
+                x = x[::-1] * 2
+        return x
+
+    x, n = Tensor(np.arange(1000.0)), ms.mutable(4)
+    assert natively(f, x, n).tolist() == [2.0 * i for i in reversed(range(1000))]
+    assert ms.explain(f, x, n).native_code().count("i64 8000, i1") == 2  # into the loop, and in that one arm
