@@ -33,6 +33,7 @@ def load(shell: Any) -> None:
     shell.Completer.custom_matchers.append(completions)
     undo.callback(shell.Completer.custom_matchers.remove, completions)
 
+    magics.sources.catch_up()
     shell.events.register("pre_run_cell", magics.sources.before_cell)
     undo.callback(shell.events.unregister, "pre_run_cell", magics.sources.before_cell)
     source.providers.append(magics.sources.listing_of)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -102,6 +103,8 @@ class Magics:
         The options are those of `%%graph_mode`.
         """
         typed, number = self.sources.place_of("ir", line, body)
+        if " ".join(typed.file.lines[number:]).split() != body.split():  # the graph is read from the cell
+            typed, number = self.sources.as_if_typed("ir", line, body)
         with _pointing_at(typed, number):
             options = parse_options(line)
             graph = TypedGraph(typed.file, number + 1)
@@ -264,6 +267,9 @@ class Magics:
         listing, filename = self.sources.register(typed, line.strip(), number - 1)
         with _pointing_at(typed, number):
             advice = f"Write it as in `%{magic} net(x, y)`."
+            if option := re.match(r"\s*(--?[a-z][\w-]*)(\s|$)", line):
+                others = f"Its option is {OPTIONS[f'%{magic}'][0]}." if f"%{magic}" in OPTIONS else advice
+                raise OptionError(f"`%{magic}` cannot take `{option[1]}` here", others, option[1])
             try:
                 [statement] = listing.tree.body
                 node = statement.value if isinstance(statement, ast.Expr) else None

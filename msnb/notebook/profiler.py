@@ -18,6 +18,7 @@ from msnb.runtime.evaluator import Evaluator
 from msnb.runtime.nan_check import numbers_in
 
 LINES_SHOWN = 10
+RUNS = 3
 
 
 @dataclass
@@ -99,10 +100,14 @@ def graph_profile(function: Any, /, *args: Any, **kwargs: Any) -> Profile:
     """Time each node of the call `function(*args, **kwargs)`, on copies of its Parameters."""
     call = Call.of(function, *args, **kwargs)
     compilation = call.compile()
-    # A first run pays for imports and cold caches, so it is not the one timed, unless it would print twice.
-    has_output = any(value.type is IO for value in compilation.whole_graph.params)
-    for _ in range(1 if has_output else 2):
+    # Imports, cold caches and other programs only add time, so each node's best run counts.
+    has_output = any(value.type is IO for value in compilation.whole_graph.params)  # it must not be repeated
+    best: dict[int, Cost] = {}
+    for _ in range(1 if has_output else RUNS):
         timer = _Timer(compilation.whole_graph)
         with leaving_no_trace(compilation.program):
             timer.run([*call.inputs(), *copies_of(compilation.program.parameters)])
-    return Profile(compilation, timer.costs)
+        best |= {
+            uid: cost for uid, cost in timer.costs.items() if cost.seconds <= best.get(uid, cost).seconds
+        }
+    return Profile(compilation, best)

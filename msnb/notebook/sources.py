@@ -99,9 +99,14 @@ class Sources:
 
     def __init__(self, shell: Any) -> None:
         self.shell = shell
-        history = shell.history_manager.input_hist_raw
-        self.cells = [TypedCell(shell, text, number) for number, text in enumerate(history)]
+        self.cells: list[TypedCell] = []
         self.registered: dict[str, Listing] = {}  # what our magics compiled, by file name
+
+    def catch_up(self) -> None:
+        """Add the cells that ran while msnb was not loaded."""
+        history = enumerate(self.shell.history_manager.input_hist_raw)
+        last = self.cells[-1].number if self.cells else -1
+        self.cells += [TypedCell(self.shell, text, number) for number, text in history if number > last]
 
     def before_cell(self, info: Any) -> None:
         is_part_of_last = not info.store_history and info.raw_cell.strip() in self.cells[-1].text
@@ -134,8 +139,12 @@ class Sources:
         for cell in reversed(self.cells):  # not the last one, if the magic is inside a function
             if (number := cell.line_of(magic, line.strip())) and first_line in cell.text:
                 return cell, number
+        return self.as_if_typed(magic, line, body)
+
+    def as_if_typed(self, magic: str, line: str, body: str) -> tuple[TypedCell, int]:
+        """A place for a magic that a program called."""
         typed = f"%%{magic} {line}\n{body}" if body else f"%{magic} {line}"
-        return TypedCell(self.shell, typed, self.cells[-1].number), 1  # a program called it
+        return TypedCell(self.shell, typed, self.cells[-1].number), 1
 
     def register(
         self, cell: TypedCell, python: str, lines_before: int, kind: type[Listing] = Piece

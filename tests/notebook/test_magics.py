@@ -303,3 +303,22 @@ def test_running_a_pass_cell_again_replaces_the_pass(kernel):
     error = kernel.fails("%%graph_mode\ny = -w").error
     kernel.run("ms.rewrite.remove_pass('mine')")
     assert "term + missing" in error and "The pass `mine` failed on this `neg`" in error
+
+
+def test_a_cell_that_ran_while_msnb_was_unloaded_keeps_its_name(kernel):
+    kernel.run("%unload_ext msnb")
+    number = kernel.run("def meanwhile(t):\n    return t * 5").number
+    kernel.run("%load_ext msnb")
+    assert kernel.value("ms.explain(meanwhile, x).graph.nodes()[0].source.file.name") == f"Cell In[{number}]"
+
+
+def test_a_typed_graph_that_a_program_passes_is_not_mistaken_for_an_earlier_cell(kernel):
+    text = "graph g(%w: float32[]) -> (float32[]) {{\n%y: float32[] = {}(%w)\nreturn %y }}".format
+    assert "value=3" in kernel.run("%%ir --show none\n" + text("abs")).result
+    kernel.run(f"body = {text('neg')!r}")
+    assert "value=-3" in kernel.run("get_ipython().run_cell_magic('ir', '--show none', body)").result
+
+
+def test_an_unknown_option_of_a_line_magic_is_named(kernel):
+    error = kernel.fails("%graph_profile --mem early(x)").error
+    assert "cannot take `--mem`" in error and "Its option is --memory" in error
