@@ -15,6 +15,7 @@ from msnb.compiler.mutable import mutable
 from msnb.context import (
     GRAPH_MODE,
     PYNATIVE_MODE,
+    ParallelMode,
     get_auto_parallel_context,
     get_context,
     reset_auto_parallel_context,
@@ -77,8 +78,8 @@ def __dir__() -> list[str]:
 
 
 __all__ = [
-    "GRAPH_MODE", "PYNATIVE_MODE", "Compilation", "CompileError", "Parameter", "ParameterTuple",
-    "RecompileWarning", "RowTensor", "RunError", "Tensor",
+    "GRAPH_MODE", "PYNATIVE_MODE", "Compilation", "CompileError", "ParallelMode", "Parameter",
+    "ParameterTuple", "RecompileWarning", "RowTensor", "RunError", "Tensor",
     "bool_", "float16", "float32", "float64", "int8", "int16", "int32", "int64",
     "uint8", "uint16", "uint32", "uint64",
     "cache_info", "context", "dtype", "explain", "get_auto_parallel_context", "get_context", "grad", "jit",
