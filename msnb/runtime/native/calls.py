@@ -92,7 +92,6 @@ def _picker(positions: list[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
 
 
 class NativeCall:
-    code: Code  # it lives for as long as any call into it does
     function: Callable[[tuple[Any, ...]], int]
 
     def __init__(
@@ -130,7 +129,10 @@ class NativeCall:
         )
 
     def attach(self, code: Code) -> None:
-        self.code, self.function = code, _FUNCTION(code.address(self.name))
+        """The function holds its code, so that outlives any call even if two threads have both compiled."""
+        function = _FUNCTION(code.address(self.name))
+        vars(function)["code"] = code
+        self.function = function
 
     def __call__(self, *data: Any) -> Sequence[Any] | None:
         """The results; or None, with nothing changed, if NumPy must do this after all."""

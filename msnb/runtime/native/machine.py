@@ -15,6 +15,9 @@ _FROM_PYTHON = (
     "PyThread_acquire_lock PyThread_acquire_lock_timed PyThread_release_lock"
 ).split()
 
+SLOW_FROM_CHARACTERS = 300_000
+"""A module this long takes about half a second to compile."""
+
 _loading = threading.Lock()
 
 
@@ -99,7 +102,15 @@ class Machine:
         return engine
 
     def compile(self, text: str) -> Code:
-        return Code(self._engine(text))
+        if len(text) < SLOW_FROM_CHARACTERS:
+            return Code(self._engine(text))
+        from concurrent.futures import ThreadPoolExecutor
+
+        # LLVM cannot be interrupted, but waiting for it can.
+        pool = ThreadPoolExecutor(1)
+        compiling = pool.submit(lambda: Code(self._engine(text)))
+        pool.shutdown(wait=False)
+        return compiling.result()
 
     def _start_threads(self) -> None:
         engine = self._engine(resources.files(__package__).joinpath("support.ll").read_text("utf-8"))

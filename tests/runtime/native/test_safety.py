@@ -13,6 +13,7 @@ import pytest
 
 import msnb as ms
 from msnb import Parameter, Tensor, ops
+from msnb.runtime.native import Translation
 from msnb.runtime.native.machine import Machine
 
 
@@ -125,3 +126,12 @@ def test_without_llvmlite_the_numpy_code_runs():
         print(ms.jit(f)(Tensor([1.0, 2.0])).tolist(), repr(ms.explain(f, Tensor([1.0])).native_code()))
     """
     assert printed_by(script) == "[64.0, 128.0] ''\n"
+
+
+def test_a_function_that_is_being_called_keeps_its_code_when_another_thread_compiles_too():
+    translation = Translation(ms.explain(lambda x: x * x + 1, Tensor([1.0, 2.0])).graph)
+    [call] = translation.calls.values()
+    in_use, code = call.function, weakref.ref(call.function.code)
+    del translation.calls  # as the second thread found it
+    assert [*translation.calls.values()] == [call] and call.function is not in_use
+    assert code().free.alive
