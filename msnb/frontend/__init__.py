@@ -6,6 +6,7 @@ to CPython; tensors record nodes instead of computing. Where a tensor decides, i
     program.py                          the entry: a function and its arguments, to a `Program`
     cell.py                             the same for a notebook cell
     statements.py, expressions.py       the syntax, with loops.py, patterns.py and definitions.py
+    generators.py                       the statements that lead to a `yield`
     calls.py                            who runs a call: we, CPython now, or CPython on every run
     control.py, graph_loops.py          branches, early exits and loops that tensors decide
     heap.py, join.py                    undoing one path's changes, and merging paths where they meet

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import types
 from typing import Any
@@ -102,6 +103,10 @@ def get_attribute(trace: Trace, owner: Any, name: str) -> Any:
     if isinstance(owner, types.ModuleType | types.FunctionType):
         if (own := trace.heap.read(Attribute(owner, name))) is not MISSING:
             return own
+    if isinstance(owner, enum.Enum):  # however the code came by a member, it is its class's
+        trace.watcher.admit(owner, f"{type(owner).__name__}.{owner._name_}")
+        is_value = member_of_class(type(owner), name) is vars(enum.Enum)["value"]
+        return _of_instance(trace, owner, "_value_" if is_value else name)
     if is_plain_object(owner) or isinstance(owner, tuple) and origin_of(type(owner)) is Origin.USER:
         return _of_instance(trace, owner, name)
     value = getattr(owner, name)
@@ -118,8 +123,11 @@ def _any_attribute(owner: Any, name: str) -> Any:
 
 def _of_instance(trace: Trace, owner: Any, name: str) -> Any:
     """Python's order: a data descriptor, the object's own attribute, the class's, and last `__getattr__`."""
-    if name == "__dict__" and trace.watcher.is_outside(owner):
-        trace.watcher.admit(vars(owner), f"{trace.watcher.label(owner)}.__dict__")
+    if name == "__dict__" and type(owner).__dictoffset__:
+        trace.heap.namespaces.add(id(vars(owner)))
+        if trace.watcher.is_outside(owner):
+            trace.watcher.admit(vars(owner), f"{trace.watcher.label(owner)}.__dict__")
+        return vars(owner)
     if special(trace, owner, "__getattribute__"):
         raise trace.error(
             f"`{type(owner).__name__}` defines `__getattribute__`, which compiled code cannot follow"

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
+
+import numpy as np
 
 from msnb.frontend import attributes, calls, host, native, prelude, protocols
 from msnb.frontend.functions import Function
@@ -115,17 +118,18 @@ def _type(trace: Trace, *args: Any) -> Any:
     return type(_stand_in(args[0])) if len(args) == 1 and not isinstance(args[0], Opaque) else MISSING
 
 
+@_instead_of(np.isscalar)
+def _is_scalar(trace: Trace, element: Any) -> Any:
+    return MISSING if isinstance(element, Opaque) else np.isscalar(_stand_in(element))
+
+
 def _stand_in(value: Any) -> Any:
     """An object of the class that the value has in eager mode."""
     if isinstance(value, Number):
         return value.kind()
-    return (
-        range(0)
-        if isinstance(value, prelude.DynamicRange)
-        else _stand_in
-        if isinstance(value, Function)
-        else value
-    )
+    if isinstance(value, prelude.DynamicRange):
+        return range(0)
+    return _stand_in if isinstance(value, Function) else value
 
 
 @_instead_of(min, max)
@@ -148,10 +152,12 @@ def _sum(trace: Trace, items: Any, *args: Any, **kwargs: Any) -> Any:
         return calls.call(trace, prelude.sum_, (items, *args), kwargs)
     if isinstance(items, Opaque | range):
         return MISSING
-    items = list(protocols.iterate(trace, items))
-    if all(isinstance(item, int | float) for item in items):
-        return sum(items, *args, **kwargs)
-    return calls.call(trace, prelude.sum_, (items, *args), kwargs)
+    numbers, rest = list[Any](), protocols.iterate(trace, items)
+    for item in rest:
+        if not isinstance(item, int | float):
+            return calls.call(trace, prelude.sum_, (itertools.chain(numbers, [item], rest), *args), kwargs)
+        numbers.append(item)
+    return sum(numbers, *args, **kwargs)
 
 
 def _has_items(args: tuple[Any, ...]) -> bool:

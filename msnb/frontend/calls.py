@@ -10,7 +10,7 @@ import types
 from collections.abc import Mapping
 from typing import Any
 
-from msnb.frontend import attributes, builtins, control, host, native, recursion, statements
+from msnb.frontend import attributes, builtins, control, generators, host, native, recursion, statements
 from msnb.frontend.control import Target
 from msnb.frontend.functions import Choice, Function
 from msnb.frontend.origins import Origin, origin_of
@@ -24,7 +24,8 @@ Keywords = Mapping[str, Any]
 
 def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Any:
     if isinstance(function, Function):
-        return recursion.call(trace, function, function.bind(args, kwargs))
+        start = generators.Generator if function.definition.is_generator else recursion.call
+        return start(trace, function, function.bind(args, kwargs))
     if isinstance(function, types.MethodType) and isinstance(
         function.__func__, types.FunctionType | Function
     ):
@@ -74,7 +75,7 @@ def _call_by_origin(trace: Trace, function: Any, args: Arguments, kwargs: Keywor
         return native.call_library(trace, function, args, kwargs)
     if origin is Origin.IMPURE:
         return host.defer(trace, function, args, kwargs)
-    return native.call_now(trace, function, args, kwargs)
+    return native.call_now(trace, generators.in_sight(function), args, kwargs)
 
 
 def _is_compiled(function: types.FunctionType, origin: Origin) -> bool:
@@ -118,16 +119,22 @@ def _made_defaults(trace: Trace, cls: Any, positional: int, given: Keywords) -> 
     }
 
 
-def run_body(trace: Trace, function: Function, arguments: Mapping[str, Any]) -> Any:
-    """Compile one call of a function in place."""
-    definition, call_site = function.definition, trace.source
+def new_frame(trace: Trace, function: Function, arguments: Mapping[str, Any]) -> Frame:
+    definition = function.definition
     frame = Frame(trace, definition.code, trace.heap.notice(function.new_scope(arguments)))
-    if definition.pause is not None or isinstance(definition.node, ast.AsyncFunctionDef):
-        statements.unsupported(frame, definition.pause or definition.node)
+    if isinstance(definition.node, ast.AsyncFunctionDef):
+        statements.unsupported(frame, definition.node)
     first = next(iter(definition.node.args.posonlyargs + definition.node.args.args), None)
     frame.first_argument = arguments[first.arg] if first else MISSING
     for name, value in arguments.items():
         trace.hold_as(value, None if definition.code.is_library else name)
+    return frame
+
+
+def run_body(trace: Trace, function: Function, arguments: Mapping[str, Any]) -> Any:
+    """Compile one call of a function in place."""
+    definition, call_site = function.definition, trace.source
+    frame = new_frame(trace, function, arguments)
 
     def run(target: Target) -> None:
         frame.returns = target

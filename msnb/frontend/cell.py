@@ -292,9 +292,11 @@ class CellTrace(Trace):
                 raise self.error(headline, _OWN_CELL) from None
             except Exception as error:
                 raise _PlainPythonFailed(error) from None
-            if depends(
-                [result, *(new for name, new in self.namespace.items() if new is not before.get(name))]
-            ):
+            changed = {name: new for name, new in self.namespace.items() if new is not before.get(name)}
+            self.heap.lines |= {
+                (Entry(self.namespace, n), id(new)): self.source for n, new in changed.items()
+            }
+            if depends([result, *changed.values()]):
                 headline = "this statement runs as plain Python, so no gradient can flow through it"
                 raise self.error(
                     headline, "Do the setting up in one statement, and the computing in another."

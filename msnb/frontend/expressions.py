@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from msnb.frontend import attributes, calls, control, definitions, protocols, statements
+from msnb.frontend import attributes, calls, control, definitions, native, protocols, statements
 from msnb.frontend.origins import is_plain_object
 from msnb.frontend.places import MISSING, Entry
 from msnb.frontend.scopes import Names, Scope, bound_names
@@ -216,6 +216,8 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         function = trace.checked(attributes.method_of(trace, owner, frame.mangled(node.func.attr)))
     else:
         function = trace.callee(frame, node.func, evaluate)
+    if trace.may_unroll and (function is print or native.is_exception(function)):
+        trace.messages.update(map(frame.code.span, node.args))
     args, kwargs = arguments(frame, node.args, node.keywords)
     frame.at(node)
     if function is super and not args:

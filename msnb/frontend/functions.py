@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from msnb.frontend import source
-from msnb.frontend.scopes import Names, Scope, bound_names, own_nodes
+from msnb.frontend.scopes import Names, Scope, bound_names, has_yield
 from msnb.ir.source import Span
 from msnb.primitives import recording
 
@@ -44,9 +44,7 @@ class Definition:
         )
         self.parameters = [each for each in ast.iter_child_nodes(node.args) if isinstance(each, ast.arg)]
         self.local, self.declared_global = bound_names([*self.parameters, *self.body])
-        self.pause = next(
-            (each for each in own_nodes(self.body) if isinstance(each, ast.Yield | ast.YieldFrom)), None
-        )
+        self.is_generator = isinstance(node, ast.FunctionDef | ast.Lambda) and bool(has_yield(self.body))
 
     @classmethod
     def of(cls, node: Any, code: Code) -> Definition:

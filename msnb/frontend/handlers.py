@@ -7,13 +7,14 @@ One that a tensor decides becomes a `raise` node, when it reaches the end of its
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+import contextlib
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from msnb.frontend import attributes, calls, control, expressions, protocols, statements
 from msnb.frontend.control import CannotStayLoop, Jump
 from msnb.frontend.places import MISSING
-from msnb.frontend.trace import Frame, Trace
+from msnb.frontend.trace import Cleanup, Frame, Trace
 from msnb.ir.errors import CompileError
 from msnb.primitives.errors import NeedsValueError
 from msnb.primitives.parameter import ParameterInGraphError
@@ -51,21 +52,25 @@ def assert_statement(frame: Frame, node: ast.Assert) -> None:
     def fail() -> None:
         _raise(frame, node, AssertionError(*([expressions.evaluate(frame, node.msg)] if node.msg else [])))
 
+    if node.msg:
+        frame.trace.messages.add(frame.code.span(node.msg))
     if __debug__:
         condition = expressions.condition(frame, node.test)
         frame.at(node)
         control.branch(frame.trace, condition, lambda: None, fail)
 
 
-def _with_cleanup(
-    trace: Trace, cleanup: Callable[[Exception | None], None], body: Callable[[], None]
-) -> None:
-    """Run `body`. An exit of the graph that leaves it runs `cleanup` on its way."""
+# `try` and `with` are made of `with` blocks of our own, so that a generator can pause inside them.
+
+
+@contextlib.contextmanager
+def _with_cleanup(trace: Trace, cleanup: Cleanup) -> Iterator[None]:
+    """An exit of the graph that leaves the block runs `cleanup` on its way."""
     trace.cleanups.append(cleanup)
     try:
-        body()
+        yield
     finally:
-        trace.cleanups.pop()
+        del trace.cleanups[-1:]  # there is none left if this is a generator's, and is being collected
 
 
 def _cannot_catch(trace: Trace) -> CompileError:
@@ -74,13 +79,22 @@ def _cannot_catch(trace: Trace) -> CompileError:
 
 
 def try_statement(frame: Frame, node: ast.Try) -> None:
+    with finishing(frame, node):
+        with catching(frame, node) as caught:
+            statements.execute_all(frame, node.body)
+        statements.execute_all(frame, [] if caught else node.orelse)
+
+
+@contextlib.contextmanager
+def finishing(frame: Frame, node: ast.Try) -> Iterator[None]:
+    """The `finally` part."""
+
     def finish(error: Exception | None = None) -> None:
         statements.execute_all(frame, node.finalbody)
 
-    if frame.trace.may_unroll and node.handlers:  # it may be there to catch what only some passes raise
-        raise CannotStayLoop
     try:
-        _with_cleanup(frame.trace, finish, lambda: _try_except(frame, node))
+        with _with_cleanup(frame.trace, finish):
+            yield
     except BaseException as reason:
         if isinstance(reason, Jump) or _is_catchable(reason):
             finish()
@@ -88,7 +102,10 @@ def try_statement(frame: Frame, node: ast.Try) -> None:
     finish()
 
 
-def _try_except(frame: Frame, node: ast.Try) -> None:
+@contextlib.contextmanager
+def catching(frame: Frame, node: ast.Try) -> Iterator[list[Exception]]:
+    """The `except` parts. What one of them catches is put in the list."""
+
     def handler_for(error: Exception) -> ast.ExceptHandler | None:
         matching = (
             each
@@ -101,14 +118,17 @@ def _try_except(frame: Frame, node: ast.Try) -> None:
         if error is not None and handler_for(error):
             raise _cannot_catch(frame.trace)
 
+    if frame.trace.may_unroll and node.handlers:  # it may be there to catch what only some passes raise
+        raise CannotStayLoop
+    caught: list[Exception] = []
     try:
-        _with_cleanup(frame.trace, refuse_to_catch, lambda: statements.execute_all(frame, node.body))
+        with _with_cleanup(frame.trace, refuse_to_catch):
+            yield caught
     except Exception as error:
         if not _is_catchable(error) or (handler := handler_for(error)) is None:
             raise
+        caught.append(error)
         _handle(frame, handler, error)
-    else:
-        statements.execute_all(frame, node.orelse)
 
 
 def _handle(frame: Frame, handler: ast.ExceptHandler, error: Exception) -> None:
@@ -123,11 +143,16 @@ def _handle(frame: Frame, handler: ast.ExceptHandler, error: Exception) -> None:
         statements.set_variable(frame, handler.name, MISSING)
 
 
-def with_statement(frame: Frame, node: ast.With, position: int = 0) -> None:
-    if position == len(node.items):
+def with_statement(frame: Frame, node: ast.With) -> None:
+    with contextlib.ExitStack() as stack:
+        for item in node.items:
+            stack.enter_context(managed(frame, item))
         statements.execute_all(frame, node.body)
-        return
-    trace, item = frame.trace, node.items[position]
+
+
+@contextlib.contextmanager
+def managed(frame: Frame, item: ast.withitem) -> Iterator[None]:
+    trace = frame.trace
     manager = expressions.evaluate(frame, item.context_expr)
 
     def leave(error: Exception | None) -> bool:
@@ -147,7 +172,8 @@ def with_statement(frame: Frame, node: ast.With, position: int = 0) -> None:
     if item.optional_vars is not None:
         statements.assign(frame, item.optional_vars, entered)
     try:
-        _with_cleanup(trace, leave_by_exit, lambda: with_statement(frame, node, position + 1))
+        with _with_cleanup(trace, leave_by_exit):
+            yield
     except Jump:
         leave(None)
         raise

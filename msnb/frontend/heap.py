@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msnb.frontend.guards import Watcher
-from msnb.frontend.origins import ATOMS, CONTAINERS, Origin, is_plain_object, items_in, origin_of
+from msnb.frontend.origins import ATOMS, CONTAINERS, Origin, is_plain_object, items_in, origin_of, viewed_by
 from msnb.frontend.places import (
     MISSING,
     Attribute,
@@ -35,6 +35,8 @@ class Heap:
         self.layers: list[dict[Place, Any]] = [{}]  # what each place held before the layer first changed it
         self.lines: dict[tuple[Place, int], Span] = {}  # where a place was given the object with this id
         self.spoiled: dict[int, Conflict] = {}  # objects whose contents cannot be known any more
+        self.namespaces: set[int] = set()  # the ids of the dicts that `vars` has given
+        self.outside_bases: set[int] = set()  # the ids of the arrays that those from outside are views of
         self._births: dict[int, tuple[int, Any]] = {}
         self._names: dict[int, dict[str, None]] = defaultdict(dict)
         self._made_from: dict[int, list[Any]] = {}
@@ -172,13 +174,21 @@ class Heap:
             )
             self.write(self.spoilage(other), conflict)
 
+    def conflict_in(self, thing: Any) -> Conflict | None:
+        """Why the contents of an object, or of one that it is a window on, cannot be known."""
+        for each in (thing, *viewed_by(thing)) if self.spoiled or self.namespaces else ():
+            values = each.values() if id(each) in self.namespaces else [self.spoiled.get(id(each))]
+            if conflict := next((value for value in values if isinstance(value, Conflict)), None):
+                return conflict
+        return self.spoiled.get(id(thing))
+
     def spoilage(self, thing: Any) -> Note:
         return Note(self.spoiled, thing, "<spoiled>")
 
     # Iterators. Taking an item cannot be undone, so a path may take one only if no other path has.
 
     def advance(self, iterator: Any) -> bool:
-        progress = Note(self._progress, iterator, "<progress>")
+        progress = Note(self._progress, self.notice(iterator), "<progress>")
         if progress.get() is not self._true_progress.get(id(iterator), MISSING):
             return False
         self._true_progress[id(iterator)] = object()

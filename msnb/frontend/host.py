@@ -10,7 +10,7 @@ from typing import Any
 from msnb.frontend import examples
 from msnb.frontend.functions import Function
 from msnb.frontend.join import Join, Path
-from msnb.frontend.origins import ATOMS, CONTAINERS
+from msnb.frontend.origins import ATOMS, CONTAINERS, is_plain_object
 from msnb.frontend.places import MISSING, Contents, same
 from msnb.frontend.templates import Parts
 from msnb.frontend.trace import Trace
@@ -62,8 +62,14 @@ def defer(
     kind = type(tried[0]) if tried and _are_numbers(*tried) else None
     is_constant = [isinstance(value, CONTAINERS) for value in (*args, *kwargs.values())]
 
+    may_reach_anything = not tried or any(map(_holds_users_code, trees.leaves((args, dict(kwargs)))))
+    guards = trace.watcher.guards.all if may_reach_anything else []  # the list grows until compiling ends
+
     def run(*data: Any) -> Any:
+        holding = [guard for guard in guards if guard.holds()]
         result = _without_changing_constants(label, function, rebuild(data), is_constant)
+        if changed := next((guard for guard in holding if not guard.holds()), None):
+            raise TypeError(f"`{label}` changes what the graph was compiled from: {changed.explain()}")
         if kind is not None and type(result) is not kind:
             raise TypeError(
                 f"`{label}` gave {type(result).__name__}, where the graph expects {kind.__name__}"
@@ -77,6 +83,10 @@ def defer(
     if label == "shape" and tried and len(tried[0]) == len(tried[1]):  # so that it can size a tensor
         return tuple(defer(trace, operator.getitem, (result, axis), {}) for axis in range(len(tried[0])))
     return result
+
+
+def _holds_users_code(value: Any) -> bool:
+    return not isinstance(value, Operand) and (callable(value) or is_plain_object(value))
 
 
 def _are_numbers(first: Any, second: Any) -> bool:

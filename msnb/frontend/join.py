@@ -32,6 +32,7 @@ from msnb.frontend.templates import (
     Parts,
     Slot,
     Template,
+    View,
 )
 from msnb.frontend.trace import Trace
 from msnb.ir.graph import Node, Region, Value
@@ -267,6 +268,10 @@ class Join:
         is_old_scope = isinstance(first, Scope) and any(self.heap.born(v) < self.start for _, v in present)
         if is_old_scope:  # the code around is still using it, so it cannot be swapped for a copy
             raise _Disagreement(present[0], present[-1])
+        if len(self.paths) == 1 and _is_plain_view(first):
+            if id(first.base) not in self.heap.outside_bases:
+                self.heap.notice(first.base)
+            return View.of(first, self.unify([first.base]))
         if isinstance(first, CONTAINERS) or is_plain_object(first) and self._may_copy(present):
             return self._mutables(key, values, present)
         is_view = (
@@ -379,6 +384,11 @@ def built(place: Place, template: Template, parts: Parts) -> Any:
 
 def _shared_examples(objects: Sequence[Opaque]) -> tuple[Any, ...]:
     return (objects[0].examples[0], objects[-1].examples[1]) if all(each.examples for each in objects) else ()
+
+
+def _is_plain_view(value: Any) -> bool:
+    is_view = type(value) is np.ndarray and type(value.base) is np.ndarray and value.base.flags.owndata
+    return is_view and value.flags.writeable and value.size and not value.dtype.hasobject
 
 
 def _is_tensor_object(value: Any) -> bool:

@@ -20,7 +20,9 @@ from msnb.frontend.scopes import Names, Scope, bound_names, own_nodes
 from msnb.frontend.slots import ABSENT
 from msnb.frontend.templates import Broken, Slot
 from msnb.frontend.trace import Frame, Trace
+from msnb.ir.errors import CompileError
 from msnb.ir.graph import Const, Region
+from msnb.ir.source import Span
 from msnb.ir.types import NumberType
 from msnb.primitives import OPS, Kind
 from msnb.primitives.tensor import Tensor
@@ -236,17 +238,33 @@ def _count_without_end(frame: Frame, node: ast.For, breaks: Target, counter: Ite
 
 def _static_for(frame: Frame, node: ast.For, breaks: Target, counted: _Counted, indices: range) -> None:
     """The first pass is often unlike the others, as when a sum starts at 0. So try once more after it."""
-    trace = frame.trace
+    trace, loop = frame.trace, frame.code.span(node)
+    cause = "it is short"
     for _ in range(2):
         if indices[ALWAYS_UNROLLED:] and node not in trace.unrolled:
             with trace.counting("may_unroll"):
-                if _failure_of(trace, _OptionalLoop(frame, node, breaks, counted, indices).compile) is None:
-                    return
+                failure = _failure_of(trace, _OptionalLoop(frame, node, breaks, counted, indices).compile)
+            if failure is None:
+                return
+            cause = _cause_of(failure, trace.as_compile_error(failure).source, loop)
         _unroll(frame, node, breaks, map(counted.item, indices[:1]))
         indices = indices[1:]
     if indices[ALWAYS_UNROLLED:]:
-        trace.unrolled.add(node)
-    _unroll(frame, node, breaks, map(counted.item, indices))
+        trace.unrolled.setdefault(node, cause)
+    reason = f"The loop at line {loop.line} is being unrolled, since {trace.unrolled.get(node, cause)}."
+    trace.unrolling.append((len(indices), f"{reason}\nRun that loop in plain Python, and compile its body."))
+    try:
+        _unroll(frame, node, breaks, map(counted.item, indices))
+    finally:
+        trace.unrolling.pop()
+
+
+def _cause_of(failure: Exception, failed_at: Span, loop: Span) -> str:
+    if isinstance(failure, CompileError):
+        return f"otherwise {failure.headline}"
+    if (failed_at.file, failed_at.line) != (loop.file, loop.line):
+        return f"`{failed_at.text}` at line {failed_at.line} must be worked out for each pass"
+    return "it changes a container, a shape or a Python number, or is left by its index"
 
 
 class _CountedLoop(GraphLoop):

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 import functools
 import operator
 import types
-from collections.abc import Iterator, Mapping
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ from msnb.frontend.origins import (
     is_consumable,
     items_in,
     origin_of,
+    viewed_by,
 )
 from msnb.frontend.places import Contents, same
 from msnb.frontend.trace import Trace
@@ -30,15 +33,37 @@ from msnb.primitives.errors import NeedsValueError
 from msnb.primitives.operands import Number, Opaque, Operand
 from msnb.primitives.tensor import Tensor
 
-_READ_ONLY = (len, operator.getitem, operator.contains, isinstance, zip, enumerate, tuple, list)
-_CALLS_ITS_ARGUMENTS = frozenset(
-    "accumulate apply_along_axis defaultdict dropwhile filter filterfalse fromfunction groupby iter map "
-    "max min reduce sort sorted starmap takewhile vectorize".split()
-)
-_BY_POSITION = (len, operator.getitem, operator.setitem)
-_CHANGE_THEIR_FIRST = (operator.setitem, operator.iadd)
-_TAKES_EVERY_ITEM = frozenset({"join", "sorted"})
-_ONLY_STORES = frozenset("__init__ __new__ append appendleft insert partial setdefault setitem".split())
+
+class Habit(enum.Flag):
+    """What a pure function is known to do with its arguments. Any other may read and change all of them."""
+
+    CALLS_THEM = enum.auto()
+    STORES_THEM = enum.auto()  # without looking into them
+    TAKES_EVERY_ITEM = enum.auto()  # of the first, before it does anything else
+    GOES_BY_KEY = enum.auto()  # it looks at one place in a container, and not into what is there
+    CHANGES_NOTHING = enum.auto()
+    CHANGES_THE_FIRST = enum.auto()
+
+
+_NAMES_BY_HABIT = {
+    Habit.CALLS_THEM: "accumulate apply_along_axis defaultdict dropwhile filter filterfalse fromfunction "
+    "groupby iter map max min reduce sort sorted starmap takewhile vectorize",
+    Habit.STORES_THEM: "__init__ __new__ append appendleft insert partial setdefault setitem",
+    Habit.TAKES_EVERY_ITEM: "join sorted",
+    Habit.GOES_BY_KEY: "append appendleft get getitem insert len pop setdefault setitem",
+    Habit.CHANGES_NOTHING: "contains enumerate getitem isinstance len list tuple zip",
+    Habit.CHANGES_THE_FIRST: "iadd setitem",
+}
+
+
+@functools.cache
+def _habits_by_name(name: str) -> Habit:
+    found = (habit for habit, names in _NAMES_BY_HABIT.items() if name in names.split())
+    return functools.reduce(operator.or_, found, Habit(0))
+
+
+def _habits(function: Any) -> Habit:
+    return _habits_by_name(getattr(function, "__name__", ""))
 
 
 def call_library(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
@@ -55,24 +80,29 @@ def call_now(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping
     """Call a pure function. If it turns out to need a tensor's value, it runs with the graph instead."""
     name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
     owner = None if isinstance(owner, types.ModuleType) else owner
-    if name in _TAKES_EVERY_ITEM and args and isinstance(args[0], Iterator) and trace.heap.born(args[0]):
-        args = (
-            trace.heap.notice(call_now(trace, list, args[:1], {})),
-            *args[1:],
-        )  # a list can be gone through a second time
+    habits = _habits(function)
+    if (
+        Habit.TAKES_EVERY_ITEM in habits
+        and args
+        and isinstance(args[0], Iterator)
+        and trace.heap.born(args[0])
+    ):
+        items = call_now(trace, list, args[:1], {})  # a list can be gone through a second time
+        args = trace.heap.notice(items), *args[1:]
     given = [value for value in (owner, *args, *kwargs.values()) if type(value) not in ATOMS]
-    if _must_wait(trace, function, name, [owner, *args] if function is dict or name == "update" else given):
+    if _must_wait(trace, function, [owner, *args] if function is dict or name == "update" else given):
         return host.defer(trace, function, args, kwargs)
-    if name in _CALLS_ITS_ARGUMENTS:
+    if Habit.CALLS_THEM in habits:
         args, kwargs = tuple(map(_followed, args)), {key: _followed(value) for key, value in kwargs.items()}
-    is_about_containers = (
-        function in _BY_POSITION or isinstance(owner, CONTAINERS) and name in _ONLY_STORES | {"get", "pop"}
+    is_about_containers = Habit.GOES_BY_KEY in habits and (
+        isinstance(owner, CONTAINERS) or function in (len, operator.getitem, operator.setitem)
     )
     for value in map(trace.checked, given):
         if not is_about_containers or is_consumable(value):
             _hand_over(trace, value, is_library=False)
     may_change = [value for value in given if isinstance(value, (*CONTAINERS, np.flatiter))]
-    if function in _READ_ONLY and not any(hasattr(value, "__missing__") for value in may_change):
+    may_change += [each for value in given if isinstance(value, ChainMap) for each in viewed_by(value)]
+    if Habit.CHANGES_NOTHING in habits and not any(hasattr(value, "__missing__") for value in may_change):
         may_change = []
     is_watched = callbacks.may_call_back(function, given[:1] if is_about_containers else given)
     with (
@@ -84,14 +114,14 @@ def call_now(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping
         return _or_on_every_run(trace, function, args, kwargs)
 
 
-def _must_wait(trace: Trace, function: Any, name: str, given: list[Any]) -> bool:
+def _must_wait(trace: Trace, function: Any, given: list[Any]) -> bool:
     """Whether the call looks into something that exists, or has its state, only when the graph runs."""
     if any(trace.watcher.is_outside(value) and has_hidden_state(value) for value in given):
         return True
     if not any(isinstance(value, Opaque) for value in given):
         return False
-    if name in _ONLY_STORES or isinstance(function, type) and issubclass(function, Exception):
-        return name == "setitem" and isinstance(given[0], Opaque | np.ndarray)
+    if Habit.STORES_THEM in _habits(function) or is_exception(function):
+        return function is operator.setitem and isinstance(given[0], Opaque | np.ndarray)
     # A Tensor's operator makes a Tensor of the other side, and so keeps the gradient.
     return getattr(function, "__module__", "") != "_operator" or not any(isinstance(v, Tensor) for v in given)
 
@@ -106,26 +136,36 @@ def _or_on_every_run(trace: Trace, function: Any, args: tuple[Any, ...], kwargs:
             isinstance(leaf, Number | Opaque) for leaf in leaves
         ):
             raise
-        if trace.may_unroll and not any(isinstance(leaf, Tensor | Opaque) for leaf in leaves):
+        would_be_known = trace.may_unroll and not any(isinstance(leaf, Tensor | Opaque) for leaf in leaves)
+        if would_be_known and not _makes_a_message(trace, function, args):
             raise CannotStayLoop from None
-        if (
-            isinstance(error, CompileError)
-            or function in _CHANGE_THEIR_FIRST
-            and isinstance(args[0], CONTAINERS)
-        ):
+        changes_a_container = Habit.CHANGES_THE_FIRST in _habits(function) and isinstance(args[0], CONTAINERS)
+        if isinstance(error, CompileError) or changes_a_container:
             raise
     return host.defer(trace, function, args, kwargs)
 
 
+def _makes_a_message(trace: Trace, function: Any, args: tuple[Any, ...]) -> bool:
+    """As in `print(f"step {i}")`. Nothing is lost if that text is known only when the graph runs."""
+    template = args[0] if function is operator.mod else getattr(function, "__self__", None)
+    return trace.source in trace.messages and isinstance(template, str)
+
+
+def is_exception(function: Any) -> bool:
+    return isinstance(function, type) and issubclass(function, Exception)
+
+
 def looks_into(function: Any) -> bool:
     """Whether it is CPython's, and may do more with an argument than keep it or call it."""
-    name = getattr(function, "__name__", "")
-    return origin_of(function) is Origin.PURE and name not in _ONLY_STORES | _CALLS_ITS_ARGUMENTS
+    return origin_of(function) is Origin.PURE and not _habits(function) & (
+        Habit.STORES_THEM | Habit.CALLS_THEM
+    )
 
 
 def _followed(value: Any) -> Any:
     """A function that CPython is about to call goes through the front end all the same."""
-    return functools.partial(recording.invoke, value) if callable(value) else value
+    is_function = callable(value) and not isinstance(value, Iterable)  # a CellList or an Enum is both
+    return functools.partial(recording.invoke, value) if is_function else value
 
 
 def _hand_over(trace: Trace, value: Any, is_library: bool) -> None:

@@ -6,6 +6,7 @@ import collections
 import collections.abc
 import enum
 import functools
+import gc
 import numbers
 import re
 import site
@@ -37,8 +38,16 @@ IMPURE_NAMES = frozenset(
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(...), type(NotImplemented)})
 CONTAINERS = (list, dict, set, bytearray, collections.deque, np.ndarray)
 _VALUES = (*ATOMS, tuple, frozenset, slice, numbers.Number, np.generic, np.dtype, enum.Enum, re.Pattern)
+_WINDOWS: tuple[type, ...] = (
+    collections.abc.MappingView, types.MappingProxyType, collections.ChainMap, type(iter([])), type(iter({})),
+    type(iter({}.values())), type(iter({}.items())), type(reversed([])), enumerate, zip, map, filter,
+)  # fmt: skip
 
 _INSTALLED = tuple({sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()})
+
+
+class HiddenState:
+    """The base of the front end's own objects whose state cannot be copied or undone."""
 
 
 def origin_of(thing: Any) -> Origin:
@@ -93,7 +102,7 @@ def _is_written_for_msnb(module: Any) -> bool:
 
 def is_plain_object(thing: Any) -> bool:
     """Whether all of an object's state is in attributes that the front end can follow."""
-    if isinstance(thing, (type, *_VALUES)):
+    if isinstance(thing, (type, HiddenState, *_VALUES)):
         return False
     return type(thing) is types.SimpleNamespace or origin_of(type(thing)) in (Origin.USER, Origin.LIBRARY)
 
@@ -114,6 +123,18 @@ def items_in(thing: Any) -> list[tuple[Any, Any]]:
     else:
         pairs = list(enumerate(thing)) if isinstance(thing, (*CONTAINERS, tuple, frozenset)) else []
     return [(key, item) for key, item in pairs if type(item) not in ATOMS]
+
+
+def viewed_by(thing: Any) -> list[Any]:
+    """The containers that `thing` is a window on, if it is one: what changes in them changes in it."""
+    if isinstance(thing, np.ndarray | np.flatiter):
+        return [] if thing.base is None else [thing.base]
+    if not isinstance(thing, _WINDOWS):
+        return []
+    # A dict's view or a list's iterator will not say what it looks at, except to the garbage collector.
+    held = thing.maps if isinstance(thing, collections.ChainMap) else gc.get_referents(thing)
+    held = [each for part in held for each in (part if type(part) is tuple else [part])]
+    return [each for part in held for each in ([part] if isinstance(part, CONTAINERS) else viewed_by(part))]
 
 
 def has_hidden_state(thing: Any) -> bool:

@@ -105,7 +105,7 @@ def sum_(items: Iterable[Any], /, start: Any = 0) -> Any:
 def extreme(is_max: bool, *args: Any, key: Any = None, default: Any = _NOTHING) -> Any:
     """`max` or `min`."""
     best = best_score = _NOTHING
-    for item in list(args[0] if len(args) == 1 else args):
+    for item in iter(args[0] if len(args) == 1 else args):
         score = item if key is None else key(item)
         if best is _NOTHING or (score > best_score if is_max else score < best_score):
             best, best_score = item, score

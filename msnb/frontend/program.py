@@ -97,6 +97,8 @@ def record(trace: Trace, name: str, inputs: Iterable[Value], action: Callable[[]
     with compiling(trace):
         whole = functools.partial(_raising_when_run, trace, action)
         body, join = _follow(trace, Region(), trace.start, whole, trace.arguments)
+        for generator in trace.generators:
+            generator.require_finished()
         writes = list(_outside_writes(trace, join))
     body.params = (*inputs, *trace.refs.values())
     _check_nothing_escaped(body)

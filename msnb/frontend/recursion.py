@@ -7,6 +7,7 @@ a recursive call is taken never to return, which leaves the base cases to say wh
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,6 +37,14 @@ class Activation:
     graph: _NamedGraph | None = None
     stays_inline: bool = False
 
+    @classmethod
+    def of(cls, trace: Trace, function: Function, arguments: dict[str, Any]) -> Activation:
+        if len(trace.activations) >= MAX_CALL_DEPTH:
+            advice = "No tensor decides when the recursion ends, so it runs at compile time. "
+            headline = f"calls are nested more than {MAX_CALL_DEPTH:,} deep"
+            raise trace.limit(headline, advice + "Is a base case missing?", RecursionError)
+        return cls(function, arguments, trace.source, trace.depth, len(trace.targets))
+
 
 class _Recurses(BaseException):
     """An activation has been called again, with arguments that its signature must be widened for."""
@@ -45,11 +54,6 @@ class _Recurses(BaseException):
 
 
 def call(trace: Trace, function: Function, arguments: dict[str, Any]) -> Any:
-    if len(trace.activations) >= MAX_CALL_DEPTH:
-        advice = (
-            "No tensor decides when the recursion ends, so it runs at compile time. Is a base case missing?"
-        )
-        raise trace.limit(f"calls are nested more than {MAX_CALL_DEPTH:,} deep", advice, RecursionError)
     earlier = [each for each in trace.activations if _is_same(each.function, function)]
     for activation in earlier[-1:]:
         if not activation.stays_inline and (activation.graph or _tensor_has_decided(trace, activation)):
@@ -57,7 +61,7 @@ def call(trace: Trace, function: Function, arguments: dict[str, Any]) -> Any:
                 if activation.graph is None or not join.has_shape_of(activation.graph.signature):
                     raise _Recurses(activation, arguments)
                 return activation.graph.call(join, join.paths[-1])
-    activation = Activation(function, arguments, trace.source, trace.depth, len(trace.targets))
+    activation = Activation.of(trace, function, arguments)
     activation.stays_inline = any(each.stays_inline for each in earlier[-1:])
     with trace.attempt() as attempt, trace.counting("repeating") if earlier else contextlib.nullcontext():
         try:
@@ -69,12 +73,18 @@ def call(trace: Trace, function: Function, arguments: dict[str, Any]) -> Any:
     return _as_graph_or_inline(trace, activation, seen)
 
 
-def _run(trace: Trace, activation: Activation) -> Any:
+@contextlib.contextmanager
+def active(trace: Trace, activation: Activation) -> Iterator[None]:
     trace.activations.append(activation)
     try:
-        return calls.run_body(trace, activation.function, activation.arguments)
+        yield
     finally:
         trace.activations.pop()
+
+
+def _run(trace: Trace, activation: Activation) -> Any:
+    with active(trace, activation):
+        return calls.run_body(trace, activation.function, activation.arguments)
 
 
 def _is_same(a: Function, b: Function) -> bool:

@@ -60,6 +60,10 @@ def own_nodes(nodes: Sequence[ast.AST]) -> Iterator[ast.AST]:
             waiting += ast.iter_child_nodes(node)
 
 
+def has_yield(nodes: Sequence[ast.AST]) -> ast.AST | None:
+    return next((node for node in own_nodes(nodes) if isinstance(node, ast.Yield | ast.YieldFrom)), None)
+
+
 def bound_names(nodes: Sequence[ast.AST]) -> tuple[frozenset[str], frozenset[str]]:
     """The names that are local to these nodes, and those that they declare global."""
     bound: set[str | None] = set()

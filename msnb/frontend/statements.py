@@ -14,22 +14,32 @@ from msnb.frontend.trace import Frame
 
 
 def execute_all(frame: Frame, nodes: Sequence[ast.stmt]) -> None:
-    trace = frame.trace
     for node in nodes:
-        frame.at(node)
-        try:
-            trace.count_statement()
+        with Running(frame, node):
             (_handler(type(node)) or unsupported)(frame, node)
-        except Exception as error:
-            trace.note_failure(error)
-            raise
+
+
+class Running:
+    """A `with` block for one statement, which is counted, and is where any error in the block began."""
+
+    def __init__(self, frame: Frame, node: ast.stmt) -> None:
+        self.trace = frame.trace
+        frame.at(node)
+
+    def __enter__(self) -> None:
+        self.trace.count_statement()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception):
+            self.trace.note_failure(error)
 
 
 def unsupported(frame: Frame, node: ast.AST) -> NoReturn:
     frame.at(node)
     if isinstance(node, ast.Yield | ast.YieldFrom):
-        word, advice = "yield", "Return a list, or use a generator expression."
-    elif isinstance(node, ast.TryStar):
+        advice = "Write it as `yield x` or `y = yield x`, and not in a `match`, an `except` or a `finally`."
+        raise frame.trace.error("`yield` is not supported here in compiled code", advice, RuntimeError)
+    if isinstance(node, ast.TryStar):
         word, advice = "except*", "Use a plain `except`."
     else:
         word = "await" if isinstance(node, ast.Await) else "async" if "Async" in type(node).__name__ else ""

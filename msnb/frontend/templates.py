@@ -13,6 +13,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from msnb.frontend.functions import Choice
 from msnb.frontend.places import Attribute, Conflict, Contents, Entry, same
 from msnb.frontend.scopes import Scope
@@ -123,6 +125,22 @@ class Mutable(Template):
 
 def _blank(cls: type) -> Any:
     return cls() if cls is types.SimpleNamespace else object.__new__(cls)
+
+
+@dataclass
+class View(Template):
+    """A NumPy array that shares the memory of another."""
+
+    base: Template
+    layout: tuple[Any, ...]  # its shape, its dtype, its offset in the base and its strides
+
+    @classmethod
+    def of(cls, view: Any, base: Template) -> View:
+        return cls(base, (view.shape, view.dtype, view.ctypes.data - view.base.ctypes.data, view.strides))
+
+    def build(self, parts: Parts) -> Any:
+        shape, dtype, offset, strides = self.layout
+        return np.ndarray(shape, dtype, self.base.build(parts).ravel("K"), offset, strides)
 
 
 @dataclass

@@ -8,12 +8,10 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from msnb.frontend.functions import Code, Function
 from msnb.frontend.guards import Watcher
 from msnb.frontend.heap import Heap
-from msnb.frontend.origins import CONTAINERS
+from msnb.frontend.origins import CONTAINERS, viewed_by
 from msnb.frontend.places import MISSING, Attribute, Conflict, Contents, Place
 from msnb.frontend.scopes import Scope
 from msnb.ir.errors import CompileError
@@ -30,32 +28,37 @@ from msnb.primitives.tape import live
 
 if TYPE_CHECKING:
     from msnb.frontend.control import Target
+    from msnb.frontend.generators import Generator
     from msnb.frontend.recursion import Activation
 
 MAX_NODES = 100_000
 MAX_STATEMENTS = 1_000_000
+
+Cleanup = Callable[[Exception | None], None]
+"""What an exit of the graph must do as it leaves a `try` or a `with`. It is given the exception, if any."""
 
 
 class Trace(Recorder):
     def __init__(self) -> None:
         super().__init__()
         self.start = tick()
-        self.watcher = Watcher(self.met_array)
+        self.watcher = Watcher(self._array_came_in)
         self.heap = Heap(self.watcher)
         self.refs: dict[Parameter, Value] = {}  # a dict compares identities first, and hashes are distinct
-        self.arguments: dict[
-            int, int
-        ] = {}  # for the id of what stands for an object of the caller's, its number
+        self.arguments: dict[int, int] = {}  # by the id of what stands for a caller's object, its number
         self.graphs: dict[str, Graph] = {}  # those that `call` nodes name
         self.side_stages: list[Any] = []  # the steps by which gradients were taken along the way
         self.functions: dict[int, tuple[Any, Function]] = {}
         self.activations: list[Activation] = []
         self.targets: list[Target] = []  # the places that an early exit could go to
-        self.cleanups: list[Callable[[Exception | None], None]] = []  # the open `try` and `with` statements
+        self.cleanups: list[Cleanup] = []  # the open `try` and `with` statements
+        self.generators: list[Generator] = []
         self.depth = 0  # of branches and loops that tensors decide
         self.repeating = 0  # `while` loops and recursions in progress
         self.may_unroll = 0  # `for` loops being tried as graph loops, which can be unrolled if that fails
-        self.unrolled: set[object] = set()  # those for which that has failed, and need not be tried again
+        self.unrolled: dict[object, str] = {}  # those for which that has failed, each with the reason
+        self.unrolling: list[tuple[int, str]] = []  # for each being unrolled, its passes and the reason
+        self.messages: set[Span] = set()  # the expressions whose text is only printed or raised
         self.container_names: dict[int, str] = {}  # by id, for messages
         self.statements = self.nodes = 0
         self.returned_at = NOWHERE  # the `return` of the function that finished last
@@ -95,9 +98,8 @@ class Trace(Recorder):
     def recorded(self, node: Node) -> None:
         self.nodes += 1
         if self.nodes > MAX_NODES:
-            raise self.limit(
-                f"the graph has grown past {MAX_NODES:,} nodes", "Is a long loop being unrolled?"
-            )
+            advice = max(self.unrolling, default=(0, "Is a long loop being unrolled?"))[1]
+            raise self.limit(f"the graph has grown past {MAX_NODES:,} nodes", advice)
         if all(isinstance(value, Const) or value in self._known for value in node.inputs):
             operands = [
                 value.data if isinstance(value, Const) else self._known[value] for value in node.inputs
@@ -137,6 +139,10 @@ class Trace(Recorder):
         self.came_in(target, "context" if type(target).__module__ == "types" else "self")
         return attribute_or(self, target, name, default)
 
+    def _array_came_in(self, array: Any, label: str) -> None:
+        self.heap.outside_bases.update(map(id, viewed_by(array)))
+        self.met_array(array, label)
+
     def met_array(self, array: Any, label: str) -> None:
         """A Tensor or an array has come in from outside. Unless this is a cell, it is a constant."""
 
@@ -168,10 +174,7 @@ class Trace(Recorder):
 
     def checked(self, value: Any) -> Any:
         """The value, unless paths have disagreed about it."""
-        whole = value.base if isinstance(value, np.ndarray) and value.base is not None else value
-        spoiled = self.heap.spoiled
-        conflict = value if isinstance(value, Conflict) else spoiled.get(id(value)) or spoiled.get(id(whole))
-        if conflict is not None:
+        if (conflict := value if isinstance(value, Conflict) else self.heap.conflict_in(value)) is not None:
             raise self.error(conflict.headline, conflict.detail, conflict.kind)
         return value
 
@@ -252,7 +255,8 @@ class Attempt:
     def __init__(self, trace: Trace) -> None:
         self.trace, self.outer, self.region = trace, trace.region, Region()
         self.start, self.exits = tick(), trace.exits_so_far()
-        self.stages, self.is_discarded = len(trace.side_stages), False
+        self.stages, self.generators = len(trace.side_stages), len(trace.generators)
+        self.is_discarded = False
 
     def __enter__(self) -> Attempt:
         self.level, self.trace.region = self.trace.heap.open(), self.region
@@ -263,7 +267,7 @@ class Attempt:
         trace.region = self.outer
         if self.is_discarded:
             trace.heap.undo()
-            del trace.side_stages[self.stages :]
+            del trace.side_stages[self.stages :], trace.generators[self.generators :]
             for target, count in zip(trace.targets, self.exits):
                 del target.paths[count:]
         else:

@@ -1,10 +1,12 @@
 """What cannot compile is refused at the right line. Each function marks that line with `# here`."""
 
+import collections
 import contextlib
 import importlib.util
 import inspect
 import itertools
 import random
+import types
 
 import numpy as np
 import pytest
@@ -25,12 +27,108 @@ def marked_line(function):
     return first + next(index for index, line in enumerate(lines) if "# here" in line)
 
 
-@refused(RuntimeError, "`yield` is not supported")
-def generator_function(x):
+@refused(RuntimeError, "`yield` is not supported here")
+def yield_inside_an_expression(x):
     def items():
-        yield x  # here
+        print((yield x))  # here
 
     return list(items())
+
+
+@refused(TypeError, "a tensor cannot decide which `yield` comes next")
+def a_tensor_decides_a_yield(x):
+    def items():
+        if x[0] > 0:  # here
+            yield x
+
+    return list(items())
+
+
+@refused(TypeError, "a tensor cannot decide which `yield` comes next")
+def a_tensor_ends_a_generator(x):
+    def items():
+        for i in range(3):
+            if x[0] > i:
+                break  # here
+            yield x
+
+    return list(items())
+
+
+@refused(TypeError, "`items` is left unfinished")
+def a_generator_never_cleans_up(x):
+    def items():
+        try:
+            yield x  # here
+        finally:
+            print("done")
+
+    return next(items())
+
+
+@refused(TypeError, "iterator is advanced under a condition")
+def a_generator_advanced_on_one_path(x):
+    items = endless(x)
+    if x[0] > 0:
+        next(items)
+    return next(items)  # here
+
+
+def endless(x):
+    while True:
+        yield x
+
+
+@refused(RecursionError, "calls are nested more than")
+def a_generator_recurses_for_ever(x):
+    def items():
+        yield from items()  # here
+
+    return list(items())
+
+
+@refused(TypeError, "has 2 items on one path")
+def a_view_of_a_dict_that_grows_in_a_branch(x):
+    table = {"a": 1}
+    keys = table.keys()
+    if x[0] > 0:
+        table["b"] = 2
+    return len(keys)  # here
+
+
+@refused(TypeError, "has 2 items on one path")
+def an_iterator_over_a_list_that_grows_in_a_branch(x):
+    items = [1]
+    numbered = enumerate(items)
+    if x[0] > 0:
+        items.append(2)
+    return list(numbered)  # here
+
+
+@refused(TypeError, "has 1 item on one path")
+def a_chain_map_of_a_dict_that_grows_in_a_branch(x):
+    table = {}
+    chain = collections.ChainMap(table, {"b": 1})
+    if x[0] > 0:
+        table["b"] = 2
+    return chain["b"]  # here
+
+
+@refused(TypeError, "has 1 item on one path")
+def a_dict_that_grows_through_a_chain_map_in_a_branch(x):
+    table = {}
+    chain = collections.ChainMap(table)
+    if x[0] > 0:
+        chain["b"] = 2
+    return len(table)  # here
+
+
+@refused(UnboundLocalError, "the attribute `b` is set on only some")
+def vars_of_an_object_that_gains_an_attribute_in_a_branch(x):
+    thing = types.SimpleNamespace(a=1)
+    if x[0] > 0:
+        thing.b = 2
+    return "b" in vars(thing)  # here
 
 
 @refused(RuntimeError, "`eval` is not supported")
@@ -198,10 +296,12 @@ def announced():
     yield
 
 
-@refused(TypeError, "`__enter__` calls `announced`")
-def a_generator_behind_a_context_manager(x):
+@refused(TypeError, "a tensor decides how far the generator `announced` has run")
+def a_tensor_leaves_a_generator_s_with(x):
     with announced():  # here
-        return x
+        if x[0] > 0:
+            return x
+    return -x
 
 
 class Noisy:
@@ -220,6 +320,26 @@ def test_refused_at_the_right_line(function, kind, message):
         ms.jit(function)(X)
     assert isinstance(caught.value, ms.CompileError)
     assert caught.value.source.line == marked_line(function)
+
+
+def test_an_oversized_graph_names_the_loop_that_was_unrolled_and_why(monkeypatch):
+    monkeypatch.setattr("msnb.frontend.trace.MAX_NODES", 200)
+    rates = [0.5] * 300
+
+    def by_index(x):
+        for i in range(300):  # here
+            for _ in range(2):
+                x = x * rates[i]
+        return x
+
+    def growing(x):
+        found = []
+        for _ in range(300):  # here
+            found.append(x * 2)
+
+    for function, reason in ((by_index, r"`rates\[i\]` at line"), (growing, "otherwise `found` has 1 item")):
+        with pytest.raises(ms.CompileError, match=f"loop at line {marked_line(function)} .*since {reason}"):
+            ms.jit(function)(X)
 
 
 def test_an_oversized_graph_is_refused(monkeypatch):

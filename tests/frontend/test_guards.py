@@ -1,10 +1,12 @@
 """Nothing is stale, and nothing impure happens just once."""
 
+import enum
 import gc
 import heapq
 import pprint
 import random
 import time
+import timeit
 import types
 import warnings
 import weakref
@@ -411,3 +413,40 @@ def test_a_name_that_a_module_makes_on_first_use_does_not_recompile():
     )
     f = ms.jit(lambda x: x * lazy.three)
     assert [f(Tensor(1.0)).item() for _ in range(3)] == [3] * 3 and ms.cache_info(f).compilations == 1
+
+
+def test_a_value_inside_an_enum_member_is_guarded():
+    class Size(enum.Enum):
+        SMALL = [1.0]  # noqa: RUF012
+
+        @property
+        def scaled(self):
+            return RATE * len(self.value)
+
+    by_name, by_search = (
+        ms.jit(lambda x: x * Size.SMALL.value[0]),
+        ms.jit(lambda x: x * next(iter(Size)).scaled),
+    )
+    assert (by_name(X).tolist(), by_search(X).tolist()) == ([1, 2], [2, 4])
+    Size.SMALL.value[:] = 5.0, 6.0
+    assert (by_name(X).tolist(), by_search(X).tolist()) == ([5, 10], [4, 8])
+
+
+def test_a_callback_may_change_only_what_the_graph_has_not_read():
+    settings = types.SimpleNamespace(scale=1.0, calls=0)
+
+    def count():
+        settings.calls += 1
+
+    def rescale():
+        settings.scale *= 2
+
+    @ms.jit
+    def f(x, callback):
+        timeit.timeit(callback, number=1)
+        return x * settings.scale
+
+    assert [f(X, count).tolist() for _ in range(2)] == [[1, 2]] * 2 and settings.calls == 2
+    with pytest.raises(ms.RunError, match=r"`settings.scale` changed from 1.0 to 2.0") as caught:
+        f(X, rescale)
+    assert caught.value.source.text.startswith("timeit.timeit")

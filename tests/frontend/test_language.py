@@ -9,11 +9,12 @@ import itertools
 import json
 import math
 import operator
+import types
 import typing
 
 import numpy as np
 import pytest
-from helpers import assert_compiles_like_python
+from helpers import assert_compiles_like_python, ops_of
 
 import msnb as ms
 from msnb import Tensor, nn, ops
@@ -770,6 +771,55 @@ def prints_in_program_order(x):
 
 
 @program
+def a_number_of_the_run_is_a_scalar(x):
+    return np.isscalar(x[0].item()), np.isscalar(x), np.isscalar(x.asnumpy().sum())
+
+
+@program
+def items_are_taken_one_by_one(x):
+    def noisy(word, value):
+        print(word, value)
+        return value
+
+    p = x * 1
+
+    def changing(i):
+        p[0] = i
+        return p
+
+    largest = max((noisy("item", v) for v in x), key=lambda v: noisy("key", v))
+    return largest, sum(changing(i) for i in range(3)), sum(0.1 for _ in range(10))
+
+
+@program
+def windows_see_what_a_branch_changes(x):
+    table, thing = {"a": x}, types.SimpleNamespace(a=x)
+    values, attributes = table.values(), vars(thing)
+    if x[0] > 0:
+        table["a"], thing.a = x * 2, x * 3
+    return list(values), attributes["a"]
+
+
+@program
+def numpy_views_are_returned_as_views(x):
+    whole = np.arange(6.0).reshape(2, 3)
+    return whole[:, ::-2], np.asfortranarray(whole)[1:, 1:], whole.T[1], np.arange(4, dtype="i2").view("i4")
+
+
+LAYERS = nn.CellList([nn.Tanh(), nn.ReLU()])
+
+
+@program
+def a_container_of_cells_inside_a_loop(x):
+    while x.abs().sum() < 20:
+        for layer in LAYERS:
+            x = x * 2 + layer(x)
+        for index, layer in enumerate(LAYERS):
+            x = x + layer(x) * index
+    return functools.reduce(lambda y, layer: layer(y), LAYERS, x), list(map(lambda f: f(x), LAYERS))
+
+
+@program
 def imports_and_deletes(x):
     import math as m
     from operator import neg
@@ -783,3 +833,34 @@ def imports_and_deletes(x):
 def test_compiles_like_python(function):
     vectors = [1.0, 2.0, 3.0], [-1.0, 2.5, -3.0], [4.0, -1.0, 0.5]
     assert_compiles_like_python(function, *map(Tensor, vectors))
+
+
+def test_a_returned_view_shares_the_memory_of_its_array():
+    outside = np.zeros((2, 3))
+    row = outside[1]
+
+    @ms.jit
+    def views():
+        made = np.zeros(4).reshape(2, 2)
+        return outside[0, 1:], row[::2], made, made[1]
+
+    for call in (1, 2):
+        first, second, made, part = views()
+        assert not made.any()
+        first[:], second[:], part[:] = call, -call, 7
+        assert outside.tolist() == [[0, call, call], [-call, 0, -call]] and made.tolist() == [[0, 0], [7, 7]]
+
+
+def test_a_long_loop_that_reports_its_index_stays_a_loop():
+    def train(x):
+        for i in range(40):
+            x = x * 0.9
+            assert x > 0, f"negative in step {i}"
+            if i % 10 == 0:
+                print(f"step {i}", "%03d" % i, "{}".format(i))  # noqa: UP031, UP032
+            if x > 100:
+                raise ValueError(f"too large in step {i}")
+        return x
+
+    assert ops_of(ms.explain(train, Tensor(1.0)).stages["parse"]).count("mul") <= 2
+    assert_compiles_like_python(train, Tensor(1.0))

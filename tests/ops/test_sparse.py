@@ -133,6 +133,38 @@ def test_rows_stay_rows_through_loops_and_branches(run):
     assert (gradient.indices.tolist(), gradient.values.tolist()) == ([0, 3], [[1, 1], [2, 2]])
 
 
+def test_rows_stay_rows_through_recursion(run):
+    table = Parameter(TABLE)
+
+    def down(row):
+        return (lookup_rows(table, row) ** 2).sum() + across(row - 1)
+
+    def across(row):
+        return down(row) if row >= 0 else Tensor(0.0)
+
+    def rows_then_all(row):
+        return table.sum() if row < 0 else lookup_rows(table, row).sum() + rows_then_all(row - 1)
+
+    def gradient(function, row):
+        return ms.grad(function, None, table)(row)
+
+    for function in (down, across):
+        found = run(gradient)(function, Tensor([2]))
+        assert isinstance(found, RowTensor) and sorted(found.indices.tolist()) == [0, 1, 2]
+        assert found.to_dense().tolist() == [[2, 4], [6, 8], [10, 12], [0, 0]]
+    assert run(gradient)(rows_then_all, Tensor([1])).tolist() == [[2, 2], [2, 2], [1, 1], [1, 1]]
+    second = run(gradient)(lambda row: gradient(down, row).values.sum(), Tensor([1]))
+    assert second.to_dense().tolist() == [[2, 2], [2, 2], [0, 0], [0, 0]]
+
+
+def test_rows_stay_rows_through_vjp(run):
+    def pulled_back(table):
+        return ms.vjp(lambda t: lookup_rows(t, Tensor([3])), table)[1](Tensor([[5.0, 6.0]]))[0]
+
+    found = run(pulled_back)(Tensor(TABLE))
+    assert (found.indices.tolist(), found.values.tolist()) == ([3], [[5, 6]])
+
+
 def test_second_derivatives_pass_through_merged_rows(run):
     def slope_squared(table):
         rows = ms.grad(lambda t: (lookup_rows(t, Tensor([1, 0, 1])) ** 2).sum())(table)

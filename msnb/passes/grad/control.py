@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 from msnb.ir.builder import substitute
 from msnb.ir.graph import TRUE, Graph, Node, Region, Value, tick
-from msnb.ir.types import FLAG, STACK, RowType, TensorType, fits
+from msnb.ir.types import FLAG, STACK, RowType, TensorType, Type, fits
 from msnb.passes.branches import Branch
 from msnb.passes.grad.activity import gradient_type, is_differentiable, spread_activity
 from msnb.passes.grad.cotangents import Cotangent, Cotangents, gradient_name
 from msnb.passes.grad.sweep import Sweep, new_pairs
+from msnb.primitives.recording import Recorder
 from msnb.primitives.stacks import EMPTY
 
 
@@ -34,7 +35,16 @@ def _new_stack() -> Value:
     return Value(STACK, "saved")
 
 
+Gives = list[tuple[Value, Type | None]]
+"""The type of the gradient that a backward half gives for each parameter; None if it only gives zeros."""
+
+
 class Reverser(Sweep):
+    def __init__(self, recorder: Recorder, graph: Graph, wrt: Sequence[Value]) -> None:
+        super().__init__(recorder, graph, wrt)
+        self.gives: dict[str, Gives] = {}  # by the name of the graph that was halved
+        self.has_met_rows = False
+
     def reverse_node(self, node: Node, found: Cotangents) -> Node:
         reverse = {"if": self.reverse_if, "loop": self.reverse_loop, "call": self.reverse_call}
         return reverse.get(node.op, super().reverse_node)(node, found)
@@ -171,17 +181,40 @@ class Reverser(Sweep):
         forward_name, backward_name = _half_names(callee)
         self.stamp(node)
         stack = _new_stack()
-        inputs = [stack, *self.take_pairs(node.outputs, found)]
+        inputs, gives = [stack, *self.take_pairs(node.outputs, found)], self.gives[callee.name]
         pairs = self.recorder.add(
-            self.recorder.node("call", inputs, new_pairs(callee.params), {"graph": backward_name})
+            self.recorder.node("call", inputs, _pairs_for(gives), {"graph": backward_name})
         )
-        self.add_pairs(node.inputs, pairs, found)
+        operands = dict(zip(callee.params, node.inputs))
+        for (param, type_), value, reached in zip(gives, pairs[::2], pairs[1::2], strict=True):
+            found.add(operands[param], Cotangent(value, reached) if type_ else None)
         return node.but(attrs={"graph": forward_name}, outputs=(*node.outputs, stack))
 
     def halves(self, graph: Graph, wrt: Sequence[Value]) -> tuple[Graph, Graph]:
+        """A gradient stays a RowTensor if all that adds to it is one, recursive calls included.
+
+        That is found as a loop's types are: suppose that those calls add nothing, and widen until it holds.
+        """
+        before = dict(self.functions)
+        dense: Gives = [(each, gradient_type(each.type)) for each in wrt if is_differentiable(each.type)]
+        self.halve(graph, dense)
+        made = (function for name, function in self.functions.items() if name not in before)
+        self.has_met_rows |= any(node.op == "rows_to_dense" for each in made for node in each.nodes())
+        gives = dense
+        needed: Gives = [(each, None) for each, _ in dense] if self.has_met_rows else dense
+        while gives != needed:
+            self.functions, gives = dict(before), needed
+            found = self.halve(graph, gives)
+            needed = [(param, _widened(param, type_, found.get(param))) for param, type_ in gives]
+        forward_name, backward_name = _half_names(graph)
+        return self.functions[forward_name], self.functions[backward_name]
+
+    def halve(self, graph: Graph, gives: Gives) -> Cotangents:
+        """Add the two halves to `functions`. They are right only if what was found fits `gives`."""
         forward_name, backward_name = _half_names(graph)
         self.functions[forward_name] = graph  # so that a recursive call finds the name taken
-        outer_active, self.active = self.active, {value for value in wrt if is_differentiable(value.type)}
+        self.gives[graph.name] = gives
+        outer_active, self.active = self.active, {param for param, _ in gives}
         spread_activity(graph.body.nodes, self.active)
         exit, found = graph.body.exit, self.no_cotangents()
         stack, pairs = _new_stack(), new_pairs([*map(Value, graph.result_types)])
@@ -190,14 +223,38 @@ class Reverser(Sweep):
             self.add_pairs(exit.inputs, pairs, found)
             forward = Region(graph.params, self.reverse(graph.body.nodes, found), exit)
             self.stamp(exit)
-            backward.exit = self.recorder.exit("return", self.take_pairs(wrt, found))
+            given = (
+                found.as_rows(param, type_) if isinstance(type_, RowType) else found.spelled_out(param)
+                for param, type_ in gives
+            )
+            backward.exit = self.recorder.exit("return", [part for pair in given for part in pair])
         _also_carry(forward, self.save(exit, forward, backward, EMPTY, stack)[0])
         self.active = outer_active
         self.functions[forward_name] = Graph(forward_name, forward, (*graph.result_types, STACK))
         self.functions[backward_name] = Graph(
-            backward_name, backward, tuple(value.type for value in new_pairs(wrt))
+            backward_name, backward, tuple(value.type for value in _pairs_for(gives))
         )
-        return self.functions[forward_name], self.functions[backward_name]
+        return found
+
+
+def _pairs_for(gives: Gives) -> list[Value]:
+    pairs = new_pairs([param for param, _ in gives])
+    pairs[::2] = (Value(type_ or each.type, each.name) for each, (_, type_) in zip(pairs[::2], gives))
+    return pairs
+
+
+def _widened(param: Value, so_far: Type | None, found: Cotangent | None) -> Type | None:
+    if found is None:
+        return so_far
+    rows = _any_number_of(found.value.type) if isinstance(found.value.type, RowType) else None
+    return rows if rows and so_far in (None, rows) else gradient_type(param.type)
+
+
+def _any_number_of(rows: RowType) -> RowType:
+    indices, values = (
+        TensorType(part.dtype, (None, *part.shape[1:])) for part in (rows.indices, rows.values)
+    )
+    return RowType(indices, values, rows.shape)
 
 
 def _half_names(graph: Graph) -> tuple[str, str]:
@@ -217,10 +274,7 @@ def _first_carry(outer: Cotangent | None, inner: Cotangent, is_variable: bool) -
     rows = inner.value.type
     if is_variable or not isinstance(rows, RowType):
         return Carry(outer is not None and outer.reached is TRUE, None)
-    indices, values = (
-        TensorType(part.dtype, (None, *part.shape[1:])) for part in (rows.indices, rows.values)
-    )
-    rows = RowType(indices, values, rows.shape)
+    rows = _any_number_of(rows)
     stays = outer is None or fits(outer.value.type, rows)
     return Carry(outer is not None and outer.reached is TRUE, rows if stays else None)
 
