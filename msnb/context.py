@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 import types
 import warnings
 from collections.abc import Callable
 from typing import Any
 
+from msnb.ir.spelling import nearest_name
 from msnb.primitives import recording
 
 __all__ = [
@@ -115,8 +115,8 @@ _noticed_devices: set[str] = set()
 
 def _require_known(name: str, checks: dict[str, _Check]) -> None:
     if name not in checks:
-        nearest = difflib.get_close_matches(name, checks, 1)
-        advice = f"Did you mean `{nearest[0]}`?" if nearest else f"The settings are {', '.join(checks)}."
+        nearest = nearest_name(name, checks)
+        advice = f"Did you mean `{nearest}`?" if nearest else f"The settings are {', '.join(checks)}."
         raise ValueError(f"msnb has no setting `{name}`. {advice}")
 
 

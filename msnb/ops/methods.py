@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 import functools
 import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from msnb.ir.spelling import nearest_name
 from msnb.ops.primitive import Primitive
 from msnb.primitives.tensor import Tensor
 
@@ -87,9 +87,7 @@ def operator_with_settings(function: Callable[..., Any]) -> Any:
 
 
 def missing_name(module: str, name: str, names: Iterable[str]) -> AttributeError:
-    """The error for a name that a module lacks. `Conv3D` is near `conv2d` too: case does not count."""
-    is_class = name[:1].isupper()
-    by_spelling = {each.lower(): each for each in sorted(names, key=lambda n: n[:1].isupper() == is_class)}
-    nearest = [] if name.startswith("_") else difflib.get_close_matches(name.lower(), by_spelling, 1, 0.4)
-    advice = f". The nearest that it has is `{by_spelling[nearest[0]]}`" if nearest else ""
+    """The error for a name that a module lacks."""
+    nearest = nearest_name(name, names)
+    advice = f". The nearest that it has is `{nearest}`" if nearest else ""
     return AttributeError(f"{module} has no `{name}`: msnb has only part of MindSpore's API{advice}")

@@ -59,13 +59,23 @@ class Opaque(Operand):
     __bool__ = __repr__ = __format__ = __eq__ = __hash__ = __index__ = __array__ = _needs_value
 
 
-def _scalar(op: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
-    def method(self: Number, other: Any) -> Any:
-        if not isinstance(other, Number | int | float):
-            return NotImplemented
-        return OPS[f"scalar_{op}"](*((other, self) if reflected else (self, other)))
+Method = Callable[[Any, Any], Any]
 
-    return method
+
+def operator_methods(op: str, accepts: Callable[[], tuple[type, ...]]) -> tuple[Method, Method]:
+    """A primitive as a binary operator, and as its reflection. `accepts()` gives the other side's classes."""
+
+    def forward(self: Any, other: Any) -> Any:
+        return OPS[op](self, other) if isinstance(other, accepts()) else NotImplemented
+
+    def reflected(self: Any, other: Any) -> Any:
+        return OPS[op](other, self) if isinstance(other, accepts()) else NotImplemented
+
+    return forward, reflected
+
+
+def _scalar(op: str) -> tuple[Method, Method]:
+    return operator_methods(f"scalar_{op}", lambda: (Number, int, float))
 
 
 def _on_value(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -87,24 +97,24 @@ class Number(Operand):
         assert isinstance(type_, NumberType)
         return type_.kind
 
-    __add__, __radd__ = _scalar("add"), _scalar("add", True)
-    __sub__, __rsub__ = _scalar("sub"), _scalar("sub", True)
-    __mul__, __rmul__ = _scalar("mul"), _scalar("mul", True)
-    __truediv__, __rtruediv__ = _scalar("div"), _scalar("div", True)
-    __floordiv__, __rfloordiv__ = _scalar("floordiv"), _scalar("floordiv", True)
-    __mod__, __rmod__ = _scalar("mod"), _scalar("mod", True)
-    __rpow__ = _scalar("pow", True)
-    __and__, __rand__ = _scalar("and"), _scalar("and", True)
-    __or__, __ror__ = _scalar("or"), _scalar("or", True)
-    __xor__, __rxor__ = _scalar("xor"), _scalar("xor", True)
-    __lshift__, __rlshift__ = _scalar("lshift"), _scalar("lshift", True)
-    __rshift__, __rrshift__ = _scalar("rshift"), _scalar("rshift", True)
-    __lt__, __le__, __gt__, __ge__ = _scalar("lt"), _scalar("le"), _scalar("gt"), _scalar("ge")
-    __eq__, __ne__ = _scalar("eq"), _scalar("ne")
+    __add__, __radd__ = _scalar("add")
+    __sub__, __rsub__ = _scalar("sub")
+    __mul__, __rmul__ = _scalar("mul")
+    __truediv__, __rtruediv__ = _scalar("div")
+    __floordiv__, __rfloordiv__ = _scalar("floordiv")
+    __mod__, __rmod__ = _scalar("mod")
+    _power, __rpow__ = _scalar("pow")
+    __and__, __rand__ = _scalar("and")
+    __or__, __ror__ = _scalar("or")
+    __xor__, __rxor__ = _scalar("xor")
+    __lshift__, __rlshift__ = _scalar("lshift")
+    __rshift__, __rrshift__ = _scalar("rshift")
+    __lt__, __le__, __gt__, __ge__ = _scalar("lt")[0], _scalar("le")[0], _scalar("gt")[0], _scalar("ge")[0]
+    __eq__, __ne__ = _scalar("eq")[0], _scalar("ne")[0]
 
     def __pow__(self, exponent: Any) -> Any:
         is_negative = isinstance(exponent, int) and exponent < 0  # which makes a float even of an int
-        return _scalar("pow")(self, float(exponent) if is_negative else exponent)
+        return self._power(float(exponent) if is_negative else exponent)
 
     def __neg__(self) -> Any:
         return OPS["scalar_neg"](self)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import math
 import operator
 from collections.abc import Callable, Iterator
@@ -11,24 +10,24 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from msnb.ir.graph import Const, Value
+from msnb.ir.spelling import nearest_name
 from msnb.ir.types import TensorType
 from msnb.primitives import dtypes, recording
 from msnb.primitives.data import Array, type_of
 from msnb.primitives.errors import NeedsValueError
-from msnb.primitives.operands import Number, Opaque, Operand
+from msnb.primitives.operands import Method, Number, Opaque, Operand, operator_methods
 from msnb.primitives.registry import OPS
 
 Size = Any
 """An int or, in compiled code, a Number where the size is known only when the graph runs."""
 
 
-def _binary(op: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
-    def method(self: Tensor, other: Any) -> Any:
-        if not isinstance(other, _COMBINES_WITH_TENSORS):
-            return NotImplemented
-        return OPS[op](other, self) if reflected else OPS[op](self, other)
+_NO_BACKWARD = "Gradients come from `msnb.grad` and `msnb.value_and_grad`."
+_INSTEAD = {"backward": _NO_BACKWARD, "grad": _NO_BACKWARD}
 
-    return method
+
+def _binary(op: str) -> tuple[Method, Method]:
+    return operator_methods(op, lambda: _COMBINES_WITH_TENSORS)
 
 
 class Tensor(Operand):
@@ -178,20 +177,20 @@ class Tensor(Operand):
 
     # Operators. There is no `__iadd__`: `x += y` makes a new Tensor.
 
-    __add__, __radd__ = _binary("add"), _binary("add", True)
-    __sub__, __rsub__ = _binary("sub"), _binary("sub", True)
-    __mul__, __rmul__ = _binary("mul"), _binary("mul", True)
-    __truediv__, __rtruediv__ = _binary("div"), _binary("div", True)
-    __floordiv__, __rfloordiv__ = _binary("floordiv"), _binary("floordiv", True)
-    __mod__, __rmod__ = _binary("mod"), _binary("mod", True)
-    __pow__, __rpow__ = _binary("pow"), _binary("pow", True)
-    __matmul__, __rmatmul__ = _binary("matmul"), _binary("matmul", True)
-    __and__, __rand__ = _binary("bitwise_and"), _binary("bitwise_and", True)
-    __or__, __ror__ = _binary("bitwise_or"), _binary("bitwise_or", True)
-    __xor__, __rxor__ = _binary("bitwise_xor"), _binary("bitwise_xor", True)
-    __lt__, __le__ = _binary("less"), _binary("less_equal")
-    __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
-    __eq__, __ne__ = _binary("equal"), _binary("not_equal")
+    __add__, __radd__ = _binary("add")
+    __sub__, __rsub__ = _binary("sub")
+    __mul__, __rmul__ = _binary("mul")
+    __truediv__, __rtruediv__ = _binary("div")
+    __floordiv__, __rfloordiv__ = _binary("floordiv")
+    __mod__, __rmod__ = _binary("mod")
+    __pow__, __rpow__ = _binary("pow")
+    __matmul__, __rmatmul__ = _binary("matmul")
+    __and__, __rand__ = _binary("bitwise_and")
+    __or__, __ror__ = _binary("bitwise_or")
+    __xor__, __rxor__ = _binary("bitwise_xor")
+    __lt__, __le__ = _binary("less")[0], _binary("less_equal")[0]
+    __gt__, __ge__ = _binary("greater")[0], _binary("greater_equal")[0]
+    __eq__, __ne__ = _binary("equal")[0], _binary("not_equal")[0]
 
     def __hash__(self) -> int:
         return id(self)
@@ -254,9 +253,9 @@ class Tensor(Operand):
         self._data = other._data
 
     def __getattr__(self, name: str) -> Any:
-        nearest = [] if name.startswith("_") else difflib.get_close_matches(name, dir(type(self)), 1)
-        advice = f". Did you mean `{nearest[0]}`?" if nearest else ""
-        raise AttributeError(f"msnb's {type(self).__name__} has no attribute `{name}`{advice}")
+        nearest = not name.startswith("_") and nearest_name(name, dir(type(self)))
+        advice = _INSTEAD.get(name, f"Did you mean `{nearest}`?" if nearest else "")
+        raise AttributeError(f"msnb's {type(self).__name__} has no attribute `{name}`. {advice}".rstrip())
 
     if TYPE_CHECKING:
 
