@@ -87,9 +87,9 @@ class _Parser:
         self.position += found
         return found
 
-    def expect(self, text: str) -> None:
+    def expect(self, text: str, purpose: str = "") -> None:
         if not self.accept(text):
-            raise self.expected(f"`{text}`")
+            raise self.expected(f"`{text}`{purpose}")
 
     def convert(self, what: str, function: Callable[[str], T]) -> T:
         """Take the next token, as `function` reads it."""
@@ -190,7 +190,7 @@ class _Parser:
         name = self.word()
         if name in self.values:
             raise self.error(f"`%{name}` is defined twice", token)
-        self.expect(":")
+        self.expect(":", f" and a type, as in `%{name}: float32[2]`")
         self.values[name] = Value(self.type(), None if name.isdigit() else name)
         return self.values[name]
 

@@ -12,6 +12,8 @@ from msnb.ir.types import BOOL, FLAG, TensorType, Type, fits, is_token
 Exits = dict[tuple[str, int | None], Sequence[Type]]
 """The exits allowed at a place, by their op and label, with the types that each must carry."""
 
+_NEEDS_A_TENSOR = "it needs tensors. Write a constant as `float32(2.0)`, `cast` a number, or `Load` a ref"
+
 
 def verify(graph: Graph, verified: Graph | None = None) -> None:
     """Raise a CompileError at the first node that breaks a rule of the IR.
@@ -132,7 +134,8 @@ class _Verifier:
         try:
             results = signature.result_types(node.operands, node.attrs)
         except Exception as error:  # a type rule may fail in any way on operands that make no sense
-            _require(False, node, f"cannot take {_listed(_types(node.operands))}: {error}")
+            why = _NEEDS_A_TENSOR if isinstance(error, AttributeError) else error
+            _require(False, node, f"cannot take {_listed(_types(node.operands))}: {why}")
         declared = _types(node.outputs)
         _require_types(
             node, "gives", [*map(_narrowed, results, declared), *results[len(declared) :]], declared

@@ -129,7 +129,8 @@ class Recording:
 
     def __repr__(self) -> str:
         verdict = str(self.nan) if self.nan else "No operation made a NaN or an infinity."
-        return "\n".join([f"Recorded {len(self.steps):,} steps.", verdict, *self.notices])
+        count = "1 step" if len(self.steps) == 1 else f"{len(self.steps):,} steps"
+        return "\n".join([f"Recorded {count}.", verdict, *self.notices])
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         from msnb.notebook.panels import debugger_bundle

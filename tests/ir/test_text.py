@@ -85,6 +85,8 @@ def test_brief_text_leaves_out_large_constants():
         ("mul(%y.2,", "mul(%y.1,", "not defined at that point", 13),
         ("mul(", "times(", "`times` is not an operation", 13),
         ("%y.3: float32[?] =", "%y.3: int32[?] =", r"gives \(float32\[\?\]\) where \(int32\[\?\]\)", 13),
+        ("float32(0.5)", "0.5", r"Write a constant as `float32\(2.0\)`", 13),
+        ("%y.3: float32[?] =", "%y.3 =", "expected `:` and a type", 13),
         ("float32(0.5)", "int32(2)", "cannot take", 13),
         ("float32(0.5)", "float32[3](1, 2)", "2 elements do not make", 13),
         ("float32(0.5)", "int8(300)", "expected a int8 element", 13),
