@@ -112,6 +112,7 @@ class Explorer {
       return row;
     };
     const lines = file.parts.flatMap(([first, text]) => text.split("\n").map((each, offset) => line(each, first + offset)));
+    for (const [first] of file.parts.slice(1)) lines.find((row) => row.place === `${index},${first}`).classList.add("msnb-after-gap");
     return [el("div", { class: "msnb-file", title: file.name }, file.name.split(/[\\/]/).pop()), ...lines];
   }
 

@@ -18,7 +18,8 @@ export function mountPanel(explorer, data) {
   function row(line) {
     const percent = Math.round(100 * line.share);
     const bar = `background: linear-gradient(to right, #fa825088 ${percent}%, transparent ${percent}%)`;
-    const cells = [line.time, line.memory, line.runs, line.where, line.text].map((text) => el("td", {}, text));
+    const where = line.where.replace(/^.*[\\/]/, ""); // a file's folders would crowd out its line
+    const cells = [line.time, line.memory, line.runs, where, line.text].map((text) => el("td", {}, text));
     const choose = () => {
       explorer.mark("msnb-current", [line.uid]);
       explorer.reveal(line.uid);

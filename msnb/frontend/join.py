@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from msnb.frontend import prelude
 from msnb.frontend.conflicts import conflict_between
 from msnb.frontend.functions import Choice, Definition
 from msnb.frontend.origins import ATOMS, CONTAINERS, has_hidden_state, is_plain_object
@@ -136,7 +137,8 @@ class Join:
         is_outside = self.heap.born(place.owner) == 0 and not isinstance(place, Contents)
         if not is_outside and all(same(value, place.get()) for value in values):
             return
-        self._name = place.name if place.name.isidentifier() else None
+        is_preludes = isinstance(place.owner, Scope) and place.owner.names.globals is vars(prelude)
+        self._name = place.name if place.name.isidentifier() and not is_preludes else None
         if isinstance(place, Contents):
             watcher, label = self.trace.watcher, self.trace.container_names.get(id(place.owner))
             label = watcher.label(place.owner) if watcher.is_outside(place.owner) else label

@@ -200,7 +200,8 @@ class Trace(Recorder):
 
     def note_failure(self, error: Exception, is_raised_by_user: bool = False) -> None:
         """Remember where an exception began, in case nothing catches it."""
-        self._failures.setdefault(id(error), (error, self.source, self._callers(), is_raised_by_user))
+        if id(error) not in self._failures:
+            self._failures[id(error)] = error, self.source, self._callers(), is_raised_by_user
 
     def raised_when_run_at(self, error: BaseException) -> Span | None:
         """Where an exception began, if it is one that a path should raise only if it is taken.

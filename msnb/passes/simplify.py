@@ -71,6 +71,14 @@ def _square(node: Node, made_by: MadeBy) -> Rewrite:
     )
 
 
+@_rule("where")
+def _the_condition_itself(node: Node, made_by: MadeBy) -> Rewrite:
+    """where(c, True, False) is c."""
+    condition, then, otherwise = node.inputs
+    is_same = (_only_element(then), _only_element(otherwise)) == (True, False)
+    return [condition] if is_same and condition.type == node.outputs[0].type and _shape(condition) else None
+
+
 @_rule("neg", "logical_not")
 def _twice_undone(node: Node, made_by: MadeBy) -> Rewrite:
     """--x is x."""

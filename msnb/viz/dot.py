@@ -72,14 +72,21 @@ class _Writer:
         details = box.detail.split("\n")
         if box.node and box.kind not in ("variable", "saved"):
             details.append(self.notes.get(box.node.uid, ""))
-            if box.node.uid in self.colours:
-                attributes |= {"fillcolor": self.colours[box.node.uid], "fontcolor": style.INK}
+        if colour := self.colour_of(box):
+            attributes |= {"fillcolor": colour, "fontcolor": style.INK}
         title = _text(style.MARK_SIGNS[box.mark] + box.title)
         rows = [f"<b>{title}</b>" if box.kind in ("input", "variable", "exit", "folded", "write") else title]
         rows += [f'<font point-size="10" color="{style.MUTED}">{_text(x)}</font>' for x in details if x]
         cells = "".join(f"<tr><td>{row}</td></tr>" for row in rows)
         label = f'<<table border="0" cellspacing="0" cellpadding="1">{cells}</table>>'
         dot.node(self.names[box], label, id=self.names[box], **attributes)
+
+    def colour_of(self, box: Box) -> str | None:
+        """A folded box has the deepest colour inside it."""
+        boxes = [box, *box.folded.boxes()] if box.folded and self.colours else [box]
+        uids = (each.node.uid for each in boxes if each.node and each.kind not in ("variable", "saved"))
+        colours = [self.colours[uid] for uid in uids if uid in self.colours]
+        return min(colours, key=lambda colour: sum(bytes.fromhex(colour[1:])), default=None)
 
     def edge(self, dot: graphviz.Digraph, edge: Edge) -> None:
         attributes = {"id": self.names[edge], **style.EDGES[edge.kind]}

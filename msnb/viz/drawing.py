@@ -17,6 +17,7 @@ from msnb.primitives import OPS, Kind
 from msnb.primitives.collectives import COLLECTIVES
 from msnb.viz.diagram import Box, Diagram, Edge, Group
 from msnb.viz.labels import constant_label, detail_of, state_action, title_of, type_label
+from msnb.viz.sides import by_side
 
 PICTURES = ("ir", "effects", "grad")
 SEPARATE_RESULTS = 16
@@ -141,7 +142,7 @@ class _Drawer:
 
     def graph(self, graph: Graph, group: Group, is_main: bool) -> None:
         nodes, exit = self.unboxed(graph.body.nodes), graph.body.exit
-        parts = _sides(nodes) if self.view == "grad" and is_main else {"": nodes}
+        parts = by_side(nodes) if self.view == "grad" and is_main else {"": nodes}
         groups = {
             side: _subgroup(group, side, side, f"{graph.name} {side}") if side else group for side in parts
         }
@@ -393,17 +394,3 @@ def _common_scope(nodes: Sequence[Node]) -> list[str]:
     paths = [scope.split("/") for scope in {node.scope for node in nodes}]
     shared = itertools.takewhile(lambda names: len(set(names)) == 1 and names[0], zip(*paths))
     return [names[0] for names in shared]
-
-
-def _sides(nodes: Sequence[Node]) -> dict[str, list[Node]]:
-    """The forward nodes, the backward ones, and those that go on from there, such as an optimizer's."""
-    sides: dict[str, list[Node]] = {"forward": [], "backward": [], "update": []}
-    for node in nodes:
-        if node.forward is not None:
-            sides["backward"].append(node)
-        else:
-            is_late = sides["backward"] and node.op not in ("Depend", "UpdateState")
-            sides["update" if is_late else "forward"].append(node)
-    if not sides["backward"]:
-        return {"": list(nodes)}
-    return {side: members for side, members in sides.items() if members or side == "forward"}

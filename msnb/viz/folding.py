@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Collection, Mapping
 
 from msnb.frontend.program import deep_stack
@@ -97,6 +97,9 @@ def _stand_in(group: Group) -> Box:
     marks = {box.mark for box in boxes} - {""}
     mark = "replaced" if len(marks) > 1 else next(iter(marks), "")
     detail = f"{len(boxes):,} node{'s' * (len(boxes) != 1)}, folded"
+    lines = Counter(box.node.source.line for box in boxes if box.node and box.node.source.line)
+    if group.kind == "stretch" and lines:  # its title says nothing of what it does
+        detail += f"\n{'mostly ' * (len(lines) > 1)}line {lines.most_common(1)[0][0]}"
     if any(box.kind == "host" for box in boxes):
         detail += "\nruns Python"
     return Box("folded", group.title, detail, group.node, mark=mark, folded=group)

@@ -16,6 +16,7 @@ from msnb.viz.labels import shortened
 WHOLE_FILE = 60
 """Of a file with more lines than this, only the functions that made nodes are shown."""
 
+LINES_TO_DEF = 12
 MAX_SOURCE_LINES = 600
 RULE_LINES = 12
 
@@ -105,10 +106,16 @@ class History:
         ]
 
 
+def _heading(file: SourceFile, line: int) -> int:
+    """The line of the nearest `def` above, if that is close. Else the line just before."""
+    above = range(min(line, len(file.lines)), max(line - LINES_TO_DEF, 0), -1)
+    return next((each for each in above if file.lines[each - 1].lstrip().startswith("def ")), line - 1)
+
+
 def _stretches(file: SourceFile, functions: Iterable[set[int]]) -> list[list[Any]]:
     wanted = set(range(1, len(file.lines) + 1))
     if len(file.lines) > WHOLE_FILE:
-        wanted &= {line for lines in functions for line in range(min(lines) - 1, max(lines) + 1)}
+        wanted &= {line for lines in functions for line in range(_heading(file, min(lines)), max(lines) + 1)}
     parts: list[list[Any]] = []
     for line in sorted(wanted)[:MAX_SOURCE_LINES]:
         text = shortened(file.lines[line - 1], 300)

@@ -4,10 +4,13 @@ It is run by its path and imports nothing of msnb, so that it starts quickly.
 """
 
 import json
+import signal
 import sys
 
 
 def main() -> None:
+    # Jupyter interrupts the kernel's whole process group. The kernel ends this process if it has to.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     import pygraphviz
 
     for line in sys.stdin:

@@ -119,6 +119,15 @@ def test_simplification_keeps_every_result(before, after):
     check(simplify, graph(before), graph(after or before))
 
 
+def test_choosing_between_true_and_false_is_the_condition():
+    def ops_for(then, otherwise):
+        choose = lambda x: ms.ops.where(x > 0, ms.Tensor(then), ms.Tensor(otherwise))  # noqa: E731
+        return [node.op for node in ms.explain(choose, ms.Tensor([1.0, -1.0])).stages["dce"].body.nodes]
+
+    assert ops_for(True, False) == ["greater"]
+    assert ops_for(False, True) == ops_for(1, 0) == ["greater", "where"]
+
+
 def test_cse_sees_into_regions_but_not_out_of_them():
     check(
         merge_common_subexpressions,

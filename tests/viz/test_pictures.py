@@ -1,5 +1,6 @@
 """What the three pictures show."""
 
+import signal
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -98,3 +99,39 @@ def test_the_backward_pass_is_beside_the_forward_pass_even_if_it_uses_only_input
     groups = ElementTree.fromstring(graph.to_svg("grad")).iterfind(".//{*}g[@class='cluster']")
     tops = {title.text: int(frame.get("y")) for frame, title in groups}
     assert tops["backward"] >= tops["forward"] - 10
+
+
+def test_an_interrupt_spares_the_idle_layout_process():
+    layout.lay_out("digraph { a }")
+    process = layout._WORKER.process
+    process.send_signal(signal.SIGINT)
+    assert words(layout.lay_out("digraph { b }")) == ["b"] and layout._WORKER.process is process
+
+
+def test_a_step_inside_the_differentiated_function_is_no_update():
+    def after_one_step(w):
+        return ms.ops.tanh(w - ms.grad(ms.ops.sin)(w))
+
+    graph = ms.explain(lambda w: w + ms.grad(after_one_step)(w), Tensor(1.0)).graph
+    ops = {
+        side.title: [box.node.op for box in side.boxes() if box.node]
+        for side in draw(graph, "grad").root.children
+    }
+    assert "tanh" in ops["forward"] and ops["update"] == ["add", "return"]
+
+
+def test_what_a_built_in_gives_is_named_by_the_user():
+    def f(a, b):
+        least = min(a, b)
+        return least * 2
+
+    assert "mul(least, 2.0)" in titles(draw(ms.explain(f, Tensor(1.0), Tensor(2.0)).graph).root)
+
+
+def test_a_folded_box_has_the_deepest_colour_inside_it_and_says_where_it_is_from():
+    compilation = programs.chain(300)
+    first, second = compilation.stages["parse"].body.nodes[:2]
+    dot = viz.Explorer(
+        compilation, stage="parse", colours={first.uid: "#ffeedd", second.uid: "#ff8800"}
+    ).to_dot()
+    assert "#ff8800" in dot and "#ffeedd" not in dot and f"line {first.source.line}" in dot
