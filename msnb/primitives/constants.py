@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ import numpy as np
 from msnb.ir.graph import Node
 from msnb.ir.types import NumberType, TensorType
 from msnb.primitives import recording
+from msnb.primitives.data import stored_part
+from msnb.primitives.record import Kind, Op
 from msnb.primitives.registry import OPS
 
 MAX_NEW_ELEMENTS = 4096
@@ -21,13 +24,33 @@ def constant_results(node: Node, operands: Sequence[Any]) -> Sequence[Any] | Non
     op = OPS.get(node.op)
     if op is None or op.effect or op.type_rule is None:
         return None
-    limit = max([MAX_NEW_ELEMENTS, *(data.size for data in operands if isinstance(data, np.ndarray))])
-    for value in node.outputs:
-        if not isinstance(value.type, TensorType | NumberType):
-            return None
-        is_large = isinstance(value.type, TensorType) and (value.type.size or 0) > limit
-        if is_large and node.op != "broadcast_to":  # which stores each element only once
-            return None
+    types = [value.type for value in node.outputs]
+    if not all(isinstance(type_, TensorType | NumberType) for type_ in types):
+        return None
+    stored = [stored_part(data) if isinstance(data, np.ndarray) else data for data in operands]
+    shapes = [np.shape(data) for data in stored if isinstance(data, np.ndarray)]
+    limit = max([MAX_NEW_ELEMENTS, *map(math.prod, shapes)])
+    size = max((type_.size or 0 for type_ in types if isinstance(type_, TensorType)), default=0)
+    if size <= limit or _makes_no_elements(node, operands):
+        return _run(op, operands, node)
+    if op.kind is not Kind.ELEMENTWISE or math.prod(np.broadcast_shapes(*shapes)) > limit:
+        return None
+    results = _run(op, stored, node)  # each repeated element is worked out once
+    full = np.broadcast_shapes(*map(np.shape, operands))
+    return results and [np.broadcast_to(result, full) for result in results]
+
+
+def _makes_no_elements(node: Node, operands: Sequence[Any]) -> bool:
+    is_slice = node.op == "getitem" and len(operands) == 1
+    return (
+        node.op in ("broadcast_to", "transpose")
+        or is_slice
+        or node.op == "reshape"
+        and not any(operands[0].strides)
+    )
+
+
+def _run(op: Op, operands: Sequence[Any], node: Node) -> Sequence[Any] | None:
     try:
         with np.errstate(all="ignore"), recording.using(None):
             results = op.run(*operands, **node.attrs)

@@ -36,6 +36,11 @@ def unboxed(data: Any) -> Any:
     return data
 
 
+def stored_part(array: Array) -> Array:
+    """Without the repeats that broadcasting made: each such axis is cut to one element."""
+    return array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
+
+
 # Eager mode asks for a type several times in each operation, so these are made once.
 _ARRAYS = np.ndarray, np.generic
 _tensor_type = functools.lru_cache(maxsize=1024)(TensorType)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
-from msnb.primitives.data import Array
+from msnb.primitives.data import Array, stored_part
 from msnb.primitives.shapes import broadcasts_to
 
 Sizes = tuple[int, ...]
@@ -146,7 +146,7 @@ def new_view(dtype: Any, shape: Sizes, order: Sequence[int] = (), home: Home = H
 def constant_view(data: Any, dtype: Any = None) -> View:
     """An axis that only repeats one element stays that way, so a large tensor of zeros takes no memory."""
     array = np.asarray(data, dtype)
-    stored = np.array(array[tuple(slice(None if stride else 1) for stride in array.strides)], order="C")
+    stored = np.array(stored_part(array), order="C")
     view = new_view(stored.dtype, stored.shape, home=Home.CONSTANT)
     view.buffer.holder = stored
     return view.stretched(array.shape)
