@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
+import types
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -127,6 +128,8 @@ def _stand_in(value: Any) -> Any:
     """An object of the class that the value has in eager mode."""
     if isinstance(value, Number):
         return value.kind()
+    if isinstance(value, types.GeneratorType):
+        return (item for item in range(0))
     if isinstance(value, prelude.DynamicRange):
         return range(0)
     return _stand_in if isinstance(value, Function) else value

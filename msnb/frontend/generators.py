@@ -14,12 +14,13 @@ import types
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from msnb.frontend import calls, expressions, handlers, protocols, recursion, statements
+from msnb.frontend import calls, expressions, handlers, native, prelude, protocols, recursion, statements
 from msnb.frontend.control import Jump, Target
 from msnb.frontend.functions import Function
 from msnb.frontend.origins import HiddenState
 from msnb.frontend.scopes import has_yield
 from msnb.frontend.trace import Cleanup, Frame, Trace
+from msnb.ir.errors import CompileError
 from msnb.primitives import recording
 
 Steps = collections.abc.Generator[Any, Any, Any]
@@ -46,6 +47,10 @@ class Generator(HiddenState, Steps):
         self.steps = _body(frame, function.definition.body)
         trace.generators.append(trace.heap.notice(self))
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return types.GeneratorType
+
     def send(self, value: Any, /) -> Any:
         with self.resumed():
             return self.steps.send(value)
@@ -66,7 +71,7 @@ class Generator(HiddenState, Steps):
     @contextlib.contextmanager
     def resumed(self) -> Iterator[None]:
         trace, source, outer = self.trace, self.trace.source, self.trace.cleanups
-        if not trace.heap.advance(self):
+        if not native.can_advance(trace, self):
             raise trace.error(
                 f"a tensor decides how far the generator `{self.function.__name__}` has run",
                 "Make a list of its items. For a `with` that a tensor leaves, use a class with `__exit__`.",
@@ -86,11 +91,12 @@ class Generator(HiddenState, Steps):
     def refuse_exit(self, error: Exception | None) -> None:
         """Called when a `break`, a `continue` or a `return` that a tensor decides would pass a `yield`."""
         if error is None:
-            raise self.trace.error(f"a tensor cannot decide {_WHAT}", _ADVICE)
+            raise _undecided(self.trace)
 
 
-_WHAT = "which `yield` comes next"
-_ADVICE = "A generator runs at compile time. Put the loop or the `if` in the code that uses the items."
+def _undecided(trace: Trace) -> CompileError:
+    advice = "A generator runs at compile time. Put the loop or the `if` in the code that uses the items."
+    return trace.error("a tensor cannot decide which `yield` comes next", advice)
 
 
 def _target() -> Target:
@@ -126,7 +132,7 @@ def _block(frame: Frame, nodes: Sequence[ast.stmt]) -> Steps:
 
 def _holds(frame: Frame, test: ast.expr) -> bool:
     if not isinstance(holds := expressions.condition(frame, test), bool):
-        raise frame.trace.error(f"a tensor cannot decide {_WHAT}", _ADVICE)
+        raise _undecided(frame.trace)
     return holds
 
 
@@ -157,7 +163,9 @@ def _passes(frame: Frame, node: ast.For | ast.While) -> Iterator[None]:
         while _holds(frame, node.test):
             yield
     else:
-        for item in protocols.iterate(frame.trace, expressions.evaluate(frame, node.iter)):
+        if prelude.has_unknown_length(items := expressions.evaluate(frame, node.iter)):
+            raise _undecided(frame.trace)
+        for item in protocols.iterate(frame.trace, items):
             statements.assign(frame, node.target, item)
             yield
 

@@ -188,7 +188,7 @@ class Heap:
     # Iterators. Taking an item cannot be undone, so a path may take one only if no other path has.
 
     def advance(self, iterator: Any) -> bool:
-        progress = Note(self._progress, self.notice(iterator), "<progress>")
+        progress = Note(self._progress, iterator, "<progress>")
         if progress.get() is not self._true_progress.get(id(iterator), MISSING):
             return False
         self._true_progress[id(iterator)] = object()

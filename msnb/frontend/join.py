@@ -270,6 +270,10 @@ class Join:
         is_old_scope = isinstance(first, Scope) and any(self.heap.born(v) < self.start for _, v in present)
         if is_old_scope:  # the code around is still using it, so it cannot be swapped for a copy
             raise _Disagreement(present[0], present[-1])
+        if len(self.paths) > 1 and any(id(value) in self.heap.namespaces for _, value in present):
+            raise _Disagreement(
+                (0, Conflict("what `vars` gave cannot leave the code that made it", "Copy it."))
+            )
         if len(self.paths) == 1 and _is_plain_view(first):
             if id(first.base) not in self.heap.outside_bases:
                 self.heap.notice(first.base)

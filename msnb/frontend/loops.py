@@ -302,7 +302,11 @@ class _OptionalLoop(_CountedLoop):
 
     def compile(self) -> bool:
         self.entry.region = self.trace.region
-        has_breaks = super().compile()
+        outer, self.trace.optional_since = self.trace.optional_since, self.start
+        try:
+            has_breaks = super().compile()
+        finally:
+            self.trace.optional_since = outer
         if self.variable is not None and not has_breaks:
             self.trace.heap.write(self.variable, self.indices[-1])
         return has_breaks

@@ -182,8 +182,14 @@ def _check_throughout(trace: Trace, value: Any, depth: int = 8) -> None:
         _check_throughout(trace, item, depth - 1)
 
 
+def can_advance(trace: Trace, thing: Any) -> bool:
+    if trace.heap.born(trace.heap.notice(thing)) < trace.optional_since:
+        raise CannotStayLoop  # now, since what this try took from it could not be put back
+    return trace.heap.advance(thing)
+
+
 def advance(trace: Trace, thing: Any) -> None:
-    if not trace.heap.advance(thing):
+    if not can_advance(trace, thing):
         what = "iterator is advanced" if isinstance(thing, Iterator) else f"{type(thing).__name__} is used"
         advice = "Its state would have to be known at compile time. Use a plain list or dict."
         raise trace.error(f"this {what} under a condition or in a loop that a tensor decides", advice)

@@ -38,10 +38,7 @@ IMPURE_NAMES = frozenset(
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(...), type(NotImplemented)})
 CONTAINERS = (list, dict, set, bytearray, collections.deque, np.ndarray)
 _VALUES = (*ATOMS, tuple, frozenset, slice, numbers.Number, np.generic, np.dtype, enum.Enum, re.Pattern)
-_WINDOWS: tuple[type, ...] = (
-    collections.abc.MappingView, types.MappingProxyType, collections.ChainMap, type(iter([])), type(iter({})),
-    type(iter({}.values())), type(iter({}.items())), type(reversed([])), enumerate, zip, map, filter,
-)  # fmt: skip
+_WINDOWS = collections.abc.MappingView, collections.abc.Iterator, types.MappingProxyType, collections.ChainMap
 
 _INSTALLED = tuple({sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()})
 
@@ -129,7 +126,8 @@ def viewed_by(thing: Any) -> list[Any]:
     """The containers that `thing` is a window on, if it is one: what changes in them changes in it."""
     if isinstance(thing, np.ndarray | np.flatiter):
         return [] if thing.base is None else [thing.base]
-    if not isinstance(thing, _WINDOWS):
+    is_window = isinstance(thing, _WINDOWS) and not isinstance(thing, types.GeneratorType)
+    if not is_window or origin_of(type(thing)) is not Origin.PURE:
         return []
     # A dict's view or a list's iterator will not say what it looks at, except to the garbage collector.
     held = thing.maps if isinstance(thing, collections.ChainMap) else gc.get_referents(thing)

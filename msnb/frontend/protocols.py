@@ -151,6 +151,7 @@ def contains(trace: Trace, container: Any, item: Any) -> Any:
     )
     is_searched = isinstance(container, list | tuple) and isinstance(item, Tensor)
     is_searched |= isinstance(container, list | tuple | set | frozenset | dict) and isinstance(item, Number)
+    is_searched |= isinstance(container, Iterator) and bool(trace.heap.born(container))
     if has_operands or is_searched or attributes.special(trace, container, "__iter__"):
         return calls.call(trace, prelude.contains, (container, item), {})
     return as_python_bool(truth(trace, native.call_now(trace, operator.contains, (container, item), {})))

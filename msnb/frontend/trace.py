@@ -56,6 +56,7 @@ class Trace(Recorder):
         self.depth = 0  # of branches and loops that tensors decide
         self.repeating = 0  # `while` loops and recursions in progress
         self.may_unroll = 0  # `for` loops being tried as graph loops, which can be unrolled if that fails
+        self.optional_since = 0  # when the innermost of those began
         self.unrolled: dict[object, str] = {}  # those for which that has failed, each with the reason
         self.unrolling: list[tuple[int, str]] = []  # for each being unrolled, its passes and the reason
         self.messages: set[Span] = set()  # the expressions whose text is only printed or raised

@@ -55,6 +55,26 @@ def a_tensor_ends_a_generator(x):
     return list(items())
 
 
+@refused(TypeError, "a tensor cannot decide which `yield` comes next")
+def a_tensor_decides_how_often_to_yield(x):
+    def items():
+        for _ in range(int(x[0])):  # here
+            yield x
+
+    return list(items())
+
+
+@refused(TypeError, "what `vars` gave cannot leave")
+def vars_of_an_object_that_is_rebuilt_where_paths_meet(x):
+    def make():
+        thing = types.SimpleNamespace(a=x)
+        if x[0] > 0:
+            return thing, vars(thing)
+        return thing, vars(thing)
+
+    return make()  # here
+
+
 @refused(TypeError, "`items` is left unfinished")
 def a_generator_never_cleans_up(x):
     def items():
@@ -99,7 +119,7 @@ def a_view_of_a_dict_that_grows_in_a_branch(x):
 @refused(TypeError, "has 2 items on one path")
 def an_iterator_over_a_list_that_grows_in_a_branch(x):
     items = [1]
-    numbered = enumerate(items)
+    numbered = enumerate(itertools.chain(items))
     if x[0] > 0:
         items.append(2)
     return list(numbered)  # here

@@ -1,6 +1,7 @@
 """Generator functions give, compiled, what CPython gives, with their effects in the same order."""
 
 import contextlib
+import inspect
 import itertools
 
 import pytest
@@ -112,6 +113,19 @@ def a_tensor_ends_the_loop_that_uses_the_items(x):
         if y.sum() > 10:
             return y
     return x
+
+
+@program
+def a_long_loop_takes_from_an_older_generator(x):
+    items, numbers = leaves([x] * 20), iter(range(20))
+    for _ in range(20):
+        x = x + next(items) * next(numbers)
+    return x
+
+
+@program
+def it_passes_for_a_generator(x):
+    return inspect.isgenerator(leaves(x)), type(leaves(x)).__name__, x[1] in leaves([x[0], 2.0 + x[0] * 0])
 
 
 class Batches:
