@@ -61,6 +61,10 @@ class Generator(HiddenState, Steps):
         with self.resumed():
             return self.steps.throw(kind if error is None else error)
 
+    def close(self) -> None:
+        if recording.current() is self.trace:  # otherwise it is being collected, and no user is listening
+            super().close()
+
     def require_finished(self) -> None:
         """CPython would clean up whenever it came to collect the generator, which a graph cannot copy."""
         if self.cleanups:

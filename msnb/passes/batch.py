@@ -19,6 +19,7 @@ from msnb.ir.graph import Const, Graph, Node, Region, Value, tick
 from msnb.ir.signatures import Effect
 from msnb.ir.types import INT, TensorType
 from msnb.passes.batch_rules import Call, rule_for
+from msnb.passes.uses import last_uses, used_later
 from msnb.primitives import OPS, dispatch, recording
 from msnb.primitives.shapes import BROADCAST_TO, CONCAT, RESHAPE, full
 
@@ -34,7 +35,7 @@ def batch(graph: Graph, mapped: Sequence[Value], size: int | None) -> Graph:
         batcher.size = dispatch.wrap(batcher.batched[mapped[0]]).shape[0]
         if _has_effects(graph):  # each example's effects must all come before the next one's
             batcher.loop(
-                graph.body.nodes, _used_later(graph.body.nodes, _last_uses(graph.body), len(graph.body.nodes))
+                graph.body.nodes, used_later(graph.body.nodes, last_uses(graph.body), len(graph.body.nodes))
             )
         else:
             batcher.batch_nodes(graph.body)
@@ -50,14 +51,6 @@ def _has_effects(graph: Graph) -> bool:
 
 def _can_be_stacked(value: Value) -> bool:
     return isinstance(value.type, TensorType) and value.type.size is not None
-
-
-def _last_uses(region: Region) -> dict[Value, int]:
-    return {value: index for index, node in enumerate([*region.nodes, region.exit]) for value in node.uses()}
-
-
-def _used_later(nodes: Sequence[Node], last_use: dict[Value, int], end: int) -> list[Value]:
-    return [value for node in nodes for value in node.outputs if last_use.get(value, -1) >= end]
 
 
 def _end_of_loop(nodes: Sequence[Node], last_use: dict[Value, int], start: int) -> int:
@@ -96,7 +89,7 @@ class _Batcher(recording.Recorder):
         return dispatch.to_value(self, BROADCAST_TO(shared, self.size, *shared.shape))
 
     def batch_nodes(self, region: Region) -> None:
-        nodes, last_use, start = region.nodes, _last_uses(region), 0
+        nodes, last_use, start = region.nodes, last_uses(region), 0
         while start < len(nodes):
             node, end = nodes[start], start + 1
             self.stand_in_for(node)
@@ -104,7 +97,7 @@ class _Batcher(recording.Recorder):
                 self.add(node)
             elif not (self.batch_inside(node) if node.regions else self.batch_by_rule(node)):
                 end = _end_of_loop(nodes, last_use, start)
-                results = _used_later(nodes[start:end], last_use, end)
+                results = used_later(nodes[start:end], last_use, end)
                 if region.exit.op != "return" and not all(map(_can_be_stacked, results)):
                     raise _DiffersByExample
                 self.stand_in_for(node)

@@ -7,6 +7,7 @@ The gradient needs this form, because going backwards there is no way to jump in
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from msnb.ir.signatures import SIGNATURES
 from msnb.passes import flags
 from msnb.passes.branches import Branch
 from msnb.passes.dce import remove_dead_code
+from msnb.passes.uses import last_uses, used_later
 
 Exit = tuple[str, int | None]
 """An exit's op and label."""
@@ -255,11 +257,5 @@ def _needed_later(stretches: Sequence[Sequence[Node]], region: Region) -> list[l
     """For each stretch of a region, the values that it defines and that something after it uses."""
     if not stretches:
         return []
-    last_use = {
-        value: index for index, node in enumerate([*region.nodes, region.exit]) for value in node.uses()
-    }
-    needed, end = [], 0
-    for stretch in stretches:
-        end += len(stretch)
-        needed.append([value for node in stretch for value in node.outputs if last_use.get(value, 0) >= end])
-    return needed
+    last_use, ends = last_uses(region), itertools.accumulate(map(len, stretches))
+    return [used_later(stretch, last_use, end) for stretch, end in zip(stretches, ends)]

@@ -1,6 +1,6 @@
 """Pictures of graphs, and the explorer. docs/explorer.md is the manual.
 
-drawing.py    a graph as a diagram (diagram.py), with labels.py for the words
+drawing.py    a graph as a diagram (diagram.py), with labels.py for the words and sides.py
 folding.py, diffs.py, ordering.py    what is done to a diagram
 dot.py, style.py, layout.py, svg.py    a diagram as a picture
 explorer.py   scenes.py, sharding.py, history.py and trials.py put together for the page

@@ -1,6 +1,7 @@
 """Generator functions give, compiled, what CPython gives, with their effects in the same order."""
 
 import contextlib
+import gc
 import inspect
 import itertools
 
@@ -247,3 +248,11 @@ def test_a_long_loop_that_makes_generators_stays_a_loop():
         return x
 
     assert ops_of(ms.explain(f, Tensor(1.0)).stages["parse"]).count("div") <= 2
+
+
+def test_a_paused_generator_is_collected_quietly(monkeypatch):
+    complaints = []
+    monkeypatch.setattr("sys.unraisablehook", complaints.append)
+    assert ms.jit(lambda x: next(leaves([[x], x])))(Tensor(3.0)) == 3
+    gc.collect()
+    assert not complaints

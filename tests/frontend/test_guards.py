@@ -432,6 +432,21 @@ def test_a_value_inside_an_enum_member_is_guarded():
     assert (by_name(X).tolist(), by_search(X).tolist()) == ([5, 10], [4, 8])
 
 
+def test_a_callback_may_call_a_cell_and_write_its_parameters():
+    net = nn.Dense(2, 1, "ones", "zeros")
+
+    def evaluate():
+        net.weight.set_data(net.weight * ms.jit(net)(X[None]))
+
+    @ms.jit
+    def f(x):
+        before = net(x[None])
+        timeit.timeit(evaluate, number=1)
+        return before, net(x[None])
+
+    assert [each.item() for each in f(X)] == [3, 9]
+
+
 def test_a_callback_may_change_only_what_the_graph_has_not_read():
     settings = types.SimpleNamespace(scale=1.0, calls=0)
 
