@@ -110,14 +110,14 @@ def test_an_interrupt_spares_the_idle_layout_process():
 
 def test_a_step_inside_the_differentiated_function_is_no_update():
     def after_one_step(w):
-        return ms.ops.tanh(w - ms.grad(ms.ops.sin)(w))
+        return ms.ops.tanh(w - ms.grad(ms.ops.sin)(w)) + 1
 
-    graph = ms.explain(lambda w: w + ms.grad(after_one_step)(w), Tensor(1.0)).graph
+    graph = ms.explain(lambda w: ms.ops.mul(*ms.value_and_grad(after_one_step)(w)), Tensor(1.0)).graph
     ops = {
         side.title: [box.node.op for box in side.boxes() if box.node]
         for side in draw(graph, "grad").root.children
     }
-    assert "tanh" in ops["forward"] and ops["update"] == ["add", "return"]
+    assert {"tanh", "add"} <= set(ops["forward"]) and ops["update"] == ["mul", "return"]
 
 
 def test_what_a_built_in_gives_is_named_by_the_user():
