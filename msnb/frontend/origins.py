@@ -56,7 +56,8 @@ def origin_of(thing: Any) -> Origin:
             return Origin.PURE
         origin = origin_of_module(thing.__globals__.get("__name__") or "__main__")
     elif isinstance(thing, type):
-        origin = origin_of_module(thing.__module__)
+        module: object = thing.__module__  # of the class of Cython's functions, it can be a descriptor
+        origin = origin_of_module(module) if isinstance(module, str) else Origin.IMPURE
     elif owner is not None and not isinstance(owner, types.ModuleType):
         definer = next((cls for cls in type(owner).__mro__ if thing.__name__ in vars(cls)), owner)
         origin = origin_of(definer) if isinstance(definer, type) else Origin.IMPURE
