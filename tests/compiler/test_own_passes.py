@@ -123,6 +123,14 @@ def test_adding_replacing_and_removing_recompile():
     assert [*ms.cache_info(f).reasons][1:] == ["the pass `wrong` was added", "the pass `wrong` was replaced"]
 
 
+def test_a_hot_function_notices_a_new_pass():
+    f = ms.jit(lambda x: ops.log(ops.exp(x)))
+    large = Tensor([200.0])
+    assert [f(large).tolist() for _ in range(20)] == [[np.inf]] * 20
+    add_pass(log_of_exp)
+    assert f(large).tolist() == [200]
+
+
 class Settings:
     factor = 2.0
 
