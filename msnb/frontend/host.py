@@ -9,9 +9,11 @@ from typing import Any
 
 from msnb.frontend import examples
 from msnb.frontend.functions import Function
+from msnb.frontend.guards import Guards
 from msnb.frontend.join import Join, Path
 from msnb.frontend.origins import ATOMS, CONTAINERS, is_plain_object
 from msnb.frontend.places import MISSING, Contents, same
+from msnb.frontend.reads import Reads
 from msnb.frontend.templates import Parts
 from msnb.frontend.trace import Trace
 from msnb.ir.graph import Host, Value
@@ -62,7 +64,9 @@ def defer(
     kind = type(tried[0]) if tried and _are_numbers(*tried) else None
     is_constant = [isinstance(value, CONTAINERS) for value in (*args, *kwargs.values())]
 
-    may_reach_anything = not tried or any(map(_holds_users_code, trees.leaves((args, dict(kwargs)))))
+    users_code = [*filter(_holds_users_code, trees.leaves((args, dict(kwargs))))]
+    _refuse_unseen_changes(trace, label, users_code)
+    may_reach_anything = not tried or users_code
     guards = trace.watcher.guards.all if may_reach_anything else []  # the list grows until compiling ends
 
     def run(*data: Any) -> Any:
@@ -87,6 +91,22 @@ def defer(
 
 def _holds_users_code(value: Any) -> bool:
     return not isinstance(value, Operand) and (callable(value) or is_plain_object(value))
+
+
+def _refuse_unseen_changes(trace: Trace, label: str, callbacks: list[Any]) -> None:
+    """Compiled code changes Python objects only as the call returns, which is too late for a callback."""
+    if not callbacks:
+        return
+    read = Guards()
+    Reads(read).follow(callbacks, label)
+    labels = {(id(guard.subject()), guard.name): guard.label for guard in read.all}
+    for place in (place for layer in trace.heap.layers for place in layer):
+        name = labels.get((id(place.owner), place.name))
+        if name and not trace.heap.born(place.owner) and not same(trace.heap.original(place), place.get()):
+            raise trace.error(
+                f"the code that `{label}` calls back would not see the change to `{name}`",
+                "It is made when the compiled call returns. Pass the value as an argument instead.",
+            )
 
 
 def _are_numbers(first: Any, second: Any) -> bool:

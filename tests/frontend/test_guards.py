@@ -465,3 +465,24 @@ def test_a_callback_may_change_only_what_the_graph_has_not_read():
     with pytest.raises(ms.RunError, match=r"`settings.scale` changed from 1.0 to 2.0") as caught:
         f(X, rescale)
     assert caught.value.source.text.startswith("timeit.timeit")
+
+
+def test_a_callback_is_not_left_reading_what_compiled_code_has_changed():
+    scale, unrelated = 1, []
+
+    def scaled(row):
+        return row * scale
+
+    def changes_another(x):
+        unrelated.append(0)
+        return np.apply_along_axis(scaled, 0, x.asnumpy())
+
+    def changes_it(x):
+        nonlocal scale
+        scale = 5
+        return np.apply_along_axis(scaled, 0, x.asnumpy())
+
+    assert ms.jit(changes_another)(X).tolist() == [1, 2]
+    with pytest.raises(ms.CompileError, match="would not see the change to `scale`"):
+        ms.jit(changes_it)(X)
+    assert scale == 1
