@@ -249,11 +249,13 @@ def test_interrupting_an_endless_loop(kernel):
         while w > 0:
             p += 1
     """
+    kernel.run("import gc; gc.disable()")  # Python drops an interrupt that lands in a collection's callback
     request = kernel.send(textwrap.dedent(source))
     while kernel.client.get_iopub_msg(timeout=120)["msg_type"] != "stream":
         pass
     kernel.manager.interrupt_kernel()
     error = kernel.collect(request).error
+    kernel.run("gc.enable()")
     assert "KeyboardInterrupt" in error and "msnb/" not in error
     assert kernel.value("p.tolist() >= 2")
     assert "14" in kernel.run("%%graph_mode --show none\np.set_data(7.)\np * 2").result
