@@ -218,7 +218,7 @@ def test_fused_loops(seed, outcomes):
         axes = axes[:1] if name.startswith("arg") and len(axes) < len(shape) else axes
         results.append(program.op(name, values[-1], axes=axes, keepdims=program.pick(True, False)))
     program.check(*results, values[-1], program.op("concat", *values[:2], axis=len(shape) - 1))
-    assert outcomes == [True]
+    assert outcomes and all(outcomes)  # more than one, if a long argmax went to NumPy in between
 
 
 @pytest.mark.parametrize("name", ["max", "min", "argmax", "argmin", "sum", "softmax", "log_softmax"])
