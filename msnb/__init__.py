@@ -8,7 +8,6 @@ from typing import Any
 
 from msnb import context, ops
 from msnb.compiler.cache import RecompileWarning
-from msnb.compiler.compilation import Compilation
 from msnb.compiler.grad import grad, value_and_grad
 from msnb.compiler.jit import cache_info, explain, jit
 from msnb.compiler.mutable import mutable
@@ -46,6 +45,7 @@ __version__ = "0.1.0"
 
 # These are imported when they are first used, which keeps `import msnb` quick.
 _LAZY = {
+    "msnb.compiler.compilation": "Compilation",
     "msnb.compiler.from_ir": "from_ir",
     "msnb.compiler.transforms": "custom_vjp get_grad jacfwd jacrev jvp linearize vjp vmap",
     "msnb.notebook": "graph_check graph_debug graph_profile load_ipython_extension unload_ipython_extension",
@@ -78,7 +78,7 @@ def __dir__() -> list[str]:
 
 
 __all__ = [
-    "GRAPH_MODE", "PYNATIVE_MODE", "Compilation", "CompileError", "ParallelMode", "Parameter",
+    "GRAPH_MODE", "PYNATIVE_MODE", "CompileError", "ParallelMode", "Parameter",
     "ParameterTuple", "RecompileWarning", "RowTensor", "RunError", "Tensor",
     "bool_", "float16", "float32", "float64", "int8", "int16", "int32", "int64",
     "uint8", "uint16", "uint32", "uint64",

@@ -8,13 +8,12 @@ import itertools
 import reprlib
 import types
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from msnb.compiler.mutable import is_mutable_number
 from msnb.frontend.origins import ATOMS
-from msnb.frontend.trace import Trace
 from msnb.ir.graph import Value
 from msnb.ir.types import TensorType, Type, fits
 from msnb.primitives import dispatch, tape, trees
@@ -23,6 +22,9 @@ from msnb.primitives.operands import kind_of
 from msnb.primitives.parameter import Parameter, computing_in
 from msnb.primitives.row_tensor import RowTensor
 from msnb.primitives.tensor import Tensor
+
+if TYPE_CHECKING:
+    from msnb.frontend.trace import Trace
 
 _NOT_DECLARED = itertools.repeat(None)
 _ARRAY = np.ndarray

@@ -7,13 +7,13 @@ import warnings
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msnb.compiler.arguments import Arguments
-from msnb.compiler.compilation import Compilation
-from msnb.frontend.guards import Guard
-from msnb.frontend.quick_guards import quick_check
-from msnb.frontend.source import calling_line
+
+if TYPE_CHECKING:
+    from msnb.compiler.compilation import Compilation
+    from msnb.frontend.guards import Guard
 
 MAX_ENTRIES = 32
 WARN_AT = 8
@@ -41,6 +41,8 @@ class Entry:
         if guards.failing() is not None:
             return False
         if self.is_surely_valid is bool and self.calls >= QUICK_AFTER:
+            from msnb.frontend.quick_guards import quick_check
+
             self.is_surely_valid = quick_check(guards.all)
         return True
 
@@ -72,6 +74,8 @@ class Cache:
         entry.compilation.program.guards.when_freed.append(_dropper(self, entry))
         _ALL.add(self)
         if self.compilations == WARN_AT:
+            from msnb.frontend.source import calling_line
+
             message = f"`{self.name}` has been compiled {WARN_AT} times, this time because {reason}. {cure}"
             line = calling_line()
             warnings.warn_explicit(message, RecompileWarning, line.file.name, line.line)

@@ -7,20 +7,19 @@ import functools
 import types
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msnb.compiler.arguments import Arguments, argument_names, plain_data
 from msnb.compiler.cache import Cache, Entry, HoldsItsCache, cache_of, own_slot
-from msnb.compiler.compilation import Compilation
 from msnb.context import GRAPH_MODE, settings
-from msnb.frontend.program import record
-from msnb.frontend.source import calling_line
-from msnb.frontend.trace import Trace
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Value
 from msnb.primitives import recording
 from msnb.primitives.errors import NeedsValueError
 from msnb.primitives.recording import guards_its_own_reads, invoke
+
+if TYPE_CHECKING:
+    from msnb.compiler.compilation import Compilation
 
 _is_jit_on = ContextVar("jit", default=True)
 
@@ -192,6 +191,12 @@ def entry_for(function: Any, arguments: Arguments) -> Entry:
 
 
 def _compile(function: Any, arguments: Arguments, names: Sequence[str]) -> Compilation:
+    # A program that stays in eager mode never waits for these.
+    from msnb.compiler.compilation import Compilation
+    from msnb.frontend.program import record
+    from msnb.frontend.source import calling_line
+    from msnb.frontend.trace import Trace
+
     trace = Trace()
     trace.source, name = calling_line(), trace.new_graph_name(name_of(function))
     inputs, args, kwargs = arguments.stand_ins(trace, names)

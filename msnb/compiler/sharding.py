@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from msnb.compiler.pipeline import Step
 from msnb.context import ParallelMode, parallel
-from msnb.frontend.guards import Guard, Guards
 from msnb.ir.graph import Const, Value
 from msnb.primitives import OPS, Tensor, dispatch, recording, trees
 
 if TYPE_CHECKING:
+    from msnb.compiler.pipeline import Step
+    from msnb.frontend.guards import Guards
     from msnb.parallel.plan import Plan, Strategy
 
 SHARD_SUMMARY = (
@@ -27,6 +27,7 @@ _inside: ContextVar[bool] = ContextVar("inside a sharded operator", default=Fals
 
 def plan_of(steps: Sequence[Step], guards: Guards) -> Plan | None:
     """The plan for the last stage, under the parallel context. A change in what it reads will recompile."""
+    from msnb.frontend.guards import Guard
 
     def read(name: str) -> Any:
         value = getattr(parallel, name)

@@ -8,16 +8,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from msnb.compiler.callee import Callee
 from msnb.compiler.jit import Wrapper, name_of
-from msnb.frontend.trace import Trace
 from msnb.ir.graph import Value
 from msnb.ir.types import TensorType
-from msnb.passes import batch
 from msnb.passes.batch_rules import moved
 from msnb.primitives import dispatch, recording, trees
 from msnb.primitives.gradients import dense
@@ -27,6 +24,9 @@ from msnb.primitives.recording import guards_its_own_reads, invoke
 from msnb.primitives.row_tensor import RowTensor
 from msnb.primitives.shapes import BROADCAST_TO, CONCAT
 from msnb.primitives.tensor import Tensor
+
+if TYPE_CHECKING:
+    from msnb.frontend.trace import Trace
 
 Run = Callable[[list[Any]], Any]
 """From one example of each mapped input to the result for it, whose numbers are Tensors."""
@@ -59,15 +59,15 @@ class Mapped(Wrapper):
                 at: (_Row if isinstance(given[at], Parameter) else Tensor)._of(example._data)
                 for at, example in zip(axes, examples)
             }
-            if isinstance(trace, Trace):
+            if trace:
                 trace.heap.notice(rows)
             result = invoke(function, *refill([rows.get(at, leaf) for at, leaf in enumerate(given)]))
             changed.update(at for at, old in zip(axes, examples) if rows[at]._data is not old._data)
             of_parameters = {at: row for at, row in rows.items() if isinstance(row, _Row)}
             return trees.map_leaves(_as_result, (result, of_parameters))
 
-        trace, changed = recording.current(), set[int]()
-        if isinstance(trace, Trace) and not cells:
+        trace, changed = recording.front_end(), set[int]()
+        if trace and not cells:
             result, written = _compiled(trace, name_of(self.function), run, inputs)
         else:
             functions = cells or [self.function] * size
@@ -134,6 +134,9 @@ def _stacked(results: list[Any]) -> Any:
 
 
 def _compiled(trace: Trace, name: str, run: Run, inputs: list[Any]) -> Any:
+    from msnb.compiler.callee import Callee
+    from msnb.passes import batch
+
     size = next((each.shape[0] for each in inputs if isinstance(each.shape[0], int)), None)
     passed = {}
     for each in inputs:

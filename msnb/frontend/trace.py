@@ -39,6 +39,8 @@ Cleanup = Callable[[Exception | None], None]
 
 
 class Trace(Recorder):
+    is_front_end = True
+
     def __init__(self) -> None:
         super().__init__()
         self.start = tick()

@@ -7,10 +7,9 @@ import textwrap
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from msnb.compiler.cache import OwnsCaches
-from msnb.compiler.compilation import Compilation
 from msnb.compiler.jit import call_compiled, explain
 from msnb.context import GRAPH_MODE, settings
 from msnb.nn.arguments import flag, one_of
@@ -19,6 +18,9 @@ from msnb.primitives import Tensor, dtypes, recording, trees
 from msnb.primitives.custom import call_with_bprop
 from msnb.primitives.parameter import UNNAMED, Parameter, ParameterTuple, computing_in
 from msnb.primitives.recording import guards_its_own_reads, invoke, read_attribute
+
+if TYPE_CHECKING:
+    from msnb.compiler.compilation import Compilation
 
 __all__ = ["Cell"]
 

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from msnb.frontend.trace import Trace
 from msnb.ir.graph import Host
 from msnb.ir.types import TensorType, fits
 from msnb.ops.primitive import Primitive
@@ -173,7 +172,7 @@ def call_users_primitive(prim: Primitive, args: tuple[Any, ...]) -> Any:
     name, inferred = prim.name, _inferred(prim, [*map(_described, args)])
     if inferred is not None and inferred.get("value") is not None:
         return inferred["value"]
-    if isinstance(trace := recording.current(), Trace) and trace.heap.born(prim):
+    if (trace := recording.front_end()) and trace.heap.born(prim):
         prim = copy.copy(prim)  # the compiler takes back what it did to the original, once it has finished
 
     def kernel(*operands: Any) -> Any:

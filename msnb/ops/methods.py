@@ -62,25 +62,29 @@ def operator_with_settings(function: Callable[..., Any]) -> Any:
 
     So `def Softmax(x, *, axis=-1)` is used as `Softmax(0)(x)`. Each setting is an attribute of the operator.
     """
-    settings = inspect.Signature(
-        [
-            parameter.replace(kind=parameter.POSITIONAL_OR_KEYWORD)
-            for parameter in inspect.signature(function).parameters.values()
-            if parameter.kind is parameter.KEYWORD_ONLY
-        ]
-    )
+
+    @functools.cache  # there are hundreds of operators, and a program uses few
+    def settings() -> inspect.Signature:
+        parameters = inspect.signature(function).parameters.values()
+        return inspect.Signature(
+            [
+                each.replace(kind=each.POSITIONAL_OR_KEYWORD)
+                for each in parameters
+                if each.kind is each.KEYWORD_ONLY
+            ]
+        )
 
     def set_up(self: Primitive, *args: Any, **kwargs: Any) -> None:
         try:
-            given = settings.bind(*args, **kwargs)
+            given = settings().bind(*args, **kwargs)
         except TypeError as error:
-            raise TypeError(f"{function.__name__}({', '.join(settings.parameters)}): {error}") from None
+            raise TypeError(f"{function.__name__}({', '.join(settings().parameters)}): {error}") from None
         given.apply_defaults()
         Primitive.__init__(self, function.__name__)
         vars(self).update(given.arguments)
 
     def call(self: Primitive, *operands: Any, **by_name: Any) -> Any:
-        return function(*operands, **by_name, **{name: getattr(self, name) for name in settings.parameters})
+        return function(*operands, **by_name, **{name: getattr(self, name) for name in settings().parameters})
 
     members = {"__init__": set_up, "__call__": call, "__doc__": function.__doc__, "__module__": "msnb.ops"}
     return type(function.__name__, (Primitive,), members)

@@ -17,6 +17,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 class Recorder(Builder):
     """Enough to record gradient rules. The front end extends it, to record users' code."""
 
+    is_front_end = False
+
     def value_of(self, operand: Any) -> Value:
         """The graph's value for a Tensor, or for any other object with `_data`."""
         data = operand._data
@@ -53,6 +55,12 @@ class Recorder(Builder):
 
 _active: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
 current: Callable[[], Recorder | None] = _active.get
+
+
+def front_end() -> Any:
+    """The front end's Trace, if that is what is recording. Else None."""
+    recorder = current()
+    return recorder if recorder is not None and recorder.is_front_end else None
 
 
 @contextlib.contextmanager

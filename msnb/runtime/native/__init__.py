@@ -5,6 +5,8 @@ Nothing else here is imported until a graph needs it.
 
 from __future__ import annotations
 
+import sys
+import threading
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 class Translation:
     """From a graph to its native calls. Each stage is made when it is first asked for."""
 
-    STAGES = "segments", "machine", "written", "calls"
+    STAGES = "segments", "loading", "machine", "written", "calls"
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -31,6 +33,14 @@ class Translation:
         from msnb.runtime.native.segments import find_segments
 
         return find_segments(self.graph)
+
+    @cached_property
+    def loading(self) -> None:
+        """Importing LLVM takes as long as many calls do, so it happens while they go on."""
+        from msnb.runtime.native.machine import load
+
+        if self.segments and "llvmlite.binding" not in sys.modules:
+            threading.Thread(target=load, name="msnb loads LLVM").start()
 
     @cached_property
     def machine(self) -> Machine | None:

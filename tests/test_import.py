@@ -1,0 +1,14 @@
+import subprocess
+import sys
+
+HEAVY = "IPython llvmlite matplotlib mpi4py msnb.frontend.trace msnb.parallel msnb.runtime.codegen msnb.viz"
+
+
+def test_eager_mode_loads_neither_the_compiler_nor_what_only_some_programs_need():
+    script = f"""
+import sys, msnb as ms
+print(ms.grad(lambda x: ms.ops.sin(x).sum())(ms.Tensor([0.0])).tolist())
+print([name for name in {HEAVY!r}.split() if name in sys.modules])
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert done.stdout == "[1.0]\n[]\n"
