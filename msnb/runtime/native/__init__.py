@@ -5,8 +5,6 @@ Nothing else here is imported until a graph needs it.
 
 from __future__ import annotations
 
-import sys
-import threading
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -23,7 +21,7 @@ if TYPE_CHECKING:
 class Translation:
     """From a graph to its native calls. Each stage is made when it is first asked for."""
 
-    STAGES = "segments", "loading", "machine", "written", "calls"
+    STAGES = "segments", "library", "machine", "written", "calls"
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -35,19 +33,17 @@ class Translation:
         return find_segments(self.graph)
 
     @cached_property
-    def loading(self) -> None:
-        """Importing LLVM takes as long as many calls do, so it happens while they go on."""
-        from msnb.runtime.native.machine import load
+    def library(self) -> Any:
+        from msnb.runtime.native.machine import import_llvm
 
-        if self.segments and "llvmlite.binding" not in sys.modules:
-            threading.Thread(target=load, name="msnb loads LLVM").start()
+        return import_llvm() if self.segments else None
 
     @cached_property
     def machine(self) -> Machine | None:
         """None if there is no need for LLVM, or no LLVM."""
         from msnb.runtime.native.machine import load
 
-        return load() if self.segments else None
+        return load() if self.library else None
 
     @cached_property
     def written(self) -> tuple[Module, dict[Segment, NativeCall]]:

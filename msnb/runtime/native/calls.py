@@ -30,6 +30,9 @@ from msnb.runtime.native.views import Home, NotNativeError, View, new_view
 MOST_NODES = 20_000
 """Of one graph. Compiling more would take too many seconds, so the segments after that stay with NumPy."""
 
+MOST_FRAME_BYTES = 1 << 32
+"""An endless loop under a gradient would fill all memory in seconds. NumPy leaves time for an interrupt."""
+
 ELEMENTS_COPIED = 2000
 """In the time of one small NumPy operation, from a transposed view."""
 
@@ -145,6 +148,8 @@ class NativeCall:
         rest = *scratch.arrays_for(self.name, self.outputs), *self.constants, scratch.workspace
         while status := self.function(arrays := (*data, *rest, scratch.frames, self.forms)):
             if status == Status.OUT_OF_FRAMES:
+                if scratch.frames.nbytes >= MOST_FRAME_BYTES:
+                    return None
                 scratch.frames = _frames(4 * scratch.frames.nbytes)
             elif status == Status.GAVE_UP or not (data := self.made_to_fit(data)):
                 self.shared.idle.append(scratch)

@@ -21,21 +21,26 @@ SLOW_FROM_CHARACTERS = 300_000
 _loading = threading.Lock()
 
 
-def load() -> Machine | None:
-    """None where llvmlite is missing, or the system lets no program make code."""
-    with _loading:
-        return _load_once()
-
-
 @functools.cache
-def _load_once() -> Machine | None:
+def import_llvm() -> Any:
+    """None where llvmlite is missing, or the system lets no program make code."""
     try:
         import llvmlite.binding as llvm
 
         llvm.check_jit_execution()
     except (ImportError, OSError):
         return None
-    return Machine(llvm)
+    return llvm
+
+
+def load() -> Machine | None:
+    with _loading:
+        return _load_once()
+
+
+@functools.cache
+def _load_once() -> Machine | None:
+    return Machine(llvm) if (llvm := import_llvm()) else None
 
 
 def thread_count() -> int:
