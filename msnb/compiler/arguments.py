@@ -153,17 +153,25 @@ class Arguments:
         )
 
 
-def plain_data(args: Sequence[Any], key: Any) -> list[Any] | None:
-    """The most common call, made quick: the data, if the arguments are plain Tensors that have this key."""
-    if len(key) != len(args) + 1 or key[0] is not computing_in.get():
+Forms = list[tuple[Any, Any]]
+
+
+def plain_forms(key: Any) -> Forms | None:
+    """The shape and dtype of each argument, if the key is that of a call with plain Tensors alone."""
+    is_plain = key[0] is None and all(type(each) is TensorType for each in key[1:])
+    return [(each.shape, each.dtype) for each in key[1:]] if is_plain else None
+
+
+def plain_data(args: Sequence[Any], forms: Forms | None) -> list[Any] | None:
+    """The arguments' data if they have these forms, found in fewer steps than their key would take."""
+    if forms is None or len(forms) != len(args) or computing_in.get() is not None:
         return None
-    found: list[Any] = []
-    for arg in args:
-        type_ = key[len(found) + 1]
-        if type(arg) is not Tensor or type(type_) is not TensorType or arg._const_arg:
+    found = []
+    for arg, form in zip(args, forms):
+        if type(arg) is not Tensor or arg._const_arg:
             return None
         data = arg._data
-        if type(data) is not _ARRAY or data.shape != type_.shape or data.dtype is not type_.dtype:
+        if type(data) is not _ARRAY or (data.shape, data.dtype) != form:
             return None
         found.append(data)
     return found

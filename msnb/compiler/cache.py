@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from msnb.compiler.arguments import Arguments
+from msnb.compiler.arguments import Arguments, Forms, plain_forms
 
 if TYPE_CHECKING:
     from msnb.compiler.compilation import Compilation
@@ -31,6 +31,7 @@ class Entry:
     key: Hashable
     arguments: dict[str, tuple[Hashable, str]]  # see `Arguments.described`
     reason: str
+    forms: Forms | None
     calls: int = 0
     is_surely_valid: Callable[[], bool] = bool  # which gives False, until the entry is hot
 
@@ -66,7 +67,7 @@ class Cache:
     def add(self, arguments: Arguments, names: Sequence[str], compile: Callable[[], Compilation]) -> Entry:
         described = arguments.described(names)
         reason, cure = self._why(arguments.key, described)
-        entry = Entry(compile(), arguments.key, described, reason)
+        entry = Entry(compile(), arguments.key, described, reason, plain_forms(arguments.key))
         self.entries = [entry, *self.entries[: MAX_ENTRIES - 1]]
         self.reasons.append(reason)
         self.compilations += 1

@@ -217,7 +217,7 @@ def call_compiled(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any
     """A small graph runs in microseconds, so a call like the one before takes as few steps as can be."""
     entries, objects = (own_slot(function, "__cache__") or cache_info(function)).entries, args
     is_simple = entries and not kwargs and not _declared_inputs(function)
-    data = plain_data(args, (entry := entries[0]).key) if is_simple else None
+    data = plain_data(args, (entry := entries[0]).forms) if is_simple else None
     if data is None or not entry.is_surely_valid():
         arguments = arguments_for(function, args, kwargs)
         entry, data, objects = entry_for(function, arguments), arguments.data, tuple(arguments.objects)

@@ -1,4 +1,4 @@
-"""The guards of a hot graph as one generated expression, which is far quicker than a loop over them.
+"""The guards of a hot graph as one generated function, which is far quicker than a loop over them.
 
 It only says whether everything is still the very same object. If not, the guards themselves decide.
 """
@@ -18,7 +18,8 @@ from msnb.primitives.tensor import Tensor
 _FUNCTION = """\
 def check():
     try:
-        return {}
+{}
+        return True
     except (KeyError, AttributeError):
         return False
 """
@@ -31,7 +32,8 @@ def quick_check(guards: list[Guard]) -> Callable[[], bool]:
     needed = [guard for guard in guards if not (_is_in_dict(guard) and id(guard.subject()) in whole)]
     conditions = dict.fromkeys(condition for guard in needed for condition in writer.conditions(guard))
     conditions.update(dict.fromkeys(writer.absences()))
-    exec(_FUNCTION.format(" and ".join(conditions) or True), writer.namespace)
+    lines = "\n".join(f"        if not ({condition}): return False" for condition in conditions)
+    exec(_FUNCTION.format(lines), writer.namespace)
     check: Callable[[], bool] = writer.namespace.pop("check")
     return check
 
@@ -44,15 +46,19 @@ def _is_in_dict(guard: Guard) -> bool:
 
 
 class _Writer:
-    """Nothing of the user's is written into the code: even a name is a constant in its namespace."""
-
     def __init__(self) -> None:
         self.namespace: dict[str, Any] = {"__name__": __name__}
         self.constants: dict[int, str] = {}
         self.variables: dict[int, str] = {}
         self.absent: dict[type, set[str]] = {}
 
+    def key(self, name: Any) -> str:
+        """A literal is quicker than a name. `ascii` quotes any text so that it stays text."""
+        return ascii(name) if type(name) is str else self.constant(name)
+
     def constant(self, thing: Any) -> str:
+        if thing is None or type(thing) is bool:
+            return repr(thing)
         name = self.constants.setdefault(id(thing), f"c{len(self.constants)}")
         self.namespace[name] = thing
         return name
@@ -64,8 +70,8 @@ class _Writer:
 
     def entry(self, mapping: str, name: str, expected: str) -> str:
         if expected == self.constant(MISSING):
-            return f"{self.constant(name)} not in {mapping}"
-        return f"{mapping}[{self.constant(name)}] is {expected}"
+            return f"{self.key(name)} not in {mapping}"
+        return f"{mapping}[{self.key(name)}] is {expected}"
 
     def conditions(self, guard: Guard) -> Iterator[str]:
         subject, fetch, name = guard.subject(), guard.fetch, guard.name
@@ -103,7 +109,7 @@ class _Writer:
         else:
             yield f"len({self.dict_of(guard)}) == {len(attributes)}"
         for name, value in attributes.items():
-            item = f"{self.dict_of(guard)}[{self.constant(name)}]"
+            item = f"{self.dict_of(guard)}[{self.key(name)}]"
             if guard.fetch is all_attributes or is_member(value) or isinstance(value, tuple):
                 yield f"{item} is {self.constant(value)}"
             else:

@@ -105,8 +105,9 @@ def own_array(parameter: Parameter) -> Array:
     view of it. Python counts all of those for us: with no other holder, the count is the Parameter's own
     reference and the one passed to `getrefcount`.
     """
-    is_plain = parameter._data.flags.owndata and parameter._data.flags.carray
-    if not is_plain or sys.getrefcount(parameter._data) > 2:
+    if sys.getrefcount(parameter._data) > 2 or not (
+        (flags := parameter._data.flags).owndata and flags.carray
+    ):
         parameter._data = np.array(parameter._data, order="C")
     array: Array = parameter._data
     return array

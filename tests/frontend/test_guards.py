@@ -25,7 +25,7 @@ TABLE = {"scales": [1.0, 2.0]}
 OFFSETS = np.array([1.0, 1.0], np.float32)
 
 
-@pytest.fixture(autouse=True, params=["one by one", "in one expression"])
+@pytest.fixture(autouse=True, params=["one by one", "in one function"])
 def way_of_checking(request, monkeypatch):
     """A hot graph checks its guards in another way. Here it does so from its second call."""
 
@@ -35,7 +35,7 @@ def way_of_checking(request, monkeypatch):
             assert entry.is_surely_valid()
         return entry
 
-    if request.param == "in one expression":
+    if request.param == "in one function":
         monkeypatch.setattr(cache, "QUICK_AFTER", 0)
         monkeypatch.setattr(cache.Cache, "add", add_as_hot)
 

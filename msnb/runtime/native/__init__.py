@@ -57,7 +57,7 @@ class Translation:
         if calls and self.machine:
             code = self.machine.compile(str(module))
             for call in calls.values():
-                call.attach(code)
+                call.function = code.function(call.name)
         return calls
 
 

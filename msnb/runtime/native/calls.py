@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import operator
 import sys
 import warnings
@@ -19,7 +18,6 @@ from msnb.ir.types import NumberType, RefType
 from msnb.primitives.data import Array
 from msnb.runtime.native.loops import copy
 from msnb.runtime.native.lowering import Lowering
-from msnb.runtime.native.machine import Code
 from msnb.runtime.native.memory import ALIGNMENT, plan_memory
 from msnb.runtime.native.module import Module, Status, table_of_forms
 from msnb.runtime.native.rules import Form, form_of
@@ -36,7 +34,6 @@ MOST_FRAME_BYTES = 1 << 32
 ELEMENTS_COPIED = 2000
 """In the time of one small NumPy operation, from a transposed view."""
 
-_FUNCTION = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object)
 [_ONLY_HERE] = map(sys.getrefcount, [object()])
 
 
@@ -130,12 +127,6 @@ class NativeCall:
         module.add_plan(
             name, self.steps, [*(view.buffer for view in (*self.inputs, *self.outputs)), *constants]
         )
-
-    def attach(self, code: Code) -> None:
-        """The function holds its code, so that outlives any call even if two threads have both compiled."""
-        function = _FUNCTION(code.address(self.name))
-        vars(function)["code"] = code
-        self.function = function
 
     def __call__(self, *data: Any) -> Sequence[Any] | None:
         """The results; or None, with nothing changed, if NumPy must do this after all."""

@@ -12,7 +12,7 @@ from msnb.runtime.native.loops import Target, Total, new_total, reduce, run_loop
 from msnb.runtime.native.numbers import number_as
 from msnb.runtime.native.rules import form_of
 from msnb.runtime.native.steps import Plan
-from msnb.runtime.native.views import View, common_order, new_view
+from msnb.runtime.native.views import Picked, Sizes, View, common_order, new_view
 
 
 def can_be_in_a_loop(node: Node) -> bool:
@@ -28,16 +28,21 @@ def can_be_in_a_loop(node: Node) -> bool:
     return node.op in ELEMENTWISE or node.op in REDUCERS
 
 
+def shape_of_loop(nodes: Sequence[Node]) -> Sizes:
+    return form_of((nodes[0].inputs if nodes[0].op in REDUCERS else nodes[0].outputs)[0].type).shape
+
+
 def lower_group(
-    plan: Plan, nodes: Sequence[Node], results: Sequence[Value], view_of: Callable[[Value], View]
+    plan: Plan, nodes: Sequence[Node], results: Sequence[Value], view_of: Callable[[Value], View | Picked]
 ) -> list[View]:
     """The nodes work on one shape, and the reductions among them are over the same axes."""
     makers = {node.outputs[0]: node for node in nodes}
     inputs = list(dict.fromkeys(value for node in nodes for value in node.inputs if value not in makers))
     views = [view_of(value) for value in inputs]
-    shape = form_of((nodes[0].inputs if nodes[0].op in REDUCERS else nodes[0].outputs)[0].type).shape
+    shape = shape_of_loop(nodes)
     axes = next((node.attrs["axes"] for node in nodes if node.op in REDUCERS), range(len(shape)))
-    order = common_order(shape, views)
+    plain = [each for each in views if isinstance(each, View)]
+    order = common_order(shape, plain) if plain == views else ()
 
     def target(value: Value) -> View | Total:
         op, dtype = makers[value].op, form_of(value.type).dtype

@@ -215,7 +215,8 @@ class _Loop:
         nest(kept, self.bounds, pointers, {}, (), self.one_total_each)
         first_output = self.slots[len(self.inputs)]
         elements = math.prod(axis.share for axis in self.axes)
-        work = elements * (1 + len(self.code.lines) // 32)
+        slow_calls = sum("@lanes." in line for line in self.code.lines)  # of the C library, lane by lane
+        work = elements * (1 + len(self.code.lines) // 32 + 16 * slow_calls)
         reads, writes = self.views[:first_output], self.views[first_output:]
         step = self.plan.launch(self.code, reads, writes, count_blocks(self.axes), work)
         step.is_pointwise = not any(isinstance(each, Picked) for each in (*self.inputs, *self.outputs))

@@ -14,11 +14,11 @@ from typing import Any
 from msnb.ir.graph import Const, Node, Region, Value
 from msnb.ir.types import STACK, RefType, is_token
 from msnb.runtime.native import indexing
-from msnb.runtime.native.groups import lower_group
+from msnb.runtime.native.groups import lower_group, shape_of_loop
 from msnb.runtime.native.loops import copied, copy, mapped
 from msnb.runtime.native.rules import RULES, Form, form_of
 from msnb.runtime.native.steps import Branch, Frame, GiveUp, Launch, Plan, Repeat, Step, StopUnless
-from msnb.runtime.native.views import Buffer, Home, NotNativeError, View, constant_view, new_view
+from msnb.runtime.native.views import Buffer, Home, NotNativeError, Picked, View, constant_view, new_view
 
 FRAME_HEADER = 32
 """A frame starts with its tag and the place of the frame below it. This size keeps its values aligned."""
@@ -64,11 +64,16 @@ class Lowering(Plan):
             is_stack = value.type == STACK
             view = constant_view(0 if is_stack else value.data, form_of(value.type).dtype)
             self.values[value] = Stack(view) if is_stack else view
-        return self.values[value]
+        held = self.values[value]
+        return indexing.gather(self, held) if isinstance(held, indexing.Selection) else held
+
+    def loop_input(self, value: Value) -> View | Picked:
+        held = self.values.get(value)
+        return held.part if isinstance(held, indexing.Selection) else self.held(value)
 
     def lower(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
-            for value in node.inputs:
+            for value in dict.fromkeys(node.uses()):
                 self.users.setdefault(value, []).append(node)
         for node in nodes:
             self.node, outputs = node, _data(node.outputs)
@@ -88,7 +93,7 @@ class Lowering(Plan):
 
     def fused(self, node: Node) -> Sequence[View]:
         [region] = node.regions
-        return lower_group(self, region.nodes, region.exit.inputs, self.held)
+        return lower_group(self, region.nodes, region.exit.inputs, self.loop_input)
 
     # Branches and loops. Their results, and the Parameters that they assign, are variables with fixed places.
 
@@ -150,8 +155,14 @@ class Lowering(Plan):
         self.values[ref] = self.held(value)
         return [self.values[ref]]
 
-    def load_rows(self, node: Node) -> Sequence[View]:
-        return [indexing.gather(self, indexing.select_rows(self, *map(self.held, node.operands)))]
+    def load_rows(self, node: Node) -> Sequence[View | indexing.Selection]:
+        """If only one fused loop goes over the rows, it reads them straight from the table."""
+        rows = indexing.select_rows(self, *map(self.held, node.operands))
+        loops = [user for user in self.users.get(node.outputs[0], ()) if user.op != "UpdateState"]
+        is_read_once = [user.op == "fused" and shape_of_loop(user.regions[0].nodes) for user in loops] == [
+            rows.shape
+        ]
+        return [rows if is_read_once else indexing.gather(self, rows)]
 
     def write_rows(self, node: Node) -> None:
         table, indices, values = map(self.held, node.operands)

@@ -7,11 +7,12 @@ import functools
 import os
 import threading
 import weakref
+from collections.abc import Callable
 from importlib import resources
 from typing import Any
 
 _FROM_PYTHON = (
-    "PyEval_SaveThread PyEval_RestoreThread PyErr_CheckSignals "
+    "PyEval_SaveThread PyEval_RestoreThread PyErr_CheckSignals PyLong_FromSsize_t "
     "PyThread_acquire_lock PyThread_acquire_lock_timed PyThread_release_lock"
 ).split()
 
@@ -50,13 +51,36 @@ def thread_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+class _MethodDef(ctypes.Structure):
+    """CPython's PyMethodDef."""
+
+    _fields_ = [
+        ("name", ctypes.c_char_p),
+        ("address", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    ]
+
+
+_ONE_ARGUMENT = 8  # METH_O
+_new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
+    ("PyCFunction_NewEx", ctypes.pythonapi)
+)
+
+
 class Code:
     """A module's machine code. It is freed with this object."""
 
     def __init__(self, engine: Any) -> None:
-        self.address = engine.get_function_address
+        self.engine = engine
         self.free = weakref.finalize(self, engine.close)
         self.free.atexit = False  # another thread may still be running it
+
+    def function(self, name: str) -> Callable[[Any], int]:
+        """A built-in function of one argument. It holds this object, so the code outlives any call."""
+        entry = _MethodDef(name.encode(), self.engine.get_function_address(name), _ONE_ARGUMENT)
+        function: Callable[[Any], int] = _new_function(ctypes.addressof(entry), (self, entry), None)
+        return function
 
 
 class Machine:

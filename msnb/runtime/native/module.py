@@ -1,7 +1,7 @@
 """Writes plans as one module of LLVM IR: a function for each distinct kernel, and one for each plan.
 
-A plan's function takes a Python tuple of NumPy arrays, and reads their addresses from the objects
-themselves, which is several times faster than having ctypes do it.
+A plan's function is one of CPython's built-in functions, as if written in C. It takes a tuple of NumPy arrays
+and reads their addresses from the objects themselves, which is many times faster than having ctypes do it.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ _ITEMS_OF_TUPLE, _DATA_OF_ARRAY = tuple.__basicsize__, object.__basicsize__
 _SHARED = """\
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
+declare ptr @PyLong_FromSsize_t(i64)
 declare i1 @msnb_fits(ptr, ptr)
 declare i1 @msnb_spend(ptr, i64)
 declare i1 @msnb_run(ptr, ptr, ptr, i64, i64)
@@ -104,7 +105,7 @@ class Module:
         writer.function(steps)
         # A long list of calls gains nothing from LLVM's careful way, whose time grows faster than the list.
         is_plain = not writer.locals and len(writer.code.lines) > 400
-        head = f"i32 @{name}(ptr %arrays){' noinline optnone' * is_plain}"
+        head = f"ptr @{name}(ptr %self, ptr %arrays){' noinline optnone' * is_plain}"
         self.functions[name] = function_text(head, "\n".join(writer.code.lines))
 
 
@@ -170,7 +171,12 @@ class _Writer:
         code.write(f"br label %{Status.DONE.name}")
         for status in Status:
             code.start(status.name)
-            code.write(f"call void @PyEval_RestoreThread(ptr %thread)\nret i32 {status.value}")
+            code.write("call void @PyEval_RestoreThread(ptr %thread)")
+            number = f"call ptr @PyLong_FromSsize_t(i64 {status.value})"
+            # With no result, CPython raises the exception that the interrupt has left waiting.
+            code.write(
+                f"ret ptr {'null' if status is Status.INTERRUPTED else code.emit(INDEX, 0, number).name}"
+            )
 
     def leave_if(self, condition: Var | str, label: str) -> None:
         onward = self.code.label()

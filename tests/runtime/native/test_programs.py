@@ -5,6 +5,7 @@ import pytest
 
 import msnb as ms
 from msnb import Parameter, Tensor, nn, ops
+from msnb.ops.sparse import lookup_rows
 from msnb.runtime.executable import NATIVE_AFTER
 
 
@@ -188,3 +189,17 @@ def test_a_variable_that_a_branch_leaves_alone_is_not_copied():
     x, n = Tensor(np.arange(1000.0)), ms.mutable(4)
     assert natively(f, x, n).tolist() == [2.0 * i for i in reversed(range(1000))]
     assert ms.explain(f, x, n).native_code().count("i64 8000, i1") == 2  # into the loop, and in that one arm
+
+
+def test_rows_are_those_of_the_table_when_they_were_read(outcomes):
+    table = Parameter(np.arange(6.0).reshape(3, 2))
+
+    def f(ids, n):
+        total = Tensor(0.0, ms.float64)
+        while n > 0:
+            rows = lookup_rows(table, ids)
+            table.set_data(table * 10)
+            total, n = total + (rows * rows + 1).sum(), n - 1
+        return total
+
+    assert natively(f, Tensor([2, 0]), Tensor(2)).item() == (42 + 4) + (4200 + 4) and outcomes == [True]

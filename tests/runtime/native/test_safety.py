@@ -131,7 +131,7 @@ def test_without_llvmlite_the_numpy_code_runs():
 def test_a_function_that_is_being_called_keeps_its_code_when_another_thread_compiles_too():
     translation = Translation(ms.explain(lambda x: x * x + 1, Tensor([1.0, 2.0])).graph)
     [call] = translation.calls.values()
-    in_use, code = call.function, weakref.ref(call.function.code)
+    in_use, code = call.function, weakref.ref(call.function.__self__[0])
     del translation.calls  # as the second thread found it
     assert [*translation.calls.values()] == [call] and call.function is not in_use
     assert code().free.alive
