@@ -9,7 +9,7 @@ import time
 
 import msnb as ms
 from msnb import Tensor, nn, ops
-from msnb.parallel import planner
+from msnb.sharding import planner
 
 WIDTH, HEADS, LENGTH, BATCH, WORDS = 512, 16, 128, 256, 8192
 

@@ -14,7 +14,7 @@ import numpy as np
 
 import msnb as ms
 from msnb import Tensor, nn, ops
-from msnb.runtime import executable
+from msnb.backends import executable
 
 WARM_CALLS = 60  # by then the largest graph here is native
 

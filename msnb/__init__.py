@@ -8,9 +8,9 @@ from typing import Any
 
 from msnb import context, ops
 from msnb.compiler.cache import RecompileWarning
-from msnb.compiler.grad import grad, value_and_grad
 from msnb.compiler.jit import cache_info, explain, jit
 from msnb.compiler.mutable import mutable
+from msnb.compiler.transforms.grad import grad, value_and_grad
 from msnb.context import (
     GRAPH_MODE,
     PYNATIVE_MODE,
@@ -23,10 +23,8 @@ from msnb.context import (
     set_device,
 )
 from msnb.ir import CompileError, RunError
-from msnb.ops.methods import missing_name
-from msnb.primitives import Parameter, ParameterTuple, RowTensor, Tensor
-from msnb.primitives import dtypes as dtype
-from msnb.primitives.dtypes import (
+from msnb.ir import dtypes as dtype
+from msnb.ir.dtypes import (
     bool_,
     float16,
     float32,
@@ -40,6 +38,8 @@ from msnb.primitives.dtypes import (
     uint32,
     uint64,
 )
+from msnb.ops.methods import missing_name
+from msnb.primitives import Parameter, ParameterTuple, RowTensor, Tensor
 
 __version__ = "0.1.0"
 
@@ -47,13 +47,13 @@ __version__ = "0.1.0"
 _LAZY = {
     "msnb.compiler.compilation": "Compilation",
     "msnb.compiler.from_ir": "from_ir",
-    "msnb.compiler.transforms": "custom_vjp get_grad jacfwd jacrev jvp linearize vjp vmap",
+    "msnb.compiler.transforms.jacobians": "custom_vjp get_grad jacfwd jacrev jvp linearize vjp vmap",
     "msnb.notebook": "graph_check graph_debug graph_profile load_ipython_extension unload_ipython_extension",
     "msnb.ops.composite": "constexpr jit_class",
     "msnb.ops.custom": "primitive",
     "msnb.ops.random": "Generator default_generator get_rng_state get_seed manual_seed "
     "set_rng_state set_seed",
-    "msnb.primitives.dtypes": "Type bool byte double dtype_to_nptype dtype_to_pytype float float_ "
+    "msnb.ir.dtypes": "Type bool byte double dtype_to_nptype dtype_to_pytype float float_ "
     "half int int_ intc intp long number pytype_to_dtype short single ubyte uint uintc uintp ushort",
     "msnb.ops": "tensor",
     "msnb.train": "Callback CheckpointConfig LossMonitor Model ModelCheckpoint TimeMonitor "

@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from msnb import context
-from msnb.primitives import recording
-from msnb.runtime.ranks import RankError, local_pids, release_local_ranks
-from msnb.runtime.ranks.world import WORLD_GROUPS, join, members, world
+from msnb.backends.ranks import RankError, local_pids, release_local_ranks
+from msnb.backends.ranks.world import WORLD_GROUPS, join, members, world
+from msnb.core import recording
 
 __all__ = [
     "HCCL_WORLD_COMM_GROUP", "MCCL_WORLD_COMM_GROUP", "NCCL_WORLD_COMM_GROUP", "GlobalComm", "RankError",

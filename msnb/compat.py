@@ -46,7 +46,7 @@ _MODULES = {
         ops.function.grad:grad_func
         ops.operations:_inner_ops,array_ops,comm_ops,debug_ops,math_ops,nn_ops,other_ops,random_ops""",
     "msnb.ops.validator": "_checkparam",
-    "msnb.primitives.dtypes": "dtype common.dtype",
+    "msnb.ir.dtypes": "dtype common.dtype",
     "msnb.train": "train train:callback,metrics,model,serialization nn:metrics",
 }
 

@@ -8,6 +8,6 @@ def log_of_exp(term):
 """
 
 from msnb.compiler.own_passes import add_pass, added_passes, remove_pass
-from msnb.passes.rewrite import Constant, Term
+from msnb.passes.optimize.rewrite import Constant, Term
 
 __all__ = ["Constant", "Term", "add_pass", "added_passes", "remove_pass"]

@@ -16,7 +16,7 @@ def fresh_context():
 @pytest.fixture
 def always_native(monkeypatch):
     """Even the parts of a graph that are too small to gain by it become native calls."""
-    monkeypatch.setattr("msnb.runtime.native.segments.CALL_COST", -1)
+    monkeypatch.setattr("msnb.backends.llvm.segments.CALL_COST", -1)
 
 
 @pytest.fixture(params=[ms.PYNATIVE_MODE, ms.GRAPH_MODE], ids=["pynative", "graph"])

@@ -1,7 +1,8 @@
 import subprocess
 import sys
 
-HEAVY = "IPython llvmlite matplotlib mpi4py msnb.frontend.trace msnb.parallel msnb.runtime.codegen msnb.viz"
+HEAVY = """IPython llvmlite matplotlib mpi4py msnb.frontend.paths.trace msnb.sharding
+msnb.backends.python.codegen msnb.viz"""
 
 
 def test_eager_mode_loads_neither_the_compiler_nor_what_only_some_programs_need():

@@ -1,5 +1,5 @@
 // A tensor as a grid of tiles, each labelled with the devices that hold it.
-// Devices stand in a mesh, and ranks count through it with the last axis fastest: see msnb/primitives/mesh.py.
+// Devices stand in a mesh, and ranks count through it with the last axis fastest: see msnb/ir/mesh.py.
 import { el } from "./dom.js";
 
 const ALL_TILES_UP_TO = 8; // along one side. A longer side shows its ends, as a matrix is written in a book

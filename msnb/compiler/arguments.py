@@ -13,18 +13,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from msnb.compiler.mutable import is_mutable_number
-from msnb.frontend.origins import ATOMS
+from msnb.core import dispatch, tape, trees
+from msnb.core.data import type_of
+from msnb.core.operands import kind_of
+from msnb.core.parameter import Parameter, computing_in
+from msnb.core.row_tensor import RowTensor
+from msnb.core.tensor import Tensor
+from msnb.frontend.objects.origins import ATOMS
 from msnb.ir.graph import Value
 from msnb.ir.types import TensorType, Type, fits
-from msnb.primitives import dispatch, tape, trees
-from msnb.primitives.data import type_of
-from msnb.primitives.operands import kind_of
-from msnb.primitives.parameter import Parameter, computing_in
-from msnb.primitives.row_tensor import RowTensor
-from msnb.primitives.tensor import Tensor
 
 if TYPE_CHECKING:
-    from msnb.frontend.trace import Trace
+    from msnb.frontend.paths.trace import Trace
 
 _NOT_DECLARED = itertools.repeat(None)
 _ARRAY = np.ndarray

@@ -13,7 +13,7 @@ from msnb.compiler.arguments import Arguments, Forms, plain_forms
 
 if TYPE_CHECKING:
     from msnb.compiler.compilation import Compilation
-    from msnb.frontend.guards import Guard
+    from msnb.frontend.guards.guards import Guard
 
 MAX_ENTRIES = 32
 WARN_AT = 8
@@ -42,7 +42,7 @@ class Entry:
         if guards.failing() is not None:
             return False
         if self.is_surely_valid is bool and self.calls >= QUICK_AFTER:
-            from msnb.frontend.quick_guards import quick_check
+            from msnb.frontend.guards.quick import quick_check
 
             self.is_surely_valid = quick_check(guards.all)
         return True
@@ -75,7 +75,7 @@ class Cache:
         entry.compilation.program.guards.when_freed.append(_dropper(self, entry))
         _ALL.add(self)
         if self.compilations == WARN_AT:
-            from msnb.frontend.source import calling_line
+            from msnb.frontend.objects.source import calling_line
 
             message = f"`{self.name}` has been compiled {WARN_AT} times, this time because {reason}. {cure}"
             line = calling_line()

@@ -12,21 +12,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from msnb.backends import llvm
+from msnb.backends.evaluator import Evaluator
+from msnb.backends.executable import Executable
+from msnb.backends.nan_check import NanCheckingEvaluator
+from msnb.backends.python.codegen import generate
 from msnb.compiler.own_passes import guard_passes
 from msnb.compiler.pipeline import FUSE, PARSE_SUMMARY, PIPELINE, Pass, Step, run_passes
 from msnb.compiler.sharding import SHARD_SUMMARY, plan_of, run_plan
 from msnb.context import settings
+from msnb.core import tape
 from msnb.frontend.program import Program, deep_stack
 from msnb.ir.graph import Graph
-from msnb.primitives import tape
-from msnb.runtime import native
-from msnb.runtime.codegen import generate
-from msnb.runtime.evaluator import Evaluator
-from msnb.runtime.executable import Executable
-from msnb.runtime.nan_check import NanCheckingEvaluator
 
 if TYPE_CHECKING:
-    from msnb.parallel.plan import Plan
+    from msnb.sharding.plan import Plan
 
 
 class Compilation:
@@ -85,11 +85,11 @@ class Compilation:
     @property
     def code(self) -> str:
         """The Python function that the graph becomes once it is hot, with its calls of native code."""
-        return str(generate(self.graph, native.named_calls(self.graph)))
+        return str(generate(self.graph, llvm.named_calls(self.graph)))
 
     def native_code(self, assembly: bool = False) -> str:
         """The LLVM IR of those calls or, with `assembly`, the instructions that it becomes here."""
-        return native.listing(self.graph, assembly)
+        return llvm.listing(self.graph, assembly)
 
     def run(self, inputs: Sequence[Any], jit_level: str | None = None) -> Sequence[Any]:
         """The graph's results for the data of its inputs."""

@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from msnb.frontend.trace import Trace
+from msnb.backends.evaluator import Evaluator
+from msnb.core import dispatch, recording
+from msnb.core.operands import Operand, kind_of
+from msnb.core.parameter import Parameter
+from msnb.frontend.paths.trace import Trace
 from msnb.ir.builder import Rewriter, substitute
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Graph, Node, Region, Value
 from msnb.ir.parser import parse
 from msnb.ir.types import NumberType, RefType, fits, is_token
-from msnb.primitives import OPS, dispatch, recording
-from msnb.primitives.operands import Operand, kind_of
-from msnb.primitives.parameter import Parameter
-from msnb.runtime.evaluator import Evaluator
+from msnb.primitives import OPS
 
 
 def from_ir(text: str) -> Callable[..., Any]:

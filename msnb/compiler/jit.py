@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 from msnb.compiler.arguments import Arguments, argument_names, plain_data
 from msnb.compiler.cache import Cache, Entry, HoldsItsCache, cache_of, own_slot
 from msnb.context import GRAPH_MODE, settings
+from msnb.core import recording
+from msnb.core.errors import NeedsValueError
+from msnb.core.recording import guards_its_own_reads, invoke
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Value
-from msnb.primitives import recording
-from msnb.primitives.errors import NeedsValueError
-from msnb.primitives.recording import guards_its_own_reads, invoke
 
 if TYPE_CHECKING:
     from msnb.compiler.compilation import Compilation
@@ -193,9 +193,9 @@ def entry_for(function: Any, arguments: Arguments) -> Entry:
 def _compile(function: Any, arguments: Arguments, names: Sequence[str]) -> Compilation:
     # A program that stays in eager mode never waits for these.
     from msnb.compiler.compilation import Compilation
+    from msnb.frontend.objects.source import calling_line
+    from msnb.frontend.paths.trace import Trace
     from msnb.frontend.program import record
-    from msnb.frontend.source import calling_line
-    from msnb.frontend.trace import Trace
 
     trace = Trace()
     trace.source, name = calling_line(), trace.new_graph_name(name_of(function))

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from msnb.primitives import trees
-from msnb.primitives.operands import Operand, kind_of
-from msnb.primitives.tensor import Tensor
+from msnb.core import trees
+from msnb.core.operands import Operand, kind_of
+from msnb.core.tensor import Tensor
 
 
 class MutableInt(int):

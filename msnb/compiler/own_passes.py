@@ -8,11 +8,11 @@ import types
 from typing import Any
 
 from msnb.compiler.pipeline import PIPELINE, OwnPass, added
-from msnb.frontend.guards import Guard, Guards
-from msnb.frontend.reads import Reads
+from msnb.frontend.guards.guards import Guard, Guards
+from msnb.frontend.guards.reads import Reads
 from msnb.ir.graph import Graph
 from msnb.ir.verifier import verify
-from msnb.passes.rewrite import Rule, apply_rule
+from msnb.passes.optimize.rewrite import Rule, apply_rule
 
 PLACES = ("fold", "simplify", "loads", "cse", "dce")
 """By then effects are ordered by edges, so a rule need not know about them."""

@@ -10,15 +10,15 @@ from typing import Any
 from msnb.context import settings
 from msnb.ir.graph import Graph
 from msnb.ir.verifier import verify
-from msnb.passes.cse import merge_common_subexpressions
-from msnb.passes.dce import remove_dead_code
-from msnb.passes.effects import order_effects
-from msnb.passes.exits import lower_exits
-from msnb.passes.fold import fold_constants
-from msnb.passes.fuse import fuse
-from msnb.passes.inline import inline_calls
-from msnb.passes.loads import merge_loads
-from msnb.passes.simplify import simplify
+from msnb.passes.lower.effects import order_effects
+from msnb.passes.lower.exits import lower_exits
+from msnb.passes.lower.inline import inline_calls
+from msnb.passes.optimize.cse import merge_common_subexpressions
+from msnb.passes.optimize.dce import remove_dead_code
+from msnb.passes.optimize.fold import fold_constants
+from msnb.passes.optimize.fuse import fuse
+from msnb.passes.optimize.loads import merge_loads
+from msnb.passes.optimize.simplify import simplify
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Where the compiler meets `msnb.parallel`, which is imported only once something is split."""
+"""Where the compiler meets `msnb.sharding`, which is imported only once something is split."""
 
 from __future__ import annotations
 
@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from msnb.context import ParallelMode, parallel
+from msnb.core import dispatch, recording, trees
 from msnb.ir.graph import Const, Value
-from msnb.primitives import OPS, Tensor, dispatch, recording, trees
+from msnb.primitives import OPS, Tensor
 
 if TYPE_CHECKING:
     from msnb.compiler.pipeline import Step
-    from msnb.frontend.guards import Guards
-    from msnb.parallel.plan import Plan, Strategy
+    from msnb.frontend.guards.guards import Guards
+    from msnb.sharding.plan import Plan, Strategy
 
 SHARD_SUMMARY = (
     "Gives each device a part of each tensor, and adds the collectives that move data between them."
@@ -27,7 +28,7 @@ _inside: ContextVar[bool] = ContextVar("inside a sharded operator", default=Fals
 
 def plan_of(steps: Sequence[Step], guards: Guards) -> Plan | None:
     """The plan for the last stage, under the parallel context. A change in what it reads will recompile."""
-    from msnb.frontend.guards import Guard
+    from msnb.frontend.guards.guards import Guard
 
     def read(name: str) -> Any:
         value = getattr(parallel, name)
@@ -36,7 +37,7 @@ def plan_of(steps: Sequence[Step], guards: Guards) -> Plan | None:
 
     if (mode := read("parallel_mode")) == ParallelMode.STAND_ALONE:
         return None
-    from msnb.parallel.planner import Request, plan_for
+    from msnb.sharding.planner import Request, plan_for
 
     request = Request(mode, *(read(field.name) for field in dataclasses.fields(Request)[1:]))
     if (rank := read("global_rank")) >= request.device_num:
@@ -48,10 +49,10 @@ def plan_of(steps: Sequence[Step], guards: Guards) -> Plan | None:
 def run_plan(plan: Plan, args: Sequence[Any], jit_level: str | None) -> Sequence[Any]:
     """The whole results, for whole inputs that are followed by the Parameters."""
     if parallel.backend == "mpi":
-        from msnb.runtime import ranks
+        from msnb.backends import ranks
 
         return ranks.run(plan, args, jit_level)
-    from msnb.runtime.devices import Simulator
+    from msnb.backends.devices import Simulator
 
     return Simulator(plan).run(args)
 
@@ -110,7 +111,7 @@ def _copy(tensor: Tensor) -> Any:
 def _marked(
     name: str, strategy: Strategy | None, cross_batch: bool, run: Callable[[Any], Any], given: Any
 ) -> Any:
-    from msnb.parallel.strategies import mark
+    from msnb.sharding.rules.strategies import mark
 
     recorder = recording.current()
     assert recorder is not None

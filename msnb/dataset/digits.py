@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from msnb.primitives.data import Array
+from msnb.core.data import Array
 
 _FILE = Path(__file__).with_name("data") / "digits.csv.gz"
 _DARKEST = 16

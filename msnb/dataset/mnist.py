@@ -14,9 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
+from msnb.core.data import Array
 from msnb.dataset.pipeline import Row
 from msnb.dataset.sources import IndexedDataset
-from msnb.primitives.data import Array
 
 MAX_BYTES = 1 << 30
 _PIECE_BYTES = 1 << 20

@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from msnb.primitives.data import Array
-from msnb.primitives.tensor import Tensor
+from msnb.core.data import Array
+from msnb.core.tensor import Tensor
 
 Row = tuple[Array, ...]
 Columns = str | Sequence[str]

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.data import Array
 from msnb.dataset.pipeline import Columns, Dataset
-from msnb.primitives.data import Array
 
 __all__ = ["Lookup", "PythonTokenizer", "Vocab"]
 

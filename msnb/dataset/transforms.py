@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.data import Array
 from msnb.dataset.pipeline import apply_all, as_row
-from msnb.primitives import dtypes
-from msnb.primitives.data import Array
+from msnb.ir import dtypes
 
 __all__ = ["Compose", "OneHot", "TypeCast"]
 

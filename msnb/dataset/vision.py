@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from msnb.primitives.data import Array
+from msnb.core.data import Array
 
 __all__ = [
     "HWC2CHW", "CenterCrop", "Inter", "Normalize", "RandomCrop", "RandomHorizontalFlip",

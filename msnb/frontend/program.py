@@ -12,21 +12,22 @@ from typing import Any
 
 import numpy as np
 
-from msnb.frontend import control
-from msnb.frontend.control import Left
-from msnb.frontend.guards import Guards
-from msnb.frontend.join import Join, built
-from msnb.frontend.places import Conflict, Place
-from msnb.frontend.templates import Broken, Parts, Slot, Template
-from msnb.frontend.trace import Trace
+from msnb.core import dispatch, recording, trees
+from msnb.core.operands import Operand
+from msnb.core.parameter import Parameter
+from msnb.core.tensor import Tensor
+from msnb.frontend.guards.guards import Guards
+from msnb.frontend.objects.places import Conflict, Place
+from msnb.frontend.paths import control
+from msnb.frontend.paths.control import Left
+from msnb.frontend.paths.join import Join, built
+from msnb.frontend.paths.templates import Broken, Parts, Slot, Template
+from msnb.frontend.paths.trace import Trace
 from msnb.ir.builder import with_functions
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Graph, Region, Value, tick
 from msnb.ir.types import Type
-from msnb.primitives import OPS, dispatch, recording, trees
-from msnb.primitives.operands import Operand
-from msnb.primitives.parameter import Parameter
-from msnb.primitives.tensor import Tensor
+from msnb.primitives import OPS
 
 PYTHON_FRAMES = 40_000
 """Room on Python's stack for the deepest calls and regions that the front end allows."""

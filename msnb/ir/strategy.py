@@ -1,4 +1,4 @@
-"""What `Primitive.shard` leaves on the nodes of an operator. Only `msnb.parallel` looks inside."""
+"""What `Primitive.shard` leaves on the nodes of an operator. Only `msnb.sharding` looks inside."""
 
 from __future__ import annotations
 

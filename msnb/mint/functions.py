@@ -7,12 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 from msnb import ops
+from msnb.core.tensor import as_tensor
+from msnb.ir import dtypes
 from msnb.ops.arguments import require_rank, spread
 from msnb.ops.methods import named
 from msnb.ops.reductions import reduce
-from msnb.primitives import Tensor, dtypes
+from msnb.primitives import Tensor
 from msnb.primitives.shapes import RESHAPE
-from msnb.primitives.tensor import as_tensor
 
 __all__ = [
     "allclose", "argmin", "argsort", "bernoulli", "bincount", "bitwise_not", "clone", "count_nonzero",

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from msnb import ops
+from msnb.ir import dtypes
 from msnb.nn.arguments import check_input, count, flag, number, one_of
 from msnb.nn.cell import Cell
 from msnb.nn.initializers import new_parameter
-from msnb.primitives import Tensor, dtypes
+from msnb.primitives import Tensor
 
 
 class _Plain(Cell):

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from msnb import ops
+from msnb.core.recording import invoke
+from msnb.ir import dtypes
 from msnb.nn.activations import as_activation
 from msnb.nn.arguments import check_input, count, flag, has_shape, number
 from msnb.nn.cell import Cell
@@ -14,8 +16,7 @@ from msnb.nn.containers import CellList
 from msnb.nn.initializers import initializer, new_parameter
 from msnb.nn.layers import Dense, Dropout, linear
 from msnb.nn.normalization import LayerNorm
-from msnb.primitives import Tensor, dtypes
-from msnb.primitives.recording import invoke
+from msnb.primitives import Tensor
 
 
 class MultiheadAttention(Cell):

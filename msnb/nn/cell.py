@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any, Self
 from msnb.compiler.cache import OwnsCaches
 from msnb.compiler.jit import call_compiled, explain
 from msnb.context import GRAPH_MODE, settings
+from msnb.core import recording, trees
+from msnb.core.parameter import UNNAMED, Parameter, ParameterTuple, computing_in
+from msnb.core.recording import guards_its_own_reads, invoke, read_attribute
+from msnb.ir import dtypes
 from msnb.nn.arguments import flag, one_of
 from msnb.nn.hooks import Hook, HookHandle, call_with_hooks
-from msnb.primitives import Tensor, dtypes, recording, trees
+from msnb.primitives import Tensor
 from msnb.primitives.custom import call_with_bprop
-from msnb.primitives.parameter import UNNAMED, Parameter, ParameterTuple, computing_in
-from msnb.primitives.recording import guards_its_own_reads, invoke, read_attribute
 
 if TYPE_CHECKING:
     from msnb.compiler.compilation import Compilation

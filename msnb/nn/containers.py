@@ -6,8 +6,8 @@ import operator
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
+from msnb.core.recording import branches_on_tensors, invoke
 from msnb.nn.cell import Cell
-from msnb.primitives.recording import branches_on_tensors, invoke
 
 
 class _Container(Cell):

@@ -6,10 +6,10 @@ import math
 from typing import Any
 
 from msnb import ops
+from msnb.ir import dtypes
 from msnb.nn.arguments import check_input, count, counts, flag, one_of
 from msnb.nn.cell import Cell
 from msnb.nn.initializers import new_parameter, or_uniform
-from msnb.primitives import dtypes
 from msnb.primitives.convolutions import CONV2D_TRANSPOSE
 
 

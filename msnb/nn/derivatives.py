@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from msnb.compiler.transforms import jvp, vjp
+from msnb.compiler.transforms.jacobians import jvp, vjp
 from msnb.nn.cell import Cell
 
 __all__ = ["Jvp", "Vjp"]

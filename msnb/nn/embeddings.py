@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from msnb import ops
+from msnb.ir import dtypes
 from msnb.nn.arguments import count, flag, number, one_of
 from msnb.nn.cell import Cell
 from msnb.nn.initializers import new_parameter
 from msnb.ops.sparse import lookup_rows
-from msnb.primitives import dtypes
 from msnb.primitives.indexing import IN_RANGE
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from msnb.primitives import Tensor, trees
+from msnb.core import trees
+from msnb.core.recording import invoke
+from msnb.primitives import Tensor
 from msnb.primitives.custom import call_with_bprop
-from msnb.primitives.recording import invoke
 
 
 class Hook(NamedTuple):

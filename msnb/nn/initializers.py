@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core import recording
+from msnb.core.data import Array
+from msnb.core.parameter import ParameterInGraphError
+from msnb.ir import dtypes
 from msnb.nn.arguments import count, number, one_of
-from msnb.primitives import Parameter, Tensor, dtypes, recording
-from msnb.primitives.data import Array
-from msnb.primitives.parameter import ParameterInGraphError
+from msnb.primitives import Parameter, Tensor
 
 Shape = tuple[int, ...]
 

@@ -7,12 +7,12 @@ import math
 from typing import Any
 
 from msnb import ops
+from msnb.core.recording import invoke
+from msnb.ir import dtypes
 from msnb.nn.activations import as_activation
 from msnb.nn.arguments import check_input, count, counts, flag, number, one_of
 from msnb.nn.cell import Cell
 from msnb.nn.initializers import new_parameter, or_uniform
-from msnb.primitives import dtypes
-from msnb.primitives.recording import invoke
 from msnb.primitives.shapes import normalize_axis
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from msnb import ops
+from msnb.core.tensor import as_tensor
 from msnb.nn.arguments import check_input, flag, has_shape, number, one_of
 from msnb.nn.cell import Cell
-from msnb.primitives.tensor import as_tensor
 
 
 class LossBase(Cell):

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from msnb.core.data import Array
 from msnb.nn.arguments import count, flag, number, one_of
 from msnb.primitives import OPS
-from msnb.primitives.data import Array
 
 __all__ = [
     "F1", "MAE", "MSE", "Accuracy", "Fbeta", "Loss", "Metric", "Precision", "Recall",

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from msnb import ops
+from msnb.ir import dtypes
 from msnb.nn.arguments import check_input, count, flag, has_shape, number, one_of
 from msnb.nn.cell import Cell
 from msnb.nn.initializers import new_parameter
-from msnb.primitives import dtypes
 from msnb.primitives.shapes import normalize_axis
 
 

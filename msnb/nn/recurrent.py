@@ -7,13 +7,14 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from msnb import ops
-from msnb.frontend.loops import ALWAYS_UNROLLED
+from msnb.core.recording import branches_on_tensors, invoke
+from msnb.frontend.syntax.loops import ALWAYS_UNROLLED
+from msnb.ir import dtypes
 from msnb.nn.arguments import check_input, count, flag, has_shape, number, one_of
 from msnb.nn.cell import Cell
 from msnb.nn.initializers import new_parameter, or_uniform
 from msnb.nn.layers import linear
-from msnb.primitives import OPS, Parameter, Tensor, dtypes
-from msnb.primitives.recording import branches_on_tensors, invoke
+from msnb.primitives import OPS, Parameter, Tensor
 
 _LONG = 64  # steps
 

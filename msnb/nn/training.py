@@ -6,13 +6,15 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from msnb.compiler.grad import Gradient, GradOperation
+from msnb.compiler.transforms.grad import Gradient, GradOperation
+from msnb.core import trees
+from msnb.core.gradients import shaped_like_gradient
+from msnb.core.recording import branches_on_tensors, invoke, read_attribute
+from msnb.ir import dtypes
 from msnb.nn.arguments import count, flag, number
 from msnb.nn.cell import Cell
 from msnb.nn.optim.optimizer import positive, state
-from msnb.primitives import OPS, Parameter, Tensor, dtypes, trees
-from msnb.primitives.gradients import shaped_like_gradient
-from msnb.primitives.recording import branches_on_tensors, invoke, read_attribute
+from msnb.primitives import OPS, Parameter, Tensor
 
 __all__ = [
     "DynamicLossScaleUpdateCell", "FixedLossScaleUpdateCell", "TrainOneStepCell",

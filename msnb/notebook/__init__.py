@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from msnb.notebook.checker import graph_check
-from msnb.notebook.debugger import graph_debug
 from msnb.notebook.modes import graph_mode, pynative_mode
-from msnb.notebook.profiler import graph_profile
 from msnb.notebook.views import grad_graph, ir, monad, shard_plan
+from msnb.tools.checker import graph_check
+from msnb.tools.debugger import graph_debug
+from msnb.tools.profiler import graph_profile
 
 __all__ = [
     "grad_graph", "graph_check", "graph_debug", "graph_mode", "graph_profile", "ir",

@@ -12,7 +12,7 @@ from typing import Any
 from IPython.core.magic import needs_local_scope, no_var_expand, output_can_be_silenced
 
 from msnb import viz
-from msnb.frontend import source
+from msnb.frontend.objects import source
 from msnb.notebook.magics import CELL_MAGICS, LINE_MAGICS, Magics, completions
 from msnb.notebook.tracebacks import showing_users_frames
 

@@ -13,16 +13,17 @@ from IPython.core.getipython import get_ipython
 from IPython.display import display
 
 from msnb import viz
-from msnb.compiler.cells import CompiledCell
-from msnb.frontend.source import Listing
+from msnb.compiler.notebook_cell import CompiledCell
+from msnb.frontend.objects.source import Listing
 from msnb.ir.errors import LocatedError
-from msnb.notebook import checker, debugger, profiler, views
-from msnb.notebook.calls import Call
+from msnb.notebook import views
 from msnb.notebook.modes import over_devices, run_eagerly, run_in_notebook
 from msnb.notebook.options import FLAGS, VIEWS, OptionError, Options, device_count, parse_options
 from msnb.notebook.sliders import Sliders
 from msnb.notebook.sources import Sources, StandIn, TypedCell, span_in
 from msnb.notebook.typed_graph import TypedGraph
+from msnb.tools import checker, debugger, profiler
+from msnb.tools.calls import Call
 
 CELL_MAGICS = {"graph_mode": "graph_mode", "pynative_mode": "pynative_mode", "ir": "ir_cell"}  # to methods
 LINE_MAGICS = ("ir", "monad", "grad_graph", "shard_plan", "graph_debug", "graph_check", "graph_profile")

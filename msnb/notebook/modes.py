@@ -10,9 +10,9 @@ import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from msnb.compiler.cells import CellResult, CompiledCell
+from msnb.compiler.notebook_cell import CellResult, CompiledCell
 from msnb.context import PYNATIVE_MODE, parallel, set_auto_parallel_context, settings
-from msnb.frontend.source import Listing
+from msnb.frontend.objects.source import Listing
 
 _numbers = itertools.count(1)
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from msnb import viz
+from msnb.backends.nan_check import SHOWN_WHOLE, describe, name_of, numbers_in
 from msnb.ir.graph import Value
 from msnb.ir.types import STACK
-from msnb.notebook.debugger import Recording, Step
-from msnb.notebook.profiler import LINES_SHOWN, Profile, duration_text, size_text
-from msnb.runtime.nan_check import SHOWN_WHOLE, describe, name_of, numbers_in
+from msnb.tools.debugger import Recording, Step
+from msnb.tools.profiler import LINES_SHOWN, Profile, duration_text, size_text
 
 VERSION = 1  # of the data that a saved notebook keeps
 HEAT_ROWS, HEAT_COLUMNS = 16, 32

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from msnb.compiler.cells import CompiledCell
+from msnb.compiler.notebook_cell import CompiledCell
 from msnb.notebook.modes import run_in_notebook
 from msnb.notebook.options import OptionError, Range
 

@@ -17,7 +17,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from msnb.frontend.source import Listing
+from msnb.frontend.objects.source import Listing
 from msnb.ir.source import SourceFile, Span
 
 _CALLS_A_MAGIC = ("run_cell_magic", "run_line_magic")
@@ -115,7 +115,7 @@ class Sources:
             self.cells.append(TypedCell(self.shell, info.raw_cell, number, info.cell_id))
 
     def listing_of(self, code: types.CodeType) -> Listing | None:
-        """A provider for `msnb.frontend.source`. Of identical cells, it names the one that ran last."""
+        """A provider of source for the front end. Of identical cells, it names the one that ran last."""
         name = code.co_filename
         if name in self.registered:
             return self.registered[name]

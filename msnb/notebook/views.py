@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from msnb.ir.graph import Value
-from msnb.notebook.calls import Call
+from msnb.tools.calls import Call
 
 if TYPE_CHECKING:
     from msnb.viz import Explorer

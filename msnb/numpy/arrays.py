@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from msnb import ops
+from msnb.core.tensor import as_tensor
+from msnb.ir import dtypes
 from msnb.ops.arguments import axis_of, choice, require_rank
 from msnb.ops.arrays import equal_parts
 from msnb.ops.images import pad_axes
 from msnb.ops.methods import named, respelled
 from msnb.ops.sorting import distinct
-from msnb.primitives import Tensor, dtypes
+from msnb.primitives import Tensor
 from msnb.primitives.shapes import IOTA
-from msnb.primitives.tensor import as_tensor
 
 __all__ = [
     "append", "arange", "argsort", "argwhere", "array", "array_split", "asarray", "atleast_1d",

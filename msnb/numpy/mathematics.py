@@ -8,12 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from msnb import ops
+from msnb.core.tensor import as_tensor
 from msnb.ops.arguments import as_float, known_shape, require_same_shape
 from msnb.ops.methods import named, respelled
 from msnb.ops.reductions import reduce
 from msnb.primitives import Tensor
 from msnb.primitives.shapes import RESHAPE
-from msnb.primitives.tensor import as_tensor
 
 __all__ = [
     "abs", "absolute", "add", "all", "allclose", "amax", "amin", "any", "arccos", "arccosh", "arcsin",

@@ -4,9 +4,9 @@
 import sys
 from typing import Any
 
-from msnb.compiler import transforms
-from msnb.compiler.grad import grad, value_and_grad
-from msnb.compiler.transforms import *
+from msnb.compiler.transforms import jacobians
+from msnb.compiler.transforms.grad import grad, value_and_grad
+from msnb.compiler.transforms.jacobians import *
 from msnb.ops import methods, tensor_methods  # noqa: F401
 from msnb.ops.activations import *
 from msnb.ops.arrays import *
@@ -40,7 +40,7 @@ _PARTS = """activations arrays clipping collectives composite convolutions creat
 linalg losses network_operations normalization operations optimizer_steps pointwise primitive random
 reductions sorting sparse structure summation updates""".split()
 
-__all__ = ["grad", "range", "slice", "value_and_grad", *transforms.__all__]
+__all__ = ["grad", "range", "slice", "value_and_grad", *jacobians.__all__]
 __all__.extend(name for part in _PARTS for name in sys.modules[f"msnb.ops.{part}"].__all__)
 
 

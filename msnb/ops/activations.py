@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from msnb.core.tensor import as_tensor
 from msnb.ops.arguments import (
     as_float,
     as_tuple,
@@ -20,7 +21,6 @@ from msnb.ops.pointwise import clamp, erfc, expm1, logaddexp, tanh
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.shapes import RESHAPE
-from msnb.primitives.tensor import as_tensor
 
 __all__ = [
     "celu", "elu", "fast_gelu", "gelu", "glu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh",

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.operands import Number
+from msnb.core.tensor import Size, as_tensor
+from msnb.ir import dtypes
 from msnb.ir.types import Shape, shape_text
-from msnb.primitives import Tensor, dtypes
-from msnb.primitives.operands import Number
+from msnb.primitives import Tensor
 from msnb.primitives.shapes import normalize_axis
-from msnb.primitives.tensor import Size, as_tensor
 
 
 def as_number(value: Any) -> Any:

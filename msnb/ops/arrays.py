@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from msnb.core.tensor import as_tensor
 from msnb.ops.arguments import (
     as_tuple,
     axis_of,
@@ -26,7 +27,6 @@ from msnb.primitives.indexing import IN_RANGE, along
 from msnb.primitives.reductions import normalize_axes
 from msnb.primitives.scans import flipped
 from msnb.primitives.shapes import BROADCAST_TO, CONCAT, IOTA, RESHAPE, TRANSPOSE, normalize_axis, sum_to
-from msnb.primitives.tensor import as_tensor
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_to", "cat", "chunk", "column_stack", "concat",

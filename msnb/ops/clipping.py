@@ -8,9 +8,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from msnb.primitives import OPS, RowTensor, Tensor, dtypes, trees
-from msnb.primitives.gradients import shaped_like_gradient
-from msnb.primitives.recording import branches_on_tensors, invoke
+from msnb.core import trees
+from msnb.core.gradients import shaped_like_gradient
+from msnb.core.recording import branches_on_tensors, invoke
+from msnb.ir import dtypes
+from msnb.primitives import OPS, RowTensor, Tensor
 
 __all__ = ["clip_by_global_norm", "clip_by_norm", "clip_by_value"]
 

@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from msnb.backends.ranks.world import WORLD_GROUP, members, world
+from msnb.core.data import Array, type_of
+from msnb.core.errors import DtypeError, ShapeError
+from msnb.core.record import each
+from msnb.core.tensor import as_tensor
 from msnb.ir.signatures import Effect
 from msnb.ir.types import TensorType
 from msnb.ops.arguments import choice, whole_numbers
 from msnb.ops.primitive import Primitive
 from msnb.primitives import OPS, Kind, Op, Tensor
-from msnb.primitives.data import Array, type_of
-from msnb.primitives.errors import DtypeError, ShapeError
-from msnb.primitives.record import each
 from msnb.primitives.shapes import RESHAPE, normalize_axis
-from msnb.primitives.tensor import as_tensor
-from msnb.runtime.ranks.world import WORLD_GROUP, members, world
 
 __all__ = ["AllGather", "AllReduce", "AlltoAll", "Barrier", "Broadcast", "ReduceOp", "ReduceScatter"]
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.tensor import as_tensor
+from msnb.ir import dtypes
 from msnb.ops.arguments import (
     as_float,
     as_tuple,
@@ -21,12 +23,11 @@ from msnb.ops.arguments import (
 from msnb.ops.images import pad_axes
 from msnb.ops.methods import tensor_method
 from msnb.ops.reductions import extreme_with_index, mean
-from msnb.primitives import OPS, dtypes
+from msnb.primitives import OPS
 from msnb.primitives.convolutions import CONV2D, CONV2D_TRANSPOSE, Pair
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.pooling import MAX_POOL, PICK_AT_MAXIMA
 from msnb.primitives.shapes import BROADCAST_TO, IOTA, RESHAPE, full
-from msnb.primitives.tensor import as_tensor
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_max_pool1d", "adaptive_max_pool2d",

@@ -6,14 +6,16 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from msnb.core import promotion
+from msnb.core.operands import kind_of
+from msnb.core.tensor import as_tensor
+from msnb.ir import dtypes
 from msnb.ops.arguments import as_number, as_tuple, choice, larger, require_rank
-from msnb.primitives import OPS, Tensor, dtypes, promotion, shapes
+from msnb.primitives import OPS, Tensor, shapes
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.indexing import IN_RANGE, along
 from msnb.primitives.matrices import offsets
-from msnb.primitives.operands import kind_of
 from msnb.primitives.shapes import BROADCAST_TO, IOTA, RESHAPE, normalize_axis
-from msnb.primitives.tensor import as_tensor
 
 __all__ = [
     "arange", "eye", "fill", "full", "full_like", "linspace", "logspace", "meshgrid", "one_hot", "ones",

@@ -13,15 +13,17 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core import dispatch, recording, trees
+from msnb.core.data import type_of
+from msnb.core.operands import Number, kind_of
+from msnb.core.recording import invoke, read_attribute
+from msnb.ir import dtypes
 from msnb.ir.graph import Host
 from msnb.ir.types import TensorType, fits
 from msnb.ops.primitive import Primitive
 from msnb.ops.validator import TensorOf
-from msnb.primitives import Kind, Op, Tensor, dispatch, dtypes, recording, trees
+from msnb.primitives import Kind, Op, Tensor
 from msnb.primitives.custom import _matched
-from msnb.primitives.data import type_of
-from msnb.primitives.operands import Number, kind_of
-from msnb.primitives.recording import invoke, read_attribute
 
 __all__ = ["bprop_getters", "vm_impl_registry"]  # `primitive` is left out: it would hide the module
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.tensor import Size, as_tensor
+from msnb.ir import dtypes
 from msnb.ops.arguments import (
     as_number,
     as_tuple,
@@ -20,12 +22,11 @@ from msnb.ops.arguments import (
 )
 from msnb.ops.arrays import moveaxis, ravel, stack
 from msnb.ops.methods import tensor_method
-from msnb.primitives import OPS, Parameter, Tensor, dtypes
+from msnb.primitives import OPS, Parameter, Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.indexing import IN_RANGE, added_at, along, written
 from msnb.primitives.matrices import offsets
 from msnb.primitives.shapes import BROADCAST_TO, IOTA, RESHAPE, full
-from msnb.primitives.tensor import Size, as_tensor
 
 __all__ = [
     "argwhere", "diag", "diag_embed", "diagflat", "diagonal", "embedding", "gather", "gather_d",

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.tensor import as_tensor
 from msnb.ops.arguments import (
     as_float,
     as_tuple,
@@ -25,7 +26,6 @@ from msnb.primitives import OPS, Tensor, matrices
 from msnb.primitives.contractions import MATMUL, matrix_transpose
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.shapes import BROADCAST_TO, RESHAPE
-from msnb.primitives.tensor import as_tensor
 
 __all__ = [
     "addbmm", "addmm", "addmv", "baddbmm", "bmm", "cdist", "cholesky", "cholesky_solve", "cov", "cross",

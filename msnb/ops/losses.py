@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from msnb.core.tensor import as_tensor
+from msnb.ir import dtypes
 from msnb.ops.activations import log_softmax, logsigmoid
 from msnb.ops.arguments import as_float, choice, known_shape, probability, require_rank, require_same_shape
 from msnb.ops.creation import one_hot
 from msnb.ops.pointwise import clamp, logaddexp, square, xlogy
 from msnb.ops.reductions import mean, vector_norm
-from msnb.primitives import OPS, Tensor, dtypes
+from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import LOG, WHERE
 from msnb.primitives.shapes import RESHAPE
-from msnb.primitives.tensor import as_tensor
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "cosine_embedding_loss",

@@ -7,9 +7,9 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from msnb.core.tensor import Tensor
 from msnb.ir.spelling import nearest_name
 from msnb.ops.primitive import Primitive
-from msnb.primitives.tensor import Tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from msnb.core.tensor import as_tensor
 from msnb.ops import activations, convolutions, images, losses, normalization, random, reductions
 from msnb.ops.arguments import (
     as_float,
@@ -23,7 +24,6 @@ from msnb.ops.operations import operator_classes
 from msnb.primitives import Tensor
 from msnb.primitives.convolutions import CONV2D_TRANSPOSE
 from msnb.primitives.elementwise import SQRT, WHERE
-from msnb.primitives.tensor import as_tensor
 
 __all__ = [
     "AdaptiveAvgPool2D", "AvgPool", "BCEWithLogitsLoss", "BatchNorm", "BiasAdd", "BinaryCrossEntropy",

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from msnb.ir import dtypes
 from msnb.ops.arguments import (
     as_float,
     as_tuple,
@@ -17,7 +18,7 @@ from msnb.ops.arguments import (
     whole_numbers,
 )
 from msnb.ops.reductions import mean
-from msnb.primitives import OPS, Tensor, dtypes
+from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import SQRT
 from msnb.primitives.shapes import RESHAPE
 

@@ -7,16 +7,18 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from msnb.core import promotion
+from msnb.core.tensor import as_tensor
+from msnb.ir import dtypes
 from msnb.ops import arrays, creation, indexing, linalg, pointwise, random, reductions, sorting, structure
 from msnb.ops.arguments import as_tuple, axis_of, known_shape, require_rank, require_same_shape
 from msnb.ops.methods import named, operator_with_settings
 from msnb.ops.primitive import operator_class
 from msnb.ops.summation import einsum
-from msnb.primitives import Tensor, dtypes, promotion
+from msnb.primitives import Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.scans import flipped, shifted
 from msnb.primitives.shapes import RESHAPE
-from msnb.primitives.tensor import as_tensor
 
 __all__ = [
     "ACos", "Abs", "Acosh", "Add", "AddN", "Addcdiv", "Addcmul", "ApproximateEqual", "ArgMaxWithValue",

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core import promotion
+from msnb.core.tensor import as_tensor
+from msnb.ir import dtypes
 from msnb.ops.arguments import as_float, choice
 from msnb.ops.methods import named, tensor_method
-from msnb.primitives import OPS, RowTensor, Tensor, dtypes, promotion
+from msnb.primitives import OPS, RowTensor, Tensor
 from msnb.primitives.elementwise import WHERE
-from msnb.primitives.tensor import as_tensor
 
 __all__ = [
     "abs", "absolute", "acos", "acosh", "add", "addcdiv", "addcmul", "addn", "approximate_equal", "arccos",

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from msnb.compiler.sharding import call_sharded, well_formed
-from msnb.primitives import recording
+from msnb.core import recording
 
 __all__ = ["Primitive", "PrimitiveWithCheck", "PrimitiveWithInfer", "prim_attr_register"]
 

@@ -11,15 +11,17 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core import recording
+from msnb.core.tensor import as_tensor
+from msnb.ir import dtypes
 from msnb.ops.activations import softmax
 from msnb.ops.arguments import as_float, as_tuple, probability, require_rank, spread, whole_numbers
 from msnb.ops.creation import one_hot
 from msnb.ops.methods import tensor_method
-from msnb.primitives import OPS, Parameter, Tensor, dtypes, recording
+from msnb.primitives import OPS, Parameter, Tensor
 from msnb.primitives.elementwise import LOG, WHERE
 from msnb.primitives.random import RANDOM
 from msnb.primitives.shapes import BROADCAST_TO
-from msnb.primitives.tensor import as_tensor
 
 __all__ = [
     "bernoulli", "dropout", "dropout1d", "dropout2d", "dropout3d", "gumbel_softmax", "multinomial",

@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.tensor import Size, as_tensor
+from msnb.ir import dtypes
 from msnb.ops.arguments import as_float, axis_of, known_shape, larger
 from msnb.ops.methods import tensor_method
-from msnb.primitives import OPS, Tensor, dtypes
+from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import EXP, LOG, SQRT, WHERE
 from msnb.primitives.indexing import along
 from msnb.primitives.reductions import normalize_axes
 from msnb.primitives.shapes import IOTA, RESHAPE
-from msnb.primitives.tensor import Size, as_tensor
 
 __all__ = [
     "all", "amax", "amin", "aminmax", "any", "argmax", "argmin", "count_nonzero", "logsumexp", "max",

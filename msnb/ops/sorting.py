@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from msnb.core.tensor import as_tensor
+from msnb.ir import dtypes
 from msnb.ops.arguments import (
     as_float,
     axis_of,
@@ -16,12 +18,11 @@ from msnb.ops.arguments import (
 from msnb.ops.arrays import concat, ravel, squeeze, unsqueeze
 from msnb.ops.indexing import gather_elements, narrow
 from msnb.ops.methods import tensor_method
-from msnb.primitives import OPS, Tensor, dtypes
+from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.indexing import IN_RANGE, added_at, along
 from msnb.primitives.scans import ARGSORT, CUMPROD, CUMSUM, RUNNING_MAX, SEARCHSORTED, shifted
 from msnb.primitives.shapes import BROADCAST_TO, IOTA, RESHAPE, full
-from msnb.primitives.tensor import as_tensor
 
 __all__ = [
     "argsort", "bincount", "bucketize", "cummax", "cummin", "cumprod", "cumsum", "diff", "median", "msort",

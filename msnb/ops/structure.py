@@ -7,12 +7,13 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from msnb.core.errors import NeedsValueError
+from msnb.core.operands import Operand
+from msnb.core.tensor import Size, as_tensor
+from msnb.ir import dtypes
 from msnb.ops import pointwise, reductions
 from msnb.ops.methods import named
-from msnb.primitives import OPS, Tensor, dtypes
-from msnb.primitives.errors import NeedsValueError
-from msnb.primitives.operands import Operand
-from msnb.primitives.tensor import Size, as_tensor
+from msnb.primitives import OPS, Tensor
 
 __all__ = [
     "is_sequence_value_unknown", "isconstant", "scalar_cast",

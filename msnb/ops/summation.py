@@ -8,11 +8,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from msnb.core import promotion
 from msnb.ops.arguments import known_shape, require_same_shape
 from msnb.ops.arrays import transpose
 from msnb.ops.indexing import diagonal
 from msnb.ops.reductions import reduce
-from msnb.primitives import Tensor, promotion
+from msnb.primitives import Tensor
 from msnb.primitives.shapes import RESHAPE
 
 __all__ = [

@@ -6,10 +6,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from msnb.ir import dtypes
 from msnb.ops import activations, arrays, creation, pointwise, random, reductions
 from msnb.ops.arguments import known_shape, require_same_shape, spread
 from msnb.ops.methods import named, respelled, tensor_method
-from msnb.primitives import Tensor, dtypes
+from msnb.primitives import Tensor
 
 _DEVICES = ("CPU", "GPU", "Ascend")
 

@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from msnb.primitives import dtypes
-from msnb.primitives.dtypes import DType
+from msnb.ir import dtypes
+from msnb.ir.dtypes import DType
 
 __all__ = [
     "Rel", "Validator", "check", "check_bool", "check_equal_int", "check_float_range", "check_int",

@@ -1,6 +1,11 @@
 """Tensors and the operations on them. Start with `record.py`; each family of operations has a file."""
 
 # Importing a family registers its primitives.
+from msnb.core.parameter import Parameter, ParameterTuple
+from msnb.core.record import Kind, Op
+from msnb.core.registry import OPS
+from msnb.core.row_tensor import RowTensor
+from msnb.core.tensor import Tensor
 from msnb.primitives import (  # noqa: F401
     collectives,
     contractions,
@@ -20,10 +25,5 @@ from msnb.primitives import (  # noqa: F401
     stacks,
     state,
 )
-from msnb.primitives.parameter import Parameter, ParameterTuple
-from msnb.primitives.record import Kind, Op
-from msnb.primitives.registry import OPS
-from msnb.primitives.row_tensor import RowTensor
-from msnb.primitives.tensor import Tensor
 
 __all__ = ["OPS", "Kind", "Op", "Parameter", "ParameterTuple", "RowTensor", "Tensor"]

@@ -25,9 +25,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from msnb.ir.types import INT, TensorType
-from msnb.primitives.data import Array
-from msnb.primitives.mesh import (
+from msnb.core.data import Array
+from msnb.core.promotion import unchanged
+from msnb.core.record import Kind, Op
+from msnb.ir.mesh import (
     Axes,
     Dims,
     Group,
@@ -38,8 +39,7 @@ from msnb.primitives.mesh import (
     shard_shape,
     whole_shape,
 )
-from msnb.primitives.promotion import unchanged
-from msnb.primitives.record import Kind, Op
+from msnb.ir.types import INT, TensorType
 
 COMBINE: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 """How partial results combine. As on one device, NaN wins a max or a min, and booleans add up as `or`."""

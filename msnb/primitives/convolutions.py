@@ -16,11 +16,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from msnb.core import promotion
+from msnb.core.data import Array
+from msnb.core.errors import ShapeError
+from msnb.core.record import Kind, Op, each
 from msnb.ir.types import Shape, TensorType, shape_text
-from msnb.primitives import promotion
-from msnb.primitives.data import Array
-from msnb.primitives.errors import ShapeError
-from msnb.primitives.record import Kind, Op, each
 from msnb.primitives.shapes import sizes
 
 Pair = tuple[int, ...]

@@ -6,15 +6,15 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from msnb.core import dispatch, recording, trees
+from msnb.core.promotion import unchanged
+from msnb.core.record import Kind, Op
+from msnb.core.recording import invoke
+from msnb.core.row_tensor import RowTensor
+from msnb.core.tensor import Tensor, as_tensor
 from msnb.ir.graph import Host
-from msnb.primitives import dispatch, recording, trees
 from msnb.primitives.elementwise import STOP_GRADIENT
-from msnb.primitives.promotion import unchanged
-from msnb.primitives.record import Kind, Op
-from msnb.primitives.recording import invoke
-from msnb.primitives.row_tensor import RowTensor
 from msnb.primitives.shapes import RESHAPE, broadcast_like, broadcasts_to
-from msnb.primitives.tensor import Tensor, as_tensor
 
 
 def _gradient(wanted: Sequence[int], g: Any, out: Any, *operands: Any, inputs: int, rule: Host) -> list[Any]:

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.data import Array
+from msnb.core.errors import DtypeError, ShapeError
+from msnb.core.promotion import boolean, common, floating, unchanged
+from msnb.core.record import Kind, Op, each
+from msnb.core.tensor import Tensor
+from msnb.ir import dtypes
 from msnb.ir.graph import Const
 from msnb.ir.types import NumberType, TensorType
-from msnb.primitives import dtypes
-from msnb.primitives.data import Array
-from msnb.primitives.errors import DtypeError, ShapeError
-from msnb.primitives.promotion import boolean, common, floating, unchanged
-from msnb.primitives.record import Kind, Op, each
 from msnb.primitives.shapes import broadcast
-from msnb.primitives.tensor import Tensor
 
 NUMBERS, WHOLE, FLOATS, ANY = "iuf", "biu", "f", "biuf"
 """The sorts of dtype that an operation takes, as NumPy's letters for them."""

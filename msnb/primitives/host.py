@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core import dispatch, recording
+from msnb.core.data import type_of
+from msnb.core.errors import NeedsValueError
+from msnb.core.record import Kind, Op
+from msnb.core.tensor import Tensor
 from msnb.ir.graph import Host
 from msnb.ir.signatures import Effect
 from msnb.ir.types import OBJECT, Shape, TensorType, common_type, fits
-from msnb.primitives import dispatch, recording
-from msnb.primitives.data import type_of
-from msnb.primitives.errors import NeedsValueError
-from msnb.primitives.record import Kind, Op
-from msnb.primitives.tensor import Tensor
 
 
 def _print(*values: Any, text: str) -> None:

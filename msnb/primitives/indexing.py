@@ -13,15 +13,15 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core import promotion
+from msnb.core.data import Array
+from msnb.core.errors import BadIndexError, DtypeError, ShapeError
+from msnb.core.operands import Number, Opaque
+from msnb.core.record import Kind, Op, each
+from msnb.core.tensor import Tensor, as_tensor
 from msnb.ir.types import INT, Shape, TensorType, shape_text
-from msnb.primitives import promotion
-from msnb.primitives.data import Array
 from msnb.primitives.elementwise import WHERE
-from msnb.primitives.errors import BadIndexError, DtypeError, ShapeError
-from msnb.primitives.operands import Number, Opaque
-from msnb.primitives.record import Kind, Op, each
 from msnb.primitives.shapes import IOTA, RESHAPE, broadcast, broadcasts_to, full
-from msnb.primitives.tensor import Tensor, as_tensor
 
 # From a subscript to a key and operands
 

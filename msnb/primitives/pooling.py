@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.data import Array
+from msnb.core.errors import ShapeError
+from msnb.core.record import Kind, Op, each
 from msnb.ir.types import TensorType
 from msnb.primitives.convolutions import Pair, window_counts, window_places
-from msnb.primitives.data import Array
-from msnb.primitives.errors import ShapeError
-from msnb.primitives.record import Kind, Op, each
 
 
 def _pool_type(x: TensorType, *, kernel: Pair, stride: Pair, dilation: Pair) -> TensorType:

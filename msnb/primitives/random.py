@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.data import Array
+from msnb.core.errors import ShapeError
+from msnb.core.record import Kind, Op
+from msnb.ir import dtypes
 from msnb.ir.types import TensorType
-from msnb.primitives import dtypes
-from msnb.primitives.data import Array
-from msnb.primitives.errors import ShapeError
-from msnb.primitives.record import Kind, Op
 from msnb.primitives.shapes import sizes, with_sizes
 
 

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.data import Array, Rows
+from msnb.core.errors import DtypeError, ShapeError
+from msnb.core.promotion import unchanged
+from msnb.core.record import Kind, Op, each
+from msnb.core.registry import OPS
+from msnb.core.row_tensor import RowTensor
+from msnb.core.tensor import Tensor, as_tensor
 from msnb.ir.types import RowType, TensorType, shape_text
-from msnb.primitives.data import Array, Rows
-from msnb.primitives.errors import DtypeError, ShapeError
 from msnb.primitives.indexing import IN_RANGE
-from msnb.primitives.promotion import unchanged
-from msnb.primitives.record import Kind, Op, each
-from msnb.primitives.registry import OPS
-from msnb.primitives.row_tensor import RowTensor
-from msnb.primitives.tensor import Tensor, as_tensor
 
 
 def _rows_type(indices: TensorType, values: TensorType, *, shape: tuple[int, ...]) -> RowType:

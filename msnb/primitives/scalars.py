@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.errors import ShapeError
+from msnb.core.promotion import unchanged
+from msnb.core.record import Kind, Op
 from msnb.ir.types import NumberType, TensorType
-from msnb.primitives.errors import ShapeError
-from msnb.primitives.promotion import unchanged
-from msnb.primitives.record import Kind, Op
 
 _KINDS: dict[str, type] = {"bool": bool, "int": int, "float": float}
 

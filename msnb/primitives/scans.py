@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core import promotion
+from msnb.core.data import Array
+from msnb.core.errors import ShapeError
+from msnb.core.record import Kind, Op, each
+from msnb.core.tensor import Tensor
+from msnb.ir import dtypes
 from msnb.ir.types import TensorType
-from msnb.primitives import dtypes, promotion
-from msnb.primitives.data import Array
-from msnb.primitives.errors import ShapeError
 from msnb.primitives.indexing import along
-from msnb.primitives.record import Kind, Op, each
 from msnb.primitives.reductions import along_axis_type
 from msnb.primitives.shapes import CONCAT, full
-from msnb.primitives.tensor import Tensor
 
 
 def flipped(x: Tensor, axis: int) -> Any:

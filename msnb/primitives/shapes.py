@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core import promotion
+from msnb.core.data import Array
+from msnb.core.errors import DtypeError, ShapeError
+from msnb.core.record import Kind, Op, each
+from msnb.core.registry import OPS
+from msnb.core.tensor import Size, Tensor
+from msnb.ir import dtypes
 from msnb.ir.types import INT, NumberType, Shape, TensorType, shape_text
-from msnb.primitives import dtypes, promotion
-from msnb.primitives.data import Array
-from msnb.primitives.errors import DtypeError, ShapeError
-from msnb.primitives.record import Kind, Op, each
-from msnb.primitives.registry import OPS
-from msnb.primitives.tensor import Size, Tensor
 
 
 def sizes(given: Sequence[Any]) -> Shape:

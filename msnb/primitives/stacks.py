@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from msnb.core.record import Kind, Op
 from msnb.ir.graph import Const
 from msnb.ir.types import BOOL, STACK
 from msnb.primitives.elementwise import ADD
-from msnb.primitives.record import Kind, Op
 
 EMPTY = Const((), STACK)
 

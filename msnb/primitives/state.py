@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core import promotion, tape
+from msnb.core.data import Array, unboxed
+from msnb.core.errors import DtypeError, ShapeError
+from msnb.core.operands import Opaque
+from msnb.core.parameter import Parameter
+from msnb.core.record import Kind, Op, each
+from msnb.core.tensor import Tensor, as_tensor
+from msnb.ir import dtypes
 from msnb.ir.signatures import Effect
 from msnb.ir.types import OBJECT, RefType, TensorType, Type, common_type
-from msnb.primitives import dtypes, promotion, tape
-from msnb.primitives.data import Array, unboxed
-from msnb.primitives.errors import DtypeError, ShapeError
-from msnb.primitives.operands import Opaque
-from msnb.primitives.parameter import Parameter
-from msnb.primitives.record import Kind, Op, each
 from msnb.primitives.rows import GATHER_ROWS, checked_rows, looked_up_type, lookup_gradient
 from msnb.primitives.shapes import RESHAPE
-from msnb.primitives.tensor import Tensor, as_tensor
 
 LOAD = Op(
     "Load",

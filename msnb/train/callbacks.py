@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from msnb.core import trees
 from msnb.nn.arguments import count, flag, number, one_of
-from msnb.primitives import trees
 
 __all__ = ["Callback", "EarlyStopping", "History", "LambdaCallback", "RunContext"]
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.data import Array
 from msnb.nn.arguments import flag, one_of
 from msnb.nn.cell import Cell
 from msnb.primitives import Parameter, Tensor
-from msnb.primitives.data import Array
 from msnb.train.formats import READERS, WRITERS, FormatError
 
 __all__ = ["load_checkpoint", "load_param_into_net", "save_checkpoint"]

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from msnb.primitives import dtypes
-from msnb.primitives.data import Array
+from msnb.core.data import Array
+from msnb.ir import dtypes
 
 Entries = Mapping[str, Array | str]
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from msnb import amp, nn
+from msnb.core.tensor import as_tensor
 from msnb.nn.arguments import count, flag
 from msnb.nn.metrics import Loss, Metric, get_metric_fn
 from msnb.primitives import Tensor
-from msnb.primitives.tensor import as_tensor
 from msnb.train.callbacks import Callback, Run, RunContext
 
 __all__ = ["Model"]

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator
 
 from msnb.ir.graph import Const, Graph, Node, Value
 from msnb.ir.printer import attribute_text, to_lines
-from msnb.passes.cse import value_key
+from msnb.passes.optimize.cse import value_key
 from msnb.viz.diagram import Diagram, Group
 from msnb.viz.drawing import draw
 

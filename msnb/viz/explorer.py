@@ -12,16 +12,16 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from msnb.compiler.cells import tensor_results
+from msnb.backends import llvm
+from msnb.backends.python.codegen import generate
 from msnb.compiler.compilation import Compilation
+from msnb.compiler.notebook_cell import tensor_results
 from msnb.compiler.pipeline import Step
-from msnb.frontend.templates import Slot
+from msnb.frontend.paths.templates import Slot
 from msnb.ir.graph import Graph, Node
 from msnb.ir.printer import to_lines
-from msnb.parallel.plan import Strategy
 from msnb.primitives import Parameter
-from msnb.runtime import native
-from msnb.runtime.codegen import generate
+from msnb.sharding.plan import Strategy
 from msnb.viz import export, folding, hosts, scenes, sharding
 from msnb.viz.diagram import Diagram
 from msnb.viz.diffs import Changes, Line
@@ -171,9 +171,7 @@ class Explorer:
             return self._changes(stage).lines()
         graph = self.steps[stage].graph
         lines = (
-            generate(graph, native.named_calls(graph)).lines
-            if view == "code"
-            else to_lines(graph, brief=True)
+            generate(graph, llvm.named_calls(graph)).lines if view == "code" else to_lines(graph, brief=True)
         )
         return ((" ", text, node) for text, node in lines)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from msnb.ir.errors import CompileError
-from msnb.parallel.plan import Plan
+from msnb.sharding.plan import Plan
 from msnb.viz import sharding
 from msnb.viz.scenes import scene_key
 from msnb.viz.trials import TrialError

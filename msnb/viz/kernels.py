@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from msnb.backends import llvm
+from msnb.backends.python.codegen import generate
 from msnb.ir.graph import Graph
-from msnb.runtime import native
-from msnb.runtime.codegen import generate
 
 MOST_LINES = 400
 
@@ -18,7 +18,7 @@ def generated_code(graph: Graph) -> dict[int, dict[str, str]]:
     for text, node in generate(graph).lines:
         if node and not node.regions and not text.lstrip().startswith("del "):
             statements[groups.get(node, node).uid].append(text.strip())
-    kernels, fused = native.kernels(graph), {node.uid for node in groups.values()}
+    kernels, fused = llvm.kernels(graph), {node.uid for node in groups.values()}
     return {
         uid: {"numpy": "\n".join(statements[uid]), "llvm": _first_lines(kernels.get(uid, ""))}
         for uid in sorted(fused | set(kernels))

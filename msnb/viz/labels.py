@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from msnb.ir.graph import Const, Host, Node, Unset, Value
+from msnb.ir.mesh import count
 from msnb.ir.printer import attribute_text
 from msnb.ir.signatures import Effect
 from msnb.ir.types import OBJECT, STACK, RefType, RowType, TensorType, Type, is_token, shape_text
 from msnb.primitives import OPS, Kind
 from msnb.primitives.collectives import BY_RANK, COLLECTIVES
-from msnb.primitives.mesh import count
 
 LONGEST = 56
 SHOWN_ELEMENTS = 4

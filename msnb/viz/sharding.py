@@ -13,10 +13,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msnb.ir.graph import Const, Value
+from msnb.ir.mesh import mesh_of
 from msnb.ir.types import RefType, TensorType
-from msnb.parallel.layouts import Layout
-from msnb.parallel.plan import Collective, Operator, Plan, Strategy
-from msnb.primitives.mesh import mesh_of
+from msnb.sharding.layouts import Layout
+from msnb.sharding.plan import Collective, Operator, Plan, Strategy
 from msnb.viz.history import History
 from msnb.viz.labels import constant_label, shortened
 from msnb.viz.scenes import node_facts

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from msnb.backends.calls import Activation
+from msnb.backends.evaluator import Evaluator, Leaving, Values
+from msnb.backends.schedules import topological_order
+from msnb.core.data import Rows, unboxed
 from msnb.ir.errors import LocatedError
 from msnb.ir.graph import Graph, Node, Region, Value
 from msnb.ir.types import STACK, NumberType, RefType, RowType, TensorType, shape_text
 from msnb.primitives import OPS, Kind, Parameter
-from msnb.primitives.data import Rows, unboxed
-from msnb.runtime.calls import Activation
-from msnb.runtime.evaluator import Evaluator, Leaving, Values
-from msnb.runtime.schedules import topological_order
 from msnb.viz.labels import shortened, state_action
 from msnb.viz.ordering import action
 

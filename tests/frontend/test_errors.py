@@ -343,7 +343,7 @@ def test_refused_at_the_right_line(function, kind, message):
 
 
 def test_an_oversized_graph_names_the_loop_that_was_unrolled_and_why(monkeypatch):
-    monkeypatch.setattr("msnb.frontend.trace.MAX_NODES", 200)
+    monkeypatch.setattr("msnb.frontend.paths.trace.MAX_NODES", 200)
     rates = [0.5] * 300
 
     def by_index(x):
@@ -363,7 +363,7 @@ def test_an_oversized_graph_names_the_loop_that_was_unrolled_and_why(monkeypatch
 
 
 def test_an_oversized_graph_is_refused(monkeypatch):
-    monkeypatch.setattr("msnb.frontend.trace.MAX_NODES", 50)
+    monkeypatch.setattr("msnb.frontend.paths.trace.MAX_NODES", 50)
 
     def f(x):
         for _ in [0] * 100:

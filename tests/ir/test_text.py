@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import msnb as ms
 from msnb import Tensor
+from msnb.backends.evaluator import evaluate
 from msnb.ir import CompileError, Const, Graph, Node, Region, Value, parse, to_text
-from msnb.runtime.evaluator import evaluate
 
 HALVE = """\
 graph halve(%x: float32[?], %"the limit": float) -> (float32[?], int) {

@@ -181,7 +181,7 @@ def test_cells_from_before_the_extension_and_reloading(kernel):
     kernel.run("%reload_ext msnb\n%load_ext msnb")
     assert "Cell In[1], line 4, in early" in kernel.fails("%ir early(x)").error
     assert kernel.value("ms.jit(early_timed)(x).tolist()") == [0, 1]
-    assert kernel.value("len(ms.frontend.source.providers)") == 1
+    assert kernel.value("len(ms.frontend.objects.source.providers)") == 1
 
 
 def test_identical_cells_keep_their_own_places(kernel):

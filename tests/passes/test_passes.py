@@ -7,16 +7,16 @@ import pytest
 
 import msnb as ms
 from msnb import Parameter, Tensor, ops
+from msnb.backends.schedules import ShuffledEvaluator
 from msnb.ir import parse, verify
-from msnb.passes.cse import merge_common_subexpressions
-from msnb.passes.dce import remove_dead_code
-from msnb.passes.effects import order_effects
-from msnb.passes.exits import lower_exits
-from msnb.passes.fold import fold_constants
-from msnb.passes.inline import inline_calls
-from msnb.passes.loads import merge_loads
-from msnb.passes.simplify import simplify
-from msnb.runtime.schedules import ShuffledEvaluator
+from msnb.passes.lower.effects import order_effects
+from msnb.passes.lower.exits import lower_exits
+from msnb.passes.lower.inline import inline_calls
+from msnb.passes.optimize.cse import merge_common_subexpressions
+from msnb.passes.optimize.dce import remove_dead_code
+from msnb.passes.optimize.fold import fold_constants
+from msnb.passes.optimize.loads import merge_loads
+from msnb.passes.optimize.simplify import simplify
 
 HEAD = "graph g(%x: F, %c: bool[], %p: ref<F>, %q: ref<F>) -> (F)"
 

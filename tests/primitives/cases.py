@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from msnb.primitives.data import Rows
+from msnb.core.data import Rows
 
 _random = np.random.default_rng(0)
 
@@ -241,7 +241,7 @@ WITHOUT_CASES = {
     "print python raise to_tensor": "They run the user's Python. tests/frontend checks them.",
     "custom_grad primitive": "Their kernel, type and gradient are the user's, and differ from node to node.",
     "AllReduce ReduceScatter AllGather AllToAll own_slice as_partial own_position": (
-        "They need several devices. tests/parallel checks them."
+        "They need several devices. tests/sharding checks them."
     ),
-    "communicate": "It needs several ranks. tests/runtime/ranks checks it.",
+    "communicate": "It needs several ranks. tests/backends/ranks checks it.",
 }

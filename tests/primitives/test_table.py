@@ -9,9 +9,9 @@ from primitives.cases import CASES, SYMMETRIC, WITHOUT_CASES, Ref
 
 import msnb as ms
 from msnb import Parameter, RowTensor, Tensor
+from msnb.core.data import Rows, type_of
 from msnb.ir.types import OBJECT, STACK, RefType, TensorType, fits
 from msnb.primitives import OPS
-from msnb.primitives.data import Rows, type_of
 
 EVERY_CASE = [
     pytest.param(name, each, id=f"{name}-{i}") for name in CASES for i, each in enumerate(CASES[name])

@@ -9,10 +9,10 @@ import numpy as np
 
 import msnb as ms
 from msnb import Parameter, Tensor, nn, ops
+from msnb.backends.evaluator import Evaluator
+from msnb.backends.python.codegen import generate
+from msnb.backends.schedules import ShuffledEvaluator
 from msnb.ir import parse
-from msnb.runtime.codegen import generate
-from msnb.runtime.evaluator import Evaluator
-from msnb.runtime.schedules import ShuffledEvaluator
 from random_programs import oracle
 
 DIRECTION = np.array([0.7, -0.4, 0.9, 0.5])

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from msnb.core.gradients import dense
 from msnb.nn.arguments import flag, number
 from msnb.nn.optim.optimizer import Optimizer, positive, state
 from msnb.ops.sparse import FusedSparseAdam, FusedSparseLazyAdam, Part, adam_direction, adam_rate
 from msnb.primitives import OPS, RowTensor
-from msnb.primitives.gradients import dense
 
 __all__ = ["Adagrad", "Adam", "AdamWeightDecay", "LazyAdam", "RMSProp"]
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.recording import invoke
 from msnb.nn.arguments import flag, number
 from msnb.nn.cell import Cell
 from msnb.nn.containers import CellList
 from msnb.nn.optim.schedules import ListedLR
 from msnb.ops.sparse import lookup_rows
 from msnb.primitives import OPS, Parameter, ParameterTuple, RowTensor, Tensor
-from msnb.primitives.recording import invoke
 
 _GROUP_KEYS = ("params", "lr", "weight_decay", "grad_centralization", "order_params")
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from msnb.core.gradients import dense
 from msnb.nn.arguments import flag, number
 from msnb.nn.optim.optimizer import Optimizer, state
 from msnb.ops.sparse import Part
 from msnb.primitives import OPS
-from msnb.primitives.gradients import dense
 
 __all__ = ["SGD", "Momentum"]
 

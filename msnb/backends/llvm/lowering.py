@@ -1,0 +1,240 @@
+"""From a part of a graph to a plan: its branches and loops, its Parameters and its stacks.
+
+A native call changes nothing until it has succeeded. A Parameter's array comes in as an input, and what is
+assigned to it goes out as a result. So the call can give up at any point, and leave the work to NumPy.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from msnb.backends.llvm import indexing
+from msnb.backends.llvm.groups import lower_group, shape_of_loop
+from msnb.backends.llvm.loops import copied, copy, mapped
+from msnb.backends.llvm.rules import RULES, Form, form_of
+from msnb.backends.llvm.steps import Branch, Frame, GiveUp, Launch, Plan, Repeat, Step, StopUnless
+from msnb.backends.llvm.views import Buffer, Home, NotNativeError, Picked, View, constant_view, new_view
+from msnb.ir.graph import Const, Node, Region, Value
+from msnb.ir.types import STACK, RefType, is_token
+
+FRAME_HEADER = 32
+"""A frame starts with its tag and the place of the frame below it. This size keeps its values aligned."""
+
+
+@dataclass(eq=False)
+class Stack:
+    top: View  # the place of the top frame, or 0
+    layout: Layout | None = None  # that of its frames, once a push has been seen
+
+
+@dataclass(eq=False)
+class Layout:
+    """What one `push` puts in each of its frames. Inputs and constants never change, so they stay out."""
+
+    tag: int
+    entries: list[View | Stack]
+    bytes: int
+
+
+Held = View | Stack
+
+
+def view_in(held: Held) -> View:
+    return held.top if isinstance(held, Stack) else held
+
+
+def assigned_in(regions: Sequence[Region]) -> list[Value]:
+    return list(
+        dict.fromkeys(node.inputs[0] for each in regions for node in each.walk() if node.op == "Assign")
+    )
+
+
+class Lowering(Plan):
+    def __init__(self, vector_bytes: int, declarations: set[str]) -> None:
+        super().__init__(vector_bytes, declarations)
+        self.values: dict[Value, Any] = {}  # for a ref: what the Parameter holds at this point
+        self.row_writes: list[Step] = []  # they are made in place, so they wait until nothing can fail
+        self.tags = itertools.count(1)
+
+    def held(self, value: Value) -> Any:
+        if isinstance(value, Const) and value not in self.values:
+            is_stack = value.type == STACK
+            view = constant_view(0 if is_stack else value.data, form_of(value.type).dtype)
+            self.values[value] = Stack(view) if is_stack else view
+        held = self.values[value]
+        return indexing.gather(self, held) if isinstance(held, indexing.Selection) else held
+
+    def loop_input(self, value: Value) -> View | Picked:
+        held = self.values.get(value)
+        return held.part if isinstance(held, indexing.Selection) else self.held(value)
+
+    def lower(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            for value in dict.fromkeys(node.uses()):
+                self.users.setdefault(value, []).append(node)
+        for node in nodes:
+            self.node, outputs = node, _data(node.outputs)
+            for value, result in zip(outputs, self.results_of(node)):
+                if isinstance(result, View) and (result.dtype, result.shape) != form_of(value.type):
+                    raise NotNativeError
+                self.values[value] = result
+
+    def results_of(self, node: Node) -> Sequence[Any]:
+        if node.op in STRUCTURES:
+            return STRUCTURES[node.op](self, node) or ()
+        if node.op not in RULES:
+            return lower_group(self, [node], node.outputs, self.held)
+        out, operands = form_of(node.outputs[0].type), map(self.held, node.operands)
+        results = RULES[node.op].lower(self, out, *operands, **node.attrs)
+        return results if len(node.outputs) > 1 else [results]
+
+    def fused(self, node: Node) -> Sequence[View]:
+        [region] = node.regions
+        return lower_group(self, region.nodes, region.exit.inputs, self.loop_input)
+
+    # Branches and loops. Their results, and the Parameters that they assign, are variables with fixed places.
+
+    def new_variables(self, values: Sequence[Value]) -> list[Held]:
+        types = (value.type.tensor if isinstance(value.type, RefType) else value.type for value in values)
+        return [Stack(new_view(*form_of(t))) if t == STACK else new_view(*form_of(t)) for t in types]
+
+    def assign(self, variables: Sequence[Held], values: Sequence[Value]) -> None:
+        """All at once, as in `a, b = b, a`: a value that lies in one of the variables is saved first."""
+        moves = []
+        for variable, held in zip(variables, map(self.held, values), strict=True):
+            if isinstance(variable, Stack):
+                variable.layout = variable.layout or held.layout
+            if view_in(variable) != view_in(held):
+                moves.append((view_in(variable), view_in(held)))
+        changing = {target.buffer for target, _ in moves}
+        moves = [(target, copied(self, view) if view.buffer in changing else view) for target, view in moves]
+        for target, view in moves:
+            copy(self, target, view)
+
+    def run_region(
+        self, region: Region, steps: list[Step], variables: Sequence[Held], refs: list[Value]
+    ) -> None:
+        with self.inside(steps):
+            self.lower(region.nodes)
+            if region.exit.op == "unreachable":
+                self.add(GiveUp())
+            else:
+                self.assign(variables, [*_data(region.exit.inputs), *refs])
+
+    def branch(self, node: Node) -> Sequence[Held]:
+        refs, step = assigned_in(node.regions), Branch([self.held(node.inputs[0])])
+        results, before = _data(node.outputs), [self.values[ref] for ref in refs]
+        variables = self.new_variables([*results, *refs])
+        self.add(step)
+        for region, steps in zip(node.regions, step.bodies):
+            self.values.update(zip(refs, before))
+            self.run_region(region, steps, variables, refs)
+        self.values.update(zip(refs, variables[len(results) :]))
+        return variables
+
+    def loop(self, node: Node) -> Sequence[Held]:
+        (test, body), refs, results = node.regions, assigned_in(node.regions), _data(node.outputs)
+        variables, condition = self.new_variables([*results, *refs]), new_view(bool, ())
+        self.assign(variables, [*node.operands, *refs])
+        self.add(step := Repeat(keeps_frames=any(value.type == STACK for value in results)))
+        self.values.update(zip([*_data(test.params), *refs], variables))
+        self.run_region(test, step.before, [condition, *variables], refs)
+        step.before.append(StopUnless([condition]))
+        self.values.update(zip([*_data(body.params), *refs], variables))
+        self.run_region(body, step.after, variables, refs)
+        self.values.update(zip(refs, variables[len(results) :]))
+        return variables
+
+    # Parameters
+
+    def write(self, node: Node) -> Sequence[View]:
+        ref, value = node.operands
+        self.values[ref] = self.held(value)
+        return [self.values[ref]]
+
+    def load_rows(self, node: Node) -> Sequence[View | indexing.Selection]:
+        """If only one fused loop goes over the rows, it reads them straight from the table."""
+        rows = indexing.select_rows(self, *map(self.held, node.operands))
+        loops = [user for user in self.users.get(node.outputs[0], ()) if user.op != "UpdateState"]
+        is_read_once = [user.op == "fused" and shape_of_loop(user.regions[0].nodes) for user in loops] == [
+            rows.shape
+        ]
+        return [rows if is_read_once else indexing.gather(self, rows)]
+
+    def write_rows(self, node: Node) -> None:
+        table, indices, values = map(self.held, node.operands)
+        selection = indexing.select_rows(self, table, indices)
+        with self.inside(self.row_writes):
+            indexing.scatter(self, selection, values)
+        for step in self.row_writes:
+            assert isinstance(step, Launch)
+            step.work = 0  # so that no interrupt comes between two of them
+
+    # Stacks
+
+    def push(self, node: Node) -> Sequence[Stack]:
+        stack, *items = map(self.held, node.inputs)
+        top = new_view(*form_of(STACK))
+        frame = Frame([stack.top], [top], is_new=True, tag=next(self.tags), bytes=FRAME_HEADER)
+        self.add(frame)
+        entries = [self.stored(frame, item) for item in items]
+        return [Stack(top, Layout(frame.tag, entries, frame.bytes))]
+
+    def stored(self, frame: Frame, item: Held) -> Held:
+        view = view_in(item)
+        if view.buffer.home in (Home.INPUT, Home.CONSTANT):
+            return item
+        place = new_view(view.dtype, view.shape, view.order, Home.FRAME)
+        place.buffer.holder, place.buffer.offset = frame, frame.bytes
+        frame.bytes += -(-place.bytes // FRAME_HEADER) * FRAME_HEADER
+        copy(self, place, view)
+        return Stack(place, item.layout) if isinstance(item, Stack) else place
+
+    def pop(self, node: Node) -> Sequence[Held]:
+        stack: Stack = self.held(node.inputs[0])
+        layout, rest = stack.layout, new_view(*form_of(STACK))
+        kinds = [value.type == STACK for value in node.outputs[1:]]
+        if layout is None or kinds != [isinstance(entry, Stack) for entry in layout.entries]:
+            raise NotNativeError
+        self.add(frame := Frame([stack.top], [rest], is_new=False, tag=layout.tag, bytes=layout.bytes))
+
+        def found(entry: Held) -> Held:
+            old = view_in(entry)
+            if old.buffer.home is not Home.FRAME:
+                return entry
+            buffer = Buffer(old.buffer.bytes, Home.FRAME, frame, old.buffer.offset)
+            view = View(buffer, old.dtype, old.shape, old.strides)
+            return Stack(view, entry.layout) if isinstance(entry, Stack) else view
+
+        return [Stack(rest, layout), *map(found, layout.entries)]
+
+    def has_items(self, node: Node) -> Sequence[View]:
+        out = Form(form_of(node.outputs[0].type).dtype, ())
+        return [mapped(self, lambda top: top.ne(0), *out, self.held(node.inputs[0]).top)]
+
+    def same_values(self, node: Node) -> Sequence[Any]:
+        return [self.held(value) for value in node.operands]
+
+
+STRUCTURES: dict[str, Callable[[Lowering, Node], Sequence[Any] | None]] = {
+    "fused": Lowering.fused,
+    "if": Lowering.branch,
+    "loop": Lowering.loop,
+    "Depend": Lowering.same_values,
+    "Load": Lowering.same_values,
+    "Assign": Lowering.write,
+    "LoadRows": Lowering.load_rows,
+    "AssignRows": Lowering.write_rows,
+    "push": Lowering.push,
+    "pop": Lowering.pop,
+    "has_items": Lowering.has_items,
+    "raise": lambda lowering, node: lowering.add(GiveUp()),
+    "UpdateState": lambda lowering, node: None,
+}
+
+
+def _data(values: Sequence[Value]) -> list[Value]:
+    return [value for value in values if not is_token(value.type)]

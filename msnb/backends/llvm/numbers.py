@@ -1,0 +1,87 @@
+"""Python's numbers, in 64 bits. Where Python would answer otherwise, or fail, native code gives up."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from msnb.backends.llvm import elements
+from msnb.backends.llvm.elements import Checked
+from msnb.backends.llvm.emitter import Var
+from msnb.backends.llvm.loops import mapped
+from msnb.backends.llvm.rules import Form, checked, gives_floats, lowers
+from msnb.backends.llvm.steps import Plan
+from msnb.backends.llvm.views import View
+
+SAFE_INT = 2.0**62
+EXACT_FLOAT = 2**53
+
+
+def number_as(x: Var, dtype: np.dtype[Any]) -> Var | Checked:
+    """As `np.array(number, dtype)`, which refuses what does not fit, and takes an int by way of a float."""
+    if dtype.kind not in "iu":
+        return x.to(np.float64).to(dtype)
+    if x.dtype.kind == "f":
+        return elements.cast(x, dtype)
+    limits, wide = np.iinfo(dtype), x.to(np.int64)
+    return Checked(x.to(dtype), (wide < limits.min) | (wide > min(limits.max, 2**63 - 1)))
+
+
+def _as_whole(function: Callable[..., Any], *operands: Var) -> Checked:
+    result = function(*(operand.to(np.int64) for operand in operands))
+    if isinstance(result, Checked):
+        return result
+    if result.dtype.kind == "b" or function in (operator.and_, operator.or_, operator.xor):
+        return Checked(result, result.ne(result))
+    estimate = function(*(operand.to(np.float64) for operand in operands))  # it shows an overflow
+    return Checked(result, elements.absolute(estimate) >= SAFE_INT)
+
+
+def _as_floats(function: Callable[..., Any], *operands: Var) -> Checked:
+    floats = [operand.to(np.float64) for operand in operands]
+    is_wrong = floats[-1].eq(0)
+    if function not in (operator.truediv, elements.modulo):
+        is_wrong = is_wrong.like(False)
+    for operand in operands:
+        if operand.dtype.kind == "i":
+            is_wrong |= (operand > EXACT_FLOAT) | (operand < -EXACT_FLOAT)
+    return Checked(function(*floats), is_wrong)
+
+
+def _arithmetic(function: Callable[..., Any], plan: Plan, out: Form, *operands: View) -> View:
+    compute = _as_floats if "f" in {out.dtype.kind, *(each.dtype.kind for each in operands)} else _as_whole
+
+    def body(*values: Var) -> Checked:
+        result, is_wrong = compute(function, *values)
+        return Checked(result.to(out.dtype), is_wrong)
+
+    return checked(plan, body, out, *operands)
+
+
+for _name, _function in {
+    "add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv,
+    "mod": elements.modulo, "neg": operator.neg, "abs": elements.absolute, "not": lambda x: x.eq(0),
+    "and": operator.and_, "or": operator.or_, "xor": operator.xor, "eq": Var.eq, "ne": Var.ne,
+    "lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operator.ge,
+}.items():  # fmt: skip
+    lowers(f"scalar_{_name}")(functools.partial(_arithmetic, _function))  # type: ignore[arg-type]
+
+lowers("scalar_floordiv", when=lambda node: not gives_floats(node))(
+    functools.partial(_arithmetic, elements.floor_divide)
+)
+
+
+@lowers("to_number")
+def _to_number(plan: Plan, out: Form, x: View, kind: str) -> View:
+    x = x.reshaped()
+    if x.dtype == out.dtype:
+        return x
+    if kind == "int" and x.dtype.kind == "f":
+        return checked(plan, lambda value: Checked(*elements.cast(value, out.dtype)), out, x)  # type: ignore[misc]
+    if kind == "int" and x.dtype == np.uint64:
+        return checked(plan, lambda value: Checked(value.to(out.dtype), value.to(out.dtype) < 0), out, x)
+    return mapped(plan, lambda value: value.to(out.dtype), *out, x)

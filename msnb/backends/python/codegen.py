@@ -1,0 +1,310 @@
+"""Writes a graph out as a Python function over NumPy, for people to read and for CPython to run.
+
+Tokens vanish here: the statements run in the order of the nodes, which is one that the tokens allow.
+Nothing of the user's reaches the code except variable names, and those only as plain identifiers.
+"""
+
+from __future__ import annotations
+
+import builtins
+import keyword
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from msnb.backends.calls import drive, failure_at
+from msnb.ir.graph import Const, Graph, Host, Node, Region, Value
+from msnb.ir.printer import constant_text
+from msnb.ir.types import RefType, TensorType, is_token
+from msnb.passes.optimize.cse import value_key
+from msnb.primitives import OPS, Kind
+from msnb.primitives.state import own_array
+
+if TYPE_CHECKING:
+    from msnb.backends.llvm.segments import Segment
+
+NativeCalls = Mapping["Segment", Callable[..., Any]]
+
+FREED_FROM_BYTES = 1 << 16
+"""An array this large is deleted after its last use, so that the next one can have its memory."""
+
+_RESERVED = {*keyword.kwlist, *dir(builtins), "np"}
+
+
+@dataclass
+class GeneratedCode:
+    lines: list[tuple[str, Node | None]]  # each with the node that it came from
+    namespace: dict[str, Any]  # the constants and kernels that the code names
+    entry: str
+    has_calls: bool
+    is_all_native: bool  # then it silences NumPy's warnings itself, and only if it comes to use NumPy
+    function: Callable[..., Sequence[Any]] = field(init=False)
+
+    def __str__(self) -> str:
+        return "".join(line + "\n" for line, _ in self.lines)
+
+    def load(self) -> None:
+        """Raises SyntaxError if the graph nests deeper than CPython allows."""
+        exec(compile(str(self), "<msnb generated>", "exec"), self.namespace)
+        entry = self.namespace[self.entry]
+        function = (lambda *args: drive(entry(*args))) if self.has_calls else entry
+        self.function = function if self.is_all_native else np.errstate(all="ignore")(function)
+
+    def run(self, args: Sequence[Any]) -> Sequence[Any]:
+        try:
+            return self.function(*args)
+        except Exception as error:
+            raise self._located(error) from None
+
+    def _located(self, error: Exception) -> Exception:
+        node, traceback = None, error.__traceback__
+        while traceback is not None:
+            if traceback.tb_frame.f_globals is self.namespace:
+                node = self.lines[traceback.tb_lineno - 1][1] or node
+            traceback = traceback.tb_next
+        return failure_at(node, error) if node else error
+
+
+def generate(graph: Graph, native: NativeCalls | None = None) -> GeneratedCode:
+    """The graph's exits must have been lowered. A part that has a `native` call tries that first."""
+    writer = _Writer(graph, native or {})
+    for each in graph.graphs():
+        writer.function(each)
+    lines = [*((line, None) for line in writer.legend), *writer.lines[not writer.legend :]]
+    entry = writer.function_names[graph]
+    return GeneratedCode(lines, writer.namespace, entry, bool(graph.functions), writer.is_all_native)
+
+
+def _data(values: Iterable[Value]) -> list[Value]:
+    return [value for value in values if not is_token(value.type)]
+
+
+class _Writer:
+    def __init__(self, main: Graph, native: NativeCalls) -> None:
+        self.main, self.native = main, native
+        self.segment_from = {segment.nodes[0]: segment for segment in native}
+        covered = {node for segment in native for node in segment.nodes}
+        self.is_all_native = all(
+            node in covered or node.op in ("UpdateState", "Depend") for node in main.body.nodes
+        )
+        self.lines: list[tuple[str, Node | None]] = []
+        self.legend: list[str] = []
+        self.namespace: dict[str, Any] = {"__name__": __name__, "np": np}
+        self.depth = 0
+        self.names: dict[Any, str] = {}
+        self.taken, self.counts = set(_RESERVED), Counter[str]()
+        self.function_names = {graph: self.identifier(graph.name) for graph in main.graphs()}
+
+    # Names
+
+    def identifier(self, hint: str) -> str:
+        stem = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", hint)).strip("_")
+        stem = stem if stem.isidentifier() else "t"
+        name = stem
+        while name in self.taken:
+            self.counts[stem] += 1
+            name = f"{stem}_{self.counts[stem]}"
+        self.taken.add(name)
+        return name
+
+    def outside(self, key: Any, hint: str, thing: Any) -> str:
+        """The name under which the code finds a constant or a kernel."""
+        if key not in self.names:
+            self.names[key] = self.identifier(hint)
+            self.namespace[self.names[key]] = thing
+        return self.names[key]
+
+    def name(self, value: Value) -> str:
+        if isinstance(value, Const):
+            return self.constant(value)
+        if value not in self.names:
+            self.names[value] = self.identifier(value.name or "t")
+        return self.names[value]
+
+    def constant(self, const: Const) -> str:
+        data = const.data
+        if data is None or isinstance(data, tuple) or type(data) in (bool, int, float) and 0 <= data < 1e300:
+            return repr(data)
+        if value_key(const) not in self.names:
+            # Arithmetic on NumPy's scalars is many times faster than on its 0-d arrays.
+            name = self.outside(value_key(const), "c", data[()] if isinstance(data, np.ndarray) else data)
+            self.legend.append(f"# {name} = {constant_text(const, brief=True)}")
+        return self.names[value_key(const)]
+
+    def attribute(self, value: Any) -> str:
+        is_literal = not isinstance(value, Host) and not (
+            isinstance(value, float) and not math.isfinite(value)
+        )
+        return repr(value) if is_literal else self.outside(id(value), "attribute", value)
+
+    def listed(self, values: Iterable[Value]) -> str:
+        return ", ".join(map(self.name, values))
+
+    def as_tuple(self, values: Sequence[Value]) -> str:
+        return self.listed(values) + "," * (len(values) == 1) or "()"
+
+    # Statements
+
+    def write(self, text: str, node: Node | None = None) -> None:
+        self.lines.append(("    " * self.depth + text, node))
+
+    def assign(self, targets: Sequence[Value], sources: Sequence[Value], node: Node) -> None:
+        pairs = [
+            pair for pair in zip(_data(targets), _data(sources)) if self.name(pair[0]) != self.name(pair[1])
+        ]
+        if pairs:
+            self.write(" = ".join(map(self.listed, zip(*pairs))), node)
+
+    def function(self, graph: Graph) -> None:
+        self.write("")
+        self.write(f"def {self.function_names[graph]}({self.listed(_data(graph.params))}):")
+        self.depth += 1
+        self.statements(graph.body)
+        self.write(f"return {self.as_tuple(_data(graph.body.exit.inputs))}", graph.body.exit)
+        if self.main.functions and not any(node.op == "call" for node in graph.body.walk()):
+            self.write("yield  # called like the others, which are generators")
+        self.depth -= 1
+
+    def statements(self, region: Region) -> None:
+        large = {value for node in region.nodes for value in node.outputs if is_large(value)}
+        users = [node for node in [*region.nodes, region.exit] if large and node.op != "UpdateState"]
+        last_use = {value: node for node in users for value in node.uses()}
+        dying: dict[Node, list[Value]] = {}
+        for value, node in last_use.items():
+            if value in large:
+                dying.setdefault(node, []).append(value)
+        index = 0
+        while index < len(region.nodes):
+            segment = self.segment_from.get(region.nodes[index])
+            if segment:
+                self.native_call(segment, dying)
+            else:
+                self.statement_then_free(region.nodes[index], dying.get(region.nodes[index], []))
+            index += len(segment.nodes) if segment else 1
+
+    def statement_then_free(self, node: Node, dying: Sequence[Value]) -> None:
+        self.statement(node)
+        if dying:
+            self.write(f"del {self.listed(dying)}", node)
+
+    def native_call(self, segment: Segment, dying: Mapping[Node, list[Value]]) -> None:
+        """A native call that gives up has changed nothing, and the same nodes then run on NumPy."""
+
+        def data(value: Value) -> str:
+            if value in segment.written_in_place:
+                return f"{self.outside(own_array, 'own_array', own_array)}({self.name(value)})"
+            return self.name(value) + "._data" * isinstance(value.type, RefType)
+
+        call = self.outside(segment, f"native_{list(self.native).index(segment) + 1}", self.native[segment])
+        done, first = self.identifier("done"), segment.nodes[0]
+        self.write(f"if ({done} := {call}({', '.join(map(data, segment.inputs))})) is not None:", first)
+        self.write(f"    [{', '.join(map(data, segment.outputs))}] = {done}", first)
+        self.write(f"    del {done}", first)
+        self.write("else:", first)
+        depth, self.depth = self.depth, self.depth + 1
+        if self.is_all_native:
+            self.write('with np.errstate(all="ignore"):', first)
+            self.depth += 1
+        for node in segment.nodes:
+            self.statement_then_free(
+                node, [each for each in dying.get(node, []) if each not in segment.inputs]
+            )
+        self.depth = depth
+        freed = [each for node in segment.nodes for each in dying.get(node, []) if each in segment.inputs]
+        if freed:
+            self.write(f"del {self.listed(freed)}", first)
+
+    def statement(self, node: Node) -> None:
+        if node.op == "if":
+            self.branch(node)
+        elif node.op == "fused":
+            self.fused(node)
+        elif node.op == "loop":
+            self.loop(node)
+        elif node.op == "call":
+            callee = self.function_names[self.main.functions[node.attrs["graph"]]]
+            self.write(
+                f"{self.as_tuple(_data(node.outputs))} = yield {callee}({self.listed(node.operands)})", node
+            )
+        elif node.op in OPS:
+            targets = self.as_tuple(node.outputs) if OPS[node.op].several else self.listed(node.outputs)
+            self.write(f"{targets} = {self.expression(node)}", node)
+        elif node.op == "Depend":
+            self.assign(node.outputs, node.inputs, node)
+
+    def expression(self, node: Node) -> str:
+        op = OPS[node.op]
+        attrs = {name: self.attribute(value) for name, value in node.attrs.items()}
+        is_operator = op.kind is Kind.ELEMENTWISE and re.fullmatch(r"\{0\} \S+ \{1\}", op.code or "")
+        is_mixed = is_operator and not all(isinstance(value, Const) for value in node.operands)
+        operands = [is_mixed and _plain_number(value) or self.name(value) for value in node.operands]
+        if op.code is not None:
+            return op.code.format(*operands, all=", ".join(operands), **attrs)
+        kernel = self.outside(op, f"{op.name.lower()}_kernel", op.kernel)
+        return f"{kernel}({', '.join([*operands, *(f'{name}={value}' for name, value in attrs.items())])})"
+
+    def fused(self, node: Node) -> None:
+        [region] = node.regions
+        made = {value for inner in region.nodes for value in inner.outputs}
+        self.names.update(
+            pair for pair in zip(region.exit.inputs, map(self.name, node.outputs)) if pair[0] in made
+        )
+        self.statements(region)
+        self.assign(node.outputs, region.exit.inputs, region.exit)
+
+    def branch(self, node: Node) -> None:
+        for head, arm in zip((f"if {self.name(node.inputs[0])}:", "else:"), node.regions):
+            self.write(head, node)
+            start = len(self.lines)
+            self.depth += 1
+            self.statements(arm)
+            self.assign(node.outputs, arm.exit.inputs, arm.exit)
+            if len(self.lines) == start:
+                self.write("pass", node)
+            self.depth -= 1
+
+    def loop(self, node: Node) -> None:
+        """A loop's variables have one name each: in the test, in the body, and afterwards."""
+        test, body = node.regions
+        for region in node.regions:
+            self.names.update(zip(region.params, map(self.name, node.outputs)))
+        self.assign(node.outputs, node.inputs, node)
+        self.write("while True:", node)
+        self.depth += 1
+        self.statements(test)
+        condition, *variables = test.exit.inputs
+        if condition in test.params and tuple(variables) != test.params:  # it is about to be overwritten
+            copy = Value(condition.type, "go_on")
+            self.assign([copy], [condition], test.exit)
+            condition = copy
+        self.assign(node.outputs, variables, test.exit)
+        self.write(f"if not {self.name(condition)}:", test.exit)
+        self.write("    break", test.exit)
+        self.statements(body)
+        self.assign(node.outputs, body.exit.inputs, body.exit)
+        self.depth -= 1
+
+
+def _plain_number(value: Value) -> str | None:
+    """A constant as the user would write it. NumPy gives a Python number the array's dtype."""
+    if (
+        type(value) is not Const
+        or np.ndim(value.data)
+        or not np.isfinite(value.data)
+        or value.data.dtype == bool
+    ):
+        return None
+    number = value.data[()]
+    is_exact = number.dtype.kind != "f" or number.dtype.type(float(str(number))) == number
+    return str(number) if is_exact else None
+
+
+def is_large(value: Value) -> bool:
+    type_ = value.type
+    return isinstance(type_, TensorType) and (type_.size or 0) * type_.dtype.itemsize >= FREED_FROM_BYTES

@@ -1,0 +1,42 @@
+"""Runs a sharded graph on real MPI ranks. docs/ranks.md is the manual.
+
+transport.py   messages between ranks, and the collectives over them
+device.py      one rank: its shards of the Parameters, and its runs of the devices' graph
+driver.py      the caller's side: whole tensors, Python nodes, and which Parameters are away
+local.py       a driver in the notebook's process, for ranks that launcher.py starts and worker.py runs
+cluster.py     a driver in each rank of a script that mpiexec started; world.py knows those ranks
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from msnb.backends.ranks.errors import RankError
+from msnb.backends.ranks.world import join
+
+if TYPE_CHECKING:
+    from msnb.sharding.plan import Plan
+
+__all__ = ["RankError", "local_pids", "release_local_ranks", "run"]
+
+_LOCAL = f"{__name__}.local"
+
+
+def run(plan: Plan, args: Sequence[Any], jit_level: str | None) -> Sequence[Any]:
+    """The whole results for whole inputs, which are followed in `args` by the Parameters."""
+    from msnb.backends.ranks import cluster, local
+
+    transport = join()
+    return (cluster.driver_for(transport) if transport else local.driver).run(plan, args, jit_level)
+
+
+def local_pids() -> list[int]:
+    """The process ids of the ranks that msnb has started on this machine, by rank."""
+    return list(sys.modules[_LOCAL].driver.pids) if _LOCAL in sys.modules else []
+
+
+def release_local_ranks() -> None:
+    if _LOCAL in sys.modules:
+        sys.modules[_LOCAL].driver.release()

@@ -1,0 +1,41 @@
+"""Other orders than the program's in which a graph's edges allow its nodes to run."""
+
+from __future__ import annotations
+
+import random
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from msnb.backends.evaluator import Evaluator
+from msnb.ir.graph import Graph, Node, Region
+
+
+def topological_order(region: Region, choose: Callable[[Sequence[Node]], int]) -> list[Node]:
+    """An order in which each node follows those that it uses. `choose` picks among the ready ones."""
+    makers = {value: node for node in region.nodes for value in node.outputs}
+    users = defaultdict(list)
+    missing = {}
+    for node in region.nodes:
+        needs = dict.fromkeys(makers[value] for value in node.uses() if value in makers)
+        missing[node] = len(needs)
+        for need in needs:
+            users[need].append(node)
+    order, ready = [], [node for node in region.nodes if not missing[node]]
+    while ready:
+        order.append(ready.pop(choose(ready)))
+        for user in users[order[-1]]:
+            missing[user] -= 1
+            if not missing[user]:
+                ready.append(user)
+    return order
+
+
+class ShuffledEvaluator(Evaluator):
+    """Runs each region in a random order that its edges allow. The graph's exits must have been lowered."""
+
+    def __init__(self, graph: Graph, seed: int) -> None:
+        super().__init__(graph)
+        self.random = random.Random(seed)
+
+    def schedule(self, region: Region) -> Sequence[Node]:
+        return topological_order(region, lambda ready: self.random.randrange(len(ready)))

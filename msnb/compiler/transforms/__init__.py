@@ -1,0 +1,1 @@
+"""Functions from functions: gradients, Jacobians and `vmap`."""

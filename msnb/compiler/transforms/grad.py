@@ -1,0 +1,206 @@
+"""`grad`, `value_and_grad` and `GradOperation`: MindSpore's ways to ask for a gradient."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from msnb.compiler.jit import Wrapper, name_of
+from msnb.compiler.mutable import is_mutable_number
+from msnb.compiler.transforms.reverse import ONES, is_tensor, value_and_gradients
+from msnb.core import recording, trees
+from msnb.core.gradients import zero_gradient
+from msnb.core.operands import Number
+from msnb.core.parameter import Parameter
+from msnb.core.recording import guards_its_own_reads, invoke
+from msnb.core.tensor import Tensor
+
+ALL = "all"
+
+
+def is_variable(leaf: Any) -> bool:
+    """Python values and `const_arg` tensors are constants, and get no gradient."""
+    if isinstance(leaf, Tensor):
+        return not leaf.const_arg
+    if isinstance(leaf, Number):  # unless it stands for a mutable argument, it is a plain number eagerly
+        return id(leaf) in getattr(recording.current(), "arguments", ())
+    return is_tensor(leaf) or isinstance(leaf, np.ndarray) or is_mutable_number(leaf)
+
+
+def as_primal(leaf: Any) -> Any:
+    return leaf if is_tensor(leaf) else Tensor(leaf)
+
+
+class _Options(NamedTuple):
+    positions: tuple[int, ...] | str | None  # of the arguments to differentiate by, or ALL
+    weights: Hashable  # the ids of the Parameters to differentiate by; None for none
+    has_aux: bool = False
+    return_ids: bool = False
+    sens_param: bool = False
+    with_value: bool = False
+
+
+class Gradient(Wrapper):
+    prefix = "grad_"
+    options: _Options
+
+    def __init__(self, function: Any, positions: Any, weights: Any, **flags: bool) -> None:
+        checked_flags(**flags)
+        self.weights = checked_weights(weights)
+        ids = trees.map_leaves(id, self.weights) if weights is not None else None
+        super().__init__(function, _Options(positions, ids, **flags))
+
+    def apply(self, *args: Any, **kwargs: Any) -> Any:
+        options, sens = self.options, ONES
+        if options.sens_param:
+            if "sens" not in kwargs and not args:
+                raise TypeError("with `sens_param`, the last argument is the gradient of the result")
+            sens, args = (kwargs.pop("sens"), args) if "sens" in kwargs else (args[-1], args[:-1])
+        values = [*args, *kwargs.values()]
+        positions = self._positions(values)
+        variables, refill = trees.select([values[position] for position in positions], is_variable)
+        weights = [] if self.weights is None else list(trees.leaves(self.weights))
+
+        def run(primals: list[Any]) -> Any:
+            given = dict(enumerate(values)) | dict(zip(positions, refill(primals[: len(variables)])))
+            keywords = {name: given[len(args) + index] for index, name in enumerate(kwargs)}
+            return invoke(self.function, *map(given.get, range(len(args))), **keywords)
+
+        primals = [*map(as_primal, variables), *weights]
+        value, found = value_and_gradients(name_of(self.function), run, primals, self._loss, sens)
+        gradients = self._arranged(
+            positions,
+            refill(found[: len(variables)]),
+            values,
+            unless_frozen(found[len(variables) :], weights),
+        )
+        if options.with_value:
+            return value, gradients
+        return (gradients, tuple(value[1:])) if options.has_aux else gradients
+
+    def _positions(self, values: Sequence[Any]) -> list[int]:
+        """Those asked for, less the constants."""
+        asked = (
+            range(len(values)) if isinstance(self.options.positions, str) else self.options.positions or ()
+        )
+        for position in asked:
+            if position >= len(values) and (values or position):
+                raise IndexError(f"`grad_position` is {position}, but the call has {len(values)} arguments")
+        return [p for p in asked if p < len(values) and any(map(is_variable, trees.leaves(values[p])))]
+
+    def _loss(self, value: Any) -> Any:
+        if self.options.has_aux and not (isinstance(value, tuple | list) and len(value) > 1):
+            raise ValueError("with `has_aux`, the function must return a tuple: its loss, and then the rest")
+        return value[0] if self.options.has_aux else value
+
+    def _arranged(
+        self, positions: list[int], by_position: list[Any], values: list[Any], by_weight: list[Any]
+    ) -> Any:
+        options = self.options
+        of_inputs: Any = tuple(
+            map(_without_constants, by_position, (values[position] for position in positions))
+        )
+        if options.return_ids:
+            of_inputs = tuple(zip(positions, of_inputs))
+            names = (recording.read_attribute(weight, "name") for weight in trees.leaves(self.weights or ()))
+            by_weight = list(zip(names, by_weight))
+        if options.positions != ALL and len(of_inputs) == 1:
+            [of_inputs] = of_inputs
+        if self.weights is None:
+            return of_inputs
+        of_weights = by_weight[0] if isinstance(self.weights, Parameter) else tuple(by_weight)
+        return of_weights if options.positions is None else (of_inputs, of_weights)
+
+
+def _without_constants(gradient: Any, argument: Any) -> Any:
+    """In a container, a constant's place holds None."""
+    parts = iter(trees.leaves(gradient))
+    return trees.map_leaves(lambda leaf: [None, next(parts)][is_variable(leaf)], argument)
+
+
+def unless_frozen(gradients: Sequence[Any], weights: Sequence[Parameter]) -> list[Any]:
+    """A weight whose `requires_grad` is False gets zeros, so it can be frozen after an optimizer has it."""
+    return [
+        gradient if recording.read_attribute(weight, "requires_grad", True) else zero_gradient(weight)
+        for gradient, weight in zip(gradients, weights)
+    ]
+
+
+def checked_flags(**flags: Any) -> None:
+    for name, flag in flags.items():
+        if not isinstance(flag, bool):
+            raise TypeError(f"`{name}` must be a bool, not {type(flag).__name__}")
+
+
+def checked_weights(weights: Any) -> Any:
+    if weights is None or isinstance(weights, Parameter):
+        return weights
+    if not isinstance(weights, tuple | list) or not all(isinstance(each, Parameter) for each in weights):
+        raise TypeError("`weights` must be a Parameter, or a tuple or list of Parameters")
+    return tuple(weights)
+
+
+def checked_positions(grad_position: Any, weights: Any) -> tuple[int, ...] | None:
+    if grad_position is None:
+        if weights is None:
+            raise ValueError(
+                "`grad_position` and `weights` are both None, which leaves nothing to differentiate by"
+            )
+        return None
+    positions = tuple(grad_position) if isinstance(grad_position, tuple | list) else (grad_position,)
+    if not all(type(position) is int for position in positions):
+        raise TypeError(f"`grad_position` must be an int, a tuple of ints, or None, not {grad_position!r}")
+    if any(position < 0 for position in positions) or len(set(positions)) != len(positions):
+        raise ValueError(
+            f"`grad_position` must not be negative or name an argument twice, and is {grad_position}"
+        )
+    return positions
+
+
+@guards_its_own_reads
+def grad(
+    fn: Any,
+    grad_position: Any = 0,
+    weights: Any = None,
+    has_aux: bool = False,
+    return_ids: bool = False,
+    sens_param: bool = False,
+) -> Gradient:
+    """A function that gives the gradient of `fn`: of the sum of its results, if they are not one number.
+
+    It is taken by the arguments at `grad_position` and by the Parameters in `weights`; with both, the
+    function gives a pair. With `has_aux`, only the first result counts, and the others follow the gradient.
+    With `return_ids`, each gradient is paired with its position or its Parameter's name.
+    With `sens_param`, a last argument weights the results.
+    """
+    positions = checked_positions(grad_position, weights)
+    return Gradient(fn, positions, weights, has_aux=has_aux, return_ids=return_ids, sens_param=sens_param)
+
+
+@guards_its_own_reads
+def value_and_grad(
+    fn: Any, grad_position: Any = 0, weights: Any = None, has_aux: bool = False, return_ids: bool = False
+) -> Gradient:
+    """Like `grad`, but the function gives `(what fn returns, gradients)`."""
+    positions = checked_positions(grad_position, weights)
+    return Gradient(fn, positions, weights, has_aux=has_aux, return_ids=return_ids, with_value=True)
+
+
+class GradOperation:
+    """MindSpore's older spelling of `grad`: by the first argument, by all of them, or by weights."""
+
+    def __init__(self, get_all: bool = False, get_by_list: bool = False, sens_param: bool = False) -> None:
+        checked_flags(get_all=get_all, get_by_list=get_by_list, sens_param=sens_param)
+        self.get_all, self.get_by_list, self.sens_param = get_all, get_by_list, sens_param
+
+    @guards_its_own_reads
+    def __call__(self, fn: Any, weights: Any = None) -> Gradient:
+        get_all, by_list, sens_param = (
+            recording.read_attribute(self, name) for name in ("get_all", "get_by_list", "sens_param")
+        )
+        if by_list and weights is None:
+            weights = invoke(fn.trainable_params) if hasattr(fn, "trainable_params") else ()
+        positions = ALL if get_all else None if by_list else (0,)
+        return Gradient(fn, positions, weights if by_list else None, sens_param=sens_param)

@@ -1,0 +1,136 @@
+"""Reverse mode for one call: on autograd's tape in eager mode, and by reverse_graph.py when compiling.
+
+Both take `run`, a function from a list of primals to a value, and `chosen`, which picks the part of that
+value to differentiate. A primal is a Tensor, a RowTensor or a Parameter.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from msnb.core import recording, tape, trees
+from msnb.core.gradients import add_gradients, shaped_like_gradient, zero_gradient
+from msnb.core.operands import Opaque
+from msnb.core.parameter import Parameter
+from msnb.core.row_tensor import RowTensor
+from msnb.core.tensor import Tensor
+from msnb.passes.autodiff import is_differentiable
+from msnb.primitives.shapes import RESHAPE, broadcast_like, broadcasts_to, full
+
+Run = Callable[[list[Any]], Any]
+Chosen = Callable[[Any], Any]
+Pullback = Callable[[Any], list[Any]]
+"""From gradients for the chosen part, in its structure, to one for each primal."""
+
+ONES: Any = object()
+"""In place of those gradients: ones throughout."""
+
+
+def is_tensor(leaf: Any) -> bool:
+    return isinstance(leaf, Tensor | RowTensor)
+
+
+def value_and_gradients(
+    name: str, run: Run, primals: list[Any], chosen: Chosen, sens: Any = ONES
+) -> tuple[Any, list[Any]]:
+    if trace := recording.front_end():
+        from msnb.compiler.transforms import reverse_graph
+
+        return reverse_graph.value_and_gradients(trace, name, run, primals, chosen, sens)
+    value, pullback = _on_tape(run, primals, chosen)
+    return value, pullback(sens)
+
+
+def value_and_pullback(name: str, run: Run, primals: list[Any], chosen: Chosen) -> tuple[Any, Pullback]:
+    if trace := recording.front_end():
+        from msnb.compiler.transforms import reverse_graph
+
+        return reverse_graph.value_and_pullback(trace, name, run, primals, chosen)
+    return _on_tape(run, primals, chosen)
+
+
+def as_gradient(gradient: Any, primal: Any) -> Any:
+    gradient = zero_gradient(primal) if gradient is None else gradient
+    return (
+        RowTensor(primal.indices, gradient, primal.dense_shape) if isinstance(primal, RowTensor) else gradient
+    )
+
+
+def own_copy(leaf: Any) -> Any:
+    """Each result becomes an object of its own, and a Parameter among them is read."""
+    return (
+        type(leaf)._of(leaf._data)
+        if isinstance(leaf, RowTensor)
+        else Tensor(leaf)
+        if is_tensor(leaf)
+        else leaf
+    )
+
+
+def differentiated_in(part: Any) -> list[Any]:
+    if any(isinstance(leaf, Opaque) for leaf in trees.leaves(part)):
+        raise TypeError(
+            "the result comes from Python code that runs outside the graph, so it has no gradient"
+        )
+    return [leaf for leaf in trees.leaves(part) if is_tensor(leaf)]
+
+
+def seeds_for(part: Any, sens: Any) -> list[Tensor]:
+    """A gradient for each tensor in `part`, of its type."""
+    if sens is ONES:
+        return [
+            full(like.shape, 1, like.dtype) for like in map(shaped_like_gradient, differentiated_in(part))
+        ]
+    if is_tensor(part):
+        is_wrapped = isinstance(sens, tuple | list) and len(sens) == 1 and is_tensor(sens[0])
+        return [_seed(shaped_like_gradient(part), shaped_like_gradient(sens[0] if is_wrapped else sens))]
+    results, given = trees.children(part), trees.children(sens)
+    if isinstance(part, dict) and isinstance(sens, dict) and part.keys() == sens.keys():
+        given = [sens[key] for key in part]
+    if len(results) == 1 and is_tensor(sens):
+        given = [sens]
+    if results and len(given) != len(results):
+        raise ValueError(
+            f"the function has {len(results)} results, but {len(given) or 1} gradients were given for them"
+        )
+    return [seed for pair in zip(results, given) for seed in seeds_for(*pair)]
+
+
+def _seed(result: Tensor, sens: Any) -> Any:
+    seed, type_ = Tensor(sens, result.dtype), result._tensor_type
+    if seed._tensor_type.size == type_.size == 1 and seed.ndim != result.ndim:
+        return RESHAPE(seed, *type_.shape)
+    if not broadcasts_to(seed._tensor_type.shape, type_.shape):
+        raise ValueError(f"a result is {type_}, but the gradient given for it is {seed._tensor_type}")
+    # A size that is not known yet is checked by the gradient pass, where the result is at hand.
+    return seed if type_.size is None else broadcast_like(seed, result)
+
+
+def _on_tape(run: Run, primals: list[Any], chosen: Chosen) -> tuple[Any, Pullback]:
+    recorded, roots, watched = tape.Tape(), [], []
+    with recorded.recording():
+        for primal in primals:
+            if isinstance(primal, Parameter):
+                watched.append(primal)
+                roots.append(recorded.watch_parameter(primal))
+            else:
+                data, root = recorded.watch(primal._data)
+                watched.append(type(primal)._of(data))
+                roots.append(root if is_differentiable(primal._type) else None)
+        value = trees.map_leaves(own_copy, run(watched))
+        ends = [
+            recorded.node_of(leaf._data) if is_differentiable(leaf._type) else None
+            for leaf in differentiated_in(chosen(value))
+        ]
+    for leaf in filter(is_tensor, trees.leaves(value)):
+        leaf._data = tape.live(leaf._data)
+
+    def pullback(sens: Any) -> list[Any]:
+        if recording.current() is not None:
+            raise TypeError("a function that `vjp` made in eager code cannot be called in compiled code")
+        seeds = [(end, seed) for end, seed in zip(ends, seeds_for(chosen(value), sens)) if end is not None]
+        found = tape.backpropagate(seeds, add_gradients)
+        return [as_gradient(own_copy(found.get(root)), primal) for root, primal in zip(roots, primals)]
+
+    return value, pullback

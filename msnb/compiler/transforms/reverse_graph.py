@@ -1,0 +1,101 @@
+"""Reverse mode inside compiled code: the function is traced, and the gradient pass is run on that."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from msnb.compiler.pipeline import GRAD_SUMMARY
+from msnb.compiler.transforms.callee import Callee
+from msnb.compiler.transforms.reverse import (
+    ONES,
+    Chosen,
+    Pullback,
+    Run,
+    as_gradient,
+    differentiated_in,
+    own_copy,
+    seeds_for,
+)
+from msnb.core import dispatch, recording, trees
+from msnb.core.gradients import zero_gradient
+from msnb.core.parameter import Parameter
+from msnb.frontend.paths.trace import Trace
+from msnb.ir.graph import FALSE, TRUE, Graph, Value
+from msnb.passes.autodiff import differentiate, differentiate_in_halves, is_differentiable
+
+
+def value_and_gradients(
+    trace: Trace, name: str, run: Run, primals: list[Any], chosen: Chosen, sens: Any
+) -> tuple[Any, list[Any]]:
+    callee = _Differentiated(trace, name, run, primals, chosen)
+    seeds = [] if sens is ONES else callee.seeds(sens)
+    params = [None] * len(callee.positions) if sens is ONES else [Value(seed.type, "sens") for seed in seeds]
+    graph = differentiate(callee.graph, callee.wrt, params, callee.positions)
+    callee.show("grad", graph, GRAD_SUMMARY)
+    results = callee.call(graph, [*callee.inputs, *seeds])
+    count = len(callee.graph.result_types)
+    return callee.join.install(results[:count]), [
+        *map(as_gradient, map(dispatch.wrap, results[count:]), primals)
+    ]
+
+
+def value_and_pullback(
+    trace: Trace, name: str, run: Run, primals: list[Any], chosen: Chosen
+) -> tuple[Any, Pullback]:
+    callee = _Differentiated(trace, name, run, primals, chosen)
+    forward, backward = differentiate_in_halves(callee.graph, callee.wrt)
+    functions = {**forward.functions, **backward.functions, backward.name: backward}
+    callee.show("grad", Graph(forward.name, forward.body, forward.result_types, functions), GRAD_SUMMARY)
+    *results, stack = callee.call(forward, callee.inputs)
+    value = callee.join.install(results)
+
+    def pullback(sens: Any) -> list[Any]:
+        if recording.current() is not trace:
+            raise TypeError("a function that `vjp` made inside compiled code can be called only there")
+        seeds = dict(zip(callee.positions, callee.seeds(sens, chosen(value))))
+        inputs = [stack]
+        for position, result in enumerate(results):
+            if is_differentiable(result.type):
+                zeros = (
+                    None
+                    if position in seeds
+                    else dispatch.to_value(trace, zero_gradient(dispatch.wrap(result)))
+                )
+                inputs += [zeros, FALSE] if zeros else [seeds[position], TRUE]
+        found = iter(callee.call(backward, inputs)[::2])
+        return [
+            as_gradient(dispatch.wrap(next(found)) if is_differentiable(each._type) else None, each)
+            for each in primals
+        ]
+
+    return value, pullback
+
+
+class _Differentiated(Callee):
+    """The function to differentiate. `wrt` are its primals, and `positions` the results that are chosen."""
+
+    def __init__(self, trace: Trace, name: str, run: Run, primals: list[Any], chosen: Chosen) -> None:
+        outer = [dispatch.to_value(trace, primal) for primal in primals]
+        self.wrt = [
+            value if isinstance(primal, Parameter) else Value(value.type, value.name)
+            for primal, value in zip(primals, outer)
+        ]
+        passed = {inner: value for inner, value in zip(self.wrt, outer) if inner is not value}
+        watched = [
+            trace.heap.notice(dispatch.wrap(inner)) if inner in passed else primal
+            for inner, primal in zip(self.wrt, primals)
+        ]
+
+        def action() -> Any:
+            value = trace.heap.notice(trees.map_leaves(own_copy, trace.checked(run(watched))))
+            self.part = chosen(value)
+            return value
+
+        super().__init__(trace, name, passed, action, "differentiated")
+        self.positions = [self.join.slot_of(leaf) for leaf in differentiated_in(self.part)]
+
+    def seeds(self, sens: Any, part: Any = None) -> list[Value]:
+        return [
+            dispatch.to_value(self.trace, seed)
+            for seed in seeds_for(self.part if part is None else part, sens)
+        ]

@@ -1,0 +1,59 @@
+"""Running a node at compile time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from msnb.core import recording
+from msnb.core.data import stored_part
+from msnb.core.record import Kind, Op
+from msnb.core.registry import OPS
+from msnb.ir.graph import Node
+from msnb.ir.types import NumberType, TensorType
+
+MAX_NEW_ELEMENTS = 4096
+"""A larger constant is not made from smaller ones: it would cost more to keep than to compute."""
+
+
+def constant_results(node: Node, operands: Sequence[Any]) -> Sequence[Any] | None:
+    """What the node gives for these operands, or None if it has to wait until the graph runs."""
+    op = OPS.get(node.op)
+    if op is None or op.effect or op.type_rule is None:
+        return None
+    types = [value.type for value in node.outputs]
+    if not all(isinstance(type_, TensorType | NumberType) for type_ in types):
+        return None
+    stored = [stored_part(data) if isinstance(data, np.ndarray) else data for data in operands]
+    shapes = [np.shape(data) for data in stored if isinstance(data, np.ndarray)]
+    limit = max([MAX_NEW_ELEMENTS, *map(math.prod, shapes)])
+    size = max((type_.size or 0 for type_ in types if isinstance(type_, TensorType)), default=0)
+    if size <= limit or _makes_no_elements(node, operands):
+        return _run(op, operands, node)
+    if op.kind is not Kind.ELEMENTWISE or math.prod(np.broadcast_shapes(*shapes)) > limit:
+        return None
+    results = _run(op, stored, node)  # each repeated element is worked out once
+    full = np.broadcast_shapes(*map(np.shape, operands))
+    return results and [np.broadcast_to(result, full) for result in results]
+
+
+def _makes_no_elements(node: Node, operands: Sequence[Any]) -> bool:
+    is_slice = node.op == "getitem" and len(operands) == 1
+    return (
+        node.op in ("broadcast_to", "transpose")
+        or is_slice
+        or node.op == "reshape"
+        and not any(operands[0].strides)
+    )
+
+
+def _run(op: Op, operands: Sequence[Any], node: Node) -> Sequence[Any] | None:
+    try:
+        with np.errstate(all="ignore"), recording.using(None):
+            results = op.run(*operands, **node.attrs)
+    except Exception:  # the node may be on a path that never runs; if it does run, it fails then
+        return None
+    return results if op.several else [results]

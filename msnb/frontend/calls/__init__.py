@@ -1,0 +1,1 @@
+"""Who runs a call, an attribute or an operator: we, CPython now, or CPython on every run."""

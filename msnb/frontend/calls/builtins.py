@@ -1,0 +1,238 @@
+"""Built-in functions that mean something more when a tensor is involved."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+import types
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from msnb.core.operands import Number, Opaque, Operand
+from msnb.core.tensor import Tensor
+from msnb.frontend.calls import attributes, calls, compile_time, protocols
+from msnb.frontend.objects import prelude
+from msnb.frontend.objects.functions import Function
+from msnb.frontend.objects.origins import is_plain_object
+from msnb.frontend.objects.places import MISSING
+from msnb.frontend.paths import host
+from msnb.frontend.paths.trace import Trace
+from msnb.primitives.scalars import TO_NUMBER
+
+Builtin = Callable[..., Any]
+"""Takes the trace and the call's arguments. Returns MISSING to let CPython make the call after all."""
+
+_BUILTINS: dict[int, Builtin] = {}
+
+
+def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+    if getattr(function, "__objclass__", None) is object and hasattr(function, "__self__"):  # by `super()`
+        function, args = getattr(object, function.__name__), (function.__self__, *args)
+    own = _BUILTINS.get(id(function))
+    return MISSING if own is None else own(trace, *args, **kwargs)
+
+
+def _instead_of(*functions: Any) -> Callable[[Builtin], Builtin]:
+    """With several functions, the replacement takes the one that was called as its first argument."""
+
+    def register(replacement: Builtin) -> Builtin:
+        for function in functions:
+            _BUILTINS[id(function)] = (
+                functools.partial(replacement, function) if len(functions) > 1 else replacement
+            )
+        return replacement
+
+    return register
+
+
+def _by_method(trace: Trace, function: Any, value: Any, *args: Any) -> Any:
+    method = attributes.special(trace, value, f"__{function.__name__}__")
+    return calls.call(trace, method, args, {}) if method else MISSING
+
+
+def _as_number(value: Any) -> Any:
+    """A tensor of one element as the Python number that it holds, which may be known already."""
+    number = value.item() if isinstance(value, Tensor) else value
+    known = protocols.known_value(number) if isinstance(number, Number) else MISSING
+    return number if known is MISSING else known
+
+
+@_instead_of(print)
+def _print(trace: Trace, *values: Any, **options: Any) -> None:
+    host.print_when_run(trace, *values, **options)
+
+
+@_instead_of(len)
+def _len(trace: Trace, value: Any) -> Any:
+    return value.shape[0] if isinstance(value, Tensor) and value.ndim else _by_method(trace, len, value)
+
+
+@_instead_of(int, float)
+def _convert(kind: type, trace: Trace, *args: Any, **kwargs: Any) -> Any:
+    if len(args) != 1 or kwargs:
+        return MISSING
+    if isinstance(args[0], Opaque):
+        return host.defer(trace, kind, args, {}, example=kind())
+    if isinstance(args[0], Tensor | Number):
+        return _as_number(TO_NUMBER(args[0], kind=kind.__name__))
+    return _by_method(trace, kind, args[0])
+
+
+@_instead_of(bool, operator.truth, operator.not_)
+def _bool(function: Any, trace: Trace, value: Any = False) -> Any:
+    holds = protocols.truth(trace, value)
+    return protocols.as_python_bool(protocols.negation(holds) if function is operator.not_ else holds)
+
+
+@_instead_of(abs, round, hash, repr, str, format, reversed, next)
+def _through_method(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
+    if not args or kwargs or function is next and len(args) > 1:
+        return MISSING
+    if function is format and args[1:] in ((), ("",)) and is_plain_object(args[0]):
+        if attributes.class_member(trace, type(args[0]), "__format__") is object.__format__:
+            return calls.call(trace, str, args[:1], {})
+    if function is str and not attributes.special(trace, args[0], "__str__"):
+        function = repr if attributes.class_member(trace, type(args[0]), "__str__") is object.__str__ else str
+    return _by_method(trace, function, *args, *[""] * (function is format and len(args) == 1))
+
+
+@_instead_of(range)
+def _range(trace: Trace, *given: Any) -> Any:
+    bounds = [*map(_as_number, given)]
+    if not any(isinstance(bound, Operand) for bound in bounds):
+        return range(*bounds)
+    range(*(bound.kind(1) if isinstance(bound, Number) else bound for bound in bounds))  # for its errors
+    start, stop, step = (0, bounds[0], 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    return calls.call(trace, prelude.dynamic_range, (start, stop, step), {})
+
+
+@_instead_of(isinstance)
+def is_instance(trace: Trace, value: Any, classes: Any) -> Any:
+    if isinstance(value, Opaque):
+        return host.defer(trace, isinstance, (value, classes), {}, example=True)
+    return isinstance(_stand_in(value), classes)
+
+
+@_instead_of(type)
+def _type(trace: Trace, *args: Any) -> Any:
+    return type(_stand_in(args[0])) if len(args) == 1 and not isinstance(args[0], Opaque) else MISSING
+
+
+@_instead_of(np.isscalar)
+def _is_scalar(trace: Trace, element: Any) -> Any:
+    return MISSING if isinstance(element, Opaque) else np.isscalar(_stand_in(element))
+
+
+def _stand_in(value: Any) -> Any:
+    """An object of the class that the value has in eager mode."""
+    if isinstance(value, Number):
+        return value.kind()
+    if isinstance(value, types.GeneratorType):
+        return (item for item in range(0))
+    if isinstance(value, prelude.DynamicRange):
+        return range(0)
+    return _stand_in if isinstance(value, Function) else value
+
+
+@_instead_of(min, max)
+def _extreme(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
+    return (
+        calls.call(trace, prelude.extreme, (function is max, *args), kwargs) if _has_items(args) else MISSING
+    )
+
+
+@_instead_of(any, all)
+def _any_or_all(function: Any, trace: Trace, *args: Any) -> Any:
+    written_out = prelude.any_ if function is any else prelude.all_
+    return calls.call(trace, written_out, args, {}) if _has_items(args) else MISSING
+
+
+@_instead_of(sum)
+def _sum(trace: Trace, items: Any, *args: Any, **kwargs: Any) -> Any:
+    """CPython adds floats more carefully than a loop would, so it is left whatever it can do."""
+    if isinstance(items, Tensor) or prelude.has_unknown_length(items):
+        return calls.call(trace, prelude.sum_, (items, *args), kwargs)
+    if isinstance(items, Opaque | range):
+        return MISSING
+    numbers, rest = list[Any](), protocols.iterate(trace, items)
+    for item in rest:
+        if not isinstance(item, int | float):
+            return calls.call(trace, prelude.sum_, (itertools.chain(numbers, [item], rest), *args), kwargs)
+        numbers.append(item)
+    return sum(numbers, *args, **kwargs)
+
+
+def _has_items(args: tuple[Any, ...]) -> bool:
+    """Whether the front end has to look at the items one by one."""
+    return bool(args) and not (len(args) == 1 and isinstance(args[0], Opaque | range | str))
+
+
+@_instead_of(list, tuple, set, frozenset, iter, enumerate, zip, sorted, map, filter)
+def _over_iterables(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
+    """An iterable of the user's own class is unrolled by the front end, not by CPython."""
+
+    def is_users(value: Any) -> bool:
+        has_items = any(attributes.special(trace, value, name) for name in ("__iter__", "__getitem__"))
+        return has_items and not (function in (map, filter) and value is args[0])
+
+    if function in (zip, enumerate) and any(map(prelude.has_unknown_length, args)):
+        together = prelude.zip_ if function is zip else prelude.enumerate_
+        return calls.call(trace, together, args, kwargs)
+    if function is iter and len(args) == 1 and attributes.special(trace, args[0], "__next__"):
+        return attributes.call_method(trace, args[0], "__iter__")
+    unrolled = tuple(protocols.iterate(trace, value) if is_users(value) else value for value in args)
+    return compile_time.call_now(trace, function, unrolled, kwargs)
+
+
+@_instead_of(getattr)
+def _getattr(trace: Trace, owner: Any, name: str, *default: Any) -> Any:
+    if default:
+        return attributes.attribute_or(trace, owner, name, *default)
+    return attributes.get_attribute(trace, owner, name)
+
+
+@_instead_of(hasattr)
+def _hasattr(trace: Trace, owner: Any, name: str) -> Any:
+    return (
+        MISSING
+        if isinstance(owner, Opaque)
+        else attributes.attribute_or(trace, _stand_in(owner), name, MISSING) is not MISSING
+    )
+
+
+@_instead_of(setattr, delattr, object.__setattr__, object.__delattr__)
+def _set_attribute(function: Any, trace: Trace, owner: Any, name: str, value: Any = MISSING) -> None:
+    change = attributes.set_attribute if function in (setattr, delattr) else attributes.store_attribute
+    change(trace, owner, name, value)
+
+
+@_instead_of(vars)
+def _vars(trace: Trace, *args: Any) -> Any:
+    return attributes.get_attribute(trace, args[0], "__dict__") if args else _reflection(vars, trace)
+
+
+@_instead_of(super)
+def _super(trace: Trace, *args: Any) -> Any:
+    return super(*args)
+
+
+@_instead_of(eval, exec, globals, locals)
+def _reflection(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
+    advice = "The compiler could not tell what it reads or changes. Name the variables directly."
+    raise trace.error(f"`{function.__name__}` is not supported in compiled code", advice, RuntimeError)
+
+
+_BINARY = "add and_ eq floordiv ge gt le lshift lt matmul mod mul ne or_ pow rshift sub truediv xor".split()
+
+
+@_instead_of(*(getattr(operator, name) for name in _BINARY))
+def _operator(function: Any, trace: Trace, left: Any, right: Any) -> Any:
+    return protocols.binary(trace, function, left, right)
+
+
+@_instead_of(operator.getitem)
+def _getitem(trace: Trace, owner: Any, key: Any) -> Any:
+    return protocols.get_item(trace, owner, key)

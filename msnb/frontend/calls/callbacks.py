@@ -1,0 +1,79 @@
+"""CPython may call back into the user's code, as `sorted` calls `__lt__`, where the front end cannot follow.
+
+Such code runs once, at compile time. So what it reads is guarded, and any effect is refused.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dis
+import inspect
+import itertools
+import sys
+import types
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from msnb.core.operands import Operand
+from msnb.frontend.objects.origins import ATOMS, Origin, origin_of, origin_of_module
+from msnb.frontend.objects.places import MISSING, Entry
+from msnb.frontend.paths.trace import Trace
+
+_INERT = ATOMS | {list, tuple, dict, set, frozenset, slice, np.ndarray}
+
+
+def may_call_back(function: Any, given: Sequence[Any]) -> bool:
+    """False only for a function written in C that is given nothing with code in it."""
+    is_built_in = isinstance(function, types.BuiltinFunctionType | np.ufunc) or function in _INERT
+    return not is_built_in or any(map(_may_hold_code, given))
+
+
+def _may_hold_code(value: Any) -> bool:
+    if type(value) not in _INERT:
+        return not isinstance(value, Operand | np.generic)
+    return isinstance(value, list | tuple) and any(map(_may_hold_code, itertools.islice(value, 8)))
+
+
+@contextlib.contextmanager
+def watching(trace: Trace, caller: str) -> Iterator[None]:
+    def on_event(frame: types.FrameType, event: str, _: Any) -> None:
+        if event == "call" and _is_users(frame) and not _is_harmless(trace, frame):
+            raise trace.error(
+                f"`{caller}` calls `{frame.f_code.co_qualname}`, out of the compiler's sight",
+                "It could have effects, or read what may change. Call it directly instead.",
+            )
+
+    outer = sys.getprofile()
+    sys.setprofile(on_event)
+    try:
+        yield
+    finally:
+        sys.setprofile(outer)
+
+
+def _is_users(frame: types.FrameType) -> bool:
+    is_generated = frame.f_code.co_filename.startswith(("<string>", "<frozen"))
+    return not is_generated and origin_of_module(frame.f_globals.get("__name__", "")) is Origin.USER
+
+
+def _is_harmless(trace: Trace, frame: types.FrameType) -> bool:
+    code = frame.f_code
+    if code.co_flags & inspect.CO_GENERATOR and code.co_name != "<genexpr>" or "random" in code.co_names:
+        return False
+    for step in dis.get_instructions(code):
+        if step.opname == "LOAD_GLOBAL":
+            value = trace.heap.read(Entry(frame.f_globals, step.argval))
+            value = frame.f_builtins.get(step.argval) if value is MISSING else value
+            trace.watcher.saw_all_of(value, trace.heap.original_attributes)
+            origin = origin_of_module(value.__name__) if inspect.ismodule(value) else origin_of(value)
+            if origin is Origin.IMPURE:
+                return False
+        elif step.opname in ("STORE_GLOBAL", "STORE_ATTR") and not code.co_name.endswith("init__"):
+            return False
+    return (
+        code.co_name.startswith("<")
+        and code.co_name != "<lambda>"
+        or all(callable(frame.f_locals.get(name)) for name in code.co_freevars)
+    )

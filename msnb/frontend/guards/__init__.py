@@ -1,0 +1,1 @@
+"""What a compilation read from outside, to be checked on the next call."""

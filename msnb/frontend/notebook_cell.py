@@ -1,0 +1,357 @@
+"""Compiles a notebook cell: its set-up runs as plain Python, in order, and the rest becomes one graph."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from msnb.core import dispatch, recording, tape, trees
+from msnb.core.errors import NeedsValueError
+from msnb.core.operands import Operand, kind_of
+from msnb.core.parameter import Parameter, ParameterInGraphError
+from msnb.core.tensor import Tensor
+from msnb.frontend.notebook_inputs import Inputs
+from msnb.frontend.objects.functions import Code
+from msnb.frontend.objects.places import Conflict, Entry, Place
+from msnb.frontend.objects.scopes import Names, Scope, bound_names, own_nodes
+from msnb.frontend.objects.source import Listing
+from msnb.frontend.paths.trace import Frame, Trace
+from msnb.frontend.program import Program, record
+from msnb.frontend.syntax import expressions, statements
+from msnb.ir.errors import CompileError
+from msnb.ir.graph import Const, Value
+from msnb.ir.signatures import SIGNATURES, Effect
+from msnb.ir.source import Span
+from msnb.ir.types import NumberType, RefType
+
+_ALWAYS_PLAIN = ast.Import | ast.ImportFrom | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_BUILDS_A_TENSOR = ("Tensor", "tensor", "from_numpy")
+_OWN_CELL = "Cells, Parameters and definitions are set up before the graph runs. Use a cell of their own."
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A variable that cannot go back to the notebook, because paths disagree about it."""
+
+    name: str
+    conflict: Conflict
+    is_loop_temporary: bool  # only loops assign it
+
+    def __str__(self) -> str:
+        reason = self.conflict.headline.replace(f"`{self.name}`", "it").replace(" that lead here", "")
+        return f"`{self.name}` does not go back to the notebook: {reason}."
+
+
+@dataclass
+class CellProgram:
+    program: Program
+    trace: CellTrace
+    left_out: list[LeftOut]
+
+
+class _PlainPythonFailed(BaseException):
+    """Carries an error of the cell's plain Python past the front end, with its traceback as it is."""
+
+
+def record_cell(
+    listing: Listing,
+    filename: str,
+    namespace: dict[str, Any],
+    varying: Collection[str] = (),
+    grad: Collection[str] = (),
+) -> CellProgram:
+    """`filename` is what the cell's functions are compiled under.
+
+    `varying` names variables that must be inputs, and `grad` what the result will be differentiated by.
+    """
+    _check_syntax(listing, filename)
+    trace = CellTrace(listing, filename, namespace, varying, grad)
+    try:
+        program = record(trace, "cell", trace.inputs.data, trace.run_cell)
+        return CellProgram(program, trace, trace.left_out)
+    except _PlainPythonFailed as failed:
+        [error] = failed.args
+    raise error  # outside the handler, so that it keeps its own cause
+
+
+def _check_syntax(listing: Listing, filename: str) -> None:
+    try:
+        compile(listing.text, filename, "exec", dont_inherit=True)
+    except SyntaxError as error:
+        line, column = (error.lineno or 1) + listing.line_offset, max((error.offset or 1) - 1, 0)
+        end = (error.end_offset or 1) - 1 if error.end_lineno == error.lineno else column
+        where = Span(listing.file, line, column, line, max(end, column + 1))
+        raise CompileError.at(where, error.msg, kind=SyntaxError) from None
+
+
+def named_by(path: str, namespace: dict[str, Any]) -> Any:
+    """What a name such as `net.fc1.weight` stands for, or None."""
+    first, *attributes = path.split(".")
+    thing = namespace.get(first)
+    for attribute in attributes:
+        thing = getattr(thing, attribute, None)
+    return thing
+
+
+def _names_read(statement: ast.AST) -> set[str]:
+    nodes = list(own_nodes([statement]))
+    read = [node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)]
+    read += [n.target for n in nodes if isinstance(n, ast.AugAssign) and isinstance(n.target, ast.Name)]
+    return {node.id for node in read}
+
+
+def _unnamed_builders(body: Sequence[ast.stmt]) -> set[ast.AST]:
+    """What is called for the arguments of a call, as `Tensor` is in `f(Tensor(1.))`, or in the result."""
+    calls = [node for node in own_nodes(body) if isinstance(node, ast.Call)]
+    given = [arg for call in calls if isinstance(call.func, ast.Name | ast.Call) for arg in call.args]
+    result = own_nodes([last for last in body[-1:] if isinstance(last, ast.Expr)])
+    return {node.func for node in (*given, *result) if isinstance(node, ast.Call)}
+
+
+class CellTrace(Trace):
+    def __init__(
+        self,
+        listing: Listing,
+        filename: str,
+        namespace: dict[str, Any],
+        varying: Collection[str],
+        grad: Collection[str],
+    ) -> None:
+        super().__init__()
+        self.frame = Frame(self, Code(listing, ""), Scope(Names(namespace)))
+        self.body, self.filename, self.namespace, self.grad = listing.tree.body, filename, namespace, grad
+        self.inputs, self.builders = Inputs(), _unnamed_builders(self.body)
+        self.varied: dict[str, Value] = {}
+        self.vary_from = {name: self._first_statement_with(name) for name in varying}
+        self.left_out: list[LeftOut] = []
+        self.written: set[Value] = set()  # the refs that the graph has written so far
+        self.is_using_graph = self.has_output = self.is_building_tensor = False
+        self.statement_start = 0
+
+    def run_cell(self) -> Any:
+        result = None
+        for index, statement in enumerate(self.body):
+            self.vary(index)
+            self.frame.at(statement)
+            if statement is self.body[-1] and isinstance(statement, ast.Expr):
+                result = self.callee(self.frame, statement.value, expressions.evaluate)
+                result = trees.map_leaves(self._as_result, result) if self.grad else result
+            elif isinstance(statement, _ALWAYS_PLAIN) or not self.try_in_graph(statement):
+                self.run_plainly(statement)
+        if self.body:
+            self.returned_at = self.frame.code.span(self.body[-1])
+        return result
+
+    def _as_result(self, leaf: Any) -> Any:
+        """An input or a Parameter that is the result itself has a gradient too."""
+        if isinstance(leaf, Tensor):
+            return Tensor._of(self.value_of(leaf._read()))
+        return leaf
+
+    # Inputs
+
+    def met_array(self, array: Any, label: str) -> None:
+        self.inputs.offer(array, label)
+
+    def input_for(self, array: Any) -> Value | None:
+        if self.is_building_tensor and self.inputs.owner_of(array) is array:
+            return None  # in `x = Tensor(data)`, the input is `x`
+        value = self.inputs.take(array)
+        self.is_using_graph |= value is not None
+        return value
+
+    def value_of(self, operand: Any) -> Value:
+        if self.watcher.is_outside(self.checked(operand)):  # plain Python may have given it other data
+            self.inputs.offer(operand, self.watcher.label(operand))
+        value = self.input_for(operand._data) or super().value_of(operand)
+        self.is_using_graph |= not isinstance(value, Const) and value.id < self.statement_start
+        return value
+
+    def ref_of(self, parameter: Any) -> Value:
+        self.is_using_graph = True
+        return super().ref_of(parameter)
+
+    def _first_statement_with(self, name: str) -> int:
+        """A variable that the cell sets before it reads it starts to vary only then."""
+        for index, statement in enumerate(self.body):
+            if name in _names_read(statement) and not isinstance(statement, _ALWAYS_PLAIN):
+                break
+            if name in bound_names([statement])[0]:
+                return index + 1
+        return 0
+
+    def vary(self, index: int) -> None:
+        for name in (name for name, start in self.vary_from.items() if start == index):
+            thing = self.namespace.get(name)
+            if isinstance(thing, int | float | np.integer | np.floating):
+                number = thing.item() if isinstance(thing, np.generic) else thing
+                self.varied[name] = self.inputs.add(NumberType(kind_of(number)), name, number)
+            elif isinstance(thing, Tensor):
+                self.watcher.admit(thing, name)
+                if value := self.inputs.take(thing._data):
+                    self.varied[name] = value
+            if name in self.varied:
+                self.heap.write(Entry(self.namespace, name), dispatch.wrap(self.varied[name]))
+
+    # Statements
+
+    def try_in_graph(self, statement: ast.stmt) -> bool:
+        """Try it as part of the graph. If it has nothing to do with the graph, take that back."""
+        inputs_before, refs_before = len(self.inputs.data), len(self.refs)
+        with self.attempt() as attempt:
+            self.statement_start, attempt.is_discarded = attempt.start, True
+            if self._executes(statement):
+                self._follow_tensors(attempt.level)
+                nodes = [node for node in attempt.region.walk() if node.op in SIGNATURES]
+                has_output = any(SIGNATURES[node.op].effect & Effect.OUTPUT for node in nodes)
+                # Once the graph prints, a later print has to wait its turn there.
+                attempt.is_discarded = not (self.is_using_graph or has_output and self.has_output)
+        if attempt.is_discarded:
+            self.inputs.keep_first(inputs_before)
+            self.refs = dict([*self.refs.items()][:refs_before])
+            return False
+        self.has_output |= has_output
+        self._note_writes([*attempt.region.walk(), *(n for g in self.graphs.values() for n in g.nodes())])
+        return True
+
+    def _executes(self, statement: ast.stmt) -> bool:
+        """An error is the statement's own if it works on tensors. Any other statement is left to Python."""
+        names = _names_read(statement)
+        self.is_using_graph = any(
+            Entry(self.namespace, n) in layer for n in names for layer in self.heap.layers
+        )
+        callee = getattr(getattr(statement, "value", None), "func", None)
+        self.is_building_tensor = getattr(callee, "id", getattr(callee, "attr", "")) in _BUILDS_A_TENSOR
+        try:
+            statements.execute_all(self.frame, [statement])
+        except ParameterInGraphError:
+            return False
+        except Exception:
+            if self.is_using_graph or any(isinstance(self.namespace.get(name), Tensor) for name in names):
+                raise
+            return False
+        finally:
+            self.is_building_tensor = False
+        return True
+
+    def _follow_tensors(self, level: int) -> None:
+        """With no operation at all, a statement can pass on a value of the graph's: `b = Tensor(a)`."""
+        for leaf in trees.leaves([*self.heap.changes(level).values()]):
+            if isinstance(leaf, Operand) and not isinstance(leaf, Parameter):
+                if isinstance(leaf._data, Value):
+                    self.is_using_graph |= leaf._data.id < self.statement_start
+                elif (owner := self.inputs.owner_of(leaf._data)) is not None and owner is not leaf:
+                    leaf._data = self.value_of(leaf)
+
+    def _note_writes(self, nodes: Sequence[Any]) -> None:
+        for node in nodes:
+            if node.op in SIGNATURES and SIGNATURES[node.op].effect & Effect.WRITE:
+                refs, known = {v for v in node.inputs if isinstance(v.type, RefType)}, {*self.refs.values()}
+                self.written |= refs if refs <= known else known  # a tensor chose which one
+
+    def callee(self, frame: Frame, node: Any, evaluate: Callable[[Frame, Any], Any]) -> Any:
+        """In `Net()(x)`, the Cell is built as plain Python and called in the graph."""
+        if frame is self.frame and isinstance(node, ast.Call) and not self.depth:
+            with self.attempt() as attempt:
+                try:
+                    return evaluate(frame, node)
+                except ParameterInGraphError:
+                    attempt.is_discarded = True
+            built = self.run_plainly(node)
+            self.watcher.admit(built, "self")
+            return built
+        function = evaluate(frame, node)
+        return self._tensor_as_input if function is Tensor and node in self.builders else function
+
+    def _tensor_as_input(self, *args: Any, **kwargs: Any) -> Tensor:
+        made = Tensor(*args, **kwargs)
+        if not made.const_arg and isinstance(made._data, np.ndarray):
+            made._data = self.inputs.add(made._type, None, made._data)
+            self.is_using_graph = True
+        return made
+
+    # Plain Python
+
+    def run_plainly(self, node: ast.stmt | ast.expr) -> Any:
+        tree: Any = ast.Expression(node) if isinstance(node, ast.expr) else ast.Module([node], [])
+        code = compile(
+            tree, self.filename, "eval" if isinstance(node, ast.expr) else "exec", dont_inherit=True
+        )
+        before = dict(self.namespace)
+        self.frame.at(node)
+        with recording.using(None), self._guarding_parameters(), self._watching_gradients() as depends:
+            try:
+                result = eval(code, self.namespace)
+            except NeedsValueError:
+                headline = "this set-up needs a value that the cell's graph has yet to compute"
+                raise self.error(headline, _OWN_CELL) from None
+            except Exception as error:
+                raise _PlainPythonFailed(error) from None
+            changed = {name: new for name, new in self.namespace.items() if new is not before.get(name)}
+            self.heap.lines |= {
+                (Entry(self.namespace, n), id(new)): self.source for n, new in changed.items()
+            }
+            if depends([result, *changed.values()]):
+                headline = "this statement runs as plain Python, so no gradient can flow through it"
+                raise self.error(
+                    headline, "Do the setting up in one statement, and the computing in another."
+                )
+        return result
+
+    @contextlib.contextmanager
+    def _guarding_parameters(self) -> Iterator[None]:
+        """The graph runs later. So set-up may not read what the graph writes, or write what it reads."""
+
+        def refuse() -> None:
+            raise NeedsValueError("a Parameter")
+
+        hidden = [each for each, ref in self.refs.items() if ref in self.written]
+        before = [(each, each._data) for each in self.refs]
+        for parameter in hidden:
+            vars(parameter).update(_read=refuse, _concrete=refuse)
+        try:
+            yield
+        finally:
+            for parameter in hidden:
+                del vars(parameter)["_read"], vars(parameter)["_concrete"]
+        if changed := [(each, data) for each, data in before if each._data is not data]:
+            for parameter, data in changed:
+                parameter._data = data
+            raise self.error("this set-up writes a Parameter that the cell's graph has yet to use", _OWN_CELL)
+
+    @contextlib.contextmanager
+    def _watching_gradients(self) -> Iterator[Callable[[Any], bool]]:
+        """Gives a test of whether something was computed, meanwhile, from what `--grad` names."""
+        named = [named_by(path, self.namespace) for path in self.grad]
+        recorded, boxed = tape.Tape(), {}
+        for thing in named:
+            for each in thing.get_parameters() if hasattr(type(thing), "get_parameters") else [thing]:
+                if isinstance(each, Parameter):
+                    recorded.watch_parameter(each)
+                elif isinstance(each, Tensor) and isinstance(each._data, np.ndarray):
+                    boxed[id(each)] = each
+                    each._data, _ = recorded.watch(each._data)
+
+        def depends(things: Any) -> bool:
+            tensors = (leaf for leaf in trees.leaves(things) if isinstance(leaf, Tensor))
+            return any(id(each) not in boxed and recorded.node_of(each._data) for each in tensors)
+
+        try:
+            with recorded.recording() if named else contextlib.nullcontext():
+                yield depends if named else lambda things: False
+        finally:
+            for each in boxed.values():
+                each._data = tape.live(each._data)
+
+    def cannot_write_back(self, place: Place, conflict: Conflict) -> None:
+        if place.owner is not self.namespace:
+            super().cannot_write_back(place, conflict)
+        loops = [node for node in own_nodes(self.body) if isinstance(node, ast.For | ast.While)]
+        in_loops = set(own_nodes(loops))
+        mentions = (node for node in own_nodes(self.body) if getattr(node, "id", None) == place.name)
+        self.left_out.append(LeftOut(place.name, conflict, all(node in in_loops for node in mentions)))

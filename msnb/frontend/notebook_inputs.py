@@ -1,0 +1,67 @@
+"""The inputs of a cell's graph: the tensors and arrays that it reads, and the numbers that sliders set."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from msnb.core.data import type_of, unboxed
+from msnb.core.parameter import Parameter
+from msnb.core.tensor import Tensor
+from msnb.ir import dtypes
+from msnb.ir.graph import Value
+from msnb.ir.types import Type
+
+
+class Inputs:
+    """What the notebook holds is offered as it is met, and becomes an input once an operation uses it.
+
+    They go by the identity of their data, which `Tensor(x)` and other operations that do nothing pass on.
+    """
+
+    def __init__(self) -> None:
+        self.data: dict[Value, Any] = {}
+        self._offered: dict[int, tuple[Any, Any, str]] = {}  # the data, the object that has it, and its name
+        self._taken: dict[int, Value] = {}
+
+    def add(self, type_: Type, name: str | None, data: Any) -> Value:
+        value = Value(type_, name)
+        self.data[value] = data
+        return value
+
+    def offer(self, thing: Any, name: str) -> None:
+        if isinstance(thing, np.ndarray) and thing.dtype.kind in "biuf":
+            self._offered.setdefault(id(thing), (thing, thing, name))
+        elif isinstance(thing, Tensor) and not isinstance(thing, Parameter) and not thing.const_arg:
+            if isinstance(unboxed(thing._data), np.ndarray):
+                if self._offered.get(id(thing._data), (None, thing))[1] is not thing:
+                    thing._data = unboxed(
+                        thing._data
+                    ).view()  # a copy is another input, with its own gradient
+                self._offered.setdefault(id(thing._data), (thing._data, thing, name))
+
+    def owner_of(self, data: Any) -> Any:
+        return self._offered[id(data)][1] if id(data) in self._offered else None
+
+    def take(self, data: Any) -> Value | None:
+        if id(data) not in self._offered:
+            return None
+        _, owner, name = self._offered[id(data)]
+        now = unboxed(data)
+        value = self._taken.get(id(data))
+        if owner is data:  # an array, which the cell may have changed in place since
+            now = np.array(now, dtypes.to_numpy(now.dtype))
+            value = value if value in self.data and np.array_equal(now, self.data[value], True) else None
+        if value not in self.data:
+            value = self._taken[id(data)] = self.add(type_of(now), name, now)
+        return value
+
+    def taken_for(self, tensor: Tensor) -> Value | None:
+        """The input that a Tensor of the notebook's became, even if the cell then changed it in place."""
+        found = (self._taken.get(key) for key, (_, owner, _) in self._offered.items() if owner is tensor)
+        return next((value for value in found if value in self.data), None)
+
+    def keep_first(self, count: int) -> None:
+        while len(self.data) > count:
+            self.data.popitem()

@@ -1,0 +1,1 @@
+"""Python's own objects as the front end sees them: functions, scopes, and places that can change."""

@@ -1,0 +1,218 @@
+"""A journal of every change that compiled code makes, so that each path can start from the same state.
+
+Changes are made to the real objects, and noted in the top layer of the journal. To follow one arm of an
+`if`, the front end opens a layer, runs the arm, takes its changes, and undoes them.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from msnb.core.operands import Operand
+from msnb.frontend.guards.guards import Watcher
+from msnb.frontend.objects.origins import (
+    ATOMS,
+    CONTAINERS,
+    Origin,
+    is_plain_object,
+    items_in,
+    origin_of,
+    viewed_by,
+)
+from msnb.frontend.objects.places import (
+    MISSING,
+    Attribute,
+    ClosureCell,
+    Conflict,
+    Contents,
+    Entry,
+    Note,
+    Place,
+    attribute_names,
+    same,
+)
+from msnb.ir.graph import Value, tick
+from msnb.ir.source import Span
+
+
+class Heap:
+    def __init__(self, watcher: Watcher) -> None:
+        self.watcher = watcher
+        self.layers: list[dict[Place, Any]] = [{}]  # what each place held before the layer first changed it
+        self.lines: dict[tuple[Place, int], Span] = {}  # where a place was given the object with this id
+        self.spoiled: dict[int, Conflict] = {}  # objects whose contents cannot be known any more
+        self.namespaces: set[int] = set()  # the ids of the dicts that `vars` has given
+        self.outside_bases: set[int] = set()  # the ids of the arrays that those from outside are views of
+        self._births: dict[int, tuple[int, Any]] = {}
+        self._names: dict[int, dict[str, None]] = defaultdict(dict)
+        self._made_from: dict[int, list[Any]] = {}
+        self._made_into: dict[int, list[Any]] = defaultdict(list)
+        self._progress: dict[int, Any] = {}
+        self._true_progress: dict[int, Any] = {}
+
+    # Reading and writing
+
+    def read(self, place: Place) -> Any:
+        value = place.get()
+        self.guard(place, value)
+        return value
+
+    def guard(self, place: Place, value: Any) -> None:
+        """If `value` is what a place outside held at the start, it must still be there next time."""
+        owner = place.owner
+        if isinstance(place, ClosureCell) or type(place) is Entry and type(owner) is dict:
+            label = place.name
+        elif type(place) is Attribute and self.watcher.is_outside(owner):
+            label = f"{self.watcher.label(owner)}.{place.name}"
+        else:
+            return
+        if value is self.original(place) and not self.born(value):
+            self.watcher.saw(place, value, label)
+
+    def original(self, place: Place) -> Any:
+        return next((layer[place] for layer in self.layers if place in layer), place.get())
+
+    def original_attributes(self, thing: Any) -> dict[str, Any]:
+        is_ours = origin_of(type(thing)) is Origin.LIBRARY or isinstance(thing, Operand)
+        names = getattr(thing, "__dict__", ()) if is_ours else attribute_names(thing)
+        values = {name: self.original(Attribute(thing, name)) for name in self.names_of(thing, names)}
+        return {name: value for name, value in values.items() if value is not MISSING}
+
+    def has_changed(self, thing: Any, depth: int = 8) -> bool:
+        """Whether a container, or one inside it, is no longer as the compilation found it."""
+        is_container = isinstance(thing, CONTAINERS) and any(
+            Contents(thing) in layer for layer in self.layers
+        )
+        if is_container and not same(self.original(Contents(thing)), Contents(thing).get()):
+            return True
+        return bool(depth) and any(self.has_changed(item, depth - 1) for _, item in items_in(thing))
+
+    def has_changed_attributes(self, thing: Any) -> bool:
+        places = [Attribute(thing, name) for name in self.names_of(thing, ())]
+        return is_plain_object(thing) and not all(same(self.original(place), place.get()) for place in places)
+
+    def touch(self, place: Place) -> None:
+        """The place may be about to change."""
+        if place not in self.layers[-1]:
+            self.layers[-1][place] = place.get()
+            if isinstance(place, Attribute | Entry):
+                self._names[id(place.owner)][place.name] = None
+
+    def write(self, place: Place, value: Any) -> None:
+        self.touch(place)
+        place.set(value)
+
+    def names_of(self, owner: Any, now: Iterable[str]) -> list[str]:
+        """The names that an object or a scope has now, or has had on some path."""
+        return list({**dict.fromkeys(now), **self._names.get(id(owner), {})})
+
+    # Layers
+
+    def open(self) -> int:
+        self.layers.append({})
+        return len(self.layers) - 1
+
+    def changes(self, level: int) -> dict[Place, Any]:
+        """What the places touched since the layer at `level` was opened hold now."""
+        return {place: place.get() for layer in self.layers[level:] for place in layer}
+
+    def has_changed_older(self, level: int, start: int) -> bool:
+        """Whether the top layer, at `level`, has changed an object that was there at `start`."""
+        before = self.layers[level].items()
+        return any(self.born(place.owner) < start and not same(old, place.get()) for place, old in before)
+
+    def undo(self) -> None:
+        for place, value in self.layers.pop().items():
+            place.set(value)
+
+    def commit(self) -> None:
+        for place, value in self.layers.pop().items():
+            self.layers[-1].setdefault(place, value)
+
+    def forget(self, places: Iterable[Place]) -> None:
+        """Nothing can reach these places any more."""
+        for place in places:
+            self.layers[-1].pop(place, None)
+
+    # The age of objects. One that was made on a path belongs to that path alone.
+
+    def notice(self, thing: Any) -> Any:
+        """Note the birth of an object, and of those in it, unless it is known already."""
+        if type(thing) in ATOMS or id(thing) in self._births or self.watcher.is_outside(thing):
+            return thing
+        if callable(thing) and hasattr(thing, "__code__") or isinstance(thing, type):
+            return thing
+        self._births[id(thing)] = tick(), thing
+        for _, item in items_in(thing):
+            self.notice(item)
+        if not isinstance(thing, Operand) and is_plain_object(thing):
+            for item in getattr(thing, "__dict__", {}).values():
+                self.notice(item)
+        return thing
+
+    def born(self, thing: Any) -> int:
+        """When the object was made; 0 if that was before the compilation."""
+        if id(thing) in self._births:
+            return self._births[id(thing)][0]
+        return thing._data.id if isinstance(thing, Operand) and isinstance(thing._data, Value) else 0
+
+    # Objects that may be one another. After `y = a if c else b`, changing `y` changes `a` on one path only.
+
+    def may_be(self, merged: Any, sources: Iterable[Any]) -> None:
+        self._made_from[id(merged)] = [source for source in sources if type(source) not in ATOMS]
+        for source in self._made_from[id(merged)]:
+            self._made_into[id(source)].append(merged)
+
+    def aliases(self, thing: Any) -> list[Any]:
+        sources = list(_reachable([thing], self._made_from))
+        return [other for other in _reachable(sources, self._made_into) if other is not thing]
+
+    def has_aliases(self, thing: Any) -> bool:
+        return id(thing) in self._made_from or id(thing) in self._made_into
+
+    def spoil_aliases(self, thing: Any, source: Span) -> None:
+        """`thing` is being changed in place. Whether those that it may be change too, only the run knows."""
+        for other in self.aliases(thing) if self.has_aliases(thing) else ():
+            conflict = Conflict(
+                f"the {type(other).__name__} used here is changed on only some paths, by line {source.line}",
+                "That line changes an object in place, and a tensor decides whether it is this one.\n"
+                "Copy it before the change.",
+            )
+            self.write(self.spoilage(other), conflict)
+
+    def conflict_in(self, thing: Any) -> Conflict | None:
+        """Why the contents of an object, or of one that it is a window on, cannot be known."""
+        for each in (thing, *viewed_by(thing)) if self.spoiled or self.namespaces else ():
+            values = each.values() if id(each) in self.namespaces else [self.spoiled.get(id(each))]
+            if conflict := next((value for value in values if isinstance(value, Conflict)), None):
+                return conflict
+        return self.spoiled.get(id(thing))
+
+    def spoilage(self, thing: Any) -> Note:
+        return Note(self.spoiled, thing, "<spoiled>")
+
+    # Iterators. Taking an item cannot be undone, so a path may take one only if no other path has.
+
+    def advance(self, iterator: Any) -> bool:
+        progress = Note(self._progress, iterator, "<progress>")
+        if progress.get() is not self._true_progress.get(id(iterator), MISSING):
+            return False
+        self._true_progress[id(iterator)] = object()
+        self.write(progress, self._true_progress[id(iterator)])
+        return True
+
+    def has_advanced_an_iterator(self, level: int, born_before: int) -> bool:
+        places = self.changes(level)
+        return any(place.name == "<progress>" and self.born(place.owner) < born_before for place in places)
+
+
+def _reachable(start: list[Any], edges: dict[int, list[Any]]) -> Iterator[Any]:
+    seen, waiting = {id(thing) for thing in start}, list(start)
+    while waiting:
+        thing = waiting.pop()
+        yield thing
+        new = {id(other): other for other in edges.get(id(thing), ()) if id(other) not in seen}
+        seen.update(new)
+        waiting += new.values()

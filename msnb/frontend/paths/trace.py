@@ -1,0 +1,302 @@
+"""The state of one compilation, and of one function call within it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from msnb.core.constants import constant_results
+from msnb.core.data import unboxed
+from msnb.core.dispatch import describe
+from msnb.core.errors import NeedsValueError, OperandError
+from msnb.core.operands import Number, Operand
+from msnb.core.parameter import UNNAMED, Parameter
+from msnb.core.recording import Recorder
+from msnb.core.tape import live
+from msnb.frontend.guards.guards import Watcher
+from msnb.frontend.objects.functions import Code, Function
+from msnb.frontend.objects.origins import CONTAINERS, viewed_by
+from msnb.frontend.objects.places import MISSING, Attribute, Conflict, Contents, Place
+from msnb.frontend.objects.scopes import Scope
+from msnb.frontend.paths.heap import Heap
+from msnb.ir.errors import CompileError
+from msnb.ir.graph import Const, Graph, Node, Region, Value, tick
+from msnb.ir.source import NOWHERE, Span
+
+if TYPE_CHECKING:
+    from msnb.frontend.calls.recursion import Activation
+    from msnb.frontend.paths.control import Target
+    from msnb.frontend.syntax.generators import Generator
+
+MAX_NODES = 100_000
+MAX_STATEMENTS = 1_000_000
+
+Cleanup = Callable[[Exception | None], None]
+"""What an exit of the graph must do as it leaves a `try` or a `with`. It is given the exception, if any."""
+
+
+class Trace(Recorder):
+    is_front_end = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.start = tick()
+        self.watcher = Watcher(self._array_came_in)
+        self.heap = Heap(self.watcher)
+        self.refs: dict[Parameter, Value] = {}  # a dict compares identities first, and hashes are distinct
+        self.arguments: dict[int, int] = {}  # by the id of what stands for a caller's object, its number
+        self.graphs: dict[str, Graph] = {}  # those that `call` nodes name
+        self.side_stages: list[Any] = []  # the steps by which gradients were taken along the way
+        self.functions: dict[int, tuple[Any, Function]] = {}
+        self.activations: list[Activation] = []
+        self.targets: list[Target] = []  # the places that an early exit could go to
+        self.cleanups: list[Cleanup] = []  # the open `try` and `with` statements
+        self.generators: list[Generator] = []
+        self.depth = 0  # of branches and loops that tensors decide
+        self.repeating = 0  # `while` loops and recursions in progress
+        self.may_unroll = 0  # `for` loops being tried as graph loops, which can be unrolled if that fails
+        self.optional_since = 0  # when the innermost of those began
+        self.unrolled: dict[object, str] = {}  # those for which that has failed, each with the reason
+        self.unrolling: list[tuple[int, str]] = []  # for each being unrolled, its passes and the reason
+        self.messages: set[Span] = set()  # the expressions whose text is only printed or raised
+        self.container_names: dict[int, str] = {}  # by id, for messages
+        self.statements = self.nodes = 0
+        self.returned_at = NOWHERE  # the `return` of the function that finished last
+        self._graph_names = Counter[str]()
+        self._known: dict[Value, Any] = {}
+        self._failures: dict[int, tuple[Exception, Span, list[Span], bool]] = {}
+
+    # What primitives and library code ask of a Recorder
+
+    def value_of(self, operand: Any) -> Value:
+        self.checked(operand)
+        data = operand._data
+        if isinstance(data, Value):
+            return data
+        if live(data) is not unboxed(data):
+            raise self.error(
+                "compiled code uses a tensor from outside that is being differentiated",
+                "Pass it as an argument, so that its gradient can flow.",
+            )
+        name = self.watcher.label(operand).removeprefix("self.") if self.watcher.is_outside(operand) else None
+        return Const(unboxed(data), operand._type, name)
+
+    def ref_of(self, parameter: Any) -> Value:
+        if isinstance(parameter._data, Value):
+            return parameter._data
+        if parameter not in self.refs:
+            name = self.watcher.label(parameter) if parameter.name == UNNAMED else parameter.name
+            self.refs[parameter] = Value(parameter._type, name)
+        return self.refs[parameter]
+
+    def known(self, operand: Any) -> Any:
+        value = self.value_of(operand)
+        if isinstance(value, Const) or value in self._known:
+            return value.data if isinstance(value, Const) else self._known[value]
+        raise NeedsValueError("a number that a tensor decides" if isinstance(operand, Number) else "a tensor")
+
+    def recorded(self, node: Node) -> None:
+        self.nodes += 1
+        if self.nodes > MAX_NODES:
+            advice = max(self.unrolling, default=(0, "Is a long loop being unrolled?"))[1]
+            raise self.limit(f"the graph has grown past {MAX_NODES:,} nodes", advice)
+        if all(isinstance(value, Const) or value in self._known for value in node.inputs):
+            operands = [
+                value.data if isinstance(value, Const) else self._known[value] for value in node.inputs
+            ]
+            self._known.update(zip(node.outputs, constant_results(node, operands) or ()))
+
+    def invoke(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+        from msnb.frontend.calls.calls import call
+
+        self.came_in(function, getattr(function, "__name__", "self"))
+        return call(self, function, args, kwargs)
+
+    def run_rule(self, rule: Callable[[], Any], label: str) -> Any:
+        with self.attempt() as attempt:
+            result = rule()
+            if self.heap.has_changed_older(attempt.level, attempt.start):
+                advice = "In compiled code a gradient rule can keep state only in a Parameter."
+                raise self.error(f"{label} changes a Python object", advice)
+        return result
+
+    def came_in(self, thing: Any, label: str) -> None:
+        """An object has reached the front end by a way that it did not see. Unless new, it is outside."""
+        if not self.heap.born(thing):
+            self.watcher.admit(thing, label)
+
+    def before_change(self, target: Any, attribute: str | None = None) -> None:
+        if attribute is None and getattr(target, "const_arg", False):
+            raise self.error(
+                "a `const_arg` tensor is a constant of the graph, and cannot be changed in place"
+            )
+        self.heap.touch(Contents(target) if attribute is None else Attribute(target, attribute))
+        self.heap.spoil_aliases(target, self.source)
+
+    def read_attribute(self, target: Any, name: str, default: Any) -> Any:
+        from msnb.frontend.calls.attributes import attribute_or
+
+        self.came_in(target, "context" if type(target).__module__ == "types" else "self")
+        return attribute_or(self, target, name, default)
+
+    def _array_came_in(self, array: Any, label: str) -> None:
+        self.heap.outside_bases.update(map(id, viewed_by(array)))
+        self.met_array(array, label)
+
+    def met_array(self, array: Any, label: str) -> None:
+        """A Tensor or an array has come in from outside. Unless this is a cell, it is a constant."""
+
+    def callee(self, frame: Frame, node: Any, evaluate: Callable[[Frame, Any], Any]) -> Any:
+        """Evaluate what is about to be called."""
+        return evaluate(frame, node)
+
+    def hold_as(self, value: Any, name: str | None) -> None:
+        """A variable is being given an object. A graph's value is named after the first that holds it."""
+        self.heap.notice(value)
+        if name is not None and isinstance(value, CONTAINERS):
+            self.container_names.setdefault(id(value), name)
+        if isinstance(value, Operand) and type(value._data) is Value and value._data.name is None:
+            value._data.name = name
+
+    def new_graph_name(self, hint: str) -> str:
+        self._graph_names[hint] += 1
+        return hint if self._graph_names[hint] == 1 else f"{hint}.{self._graph_names[hint]}"
+
+    # Errors
+
+    def cannot_write_back(self, place: Place, conflict: Conflict) -> None:
+        """The code changes something outside in a way that differs from path to path."""
+        self.source = self.returned_at
+        headline = conflict.headline.replace("used here", "that the caller holds").replace(
+            " that lead here", ""
+        )
+        raise self.error(headline, conflict.detail, conflict.kind)
+
+    def checked(self, value: Any) -> Any:
+        """The value, unless paths have disagreed about it."""
+        if (conflict := value if isinstance(value, Conflict) else self.heap.conflict_in(value)) is not None:
+            raise self.error(conflict.headline, conflict.detail, conflict.kind)
+        return value
+
+    def error(self, headline: str, detail: str = "", kind: type[Exception] = TypeError) -> CompileError:
+        """A refusal to compile. The user's `try` statements never catch one."""
+        return CompileError.at(self.source, headline, detail, kind, self._callers())
+
+    def limit(self, headline: str, detail: str, kind: type[Exception] = RuntimeError) -> CompileError:
+        """An error that trying another way to compile the same code would only meet again."""
+        error = self.error(headline, detail, kind)
+        error.__dict__["is_limit"] = True
+        return error
+
+    def count_statement(self) -> None:
+        self.statements += 1
+        if self.statements > MAX_STATEMENTS:
+            advice = "Python that needs no tensor runs at compile time. Move long computations outside."
+            raise self.limit(f"compiling has run more than {MAX_STATEMENTS:,} statements", advice)
+
+    def _callers(self) -> list[Span]:
+        sites = dict.fromkeys(activation.call_site for activation in reversed(self.activations))
+        return [site for site in sites if site.line and site != self.source]
+
+    def note_failure(self, error: Exception, is_raised_by_user: bool = False) -> None:
+        """Remember where an exception began, in case nothing catches it."""
+        if id(error) not in self._failures:
+            self._failures[id(error)] = error, self.source, self._callers(), is_raised_by_user
+
+    def raised_when_run_at(self, error: BaseException) -> Span | None:
+        """Where an exception began, if it is one that a path should raise only if it is taken.
+
+        Those are the user's own, and those about values. A wrong name, type or shape is wrong on any path.
+        """
+        _, source, _, is_raised_by_user = self._failures.get(id(error), (None, NOWHERE, None, False))
+        is_about_values = type(error) in (ZeroDivisionError, IndexError, KeyError) and source is not NOWHERE
+        return source if is_raised_by_user or is_about_values else None
+
+    def as_compile_error(self, error: Exception) -> CompileError:
+        if isinstance(error, CompileError):
+            return error
+        self.note_failure(error)
+        _, source, callers, _ = self._failures[id(error)]
+        if isinstance(error, OperandError):
+            headline, detail = error.messages(getattr(error, "names", [None] * len(error.operands)))
+            kind = next(
+                cls for cls in type(error).__mro__ if cls.__module__ == "builtins" and cls is not Exception
+            )
+        else:
+            error.args = tuple(describe(each) if isinstance(each, Operand) else each for each in error.args)
+            is_ours = type(error).__module__.startswith("msnb")
+            headline, detail, kind = (
+                str(error) if is_ours else f"{type(error).__name__}: {error}",
+                "",
+                type(error),
+            )
+        located = CompileError.at(source, headline.removesuffix(": "), detail, kind, callers)
+        return located.with_traceback(error.__traceback__)
+
+    # Trying something out
+
+    def attempt(self) -> Attempt:
+        return Attempt(self)
+
+    def exits_so_far(self) -> list[int]:
+        return [len(target.paths) for target in self.targets]
+
+    @contextlib.contextmanager
+    def counting(self, counter: str) -> Iterator[None]:
+        setattr(self, counter, getattr(self, counter) + 1)
+        try:
+            yield
+        finally:
+            setattr(self, counter, getattr(self, counter) - 1)
+
+
+class Attempt:
+    """A `with` block whose nodes, changes and exits are all taken back if it sets `is_discarded`."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace, self.outer, self.region = trace, trace.region, Region()
+        self.start, self.exits = tick(), trace.exits_so_far()
+        self.stages, self.generators = len(trace.side_stages), len(trace.generators)
+        self.is_discarded = False
+
+    def __enter__(self) -> Attempt:
+        self.level, self.trace.region = self.trace.heap.open(), self.region
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        trace = self.trace
+        trace.region = self.outer
+        if self.is_discarded:
+            trace.heap.undo()
+            del trace.side_stages[self.stages :], trace.generators[self.generators :]
+            for target, count in zip(trace.targets, self.exits):
+                del target.paths[count:]
+        else:
+            trace.heap.commit()
+            self.outer.nodes += self.region.nodes
+
+
+@dataclass(eq=False)
+class Frame:
+    trace: Trace
+    code: Code
+    scope: Scope
+    returns: Target | None = None
+    first_argument: Any = MISSING  # for `super()`
+    loops: list[tuple[Target, Target | None]] = field(default_factory=list)  # where `break` and `continue` go
+    handling: list[Exception] = field(default_factory=list)  # for a bare `raise`
+
+    def at(self, node: Any) -> None:
+        """What happens next, be it a node or an error, belongs to this piece of syntax."""
+        if not self.code.is_library:
+            self.trace.source = self.code.span(node)
+
+    def within(self, scope: Scope) -> Frame:
+        return Frame(self.trace, self.code, scope, self.returns, self.first_argument, [], self.handling)
+
+    def mangled(self, attribute: str) -> str:
+        is_private = attribute.startswith("__") and not attribute.endswith("__") and self.code.class_name
+        return f"_{self.code.class_name.lstrip('_')}{attribute}" if is_private else attribute

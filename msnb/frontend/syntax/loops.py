@@ -1,0 +1,365 @@
+"""`while` and `for`: unrolled while Python can decide them, and loops of the graph when tensors do."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from msnb.core.tensor import Tensor
+from msnb.frontend.calls import protocols
+from msnb.frontend.objects.places import MISSING, Conflict, Entry, Place
+from msnb.frontend.objects.prelude import DynamicRange, Zipped, item_at
+from msnb.frontend.objects.scopes import Names, Scope, bound_names, own_nodes
+from msnb.frontend.paths import control
+from msnb.frontend.paths.control import CannotStayLoop, Jump, Target
+from msnb.frontend.paths.graph_loops import GraphLoop, Round, TestChangesState
+from msnb.frontend.paths.join import Join
+from msnb.frontend.paths.slots import ABSENT
+from msnb.frontend.paths.templates import Broken, Slot
+from msnb.frontend.paths.trace import Frame, Trace
+from msnb.frontend.syntax import expressions, statements
+from msnb.ir.errors import CompileError
+from msnb.ir.graph import Const, Region
+from msnb.ir.source import Span
+from msnb.ir.types import NumberType
+from msnb.primitives import OPS, Kind
+
+MAX_UNROLLED = 100_000
+MAX_UNROLLED_AFTER_FAILURE = 1_000
+
+ALWAYS_UNROLLED = 16
+"""A `for` over a range or a tensor with more passes than this stays a loop, if that means the same."""
+
+UNROLLED_FOR_NUMBERS = 1_000
+"""Up to this many passes, a `for` that changes a Python number is unrolled, so the number stays known."""
+
+
+def _one_pass(frame: Frame, node: ast.While | ast.For, breaks: Target, again: Target | None = None) -> None:
+    if again is None and _has_continue(node):
+        control.run_to_target(frame.trace, lambda target: _one_pass(frame, node, breaks, target))
+        return
+    frame.loops.append((breaks, again))
+    try:
+        statements.execute_all(frame, node.body)
+    finally:
+        frame.loops.pop()
+
+
+@functools.lru_cache(maxsize=256)
+def _has_continue(node: ast.While | ast.For) -> bool:
+    return any(isinstance(inner, ast.Continue) for inner in own_nodes(node.body))
+
+
+def _check_passes(frame: Frame, node: ast.stmt, passes: int) -> None:
+    if passes >= MAX_UNROLLED:
+        frame.at(node)
+        advice = "No tensor decides when it ends, so it runs at compile time. Is it endless?"
+        raise frame.trace.limit(f"this loop has been unrolled {MAX_UNROLLED:,} times", advice)
+
+
+def _failure_of(trace: Trace, action: Callable[[], Any]) -> Exception | None:
+    """Run the action; or, if it fails, take it back and return why."""
+    with trace.attempt() as attempt:
+        try:
+            action()
+        except Exception as error:
+            if hasattr(error, "is_limit"):
+                raise
+            attempt.is_discarded = True
+            return error
+    return None
+
+
+# while
+
+
+def while_statement(frame: Frame, node: ast.While) -> None:
+    def run(breaks: Target) -> None:
+        with frame.trace.counting("repeating"):
+            _while(frame, node, breaks)
+        statements.execute_all(frame, node.orelse)
+
+    control.run_to_target(frame.trace, run)
+
+
+def _while(frame: Frame, node: ast.While, breaks: Target, failure: Exception | None = None) -> None:
+    """Unroll while the test is static. Once a tensor has a say, take that pass back and make a loop."""
+    trace, passes = frame.trace, 0
+    holds, is_clean = _static_test(frame, node)
+    while holds:
+        _check_passes(frame, node, passes := passes + 1)
+        if failure and (passes > MAX_UNROLLED_AFTER_FAILURE or isinstance(node.test, ast.Constant)):
+            raise failure
+        with trace.attempt() as attempt:
+            _one_pass(frame, node, breaks)
+            after = _static_test(frame, node)
+            tensor_decides = after[0] is None or after[0] and trace.exits_so_far() != attempt.exits
+            attempt.is_discarded = bool(tensor_decides and is_clean and not failure) and not (
+                trace.heap.has_advanced_an_iterator(attempt.level, attempt.start)
+            )
+        if not attempt.is_discarded:
+            holds, is_clean = after
+        elif (failure := _failure_of(trace, lambda: _graph_while(frame, node, breaks))) is None:
+            return
+    if holds is None and failure:
+        _graph_while(frame, node, breaks)
+    elif holds is None and (failure := _failure_of(trace, lambda: _graph_while(frame, node, breaks))):
+        _unroll_if_constant(frame, node, breaks, failure)
+
+
+def _unroll_if_constant(frame: Frame, node: ast.While, breaks: Target, failure: Exception) -> None:
+    """The test may be on tensors that are constants. Those do not usually unroll a loop, but they can."""
+    trace = frame.trace
+    repeating, trace.repeating = trace.repeating, 0
+    try:
+        with trace.attempt() as attempt:
+            attempt.is_discarded = True
+            if _static_test(frame, node)[0] is None:
+                raise failure
+        _while(frame, node, breaks, failure)
+    finally:
+        trace.repeating = repeating
+
+
+def _static_test(frame: Frame, node: ast.While) -> tuple[bool | None, bool]:
+    """The test's value, or None if a tensor decides it; and whether running it again would do no harm."""
+    trace = frame.trace
+    with trace.attempt() as attempt:
+        holds = expressions.condition(frame, node.test)
+        attempt.is_discarded = not isinstance(holds, bool)
+        is_clean = not attempt.region.nodes and not trace.heap.has_changed_older(attempt.level, attempt.start)
+    return holds if isinstance(holds, bool) else None, is_clean
+
+
+def _graph_while(frame: Frame, node: ast.While, breaks: Target) -> None:
+    trace = frame.trace
+
+    def test() -> Any:
+        return expressions.condition(frame, node.test)
+
+    def finish() -> None:
+        statements.execute_all(frame, node.orelse)
+        raise Jump(breaks, None, frame.code.span(node))
+
+    def test_then_body(again: Target) -> None:
+        control.branch(trace, test(), lambda: None, finish)
+        _one_pass(frame, node, breaks, again)
+
+    frame.at(node)
+    try:
+        GraphLoop(
+            trace, test, functools.partial(_one_pass, frame, node, breaks), breaks, bool(node.orelse)
+        ).compile()
+    except TestChangesState:
+        frame.at(node)
+        GraphLoop(trace, lambda: True, test_then_body, breaks, True).compile()
+
+
+# for
+
+
+@dataclass
+class _Counted:
+    """An iterable whose items a loop of the graph can find by counting."""
+
+    start: Any
+    stop: Any
+    step: Any
+    item: Callable[[Any], Any]
+
+    @property
+    def indices(self) -> range | None:
+        is_static = all(isinstance(bound, int) for bound in (self.start, self.stop, self.step))
+        return range(self.start, self.stop, self.step) if is_static else None
+
+    def has(self, index: Any) -> Any:
+        if self.stop is None:
+            return True
+        if isinstance(self.step, int):
+            return index < self.stop if self.step > 0 else index > self.stop
+        return (self.stop - index) * self.step > 0
+
+
+def _itself(index: Any) -> Any:
+    return index
+
+
+def _counted(trace: Trace, iterable: Any) -> _Counted | None:
+    if isinstance(iterable, range | DynamicRange):
+        return _Counted(iterable.start, iterable.stop, iterable.step, _itself)
+    if isinstance(iterable, Zipped):
+        return _Counted(
+            0, iterable.length, 1, lambda position: trace.invoke(item_at, (iterable, position), {})
+        )
+    if isinstance(iterable, Tensor) and iterable.ndim:
+        return _Counted(0, iterable.shape[0], 1, functools.partial(operator.getitem, iterable))
+    return None
+
+
+def for_statement(frame: Frame, node: ast.For) -> None:
+    iterable = expressions.evaluate(frame, node.iter)
+
+    def run(breaks: Target) -> None:
+        frame.at(node.iter)
+        counted = _counted(frame.trace, iterable)
+        if isinstance(iterable, itertools.count) and isinstance(node.iter, ast.Call):
+            _count_without_end(frame, node, breaks, iterable)
+        elif counted is None:
+            _unroll(frame, node, breaks, protocols.iterate(frame.trace, iterable))
+        elif counted.indices is None:
+            _CountedLoop(frame, node, breaks, counted, counted.start).compile()
+        else:
+            _static_for(frame, node, breaks, counted, counted.indices)
+        statements.execute_all(frame, node.orelse)
+
+    frame.at(node)
+    control.run_to_target(frame.trace, run)
+
+
+def _unroll(frame: Frame, node: ast.For, breaks: Target, items: Iterable[Any]) -> None:
+    for passes, item in enumerate(items):
+        _check_passes(frame, node, passes)
+        statements.assign(frame, node.target, item)
+        _one_pass(frame, node, breaks)
+        frame.at(node.iter)
+
+
+def _count_without_end(frame: Frame, node: ast.For, breaks: Target, counter: Iterator[Any]) -> None:
+    """Like `while True`: unrolled until a tensor can end it, and a loop of the graph from then on."""
+    trace, exits = frame.trace, frame.trace.exits_so_far()
+    items = protocols.iterate(trace, counter)
+    _unroll(frame, node, breaks, (next(items) for _ in iter(lambda: trace.exits_so_far() == exits, False)))
+    start, following = next(items), next(items)
+    _CountedLoop(frame, node, breaks, _Counted(start, None, following - start, _itself), start).compile()
+
+
+def _static_for(frame: Frame, node: ast.For, breaks: Target, counted: _Counted, indices: range) -> None:
+    """The first pass is often unlike the others, as when a sum starts at 0. So try once more after it."""
+    trace, loop = frame.trace, frame.code.span(node)
+    cause = "it is short"
+    for _ in range(2):
+        if indices[ALWAYS_UNROLLED:] and node not in trace.unrolled:
+            with trace.counting("may_unroll"):
+                failure = _failure_of(trace, _OptionalLoop(frame, node, breaks, counted, indices).compile)
+            if failure is None:
+                return
+            cause = _cause_of(failure, trace.as_compile_error(failure).source, loop)
+        _unroll(frame, node, breaks, map(counted.item, indices[:1]))
+        indices = indices[1:]
+    if indices[ALWAYS_UNROLLED:]:
+        trace.unrolled.setdefault(node, cause)
+    reason = f"The loop at line {loop.line} is being unrolled, since {trace.unrolled.get(node, cause)}."
+    trace.unrolling.append((len(indices), f"{reason}\nRun that loop in plain Python, and compile its body."))
+    try:
+        _unroll(frame, node, breaks, map(counted.item, indices))
+    finally:
+        trace.unrolling.pop()
+
+
+def _cause_of(failure: Exception, failed_at: Span, loop: Span) -> str:
+    if isinstance(failure, CompileError):
+        return f"otherwise {failure.headline}"
+    if (failed_at.file, failed_at.line) != (loop.file, loop.line):
+        return f"`{failed_at.text}` at line {failed_at.line} must be worked out for each pass"
+    return "it changes a container, a shape or a Python number, or is left by its index"
+
+
+class _CountedLoop(GraphLoop):
+    def __init__(self, frame: Frame, node: ast.For, breaks: Target, counted: _Counted, first: Any) -> None:
+        trace = frame.trace
+        self.counter = Entry(trace.heap.notice(Scope(Names({}))), "index")
+        self.counter.set(first)
+
+        def body(again: Target) -> None:
+            index = self.counter.get()
+            frame.at(node.iter)
+            trace.heap.write(self.counter, index + counted.step)
+            statements.assign(frame, node.target, counted.item(index))
+            _one_pass(frame, node, breaks, again)
+
+        frame.at(node)
+        super().__init__(trace, lambda: counted.has(self.counter.get()), body, breaks, bool(node.orelse))
+
+
+class _OptionalLoop(_CountedLoop):
+    """A loop that could be unrolled. It stays a loop only if nothing that follows can tell the difference."""
+
+    def __init__(
+        self, frame: Frame, node: ast.For, breaks: Target, counted: _Counted, indices: range
+    ) -> None:
+        super().__init__(frame, node, breaks, counted, indices[0])
+        self.indices = indices
+        self.first: Round | None = None
+        self.maybe_unset: set[Place] = set()
+        is_plain_index = isinstance(node.target, ast.Name) and counted.item is _itself
+        name = node.target.id if isinstance(node.target, ast.Name) else ""
+        self.variable = (
+            frame.scope.place_of(name) if is_plain_index and name not in bound_names(node.body)[0] else None
+        )
+
+    def compile(self) -> bool:
+        self.entry.region = self.trace.region
+        outer, self.trace.optional_since = self.trace.optional_since, self.start
+        try:
+            has_breaks = super().compile()
+        finally:
+            self.trace.optional_since = outer
+        if self.variable is not None and not has_breaks:
+            self.trace.heap.write(self.variable, self.indices[-1])
+        return has_breaks
+
+    def review(self, latest: Round) -> None:
+        """The first round is the first pass, which surely runs: what it sets need not be set before."""
+        if self.first is not None:
+            return
+        self.first, ends = latest, [*latest.continues, *latest.breaks]
+        for place in {place for path in latest.continues for place in path.changes}:
+            if isinstance(place, Entry) and (_is_unset(place.get()) or place == self.variable):
+                if any(_is_unset(path.changes.get(place, MISSING)) for path in ends):
+                    self.maybe_unset.add(place)
+                else:
+                    self.entry.changes[place] = ABSENT
+
+    def accept(self, latest: Round, head: Join) -> None:
+        ops = {node.op for node in latest.body.walk()}
+        if not head.is_exact or not any(
+            op == "call" or op in OPS and OPS[op].kind is not Kind.SCALAR for op in ops
+        ):
+            raise CannotStayLoop
+        if _counting_can_leave(latest.body, {target.label for target in self.trace.targets}):
+            raise CannotStayLoop  # unrolled, Python would know which way it goes, and merge nothing
+        for place, template in head.writes.items():
+            if isinstance(template, Broken) and place not in self.maybe_unset:
+                raise CannotStayLoop
+            is_number = isinstance(template, Slot) and isinstance(template.type, NumberType)
+            if (
+                is_number
+                and place not in (self.counter, self.variable)
+                and not self.indices[UNROLLED_FOR_NUMBERS:]
+            ):
+                assert self.first is not None
+                if all(isinstance(head.read(path, place), int | float) for path in self.first.continues):
+                    raise CannotStayLoop
+
+
+def _counting_can_leave(body: Region, labels: set[int]) -> bool:
+    """Whether an exit to one of these labels is under an `if` that the loop's own numbers decide."""
+    counted = {param for param in body.params if isinstance(param.type, NumberType)}
+    for node in body.walk():
+        if node.inputs and all(value in counted or isinstance(value, Const) for value in node.inputs):
+            if node.op.startswith("scalar_") or node.op == "to_number":
+                counted.update(node.outputs)
+            elif node.op == "if":
+                if any(inner.attrs.get("label") in labels for arm in node.regions for inner in arm.walk()):
+                    return True
+                counted.update(value for value in node.outputs if isinstance(value.type, NumberType))
+    return False
+
+
+def _is_unset(value: Any) -> bool:
+    return value is MISSING or isinstance(value, Conflict)

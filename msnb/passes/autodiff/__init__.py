@@ -1,0 +1,61 @@
+"""Reverse-mode differentiation, from graph to graph.
+
+    activity.py     which values depend on what is being differentiated
+    cotangents.py   the gradients gathered so far
+    sweep.py        the walk backwards over nodes
+    control.py      ... and over branches, loops and recursive calls, with the stacks that they need
+
+The graph must have had its exits lowered and its calls inlined, and must have no tokens yet.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msnb.core import recording
+from msnb.ir.builder import with_functions
+from msnb.ir.graph import TRUE, Graph, Region, Value
+from msnb.passes.autodiff.activity import gradient_type, is_differentiable
+from msnb.passes.autodiff.control import Reverser
+from msnb.passes.autodiff.cotangents import Cotangent, Cotangents, gradient_name
+
+__all__ = ["differentiate", "differentiate_in_halves", "gradient_type", "is_differentiable"]
+
+
+def differentiate(
+    graph: Graph, wrt: Sequence[Value], seeds: Sequence[Value | None], of: Sequence[int]
+) -> Graph:
+    """A graph that gives the results of `graph`, followed by a gradient for each of its `wrt` parameters.
+
+    The results at the positions `of` are differentiated, weighted by `seeds`. A seed of None means ones;
+    any other becomes a further parameter.
+    """
+    recorder = recording.current() or recording.Recorder()
+    reverser = Reverser(recorder, graph, wrt)
+    results = graph.body.exit.inputs
+    with reverser.recording_for(graph.body.exit), recorder.inside(Region()) as backward:
+        found = Cotangents(recorder, reverser.active)
+        for position, seed in zip(of, seeds, strict=True):
+            found.add(results[position], Cotangent(found.seed(results[position], seed), TRUE))
+        forward = reverser.reverse(graph.body.nodes, found)
+        reverser.stamp(graph.body.exit)
+        results = (*results, *map(found.value_or_zeros, wrt))
+    params = (*graph.params, *(seed for seed in seeds if seed is not None))
+    names = {"names": (*graph.result_names, *map(gradient_name, wrt))}
+    body = Region(params, [*forward, *backward.nodes], graph.body.exit.but(inputs=results, attrs=names))
+    body.params += tuple(body.free_values())  # what users' rules read from outside, such as Parameters
+    result_types = (*graph.result_types, *(value.type for value in results[len(graph.result_types) :]))
+    return with_functions(Graph(f"grad_{graph.name}", body, result_types), reverser.functions)
+
+
+def differentiate_in_halves(graph: Graph, wrt: Sequence[Value]) -> tuple[Graph, Graph]:
+    """The forward and backward halves as graphs of their own, so that the second can run many times.
+
+    The first gives the results and a stack. The second takes the stack, then a gradient and a flag for each
+    differentiable result, and gives a gradient and a flag for each of `wrt`. See `Cotangent` for the flags.
+    """
+    reverser = Reverser(recording.current() or recording.Recorder(), graph, ())
+    with reverser.recording_for(graph.body.exit):
+        forward, backward = reverser.halves(graph, wrt)
+    backward.body.params += tuple(backward.body.free_values())
+    return with_functions(forward, reverser.functions), with_functions(backward, reverser.functions)

@@ -1,0 +1,97 @@
+"""The gradients gathered so far in one region. A value that has none has a gradient of zero."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from msnb.core import dispatch, gradients
+from msnb.core.recording import Recorder
+from msnb.ir.graph import FALSE, Const, Value
+from msnb.ir.types import STACK, RowType, TensorType, fits
+from msnb.passes import flags
+from msnb.passes.autodiff.activity import gradient_type
+from msnb.primitives.shapes import broadcast_like, full
+from msnb.primitives.stacks import EMPTY
+
+
+@dataclass(frozen=True)
+class Cotangent:
+    """The gradient of the result with respect to one value.
+
+    If only one arm of an `if` uses the value, then on the other path nothing flows back to it. `reached` is
+    the flag that says so, and `value` then holds zeros. Those zeros must not go through gradient rules:
+    0 times an infinite slope is NaN, where eager mode, which never visits the node, gives a clean answer.
+    """
+
+    value: Value
+    reached: Value
+
+
+class Cotangents(dict[Value, Cotangent]):
+    def __init__(self, recorder: Recorder, active: set[Value]) -> None:
+        super().__init__()
+        self.recorder, self.active = recorder, active
+
+    def add(self, primal: Value, part: Cotangent | None) -> None:
+        """A value that is used twice gets the sum of what flows back from each use."""
+        if part is None or primal not in self.active:
+            return
+        value, reached = part.value, part.reached
+        if isinstance(value.type, TensorType) and not fits(value.type, gradient_type(primal.type)):
+            value = self.unwrap(gradients.conformed(dispatch.wrap(value), dispatch.wrap(primal)))
+        if earlier := self.get(primal):
+            value = self.sum(earlier.value, value)
+            reached = flags.either(self.recorder, earlier.reached, reached)
+        if primal.name and not value.name and not isinstance(value, Const) and value.id > primal.id:
+            value.name = gradient_name(primal)
+        self[primal] = Cotangent(value, reached)
+
+    def sum(self, a: Value, b: Value) -> Value:
+        if a.type is STACK:
+            return self.recorder.apply("add_stacks", a, b)
+        return self.unwrap(gradients.add_gradients(dispatch.wrap(a), dispatch.wrap(b)))
+
+    def unwrap(self, operand: Any) -> Value:
+        return dispatch.to_value(self.recorder, operand)
+
+    def filled(self, primal: Value, number: int) -> Value:
+        """A gradient for `primal` that has `number` everywhere."""
+        type_ = gradient_type(primal.type)
+        if not isinstance(type_, TensorType):
+            return EMPTY
+        is_known = type_.size is not None
+        shape = type_.shape if is_known else gradients.shaped_like_gradient(dispatch.wrap(primal)).shape
+        return self.unwrap(full(shape, number, type_.dtype))
+
+    def seed(self, result: Value, given: Value | None) -> Value:
+        """The gradient that a result starts with: ones, or those given, in the result's own shape."""
+        if given is None:
+            return self.filled(result, 1)
+        return self.unwrap(
+            broadcast_like(dispatch.wrap(given), gradients.shaped_like_gradient(dispatch.wrap(result)))
+        )
+
+    def dense(self, value: Value) -> Value:
+        return self.recorder.apply("rows_to_dense", value) if isinstance(value.type, RowType) else value
+
+    def value_or_zeros(self, primal: Value) -> Value:
+        return self[primal].value if primal in self else self.filled(primal, 0)
+
+    def as_rows(self, primal: Value, like: RowType) -> tuple[Value, Value]:
+        """The gradient and its flag, for a place that holds rows. An absent one has no rows."""
+        if primal in self:
+            return self[primal].value, self[primal].reached
+        indices = Const(np.zeros(0, like.indices.dtype))
+        values = Const(np.zeros((0, *like.values.shape[1:]), like.values.dtype))
+        return self.recorder.apply("make_rows", indices, values, shape=like.shape), FALSE
+
+    def spelled_out(self, primal: Value) -> tuple[Value, Value]:
+        """The gradient and its flag, for a place whose type is fixed beforehand: dense, and never absent."""
+        return self.dense(self.value_or_zeros(primal)), self[primal].reached if primal in self else FALSE
+
+
+def gradient_name(primal: Value) -> str | None:
+    return primal.name and f"d_{primal.name}"

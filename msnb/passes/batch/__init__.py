@@ -1,0 +1,1 @@
+"""Batching, for `vmap`."""

@@ -1,0 +1,1 @@
+"""Passes that say the same program in fewer and plainer constructs."""

@@ -1,0 +1,245 @@
+"""Algebraic simplification: small rewrites, each of which keeps the result.
+
+Floats rule some familiar ones out. `x * 0` is not 0 when x is infinite, nor is `x - x`.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from msnb.ir.builder import substitute
+from msnb.ir.graph import Const, Graph, Node, Region, Value
+from msnb.ir.types import TensorType, fits
+from msnb.passes.optimize.cse import value_key
+from msnb.passes.optimize.dce import only_results
+from msnb.passes.optimize.fold import Folder
+from msnb.primitives import OPS, Kind
+from msnb.primitives.shapes import broadcast
+
+MadeBy = Callable[[Value, str], Node | None]
+"""`made_by(value, op)` is the node that defines the value, if it is an `op`."""
+
+Rewrite = Node | Sequence[Value] | None
+"""A simpler node with the same outputs, or values that can stand for the outputs, or no change."""
+
+Rule = Callable[[Node, MadeBy], Rewrite]
+
+_RULES: dict[str | Kind, list[Rule]] = defaultdict(list)
+
+
+def _rule(*ops: str | Kind) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        for op in ops:
+            _RULES[op].append(rule)
+        return rule
+
+    return register
+
+
+def _only_element(value: Value) -> Any:
+    """The number that fills a constant tensor, or None."""
+    if type(value) is not Const or not isinstance(value.type, TensorType) or not value.data.size:
+        return None
+    data = value.data
+    return data.flat[0] if data.size == 1 or not any(data.strides) else None
+
+
+_NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1, "pow": 1, "logical_and": 1, "logical_or": 0}
+
+
+@_rule(*_NEUTRAL)
+def _neutral_operand(node: Node, made_by: MadeBy) -> Rewrite:
+    """x + 0, 1 * x, x / 1 and the like are x."""
+    x, y = node.inputs
+    if _only_element(y) == _NEUTRAL[node.op]:
+        return [x]
+    return [y] if node.op not in ("sub", "div", "pow") and _only_element(x) == _NEUTRAL[node.op] else None
+
+
+@_rule("pow")
+def _square(node: Node, made_by: MadeBy) -> Rewrite:
+    """x ** 2 is x * x."""
+    x, power = node.inputs
+    return (
+        node.but(op="mul", inputs=(x, x))
+        if _only_element(power) == 2 and x.type == node.outputs[0].type
+        else None
+    )
+
+
+@_rule("where")
+def _the_condition_itself(node: Node, made_by: MadeBy) -> Rewrite:
+    """where(c, True, False) is c."""
+    condition, then, otherwise = node.inputs
+    is_same = (_only_element(then), _only_element(otherwise)) == (True, False)
+    return [condition] if is_same and condition.type == node.outputs[0].type and _shape(condition) else None
+
+
+@_rule("neg", "logical_not")
+def _twice_undone(node: Node, made_by: MadeBy) -> Rewrite:
+    """--x is x."""
+    inner = made_by(node.inputs[0], node.op)
+    return inner and inner.inputs
+
+
+@_rule("add", "sub")
+def _negated_term(node: Node, made_by: MadeBy) -> Rewrite:
+    """x + -y is x - y, and x - -y is x + y."""
+    negation = made_by(node.inputs[1], "neg")
+    return negation and node.but(
+        op="sub" if node.op == "add" else "add", inputs=(node.inputs[0], *negation.inputs)
+    )
+
+
+@_rule("add")
+def _scattered_term(node: Node, made_by: MadeBy) -> Rewrite:
+    """The gradient of `x[i]` is zeros but for one part, so a loop over `i` should add only that part."""
+    for term, other in (node.inputs, node.inputs[::-1]):
+        scatter = made_by(term, "add_at")
+        if scatter and not scatter.strategy and _only_element(scatter.inputs[0]) == 0:
+            if _shape(other) == _shape(term):
+                return node.but(op="add_at", inputs=(other, *scatter.inputs[1:]), attrs=scatter.attrs)
+    return None
+
+
+@_rule("reshape", "broadcast_to", "sum_to", "cast")
+def _already_so(node: Node, made_by: MadeBy) -> Rewrite:
+    """Giving a tensor the type that it has does nothing."""
+    type_ = node.inputs[0].type
+    return node.inputs[:1] if type_ == node.outputs[0].type and _shape(node.inputs[0]) is not None else None
+
+
+@_rule("reshape")
+def _reshaped_twice(node: Node, made_by: MadeBy) -> Rewrite:
+    """Only the last of two reshapes matters."""
+    inner = made_by(node.inputs[0], "reshape")
+    return inner and node.but(inputs=(inner.inputs[0], *node.inputs[1:]))
+
+
+@_rule("transpose")
+def _transposed_twice(node: Node, made_by: MadeBy) -> Rewrite:
+    """Two transposes are one, and a transpose that moves no axis is none."""
+    axes = node.attrs["axes"]
+    if inner := made_by(node.inputs[0], "transpose"):
+        return node.but(
+            inputs=inner.inputs, attrs={"axes": tuple(inner.attrs["axes"][axis] for axis in axes)}
+        )
+    return node.inputs if axes == tuple(sorted(axes)) else None
+
+
+@_rule(Kind.ELEMENTWISE)
+def _broadcast_anyway(node: Node, made_by: MadeBy) -> Rewrite:
+    """An elementwise operation broadcasts by itself, so an operand need not be broadcast first."""
+    for index, value in enumerate(node.inputs):
+        if inner := made_by(value, "broadcast_to"):
+            smaller = inner.inputs[0]
+        elif (element := _only_element(value)) is not None and _shape(value):
+            smaller = Const(np.asarray(element))
+        else:
+            continue
+        inputs = (*node.inputs[:index], smaller, *node.inputs[index + 1 :])
+        shapes: list[Any] = [*map(_shape, inputs)]
+        if None not in shapes and broadcast(*shapes) == _shape(node.outputs[0]):
+            return node.but(inputs=inputs)
+    return None
+
+
+@_rule("stop_gradient", "custom_grad")
+def _only_for_gradients(node: Node, made_by: MadeBy) -> Rewrite:
+    """Once every gradient has been taken, these just pass their operands on."""
+    return node.inputs[node.attrs.get("inputs", 0) :]
+
+
+@_rule("row_indices", "row_values")
+def _part_of_rows(node: Node, made_by: MadeBy) -> Rewrite:
+    """A part of a RowTensor is what it was made from."""
+    rows = made_by(node.inputs[0], "make_rows")
+    return rows and [rows.inputs[node.op == "row_values"]]
+
+
+@_rule("pop")
+def _just_pushed(node: Node, made_by: MadeBy) -> Rewrite:
+    """What is popped is what was pushed."""
+    push = made_by(node.inputs[0], "push")
+    return push and push.inputs
+
+
+def _shape(value: Value) -> tuple[int | None, ...] | None:
+    """A tensor's shape, if all of it is known."""
+    return value.type.shape if isinstance(value.type, TensorType) and value.type.size is not None else None
+
+
+def simplify(graph: Graph) -> Graph:
+    return _Simplifier().run(graph)
+
+
+class _Simplifier(Folder):
+    """It folds as well, since a rewrite can leave a node with only constants."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.makers: dict[Value, Node] = {}
+
+    def made_by(self, value: Value, op: str) -> Node | None:
+        node = self.makers.get(value)
+        return node if node is not None and node.op == op else None
+
+    def visit_unfolded(self, node: Node) -> None:
+        if node.regions:
+            self.add(self.without_constant_results(self.with_rewritten_regions(node)))
+            return
+        if node.strategy:  # even an operator that changes no number may be there to change a layout
+            self.add(node)
+            return
+        for rule in (
+            *_RULES.get(node.op, ()),
+            *(_RULES.get(OPS[node.op].kind, ()) if node.op in OPS else ()),
+        ):
+            rewrite = rule(node, self.made_by)
+            if isinstance(rewrite, Node):
+                self.visit(rewrite)
+                return
+            if rewrite and all(fits(new.type, old.type) for new, old in zip(rewrite, node.outputs)):
+                self.replace(node.outputs, rewrite)
+                return
+        self.makers.update(dict.fromkeys(self.add(node), node))
+
+    def without_constant_results(self, node: Node) -> Node:
+        """Drop each result that is the same whichever way the `if` or the loop goes."""
+        same = [_settled_result(node, index) for index in range(len(node.outputs))]
+        settled = {index: value for index, value in enumerate(same) if value is not None}
+        if not settled:
+            return node
+        self.replace([node.outputs[index] for index in settled], [*settled.values()])
+        regions = tuple(_with_params_as(region, settled) for region in node.regions)
+        return only_results(node.but(regions=regions), [value is None for value in same])
+
+
+def _settled_result(node: Node, index: int) -> Value | None:
+    first, second = node.regions
+    if node.op == "if":
+        then, otherwise = first.exit.inputs[index], second.exit.inputs[index]
+        is_condition = _only_element(then) is np.True_ and _only_element(otherwise) is np.False_
+        if is_condition and node.inputs[0].type == node.outputs[index].type:
+            return node.inputs[0]
+        return then if value_key(then) == value_key(otherwise) else None
+    initial = node.inputs[index]
+    passed_on = (
+        (first.exit.inputs[index + 1], first.params[index]),
+        (second.exit.inputs[index], second.params[index]),
+    )
+    return (
+        initial if all(new is old or value_key(new) == value_key(initial) for new, old in passed_on) else None
+    )
+
+
+def _with_params_as(region: Region, values: dict[int, Value]) -> Region:
+    return (
+        substitute(region, {region.params[index]: value for index, value in values.items()})
+        if region.params
+        else region
+    )

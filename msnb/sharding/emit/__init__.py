@@ -1,0 +1,1 @@
+"""Writing the graph that each device runs."""

@@ -1,0 +1,1 @@
+"""How one node can be split."""

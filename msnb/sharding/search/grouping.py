@@ -1,0 +1,258 @@
+"""Puts each node that has a rule into a unit.
+
+Backward nodes go with their forward node, so they inherit its strategy. A Parameter's update and its
+optimizer's state go with the Parameter. A wrong guess here can only cost time: wherever two nodes disagree
+about a layout, even in one unit, the tensor is redistributed.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msnb.ir.graph import Const, Graph, Node, Value
+from msnb.ir.strategy import Labels
+from msnb.ir.types import RefType
+from msnb.primitives import OPS, Kind
+from msnb.sharding.rules.factors import Rule, rule_for, shape_of
+from msnb.sharding.rules.strategies import relabelled
+from msnb.sharding.search.units import Step, Unit
+
+_ON_A_PARAMETER = ("Load", "Assign", "AssignRows")
+_VIEWS = ("transpose", "reshape")
+
+
+class Grouping:
+    def __init__(self, graph: Graph, earlier: Sequence[Graph], devices: int) -> None:
+        """`earlier` stages still have the forward nodes whose results turned out not to be needed."""
+        nodes = graph.nodes()
+        known = [*(node for each in earlier for node in each.nodes()), *nodes]
+        self.devices = devices
+        self.by_uid = {node.uid: node for node in known}
+        self.makers = {value: node for node in known for value in node.outputs}
+        self.users: dict[Value, list[Node]] = defaultdict(list)
+        for node in nodes:
+            for value in node.inputs if node.op != "UpdateState" else ():
+                self.users[value].append(node)
+        self.totals = {total for node in nodes for total in self._totals(node)}
+        self.steps: dict[Node, Step | None] = {}
+        self.calls: dict[int, Unit] = {}
+        self.labels: dict[Unit, dict[Value, Labels]] = defaultdict(dict)  # of the tensors that a unit has met
+        self.parameters = self._parameter_units(graph, nodes)
+        for node in sorted(nodes, key=lambda node: node.forward is not None):
+            self.step(node)
+
+    def sizes(self, sizes: Sequence[int | None]) -> list[int]:
+        return [math.gcd(size or 1, self.devices) for size in sizes]
+
+    # Parameters
+
+    def _parameter_units(self, graph: Graph, nodes: Sequence[Node]) -> dict[Value | Node, Unit]:
+        """The unit of each ref, and of each node that does nothing but help to work out a new value."""
+        leaders: dict[object, object] = {}
+
+        def leader(item: object) -> object:
+            while (above := leaders.setdefault(item, item)) != item:
+                leaders[item] = item = leaders[above]
+            return item
+
+        def tie(a: object, b: object) -> None:
+            leaders[leader(a)] = leader(b)
+
+        refs = dict.fromkeys(
+            value
+            for each in graph.graphs()
+            for value in (*each.params, *each.body.defined_values())
+            if type(value.type) is RefType
+        )
+        for ref in refs:  # one that is passed around could be any other such ref of its type
+            if ref not in graph.params or any(
+                OPS.get(n.op) is None or not OPS[n.op].refs for n in self.users[ref]
+            ):
+                tie(ref, ref.type)
+        written = {node.inputs[0] for node in nodes if node.op == "Assign"}
+        updates: dict[Node, tuple[int | None, ...]] = {}
+        for node in reversed(nodes):
+            if self._is_update(node, updates):
+                shape = updates[node] = shape_of(node.outputs[0])
+                for user in self.users[node.outputs[0]]:
+                    tie(node, user.inputs[0] if user.op == "Assign" else user)
+                for read in filter(None, map(self.makers.get, node.inputs)):
+                    if read.op in ("Load", "Assign") and read.inputs[0] in written:
+                        if shape_of(read.inputs[0]) == shape:
+                            tie(node, read.inputs[0])
+        units = {leader(ref): Unit("parameter", self.sizes(shape_of(ref))) for ref in refs}
+        members: list[Value | Node] = [*refs, *updates]
+        return {member: units[leader(member)] for member in members}
+
+    def _is_update(self, node: Node, updates: dict[Node, tuple[int | None, ...]]) -> bool:
+        if node.op not in OPS or OPS[node.op].kind is not Kind.ELEMENTWISE or node.forward or node.strategy:
+            return False
+        shape, users = shape_of(node.outputs[0]), self.users[node.outputs[0]]
+        feeds = (shape_of(user.inputs[0]) if user.op == "Assign" else updates.get(user) for user in users)
+        return bool(shape and users) and all(each == shape for each in feeds)
+
+    def _parameter_step(self, node: Node, rule: Rule, unit: Unit, own: Labels) -> Step:
+        """The factors of a Parameter's unit are its dimensions."""
+        for axis, factor in enumerate(own):
+            if factor is None:
+                unit.sizes[axis] = 1
+        if node.strategy and (counts := node.strategy.call.counts):  # a write decides how the Parameter lies
+            unit.counts = tuple([1 if label is None else counts[label] for label in node.strategy.result])
+        unit.counts = unit.counts and tuple(map(math.gcd, unit.counts, unit.sizes))
+        return Step(node, rule, unit, tuple([own.index(factor) for factor in range(len(rule.sizes))]))
+
+    # Operators
+
+    def step(self, node: Node) -> Step | None:
+        """None if the node has no rule."""
+        if node not in self.steps:
+            rule = rule_for(node, self.makers)
+            step = self.steps[node] = self._new_step(node, rule) if rule else None
+            if step and step.unit.kind == "operator":
+                self._remember(step)
+        return self.steps[node]
+
+    def _new_step(self, node: Node, rule: Rule) -> Step | None:
+        if node.op in _ON_A_PARAMETER:
+            unit = self.parameters.get(node.inputs[0])  # dead code may read a Parameter that is gone
+            return self._parameter_step(node, rule, unit, rule.operands[0] or ()) if unit else None
+        if node in self.parameters:
+            return self._parameter_step(node, rule, self.parameters[node], rule.result)
+        if step := self._marked(node, rule) or self._passing(node, rule) or self._inheriting(node, rule):
+            return step
+        unit = Unit("operator", self.sizes(rule.sizes))
+        unit.first = Step(node, rule, unit, tuple(range(len(rule.sizes))))
+        return unit.first
+
+    def _marked(self, node: Node, rule: Rule) -> Step | None:
+        """A node of an operator on which `shard` was called."""
+        if (mark := node.strategy) is None:
+            return None
+        if mark.call.uid not in self.calls:
+            sizes = self.sizes(mark.call.sizes)
+            counts = mark.call.counts and tuple(map(math.gcd, mark.call.counts, sizes))
+            self.calls[mark.call.uid] = Unit("operator", sizes, counts, mark.call)
+        unit, found = self.calls[mark.call.uid], [None] * len(rule.sizes)
+        for own, labels in zip((rule.result, *rule.operands), (mark.result, *mark.operands)):
+            if own and labels and len(own) >= len(labels):  # `vmap` puts its dimension in front
+                found = _adopted(rule, unit, found, own[len(own) - len(labels) :], labels)[0]
+        step = Step(node, rule, unit, tuple(found), self._passed(node, rule, unit, found))
+        unit.first = unit.first or step
+        return step
+
+    def _totals(self, node: Node) -> Iterator[Value]:
+        """The variables of a backward loop that it only adds to, as it does to a weight's gradient."""
+        for index in range(len(node.outputs)) if node.op == "loop" and node.forward else ():
+            ends = [
+                (region.params[index], region.exit.inputs[index - len(node.outputs)])
+                for region in node.regions
+            ]
+            if all(self._only_grows(*pair) for pair in ends) and any(start is not end for start, end in ends):
+                yield from (node.outputs[index], *(start for start, _ in ends))
+
+    def _only_grows(self, start: Value, end: Value) -> bool:
+        while len(self.users[start]) == 1 and start is not end:
+            [user] = self.users[start]
+            if user.op != "add" or user.outputs[0].type != start.type:
+                return False
+            start = user.outputs[0]
+        return start is end and len(self.users[end]) == 1
+
+    def _terms(self, node: Node, rule: Rule) -> list[Step]:
+        """What makes the operands of a linear node, if each may be a partial sum that only this node uses."""
+        operands = [node.inputs[index] for index in rule.linear if node.inputs[index] not in self.totals]
+        makers = [self.steps.get(self.makers.get(value, node)) for value in operands]
+        terms = [step for step in makers if step and step.result.partial and step.result.reduce == "sum"]
+        is_private = all(len(self.users[value]) == 1 for value in operands)
+        return terms if is_private and len(terms) == len(operands) else []
+
+    def _passed(self, node: Node, rule: Rule, unit: Unit, found: Sequence[int | None]) -> tuple[int, ...]:
+        partial = next((term.result.partial for term in self._terms(node, rule) if term.unit is unit), ())
+        return tuple([factor for factor in partial if factor not in found])
+
+    def _passing(self, node: Node, rule: Rule) -> Step | None:
+        """Partial sums are added up before they are reduced: after `cross_batch`, and in a gradient."""
+        gathers_gradient = node.forward is not None and node.op in ("add", *_VIEWS)
+        for term in reversed(self._terms(node, rule)):
+            unit, index = term.unit, node.inputs.index(term.node.outputs[0])
+            if gathers_gradient and term.is_follower or unit.call and unit.call.stays_partial:
+                own, labels = rule.operands[index] or (), term.result.labels
+                found = _adopted(rule, unit, [None] * len(rule.sizes), own, labels)[0]
+                if relabelled(own, found) == labels and None not in found:
+                    passed = self._passed(node, rule, unit, found)
+                    return Step(node, rule, unit, tuple(found), passed, node.forward is not None)
+        return None
+
+    def _inheriting(self, node: Node, rule: Rule) -> Step | None:
+        """A backward node's factors are the forward node's: by the tensors that they share, else by shape."""
+        forward = self.by_uid.get(node.forward or 0)
+        leader = self.step(forward) if forward and forward is not node else None
+        if leader is None or leader.unit.kind != "operator":
+            return None
+        unit, found, unknown = leader.unit, [None] * len(rule.sizes), []
+        for value, own in zip(node.operands, rule.operands):
+            if own and (labels := self._labels_in(unit, value)):
+                found = _adopted(rule, unit, found, own, labels)[0]
+            elif own and not isinstance(value, Const):  # a constant can be had in any layout
+                unknown.append((value, own))
+        *operands, result = self._tensors(leader)
+        guesses = [(value, own, [result, *operands]) for value, own in unknown]
+        for value, own, alike in (*guesses, (node.outputs[0], rule.result, [*operands, result])):
+            tries = (
+                _adopted(rule, unit, found, own, labels)
+                for v, labels in alike
+                if shape_of(v) == shape_of(value)
+            )
+            found = next((each for each, agrees in tries if agrees), found)
+        if found and not any(factor is not None for factor in found):
+            return None
+        return Step(node, rule, unit, tuple(found), self._passed(node, rule, unit, found), True)
+
+    def _tensors(self, step: Step) -> Iterator[tuple[Value, Labels]]:
+        for value, port in zip((*step.node.operands, *step.node.outputs), (*step.operands, step.result)):
+            if port:
+                yield value, port.labels
+
+    def _remember(self, step: Step) -> None:
+        known = self.labels[step.unit]
+        for value, labels in self._tensors(step):
+            known.setdefault(value, labels)
+            if (maker := self.makers.get(value)) and maker.op == "transpose":  # a gradient may undo it
+                order = [maker.attrs["axes"].index(axis) for axis in range(len(labels))]
+                known.setdefault(maker.inputs[0], tuple([labels[at] for at in order]))
+
+    def _labels_in(self, unit: Unit, value: Value) -> Labels | None:
+        """Follows a tensor back through stacks and views, to one that the unit has met."""
+        if value in self.labels[unit] or (maker := self.makers.get(value)) is None:
+            return self.labels[unit].get(value)
+        push = self.by_uid.get(maker.forward or 0)
+        if maker.op == "pop" and push and push.op == "push" and len(push.inputs) == len(maker.outputs):
+            pushed = push.inputs[maker.outputs.index(value)]
+            return self._labels_in(unit, pushed) if shape_of(pushed) == shape_of(value) else None
+        if maker.op in _VIEWS and (labels := self._labels_in(unit, maker.inputs[0])):
+            rule = rule_for(maker, self.makers)
+            assert rule is not None
+            found = _adopted(rule, unit, [None] * len(rule.sizes), rule.operands[0] or (), labels)[0]
+            return relabelled(rule.result, found)
+        return None
+
+
+def _adopted(
+    rule: Rule, unit: Unit, found: Sequence[int | None], own: Labels, labels: Labels
+) -> tuple[list[Any], bool]:
+    """Gives more of a rule's factors one of the unit's, from a tensor that has `own` and `labels`.
+
+    Also says whether that agrees with what has been `found` so far.
+    """
+    result, agrees = list(found), True
+    for factor, label in zip(own, labels):
+        if factor is None or label is None or result[factor] == label:
+            continue
+        if result[factor] is None and label not in result and rule.sizes[factor] % unit.sizes[label] == 0:
+            result[factor] = label
+        else:
+            agrees = False
+    return result, agrees

@@ -1,0 +1,60 @@
+"""The most bytes that a device holds at once, if each tensor is freed after its last use."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from msnb.ir.graph import Const, Graph, Node, Region, Value
+from msnb.ir.types import RowType, TensorType
+from msnb.sharding.rules.factors import tensor_type
+from msnb.sharding.search import costs
+from msnb.sharding.search.problem import nbytes
+
+_VIEWS = ("reshape", "transpose", "broadcast_to", "own_slice", "Load", "Assign", "Depend")
+"""The result of one of these is its operand's memory, or the Parameter's."""
+
+
+def bytes_of(value: Value) -> int:
+    if isinstance(value.type, RowType):
+        return nbytes(value.type.indices) + nbytes(value.type.values)
+    type_ = tensor_type(value)
+    return nbytes(type_) if type_ else 0
+
+
+def peak_memory(graph: Graph) -> int:
+    """The inputs and the Parameters are held throughout. Constants are not counted."""
+    calls = sum(_peak(each.body, costs.LOOP_PASSES) for each in graph.functions.values())
+    return sum(map(bytes_of, graph.params)) + _peak(graph.body, 1) + calls
+
+
+def _saved(node: Node, passes: int) -> int:
+    """What a loop or a branch leaves on its stack. It is taken to stay there until the end."""
+    if node.op == "push":
+        return passes * sum(bytes_of(value) for value in node.inputs if not isinstance(value, Const))
+    passes *= costs.LOOP_PASSES if node.op == "loop" else 1
+    return sum(_saved(inner, passes) for region in node.regions for inner in region.nodes)
+
+
+def _peak(region: Region, passes: int) -> int:
+    nodes = [*region.nodes, region.exit]
+    owners: dict[Value, Value] = {}  # for each value of this region, the one whose memory it is
+    last_use: dict[Value, int] = {}
+    for index, node in enumerate(nodes):
+        for value in node.uses() if node.op != "UpdateState" else ():
+            if value in owners:
+                last_use[owners[value]] = index
+        for output, operand in zip(node.outputs, node.inputs) if node.op in _VIEWS else ():
+            if operand in owners and isinstance(operand.type, TensorType):
+                owners[output] = owners[operand]
+        for output in node.outputs if node.op not in _VIEWS else ():
+            owners[output], last_use[output] = output, index
+    freed = Counter[int]()
+    for value, index in last_use.items():
+        freed[index] += bytes_of(value)
+    held = peak = 0
+    for index, node in enumerate(nodes):
+        held += sum(bytes_of(value) for value in node.outputs if owners.get(value) is value)
+        held += _saved(node, passes) if passes else 0
+        peak = max(peak, held + max((_peak(inner, 0) for inner in node.regions), default=0))
+        held -= freed[index]
+    return peak

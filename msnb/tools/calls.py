@@ -1,0 +1,65 @@
+"""A call that is to be looked at, as in `%ir net(x, y)`: compiled, and never run on the real Parameters."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from msnb.compiler.compilation import Compilation
+from msnb.compiler.jit import Wrapper, arguments_for, explain
+from msnb.compiler.notebook_cell import CellCompilation
+from msnb.compiler.transforms.grad import ALL, Gradient, is_variable
+from msnb.core import trees
+from msnb.core.parameter import Parameter
+
+
+@dataclass(frozen=True)
+class Call:
+    function: Any  # or the Compilation of a cell, which knows its own inputs
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, function: Any, /, *args: Any, **kwargs: Any) -> Call:
+        if isinstance(function, types.MethodType) and isinstance(function.__func__, Wrapper):
+            function, args = function.__func__, (function.__self__, *args)
+        if isinstance(function, Compilation) and (args or kwargs):
+            raise TypeError("a Compilation takes no arguments. Give the function that it was made from")
+        if not callable(function) and not isinstance(function, Compilation):
+            raise TypeError(
+                f"expected a function, a Cell or a Compilation, and got {type(function).__name__}"
+            )
+        return cls(function, args, kwargs)
+
+    def compile(self) -> Compilation:
+        if isinstance(self.function, Compilation):
+            return self.function
+        return explain(self.function, *self.args, **self.kwargs)
+
+    @property
+    def has_inputs(self) -> bool:
+        return isinstance(self.function, CellCompilation) or not isinstance(self.function, Compilation)
+
+    def inputs(self) -> list[Any]:
+        """The data for the graph's inputs."""
+        if not self.has_inputs:
+            raise TypeError("this Compilation has no values to run on. Give the call, such as `net(x)`")
+        if isinstance(self.function, CellCompilation):
+            return list(self.function.inputs)
+        return arguments_for(self.function, self.args, self.kwargs).data
+
+    def trainable(self) -> list[Parameter]:
+        return [parameter for parameter in self.compile().program.parameters if parameter.requires_grad]
+
+    def gradient(self) -> Call:
+        """The call's gradient by its tensor arguments, and by the trainable Parameters that it uses."""
+        if isinstance(self.function, Compilation):
+            if "grad" not in self.function.stages:
+                raise ValueError("this Compilation has no gradient. Give its cell `--grad`, or give a call")
+            return self
+        weights, leaves = self.trainable(), trees.leaves((self.args, dict(self.kwargs)))
+        if not weights and not any(map(is_variable, leaves)):
+            raise ValueError("the call has no tensor argument and no trainable Parameter to differentiate by")
+        return Call(Gradient(self.function, ALL, weights or None, with_value=True), self.args, self.kwargs)
