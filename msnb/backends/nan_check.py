@@ -12,6 +12,7 @@ import numpy as np
 
 from msnb.backends.evaluator import Evaluator, Leaving, Values
 from msnb.core.data import Rows, unboxed
+from msnb.ir import dtypes
 from msnb.ir.errors import RunError
 from msnb.ir.graph import Const, Graph, Node, Region, Value
 from msnb.ir.source import Span
@@ -26,7 +27,7 @@ def numbers_in(data: Any) -> Any:
     data = unboxed(data._data if isinstance(data, Parameter) else data)
     data = data.values if isinstance(data, Rows) else data
     array = np.asarray(data) if isinstance(data, np.ndarray | np.generic | int | float) else None
-    return array if array is not None and array.dtype.kind in "biuf" else None
+    return array if array is not None and dtypes.is_supported(array.dtype) else None
 
 
 def describe(data: Any) -> str:
@@ -42,7 +43,9 @@ def describe(data: Any) -> str:
 
 
 def _holds(test: Any, values: Sequence[Any]) -> bool:
-    arrays = (array for array in map(numbers_in, values) if array is not None and array.dtype.kind == "f")
+    arrays = (
+        array for array in map(numbers_in, values) if array is not None and dtypes.is_float(array.dtype)
+    )
     return any(test(array).any() for array in arrays)
 
 

@@ -20,6 +20,7 @@ from msnb.core.parameter import Parameter, computing_in
 from msnb.core.row_tensor import RowTensor
 from msnb.core.tensor import Tensor
 from msnb.frontend.objects.origins import ATOMS
+from msnb.ir import dtypes
 from msnb.ir.graph import Value
 from msnb.ir.types import TensorType, Type, fits
 
@@ -37,7 +38,7 @@ def _is_input(leaf: Any) -> bool:
         isinstance(leaf, RowTensor)
         or is_mutable_number(leaf)
         or isinstance(leaf, np.ndarray)
-        and leaf.dtype.kind in "biuf"
+        and dtypes.is_supported(leaf.dtype)
     )
 
 

@@ -53,7 +53,7 @@ def _in_place(combine: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
 
 
 def _fits(number: float, parameter: Parameter) -> bool:
-    return isinstance(number, int) and parameter.dtype.dtype.kind in "iu"
+    return isinstance(number, int) and dtypes.is_integer(parameter.dtype)
 
 
 class Parameter(Tensor):
@@ -98,7 +98,7 @@ class Parameter(Tensor):
 
     def _as_computed(self, read: Tensor) -> Tensor:
         dtype = computing_in.get()
-        if dtype is None or read.dtype.dtype.kind != "f":
+        if dtype is None or not dtypes.is_float(read.dtype):
             return read
         is_weight = isinstance(self._data, Value) or recording.read_attribute(self, "requires_grad")
         return Tensor(read, dtype) if is_weight else read
@@ -118,7 +118,7 @@ class Parameter(Tensor):
         """Write the Parameter. A number fills it."""
         if isinstance(data, int | float):
             # In a float Parameter's own type, no digit is lost on the way. In any other, `Assign` checks.
-            number = Tensor(data, self.dtype) if self.dtype.dtype.kind == "f" or _fits(data, self) else data
+            number = Tensor(data, self.dtype) if dtypes.is_float(self.dtype) or _fits(data, self) else data
             data = OPS["broadcast_to"](number, *self.shape)
         self._become(data)
         return self

@@ -149,7 +149,7 @@ class Tensor(Operand):
         return float(self._only_element())
 
     def __index__(self) -> int:
-        if self._tensor_type.dtype.kind == "f":
+        if dtypes.is_float(self._tensor_type.dtype):
             raise TypeError(
                 f"only an integer tensor can be used as an integer, and this is {self._tensor_type}"
             )

@@ -233,7 +233,8 @@ class Epochs:
 def _converted(row: Row, output_numpy: bool) -> list[Any]:
     """A Tensor cannot hold text, so text stays an array."""
     return [
-        np.array(column) if output_numpy or column.dtype.kind in "US" else Tensor(column) for column in row
+        np.array(column) if output_numpy or np.issubdtype(column.dtype, np.character) else Tensor(column)
+        for column in row
     ]
 
 

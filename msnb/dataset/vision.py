@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from msnb.core.data import Array
+from msnb.ir import dtypes
 
 __all__ = [
     "HWC2CHW", "CenterCrop", "Inter", "Normalize", "RandomCrop", "RandomHorizontalFlip",
@@ -97,7 +98,7 @@ class Resize:
         resized = image.astype(np.float64)
         for axis, size in enumerate(sizes):
             resized = np.moveaxis(self._resampled(np.moveaxis(resized, axis, -1), size), -1, axis)
-        return np.asarray(resized if image.dtype.kind == "f" else np.floor(resized + 0.5), image.dtype)
+        return np.asarray(resized if dtypes.is_float(image.dtype) else np.floor(resized + 0.5), image.dtype)
 
     def _resampled(self, lines: Array, size: int) -> Any:
         old = lines.shape[-1]

@@ -31,7 +31,7 @@ class Inputs:
         return value
 
     def offer(self, thing: Any, name: str) -> None:
-        if isinstance(thing, np.ndarray) and thing.dtype.kind in "biuf":
+        if isinstance(thing, np.ndarray) and dtypes.is_supported(thing.dtype):
             self._offered.setdefault(id(thing), (thing, thing, name))
         elif isinstance(thing, Tensor) and not isinstance(thing, Parameter) and not thing.const_arg:
             if isinstance(unboxed(thing._data), np.ndarray):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,25 @@ tensor = tensor_type = Family("tensor_type", all_types)
 DEFAULTS: dict[type, NumpyDtype] = {bool: bool_.dtype, int: int64.dtype, float: float32.dtype}
 """The dtype that a Python number gets when no tensor decides."""
 
-_RANK = {"b": 0, "u": 1, "i": 1, "f": 2}
+# Ask these, and never NumPy's kind letter: that of bfloat16 is "V", and that of a complex number is not "f".
+
+BOOLS = frozenset({bool_.dtype})
+SIGNED = frozenset(each.dtype for each in int_type)
+INTEGERS = SIGNED | {each.dtype for each in uint_type}
+FLOATS = frozenset(each.dtype for each in float_type)
+WHOLE, NUMBERS = BOOLS | INTEGERS, INTEGERS | FLOATS
+ANY = BOOLS | NUMBERS
+
+
+def _among(members: frozenset[NumpyDtype]) -> Callable[[NumpyDtype | DType], bool]:
+    spellings = [each.newbyteorder(order) for each in members for order in ("<", ">")]
+    return frozenset([*spellings, *(_BY_NUMPY[each] for each in members)]).__contains__
+
+
+is_bool, is_integer, is_float = _among(BOOLS), _among(INTEGERS), _among(FLOATS)
+is_signed_integer = _among(SIGNED)
+is_supported = _among(ANY)
+"""Whether a Tensor can hold such elements."""
 
 
 def from_numpy(dtype: NumpyDtype) -> DType:
@@ -85,24 +104,49 @@ def to_numpy(dtype: Any) -> NumpyDtype:
 
 def holds(dtype: NumpyDtype, other: NumpyDtype) -> bool:
     """Whether `dtype` is of the same sort as `other` or a later one, in the order bool, integer, float."""
-    return _RANK[dtype.kind] >= _RANK[other.kind]
+    return is_float(dtype) or is_bool(other) or is_integer(dtype) and is_integer(other)
+
+
+# The promotion lattice: for each type, those just above it. Operands meet at the lowest type above them all.
+# Python's `int` and `float` lie below the dtypes of their sort, so a number never widens a tensor of its own
+# sort. All integers lie below all floats, so unlike in NumPy an integer never widens a float.
+_JUST_ABOVE = {
+    "bool": ["int"],
+    "int": ["uint8", "int8"],
+    "uint8": ["uint16", "int16"],
+    "uint16": ["uint32", "int32"],
+    "uint32": ["uint64", "int64"],
+    "uint64": ["int65"],
+    "int8": ["int16"],
+    "int16": ["int32"],
+    "int32": ["int64"],
+    "int64": ["int65"],
+    "int65": ["float"],
+    "float": ["float16"],
+    "float16": ["float32"],
+    "float32": ["float64"],
+    "float64": [],
+}
+_STANDS_IN = {"int": int64.dtype, "int65": float64.dtype, "float": float32.dtype}
+"""For the places in the lattice that are no dtype."""
+
+
+@functools.cache
+def _at_or_above(name: str) -> frozenset[str]:
+    return frozenset({name}).union(*map(_at_or_above, _JUST_ABOVE[name]))
+
+
+@functools.cache
+def _meeting(operands: frozenset[NumpyDtype], numbers: frozenset[type]) -> NumpyDtype:
+    names = [*(dtype.name for dtype in operands), *(kind.__name__ for kind in numbers)]
+    shared = _at_or_above("bool").intersection(*map(_at_or_above, names))
+    [lowest] = [name for name in shared if _at_or_above(name) == shared]
+    return _STANDS_IN[lowest] if lowest in _STANDS_IN else np.dtype(lowest)
 
 
 def promote(dtypes: Iterable[NumpyDtype], numbers: Iterable[type] = ()) -> NumpyDtype:
-    """The dtype that tensors and Python numbers are brought to before they are combined.
-
-    Unlike in NumPy, an integer never widens a float, and a number changes a dtype only to a later sort.
-    """
-    result = bool_.dtype
-    for dtype in dtypes:
-        if _RANK[dtype.kind] == _RANK[result.kind]:
-            result = np.promote_types(result, dtype)
-        elif holds(dtype, result):
-            result = dtype
-    for kind in numbers:
-        if not holds(result, DEFAULTS[kind]):
-            result = DEFAULTS[kind]
-    return result
+    """The dtype that tensors and Python numbers are brought to before they are combined."""
+    return _meeting(frozenset(dtypes), frozenset(numbers))
 
 
 def dtype_to_nptype(type_: DType) -> Any:

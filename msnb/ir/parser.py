@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from msnb.ir import types
+from msnb.ir import dtypes, types
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import EXITS, REGION_NAMES, Const, Graph, Host, Node, Region, Unset, Value, tick
 from msnb.ir.source import SourceFile, Span
@@ -217,7 +217,7 @@ class _Parser:
         start = self.next_token
         dtype = self.dtype()
         shape: Any = self.shape() if self.peek() == "[" else ()
-        scalar = (lambda text: bool(_KEYWORDS[text])) if dtype.kind == "b" else dtype.type
+        scalar = (lambda text: bool(_KEYWORDS[text])) if dtypes.is_bool(dtype) else dtype.type
         data = np.array(self.listed("(", lambda: self.convert(f"a {dtype} element", scalar), ")"), dtype)
         if None in shape or len(data) not in (1, math.prod(shape)):
             raise self.error(f"{len(data)} elements do not make a {TensorType(dtype, shape)}", start)

@@ -132,7 +132,7 @@ def _to_add(name: str, mask: Any, shapes: list[tuple[Any, ...]], dtype: Any) -> 
         raise ValueError(f"`{name}` must have shape {shapes[0]} or {shapes[1]}, not {mask.shape}")
     if mask.dtype is dtypes.bool_:
         return ops.where(mask, Tensor(float("-inf"), dtype), Tensor(0, dtype))
-    if mask.dtype.dtype.kind != "f":
+    if not dtypes.is_float(mask.dtype):
         raise TypeError(f"`{name}` must hold booleans (True hides a key) or floats, not {mask.dtype}")
     return Tensor(mask, dtype)
 

@@ -354,7 +354,7 @@ def _parameters_in(name: str, value: Any) -> list[tuple[str, Parameter]]:
 
 def _floats_as(dtype: dtypes.DType, tree: Any) -> Any:
     def cast(leaf: Any) -> Any:
-        is_other_float = isinstance(leaf, Tensor) and leaf.dtype.dtype.kind == "f" and leaf.dtype != dtype
+        is_other_float = isinstance(leaf, Tensor) and dtypes.is_float(leaf.dtype) and leaf.dtype != dtype
         return Tensor(leaf, dtype) if is_other_float else leaf
 
     return trees.map_leaves(cast, tree)

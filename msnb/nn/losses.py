@@ -6,6 +6,7 @@ from typing import Any
 
 from msnb import ops
 from msnb.core.tensor import as_tensor
+from msnb.ir import dtypes
 from msnb.nn.arguments import check_input, flag, has_shape, number, one_of
 from msnb.nn.cell import Cell
 
@@ -123,7 +124,7 @@ class SoftmaxCrossEntropyWithLogits(LossBase):
                 f"logits of shape {scores} need labels of shape {wanted}, not {given}. "
                 f"For {other}, use `sparse={not self.sparse}`"
             )
-        if self.sparse and labels.dtype.dtype.kind not in "iu":
+        if self.sparse and not dtypes.is_integer(labels.dtype):
             raise TypeError(f"with `sparse=True`, labels are class numbers, and cannot be {labels.dtype}")
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from msnb.compiler.notebook_cell import CompiledCell
+from msnb.ir import dtypes
 from msnb.notebook.modes import run_in_notebook
 from msnb.notebook.options import OptionError, Range
 
@@ -22,7 +23,7 @@ def _slider(limits: Range, data: Any) -> Any:
     if data.size != 1:
         raise OptionError(f"`{name}` has {data.size} elements, and a slider sets one number", word=f"{name}=")
     common = {"value": data.item(), "min": limits.low, "max": limits.high, "description": name}
-    if data.dtype.kind == "f":
+    if dtypes.is_float(data.dtype):
         step = limits.step or (limits.high - limits.low) / POSITIONS
         return ipywidgets.FloatSlider(step=step, readout_format=".4g", **common)
     if any(number % 1 for number in (limits.low, limits.high, limits.step or 1)):

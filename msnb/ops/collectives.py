@@ -15,6 +15,7 @@ from msnb.core.data import Array, type_of
 from msnb.core.errors import DtypeError, ShapeError
 from msnb.core.record import each
 from msnb.core.tensor import as_tensor
+from msnb.ir import dtypes
 from msnb.ir.signatures import Effect
 from msnb.ir.types import TensorType
 from msnb.ops.arguments import choice, whole_numbers
@@ -100,7 +101,7 @@ class _Reducing(_Collective):
 
     def _reduce(self, x: Any, kind: str, **attrs: int) -> Any:
         op, count, x = self.attrs["op"], len(self._ranks), as_tensor(x)
-        if x.dtype.dtype.kind == "b" and op in ("sum", "avg"):
+        if dtypes.is_bool(x.dtype) and op in ("sum", "avg"):
             raise DtypeError(f"{kind} cannot add up booleans", 'Use `op="max"`, or cast them to numbers.')
         if op in ("sum", "avg"):
             total = self._send(x, kind, **attrs)

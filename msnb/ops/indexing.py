@@ -41,7 +41,7 @@ __all__ = [
 def _integers(indices: Any) -> Any:
     """As a subscript, booleans would be taken for a mask."""
     indices = as_tensor(indices)
-    if indices.dtype.dtype.kind not in "iu":
+    if not dtypes.is_integer(indices.dtype):
         raise TypeError(f"indices must be integers, not {indices._tensor_type}")
     return indices
 

@@ -119,7 +119,7 @@ def joined_seed(seed: int, seed2: int) -> int | None:
 
 def draw(distribution: str, shape: Any, dtype: Any = None, seed: Any = None) -> Any:
     dtype = dtypes.to_numpy(dtype or dtypes.float32)
-    if (dtype.kind == "f") == (distribution == "bits"):
+    if dtypes.is_float(dtype) == (distribution == "bits"):
         raise TypeError(f"a {distribution} distribution gives floats, not {dtype}")
     return RANDOM(stream_for(seed)._next_key(), *as_tuple(shape), distribution=distribution, dtype=dtype.name)
 
@@ -171,7 +171,7 @@ def normal(shape: Any, mean: Any, stddev: Any, seed: Any = None) -> Any:
 
 def uniform(shape: Any, minval: Any, maxval: Any, seed: Any = None, dtype: Any = dtypes.float32) -> Any:
     shape = _shape_with(shape, minval, maxval)
-    if dtypes.to_numpy(dtype).kind != "f":
+    if not dtypes.is_float(dtypes.to_numpy(dtype)):
         return randint(minval, maxval, shape, seed, dtype=dtype)
     return Tensor(minval + (maxval - minval) * draw("uniform", shape, dtype, seed), dtype)
 

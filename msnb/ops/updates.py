@@ -14,6 +14,7 @@ from typing import Any
 from msnb.core import dispatch
 from msnb.core.recording import branches_on_tensors, invoke
 from msnb.core.tensor import as_tensor
+from msnb.ir import dtypes
 from msnb.ops.primitive import Primitive, operator_class
 from msnb.primitives import OPS, Parameter, Tensor
 from msnb.primitives.indexing import added_at, written
@@ -77,7 +78,7 @@ def _combining(combine: Callable[[Any, Any], Any]) -> Put:
 
 def _divided(x: Any, y: Any) -> Any:
     """A quotient of integers is cut towards zero when it is written."""
-    return x / y if x.dtype.dtype.kind == "f" else (x - OPS["fmod"](x, y)) // y
+    return x / y if dtypes.is_float(x.dtype) else (x - OPS["fmod"](x, y)) // y
 
 
 _PUTS: dict[str, Put] = {
@@ -95,7 +96,7 @@ def _scatter(put: Put, target: Any, coordinates: Any, updates: Any) -> Any:
     """The last axis of `coordinates` holds a position on each of the first axes of `target`."""
     if not isinstance(target, Tensor):
         raise TypeError(f"scattering writes a Parameter or a Tensor, not {dispatch.describe(target)}")
-    if coordinates.dtype.dtype.kind not in "iu":
+    if not dtypes.is_integer(coordinates.dtype):
         raise TypeError(f"indices must be integers, not {coordinates.dtype}")
     depth = coordinates._tensor_type.shape[-1] if coordinates.ndim else None
     if not depth or depth > target.ndim:

@@ -14,12 +14,10 @@ from msnb.core.promotion import boolean, common, floating, unchanged
 from msnb.core.record import Kind, Op, each
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
+from msnb.ir.dtypes import ANY, BOOLS, FLOATS, INTEGERS, NUMBERS, WHOLE
 from msnb.ir.graph import Const
 from msnb.ir.types import NumberType, TensorType
 from msnb.primitives.shapes import broadcast
-
-NUMBERS, WHOLE, FLOATS, ANY = "iuf", "biu", "f", "biuf"
-"""The sorts of dtype that an operation takes, as NumPy's letters for them."""
 
 _VERBS = {"add": "add", "sub": "subtract", "mul": "multiply", "div": "divide"}
 
@@ -39,7 +37,7 @@ def elementwise(
     name: str,
     kernel: Callable[..., Any],
     *rules: Callable[..., Any] | None,
-    takes: str = NUMBERS,
+    takes: frozenset[dtypes.NumpyDtype] = NUMBERS,
     gives: dtypes.DType | None = None,
     code: str | None = None,
     prepare: Callable[..., Sequence[Any]] | None = None,
@@ -48,7 +46,7 @@ def elementwise(
 
     def type_rule(*operands: TensorType, **attrs: Any) -> TensorType:
         dtype = operands[0].dtype
-        if dtype.kind not in takes or any(operand.dtype != dtype for operand in operands):
+        if dtype not in takes or any(operand.dtype != dtype for operand in operands):
             raise DtypeError(
                 f"{name} is not defined for {dtype} elements", "Convert them first, with `astype`."
             )
@@ -72,13 +70,13 @@ def _pow_base_gradient(g: Tensor, out: Tensor, x: Tensor, y: Tensor) -> Any:
     """y * x**(y - 1), where x**0 must give 0 and not 0 * infinity."""
     if (power := literal(y)) is not None:
         return None if power == 0 else g * (power * (x if power == 2 else x ** (power - 1)))
-    is_flat = (y == 0) & (x == 0) if x.dtype.dtype.kind == "f" else y == 0
+    is_flat = (y == 0) & (x == 0) if dtypes.is_float(x.dtype) else y == 0
     return g * y * x ** WHERE(is_flat, 1, y - 1)
 
 
 def _winner_gradient(g: Tensor, wins: Tensor, ties: Tensor, is_first: bool) -> Any:
     """Two equal operands of `maximum` share the gradient. Integers have no halves: the first gets it."""
-    share = g * 0.5 if g.dtype.dtype.kind == "f" else g if is_first else 0
+    share = g * 0.5 if dtypes.is_float(g.dtype) else g if is_first else 0
     return WHERE(wins, g, WHERE(ties, share, 0))
 
 
@@ -103,7 +101,7 @@ def _logaddexp_gradient(g: Tensor, x: Tensor, other: Tensor) -> Any:
 
 def _whole_division(divide: np.ufunc) -> Callable[[Array, Array], Any]:
     def kernel(x: Array, y: Array) -> Any:
-        if y.dtype.kind != "f" and not y.all():  # an integer has no infinity or NaN to give
+        if not dtypes.is_float(y.dtype) and not y.all():  # an integer has no infinity or NaN to give
             raise ZeroDivisionError("integer division or modulo by zero")
         return divide(x, y)
 
@@ -173,14 +171,14 @@ GREATER_EQUAL = elementwise("greater_equal", np.greater_equal, takes=ANY, gives=
 EQUAL = elementwise("equal", np.equal, takes=ANY, gives=dtypes.bool_, code="{0} == {1}")
 NOT_EQUAL = elementwise("not_equal", np.not_equal, takes=ANY, gives=dtypes.bool_, code="{0} != {1}")
 
-LOGICAL_NOT = elementwise("logical_not", np.logical_not, takes="b", prepare=boolean, code="~{0}")
-LOGICAL_AND = elementwise("logical_and", np.logical_and, takes="b", prepare=boolean, code="{0} & {1}")
-LOGICAL_OR = elementwise("logical_or", np.logical_or, takes="b", prepare=boolean, code="{0} | {1}")
+LOGICAL_NOT = elementwise("logical_not", np.logical_not, takes=BOOLS, prepare=boolean, code="~{0}")
+LOGICAL_AND = elementwise("logical_and", np.logical_and, takes=BOOLS, prepare=boolean, code="{0} & {1}")
+LOGICAL_OR = elementwise("logical_or", np.logical_or, takes=BOOLS, prepare=boolean, code="{0} | {1}")
 BITWISE_AND = elementwise("bitwise_and", np.bitwise_and, takes=WHOLE)
 BITWISE_OR = elementwise("bitwise_or", np.bitwise_or, takes=WHOLE)
 BITWISE_XOR = elementwise("bitwise_xor", np.bitwise_xor, takes=WHOLE)
-LEFT_SHIFT = elementwise("left_shift", np.left_shift, takes="iu")
-RIGHT_SHIFT = elementwise("right_shift", np.right_shift, takes="iu")
+LEFT_SHIFT = elementwise("left_shift", np.left_shift, takes=INTEGERS)
+RIGHT_SHIFT = elementwise("right_shift", np.right_shift, takes=INTEGERS)
 INVERT = elementwise("invert", np.invert, takes=WHOLE)
 
 STOP_GRADIENT = elementwise("stop_gradient", lambda x: x, takes=ANY, code="{0}")
@@ -188,7 +186,7 @@ STOP_GRADIENT = elementwise("stop_gradient", lambda x: x, takes=ANY, code="{0}")
 
 
 def _where_type(condition: TensorType, x: TensorType, y: TensorType) -> TensorType:
-    if condition.dtype.kind != "b":
+    if not dtypes.is_bool(condition.dtype):
         raise DtypeError("the condition of `where` must hold booleans, and is {0}")
     return TensorType(x.dtype, broadcast_operands("where", [condition, x, y]))
 

@@ -19,6 +19,7 @@ from msnb.core.errors import BadIndexError, DtypeError, ShapeError
 from msnb.core.operands import Number, Opaque
 from msnb.core.record import Kind, Op, each
 from msnb.core.tensor import Tensor, as_tensor
+from msnb.ir import dtypes
 from msnb.ir.types import INT, Shape, TensorType, shape_text
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.shapes import IOTA, RESHAPE, broadcast, broadcasts_to, full
@@ -105,7 +106,7 @@ def decode(key: str, operands: Sequence[Any]) -> tuple[Any, ...]:
 
 
 def _is_mask(item: Any) -> bool:
-    return isinstance(item, TensorType) and item.dtype.kind == "b"
+    return isinstance(item, TensorType) and dtypes.is_bool(item.dtype)
 
 
 def _axes_taken(item: Any) -> int:
@@ -152,7 +153,7 @@ def _pick_shape(item: Any, sizes: Shape, axis: int) -> Shape:
         if any(m != n and None not in (m, n) for m, n in zip(item.shape, sizes)):
             raise BadIndexError(f"a mask of shape {shape_text(item.shape)} does not fit {{0}} at axis {axis}")
         return (None,)
-    if isinstance(item, TensorType) and item.dtype.kind != "f":
+    if isinstance(item, TensorType) and not dtypes.is_float(item.dtype):
         return item.shape
     if item != INT and not isinstance(item, int):
         raise BadIndexError(f"cannot index {{0}} by {item}", "An index must be an integer or a boolean.")
@@ -179,7 +180,7 @@ def _set(x: Array, value: Array, *indices: Any, key: str) -> Array:
 
 def _add_at(x: Array, value: Array, *indices: Any, key: str) -> Array:
     result, subscript = np.array(x), decode(key, indices)
-    if any(np.ndim(index) and index.dtype.kind != "b" for index in indices):
+    if any(np.ndim(index) and not dtypes.is_bool(index.dtype) for index in indices):
         np.add.at(result, subscript, value)  # `+=` would count a repeated index once
     else:
         result[subscript] += value
@@ -189,7 +190,7 @@ def _add_at(x: Array, value: Array, *indices: Any, key: str) -> Array:
 def _set_value_gradient(g: Tensor, out: Tensor, x: Tensor, value: Tensor, *indices: Any, key: str) -> Any:
     """Of several writes to one element only the last stays, so only that one gets a gradient."""
     selected = GETITEM(g, *indices, key=key)
-    if not any(isinstance(i, Tensor) and i.ndim and i.dtype.dtype.kind != "b" for i in indices):
+    if not any(isinstance(i, Tensor) and i.ndim and not dtypes.is_bool(i.dtype) for i in indices):
         return selected
     numbers = RESHAPE(IOTA(math.prod(selected.shape)), *selected.shape)
     survivors = SETITEM(full(x.shape, -1, int), numbers, *indices, key=key)
@@ -233,7 +234,7 @@ class OutOfRangeError(IndexError, ValueError):
 
 
 def _in_range_type(indices: TensorType, size: Any, *, what: str) -> TensorType:
-    if indices.dtype.kind not in "iu":
+    if not dtypes.is_integer(indices.dtype):
         raise DtypeError(f"each {what} must be an integer, but they are {{0}}", "Convert them with `astype`.")
     return indices
 

@@ -16,6 +16,7 @@ from msnb.core.record import Kind, Op, each
 from msnb.core.registry import OPS
 from msnb.core.row_tensor import RowTensor
 from msnb.core.tensor import Tensor, as_tensor
+from msnb.ir import dtypes
 from msnb.ir.types import RowType, TensorType, shape_text
 from msnb.primitives.indexing import IN_RANGE
 
@@ -23,7 +24,7 @@ from msnb.primitives.indexing import IN_RANGE
 def _rows_type(indices: TensorType, values: TensorType, *, shape: tuple[int, ...]) -> RowType:
     """MindSpore raises TypeError for all of these, shapes included."""
     problem = f"cannot make a RowTensor of shape {shape_text(shape)} from indices {{0}} and values {{1}}"
-    if indices.dtype.kind not in "iu" or len(indices.shape) != 1:
+    if not dtypes.is_integer(indices.dtype) or len(indices.shape) != 1:
         raise DtypeError(problem, "The indices must be a vector of integers.")
     if not shape or not all(isinstance(size, int) and size >= 0 for size in shape):
         raise DtypeError(problem, "The shape needs one size or more, none of them negative.")
@@ -127,7 +128,7 @@ DISTINCT_ROWS = Op("distinct_rows", Kind.OTHER, _distinct_type, _distinct, prepa
 
 
 def looked_up_type(table: TensorType, indices: TensorType) -> TensorType:
-    if indices.dtype.kind not in "iu":
+    if not dtypes.is_integer(indices.dtype):
         raise DtypeError("cannot look up the rows {1} of {0}", "Row numbers must be integers.")
     if not table.shape or table.size is None:
         raise ShapeError("cannot look up rows of {0}", "A table needs one axis or more, all of known size.")

@@ -24,6 +24,7 @@ from msnb.core.gradients import dense
 from msnb.frontend.paths.templates import Parts
 from msnb.frontend.paths.trace import Trace
 from msnb.frontend.program import compiling
+from msnb.ir import dtypes
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Graph, Node, Value
 from msnb.ir.types import TensorType
@@ -189,7 +190,9 @@ class _Checker:
             if (arg.requires_grad and is_float(arg._data) if isinstance(arg, Parameter) else is_float(arg))
         ]
         types = {index: forward.result_types[index] for index in tensor_results(self.program)}
-        of = [i for i, type_ in types.items() if isinstance(type_, TensorType) and type_.dtype.kind == "f"]
+        of = [
+            i for i, type_ in types.items() if isinstance(type_, TensorType) and dtypes.is_float(type_.dtype)
+        ]
         if not wrt or not of:
             return [
                 Finding(title, None, "It takes a float tensor as the result, and one to differentiate by.")

@@ -11,6 +11,7 @@ from msnb.backends.evaluator import Evaluator
 from msnb.core import dispatch
 from msnb.core.data import Rows
 from msnb.core.gradients import dense
+from msnb.ir import dtypes
 from msnb.ir.graph import Graph, Node
 from msnb.primitives import OPS, Kind, Parameter
 
@@ -22,7 +23,7 @@ SAMPLES = 3  # runs of each node that are kept, to check its rule on
 
 
 def is_float(data: Any) -> bool:
-    return isinstance(data, np.ndarray | np.generic) and data.dtype.kind == "f"
+    return isinstance(data, np.ndarray | np.generic) and dtypes.is_float(data.dtype)
 
 
 def widened(thing: Any) -> Any:
@@ -104,8 +105,10 @@ class Nudger(Evaluator):
     def _cuts_gradient(self, node: Node) -> bool:
         if node.op == "stop_gradient":
             return node.inputs[0] not in self.behind_rules
-        kinds = {getattr(value.type, "dtype", np.dtype(float)).kind for value in node.outputs}
-        is_smooth = OPS[node.op].gradient is not None and "f" in kinds and node.op != "Assign"
+        has_floats = any(
+            dtypes.is_float(getattr(value.type, "dtype", dtypes.float64)) for value in node.outputs
+        )
+        is_smooth = OPS[node.op].gradient is not None and has_floats and node.op != "Assign"
         return not is_smooth and OPS[node.op].kind is not Kind.STACK
 
     def apply(self, node: Node, operands: list[Any]) -> Sequence[Any]:

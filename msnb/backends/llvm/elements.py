@@ -16,6 +16,7 @@ import numpy as np
 from msnb.backends.llvm import libm
 from msnb.backends.llvm.emitter import Emitter, Var
 from msnb.backends.llvm.maths import FUNCTIONS
+from msnb.ir import dtypes
 
 
 class Literal(Var):
@@ -34,15 +35,15 @@ class Checked(NamedTuple):
 
 
 def _is_float(x: Var) -> bool:
-    return x.dtype.kind == "f"
+    return dtypes.is_float(x.dtype)
 
 
 def add(x: Var, y: Var) -> Var:
-    return x | y if x.dtype.kind == "b" else x + y
+    return x | y if dtypes.is_bool(x.dtype) else x + y
 
 
 def multiply(x: Var, y: Var) -> Var:
-    return x & y if x.dtype.kind == "b" else x * y
+    return x & y if dtypes.is_bool(x.dtype) else x * y
 
 
 def maximum(x: Var, y: Var) -> Var:
@@ -78,8 +79,10 @@ def _is_finite(x: Var) -> Var:
 
 def _whole_division(x: Var, y: Var, instruction: str) -> Checked:
     """The processor traps on a zero divisor, and on the lowest integer over -1. Those lanes divide by 1."""
-    is_wrong = y.eq(0) | (y.eq(-1) & x.eq(np.iinfo(x.dtype).min)) if x.dtype.kind == "i" else y.eq(0)
-    sign = "s" if x.dtype.kind == "i" else "u"
+    is_wrong = (
+        y.eq(0) | (y.eq(-1) & x.eq(np.iinfo(x.dtype).min)) if dtypes.is_signed_integer(x.dtype) else y.eq(0)
+    )
+    sign = "s" if dtypes.is_signed_integer(x.dtype) else "u"
     result = x.code.emit(x.dtype, x.lanes, f"{sign}{instruction} {x}, {is_wrong.select(1, y).name}")
     return Checked(result, is_wrong)
 
@@ -122,12 +125,12 @@ def _shift(x: Var, y: Var, is_left: bool) -> Var:
     distance = is_far.select(last, y)
     if is_left:
         return is_far.select(0, x << distance)
-    return x >> distance if x.dtype.kind == "i" else is_far.select(0, x >> distance)
+    return x >> distance if dtypes.is_signed_integer(x.dtype) else is_far.select(0, x >> distance)
 
 
 def cast(x: Var, dtype: Any) -> Var | Checked:
     """What a float becomes if no integer can hold it depends on the machine, so NumPy decides."""
-    if not _is_float(x) or np.dtype(dtype).kind not in "iu":
+    if not _is_float(x) or not dtypes.is_integer(np.dtype(dtype)):
         return x.to(dtype)
     limits = np.iinfo(dtype)
     return Checked(x.to(dtype), ~((x >= limits.min) & (x < limits.max + 1)))
@@ -166,9 +169,9 @@ class Reducer(NamedTuple):
 
 
 def _limits(dtype: np.dtype[Any]) -> tuple[float, float]:
-    if dtype.kind in "iu":
+    if dtypes.is_integer(dtype):
         return np.iinfo(dtype).min, np.iinfo(dtype).max
-    return (False, True) if dtype.kind == "b" else (-math.inf, math.inf)
+    return (False, True) if dtypes.is_bool(dtype) else (-math.inf, math.inf)
 
 
 REDUCERS = {

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from msnb.ir import dtypes
+
 BOOL = np.dtype(np.bool_)
 RARELY = '!prof !{!"branch_weights", i32 1, i32 9999}'
 """After a branch: its first way is seldom taken, so LLVM keeps that way's costs out of the other."""
@@ -17,24 +19,24 @@ _FLOATS = {2: "half", 4: "float", 8: "double"}
 
 
 def _width(dtype: np.dtype[Any]) -> int:
-    return 1 if dtype.kind == "b" else 8 * dtype.itemsize
+    return 1 if dtypes.is_bool(dtype) else 8 * dtype.itemsize
 
 
 def type_text(dtype: np.dtype[Any], lanes: int) -> str:
     """LLVM's name for the type of a register. Its integers have no sign: each instruction says which."""
-    element = _FLOATS[dtype.itemsize] if dtype.kind == "f" else f"i{_width(dtype)}"
+    element = _FLOATS[dtype.itemsize] if dtypes.is_float(dtype) else f"i{_width(dtype)}"
     return f"<{lanes} x {element}>" if lanes else element
 
 
 def _suffix(dtype: np.dtype[Any], lanes: int) -> str:
     """A type as it is spelt in the name of an intrinsic, such as `v8f32`."""
-    return f"{f'v{lanes}' if lanes else ''}{'f' if dtype.kind == 'f' else 'i'}{_width(dtype)}"
+    return f"{f'v{lanes}' if lanes else ''}{'f' if dtypes.is_float(dtype) else 'i'}{_width(dtype)}"
 
 
 def _literal(number: float, dtype: np.dtype[Any]) -> str:
-    if dtype.kind == "b":
+    if dtypes.is_bool(dtype):
         return "true" if number else "false"
-    if dtype.kind != "f":
+    if not dtypes.is_float(dtype):
         return str(int(number))
     # LLVM takes a float of any width as the bits of a double, which must fit that width exactly.
     with np.errstate(over="ignore"):
@@ -45,10 +47,10 @@ def _operator(
     *, floats: str = "", signed: str = "", unsigned: str = "", reflected: bool = False, compares: bool = False
 ) -> Callable[[Var, Var | float], Var]:
     """A method of two operands, from its instruction for each sort of dtype. A bool counts as unsigned."""
-    instructions = {"f": floats, "i": signed, "u": unsigned or signed, "b": unsigned or signed}
 
     def method(self: Var, other: Var | float) -> Var:
-        instruction = instructions[self.dtype.kind]
+        whole = signed if dtypes.is_signed_integer(self.dtype) else unsigned or signed
+        instruction = floats if dtypes.is_float(self.dtype) else whole
         if not instruction:
             raise TypeError(f"`{floats or signed}` is not defined for {self.dtype}")
         left, right = (self.like(other), self) if reflected else (self, self.like(other))
@@ -110,7 +112,7 @@ class Var:
     ne = _operator(floats="fcmp une", signed="icmp ne", compares=True)
 
     def __neg__(self) -> Var:
-        if self.dtype.kind == "f":  # 0 - x would get the sign of zero wrong
+        if dtypes.is_float(self.dtype):  # 0 - x would get the sign of zero wrong
             return self.code.emit(self.dtype, self.lanes, f"fneg {self}")
         return 0 - self
 
@@ -122,22 +124,24 @@ class Var:
         old, new = self.dtype, np.dtype(dtype)
         if new == old:
             return self
-        if new.kind == "b":
+        if dtypes.is_bool(new):
             return self.ne(0)
         target = type_text(new, self.lanes)
-        if old.kind == "f" and new.kind != "f":
-            sign = "s" if new.kind == "i" else "u"
+        if dtypes.is_float(old) and not dtypes.is_float(new):
+            sign = "s" if dtypes.is_signed_integer(new) else "u"
             name = f"@llvm.fpto{sign}i.sat.{_suffix(new, self.lanes)}.{_suffix(old, self.lanes)}"
             self.code.declarations.add(f"declare {target} {name}({self.type})")
             return self.code.emit(new, self.lanes, f"call {target} {name}({self})")
-        if old.kind == "f":
+        if dtypes.is_float(old):
             instruction = "fpext" if _width(new) > _width(old) else "fptrunc"
-        elif new.kind == "f":
-            instruction = "sitofp" if old.kind == "i" else "uitofp"
+        elif dtypes.is_float(new):
+            instruction = "sitofp" if dtypes.is_signed_integer(old) else "uitofp"
         elif _width(new) == _width(old):
             return self.bits(new)
         else:
-            instruction = "trunc" if _width(new) < _width(old) else "sext" if old.kind == "i" else "zext"
+            instruction = (
+                "trunc" if _width(new) < _width(old) else "sext" if dtypes.is_signed_integer(old) else "zext"
+            )
         return self.code.emit(new, self.lanes, f"{instruction} {self} to {target}")
 
     def bits(self, dtype: DTypeLike) -> Var:

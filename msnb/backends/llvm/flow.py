@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from msnb.backends.llvm.emitter import BOOL, RARELY, Emitter, Var, type_text
+from msnb.ir import dtypes
 
 INDEX = np.dtype(np.int64)
 Index = Var | int
@@ -21,7 +22,7 @@ class Pointer:
 
     def __init__(self, code: Emitter, dtype: np.dtype[Any], name: str) -> None:
         self.code, self.dtype, self.name = code, dtype, name
-        self.stored = np.dtype(np.uint8) if dtype.kind == "b" else dtype
+        self.stored = np.dtype(np.uint8) if dtypes.is_bool(dtype) else dtype
 
     def moved(self, index: Index, stride: int = 1) -> Pointer:
         if not stride or isinstance(index, int) and not index:

@@ -11,13 +11,14 @@ from msnb.backends.llvm.numbers import number_as
 from msnb.backends.llvm.rules import form_of
 from msnb.backends.llvm.steps import Plan
 from msnb.backends.llvm.views import Picked, Sizes, View, common_order, new_view
+from msnb.ir import dtypes
 from msnb.ir.graph import Const, Node, Value
 from msnb.ir.types import NumberType
 
 
 def can_be_in_a_loop(node: Node) -> bool:
     """The exceptions are the cases whose rounding NumPy defines by more than one operation."""
-    is_float = form_of(node.outputs[0].type).dtype.kind == "f"
+    is_float = dtypes.is_float(form_of(node.outputs[0].type).dtype)
     if node.op == "floordiv":
         return not is_float
     if node.op == "round":
@@ -70,8 +71,10 @@ def lower_group(
 def _is_checked(node: Node) -> bool:
     given, result = form_of(node.inputs[0].type).dtype, form_of(node.outputs[0].type).dtype
     if node.op == "cast":
-        return result.kind in "iu" and (given.kind == "f" or isinstance(node.inputs[0].type, NumberType))
-    return node.op == "in_range" or node.op in ("floordiv", "mod", "fmod") and result.kind != "f"
+        return dtypes.is_integer(result) and (
+            dtypes.is_float(given) or isinstance(node.inputs[0].type, NumberType)
+        )
+    return node.op == "in_range" or node.op in ("floordiv", "mod", "fmod") and not dtypes.is_float(result)
 
 
 def _computed(nodes: Sequence[Node], values: dict[Value, Var]) -> tuple[dict[Value, Var], list[Var]]:

@@ -15,6 +15,7 @@ from msnb.backends.llvm.nests import arguments
 from msnb.backends.llvm.rules import Form, checked, form_of, lowers
 from msnb.backends.llvm.steps import Plan
 from msnb.backends.llvm.views import NotNativeError, Picked, Sizes, View, common_order, new_view
+from msnb.ir import dtypes
 from msnb.ir.graph import Node
 from msnb.primitives.indexing import decode
 
@@ -95,7 +96,9 @@ def _has_no_mask(node: Node) -> bool:
     """Nor a slice with a bound that is found at run time: how much either takes is not known beforehand."""
     indices = node.inputs[1 if node.op == "getitem" else 2 :]
     bounds = [item for item in node.attrs["key"].split(", ") if ":" in item]
-    return all(form_of(index.type).dtype.kind != "b" for index in indices) and "?" not in "".join(bounds)
+    return all(not dtypes.is_bool(form_of(index.type).dtype) for index in indices) and "?" not in "".join(
+        bounds
+    )
 
 
 @lowers("getitem", when=_has_no_mask)

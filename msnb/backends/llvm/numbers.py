@@ -16,6 +16,7 @@ from msnb.backends.llvm.loops import mapped
 from msnb.backends.llvm.rules import Form, checked, gives_floats, lowers
 from msnb.backends.llvm.steps import Plan
 from msnb.backends.llvm.views import View
+from msnb.ir import dtypes
 
 SAFE_INT = 2.0**62
 EXACT_FLOAT = 2**53
@@ -23,9 +24,9 @@ EXACT_FLOAT = 2**53
 
 def number_as(x: Var, dtype: np.dtype[Any]) -> Var | Checked:
     """As `np.array(number, dtype)`, which refuses what does not fit, and takes an int by way of a float."""
-    if dtype.kind not in "iu":
+    if not dtypes.is_integer(dtype):
         return x.to(np.float64).to(dtype)
-    if x.dtype.kind == "f":
+    if dtypes.is_float(x.dtype):
         return elements.cast(x, dtype)
     limits, wide = np.iinfo(dtype), x.to(np.int64)
     return Checked(x.to(dtype), (wide < limits.min) | (wide > min(limits.max, 2**63 - 1)))
@@ -35,7 +36,7 @@ def _as_whole(function: Callable[..., Any], *operands: Var) -> Checked:
     result = function(*(operand.to(np.int64) for operand in operands))
     if isinstance(result, Checked):
         return result
-    if result.dtype.kind == "b" or function in (operator.and_, operator.or_, operator.xor):
+    if dtypes.is_bool(result.dtype) or function in (operator.and_, operator.or_, operator.xor):
         return Checked(result, result.ne(result))
     estimate = function(*(operand.to(np.float64) for operand in operands))  # it shows an overflow
     return Checked(result, elements.absolute(estimate) >= SAFE_INT)
@@ -47,13 +48,17 @@ def _as_floats(function: Callable[..., Any], *operands: Var) -> Checked:
     if function not in (operator.truediv, elements.modulo):
         is_wrong = is_wrong.like(False)
     for operand in operands:
-        if operand.dtype.kind == "i":
+        if dtypes.is_signed_integer(operand.dtype):
             is_wrong |= (operand > EXACT_FLOAT) | (operand < -EXACT_FLOAT)
     return Checked(function(*floats), is_wrong)
 
 
 def _arithmetic(function: Callable[..., Any], plan: Plan, out: Form, *operands: View) -> View:
-    compute = _as_floats if "f" in {out.dtype.kind, *(each.dtype.kind for each in operands)} else _as_whole
+    compute = (
+        _as_floats
+        if any(map(dtypes.is_float, [out.dtype, *(each.dtype for each in operands)]))
+        else _as_whole
+    )
 
     def body(*values: Var) -> Checked:
         result, is_wrong = compute(function, *values)
@@ -80,7 +85,7 @@ def _to_number(plan: Plan, out: Form, x: View, kind: str) -> View:
     x = x.reshaped()
     if x.dtype == out.dtype:
         return x
-    if kind == "int" and x.dtype.kind == "f":
+    if kind == "int" and dtypes.is_float(x.dtype):
         return checked(plan, lambda value: Checked(*elements.cast(value, out.dtype)), out, x)  # type: ignore[misc]
     if kind == "int" and x.dtype == np.uint64:
         return checked(plan, lambda value: Checked(value.to(out.dtype), value.to(out.dtype) < 0), out, x)

@@ -19,6 +19,7 @@ from msnb.backends.llvm.loops import copy, mapped, new_total, reduce, reshape, r
 from msnb.backends.llvm.maths import FUNCTIONS
 from msnb.backends.llvm.steps import Plan
 from msnb.backends.llvm.views import Sizes, View, common_order, constant_view, new_view
+from msnb.ir import dtypes
 from msnb.ir.graph import Node
 from msnb.ir.types import NumberType, RowType, TensorType, Type
 
@@ -55,7 +56,7 @@ def lowers(*names: str, when: Callable[[Node], bool] = lambda node: True) -> Cal
 
 
 def gives_floats(node: Node) -> bool:
-    return form_of(node.outputs[0].type).dtype.kind == "f"
+    return dtypes.is_float(form_of(node.outputs[0].type).dtype)
 
 
 def checked(plan: Plan, function: Callable[..., Checked], out: Form, *inputs: View) -> View:

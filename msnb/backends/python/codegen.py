@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from msnb.backends.calls import drive, failure_at
+from msnb.ir import dtypes
 from msnb.ir.graph import Const, Graph, Host, Node, Region, Value
 from msnb.ir.printer import constant_text
 from msnb.ir.types import RefType, TensorType, is_token
@@ -301,7 +302,7 @@ def _plain_number(value: Value) -> str | None:
     ):
         return None
     number = value.data[()]
-    is_exact = number.dtype.kind != "f" or number.dtype.type(float(str(number))) == number
+    is_exact = not dtypes.is_float(number.dtype) or number.dtype.type(float(str(number))) == number
     return str(number) if is_exact else None
 
 

@@ -49,6 +49,7 @@ from msnb.frontend.paths.templates import (
     View,
 )
 from msnb.frontend.paths.trace import Trace
+from msnb.ir import dtypes
 from msnb.ir.graph import Node, Region, Value
 from msnb.ir.source import NOWHERE, Span
 from msnb.ir.types import INT, Type
@@ -229,7 +230,7 @@ class Join:
         has_tensor = any(isinstance(value, Tensor) for value in values)
         operands = []
         for path, value in zip(self.paths, values):
-            if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+            if isinstance(value, np.ndarray) and dtypes.is_supported(value.dtype):
                 dtype, shape, data = self.read(path, Contents(value))
                 array = np.frombuffer(data, dtype).reshape(shape)  # read-only, since it is only a copy
                 value = Tensor(array) if has_tensor else run_time_object(array)

@@ -44,7 +44,7 @@ def slot_type(values: Sequence[Any], keep_refs: bool) -> Type | None:
 
 
 def _holds(type_: TensorType, number: Any) -> bool:
-    if isinstance(number, Number) or type_.dtype.kind == "f":
+    if isinstance(number, Number) or dtypes.is_float(type_.dtype):
         return dtypes.holds(type_.dtype, dtypes.DEFAULTS[kind_of(number)])
     with np.errstate(all="ignore"):
         return abs(number) < 2**63 and bool(np.array(number).astype(type_.dtype).item() == number)

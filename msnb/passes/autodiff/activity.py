@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from msnb.ir import dtypes
 from msnb.ir.graph import Node, Value
 from msnb.ir.types import STACK, RefType, RowType, TensorType, Type
 from msnb.primitives import OPS, Kind
@@ -17,7 +18,7 @@ def gradient_type(type_: Type) -> Type:
 
 def is_differentiable(type_: Type) -> bool:
     gradient = gradient_type(type_)
-    return gradient is STACK or isinstance(gradient, TensorType) and gradient.dtype.kind != "b"
+    return gradient is STACK or isinstance(gradient, TensorType) and not dtypes.is_bool(gradient.dtype)
 
 
 def spread_activity(nodes: Sequence[Node], active: set[Value]) -> None:

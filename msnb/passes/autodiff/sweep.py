@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from msnb.core import dispatch, recording
+from msnb.ir import dtypes
 from msnb.ir.graph import TRUE, Graph, Node, Region, Value
 from msnb.ir.types import FLAG, RowType, TensorType
 from msnb.passes import flags
@@ -181,4 +182,4 @@ def _is_safe_on_zeros(backward: Region, gradients: set[Value]) -> bool:
     if any(node.op not in OPS or OPS[node.op].effect or node.op == "pop" for node in backward.nodes):
         return False
     others = [value.type for value in backward.free_values() if value not in gradients]
-    return not any(isinstance(type_, TensorType) and type_.dtype.kind == "f" for type_ in others)
+    return not any(isinstance(type_, TensorType) and dtypes.is_float(type_.dtype) for type_ in others)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from msnb.ir import dtypes
 from msnb.ir.graph import Node
 from msnb.ir.types import TensorType
 from msnb.primitives import OPS, Kind, Tensor
@@ -104,7 +105,9 @@ def _index(call: Call) -> Any:
     assert isinstance(x, TensorType)
     types = [value.type for value in call.node.inputs[first:]]
     tensors = [type_ for type_ in types if isinstance(type_, TensorType)]
-    if any(type_.dtype.kind == "b" for type_ in tensors):  # a mask selects more of one example than another
+    if any(
+        dtypes.is_bool(type_.dtype) for type_ in tensors
+    ):  # a mask selects more of one example than another
         return None
     if first == 1 and key == "?" and not call.is_batched[0]:  # one table for all, which needs no repeating
         return call.apply(*call.operands)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from msnb.ir import dtypes
 from msnb.ir.graph import Const, Node, Value
 from msnb.ir.types import RefType, Shape, TensorType
 from msnb.primitives.indexing import decode
@@ -40,9 +41,12 @@ def _shape(item: Any) -> Shape:
     return type_.shape if isinstance(type_, TensorType) else ()
 
 
-def _kind(item: Any) -> str:
-    """NumPy's letter for the dtype of a tensor, or "" for anything else."""
-    return item.type.dtype.kind if isinstance(item, Value) and isinstance(item.type, TensorType) else ""
+def _is_tensor(item: Any) -> bool:
+    return isinstance(item, Value) and isinstance(item.type, TensorType)
+
+
+def _is_mask(item: Any) -> bool:
+    return _is_tensor(item) and dtypes.is_bool(item.type.dtype)
 
 
 def _takes_all(item: slice, size: int | None) -> bool:
@@ -63,7 +67,7 @@ def selection_of(node: Node, makers: Mapping[Value, Node]) -> Selection:
     items = decode(node.attrs.get("key", "?"), [*map(_Index, enumerate(operands))])
     found = Selection([None] * len(shape), [[None] * len(_shape(each)) for each in operands])
     values = [item.value if isinstance(item, _Index) else item for item in items]
-    taken = [0 if v is None or v is ... else len(_shape(v)) if _kind(v) == "b" else 1 for v in values]
+    taken = [0 if v is None or v is ... else len(_shape(v)) if _is_mask(v) else 1 for v in values]
     if ... not in items:
         items, values, taken = (*items, ...), [*values, ...], [*taken, 0]
     picks: list[tuple[int, int, int]] = []  # where in the subscript, in the result, and in the tensor
@@ -81,14 +85,14 @@ def selection_of(node: Node, makers: Mapping[Value, Node]) -> Selection:
     if not picks:
         return found
     picked = [values[position] for position, _, _ in picks]
-    rank = max(1 if _kind(value) == "b" else len(_shape(value)) for value in picked)
-    has_mask = "b" in map(_kind, picked)  # how many a mask picks is not known, so none of it is split
+    rank = max(1 if _is_mask(value) else len(_shape(value)) for value in picked)
+    has_mask = any(map(_is_mask, picked))  # how many a mask picks is not known, so none of it is split
     names: list[Hashable] = [None if has_mask else ("pick", n) for n in range(rank)]
     at = picks[0][1] if picks[-1][0] - picks[0][0] == len(picks) - 1 else 0  # NumPy's rule
     found.trailing = len(found.selected) - at
     found.selected[at:at] = names
     for position, _, axis in picks:
-        if _kind(values[position]) and not has_mask:
+        if _is_tensor(values[position]) and not has_mask:
             _tie_index(found, items[position], names, axis, shape[axis], makers)
     return found
 

@@ -114,7 +114,7 @@ def test_structures_are_mindspores(mode):
 
 
 def lists(tree):
-    return ms.primitives.trees.map_leaves(lambda x: x.tolist() if isinstance(x, Tensor) else x, tree)
+    return ms.core.trees.map_leaves(lambda x: x.tolist() if isinstance(x, Tensor) else x, tree)
 
 
 def test_options_of_grad(mode):
