@@ -1,5 +1,9 @@
+import re
 import subprocess
 import sys
+from pathlib import Path
+
+import msnb
 
 HEAVY = """IPython llvmlite matplotlib mpi4py msnb.frontend.paths.trace msnb.sharding
 msnb.backends.python.codegen msnb.viz"""
@@ -13,3 +17,10 @@ print([name for name in {HEAVY!r}.split() if name in sys.modules])
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert done.stdout == "[1.0]\n[]\n"
+
+
+def test_only_core_touches_a_tensors_data():
+    """Anything else would read a view whose base has been written since, or write past its other views."""
+    package = Path(msnb.__file__).parent
+    sources = [path for path in package.rglob("*.py") if path.parent != package / "core"]
+    assert [path.name for path in sources if re.search(r"\._data\b", path.read_text(encoding="utf-8"))] == []

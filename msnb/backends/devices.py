@@ -16,6 +16,7 @@ import numpy as np
 
 from msnb.backends.evaluator import Evaluator
 from msnb.core.data import Array
+from msnb.core.parameter import array_of, store
 from msnb.ir.graph import Node
 from msnb.ir.mesh import Group, groups
 from msnb.ir.signatures import Effect
@@ -41,18 +42,19 @@ class _Shards(ByRank):
 
     def __init__(self, parameter: Parameter, layout: Layout) -> None:
         self.parameter, self.layout = parameter, layout
-        self.given = layout.scatter(parameter._data)
+        self.given = layout.scatter(array_of(parameter))
         super().__init__(map(Parameter._of, self.given))
 
     def hand_out(self) -> None:
-        self.given = self.layout.scatter(self.parameter._data)
+        self.given = self.layout.scatter(array_of(self.parameter))
         for shard, data in zip(self, self.given):
-            shard._data = data
+            store(shard, data)
 
     def write_back(self) -> None:
-        now = [shard._data for shard in self]
+        now = [array_of(shard) for shard in self]
         if any(new is not old for new, old in zip(now, self.given)):
-            self.parameter._data, self.given = self.layout.assemble(now), now
+            store(self.parameter, self.layout.assemble(now))
+            self.given = now
 
 
 class Simulator(Evaluator):

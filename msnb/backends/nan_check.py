@@ -12,6 +12,7 @@ import numpy as np
 
 from msnb.backends.evaluator import Evaluator, Leaving, Values
 from msnb.core.data import Rows, unboxed
+from msnb.core.parameter import array_of
 from msnb.ir import dtypes
 from msnb.ir.errors import RunError
 from msnb.ir.graph import Const, Graph, Node, Region, Value
@@ -24,7 +25,7 @@ SHOWN_WHOLE = 24
 
 def numbers_in(data: Any) -> Any:
     """Run-time data as an array, or None if it holds no numbers."""
-    data = unboxed(data._data if isinstance(data, Parameter) else data)
+    data = unboxed(array_of(data) if isinstance(data, Parameter) else data)
     data = data.values if isinstance(data, Rows) else data
     array = np.asarray(data) if isinstance(data, np.ndarray | np.generic | int | float) else None
     return array if array is not None and dtypes.is_supported(array.dtype) else None
@@ -138,7 +139,7 @@ class NanCheckingEvaluator(Evaluator):
         """A branch has been chosen, or a loop's body begins."""
 
     def apply(self, node: Node, operands: list[Any]) -> Sequence[Any]:
-        given = tuple(each._data if isinstance(each, Parameter) else each for each in operands)
+        given = tuple(array_of(each) if isinstance(each, Parameter) else each for each in operands)
         results = super().apply(node, operands)
         if node.op == "has_items" and self._passes and self._passes[-1][0] == 1:
             self._count_saved_passes(operands[0])

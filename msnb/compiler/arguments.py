@@ -7,18 +7,20 @@ import inspect
 import itertools
 import reprlib
 import types
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from msnb.compiler.mutable import is_mutable_number
-from msnb.core import dispatch, tape, trees
+from msnb.compiler.mutable import is_mutable_number, mutable
+from msnb.core import dispatch, modes, storage, trees
 from msnb.core.data import type_of
 from msnb.core.operands import kind_of
-from msnb.core.parameter import Parameter, computing_in
+from msnb.core.parameter import Parameter
 from msnb.core.row_tensor import RowTensor
-from msnb.core.tensor import Tensor
+from msnb.core.storage import computing_in
+from msnb.core.tensor import Tensor, plain_arrays
 from msnb.frontend.objects.origins import ATOMS
 from msnb.ir import dtypes
 from msnb.ir.graph import Value
@@ -44,8 +46,8 @@ def _is_input(leaf: Any) -> bool:
 
 def _data_of(leaf: Any) -> Any:
     if isinstance(leaf, Tensor | RowTensor):
-        return tape.live(leaf._data)
-    return Tensor(leaf)._data if isinstance(leaf, np.ndarray) else kind_of(leaf)(leaf)
+        return modes.live(leaf._contents())
+    return dispatch.to_data(Tensor(leaf)) if isinstance(leaf, np.ndarray) else kind_of(leaf)(leaf)
 
 
 def _constant_key(leaf: Any) -> Any:
@@ -60,19 +62,53 @@ def _constant_key(leaf: Any) -> Any:
     return (id(leaf.__func__), id(leaf.__self__)) if isinstance(leaf, types.MethodType) else id(leaf)
 
 
+class _Alias(NamedTuple):
+    """In place of a tensor that shares its storage: which of `Arguments.bases` has it, and the way there."""
+
+    base: int
+    way: storage.Way
+    operands: tuple[Any, ...]
+
+
 class Arguments:
     """`declared` are tensors whose types, with unknown sizes perhaps, stand for those of the arguments."""
 
     def __init__(
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any], declared: Sequence[Any] = ()
     ) -> None:
-        self.args, self.kwargs = args, kwargs
+        self.args, self.kwargs, self.declared = args, kwargs, declared
+        self.is_pinned = False
+        self.bases: list[Tensor] = []  # passed ahead of the arguments, which `aliases` then stand for
+        self.aliases: dict[int, _Alias] = {}
+        self._take_in()
+
+    def keep_aliases(self) -> None:
+        """Pass once what several arguments share, and let the graph take each from that.
+
+        Otherwise a view is an input like any other, so that `f(data[i : i + 32])` needs only one graph.
+        """
+        tensors = [each for each in self.objects if isinstance(each, Tensor)]
+        counts = Counter(id(storage.base_of(each)) for each in tensors)
+        positions: dict[int, int] = {}
+        for each in tensors:
+            if counts[id(base := storage.base_of(each))] > 1 or isinstance(base, Parameter):
+                if id(base) not in positions:
+                    positions[id(base)] = len(self.bases)
+                    self.bases.append(base)
+                way, operands = storage.way_to(each)
+                indices = (
+                    mutable(given) if "key" in dict(step[1]) else given for step, given in zip(way, operands)
+                )
+                self.aliases[id(each)] = _Alias(positions[id(base)], way, tuple(indices))
+        self._take_in()
+
+    def _take_in(self) -> None:
         self.data: list[Any] = []  # for the graph's inputs
         self.types: list[Type] = []
         self.objects: list[Any] = []  # those that the function could change in place
-        self.is_pinned = False
-        keys = [*map(self._key, args, itertools.chain(declared, _NOT_DECLARED))]
-        for name, value in kwargs.items():
+        keys = [self._own_key(base, None) for base in self.bases]
+        keys += map(self._key, self.args, itertools.chain(self.declared, _NOT_DECLARED))
+        for name, value in self.kwargs.items():
             keys.append((name, self._key(value, None)))
         self.key = (computing_in.get(), *keys)  # an eager Cell's `to_float` reaches the graphs that it calls
 
@@ -86,6 +122,10 @@ class Arguments:
         return pinned
 
     def _key(self, value: Any, declared: Any) -> Any:
+        alias = self.aliases.get(id(value))
+        return self._own_key(value, declared) if alias is None else self._own_key(alias, None)
+
+    def _own_key(self, value: Any, declared: Any) -> Any:
         if _is_input(value):
             self.objects.append(value)
             self.data.append(_data_of(value))
@@ -108,6 +148,14 @@ class Arguments:
         inputs: list[Value] = []
 
         def stand_in(value: Any, name: str, is_nested: bool = False) -> Any:
+            if id(value) not in self.aliases:
+                return own_stand_in(value, name, is_nested)
+            base, way, operands = own_stand_in(self.aliases[id(value)], name, True)
+            if not way:
+                return bases[base]
+            return trace.heap.notice(storage.unread_view(value, bases[base], storage.steps_on(way, operands)))
+
+        def own_stand_in(value: Any, name: str, is_nested: bool) -> Any:
             position = len(made)
             if _is_input(value):
                 inputs.append(Value(self.types[len(inputs)], name if is_nested else None))
@@ -123,6 +171,7 @@ class Arguments:
             return trace.heap.notice(made[position])
 
         made: list[Any] = []
+        bases = [own_stand_in(base, "base", True) for base in self.bases]
         args = tuple(map(stand_in, self.args, names))
         kwargs = {name: stand_in(value, name) for name, value in self.kwargs.items()}
         trace.arguments = {id(each): position for position, each in enumerate(made)}
@@ -130,11 +179,13 @@ class Arguments:
 
     def described(self, names: Sequence[str]) -> dict[str, tuple[Hashable, str]]:
         """For each argument and each part of one: what its key is, and that in the user's terms."""
-        types_ = iter(self.types)
+        types_ = dict(zip((id(each) for each in self.objects if _is_input(each)), self.types))
 
         def parts(value: Any, name: str) -> Iterator[tuple[str, tuple[Hashable, str]]]:
-            if _is_input(value):
-                type_ = next(types_)
+            if alias := self.aliases.get(id(value)):
+                yield name, ((alias.base, alias.way), "a view that shares its storage")
+            elif _is_input(value):
+                type_ = types_[id(value)]
                 is_constant = self.is_pinned and isinstance(value, int)
                 yield (
                     name,
@@ -167,15 +218,7 @@ def plain_data(args: Sequence[Any], forms: Forms | None) -> list[Any] | None:
     """The arguments' data if they have these forms, found in fewer steps than their key would take."""
     if forms is None or len(forms) != len(args) or computing_in.get() is not None:
         return None
-    found = []
-    for arg, form in zip(args, forms):
-        if type(arg) is not Tensor or arg._const_arg:
-            return None
-        data = arg._data
-        if type(data) is not _ARRAY or (data.shape, data.dtype) != form:
-            return None
-        found.append(data)
-    return found
+    return plain_arrays(args, forms)
 
 
 def _declared_type(actual: Type, declared: Any) -> Type:
@@ -188,7 +231,9 @@ def _declared_type(actual: Type, declared: Any) -> Type:
 
 def _constant(trace: Trace, value: Any, name: str) -> Any:
     if isinstance(value, Tensor) and not isinstance(value, Parameter):
-        copy = Tensor._of(value._data).set_const_arg()  # it is in the key by value, so it needs no guard
+        copy = Tensor._of(
+            value._contents()
+        ).set_const_arg()  # it is in the key by value, so it needs no guard
         return trace.heap.notice(copy)
     for each in (value.__func__, value.__self__) if isinstance(value, types.MethodType) else (value,):
         if isinstance(_constant_key(each), int):  # an id means this object only for as long as it lives

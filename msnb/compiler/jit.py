@@ -137,6 +137,13 @@ def explain(function: Any, /, *args: Any, **kwargs: Any) -> Compilation:
     return entry_for(function, arguments_for(function, args, kwargs)).compilation
 
 
+def arguments_as_compiled(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:
+    """The arguments of a call, as the graph that `explain` gives for it takes them."""
+    arguments = arguments_for(function, args, kwargs)
+    entry_for(function, arguments)
+    return arguments
+
+
 def cache_info(function: Any) -> Cache:
     """A function's or a Cell's cache: `.compilations` counts them, and `.reasons` explains each."""
     if isinstance(function, HoldsItsCache) and (cache := own_slot(function, "__cache__")):
@@ -177,6 +184,15 @@ def arguments_for(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any
 
 
 def entry_for(function: Any, arguments: Arguments) -> Entry:
+    """If it matters that the arguments share storage, they are changed to say so."""
+    entry = _entry_for(function, arguments)
+    if not entry.compilation.program.needs_aliases(arguments.objects):
+        return entry
+    arguments.keep_aliases()
+    return _entry_for(function, arguments)
+
+
+def _entry_for(function: Any, arguments: Arguments) -> Entry:
     cache = cache_info(function)
     if entry := cache.find(arguments.key) or (pinned := arguments.pinned()) and cache.find(pinned.key):
         return entry
@@ -193,11 +209,11 @@ def entry_for(function: Any, arguments: Arguments) -> Entry:
 def _compile(function: Any, arguments: Arguments, names: Sequence[str]) -> Compilation:
     # A program that stays in eager mode never waits for these.
     from msnb.compiler.compilation import Compilation
+    from msnb.frontend.interpreter import Interpreter
     from msnb.frontend.objects.source import calling_line
-    from msnb.frontend.paths.trace import Trace
     from msnb.frontend.program import record
 
-    trace = Trace()
+    trace = Interpreter()
     trace.source, name = calling_line(), trace.new_graph_name(name_of(function))
     inputs, args, kwargs = arguments.stand_ins(trace, names)
     call: Callable[..., Any] = (
@@ -218,7 +234,7 @@ def call_compiled(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any
     entries, objects = (own_slot(function, "__cache__") or cache_info(function)).entries, args
     is_simple = entries and not kwargs and not _declared_inputs(function)
     data = plain_data(args, (entry := entries[0]).forms) if is_simple else None
-    if data is None or not entry.is_surely_valid():
+    if data is None or not entry.is_surely_valid() or entry.compilation.program.writes:
         arguments = arguments_for(function, args, kwargs)
         entry, data, objects = entry_for(function, arguments), arguments.data, tuple(arguments.objects)
         if Value in map(type, data):

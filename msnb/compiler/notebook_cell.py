@@ -10,8 +10,8 @@ import numpy as np
 
 from msnb.compiler.compilation import Compilation
 from msnb.compiler.pipeline import GRAD_SUMMARY, LOWERING, PIPELINE, Pass
-from msnb.core import dispatch, trees
-from msnb.core.operands import Opaque
+from msnb.core import dispatch, storage, trees
+from msnb.core.operands import Opaque, value_in
 from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
 from msnb.frontend.notebook_cell import named_by, record_cell
@@ -109,7 +109,7 @@ class CompiledCell:
             advice = "A slider sets a number or a Tensor from the notebook, or one that the cell starts with."
             raise self._refusal(f"cannot vary `{name}`, which {what}", advice, ValueError)
         uses = [node for node in graph.nodes() if value in node.inputs and node is not graph.body.exit]
-        if not uses and not any(getattr(leaf, "_data", None) is value for leaf in self._result(graph)):
+        if not uses and not any(value_in(leaf) is value for leaf in self._result(graph)):
             raise self._refusal(f"cannot vary `{name}`, which the cell's graph does not use", "", ValueError)
 
     def _result(self, graph: Graph) -> list[Any]:
@@ -144,7 +144,16 @@ class CompiledCell:
             advice = "Only a Tensor, a Parameter or a Cell has a gradient."
             kind = NameError if thing is None else TypeError
             raise self._refusal(f"cannot differentiate by `{name}`, which {what}", advice, kind)
+        if storage.is_view(thing) and self._reads(storage.base_of(thing)):
+            headline = f"cannot differentiate by `{name}`, a view of what the cell's graph reads or writes"
+            raise self._refusal(
+                headline, f"Make it a tensor of its own: `{name} = {name}.copy()`.", ValueError
+            )
         return [(name, self._ref_of(thing))]
+
+    def _reads(self, tensor: Tensor) -> bool:
+        is_written = any(place.owner is tensor for place, _, _ in self.program.writes)
+        return is_written or tensor in self._trace.refs or self._trace.inputs.taken_for(tensor) is not None
 
     def _ref_of(self, tensor: Any) -> Value:
         is_used = isinstance(tensor, Parameter) and tensor in self._trace.refs

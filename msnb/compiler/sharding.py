@@ -11,6 +11,7 @@ import numpy as np
 
 from msnb.context import ParallelMode, parallel
 from msnb.core import dispatch, recording, trees
+from msnb.core.operands import value_in
 from msnb.ir.graph import Const, Value
 from msnb.primitives import OPS, Tensor
 
@@ -124,13 +125,13 @@ def _marked(
         value = dispatch.to_value(recorder, tensor)
         if tensor.ndim and (isinstance(value, Const) or value in operands):
             tensors[index] = _copy(tensor)
-            value = tensors[index]._data
+            value = dispatch.value_of(tensors[index])
         operands.append(value)
     start = len(recorder.region.nodes)
 
     def made_here(result: Any) -> Any:
         """An operator that does nothing, such as Identity, still needs a node to set a layout."""
-        is_operand = isinstance(result, Tensor) and any(result._data is value for value in operands)
+        is_operand = isinstance(result, Tensor) and value_in(result) in operands
         return _copy(result) if is_operand else result
 
     results = trees.map_leaves(made_here, run(with_tensors(tensors)))

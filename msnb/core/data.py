@@ -1,6 +1,6 @@
 """What values are when a graph runs.
 
-    tensor      a NumPy array, never changed in place unless only a Parameter holds it
+    tensor      a NumPy array, never changed in place unless one Tensor alone holds it
     number      a Python bool, int or float
     ref         the Parameter itself
     rows        a `Rows`
@@ -54,6 +54,8 @@ def type_of(data: Any) -> Type:
         return data.type
     if isinstance(data, Box):
         return type_of(data._value)
+    if isinstance(data, TensorType):  # all that the tape keeps of a value that no rule needs
+        return data
     if isinstance(data, Rows):
         indices, values = (TensorType(part.dtype, part.shape) for part in data[:2])
         return RowType(indices, values, data.shape)

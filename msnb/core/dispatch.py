@@ -1,21 +1,24 @@
-"""What happens when a primitive is called: it runs now, or it becomes a node of the graph being recorded."""
+"""Calling a primitive: its operands are read, promoted and checked, and their data goes to the top mode."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from autograd.numpy.numpy_boxes import ArrayBox
 
-from msnb.core import recording, tape
+from msnb.core import modes, recording
 from msnb.core.data import type_of
 from msnb.core.errors import DtypeError, NeedsValueError, OperandError
+from msnb.core.modes import Attrs, Mode
 from msnb.core.operands import Number, Opaque, Operand, kind_of
 from msnb.core.parameter import Parameter
+from msnb.core.registry import OPS
 from msnb.core.row_tensor import RowTensor
 from msnb.core.tensor import Tensor
+from msnb.ir.dtypes import NumpyDtype
 from msnb.ir.graph import Const, Value
-from msnb.ir.signatures import SIGNATURES
 from msnb.ir.types import NumberType, RefType, RowType, TensorType, Type
 
 if TYPE_CHECKING:
@@ -27,17 +30,105 @@ _WRAPPERS: dict[type, type[Operand]] = {
     RefType: Parameter,
     RowType: RowTensor,
 }
+_WITH_A_SHAPE = np.ndarray, np.generic, ArrayBox
 
 
-def apply(op: Op, given: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
-    recorder = recording.current()
+Conversions = tuple[tuple[int, NumpyDtype], ...]
+"""The positions of the operands that a call converts, each with its new dtype."""
+
+MAX_REMEMBERED = 4096
+_passed: dict[Hashable, Conversions] = {}
+"""The eager calls that have passed their type rule, by primitive, attributes and types."""
+
+
+def apply(op: Op, given: Sequence[Any], attrs: Attrs) -> Any:
+    mode = modes.top()
     try:
-        read = [_as_ref(op, each) if i < op.refs else _as_operand(each) for i, each in enumerate(given)]
-        operands = op.prepare(*read)
-        return _run(op, operands, attrs) if recorder is None else _record(recorder, op, operands, attrs)
+        operands = [
+            each if type(each) is Tensor and each._view is None and i >= op.refs else _as_operand(op, i, each)
+            for i, each in enumerate(given)
+        ]
+        if mode.recorder is None:
+            result = _run(mode, op, operands, attrs)
+        else:
+            result = mode.compute(
+                op, [to_value(mode.recorder, each) for each in op.prepare(*operands)], attrs
+            )
     except OperandError as error:
         blame(error, given)
         raise
+    if type(result) is np.ndarray:
+        return Tensor._of(result)
+    wrapper = wrap_data if mode.recorder is None else wrap
+    return tuple(map(wrapper, result)) if op.several else wrapper(result)
+
+
+@np.errstate(all="ignore")
+def _run(mode: Mode, op: Op, operands: Sequence[Any], attrs: Attrs) -> Any:
+    """Promotion and the type rule take longer than a small kernel, so a repeated call skips them."""
+    data: list[Any] = []
+    key, numbers = [op, *attrs.items()], []
+    for each in operands:
+        if isinstance(each, Parameter):
+            data.append(each)
+            key.append(each._tensor_type)
+        elif isinstance(each, Tensor) and isinstance(held := each._data, _WITH_A_SHAPE):
+            data.append(held)
+            key.append((held.dtype, held.shape))
+        elif type(each) in (bool, int, float):
+            data.append(each)
+            key.append(type(each))
+            numbers.append(each)
+        else:
+            return mode.compute(op, _checked(op, op.prepare(*operands), attrs), attrs)
+    try:
+        conversions = _passed.get(tuple(key))
+        conversions = _passed.get((*key, *numbers)) if conversions is None else conversions
+    except TypeError:  # an attribute that cannot be hashed
+        conversions = None
+    if conversions is None:
+        prepared = op.prepare(*operands)
+        data = _checked(op, prepared, attrs)
+        _remember(key, numbers, operands, prepared, attrs)
+    for position, dtype in conversions or ():
+        each = data[position]
+        is_number = isinstance(each, int | float)
+        data[position] = (
+            np.array(each, dtype) if is_number else mode.compute(OPS["cast"], [each], {"dtype": dtype.name})
+        )
+    return mode.compute(op, data, attrs)
+
+
+def _checked(op: Op, prepared: Sequence[Any], attrs: Attrs) -> list[Any]:
+    data = [*map(to_data, prepared)]
+    op.check(*prepared, **attrs)  # so that both modes refuse the same things, in the same words
+    return data
+
+
+def _remember(
+    key: list[Any], numbers: list[Any], given: Sequence[Any], prepared: Sequence[Any], attrs: Attrs
+) -> None:
+    """Only a call whose operands were at most cast can be done again without `prepare`."""
+    changed = [(position, new) for position, new in enumerate(prepared) if new is not given[position]]
+    are_casts = all(
+        isinstance(new, Tensor) and new.shape == getattr(given[i], "shape", ()) for i, new in changed
+    )
+    if are_casts and all(map(_is_plain, attrs.values())):
+        if len(_passed) >= MAX_REMEMBERED:
+            _passed.clear()
+        has_sizes = any(isinstance(each, int | float) for each in prepared)  # whose values the type rule sees
+        _passed[(*key, *numbers) if has_sizes else tuple(key)] = tuple(
+            (i, new.dtype.dtype) for i, new in changed
+        )
+
+
+def _is_plain(attr: Any) -> bool:
+    """Anything else, such as a user's function, is not to be kept alive."""
+    return (
+        all(map(_is_plain, attr))
+        if type(attr) is tuple
+        else attr is None or isinstance(attr, int | float | str)
+    )
 
 
 def blame(error: OperandError, operands: Sequence[Any]) -> OperandError:
@@ -58,15 +149,17 @@ def describe(operand: Any) -> str:
     return "None" if operand is None else type(operand).__name__
 
 
-def _as_ref(op: Op, operand: Any) -> Parameter:
-    if not isinstance(operand, Parameter):
-        raise DtypeError(f"{op.name} needs a Parameter, and was given {{0}}", "Only a Parameter holds state.")
-    return operand
-
-
-def _as_operand(operand: Any) -> Any:
-    """A Parameter is read here, when an operation uses it. Numbers stay numbers until `prepare`."""
-    if isinstance(operand, Parameter):
+def _as_operand(op: Op, position: int, operand: Any) -> Any:
+    """A Parameter or a view is read here, when an operation uses it. Numbers stay numbers until `prepare`."""
+    if position < op.refs:
+        if not isinstance(operand, Parameter):
+            raise DtypeError(
+                f"{op.name} needs a Parameter, and was given {{0}}", "Only a Parameter holds state."
+            )
+        return operand
+    if type(operand) in (bool, int, float):
+        return operand
+    if isinstance(operand, Tensor):
         return operand._read()
     if isinstance(operand, Opaque) and operand.examples and isinstance(operand.examples[0], np.generic):
         return Tensor(operand).item()  # a NumPy scalar counts as a number, as it does eagerly
@@ -81,22 +174,6 @@ def _as_operand(operand: Any) -> Any:
     raise TypeError(f"expected a Tensor or a number, and got {describe(operand)}")
 
 
-def _record(recorder: recording.Recorder, op: Op, operands: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
-    inputs = [to_value(recorder, operand) for operand in operands]
-    node = recorder.node(op.name, inputs, map(Value, SIGNATURES[op.name].result_types(inputs, attrs)), attrs)
-    recorder.add(node)
-    recorder.recorded(node)
-    return tuple(map(wrap, node.outputs)) if op.several else wrap(node.outputs[0])
-
-
-def _run(op: Op, operands: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
-    data = [to_data(operand) for operand in operands]
-    op.check(*operands, **attrs)  # so that both modes refuse the same things, in the same words
-    with np.errstate(all="ignore"):
-        result = op.run(*data, **attrs)
-    return tuple(map(wrap_data, result)) if op.several else wrap_data(result)
-
-
 def to_value(recorder: recording.Recorder, operand: Any) -> Value:
     if isinstance(operand, Parameter):
         return recorder.ref_of(operand)
@@ -106,9 +183,16 @@ def to_value(recorder: recording.Recorder, operand: Any) -> Value:
 def to_data(operand: Any) -> Any:
     if not isinstance(operand, Operand) or isinstance(operand, Parameter):
         return operand
-    if isinstance(operand._data, Value):
+    if isinstance(data := operand._contents(), Value | TensorType):
         raise NeedsValueError("a tensor that has a type but no data")
-    return tape.live(operand._data)
+    return modes.live(data)
+
+
+def value_of(result: Any) -> Value:
+    """The graph's value for what a primitive gave, just now, while recording."""
+    value = result._contents()
+    assert isinstance(value, Value)
+    return value
 
 
 def wrap(value: Value) -> Any:

@@ -26,6 +26,7 @@ class OperandError(Exception):
         super().__init__(headline, detail)
         self.operands: Sequence[Any] = ()  # as the caller gave them
         self.types: Sequence[Any] = ()
+        self.names: Sequence[str | None] | None = None  # what the user called them, once that is known
 
     def messages(self, names: Sequence[str | None]) -> tuple[str, str]:
         described = [

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
+from msnb.core.broadcasting import full, sum_to
+from msnb.core.modes import Attrs
 from msnb.core.promotion import converted
+from msnb.core.registry import OPS
 from msnb.core.row_tensor import RowTensor
+from msnb.core.storage import Patch
 from msnb.core.tensor import Tensor
-from msnb.primitives.shapes import CONCAT, full, sum_to
+
+if TYPE_CHECKING:
+    from msnb.core.record import Op
 
 
 def shaped_like_gradient(primal: Any) -> Any:
@@ -28,7 +35,9 @@ def add_gradients(a: Any, b: Any) -> Any:
     """Rows stay rows as long as both sides are."""
     if isinstance(a, RowTensor) and isinstance(b, RowTensor):
         return RowTensor(
-            CONCAT(a.indices, b.indices, axis=0), CONCAT(a.values, b.values, axis=0), a.dense_shape
+            OPS["concat"](a.indices, b.indices, axis=0),
+            OPS["concat"](a.values, b.values, axis=0),
+            a.dense_shape,
         )
     return dense(a) + dense(b)
 
@@ -37,6 +46,8 @@ def conformed(gradient: Any, primal: Any) -> Any:
     """The gradient in its input's shape and dtype: this undoes broadcasting and promotion."""
     if gradient is None or not isinstance(primal, Tensor | RowTensor):
         return None
+    if isinstance(gradient, Patch):
+        return gradient
     like = shaped_like_gradient(primal)
     dtype = like.dtype.dtype
     if not isinstance(gradient, RowTensor):
@@ -44,3 +55,16 @@ def conformed(gradient: Any, primal: Any) -> Any:
     if gradient.dtype is like.dtype:
         return gradient
     return RowTensor(gradient.indices, converted(gradient.values, dtype), gradient.dense_shape)
+
+
+def by_rule(
+    op: Op, wanted: Sequence[int], g: Any, out: Any, operands: Sequence[Any], attrs: Attrs
+) -> list[Any]:
+    """Apply a gradient rule. The tape and the gradient pass both come through here. It may give Patches."""
+    assert op.gradient is not None
+    if op.several:
+        g = tuple(zero_gradient(result) if part is None else dense(part) for part, result in zip(g, out))
+    elif isinstance(g, RowTensor) and not op.keeps_rows:
+        g = g.to_dense()
+    gradients = op.gradient(wanted, g, out, *operands, **attrs)
+    return [conformed(gradient, operands[i]) for i, gradient in zip(wanted, gradients, strict=True)]

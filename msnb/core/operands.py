@@ -5,16 +5,19 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from msnb.core import recording
-from msnb.core.data import type_of, unboxed
+from msnb.core import modes
+from msnb.core.data import type_of
 from msnb.core.errors import NeedsValueError
 from msnb.core.registry import OPS
 from msnb.ir.graph import Value
 from msnb.ir.types import NumberType, Type
+
+if TYPE_CHECKING:
+    from msnb.core.storage import View
 
 
 class Operand:
@@ -22,6 +25,8 @@ class Operand:
 
     __slots__ = ("_data", "__weakref__")
     _data: Any
+    _view: View | None = None  # only a Tensor has these two, which storage.py explains
+    _origin: View | None = None
 
     @classmethod
     def _of(cls, data: Any) -> Self:
@@ -33,13 +38,13 @@ class Operand:
     def _type(self) -> Type:
         return type_of(self._data)
 
+    def _contents(self) -> Any:
+        """What it holds now. Unlike `_data`, this is right for a view whose base has been written."""
+        return self._data
+
     def _concrete(self) -> Any:
-        """The data itself. While recording, only a constant has any."""
-        if (recorder := recording.current()) is not None:
-            return recorder.known(self)
-        if isinstance(self._data, Value):
-            raise NeedsValueError
-        return unboxed(self._data)
+        """The numbers themselves. While recording, only a constant has any."""
+        return modes.top().known(self)
 
 
 class Opaque(Operand):
@@ -149,3 +154,8 @@ def kind_of(number: Any) -> type:
     return getattr(number, "python_kind", None) or next(
         k for k in (bool, int, float) if isinstance(number, k)
     )
+
+
+def value_in(thing: object) -> Value | None:
+    """The graph's value that an object last stood for, if any. This records nothing."""
+    return thing._data if isinstance(thing, Operand) and isinstance(thing._data, Value) else None

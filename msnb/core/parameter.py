@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 from collections.abc import Callable, Iterable
-from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 import numpy as np
 
-from msnb.core import recording
+from msnb.core import modes, recording, storage
+from msnb.core.data import Array
 from msnb.core.errors import NeedsValueError
 from msnb.core.registry import OPS
+from msnb.core.storage import Patch, computing_in
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ir.graph import Value
@@ -19,21 +22,25 @@ from msnb.ir.types import RefType, TensorType, Type
 
 UNNAMED = "Parameter"
 
-computing_in: ContextVar[dtypes.DType | None] = ContextVar("computing in", default=None)
-"""Inside a Cell that `to_float` was called on: the float type that weights are cast to when read."""
 
-
-class Away(Protocol):
-    """Where a Parameter's value is while other processes hold it."""
+class Keeper(Protocol):
+    """Has a Parameter's value while it is in other processes."""
 
     type: TensorType
 
     def fetch(self) -> None:
-        """Give the Parameter its `_data` again."""
+        """Bring the value back, with `store`."""
 
 
-away: dict[int, Away] = {}
-"""By `id`, the Parameters whose newest value is on real ranks. They have no `_data` until it is asked for."""
+@dataclass(eq=False, slots=True)
+class _Reading:
+    """All that a read of a Parameter depends on. Holding the array keeps it from being changed in place."""
+
+    array: Array
+    mode: modes.Mode
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Reading) and self.array is other.array and self.mode is other.mode
 
 
 class ParameterInGraphError(TypeError):
@@ -59,19 +66,30 @@ def _fits(number: float, parameter: Parameter) -> bool:
 class Parameter(Tensor):
     """State that lasts between calls. It starts as a copy of `default_input`; its type never changes."""
 
+    __slots__ = ("_keeper", "__dict__")
+    _keeper: Keeper | None  # while it has one, it may have no `_data` until that is asked for
+
     def __init__(self, default_input: Any, name: str | None = None, requires_grad: bool = True) -> None:
         if recording.current() is not None:
             raise ParameterInGraphError
         if not isinstance(name, str | None):
             raise TypeError(f"a Parameter's name must be a string, not {type(name).__name__}")
         self._data = Tensor(default_input)._concrete()
+        self._const_arg, self._version = False, 0
+        self._view = self._origin = self._keeper = None
         self.name = name or UNNAMED
         self.requires_grad = requires_grad
 
+    @classmethod
+    def _of(cls, data: Any) -> Self:
+        parameter = super()._of(data)
+        parameter._keeper = None
+        return parameter
+
     @property
     def _tensor_type(self) -> TensorType:
-        if away and id(self) in away:
-            return away[id(self)].type
+        if self._keeper is not None:
+            return self._keeper.type
         data = self._data
         if isinstance(data, Value):  # one of several Parameters, chosen when the graph runs
             assert isinstance(data.type, RefType)
@@ -83,8 +101,8 @@ class Parameter(Tensor):
         return RefType(self._tensor_type)
 
     def __getattr__(self, name: str) -> Any:
-        if name == "_data" and id(self) in away:
-            away[id(self)].fetch()
+        if name == "_data" and self._keeper is not None:
+            self._keeper.fetch()
             return self._data
         return super().__getattr__(name)
 
@@ -101,10 +119,16 @@ class Parameter(Tensor):
         if dtype is None or not dtypes.is_float(read.dtype):
             return read
         is_weight = isinstance(self._data, Value) or recording.read_attribute(self, "requires_grad")
-        return Tensor(read, dtype) if is_weight else read
+        return Tensor(Tensor._of(read._data), dtype) if is_weight else read
 
-    def _become(self, other: Tensor) -> None:
-        OPS["Assign"](self, other)
+    def _stamp(self) -> object:
+        """Generated code writes a Parameter without telling anyone, so this goes by the array itself."""
+        mode = modes.top()
+        return _Reading(self._data, mode) if mode.recorder is None else mode.recorder.state_stamp()
+
+    def _become(self, value: Tensor | Patch) -> None:
+        with storage.as_stored() if isinstance(value, Patch) else contextlib.nullcontext():
+            OPS["Assign"](self, storage.computed(value))
 
     @property
     def data(self) -> Self:
@@ -146,6 +170,42 @@ class Parameter(Tensor):
     def __repr__(self) -> str:
         described = f"name={self.name}, shape={self.shape}, dtype={self.dtype}"
         return f"Parameter ({described}, requires_grad={self.requires_grad})"
+
+
+# For kernels, back ends and tools, which work on a Parameter's array and not through `Load` and `Assign`
+
+
+def array_of(parameter: Parameter) -> Array:
+    array: Array = parameter._data
+    return array
+
+
+def store(parameter: Parameter, array: Array) -> None:
+    parameter._data = array
+
+
+def own_array(parameter: Parameter) -> Array:
+    """The Parameter's array, to be changed in place. It is first copied if anything else can see it."""
+    if not (storage.holds_alone(parameter) and parameter._data.flags.carray):
+        parameter._data = np.array(parameter._data, order="C")
+    array: Array = parameter._data
+    return array
+
+
+def hand_over(parameter: Parameter, keeper: Keeper | None) -> None:
+    """The keeper now has the newest value. With None, nobody has but the Parameter itself."""
+    parameter._keeper = keeper
+    if keeper is not None and array_at_hand(parameter) is not None:
+        del parameter._data
+
+
+def array_at_hand(parameter: Parameter) -> Array | None:
+    """The array, unless it would have to be fetched."""
+    try:
+        array: Array = object.__getattribute__(parameter, "_data")
+    except AttributeError:
+        return None
+    return array
 
 
 class ParameterTuple(tuple[Parameter, ...]):

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import copy
 import enum
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from msnb.core import dispatch, promotion, tape
-from msnb.core.data import unboxed
+from msnb.core import dispatch, gradients, modes, promotion
 from msnb.core.errors import OperandError
+from msnb.core.modes import Attrs
 from msnb.core.operands import Operand
 from msnb.core.registry import OPS
-from msnb.core.row_tensor import RowTensor
+from msnb.core.storage import Patch, computed
+from msnb.core.tensor import Tensor
 from msnb.ir.signatures import SIGNATURES, Effect, Signature
 from msnb.ir.types import RefType
 
@@ -22,7 +23,7 @@ Gradient = Callable[..., Sequence[Any]]
 """`rule(wanted, g, out, *operands, **attrs)` gives the gradients of the operands at the `wanted` positions.
 
 `g` is the gradient of the result `out`. A rule is written in primitives, so it can itself be differentiated.
-It may give None for zero. Broadcasting and promotion are undone for it.
+It may give None for zero, or a `storage.Patch`. Broadcasting and promotion are undone for it.
 """
 
 
@@ -58,10 +59,11 @@ class Op:
     several: bool = False  # the kernel gives a tuple of results
     sees_tape: bool = False  # the kernel only moves data about, so Boxes can pass through it
     keeps_rows: bool = False  # the gradient rule can take a RowTensor for `g`
-    run: Callable[..., Any] = field(init=False)  # the kernel, on autograd's tape
+    linear: int = 0  # it is linear in this many leading operands together, so its rule needs only their types
+    view: Callable[..., Tensor | Patch] | None = None  # see `storage.Step.undone`. It computes no element
+    in_place: Callable[..., Any] | None = None  # the kernel, for a first operand that it may overwrite
 
     def __post_init__(self) -> None:
-        self.run = self._on_tape()
         OPS[self.name] = self
         SIGNATURES[self.name] = Signature(self.type_rule, self.effect)
 
@@ -83,51 +85,23 @@ class Op:
         type_ = operand._type
         return type_.tensor if isinstance(type_, RefType) and position >= self.refs else type_
 
+    def run(self, *data: Any, **attrs: Any) -> Any:
+        """Run it on data whose types are known to be right. The open tapes see it."""
+        return modes.top().eager.compute(self, data, attrs)
+
     def backward(
-        self, wanted: Sequence[int], g: Any, out: Any, operands: Sequence[Any], attrs: Mapping[str, Any]
+        self, wanted: Sequence[int], g: Any, out: Any, operands: Sequence[Any], attrs: Attrs
     ) -> list[Any]:
-        """Apply the gradient rule. The tape and the gradient pass both come through here."""
-        from msnb.core.gradients import conformed, dense, zero_gradient
+        """The gradients of the operands at the `wanted` positions, each of its operand's type, or None."""
+        return [*map(computed, gradients.by_rule(self, wanted, g, out, operands, attrs))]
 
-        assert self.gradient is not None
-        if self.several:
-            g = tuple(zero_gradient(result) if part is None else dense(part) for part, result in zip(g, out))
-        elif isinstance(g, RowTensor) and not self.keeps_rows:
-            g = g.to_dense()
-        gradients = self.gradient(wanted, g, out, *operands, **attrs)
-        return [conformed(gradient, operands[i]) for i, gradient in zip(wanted, gradients, strict=True)]
-
-    def _on_tape(self) -> Callable[..., Any]:
-        if self.sees_tape:
-            return self.kernel
-        if self.gradient is None:
-            return lambda *data, **attrs: self._compute(*map(unboxed, data), **attrs)
-        taped = tape.register(self._compute, self._backward_on_data)
-        if not self.several:
-            return taped
-
-        def run_and_split(*data: Any, **attrs: Any) -> tuple[Any, ...]:
-            results = taped(*data, **attrs)
-            return tuple(tape.pick(results, index) for index in range(len(unboxed(results))))
-
-        return run_and_split
-
-    def _compute(self, *data: Any, **attrs: Any) -> Any:
-        result = self.kernel(*data, **attrs)
-        return tape.Several(map(_as_array, result)) if self.several else _as_array(result)
-
-    def _backward_on_data(self, wanted: Any, g: Any, out: Any, data: Any, attrs: Any) -> list[Any]:
-        if self.several:
-            out = tuple(dispatch.wrap_data(tape.pick(out, index)) for index in range(len(unboxed(out))))
-            g = [g.get(index) for index in range(len(out))]
-        else:
-            out = dispatch.wrap_data(out)
-        return self.backward(wanted, g, out, [dispatch.wrap_data(each) for each in data], attrs)
-
-
-def _as_array(result: Any) -> Any:
-    """NumPy gives scalars for 0-d results, and autograd has no Box for the integer ones."""
-    return np.asarray(result) if isinstance(result, np.generic) else result
+    @functools.cached_property
+    def overwriting(self) -> Op:
+        """The same primitive, with the kernel that works in place."""
+        assert self.in_place is not None
+        twin = copy.copy(self)
+        twin.kernel = self.in_place
+        return twin
 
 
 def each(*rules: Callable[..., Any] | None) -> Gradient:

@@ -1,15 +1,20 @@
-"""While a Recorder is active, primitives add nodes to a graph instead of running."""
+"""The mode in which primitives add nodes to a graph, and how library code behaves in it."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
-from contextvars import ContextVar
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from types import CodeType
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from msnb.core import modes
 from msnb.core.errors import NeedsValueError
 from msnb.ir.builder import Builder
 from msnb.ir.graph import Const, Node, Value
+from msnb.ir.signatures import SIGNATURES
+
+if TYPE_CHECKING:
+    from msnb.core.record import Op
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -20,8 +25,8 @@ class Recorder(Builder):
     is_front_end = False
 
     def value_of(self, operand: Any) -> Value:
-        """The graph's value for a Tensor, or for any other object with `_data`."""
-        data = operand._data
+        """The graph's value for a Tensor, or for any other operand."""
+        data = operand._contents()
         return data if isinstance(data, Value) else Const(data, operand._type)
 
     def ref_of(self, parameter: Any) -> Value:
@@ -31,6 +36,10 @@ class Recorder(Builder):
     def known(self, operand: Any) -> Any:
         """The data of an operand that is the same on every run."""
         raise NeedsValueError
+
+    def state_stamp(self) -> object:
+        """Stays equal for as long as a read of a Parameter, recorded now, can stand in for a later one."""
+        return object()
 
     def input_for(self, array: Any) -> Value | None:
         """The graph's input for a NumPy array, if it is one and not a constant."""
@@ -53,8 +62,26 @@ class Recorder(Builder):
         return getattr(target, name, default)
 
 
-_active: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
-current: Callable[[], Recorder | None] = _active.get
+class Recording(modes.Mode):
+    recorder: Recorder
+
+    def __init__(self, recorder: Recorder) -> None:
+        super().__init__()
+        self.recorder, self.eager = recorder, self.below
+
+    def compute(self, op: Op, data: Sequence[Any], attrs: modes.Attrs) -> Any:
+        recorder = self.recorder
+        node = recorder.node(op.name, data, map(Value, SIGNATURES[op.name].result_types(data, attrs)), attrs)
+        recorder.add(node)
+        recorder.recorded(node)
+        return node.outputs if op.several else node.outputs[0]
+
+    def known(self, operand: Any) -> Any:
+        return self.recorder.known(operand)
+
+
+def current() -> Recorder | None:
+    return modes.top().recorder
 
 
 def front_end() -> Any:
@@ -63,14 +90,9 @@ def front_end() -> Any:
     return recorder if recorder is not None and recorder.is_front_end else None
 
 
-@contextlib.contextmanager
-def using(recorder: Recorder | None) -> Iterator[None]:
+def using(recorder: Recorder | None) -> contextlib.AbstractContextManager[None]:
     """Record with `recorder`; with None, run eagerly even in the middle of a compilation."""
-    token = _active.set(recorder)
-    try:
-        yield
-    finally:
-        _active.reset(token)
+    return modes.entered(modes.top().eager if recorder is None else Recording(recorder))
 
 
 def invoke(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -93,9 +115,13 @@ def read_attribute(target: Any, name: str, default: Any = None) -> Any:
     )
 
 
+COMPILED_IN_PLACE: set[CodeType] = set()
+GUARD_THEIR_OWN_READS: set[CodeType] = set()
+
+
 def branches_on_tensors(function: F) -> F:
     """Marks a library function that the front end must compile, as it does the user's, and not just call."""
-    function.__dict__["_msnb_mode"] = "compile"
+    COMPILED_IN_PLACE.add(function.__code__)
     return function
 
 
@@ -104,5 +130,5 @@ def guards_its_own_reads(function: F) -> F:
 
     Any other library function is assumed to depend on every attribute of the objects that it is given.
     """
-    function.__dict__["_msnb_mode"] = "transparent"
+    GUARD_THEIR_OWN_READS.add(function.__code__)
     return function

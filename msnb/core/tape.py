@@ -1,111 +1,205 @@
-"""Autograd's tape, as PyNative mode and the evaluator use it.
+"""Reverse mode on a tape, as PyNative mode and the evaluator use it.
 
-Autograd puts each differentiated value in a Box, and its `primitive` wrapper links the Boxes into a graph.
-The walk back along that graph is ours, because autograd's own refuses integers and makes rows dense.
+Each differentiated value is in one of autograd's Boxes, which points to the node that made it. The walk
+back along those nodes is ours, because autograd's own refuses integers and makes rows dense.
 """
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from contextvars import ContextVar
-from typing import Any
+import dataclasses
+import functools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
-from autograd.core import VJPNode, defvjp_argnums
-from autograd.tracer import Box, new_box, primitive
+from autograd.core import VJPNode
+from autograd.tracer import Box, new_box
 from autograd.util import toposort
 
-from msnb.core.data import Rows
+from msnb.core import gradients, modes, storage
+from msnb.core.data import Rows, type_of
+from msnb.core.dispatch import wrap_data
+from msnb.core.modes import Attrs, Mode, live
+from msnb.core.operands import Operand
+from msnb.core.storage import Patch
+from msnb.core.tensor import Tensor
 from msnb.ir.graph import tick
+from msnb.ir.types import TensorType
 
-_open_tapes: ContextVar[tuple[Tape, ...]] = ContextVar("tapes", default=())
-open_tapes: Callable[[], tuple[Tape, ...]] = _open_tapes.get
-
-
-class Several(tuple[Any, ...]):
-    """The results of a primitive that has more than one. Its gradient is a dict, by position."""
+if TYPE_CHECKING:
+    from msnb.core.record import Op
 
 
-class _PartsBox(Box):  # type: ignore[misc]
+class _RowsBox(Box):  # type: ignore[misc]
     __slots__ = ()
 
 
-_PartsBox.register(Rows)
-_PartsBox.register(Several)
+_RowsBox.register(Rows)
 
 
-def register(kernel: Callable[..., Any], backward: Callable[..., Any]) -> Callable[..., Any]:
-    """The kernel as an autograd primitive. `backward(wanted, g, out, operands, attrs)` is its rule."""
-    taped: Callable[..., Any] = primitive(kernel)
-    defvjp_argnums(
-        taped, lambda wanted, out, operands, attrs: lambda g: backward(wanted, g, out, operands, attrs)
-    )
-    return taped
+def open_tapes() -> tuple[Tape, ...]:
+    return modes.top().tapes
 
 
-pick = register(lambda several, index: several[index], lambda _, g, out, operands, attrs: [{operands[1]: g}])
-
-
-def live(data: Any) -> Any:
-    """The data without the Boxes of tapes that have been closed, which a saved result may still wear."""
-    while isinstance(data, Box) and not any(tape.level == data._trace for tape in open_tapes()):
-        data = data._value
-    return data
-
-
-class Tape:
+class Tape(Mode):
     """One level of differentiation. Tapes nest, which gives derivatives of any order."""
 
     def __init__(self) -> None:
-        self.level = tick()  # autograd takes the higher level to be the inner one
+        super().__init__()
+        self.tapes = (*self.tapes, self)
+        self.level = tick()  # the Box of a later tape is outside that of an earlier one
         self.parameter_roots: dict[int, VJPNode] = {}
 
-    @contextlib.contextmanager
-    def recording(self) -> Iterator[None]:
-        token = _open_tapes.set((*open_tapes(), self))
-        try:
-            yield
-        finally:
-            _open_tapes.reset(token)
+    def compute(self, op: Op, data: Sequence[Any], attrs: Attrs) -> Any:
+        if op.sees_tape:
+            return self.below.compute(op, data, attrs)
+        inner, wanted, parents = list(data), [], []
+        for position, each in enumerate(data):
+            while isinstance(each, Box) and each._trace >= self.level:
+                if each._trace == self.level:
+                    wanted.append(position)
+                    parents.append(each._node)
+                inner[position] = each = each._value
+        out = self.below.compute(op, inner, attrs)
+        if not wanted or op.gradient is None:
+            return out
+        node = _node(parents, functools.partial(_backward, op, wanted, *_saved(op, out, inner), attrs))
+        if not op.several:
+            return new_box(out, self.level, node)
+        return tuple(
+            new_box(each, self.level, _node([node], functools.partial(_as_part, index)))
+            for index, each in enumerate(out)
+        )
 
-    def watch(self, data: Any) -> tuple[Any, VJPNode]:
+    def watch(self, operand: Operand) -> tuple[Operand, VJPNode]:
+        """A copy of a Tensor or a RowTensor that is on this tape, and the node at which its gradient ends."""
         root = VJPNode.new_root()
-        return new_box(live(data), self.level, root), root
+        return operand._of(new_box(live(operand._contents()), self.level, root)), root
 
     def watch_parameter(self, parameter: object) -> VJPNode:
         """Every read of a Parameter leads back to one root, so its gradient is the sum over its reads."""
         return self.parameter_roots.setdefault(id(parameter), VJPNode.new_root())
 
-    def node_of(self, data: Any) -> VJPNode | None:
-        """Where the data is on this tape, if it is. Ask while the tape records."""
-        data = live(data)
+    @contextlib.contextmanager
+    def watching_in_place(self, tensors: Sequence[Tensor]) -> Iterator[None]:
+        """Open the tape, with these very objects on it."""
+        for tensor in tensors:
+            tensor._data = self.watch(tensor)[0]._data
+        try:
+            with modes.entered(self):
+                yield
+        finally:
+            for tensor in tensors:
+                release(tensor)
+
+    def node_of(self, operand: Operand) -> VJPNode | None:
+        """Where the operand is on this tape, if it is. Ask while the tape is open."""
+        data = live(operand._contents())
         return data._node if isinstance(data, Box) and data._trace == self.level else None
+
+
+def release(operand: Operand) -> None:
+    """Take an operand off the tapes that have closed, so that it keeps nothing of theirs alive."""
+    operand._data = live(operand._data)
 
 
 def linked(parameter: object, data: Any) -> Any:
     """A Parameter's data as a read of it gives it: on each tape that watches the Parameter."""
-    for tape in open_tapes():
+    for tape in modes.top().tapes:
         if (root := tape.parameter_roots.get(id(parameter))) is not None:
             data = new_box(data, tape.level, root)
     return data
 
 
-def backpropagate(seeds: Sequence[tuple[VJPNode, Any]], add: Callable[[Any, Any], Any]) -> dict[VJPNode, Any]:
-    """The gradient at each root that the seeds reach."""
-    end = VJPNode.new_root()
-    end.parents = [node for node, _ in seeds]
-    end.vjp = lambda _: [gradient for _, gradient in seeds]
-    gradients: dict[VJPNode, Any] = {end: True}
-    for node in toposort(end):
-        if node.parents and (gradient := gradients.pop(node, None)) is not None:
-            for parent, part in zip(node.parents, node.vjp(gradient)):
-                gradients[parent] = _sum(gradients.get(parent), part, add)
-    return gradients
+def _node(parents: Sequence[VJPNode], backward: Any) -> VJPNode:
+    node = VJPNode.new_root()
+    node.parents, node.vjp = parents, backward
+    return node
 
 
-def _sum(a: Any, b: Any, add: Callable[[Any, Any], Any]) -> Any:
+def _saved(op: Op, out: Any, operands: list[Any]) -> tuple[Any, list[Any]]:
+    """What the rule needs. Where a primitive is linear that is only types, so the arrays can be freed."""
+    if not op.linear:
+        return out, operands
+    return type_of(out), [*map(_type_alone, operands[: op.linear]), *operands[op.linear :]]
+
+
+def _type_alone(data: Any) -> Any:
+    return type_ if isinstance(type_ := type_of(data), TensorType) else data
+
+
+def _backward(op: Op, wanted: list[int], out: Any, operands: list[Any], attrs: Attrs, g: Any) -> list[Any]:
+    if op.several:
+        g, out = [g.get(index) for index in range(len(out))], tuple(map(wrap_data, out))
+    else:
+        out = wrap_data(out)
+    return gradients.by_rule(op, wanted, g, out, [*map(wrap_data, operands)], attrs)
+
+
+def _as_part(index: int, g: Any) -> list[Any]:
+    """The gradient of a primitive that has several results is a dict, by position."""
+    return [{index: g}]
+
+
+class _Totals:
+    """The gradients gathered so far. Each is an object of its own, which a patch may change in place."""
+
+    def __init__(self) -> None:
+        self.sums: dict[VJPNode, Any] = {}
+        self.waiting: dict[VJPNode, list[Patch]] = defaultdict(list)  # for a sum to be added to
+
+    def add(self, node: VJPNode, part: Any) -> None:
+        if isinstance(part, Patch) and part.start is None:
+            self.waiting[node].append(part)
+        elif part is not None:
+            part = _patched(part.start, part) if isinstance(part, Patch) else _own(part)
+            self.sums[node] = _sum(self.sums.get(node), part)
+        if node in self.waiting and node in self.sums:
+            self._apply_patches(node)
+
+    def pop(self, node: VJPNode) -> Any:
+        if node in self.waiting:
+            self.sums[node] = self.waiting[node][0].zeros()
+            self._apply_patches(node)
+        return self.sums.pop(node, None)
+
+    def _apply_patches(self, node: VJPNode) -> None:
+        self.sums[node] = functools.reduce(_patched, self.waiting.pop(node), gradients.dense(self.sums[node]))
+
+
+def _own(part: Any) -> Any:
+    if isinstance(part, Tensor):
+        return Tensor._of(storage.compacted(part._contents()))
+    return part
+
+
+def _patched(total: Any, patch: Patch) -> Any:
+    total._become(dataclasses.replace(patch, start=total))
+    return total
+
+
+def _sum(a: Any, b: Any) -> Any:
     if a is None or b is None:
         return b if a is None else a
     if isinstance(a, dict):
-        return {index: _sum(a.get(index), b.get(index), add) for index in a | b}
-    return add(a, b)
+        return {index: _sum(a.get(index), b.get(index)) for index in a | b}
+    return gradients.add_gradients(a, b)
+
+
+def backpropagate(seeds: Sequence[tuple[VJPNode, Any]]) -> dict[VJPNode, Any]:
+    """The gradient at each root that the seeds reach."""
+    end = _node([node for node, _ in seeds], lambda _: [gradient for _, gradient in seeds])
+    totals, at_roots = _Totals(), {}
+    totals.sums[end] = True
+    for node in toposort(end):
+        if (g := totals.pop(node)) is None:
+            continue
+        if not node.parents:
+            at_roots[node] = g
+            continue
+        # Patches come last: by then the parts that were cut from `g` have been copied, and let go of it.
+        parts = sorted(zip(node.parents, node.vjp(g)), key=lambda pair: isinstance(pair[1], Patch))
+        while parts:
+            totals.add(*parts.pop(0))
+    return at_roots

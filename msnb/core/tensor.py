@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from msnb.core import recording
+from msnb.core import modes, recording, storage, subscripts
 from msnb.core.data import Array, type_of
 from msnb.core.errors import NeedsValueError
 from msnb.core.operands import Method, Number, Opaque, Operand, operator_methods
 from msnb.core.registry import OPS
+from msnb.core.storage import Patch
 from msnb.ir import dtypes
 from msnb.ir.graph import Const, Value
 from msnb.ir.spelling import nearest_name
@@ -38,7 +39,8 @@ class Tensor(Operand):
     With `shape` and `dtype` but no data or `init`, it only describes an input; a size may then be None.
     """
 
-    __slots__ = ("_const_arg",)
+    __slots__ = ("_const_arg", "_view", "_origin", "_version")
+    _version: int  # how many times it has been written
     __array_priority__ = 100  # so that `array * tensor` comes to our `__rmul__`
 
     def __init__(
@@ -55,12 +57,14 @@ class Tensor(Operand):
         if input_data is not None and init is not None:
             raise ValueError("a Tensor takes its values from `input_data` or from `init`, not from both")
         self._data = _from_data(input_data, wanted) if shape is None else _from_shape(shape, wanted, init)
-        self._const_arg = const_arg
+        self._const_arg, self._version = const_arg, 0
+        self._view = self._origin = None
 
     @classmethod
     def _of(cls, data: Any) -> Self:
         tensor = object.__new__(cls)
-        tensor._data, tensor._const_arg = data, False
+        tensor._data, tensor._const_arg, tensor._version = data, False, 0
+        tensor._view = tensor._origin = None
         return tensor
 
     @classmethod
@@ -101,7 +105,7 @@ class Tensor(Operand):
 
     @property
     def const_arg(self) -> bool:
-        return getattr(self, "_const_arg", False)
+        return self._const_arg
 
     def set_const_arg(self, const_arg: bool = True) -> Self:
         if not isinstance(const_arg, bool):
@@ -113,7 +117,7 @@ class Tensor(Operand):
 
     def asnumpy(self) -> Array:
         """A copy of the data: changing it changes no Tensor, and nothing changes it."""
-        if type(data := self._data) is np.ndarray and recording.current() is None:
+        if type(data := self._data) is np.ndarray and self._view is None and type(modes.top()) is modes.Run:
             return data.copy()
         return np.array(self._concrete(), order="C")
 
@@ -234,24 +238,53 @@ class Tensor(Operand):
     def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))
 
-    def __getitem__(self, key: Any) -> Any:
-        from msnb.primitives.indexing import read
+    def __getitem__(self, subscript: Any) -> Any:
+        """Integers, slices, `...` and None give a view. Tensors of indices, and masks, give a copy."""
+        key, indices = subscripts.encode(subscript, as_index)
+        if not all(map(_is_one_integer, indices)):
+            return OPS["getitem"](self, *indices, key=key)
+        as_they_are_now = (Tensor(each) if isinstance(each, Tensor) else each for each in indices)
+        take = storage.element if subscripts.picks_one_element(key, self.ndim) else storage.view
+        return take(self, OPS["getitem"], *as_they_are_now, key=key)
 
-        return read(self, key)
+    def __setitem__(self, subscript: Any, value: Any) -> None:
+        self._become(item_set(self, subscript, value))
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        from msnb.primitives.indexing import written
+    # Storage
 
-        self._become(written(self, key, value))
+    def _contents(self) -> Any:
+        return self._data if self._view is None else storage.current(self)._data
 
     def _read(self) -> Tensor:
-        """A Tensor with what this one holds now."""
-        return self
+        """A Tensor with what this one holds now, for an operation to use."""
+        return self if self._view is None else self._view.base._as_computed(storage.current(self))
 
-    def _become(self, other: Tensor) -> None:
-        """Change this object, and no other, to hold what `other` holds."""
+    def _as_computed(self, read: Tensor) -> Tensor:
+        return read
+
+    def _stamp(self) -> object:
+        """Differs once a base has been written. The front end undoes a write by putting the data back."""
+        return id(self._data), self._version
+
+    def _become(self, value: Tensor | Patch) -> None:
+        """Write this tensor, and so its base and all the views of that."""
+        if self._view is not None:
+            return storage.write_through(self._view, value)
+        if self._origin is not None:
+            value = storage.computed(value)
+            recording.before_change(self)
+            storage.write_through(self._origin, value)
+        self._hold(value)
+
+    def _hold(self, value: Tensor | Patch) -> None:
         recording.before_change(self)
-        self._data = other._data
+        self._version += 1
+        if not isinstance(value, Patch):
+            self._data = value._contents()
+        elif value.start is self and recording.current() is None and storage.holds_alone(self):
+            self._data = value.op.overwriting(self, *value.operands, **value.attrs)._data
+        else:
+            self._data = storage.computed(value)._data
 
     def __getattr__(self, name: str) -> Any:
         nearest = not name.startswith("_") and nearest_name(name, dir(type(self)))
@@ -268,6 +301,31 @@ _COMBINES_WITH_TENSORS = (Tensor, int, float, Number, Opaque, np.ndarray, np.gen
 
 def as_tensor(data: Any) -> Tensor:
     return data if isinstance(data, Tensor) else Tensor(data)
+
+
+def as_index(item: Any) -> Any:
+    """The operand for an item of a subscript that is no plain integer or slice."""
+    if isinstance(item, Tensor) or isinstance(item, Number) and item.kind is not bool:
+        return item
+    if not isinstance(item, list | tuple | range | np.ndarray | bool | np.bool_ | Number | Opaque):
+        raise IndexError(f"a tensor is indexed by integers, slices, `...`, None and tensors, not by {item!r}")
+    index = Tensor(item)
+    is_empty_sequence = isinstance(item, list | tuple | range) and index._tensor_type.size == 0
+    return Tensor(index, int) if is_empty_sequence else index
+
+
+def _is_one_integer(index: Any) -> bool:
+    return not isinstance(index, Tensor) or not index.ndim and dtypes.is_integer(index.dtype)
+
+
+def item_set(x: Tensor, subscript: Any, value: Any) -> Patch:
+    """What `x` becomes by `x[subscript] = value`."""
+    key, indices = subscripts.encode(subscript, as_index)
+    value = Tensor(value, x.dtype)
+    rank = len(OPS["getitem"].check(x, *indices, key=key).shape) if value.ndim else 0
+    while value.ndim > rank and value._tensor_type.shape[0] == 1:  # NumPy allows spare leading axes
+        value = value[0]
+    return Patch(x, OPS["setitem"], (value, *indices), {"key": key})
 
 
 def _from_shape(shape: Any, dtype: dtypes.NumpyDtype | None, init: Callable[[Array], object] | None) -> Any:
@@ -306,7 +364,7 @@ def _copied(tensor: Tensor, dtype: dtypes.NumpyDtype | None) -> Any:
     if (recorder := recording.current()) is not None:
         value = recorder.value_of(tensor)
         return value.data if isinstance(value, Const) else value
-    # Data is never changed in place, so a copy can share it. A new view keeps the two apart as inputs.
+    # A shared array is never changed in place, so a copy can share it. `view` keeps the two apart as inputs.
     return tensor._data.view() if isinstance(tensor._data, np.ndarray) else tensor._data
 
 
@@ -316,3 +374,18 @@ def _holds_operands(items: list[Any] | tuple[Any, ...]) -> bool:
 
 def _stacked(items: list[Any] | tuple[Any, ...], dtype: dtypes.NumpyDtype | None) -> Any:
     return OPS["concat"](*(Tensor(item, dtype)[None] for item in items), axis=0)
+
+
+def plain_arrays(args: Sequence[Any], forms: Sequence[tuple[Any, Any]]) -> list[Array] | None:
+    """The arrays of arguments that are ordinary Tensors, with these shapes and dtypes, in few steps."""
+    found = []
+    for arg, form in zip(args, forms):
+        if type(arg) is not Tensor or arg._const_arg:
+            return None
+        if arg._view is not None and type(arg._view.base) is not Tensor:
+            return None
+        data = arg._data if arg._view is None else arg._contents()
+        if type(data) is not np.ndarray or (data.shape, data.dtype) != form:
+            return None
+        found.append(data)
+    return found

@@ -10,17 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from msnb.core import dispatch, recording, tape, trees
+from msnb.core import dispatch, modes, recording, storage, tape, trees
 from msnb.core.errors import NeedsValueError
-from msnb.core.operands import Operand, kind_of
-from msnb.core.parameter import Parameter, ParameterInGraphError
+from msnb.core.operands import Operand, kind_of, value_in
+from msnb.core.parameter import Parameter, ParameterInGraphError, array_of, store
+from msnb.core.record import Op
 from msnb.core.tensor import Tensor
-from msnb.frontend.notebook_inputs import Inputs
+from msnb.frontend.interpreter import Interpreter
+from msnb.frontend.notebook_inputs import Inputs, held_by
 from msnb.frontend.objects.functions import Code
 from msnb.frontend.objects.places import Conflict, Entry, Place
 from msnb.frontend.objects.scopes import Names, Scope, bound_names, own_nodes
 from msnb.frontend.objects.source import Listing
-from msnb.frontend.paths.trace import Frame, Trace
+from msnb.frontend.paths.trace import Frame
 from msnb.frontend.program import Program, record
 from msnb.frontend.syntax import expressions, statements
 from msnb.ir.errors import CompileError
@@ -56,6 +58,24 @@ class CellProgram:
 
 class _PlainPythonFailed(BaseException):
     """Carries an error of the cell's plain Python past the front end, with its traceback as it is."""
+
+
+class _Withholding(modes.Mode):
+    """Refuses to read the Parameters that the cell's graph writes, since that has yet to run."""
+
+    def __init__(self, parameters: Sequence[Parameter]) -> None:
+        super().__init__()
+        self.withheld = set(map(id, parameters))
+
+    def compute(self, op: Op, data: Sequence[Any], attrs: modes.Attrs) -> Any:
+        if op.effect & Effect.READ and id(data[0]) in self.withheld:
+            raise NeedsValueError("a Parameter")
+        return super().compute(op, data, attrs)
+
+    def known(self, operand: Operand) -> Any:
+        if id(storage.base_of(operand) if isinstance(operand, Tensor) else operand) in self.withheld:
+            raise NeedsValueError("a Parameter")
+        return super().known(operand)
 
 
 def record_cell(
@@ -113,7 +133,7 @@ def _unnamed_builders(body: Sequence[ast.stmt]) -> set[ast.AST]:
     return {node.func for node in (*given, *result) if isinstance(node, ast.Call)}
 
 
-class CellTrace(Trace):
+class CellTrace(Interpreter):
     def __init__(
         self,
         listing: Listing,
@@ -168,7 +188,7 @@ class CellTrace(Trace):
     def value_of(self, operand: Any) -> Value:
         if self.watcher.is_outside(self.checked(operand)):  # plain Python may have given it other data
             self.inputs.offer(operand, self.watcher.label(operand))
-        value = self.input_for(operand._data) or super().value_of(operand)
+        value = self.input_for(held_by(operand)) or super().value_of(operand)
         self.is_using_graph |= not isinstance(value, Const) and value.id < self.statement_start
         return value
 
@@ -193,7 +213,7 @@ class CellTrace(Trace):
                 self.varied[name] = self.inputs.add(NumberType(kind_of(number)), name, number)
             elif isinstance(thing, Tensor):
                 self.watcher.admit(thing, name)
-                if value := self.inputs.take(thing._data):
+                if value := self.inputs.take(held_by(thing)):
                     self.varied[name] = value
             if name in self.varied:
                 self.heap.write(Entry(self.namespace, name), dispatch.wrap(self.varied[name]))
@@ -243,10 +263,11 @@ class CellTrace(Trace):
         """With no operation at all, a statement can pass on a value of the graph's: `b = Tensor(a)`."""
         for leaf in trees.leaves([*self.heap.changes(level).values()]):
             if isinstance(leaf, Operand) and not isinstance(leaf, Parameter):
-                if isinstance(leaf._data, Value):
-                    self.is_using_graph |= leaf._data.id < self.statement_start
-                elif (owner := self.inputs.owner_of(leaf._data)) is not None and owner is not leaf:
-                    leaf._data = self.value_of(leaf)
+                if value := value_in(leaf):
+                    self.is_using_graph |= value.id < self.statement_start
+                elif (owner := self.inputs.owner_of(held_by(leaf))) is not None and owner is not leaf:
+                    assert isinstance(leaf, Tensor)
+                    storage.restore(leaf, self.value_of(leaf))
 
     def _note_writes(self, nodes: Sequence[Any]) -> None:
         for node in nodes:
@@ -270,9 +291,9 @@ class CellTrace(Trace):
 
     def _tensor_as_input(self, *args: Any, **kwargs: Any) -> Tensor:
         made = Tensor(*args, **kwargs)
-        if not made.const_arg and isinstance(made._data, np.ndarray):
-            made._data = self.inputs.add(made._type, None, made._data)
+        if not made.const_arg and isinstance(data := held_by(made), np.ndarray):
             self.is_using_graph = True
+            return Tensor._of(self.inputs.add(made._type, None, data))
         return made
 
     # Plain Python
@@ -306,47 +327,32 @@ class CellTrace(Trace):
     @contextlib.contextmanager
     def _guarding_parameters(self) -> Iterator[None]:
         """The graph runs later. So set-up may not read what the graph writes, or write what it reads."""
-
-        def refuse() -> None:
-            raise NeedsValueError("a Parameter")
-
-        hidden = [each for each, ref in self.refs.items() if ref in self.written]
-        before = [(each, each._data) for each in self.refs]
-        for parameter in hidden:
-            vars(parameter).update(_read=refuse, _concrete=refuse)
-        try:
+        before = [(each, array_of(each)) for each in self.refs]
+        with modes.entered(_Withholding([each for each, ref in self.refs.items() if ref in self.written])):
             yield
-        finally:
-            for parameter in hidden:
-                del vars(parameter)["_read"], vars(parameter)["_concrete"]
-        if changed := [(each, data) for each, data in before if each._data is not data]:
+        if changed := [(each, data) for each, data in before if array_of(each) is not data]:
             for parameter, data in changed:
-                parameter._data = data
+                store(parameter, data)
             raise self.error("this set-up writes a Parameter that the cell's graph has yet to use", _OWN_CELL)
 
     @contextlib.contextmanager
     def _watching_gradients(self) -> Iterator[Callable[[Any], bool]]:
         """Gives a test of whether something was computed, meanwhile, from what `--grad` names."""
         named = [named_by(path, self.namespace) for path in self.grad]
-        recorded, boxed = tape.Tape(), {}
+        recorded, watched = tape.Tape(), {}
         for thing in named:
             for each in thing.get_parameters() if hasattr(type(thing), "get_parameters") else [thing]:
                 if isinstance(each, Parameter):
                     recorded.watch_parameter(each)
-                elif isinstance(each, Tensor) and isinstance(each._data, np.ndarray):
-                    boxed[id(each)] = each
-                    each._data, _ = recorded.watch(each._data)
+                elif isinstance(each, Tensor) and isinstance(held_by(each), np.ndarray):
+                    watched[id(each)] = each
 
         def depends(things: Any) -> bool:
             tensors = (leaf for leaf in trees.leaves(things) if isinstance(leaf, Tensor))
-            return any(id(each) not in boxed and recorded.node_of(each._data) for each in tensors)
+            return any(id(each) not in watched and recorded.node_of(each) for each in tensors)
 
-        try:
-            with recorded.recording() if named else contextlib.nullcontext():
-                yield depends if named else lambda things: False
-        finally:
-            for each in boxed.values():
-                each._data = tape.live(each._data)
+        with recorded.watching_in_place([*watched.values()]) if named else contextlib.nullcontext():
+            yield depends if named else lambda things: False
 
     def cannot_write_back(self, place: Place, conflict: Conflict) -> None:
         if place.owner is not self.namespace:

@@ -6,12 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core import storage
 from msnb.core.data import type_of, unboxed
+from msnb.core.operands import Operand
 from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ir.graph import Value
 from msnb.ir.types import Type
+
+
+def held_by(operand: Operand) -> Any:
+    """An operand's data, or None for a view that would have to be read again."""
+    return None if storage.is_view(operand) and not storage.is_current(operand) else operand._contents()
 
 
 class Inputs:
@@ -34,12 +41,11 @@ class Inputs:
         if isinstance(thing, np.ndarray) and dtypes.is_supported(thing.dtype):
             self._offered.setdefault(id(thing), (thing, thing, name))
         elif isinstance(thing, Tensor) and not isinstance(thing, Parameter) and not thing.const_arg:
-            if isinstance(unboxed(thing._data), np.ndarray):
-                if self._offered.get(id(thing._data), (None, thing))[1] is not thing:
-                    thing._data = unboxed(
-                        thing._data
-                    ).view()  # a copy is another input, with its own gradient
-                self._offered.setdefault(id(thing._data), (thing._data, thing, name))
+            if isinstance(unboxed(data := held_by(thing)), np.ndarray):
+                if self._offered.get(id(data), (None, thing))[1] is not thing:
+                    storage.set_apart(thing)  # a copy is another input, with its own gradient
+                    data = held_by(thing)
+                self._offered.setdefault(id(data), (data, thing, name))
 
     def owner_of(self, data: Any) -> Any:
         return self._offered[id(data)][1] if id(data) in self._offered else None

@@ -12,15 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from msnb.core import dispatch, recording, trees
+from msnb.core import dispatch, recording, storage, trees
 from msnb.core.operands import Operand
 from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
 from msnb.frontend.guards.guards import Guards
-from msnb.frontend.objects.places import Conflict, Place
+from msnb.frontend.objects.places import Conflict, Contents, Place
 from msnb.frontend.paths import control
 from msnb.frontend.paths.control import Left
-from msnb.frontend.paths.join import Join, built
+from msnb.frontend.paths.join import Join
+from msnb.frontend.paths.links import Link
 from msnb.frontend.paths.templates import Broken, Parts, Slot, Template
 from msnb.frontend.paths.trace import Trace
 from msnb.ir.builder import with_functions
@@ -41,32 +42,58 @@ class Program:
     side_stages: list[Any]
     result: Template
     writes: list[tuple[Place, int | None, Template]]  # changes to objects outside, or to the nth argument
+    links: list[Link]  # the results that are views
+
+    def needs_aliases(self, arguments: Sequence[Any]) -> bool:
+        """Whether it matters that these arguments share storage, with each other or with a Parameter."""
+        bases = [storage.base_of(each) for each in arguments if isinstance(each, Tensor)]
+        written = [_storage_of(arguments[position]) for _, position, _ in self.writes if position is not None]
+        parameters = [base for base in bases if isinstance(base, Parameter)]
+        return any(sum(base is each for base in bases) > 1 for each in written) or any(
+            base is each for base in parameters for each in self.parameters
+        )
 
     def check_arguments(self, arguments: Sequence[Any]) -> None:
         """The graph was compiled as if an argument that it changes in place had no other name."""
+        names = [*map(_storage_of, arguments)]
         for place, position, _ in self.writes:
-            changed = place.owner if position is None else arguments[position]
-            outside = [] if position is None else [guard.subject() for guard in self.guards.all]
-            if sum(each is changed for each in (*arguments, *outside)) > (position is not None):
+            if position is None:
+                others, changed = names, [place.owner]
+            else:
+                others = [
+                    *names[:position],
+                    *names[position + 1 :],
+                    *(guard.subject() for guard in self.guards.all),
+                ]
+                whole = storage.picked_from(names[position])
+                changed = [names[position]] if whole is None else [names[position], whole]
+            if any(each is other for each in changed for other in (*others, *self.parameters)):
                 headline = "the function changes an argument in place that it also has by another name"
                 raise CompileError.at(self.graph.body.exit.source, headline, "Pass a copy.", ValueError)
 
     def finish(self, data: Sequence[Any], arguments: Sequence[Any] = ()) -> Any:
         """The Python result for the graph's results. The changes that the code makes outside happen now."""
-        if type(self.result) is Slot and not self.writes:
+        if type(self.result) is Slot and not self.writes and not self.links:
             return dispatch.wrap_data(data[self.result.index], self.graph.result_types[self.result.index])
         parts = Parts([*map(dispatch.wrap_data, data, self.graph.result_types)], arguments)
         result = self.result.build(parts)
         for place, position, template in self.writes:
-            value, owner = (
-                built(place, template, parts),
-                place.owner if position is None else arguments[position],
-            )
-            if isinstance(owner, np.ndarray) and isinstance(place.owner, Tensor):  # it came in as a Tensor
-                owner[...] = value
-            else:
+            value, owner = template.build(parts), place.owner if position is None else arguments[position]
+            if not isinstance(place, Contents) or not isinstance(place.owner, Tensor):
                 (place if position is None else type(place)(owner, place.name)).set(value)
+            elif isinstance(owner, np.ndarray):  # it came in as a Tensor
+                owner[...] = value.asnumpy()
+            elif position is None:  # any other tensor that this write reached has an entry of its own
+                owner._hold(value)
+            else:
+                owner._become(value)
+        for link in self.links:
+            link.attach(parts)
         return result
+
+
+def _storage_of(thing: Any) -> Any:
+    return storage.base_of(thing) if isinstance(thing, Tensor) else thing
 
 
 @contextlib.contextmanager
@@ -104,7 +131,9 @@ def record(trace: Trace, name: str, inputs: Iterable[Value], action: Callable[[]
     body.params = (*inputs, *trace.refs.values())
     _check_nothing_escaped(body)
     graph = with_functions(Graph(name, body, _types(join)), trace.graphs)
-    return Program(graph, list(trace.refs), trace.watcher.guards, trace.side_stages, join.value, writes)
+    return Program(
+        graph, list(trace.refs), trace.watcher.guards, trace.side_stages, join.value, writes, join.links
+    )
 
 
 def _raising_when_run(trace: Trace, action: Callable[[], Any]) -> Any:
@@ -127,6 +156,7 @@ def outline(
 
     The values from outside that it uses follow `params`. `join.install(results)` completes a call of it.
     """
+    trace.forget_reads()
     body, join = _follow(trace, Region(tuple(params)), tick(), action)
     body.params += tuple(body.free_values())
     return with_functions(Graph(name, body, _types(join)), trace.graphs), join

@@ -13,8 +13,9 @@ from msnb.compiler.cache import OwnsCaches
 from msnb.compiler.jit import call_compiled, explain
 from msnb.context import GRAPH_MODE, settings
 from msnb.core import recording, trees
-from msnb.core.parameter import UNNAMED, Parameter, ParameterTuple, computing_in
+from msnb.core.parameter import UNNAMED, Parameter, ParameterTuple
 from msnb.core.recording import guards_its_own_reads, invoke, read_attribute
+from msnb.core.storage import computing_in
 from msnb.ir import dtypes
 from msnb.nn.arguments import flag, one_of
 from msnb.nn.hooks import Hook, HookHandle, call_with_hooks

@@ -8,6 +8,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from msnb.core import storage
+from msnb.core.broadcasting import sum_to
 from msnb.core.tensor import as_tensor
 from msnb.ops.arguments import (
     as_tuple,
@@ -26,7 +28,7 @@ from msnb.primitives import OPS, Tensor
 from msnb.primitives.indexing import IN_RANGE, along
 from msnb.primitives.reductions import normalize_axes
 from msnb.primitives.scans import flipped
-from msnb.primitives.shapes import BROADCAST_TO, CONCAT, IOTA, RESHAPE, TRANSPOSE, normalize_axis, sum_to
+from msnb.primitives.shapes import BROADCAST_TO, CONCAT, IOTA, RESHAPE, TRANSPOSE, normalize_axis, with_sizes
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_to", "cat", "chunk", "column_stack", "concat",
@@ -41,8 +43,19 @@ def reshape(input: Any, shape: Any) -> Any:
     return RESHAPE(input, *as_tuple(shape))
 
 
-@tensor_method("view_as", "reshape_as")
+def view(input: Any, shape: Any) -> Any:
+    """Like `reshape`, but a write to the result reaches the input."""
+    x, *sizes = with_sizes(input, *as_tuple(shape))
+    return storage.view(x, RESHAPE, *sizes)
+
+
+@tensor_method()
 def view_as(input: Any, other: Any) -> Any:
+    return view(input, as_tensor(other).shape)
+
+
+@tensor_method()
+def reshape_as(input: Any, other: Any) -> Any:
     return reshape(input, as_tensor(other).shape)
 
 
@@ -116,7 +129,7 @@ def transpose(input: Any, dims: Any = None, *, input_perm: Any = None) -> Any:
         raise TypeError("transpose() takes `dims` or `input_perm`, not both")
     order = input_perm if dims is None else dims
     order = range(as_tensor(input).ndim)[::-1] if order is None else as_tuple(order)
-    return TRANSPOSE(input, axes=tuple(axis_of(input, axis) for axis in order))
+    return storage.view(as_tensor(input), TRANSPOSE, axes=tuple(axis_of(input, axis) for axis in order))
 
 
 def permute(input: Any, axis: Any) -> Any:

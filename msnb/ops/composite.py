@@ -9,13 +9,13 @@ from typing import Any
 
 from msnb.compiler.transforms.grad import GradOperation
 from msnb.core import dispatch, trees
+from msnb.core.broadcasting import full
 from msnb.core.operands import Number, kind_of
 from msnb.core.recording import branches_on_tensors, guards_its_own_reads, invoke, read_attribute
 from msnb.ir import dtypes
 from msnb.ops.primitive import Primitive, operator_class
 from msnb.primitives import OPS, RowTensor, Tensor
 from msnb.primitives.custom import call_with_bprop
-from msnb.primitives.shapes import full
 
 __all__ = [
     "Depend", "GradOperation", "HookBackward", "HyperMap", "InsertGradientOf", "Map", "MultitypeFuncGraph",

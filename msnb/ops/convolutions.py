@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.broadcasting import full
 from msnb.core.tensor import as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import (
@@ -27,7 +28,7 @@ from msnb.primitives import OPS
 from msnb.primitives.convolutions import CONV2D, CONV2D_TRANSPOSE, Pair
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.pooling import MAX_POOL, PICK_AT_MAXIMA
-from msnb.primitives.shapes import BROADCAST_TO, IOTA, RESHAPE, full
+from msnb.primitives.shapes import BROADCAST_TO, IOTA, RESHAPE
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_max_pool1d", "adaptive_max_pool2d",

@@ -6,12 +6,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from msnb.core import promotion
+from msnb.core import broadcasting, promotion
 from msnb.core.operands import kind_of
 from msnb.core.tensor import as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import as_number, as_tuple, choice, larger, require_rank
-from msnb.primitives import OPS, Tensor, shapes
+from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.indexing import IN_RANGE, along
 from msnb.primitives.matrices import offsets
@@ -31,7 +31,7 @@ def tensor(
 
 def full(size: Any, fill_value: Any, *, dtype: Any = None) -> Any:
     """The dtype is that of the value, unless one is given."""
-    return shapes.full(as_tuple(size), fill_value, dtype or as_tensor(fill_value).dtype)
+    return broadcasting.full(as_tuple(size), fill_value, dtype or as_tensor(fill_value).dtype)
 
 
 def fill(type: Any, shape: Any, value: Any) -> Any:

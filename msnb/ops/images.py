@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from msnb.core.broadcasting import full
 from msnb.core.tensor import Size, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import as_float, as_tuple, choice, larger, require_rank, whole_numbers
@@ -14,7 +15,7 @@ from msnb.ops.arrays import transpose
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.indexing import along, written
-from msnb.primitives.shapes import IOTA, RESHAPE, full
+from msnb.primitives.shapes import IOTA, RESHAPE
 
 __all__ = [
     "interpolate", "pad", "pixel_shuffle", "pixel_unshuffle", "upsample",

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.broadcasting import full
 from msnb.core.tensor import Size, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import (
@@ -26,7 +27,7 @@ from msnb.primitives import OPS, Parameter, Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.indexing import IN_RANGE, added_at, along, written
 from msnb.primitives.matrices import offsets
-from msnb.primitives.shapes import BROADCAST_TO, IOTA, RESHAPE, full
+from msnb.primitives.shapes import BROADCAST_TO, IOTA, RESHAPE
 
 __all__ = [
     "argwhere", "diag", "diag_embed", "diagflat", "diagonal", "embedding", "gather", "gather_d",

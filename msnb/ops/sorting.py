@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from msnb.core.broadcasting import full
 from msnb.core.tensor import as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import (
@@ -22,7 +23,7 @@ from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.indexing import IN_RANGE, added_at, along
 from msnb.primitives.scans import ARGSORT, CUMPROD, CUMSUM, RUNNING_MAX, SEARCHSORTED, shifted
-from msnb.primitives.shapes import BROADCAST_TO, IOTA, RESHAPE, full
+from msnb.primitives.shapes import BROADCAST_TO, IOTA, RESHAPE
 
 __all__ = [
     "argsort", "bincount", "bucketize", "cummax", "cummin", "cumprod", "cumsum", "diff", "median", "msort",

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from msnb.core.broadcasting import full
 from msnb.core.gradients import dense
 from msnb.core.tensor import as_tensor
 from msnb.ops.primitive import Primitive
 from msnb.primitives import OPS, Parameter, RowTensor, Tensor
 from msnb.primitives.indexing import IN_RANGE, along, written
-from msnb.primitives.shapes import RESHAPE, full
+from msnb.primitives.shapes import RESHAPE
 
 __all__ = ["EmbeddingLookup", "FusedSparseAdam", "FusedSparseLazyAdam", "SparseGatherV2"]
 

@@ -39,7 +39,12 @@ for _name, _dtype in {
     _conversion(_name, _dtype)
 
 
-@tensor_method("reshape", "view")
+@tensor_method("view")
+def _view(self: Tensor, *sizes: Any, shape: Any = None) -> Any:
+    return arrays.view(self, spread(sizes if shape is None else (*sizes, shape)))
+
+
+@tensor_method("reshape")
 def _reshape(self: Tensor, *sizes: Any, shape: Any = None) -> Any:
     return arrays.reshape(self, spread(sizes if shape is None else (*sizes, shape)))
 

@@ -12,13 +12,14 @@ from collections.abc import Callable
 from typing import Any
 
 from msnb.core import dispatch
+from msnb.core.broadcasting import broadcasts_to
 from msnb.core.recording import branches_on_tensors, invoke
 from msnb.core.tensor import as_tensor
 from msnb.ir import dtypes
 from msnb.ops.primitive import Primitive, operator_class
 from msnb.primitives import OPS, Parameter, Tensor
 from msnb.primitives.indexing import added_at, written
-from msnb.primitives.shapes import RESHAPE, broadcasts_to
+from msnb.primitives.shapes import RESHAPE
 
 __all__ = [
     "Assign", "AssignAdd", "AssignSub", "assign", "assign_add", "assign_sub",

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from msnb.core import promotion
+from msnb.core.broadcasting import broadcast
 from msnb.core.errors import ShapeError
 from msnb.core.record import Kind, Op, each
 from msnb.core.tensor import Tensor
 from msnb.ir.types import TensorType
-from msnb.primitives.shapes import RESHAPE, TRANSPOSE, broadcast
+from msnb.primitives.shapes import RESHAPE, TRANSPOSE
 
 
 def _matmul_type(a: TensorType, b: TensorType) -> TensorType:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from msnb.core import dispatch, recording, trees
+from msnb.core.broadcasting import broadcast_like, broadcasts_to
 from msnb.core.promotion import unchanged
 from msnb.core.record import Kind, Op
 from msnb.core.recording import invoke
@@ -14,7 +15,7 @@ from msnb.core.row_tensor import RowTensor
 from msnb.core.tensor import Tensor, as_tensor
 from msnb.ir.graph import Host
 from msnb.primitives.elementwise import STOP_GRADIENT
-from msnb.primitives.shapes import RESHAPE, broadcast_like, broadcasts_to
+from msnb.primitives.shapes import RESHAPE
 
 
 def _gradient(wanted: Sequence[int], g: Any, out: Any, *operands: Any, inputs: int, rule: Host) -> list[Any]:

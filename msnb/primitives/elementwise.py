@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.broadcasting import broadcast
 from msnb.core.data import Array
 from msnb.core.errors import DtypeError, ShapeError
 from msnb.core.promotion import boolean, common, floating, unchanged
@@ -17,7 +18,6 @@ from msnb.ir import dtypes
 from msnb.ir.dtypes import ANY, BOOLS, FLOATS, INTEGERS, NUMBERS, WHOLE
 from msnb.ir.graph import Const
 from msnb.ir.types import NumberType, TensorType
-from msnb.primitives.shapes import broadcast
 
 _VERBS = {"add": "add", "sub": "subtract", "mul": "multiply", "div": "divide"}
 
@@ -62,7 +62,8 @@ def elementwise(
 
 def literal(x: Tensor) -> Any:
     """The number in a 0-d tensor that is a constant, else None."""
-    data = x._data.data if isinstance(x._data, Const) else x._data
+    data = x._contents()
+    data = data.data if isinstance(data, Const) else data
     return data.item() if isinstance(data, np.ndarray) and not data.ndim else None
 
 

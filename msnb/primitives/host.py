@@ -51,7 +51,7 @@ class _ToTensor(Op):
         if recorder is None or not isinstance(type_, TensorType):
             raise NeedsValueError("a Python object, to find its shape and dtype")
         attrs = {"dtype": type_.dtype.name, "shape": type_.shape}
-        return dispatch.wrap(recorder.emit(self.name, [result._data], [type_], attrs)[0])
+        return dispatch.wrap(recorder.emit(self.name, [dispatch.value_of(result)], [type_], attrs)[0])
 
 
 # It is on the IO chain because Python nodes may change the object that it reads.

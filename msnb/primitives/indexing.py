@@ -1,106 +1,25 @@
-"""NumPy's indexing, for reading and for writing.
-
-A node keeps the subscript as text in its `key` attribute, such as "0, 1:?, ?". Each `?` is an operand.
-"""
+"""NumPy's indexing, for reading and for writing. `core/subscripts.py` says how a node keeps its subscript."""
 
 from __future__ import annotations
 
-import functools
 import math
-import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from msnb.core import promotion
+from msnb.core.broadcasting import broadcast, broadcasts_to, full
 from msnb.core.data import Array
 from msnb.core.errors import BadIndexError, DtypeError, ShapeError
-from msnb.core.operands import Number, Opaque
 from msnb.core.record import Kind, Op, each
-from msnb.core.tensor import Tensor, as_tensor
+from msnb.core.storage import Patch, computed
+from msnb.core.subscripts import decode, encode
+from msnb.core.tensor import Tensor, as_index, as_tensor, item_set
 from msnb.ir import dtypes
 from msnb.ir.types import INT, Shape, TensorType, shape_text
 from msnb.primitives.elementwise import WHERE
-from msnb.primitives.shapes import IOTA, RESHAPE, broadcast, broadcasts_to, full
-
-# From a subscript to a key and operands
-
-
-def read(x: Tensor, subscript: Any) -> Any:
-    key, indices = _encode(subscript)
-    return GETITEM(x, *indices, key=key)
-
-
-def written(x: Tensor, subscript: Any, value: Any) -> Any:
-    """A tensor like `x`, with `value` at the subscript."""
-    key, indices = _encode(subscript)
-    value = Tensor(value, x.dtype)
-    rank = len(GETITEM.check(x, *indices, key=key).shape) if value.ndim else 0
-    while value.ndim > rank and value._tensor_type.shape[0] == 1:  # NumPy allows spare leading axes
-        value = value[0]
-    return SETITEM(x, value, *indices, key=key)
-
-
-def _encode(subscript: Any) -> tuple[str, list[Any]]:
-    operands: list[Any] = []
-
-    def hole(operand: Any) -> str:
-        operands.append(operand)
-        return "?"
-
-    def bound(part: Any) -> str:
-        if isinstance(part, Tensor | Number):
-            return hole(part.item() if isinstance(part, Tensor) else part)
-        return "" if part is None else str(operator.index(part))
-
-    def texts(item: Any) -> Iterator[str]:
-        if item is None or item is Ellipsis:
-            yield "None" if item is None else "..."
-        elif isinstance(item, slice):
-            yield ":".join([bound(item.start), bound(item.stop), bound(item.step)]).removesuffix(":")
-        elif isinstance(item, int | np.integer) and not isinstance(item, bool):
-            yield str(int(item))
-        else:
-            yield from map(hole, _index_operands(item))
-
-    items = subscript if isinstance(subscript, tuple) else (subscript,)
-    return ", ".join([text for item in items for text in texts(item)]), operands
-
-
-def _index_operands(item: Any) -> list[Any]:
-    if isinstance(item, Tensor) or isinstance(item, Number) and item.kind is not bool:
-        return [item]
-    if not isinstance(item, list | tuple | range | np.ndarray | bool | np.bool_ | Number | Opaque):
-        raise IndexError(f"a tensor is indexed by integers, slices, `...`, None and tensors, not by {item!r}")
-    index = Tensor(item)
-    is_empty_sequence = isinstance(item, list | tuple | range) and index._tensor_type.size == 0
-    return [Tensor(index, int) if is_empty_sequence else index]
-
-
-@functools.lru_cache(maxsize=4096)
-def _parse(key: str) -> tuple[Any, ...]:
-    def part(text: str) -> Any:
-        words = {"": None, "None": None, "...": Ellipsis, "?": "?"}
-        return words[text] if text in words else int(text)
-
-    texts = key.split(", ") if key else []
-    return tuple(slice(*map(part, text.split(":"))) if ":" in text else part(text) for text in texts)
-
-
-def decode(key: str, operands: Sequence[Any]) -> tuple[Any, ...]:
-    """The subscript that a key and its operands stand for."""
-    if not operands:
-        return _parse(key)
-    rest = iter(operands)
-
-    def filled(item: Any) -> Any:
-        if isinstance(item, slice):
-            return slice(filled(item.start), filled(item.stop), filled(item.step))
-        return next(rest) if item == "?" else item
-
-    return tuple(map(filled, _parse(key)))
-
+from msnb.primitives.shapes import IOTA, RESHAPE
 
 # The shape that a subscript selects
 
@@ -173,18 +92,25 @@ def _update_type(x: TensorType, value: TensorType, *indices: Any, key: str) -> T
 
 
 def _set(x: Array, value: Array, *indices: Any, key: str) -> Array:
-    result = np.array(x)
-    result[decode(key, indices)] = value
-    return result
+    x[decode(key, indices)] = value
+    return x
 
 
 def _add_at(x: Array, value: Array, *indices: Any, key: str) -> Array:
-    result, subscript = np.array(x), decode(key, indices)
+    subscript = decode(key, indices)
     if any(np.ndim(index) and not dtypes.is_bool(index.dtype) for index in indices):
-        np.add.at(result, subscript, value)  # `+=` would count a repeated index once
+        np.add.at(x, subscript, value)  # `+=` would count a repeated index once
     else:
-        result[subscript] += value
-    return result
+        x[subscript] += value
+    return x
+
+
+def _on_a_copy(change: Callable[..., Array]) -> Callable[..., Array]:
+    return lambda x, *operands, key: change(np.array(x), *operands, key=key)
+
+
+def _get_gradient(g: Tensor, out: Tensor, x: Tensor, *indices: Any, key: str) -> Patch:
+    return Patch(None, ADD_AT, (g, *indices), {"key": key}, lambda: full(x.shape, 0, x.dtype))
 
 
 def _set_value_gradient(g: Tensor, out: Tensor, x: Tensor, value: Tensor, *indices: Any, key: str) -> Any:
@@ -207,15 +133,22 @@ GETITEM = Op(
     Kind.INDEX,
     lambda x, *indices, key: TensorType(x.dtype, selected_shape(x, key, indices)),
     lambda x, *indices, key: x[decode(key, indices)],
-    each(lambda g, out, x, *indices, key: ADD_AT(full(x.shape, 0, x.dtype), g, *indices, key=key)),
+    each(_get_gradient),
+    linear=1,
+    view=lambda whole, part, *indices, key: Patch(whole, SETITEM, (part, *indices), {"key": key}),
 )
 
 SETITEM: Op = Op(
     "setitem",
     Kind.INDEX,
     _update_type,
-    _set,
-    each(lambda g, out, x, value, *indices, key: SETITEM(g, 0, *indices, key=key), _set_value_gradient),
+    _on_a_copy(_set),
+    each(
+        lambda g, out, x, value, *indices, key: Patch(g, SETITEM, (0, *indices), {"key": key}),
+        _set_value_gradient,
+    ),
+    linear=2,
+    in_place=_set,
     prepare=_prepare_update,
 )
 
@@ -223,8 +156,10 @@ ADD_AT: Op = Op(
     "add_at",
     Kind.INDEX,
     _update_type,
-    _add_at,
+    _on_a_copy(_add_at),
     each(lambda g, *_, key: g, lambda g, out, x, value, *indices, key: GETITEM(g, *indices, key=key)),
+    linear=2,
+    in_place=_add_at,
     prepare=_prepare_update,
 )
 
@@ -269,5 +204,10 @@ def along(axis: int, item: Any) -> tuple[Any, ...]:
 
 def added_at(x: Tensor, subscript: Any, value: Any) -> Any:
     """A tensor like `x`, with `value` added at the subscript. Repeated indices add up."""
-    key, indices = _encode(subscript)
+    key, indices = encode(subscript, as_index)
     return ADD_AT(x, value, *indices, key=key)
+
+
+def written(x: Tensor, subscript: Any, value: Any) -> Any:
+    """A tensor like `x`, with `value` at the subscript."""
+    return computed(item_set(x, subscript, value))

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from msnb.core import promotion
+from msnb.core.broadcasting import broadcast
 from msnb.core.errors import DtypeError, ShapeError
 from msnb.core.record import Kind, Op, each
 from msnb.core.tensor import Size, Tensor
 from msnb.ir.types import TensorType
 from msnb.primitives.contractions import matrix_transpose
 from msnb.primitives.elementwise import WHERE
-from msnb.primitives.shapes import CONCAT, IOTA, broadcast
+from msnb.primitives.shapes import CONCAT, IOTA
 
 MAX_ORDER_FOR_MINORS = 12
 """Up to this size the gradient of `det` is made of minors, which is right for singular matrices too."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from msnb.core import promotion
+from msnb.core.broadcasting import broadcast_like, full
 from msnb.core.data import Array
 from msnb.core.errors import ShapeError
 from msnb.core.record import Kind, Op, each
@@ -16,7 +17,7 @@ from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ir.types import TensorType
 from msnb.primitives.elementwise import EXP, WHERE
-from msnb.primitives.shapes import CONCAT, IOTA, RESHAPE, TRANSPOSE, broadcast_like, full, normalize_axis
+from msnb.primitives.shapes import CONCAT, IOTA, RESHAPE, TRANSPOSE, normalize_axis
 
 Axes = tuple[int, ...]
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from msnb.core import promotion
+from msnb.core.broadcasting import full
 from msnb.core.data import Array
 from msnb.core.errors import ShapeError
 from msnb.core.record import Kind, Op, each
@@ -15,7 +16,7 @@ from msnb.ir import dtypes
 from msnb.ir.types import TensorType
 from msnb.primitives.indexing import along
 from msnb.primitives.reductions import along_axis_type
-from msnb.primitives.shapes import CONCAT, full
+from msnb.primitives.shapes import CONCAT
 
 
 def flipped(x: Tensor, axis: int) -> Any:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from msnb.core import promotion
+from msnb.core.broadcasting import broadcasts_to, stretched_axes
 from msnb.core.data import Array
 from msnb.core.errors import DtypeError, ShapeError
 from msnb.core.record import Kind, Op, each
-from msnb.core.registry import OPS
 from msnb.core.tensor import Size, Tensor
 from msnb.ir import dtypes
 from msnb.ir.types import INT, NumberType, Shape, TensorType, shape_text
@@ -31,23 +31,6 @@ def with_sizes(x: Any, *shape: Any) -> list[Any]:
     return promotion.first_as_tensor(
         x, *(size.item() if isinstance(size, Tensor) else size for size in shape)
     )
-
-
-def broadcast(*shapes: Shape) -> Shape | None:
-    """The shape that all of these broadcast to, or None if there is none."""
-    rank = max(map(len, shapes))
-    result = []
-    for column in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes)):
-        known = set(column) - {1, None}
-        if len(known) > 1:
-            return None
-        result.append(known.pop() if known else None if None in column else 1)
-    return tuple(result)
-
-
-def broadcasts_to(shape: Shape, target: Shape) -> bool:
-    pairs = zip(reversed(shape), reversed(target))
-    return len(shape) <= len(target) and all(m in (1, n, None) or n is None for m, n in pairs)
 
 
 def normalize_axis(axis: int, rank: int) -> int:
@@ -77,6 +60,8 @@ RESHAPE: Op = Op(
     _reshape_type,
     lambda x, *shape: x.reshape(shape),
     each(lambda g, out, x, *shape: RESHAPE(g, *x.shape)),
+    linear=1,
+    view=lambda whole, part, *shape: RESHAPE(part, *whole.shape),
     prepare=with_sizes,
 )
 
@@ -87,12 +72,18 @@ def _transpose_type(x: TensorType, *, axes: tuple[int, ...]) -> TensorType:
     return TensorType(x.dtype, tuple(x.shape[axis] for axis in axes))
 
 
+def _transposed_back(x: Tensor, axes: tuple[int, ...]) -> Any:
+    return TRANSPOSE(x, axes=tuple(map(axes.index, range(len(axes)))))
+
+
 TRANSPOSE: Op = Op(
     "transpose",
     Kind.SHAPE,
     _transpose_type,
     lambda x, axes: x.transpose(axes),
-    each(lambda g, out, x, axes: TRANSPOSE(g, axes=tuple(map(axes.index, range(len(axes)))))),
+    each(lambda g, out, x, axes: _transposed_back(g, axes)),
+    linear=1,
+    view=lambda whole, part, axes: _transposed_back(part, axes),
     code="{0}.transpose({axes})",
 )
 
@@ -114,16 +105,10 @@ BROADCAST_TO = Op(
 )
 
 
-def _stretched_axes(shape: Shape, original: Shape) -> tuple[int, ...]:
-    """The axes of `shape` that broadcasting `original` added or stretched."""
-    padded = (-1,) * (len(shape) - len(original)) + original
-    return tuple(axis for axis, (size, was) in enumerate(zip(shape, padded)) if size != was)
-
-
 def _sum_to_kernel(x: Array, *shape: int) -> Any:
     if not broadcasts_to(shape, x.shape):
         raise ValueError(f"a gradient of shape {x.shape} does not fit an input of shape {shape}")
-    return np.add.reduce(x, _stretched_axes(x.shape, shape), x.dtype).reshape(shape)
+    return np.add.reduce(x, stretched_axes(x.shape, shape), x.dtype).reshape(shape)
 
 
 SUM_TO = Op(
@@ -133,18 +118,6 @@ SUM_TO = Op(
     _sum_to_kernel,
     each(lambda g, out, x, *shape: BROADCAST_TO(g, *x.shape)),
 )
-
-
-def sum_to(x: Tensor, like: Tensor) -> Any:
-    """The opposite of broadcasting `like` to the shape of `x`."""
-    shape, target = x._tensor_type.shape, like._tensor_type.shape
-    if None in shape or None in target:
-        return SUM_TO(x, *like.shape)
-    if shape == target:
-        return x
-    same_rank = len(shape) == len(target)
-    total = OPS["sum"](x, axes=_stretched_axes(shape, target), keepdims=same_rank)
-    return total if total.shape == target else RESHAPE(total, *target)
 
 
 def _concat_type(*parts: TensorType, axis: int) -> TensorType:
@@ -188,15 +161,3 @@ IOTA = Op(
     lambda count: np.arange(count, dtype=np.int64),
     prepare=promotion.unchanged,
 )
-
-
-def full(shape: Sequence[Size], value: Any, dtype: Any) -> Any:
-    """A tensor with `value` everywhere. Of a known shape, it is a constant that stores one element."""
-    if isinstance(value, int | float) and all(isinstance(size, int) for size in shape):
-        return Tensor._of(np.broadcast_to(np.array(value, dtypes.to_numpy(dtype)), shape))
-    return BROADCAST_TO(Tensor(value, dtype), *shape)
-
-
-def broadcast_like(x: Any, like: Tensor) -> Any:
-    shape = like._tensor_type.shape
-    return x if None not in shape and x._tensor_type.shape == shape else BROADCAST_TO(x, *like.shape)

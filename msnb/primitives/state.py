@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,9 @@ from msnb.core import promotion, tape
 from msnb.core.data import Array, unboxed
 from msnb.core.errors import DtypeError, ShapeError
 from msnb.core.operands import Opaque
-from msnb.core.parameter import Parameter
+from msnb.core.parameter import Parameter, array_of, own_array, store
 from msnb.core.record import Kind, Op, each
+from msnb.core.storage import CONTENTS_CODE
 from msnb.core.tensor import Tensor, as_tensor
 from msnb.ir import dtypes
 from msnb.ir.signatures import Effect
@@ -24,11 +24,11 @@ LOAD = Op(
     "Load",
     Kind.STATE,
     lambda ref: ref.tensor,
-    lambda parameter: tape.linked(parameter, parameter._data),
+    lambda parameter: tape.linked(parameter, array_of(parameter)),
     each(lambda g, out, parameter: g),
     effect=Effect.READ,
     prepare=promotion.unchanged,
-    code="{0}._data",
+    code=CONTENTS_CODE,
     refs=1,
     sees_tape=True,
     keeps_rows=True,
@@ -60,9 +60,11 @@ def _assign_type(ref: RefType, value: TensorType) -> TensorType:
 def _assign(parameter: Parameter, value: Any) -> Any:
     """The Parameter gets a new array, so what was read from it before stays as it was."""
     data = np.asarray(unboxed(value))  # a write cuts the gradient
-    if data.shape != parameter._data.shape:
-        raise ValueError(f"cannot assign shape {data.shape} to a Parameter of shape {parameter._data.shape}")
-    parameter._data = data
+    if data.shape != array_of(parameter).shape:
+        raise ValueError(
+            f"cannot assign shape {data.shape} to a Parameter of shape {array_of(parameter).shape}"
+        )
+    store(parameter, data)
     return tape.linked(parameter, data)
 
 
@@ -84,7 +86,7 @@ LOAD_ROWS = Op(
     "LoadRows",
     Kind.STATE,
     lambda ref, indices: looked_up_type(ref.tensor, indices),
-    lambda parameter, indices: GATHER_ROWS.run(tape.linked(parameter, parameter._data), unboxed(indices)),
+    lambda parameter, indices: GATHER_ROWS.run(tape.linked(parameter, array_of(parameter)), unboxed(indices)),
     each(lookup_gradient),
     effect=Effect.READ,
     prepare=lambda parameter, indices: [parameter, as_tensor(indices)],
@@ -99,24 +101,8 @@ def _assign_rows_type(ref: RefType, indices: TensorType, values: TensorType) -> 
     return OBJECT
 
 
-def own_array(parameter: Parameter) -> Array:
-    """The Parameter's array, which is first copied if anything else can see it.
-
-    `Load` hands out the array itself, so a Tensor, a tape, a stack or a running graph may hold it, or hold a
-    view of it. Python counts all of those for us: with no other holder, the count is the Parameter's own
-    reference and the one passed to `getrefcount`.
-    """
-    if sys.getrefcount(parameter._data) > 2 or not (
-        (flags := parameter._data.flags).owndata and flags.carray
-    ):
-        parameter._data = np.array(parameter._data, order="C")
-    array: Array = parameter._data
-    return array
-
-
 def _assign_rows(parameter: Parameter, indices: Array, values: Array) -> None:
-    """The only kernel that changes an array in place."""
-    count, *row_shape = parameter._data.shape
+    count, *row_shape = array_of(parameter).shape
     if values.shape != (*indices.shape, *row_shape):
         raise ValueError(f"cannot assign shape {values.shape} to {indices.size} rows of shape {row_shape}")
     own_array(parameter)[checked_rows(indices, count)] = values

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from msnb.compiler.compilation import Compilation
-from msnb.compiler.jit import Wrapper, arguments_for, explain
+from msnb.compiler.jit import Wrapper, arguments_as_compiled, explain
 from msnb.compiler.notebook_cell import CellCompilation
 from msnb.compiler.transforms.grad import ALL, Gradient, is_variable
 from msnb.core import trees
@@ -48,7 +48,7 @@ class Call:
             raise TypeError("this Compilation has no values to run on. Give the call, such as `net(x)`")
         if isinstance(self.function, CellCompilation):
             return list(self.function.inputs)
-        return arguments_for(self.function, self.args, self.kwargs).data
+        return arguments_as_compiled(self.function, self.args, self.kwargs).data
 
     def trainable(self) -> list[Parameter]:
         return [parameter for parameter in self.compile().program.parameters if parameter.requires_grad]

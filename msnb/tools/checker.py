@@ -14,15 +14,16 @@ import numpy as np
 from msnb.backends.evaluator import Evaluator
 from msnb.backends.nan_check import describe, numbers_in
 from msnb.compiler.compilation import Compilation
-from msnb.compiler.jit import arguments_for, without_jit
+from msnb.compiler.jit import arguments_as_compiled, without_jit
 from msnb.compiler.notebook_cell import tensor_results
 from msnb.compiler.own_passes import added_passes
 from msnb.compiler.pipeline import PIPELINE, Step, run_passes
 from msnb.compiler.transforms.reverse import value_and_pullback
 from msnb.core import dispatch, trees
 from msnb.core.gradients import dense
+from msnb.core.parameter import array_of
+from msnb.frontend.interpreter import Interpreter
 from msnb.frontend.paths.templates import Parts
-from msnb.frontend.paths.trace import Trace
 from msnb.frontend.program import compiling
 from msnb.ir import dtypes
 from msnb.ir.errors import CompileError
@@ -115,7 +116,9 @@ class _Checker:
         self.program = self.compilation.program
         self.args = [*self.inputs, *self.program.parameters]
         self.is_cell = isinstance(call.function, Compilation)
-        self.objects = [] if self.is_cell else arguments_for(call.function, call.args, call.kwargs).objects
+        self.objects = (
+            [] if self.is_cell else arguments_as_compiled(call.function, call.args, call.kwargs).objects
+        )
 
     @contextlib.contextmanager
     def quietly(self) -> Iterator[io.StringIO]:
@@ -187,7 +190,9 @@ class _Checker:
         wrt = [
             index
             for index, arg in enumerate(self.args)
-            if (arg.requires_grad and is_float(arg._data) if isinstance(arg, Parameter) else is_float(arg))
+            if (
+                arg.requires_grad and is_float(array_of(arg)) if isinstance(arg, Parameter) else is_float(arg)
+            )
         ]
         types = {index: forward.result_types[index] for index in tensor_results(self.program)}
         of = [
@@ -218,7 +223,7 @@ class _Checker:
         title = "The gradient graph agrees with autograd"
         labels = [f"the gradient by input {i + 1} (`{forward.params[i].name}`)" for i in wrt]
         seeds = [Value(forward.result_types[index]) for index in weights]
-        with compiling(trace := Trace()):
+        with compiling(trace := Interpreter()):
             trace.refs.update(zip(self.program.parameters, forward.params[len(self.inputs) :]))
             gradient = differentiate(forward, [forward.params[i] for i in wrt], seeds, [*weights])
         read_by_rules = {ref: parameter for parameter, ref in trace.refs.items()}
@@ -226,7 +231,9 @@ class _Checker:
         args += [read_by_rules[ref] for ref in gradient.params[len(args) :]]
 
         def run_on_tape(primals: list[Any]) -> list[Any]:
-            boxed = {i: each._data for i, each in zip(wrt, primals) if not isinstance(each, Parameter)}
+            boxed = {
+                i: dispatch.to_data(each) for i, each in zip(wrt, primals) if not isinstance(each, Parameter)
+            }
             results = self.run_graph(forward, [boxed.get(i, arg) for i, arg in enumerate(self.args)])
             return [results[index] for index in weights]
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from msnb.backends.nan_check import Inside, NanCheckingEvaluator, NonFinite, numbers_in
 from msnb.compiler.compilation import Compilation
+from msnb.core.parameter import array_of
 from msnb.ir.errors import RunError
 from msnb.ir.graph import Node, Region, Value
 from msnb.ir.signatures import Effect
@@ -43,7 +44,7 @@ class _Recorder(NanCheckingEvaluator):
         compilation = recording.compilation
         super().__init__(compilation.whole_graph, [step.graph for step in compilation.steps])
         self.recording, self.parameters = recording, parameters
-        self.held = tuple(each._data for each in parameters)
+        self.held = tuple(array_of(each) for each in parameters)
         self.bytes, self.counted = 0, set[int]()
 
     def found(self, first: NonFinite) -> None:
@@ -54,7 +55,7 @@ class _Recorder(NanCheckingEvaluator):
         self.keep(place.node, [pair for pair in zip(values, args) if not is_token(pair[0].type)], [])
 
     def apply(self, node: Node, operands: list[Any]) -> Sequence[Any]:
-        given = [each._data if isinstance(each, Parameter) else each for each in operands]
+        given = [array_of(each) if isinstance(each, Parameter) else each for each in operands]
         inputs, had_nan = [*zip(node.operands, given)], self.recording.nan is not None
         try:
             results = super().apply(node, operands)
@@ -62,7 +63,7 @@ class _Recorder(NanCheckingEvaluator):
             self.keep(node, inputs, [], is_needed=True)
             raise
         if OPS[node.op].effect & Effect.WRITE:
-            self.held = tuple(each._data for each in self.parameters)
+            self.held = tuple(array_of(each) for each in self.parameters)
         is_first_nan = not had_nan and self.recording.nan is not None
         if is_first_nan:
             self.recording.nan_step = len(self.recording.steps)

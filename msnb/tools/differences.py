@@ -11,6 +11,7 @@ from msnb.backends.evaluator import Evaluator
 from msnb.core import dispatch
 from msnb.core.data import Rows
 from msnb.core.gradients import dense
+from msnb.core.parameter import array_of, store
 from msnb.ir import dtypes
 from msnb.ir.graph import Graph, Node
 from msnb.primitives import OPS, Kind, Parameter
@@ -97,7 +98,7 @@ class Nudger(Evaluator):
         args = self._fresh_args()
         self.replay, self.nudged = iter(self.held), (args[position], nudge)
         if isinstance(args[position], Parameter):
-            args[position]._data = np.asarray(args[position]._data + nudge)
+            store(args[position], np.asarray(array_of(args[position]) + nudge))
         else:
             args[position] = np.asarray(args[position] + nudge)
         return self.run(args)

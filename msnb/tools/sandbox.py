@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from msnb.core.parameter import Parameter
+from msnb.core.parameter import Parameter, array_of, store
 from msnb.frontend.program import Program
 
 
@@ -22,7 +22,7 @@ def leaving_no_trace(program: Program, arguments: Sequence[Any] = ()) -> Iterato
     """The guards know all that the program reads, and `writes` all that it changes."""
     with contextlib.ExitStack() as undo:
         for parameter in program.parameters:
-            undo.callback(setattr, parameter, "_data", parameter._data)
+            undo.callback(store, parameter, array_of(parameter))
         for place, position, _ in program.writes:
             if position is None or arguments:
                 place = place if position is None else type(place)(arguments[position], place.name)

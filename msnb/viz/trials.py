@@ -12,6 +12,7 @@ from msnb.backends.calls import Activation
 from msnb.backends.evaluator import Evaluator, Leaving, Values
 from msnb.backends.schedules import topological_order
 from msnb.core.data import Rows, unboxed
+from msnb.core.parameter import array_of
 from msnb.ir.errors import LocatedError
 from msnb.ir.graph import Graph, Node, Region, Value
 from msnb.ir.types import STACK, NumberType, RefType, RowType, TensorType, shape_text
@@ -31,7 +32,7 @@ class TrialError(Exception):
 
 def describe_value(data: Any) -> str:
     """A small array whole, and a large one by its statistics."""
-    data = unboxed(data._data if isinstance(data, Parameter) else data)
+    data = unboxed(array_of(data) if isinstance(data, Parameter) else data)
     if isinstance(data, Rows):
         return f"rows {describe_value(data.indices)} = {describe_value(data.values)}"
     array = np.asarray(data)
@@ -121,7 +122,7 @@ class Trial(Evaluator):
         refs = self.graph.params[len(self.graph.params) - len(self.parameters) :]
         for index, (ref, parameter) in enumerate(zip(refs, self.parameters)):
             name = f"`{ref.name}` afterwards"
-            found[f"{name} ({index})" if name in found else name] = parameter._data
+            found[f"{name} ({index})" if name in found else name] = array_of(parameter)
         return found | {"printed": "".join(self.printed), "error": self.error}
 
 

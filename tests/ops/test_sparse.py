@@ -33,7 +33,8 @@ def owned_table():
 @pytest.mark.parametrize(
     "keep",
     [
-        lambda p: p.value(), Tensor, lambda p: p[:], lambda p: p.T.T, lambda p: p.reshape(8).reshape(4, 2),
+        lambda p: p.value(), Tensor, lambda p: p[:].copy(), lambda p: p.T.T.copy(),
+        lambda p: p.reshape(8).reshape(4, 2),
         lambda p: ops.assign(p, p + 0), lambda p: p + 0, ops.stop_gradient,
         lambda p: lookup_rows(p, ops.arange(4)),
     ],

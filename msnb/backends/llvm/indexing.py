@@ -15,9 +15,9 @@ from msnb.backends.llvm.nests import arguments
 from msnb.backends.llvm.rules import Form, checked, form_of, lowers
 from msnb.backends.llvm.steps import Plan
 from msnb.backends.llvm.views import NotNativeError, Picked, Sizes, View, common_order, new_view
+from msnb.core.subscripts import decode
 from msnb.ir import dtypes
 from msnb.ir.graph import Node
-from msnb.primitives.indexing import decode
 
 
 class Selection(NamedTuple):

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
+from msnb.core.broadcasting import broadcasts_to
 from msnb.core.data import Array, stored_part
-from msnb.primitives.shapes import broadcasts_to
 
 Sizes = tuple[int, ...]
 

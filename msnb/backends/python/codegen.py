@@ -19,13 +19,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from msnb.backends.calls import drive, failure_at
+from msnb.core.parameter import own_array
+from msnb.core.storage import CONTENTS_CODE
 from msnb.ir import dtypes
 from msnb.ir.graph import Const, Graph, Host, Node, Region, Value
 from msnb.ir.printer import constant_text
 from msnb.ir.types import RefType, TensorType, is_token
 from msnb.passes.optimize.cse import value_key
 from msnb.primitives import OPS, Kind
-from msnb.primitives.state import own_array
 
 if TYPE_CHECKING:
     from msnb.backends.llvm.segments import Segment
@@ -200,7 +201,8 @@ class _Writer:
         def data(value: Value) -> str:
             if value in segment.written_in_place:
                 return f"{self.outside(own_array, 'own_array', own_array)}({self.name(value)})"
-            return self.name(value) + "._data" * isinstance(value.type, RefType)
+            name = self.name(value)
+            return CONTENTS_CODE.format(name) if isinstance(value.type, RefType) else name
 
         call = self.outside(segment, f"native_{list(self.native).index(segment) + 1}", self.native[segment])
         done, first = self.identifier("done"), segment.nodes[0]

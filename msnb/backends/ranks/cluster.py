@@ -15,6 +15,7 @@ from msnb.backends.ranks.driver import Driver
 from msnb.backends.ranks.errors import RankError
 from msnb.backends.ranks.transport import Transport
 from msnb.core.data import Array
+from msnb.core.parameter import array_of
 from msnb.ir.types import OBJECT
 from msnb.primitives import Parameter
 from msnb.sharding.plan import Plan
@@ -87,7 +88,7 @@ class ClusterDriver(Driver):
         own = {placed.key for _, placed, _ in uses if placed.is_changed_here}
         changed, alive = zip(*self.transport.tell_all((own, self.alive()), "the start of a sharded call"))
         owners = {key: each for each in reversed(range(self.size)) for key in changed[each]}
-        mine = {placed.key: each._data for each, placed, _ in uses if owners.get(placed.key) == rank}
+        mine = {placed.key: array_of(each) for each, placed, _ in uses if owners.get(placed.key) == rank}
         values = self.transport.tell_all(mine, "the handing out of Parameters") if owners else []
         shards = {}
         for parameter, placed, layout in uses:

@@ -16,6 +16,7 @@ from msnb.backends.executable import Executable
 from msnb.backends.ranks.errors import Failure
 from msnb.backends.ranks.transport import Transport
 from msnb.core.data import Array
+from msnb.core.parameter import array_of, store
 from msnb.ir.builder import Rewriter
 from msnb.ir.graph import Graph, Host, Node
 from msnb.passes.optimize.fuse import fuse
@@ -100,7 +101,7 @@ class Device:
         self._programs = {key: each for key, each in self._programs.items() if key in start.alive}
         self._parameters = {key: self._parameters.get(key, Parameter._of(None)) for key in shards}
         for key, parameter in self._parameters.items():
-            parameter._data = shards[key]
+            store(parameter, shards[key])
 
     def run(self, key: int, args: Sequence[Any], jit_level: str | None) -> Outcome:
         (program, executable), rank = self._programs[key], self.transport.rank
@@ -121,7 +122,7 @@ class Device:
         """Make the next version, and return the keys of what differs in it."""
         before, now = (
             self._versions[self._version],
-            {key: each._data for key, each in self._parameters.items()},
+            {key: array_of(each) for key, each in self._parameters.items()},
         )
         self._versions = {self._version: before, self._version + 1: now}
         return {key for key in now if now[key] is not before[key]}

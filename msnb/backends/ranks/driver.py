@@ -6,7 +6,6 @@ and sent again only after something here writes it.
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import weakref
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -20,7 +19,7 @@ from msnb.backends.ranks.device import Key, Outcome, Program, python_nodes
 from msnb.backends.ranks.errors import RankError
 from msnb.core import recording
 from msnb.core.data import Array
-from msnb.core.parameter import away
+from msnb.core.parameter import array_at_hand, array_of, hand_over, store
 from msnb.ir.graph import Node
 from msnb.ir.types import TensorType
 from msnb.primitives import OPS, Parameter
@@ -42,10 +41,9 @@ class Placed:
 
     @property
     def is_changed_here(self) -> bool:
-        try:  # this way round, a missing value is not fetched
-            return object.__getattribute__(self.parameter(), "_data") is not self.known
-        except AttributeError:
-            return False
+        parameter = self.parameter()
+        here = None if parameter is None else array_at_hand(parameter)
+        return here is not None and here is not self.known
 
     @property
     def is_absent(self) -> bool:
@@ -57,15 +55,13 @@ class Placed:
     def leave(self) -> None:
         if (parameter := self.parameter()) is not None:
             self.writes += 1
-            away[id(parameter)] = self
-            with contextlib.suppress(AttributeError):  # it was away already
-                del parameter._data
+            hand_over(parameter, self)
 
     def come_back(self, whole: Array | None) -> None:
-        if (parameter := self.parameter()) is not None:
-            parameter._data = self.known = whole
-            self.writes = 0
-            away.pop(id(parameter), None)
+        if (parameter := self.parameter()) is not None and whole is not None:
+            store(parameter, whole)
+            hand_over(parameter, None)
+            self.known, self.writes = whole, 0
 
 
 @dataclass(frozen=True)
@@ -115,8 +111,9 @@ class Driver:
 
     def forget_ranks(self) -> None:
         """New ranks will have nothing."""
-        for identity in self.placed.copy():
-            away.pop(identity, None)
+        for placed in self._all_placed():
+            if (parameter := placed.parameter()) is not None:
+                hand_over(parameter, None)
         self.version = 0
         self.placed.clear()
         self.loaded.clear()
@@ -131,7 +128,6 @@ class Driver:
 
             def forget(_: Any) -> None:
                 self.placed.pop(identity, None)
-                away.pop(identity, None)
 
             reference = weakref.ref(parameter, forget)
             self.placed[identity] = Placed(self, next(self._keys), reference, parameter._tensor_type)
@@ -144,7 +140,7 @@ class Driver:
                 yield each, self.place_of(each), layout
 
     def scatter(self, parameter: Parameter, placed: Placed, layout: Layout | None) -> list[Any]:
-        placed.come_back(parameter._data)
+        placed.come_back(array_of(parameter))
         placed.layout = layout
         return shards_of(placed.known, layout, self.size)
 

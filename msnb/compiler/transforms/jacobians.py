@@ -18,15 +18,16 @@ from msnb.compiler.transforms.grad import (
     is_variable,
     unless_frozen,
 )
-from msnb.compiler.transforms.reverse import is_tensor, value_and_gradients, value_and_pullback
+from msnb.compiler.transforms.reverse import OnTape, is_tensor, value_and_gradients, value_and_pullback
 from msnb.compiler.transforms.vmap import Mapped, vmap
 from msnb.core import dispatch, recording, trees
+from msnb.core.broadcasting import full
 from msnb.core.gradients import dense, zero_gradient
 from msnb.core.parameter import Parameter
 from msnb.core.recording import guards_its_own_reads, invoke
 from msnb.core.tensor import Tensor
 from msnb.primitives.custom import call_with_bprop
-from msnb.primitives.shapes import IOTA, RESHAPE, full
+from msnb.primitives.shapes import IOTA, RESHAPE
 
 __all__ = ["custom_vjp", "get_grad", "jacfwd", "jacrev", "jvp", "linearize", "vjp", "vmap"]
 
@@ -96,8 +97,7 @@ def _is_constant(leaf: Any) -> bool:
 
 
 def _linear_map(function: Callable[..., Any]) -> Callable[..., Any]:
-    vars(function)["holds_tape"] = recording.current() is None
-    return function
+    return OnTape(function) if recording.current() is None else function
 
 
 def _as_arguments(inputs: Any) -> tuple[Any, ...]:

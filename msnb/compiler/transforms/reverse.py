@@ -6,17 +6,20 @@ value to differentiate. A primal is a Tensor, a RowTensor or a Parameter.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from msnb.core import recording, tape, trees
-from msnb.core.gradients import add_gradients, shaped_like_gradient, zero_gradient
+from msnb.core import modes, recording, storage, tape, trees
+from msnb.core.broadcasting import broadcast_like, broadcasts_to, full
+from msnb.core.gradients import shaped_like_gradient, zero_gradient
 from msnb.core.operands import Opaque
 from msnb.core.parameter import Parameter
 from msnb.core.row_tensor import RowTensor
 from msnb.core.tensor import Tensor
 from msnb.passes.autodiff import is_differentiable
-from msnb.primitives.shapes import RESHAPE, broadcast_like, broadcasts_to, full
+from msnb.primitives.shapes import RESHAPE
 
 Run = Callable[[list[Any]], Any]
 Chosen = Callable[[Any], Any]
@@ -25,6 +28,10 @@ Pullback = Callable[[Any], list[Any]]
 
 ONES: Any = object()
 """In place of those gradients: ones throughout."""
+
+
+class OnTape(functools.partial[Any]):
+    """A function that goes back over a tape, which only eager code can do."""
 
 
 def is_tensor(leaf: Any) -> bool:
@@ -60,12 +67,27 @@ def as_gradient(gradient: Any, primal: Any) -> Any:
 def own_copy(leaf: Any) -> Any:
     """Each result becomes an object of its own, and a Parameter among them is read."""
     return (
-        type(leaf)._of(leaf._data)
+        type(leaf)._of(leaf._contents())
         if isinstance(leaf, RowTensor)
         else Tensor(leaf)
         if is_tensor(leaf)
         else leaf
     )
+
+
+@contextlib.contextmanager
+def writing_back(primals: list[Any], twins: list[Any]) -> Iterator[None]:
+    """The function is given twins of its primals. What it writes to one reaches the caller's own tensor."""
+    pairs = [
+        (primal, twin)
+        for primal, twin in zip(primals, twins)
+        if isinstance(twin, Tensor) and twin is not primal
+    ]
+    before = [storage.snapshot(twin) for _, twin in pairs]
+    yield
+    for (primal, twin), held in zip(pairs, before):
+        if storage.snapshot(twin) is not held:
+            primal._become(twin)
 
 
 def differentiated_in(part: Any) -> list[Any]:
@@ -109,28 +131,29 @@ def _seed(result: Tensor, sens: Any) -> Any:
 
 def _on_tape(run: Run, primals: list[Any], chosen: Chosen) -> tuple[Any, Pullback]:
     recorded, roots, watched = tape.Tape(), [], []
-    with recorded.recording():
+    with modes.entered(recorded):
         for primal in primals:
+            twin: Any
             if isinstance(primal, Parameter):
-                watched.append(primal)
-                roots.append(recorded.watch_parameter(primal))
+                twin, root = primal, recorded.watch_parameter(primal)
             else:
-                data, root = recorded.watch(primal._data)
-                watched.append(type(primal)._of(data))
-                roots.append(root if is_differentiable(primal._type) else None)
-        value = trees.map_leaves(own_copy, run(watched))
+                twin, root = recorded.watch(primal)
+            watched.append(twin)
+            roots.append(root if isinstance(primal, Parameter) or is_differentiable(primal._type) else None)
+        with writing_back(primals, watched):
+            value = trees.map_leaves(own_copy, run(watched))
         ends = [
-            recorded.node_of(leaf._data) if is_differentiable(leaf._type) else None
+            recorded.node_of(leaf) if is_differentiable(leaf._type) else None
             for leaf in differentiated_in(chosen(value))
         ]
     for leaf in filter(is_tensor, trees.leaves(value)):
-        leaf._data = tape.live(leaf._data)
+        tape.release(leaf)
 
     def pullback(sens: Any) -> list[Any]:
         if recording.current() is not None:
             raise TypeError("a function that `vjp` made in eager code cannot be called in compiled code")
         seeds = [(end, seed) for end, seed in zip(ends, seeds_for(chosen(value), sens)) if end is not None]
-        found = tape.backpropagate(seeds, add_gradients)
+        found = tape.backpropagate(seeds)
         return [as_gradient(own_copy(found.get(root)), primal) for root, primal in zip(roots, primals)]
 
     return value, pullback

@@ -15,6 +15,7 @@ from msnb.compiler.transforms.reverse import (
     differentiated_in,
     own_copy,
     seeds_for,
+    writing_back,
 )
 from msnb.core import dispatch, recording, trees
 from msnb.core.gradients import zero_gradient
@@ -87,7 +88,8 @@ class _Differentiated(Callee):
         ]
 
         def action() -> Any:
-            value = trace.heap.notice(trees.map_leaves(own_copy, trace.checked(run(watched))))
+            with writing_back(primals, watched):
+                value = trace.heap.notice(trees.map_leaves(own_copy, trace.checked(run(watched))))
             self.part = chosen(value)
             return value
 

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from msnb.compiler.jit import Wrapper, name_of
-from msnb.core import dispatch, recording, trees
+from msnb.compiler.transforms.reverse import OnTape
+from msnb.core import dispatch, recording, storage, trees
 from msnb.core.gradients import dense
 from msnb.core.operands import Number, Opaque
 from msnb.core.parameter import Parameter
@@ -42,7 +43,7 @@ class Mapped(Wrapper):
     @property
     def compiles(self) -> bool:
         """A pullback that was made outside compiled code holds a tape, which only eager code can use."""
-        return super().compiles and not getattr(self.function, "holds_tape", False)
+        return super().compiles and not isinstance(self.function, OnTape)
 
     def apply(self, *args: Any, **kwargs: Any) -> Any:
         if kwargs:
@@ -56,24 +57,27 @@ class Mapped(Wrapper):
 
         def run(examples: list[Any], function: Any = self.function) -> Any:
             rows = {
-                at: (_Row if isinstance(given[at], Parameter) else Tensor)._of(example._data)
+                at: (_Row if isinstance(given[at], Parameter) else Tensor)._of(example._contents())
                 for at, example in zip(axes, examples)
             }
             if trace:
                 trace.heap.notice(rows)
+            before = {at: storage.snapshot(row) for at, row in rows.items()}
             result = invoke(function, *refill([rows.get(at, leaf) for at, leaf in enumerate(given)]))
-            changed.update(at for at, old in zip(axes, examples) if rows[at]._data is not old._data)
-            of_parameters = {at: row for at, row in rows.items() if isinstance(row, _Row)}
-            return trees.map_leaves(_as_result, (result, of_parameters))
+            changed.update(at for at, row in rows.items() if storage.snapshot(row) is not before[at])
+            # Run one by one, a later example may write what an earlier one did not.
+            kept = {at: row for at, row in rows.items() if at in changed or not trace or cells}
+            return trees.map_leaves(_as_result, (result, kept))
 
         trace, changed = recording.front_end(), set[int]()
         if trace and not cells:
             result, written = _compiled(trace, name_of(self.function), run, inputs)
         else:
             functions = cells or [self.function] * size
-            result, written = _stacked([run([x[i] for x in inputs], f) for i, f in enumerate(functions)])
-        for at in changed & written.keys():
-            given[at]._become(written[at].along(axes[at], size))
+            runs = [run([x[i] for x in inputs], f) for i, f in enumerate(functions)]
+            result, written = _stacked([(value, {at: rows[at] for at in changed}) for value, rows in runs])
+        for at in changed:
+            given[at][...] = written[at].along(axes[at], size)
         stacks, refill_result = trees.select(result, lambda leaf: True)
         return refill_result(
             [

@@ -12,27 +12,16 @@ from msnb.core.parameter import Parameter
 from msnb.frontend.calls import calls, compile_time
 from msnb.frontend.objects.functions import Choice, Function
 from msnb.frontend.objects.origins import ATOMS, Origin, has_hidden_state, is_plain_object, origin_of
-from msnb.frontend.objects.places import MISSING, Attribute
+from msnb.frontend.objects.places import MISSING, Attribute, in_classes, member_of_class
 from msnb.frontend.paths import control, host
 from msnb.frontend.paths.trace import Trace
 from msnb.ir.errors import CompileError
 
 
-def _in_classes(classes: tuple[type, ...], name: str) -> Any:
-    for cls in classes:
-        if name in cls.__dict__:
-            return cls.__dict__[name]
-    return MISSING
-
-
-def member_of_class(cls: type, name: str) -> Any:
-    return _in_classes(cls.__mro__, name)
-
-
 def class_member(trace: Trace, cls: type, name: str, after: type | None = None) -> Any:
     """What a class, or one that it inherits from, defines under a name."""
     classes = cls.__mro__[cls.__mro__.index(after) + 1 :] if after else cls.__mro__
-    member = _in_classes(classes, name)
+    member = in_classes(classes, name)
     if origin_of(cls) is Origin.USER:
         subject = next((each for each in classes if name in vars(each)), cls) if after else cls
         if not any(Attribute(each, name) in layer for each in classes for layer in trace.heap.layers):

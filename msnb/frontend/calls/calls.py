@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import ast
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -10,24 +10,27 @@ import types
 from collections.abc import Mapping
 from typing import Any
 
+from msnb.core import recording
 from msnb.core.operands import Opaque
+from msnb.core.recording import COMPILED_IN_PLACE
 from msnb.frontend.calls import attributes, builtins, compile_time, recursion
 from msnb.frontend.objects.functions import Choice, Function
 from msnb.frontend.objects.origins import Origin, origin_of
-from msnb.frontend.objects.places import MISSING, Entry
+from msnb.frontend.objects.places import MISSING
 from msnb.frontend.paths import control, host
-from msnb.frontend.paths.control import Target
-from msnb.frontend.paths.trace import Frame, Trace
-from msnb.frontend.syntax import generators, statements
+from msnb.frontend.paths.trace import Trace
 
 Arguments = tuple[Any, ...]
 Keywords = Mapping[str, Any]
 
+_MANAGER_CODE = contextlib.contextmanager(iter).__code__
+
 
 def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Any:
     if isinstance(function, Function):
-        start = generators.Generator if function.definition.is_generator else recursion.call
-        return start(trace, function, function.bind(args, kwargs))
+        if function.definition.is_generator:
+            return trace.start_generator(function, function.bind(args, kwargs))
+        return recursion.call(trace, function, function.bind(args, kwargs))
     if isinstance(function, types.MethodType) and isinstance(
         function.__func__, types.FunctionType | Function
     ):
@@ -77,13 +80,11 @@ def _call_by_origin(trace: Trace, function: Any, args: Arguments, kwargs: Keywor
         return compile_time.call_library(trace, function, args, kwargs)
     if origin is Origin.IMPURE:
         return host.defer(trace, function, args, kwargs)
-    return compile_time.call_now(trace, generators.in_sight(function), args, kwargs)
+    return compile_time.call_now(trace, _in_sight(function), args, kwargs)
 
 
 def _is_compiled(function: types.FunctionType, origin: Origin) -> bool:
-    return (
-        origin is Origin.USER or origin is Origin.LIBRARY and function.__dict__.get("_msnb_mode") == "compile"
-    )
+    return origin is Origin.USER or origin is Origin.LIBRARY and function.__code__ in COMPILED_IN_PLACE
 
 
 def _as_function(trace: Trace, function: types.FunctionType, origin: Origin) -> Function:
@@ -121,34 +122,8 @@ def _made_defaults(trace: Trace, cls: Any, positional: int, given: Keywords) -> 
     }
 
 
-def new_frame(trace: Trace, function: Function, arguments: Mapping[str, Any]) -> Frame:
-    definition = function.definition
-    frame = Frame(trace, definition.code, trace.heap.notice(function.new_scope(arguments)))
-    if isinstance(definition.node, ast.AsyncFunctionDef):
-        statements.unsupported(frame, definition.node)
-    first = next(iter(definition.node.args.posonlyargs + definition.node.args.args), None)
-    frame.first_argument = arguments[first.arg] if first else MISSING
-    for name, value in arguments.items():
-        trace.hold_as(value, None if definition.code.is_library else name)
-    return frame
-
-
-def run_body(trace: Trace, function: Function, arguments: Mapping[str, Any]) -> Any:
-    """Compile one call of a function in place."""
-    definition, call_site = function.definition, trace.source
-    frame = new_frame(trace, function, arguments)
-
-    def run(target: Target) -> None:
-        frame.returns = target
-        try:
-            statements.execute_all(frame, definition.body)
-            frame.at(definition.body[-1])
-        finally:
-            if not frame.scope.is_captured:
-                trace.heap.forget(Entry(frame.scope, name) for name in definition.local)
-
-    frame.at(definition.node)
-    result = control.run_to_target(trace, run, f"the result of `{definition.code.name}`")
-    trace.returned_at = trace.source
-    trace.source = call_site if call_site.line else trace.source
-    return result
+def _in_sight(function: Any) -> Any:
+    """If `contextlib.contextmanager` made the function, one like it whose generator the front end runs."""
+    if isinstance(function, types.FunctionType) and function.__code__ is _MANAGER_CODE:
+        return contextlib.contextmanager(functools.partial(recording.invoke, vars(function)["__wrapped__"]))
+    return function

@@ -70,7 +70,7 @@ def _habits(function: Any) -> Habit:
 def call_library(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
     if function in (Tensor.asnumpy, Tensor.tolist):
         return _or_on_every_run(trace, function, args, kwargs)
-    if getattr(function, "_msnb_mode", None) != "transparent":
+    if getattr(function, "__code__", None) not in recording.GUARD_THEIR_OWN_READS:
         for value in (*args, *kwargs.values()):
             if not isinstance(value, Operand):
                 _hand_over(trace, value, is_library=True)

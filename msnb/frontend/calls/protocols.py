@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any
 
 from msnb.core.errors import NeedsValueError
-from msnb.core.operands import Number, Opaque, Operand, kind_of
+from msnb.core.operands import Number, Opaque, Operand, kind_of, value_in
 from msnb.core.parameter import Parameter
 from msnb.core.promotion import is_number
 from msnb.core.tensor import Tensor
@@ -20,7 +20,6 @@ from msnb.frontend.objects.places import MISSING
 from msnb.frontend.paths import control, host
 from msnb.frontend.paths.control import CannotStayLoop
 from msnb.frontend.paths.trace import Trace
-from msnb.ir.graph import Value
 from msnb.ir.types import BOOL, FLAG
 from msnb.primitives.elementwise import LOGICAL_NOT
 from msnb.primitives.scalars import SCALAR_NOT, TO_NUMBER
@@ -135,7 +134,7 @@ def _may_be(trace: Trace, this: Any, other: Any) -> bool:
     if type(this) is not type(other):
         return False
     if isinstance(this, Parameter):
-        return isinstance(this._data, Value)  # one that a tensor chose
+        return value_in(this) is not None  # one that a tensor chose
     if id(this) in trace.arguments:
         return id(other) in trace.arguments or trace.watcher.is_outside(other)
     return trace.heap.has_aliases(this) and any(each is other for each in trace.heap.aliases(this))

@@ -8,43 +8,17 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
-from msnb.frontend.calls import calls
 from msnb.frontend.objects.functions import Function
+from msnb.frontend.objects.origins import viewed_by
 from msnb.frontend.paths import control
 from msnb.frontend.paths.control import Left
 from msnb.frontend.paths.graph_loops import MAX_ROUNDS
 from msnb.frontend.paths.join import Join, Path
 from msnb.frontend.paths.templates import Broken, Options
-from msnb.frontend.paths.trace import Trace
-from msnb.ir.graph import Graph, Region, Value, tick
-from msnb.ir.source import Span
-
-MAX_CALL_DEPTH = 1000
-
-
-@dataclass(eq=False)
-class Activation:
-    """A call that is being compiled."""
-
-    function: Function
-    arguments: dict[str, Any]
-    call_site: Span
-    depth: int  # of tensor conditions, when it began
-    targets: int
-    start: int = field(default_factory=tick)
-    graph: _NamedGraph | None = None
-    stays_inline: bool = False
-
-    @classmethod
-    def of(cls, trace: Trace, function: Function, arguments: dict[str, Any]) -> Activation:
-        if len(trace.activations) >= MAX_CALL_DEPTH:
-            advice = "No tensor decides when the recursion ends, so it runs at compile time. "
-            headline = f"calls are nested more than {MAX_CALL_DEPTH:,} deep"
-            raise trace.limit(headline, advice + "Is a base case missing?", RecursionError)
-        return cls(function, arguments, trace.source, trace.depth, len(trace.targets))
+from msnb.frontend.paths.trace import Activation, Trace
+from msnb.ir.graph import Graph, Region, Value
 
 
 class _Recurses(BaseException):
@@ -85,7 +59,7 @@ def active(trace: Trace, activation: Activation) -> Iterator[None]:
 
 def _run(trace: Trace, activation: Activation) -> Any:
     with active(trace, activation):
-        return calls.run_body(trace, activation.function, activation.arguments)
+        return trace.run_body(activation.function, activation.arguments)
 
 
 def _is_same(a: Function, b: Function) -> bool:
@@ -161,6 +135,7 @@ class _NamedGraph:
         trace, activation = self.trace, self.activation
         with trace.attempt() as attempt, trace.inside(Region(self.signature.new_values())) as body:
             attempt.is_discarded = True
+            trace.forget_reads()
             activation.arguments = dict(zip(self.seen[0], self.signature.install(body.params)))
             trace.source = activation.call_site
             try:
@@ -192,7 +167,8 @@ class _NamedGraph:
         return not new and previous is not None and self.result.has_shape_of(previous)
 
     def changes_arguments(self, level: int) -> bool:
-        given = {id(value) for value in self.activation.arguments.values()}
+        arguments = self.activation.arguments.values()
+        given = {id(each) for value in arguments for each in (value, *viewed_by(value))}
         return any(id(place.owner) in given for place in self.trace.heap.changes(level))
 
     def call(self, signature: Join, path: Path) -> Any:

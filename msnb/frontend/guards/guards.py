@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core import storage
 from msnb.core.operands import Operand
 from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
@@ -114,7 +115,10 @@ class Watcher:
         if type(thing) in ATOMS or thing is MISSING or id(thing) in self._outside:
             return
         self._outside[id(thing)] = thing, label
-        if isinstance(thing, (*CONTAINERS, Tensor)) and not isinstance(thing, Parameter):
+        if storage.is_view(thing):  # it shows whatever its base holds
+            self.admit(storage.base_of(thing), f"{label}.base")
+            self.on_array(thing, label)
+        elif isinstance(thing, (*CONTAINERS, Tensor)) and not isinstance(thing, Parameter):
             self.require(label, Contents.fetch, thing, "", Contents.fetch(thing, ""))
             if isinstance(thing, Tensor | np.ndarray):
                 self.on_array(thing, label)

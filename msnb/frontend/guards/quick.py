@@ -10,10 +10,10 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from msnb.core.storage import CONTENTS_CODE
 from msnb.core.tensor import Tensor
-from msnb.frontend.calls.attributes import member_of_class
 from msnb.frontend.guards.guards import Guard, all_attributes, is_member, member_attributes
-from msnb.frontend.objects.places import MISSING, Attribute, Contents, Entry, is_slot
+from msnb.frontend.objects.places import MISSING, Attribute, Contents, Entry, is_slot, member_of_class
 
 _FUNCTION = """\
 def check():
@@ -83,7 +83,7 @@ class _Writer:
         elif fetch is getattr and type(subject) is types.SimpleNamespace:
             yield self.entry(self.dict_of(guard), name, expected)
         elif fetch is Contents.fetch and isinstance(subject, Tensor):
-            yield f"{it}._data is {expected}"
+            yield f"{CONTENTS_CODE.format(it)} is {expected}"
         elif fetch is all_attributes or fetch is member_attributes:
             yield from self.attributes(guard)
         elif fetch is member_of_class:

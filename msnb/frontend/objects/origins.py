@@ -17,6 +17,8 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core import storage
+
 
 class Origin(enum.Enum):
     USER = enum.auto()  # compiled by the front end
@@ -125,6 +127,8 @@ def items_in(thing: Any) -> list[tuple[Any, Any]]:
 
 def viewed_by(thing: Any) -> list[Any]:
     """The containers that `thing` is a window on, if it is one: what changes in them changes in it."""
+    if storage.is_view(thing):
+        return [storage.base_of(thing)]
     if isinstance(thing, np.ndarray | np.flatiter):
         return [] if thing.base is None else [thing.base]
     is_window = isinstance(thing, _WINDOWS) and not isinstance(thing, types.GeneratorType)

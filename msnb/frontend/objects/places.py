@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core import storage
 from msnb.core.tensor import Tensor
 from msnb.frontend.objects.origins import ATOMS
 from msnb.ir.errors import CompileError
@@ -151,7 +152,7 @@ class Contents(Place):
     @staticmethod
     def fetch(owner: Any, name: str) -> Any:
         if isinstance(owner, Tensor):
-            return owner._data
+            return storage.snapshot(owner)
         if isinstance(owner, np.ndarray):
             return owner.dtype, owner.shape, tuple(owner.flat) if owner.dtype.hasobject else owner.tobytes()
         if isinstance(owner, dict):
@@ -161,7 +162,7 @@ class Contents(Place):
     def set(self, value: Any) -> None:
         owner = self.owner
         if isinstance(owner, Tensor):
-            owner._data = value
+            storage.restore(owner, value)
         elif same(self.get(), value):
             return  # it may be in the middle of being iterated over, or be an array that cannot be written
         elif isinstance(owner, np.ndarray):
@@ -193,3 +194,14 @@ class Note(Place):
             self.notes.pop(id(self.owner), None)
         else:
             self.notes[id(self.owner)] = value
+
+
+def in_classes(classes: tuple[type, ...], name: str) -> Any:
+    for cls in classes:
+        if name in cls.__dict__:
+            return cls.__dict__[name]
+    return MISSING
+
+
+def member_of_class(cls: type, name: str) -> Any:
+    return in_classes(cls.__mro__, name)

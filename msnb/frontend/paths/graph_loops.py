@@ -80,7 +80,9 @@ class GraphLoop:
         trace, earlier_breaks = self.trace, len(self.breaks.paths)
         trace.source = self.source
         with control.deeper(trace):
+            trace.forget_reads()
             test = self.compile_test(head)
+            trace.forget_reads()
             with control.new_target(trace) as again, trace.inside(Region(head.new_values())) as body:
                 try:
                     head.install(body.params)

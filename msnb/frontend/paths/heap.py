@@ -10,7 +10,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from msnb.core.operands import Operand
+from msnb.core import storage
+from msnb.core.operands import Operand, value_in
+from msnb.core.parameter import Parameter
 from msnb.frontend.guards.guards import Watcher
 from msnb.frontend.objects.origins import (
     ATOMS,
@@ -33,7 +35,7 @@ from msnb.frontend.objects.places import (
     attribute_names,
     same,
 )
-from msnb.ir.graph import Value, tick
+from msnb.ir.graph import tick
 from msnb.ir.source import Span
 
 
@@ -45,6 +47,7 @@ class Heap:
         self.spoiled: dict[int, Conflict] = {}  # objects whose contents cannot be known any more
         self.namespaces: set[int] = set()  # the ids of the dicts that `vars` has given
         self.outside_bases: set[int] = set()  # the ids of the arrays that those from outside are views of
+        self.viewed_parameters: dict[Parameter, None] = {}  # those that a merged tensor may be a view of
         self._births: dict[int, tuple[int, Any]] = {}
         self._names: dict[int, dict[str, None]] = defaultdict(dict)
         self._made_from: dict[int, list[Any]] = {}
@@ -144,6 +147,11 @@ class Heap:
             return thing
         if callable(thing) and hasattr(thing, "__code__") or isinstance(thing, type):
             return thing
+        base = storage.base_of(thing) if storage.is_view(thing) else storage.picked_from(thing)
+        if base is not None and not isinstance(base, Parameter) and not self.watcher.is_outside(base):
+            self._births.setdefault(
+                id(base), (self.born(base) or tick(), base)
+            )  # it may never have had a name
         self._births[id(thing)] = tick(), thing
         for _, item in items_in(thing):
             self.notice(item)
@@ -156,7 +164,7 @@ class Heap:
         """When the object was made; 0 if that was before the compilation."""
         if id(thing) in self._births:
             return self._births[id(thing)][0]
-        return thing._data.id if isinstance(thing, Operand) and isinstance(thing._data, Value) else 0
+        return value.id if (value := value_in(thing)) else 0
 
     # Objects that may be one another. After `y = a if c else b`, changing `y` changes `a` on one path only.
 
@@ -164,6 +172,8 @@ class Heap:
         self._made_from[id(merged)] = [source for source in sources if type(source) not in ATOMS]
         for source in self._made_from[id(merged)]:
             self._made_into[id(source)].append(merged)
+            if isinstance(source, Parameter):
+                self.viewed_parameters[source] = None
 
     def aliases(self, thing: Any) -> list[Any]:
         sources = list(_reachable([thing], self._made_from))
@@ -174,7 +184,9 @@ class Heap:
 
     def spoil_aliases(self, thing: Any, source: Span) -> None:
         """`thing` is being changed in place. Whether those that it may be change too, only the run knows."""
-        for other in self.aliases(thing) if self.has_aliases(thing) else ():
+        aliases = self.aliases(thing) if self.has_aliases(thing) else []
+        wholes = [whole for whole in map(storage.picked_from, aliases) if whole is not None]
+        for other in [*aliases, *wholes, *(each for whole in wholes for each in self.aliases(whole))]:
             conflict = Conflict(
                 f"the {type(other).__name__} used here is changed on only some paths, by line {source.line}",
                 "That line changes an object in place, and a tensor decides whether it is this one.\n"

@@ -36,7 +36,7 @@ def _lifted(trace: Trace, value: Any) -> tuple[tuple[Value, ...], Callable[[Sequ
             )
             raise trace.error(headline, "They are made when the call returns. Pass its attributes instead.")
     path = Path(trace.region, value, source=trace.source)
-    join = Join(trace, [path], trace.start, "an argument", reads_tensors=True, copies_changed=True)
+    join = Join(trace, [path], trace.start, "an argument", reads_tensors=True, copies=True)
     operands, template = join.operands(path), join.value
     trace.checked(template.build(Parts([*map(dispatch.wrap, operands)])))
     types = [operand.type for operand in operands]

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from msnb.core import dispatch
-from msnb.core.operands import Opaque, Operand
+from msnb.core import dispatch, storage
+from msnb.core.operands import Opaque, Operand, value_in
 from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
 from msnb.frontend.objects import prelude
@@ -34,6 +34,7 @@ from msnb.frontend.objects.places import (
 )
 from msnb.frontend.objects.scopes import Scope
 from msnb.frontend.paths.conflicts import conflict_between
+from msnb.frontend.paths.links import Merged, links_in, storage_shared_by
 from msnb.frontend.paths.slots import ABSENT, fits_a_slot, into_slot, is_exact, run_time_object, slot_type
 from msnb.frontend.paths.templates import (
     Again,
@@ -84,13 +85,13 @@ class Join:
         what: str = "the result",
         reads_tensors: bool = False,  # every tensor in the value gets a slot, and Parameters are read
         arguments: Mapping[int, int] | None = None,  # for the end of the call: see `Trace.arguments`
-        copies_changed: bool = False,  # an older container that has been changed is rebuilt too
+        copies: bool = False,  # a changed container is rebuilt even if it is older, and views become copies
     ) -> None:
         self.trace, self.heap, self.paths, self.start = trace, trace.heap, paths, start
         self.slots: list[tuple[Value, list[Any]]] = []  # a model of each, and what each path puts in it
         self.is_exact = True  # no number became a tensor, no Parameter was read, no size was forgotten
         self._seen: dict[tuple[int, ...], tuple[Template, Sequence[Any]]] = {}
-        self.arguments, self._copies_changed = arguments or {}, copies_changed
+        self.arguments, self._copies = arguments or {}, copies
         self._reads_tensors = reads_tensors
         self._name: str | None = None
         self.value = self._or_conflict([path.value for path in paths], what, None)
@@ -99,9 +100,11 @@ class Join:
         for place in dict.fromkeys(place for path in paths for place in path.changes):
             if self.heap.born(place.owner) < start or id(place.owner) in self.arguments:
                 self._join_place(place)
+        self._name = None
+        self.links = [] if copies else links_in(self, self._merged_tensors())
 
     def has_shape_of(self, other: Join) -> bool:
-        return self.value == other.value and self.writes == other.writes
+        return self.value == other.value and self.writes == other.writes and self.links == other.links
 
     def slot_of(self, tensor: Tensor) -> int:
         """Which slot a tensor of the only path went into."""
@@ -127,15 +130,61 @@ class Join:
         result = self.value.build(parts)
         for place, template in self.writes.items():
             self.heap.write(place, built(place, template, parts))
+        for link in self.links:
+            link.attach(parts)
+        merged = self._merged_tensors()
         for template, sources in self._seen.values():
             made = template.build(parts)
             self.heap.notice(made)
             if isinstance(made, Opaque):
                 made._examples = _shared_examples([source for source in sources if source is not ABSENT])
-            elif not isinstance(made, Parameter):
-                viewed = [source.base for source in sources if isinstance(source, np.ndarray)]
-                self.heap.may_be(made, [source for source in (*sources, *viewed) if _can_change(source)])
+            elif not isinstance(made, Parameter) and not storage.is_view(made):
+                self.heap.may_be(made, [each for source in sources for each in self._shared(source, merged)])
         return self.heap.notice(result)
+
+    # Objects that share memory
+
+    def _merged_tensors(self) -> Merged:
+        return Merged(
+            (template.index, sources)
+            for template, sources in self._seen.values()
+            if isinstance(template, Slot)
+        )
+
+    def _shared(self, source: Any, merged: Merged) -> list[Any]:
+        """What a change in place to one path's object would change."""
+        if storage.is_view(source):
+            return [storage_shared_by(self, merged, source)]
+        if isinstance(source, np.ndarray):
+            return [source, source.base]
+        return (
+            [source]
+            if source is not ABSENT and (_is_tensor_object(source) or not isinstance(source, Operand))
+            else []
+        )
+
+    def is_older(self, thing: Any) -> bool:
+        """Whether it was there before the paths parted, and so is the same object afterwards."""
+        return id(thing) in self.arguments or self.heap.born(thing) < self.start
+
+    def is_callers(self, thing: Any) -> bool:
+        is_given = id(thing) in self.arguments or self.trace.watcher.is_outside(thing)
+        return isinstance(thing, Tensor) and is_given
+
+    def has_merged(self, values: Sequence[Any]) -> bool:
+        return tuple(map(id, values)) in self._seen
+
+    def exactly(self, *columns: Sequence[Any]) -> list[Template] | None:
+        """A template for each column, if no value in them has to be converted for that."""
+        mark, was_exact, self.is_exact = (len(self.slots), len(self._seen)), self.is_exact, True
+        try:
+            templates = [*map(self.unify, columns)]
+        except _Disagreement:
+            self.is_exact = False
+        is_exact, self.is_exact = self.is_exact, was_exact
+        if not is_exact:
+            self._back_to(*mark)
+        return templates if is_exact else None
 
     # Places
 
@@ -194,7 +243,8 @@ class Join:
         ):
             return Keep(first)
         for index, value in present:
-            spoilage = self.read(self.paths[index], self.heap.spoilage(value))
+            whole = storage.base_of(value) if storage.is_view(value) else value
+            spoilage = self.read(self.paths[index], self.heap.spoilage(whole))
             if isinstance(value, Conflict) or spoilage is not MISSING:
                 raise _Disagreement((index, value if spoilage is MISSING else spoilage))
         is_same = all(value is first for _, value in present)
@@ -242,19 +292,16 @@ class Join:
     def _must_be_rebuilt(self, value: Any) -> bool:
         if isinstance(value, Tensor) and self._reads_tensors:
             return True
-        if self._copies_changed and self.heap.has_changed(value):
+        if self._copies and self.heap.has_changed(value):
             return True
         if isinstance(value, Parameter):
-            return isinstance(value._data, Value) and value._data.id > self.start
+            return (chosen := value_in(value)) is not None and chosen.id > self.start
         if isinstance(value, int | float | np.generic | Definition | frozenset):
             return False
         return Immutable.items_of(value) is not None or self.heap.born(value) > self.start
 
     def _operands(self, key: tuple[int, ...], values: Sequence[Any]) -> Template:
-        given = [
-            Tensor._of(self.read(path, Contents(value))) if _is_tensor_object(value) else value
-            for path, value in zip(self.paths, values)
-        ]
+        given = [*map(self._at_the_end_of, self.paths, values)]
         present = [(index, value) for index, value in enumerate(given) if value is not ABSENT]
         type_ = slot_type([value for _, value in present], keep_refs=not self._reads_tensors)
         if type_ is None:
@@ -263,6 +310,12 @@ class Join:
         self.is_exact &= all(is_exact(value, type_) for value in given)
         self._seen[key] = self._slot(type_, given), values
         return self._seen[key][0]
+
+    def _at_the_end_of(self, path: Path, value: Any) -> Any:
+        """A tensor with what it held there. What a Parameter holds is the graph's affair."""
+        if not isinstance(value, Tensor) or isinstance(base := storage.base_of(value), Parameter):
+            return value
+        return storage.as_it_was(value, self.read(path, Contents(base)))
 
     def _slot(self, type_: Type, given: list[Any]) -> Slot:
         self.slots.append((Value(type_, self._name), given))
@@ -395,7 +448,9 @@ def _option_number(value: Any, numbers: list[int]) -> Any:
 def built(place: Place, template: Template, parts: Parts) -> Any:
     """What to put in a place. A Tensor's contents are its data, which a slot holds inside a Tensor."""
     value = template.build(parts)
-    return value._data if isinstance(place, Contents) and isinstance(place.owner, Tensor) else value
+    return (
+        storage.snapshot(value) if isinstance(place, Contents) and isinstance(place.owner, Tensor) else value
+    )
 
 
 def _shared_examples(objects: Sequence[Opaque]) -> tuple[Any, ...]:
@@ -410,7 +465,3 @@ def _is_plain_view(value: Any) -> bool:
 def _is_tensor_object(value: Any) -> bool:
     """A Tensor's data is part of the state of a path. A Parameter's is not: the graph holds it."""
     return isinstance(value, Tensor) and not isinstance(value, Parameter)
-
-
-def _can_change(value: Any) -> bool:
-    return value is not ABSENT and (_is_tensor_object(value) or not isinstance(value, Operand))

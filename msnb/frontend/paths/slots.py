@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from msnb.core import dispatch
-from msnb.core.operands import Number, Opaque, Operand, kind_of
+from msnb.core.broadcasting import full
+from msnb.core.operands import Number, Opaque, Operand, kind_of, value_in
 from msnb.core.promotion import is_number
 from msnb.core.recording import Recorder
 from msnb.core.tensor import Tensor
@@ -17,7 +18,6 @@ from msnb.ir import dtypes
 from msnb.ir.graph import Const, Host, Unset, Value
 from msnb.ir.types import OBJECT, NumberType, RefType, TensorType, Type, common_type
 from msnb.primitives.scalars import TO_NUMBER
-from msnb.primitives.shapes import full
 
 ABSENT: Any = object()
 """Stands for a value on a path that never uses it."""
@@ -65,8 +65,8 @@ def run_time_object(constant: Any) -> Opaque:
 def into_slot(recorder: Recorder, value: Any, type_: Type) -> Value:
     if value is ABSENT:
         return Unset(type_)
-    if isinstance(value, Opaque) and type(value._data) is Const:  # IR text has no spelling for it
-        return recorder.emit("python", (), [OBJECT], {"call": Host("array", lambda: value._data.data)})[0]
+    if isinstance(value, Opaque) and type(known := value_in(value)) is Const:  # IR text cannot spell it
+        return recorder.emit("python", (), [OBJECT], {"call": Host("array", lambda: known.data)})[0]
     if isinstance(type_, NumberType):
         if not isinstance(value, Number):
             return Const(type_.kind(value))

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
+from msnb.core import recording, storage
 from msnb.core.constants import constant_results
 from msnb.core.data import unboxed
 from msnb.core.dispatch import describe
 from msnb.core.errors import NeedsValueError, OperandError
-from msnb.core.operands import Number, Operand
+from msnb.core.modes import live
+from msnb.core.operands import Number, Operand, value_in
 from msnb.core.parameter import UNNAMED, Parameter
 from msnb.core.recording import Recorder
-from msnb.core.tape import live
+from msnb.core.registry import OPS
 from msnb.frontend.guards.guards import Watcher
 from msnb.frontend.objects.functions import Code, Function
 from msnb.frontend.objects.origins import CONTAINERS, viewed_by
@@ -24,18 +26,55 @@ from msnb.frontend.objects.scopes import Scope
 from msnb.frontend.paths.heap import Heap
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Const, Graph, Node, Region, Value, tick
+from msnb.ir.signatures import Effect
 from msnb.ir.source import NOWHERE, Span
 
 if TYPE_CHECKING:
-    from msnb.frontend.calls.recursion import Activation
     from msnb.frontend.paths.control import Target
-    from msnb.frontend.syntax.generators import Generator
+    from msnb.frontend.paths.join import Join, Path
 
 MAX_NODES = 100_000
 MAX_STATEMENTS = 1_000_000
+MAX_CALL_DEPTH = 1000
 
 Cleanup = Callable[[Exception | None], None]
 """What an exit of the graph must do as it leaves a `try` or a `with`. It is given the exception, if any."""
+
+
+class Paused(Protocol):
+    """A generator that compiled code has started."""
+
+    def require_finished(self) -> None: ...
+
+
+class RecursiveGraph(Protocol):
+    """The graph that a function becomes if a tensor decides how deep it recurses."""
+
+    signature: Join
+
+    def call(self, signature: Join, path: Path) -> Any: ...
+
+
+@dataclass(eq=False)
+class Activation:
+    """A call that is being compiled."""
+
+    function: Function
+    arguments: dict[str, Any]
+    call_site: Span
+    depth: int  # of tensor conditions, when it began
+    targets: int
+    start: int = field(default_factory=tick)
+    graph: RecursiveGraph | None = None
+    stays_inline: bool = False
+
+    @classmethod
+    def of(cls, trace: Trace, function: Function, arguments: dict[str, Any]) -> Activation:
+        if len(trace.activations) >= MAX_CALL_DEPTH:
+            advice = "No tensor decides when the recursion ends, so it runs at compile time. "
+            headline = f"calls are nested more than {MAX_CALL_DEPTH:,} deep"
+            raise trace.limit(headline, advice + "Is a base case missing?", RecursionError)
+        return cls(function, arguments, trace.source, trace.depth, len(trace.targets))
 
 
 class Trace(Recorder):
@@ -54,7 +93,7 @@ class Trace(Recorder):
         self.activations: list[Activation] = []
         self.targets: list[Target] = []  # the places that an early exit could go to
         self.cleanups: list[Cleanup] = []  # the open `try` and `with` statements
-        self.generators: list[Generator] = []
+        self.generators: list[Paused] = []
         self.depth = 0  # of branches and loops that tensors decide
         self.repeating = 0  # `while` loops and recursions in progress
         self.may_unroll = 0  # `for` loops being tried as graph loops, which can be unrolled if that fails
@@ -64,7 +103,9 @@ class Trace(Recorder):
         self.messages: set[Span] = set()  # the expressions whose text is only printed or raised
         self.container_names: dict[int, str] = {}  # by id, for messages
         self.statements = self.nodes = 0
+        self.limits_met: list[Exception] = []
         self.returned_at = NOWHERE  # the `return` of the function that finished last
+        self._state = tick()
         self._graph_names = Counter[str]()
         self._known: dict[Value, Any] = {}
         self._failures: dict[int, tuple[Exception, Span, list[Span], bool]] = {}
@@ -72,8 +113,7 @@ class Trace(Recorder):
     # What primitives and library code ask of a Recorder
 
     def value_of(self, operand: Any) -> Value:
-        self.checked(operand)
-        data = operand._data
+        data = self.checked(operand)._contents()
         if isinstance(data, Value):
             return data
         if live(data) is not unboxed(data):
@@ -85,8 +125,8 @@ class Trace(Recorder):
         return Const(unboxed(data), operand._type, name)
 
     def ref_of(self, parameter: Any) -> Value:
-        if isinstance(parameter._data, Value):
-            return parameter._data
+        if chosen := value_in(parameter):
+            return chosen
         if parameter not in self.refs:
             name = self.watcher.label(parameter) if parameter.name == UNNAMED else parameter.name
             self.refs[parameter] = Value(parameter._type, name)
@@ -98,7 +138,24 @@ class Trace(Recorder):
             return value.data if isinstance(value, Const) else self._known[value]
         raise NeedsValueError("a number that a tensor decides" if isinstance(operand, Number) else "a tensor")
 
+    def state_stamp(self) -> object:
+        return self._state
+
+    def forget_reads(self) -> None:
+        """What follows may run after a Parameter has been written, so views of Parameters read them again."""
+        self._state = tick()
+
+    def add(self, node: Node) -> tuple[Value, ...]:
+        if node.op not in OPS or OPS[node.op].effect.is_visible:
+            self.forget_reads()
+        return super().add(node)
+
     def recorded(self, node: Node) -> None:
+        if self.heap.viewed_parameters and OPS[node.op].effect & Effect.WRITE:
+            is_chosen = node.inputs[0] not in self.refs.values()
+            for parameter in self.heap.viewed_parameters:
+                if is_chosen or self.refs.get(parameter) is node.inputs[0]:
+                    self.heap.spoil_aliases(parameter, self.source)
         self.nodes += 1
         if self.nodes > MAX_NODES:
             advice = max(self.unrolling, default=(0, "Is a long loop being unrolled?"))[1]
@@ -109,11 +166,12 @@ class Trace(Recorder):
             ]
             self._known.update(zip(node.outputs, constant_results(node, operands) or ()))
 
-    def invoke(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-        from msnb.frontend.calls.calls import call
+    def run_body(self, function: Function, arguments: dict[str, Any]) -> Any:
+        """Compile one call of a function in place. `interpreter.py` knows the syntax for this."""
+        raise NotImplementedError
 
-        self.came_in(function, getattr(function, "__name__", "self"))
-        return call(self, function, args, kwargs)
+    def start_generator(self, function: Function, arguments: dict[str, Any]) -> Any:
+        raise NotImplementedError
 
     def run_rule(self, rule: Callable[[], Any], label: str) -> Any:
         with self.attempt() as attempt:
@@ -129,6 +187,8 @@ class Trace(Recorder):
             self.watcher.admit(thing, label)
 
     def before_change(self, target: Any, attribute: str | None = None) -> None:
+        if self.watcher.is_outside(target) and (whole := storage.picked_from(target)) is not None:
+            self.watcher.admit(whole, f"{self.watcher.label(target)}.base")
         if attribute is None and getattr(target, "const_arg", False):
             raise self.error(
                 "a `const_arg` tensor is a constant of the graph, and cannot be changed in place"
@@ -136,13 +196,10 @@ class Trace(Recorder):
         self.heap.touch(Contents(target) if attribute is None else Attribute(target, attribute))
         self.heap.spoil_aliases(target, self.source)
 
-    def read_attribute(self, target: Any, name: str, default: Any) -> Any:
-        from msnb.frontend.calls.attributes import attribute_or
-
-        self.came_in(target, "context" if type(target).__module__ == "types" else "self")
-        return attribute_or(self, target, name, default)
-
     def _array_came_in(self, array: Any, label: str) -> None:
+        if storage.is_view(array) and value_in(storage.base_of(array)) is None:
+            with recording.using(None):  # so that it can be a constant or an input in its own right
+                storage.current(array)
         self.heap.outside_bases.update(map(id, viewed_by(array)))
         self.met_array(array, label)
 
@@ -158,8 +215,8 @@ class Trace(Recorder):
         self.heap.notice(value)
         if name is not None and isinstance(value, CONTAINERS):
             self.container_names.setdefault(id(value), name)
-        if isinstance(value, Operand) and type(value._data) is Value and value._data.name is None:
-            value._data.name = name
+        if type(held := value_in(value)) is Value and held.name is None:
+            held.name = name
 
     def new_graph_name(self, hint: str) -> str:
         self._graph_names[hint] += 1
@@ -188,7 +245,7 @@ class Trace(Recorder):
     def limit(self, headline: str, detail: str, kind: type[Exception] = RuntimeError) -> CompileError:
         """An error that trying another way to compile the same code would only meet again."""
         error = self.error(headline, detail, kind)
-        error.__dict__["is_limit"] = True
+        self.limits_met.append(error)
         return error
 
     def count_statement(self) -> None:
@@ -221,7 +278,7 @@ class Trace(Recorder):
         self.note_failure(error)
         _, source, callers, _ = self._failures[id(error)]
         if isinstance(error, OperandError):
-            headline, detail = error.messages(getattr(error, "names", [None] * len(error.operands)))
+            headline, detail = error.messages(error.names or [None] * len(error.operands))
             kind = next(
                 cls for cls in type(error).__mro__ if cls.__module__ == "builtins" and cls is not Exception
             )

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from msnb.core.errors import OperandError
-from msnb.core.operands import Opaque, Operand
+from msnb.core.operands import Opaque, Operand, value_in
 from msnb.core.parameter import Parameter
 from msnb.frontend.calls import attributes, calls, compile_time, protocols
 from msnb.frontend.objects.origins import is_plain_object
@@ -19,7 +19,6 @@ from msnb.frontend.objects.scopes import Names, Scope, bound_names
 from msnb.frontend.paths import control
 from msnb.frontend.paths.trace import Frame, Trace
 from msnb.frontend.syntax import definitions, statements
-from msnb.ir.graph import Value
 
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
@@ -54,21 +53,20 @@ class Naming:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, OperandError) and not hasattr(error, "names") and not self.frame.code.is_library:
+        if isinstance(error, OperandError) and error.names is None and not self.frame.code.is_library:
             texts = {
                 id(v): ast.unparse(node) for node, v in self.written if not isinstance(node, ast.Constant)
             }
             names = [texts.get(id(operand)) or _own_name(operand) for operand in error.operands]
             if self.names_first and names:
                 names[0] = ast.unparse(self.written[0][0])
-            error.__dict__["names"] = names
+            error.names = names
 
 
 def _own_name(operand: Any) -> str | None:
     if isinstance(operand, Parameter):
         return getattr(operand, "name", None)
-    data = getattr(operand, "_data", None)
-    return data.name if isinstance(data, Value) else None
+    return value.name if (value := value_in(operand)) else None
 
 
 # Conditions. Each is a bool, or a Tensor or Number that stands for one.

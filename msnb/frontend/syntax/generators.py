@@ -9,32 +9,22 @@ from __future__ import annotations
 import ast
 import collections.abc
 import contextlib
-import functools
 import types
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from msnb.core import recording
-from msnb.frontend.calls import calls, compile_time, protocols, recursion
+from msnb.frontend.calls import compile_time, protocols, recursion
 from msnb.frontend.objects import prelude
 from msnb.frontend.objects.functions import Function
 from msnb.frontend.objects.origins import HiddenState
 from msnb.frontend.objects.scopes import has_yield
 from msnb.frontend.paths.control import Jump, Target
-from msnb.frontend.paths.trace import Cleanup, Frame, Trace
-from msnb.frontend.syntax import expressions, handlers, statements
+from msnb.frontend.paths.trace import Activation, Cleanup, Frame, Trace
+from msnb.frontend.syntax import bodies, expressions, handlers, statements
 from msnb.ir.errors import CompileError
 
 Steps = collections.abc.Generator[Any, Any, Any]
-
-_MANAGER_CODE = contextlib.contextmanager(iter).__code__
-
-
-def in_sight(function: Any) -> Any:
-    """If `contextlib.contextmanager` made the function, one like it whose generator the front end runs."""
-    if isinstance(function, types.FunctionType) and function.__code__ is _MANAGER_CODE:
-        return contextlib.contextmanager(functools.partial(recording.invoke, vars(function)["__wrapped__"]))
-    return function
 
 
 class Generator(HiddenState, Steps):
@@ -44,7 +34,7 @@ class Generator(HiddenState, Steps):
         self.trace, self.function, self.arguments = trace, function, arguments
         self.cleanups: list[Cleanup] = []  # the `try` and `with` statements that it has paused in
         self.paused_at = trace.source
-        frame = calls.new_frame(trace, function, arguments)
+        frame = bodies.new_frame(trace, function, arguments)
         frame.returns = _target()
         self.steps = _body(frame, function.definition.body)
         trace.generators.append(trace.heap.notice(self))
@@ -84,7 +74,7 @@ class Generator(HiddenState, Steps):
             )
         trace.cleanups = [*outer, self.refuse_exit, *self.cleanups]
         try:
-            with recursion.active(trace, recursion.Activation.of(trace, self.function, self.arguments)):
+            with recursion.active(trace, Activation.of(trace, self.function, self.arguments)):
                 yield
         except StopIteration:
             trace.source = source

@@ -68,7 +68,7 @@ def _failure_of(trace: Trace, action: Callable[[], Any]) -> Exception | None:
         try:
             action()
         except Exception as error:
-            if hasattr(error, "is_limit"):
+            if error in trace.limits_met:
                 raise
             attempt.is_discarded = True
             return error

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from msnb.core import dispatch, gradients
+from msnb.core.broadcasting import broadcast_like, full
 from msnb.core.recording import Recorder
 from msnb.ir.graph import FALSE, Const, Value
 from msnb.ir.types import STACK, RowType, TensorType, fits
 from msnb.passes import flags
 from msnb.passes.autodiff.activity import gradient_type
-from msnb.primitives.shapes import broadcast_like, full
 from msnb.primitives.stacks import EMPTY
 
 

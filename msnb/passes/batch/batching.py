@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from msnb.core import dispatch, recording
+from msnb.core.broadcasting import full
 from msnb.ir.builder import substitute, with_functions
 from msnb.ir.graph import Const, Graph, Node, Region, Value, tick
 from msnb.ir.signatures import Effect
@@ -22,7 +23,7 @@ from msnb.ir.types import INT, TensorType
 from msnb.passes.batch.rules import Call, rule_for
 from msnb.passes.uses import last_uses, used_later
 from msnb.primitives import OPS
-from msnb.primitives.shapes import BROADCAST_TO, CONCAT, RESHAPE, full
+from msnb.primitives.shapes import BROADCAST_TO, CONCAT, RESHAPE
 
 SUMMARY = "Gives a first axis to each value that differs between examples, and loops where no rule applies."
 
@@ -159,8 +160,8 @@ class _Batcher(recording.Recorder):
             last[0].strategy = node.strategy  # so that `shard` holds for each example
         for old, new in zip(node.outputs, result if isinstance(result, tuple) else [result], strict=True):
             if isinstance(old.type, TensorType):
-                self.batched[old] = new._data
-                new._data.name = new._data.name or old.name
+                self.batched[old] = value = dispatch.value_of(new)
+                value.name = value.name or old.name
             else:  # a size, which all examples share: its node now defines the old value
                 self.region.nodes[-1].outputs = (old,)
         return True
@@ -175,16 +176,18 @@ class _Batcher(recording.Recorder):
         )
         with self.inside(Region(tested)) as test:
             more = dispatch.wrap(tested[0]) < self.size
-            test.exit = self.exit("yield", [more._data, *tested])
+            test.exit = self.exit("yield", [dispatch.value_of(more), *tested])
         with self.inside(Region(carried)) as body:
             index, *tables = map(dispatch.wrap, carried)
             one = Region((), nodes)
             rows = {
-                v: dispatch.wrap(self.batched[v])[index]._data for v in one.free_values() if v in self.batched
+                v: dispatch.value_of(dispatch.wrap(self.batched[v])[index])
+                for v in one.free_values()
+                if v in self.batched
             }
             body.nodes += substitute(one, rows).nodes
             filled = [_with_row(table, index, dispatch.wrap(row)) for table, row in zip(tables, results)]
-            body.exit = self.exit("continue", [each._data for each in (index + 1, *filled)], label)
+            body.exit = self.exit("continue", map(dispatch.value_of, (index + 1, *filled)), label)
         self.add(self.node("loop", [Const(0), *empty], outputs, {"label": label}, (test, body)))
         self.batched.update(zip(results, outputs[1:]))
 

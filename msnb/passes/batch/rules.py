@@ -9,11 +9,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from msnb.core.subscripts import decode
 from msnb.ir import dtypes
 from msnb.ir.graph import Node
 from msnb.ir.types import TensorType
 from msnb.primitives import OPS, Kind, Tensor
-from msnb.primitives.indexing import decode, selected_shape
+from msnb.primitives.indexing import selected_shape
 from msnb.primitives.shapes import BROADCAST_TO, IOTA, TRANSPOSE
 
 

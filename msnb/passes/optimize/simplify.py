@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.broadcasting import broadcast
 from msnb.ir.builder import substitute
 from msnb.ir.graph import Const, Graph, Node, Region, Value
 from msnb.ir.types import TensorType, fits
@@ -18,7 +19,6 @@ from msnb.passes.optimize.cse import value_key
 from msnb.passes.optimize.dce import only_results
 from msnb.passes.optimize.fold import Folder
 from msnb.primitives import OPS, Kind
-from msnb.primitives.shapes import broadcast
 
 MadeBy = Callable[[Value, str], Node | None]
 """`made_by(value, op)` is the node that defines the value, if it is an `op`."""

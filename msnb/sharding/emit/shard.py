@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from msnb.core import dispatch, recording
+from msnb.core.operands import Operand
 from msnb.ir.graph import Const, Graph, Node, Region, Unset, Value
 from msnb.ir.mesh import groups
 from msnb.ir.signatures import SIGNATURES
@@ -117,12 +118,13 @@ class Sharder(recording.Recorder):
             op, tokens = "gather_rows", []
 
         def run(*given: Any) -> Any:
-            values = [self.value_of(each) if hasattr(each, "_data") else Const(each) for each in given]
+            values = [self.value_of(each) if isinstance(each, Operand) else Const(each) for each in given]
             types = SIGNATURES[op].result_types(values, node.attrs)
             return dispatch.wrap(self.emit(op, [*values, *tokens], types, node.attrs)[0])
 
         all_reduce = functools.partial(self._all_reduce_rows, step)
-        result = write(Local(node, step.rule, [*map(dispatch.wrap, operands)], first, run, all_reduce))._data
+        local = Local(node, step.rule, [*map(dispatch.wrap, operands)], first, run, all_reduce)
+        result = dispatch.value_of(write(local))
         result.name = node.outputs[0].name
         if isinstance(declared := node.outputs[0].type, TensorType):  # it may know sizes that rules do not
             result.type = self._layout(step.result).shard_type(declared)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.subscripts import decode
 from msnb.ir import dtypes
 from msnb.ir.graph import Const, Node, Value
 from msnb.ir.types import RefType, Shape, TensorType
-from msnb.primitives.indexing import decode
 
 
 @dataclass(eq=False)

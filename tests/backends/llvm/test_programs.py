@@ -129,7 +129,7 @@ def test_a_result_never_changes_though_its_memory_is_recycled():
 
     kept = []
     for _ in range(5):
-        kept += [natively(step), p.value(), p[::2]]
+        kept += [natively(step), p.value(), p[::2].copy()]
     assert [each[0].item() for each in kept] == [x for n in range(1, 6) for x in (2 * n, n, n)]
 
 

@@ -121,16 +121,16 @@ class Writer:
         if kind == "swap":
             return self.pick(
                 "a, b = b * 1, a * 1",
-                "a, c = c.T, a.T",
-                "a, b = b[::-1], a[:]",
-                "s, u = s.T, s[0]",
-                "u, v = a[:, 0], c[:, -1]",
+                "a, c = c.T.copy(), a.T.copy()",
+                "a, b = b[::-1].copy(), a.copy()",
+                "s, u = s.T.copy(), s[0].copy()",
+                "u, v = a[:, 0].copy(), c[:, -1].copy()",
             )
         if kind == "parameter":
             name = self.pick(*PARAMETERS)
             return f"ops.{self.pick('assign', 'assign_sub')}({name}, {self.value(PARAMETERS[name])})"
         if kind == "plain" or not word:
-            return f"{name} = {self.value(word)}[...]"
+            return f"{name} = {self.value(word)}.copy()"
         axis = self.random.randrange(len(word))
         before, rest, letter = ":, " * axis, word[:axis] + word[axis + 1 :], word[axis]
         sign = self.pick("=", "=", "+=")
@@ -174,7 +174,7 @@ class Writer:
         names = ", ".join(VARIABLES)
         lines = [
             f"def f({names}, i, j, ns, ms, ks):",
-            f"    {names} = {', '.join(f'{name}[...]' for name in VARIABLES)}",
+            f"    {names} = {', '.join(f'{name}.copy()' for name in VARIABLES)}",
             *self.block(depth),
             *self.block(depth),
             f"    return {', '.join(self.random.sample([*VARIABLES], self.pick(1, 3, 8)))},",
