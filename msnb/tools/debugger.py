@@ -134,7 +134,7 @@ class Recording:
         return "\n".join([f"Recorded {count}.", verdict, *self.notices])
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        from msnb.notebook.panels import debugger_bundle
+        from msnb.viz.panels import debugger_bundle
 
         return debugger_bundle(self)
 

@@ -91,7 +91,7 @@ class Profile:
         return "\n".join([f"{'time':>10} {'memory':>10}  line", *rows])
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        from msnb.notebook.panels import profile_bundle
+        from msnb.viz.panels import profile_bundle
 
         return profile_bundle(self)
 

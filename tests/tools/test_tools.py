@@ -10,7 +10,7 @@ from msnb import Parameter, Tensor, nn, ops
 from msnb.compiler.pipeline import PIPELINE
 from msnb.ir.graph import Graph, Region
 from msnb.notebook import graph_check, graph_debug, graph_mode, graph_profile
-from msnb.notebook.panels import heat_map
+from msnb.viz.panels import heat_map
 from msnb.primitives import OPS
 from msnb.tools import debugger
 
