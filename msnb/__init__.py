@@ -23,6 +23,7 @@ from msnb.context import (
     set_device,
 )
 from msnb.ir import CompileError, RunError
+from msnb.ir import display as _display
 from msnb.ir import dtypes as dtype
 from msnb.ir.dtypes import (
     bool_,
@@ -63,6 +64,15 @@ _LAZY = {
 }
 _LAZY_NAMES = {name: module for module, names in _LAZY.items() for name in names.split()}
 _LAZY_MODULES = ("amp", "communication", "compat", "dataset", "mint", "nn", "numpy", "rewrite", "train")
+
+
+def _load_display() -> _display.Display:
+    import msnb.viz
+
+    return msnb.viz
+
+
+_display.provide_display(_load_display)
 
 
 def __getattr__(name: str) -> Any:

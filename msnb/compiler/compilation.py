@@ -23,6 +23,7 @@ from msnb.compiler.sharding import SHARD_SUMMARY, plan_of, run_plan
 from msnb.context import settings
 from msnb.core import tape
 from msnb.frontend.program import Program, deep_stack
+from msnb.ir.display import display
 from msnb.ir.graph import Graph
 
 if TYPE_CHECKING:
@@ -124,20 +125,14 @@ class Compilation:
 
     def widget(self) -> Any:
         """The explorer as an anywidget, for front ends other than JupyterLab."""
-        from msnb import viz
-
-        return viz.widget(self)
+        return display().widget(self)
 
     def to_html(self) -> str:
         """The explorer, with every stage, as one self-contained page."""
-        from msnb import viz
-
-        return viz.to_html(self)
+        return display().to_html(self)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        from msnb import viz
-
-        return viz.mimebundle(self)
+        return display().mimebundle(self)
 
     def __repr__(self) -> str:
         return f"<Compilation of {self.name}: {', '.join(self.stages)}>"

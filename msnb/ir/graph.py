@@ -28,6 +28,7 @@ from typing import Any
 
 import numpy as np
 
+from msnb.ir.display import display
 from msnb.ir.source import NOWHERE, Span
 from msnb.ir.strategy import NodeStrategy
 from msnb.ir.types import FLAG, NumberType, TensorType, Type, is_token
@@ -194,15 +195,11 @@ class Graph:
 
     def to_dot(self, view: str = "ir") -> str:
         """The graph in Graphviz's language. `view` is "ir", "effects" or "grad"."""
-        from msnb import viz
-
-        return viz.to_dot(self, view)
+        return display().to_dot(self, view)
 
     def to_svg(self, view: str = "ir") -> str:
         """The picture that `to_dot` describes."""
-        from msnb import viz
-
-        return viz.to_svg(self, view)
+        return display().to_svg(self, view)
 
     def __str__(self) -> str:
         from msnb.ir.printer import to_text

@@ -11,8 +11,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from msnb.compiler.notebook_cell import CellResult, CompiledCell
-from msnb.context import PYNATIVE_MODE, parallel, set_auto_parallel_context, settings
+from msnb.context import parallel, set_auto_parallel_context
 from msnb.frontend.objects.source import Listing
+from msnb.tools.sandbox import eagerly
 
 _numbers = itertools.count(1)
 
@@ -39,16 +40,6 @@ def _as_cell(source: str) -> tuple[Listing, str]:
     filename = f"<cell {next(_numbers)}>"
     linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename
     return Listing.of(filename, source), filename
-
-
-@contextlib.contextmanager
-def eagerly() -> Iterator[None]:
-    mode, settings.mode = settings.mode, PYNATIVE_MODE
-    try:
-        yield
-    finally:
-        if settings.mode == PYNATIVE_MODE:  # otherwise the code chose a mode of its own
-            settings.mode = mode
 
 
 @contextlib.contextmanager

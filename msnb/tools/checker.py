@@ -29,12 +29,11 @@ from msnb.ir import dtypes
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Graph, Node, Value
 from msnb.ir.types import TensorType
-from msnb.notebook.modes import eagerly
 from msnb.passes.autodiff import differentiate
 from msnb.primitives import Parameter, RowTensor, Tensor
 from msnb.tools.calls import Call
 from msnb.tools.differences import Nudger, is_float, matches_slope, weighted_sum
-from msnb.tools.sandbox import leaving_no_trace
+from msnb.tools.sandbox import eagerly, leaving_no_trace
 
 REWRITES_SHOWN = 3
 

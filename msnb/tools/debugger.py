@@ -9,6 +9,7 @@ from typing import Any
 from msnb.backends.nan_check import Inside, NanCheckingEvaluator, NonFinite, numbers_in
 from msnb.compiler.compilation import Compilation
 from msnb.core.parameter import array_of
+from msnb.ir.display import display
 from msnb.ir.errors import RunError
 from msnb.ir.graph import Node, Region, Value
 from msnb.ir.signatures import Effect
@@ -134,9 +135,7 @@ class Recording:
         return "\n".join([f"Recorded {count}.", verdict, *self.notices])
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        from msnb.viz.panels import debugger_bundle
-
-        return debugger_bundle(self)
+        return display().mimebundle(self)
 
 
 def graph_debug(function: Any, /, *args: Any, **kwargs: Any) -> Recording:

@@ -12,6 +12,7 @@ import numpy as np
 from msnb.backends.evaluator import Evaluator
 from msnb.backends.nan_check import numbers_in
 from msnb.compiler.compilation import Compilation
+from msnb.ir.display import display
 from msnb.ir.graph import Graph, Node
 from msnb.ir.types import IO
 from msnb.tools.calls import Call
@@ -91,9 +92,7 @@ class Profile:
         return "\n".join([f"{'time':>10} {'memory':>10}  line", *rows])
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        from msnb.viz.panels import profile_bundle
-
-        return profile_bundle(self)
+        return display().mimebundle(self)
 
 
 def graph_profile(function: Any, /, *args: Any, **kwargs: Any) -> Profile:

@@ -1,4 +1,4 @@
-"""Lets a tool run a call and leave no trace in Parameters, random generators or other objects."""
+"""Lets a tool run a call and leave no trace in settings, Parameters, random generators or other objects."""
 
 from __future__ import annotations
 
@@ -9,8 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from msnb.context import PYNATIVE_MODE, settings
 from msnb.core.parameter import Parameter, array_of, store
 from msnb.frontend.program import Program
+
+
+@contextlib.contextmanager
+def eagerly() -> Iterator[None]:
+    mode, settings.mode = settings.mode, PYNATIVE_MODE
+    try:
+        yield
+    finally:
+        if settings.mode == PYNATIVE_MODE:  # otherwise the code chose a mode of its own
+            settings.mode = mode
 
 
 def copies_of(parameters: Sequence[Parameter]) -> list[Parameter]:

@@ -15,12 +15,15 @@ from typing import Any
 
 from msnb.compiler.compilation import Compilation
 from msnb.ir.graph import Graph
+from msnb.tools.debugger import Recording
+from msnb.tools.profiler import Profile
 from msnb.viz import folding
 from msnb.viz.dot import write_dot
 from msnb.viz.drawing import draw
 from msnb.viz.explorer import MIME_TYPE, VIEWS, Diff, Explorer
 from msnb.viz.hosts import serve
 from msnb.viz.layout import LayoutError, lay_out
+from msnb.viz.panels import debugger_bundle, profile_bundle
 from msnb.viz.trials import describe_value
 
 __all__ = [
@@ -58,8 +61,14 @@ def diff(a: Graph | Compilation, b: Graph | Compilation, view: str = "ir") -> Di
     return Diff(graphs[0], graphs[1], view)
 
 
-def mimebundle(compilation: Compilation, view: str = "ir", **options: Any) -> dict[str, Any]:
-    """One notebook output. The options here and below are those of `Explorer`."""
+def mimebundle(
+    compilation: Compilation | Recording | Profile, view: str = "ir", **options: Any
+) -> dict[str, Any]:
+    """One notebook output. The options here and below are those of `Explorer`, for a Compilation."""
+    if isinstance(compilation, Recording):
+        return debugger_bundle(compilation)
+    if isinstance(compilation, Profile):
+        return profile_bundle(compilation)
     return Explorer(compilation, view, **options).mimebundle()
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from msnb import viz
 from msnb.backends.nan_check import SHOWN_WHOLE, describe, name_of, numbers_in
 from msnb.ir.graph import Value
 from msnb.ir.types import STACK
 from msnb.tools.debugger import Recording, Step
 from msnb.tools.profiler import LINES_SHOWN, Profile, duration_text, size_text
+from msnb.viz.explorer import Explorer
 
 VERSION = 1  # of the data that a saved notebook keeps
 HEAT_ROWS, HEAT_COLUMNS = 16, 32
@@ -94,7 +94,7 @@ def debugger_bundle(recording: Recording) -> dict[str, Any]:
         "notices": recording.notices,
         "step": step_data(recording, opening) if steps else None,
     }
-    explorer = viz.Explorer(
+    explorer = Explorer(
         recording.compilation,
         notes={nan.node.uid: f"first {nan.what}"} if nan else None,
         colours={nan.node.uid: "#ffc2bd"} if nan else None,
@@ -124,7 +124,7 @@ def profile_bundle(profile: Profile) -> dict[str, Any]:
         for cost in lines[:LINES_SHOWN]
     ]
     measure = "time" if profile.measure == "seconds" else "memory"
-    explorer = viz.Explorer(
+    explorer = Explorer(
         profile.compilation,
         colours={uid: _colour(profile.weight(cost) / (most or 1)) for uid, cost in costs.items()},
         notes={uid: f"{duration_text(cost.seconds)}, {size_text(cost.bytes)}" for uid, cost in costs.items()},

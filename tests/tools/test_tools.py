@@ -10,9 +10,9 @@ from msnb import Parameter, Tensor, nn, ops
 from msnb.compiler.pipeline import PIPELINE
 from msnb.ir.graph import Graph, Region
 from msnb.notebook import graph_check, graph_debug, graph_mode, graph_profile
-from msnb.viz.panels import heat_map
 from msnb.primitives import OPS
 from msnb.tools import debugger
+from msnb.viz.panels import heat_map
 
 
 def count_down(x):
