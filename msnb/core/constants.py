@@ -10,7 +10,7 @@ import numpy as np
 
 from msnb.core import recording
 from msnb.core.data import stored_part
-from msnb.core.record import Kind, Op
+from msnb.core.record import Kind, Op, Trait, has_trait, is_view
 from msnb.core.registry import OPS
 from msnb.ir.graph import Node
 from msnb.ir.types import NumberType, TensorType
@@ -41,13 +41,9 @@ def constant_results(node: Node, operands: Sequence[Any]) -> Sequence[Any] | Non
 
 
 def _makes_no_elements(node: Node, operands: Sequence[Any]) -> bool:
-    is_slice = node.op == "getitem" and len(operands) == 1
-    return (
-        node.op in ("broadcast_to", "transpose")
-        or is_slice
-        or node.op == "reshape"
-        and not any(operands[0].strides)
-    )
+    """A reshape may have to copy what was broadcast, unless all of that is one element."""
+    may_copy = has_trait(node, Trait.SIZED) and OPS[node.op].view is not None
+    return is_view(node) and not (may_copy and any(operands[0].strides))
 
 
 def _run(op: Op, operands: Sequence[Any], node: Node) -> Sequence[Any] | None:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import copy
-import enum
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,10 +14,33 @@ from msnb.core.errors import OperandError
 from msnb.core.modes import Attrs
 from msnb.core.operands import Operand
 from msnb.core.registry import OPS
+from msnb.core.rules import costs
+from msnb.core.rules.traits import Kind, Trait
 from msnb.core.storage import Patch, computed
 from msnb.core.tensor import Tensor
+from msnb.ir.graph import Node
 from msnb.ir.signatures import SIGNATURES, Effect, Signature
 from msnb.ir.types import RefType
+
+__all__ = [
+    "EVERY_OPERAND",
+    "NO_GRADIENT",
+    "Gradient",
+    "Kind",
+    "Op",
+    "Trait",
+    "each",
+    "flops",
+    "has_trait",
+    "is_view",
+    "kind_of_node",
+]
+
+EVERY_OPERAND = sys.maxsize
+"""For `linear`, where there may be any number of them."""
+
+NO_GRADIENT = None
+"""In place of a rule: the result does not change smoothly with that operand, or with any."""
 
 Gradient = Callable[..., Sequence[Any]]
 """`rule(wanted, g, out, *operands, **attrs)` gives the gradients of the operands at the `wanted` positions.
@@ -25,22 +48,6 @@ Gradient = Callable[..., Sequence[Any]]
 `g` is the gradient of the result `out`. A rule is written in primitives, so it can itself be differentiated.
 It may give None for zero, or a `storage.Patch`. Broadcasting and promotion are undone for it.
 """
-
-
-class Kind(enum.Enum):
-    """How an operation's result depends on its operands. Passes that treat many alike go by this."""
-
-    ELEMENTWISE = enum.auto()  # with broadcasting
-    REDUCTION = enum.auto()  # over `attrs["axes"]`
-    ALONG_AXIS = enum.auto()  # keeps the shape, and mixes elements only along `attrs["axis"]`
-    CONTRACTION = enum.auto()
-    SHAPE = enum.auto()  # rearranges or repeats elements
-    INDEX = enum.auto()
-    SCALAR = enum.auto()  # on Python numbers
-    STATE = enum.auto()  # reads or writes a Parameter
-    HOST = enum.auto()  # runs Python
-    STACK = enum.auto()
-    OTHER = enum.auto()
 
 
 @dataclass(eq=False)
@@ -62,8 +69,12 @@ class Op:
     linear: int = 0  # it is linear in this many leading operands together, so its rule needs only their types
     view: Callable[..., Tensor | Patch] | None = None  # see `storage.Step.undone`. It computes no element
     in_place: Callable[..., Any] | None = None  # the kernel, for a first operand that it may overwrite
+    traits: Trait = Trait.NONE
+    combine: str | None = None  # how a reduction's results for parts give the whole's: sum, prod, max or min
+    cost: costs.Cost | None = None
 
     def __post_init__(self) -> None:
+        self.cost = self.cost or costs.BY_KIND.get(self.kind, costs.free)
         OPS[self.name] = self
         SIGNATURES[self.name] = Signature(self.type_rule, self.effect)
 
@@ -112,3 +123,27 @@ def each(*rules: Callable[..., Any] | None) -> Gradient:
         return [None if rule is None else rule(*args, **attrs) for rule in chosen]
 
     return gradient
+
+
+# What a pass asks about a node. Control flow and tokens have no record, and so no Kind, trait or cost.
+
+
+def kind_of_node(node: Node) -> Kind | None:
+    return op.kind if (op := OPS.get(node.op)) else None
+
+
+def has_trait(node: Node, traits: Trait) -> bool:
+    """Whether it has any of them."""
+    return (op := OPS.get(node.op)) is not None and bool(op.traits & traits)
+
+
+def is_view(node: Node) -> bool:
+    """Whether it makes no elements. A subscript with operands may pick some, and then it copies them."""
+    return has_trait(node, Trait.RESTRIDES) and (len(node.inputs) == 1 or has_trait(node, Trait.SIZED))
+
+
+def flops(node: Node) -> int:
+    """Of the node itself, without its regions."""
+    if (op := OPS.get(node.op)) is None or op.cost is None or not node.outputs:
+        return 0
+    return op.cost(*map(costs.shape_of, (node.outputs[0], *node.operands)), **node.attrs)

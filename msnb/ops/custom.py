@@ -16,6 +16,7 @@ import numpy as np
 from msnb.core import dispatch, recording, trees
 from msnb.core.data import type_of
 from msnb.core.operands import Number, kind_of
+from msnb.core.record import Trait
 from msnb.core.recording import invoke, read_attribute
 from msnb.ir import dtypes
 from msnb.ir.graph import Host
@@ -34,6 +35,7 @@ PRIMITIVE = Op(
     lambda *data, call, rule: call(*data),
     lambda wanted, g, out, *operands, call, rule: rule(wanted, g, out, operands),
     several=True,
+    traits=Trait.RUNS_PYTHON | Trait.MAY_FAIL | Trait.USERS_GRADIENT,
 )
 
 

@@ -27,7 +27,7 @@ import numpy as np
 
 from msnb.core.data import Array
 from msnb.core.promotion import unchanged
-from msnb.core.record import Kind, Op
+from msnb.core.record import Kind, Op, Trait
 from msnb.ir.mesh import (
     Axes,
     Dims,
@@ -152,13 +152,20 @@ def _target_type(x: TensorType, *, mesh: Mesh, source: Dims, target: Dims, **_: 
     return TensorType(x.dtype, shard_shape(mesh, target, whole_shape(mesh, source, x.shape)))
 
 
-ALL_REDUCE = Op("AllReduce", Kind.OTHER, _same_type, _all_reduce)
-REDUCE_SCATTER = Op("ReduceScatter", Kind.OTHER, _target_type, _reduce_scatter)
-ALL_GATHER = Op("AllGather", Kind.OTHER, _target_type, _all_gather)
-ALL_TO_ALL = Op("AllToAll", Kind.OTHER, _target_type, _all_to_all)
-OWN_SLICE = Op("own_slice", Kind.OTHER, _target_type, _own_slice)
-AS_PARTIAL = Op("as_partial", Kind.OTHER, _same_type, _as_partial)
-OWN_POSITION = Op("own_position", Kind.OTHER, lambda mesh, over: INT, _own_position, prepare=unchanged)
+ALL_REDUCE = Op("AllReduce", Kind.DEVICE, _same_type, _all_reduce, traits=Trait.COLLECTIVE)
+REDUCE_SCATTER = Op("ReduceScatter", Kind.DEVICE, _target_type, _reduce_scatter, traits=Trait.COLLECTIVE)
+ALL_GATHER = Op("AllGather", Kind.DEVICE, _target_type, _all_gather, traits=Trait.COLLECTIVE)
+ALL_TO_ALL = Op("AllToAll", Kind.DEVICE, _target_type, _all_to_all, traits=Trait.COLLECTIVE)
+OWN_SLICE = Op("own_slice", Kind.DEVICE, _target_type, _own_slice, traits=Trait.BY_RANK)
+AS_PARTIAL = Op("as_partial", Kind.DEVICE, _same_type, _as_partial, traits=Trait.BY_RANK)
+OWN_POSITION = Op(
+    "own_position",
+    Kind.DEVICE,
+    lambda mesh, over: INT,
+    _own_position,
+    prepare=unchanged,
+    traits=Trait.BY_RANK,
+)
 
 COLLECTIVES = frozenset({"AllReduce", "ReduceScatter", "AllGather", "AllToAll"})
 BY_RANK = frozenset({"own_slice", "as_partial", "own_position"})

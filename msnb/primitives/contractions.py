@@ -11,6 +11,7 @@ from msnb.core import promotion
 from msnb.core.broadcasting import broadcast
 from msnb.core.errors import ShapeError
 from msnb.core.record import Kind, Op, each
+from msnb.core.rules.costs import elements
 from msnb.core.tensor import Tensor
 from msnb.ir.types import TensorType
 from msnb.primitives.shapes import RESHAPE, TRANSPOSE
@@ -60,4 +61,5 @@ MATMUL = Op(
     each(_left_gradient, _right_gradient),
     prepare=promotion.common,
     code="{0} @ {1}",
+    cost=lambda out, a, b: 2 * elements((*out, a[-1])),
 )

@@ -20,6 +20,7 @@ from msnb.core import promotion
 from msnb.core.data import Array
 from msnb.core.errors import ShapeError
 from msnb.core.record import Kind, Op, each
+from msnb.core.rules.costs import elements
 from msnb.ir.types import Shape, TensorType, shape_text
 from msnb.primitives.shapes import sizes
 
@@ -159,6 +160,7 @@ CONV2D = Op(
         lambda g, out, x, w, **attrs: CONV2D_WEIGHTS(x, g, *w.shape[2:], **attrs),
     ),
     prepare=_two_tensors,
+    cost=lambda y, x, w, **_: 2 * elements(y + w[1:]),
 )
 
 CONV2D_TRANSPOSE: Op = Op(
@@ -171,6 +173,7 @@ CONV2D_TRANSPOSE: Op = Op(
         lambda g, out, y, w, *image, **attrs: CONV2D_WEIGHTS(g, y, *w.shape[2:], **attrs),
     ),
     prepare=_two_tensors,
+    cost=lambda x, y, w, *image, **_: 2 * elements(y + w[1:]),
 )
 
 CONV2D_WEIGHTS: Op = Op(
@@ -183,4 +186,5 @@ CONV2D_WEIGHTS: Op = Op(
         lambda g, out, x, y, *kernel, **attrs: CONV2D(x, g, **attrs),
     ),
     prepare=_two_tensors,
+    cost=lambda w, x, y, *kernel, **_: 2 * elements(y + w[1:]),
 )

@@ -9,7 +9,7 @@ from typing import Any
 from msnb.core import dispatch, recording, trees
 from msnb.core.broadcasting import broadcast_like, broadcasts_to
 from msnb.core.promotion import unchanged
-from msnb.core.record import Kind, Op
+from msnb.core.record import Kind, Op, Trait
 from msnb.core.recording import invoke
 from msnb.core.row_tensor import RowTensor
 from msnb.core.tensor import Tensor, as_tensor
@@ -36,6 +36,7 @@ CUSTOM_GRAD = Op(
     _gradient,
     prepare=unchanged,
     several=True,
+    traits=Trait.IDENTITY | Trait.USERS_GRADIENT,
 )
 
 

@@ -12,7 +12,7 @@ from msnb.core.broadcasting import broadcast
 from msnb.core.data import Array
 from msnb.core.errors import DtypeError, ShapeError
 from msnb.core.promotion import boolean, common, floating, unchanged
-from msnb.core.record import Kind, Op, each
+from msnb.core.record import Kind, Op, Trait, each
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ir.dtypes import ANY, BOOLS, FLOATS, INTEGERS, NUMBERS, WHOLE
@@ -41,6 +41,7 @@ def elementwise(
     gives: dtypes.DType | None = None,
     code: str | None = None,
     prepare: Callable[..., Sequence[Any]] | None = None,
+    **fields: Any,
 ) -> Op:
     """Define an operation on tensors of one dtype, with a `rule(g, out, *operands)` for each operand."""
 
@@ -56,7 +57,14 @@ def elementwise(
         code = f"np.{kernel.__name__}({', '.join(f'{{{index}}}' for index in range(kernel.nin))})"
     prepare = prepare or (floating if takes == FLOATS else common)
     return Op(
-        name, Kind.ELEMENTWISE, type_rule, kernel, each(*rules) if rules else None, prepare=prepare, code=code
+        name,
+        Kind.ELEMENTWISE,
+        type_rule,
+        kernel,
+        each(*rules) if rules else None,
+        prepare=prepare,
+        code=code,
+        **fields,
     )
 
 
@@ -109,32 +117,82 @@ def _whole_division(divide: np.ufunc) -> Callable[[Array, Array], Any]:
     return kernel
 
 
-# fmt: off
-ADD = elementwise("add", np.add, lambda g, out, x, y: g, lambda g, out, x, y: g, takes=ANY, code="{0} + {1}")
-SUB = elementwise("sub", np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g, code="{0} - {1}")
-MUL = elementwise("mul", np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x,
-                  takes=ANY, code="{0} * {1}")
-DIV = elementwise("div", np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -(g / y) * out,
-                  takes=FLOATS, code="{0} / {1}")
-FLOORDIV = elementwise("floordiv", _whole_division(np.floor_divide))
-MOD = elementwise("mod", _whole_division(np.mod), lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y))
-FMOD = elementwise("fmod", _whole_division(np.fmod), lambda g, out, x, y: g,
-                   lambda g, out, x, y: -g * ROUND((x - out) / y, decimals=0))
-POW = elementwise("pow", np.power, _pow_base_gradient,
-                  lambda g, out, x, y: g * out * LOG(WHERE(x == 0, 1, x)))
-NEG = elementwise("neg", np.negative, lambda g, out, x: -g, code="-{0}")
+ADD = elementwise(
+    "add",
+    np.add,
+    lambda g, out, x, y: g,
+    lambda g, out, x, y: g,
+    takes=ANY,
+    code="{0} + {1}",
+    linear=2,
+    traits=Trait.COMMUTATIVE,
+)
+SUB = elementwise(
+    "sub", np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g, code="{0} - {1}", linear=2
+)
+MUL = elementwise(
+    "mul",
+    np.multiply,
+    lambda g, out, x, y: g * y,
+    lambda g, out, x, y: g * x,
+    takes=ANY,
+    code="{0} * {1}",
+    traits=Trait.COMMUTATIVE,
+)
+DIV = elementwise(
+    "div",
+    np.divide,
+    lambda g, out, x, y: g / y,
+    lambda g, out, x, y: -(g / y) * out,
+    takes=FLOATS,
+    code="{0} / {1}",
+)
+FLOORDIV = elementwise("floordiv", _whole_division(np.floor_divide), traits=Trait.MAY_FAIL)
+MOD = elementwise(
+    "mod",
+    _whole_division(np.mod),
+    lambda g, out, x, y: g,
+    lambda g, out, x, y: -g * (x // y),
+    traits=Trait.MAY_FAIL,
+)
+FMOD = elementwise(
+    "fmod",
+    _whole_division(np.fmod),
+    lambda g, out, x, y: g,
+    lambda g, out, x, y: -g * ROUND((x - out) / y, decimals=0),
+    traits=Trait.MAY_FAIL,
+)
+POW = elementwise(
+    "pow",
+    np.power,
+    _pow_base_gradient,
+    lambda g, out, x, y: g * out * LOG(WHERE(x == 0, 1, x)),
+    traits=Trait.MAY_FAIL,
+)
+NEG = elementwise("neg", np.negative, lambda g, out, x: -g, code="-{0}", linear=1)
 ABS = elementwise("abs", np.absolute, lambda g, out, x: g * SIGN(x))
 SIGN: Op = elementwise("sign", np.sign)
 FLOOR = elementwise("floor", np.floor)
 CEIL = elementwise("ceil", np.ceil)
 TRUNC = elementwise("trunc", np.trunc)
 ROUND: Op = elementwise("round", lambda x, decimals: np.round(x, decimals))
-MAXIMUM = elementwise("maximum", np.maximum, lambda g, out, x, y: _winner_gradient(g, x > y, x == y, True),
-                      lambda g, out, x, y: _winner_gradient(g, y > x, x == y, False), takes=ANY)
-MINIMUM = elementwise("minimum", np.minimum, lambda g, out, x, y: _winner_gradient(g, x < y, x == y, True),
-                      lambda g, out, x, y: _winner_gradient(g, y < x, x == y, False), takes=ANY)
-RELU = elementwise("relu", lambda x: np.maximum(x, 0), lambda g, out, x: WHERE(out > 0, g, 0),
-                   code="np.maximum({0}, 0)")
+MAXIMUM = elementwise(
+    "maximum",
+    np.maximum,
+    lambda g, out, x, y: _winner_gradient(g, x > y, x == y, True),
+    lambda g, out, x, y: _winner_gradient(g, y > x, x == y, False),
+    takes=ANY,
+)
+MINIMUM = elementwise(
+    "minimum",
+    np.minimum,
+    lambda g, out, x, y: _winner_gradient(g, x < y, x == y, True),
+    lambda g, out, x, y: _winner_gradient(g, y < x, x == y, False),
+    takes=ANY,
+)
+RELU = elementwise(
+    "relu", lambda x: np.maximum(x, 0), lambda g, out, x: WHERE(out > 0, g, 0), code="np.maximum({0}, 0)"
+)
 
 EXP = elementwise("exp", np.exp, lambda g, out, x: g * out, takes=FLOATS)
 LOG: Op = elementwise("log", np.log, lambda g, out, x: g / x, takes=FLOATS)
@@ -145,14 +203,24 @@ TANH = elementwise("tanh", np.tanh, lambda g, out, x: g * (1 - out * out), takes
 SIGMOID = elementwise("sigmoid", _sigmoid, lambda g, out, x: g * (out * (1 - out)), takes=FLOATS)
 EXPM1 = elementwise("expm1", np.expm1, lambda g, out, x: g * EXP(x), takes=FLOATS)
 LOG1P = elementwise("log1p", np.log1p, lambda g, out, x: g / (1 + x), takes=FLOATS)
-LOGADDEXP = elementwise("logaddexp", np.logaddexp, lambda g, out, x, y: _logaddexp_gradient(g, x, y),
-                        lambda g, out, x, y: _logaddexp_gradient(g, y, x), takes=FLOATS)
+LOGADDEXP = elementwise(
+    "logaddexp",
+    np.logaddexp,
+    lambda g, out, x, y: _logaddexp_gradient(g, x, y),
+    lambda g, out, x, y: _logaddexp_gradient(g, y, x),
+    takes=FLOATS,
+)
 TAN = elementwise("tan", np.tan, lambda g, out, x: g * (1 + out * out), takes=FLOATS)
 ASIN = elementwise("asin", np.arcsin, lambda g, out, x: g / SQRT(1 - x * x), takes=FLOATS)
 ACOS = elementwise("acos", np.arccos, lambda g, out, x: -g / SQRT(1 - x * x), takes=FLOATS)
 ATAN = elementwise("atan", np.arctan, lambda g, out, x: g / (1 + x * x), takes=FLOATS)
-ATAN2 = elementwise("atan2", np.arctan2, lambda g, out, y, x: g * x / (x * x + y * y),
-                    lambda g, out, y, x: -g * y / (x * x + y * y), takes=FLOATS)
+ATAN2 = elementwise(
+    "atan2",
+    np.arctan2,
+    lambda g, out, y, x: g * x / (x * x + y * y),
+    lambda g, out, y, x: -g * y / (x * x + y * y),
+    takes=FLOATS,
+)
 SINH = elementwise("sinh", np.sinh, lambda g, out, x: g * COSH(x), takes=FLOATS)
 COSH: Op = elementwise("cosh", np.cosh, lambda g, out, x: g * SINH(x), takes=FLOATS)
 ASINH = elementwise("asinh", np.arcsinh, lambda g, out, x: g / COSH(out), takes=FLOATS)
@@ -167,23 +235,31 @@ ISFINITE = elementwise("isfinite", np.isfinite, takes=ANY, gives=dtypes.bool_)
 LESS = elementwise("less", np.less, takes=ANY, gives=dtypes.bool_, code="{0} < {1}")
 LESS_EQUAL = elementwise("less_equal", np.less_equal, takes=ANY, gives=dtypes.bool_, code="{0} <= {1}")
 GREATER = elementwise("greater", np.greater, takes=ANY, gives=dtypes.bool_, code="{0} > {1}")
-GREATER_EQUAL = elementwise("greater_equal", np.greater_equal, takes=ANY, gives=dtypes.bool_,
-                            code="{0} >= {1}")
-EQUAL = elementwise("equal", np.equal, takes=ANY, gives=dtypes.bool_, code="{0} == {1}")
-NOT_EQUAL = elementwise("not_equal", np.not_equal, takes=ANY, gives=dtypes.bool_, code="{0} != {1}")
+GREATER_EQUAL = elementwise(
+    "greater_equal", np.greater_equal, takes=ANY, gives=dtypes.bool_, code="{0} >= {1}"
+)
+EQUAL = elementwise(
+    "equal", np.equal, takes=ANY, gives=dtypes.bool_, code="{0} == {1}", traits=Trait.COMMUTATIVE
+)
+NOT_EQUAL = elementwise(
+    "not_equal", np.not_equal, takes=ANY, gives=dtypes.bool_, code="{0} != {1}", traits=Trait.COMMUTATIVE
+)
 
 LOGICAL_NOT = elementwise("logical_not", np.logical_not, takes=BOOLS, prepare=boolean, code="~{0}")
-LOGICAL_AND = elementwise("logical_and", np.logical_and, takes=BOOLS, prepare=boolean, code="{0} & {1}")
-LOGICAL_OR = elementwise("logical_or", np.logical_or, takes=BOOLS, prepare=boolean, code="{0} | {1}")
-BITWISE_AND = elementwise("bitwise_and", np.bitwise_and, takes=WHOLE)
-BITWISE_OR = elementwise("bitwise_or", np.bitwise_or, takes=WHOLE)
-BITWISE_XOR = elementwise("bitwise_xor", np.bitwise_xor, takes=WHOLE)
+LOGICAL_AND = elementwise(
+    "logical_and", np.logical_and, takes=BOOLS, prepare=boolean, code="{0} & {1}", traits=Trait.COMMUTATIVE
+)
+LOGICAL_OR = elementwise(
+    "logical_or", np.logical_or, takes=BOOLS, prepare=boolean, code="{0} | {1}", traits=Trait.COMMUTATIVE
+)
+BITWISE_AND = elementwise("bitwise_and", np.bitwise_and, takes=WHOLE, traits=Trait.COMMUTATIVE)
+BITWISE_OR = elementwise("bitwise_or", np.bitwise_or, takes=WHOLE, traits=Trait.COMMUTATIVE)
+BITWISE_XOR = elementwise("bitwise_xor", np.bitwise_xor, takes=WHOLE, traits=Trait.COMMUTATIVE)
 LEFT_SHIFT = elementwise("left_shift", np.left_shift, takes=INTEGERS)
 RIGHT_SHIFT = elementwise("right_shift", np.right_shift, takes=INTEGERS)
 INVERT = elementwise("invert", np.invert, takes=WHOLE)
 
-STOP_GRADIENT = elementwise("stop_gradient", lambda x: x, takes=ANY, code="{0}")
-# fmt: on
+STOP_GRADIENT = elementwise("stop_gradient", lambda x: x, takes=ANY, code="{0}", traits=Trait.IDENTITY)
 
 
 def _where_type(condition: TensorType, x: TensorType, y: TensorType) -> TensorType:
@@ -217,4 +293,5 @@ CAST = Op(
     each(lambda g, out, x, dtype: g if dtype != "bool" else None),
     prepare=unchanged,
     keeps_rows=True,
+    traits=Trait.MAY_FAIL,
 )

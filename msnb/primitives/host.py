@@ -9,7 +9,7 @@ import numpy as np
 from msnb.core import dispatch, recording
 from msnb.core.data import type_of
 from msnb.core.errors import NeedsValueError
-from msnb.core.record import Kind, Op
+from msnb.core.record import Kind, Op, Trait
 from msnb.core.tensor import Tensor
 from msnb.ir.graph import Host
 from msnb.ir.signatures import Effect
@@ -24,14 +24,29 @@ def _raise(*values: Any, error: Host) -> None:
     raise error(*values)
 
 
-PRINT = Op("print", Kind.HOST, lambda *_, text: OBJECT, _print, effect=Effect.OUTPUT)
+PRINT = Op(
+    "print", Kind.HOST, lambda *_, text: OBJECT, _print, effect=Effect.OUTPUT, traits=Trait.RUNS_PYTHON
+)
 
 PYTHON = Op(
-    "python", Kind.HOST, None, lambda *values, call: call(*values), effect=Effect.OUTPUT, sees_tape=True
+    "python",
+    Kind.HOST,
+    None,
+    lambda *values, call: call(*values),
+    effect=Effect.OUTPUT,
+    sees_tape=True,
+    traits=Trait.RUNS_PYTHON | Trait.MAY_FAIL | Trait.SEES_PARAMETERS,
 )
 
 # It is on both chains: no later write may happen, and every earlier one must.
-RAISE = Op("raise", Kind.HOST, lambda *_, error: OBJECT, _raise, effect=Effect.OUTPUT | Effect.WRITE)
+RAISE = Op(
+    "raise",
+    Kind.HOST,
+    lambda *_, error: OBJECT,
+    _raise,
+    effect=Effect.OUTPUT | Effect.WRITE,
+    traits=Trait.RUNS_PYTHON | Trait.MAY_FAIL,
+)
 
 
 def _checked_tensor(result: Any, dtype: str, shape: Shape) -> Any:
@@ -55,4 +70,11 @@ class _ToTensor(Op):
 
 
 # It is on the IO chain because Python nodes may change the object that it reads.
-TO_TENSOR = _ToTensor("to_tensor", Kind.HOST, None, _checked_tensor, effect=Effect.OUTPUT)
+TO_TENSOR = _ToTensor(
+    "to_tensor",
+    Kind.HOST,
+    None,
+    _checked_tensor,
+    effect=Effect.OUTPUT,
+    traits=Trait.RUNS_PYTHON | Trait.MAY_FAIL,
+)

@@ -12,7 +12,7 @@ from msnb.core import promotion
 from msnb.core.broadcasting import broadcast, broadcasts_to, full
 from msnb.core.data import Array
 from msnb.core.errors import BadIndexError, DtypeError, ShapeError
-from msnb.core.record import Kind, Op, each
+from msnb.core.record import Kind, Op, Trait, each
 from msnb.core.storage import Patch, computed
 from msnb.core.subscripts import decode, encode
 from msnb.core.tensor import Tensor, as_index, as_tensor, item_set
@@ -136,6 +136,7 @@ GETITEM = Op(
     each(_get_gradient),
     linear=1,
     view=lambda whole, part, *indices, key: Patch(whole, SETITEM, (part, *indices), {"key": key}),
+    traits=Trait.RESTRIDES | Trait.MAY_FAIL,
 )
 
 SETITEM: Op = Op(
@@ -150,6 +151,7 @@ SETITEM: Op = Op(
     linear=2,
     in_place=_set,
     prepare=_prepare_update,
+    traits=Trait.MAY_FAIL,
 )
 
 ADD_AT: Op = Op(
@@ -161,6 +163,7 @@ ADD_AT: Op = Op(
     linear=2,
     in_place=_add_at,
     prepare=_prepare_update,
+    traits=Trait.MAY_FAIL,
 )
 
 
@@ -182,7 +185,7 @@ def _in_range(indices: Array, size: int, what: str) -> Array:
 
 
 # Gives its operand back, or fails. It is for labels and ids, where -1 is a mistake and not "the last".
-IN_RANGE = Op("in_range", Kind.ELEMENTWISE, _in_range_type, _in_range)
+IN_RANGE = Op("in_range", Kind.ELEMENTWISE, _in_range_type, _in_range, traits=Trait.IDENTITY | Trait.MAY_FAIL)
 
 
 def _required(x: Array, condition: Array, message: str) -> Array:
@@ -193,7 +196,13 @@ def _required(x: Array, condition: Array, message: str) -> Array:
 
 # Gives its first operand back, or fails unless the whole of the second is true.
 REQUIRED = Op(
-    "required", Kind.OTHER, lambda x, condition, message: x, _required, each(lambda g, *_, message: g)
+    "required",
+    Kind.OTHER,
+    lambda x, condition, message: x,
+    _required,
+    each(lambda g, *_, message: g),
+    linear=1,
+    traits=Trait.IDENTITY | Trait.MAY_FAIL,
 )
 
 

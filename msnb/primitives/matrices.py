@@ -10,7 +10,7 @@ import numpy as np
 from msnb.core import promotion
 from msnb.core.broadcasting import broadcast
 from msnb.core.errors import DtypeError, ShapeError
-from msnb.core.record import Kind, Op, each
+from msnb.core.record import Kind, Op, Trait, each
 from msnb.core.tensor import Size, Tensor
 from msnb.ir.types import TensorType
 from msnb.primitives.contractions import matrix_transpose
@@ -108,10 +108,10 @@ def _qr_gradient(g: Any, out: Any, a: Tensor) -> Any:
 
 
 def _on_matrices(name: str, type_rule: Any, kernel: Any, rule: Callable[..., Any] | None, **more: Any) -> Op:
-    return Op(name, Kind.OTHER, type_rule, kernel, rule, prepare=promotion.floating, **more)
+    return Op(name, Kind.MATRICES, type_rule, kernel, rule, prepare=promotion.floating, **more)
 
 
-SOLVE = _on_matrices("solve", _solve_type, np.linalg.solve, _solve_gradient)
+SOLVE = _on_matrices("solve", _solve_type, np.linalg.solve, _solve_gradient, traits=Trait.MAY_FAIL)
 DET = _on_matrices("det", _number_per_matrix, np.linalg.det, each(_det_gradient))
 SLOGDET = _on_matrices(
     "slogdet",
@@ -120,13 +120,16 @@ SLOGDET = _on_matrices(
     each(lambda g, out, a: g[1][..., None, None] * matrix_transpose(inverse(a))),
     several=True,
 )
-CHOLESKY = _on_matrices("cholesky", _checked, np.linalg.cholesky, each(_cholesky_gradient))
+CHOLESKY = _on_matrices(
+    "cholesky", _checked, np.linalg.cholesky, each(_cholesky_gradient), traits=Trait.MAY_FAIL
+)
 SVD = _on_matrices(
     "svd",
     _factor_types,
     lambda a: tuple(np.linalg.svd(a, full_matrices=False)),
     each(_svd_gradient),
     several=True,
+    traits=Trait.MAY_FAIL,
 )
 QR = _on_matrices(
     "qr", lambda a: _factor_types(a)[::2], lambda a: tuple(np.linalg.qr(a)), each(_qr_gradient), several=True

@@ -13,7 +13,8 @@ import numpy as np
 from msnb.core.data import Array
 from msnb.core.errors import ShapeError
 from msnb.core.record import Kind, Op, each
-from msnb.ir.types import TensorType
+from msnb.core.rules.costs import elements
+from msnb.ir.types import Shape, TensorType
 from msnb.primitives.convolutions import Pair, window_counts, window_places
 
 
@@ -65,12 +66,17 @@ def _pick(values: Array, x: Array, maxima: Array, **window: Any) -> Array:
     return result
 
 
+def _search_cost(out: Shape, values: Shape, x: Shape, maxima: Shape, *, kernel: Pair, **_: Any) -> int:
+    return elements(maxima + kernel)
+
+
 MAX_POOL = Op(
     "max_pool",
     Kind.OTHER,
     _pool_type,
     _max_pool,
     each(lambda g, out, x, **window: SPREAD_TO_MAXIMA(g, x, out, **window)),
+    cost=lambda out, x, kernel, **_: elements(out + kernel),
 )
 
 # From a value for each window, to a tensor like `x` that has it where the window's maximum was.
@@ -80,6 +86,8 @@ SPREAD_TO_MAXIMA: Op = Op(
     lambda values, x, maxima, **window: TensorType(values.dtype, x.shape),
     _spread,
     each(lambda g, out, values, x, maxima, **window: PICK_AT_MAXIMA(g, x, maxima, **window)),
+    linear=1,
+    cost=_search_cost,
 )
 
 # From a tensor like `x`, to its element where each window's maximum was.
@@ -89,4 +97,6 @@ PICK_AT_MAXIMA: Op = Op(
     lambda values, x, maxima, **window: TensorType(values.dtype, maxima.shape),
     _pick,
     each(lambda g, out, values, x, maxima, **window: SPREAD_TO_MAXIMA(g, x, maxima, **window)),
+    linear=1,
+    cost=_search_cost,
 )

@@ -12,7 +12,7 @@ from msnb.core import promotion
 from msnb.core.broadcasting import broadcast_like, full
 from msnb.core.data import Array
 from msnb.core.errors import ShapeError
-from msnb.core.record import Kind, Op, each
+from msnb.core.record import Kind, Op, Trait, each
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ir.types import TensorType
@@ -39,13 +39,14 @@ def reduction(
     rule: Callable[..., Any] | None = None,
     gives: dtypes.DType | None = None,
     needs_elements: bool = False,
+    **fields: Any,
 ) -> Op:
     """Define an operation with the attributes `axes` and `keepdims`."""
 
     def type_rule(x: TensorType, *, axes: Axes, keepdims: bool) -> TensorType:
         if not set(axes) <= set(range(len(x.shape))):
             raise ShapeError(f"{{0}} does not have the axes {axes}")
-        if name.startswith("arg") and len(axes) not in (1, len(x.shape)):
+        if Trait.POSITIONS in op.traits and len(axes) not in (1, len(x.shape)):
             raise ShapeError(f"{name} works over one axis of {{0}} or over all, not over {axes}")
         if needs_elements and any(x.shape[axis] == 0 for axis in axes):
             raise ShapeError(f"cannot take the {name} of {{0}} over an axis with no elements")
@@ -54,7 +55,8 @@ def reduction(
         )
         return TensorType(gives.dtype if gives else x.dtype, tuple(shape))
 
-    return Op(name, Kind.REDUCTION, type_rule, kernel, each(rule) if rule else None)
+    op = Op(name, Kind.REDUCTION, type_rule, kernel, each(rule) if rule else None, **fields)
+    return op
 
 
 def _reducing(ufunc: Any) -> Callable[..., Any]:
@@ -111,14 +113,22 @@ def _position_of(find: Callable[..., Any]) -> Callable[..., Any]:
     )
 
 
-SUM = reduction("sum", _reducing(np.add), _sum_gradient)
-PROD = reduction("prod", _reducing(np.multiply), _prod_gradient)
-MAX = reduction("max", _reducing(np.maximum), _extreme_gradient, needs_elements=True)
-MIN = reduction("min", _reducing(np.minimum), _extreme_gradient, needs_elements=True)
-ARGMAX = reduction("argmax", _position_of(np.argmax), gives=dtypes.int64, needs_elements=True)
-ARGMIN = reduction("argmin", _position_of(np.argmin), gives=dtypes.int64, needs_elements=True)
-ALL = reduction("all", lambda x, axes, keepdims: x.all(axes, keepdims=keepdims), gives=dtypes.bool_)
-ANY = reduction("any", lambda x, axes, keepdims: x.any(axes, keepdims=keepdims), gives=dtypes.bool_)
+SUM = reduction("sum", _reducing(np.add), _sum_gradient, combine="sum", linear=1)
+PROD = reduction("prod", _reducing(np.multiply), _prod_gradient, combine="prod")
+MAX = reduction("max", _reducing(np.maximum), _extreme_gradient, needs_elements=True, combine="max")
+MIN = reduction("min", _reducing(np.minimum), _extreme_gradient, needs_elements=True, combine="min")
+ARGMAX = reduction(
+    "argmax", _position_of(np.argmax), gives=dtypes.int64, needs_elements=True, traits=Trait.POSITIONS
+)
+ARGMIN = reduction(
+    "argmin", _position_of(np.argmin), gives=dtypes.int64, needs_elements=True, traits=Trait.POSITIONS
+)
+ALL = reduction(
+    "all", lambda x, axes, keepdims: x.all(axes, keepdims=keepdims), gives=dtypes.bool_, combine="min"
+)
+ANY = reduction(
+    "any", lambda x, axes, keepdims: x.any(axes, keepdims=keepdims), gives=dtypes.bool_, combine="max"
+)
 
 
 def along_axis_type(x: TensorType, *, axis: int) -> TensorType:

@@ -12,7 +12,7 @@ import numpy as np
 from msnb.core.data import Array, Rows
 from msnb.core.errors import DtypeError, ShapeError
 from msnb.core.promotion import unchanged
-from msnb.core.record import Kind, Op, each
+from msnb.core.record import Kind, Op, Trait, each
 from msnb.core.registry import OPS
 from msnb.core.row_tensor import RowTensor
 from msnb.core.tensor import Tensor, as_tensor
@@ -89,6 +89,7 @@ MAKE_ROWS = Op(
     _make_rows,
     each(None, lambda g, out, indices, values, shape: g),
     prepare=lambda indices, values: [as_tensor(indices), as_tensor(values)],
+    traits=Trait.MAY_FAIL,
 )
 
 ROW_INDICES = Op(
@@ -102,6 +103,7 @@ ROW_VALUES = Op(
     lambda rows: rows.values,
     each(lambda g, out, rows: g),
     prepare=unchanged,
+    linear=1,
 )
 
 ROWS_TO_DENSE = Op(
@@ -111,6 +113,7 @@ ROWS_TO_DENSE = Op(
     _to_dense,
     each(lambda g, out, rows: g[rows.indices]),
     prepare=unchanged,
+    linear=1,
 )
 
 MERGE_ROWS = Op(
@@ -148,4 +151,6 @@ GATHER_ROWS = Op(
     lambda table, indices: table.take(checked_rows(indices, len(table)), axis=0),
     each(lookup_gradient),
     prepare=lambda table, indices: [as_tensor(table), as_tensor(indices)],
+    linear=1,
+    traits=Trait.ROWS | Trait.MAY_FAIL,
 )

@@ -10,10 +10,14 @@ import numpy as np
 
 from msnb.core.errors import ShapeError
 from msnb.core.promotion import unchanged
-from msnb.core.record import Kind, Op
+from msnb.core.record import Kind, Op, Trait
 from msnb.ir.types import NumberType, TensorType
 
 _KINDS: dict[str, type] = {"bool": bool, "int": int, "float": float}
+_TRAITS = {
+    **dict.fromkeys(["add", "mul", "and", "or", "xor", "eq", "ne"], Trait.COMMUTATIVE),
+    **dict.fromkeys(["div", "floordiv", "mod", "pow", "lshift", "rshift"], Trait.MAY_FAIL),
+}
 
 
 def _scalar(name: str, function: Callable[..., Any], code: str | None = None) -> Op:
@@ -22,7 +26,8 @@ def _scalar(name: str, function: Callable[..., Any], code: str | None = None) ->
         examples = [each.kind(1) if isinstance(each, NumberType) else type(each)(1) for each in operands]
         return NumberType(type(function(*examples)))
 
-    return Op(f"scalar_{name}", Kind.SCALAR, type_rule, function, prepare=unchanged, code=code)
+    traits = _TRAITS.get(name, Trait.NONE)
+    return Op(f"scalar_{name}", Kind.SCALAR, type_rule, function, prepare=unchanged, code=code, traits=traits)
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -65,4 +70,5 @@ TO_NUMBER = Op(
     _to_number_type,
     lambda x, kind: _KINDS[kind](x.item() if isinstance(x, np.ndarray | np.generic) else x),
     prepare=unchanged,
+    traits=Trait.MAY_FAIL,
 )

@@ -10,7 +10,7 @@ from msnb.core import promotion
 from msnb.core.broadcasting import full
 from msnb.core.data import Array
 from msnb.core.errors import ShapeError
-from msnb.core.record import Kind, Op, each
+from msnb.core.record import Kind, Op, Trait, each
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ir.types import TensorType
@@ -62,6 +62,7 @@ CUMSUM: Op = Op(
     along_axis_type,
     lambda x, axis: np.add.accumulate(x, axis, x.dtype),
     each(lambda g, out, x, axis: flipped(CUMSUM(flipped(g, axis), axis=axis), axis)),
+    linear=1,
 )
 
 CUMPROD = Op(
@@ -75,7 +76,7 @@ CUMPROD = Op(
 # y[i] = factors[i] * y[i - 1] + terms[i]
 RECURRENCE = Op(
     "recurrence",
-    Kind.OTHER,
+    Kind.ALONG_AXIS,
     lambda factors, terms, axis: along_axis_type(terms, axis=axis),
     _recurrence,
     each(
@@ -95,6 +96,7 @@ ARGSORT = Op(
     Kind.ALONG_AXIS,
     lambda x, axis, descending: TensorType(dtypes.int64.dtype, along_axis_type(x, axis=axis).shape),
     _argsort,
+    traits=Trait.POSITIONS,
 )
 
 SEARCHSORTED = Op(
@@ -103,4 +105,5 @@ SEARCHSORTED = Op(
     _search_type,
     lambda ordered, values, side: np.searchsorted(ordered, values, side).astype(np.int64),
     prepare=promotion.common,
+    traits=Trait.POSITIONS,
 )

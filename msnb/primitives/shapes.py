@@ -13,7 +13,8 @@ from msnb.core import promotion
 from msnb.core.broadcasting import broadcasts_to, stretched_axes
 from msnb.core.data import Array
 from msnb.core.errors import DtypeError, ShapeError
-from msnb.core.record import Kind, Op, each
+from msnb.core.record import EVERY_OPERAND, Kind, Op, Trait, each
+from msnb.core.rules.costs import one_per_operand
 from msnb.core.tensor import Size, Tensor
 from msnb.ir import dtypes
 from msnb.ir.types import INT, NumberType, Shape, TensorType, shape_text
@@ -63,6 +64,7 @@ RESHAPE: Op = Op(
     linear=1,
     view=lambda whole, part, *shape: RESHAPE(part, *whole.shape),
     prepare=with_sizes,
+    traits=Trait.RESTRIDES | Trait.SIZED,
 )
 
 
@@ -85,6 +87,7 @@ TRANSPOSE: Op = Op(
     linear=1,
     view=lambda whole, part, axes: _transposed_back(part, axes),
     code="{0}.transpose({axes})",
+    traits=Trait.RESTRIDES,
 )
 
 
@@ -102,6 +105,8 @@ BROADCAST_TO = Op(
     lambda x, *shape: np.broadcast_to(x, shape),
     each(lambda g, out, x, *shape: g),
     prepare=with_sizes,
+    linear=1,
+    traits=Trait.RESTRIDES | Trait.SIZED,
 )
 
 
@@ -117,6 +122,9 @@ SUM_TO = Op(
     lambda x, *shape: TensorType(x.dtype, sizes(shape)),
     _sum_to_kernel,
     each(lambda g, out, x, *shape: BROADCAST_TO(g, *x.shape)),
+    linear=1,
+    traits=Trait.SIZED,
+    cost=one_per_operand,
 )
 
 
@@ -150,6 +158,7 @@ CONCAT = Op(
     lambda *parts, axis: np.concatenate(parts, axis),
     _concat_gradient,
     prepare=promotion.common,
+    linear=EVERY_OPERAND,
 )
 
 DIM = Op("dim", Kind.SCALAR, lambda x, axis: INT, lambda x, axis: x.shape[axis], code="{0}.shape[{axis}]")

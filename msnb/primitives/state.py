@@ -11,7 +11,7 @@ from msnb.core.data import Array, unboxed
 from msnb.core.errors import DtypeError, ShapeError
 from msnb.core.operands import Opaque
 from msnb.core.parameter import Parameter, array_of, own_array, store
-from msnb.core.record import Kind, Op, each
+from msnb.core.record import Kind, Op, Trait, each
 from msnb.core.storage import CONTENTS_CODE
 from msnb.core.tensor import Tensor, as_tensor
 from msnb.ir import dtypes
@@ -32,6 +32,7 @@ LOAD = Op(
     refs=1,
     sees_tape=True,
     keeps_rows=True,
+    traits=Trait.WHOLE,
 )
 
 
@@ -78,6 +79,7 @@ ASSIGN = Op(
     prepare=_prepare_assign,
     refs=1,
     sees_tape=True,
+    traits=Trait.WHOLE,
 )
 
 # Rows. These two cost what the rows do, however large the table is.
@@ -92,6 +94,7 @@ LOAD_ROWS = Op(
     prepare=lambda parameter, indices: [parameter, as_tensor(indices)],
     refs=1,
     sees_tape=True,
+    traits=Trait.ROWS | Trait.MAY_FAIL,
 )
 
 
@@ -116,4 +119,5 @@ ASSIGN_ROWS = Op(
     effect=Effect.WRITE,
     prepare=lambda parameter, indices, values: [parameter, as_tensor(indices), as_tensor(values)],
     refs=1,
+    traits=Trait.ROWS | Trait.MAY_FAIL,
 )

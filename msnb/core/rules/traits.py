@@ -1,0 +1,40 @@
+"""The words in which a record says what sort of operation it is. Passes ask these, and not its name."""
+
+from __future__ import annotations
+
+import enum
+
+
+class Kind(enum.Enum):
+    """How an operation's result depends on its operands. Most of its rules follow from this."""
+
+    ELEMENTWISE = enum.auto()  # with broadcasting
+    REDUCTION = enum.auto()  # over `attrs["axes"]`, with `attrs["keepdims"]`
+    ALONG_AXIS = enum.auto()  # keeps the shape, and mixes elements only along `attrs["axis"]`
+    MATRICES = enum.auto()  # works on the last two axes. Those before them are a batch, and broadcast
+    CONTRACTION = enum.auto()
+    SHAPE = enum.auto()  # rearranges or repeats elements
+    INDEX = enum.auto()  # by the subscript in `attrs["key"]`
+    SCALAR = enum.auto()  # gives a Python number
+    STATE = enum.auto()  # reads or writes a Parameter
+    HOST = enum.auto()  # runs Python
+    STACK = enum.auto()
+    DEVICE = enum.auto()  # only a device's own graph has it
+    OTHER = enum.auto()
+
+
+class Trait(enum.Flag):
+    NONE = 0
+    COMMUTATIVE = enum.auto()  # its two operands can change places, to the last bit
+    MAY_FAIL = enum.auto()  # it may raise an error for values whose types are right
+    IDENTITY = enum.auto()  # when it runs, it gives operands back as they are: it is a mark or a check
+    RESTRIDES = enum.auto()  # it only gives another way to look at its first operand. Ask `is_view`
+    POSITIONS = enum.auto()  # it finds where elements are, as `argmax` does
+    WHOLE = enum.auto()  # it reads or writes the whole of a Parameter, and so only hands an array over
+    ROWS = enum.auto()  # it reads or writes some rows of a table, by number. A write is in place
+    COLLECTIVE = enum.auto()  # the shard pass emits it to move data between devices
+    BY_RANK = enum.auto()  # it moves nothing, but gives each device a result of its own
+    RUNS_PYTHON = enum.auto()  # it needs the caller's process: it prints, raises, or calls the user's code
+    SEES_PARAMETERS = enum.auto()  # that code may read or write any Parameter
+    USERS_GRADIENT = enum.auto()  # its gradient is the user's code, in `attrs["rule"]`
+    SIZED = enum.auto()  # the operands after the first are the sizes of its result
