@@ -11,7 +11,7 @@ from msnb.core.tensor import as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import require_rank, spread
 from msnb.ops.methods import named
-from msnb.ops.reductions import reduce
+from msnb.ops.tensors.reductions import reduce
 from msnb.primitives import Tensor
 from msnb.primitives.shapes import RESHAPE
 

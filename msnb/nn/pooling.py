@@ -8,7 +8,7 @@ from msnb import ops
 from msnb.nn.arguments import count, flag
 from msnb.nn.cell import Cell
 from msnb.nn.convolutions import Windowed
-from msnb.ops.convolutions import padding_for, pooled_max, pooled_mean
+from msnb.ops.network.convolutions import padding_for, pooled_max, pooled_mean
 
 
 class _Pool(Windowed):

@@ -11,10 +11,10 @@ from msnb import ops
 from msnb.core.tensor import as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import axis_of, choice, require_rank
-from msnb.ops.arrays import equal_parts
-from msnb.ops.images import pad_axes
 from msnb.ops.methods import named, respelled
-from msnb.ops.sorting import distinct
+from msnb.ops.network.images import pad_axes
+from msnb.ops.tensors.arrays import equal_parts
+from msnb.ops.tensors.sorting import distinct
 from msnb.primitives import Tensor
 from msnb.primitives.shapes import IOTA
 

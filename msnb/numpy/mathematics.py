@@ -11,7 +11,7 @@ from msnb import ops
 from msnb.core.tensor import as_tensor
 from msnb.ops.arguments import as_float, known_shape, require_same_shape
 from msnb.ops.methods import named, respelled
-from msnb.ops.reductions import reduce
+from msnb.ops.tensors.reductions import reduce
 from msnb.primitives import Tensor
 from msnb.primitives.shapes import RESHAPE
 

@@ -14,10 +14,10 @@ import numpy as np
 from msnb.core import recording
 from msnb.core.tensor import as_tensor
 from msnb.ir import dtypes
-from msnb.ops.activations import softmax
 from msnb.ops.arguments import as_float, as_tuple, probability, require_rank, spread, whole_numbers
-from msnb.ops.creation import one_hot
 from msnb.ops.methods import tensor_method
+from msnb.ops.network.activations import softmax
+from msnb.ops.tensors.creation import one_hot
 from msnb.primitives import OPS, Parameter, Tensor
 from msnb.primitives.elementwise import LOG, WHERE
 from msnb.primitives.random import RANDOM

@@ -15,9 +15,9 @@ from msnb.ops.arguments import (
     require_rank,
     require_same_shape,
 )
-from msnb.ops.arrays import equal_parts
 from msnb.ops.methods import tensor_method
-from msnb.ops.pointwise import clamp, erfc, expm1, logaddexp, tanh
+from msnb.ops.tensors.arrays import equal_parts
+from msnb.ops.tensors.pointwise import clamp, erfc, expm1, logaddexp, tanh
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.shapes import RESHAPE

@@ -11,8 +11,8 @@ from msnb.core.errors import NeedsValueError
 from msnb.core.operands import Operand
 from msnb.core.tensor import Size, as_tensor
 from msnb.ir import dtypes
-from msnb.ops import pointwise, reductions
 from msnb.ops.methods import named
+from msnb.ops.tensors import pointwise, reductions
 from msnb.primitives import OPS, Tensor
 
 __all__ = [

@@ -16,9 +16,9 @@ from msnb.ops.arguments import (
     require_same_shape,
     whole_numbers,
 )
-from msnb.ops.arrays import concat, ravel, squeeze, unsqueeze
-from msnb.ops.indexing import gather_elements, narrow
 from msnb.ops.methods import tensor_method
+from msnb.ops.tensors.arrays import concat, ravel, squeeze, unsqueeze
+from msnb.ops.tensors.indexing import gather_elements, narrow
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.indexing import IN_RANGE, added_at, along

@@ -7,9 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 from msnb.ir import dtypes
-from msnb.ops import activations, arrays, creation, pointwise, random, reductions
+from msnb.ops import random
 from msnb.ops.arguments import known_shape, require_same_shape, spread
 from msnb.ops.methods import named, respelled, tensor_method
+from msnb.ops.network import activations
+from msnb.ops.tensors import arrays, creation, pointwise, reductions
 from msnb.primitives import Tensor
 
 _DEVICES = ("CPU", "GPU", "Ascend")

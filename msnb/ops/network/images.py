@@ -11,7 +11,7 @@ from msnb.core.broadcasting import full
 from msnb.core.tensor import Size, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import as_float, as_tuple, choice, larger, require_rank, whole_numbers
-from msnb.ops.arrays import transpose
+from msnb.ops.tensors.arrays import transpose
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.indexing import along, written

@@ -21,9 +21,9 @@ from msnb.ops.arguments import (
     smaller,
     whole_numbers,
 )
-from msnb.ops.images import pad_axes
 from msnb.ops.methods import tensor_method
-from msnb.ops.reductions import extreme_with_index, mean
+from msnb.ops.network.images import pad_axes
+from msnb.ops.tensors.reductions import extreme_with_index, mean
 from msnb.primitives import OPS
 from msnb.primitives.convolutions import CONV2D, CONV2D_TRANSPOSE, Pair
 from msnb.primitives.elementwise import WHERE

@@ -21,8 +21,8 @@ from msnb.ops.arguments import (
     require_same_shape,
     smaller,
 )
-from msnb.ops.arrays import moveaxis, ravel, stack
 from msnb.ops.methods import tensor_method
+from msnb.ops.tensors.arrays import moveaxis, ravel, stack
 from msnb.primitives import OPS, Parameter, Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.indexing import IN_RANGE, added_at, along, written

@@ -10,9 +10,9 @@ from typing import Any
 
 from msnb.core import promotion
 from msnb.ops.arguments import known_shape, require_same_shape
-from msnb.ops.arrays import transpose
-from msnb.ops.indexing import diagonal
-from msnb.ops.reductions import reduce
+from msnb.ops.tensors.arrays import transpose
+from msnb.ops.tensors.indexing import diagonal
+from msnb.ops.tensors.reductions import reduce
 from msnb.primitives import Tensor
 from msnb.primitives.shapes import RESHAPE
 

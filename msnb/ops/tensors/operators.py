@@ -10,11 +10,12 @@ from typing import Any
 from msnb.core import promotion
 from msnb.core.tensor import as_tensor
 from msnb.ir import dtypes
-from msnb.ops import arrays, creation, indexing, linalg, pointwise, random, reductions, sorting, structure
+from msnb.ops import random
 from msnb.ops.arguments import as_tuple, axis_of, known_shape, require_rank, require_same_shape
 from msnb.ops.methods import named, operator_with_settings
 from msnb.ops.primitive import operator_class
-from msnb.ops.summation import einsum
+from msnb.ops.tensors import arrays, creation, indexing, linalg, pointwise, reductions, sorting, structure
+from msnb.ops.tensors.summation import einsum
 from msnb.primitives import Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.scans import flipped, shifted

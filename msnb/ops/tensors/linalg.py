@@ -18,10 +18,10 @@ from msnb.ops.arguments import (
     require_rank,
     require_same_shape,
 )
-from msnb.ops.arrays import moveaxis, transpose
-from msnb.ops.indexing import diagonal, tril, triu
 from msnb.ops.methods import tensor_method
-from msnb.ops.reductions import reduce, vector_norm
+from msnb.ops.tensors.arrays import moveaxis, transpose
+from msnb.ops.tensors.indexing import diagonal, tril, triu
+from msnb.ops.tensors.reductions import reduce, vector_norm
 from msnb.primitives import OPS, Tensor, matrices
 from msnb.primitives.contractions import MATMUL, matrix_transpose
 from msnb.primitives.elementwise import WHERE

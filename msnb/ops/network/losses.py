@@ -7,11 +7,11 @@ from typing import Any
 
 from msnb.core.tensor import as_tensor
 from msnb.ir import dtypes
-from msnb.ops.activations import log_softmax, logsigmoid
 from msnb.ops.arguments import as_float, choice, known_shape, probability, require_rank, require_same_shape
-from msnb.ops.creation import one_hot
-from msnb.ops.pointwise import clamp, logaddexp, square, xlogy
-from msnb.ops.reductions import mean, vector_norm
+from msnb.ops.network.activations import log_softmax, logsigmoid
+from msnb.ops.tensors.creation import one_hot
+from msnb.ops.tensors.pointwise import clamp, logaddexp, square, xlogy
+from msnb.ops.tensors.reductions import mean, vector_norm
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import LOG, WHERE
 from msnb.primitives.shapes import RESHAPE

@@ -17,7 +17,7 @@ from msnb.ops.arguments import (
     require_same_shape,
     whole_numbers,
 )
-from msnb.ops.reductions import mean
+from msnb.ops.tensors.reductions import mean
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import SQRT
 from msnb.primitives.shapes import RESHAPE

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from msnb.core.tensor import as_tensor
-from msnb.ops import activations, convolutions, images, losses, normalization, random, reductions
+from msnb.ops import random
 from msnb.ops.arguments import (
     as_float,
     as_tuple,
@@ -17,10 +17,12 @@ from msnb.ops.arguments import (
     require_same_shape,
     whole_numbers,
 )
-from msnb.ops.convolutions import padding_for, pair_of
-from msnb.ops.creation import one_hot
 from msnb.ops.methods import named, operator_with_settings
-from msnb.ops.operations import operator_classes
+from msnb.ops.network import activations, convolutions, images, losses, normalization
+from msnb.ops.network.convolutions import padding_for, pair_of
+from msnb.ops.tensors import reductions
+from msnb.ops.tensors.creation import one_hot
+from msnb.ops.tensors.operators import operator_classes
 from msnb.primitives import Tensor
 from msnb.primitives.convolutions import CONV2D_TRANSPOSE
 from msnb.primitives.elementwise import SQRT, WHERE

@@ -1,0 +1,1 @@
+"""The operations on tensors in general, a file for each family."""
