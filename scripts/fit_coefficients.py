@@ -1,6 +1,6 @@
 """Derive the constants of the native tier's elementary functions.
 
-    python scripts/fit_coefficients.py > msnb/backends/llvm/coefficients.py
+    python scripts/fit_coefficients.py > msnb/backends/llvm/registers/coefficients.py
 
 A Taylor series is best at one point. Remez's algorithm finds the polynomial whose worst error over a whole
 interval is least, which saves a term or two. The sums here have 80 digits, so their own rounding is nothing.

@@ -17,13 +17,13 @@ from msnb.compiler.compilation import Compilation
 from msnb.ir.graph import Graph
 from msnb.tools.debugger import Recording
 from msnb.tools.profiler import Profile
-from msnb.viz import folding
-from msnb.viz.dot import write_dot
-from msnb.viz.drawing import draw
 from msnb.viz.explorer import MIME_TYPE, VIEWS, Diff, Explorer
 from msnb.viz.hosts import serve
-from msnb.viz.layout import LayoutError, lay_out
 from msnb.viz.panels import debugger_bundle, profile_bundle
+from msnb.viz.pictures import folding
+from msnb.viz.pictures.dot import write_dot
+from msnb.viz.pictures.drawing import draw
+from msnb.viz.pictures.layout import LayoutError, lay_out
 from msnb.viz.trials import describe_value
 
 __all__ = [

@@ -22,15 +22,16 @@ from msnb.ir.graph import Graph, Node
 from msnb.ir.printer import to_lines
 from msnb.primitives import Parameter
 from msnb.sharding.plan import Strategy
-from msnb.viz import export, folding, hosts, scenes, sharding
-from msnb.viz.diagram import Diagram
-from msnb.viz.diffs import Changes, Line
-from msnb.viz.dot import names_in, write_dot
-from msnb.viz.drawing import PICTURES, draw
+from msnb.viz import export, hosts, scenes, sharding
 from msnb.viz.history import History
 from msnb.viz.kernels import generated_code
-from msnb.viz.layout import LayoutError, lay_out
-from msnb.viz.ordering import explain_ordering
+from msnb.viz.pictures import folding
+from msnb.viz.pictures.diagram import Diagram
+from msnb.viz.pictures.diffs import Changes, Line
+from msnb.viz.pictures.dot import names_in, write_dot
+from msnb.viz.pictures.drawing import PICTURES, draw
+from msnb.viz.pictures.layout import LayoutError, lay_out
+from msnb.viz.pictures.ordering import explain_ordering
 from msnb.viz.scenes import scene_key
 from msnb.viz.trials import Trial, TrialError, copies_of, without_monad
 

@@ -11,7 +11,7 @@ from msnb.compiler.pipeline import Step
 from msnb.ir.graph import Graph, Node
 from msnb.ir.printer import to_lines
 from msnb.ir.source import SourceFile
-from msnb.viz.labels import shortened
+from msnb.viz.pictures.labels import shortened
 
 WHOLE_FILE = 60
 """Of a file with more lines than this, only the functions that made nodes are shown."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msnb.compiler.cache import all_caches
-from msnb.viz.layout import warm_up
+from msnb.viz.pictures.layout import warm_up
 
 if TYPE_CHECKING:
     from msnb.viz.explorer import Explorer

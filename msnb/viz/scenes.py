@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from msnb.ir.graph import Node
-from msnb.viz.diagram import Box, Diagram, Edge, Group
-from msnb.viz.diffs import Line
-from msnb.viz.dot import names_in
 from msnb.viz.history import History
-from msnb.viz.labels import shortened
+from msnb.viz.pictures.diagram import Box, Diagram, Edge, Group
+from msnb.viz.pictures.diffs import Line
+from msnb.viz.pictures.dot import names_in
+from msnb.viz.pictures.labels import shortened
 
 MAX_TEXT_LINES = 20_000
 

@@ -18,7 +18,7 @@ from msnb.ir.types import RefType, TensorType
 from msnb.sharding.layouts import Layout
 from msnb.sharding.plan import Collective, Operator, Plan, Strategy
 from msnb.viz.history import History
-from msnb.viz.labels import constant_label, shortened
+from msnb.viz.pictures.labels import constant_label, shortened
 from msnb.viz.scenes import node_facts
 
 ROWS_A_PAGE = 60

@@ -17,8 +17,8 @@ from msnb.ir.errors import LocatedError
 from msnb.ir.graph import Graph, Node, Region, Value
 from msnb.ir.types import STACK, NumberType, RefType, RowType, TensorType, shape_text
 from msnb.primitives import OPS, Kind, Parameter
-from msnb.viz.labels import shortened, state_action
-from msnb.viz.ordering import action
+from msnb.viz.pictures.labels import shortened, state_action
+from msnb.viz.pictures.ordering import action
 
 MAX_STEPS = 200_000
 RANDOM_ORDERS = 8

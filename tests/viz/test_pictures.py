@@ -11,8 +11,8 @@ from viz import programs
 
 import msnb as ms
 from msnb import Tensor, viz
-from msnb.viz import layout
-from msnb.viz.drawing import PICTURES, draw
+from msnb.viz.pictures import layout
+from msnb.viz.pictures.drawing import PICTURES, draw
 
 
 def words(svg):

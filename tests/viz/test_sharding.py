@@ -7,7 +7,7 @@ import pytest
 import msnb as ms
 from msnb import Tensor, ops, viz
 from msnb.viz import sharding
-from msnb.viz.drawing import draw
+from msnb.viz.pictures.drawing import draw
 
 
 @pytest.fixture(autouse=True)

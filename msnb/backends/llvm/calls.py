@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from msnb.backends.llvm.loops import copy
-from msnb.backends.llvm.lowering import Lowering
-from msnb.backends.llvm.memory import ALIGNMENT, plan_memory
+from msnb.backends.llvm.kernels.loops import copy
+from msnb.backends.llvm.lowerings.table import Form, form_of
+from msnb.backends.llvm.lowerings.translator import Lowering
 from msnb.backends.llvm.module import Module, Status, table_of_forms
-from msnb.backends.llvm.rules import Form, form_of
+from msnb.backends.llvm.plans.memory import ALIGNMENT, plan_memory
+from msnb.backends.llvm.plans.steps import walk
+from msnb.backends.llvm.plans.views import Home, NotNativeError, View, new_view
 from msnb.backends.llvm.segments import Segment
-from msnb.backends.llvm.steps import walk
-from msnb.backends.llvm.views import Home, NotNativeError, View, new_view
 from msnb.context import settings
 from msnb.core.data import Array
 from msnb.ir.graph import Value

@@ -11,11 +11,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from msnb.backends.llvm.emitter import BOOL, RARELY, Emitter, Var
-from msnb.backends.llvm.flow import INDEX, Pointer
-from msnb.backends.llvm.memory import ALIGNMENT, LOCAL_BYTES
-from msnb.backends.llvm.steps import Branch, Frame, GiveUp, Launch, Move, Repeat, Step, StopUnless, walk
-from msnb.backends.llvm.views import Buffer, Home, View
+from msnb.backends.llvm.plans.memory import ALIGNMENT, LOCAL_BYTES
+from msnb.backends.llvm.plans.steps import Branch, Frame, GiveUp, Launch, Move, Repeat, Step, StopUnless, walk
+from msnb.backends.llvm.plans.views import Buffer, Home, View
+from msnb.backends.llvm.registers.emitter import BOOL, RARELY, Emitter, Var
+from msnb.backends.llvm.registers.flow import INDEX, Pointer
 from msnb.core.data import Array
 
 _ITEMS_OF_TUPLE, _DATA_OF_ARRAY = tuple.__basicsize__, object.__basicsize__

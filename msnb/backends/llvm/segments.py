@@ -6,10 +6,10 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from msnb.backends.llvm import numbers, pooling, products  # noqa: F401  (they fill the table of rules)
-from msnb.backends.llvm.groups import can_be_in_a_loop
-from msnb.backends.llvm.lowering import STRUCTURES
-from msnb.backends.llvm.rules import RULES
+from msnb.backends.llvm.lowerings import numbers, pooling, products  # noqa: F401  (they fill the table of rules)
+from msnb.backends.llvm.lowerings.groups import can_be_in_a_loop
+from msnb.backends.llvm.lowerings.table import RULES
+from msnb.backends.llvm.lowerings.translator import STRUCTURES
 from msnb.ir.graph import Const, Graph, Node, Region, Value
 from msnb.ir.types import INT, OBJECT, STACK, NumberType, RefType, RowType, TensorType, Type, is_token
 from msnb.passes.optimize.fuse import is_view

@@ -11,9 +11,9 @@ from primitives.cases import CASES, Ref
 from msnb import Parameter
 from msnb.backends.evaluator import Evaluator
 from msnb.backends.executable import Executable
-from msnb.backends.llvm.elements import ELEMENTWISE
-from msnb.backends.llvm.maths import FUNCTIONS
-from msnb.backends.llvm.rules import RULES
+from msnb.backends.llvm.lowerings.table import RULES
+from msnb.backends.llvm.registers.elements import ELEMENTWISE
+from msnb.backends.llvm.registers.maths import FUNCTIONS
 from msnb.core.data import Rows, type_of
 from msnb.core.errors import OperandError
 from msnb.ir.builder import Builder

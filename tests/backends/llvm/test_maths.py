@@ -10,8 +10,8 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
-from msnb.backends.llvm.emitter import Emitter, type_text
-from msnb.backends.llvm.maths import FUNCTIONS
+from msnb.backends.llvm.registers.emitter import Emitter, type_text
+from msnb.backends.llvm.registers.maths import FUNCTIONS
 from msnb.primitives import elementwise
 
 with localcontext(prec=70):

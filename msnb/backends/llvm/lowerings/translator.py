@@ -11,12 +11,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from msnb.backends.llvm import indexing
-from msnb.backends.llvm.groups import lower_group, shape_of_loop
-from msnb.backends.llvm.loops import copied, copy, mapped
-from msnb.backends.llvm.rules import RULES, Form, form_of
-from msnb.backends.llvm.steps import Branch, Frame, GiveUp, Launch, Plan, Repeat, Step, StopUnless
-from msnb.backends.llvm.views import Buffer, Home, NotNativeError, Picked, View, constant_view, new_view
+from msnb.backends.llvm.kernels.loops import copied, copy, mapped
+from msnb.backends.llvm.lowerings import indexing
+from msnb.backends.llvm.lowerings.groups import lower_group, shape_of_loop
+from msnb.backends.llvm.lowerings.table import RULES, Form, form_of
+from msnb.backends.llvm.plans.steps import Branch, Frame, GiveUp, Launch, Plan, Repeat, Step, StopUnless
+from msnb.backends.llvm.plans.views import Buffer, Home, NotNativeError, Picked, View, constant_view, new_view
 from msnb.ir.graph import Const, Node, Region, Value
 from msnb.ir.types import STACK, RefType, is_token
 

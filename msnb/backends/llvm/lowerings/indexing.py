@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from msnb.backends.llvm.elements import Checked, add
-from msnb.backends.llvm.emitter import Var
-from msnb.backends.llvm.flow import INDEX, Index, Vars, as_var, repeat
-from msnb.backends.llvm.loops import copied, copy, filled, run_loop
-from msnb.backends.llvm.nests import arguments
-from msnb.backends.llvm.rules import Form, checked, form_of, lowers
-from msnb.backends.llvm.steps import Plan
-from msnb.backends.llvm.views import NotNativeError, Picked, Sizes, View, common_order, new_view
+from msnb.backends.llvm.kernels.loops import copied, copy, filled, run_loop
+from msnb.backends.llvm.kernels.nests import arguments
+from msnb.backends.llvm.lowerings.table import Form, checked, form_of, lowers
+from msnb.backends.llvm.plans.steps import Plan
+from msnb.backends.llvm.plans.views import NotNativeError, Picked, Sizes, View, common_order, new_view
+from msnb.backends.llvm.registers.elements import Checked, add
+from msnb.backends.llvm.registers.emitter import Var
+from msnb.backends.llvm.registers.flow import INDEX, Index, Vars, as_var, repeat
 from msnb.core.subscripts import decode
 from msnb.ir import dtypes
 from msnb.ir.graph import Node

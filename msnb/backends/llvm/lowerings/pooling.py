@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from msnb.backends.llvm.emitter import Var
-from msnb.backends.llvm.loops import copy, reduce, run_loop
-from msnb.backends.llvm.rules import Form, counting, first_place, gives_floats, lowers
-from msnb.backends.llvm.steps import Plan
-from msnb.backends.llvm.views import NotNativeError, Sizes, View, common_order, constant_view, new_view
+from msnb.backends.llvm.kernels.loops import copy, reduce, run_loop
+from msnb.backends.llvm.lowerings.table import Form, counting, first_place, gives_floats, lowers
+from msnb.backends.llvm.plans.steps import Plan
+from msnb.backends.llvm.plans.views import NotNativeError, Sizes, View, common_order, constant_view, new_view
+from msnb.backends.llvm.registers.emitter import Var
 
 
 def _window_axes(windows: View) -> Sizes:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from msnb.backends.llvm.emitter import BOOL, RARELY, Emitter, Var, type_text
+from msnb.backends.llvm.registers.emitter import BOOL, RARELY, Emitter, Var, type_text
 from msnb.ir import dtypes
 
 INDEX = np.dtype(np.int64)

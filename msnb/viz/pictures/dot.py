@@ -8,9 +8,9 @@ from collections.abc import Mapping
 import graphviz
 
 from msnb.frontend.program import deep_stack
-from msnb.viz import style
-from msnb.viz.diagram import Box, Diagram, Edge, Group
-from msnb.viz.labels import shortened
+from msnb.viz.pictures import style
+from msnb.viz.pictures.diagram import Box, Diagram, Edge, Group
+from msnb.viz.pictures.labels import shortened
 
 ROOM_FOR_LABELS = 40
 """With more boxes than this, edges' labels are placed after the layout. Making room triples its time."""

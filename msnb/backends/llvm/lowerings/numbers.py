@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from msnb.backends.llvm import elements
-from msnb.backends.llvm.elements import Checked
-from msnb.backends.llvm.emitter import Var
-from msnb.backends.llvm.loops import mapped
-from msnb.backends.llvm.rules import Form, checked, gives_floats, lowers
-from msnb.backends.llvm.steps import Plan
-from msnb.backends.llvm.views import View
+from msnb.backends.llvm.kernels.loops import mapped
+from msnb.backends.llvm.lowerings.table import Form, checked, gives_floats, lowers
+from msnb.backends.llvm.plans.steps import Plan
+from msnb.backends.llvm.plans.views import View
+from msnb.backends.llvm.registers import elements
+from msnb.backends.llvm.registers.elements import Checked
+from msnb.backends.llvm.registers.emitter import Var
 from msnb.ir import dtypes
 
 SAFE_INT = 2.0**62

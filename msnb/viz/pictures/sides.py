@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msnb.ir.graph import Node, Value
 from msnb.ir.types import is_token
-from msnb.viz.labels import state_action
+from msnb.viz.pictures.labels import state_action
 
 
 def by_side(nodes: Sequence[Node]) -> dict[str, list[Node]]:

@@ -11,7 +11,7 @@ import threading
 import time
 from pathlib import Path
 
-from msnb.viz.svg import tidy
+from msnb.viz.pictures.svg import tidy
 
 SECONDS = 20.0
 """A layout that takes longer is stopped."""

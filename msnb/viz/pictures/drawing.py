@@ -15,9 +15,9 @@ from msnb.ir.graph import REGION_NAMES, Const, Graph, Node, Value
 from msnb.ir.types import STACK, RefType, RowType, is_token
 from msnb.primitives import OPS, Kind
 from msnb.primitives.collectives import COLLECTIVES
-from msnb.viz.diagram import Box, Diagram, Edge, Group
-from msnb.viz.labels import constant_label, detail_of, state_action, title_of, type_label
-from msnb.viz.sides import by_side
+from msnb.viz.pictures.diagram import Box, Diagram, Edge, Group
+from msnb.viz.pictures.labels import constant_label, detail_of, state_action, title_of, type_label
+from msnb.viz.pictures.sides import by_side
 
 PICTURES = ("ir", "effects", "grad")
 SEPARATE_RESULTS = 16

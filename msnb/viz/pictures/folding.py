@@ -8,7 +8,7 @@ from collections import Counter, deque
 from collections.abc import Collection, Mapping
 
 from msnb.frontend.program import deep_stack
-from msnb.viz.diagram import Box, Diagram, Edge, Group
+from msnb.viz.pictures.diagram import Box, Diagram, Edge, Group
 
 LARGE, LARGE_WITH_CELLS = 200, 100
 """A diagram with more boxes than this opens folded. Cells make it wider, and are a good way to fold it."""

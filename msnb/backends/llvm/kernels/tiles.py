@@ -9,20 +9,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from msnb.backends.llvm.emitter import Var
-from msnb.backends.llvm.flow import (
-    Index,
-    Pointer,
-    Vars,
-    as_var,
-    divided,
-    narrowed,
-    repeat,
-    whole_lanes,
-    widened,
-)
-from msnb.backends.llvm.loops import copy, reduce
-from msnb.backends.llvm.nests import (
+from msnb.backends.llvm.kernels.loops import copy, reduce
+from msnb.backends.llvm.kernels.nests import (
     Axis,
     Widths,
     arguments,
@@ -35,8 +23,20 @@ from msnb.backends.llvm.nests import (
     nest,
     split_outwards,
 )
-from msnb.backends.llvm.steps import Plan
-from msnb.backends.llvm.views import Buffer, Sizes, View, dense_strides
+from msnb.backends.llvm.plans.steps import Plan
+from msnb.backends.llvm.plans.views import Buffer, Sizes, View, dense_strides
+from msnb.backends.llvm.registers.emitter import Var
+from msnb.backends.llvm.registers.flow import (
+    Index,
+    Pointer,
+    Vars,
+    as_var,
+    divided,
+    narrowed,
+    repeat,
+    whole_lanes,
+    widened,
+)
 
 A, B, OUT = range(3)
 

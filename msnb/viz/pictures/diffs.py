@@ -9,8 +9,8 @@ from collections.abc import Hashable, Iterator
 from msnb.ir.graph import Const, Graph, Node, Value
 from msnb.ir.printer import attribute_text, to_lines
 from msnb.passes.optimize.cse import value_key
-from msnb.viz.diagram import Diagram, Group
-from msnb.viz.drawing import draw
+from msnb.viz.pictures.diagram import Diagram, Group
+from msnb.viz.pictures.drawing import draw
 
 Line = tuple[str, str, Node | None]
 """A sign ("+", "-" or " "), the text, and the node that it shows."""

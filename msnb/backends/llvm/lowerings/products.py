@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msnb.backends.llvm.loops import copied, copy, filled, reduce
-from msnb.backends.llvm.rules import Form, gives_floats, lowers
-from msnb.backends.llvm.steps import Plan
-from msnb.backends.llvm.tiles import contract
-from msnb.backends.llvm.views import NotNativeError, Sizes, View, constant_view, new_view
+from msnb.backends.llvm.kernels.loops import copied, copy, filled, reduce
+from msnb.backends.llvm.kernels.tiles import contract
+from msnb.backends.llvm.lowerings.table import Form, gives_floats, lowers
+from msnb.backends.llvm.plans.steps import Plan
+from msnb.backends.llvm.plans.views import NotNativeError, Sizes, View, constant_view, new_view
 from msnb.primitives.convolutions import window_counts
 
 CHANNELS_LAST = 0, 2, 3, 1

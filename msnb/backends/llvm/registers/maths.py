@@ -15,9 +15,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from msnb.backends.llvm import coefficients, libm
-from msnb.backends.llvm.emitter import Var
-from msnb.backends.llvm.flow import any_lane, when
+from msnb.backends.llvm.registers import coefficients, libm
+from msnb.backends.llvm.registers.emitter import Var
+from msnb.backends.llvm.registers.flow import any_lane, when
 
 # A float's bits are a sign, an exponent plus a bias, and a fraction: ±2**exponent * (1 + fraction).
 

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from msnb.backends.llvm.elements import Checked
-from msnb.backends.llvm.emitter import Var
-from msnb.backends.llvm.loops import copy, mapped, new_total, reduce, reshape, run_loop
-from msnb.backends.llvm.maths import FUNCTIONS
-from msnb.backends.llvm.steps import Plan
-from msnb.backends.llvm.views import Sizes, View, common_order, constant_view, new_view
+from msnb.backends.llvm.kernels.loops import copy, mapped, new_total, reduce, reshape, run_loop
+from msnb.backends.llvm.plans.steps import Plan
+from msnb.backends.llvm.plans.views import Sizes, View, common_order, constant_view, new_view
+from msnb.backends.llvm.registers.elements import Checked
+from msnb.backends.llvm.registers.emitter import Var
+from msnb.backends.llvm.registers.maths import FUNCTIONS
 from msnb.ir import dtypes
 from msnb.ir.graph import Node
 from msnb.ir.types import NumberType, RowType, TensorType, Type

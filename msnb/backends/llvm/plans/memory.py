@@ -6,8 +6,8 @@ import bisect
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from msnb.backends.llvm.steps import Launch, Move, Repeat, Step, walk
-from msnb.backends.llvm.views import Buffer, Home, View
+from msnb.backends.llvm.plans.steps import Launch, Move, Repeat, Step, walk
+from msnb.backends.llvm.plans.views import Buffer, Home, View
 
 ALIGNMENT = 64
 

@@ -11,20 +11,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from msnb.backends.llvm.elements import REDUCERS, Literal, Reducer
-from msnb.backends.llvm.emitter import Var
-from msnb.backends.llvm.flow import (
-    Index,
-    Pointer,
-    Vars,
-    from_lanes,
-    lane,
-    narrowed,
-    shuffled,
-    whole_lanes,
-    widened,
-)
-from msnb.backends.llvm.nests import (
+from msnb.backends.llvm.kernels.nests import (
     Axis,
     Widths,
     arguments,
@@ -36,8 +23,21 @@ from msnb.backends.llvm.nests import (
     nest,
     split_outwards,
 )
-from msnb.backends.llvm.steps import Move, Plan
-from msnb.backends.llvm.views import Buffer, Picked, Sizes, View, common_order, constant_view, new_view
+from msnb.backends.llvm.plans.steps import Move, Plan
+from msnb.backends.llvm.plans.views import Buffer, Picked, Sizes, View, common_order, constant_view, new_view
+from msnb.backends.llvm.registers.elements import REDUCERS, Literal, Reducer
+from msnb.backends.llvm.registers.emitter import Var
+from msnb.backends.llvm.registers.flow import (
+    Index,
+    Pointer,
+    Vars,
+    from_lanes,
+    lane,
+    narrowed,
+    shuffled,
+    whole_lanes,
+    widened,
+)
 
 TASK_ELEMENTS = 16_384
 """A task takes some microseconds, which is several times what it costs to hand one to another thread."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from msnb.backends.llvm.emitter import Emitter, Var, type_text
-from msnb.backends.llvm.flow import any_lane, when
+from msnb.backends.llvm.registers.emitter import Emitter, Var, type_text
+from msnb.backends.llvm.registers.flow import any_lane, when
 
 
 def call(name: str, *args: Var) -> Var:

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from msnb.backends.llvm import libm
-from msnb.backends.llvm.emitter import Emitter, Var
-from msnb.backends.llvm.maths import FUNCTIONS
+from msnb.backends.llvm.registers import libm
+from msnb.backends.llvm.registers.emitter import Emitter, Var
+from msnb.backends.llvm.registers.maths import FUNCTIONS
 from msnb.ir import dtypes
 
 

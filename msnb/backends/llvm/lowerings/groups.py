@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from msnb.backends.llvm.elements import ELEMENTWISE, REDUCERS, SMALL_POWERS, Checked
-from msnb.backends.llvm.emitter import Var
-from msnb.backends.llvm.loops import Target, Total, new_total, reduce, run_loop
-from msnb.backends.llvm.numbers import number_as
-from msnb.backends.llvm.rules import form_of
-from msnb.backends.llvm.steps import Plan
-from msnb.backends.llvm.views import Picked, Sizes, View, common_order, new_view
+from msnb.backends.llvm.kernels.loops import Target, Total, new_total, reduce, run_loop
+from msnb.backends.llvm.lowerings.numbers import number_as
+from msnb.backends.llvm.lowerings.table import form_of
+from msnb.backends.llvm.plans.steps import Plan
+from msnb.backends.llvm.plans.views import Picked, Sizes, View, common_order, new_view
+from msnb.backends.llvm.registers.elements import ELEMENTWISE, REDUCERS, SMALL_POWERS, Checked
+from msnb.backends.llvm.registers.emitter import Var
 from msnb.ir import dtypes
 from msnb.ir.graph import Const, Node, Value
 from msnb.ir.types import NumberType

@@ -6,8 +6,8 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from msnb.backends.llvm.emitter import Emitter
-from msnb.backends.llvm.views import View
+from msnb.backends.llvm.plans.views import View
+from msnb.backends.llvm.registers.emitter import Emitter
 from msnb.ir.graph import Node, Value
 
 

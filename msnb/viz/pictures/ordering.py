@@ -6,8 +6,8 @@ from collections import defaultdict, deque
 from collections.abc import Mapping
 
 from msnb.ir.graph import Node
-from msnb.viz.diagram import Box, Diagram
-from msnb.viz.labels import state_action
+from msnb.viz.pictures.diagram import Box, Diagram
+from msnb.viz.pictures.labels import state_action
 
 NEIGHBOURS = 12
 """How many boxes to look through, on each side of an edge, for the effects that it keeps apart."""

@@ -1,0 +1,1 @@
+"""The two kernels that every lowering is made of: one pass over a shape, and a product."""

@@ -1,0 +1,1 @@
+"""A plan is the stage between the graph and LLVM IR: steps, over views of buffers."""
