@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msnb import nn
@@ -12,7 +12,7 @@ from msnb.nn.arguments import count, flag, one_of
 from msnb.nn.normalization import BatchNorm
 from msnb.nn.optim.optimizer import positive, state
 from msnb.nn.training import adjust_scale, all_finite, unscaled, widened
-from msnb.primitives import OPS
+from msnb.primitives import OPS, Tensor
 
 __all__ = [
     "DynamicLossScaleManager", "DynamicLossScaler", "FixedLossScaleManager", "LossScaleManager", "LossScaler",
@@ -52,7 +52,7 @@ def _layers(network: nn.Cell, classes: Sequence[type]) -> list[nn.Cell]:
 
 def custom_mixed_precision(
     network: nn.Cell, *, white_list: Sequence[type] | None = None, black_list: Sequence[type] | None = None,
-    dtype: Any = dtypes.float16,
+    dtype: dtypes.DType = dtypes.float16,
 ) -> nn.Cell:  # fmt: skip
     """Change the network to run just the white-listed layers in float16, or all but the black-listed ones.
 
@@ -74,7 +74,9 @@ def custom_mixed_precision(
     return network
 
 
-def auto_mixed_precision(network: nn.Cell, amp_level: str = "O0", dtype: Any = dtypes.float16) -> nn.Cell:
+def auto_mixed_precision(
+    network: nn.Cell, amp_level: str = "O0", dtype: dtypes.DType = dtypes.float16
+) -> nn.Cell:
     """Run in float16: nothing (O0), the white list (O1, auto), all but the black list (O2), or all (O3)."""
     if one_of("amp_level", amp_level, ("O0", "O1", "O2", "O3", "auto")) == "O0":
         return network
@@ -100,12 +102,14 @@ class StaticLossScaler(LossScaler):
         self.scale_value = state("scale_value", positive("scale_value", scale_value))
 
     def scale(self, inputs: Any) -> Any:
+        """These tensors times the scale. Apply it to the loss."""
         return trees.map_leaves(lambda leaf: (leaf * self.scale_value).astype(leaf.dtype), inputs)
 
     def unscale(self, inputs: Any) -> Any:
+        """These tensors over the scale. Apply it to the gradients."""
         return unscaled(inputs, self.scale_value.value())
 
-    def adjust(self, grads_finite: Any) -> None:
+    def adjust(self, grads_finite: Tensor) -> None:
         """Call this after each step, with what `all_finite` said of its gradients."""
 
 
@@ -118,7 +122,7 @@ class DynamicLossScaler(StaticLossScaler):
         self.scale_window = count("scale_window", scale_window)
         self.counter = state("counter", 0, "int32")
 
-    def adjust(self, grads_finite: Any) -> None:
+    def adjust(self, grads_finite: Tensor) -> None:
         overflow, good_steps = OPS["logical_not"](grads_finite), (self.counter + 1) % self.scale_window
         adjust_scale(self.scale_value, self.scale_factor, overflow, good_steps == 0)
         self.counter.set_data(OPS["where"](overflow, 0, good_steps))
@@ -131,6 +135,7 @@ class LossScaleManager:
     """The settings of a loss scale. The training step that is built from them holds the scale itself."""
 
     def get_loss_scale(self) -> float:
+        """The scale to start with."""
         raise NotImplementedError
 
     def get_update_cell(self) -> nn.Cell | None:
@@ -138,6 +143,7 @@ class LossScaleManager:
         raise NotImplementedError
 
     def get_drop_overflow_update(self) -> bool:
+        """Whether a step that overflows is skipped."""
         return self.get_update_cell() is not None
 
 
@@ -156,6 +162,8 @@ class FixedLossScaleManager(LossScaleManager):
 
 
 class DynamicLossScaleManager(LossScaleManager):
+    """Divides the scale by `scale_factor` on overflow, and multiplies it after `scale_window` good steps."""
+
     def __init__(
         self, init_loss_scale: float = 2**24, scale_factor: float = 2, scale_window: int = 2000
     ) -> None:
@@ -170,12 +178,20 @@ class DynamicLossScaleManager(LossScaleManager):
         return nn.DynamicLossScaleUpdateCell(self._loss_scale, self.scale_factor, self.scale_window)
 
 
-_BY_LEVEL: Any = object()
+class _ByLevel(LossScaleManager):
+    """The default manager: the level chooses. None cannot say that, since it means no loss scale."""
+
+    def __repr__(self) -> str:
+        return "BY_LEVEL"
+
+
+BY_LEVEL = _ByLevel()
 
 
 def build_train_network(
-    network: nn.Cell, optimizer: Any, loss_fn: Any = None, level: str = "O0", boost_level: str = "O0", *,
-    keep_batchnorm_fp32: bool | None = None, loss_scale_manager: LossScaleManager | None = _BY_LEVEL,
+    network: nn.Cell, optimizer: nn.Optimizer, loss_fn: Callable[..., Tensor] | None = None,
+    level: str = "O0", boost_level: str = "O0", *, keep_batchnorm_fp32: bool | None = None,
+    loss_scale_manager: LossScaleManager | None = BY_LEVEL,
 ) -> nn.Cell:  # fmt: skip
     """A training step at a level of `auto_mixed_precision`. By default only O2 scales the loss.
 
@@ -183,7 +199,7 @@ def build_train_network(
     """
     one_of("boost_level", boost_level, ["O0"])
     manager = loss_scale_manager
-    if manager is _BY_LEVEL:
+    if manager is BY_LEVEL:
         manager = DynamicLossScaleManager() if level == "O2" else None
     if not isinstance(manager, LossScaleManager | None):
         raise TypeError(f"`loss_scale_manager` must be a LossScaleManager, not {type(manager).__name__}")

@@ -23,6 +23,8 @@ HCCL_WORLD_COMM_GROUP, NCCL_WORLD_COMM_GROUP, MCCL_WORLD_COMM_GROUP = WORLD_GROU
 
 
 class GlobalComm:
+    """The name of the group of all ranks, and whether `init` has run."""
+
     WORLD_COMM_GROUP = HCCL_WORLD_COMM_GROUP
     BACKEND = "mpi"
     INITED = False
@@ -62,10 +64,12 @@ def get_rank(group: str = HCCL_WORLD_COMM_GROUP) -> int:
 
 
 def get_group_size(group: str = HCCL_WORLD_COMM_GROUP) -> int:
+    """How many ranks the group has."""
     return len(members(group))
 
 
 def get_process_group_ranks(group: str = HCCL_WORLD_COMM_GROUP) -> list[int]:
+    """The group's ranks, by their numbers among all ranks."""
     return list(members(group))
 
 
@@ -81,10 +85,12 @@ def get_local_rank(group: str = HCCL_WORLD_COMM_GROUP) -> int:
 
 
 def get_local_rank_size(group: str = HCCL_WORLD_COMM_GROUP) -> int:
+    """How many of the group's ranks are on this machine."""
     return len(_on_this_machine(group))
 
 
 def get_world_rank_from_group_rank(group: str, group_rank_id: int) -> int:
+    """The number among all ranks of the one at this position in the group."""
     ranks = members(group)
     if type(group_rank_id) is not int or not 0 <= group_rank_id < len(ranks):
         raise ValueError(f"the group {group!r} has the ranks 0 to {len(ranks) - 1}, not {group_rank_id!r}")
@@ -92,6 +98,7 @@ def get_world_rank_from_group_rank(group: str, group_rank_id: int) -> int:
 
 
 def get_group_rank_from_world_rank(world_rank_id: int, group: str) -> int:
+    """The position in the group of the rank with this number among all ranks."""
     ranks = members(group)
     if world_rank_id not in ranks:
         raise ValueError(f"rank {world_rank_id!r} is not in the group {group!r}, which is {list(ranks)}")
@@ -113,6 +120,7 @@ def create_group(group: str, rank_ids: Sequence[int]) -> None:
 
 
 def destroy_group(group: str) -> None:
+    """Forget a group that `create_group` made."""
     _require_eager("destroy_group")
     if group in WORLD_GROUPS or group not in world.groups:
         raise ValueError(f"only a group that `create_group` made can be destroyed, and {group!r} is not one")

@@ -32,6 +32,8 @@ MAX_DEVICES = 65_536
 
 
 class ParallelMode:
+    """The values of the setting `parallel_mode`."""
+
     STAND_ALONE = "stand_alone"
     DATA_PARALLEL = "data_parallel"
     SEMI_AUTO_PARALLEL = "semi_auto_parallel"
@@ -132,7 +134,11 @@ def _update(target: types.SimpleNamespace, checks: dict[str, _Check], changes: d
 
 
 def set_context(**changes: Any) -> None:
-    """Change some settings. If one is refused, none changes."""
+    """Change some settings. If one is refused, none changes.
+
+    The main ones are `mode`, `jit_level`, `device_target`, `check_nan`, `verify_passes`, `save_graphs` and
+    `save_graphs_path`.
+    """
     changes.update(changes.pop("jit_config", {}))
     _update(settings, _CHECKS, changes)
     if settings.device_target != "CPU" and not _noticed_devices:
@@ -141,22 +147,31 @@ def set_context(**changes: Any) -> None:
 
 
 def get_context(attr_key: str) -> Any:
+    """The value of a setting of `set_context`."""
     _require_known(attr_key, _CHECKS)
     return recording.read_attribute(settings, attr_key)
 
 
 def set_device(device_target: str, device_id: int = 0) -> None:
+    """Short for `set_context(device_target=..., device_id=...)`."""
     set_context(device_target=device_target, device_id=device_id)
 
 
 def set_auto_parallel_context(**changes: Any) -> None:
+    """Change how graphs are split across devices. If one setting is refused, none changes.
+
+    The main ones are `parallel_mode`, `device_num`, `backend`, `search_mode`, `memory_limit` and
+    `enable_parallel_optimizer`.
+    """
     _update(parallel, _PARALLEL_CHECKS, changes)
 
 
 def get_auto_parallel_context(attr_key: str) -> Any:
+    """The value of a setting of `set_auto_parallel_context`."""
     _require_known(attr_key, _PARALLEL_CHECKS)
     return recording.read_attribute(parallel, attr_key)
 
 
 def reset_auto_parallel_context() -> None:
+    """Give every setting of `set_auto_parallel_context` its first value again."""
     set_auto_parallel_context(**_PARALLEL_DEFAULTS)

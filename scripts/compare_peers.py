@@ -16,14 +16,14 @@ from pathlib import Path
 
 import numpy as np
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "nn"))
-import peer_cases  # noqa: E402
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from nn import peer_cases, peer_runs  # noqa: E402
 
 
 def answer(peer, path):
     """This runs in the peer's interpreter."""
     module, results = importlib.import_module(peer), {}
-    run = peer_cases.run_in_torch if peer == "torch" else peer_cases.run
+    run = peer_runs.run_in_torch if peer == "torch" else peer_runs.run
     for case in (case for case in peer_cases.CASES if bool(case.torch) == (peer == "torch")):
         try:
             results |= {f"{case.name} | {label}": array for label, array in run(case, module).items()}
@@ -51,7 +51,7 @@ def compare(results):
         found = []
         for mode in (msnb.PYNATIVE_MODE, msnb.GRAPH_MODE):
             msnb.set_context(mode=mode)
-            found += peer_cases.differences(peer_cases.run(case, msnb), results.get(case.name, {}))
+            found += peer_runs.differences(peer_runs.run(case, msnb), results.get(case.name, {}))
         failures += bool(found)
         for line in dict.fromkeys(found):
             print(f"{case.name}: {line}")
@@ -68,8 +68,8 @@ def main():
     options = parser.parse_args()
     arrays = ask("mindspore", options.mindspore) | ask("torch", options.torch)
     if options.store:
-        np.savez_compressed(peer_cases.STORED, **arrays)
-    results = peer_cases.by_case(arrays)
+        np.savez_compressed(peer_runs.STORED, **arrays)
+    results = peer_runs.by_case(arrays)
     failures, total = compare(results), len(peer_cases.CASES)
     versions = ", ".join(f"{peer} {version}" for peer, version in results["versions"].items())
     print(f"{total - failures} of {total} cases agree, in both modes, with {versions}")

@@ -14,11 +14,17 @@ from msnb.core.tensor import Tensor
 
 Row = tuple[Array, ...]
 Columns = str | Sequence[str]
+Transform = Callable[..., object]
 
 
 def as_row(item: Any) -> Row:
     """A tuple is a row of several columns, and anything else is one column."""
     return tuple(map(np.asarray, item if isinstance(item, tuple) else (item,)))
+
+
+def copied(item: object) -> Row:
+    """A row of its own: a source may refill its arrays, and `map` may change ours."""
+    return tuple(column.copy() for column in as_row(item))
 
 
 def as_names(columns: Columns) -> list[str]:
@@ -70,6 +76,7 @@ class Dataset:
     # Describing
 
     def get_col_names(self) -> list[str]:
+        """The columns' names, in order."""
         return list(self._columns)
 
     def get_dataset_size(self) -> int:
@@ -82,19 +89,22 @@ class Dataset:
     __len__ = get_dataset_size
 
     def get_batch_size(self) -> int:
+        """The size given to the latest `batch`, or 1."""
         return self._batch_size
 
     def output_shapes(self) -> list[list[int]]:
+        """The shape of each column in the first row."""
         return [list(column.shape) for column in next(iter(self._rows()), ())]
 
     def output_types(self) -> list[np.dtype[Any]]:
+        """The NumPy dtype of each column in the first row."""
         return [column.dtype for column in next(iter(self._rows()), ())]
 
     # Transforming
 
     def map(
         self,
-        operations: Any,
+        operations: Transform | Sequence[Transform],
         input_columns: Columns | None = None,
         output_columns: Columns | None = None,
         num_parallel_workers: int | None = None,
@@ -120,6 +130,7 @@ class Dataset:
     def batch(
         self, batch_size: int, drop_remainder: bool = False, num_parallel_workers: int | None = None
     ) -> Dataset:
+        """Stack every `batch_size` rows into one. `drop_remainder` leaves out a short last batch."""
         size = positive("batch_size", batch_size)
 
         def batches() -> Iterator[Row]:
@@ -149,32 +160,38 @@ class Dataset:
         return self._then(shuffled, int)
 
     def repeat(self, count: int) -> Dataset:
+        """Make one epoch of `count` passes."""
         times = positive("count", count)
         return self._then(
             lambda: (row for _ in range(times) for row in self._rows()), lambda size: size * times
         )
 
     def take(self, count: int = -1) -> Dataset:
+        """Only the first `count` rows, or all for -1."""
         if count == -1:
             return self
         most = positive("count", count)
         return self._then(lambda: itertools.islice(self._rows(), most), lambda size: min(size, most))
 
     def skip(self, count: int) -> Dataset:
+        """All but the first `count` rows."""
         first = count and positive("count", count)
         return self._then(
             lambda: itertools.islice(self._rows(), first, None), lambda size: max(size - first, 0)
         )
 
     def filter(self, predicate: Callable[..., Any], input_columns: Columns | None = None) -> Dataset:
+        """Only the rows that `predicate` accepts. It is given `input_columns`: by default, all."""
         inputs = self._positions(input_columns or self._columns)
         return self._then(lambda: (row for row in self._rows() if predicate(*(row[i] for i in inputs))), None)
 
     def project(self, columns: Columns) -> Dataset:
+        """Only these columns, in this order."""
         kept = self._positions(columns)
         return self._then(lambda: (tuple(row[i] for i in kept) for row in self._rows()), int, columns)
 
     def rename(self, input_columns: Columns, output_columns: Columns) -> Dataset:
+        """The same rows, with new names for some columns."""
         return self.map([], input_columns, output_columns)
 
     def split(self, sizes: Sequence[float], randomize: bool = True) -> tuple[Dataset, ...]:
@@ -202,6 +219,7 @@ class Dataset:
         return Epochs(lambda: (_converted(row, output_numpy) for row in source._rows()), num_epochs)
 
     def create_dict_iterator(self, num_epochs: int = -1, output_numpy: bool = False) -> Epochs:
+        """Like `create_tuple_iterator`, but each row is a dict by the columns' names."""
         return Epochs(
             lambda: (dict(zip(self._columns, _converted(row, output_numpy))) for row in self._rows()),
             num_epochs,

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from msnb.dataset.pipeline import Columns, Dataset, Row, as_names, as_row, positive
+from msnb.dataset.pipeline import Columns, Dataset, Row, as_names, copied, positive
 
 
 class IndexedDataset(Dataset):
@@ -47,14 +48,14 @@ class NumpySlicesDataset(IndexedDataset):
 
     def __init__(
         self,
-        data: Any,
+        data: ArrayLike | tuple[ArrayLike, ...] | dict[str, ArrayLike],
         column_names: Columns | None = None,
         num_samples: int | None = None,
         num_parallel_workers: int = 1,
         shuffle: bool | None = None,
         sampler: Iterable[int] | None = None,
     ) -> None:
-        arrays = as_row(tuple(data.values()) if isinstance(data, dict) else data)
+        arrays = copied(tuple(data.values()) if isinstance(data, dict) else data)
         default = (
             list(data) if isinstance(data, dict) else [f"column_{index}" for index in range(len(arrays))]
         )
@@ -68,7 +69,7 @@ class NumpySlicesDataset(IndexedDataset):
             )
 
         def row_at(index: int) -> Row:
-            return tuple(np.array(array[index]) for array in arrays)  # a copy, which `map` may change
+            return copied(tuple(array[index] for array in arrays))
 
         super().__init__(names, row_at, len(arrays[0]), num_samples, shuffle, sampler)
 
@@ -78,7 +79,7 @@ class GeneratorDataset(Dataset):
 
     def __init__(
         self,
-        source: Any,
+        source: Sized | Iterable[object] | Callable[[], Iterable[object]],
         column_names: Columns,
         num_samples: int | None = None,
         num_parallel_workers: int = 1,
@@ -89,7 +90,7 @@ class GeneratorDataset(Dataset):
         names = as_names(column_names)
 
         def checked(item: Any) -> Row:
-            row = as_row(tuple(item) if isinstance(item, list) and len(names) > 1 else item)
+            row = copied(tuple(item) if isinstance(item, list) and len(names) > 1 else item)
             if len(row) != len(names):
                 raise ValueError(f"the source gave a row of {len(row)} columns, but the names are {names}")
             return row
@@ -114,7 +115,7 @@ class GeneratorDataset(Dataset):
 def _repeatable(source: Any) -> Callable[[], Iterable[Any]]:
     """A generator object can be read only once, so what it gives is kept for the later epochs."""
     if isinstance(source, Iterator) and type(source).__module__ in ("builtins", "itertools"):
-        unread = itertools.tee(source, 1)[0]
+        unread = itertools.tee(map(copy.deepcopy, source), 1)[0]
         return lambda: copy.copy(unread)
     if isinstance(source, Iterable):
         return lambda: source

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from msnb.core.data import Array
 from msnb.dataset.pipeline import apply_all, as_row
@@ -17,26 +18,32 @@ __all__ = ["Compose", "OneHot", "TypeCast"]
 
 @dataclass
 class Compose:
+    """Applies several transforms in turn."""
+
     transforms: Sequence[Callable[..., Any]]
 
-    def __call__(self, *columns: Any) -> Any:
+    def __call__(self, *columns: ArrayLike) -> Array | tuple[Array, ...]:
         row = apply_all(list(self.transforms), as_row(columns))
         return row[0] if len(row) == 1 else row
 
 
 @dataclass
 class TypeCast:
-    data_type: Any
+    """Converts to a dtype of msnb or NumPy."""
 
-    def __call__(self, data: Any) -> Array:
+    data_type: dtypes.DType | DTypeLike
+
+    def __call__(self, data: ArrayLike) -> Array:
         return np.asarray(data).astype(dtypes.to_numpy(self.data_type))
 
 
 @dataclass
 class OneHot:
+    """Turns each class number into a row of `num_classes` zeros, with a one at that number."""
+
     num_classes: int
 
-    def __call__(self, labels: Any) -> Array:
+    def __call__(self, labels: ArrayLike) -> Array:
         labels = np.asarray(labels)
         if (wrong := labels[(labels < 0) | (labels >= self.num_classes)]).size:
             raise ValueError(f"the label {wrong[0]} is out of range for {self.num_classes} classes")

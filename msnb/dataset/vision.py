@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from msnb.core.data import Array
 from msnb.ir import dtypes
@@ -21,6 +22,8 @@ Size = int | Sequence[int]
 
 
 class Inter(enum.Enum):
+    """How Resize finds a value between pixels."""
+
     NEAREST = 0
     LINEAR = BILINEAR = 2
 
@@ -41,20 +44,24 @@ def _pair(size: Size) -> tuple[int, int]:
 
 @dataclass
 class Rescale:
+    """`image * rescale + shift`, as float32."""
+
     rescale: float
     shift: float
 
-    def __call__(self, image: Any) -> Array:
+    def __call__(self, image: ArrayLike) -> Array:
         return np.asarray(np.asarray(image) * float(self.rescale) + self.shift, np.float32)
 
 
 @dataclass
 class Normalize:
+    """`(image - mean) / std` for each channel. Channels come last if `is_hwc`, and otherwise first."""
+
     mean: Sequence[float]
     std: Sequence[float]
     is_hwc: bool = True
 
-    def __call__(self, image: Any) -> Array:
+    def __call__(self, image: ArrayLike) -> Array:
         image = np.asarray(image, np.float32)
         channels = 1 if image.ndim < 3 else image.shape[-1 if self.is_hwc else -3]
         if not len(self.mean) == len(self.std) in (1, channels):
@@ -68,15 +75,17 @@ class Normalize:
 
 
 class HWC2CHW:
-    def __call__(self, image: Any) -> Array:
+    """Moves the channels from last to first, where convolutions take them."""
+
+    def __call__(self, image: ArrayLike) -> Array:
         image = np.asarray(image)
-        return np.asarray(image if image.ndim < 3 else np.moveaxis(image, -1, -3))
+        return np.array(image if image.ndim < 3 else np.moveaxis(image, -1, -3))
 
 
 class ToTensor:
     """Bytes to floats from 0 to 1, with the channels first."""
 
-    def __call__(self, image: Any) -> Array:
+    def __call__(self, image: ArrayLike) -> Array:
         return HWC2CHW()(Rescale(1 / 255, 0)(np.atleast_3d(_image(image))))
 
 
@@ -87,7 +96,7 @@ class Resize:
     size: Size
     interpolation: Inter = Inter.LINEAR
 
-    def __call__(self, image: Any) -> Array:
+    def __call__(self, image: ArrayLike) -> Array:
         image = _image(image)
         shorter = min(image.shape[:2])
         sizes = (
@@ -118,14 +127,16 @@ def _room(image: Array, size: Size) -> tuple[int, int]:
 
 def _cropped(image: Array, size: Size, top: int, left: int) -> Array:
     height, width = _pair(size)
-    return image[top : top + height, left : left + width]
+    return image[top : top + height, left : left + width].copy()
 
 
 @dataclass
 class CenterCrop:
+    """The middle of an image. `size` is a height and a width, or one number for both."""
+
     size: Size
 
-    def __call__(self, image: Any) -> Array:
+    def __call__(self, image: ArrayLike) -> Array:
         image = _image(image)
         return _cropped(image, self.size, *(room // 2 for room in _room(image, self.size)))
 
@@ -137,7 +148,7 @@ class RandomCrop:
     size: Size
     padding: Size = 0
 
-    def __call__(self, image: Any) -> Array:
+    def __call__(self, image: ArrayLike) -> Array:
         left, top, right, bottom = [self.padding] * 4 if isinstance(self.padding, int) else self.padding
         image = np.pad(_image(image), [(top, bottom), (left, right), (0, 0)][: np.ndim(image)])
         return _cropped(image, self.size, *(np.random.randint(room + 1) for room in _room(image, self.size)))
@@ -145,7 +156,9 @@ class RandomCrop:
 
 @dataclass
 class RandomHorizontalFlip:
+    """Swaps left and right, with probability `prob`."""
+
     prob: float = 0.5
 
-    def __call__(self, image: Any) -> Array:
-        return _image(image)[:, :: -1 if np.random.random() < self.prob else 1]
+    def __call__(self, image: ArrayLike) -> Array:
+        return _image(image)[:, :: -1 if np.random.random() < self.prob else 1].copy()

@@ -1,5 +1,7 @@
 """Activations as Cells. Each is the function of the same name in `ops`."""
 
+# Tensor's operators give `Any`, and so may operations.
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 from collections.abc import Callable
@@ -14,6 +16,9 @@ from msnb.nn.cell import Cell
 from msnb.nn.initializers import new_parameter
 from msnb.primitives import Tensor
 
+Activation = str | Callable[..., Tensor]
+"""A name such as "relu", a Cell or a function."""
+
 
 class _Plain(Cell):
     """An activation with no settings."""
@@ -23,57 +28,79 @@ class _Plain(Cell):
 
 
 class ReLU(_Plain):
-    def construct(self, x: Any) -> Any:
+    """`max(x, 0)`."""
+
+    def construct(self, x: Tensor) -> Tensor:
         return ops.relu(x)
 
 
 class ReLU6(_Plain):
-    def construct(self, x: Any) -> Any:
+    """`x`, kept between 0 and 6."""
+
+    def construct(self, x: Tensor) -> Tensor:
         return ops.relu6(x)
 
 
 class Tanh(_Plain):
-    def construct(self, x: Any) -> Any:
+    """The hyperbolic tangent, which goes from -1 to 1."""
+
+    def construct(self, x: Tensor) -> Tensor:
         return ops.tanh(x)
 
 
 class Sigmoid(_Plain):
-    def construct(self, x: Any) -> Any:
+    """`1 / (1 + exp(-x))`, which goes from 0 to 1."""
+
+    def construct(self, x: Tensor) -> Tensor:
         return ops.sigmoid(x)
 
 
 class LogSigmoid(_Plain):
-    def construct(self, x: Any) -> Any:
+    """`log(sigmoid(x))`."""
+
+    def construct(self, x: Tensor) -> Tensor:
         return ops.logsigmoid(x)
 
 
 class SiLU(_Plain):
-    def construct(self, x: Any) -> Any:
+    """`x * sigmoid(x)`, also called swish."""
+
+    def construct(self, x: Tensor) -> Tensor:
         return ops.silu(x)
 
 
 class Mish(_Plain):
-    def construct(self, x: Any) -> Any:
+    """`x * tanh(log(1 + exp(x)))`."""
+
+    def construct(self, x: Tensor) -> Tensor:
         return ops.mish(x)
 
 
 class SeLU(_Plain):
-    def construct(self, x: Any) -> Any:
+    """An ELU, scaled so that it keeps a mean of 0 and a variance of 1."""
+
+    def construct(self, x: Tensor) -> Tensor:
         return ops.selu(x)
 
 
 class Softsign(_Plain):
-    def construct(self, x: Any) -> Any:
+    """`x / (1 + abs(x))`."""
+
+    def construct(self, x: Tensor) -> Tensor:
         return ops.softsign(x)
 
 
 class HSwish(_Plain):
-    def construct(self, x: Any) -> Any:
+    """`x * relu6(x + 3) / 6`: a cheaper SiLU."""
+
+    def construct(self, x: Tensor) -> Tensor:
         return ops.hardswish(x)
 
 
 class HSigmoid(_Plain):
-    def construct(self, x: Any) -> Any:
+    """`relu6(x + 3) / 6`: a sigmoid made of straight lines."""
+
+    def construct(self, x: Tensor) -> Tensor:
         return ops.hardsigmoid(x)
 
 
@@ -87,20 +114,26 @@ class _WithAlpha(Cell):
 
 
 class ELU(_WithAlpha):
-    def construct(self, x: Any) -> Any:
+    """`x` above 0, and `alpha * (exp(x) - 1)` below."""
+
+    def construct(self, x: Tensor) -> Tensor:
         return ops.elu(x, self.alpha)
 
 
 class CELU(_WithAlpha):
-    def construct(self, x: Any) -> Any:
+    """`x` above 0, and `alpha * (exp(x / alpha) - 1)` below."""
+
+    def construct(self, x: Tensor) -> Tensor:
         return ops.celu(x, self.alpha)
 
 
 class LeakyReLU(_WithAlpha):
+    """`x` above 0, and `alpha * x` below."""
+
     def __init__(self, alpha: float = 0.2) -> None:
         super().__init__(alpha)
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: Tensor) -> Tensor:
         return ops.leaky_relu(x, self.alpha)
 
 
@@ -111,16 +144,18 @@ class GELU(Cell):
         super().__init__()
         self.approximate = flag("approximate", approximate)
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: Tensor) -> Tensor:
         return ops.gelu(x, "tanh" if self.approximate else "none")
 
 
 class Hardtanh(Cell):
+    """`x`, kept between `min_val` and `max_val`."""
+
     def __init__(self, min_val: float = -1.0, max_val: float = 1.0) -> None:
         super().__init__()
         self.min_val, self.max_val = number("min_val", min_val), number("max_val", max_val, min_val)
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: Tensor) -> Tensor:
         return ops.hardtanh(x, self.min_val, self.max_val)
 
 
@@ -134,40 +169,50 @@ class _AlongAxis(Cell):
 
 
 class Softmax(_AlongAxis):
-    def construct(self, x: Any) -> Any:
+    """Turns scores into probabilities that sum to 1 along `axis`."""
+
+    def construct(self, x: Tensor) -> Tensor:
         return ops.softmax(x, self.axis)
 
 
 class Softmin(_AlongAxis):
-    def construct(self, x: Any) -> Any:
+    """The softmax of `-x`, so the lowest score is the likeliest."""
+
+    def construct(self, x: Tensor) -> Tensor:
         return ops.softmax(-x, self.axis)
 
 
 class LogSoftmax(_AlongAxis):
-    def construct(self, x: Any) -> Any:
+    """The logarithm of the softmax along `axis`."""
+
+    def construct(self, x: Tensor) -> Tensor:
         return ops.log_softmax(x, self.axis)
 
 
 class GLU(_AlongAxis):
-    def construct(self, x: Any) -> Any:
+    """Splits `axis` into halves `a` and `b`, and gives `a * sigmoid(b)`."""
+
+    def construct(self, x: Tensor) -> Tensor:
         return ops.glu(x, self.axis)
 
 
 class PReLU(Cell):
     """A LeakyReLU that learns its slope `w`: one for all, or one for each channel along axis 1."""
 
-    def __init__(self, channel: int = 1, w: Any = 0.25) -> None:
+    def __init__(self, channel: int = 1, w: float | list[float] | Tensor = 0.25) -> None:
         super().__init__()
         self.channel = count("channel", channel)
         self.w = new_parameter("w", np.array(w) if isinstance(w, list) else w, (channel,), dtypes.float32)
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: Tensor) -> Tensor:
         check_input(self, x, axis=1, size=self.channel if self.channel > 1 else None)
         return ops.prelu(x, Tensor(self.w, x.dtype))
 
 
 class Tanhshrink(_Plain):
-    def construct(self, x: Any) -> Any:
+    """`x - tanh(x)`."""
+
+    def construct(self, x: Tensor) -> Tensor:
         return ops.tanhshrink(x)
 
 
@@ -178,12 +223,16 @@ class _Shrink(Cell):
 
 
 class SoftShrink(_Shrink):
-    def construct(self, x: Any) -> Any:
+    """Moves each element towards 0 by `lambd`, and no further than 0."""
+
+    def construct(self, x: Tensor) -> Tensor:
         return ops.softshrink(x, self.lambd)
 
 
 class HShrink(_Shrink):
-    def construct(self, x: Any) -> Any:
+    """Zeroes the elements within `lambd` of 0."""
+
+    def construct(self, x: Tensor) -> Tensor:
         return ops.hardshrink(x, self.lambd)
 
 
@@ -194,7 +243,7 @@ class Threshold(Cell):
         super().__init__()
         self.threshold, self.value = number("threshold", threshold), number("value", value)
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: Tensor) -> Tensor:
         return ops.threshold(x, self.threshold, self.value)
 
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+Sizes = int | Sequence[int]
+"""A size for each axis, or one for all."""
 
 
 def count(name: str, value: Any, least: int = 1) -> int:

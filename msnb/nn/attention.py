@@ -1,5 +1,7 @@
 """Attention, and the Transformer of Vaswani and others (2017)."""
 
+# Tensor's operators give `Any`, and so may operations.
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 import copy
@@ -9,7 +11,7 @@ from typing import Any
 from msnb import ops
 from msnb.core.recording import invoke
 from msnb.ir import dtypes
-from msnb.nn.activations import as_activation
+from msnb.nn.activations import Activation, as_activation
 from msnb.nn.arguments import check_input, count, flag, has_shape, number
 from msnb.nn.cell import Cell
 from msnb.nn.containers import CellList
@@ -29,7 +31,7 @@ class MultiheadAttention(Cell):
     def __init__(
         self, embed_dim: int, num_heads: int, dropout: float = 0.0, has_bias: bool = True,
         add_bias_kv: bool = False, add_zero_attn: bool = False, kdim: int | None = None,
-        vdim: int | None = None, batch_first: bool = False, dtype: Any = dtypes.float32,
+        vdim: int | None = None, batch_first: bool = False, dtype: dtypes.DType = dtypes.float32,
     ) -> None:  # fmt: skip
         super().__init__()
         self.embed_dim = width = count("embed_dim", embed_dim)
@@ -58,9 +60,9 @@ class MultiheadAttention(Cell):
         self.out_proj = Dense(width, width, has_bias=has_bias, dtype=dtype)
 
     def construct(
-        self, query: Any, key: Any, value: Any, key_padding_mask: Any = None, need_weights: bool = True,
-        attn_mask: Any = None, average_attn_weights: bool = True,
-    ) -> tuple[Any, ...]:  # fmt: skip
+        self, query: Tensor, key: Tensor, value: Tensor, key_padding_mask: Tensor | None = None,
+        need_weights: bool = True, attn_mask: Tensor | None = None, average_attn_weights: bool = True,
+    ) -> tuple[Tensor, ...]:  # fmt: skip
         """The output and, if they are needed, the weights: (batch, queries, keys), or that for each head."""
         check_input(self, query, ranks=(2, 3), size=self.embed_dim)
         check_input(self, key, ranks=(query.ndim,), size=self.kdim)
@@ -145,8 +147,8 @@ class _TransformerLayer(Cell):
 
     def __init__(
         self, d_model: int, nhead: int, dim_feedforward: int = 2048, dropout: float = 0.1,
-        activation: Any = "relu", layer_norm_eps: float = 1e-5, batch_first: bool = False,
-        norm_first: bool = False, dtype: Any = dtypes.float32,
+        activation: Activation = "relu", layer_norm_eps: float = 1e-5, batch_first: bool = False,
+        norm_first: bool = False, dtype: dtypes.DType = dtypes.float32,
     ) -> None:  # fmt: skip
         super().__init__()
         for name in self._attentions:
@@ -174,9 +176,13 @@ class _TransformerLayer(Cell):
 
 
 class TransformerEncoderLayer(_TransformerLayer):
+    """Self-attention and then two Dense layers. Each part is added to its input, and has a LayerNorm."""
+
     _attentions = ("self_attn",)
 
-    def construct(self, src: Any, src_mask: Any = None, src_key_padding_mask: Any = None) -> Any:
+    def construct(
+        self, src: Tensor, src_mask: Tensor | None = None, src_key_padding_mask: Tensor | None = None
+    ) -> Tensor:
         x = self._residual(
             1, src, lambda x: self.self_attn(x, x, x, src_key_padding_mask, False, src_mask)[0]
         )
@@ -190,9 +196,9 @@ class TransformerDecoderLayer(_TransformerLayer):
     multihead_attn: MultiheadAttention
 
     def construct(
-        self, tgt: Any, memory: Any, tgt_mask: Any = None, memory_mask: Any = None,
-        tgt_key_padding_mask: Any = None, memory_key_padding_mask: Any = None,
-    ) -> Any:  # fmt: skip
+        self, tgt: Tensor, memory: Tensor, tgt_mask: Tensor | None = None, memory_mask: Tensor | None = None,
+        tgt_key_padding_mask: Tensor | None = None, memory_key_padding_mask: Tensor | None = None,
+    ) -> Tensor:  # fmt: skip
         def recall(x: Any) -> Any:
             return self.multihead_attn(x, memory, memory, memory_key_padding_mask, False, memory_mask)[0]
 
@@ -209,9 +215,9 @@ class _Stack(Cell):
         self.layers = CellList([copy.deepcopy(layer) for _ in range(num_layers)])
         self.norm = norm
 
-    def _through(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+    def _through(self, x: Tensor, *args: Tensor | None) -> Tensor:
         for layer in self.layers:
-            x = layer(x, *args, **kwargs)
+            x = layer(x, *args)
         return x if self.norm is None else self.norm(x)
 
 
@@ -221,7 +227,9 @@ class TransformerEncoder(_Stack):
     def __init__(self, encoder_layer: Cell, num_layers: int, norm: Cell | None = None) -> None:
         super().__init__(encoder_layer, num_layers, norm)
 
-    def construct(self, src: Any, src_mask: Any = None, src_key_padding_mask: Any = None) -> Any:
+    def construct(
+        self, src: Tensor, src_mask: Tensor | None = None, src_key_padding_mask: Tensor | None = None
+    ) -> Tensor:
         return self._through(src, src_mask, src_key_padding_mask)
 
 
@@ -231,8 +239,12 @@ class TransformerDecoder(_Stack):
     def __init__(self, decoder_layer: Cell, num_layers: int, norm: Cell | None = None) -> None:
         super().__init__(decoder_layer, num_layers, norm)
 
-    def construct(self, tgt: Any, memory: Any, *masks: Any, **named_masks: Any) -> Any:
-        return self._through(tgt, memory, *masks, **named_masks)
+    def construct(
+        self, tgt: Tensor, memory: Tensor, tgt_mask: Tensor | None = None, memory_mask: Tensor | None = None,
+        tgt_key_padding_mask: Tensor | None = None, memory_key_padding_mask: Tensor | None = None,
+    ) -> Tensor:  # fmt: skip
+        masks = tgt_mask, memory_mask, tgt_key_padding_mask, memory_key_padding_mask
+        return self._through(tgt, memory, *masks)
 
 
 class Transformer(Cell):
@@ -240,9 +252,9 @@ class Transformer(Cell):
 
     def __init__(
         self, d_model: int = 512, nhead: int = 8, num_encoder_layers: int = 6, num_decoder_layers: int = 6,
-        dim_feedforward: int = 2048, dropout: float = 0.1, activation: Any = "relu",
+        dim_feedforward: int = 2048, dropout: float = 0.1, activation: Activation = "relu",
         custom_encoder: Cell | None = None, custom_decoder: Cell | None = None, layer_norm_eps: float = 1e-5,
-        batch_first: bool = False, norm_first: bool = False, dtype: Any = dtypes.float32,
+        batch_first: bool = False, norm_first: bool = False, dtype: dtypes.DType = dtypes.float32,
     ) -> None:  # fmt: skip
         super().__init__()
         settings = (
@@ -272,10 +284,10 @@ class Transformer(Cell):
                 parameter.set_data(initializer("xavier_uniform", parameter.shape, parameter.dtype))
 
     def construct(
-        self, src: Any, tgt: Any, src_mask: Any = None, tgt_mask: Any = None, memory_mask: Any = None,
-        src_key_padding_mask: Any = None, tgt_key_padding_mask: Any = None,
-        memory_key_padding_mask: Any = None,
-    ) -> Any:  # fmt: skip
+        self, src: Tensor, tgt: Tensor, src_mask: Tensor | None = None, tgt_mask: Tensor | None = None,
+        memory_mask: Tensor | None = None, src_key_padding_mask: Tensor | None = None,
+        tgt_key_padding_mask: Tensor | None = None, memory_key_padding_mask: Tensor | None = None,
+    ) -> Tensor:  # fmt: skip
         memory = self.encoder(src, src_mask, src_key_padding_mask)
         return self.decoder(tgt, memory, tgt_mask, memory_mask, tgt_key_padding_mask, memory_key_padding_mask)
 

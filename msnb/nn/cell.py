@@ -49,6 +49,7 @@ class Cell(OwnsCaches):
     # Calling
 
     def construct(self, *args: Any, **kwargs: Any) -> Any:
+        """What the Cell computes. Call the Cell itself, so that its hooks and the mode apply."""
         advice = (
             ". It has a `forward`: in MindSpore, name that `construct`" if hasattr(self, "forward") else ""
         )
@@ -91,11 +92,12 @@ class Cell(OwnsCaches):
                 recorder.scope = outer
             _running.reset(token)
 
-    def set_inputs(self, *inputs: Any) -> None:
+    def set_inputs(self, *inputs: object) -> None:
         """Declare the inputs, as Tensors whose sizes may be None. One graph then serves all such sizes."""
         self.declared_inputs = inputs
 
     def get_inputs(self) -> tuple[Any, ...] | None:
+        """What `set_inputs` declared, or None."""
         return vars(self).get("declared_inputs")
 
     def compile(self, *args: Any, **kwargs: Any) -> Compilation:
@@ -103,6 +105,7 @@ class Cell(OwnsCaches):
         return explain(self, *args, **kwargs)
 
     def compile_and_run(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the Cell as a graph, whatever the mode."""
         return call_compiled(self, args, kwargs)
 
     # Attributes
@@ -136,9 +139,11 @@ class Cell(OwnsCaches):
         return vars(self)
 
     def insert_child_to_cell(self, child_name: str, child_cell: Cell | None) -> None:
+        """Hold a Cell as the attribute `child_name`."""
         self._insert(child_name, child_cell, Cell)
 
     def insert_param_to_cell(self, param_name: str, param: Parameter | None) -> None:
+        """Hold a Parameter as the attribute `param_name`."""
         self._insert(param_name, param, Parameter)
 
     def _insert(self, name: str, member: Any, kind: type) -> None:
@@ -155,6 +160,7 @@ class Cell(OwnsCaches):
     # The Cells inside
 
     def name_cells(self) -> dict[str, Cell]:
+        """The Cells that this one holds directly, by the names of their attributes."""
         return {name: value for name, value in vars(self).items() if isinstance(value, Cell)}
 
     def cells(self) -> list[Cell]:
@@ -202,12 +208,15 @@ class Cell(OwnsCaches):
         return iter(found.values())
 
     def get_parameters(self, expand: bool = True) -> Iterator[Parameter]:
+        """Each Parameter once. Without `expand`, only this Cell's own."""
         return (parameter for _, parameter in self.parameters_and_names(expand=expand))
 
     def trainable_params(self, recurse: bool = True) -> list[Parameter]:
+        """The Parameters that have `requires_grad`: those to give to an optimizer."""
         return [each for each in self.get_parameters(recurse) if read_attribute(each, "requires_grad")]
 
     def untrainable_params(self, recurse: bool = True) -> list[Parameter]:
+        """The Parameters without `requires_grad`, such as BatchNorm's moving averages."""
         return [each for each in self.get_parameters(recurse) if not read_attribute(each, "requires_grad")]
 
     def parameters_dict(self, recurse: bool = True) -> OrderedDict[str, Parameter]:
@@ -260,7 +269,7 @@ class Cell(OwnsCaches):
         """Switch Dropout and BatchNorm, here and inside, to training or back. A Cell starts not training."""
         return self._set_everywhere("training", flag("mode", mode))
 
-    def to_float(self, dst_type: Any) -> Self:
+    def to_float(self, dst_type: dtypes.DType) -> Self:
         """Compute in this float type, here and inside. Parameters keep theirs, and are cast when read."""
         return self._set_everywhere(
             "_float_type", one_of("dst_type", dst_type, (dtypes.float16, dtypes.float32))
@@ -280,7 +289,7 @@ class Cell(OwnsCaches):
         """Only sets the flag: the parallel context decides whether any compiled call is split."""
         return self.add_flags(auto_parallel=True)
 
-    def add_flags(self, **flags: Any) -> Self:
+    def add_flags(self, **flags: object) -> Self:
         """Set attributes that `get_flags` lists."""
         for name, value in flags.items():
             setattr(self, name, value)
@@ -290,12 +299,14 @@ class Cell(OwnsCaches):
                 self._float_type = float_type
         return self
 
-    def add_flags_recursive(self, **flags: Any) -> Self:
+    def add_flags_recursive(self, **flags: object) -> Self:
+        """`add_flags`, here and in every Cell inside."""
         for _, cell in self.cells_and_names():
             cell.add_flags(**flags)
         return self
 
     def get_flags(self) -> dict[str, Any]:
+        """The attributes that `add_flags` set, by name."""
         return {name: getattr(self, name) for name in self._flag_names}
 
     # Hooks. One that returns None changes nothing.
@@ -326,6 +337,7 @@ class Cell(OwnsCaches):
 
     @property
     def cls_name(self) -> str:
+        """The name of this Cell's class."""
         return type(self).__name__
 
     def extend_repr(self) -> str:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Sequence, ValuesView
 from typing import Any, Self
 
 from msnb.core.recording import branches_on_tensors, invoke
 from msnb.nn.cell import Cell
+from msnb.primitives import Tensor
 
 
 class _Container(Cell):
@@ -32,7 +33,7 @@ class _Sequence(_Container):
         return iter(self._members())
 
     @branches_on_tensors
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: int | slice | Tensor) -> Any:
         """In compiled code too, `index` may be a Tensor: the graph then has a branch for each Cell."""
         if isinstance(index, slice):
             return self._part(index)
@@ -52,6 +53,7 @@ class _Sequence(_Container):
         self._rearrange(members)
 
     def insert(self, index: int, cell: Cell) -> None:
+        """Put a Cell before position `index`, and number the later ones anew."""
         members = list(self.name_cells().items())
         members.insert(index, (str(index % (len(members) + 1)), self._checked(cell)))
         self._rearrange(members)
@@ -63,6 +65,7 @@ class _Sequence(_Container):
             setattr(self, str(position) if name.isdigit() else name, cell)
 
     def append(self, cell: Cell) -> Self:
+        """Add a Cell at the end."""
         name = len(self)
         while hasattr(self, str(name)):  # a dict of Cells may have had this number as a key
             name += 1
@@ -70,6 +73,7 @@ class _Sequence(_Container):
         return self
 
     def extend(self, cells: Iterable[Cell]) -> Self:
+        """Add several Cells at the end."""
         for cell in [self._checked(each) for each in cells]:
             self.append(cell)
         return self
@@ -80,9 +84,9 @@ class _Sequence(_Container):
 class SequentialCell(_Sequence):
     """Passes its input through each Cell in turn. Give it Cells, a list of them, or a dict by name."""
 
-    def __init__(self, *args: Any) -> None:
+    def __init__(self, *args: Cell | Sequence[Cell] | Mapping[str, Cell]) -> None:
         super().__init__()
-        cells = args[0] if len(args) == 1 and isinstance(args[0], list | tuple | Mapping) else args
+        cells: Any = args[0] if len(args) == 1 and isinstance(args[0], list | tuple | Mapping) else args
         if isinstance(cells, Mapping):
             for name, cell in cells.items():
                 self.insert_child_to_cell(name, self._checked(cell))
@@ -109,7 +113,9 @@ class CellList(_Sequence):
 class CellDict(_Container):
     """A dict from names to Cells, which belong to the Cell that holds it."""
 
-    def __init__(self, cells: Any = (), auto_prefix: bool = True) -> None:
+    def __init__(
+        self, cells: Mapping[str, Cell] | Iterable[tuple[str, Cell]] = (), auto_prefix: bool = True
+    ) -> None:
         super().__init__(auto_prefix)
         self.update(cells)
 
@@ -129,24 +135,30 @@ class CellDict(_Container):
         return key in self.name_cells()
 
     def keys(self) -> KeysView[str]:
+        """The names, in the order in which they were added."""
         return self.name_cells().keys()
 
     def values(self) -> ValuesView[Cell]:
+        """The Cells, in the order in which they were added."""
         return self.name_cells().values()
 
     def items(self) -> ItemsView[str, Cell]:
+        """Each name with its Cell."""
         return self.name_cells().items()
 
-    def update(self, cells: Any) -> None:
+    def update(self, cells: Mapping[str, Cell] | Iterable[tuple[str, Cell]]) -> None:
+        """Add or replace Cells, from a dict or from pairs of a name and a Cell."""
         for key, cell in dict(cells).items():
             self[key] = cell
 
     def pop(self, key: str) -> Cell:
+        """Remove a Cell, and give it."""
         cell = self[key]
         self._remove(key)
         return cell
 
     def clear(self) -> None:
+        """Remove every Cell."""
         for key in self:
             self._remove(key)
 

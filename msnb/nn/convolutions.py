@@ -7,9 +7,10 @@ from typing import Any
 
 from msnb import ops
 from msnb.ir import dtypes
-from msnb.nn.arguments import check_input, count, counts, flag, one_of
+from msnb.nn.arguments import Sizes, check_input, count, counts, flag, one_of
 from msnb.nn.cell import Cell
-from msnb.nn.initializers import new_parameter, or_uniform
+from msnb.nn.initializers import Init, new_parameter, or_uniform
+from msnb.primitives import Tensor
 from msnb.primitives.convolutions import CONV2D_TRANSPOSE
 
 
@@ -21,7 +22,13 @@ class Windowed(Cell):
     _batch_is_optional = False
 
     def __init__(
-        self, kernel_size: Any, stride: Any, pad_mode: str, padding: Any, dilation: Any, data_format: str
+        self,
+        kernel_size: Sizes,
+        stride: Sizes,
+        pad_mode: str,
+        padding: Sizes,
+        dilation: Sizes,
+        data_format: str,
     ) -> None:
         super().__init__()
         self.kernel_size, self.stride = self._pair("kernel_size", kernel_size), self._pair("stride", stride)
@@ -40,7 +47,7 @@ class Windowed(Cell):
         if is_given and self.pad_mode != "pad":
             raise ValueError(f'`{name}` needs pad_mode="pad", and this {self.cls_name} has "{self.pad_mode}"')
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: Tensor) -> Tensor | tuple[Tensor, ...]:
         is_last, rank = self.data_format == "NHWC", self._axes + 2
         ranks = (rank - 1, rank) if self._batch_is_optional else (rank,)
         check_input(self, x, ranks, axis=-1 if is_last else 1, size=self._channels)
@@ -104,9 +111,10 @@ class Conv2d(_Convolution):
     """For (batch, channels, height, width). By default it keeps the size, and has no bias."""
 
     def __init__(
-        self, in_channels: int, out_channels: int, kernel_size: Any, stride: Any = 1, pad_mode: str = "same",
-        padding: Any = 0, dilation: Any = 1, group: int = 1, has_bias: bool = False, weight_init: Any = None,
-        bias_init: Any = None, data_format: str = "NCHW", dtype: Any = dtypes.float32,
+        self, in_channels: int, out_channels: int, kernel_size: Sizes, stride: Sizes = 1,
+        pad_mode: str = "same", padding: Sizes = 0, dilation: Sizes = 1, group: int = 1,
+        has_bias: bool = False, weight_init: Init | None = None, bias_init: Init | None = None,
+        data_format: str = "NCHW", dtype: dtypes.DType = dtypes.float32,
     ) -> None:  # fmt: skip
         super().__init__(kernel_size, stride, pad_mode, padding, dilation, data_format)
         self._add_weights(in_channels, out_channels, group, has_bias, weight_init, bias_init, dtype)
@@ -119,8 +127,8 @@ class Conv1d(_Convolution):
 
     def __init__(
         self, in_channels: int, out_channels: int, kernel_size: int, stride: int = 1, pad_mode: str = "same",
-        padding: Any = 0, dilation: int = 1, group: int = 1, has_bias: bool = False, weight_init: Any = None,
-        bias_init: Any = None, dtype: Any = dtypes.float32,
+        padding: Sizes = 0, dilation: int = 1, group: int = 1, has_bias: bool = False,
+        weight_init: Init | None = None, bias_init: Init | None = None, dtype: dtypes.DType = dtypes.float32,
     ) -> None:  # fmt: skip
         super().__init__(kernel_size, stride, pad_mode, padding, dilation, "NCHW")
         self._add_weights(in_channels, out_channels, group, has_bias, weight_init, bias_init, dtype)
@@ -155,9 +163,10 @@ class Conv2dTranspose(_Transposed):
     """Makes images larger. As in MindSpore, `output_padding` adds zeros at the bottom and the right."""
 
     def __init__(
-        self, in_channels: int, out_channels: int, kernel_size: Any, stride: Any = 1, pad_mode: str = "same",
-        padding: Any = 0, output_padding: Any = 0, dilation: Any = 1, group: int = 1, has_bias: bool = False,
-        weight_init: Any = None, bias_init: Any = None, dtype: Any = dtypes.float32,
+        self, in_channels: int, out_channels: int, kernel_size: Sizes, stride: Sizes = 1,
+        pad_mode: str = "same", padding: Sizes = 0, output_padding: Sizes = 0, dilation: Sizes = 1,
+        group: int = 1, has_bias: bool = False, weight_init: Init | None = None,
+        bias_init: Init | None = None, dtype: dtypes.DType = dtypes.float32,
     ) -> None:  # fmt: skip
         super().__init__(kernel_size, stride, pad_mode, padding, dilation, "NCHW")
         self.output_padding = counts("output_padding", output_padding, 2, least=0)

@@ -1,5 +1,7 @@
 """Tables with a row of numbers for each id."""
 
+# Tensor's operators give `Any`, and so may operations.
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 from typing import Any
@@ -8,13 +10,14 @@ from msnb import ops
 from msnb.ir import dtypes
 from msnb.nn.arguments import count, flag, number, one_of
 from msnb.nn.cell import Cell
-from msnb.nn.initializers import new_parameter
+from msnb.nn.initializers import Init, new_parameter
 from msnb.ops.sparse import lookup_rows
+from msnb.primitives import Tensor
 from msnb.primitives.indexing import IN_RANGE
 
 
 class _Table(Cell):
-    def __init__(self, vocab_size: int, embedding_size: int, init: Any, dtype: Any) -> None:
+    def __init__(self, vocab_size: int, embedding_size: int, init: Init, dtype: dtypes.DType) -> None:
         super().__init__()
         self.vocab_size = count("vocab_size", vocab_size)
         self.embedding_size = count("embedding_size", embedding_size)
@@ -32,7 +35,8 @@ class Embedding(_Table):
 
     def __init__(
         self, vocab_size: int, embedding_size: int, use_one_hot: bool = False,
-        embedding_table: Any = "normal", dtype: Any = dtypes.float32, padding_idx: int | None = None,
+        embedding_table: Init = "normal", dtype: dtypes.DType = dtypes.float32,
+        padding_idx: int | None = None,
     ) -> None:  # fmt: skip
         super().__init__(vocab_size, embedding_size, embedding_table, dtype)
         self.use_one_hot, self.padding_idx = flag("use_one_hot", use_one_hot), padding_idx
@@ -40,7 +44,7 @@ class Embedding(_Table):
             number("padding_idx", count("padding_idx", padding_idx, 0), 0, vocab_size - 1)
             self.embedding_table[padding_idx] = 0
 
-    def construct(self, ids: Any) -> Any:
+    def construct(self, ids: Tensor) -> Tensor:
         ids, table = self._checked(ids), self.embedding_table.value()
         if self.use_one_hot:
             return ops.matmul(ops.cast(ids[..., None] == ops.arange(self.vocab_size), table.dtype), table)
@@ -54,9 +58,9 @@ class EmbeddingLookup(_Table):
     """
 
     def __init__(
-        self, vocab_size: int, embedding_size: int, param_init: Any = "normal", target: str = "CPU",
+        self, vocab_size: int, embedding_size: int, param_init: Init = "normal", target: str = "CPU",
         slice_mode: str = "batch_slice", manual_shapes: None = None, max_norm: float | None = None,
-        sparse: bool = True, dtype: Any = dtypes.float32,
+        sparse: bool = True, dtype: dtypes.DType = dtypes.float32,
     ) -> None:  # fmt: skip
         super().__init__(vocab_size, embedding_size, param_init, dtype)
         self.target, self.sparse = one_of("target", target, ("CPU", "DEVICE")), flag("sparse", sparse)
@@ -64,9 +68,9 @@ class EmbeddingLookup(_Table):
         one_of("manual_shapes", manual_shapes, (None,))
         self.max_norm = None if max_norm is None else number("max_norm", max_norm, 0)
 
-    def construct(self, indices: Any) -> Any:
+    def construct(self, indices: Tensor) -> Tensor:
         ids, table = self._checked(indices), self.embedding_table
-        rows = lookup_rows(table, ids) if self.sparse else table[ids]
+        rows = lookup_rows(table, ids) if self.sparse else table.value()[ids]  # one id would give a view
         if self.max_norm is None:
             return rows
         squared_norms = ops.maximum(ops.sum(rows * rows, -1, True), self.max_norm**2)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +12,7 @@ from msnb.core import recording
 from msnb.core.data import Array
 from msnb.core.parameter import ParameterInGraphError
 from msnb.ir import dtypes
-from msnb.nn.arguments import count, number, one_of
+from msnb.nn.arguments import Sizes, count, number, one_of
 from msnb.primitives import Parameter, Tensor
 
 Shape = tuple[int, ...]
@@ -32,8 +31,14 @@ class Initializer:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"
 
 
+Init = Initializer | str | float | Tensor | Array
+"""An Initializer or its name, a number to fill with, or the values themselves."""
+
+
 class Constant(Initializer):
-    def __init__(self, value: Any) -> None:
+    """`value` everywhere."""
+
+    def __init__(self, value: float | Array) -> None:
         self.value = value
 
     def _initialize(self, arr: Array) -> None:
@@ -41,16 +46,22 @@ class Constant(Initializer):
 
 
 class Zero(Initializer):
+    """Zeros."""
+
     def _initialize(self, arr: Array) -> None:
         arr[...] = 0
 
 
 class One(Initializer):
+    """Ones."""
+
     def _initialize(self, arr: Array) -> None:
         arr[...] = 1
 
 
 class Identity(Initializer):
+    """A matrix with ones on its diagonal, and zeros elsewhere."""
+
     def _initialize(self, arr: Array) -> None:
         if arr.ndim != 2:
             raise ValueError(f"Identity fills a matrix, not an array of shape {arr.shape}")
@@ -81,6 +92,8 @@ class Uniform(_Random):
 
 
 class Normal(_Random):
+    """Normal around `mean`, with the standard deviation `sigma`."""
+
     def __init__(self, sigma: float = 0.01, mean: float = 0.0) -> None:
         self.sigma, self.mean = number("sigma", sigma, 0), number("mean", mean)
 
@@ -133,6 +146,8 @@ class XavierNormal(_Random):
 
 
 class XavierUniform(XavierNormal):
+    """Uniform, with the variance of XavierNormal."""
+
     def _draw(self, shape: Shape) -> Any:
         return _uniform_with_deviation(self._deviation(shape), shape)
 
@@ -158,6 +173,8 @@ class HeNormal(_Random):
 
 
 class HeUniform(HeNormal):
+    """Uniform, with the variance of HeNormal."""
+
     def _draw(self, shape: Shape) -> Any:
         return _uniform_with_deviation(self._deviation(shape), shape)
 
@@ -183,7 +200,7 @@ _BY_NAME: dict[str, Callable[[], Initializer]] = {
 }  # fmt: skip
 
 
-def initializer(init: Any, shape: Any = None, dtype: Any = dtypes.float32) -> Tensor:
+def initializer(init: Init, shape: Sizes | None = None, dtype: dtypes.DType = dtypes.float32) -> Tensor:
     """A Tensor from an Initializer, its name (such as "he_uniform"), a number, or the values themselves."""
     if shape is not None:
         sizes = shape if isinstance(shape, tuple | list) else (shape,)
@@ -194,7 +211,7 @@ def initializer(init: Any, shape: Any = None, dtype: Any = dtypes.float32) -> Te
         return Tensor(init, dtype)
     if isinstance(init, str):
         init = _BY_NAME[one_of("init", init.lower().replace("_", ""), _BY_NAME)]()
-    elif isinstance(init, numbers.Real):
+    elif isinstance(init, int | float | np.integer | np.floating):
         init = Constant(init)
     if not isinstance(init, Initializer):
         raise TypeError(f"`init` must be an Initializer, its name, a number or a Tensor, not {init!r}")

@@ -1,22 +1,26 @@
 """Dense, and the layers that only reshape, pad or drop."""
 
+# Tensor's operators give `Any`, and so may operations.
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from msnb import ops
 from msnb.core.recording import invoke
 from msnb.ir import dtypes
-from msnb.nn.activations import as_activation
-from msnb.nn.arguments import check_input, count, counts, flag, number, one_of
+from msnb.nn.activations import Activation, as_activation
+from msnb.nn.arguments import Sizes, check_input, count, counts, flag, number, one_of
 from msnb.nn.cell import Cell
-from msnb.nn.initializers import new_parameter, or_uniform
+from msnb.nn.initializers import Init, new_parameter, or_uniform
+from msnb.primitives import Tensor
 from msnb.primitives.shapes import normalize_axis
 
 
-def linear(x: Any, weight: Any, bias: Any = None) -> Any:
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     y = ops.matmul(x, weight.T)
     return y if bias is None else y + bias
 
@@ -25,8 +29,9 @@ class Dense(Cell):
     """`activation(x @ weight.T + bias)`. By default both start uniform within 1 / sqrt(in_channels) of 0."""
 
     def __init__(
-        self, in_channels: int, out_channels: int, weight_init: Any = None, bias_init: Any = None,
-        has_bias: bool = True, activation: Any = None, dtype: Any = dtypes.float32,
+        self, in_channels: int, out_channels: int, weight_init: Init | None = None,
+        bias_init: Init | None = None, has_bias: bool = True, activation: Activation | None = None,
+        dtype: dtypes.DType = dtypes.float32,
     ) -> None:  # fmt: skip
         super().__init__()
         self.in_channels = inputs = count("in_channels", in_channels)
@@ -38,7 +43,7 @@ class Dense(Cell):
         )
         self.activation = as_activation(activation)
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: Tensor) -> Tensor:
         check_input(self, x, size=self.weight.shape[1])
         has_operators = "matmul" in vars(self) or "bias_add" in vars(self)
         y = self._by_operators(x) if has_operators else linear(x, self.weight, self.bias)
@@ -49,10 +54,12 @@ class Dense(Cell):
 
     @functools.cached_property
     def matmul(self) -> Any:
+        """The operator that multiplies by the weight."""
         return ops.MatMul(transpose_b=True)
 
     @functools.cached_property
     def bias_add(self) -> Any:
+        """The operator that adds the bias."""
         return ops.BiasAdd()
 
     def _by_operators(self, x: Any) -> Any:
@@ -70,8 +77,8 @@ class Linear(Dense):
     """Dense, with the arguments that PyTorch has."""
 
     def __init__(
-        self, in_features: int, out_features: int, bias: bool = True, weight_init: Any = None,
-        bias_init: Any = None, dtype: Any = None,
+        self, in_features: int, out_features: int, bias: bool = True, weight_init: Init | None = None,
+        bias_init: Init | None = None, dtype: dtypes.DType | None = None,
     ) -> None:  # fmt: skip
         super().__init__(
             in_features, out_features, weight_init, bias_init, bias, None, dtype or dtypes.float32
@@ -80,22 +87,26 @@ class Linear(Dense):
 
 
 class Identity(Cell):
-    def construct(self, input: Any) -> Any:
+    """Gives its input itself, not a copy."""
+
+    def construct(self, input: Tensor) -> Tensor:
         return input
 
 
 class Flatten(Cell):
-    """Makes one axis of those from `start_dim` to `end_dim`."""
+    """Makes one axis of those from `start_dim` to `end_dim`. If they are equal, it gives its input."""
 
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         super().__init__()
         self.start_dim, self.end_dim = start_dim, end_dim
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: Tensor) -> Tensor:
         check_input(self, x)
         start, end = (normalize_axis(axis, x.ndim) for axis in (self.start_dim, self.end_dim))
         if start > end:
             raise ValueError(f"`start_dim` ({self.start_dim}) comes after `end_dim` ({self.end_dim})")
+        if start == end:
+            return x
         shape = x.shape
         return ops.reshape(x, (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :]))
 
@@ -103,11 +114,11 @@ class Flatten(Cell):
 class Unflatten(Cell):
     """Makes several axes of one."""
 
-    def __init__(self, axis: int, unflattened_size: Any) -> None:
+    def __init__(self, axis: int, unflattened_size: Sequence[int]) -> None:
         super().__init__()
         self.axis, self.unflattened_size = axis, tuple(unflattened_size)
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: Tensor) -> Tensor:
         axis = normalize_axis(self.axis, x.ndim)
         return ops.reshape(x, (*x.shape[:axis], *self.unflattened_size, *x.shape[axis + 1 :]))
 
@@ -127,7 +138,7 @@ class Dropout(Cell):
         if self.p == 1:
             raise ValueError("this Dropout would keep nothing. Its first argument is `keep_prob`; try `p=`")
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: Tensor) -> Tensor:
         return ops.dropout(x, self.p) if self.training and self.p else x
 
     def extend_repr(self) -> str:
@@ -142,34 +153,34 @@ class _ChannelDropout(Dropout):
 class Dropout1d(_ChannelDropout):
     """Drops whole channels of (batch, channels, length)."""
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: Tensor) -> Tensor:
         return ops.dropout1d(x, self.p, self.training)
 
 
 class Dropout2d(_ChannelDropout):
     """Drops whole channels of (batch, channels, height, width)."""
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: Tensor) -> Tensor:
         return ops.dropout2d(x, self.p, self.training)
 
 
 class Pad(Cell):
     """`paddings` has a pair (before, after) for each axis. Of the mirrors, "SYMMETRIC" repeats the edge."""
 
-    def __init__(self, paddings: Any, mode: str = "CONSTANT") -> None:
+    def __init__(self, paddings: Sequence[Sequence[int]], mode: str = "CONSTANT") -> None:
         super().__init__()
         if not isinstance(paddings, tuple | list) or not all(isinstance(p, tuple | list) for p in paddings):
             raise TypeError(f"`paddings` must be a tuple with a pair for each axis, not {paddings!r}")
         self.paddings = tuple(counts("paddings", pair, 2, least=0) for pair in paddings)
         self.mode = one_of("mode", mode, ("CONSTANT", "REFLECT", "SYMMETRIC"))
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: Tensor) -> Tensor:
         check_input(self, x, ranks=(len(self.paddings),))
         if self.mode == "CONSTANT":
             return ops.pad(x, [size for pair in reversed(self.paddings) for size in pair])
         for axis, (before, after) in enumerate(self.paddings):
             x = self._mirrored(x, axis, before, after) if before or after else x
-        return x
+        return Tensor(x)  # a copy, even with nothing to pad
 
     def _mirrored(self, x: Any, axis: int, before: int, after: int) -> Any:
         edge, size, earlier = int(self.mode == "REFLECT"), x.shape[axis], (slice(None),) * axis
@@ -188,12 +199,12 @@ class ConstantPad2d(Cell):
 
     _axes = 2
 
-    def __init__(self, padding: Any, value: float) -> None:
+    def __init__(self, padding: Sizes, value: float) -> None:
         super().__init__()
         self.padding = tuple(padding) if isinstance(padding, tuple | list) else (padding,) * 2 * self._axes
         self.value = value
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: Tensor) -> Tensor:
         return ops.pad(x, self.padding, value=self.value)
 
     def extend_repr(self) -> str:
@@ -207,18 +218,20 @@ class ConstantPad1d(ConstantPad2d):
 
 
 class ZeroPad2d(ConstantPad2d):
-    def __init__(self, padding: Any) -> None:
+    """Pads with zeros. `padding` is one size for all sides, or (left, right, top, bottom)."""
+
+    def __init__(self, padding: Sizes) -> None:
         super().__init__(padding, 0)
 
 
 class ReflectionPad2d(Cell):
     """`padding` is one size for all sides, or (left, right, top, bottom)."""
 
-    def __init__(self, padding: Any) -> None:
+    def __init__(self, padding: Sizes) -> None:
         super().__init__()
         self.padding = counts("padding", padding, 4, least=0)
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: Tensor) -> Tensor:
         return ops.pad(x, self.padding, "reflect")
 
 
@@ -226,14 +239,14 @@ class Upsample(Cell):
     """`ops.interpolate`, with these settings."""
 
     def __init__(
-        self, size: Any = None, scale_factor: Any = None, mode: str = "nearest",
-        align_corners: bool | None = None, recompute_scale_factor: bool | None = None,
+        self, size: Sizes | None = None, scale_factor: float | Sequence[float] | None = None,
+        mode: str = "nearest", align_corners: bool | None = None, recompute_scale_factor: bool | None = None,
     ) -> None:  # fmt: skip
         super().__init__()
         self.size, self.scale_factor, self.mode = size, scale_factor, mode
         self.align_corners, self.recompute_scale_factor = align_corners, recompute_scale_factor
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: Tensor) -> Tensor:
         settings = self.size, self.scale_factor, self.mode, self.align_corners, self.recompute_scale_factor
         return ops.interpolate(x, *settings)
 

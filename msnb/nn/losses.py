@@ -1,5 +1,7 @@
 """Losses as Cells. `reduction` is "mean", "sum" or, for a loss for each element or sample, "none"."""
 
+# Tensor's operators give `Any`, and so may operations.
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 from typing import Any
@@ -9,6 +11,7 @@ from msnb.core.tensor import as_tensor
 from msnb.ir import dtypes
 from msnb.nn.arguments import check_input, flag, has_shape, number, one_of
 from msnb.nn.cell import Cell
+from msnb.primitives import Tensor
 
 
 class LossBase(Cell):
@@ -20,30 +23,37 @@ class LossBase(Cell):
         super().__init__()
         self.reduction = one_of("reduction", reduction, self._reductions) or "none"
 
-    def get_axis(self, x: Any) -> tuple[int, ...]:
+    def get_axis(self, x: Tensor) -> tuple[int, ...]:
+        """All the axes of `x`."""
         return tuple(range(x.ndim))
 
-    def get_loss(self, x: Any, weights: Any = 1.0) -> Any:
+    def get_loss(self, x: Tensor, weights: Tensor | float = 1.0) -> Tensor:
         """The losses times `weights`, reduced."""
         x = x if isinstance(weights, float) and weights == 1 else x * weights
         return x if self.reduction == "none" else ops.mean(x) if self.reduction == "mean" else ops.sum(x)
 
 
 class MSELoss(LossBase):
-    def construct(self, logits: Any, labels: Any) -> Any:
+    """The squared error."""
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         return self.get_loss(ops.square(logits - labels))
 
 
 class RMSELoss(MSELoss):
+    """The root of the mean squared error."""
+
     def __init__(self) -> None:
         super().__init__()
 
-    def construct(self, logits: Any, labels: Any) -> Any:
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         return ops.sqrt(super().construct(logits, labels))
 
 
 class L1Loss(LossBase):
-    def construct(self, logits: Any, labels: Any) -> Any:
+    """The absolute error."""
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         return self.get_loss(ops.abs(logits - labels))
 
 
@@ -52,31 +62,37 @@ class MAELoss(L1Loss):
 
 
 class SmoothL1Loss(LossBase):
+    """`error**2 / (2 * beta)` up to an error of `beta`, and `abs(error) - beta / 2` beyond."""
+
     def __init__(self, beta: float = 1.0, reduction: str = "none") -> None:
         super().__init__(reduction)
         self.beta = number("beta", beta, 0)
 
-    def construct(self, logits: Any, labels: Any) -> Any:
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         return ops.smooth_l1_loss(logits, labels, self.beta, self.reduction)
 
 
 class HuberLoss(LossBase):
+    """`error**2 / 2` up to an error of `delta`, and a straight line beyond."""
+
     def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
         super().__init__(reduction)
         self.delta = number("delta", delta, 0)
 
-    def construct(self, logits: Any, labels: Any) -> Any:
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         return ops.huber_loss(logits, labels, self.reduction, self.delta)
 
 
 class NLLLoss(LossBase):
     """For log-probabilities, with the classes along axis 1, and labels that are class numbers."""
 
-    def __init__(self, weight: Any = None, ignore_index: int = -100, reduction: str = "mean") -> None:
+    def __init__(
+        self, weight: Tensor | None = None, ignore_index: int = -100, reduction: str = "mean"
+    ) -> None:
         super().__init__(reduction)
         self.weight, self.ignore_index = weight, ignore_index
 
-    def construct(self, logits: Any, labels: Any) -> Any:
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         return ops.nll_loss(logits, labels, self.weight, self.ignore_index, self.reduction)
 
 
@@ -85,7 +101,7 @@ class CrossEntropyLoss(NLLLoss):
 
     def __init__(
         self,
-        weight: Any = None,
+        weight: Tensor | None = None,
         ignore_index: int = -100,
         reduction: str = "mean",
         label_smoothing: float = 0.0,
@@ -93,7 +109,7 @@ class CrossEntropyLoss(NLLLoss):
         super().__init__(weight, ignore_index, reduction)
         self.label_smoothing = number("label_smoothing", label_smoothing, 0, 1)
 
-    def construct(self, logits: Any, labels: Any) -> Any:
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         settings = self.weight, self.ignore_index, self.reduction, self.label_smoothing
         return ops.cross_entropy(logits, labels, *settings)
 
@@ -105,7 +121,7 @@ class SoftmaxCrossEntropyWithLogits(LossBase):
         super().__init__(reduction)
         self.sparse = flag("sparse", sparse)
 
-    def construct(self, logits: Any, labels: Any) -> Any:
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         labels = as_tensor(labels)
         self._check(logits, labels)
         if not self.sparse:
@@ -131,22 +147,24 @@ class SoftmaxCrossEntropyWithLogits(LossBase):
 class BCELoss(LossBase):
     """For probabilities."""
 
-    def __init__(self, weight: Any = None, reduction: str = "mean") -> None:
+    def __init__(self, weight: Tensor | None = None, reduction: str = "mean") -> None:
         super().__init__(reduction)
         self.weight = weight
 
-    def construct(self, logits: Any, labels: Any) -> Any:
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         return ops.binary_cross_entropy(logits, labels, self.weight, self.reduction)
 
 
 class BCEWithLogitsLoss(LossBase):
     """For raw scores. It is more exact than a Sigmoid and then a BCELoss."""
 
-    def __init__(self, reduction: str = "mean", weight: Any = None, pos_weight: Any = None) -> None:
+    def __init__(
+        self, reduction: str = "mean", weight: Tensor | None = None, pos_weight: Tensor | None = None
+    ) -> None:
         super().__init__(reduction)
         self.weight, self.pos_weight = weight, pos_weight
 
-    def construct(self, input: Any, target: Any) -> Any:
+    def construct(self, input: Tensor, target: Tensor) -> Tensor:
         return ops.binary_cross_entropy_with_logits(
             input, target, self.weight, self.pos_weight, self.reduction
         )
@@ -157,14 +175,14 @@ class KLDivLoss(LossBase):
 
     _reductions = (*LossBase._reductions, "batchmean")
 
-    def construct(self, logits: Any, labels: Any) -> Any:
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         return ops.kl_div(logits, labels, self.reduction)
 
 
 class SoftMarginLoss(LossBase):
     """For raw scores, and labels that are 1 or -1."""
 
-    def construct(self, logits: Any, labels: Any) -> Any:
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         return ops.soft_margin_loss(logits, labels, self.reduction)
 
 
@@ -177,31 +195,41 @@ class _WithMargin(LossBase):
 
 
 class MarginRankingLoss(_WithMargin):
-    def construct(self, input1: Any, input2: Any, target: Any) -> Any:
+    """`max(0, margin - target * (input1 - input2))`, for a target of 1 or -1."""
+
+    def construct(self, input1: Tensor, input2: Tensor, target: Tensor) -> Tensor:
         return ops.margin_ranking_loss(input1, input2, target, self.margin, self.reduction)
 
 
 class CosineEmbeddingLoss(_WithMargin):
-    def construct(self, logits_x1: Any, logits_x2: Any, labels: Any) -> Any:
+    """`1 - cosine` of two rows where the label is 1, and `max(0, cosine - margin)` where it is -1."""
+
+    def construct(self, logits_x1: Tensor, logits_x2: Tensor, labels: Tensor) -> Tensor:
         return ops.cosine_embedding_loss(logits_x1, logits_x2, labels, self.margin, self.reduction)
 
 
 class HingeEmbeddingLoss(_WithMargin):
+    """The input where the label is 1, and `max(0, margin - input)` where it is -1."""
+
     def __init__(self, margin: float = 1.0, reduction: str = "mean") -> None:
         super().__init__(margin, reduction)
 
-    def construct(self, logits: Any, labels: Any) -> Any:
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         return ops.hinge_embedding_loss(logits, labels, self.margin, self.reduction)
 
 
 class TripletMarginLoss(_WithMargin):
+    """How far `x` falls short of being nearer to `positive` than to `negative` by `margin`."""
+
     def __init__(
         self, p: int = 2, swap: bool = False, eps: float = 1e-6, reduction: str = "mean", margin: float = 1.0
     ) -> None:
         super().__init__(margin, reduction)
         self.p, self.swap, self.eps = p, flag("swap", swap), number("eps", eps, 0)
 
-    def construct(self, x: Any, positive: Any, negative: Any, margin: Any = None) -> Any:
+    def construct(
+        self, x: Tensor, positive: Tensor, negative: Tensor, margin: Tensor | None = None
+    ) -> Tensor:
         settings = self.margin if margin is None else margin, self.p, self.eps, self.swap, self.reduction
         return ops.triplet_margin_loss(x, positive, negative, *settings)
 

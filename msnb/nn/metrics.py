@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from msnb.core.data import Array
 from msnb.nn.arguments import count, flag, number, one_of
@@ -23,15 +24,18 @@ class Metric:
     indexes: Sequence[int] | None = None
 
     def clear(self) -> None:
+        """Forget the batches so far."""
         raise NotImplementedError(f"{type(self).__name__} defines no `clear`")
 
-    def update(self, *inputs: Any) -> None:
+    def update(self, *inputs: ArrayLike) -> None:
+        """Take in one batch: for most metrics, its predictions and its labels."""
         raise NotImplementedError(f"{type(self).__name__} defines no `update`")
 
     def eval(self) -> Any:
+        """The figure for all the batches since `clear`."""
         raise NotImplementedError(f"{type(self).__name__} defines no `eval`")
 
-    def __call__(self, *inputs: Any) -> Any:
+    def __call__(self, *inputs: ArrayLike) -> Any:
         self.clear()
         self.update(*inputs)
         return self.eval()
@@ -42,7 +46,7 @@ class Metric:
         return self
 
     def _convert_data(self, data: Any) -> Array:
-        return np.asarray(data)
+        return np.array(data)
 
 
 class _Totals(Metric):
@@ -54,7 +58,7 @@ class _Totals(Metric):
     def clear(self) -> None:
         self._totals: list[Any] = []
 
-    def update(self, *inputs: Any) -> None:
+    def update(self, *inputs: ArrayLike) -> None:
         chosen = inputs if self.indexes is None else [inputs[index] for index in self.indexes]
         sums = self._sums(*map(np.asarray, chosen))
         self._totals = [a + b for a, b in zip(self._totals, sums)] if self._totals else list(sums)
@@ -116,11 +120,15 @@ class TopKCategoricalAccuracy(_Mean):
 
 
 class Top1CategoricalAccuracy(TopKCategoricalAccuracy):
+    """The share of samples whose label has their best score."""
+
     def __init__(self) -> None:
         super().__init__(1)
 
 
 class Top5CategoricalAccuracy(TopKCategoricalAccuracy):
+    """The share of samples whose label is among their five best scores."""
+
     def __init__(self) -> None:
         super().__init__(5)
 
@@ -163,12 +171,12 @@ class _PerClass(_Totals):
         """What the number of right choices is divided by."""
         raise NotImplementedError
 
-    def eval(self, average: bool = False) -> Any:
+    def eval(self, average: bool = False) -> Array | float:
         """A figure for each class, which is 0 for one that never came up; or their mean."""
         right, chosen, true = self._seen()
         whole = self._whole(chosen, true)
-        figures = right / np.where(whole > 0, whole, 1)
-        return figures.mean() if flag("average", average) else figures
+        figures: Array = right / np.where(whole > 0, whole, 1)
+        return np.float64(figures.mean()) if flag("average", average) else figures
 
 
 class Precision(_PerClass):
@@ -201,6 +209,8 @@ class Fbeta(_PerClass):
 
 
 class F1(Fbeta):
+    """The harmonic mean of precision and recall, for each class."""
+
     def __init__(self) -> None:
         super().__init__(1.0)
 

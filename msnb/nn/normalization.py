@@ -1,14 +1,17 @@
 """Layers that bring values to mean 0 and variance 1, then scale them by `gamma` and shift them by `beta`."""
 
+# Tensor's operators give `Any`, and so may operations.
+# mypy: no-warn-return-any
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 from msnb import ops
 from msnb.ir import dtypes
 from msnb.nn.arguments import check_input, count, flag, has_shape, number, one_of
 from msnb.nn.cell import Cell
-from msnb.nn.initializers import new_parameter
+from msnb.nn.initializers import Init, new_parameter
+from msnb.primitives import Tensor
 from msnb.primitives.shapes import normalize_axis
 
 
@@ -22,9 +25,9 @@ class BatchNorm(Cell):
 
     def __init__(
         self, num_features: int, eps: float = 1e-5, momentum: float = 0.9, affine: bool = True,
-        gamma_init: Any = "ones", beta_init: Any = "zeros", moving_mean_init: Any = "zeros",
-        moving_var_init: Any = "ones", use_batch_statistics: bool | None = None, data_format: str = "NCHW",
-        dtype: Any = dtypes.float32,
+        gamma_init: Init = "ones", beta_init: Init = "zeros", moving_mean_init: Init = "zeros",
+        moving_var_init: Init = "ones", use_batch_statistics: bool | None = None, data_format: str = "NCHW",
+        dtype: dtypes.DType = dtypes.float32,
     ) -> None:  # fmt: skip
         super().__init__()
         self.num_features = count("num_features", num_features)
@@ -37,7 +40,7 @@ class BatchNorm(Cell):
         self.gamma = new_parameter("gamma", gamma_init, shape, dtype, flag("affine", affine))
         self.beta = new_parameter("beta", beta_init, shape, dtype, affine)
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: Tensor) -> Tensor:
         is_last = self.data_format == "NHWC"
         check_input(self, x, self._ranks, axis=-1 if is_last else 1, size=self.num_features)
         x = ops.movedim(x, -1, 1) if is_last else x
@@ -66,9 +69,9 @@ class LayerNorm(Cell):
     """Normalizes over the axes from `begin_norm_axis` on. `gamma` has those from `begin_params_axis` on."""
 
     def __init__(
-        self, normalized_shape: Any, begin_norm_axis: int = -1, begin_params_axis: int = -1,
-        gamma_init: Any = "ones", beta_init: Any = "zeros", epsilon: float = 1e-7,
-        dtype: Any = dtypes.float32,
+        self, normalized_shape: Sequence[int], begin_norm_axis: int = -1, begin_params_axis: int = -1,
+        gamma_init: Init = "ones", beta_init: Init = "zeros", epsilon: float = 1e-7,
+        dtype: dtypes.DType = dtypes.float32,
     ) -> None:  # fmt: skip
         super().__init__()
         if not isinstance(normalized_shape, tuple | list):
@@ -79,7 +82,7 @@ class LayerNorm(Cell):
         self.gamma = new_parameter("gamma", gamma_init, shape, dtype)
         self.beta = new_parameter("beta", beta_init, shape, dtype)
 
-    def construct(self, input_x: Any) -> Any:
+    def construct(self, input_x: Tensor) -> Tensor:
         check_input(self, input_x)
         shape, rank = input_x.shape, input_x.ndim
         if not has_shape(
@@ -101,7 +104,7 @@ class GroupNorm(Cell):
 
     def __init__(
         self, num_groups: int, num_channels: int, eps: float = 1e-5, affine: bool = True,
-        gamma_init: Any = "ones", beta_init: Any = "zeros", dtype: Any = dtypes.float32,
+        gamma_init: Init = "ones", beta_init: Init = "zeros", dtype: dtypes.DType = dtypes.float32,
     ) -> None:  # fmt: skip
         super().__init__()
         self.num_groups, self.num_channels = (
@@ -116,7 +119,7 @@ class GroupNorm(Cell):
         self.gamma = new_parameter("gamma", gamma_init, (num_channels,), dtype, flag("affine", affine))
         self.beta = new_parameter("beta", beta_init, (num_channels,), dtype, affine)
 
-    def construct(self, x: Any) -> Any:
+    def construct(self, x: Tensor) -> Tensor:
         check_input(self, x, axis=1, size=self.num_channels)
         return ops.group_norm(x, self.num_groups, self.gamma, self.beta, self.eps)
 

@@ -1,14 +1,18 @@
 """Pooling. Unlike in PyTorch, the stride is 1 by default, whatever the window's size."""
 
+# Tensor's operators give `Any`, and so may operations.
+# mypy: no-warn-return-any
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from msnb import ops
-from msnb.nn.arguments import count, flag
+from msnb.nn.arguments import Sizes, count, flag
 from msnb.nn.cell import Cell
 from msnb.nn.convolutions import Windowed
 from msnb.ops.network.convolutions import padding_for, pooled_max, pooled_mean
+from msnb.primitives import Tensor
 
 
 class _Pool(Windowed):
@@ -16,11 +20,11 @@ class _Pool(Windowed):
 
     def __init__(
         self,
-        kernel_size: Any,
-        stride: Any,
+        kernel_size: Sizes,
+        stride: Sizes,
         pad_mode: str,
-        padding: Any,
-        dilation: Any,
+        padding: Sizes,
+        dilation: Sizes,
         ceil_mode: bool,
         data_format: str,
     ) -> None:
@@ -49,9 +53,8 @@ class MaxPool2d(_Pool):
     """With `return_indices`, it also gives where each maximum was, counting along the rows of its channel."""
 
     def __init__(
-        self, kernel_size: Any = 1, stride: Any = 1, pad_mode: str = "valid", padding: Any = 0,
-        dilation: Any = 1, return_indices: bool = False, ceil_mode: bool = False,
-        data_format: str = "NCHW",
+        self, kernel_size: Sizes = 1, stride: Sizes = 1, pad_mode: str = "valid", padding: Sizes = 0,
+        dilation: Sizes = 1, return_indices: bool = False, ceil_mode: bool = False, data_format: str = "NCHW",
     ) -> None:  # fmt: skip
         super().__init__(kernel_size, stride, pad_mode, padding, dilation, ceil_mode, data_format)
         self.return_indices = flag("return_indices", return_indices)
@@ -61,10 +64,12 @@ class MaxPool2d(_Pool):
 
 
 class MaxPool1d(MaxPool2d):
+    """The maximum of each window along (batch, channels, length)."""
+
     _axes = 1
 
     def __init__(
-        self, kernel_size: int = 1, stride: int = 1, pad_mode: str = "valid", padding: Any = 0,
+        self, kernel_size: int = 1, stride: int = 1, pad_mode: str = "valid", padding: Sizes = 0,
         dilation: int = 1, return_indices: bool = False, ceil_mode: bool = False,
     ) -> None:  # fmt: skip
         super().__init__(kernel_size, stride, pad_mode, padding, dilation, return_indices, ceil_mode)
@@ -74,7 +79,7 @@ class AvgPool2d(_Pool):
     """Padding counts in the mean only with pad_mode="pad" and `count_include_pad`."""
 
     def __init__(
-        self, kernel_size: Any = 1, stride: Any = 1, pad_mode: str = "valid", padding: Any = 0,
+        self, kernel_size: Sizes = 1, stride: Sizes = 1, pad_mode: str = "valid", padding: Sizes = 0,
         ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None,
         data_format: str = "NCHW",
     ) -> None:  # fmt: skip
@@ -90,10 +95,12 @@ class AvgPool2d(_Pool):
 
 
 class AvgPool1d(AvgPool2d):
+    """The mean of each window along (batch, channels, length)."""
+
     _axes = 1
 
     def __init__(
-        self, kernel_size: int = 1, stride: int = 1, pad_mode: str = "valid", padding: Any = 0,
+        self, kernel_size: int = 1, stride: int = 1, pad_mode: str = "valid", padding: Sizes = 0,
         ceil_mode: bool = False, count_include_pad: bool = True,
     ) -> None:  # fmt: skip
         super().__init__(kernel_size, stride, pad_mode, padding, ceil_mode, count_include_pad)
@@ -102,7 +109,7 @@ class AvgPool1d(AvgPool2d):
 class _Adaptive(Cell):
     """Chooses its windows so that the result has `output_size`."""
 
-    def __init__(self, output_size: Any) -> None:
+    def __init__(self, output_size: int | Sequence[int | None]) -> None:
         super().__init__()
         self.output_size = output_size
 
@@ -111,21 +118,27 @@ class _Adaptive(Cell):
 
 
 class AdaptiveAvgPool1d(_Adaptive):
-    def construct(self, input: Any) -> Any:
+    """Means over windows of the last axis, chosen so that there are `output_size` of them."""
+
+    def construct(self, input: Tensor) -> Tensor:
         return ops.adaptive_avg_pool1d(input, self.output_size)
 
 
 class AdaptiveAvgPool2d(_Adaptive):
-    def construct(self, input: Any) -> Any:
+    """Means over windows of the last two axes, chosen so that the result has `output_size`."""
+
+    def construct(self, input: Tensor) -> Tensor:
         return ops.adaptive_avg_pool2d(input, self.output_size)
 
 
 class AdaptiveMaxPool2d(_Adaptive):
-    def __init__(self, output_size: Any, return_indices: bool = False) -> None:
+    """Maxima over windows of the last two axes, chosen so that the result has `output_size`."""
+
+    def __init__(self, output_size: int | Sequence[int | None], return_indices: bool = False) -> None:
         super().__init__(output_size)
         self.return_indices = flag("return_indices", return_indices)
 
-    def construct(self, input: Any) -> Any:
+    def construct(self, input: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         return ops.adaptive_max_pool2d(input, self.output_size, self.return_indices)
 
 

@@ -1,9 +1,11 @@
 """Recurrent layers. A step's state is a tuple: (h,), or (h, c) in an LSTM."""
 
+# Tensor's operators give `Any`, and so may operations.
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from msnb import ops
@@ -128,11 +130,13 @@ def _plain_step(nonlinearity: str) -> Step:
 
 
 class _OneStep(_Recurrent):
-    def __init__(self, input_size: int, hidden_size: int, has_bias: bool, step: Step, dtype: Any) -> None:
+    def __init__(
+        self, input_size: int, hidden_size: int, has_bias: bool, step: Step, dtype: dtypes.DType
+    ) -> None:
         super().__init__(input_size, hidden_size, has_bias, step)
         self._add_weights({"": input_size}, dtype)
 
-    def construct(self, x: Any, hx: Any) -> Any:
+    def construct(self, x: Tensor, hx: Tensor | Sequence[Tensor]) -> Tensor | State:
         check_input(self, x, ranks=(2,), size=self.input_size)
         state = self._as_state(hx, (x.shape[0], self.hidden_size))
         shares = linear(x, *self._weights("ih")), linear(state[0], *self._weights("hh"))
@@ -144,7 +148,7 @@ class RNNCell(_OneStep):
 
     def __init__(
         self, input_size: int, hidden_size: int, has_bias: bool = True, nonlinearity: str = "tanh",
-        dtype: Any = dtypes.float32,
+        dtype: dtypes.DType = dtypes.float32,
     ) -> None:  # fmt: skip
         super().__init__(input_size, hidden_size, has_bias, _plain_step(nonlinearity), dtype)
 
@@ -155,7 +159,7 @@ class GRUCell(_OneStep):
     _gate_count = 3
 
     def __init__(
-        self, input_size: int, hidden_size: int, has_bias: bool = True, dtype: Any = dtypes.float32
+        self, input_size: int, hidden_size: int, has_bias: bool = True, dtype: dtypes.DType = dtypes.float32
     ) -> None:
         super().__init__(input_size, hidden_size, has_bias, _gru_step, dtype)
 
@@ -166,7 +170,7 @@ class LSTMCell(_OneStep):
     _gate_count, _state_count = 4, 2
 
     def __init__(
-        self, input_size: int, hidden_size: int, has_bias: bool = True, dtype: Any = dtypes.float32
+        self, input_size: int, hidden_size: int, has_bias: bool = True, dtype: dtypes.DType = dtypes.float32
     ) -> None:
         super().__init__(input_size, hidden_size, has_bias, _lstm_step, dtype)
 
@@ -183,7 +187,7 @@ class _Layers(_Recurrent):
     def __init__(
         self, input_size: int, hidden_size: int, num_layers: int = 1, has_bias: bool = True,
         batch_first: bool = False, dropout: float = 0.0, bidirectional: bool = False,
-        dtype: Any = dtypes.float32,
+        dtype: dtypes.DType = dtypes.float32,
     ) -> None:  # fmt: skip
         super().__init__(input_size, hidden_size, has_bias, type(self)._default_step)
         self.num_layers, self.dropout = count("num_layers", num_layers), number("dropout", dropout, 0, 1)
@@ -197,7 +201,10 @@ class _Layers(_Recurrent):
             {f"_l{i}{way}": size for i, size in enumerate(sizes) for way in self._directions}, dtype
         )
 
-    def construct(self, x: Any, hx: Any = None, seq_length: Any = None) -> Any:
+    def construct(
+        self, x: Tensor, hx: Tensor | Sequence[Tensor] | None = None, seq_length: Tensor | None = None
+    ) -> tuple[Tensor, Tensor | State]:
+        """The last layer's `h` at every step, and the last states. `seq_length` has each sample's steps."""
         check_input(self, x, ranks=(3,), size=self.input_size)
         x = ops.transpose(x, (1, 0, 2)) if self.batch_first else x
         shape = (self.num_layers * len(self._directions), x.shape[1], self.hidden_size)
@@ -240,12 +247,20 @@ class RNN(_Layers):
 
     _default_step = _tanh_step
 
-    def __init__(self, *args: Any, nonlinearity: str = "tanh", **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    def __init__(
+        self, input_size: int, hidden_size: int, num_layers: int = 1, has_bias: bool = True,
+        batch_first: bool = False, dropout: float = 0.0, bidirectional: bool = False,
+        dtype: dtypes.DType = dtypes.float32, *, nonlinearity: str = "tanh",
+    ) -> None:  # fmt: skip
+        super().__init__(
+            input_size, hidden_size, num_layers, has_bias, batch_first, dropout, bidirectional, dtype
+        )
         self._step = _plain_step(nonlinearity)
 
 
 class GRU(_Layers):
+    """Gated recurrent units. `gru(x, h)` gives the output at every step, and the last `h`."""
+
     _gate_count, _default_step = 3, _gru_step
 
 

@@ -1,9 +1,11 @@
 """Cells that join a network to its loss and its optimizer."""
 
+# Tensor's operators give `Any`, and so may operations.
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 from msnb.compiler.transforms.grad import Gradient, GradOperation
@@ -13,7 +15,7 @@ from msnb.core.recording import branches_on_tensors, invoke, read_attribute
 from msnb.ir import dtypes
 from msnb.nn.arguments import count, flag, number
 from msnb.nn.cell import Cell
-from msnb.nn.optim.optimizer import positive, state
+from msnb.nn.optim.optimizer import Gradients, Optimizer, positive, state
 from msnb.primitives import OPS, Parameter, Tensor
 
 __all__ = [
@@ -25,27 +27,28 @@ __all__ = [
 class WithLossCell(Cell):
     """`loss_fn(backbone(data), label)`."""
 
-    def __init__(self, backbone: Cell, loss_fn: Any) -> None:
+    def __init__(self, backbone: Cell, loss_fn: Callable[..., Tensor]) -> None:
         super().__init__(auto_prefix=False)
         self._backbone, self._loss_fn = backbone, loss_fn
 
     @property
     def backbone_network(self) -> Cell:
+        """The network, without its loss."""
         return self._backbone
 
-    def construct(self, data: Any, label: Any) -> Any:
+    def construct(self, data: Tensor, label: Tensor) -> Tensor:
         return invoke(self._loss_fn, self._backbone(data), label)
 
 
 class WithEvalCell(Cell):
     """Gives the loss, the network's output and the label: all that a metric may need."""
 
-    def __init__(self, network: Cell, loss_fn: Any, add_cast_fp32: bool = False) -> None:
+    def __init__(self, network: Cell, loss_fn: Callable[..., Tensor], add_cast_fp32: bool = False) -> None:
         super().__init__(auto_prefix=False)
         self._network, self._loss_fn = network, loss_fn
         self.add_cast_fp32 = flag("add_cast_fp32", add_cast_fp32)
 
-    def construct(self, data: Any, label: Any) -> tuple[Any, Any, Any]:
+    def construct(self, data: Tensor, label: Tensor) -> tuple[Any, Any, Any]:
         output = self._network(data)
         if self.add_cast_fp32:
             output, label = widened((output, label))
@@ -69,7 +72,7 @@ class TrainOneStepCell(Cell):
     """
 
     def __init__(
-        self, network: Cell, optimizer: Any, sens: float | None = None, return_grad: bool = False
+        self, network: Cell, optimizer: Optimizer, sens: float | None = None, return_grad: bool = False
     ) -> None:
         super().__init__(auto_prefix=False)
         self.network, self.optimizer, self.weights = network, optimizer, optimizer.parameters
@@ -80,9 +83,10 @@ class TrainOneStepCell(Cell):
 
     @property
     def grad(self) -> GradOperation:
+        """Makes the function for the gradients, as `self.grad(self.network, self.weights)`."""
         return GradOperation(get_by_list=True, sens_param=True)
 
-    def grad_reducer(self, gradients: Sequence[Any]) -> Sequence[Any]:
+    def grad_reducer(self, gradients: Gradients) -> Gradients:
         """Gradients are always whole in msnb, however they were sharded, so there is nothing to reduce."""
         return gradients
 
@@ -103,7 +107,7 @@ class TrainOneStepCell(Cell):
 # of 1. If that makes a gradient overflow, the step is skipped and the number is lowered.
 
 
-def all_finite(inputs: Any) -> Any:
+def all_finite(inputs: Tensor | Gradients) -> Tensor:
     """A bool Tensor: whether these tensors hold no infinity and no NaN."""
     checks = [OPS["isfinite"](shaped_like_gradient(leaf)).all() for leaf in trees.leaves(inputs)]
     return functools.reduce(OPS["logical_and"], checks) if checks else Tensor(True)
@@ -113,7 +117,7 @@ def unscaled(inputs: Any, scale: Any) -> Any:
     return trees.map_leaves(lambda leaf: (leaf / scale).astype(leaf.dtype), inputs)
 
 
-def adjust_scale(scale: Parameter, factor: float, overflow: Any, is_due: Any) -> None:
+def adjust_scale(scale: Parameter, factor: float, overflow: Tensor, is_due: Any) -> None:
     """Lower the scale after an overflow, though not below 1. Otherwise raise it, if that is due."""
     where, raised = OPS["where"], scale * factor
     kept = where(is_due & OPS["isfinite"](raised), raised, scale)
@@ -131,7 +135,7 @@ class FixedLossScaleUpdateCell(Cell):
         """The scale to start with."""
         return self.loss_scale_value
 
-    def construct(self, loss_scale: Parameter, overflow: Any) -> Any:
+    def construct(self, loss_scale: Parameter, overflow: Tensor) -> Tensor:
         return overflow
 
 
@@ -145,7 +149,7 @@ class DynamicLossScaleUpdateCell(FixedLossScaleUpdateCell):
         self.cur_iter = state("current_iterator_step", 1, "int32")
         self.last_overflow_iter = state("last_overflow_iterator_step", 0, "int32")
 
-    def construct(self, loss_scale: Parameter, overflow: Any) -> Any:
+    def construct(self, loss_scale: Parameter, overflow: Tensor) -> Tensor:
         is_due = self.cur_iter - self.last_overflow_iter >= self.scale_window
         adjust_scale(loss_scale, self.scale_factor, overflow, is_due)
         self.last_overflow_iter = OPS["where"](is_due | overflow, self.cur_iter, self.last_overflow_iter)
@@ -165,7 +169,7 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
     `scale_sense` is a Tensor, or a Cell that updates the scale.
     """
 
-    def __init__(self, network: Cell, optimizer: Any, scale_sense: Any) -> None:
+    def __init__(self, network: Cell, optimizer: Optimizer, scale_sense: Tensor | Cell) -> None:
         super().__init__(network, optimizer)
         if not isinstance(scale_sense, Cell | Tensor):
             raise TypeError(f"`scale_sense` must be a Cell or a Tensor, not {type(scale_sense).__name__}")
@@ -175,9 +179,10 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         self.scale_sense = state("scale_sense", positive("scale_sense", first))
 
     def set_sense_scale(self, sens: Tensor) -> None:
+        """Set the loss scale for the next step."""
         self.scale_sense.set_data(positive("sens", float(sens)))
 
-    def construct(self, *inputs: Any) -> Any:
+    def construct(self, *inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
         scale = self.scale_sense.value()
         loss, gradients = self._loss_and_gradients(inputs, (scale,))
         gradients = unscaled(gradients, scale)

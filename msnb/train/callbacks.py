@@ -26,10 +26,13 @@ class Run(SimpleNamespace):
 
 
 class RunContext:
+    """What a callback is given: how far the run has got, and a way to stop it."""
+
     def __init__(self, original_args: Run) -> None:
         self._run, self._stop_requested = original_args, False
 
     def original_args(self) -> Run:
+        """The run, with `cur_epoch_num`, `cur_step_num`, `net_outputs`, `train_network` and more."""
         return self._run
 
     def request_stop(self) -> None:
@@ -37,22 +40,13 @@ class RunContext:
         self._stop_requested = True
 
     def get_stop_requested(self) -> bool:
+        """Whether a callback has called `request_stop`."""
         return self._stop_requested
 
 
 def loss_of(run: Run) -> float:
     """The latest step's loss. A step with loss scaling gives more after it."""
     return float(np.mean(np.asarray(next(trees.leaves(run.net_outputs)))))
-
-
-def _calls(short_name: str) -> Callable[[Any, RunContext], None]:
-    """MindSpore's older callbacks define `step_end` and the like, for whichever of the two was started."""
-
-    def method(self: Callback, run_context: RunContext) -> None:
-        if not run_context.original_args().get("is_validating"):
-            getattr(self, short_name)(run_context)
-
-    return method
 
 
 class Callback:
@@ -64,27 +58,104 @@ class Callback:
     def __exit__(self, *error: object) -> None:
         """Release what the callback holds."""
 
+    def on_train_begin(self, run_context: RunContext) -> None:
+        """Runs in training, before the first epoch."""
+        self.begin(run_context)
+
+    def on_train_epoch_begin(self, run_context: RunContext) -> None:
+        """Runs in training, before each epoch."""
+        self.epoch_begin(run_context)
+
+    def on_train_step_begin(self, run_context: RunContext) -> None:
+        """Runs in training, before each step."""
+        self.step_begin(run_context)
+
+    def on_train_step_end(self, run_context: RunContext) -> None:
+        """Runs in training, after each step."""
+        self.step_end(run_context)
+
+    def on_train_epoch_end(self, run_context: RunContext) -> None:
+        """Runs in training, after each epoch."""
+        self.epoch_end(run_context)
+
+    def on_train_end(self, run_context: RunContext) -> None:
+        """Runs in training, after the last epoch."""
+        self.end(run_context)
+
+    def on_eval_begin(self, run_context: RunContext) -> None:
+        """Runs in evaluation, before the first epoch."""
+        _unless_validating(self.begin, run_context)
+
+    def on_eval_epoch_begin(self, run_context: RunContext) -> None:
+        """Runs in evaluation, before each epoch."""
+        _unless_validating(self.epoch_begin, run_context)
+
+    def on_eval_step_begin(self, run_context: RunContext) -> None:
+        """Runs in evaluation, before each step."""
+        _unless_validating(self.step_begin, run_context)
+
+    def on_eval_step_end(self, run_context: RunContext) -> None:
+        """Runs in evaluation, after each step."""
+        _unless_validating(self.step_end, run_context)
+
+    def on_eval_epoch_end(self, run_context: RunContext) -> None:
+        """Runs in evaluation, after each epoch."""
+        _unless_validating(self.epoch_end, run_context)
+
+    def on_eval_end(self, run_context: RunContext) -> None:
+        """Runs in evaluation, after the last epoch."""
+        _unless_validating(self.end, run_context)
+
+    # MindSpore's older callbacks define these, for whichever of training and evaluation was started.
+
     def begin(self, run_context: RunContext) -> None:
-        """Nothing, unless it is overridden."""
+        """The older name of `on_train_begin` and `on_eval_begin`."""
 
-    epoch_begin = step_begin = step_end = epoch_end = end = begin
+    def epoch_begin(self, run_context: RunContext) -> None:
+        """The older name of `on_train_epoch_begin` and `on_eval_epoch_begin`."""
 
-    on_train_begin = on_eval_begin = _calls("begin")
-    on_train_epoch_begin = on_eval_epoch_begin = _calls("epoch_begin")
-    on_train_step_begin = on_eval_step_begin = _calls("step_begin")
-    on_train_step_end = on_eval_step_end = _calls("step_end")
-    on_train_epoch_end = on_eval_epoch_end = _calls("epoch_end")
-    on_train_end = on_eval_end = _calls("end")
+    def step_begin(self, run_context: RunContext) -> None:
+        """The older name of `on_train_step_begin` and `on_eval_step_begin`."""
+
+    def step_end(self, run_context: RunContext) -> None:
+        """The older name of `on_train_step_end` and `on_eval_step_end`."""
+
+    def epoch_end(self, run_context: RunContext) -> None:
+        """The older name of `on_train_epoch_end` and `on_eval_epoch_end`."""
+
+    def end(self, run_context: RunContext) -> None:
+        """The older name of `on_train_end` and `on_eval_end`."""
+
+
+def _unless_validating(method: Callable[[RunContext], None], run_context: RunContext) -> None:
+    if not run_context.original_args().get("is_validating"):
+        method(run_context)
+
+
+Listener = Callable[[RunContext], object] | None
 
 
 class LambdaCallback(Callback):
     """A callback made of functions, as in `LambdaCallback(on_train_epoch_end=lambda run_context: ...)`."""
 
-    def __init__(self, **functions: Callable[[RunContext], object] | None) -> None:
-        events = [name for name in vars(Callback) if name.startswith("on_")]
-        for name, function in functions.items():
-            if function is not None:
-                setattr(self, one_of("event", name, events), function)
+    def __init__(
+        self,
+        on_train_epoch_begin: Listener = None,
+        on_train_epoch_end: Listener = None,
+        on_train_step_begin: Listener = None,
+        on_train_step_end: Listener = None,
+        on_train_begin: Listener = None,
+        on_train_end: Listener = None,
+        on_eval_epoch_begin: Listener = None,
+        on_eval_epoch_end: Listener = None,
+        on_eval_step_begin: Listener = None,
+        on_eval_step_end: Listener = None,
+        on_eval_begin: Listener = None,
+        on_eval_end: Listener = None,
+    ) -> None:
+        for event, function in dict(locals()).items():
+            if event.startswith("on_") and function is not None:
+                setattr(self, event, function)
 
 
 class History(Callback):

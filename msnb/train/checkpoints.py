@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -76,9 +76,10 @@ def _storable(name: Any, value: Any) -> Array | str:
 
 
 def save_checkpoint(
-    save_obj: Any, ckpt_file_name: str | os.PathLike[str], integrated_save: bool = True,
-    async_save: bool = False, append_dict: Mapping[str, Any] | None = None, *, choice_func: Choice = None,
-    crc_check: bool = False, format: str | None = None,
+    save_obj: Cell | Mapping[str, object] | Sequence[Parameter | Mapping[str, object]],
+    ckpt_file_name: str | os.PathLike[str], integrated_save: bool = True, async_save: bool = False,
+    append_dict: Mapping[str, Any] | None = None, *, choice_func: Choice = None, crc_check: bool = False,
+    format: str | None = None,
 ) -> None:  # fmt: skip
     """Save a Cell's Parameters, or those whose names `choice_func` accepts, and all of `append_dict`.
 

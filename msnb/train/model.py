@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -18,22 +18,27 @@ from msnb.train.callbacks import Callback, Run, RunContext
 
 __all__ = ["Model"]
 
+Batches = Iterable[object]
+Callbacks = Callback | Sequence[Callback]
+
 
 class Model:
     """A network with its loss, optimizer and metrics.
 
     Without `loss_fn`, the network gives the loss itself; without `optimizer` too, it is the whole step.
     `eval_network` gives the metrics their inputs, and `eval_indexes` says where in its results the loss, the
-    prediction and the label are. Other keywords go to `amp.build_train_network`.
+    prediction and the label are. The last four arguments are those of `amp.build_train_network`.
 
     A data set is any iterable of batches. The data is already where it is used, so the `dataset_sink_mode`
     arguments make no difference.
     """
 
     def __init__(
-        self, network: nn.Cell, loss_fn: Any = None, optimizer: Any = None, metrics: Any = None,
+        self, network: nn.Cell, loss_fn: Callable[..., Tensor] | None = None,
+        optimizer: nn.Optimizer | None = None, metrics: Collection[str] | Mapping[str, Metric] | None = None,
         eval_network: nn.Cell | None = None, eval_indexes: Sequence[int] | None = None, amp_level: str = "O0",
-        boost_level: str = "O0", **kwargs: Any,
+        boost_level: str = "O0", *, keep_batchnorm_fp32: bool | None = None,
+        loss_scale_manager: amp.LossScaleManager | None = amp.BY_LEVEL,
     ) -> None:  # fmt: skip
         if not isinstance(network, nn.Cell):
             raise TypeError(f"`network` must be a Cell, not {type(network).__name__}")
@@ -46,16 +51,21 @@ class Model:
             raise ValueError("`eval_indexes` gives three positions: the loss, the prediction and the label")
         self.predict_network, self.eval_network, self._eval_indexes = network, eval_network, eval_indexes
         if optimizer is not None:
-            step = amp.build_train_network(network, optimizer, loss_fn, amp_level, boost_level, **kwargs)
-        elif kwargs or boost_level != "O0":
-            raise ValueError(f"`{next(iter(kwargs), 'boost_level')}` needs an `optimizer`")
+            step = amp.build_train_network(
+                network, optimizer, loss_fn, amp_level, boost_level,
+                keep_batchnorm_fp32=keep_batchnorm_fp32, loss_scale_manager=loss_scale_manager,
+            )  # fmt: skip
+        elif boost_level != "O0" or keep_batchnorm_fp32 is not None or loss_scale_manager is not amp.BY_LEVEL:
+            raise ValueError(
+                "`boost_level`, `keep_batchnorm_fp32` and `loss_scale_manager` need an `optimizer`"
+            )
         else:
             step = amp.auto_mixed_precision(network, amp_level)
         self.train_network = step
 
     def train(
-        self, epoch: int, train_dataset: Any, callbacks: Any = None, dataset_sink_mode: bool = False,
-        sink_size: int = -1, initial_epoch: int = 0,
+        self, epoch: int, train_dataset: Batches, callbacks: Callbacks | None = None,
+        dataset_sink_mode: bool = False, sink_size: int = -1, initial_epoch: int = 0,
     ) -> None:  # fmt: skip
         """Train until `epoch` epochs are done, of which `initial_epoch` were done before.
 
@@ -64,9 +74,10 @@ class Model:
         self.fit(epoch, train_dataset, None, 1, callbacks, dataset_sink_mode, False, sink_size, initial_epoch)
 
     def fit(
-        self, epoch: int, train_dataset: Any, valid_dataset: Any = None, valid_frequency: int | list[int] = 1,
-        callbacks: Any = None, dataset_sink_mode: bool = False, valid_dataset_sink_mode: bool = False,
-        sink_size: int = -1, initial_epoch: int = 0,
+        self, epoch: int, train_dataset: Batches, valid_dataset: Batches | None = None,
+        valid_frequency: int | list[int] = 1, callbacks: Callbacks | None = None,
+        dataset_sink_mode: bool = False, valid_dataset_sink_mode: bool = False, sink_size: int = -1,
+        initial_epoch: int = 0,
     ) -> None:  # fmt: skip
         """Like `train`, and evaluate after every `valid_frequency` epochs, or after those that it lists."""
         flag("dataset_sink_mode", dataset_sink_mode)
@@ -96,7 +107,7 @@ class Model:
             listeners.tell("train_end")
 
     def eval(
-        self, valid_dataset: Any, callbacks: Any = None, dataset_sink_mode: bool = False
+        self, valid_dataset: Batches, callbacks: Callbacks | None = None, dataset_sink_mode: bool = False
     ) -> dict[str, Any]:
         """The metrics, by name."""
         flag("dataset_sink_mode", dataset_sink_mode)
@@ -107,6 +118,7 @@ class Model:
         return dict(run.metrics)
 
     def predict(self, *predict_data: Any) -> Any:
+        """The network's output for these inputs, with training switched off."""
         return self.predict_network.set_train(False)(*map(_as_input, predict_data))
 
     def _new_run(self, mode: str, epochs: int, steps: int | None, epochs_done: int = 0) -> Run:
@@ -175,10 +187,11 @@ class Model:
 class _Listeners(contextlib.ExitStack[None]):
     """The callbacks of one run."""
 
-    def __init__(self, callbacks: Any, run: Run) -> None:
+    def __init__(self, callbacks: Callbacks | None, run: Run) -> None:
         super().__init__()
-        self.callbacks = (
-            [*callbacks] if isinstance(callbacks, list | tuple) else [callbacks] * bool(callbacks)
+        given: Any = callbacks
+        self.callbacks: list[Callback] = (
+            [*given] if isinstance(given, list | tuple) else [given] * bool(given)
         )
         for each in self.callbacks:
             if not isinstance(each, Callback):

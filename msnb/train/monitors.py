@@ -5,10 +5,13 @@ from __future__ import annotations
 import io
 import math
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msnb.nn.arguments import count, number
 from msnb.train.callbacks import Callback, RunContext, loss_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 __all__ = ["LossMonitor", "LossPlot", "ProgressBar", "TimeMonitor"]
 
@@ -53,7 +56,7 @@ class TimeMonitor(Callback):
 class ProgressBar(Callback):
     """One tqdm bar over all the steps, with the latest loss. Keywords go to tqdm."""
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **options: object) -> None:
         self.options = options
         self._bar: Any = None
 
@@ -83,7 +86,8 @@ class LossPlot(Callback):
         self._output: Any = None
         self._drawn_at = -math.inf
 
-    def figure(self) -> Any:
+    def figure(self) -> Figure:
+        """A Matplotlib figure of the loss at each step so far."""
         from matplotlib.figure import Figure
 
         figure = Figure(figsize=(6, 3), layout="constrained")

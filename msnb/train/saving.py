@@ -61,6 +61,7 @@ class ModelCheckpoint(Callback):
 
     @property
     def latest_ckpt_file_name(self) -> str:
+        """The path of the file saved last, or "" before the first."""
         return str(self._written[-1]) if self._written else ""
 
     def on_train_begin(self, run_context: RunContext) -> None:

@@ -170,3 +170,23 @@ def test_a_bad_idx_file_is_named_with_its_fault(tmp_path, images, message):
     with pytest.raises(ValueError, match=message) as caught:
         MnistDataset(tmp_path)
     assert "train-images-idx3-ubyte" in str(caught.value)
+
+
+def refilling():
+    buffer = np.zeros(1)
+    for number in range(3):
+        buffer[0] = number
+        yield buffer
+
+
+@pytest.mark.parametrize("make", [lambda: refilling, refilling])
+def test_a_source_may_refill_one_array(make):
+    dataset = GeneratorDataset(make(), "n").batch(3)
+    assert rows(dataset) == rows(dataset) == [[[[0], [1], [2]]]]
+
+
+@pytest.mark.parametrize("source", [NumpySlicesDataset, GeneratorDataset])
+def test_a_map_in_place_does_not_reach_the_source(source):
+    array = np.ones((1, 1))
+    dataset = source(array, "x").map(lambda x: np.multiply(x, 2, out=x))
+    assert rows(dataset) == rows(dataset) == [[[2]]] and array.item() == 1

@@ -189,3 +189,19 @@ def test_clipping(mode):
     )
     with pytest.raises(RuntimeError, match="not finite"):
         ms.jit(lambda x: ops.clip_by_norm(x, 1.0, error_if_nonfinite=True))(Tensor([math.nan]))
+
+
+def test_a_listed_rate_is_no_view_of_the_list(mode):
+    schedule = nn.SGD(weights(0.0), [1.0, 2.0]).learning_rate
+    schedule(Tensor(1)).add_(5)
+    assert schedule(Tensor(1)).item() == 2
+
+
+def test_a_schedule_cannot_write_the_step(mode):
+    class Ahead(nn.LearningRateSchedule):
+        def construct(self, global_step):
+            return global_step.add_(10)
+
+    optimizer = nn.SGD(params := weights(0.0), Ahead())
+    optimizer((ONE,))
+    assert values([*params, optimizer.global_step]) == [-10, 1]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msnb.core.gradients import dense
 from msnb.nn.arguments import flag, number
-from msnb.nn.optim.optimizer import Optimizer, positive, state
+from msnb.nn.cell import Cell
+from msnb.nn.optim.optimizer import Gradients, Optimizer, Params, Rate, positive, state
 from msnb.ops.sparse import FusedSparseAdam, FusedSparseLazyAdam, Part, adam_direction, adam_rate
 from msnb.primitives import OPS, RowTensor
 
@@ -27,9 +27,10 @@ class Adam(Optimizer):
     """
 
     def __init__(
-        self, params: Iterable[Any], learning_rate: Any = 1e-3, beta1: float = 0.9, beta2: float = 0.999,
-        eps: float = 1e-8, use_locking: bool = False, use_nesterov: bool = False, weight_decay: Any = 0.0,
-        loss_scale: float = 1.0, use_amsgrad: bool = False, *, use_lazy: bool = False,
+        self, params: Params, learning_rate: Rate = 1e-3, beta1: float = 0.9, beta2: float = 0.999,
+        eps: float = 1e-8, use_locking: bool = False, use_nesterov: bool = False,
+        weight_decay: float | Cell = 0.0, loss_scale: float = 1.0, use_amsgrad: bool = False, *,
+        use_lazy: bool = False,
     ) -> None:  # fmt: skip
         super().__init__(learning_rate, params, weight_decay, loss_scale)
         self.beta1, self.beta2, self.eps = _beta("beta1", beta1), _beta("beta2", beta2), positive("eps", eps)
@@ -45,7 +46,7 @@ class Adam(Optimizer):
         row_update = FusedSparseLazyAdam if use_lazy else FusedSparseAdam
         self.sparse_opt = row_update(flag("use_locking", use_locking), use_nesterov)
 
-    def construct(self, gradients: Sequence[Any]) -> None:
+    def construct(self, gradients: Gradients) -> None:
         updates = self._updates(gradients)
         self.beta1_power *= self.beta1
         self.beta2_power *= self.beta2
@@ -67,9 +68,9 @@ class LazyAdam(Adam):
     """Adam that, given a RowTensor, touches only those rows. A step then costs nothing for the others."""
 
     def __init__(
-        self, params: Iterable[Any], learning_rate: Any = 1e-3, beta1: float = 0.9, beta2: float = 0.999,
-        eps: float = 1e-8, use_locking: bool = False, use_nesterov: bool = False, weight_decay: Any = 0.0,
-        loss_scale: float = 1.0,
+        self, params: Params, learning_rate: Rate = 1e-3, beta1: float = 0.9, beta2: float = 0.999,
+        eps: float = 1e-8, use_locking: bool = False, use_nesterov: bool = False,
+        weight_decay: float | Cell = 0.0, loss_scale: float = 1.0,
     ) -> None:  # fmt: skip
         super().__init__(
             params, learning_rate, beta1, beta2, eps, use_locking, use_nesterov, weight_decay, loss_scale,
@@ -81,14 +82,14 @@ class AdamWeightDecay(Optimizer):
     """Adam whose weight decay bypasses the moments. As in MindSpore, it has no bias correction."""
 
     def __init__(
-        self, params: Iterable[Any], learning_rate: Any = 1e-3, beta1: float = 0.9, beta2: float = 0.999,
-        eps: float = 1e-6, weight_decay: Any = 0.0,
+        self, params: Params, learning_rate: Rate = 1e-3, beta1: float = 0.9, beta2: float = 0.999,
+        eps: float = 1e-6, weight_decay: float | Cell = 0.0,
     ) -> None:  # fmt: skip
         super().__init__(learning_rate, params, weight_decay)
         self.beta1, self.beta2, self.eps = _beta("beta1", beta1), _beta("beta2", beta2), positive("eps", eps)
         self.moments1, self.moments2 = self._state_for_each("adam_m"), self._state_for_each("adam_v")
 
-    def construct(self, gradients: Sequence[Any]) -> None:
+    def construct(self, gradients: Gradients) -> None:
         decays = self._for_each(self.get_weight_decay())
         for i, gradient, rate in self._updates(gradients, decay=False):
             part, weight, decay = Part(dense(gradient)), self.parameters[i], decays[i]
@@ -101,9 +102,9 @@ class RMSProp(Optimizer):
     """Divides the gradient by the root of its running mean square or, if `centered`, of its variance."""
 
     def __init__(
-        self, params: Iterable[Any], learning_rate: Any = 0.1, decay: float = 0.9, momentum: float = 0.0,
+        self, params: Params, learning_rate: Rate = 0.1, decay: float = 0.9, momentum: float = 0.0,
         epsilon: float = 1e-10, use_locking: bool = False, centered: bool = False, loss_scale: float = 1.0,
-        weight_decay: Any = 0.0,
+        weight_decay: float | Cell = 0.0,
     ) -> None:  # fmt: skip
         super().__init__(learning_rate, params, weight_decay, loss_scale)
         self.decay, self.momentum = number("decay", decay, 0), number("momentum", momentum, 0)
@@ -112,7 +113,7 @@ class RMSProp(Optimizer):
         self.mg = self._state_for_each("mean_grad") if centered else ()
         self.ms, self.moment = self._state_for_each("mean_square", "ones"), self._state_for_each("moment")
 
-    def construct(self, gradients: Sequence[Any]) -> None:
+    def construct(self, gradients: Gradients) -> None:
         for i, gradient, rate in self._updates(gradients):
             part = Part(g := dense(gradient))
             spread = part.average(self.ms[i], self.decay, g * g)
@@ -126,14 +127,14 @@ class Adagrad(Optimizer):
     """Divides the gradient by the root of the sum of all its squares so far, which starts at `accum`."""
 
     def __init__(
-        self, params: Iterable[Any], accum: float = 0.1, learning_rate: Any = 0.001,
-        update_slots: bool = True, loss_scale: float = 1.0, weight_decay: Any = 0.0,
+        self, params: Params, accum: float = 0.1, learning_rate: Rate = 0.001, update_slots: bool = True,
+        loss_scale: float = 1.0, weight_decay: float | Cell = 0.0,
     ) -> None:  # fmt: skip
         super().__init__(learning_rate, params, weight_decay, loss_scale)
         self.update_slots = flag("update_slots", update_slots)
         self.accum = self._state_for_each("accum", number("accum", accum, 0))
 
-    def construct(self, gradients: Sequence[Any]) -> None:
+    def construct(self, gradients: Gradients) -> None:
         for i, gradient, rate in self._updates(gradients):
             part = Part(gradient)
             g, total = part.gradient, part.read(self.accum[i])

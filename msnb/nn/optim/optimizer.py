@@ -1,5 +1,7 @@
 """Optimizer: the base of all that turn gradients into updates."""
 
+# Tensor's operators give `Any`, and so may operations.
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,6 +18,10 @@ from msnb.ops.sparse import lookup_rows
 from msnb.primitives import OPS, Parameter, ParameterTuple, RowTensor, Tensor
 
 _GROUP_KEYS = ("params", "lr", "weight_decay", "grad_centralization", "order_params")
+
+Params = Iterable[Parameter] | Iterable[Mapping[str, object]]
+Rate = float | Iterable[float] | Tensor | Cell
+Gradients = Sequence[Tensor | RowTensor]
 
 
 def state(name: str, value: Any, dtype: Any = np.float32) -> Parameter:
@@ -37,7 +43,11 @@ class Optimizer(Cell):
     """
 
     def __init__(
-        self, learning_rate: Any, parameters: Iterable[Any], weight_decay: Any = 0.0, loss_scale: float = 1.0
+        self,
+        learning_rate: Rate,
+        parameters: Params,
+        weight_decay: float | Cell = 0.0,
+        loss_scale: float = 1.0,
     ) -> None:
         super().__init__(auto_prefix=False)
         given = list(parameters)
@@ -77,17 +87,17 @@ class Optimizer(Cell):
 
     # For subclasses. Call them in this order: get_lr, decay_weight, gradients_centralization, scale_grad.
 
-    def get_lr(self) -> Any:
+    def get_lr(self) -> Tensor | tuple[Tensor, ...]:
         """This step's learning rate; if a group has its own, a tuple with one for each Parameter."""
         if self.is_group_lr:
             return tuple(map(self._now, self.learning_rate))
         return self._now(self.learning_rate)
 
-    def get_weight_decay(self) -> Any:
+    def get_weight_decay(self) -> float | Tensor | tuple[float | Tensor, ...]:
         """This step's weight decay; with groups, a tuple with one for each Parameter."""
         return tuple(map(self._now, self.weight_decay)) if self.is_group else self._now(self.weight_decay)
 
-    def get_lr_parameter(self, param: Any) -> Any:
+    def get_lr_parameter(self, param: Parameter | list[Parameter]) -> Any:
         """What holds the learning rate of a Parameter, or a list of those for a list of Parameters."""
         if isinstance(param, list):
             return [self.get_lr_parameter(each) for each in param]
@@ -96,7 +106,7 @@ class Optimizer(Cell):
                 return self.learning_rate[position] if self.is_group_lr else self.learning_rate
         raise ValueError(f"{self.cls_name} does not update {param!r}")
 
-    def decay_weight(self, gradients: Sequence[Any]) -> tuple[Any, ...]:
+    def decay_weight(self, gradients: Gradients) -> Gradients:
         """Add each weight, times its decay, to its gradient. A RowTensor decays only its own rows."""
 
         def decayed(gradient: Any, parameter: Parameter, decay: Any) -> Any:
@@ -111,16 +121,16 @@ class Optimizer(Cell):
         decays = self._for_each(self.get_weight_decay())
         return tuple(map(decayed, self._checked(gradients), self.parameters, decays))
 
-    def gradients_centralization(self, gradients: Sequence[Any]) -> tuple[Any, ...]:
+    def gradients_centralization(self, gradients: Gradients) -> Gradients:
         """In the groups that ask for it, give each output's slice of a gradient a mean of zero."""
         pairs = zip(self._checked(gradients), self.grad_centralization_flags)
         return tuple(_centered(gradient) if wanted else gradient for gradient, wanted in pairs)
 
-    def scale_grad(self, gradients: Sequence[Any]) -> tuple[Any, ...]:
+    def scale_grad(self, gradients: Gradients) -> Gradients:
         """Undo the `loss_scale`."""
         return tuple(each if self.loss_scale == 1 else each / self.loss_scale for each in gradients)
 
-    def assignadd(self, variable: Parameter, value: Any) -> Any:
+    def assignadd(self, variable: Parameter, value: Tensor | int) -> Tensor:
         """A subclass that takes schedules ends with `self.assignadd(self.global_step, 1)`."""
         return OPS["Assign"](variable, variable + value)
 
@@ -147,7 +157,8 @@ class Optimizer(Cell):
     def _now(self, setting: Any) -> Any:
         if not isinstance(setting, Cell):
             return setting
-        return OPS["reshape"](Tensor(setting(self.global_step[0]), np.float32))
+        step = Tensor(self.global_step[0])  # a copy, which the schedule may change
+        return OPS["reshape"](Tensor(setting(step), np.float32))
 
     def _checked(self, gradients: Sequence[Any]) -> Sequence[Any]:
         count = len(self.parameters)
@@ -229,7 +240,7 @@ class _FixedLR(Cell):
         super().__init__(auto_prefix=False)
         self.learning_rate = learning_rate
 
-    def construct(self, global_step: Any) -> Any:
+    def construct(self, global_step: Tensor) -> Any:
         return self.learning_rate.value()
 
 

@@ -1,5 +1,7 @@
 """Learning rates that change with the step: Cells that compute them, and functions that list them."""
 
+# Tensor's operators give `Any`, and so may operations.
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 import math
@@ -30,9 +32,9 @@ class ListedLR(LearningRateSchedule):
             raise ValueError("a list of learning rates needs one for each step, and this one is empty")
         self.rates = Tensor(rates, np.float32)
 
-    def construct(self, global_step: Any) -> Any:
+    def construct(self, global_step: Tensor) -> Tensor:
         what = "the list of learning rates has run out: step"
-        return self.rates[OPS["in_range"](global_step, len(self.rates), what=what)]
+        return Tensor(self.rates[OPS["in_range"](global_step, len(self.rates), what=what)])  # not a view
 
 
 def _as_float(global_step: Any) -> Tensor:
@@ -56,14 +58,14 @@ class _DecayLR(LearningRateSchedule):
 class ExponentialDecayLR(_DecayLR):
     """`learning_rate * decay_rate ** (step / decay_steps)`. `is_stair` rounds that quotient down."""
 
-    def construct(self, global_step: Any) -> Any:
+    def construct(self, global_step: Tensor) -> Tensor:
         return self.learning_rate * self.decay_rate ** self._periods(global_step)
 
 
 class NaturalExpDecayLR(_DecayLR):
     """`learning_rate * exp(-decay_rate * step)`. `is_stair` rounds the step down to whole `decay_steps`."""
 
-    def construct(self, global_step: Any) -> Any:
+    def construct(self, global_step: Tensor) -> Tensor:
         return self.learning_rate * OPS["exp"](
             -self.decay_rate * self.decay_steps * self._periods(global_step)
         )
@@ -72,7 +74,7 @@ class NaturalExpDecayLR(_DecayLR):
 class InverseDecayLR(_DecayLR):
     """`learning_rate / (1 + decay_rate * step / decay_steps)`. `is_stair` rounds that quotient down."""
 
-    def construct(self, global_step: Any) -> Any:
+    def construct(self, global_step: Tensor) -> Tensor:
         return self.learning_rate / (1 + self.decay_rate * self._periods(global_step))
 
 
@@ -84,7 +86,7 @@ class CosineDecayLR(LearningRateSchedule):
         self.min_lr = number("min_lr", min_lr, 0)
         self.max_lr, self.decay_steps = number("max_lr", max_lr, min_lr), count("decay_steps", decay_steps)
 
-    def construct(self, global_step: Any) -> Any:
+    def construct(self, global_step: Tensor) -> Tensor:
         done = OPS["minimum"](_as_float(global_step) / self.decay_steps, 1.0)
         return self.min_lr + 0.5 * (self.max_lr - self.min_lr) * (1 + OPS["cos"](math.pi * done))
 
@@ -102,7 +104,7 @@ class PolynomialDecayLR(LearningRateSchedule):
         self.decay_steps, self.power = count("decay_steps", decay_steps), number("power", power, 0)
         self.update_decay_steps = flag("update_decay_steps", update_decay_steps)
 
-    def construct(self, global_step: Any) -> Any:
+    def construct(self, global_step: Tensor) -> Tensor:
         done = _as_float(global_step) / self.decay_steps
         if self.update_decay_steps:
             done = done / OPS["maximum"](OPS["ceil"](done), 1.0)
@@ -118,7 +120,7 @@ class WarmUpLR(LearningRateSchedule):
         self.learning_rate = number("learning_rate", learning_rate, 0)
         self.warmup_steps = count("warmup_steps", warmup_steps)
 
-    def construct(self, global_step: Any) -> Any:
+    def construct(self, global_step: Tensor) -> Tensor:
         return self.learning_rate * OPS["minimum"](_as_float(global_step) / self.warmup_steps, 1.0)
 
 
@@ -141,25 +143,37 @@ def piecewise_constant_lr(milestone: Sequence[int], learning_rates: Sequence[flo
     return rates
 
 
-def _listing(schedule: type[_DecayLR]) -> Callable[..., list[float]]:
-    def rates(
-        learning_rate: float, decay_rate: float, total_step: int, step_per_epoch: int, decay_epoch: int,
-        is_stair: bool = False,
-    ) -> list[float]:  # fmt: skip
-        curve = schedule(learning_rate, decay_rate, decay_epoch, is_stair)
-        return _listed(curve.construct, total_step, step_per_epoch)
-
-    return rates
+def exponential_decay_lr(
+    learning_rate: float, decay_rate: float, total_step: int, step_per_epoch: int, decay_epoch: int,
+    is_stair: bool = False,
+) -> list[float]:  # fmt: skip
+    """A rate for each step: what ExponentialDecayLR gives for the number of its epoch."""
+    curve = ExponentialDecayLR(learning_rate, decay_rate, decay_epoch, is_stair)
+    return _listed(curve.construct, total_step, step_per_epoch)
 
 
-exponential_decay_lr = _listing(ExponentialDecayLR)
-natural_exp_decay_lr = _listing(NaturalExpDecayLR)
-inverse_decay_lr = _listing(InverseDecayLR)
+def natural_exp_decay_lr(
+    learning_rate: float, decay_rate: float, total_step: int, step_per_epoch: int, decay_epoch: int,
+    is_stair: bool = False,
+) -> list[float]:  # fmt: skip
+    """A rate for each step: what NaturalExpDecayLR gives for the number of its epoch."""
+    curve = NaturalExpDecayLR(learning_rate, decay_rate, decay_epoch, is_stair)
+    return _listed(curve.construct, total_step, step_per_epoch)
+
+
+def inverse_decay_lr(
+    learning_rate: float, decay_rate: float, total_step: int, step_per_epoch: int, decay_epoch: int,
+    is_stair: bool = False,
+) -> list[float]:  # fmt: skip
+    """A rate for each step: what InverseDecayLR gives for the number of its epoch."""
+    curve = InverseDecayLR(learning_rate, decay_rate, decay_epoch, is_stair)
+    return _listed(curve.construct, total_step, step_per_epoch)
 
 
 def cosine_decay_lr(
     min_lr: float, max_lr: float, total_step: int, step_per_epoch: int, decay_epoch: int
 ) -> list[float]:
+    """A rate for each step: what CosineDecayLR gives for the number of its epoch."""
     return _listed(CosineDecayLR(min_lr, max_lr, decay_epoch).construct, total_step, step_per_epoch)
 
 
@@ -167,9 +181,11 @@ def polynomial_decay_lr(
     learning_rate: float, end_learning_rate: float, total_step: int, step_per_epoch: int, decay_epoch: int,
     power: float, update_decay_epoch: bool = False,
 ) -> list[float]:  # fmt: skip
+    """A rate for each step: what PolynomialDecayLR gives for the number of its epoch."""
     curve = PolynomialDecayLR(learning_rate, end_learning_rate, decay_epoch, power, update_decay_epoch)
     return _listed(curve.construct, total_step, step_per_epoch)
 
 
 def warmup_lr(learning_rate: float, total_step: int, step_per_epoch: int, warmup_epoch: int) -> list[float]:
+    """A rate for each step: what WarmUpLR gives for the number of its epoch."""
     return _listed(WarmUpLR(learning_rate, warmup_epoch).construct, total_step, step_per_epoch)

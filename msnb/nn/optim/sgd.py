@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msnb.core.gradients import dense
 from msnb.nn.arguments import flag, number
-from msnb.nn.optim.optimizer import Optimizer, state
+from msnb.nn.cell import Cell
+from msnb.nn.optim.optimizer import Gradients, Optimizer, Params, Rate, state
 from msnb.ops.sparse import Part
 from msnb.primitives import OPS
 
@@ -21,8 +21,8 @@ class SGD(Optimizer):
     """
 
     def __init__(
-        self, params: Iterable[Any], learning_rate: Any = 0.1, momentum: float = 0.0, dampening: float = 0.0,
-        weight_decay: Any = 0.0, nesterov: bool = False, loss_scale: float = 1.0,
+        self, params: Params, learning_rate: Rate = 0.1, momentum: float = 0.0, dampening: float = 0.0,
+        weight_decay: float | Cell = 0.0, nesterov: bool = False, loss_scale: float = 1.0,
     ) -> None:  # fmt: skip
         super().__init__(learning_rate, params, weight_decay, loss_scale)
         self.dampening, self.nesterov = number("dampening", dampening, 0), flag("nesterov", nesterov)
@@ -37,7 +37,7 @@ class SGD(Optimizer):
         elif not self.dynamic_lr and not self.dynamic_weight_decay:
             self.global_step = None
 
-    def construct(self, gradients: Sequence[Any]) -> None:
+    def construct(self, gradients: Gradients) -> None:
         for i, gradient, rate in self._updates(gradients):
             part = Part(self._with_momentum(i, dense(gradient)) if self.has_momentum else gradient)
             part.subtract(self.parameters[i], rate * part.gradient)
@@ -55,7 +55,7 @@ class Momentum(Optimizer):
     """`v = momentum * v + gradient`, and then `p -= learning_rate * v`."""
 
     def __init__(
-        self, params: Iterable[Any], learning_rate: Any, momentum: float, weight_decay: Any = 0.0,
+        self, params: Params, learning_rate: Rate, momentum: float, weight_decay: float | Cell = 0.0,
         loss_scale: float = 1.0, use_nesterov: bool = False,
     ) -> None:  # fmt: skip
         super().__init__(learning_rate, params, weight_decay, loss_scale)
@@ -63,7 +63,7 @@ class Momentum(Optimizer):
         self.use_nesterov = flag("use_nesterov", use_nesterov)
         self.moments = self._state_for_each("moments")
 
-    def construct(self, gradients: Sequence[Any]) -> None:
+    def construct(self, gradients: Gradients) -> None:
         for i, gradient, rate in self._updates(gradients):
             part = Part(dense(gradient))
             velocity = part.write(self.moments[i], self.momentum * self.moments[i] + part.gradient)

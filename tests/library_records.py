@@ -1,0 +1,320 @@
+"""The record of each public name of nn, train, dataset and amp that nn/peer_cases.py does not have.
+
+test_public_names.py runs them. The expected values are worked out by hand or by NumPy.
+"""
+
+import contextlib
+import io
+import math
+import struct
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import msnb as ms
+from msnb import Parameter, Tensor, amp, dataset, nn, train
+from msnb.dataset import text, transforms, vision
+from msnb.nn import initializers as init
+
+
+class Record(NamedTuple):
+    """`use(the public thing)` gives `expected`, in both modes. It runs in an empty folder."""
+
+    use: Callable
+    expected: object
+    tolerance: float = 1e-6
+
+
+class Transform(NamedTuple):
+    """`the class(*settings)(given)` gives `expected`, leaves `given` alone, and shares no memory with it."""
+
+    settings: tuple
+    given: np.ndarray
+    expected: object
+
+
+# Networks
+
+
+def times(factor):
+    return nn.Dense(1, 1, factor, has_bias=False)
+
+
+def of(number):
+    return Tensor([[float(number)]])
+
+
+def subclass(base, **methods):
+    return type("Own", (base,), methods)
+
+
+def rates(schedule):
+    return [schedule(Tensor(step)).item() for step in range(3)]
+
+
+def after_a_step(make_step):
+    """The weight starts at 3 and its gradient is 2, so a rate of 0.5 takes it to 2."""
+    net = times(3)
+    make_step(net, nn.SGD([net.weight], 0.5))(of(2))
+    return net.weight.item()
+
+
+def scales(update, overflows):
+    scale, seen = Parameter(Tensor(update.get_loss_scale())), []
+    for overflow in overflows:
+        update(scale, Tensor(overflow))
+        seen.append(scale.item())
+    return seen
+
+
+def own_optimizer(base):
+    def construct(self, gradients):
+        self.parameters[0].set_data(self.get_lr() * gradients[0])
+
+    weight = Parameter(of(0))
+    subclass(base, construct=construct)(0.5, [weight])((of(6),))
+    return weight.item()
+
+
+NN = {
+    "Cell": Record(lambda it: subclass(it, construct=lambda self, x: x + 1)()(of(1)).item(), 2),
+    "CellList": Record(lambda it: [cell(of(2)).item() for cell in it([times(3), times(4)])], [6, 8]),
+    "CellDict": Record(lambda it: list(it({"a": times(3)}).parameters_dict()), ["a.weight"]),
+    "get_activation": Record(lambda it: it("relu6")(of(9)).item(), 6),
+    "Jvp": Record(lambda it: [each.item() for each in it(times(3))(of(2), of(5))], [6, 15]),
+    "Vjp": Record(lambda it: [each.item() for each in it(times(3))(of(2), of(7))], [6, 21]),
+    "LossBase": Record(lambda it: it("sum").get_loss(Tensor([1.0, 2.0]), 2.0).item(), 6),
+    "Optimizer": Record(own_optimizer, 3),
+    "WithLossCell": Record(lambda it: it(times(3), nn.MSELoss())(of(2), of(1)).item(), 25),
+    "WithEvalCell": Record(lambda it: [t.item() for t in it(times(3), nn.L1Loss())(of(2), of(1))], [5, 6, 1]),
+    "TrainOneStepCell": Record(after_a_step, 2),
+    "TrainOneStepWithLossScaleCell": Record(lambda it: after_a_step(lambda *both: it(*both, Tensor(8.0))), 2),
+    "FixedLossScaleUpdateCell": Record(lambda it: scales(it(8), [True, False]), [8, 8]),
+    "DynamicLossScaleUpdateCell": Record(lambda it: scales(it(8, 2, 2), [True, False, False]), [4, 4, 8]),
+    "LearningRateSchedule": Record(lambda it: rates(subclass(it, construct=lambda _, t: t * 2)()), [0, 2, 4]),
+    "ExponentialDecayLR": Record(lambda it: rates(it(8.0, 0.25, 2)), [8, 4, 2]),
+    "NaturalExpDecayLR": Record(lambda it: rates(it(8.0, math.log(2), 1)), [8, 4, 2]),
+    "InverseDecayLR": Record(lambda it: rates(it(6.0, 1.0, 1)), [6, 3, 2]),
+    "CosineDecayLR": Record(lambda it: rates(it(1.0, 5.0, 3)), [5, 4, 2]),
+    "PolynomialDecayLR": Record(lambda it: rates(it(5.0, 1.0, 2, 2.0)), [5, 2, 1]),
+    "WarmUpLR": Record(lambda it: rates(it(8.0, 4)), [0, 2, 4]),
+    "exponential_decay_lr": Record(lambda it: it(8.0, 0.25, 5, 2, 2), [8, 8, 4, 4, 2]),
+    "natural_exp_decay_lr": Record(lambda it: it(8.0, math.log(2), 5, 2, 1), [8, 8, 4, 4, 2]),
+    "inverse_decay_lr": Record(lambda it: it(6.0, 1.0, 5, 2, 1), [6, 6, 3, 3, 2]),
+    "cosine_decay_lr": Record(lambda it: it(1.0, 5.0, 5, 2, 3), [5, 5, 4, 4, 2]),
+    "polynomial_decay_lr": Record(lambda it: it(5.0, 1.0, 5, 2, 2, 2.0), [5, 5, 2, 2, 1]),
+    "warmup_lr": Record(lambda it: it(8.0, 5, 2, 4), [0, 0, 2, 2, 4]),
+    "piecewise_constant_lr": Record(lambda it: it([1, 3], [4.0, 2.0]), [4, 2, 2]),
+}
+
+# Initializers
+
+
+def filled(initializer, shape=(2, 2)):
+    return init.initializer(initializer, shape).asnumpy()
+
+
+def spread(initializer):
+    """The deviation, and whether the values stay within 1.8 of those, as uniform ones do."""
+    values = filled(initializer, (150, 50))
+    return values.std(), float(np.abs(values).max() < 1.8 * values.std())
+
+
+INITIALIZERS = {
+    "initializer": Record(lambda it: it("ones", 2, ms.int32).asnumpy(), [1, 1]),
+    "Initializer": Record(lambda it: filled(subclass(it, _initialize=lambda _, a: a.fill(4))(), 1), [4]),
+    "Constant": Record(lambda it: filled(it(3), 2), [3, 3]),
+    "Zero": Record(lambda it: filled(it()), np.zeros((2, 2))),
+    "One": Record(lambda it: filled(it()), np.ones((2, 2))),
+    "Identity": Record(lambda it: filled(it(), (2, 3)), np.eye(2, 3)),
+    "Orthogonal": Record(lambda it: np.linalg.svd(filled(it(3)))[1], [3, 3], 1e-5),
+    "Uniform": Record(lambda it: spread(it(3**0.5)), (1, 1), 0.03),
+    "Normal": Record(lambda it: spread(it(2)), (2, 0), 0.03),
+    "TruncatedNormal": Record(lambda it: np.abs(filled(it(2), 5000)).max(), 2, 0.01),
+    "XavierNormal": Record(lambda it: spread(it()), (0.1, 0), 0.03),
+    "XavierUniform": Record(lambda it: spread(it()), (0.1, 1), 0.03),
+    "HeNormal": Record(lambda it: spread(it()), (0.2, 0), 0.03),
+    "HeUniform": Record(lambda it: spread(it()), (0.2, 1), 0.03),
+}
+
+# Metrics. Both samples put class 0 first and class 5 last; one is of class 0 and the other of class 4.
+
+SCORES, LABELS = np.array([[6.0, 5, 4, 3, 2, 1]] * 2), np.array([0, 4])
+
+METRICS = {
+    "Metric": Record(lambda it: it().set_indexes([1, 0]).indexes, [1, 0]),
+    "get_metric_fn": Record(lambda it: it("topk", k=5)(SCORES, LABELS), 1),
+    "Accuracy": Record(lambda it: it()(SCORES, LABELS), 0.5),
+    "TopKCategoricalAccuracy": Record(lambda it: it(4)(SCORES, LABELS), 0.5),
+    "Top1CategoricalAccuracy": Record(lambda it: it()(SCORES, [0, 1]), 0.5),
+    "Top5CategoricalAccuracy": Record(lambda it: it()(SCORES, [4, 5]), 0.5),
+    "Precision": Record(lambda it: it()(SCORES, LABELS)[0], 0.5),
+    "Recall": Record(lambda it: it()(SCORES, LABELS)[0], 1),
+    "F1": Record(lambda it: it()(SCORES, LABELS)[0], 2 / 3),
+    "Fbeta": Record(lambda it: it(2)(SCORES, LABELS)[0], 5 / 6),
+    "MAE": Record(lambda it: it()([1, 2], [2, 5]), 2),
+    "MSE": Record(lambda it: it()([1, 2], [2, 5]), 5),
+    "Loss": Record(lambda it: it()(Tensor([1.0, 2.0])), 1.5),
+}
+
+# Training
+
+
+def trained(callback=None, model=train.Model):
+    """Three epochs of one step. Each halves the weight, from 8, so the losses are 64, 16 and 4."""
+    net = times(8)
+    model(net, nn.MSELoss(), nn.SGD([net.weight], 0.25)).train(3, [(of(1), of(0))], callback)
+    return net.weight.item()
+
+
+def used(callback):
+    trained(callback)
+    return callback
+
+
+def printed(callback):
+    with contextlib.redirect_stdout(output := io.StringIO()):
+        trained(callback)
+    return output.getvalue()
+
+
+def bar_of(progress_bar):
+    trained(progress_bar(file=(output := io.StringIO())))
+    return output.getvalue()
+
+
+def stop(*given):
+    given[-1].request_stop()
+
+
+def files_saved(config):
+    trained(train.ModelCheckpoint("net", config=config))
+    return sorted(path.name for path in Path().iterdir())
+
+
+def round_trip(save=ms.save_checkpoint, load=ms.load_checkpoint):
+    save(times(3), "net")
+    return load("net")["weight"].item()
+
+
+def loaded_and_then_changed(load):
+    load(net := times(0), {"weight": (saved := Parameter(of(3)))})
+    saved[0] = 9
+    return net.weight.item()
+
+
+TRAIN = {
+    "Model": Record(lambda it: trained(model=it), 1),
+    "Callback": Record(lambda it: trained(subclass(it, on_train_step_end=stop)()), 4),
+    "LambdaCallback": Record(lambda it: trained(it(on_train_epoch_end=stop)), 4),
+    "RunContext": Record(lambda it: (stop(context := it({})), context.get_stop_requested())[1], True),
+    "History": Record(lambda it: used(it()).history["net_output"], [64, 16, 4]),
+    "EarlyStopping": Record(lambda it: trained(it("loss", min_delta=100)), 2),
+    "LossMonitor": Record(lambda it: printed(it(2)), "epoch: 2 step: 1, loss is 16.0\n"),
+    "TimeMonitor": Record(lambda it: printed(it()).count("Train epoch time"), 3),
+    "ProgressBar": Record(lambda it: "3/3" in bar_of(it), True),
+    "LossPlot": Record(lambda it: used(it()).losses, [64, 16, 4]),
+    "CheckpointConfig": Record(lambda it: files_saved(it(2)), ["net-2_1.ckpt", "net-3_1.ckpt"]),
+    "ModelCheckpoint": Record(lambda it: Path(used(it("a")).latest_ckpt_file_name).name, "a-3_1.ckpt"),
+    "save_checkpoint": Record(lambda it: round_trip(save=it), 3),
+    "load_checkpoint": Record(lambda it: round_trip(load=it), 3),
+    "load_param_into_net": Record(loaded_and_then_changed, 3),
+}
+
+# Mixed precision. float16 has no 2049, and rounds it to 2048.
+
+
+def adjusted(scaler):
+    scaler.adjust(Tensor(False))
+    return scaler.scale(of(1)).item(), scaler.unscale(of(16)).item()
+
+
+def step_with(manager):
+    return after_a_step(lambda *both: amp.build_train_network(*both, loss_scale_manager=manager))
+
+
+AMP = {
+    "auto_mixed_precision": Record(lambda it: it(times(1), "O1")(of(2049)).item(), 2048),
+    "custom_mixed_precision": Record(lambda it: it(times(1), black_list=[nn.Dense])(of(2049)).item(), 2049),
+    "get_white_list": Record(lambda it: [nn.Dense in it(), nn.LayerNorm in it()], [True, False]),
+    "get_black_list": Record(lambda it: [nn.Dense in it(), nn.LayerNorm in it()], [False, True]),
+    "all_finite": Record(lambda it: [it((of(1), of(x))).item() for x in (2, math.inf)], [True, False]),
+    "build_train_network": Record(after_a_step, 2),
+    "LossScaler": Record(
+        lambda it: [isinstance(amp.StaticLossScaler(2), it), issubclass(it, nn.Cell)], [1, 1]
+    ),
+    "StaticLossScaler": Record(lambda it: adjusted(it(8)), (8, 2)),
+    "DynamicLossScaler": Record(lambda it: adjusted(it(8, 2, 5)), (4, 4)),
+    "LossScaleManager": Record(
+        lambda it: step_with(subclass(it, get_loss_scale=lambda _: 2, get_update_cell=lambda _: None)()), 1
+    ),
+    "FixedLossScaleManager": Record(lambda it: step_with(it(8)), 2),
+    "DynamicLossScaleManager": Record(lambda it: scales(it(8, 4, 9).get_update_cell(), [True]), [2]),
+}
+
+# Data
+
+
+def column(data):
+    return [row[0].item() for row in data]
+
+
+def one_digit(mnist):
+    Path("train-images-idx3-ubyte").write_bytes(struct.pack(">4IB", 0x803, 1, 1, 1, 200))
+    Path("train-labels-idx1-ubyte").write_bytes(struct.pack(">2IB", 0x801, 1, 7))
+    return [each.item() for each in next(iter(mnist(".")))]
+
+
+def seed_repeats_the_order(set_seed):
+    data = dataset.NumpySlicesDataset(np.arange(20))
+    first, again, other = ((set_seed(seed), column(data)) for seed in (1, 1, 2))
+    return first == again != other
+
+
+DATASET = {
+    "Dataset": Record(lambda it: column(it("n", lambda: [(np.array(4),)]).repeat(2)), [4, 4]),
+    "NumpySlicesDataset": Record(lambda it: column(it([5, 6, 7], sampler=[2, 0])), [7, 5]),
+    "GeneratorDataset": Record(lambda it: column(it(lambda: range(5), "n", num_samples=2)), [0, 1]),
+    "MnistDataset": Record(one_digit, [200, 7]),
+    "load_digits": Record(lambda it: it()[0].shape, (1797, 8, 8)),
+}
+
+IMAGE = np.arange(12, dtype=np.uint8).reshape(3, 4, 1)
+
+VISION = {
+    "Inter": Record(lambda it: vision.Resize((1, 2), it.NEAREST)(IMAGE).ravel(), [0, 2]),
+    "Rescale": Transform((2, 1), IMAGE, IMAGE * 2 + 1),
+    "Normalize": Transform(([1], [2]), IMAGE, (IMAGE - 1.0) / 2),
+    "HWC2CHW": Transform((), IMAGE, IMAGE.transpose(2, 0, 1)),
+    "ToTensor": Transform((), IMAGE, IMAGE.transpose(2, 0, 1) / 255),
+    "Resize": Transform(((1, 4),), IMAGE, IMAGE[1:2]),
+    "CenterCrop": Transform(((1, 2),), IMAGE, IMAGE[1:2, 1:3]),
+    "RandomCrop": Transform(((3, 4),), IMAGE, IMAGE),
+    "RandomHorizontalFlip": Transform((1.0,), IMAGE, IMAGE[:, ::-1]),
+}
+
+TRANSFORMS = {
+    "Compose": Transform(([transforms.TypeCast(ms.int32), np.negative],), np.array([1.5]), [-1]),
+    "TypeCast": Transform((ms.uint8,), IMAGE, IMAGE),
+    "OneHot": Transform((3,), np.array([2, 0]), np.eye(3)[[2, 0]]),
+}
+
+TEXT = {
+    "Vocab": Record(lambda it: it.from_list(["b", "a"], ["?"]).vocab(), {"?": 0, "b": 1, "a": 2}),
+    "PythonTokenizer": Transform((str.split,), np.array("to be"), ["to", "be"]),
+    "Lookup": Transform((text.Vocab.from_list(["?", "be"]), "?"), np.array(["be", "not"]), [1, 0]),
+}
+
+BY_MODULE = {
+    nn: NN | METRICS,
+    init: INITIALIZERS,
+    train: TRAIN | METRICS,
+    amp: AMP,
+    dataset: DATASET,
+    dataset.config: {"set_seed": Record(seed_repeats_the_order, True)},
+    vision: VISION,
+    transforms: TRANSFORMS,
+    text: TEXT,
+}
