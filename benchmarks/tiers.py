@@ -14,7 +14,7 @@ import numpy as np
 
 import msnb as ms
 from msnb import Tensor, nn, ops
-from msnb.backends import executable
+from msnb.backends import tiers
 
 WARM_CALLS = 60  # by then the largest graph here is native
 
@@ -127,7 +127,7 @@ def measure(name, tier):
     """The median step and the longest pause, in milliseconds."""
     ms.set_context(mode=ms.GRAPH_MODE)
     if tier == "numpy":
-        executable.NATIVE_AFTER = 10**9
+        tiers.NATIVE_AFTER = 10**9
     step, times = MODELS[name](), []
     while len(times) < WARM_CALLS + 15 or sum(times[WARM_CALLS:]) < 0.7:
         start = time.perf_counter()

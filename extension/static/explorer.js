@@ -322,7 +322,8 @@ class Explorer {
   }
 
   get showsFusion() {
-    return this.payload.steps[this.state.stage].name === "fuse" && Boolean(this.scene.parts);
+    const { steps } = this.payload;
+    return this.state.stage === steps.length - 1 && steps.at(-1).machine && Boolean(this.scene.parts);
   }
 
   hint() {

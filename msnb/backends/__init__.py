@@ -1,1 +1,10 @@
-"""Running graphs: first on the evaluator, and once they are hot as generated Python."""
+"""The ways to run a graph, behind one interface.
+
+interface.py    what a back end is: what it supports, which passes it wants, and how it compiles
+catalogue.py    all of them, in the order in which they are offered a call
+executable.py   one program, and what each back end has made of it
+stages.py       passes, and the stages that they make
+
+evaluator.py, nan_check.py, python/, llvm/, devices.py and ranks/ are the back ends. tiers.py goes from
+one to the next as a graph gets hot.
+"""

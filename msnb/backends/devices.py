@@ -15,17 +15,29 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from msnb.backends.evaluator import Evaluator
+from msnb.backends.interface import Backend, Conditions, Job, Run
 from msnb.core.data import Array
 from msnb.core.parameter import array_of, store
+from msnb.core.record import Trait
 from msnb.ir.graph import Node
 from msnb.ir.mesh import Group, groups
 from msnb.ir.signatures import Effect
 from msnb.primitives import OPS, Parameter
-from msnb.primitives.collectives import BY_RANK, COLLECTIVES, COMBINE, Exchange, running_on
+from msnb.primitives.collectives import COMBINE, Exchange, running_on
 
 if TYPE_CHECKING:
     from msnb.sharding.layouts import Layout
     from msnb.sharding.plan import Plan
+
+
+class SimulatedDevices(Backend):
+    def takes(self, conditions: Conditions) -> bool:
+        return conditions.devices == "simulated"
+
+    def compile(self, job: Job, conditions: Conditions) -> Run:
+        plan = job.plan
+        assert plan is not None
+        return lambda args: Simulator(plan).run(args)
 
 
 class ByRank(list[Any]):
@@ -85,18 +97,18 @@ class Simulator(Evaluator):
         return data if isinstance(data, ByRank) else [data] * self.plan.devices
 
     def apply(self, node: Node, operands: list[Any]) -> Sequence[Any]:
-        run = functools.partial(super().apply, node)
-        if node.op in COLLECTIVES:
+        run, op = functools.partial(super().apply, node), OPS[node.op]
+        if Trait.COLLECTIVE in op.traits:
             return [self._collective(node, self._by_rank(operands[0]))]
-        if OPS[node.op].effect & Effect.OUTPUT or node.op == "primitive":
+        if Effect.OUTPUT in op.effect or Trait.RUNS_PYTHON in op.traits:
             return self._once(node, run, operands)
-        if node.op not in BY_RANK and not any(isinstance(each, ByRank) for each in operands):
+        if Trait.BY_RANK not in op.traits and not any(isinstance(each, ByRank) for each in operands):
             return run(operands)
         results, done = [], dict[Any, Sequence[Any]]()
         columns = [*map(self._by_rank, operands)]
         for rank in range(self.plan.devices):
             own = [column[rank] for column in columns]
-            if node.op in BY_RANK:
+            if Trait.BY_RANK in op.traits:
                 with running_on(types.SimpleNamespace(rank=rank)):
                     results.append(run(own))
             else:  # devices that were handed the very same arrays would get the same results
@@ -108,7 +120,7 @@ class Simulator(Evaluator):
         self, node: Node, run: Callable[[list[Any]], Sequence[Any]], operands: list[Any]
     ) -> Sequence[Any]:
         """Python runs once, on whole tensors, and may read or write any Parameter."""
-        touched = self._parameters if node.op == "python" else []
+        touched = self._parameters if Trait.SEES_PARAMETERS in OPS[node.op].traits else []
         for each in touched:
             each.write_back()
         results = run([*map(self._collected, operands)])

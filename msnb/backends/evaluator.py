@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from msnb.backends.calls import Activation, drive, failure_at
+from msnb.backends.interface import Backend, Conditions, Job, Run
+from msnb.backends.stages import Role, last_step
 from msnb.core import recording
 from msnb.core.data import unboxed
 from msnb.ir.graph import Const, Graph, Node, Region, Value
@@ -29,7 +31,7 @@ def evaluate(graph: Graph, *args: Any) -> list[Any]:
 
 
 class Evaluator:
-    """To watch a run or change its order, override `schedule`, `apply` or `run_region`."""
+    """To watch a run or change its order, override `schedule`, `apply`, `run_region`, `branch` or `loop`."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -70,25 +72,57 @@ class Evaluator:
         return region.exit, _data_of(region.exit.inputs, values)
 
     def run_structure(self, node: Node, inputs: list[Any], values: Values) -> Leaving:
-        if node.op == "if":
-            return (yield from self.run_region(node.regions[0 if unboxed(inputs[0]) else 1], (), values))
-        if node.op == "fused":
-            return (yield from self.run_region(node.regions[0], (), values))
-        if node.op == "call":
-            return _ONWARD, (yield self.call(self.graph.functions[node.attrs["graph"]], inputs))
-        if not node.regions:  # UpdateState and Depend, whose results are their first inputs
-            return _ONWARD, inputs
-        while True:  # a block is a loop with no test that never continues
-            if node.op == "loop":
-                _, (condition, *inputs) = yield from self.run_region(node.regions[0], inputs, values)
-                if not unboxed(condition):
-                    return _ONWARD, inputs
-            exit, inputs = yield from self.run_region(node.regions[-1], inputs, values)
-            if exit.attrs.get("label") != node.attrs["label"]:
-                return exit, inputs
-            if exit.op == "break":
+        match node.op:
+            case "if":
+                return (yield from self.branch(node, 0 if unboxed(inputs[0]) else 1, inputs, values))
+            case "loop":
+                return (yield from self.loop(node, inputs, values))
+            case "block":
+                exit, results = yield from self.run_region(node.regions[0], inputs, values)
+                return _ONWARD if _names(exit, node) else exit, results
+            case "fused":
+                return (yield from self.run_region(node.regions[0], (), values))
+            case "call":
+                return _ONWARD, (yield self.call(self.graph.functions[node.attrs["graph"]], inputs))
+            case _:  # UpdateState and Depend, whose results are their first inputs
                 return _ONWARD, inputs
+
+    def branch(self, node: Node, arm: int, inputs: list[Any], values: Values) -> Leaving:
+        return self.run_region(node.regions[arm], (), values)
+
+    def loop(self, node: Node, variables: list[Any], values: Values) -> Leaving:
+        test, body = node.regions
+        while True:
+            _, (condition, *variables) = yield from self.run_region(test, variables, values)
+            if not unboxed(condition):
+                return _ONWARD, variables
+            exit, variables = yield from self.run_region(body, variables, values)
+            if not _names(exit, node):
+                return exit, variables
+            if exit.op == "break":
+                return _ONWARD, variables
+
+
+def _names(exit: Node, target: Node) -> bool:
+    return bool(exit.attrs.get("label") == target.attrs["label"])
 
 
 def _data_of(operands: Sequence[Value], values: Values) -> list[Any]:
     return [value.data if isinstance(value, Const) else values[value] for value in operands]
+
+
+class Evaluating(Backend):
+    def takes(self, conditions: Conditions) -> bool:
+        return conditions.jit_level == "O0"
+
+    def compile(self, job: Job, conditions: Conditions) -> Run:
+        return Evaluator(job.graph).run
+
+
+class Taped(Backend):
+    def takes(self, conditions: Conditions) -> bool:
+        return conditions.is_taped
+
+    def compile(self, job: Job, conditions: Conditions) -> Run:
+        """Optimizing drops `stop_gradient` and users' rules, which the tape still has to see."""
+        return Evaluator(last_step(job.steps, Role.ORDER).graph).run

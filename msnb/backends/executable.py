@@ -1,63 +1,36 @@
-"""Chooses how a graph runs. The choice goes by count, never by the clock, so that every run is the same."""
+"""One program, and what each back end has made of it."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
+import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
-from msnb.backends import llvm
-from msnb.backends.evaluator import Evaluator
-from msnb.backends.python.codegen import NativeCalls, generate, is_large
-from msnb.ir.graph import Graph
-
-HOT_AFTER = 2
-"""Runs on the evaluator before code is generated. A light graph that runs once is not worth the wait."""
-
-NATIVE_AFTER = 8
-"""Runs before that code gets its native calls, which take a hundred times longer to make."""
-
-NODES_PER_RUN = 25
-"""A large graph takes seconds to compile, so it waits one run for every so many nodes, if that is longer."""
-
-Run = Callable[[Sequence[Any]], Sequence[Any]]
+from msnb.backends.interface import Backend, Conditions, Job, Run
+from msnb.backends.stages import Step, run_passes
 
 
-class Executable:
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        self.runs = 0
-        self.native_after = max(NATIVE_AFTER, len(graph.nodes()) // NODES_PER_RUN)
-        self._translation = llvm.Translation(graph)
-        self._numpy: Run | None = None
-        self._native: Run | None = None
+class Executable(dict[tuple[Any, ...], Run]):
+    """`executable[conditions](args)` runs a call. The first of `backends` that takes it compiles, once.
 
-    def run(self, args: Sequence[Any], jit_level: str | None) -> Sequence[Any]:
-        self.runs += 1
-        if jit_level == "O1" or jit_level is None and self.runs > self.native_after:
-            if self._native is None:
-                calls = self._translation.calls
-                self._native = self._generated(calls) if calls or not self._numpy else self._numpy
-            return self._native(args)
-        if jit_level is None and (self.runs > HOT_AFTER or self._is_heavy):
-            # The last few runs on NumPy each make one stage, so that no call waits for them all.
-            for stage in self._translation.STAGES[: self.runs - self.native_after - 1]:
-                getattr(self._translation, stage)
-            self._numpy = self._numpy or self._generated({})
-            return self._numpy(args)
-        return Evaluator(self.graph).run(args)
+    A plain tuple does for the Conditions, so that a hot call pays for one look-up and no more.
+    """
 
-    @functools.cached_property
-    def _is_heavy(self) -> bool:
-        """One run pays for the code, which runs a loop ten times as fast, and frees large arrays early."""
-        return any(node.op == "loop" or any(map(is_large, node.outputs)) for node in self.graph.nodes())
+    def __init__(self, job: Job, backends: Sequence[Backend]) -> None:
+        self.job, self.backends = job, backends
+        self._steps: dict[object, list[Step]] = {}
 
-    def _generated(self, calls: NativeCalls) -> Run:
-        code = generate(self.graph, calls)
-        try:
-            code.load()
-        except SyntaxError as error:
-            if "too many" not in error.msg:  # CPython stops at 20 nested loops, or 100 levels of indentation
-                raise
-            return Evaluator(self.graph).run
-        return code.run
+    def steps_for(self, backend: Backend) -> list[Step]:
+        """What its passes make of the graph. Back ends that want the same ones share the result."""
+        if backend.passes not in self._steps:
+            self._steps[backend.passes] = run_passes(self.job.graph, backend.passes)
+        return self._steps[backend.passes]
+
+    def __missing__(self, key: tuple[Any, ...]) -> Run:
+        conditions = Conditions(*key)
+        backend = next((each for each in self.backends if each.takes(conditions)), None)
+        if backend is None:
+            raise ValueError(f"no back end can run a call with {conditions}")
+        steps = self.steps_for(backend)
+        job = dataclasses.replace(self.job, graph=steps[-1].graph) if steps else self.job
+        return self.setdefault(key, backend.compile(job, conditions))

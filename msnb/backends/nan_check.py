@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from msnb.backends.evaluator import Evaluator, Leaving, Values
+from msnb.backends.interface import Backend, Conditions, Job, Run
 from msnb.core.data import Rows, unboxed
 from msnb.core.parameter import array_of
 from msnb.ir import dtypes
 from msnb.ir.errors import RunError
-from msnb.ir.graph import Const, Graph, Node, Region, Value
+from msnb.ir.graph import REGION_NAMES, Const, Graph, Node, Region, Value
 from msnb.ir.source import Span
 from msnb.primitives import OPS, Kind, Parameter
 
@@ -55,17 +56,39 @@ def name_of(value: Value) -> str:
 
 
 @dataclass(frozen=True)
-class Inside:
-    """A loop or a branch that a run is in."""
+class InArm:
+    """The arm of a branch that a run is in."""
 
     node: Node
-    arm: int = 0  # of a branch: 0 for `then`
-    iteration: int = 0  # of a loop, from 1. A backward loop has that of the forward pass that it undoes
+    arm: int  # 0 for `then`
+
+    @property
+    def name(self) -> str:
+        return REGION_NAMES["if"][self.arm]
 
     def __str__(self) -> str:
-        if self.node.op == "loop":
-            return f"iteration {self.iteration} of the loop at line {self.node.source.line}"
-        return f"the {('then', 'else')[self.arm]} branch of line {self.node.source.line}"
+        return f"the {self.name} branch of line {self.node.source.line}"
+
+
+@dataclass(frozen=True)
+class InPass:
+    """The pass of a loop that a run is in."""
+
+    node: Node
+    iteration: int  # from 1. A backward loop has that of the forward pass that it undoes
+
+    def __str__(self) -> str:
+        return f"iteration {self.iteration} of the loop at line {self.node.source.line}"
+
+
+Inside = InArm | InPass
+
+
+@dataclass
+class _OpenLoop:
+    node: Node
+    begun: int = 0  # passes
+    undoes: int = 0  # of a backward loop: how many passes the forward one made
 
 
 @dataclass(frozen=True)
@@ -77,7 +100,7 @@ class NonFinite:
     forward: Node | None  # the node whose gradient rule it is part of, if that is known
     operands: tuple[Any, ...]
     results: tuple[Any, ...]
-    loops: tuple[Inside, ...]  # outermost first
+    loops: tuple[InPass, ...]  # outermost first
 
     @property
     def op(self) -> str:
@@ -130,61 +153,71 @@ class NanCheckingEvaluator(Evaluator):
         super().__init__(graph)
         self._stages = [*earlier, graph]
         self.inside: tuple[Inside, ...] = ()
-        self._passes: list[list[int]] = []  # for each open loop: the passes begun, and how many it undoes
+        self._loops: list[_OpenLoop] = []
 
     def found(self, first: NonFinite) -> None:
         raise first.error()
 
-    def entered(self, place: Inside, region: Region, args: Sequence[Any]) -> None:
-        """A branch has been chosen, or a loop's body begins."""
+    def entered(self, values: Sequence[Value], data: Sequence[Any]) -> None:
+        """The last of `inside` begins: an arm, with its condition, or a loop's body, with its variables."""
 
     def apply(self, node: Node, operands: list[Any]) -> Sequence[Any]:
         given = tuple(array_of(each) if isinstance(each, Parameter) else each for each in operands)
         results = super().apply(node, operands)
-        if node.op == "has_items" and self._passes and self._passes[-1][0] == 1:
-            self._count_saved_passes(operands[0])
-        if OPS[node.op].kind is not Kind.STACK and (what := _first_trouble(node, given, results)):
-            loops = tuple(place for place in self.inside if place.node.op == "loop")
+        if OPS[node.op].kind is Kind.STACK:
+            if self._loops and self._loops[-1].begun == 1 and node is _stack_test(self._loops[-1].node):
+                self._count_saved_passes(self._loops[-1], operands[0])
+        elif what := _first_trouble(node, given, results):
+            loops = tuple(place for place in self.inside if isinstance(place, InPass))
             self.found(NonFinite(what, node, self._nodes.get(node.forward), given, tuple(results), loops))
         return results
 
-    def run_structure(self, node: Node, inputs: list[Any], values: Values) -> Leaving:
-        outer, is_loop = self.inside, node.op == "loop"
-        if is_loop or node.op == "if":
-            self.inside += (Inside(node, arm=int(not is_loop and not unboxed(inputs[0]))),)
-        self._passes += [[0, 0]] * is_loop
-        if node.op == "if":
-            self.entered(self.inside[-1], node.regions[self.inside[-1].arm], inputs)
-        leaving = yield from super().run_structure(node, inputs, values)
-        self.inside = outer
-        if is_loop:
-            self._passes.pop()
+    def branch(self, node: Node, arm: int, inputs: list[Any], values: Values) -> Leaving:
+        self.inside += (InArm(node, arm),)
+        self.entered(node.inputs, inputs)
+        leaving = yield from super().branch(node, arm, inputs, values)
+        self.inside = self.inside[:-1]
+        return leaving
+
+    def loop(self, node: Node, variables: list[Any], values: Values) -> Leaving:
+        self.inside += (InPass(node, 0),)
+        self._loops.append(_OpenLoop(node))
+        leaving = yield from super().loop(node, variables, values)
+        self._loops.pop()
+        self.inside = self.inside[:-1]
         return leaving
 
     def run_region(self, region: Region, args: Sequence[Any], values: Values) -> Leaving:
-        if self.inside and (loop := self.inside[-1].node).op == "loop" and region in loop.regions:
-            self._passes[-1][0] += region is loop.regions[0]
-            begun, saved = self._passes[-1]
-            self.inside = (*self.inside[:-1], Inside(loop, iteration=saved - begun + 1 if saved else begun))
-            if region is loop.regions[1]:
-                self.entered(self.inside[-1], region, args)
+        if self._loops and region in (loop := self._loops[-1]).node.regions:
+            test, body = loop.node.regions
+            loop.begun += region is test
+            iteration = loop.undoes - loop.begun + 1 if loop.undoes else loop.begun
+            self.inside = (*self.inside[:-1], InPass(loop.node, iteration))
+            if region is body:
+                self.entered(body.params, args)
         return super().run_region(region, args, values)
 
-    def _count_saved_passes(self, stack: Any) -> None:
+    def _count_saved_passes(self, loop: _OpenLoop, stack: Any) -> None:
         """A backward loop starts with the last forward pass. Its stack says which that was."""
-        loop, depth = self.inside[-1].node, 0
+        depth = 0
         while stack:
             stack, depth = stack[0], depth + 1
-        if self._runs_backwards(loop):
-            self._passes[-1][1] = depth // (1 + any(node.op == "pop" for node in loop.regions[0].nodes))
+        if self._runs_backwards(loop.node):
+            loop.undoes = depth // (1 + any(node.op == "pop" for node in loop.node.regions[0].nodes))
 
     def _runs_backwards(self, loop: Node | None) -> bool:
-        pops = loop is not None and any(n.op == "has_items" for each in loop.regions[:1] for n in each.nodes)
-        return loop is not None and pops and not self._runs_backwards(self._nodes.get(loop.forward))
+        if loop is None or _stack_test(loop) is None:
+            return False
+        return not self._runs_backwards(self._nodes.get(loop.forward))
 
     @functools.cached_property
     def _nodes(self) -> Mapping[int | None, Node]:
         return {node.uid: node for graph in self._stages for node in graph.nodes()}
+
+
+def _stack_test(loop: Node) -> Node | None:
+    """The node by which a loop goes on for as long as a stack has entries, if it is such a loop."""
+    return next((node for test in loop.regions[:1] for node in test.nodes if node.op == "has_items"), None)
 
 
 def _first_trouble(node: Node, operands: Sequence[Any], results: Sequence[Any]) -> str | None:
@@ -194,3 +227,12 @@ def _first_trouble(node: Node, operands: Sequence[Any], results: Sequence[Any]) 
         fills = (each for each in node.attrs.values() if isinstance(each, float))
         return None if any(map(math.isinf, fills)) else "infinity"
     return None
+
+
+class NanChecking(Backend):
+    def takes(self, conditions: Conditions) -> bool:
+        return conditions.checks_nan
+
+    def compile(self, job: Job, conditions: Conditions) -> Run:
+        *earlier, whole = (step.graph for step in job.steps)
+        return lambda args: NanCheckingEvaluator(whole, earlier).run(args)

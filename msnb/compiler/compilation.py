@@ -12,15 +12,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from msnb.backends import llvm
-from msnb.backends.evaluator import Evaluator
+from msnb.backends.catalogue import BACKENDS
 from msnb.backends.executable import Executable
-from msnb.backends.nan_check import NanCheckingEvaluator
-from msnb.backends.python.codegen import generate
+from msnb.backends.interface import Job
+from msnb.backends.llvm import Listing
+from msnb.backends.stages import Pass, Role, Step, run_passes
+from msnb.backends.tiers import TIERS
 from msnb.compiler.own_passes import guard_passes
-from msnb.compiler.pipeline import FUSE, PARSE_SUMMARY, PIPELINE, Pass, Step, run_passes
-from msnb.compiler.sharding import SHARD_SUMMARY, plan_of, run_plan
-from msnb.context import settings
+from msnb.compiler.pipeline import DCE, PARSE, PIPELINE, SHARD, with_added
+from msnb.compiler.sharding import plan_of
+from msnb.context import parallel, settings
 from msnb.core import tape
 from msnb.frontend.program import Program, deep_stack
 from msnb.ir.display import display
@@ -28,6 +29,9 @@ from msnb.ir.graph import Graph
 
 if TYPE_CHECKING:
     from msnb.sharding.plan import Plan
+
+_VIEWS = {Role.ORDER: "effects", Role.GRADIENT: "grad"}
+"""The picture that shows best what a stage did, where that is not the plain one."""
 
 
 class Compilation:
@@ -38,12 +42,13 @@ class Compilation:
     def __init__(self, program: Program, passes: Sequence[Pass] = PIPELINE) -> None:
         self.program = program
         with deep_stack():
-            parse = Step("parse", program.graph, None, PARSE_SUMMARY)
+            later = run_passes(program.graph, with_added(passes))
             self._whole_steps = _with_distinct_names(
-                [parse, *program.side_stages, *run_passes(program.graph, passes)]
+                [Step(PARSE, program.graph), *program.side_stages, *later]
             )
             guard_passes(program.guards)
-            self._finish(plan_of(self._whole_steps, program.guards))
+            with_dead_code = [step.before for step in later if step.stage is DCE and step.before]
+            self._finish(plan_of(self.whole_graph, with_dead_code, program.guards))
         if settings.save_graphs:
             self.save(settings.save_graphs_path)
 
@@ -51,9 +56,10 @@ class Compilation:
         """Add the stages that depend on the plan."""
         self.plan, self.steps = plan, list(self._whole_steps)
         if plan is not None:
-            self.steps.append(Step("shard", plan.graph, plan.whole, SHARD_SUMMARY))
-        self.steps += run_passes(self.graph, [FUSE])
-        self._executable = Executable(self.graph)
+            self.steps.append(Step(SHARD, plan.graph, plan.whole))
+        self._executable = Executable(Job(self.graph, self._whole_steps, plan), BACKENDS)
+        self.steps += self._executable.steps_for(TIERS)
+        self.listing = Listing(self.graph)
 
     def with_plan(self, plan: Plan) -> Self:
         """The same compilation under another plan for its graph, as `plan.with_strategy` gives."""
@@ -71,7 +77,7 @@ class Compilation:
     @functools.cached_property
     def stages(self) -> dict[str, Graph]:
         """The graph after each pass, in order. There is an "effects" stage only if there are effects."""
-        return {step.name: step.graph for step in self.steps if step.changed or step.name != "effects"}
+        return {step.name: step.graph for step in self.steps if step.changed or not step.stage.is_optional}
 
     @property
     def graph(self) -> Graph:
@@ -86,24 +92,17 @@ class Compilation:
     @property
     def code(self) -> str:
         """The Python function that the graph becomes once it is hot, with its calls of native code."""
-        return str(generate(self.graph, llvm.named_calls(self.graph)))
+        return str(self.listing.python())
 
     def native_code(self, assembly: bool = False) -> str:
         """The LLVM IR of those calls or, with `assembly`, the instructions that it becomes here."""
-        return llvm.listing(self.graph, assembly)
+        return self.listing.native(assembly)
 
     def run(self, inputs: Sequence[Any], jit_level: str | None = None) -> Sequence[Any]:
         """The graph's results for the data of its inputs."""
-        args = [*inputs, *self.program.parameters]
-        if settings.check_nan and not tape.open_tapes():
-            earlier = [step.graph for step in self._whole_steps[:-1]]
-            return NanCheckingEvaluator(self.whole_graph, earlier).run(args)
-        if not tape.open_tapes():
-            if self.plan is not None:
-                return run_plan(self.plan, args, jit_level or settings.jit_level)
-            return self._executable.run(args, jit_level or settings.jit_level)
-        # Optimizing drops `stop_gradient` and users' rules, which the tape still has to see.
-        return Evaluator(next(step.graph for step in self.steps if step.name == "effects")).run(args)
+        devices = None if self.plan is None else parallel.backend
+        conditions = jit_level or settings.jit_level, settings.check_nan, bool(tape.open_tapes()), devices
+        return self._executable[conditions]([*inputs, *self.program.parameters])
 
     def save(self, folder: str | Path) -> list[Path]:
         """Write the text and the DOT of each stage that changed something. No earlier file is replaced."""
@@ -115,7 +114,7 @@ class Compilation:
         )
         written = []
         for index, step in enumerate(self.steps):
-            view = step.name if step.name in ("effects", "grad") else "ir"
+            view = _VIEWS.get(step.role, "ir")
             for suffix, text in (
                 [("ir", str(step.graph)), ("dot", step.graph.to_dot(view))] if step.changed else []
             ):
@@ -147,8 +146,6 @@ def _with_distinct_names(steps: Sequence[Step]) -> list[Step]:
     counts, named = Counter[str](), []
     for step in steps:
         counts[step.name] += 1
-        is_repeat = counts[step.name] > 1
-        named.append(
-            dataclasses.replace(step, name=f"{step.name} {counts[step.name]}") if is_repeat else step
-        )
+        suffix = f"{step.suffix} {counts[step.name]}".strip()
+        named.append(dataclasses.replace(step, suffix=suffix) if counts[step.name] > 1 else step)
     return named

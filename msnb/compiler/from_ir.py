@@ -129,12 +129,15 @@ class _AsParsed(Rewriter):
         return Region(_data(new.params), new.nodes, new.exit.but(inputs=new.exit.operands))
 
     def visit(self, node: Node) -> None:
-        if node.op == "Depend":
-            self.replace(node.outputs, node.operands)
-        elif node.op == "fused":
-            self.splice(node.regions[0], node.outputs)
-        elif node.op != "UpdateState":
-            self.keep(node.but(inputs=node.operands, outputs=_data(node.outputs)))
+        match node.op:
+            case "Depend":
+                self.replace(node.outputs, node.operands)
+            case "fused":
+                self.splice(node.regions[0], node.outputs)
+            case "UpdateState":
+                pass
+            case _:
+                self.keep(node.but(inputs=node.operands, outputs=_data(node.outputs)))
 
 
 class _Renamer(Rewriter):

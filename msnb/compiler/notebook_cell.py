@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from msnb.compiler.compilation import Compilation
-from msnb.compiler.pipeline import GRAD_SUMMARY, LOWERING, PIPELINE, Pass
+from msnb.compiler.pipeline import GRAD, PIPELINE, with_transform
 from msnb.core import dispatch, storage, trees
 from msnb.core.operands import Opaque, value_in
 from msnb.core.parameter import Parameter
@@ -63,10 +63,8 @@ class CompiledCell:
             self._check_varies(name)
         self.wrt = dict(pair for name in grad for pair in self._resolve(name))
         self._positions = self._result_positions() if grad else []
-        differentiation = [Pass("grad", self._differentiate, GRAD_SUMMARY)] if grad else []
-        self.compilation = CellCompilation(
-            self.program, [*LOWERING, *differentiation, *PIPELINE[len(LOWERING) :]]
-        )
+        passes = with_transform(GRAD, self._differentiate) if grad else PIPELINE
+        self.compilation = CellCompilation(self.program, passes)
         self.compilation.inputs = list(self._trace.inputs.data.values())
 
     @property

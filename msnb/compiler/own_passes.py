@@ -7,17 +7,17 @@ import inspect
 import types
 from typing import Any
 
-from msnb.compiler.pipeline import PIPELINE, OwnPass, added
+from msnb.backends.stages import Role
+from msnb.backends.tiers import TIERS
+from msnb.compiler.pipeline import GRAD, PARSE, PIPELINE, SHARD, OwnPass, added, passes_of
 from msnb.frontend.guards.guards import Guard, Guards
 from msnb.frontend.guards.reads import Reads
 from msnb.ir.graph import Graph
 from msnb.ir.verifier import verify
 from msnb.passes.optimize.rewrite import Rule, apply_rule
 
-PLACES = ("fold", "simplify", "loads", "cse", "dce")
-"""By then effects are ordered by edges, so a rule need not know about them."""
-
-_OTHER_STAGES = ("parse", "grad", "shard", "fuse", "code")
+GENERATED_CODE = "code"
+"""What the checker calls the last of all that it checks."""
 
 
 def add_pass(rule: Rule | None = None, /, *, before: str = "dce") -> Any:
@@ -27,16 +27,21 @@ def add_pass(rule: Rule | None = None, /, *, before: str = "dce") -> Any:
     None. The pass has the function's name, and replaces any earlier one of that name. `before` is the pass
     that it runs ahead of. The first line of the docstring is shown on the timeline.
     """
-    if before not in PLACES:
-        raise ValueError(f"`before` must be one of {', '.join(PLACES)}, not {before!r}")
+    # By then effects are ordered by edges, so a rule need not know about them.
+    places = {each.name: each for each in passes_of(Role.OPTIMIZE)}
+    if not isinstance(before, str) or before not in places:
+        raise ValueError(f"`before` must be one of {', '.join(places)}, not {before!r}")
     if rule is None:
         return functools.partial(add_pass, before=before)
     if not isinstance(rule, types.FunctionType) or not rule.__name__.isidentifier():
         raise TypeError(f"a pass is made from a function that `def` has given a name, not from {rule!r}")
-    if rule.__name__ in (*_OTHER_STAGES, *(each.name for each in PIPELINE)):
+    if rule.__name__ in (
+        GENERATED_CODE,
+        *(each.name for each in (PARSE, GRAD, *PIPELINE, SHARD, *TIERS.passes)),
+    ):
         raise ValueError(f"the compiler has a stage called `{rule.__name__}`. Give the rule another name")
     summary = (inspect.getdoc(rule) or "A pass of your own.").partition("\n")[0]
-    new = OwnPass(rule.__name__, functools.partial(_run, rule), summary, before, rule)
+    new = OwnPass(rule.__name__, Role.OPTIMIZE, summary, functools.partial(_run, rule), places[before], rule)
     added.passes = tuple(({each.name: each for each in added.passes} | {new.name: new}).values())
     return rule
 
@@ -51,7 +56,7 @@ def remove_pass(rule: Rule | str, /) -> None:
 
 def added_passes() -> list[str]:
     """The names of the passes that have been added, in the order in which they run."""
-    return [each.name for place in PLACES for each in added.passes if each.before == place]
+    return [each.name for place in PIPELINE for each in added.passes if each.before is place]
 
 
 def _run(rule: Rule, graph: Graph) -> Graph:

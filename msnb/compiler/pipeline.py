@@ -1,4 +1,4 @@
-"""The passes, in the order in which they run."""
+"""The passes, in the order in which they run. To add a stage, add its Pass to PIPELINE."""
 
 from __future__ import annotations
 
@@ -7,104 +7,100 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from msnb.context import settings
+from msnb.backends.stages import Pass, Role, Stage
 from msnb.ir.graph import Graph
-from msnb.ir.verifier import verify
 from msnb.passes.lower.effects import order_effects
 from msnb.passes.lower.exits import lower_exits
 from msnb.passes.lower.inline import inline_calls
 from msnb.passes.optimize.cse import merge_common_subexpressions
 from msnb.passes.optimize.dce import remove_dead_code
 from msnb.passes.optimize.fold import fold_constants
-from msnb.passes.optimize.fuse import fuse
 from msnb.passes.optimize.loads import merge_loads
 from msnb.passes.optimize.simplify import simplify
 
 
-@dataclass(frozen=True)
-class Pass:
-    name: str
-    run: Callable[[Graph], Graph]
-    summary: str
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class OwnPass(Pass):
     """One that the user made from a rule. See `own_passes.py`."""
 
-    before: str
+    before: Pass
     rule: Callable[..., Any]
 
 
 added = types.SimpleNamespace(passes=())
 
-LOWERING = [
+PARSE = Stage(
+    "parse",
+    Role.SOURCE,
+    "Runs the Python that needs no tensor, and records the rest as nodes in program order.",
+)
+GRAD = Stage(
+    "grad",
+    Role.GRADIENT,
+    "Adds the backward nodes: each forward node's rule, from the result back to the inputs.",
+)
+SHARD = Stage(
+    "shard",
+    Role.SHARD,
+    "Gives each device a part of each tensor, and adds the collectives that move data between them.",
+)
+DCE = Pass(
+    "dce", Role.OPTIMIZE, "Removes what neither a result nor a side effect depends on.", remove_dead_code
+)
+
+PIPELINE = [
     Pass(
-        "exits", lower_exits, "Turns break, continue and return into flags, so every region runs to its end."
+        "exits",
+        Role.LOWER,
+        "Turns break, continue and return into flags, so every region runs to its end.",
+        lower_exits,
     ),
     Pass(
         "inline",
-        inline_calls,
+        Role.LOWER,
         "Puts the body of each called graph in place of the call, unless it is recursive.",
+        inline_calls,
     ),
-]
-PIPELINE = [
-    *LOWERING,
     Pass(
         "effects",
-        order_effects,
+        Role.ORDER,
         "Threads the U and IO tokens through side effects, so edges carry their order.",
+        order_effects,
+        is_optional=True,
     ),
     Pass(
-        "fold", fold_constants, "Computes what depends only on constants, and drops branches that cannot run."
+        "fold",
+        Role.OPTIMIZE,
+        "Computes what depends only on constants, and drops branches that cannot run.",
+        fold_constants,
     ),
-    Pass("simplify", simplify, "Applies small algebraic rewrites, such as x * 1 to x."),
-    Pass("loads", merge_loads, "Reuses a read of a Parameter that has not been written since."),
-    Pass("cse", merge_common_subexpressions, "Reuses the result of an earlier node that computes the same."),
-    Pass("dce", remove_dead_code, "Removes what neither a result nor a side effect depends on."),
+    Pass("simplify", Role.OPTIMIZE, "Applies small algebraic rewrites, such as x * 1 to x.", simplify),
+    Pass(
+        "loads", Role.OPTIMIZE, "Reuses a read of a Parameter that has not been written since.", merge_loads
+    ),
+    Pass(
+        "cse",
+        Role.OPTIMIZE,
+        "Reuses the result of an earlier node that computes the same.",
+        merge_common_subexpressions,
+    ),
+    DCE,
 ]
-FUSE = Pass("fuse", fuse, "Gathers elementwise nodes and reductions into groups that each become one loop.")
-
-PARSE_SUMMARY = "Runs the Python that needs no tensor, and records the rest as nodes in program order."
-GRAD_SUMMARY = "Adds the backward nodes: each forward node's rule, from the result back to the inputs."
+"""Those that lower come first, and a transform gets its graph from them. Sharding and the back end follow."""
 
 
-@dataclass(frozen=True, eq=False)
-class Step:
-    """One stage of a compilation, and the graph that it was made from."""
-
-    name: str
-    graph: Graph
-    before: Graph | None
-    summary: str
-    is_callee: bool = False  # the graph is a function being differentiated, not the whole program
-
-    def __post_init__(self) -> None:
-        if settings.verify_passes and self.changed:
-            verify(self.graph, self.before)
-
-    @property
-    def changed(self) -> bool:
-        return self.before is None or _bodies(self.graph) != _bodies(self.before)
+def passes_of(role: Role) -> list[Pass]:
+    return [each for each in PIPELINE if each.role is role]
 
 
-def _bodies(graph: Graph) -> list[object]:
-    return [each.body for each in graph.graphs()]
+def with_transform(stage: Stage, transform: Callable[[Graph], Graph]) -> list[Pass]:
+    """The pipeline of a program that is transformed as a whole."""
+    lowering = passes_of(Role.LOWER)
+    return [*lowering, Pass(stage.name, stage.role, stage.summary, transform), *PIPELINE[len(lowering) :]]
 
 
-def _with_added(passes: Iterable[Pass]) -> Iterator[Pass]:
-    """The user's passes go in once, after effects have been ordered."""
-    waiting: dict[str, list[OwnPass]] = {}
+def with_added(passes: Iterable[Pass]) -> Iterator[Pass]:
+    """These, and the user's own in their places."""
     for each in passes:
-        yield from waiting.pop(each.name, ())
+        yield from (own for own in added.passes if own.before is each)
         yield each
-        for own in added.passes if each.name == "effects" else ():
-            waiting.setdefault(own.before, []).append(own)
-
-
-def run_passes(graph: Graph, passes: Iterable[Pass]) -> list[Step]:
-    steps = []
-    for each in _with_added(passes):
-        steps.append(Step(each.name, each.run(graph), graph, each.summary))
-        graph = steps[-1].graph
-    return steps

@@ -12,23 +12,18 @@ import numpy as np
 from msnb.context import ParallelMode, parallel
 from msnb.core import dispatch, recording, trees
 from msnb.core.operands import value_in
-from msnb.ir.graph import Const, Value
+from msnb.ir.graph import Const, Graph, Value
 from msnb.primitives import OPS, Tensor
 
 if TYPE_CHECKING:
-    from msnb.compiler.pipeline import Step
     from msnb.frontend.guards.guards import Guards
     from msnb.sharding.plan import Plan, Strategy
-
-SHARD_SUMMARY = (
-    "Gives each device a part of each tensor, and adds the collectives that move data between them."
-)
 
 _inside: ContextVar[bool] = ContextVar("inside a sharded operator", default=False)
 
 
-def plan_of(steps: Sequence[Step], guards: Guards) -> Plan | None:
-    """The plan for the last stage, under the parallel context. A change in what it reads will recompile."""
+def plan_of(graph: Graph, with_dead_code: Sequence[Graph], guards: Guards) -> Plan | None:
+    """The plan for a graph, under the parallel context. A change in what it reads will recompile."""
     from msnb.frontend.guards.guards import Guard
 
     def read(name: str) -> Any:
@@ -43,19 +38,7 @@ def plan_of(steps: Sequence[Step], guards: Guards) -> Plan | None:
     request = Request(mode, *(read(field.name) for field in dataclasses.fields(Request)[1:]))
     if (rank := read("global_rank")) >= request.device_num:
         raise ValueError(f"`global_rank` is {rank}, and must be less than `device_num`, {request.device_num}")
-    with_dead_code = [step.before for step in steps if step.name == "dce" and step.before]
-    return plan_for(steps[-1].graph, request, with_dead_code[-1:])
-
-
-def run_plan(plan: Plan, args: Sequence[Any], jit_level: str | None) -> Sequence[Any]:
-    """The whole results, for whole inputs that are followed by the Parameters."""
-    if parallel.backend == "mpi":
-        from msnb.backends import ranks
-
-        return ranks.run(plan, args, jit_level)
-    from msnb.backends.devices import Simulator
-
-    return Simulator(plan).run(args)
+    return plan_for(graph, request, with_dead_code)
 
 
 def well_formed(operator: Any, strategy: Any) -> Strategy:

@@ -13,6 +13,7 @@ from IPython.core.getipython import get_ipython
 from IPython.display import display
 
 from msnb import viz
+from msnb.compiler.compilation import Compilation
 from msnb.compiler.notebook_cell import CompiledCell
 from msnb.frontend.objects.source import Listing
 from msnb.ir.errors import LocatedError
@@ -208,7 +209,7 @@ class Magics:
         word, _, call = call.strip().partition(" ") if has_flag else ("", "", line)
 
         def planned(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if has_flag and hasattr(function, "stages"):
+            if has_flag and isinstance(function, Compilation):
                 advice = "Give the call that it was made from."
                 raise OptionError("a Compilation has its devices already", advice, "--devices")
             with over_devices(devices):
@@ -283,7 +284,7 @@ class Magics:
             tree = ast.fix_missing_locations(ast.Expression(ast.copy_location(call, node)))
 
             def checked(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-                if isinstance(node, ast.Name) and not hasattr(function, "stages"):
+                if isinstance(node, ast.Name) and not isinstance(function, Compilation):
                     raise OptionError(f"`%{magic}` takes a call or a Compilation", advice, node.id)
                 return tool(function, *args, **kwargs)
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from typing import Any
 
 from msnb import viz
+from msnb.backends.stages import Step
 from msnb.compiler.from_ir import as_function, is_variable_name
-from msnb.compiler.pipeline import Step
+from msnb.compiler.pipeline import PARSE
 from msnb.ir.graph import Value
 from msnb.ir.parser import parse_file
 from msnb.ir.source import SourceFile
@@ -47,5 +49,5 @@ class TypedGraph:
         if options != Options(show=options.show) or options.show not in _VIEWS_WITHOUT_A_RUN:
             raise OptionError(f"these options need a run, and {lack}")
         print(f"Not run: {lack}. Call `{self.name}(...)` to run it.")
-        steps = [Step("parse", self.graph, None, "The graph as it was typed.")]
+        steps = [Step(dataclasses.replace(PARSE, summary="The graph as it was typed."), self.graph)]
         return None if options.show == "none" else viz.Explorer(steps, options.show)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from msnb.backends.stages import Role
 from msnb.compiler.compilation import Compilation
 from msnb.compiler.jit import Wrapper, arguments_as_compiled, explain
 from msnb.compiler.notebook_cell import CellCompilation
@@ -56,7 +57,7 @@ class Call:
     def gradient(self) -> Call:
         """The call's gradient by its tensor arguments, and by the trainable Parameters that it uses."""
         if isinstance(self.function, Compilation):
-            if "grad" not in self.function.stages:
+            if not any(step.role is Role.GRADIENT for step in self.function.steps):
                 raise ValueError("this Compilation has no gradient. Give its cell `--grad`, or give a call")
             return self
         weights, leaves = self.trainable(), trees.leaves((self.args, dict(self.kwargs)))

@@ -13,11 +13,12 @@ import numpy as np
 
 from msnb.backends.evaluator import Evaluator
 from msnb.backends.nan_check import describe, numbers_in
+from msnb.backends.stages import Role, Step, last_step, run_passes
 from msnb.compiler.compilation import Compilation
 from msnb.compiler.jit import arguments_as_compiled, without_jit
 from msnb.compiler.notebook_cell import tensor_results
-from msnb.compiler.own_passes import added_passes
-from msnb.compiler.pipeline import PIPELINE, Step, run_passes
+from msnb.compiler.own_passes import GENERATED_CODE
+from msnb.compiler.pipeline import GRAD, PIPELINE, OwnPass, with_added
 from msnb.compiler.transforms.reverse import value_and_pullback
 from msnb.core import dispatch, trees
 from msnb.core.gradients import dense
@@ -92,20 +93,20 @@ def _difference(expected: Outcome, actual: Outcome) -> str | None:
     return None
 
 
-def _blaming(title: str, stage: str, difference: str, steps: Sequence[Step]) -> Finding:
-    """A pass of the user's usually rewrites few nodes, so the report can show them."""
-    lines = [f"After the `{stage}` stage, {difference}."]
-    for step in (step for step in steps if step.name == stage and stage in added_passes()):
+def _blaming(title: str, step: Step | None, difference: str) -> Finding:
+    """With no step, the generated code is to blame. A user's pass rewrites few nodes, so they are shown."""
+    name = step.name if step else GENERATED_CODE
+    lines = [f"After the `{name}` stage, {difference}."]
+    if step and step.before and isinstance(step.stage, OwnPass):
         kept = {node.uid for node in step.graph.nodes()}
-        gone = [node for node in step.before.nodes() if node.uid not in kept] if step.before else []
-        places = {node.source: node.op for node in gone}
-        lines += [f"It rewrote this `{op}`:\n{at.excerpt()}" for at, op in [*places.items()][:REWRITES_SHOWN]]
-        lines += [f"... and {len(places) - REWRITES_SHOWN} more."] * (len(places) > REWRITES_SHOWN)
-    return Finding(title, False, "\n".join(lines), stage)
+        gone = [*{node.source: node for node in step.before.nodes() if node.uid not in kept}.values()]
+        lines += [f"It rewrote this `{node.op}`:\n{node.source.excerpt()}" for node in gone[:REWRITES_SHOWN]]
+        lines += [f"... and {len(gone) - REWRITES_SHOWN} more."] * (len(gone) > REWRITES_SHOWN)
+    return Finding(title, False, "\n".join(lines), name)
 
 
 def _rule_of(node: Node) -> str:
-    host = node.attrs.get("rule" if node.op == "custom_grad" else "call")
+    host = node.attrs.get("call", node.attrs.get("rule"))
     return str(getattr(host, "label", node.op))
 
 
@@ -160,24 +161,24 @@ class _Checker:
             lambda: self.program.result.build(Parts(self.run_graph(self.program.graph, self.args)))
         )
         if difference := _difference(eager, parsed):
-            return Finding(title, False, f"After the `parse` stage, {difference}.", "parse")
+            return _blaming(title, self.compilation.steps[0], difference)
         return Finding(title, True)
+
+    def runs_of_stages(self) -> Iterator[tuple[Step | None, Callable[[], Any]]]:
+        for step in self.compilation.steps:
+            if step.role is Role.SHARD:  # one device cannot run this, nor any that follows
+                yield step, functools.partial(self.run_compiled, "O0")
+                break
+            if step.changed and not step.is_callee:
+                yield step, functools.partial(self.run_graph, step.graph, self.args)
+        yield None, functools.partial(self.run_compiled, "O1")
 
     def through_passes(self) -> Finding:
         title, before = "Every pass, and the generated code, keeps the answer", Outcome()
-        steps = [step for step in self.compilation.steps if step.changed and not step.is_callee]
-        names = [step.name for step in steps]
-        alone = steps[: names.index("shard")] if "shard" in names else steps  # one device can run these
-        runs: dict[str, Callable[[], Any]] = {
-            step.name: functools.partial(self.run_graph, step.graph, self.args) for step in alone
-        }
-        if self.compilation.plan is not None:
-            runs["shard"] = functools.partial(self.run_compiled, "O0")
-        runs["code"] = functools.partial(self.run_compiled, "O1")
-        for name, run in runs.items():
+        for step, run in self.runs_of_stages():
             now = self.outcome(run)
             if difference := _difference(before, now):
-                return _blaming(title, name, difference, steps)
+                return _blaming(title, step, difference)
             before = now
         return Finding(title, True)
 
@@ -185,7 +186,7 @@ class _Checker:
 
     def gradients(self) -> list[Finding]:
         title = "The gradient"
-        forward = self.compilation.stages["inline"]
+        forward = last_step(self.compilation.steps, Role.LOWER).graph
         wrt = [
             index
             for index, arg in enumerate(self.args)
@@ -246,12 +247,11 @@ class _Checker:
 
         expected = now = self.outcome(by_autograd, labels)
         finding = Finding(title, True)
-        steps = run_passes(gradient, PIPELINE)
-        later = {step.name: step.graph for step in steps if step.changed}
-        for name, graph in {"grad": gradient, **later}.items():
-            now = self.outcome(functools.partial(by_graph, graph), labels)
+        later = run_passes(gradient, with_added(PIPELINE))
+        for step in [Step(GRAD, gradient), *(step for step in later if step.changed)]:
+            now = self.outcome(functools.partial(by_graph, step.graph), labels)
             if finding.ok and (difference := _difference(expected, now)):
-                finding = _blaming(title, name, difference, steps)
+                finding = _blaming(title, step, difference)
         return finding, {index: now[label] for index, label in zip(wrt, labels) if label in now}
 
     def against_differences(self, nudger: Nudger, found: dict[int, Any], weights: dict[int, Any]) -> Finding:

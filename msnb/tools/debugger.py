@@ -6,12 +6,14 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from msnb.backends.nan_check import Inside, NanCheckingEvaluator, NonFinite, numbers_in
+from msnb.backends.nan_check import InPass, Inside, NanCheckingEvaluator, NonFinite, numbers_in
+from msnb.backends.nodes import writes
 from msnb.compiler.compilation import Compilation
 from msnb.core.parameter import array_of
+from msnb.core.record import Trait
 from msnb.ir.display import display
 from msnb.ir.errors import RunError
-from msnb.ir.graph import Node, Region, Value
+from msnb.ir.graph import Node, Value
 from msnb.ir.signatures import Effect
 from msnb.ir.types import is_token
 from msnb.primitives import OPS, Parameter
@@ -35,6 +37,11 @@ class Step:
     inside: tuple[Inside, ...]
     parameters: tuple[Any, ...]  # what each holds after the step
 
+    @property
+    def entered(self) -> Inside | None:
+        """The arm or the pass that begins here, if this is no primitive."""
+        return self.inside[-1] if self.node.regions else None
+
 
 class _Enough(BaseException):
     """The recording is full and the first NaN is known, so the rest of the run would show nothing."""
@@ -51,9 +58,10 @@ class _Recorder(NanCheckingEvaluator):
     def found(self, first: NonFinite) -> None:
         self.recording.nan = self.recording.nan or first
 
-    def entered(self, place: Inside, region: Region, args: Sequence[Any]) -> None:
-        values = place.node.inputs if place.node.op == "if" else region.params
-        self.keep(place.node, [pair for pair in zip(values, args) if not is_token(pair[0].type)], [])
+    def entered(self, values: Sequence[Value], data: Sequence[Any]) -> None:
+        self.keep(
+            self.inside[-1].node, [pair for pair in zip(values, data) if not is_token(pair[0].type)], []
+        )
 
     def apply(self, node: Node, operands: list[Any]) -> Sequence[Any]:
         given = [array_of(each) if isinstance(each, Parameter) else each for each in operands]
@@ -74,7 +82,7 @@ class _Recorder(NanCheckingEvaluator):
     def keep(self, node: Node, inputs: list[Any], outputs: list[Any], is_needed: bool = False) -> None:
         recording = self.recording
         if not recording.is_full:
-            self.bytes += STEP_BYTES + 8 * len(self.held) * (node.op == "Assign")
+            self.bytes += STEP_BYTES + 8 * len(self.held) * writes(node, Trait.WHOLE | Trait.ROWS)
             for _, data in outputs:  # an array is never changed, so keeping it takes no copy
                 if id(data) not in self.counted and (array := numbers_in(data)) is not None:
                     self.counted.add(id(data))
@@ -118,7 +126,9 @@ class Recording:
     def _begins(self, index: int, unit: str) -> bool:
         node, before = self.steps[index].node, self.steps[index - 1].node.source
         is_new_line = (node.source.file, node.source.line) != (before.file, before.line)
-        return unit == "node" or node.op == "loop" or unit == "line" and is_new_line
+        return (
+            unit == "node" or isinstance(self.steps[index].entered, InPass) or unit == "line" and is_new_line
+        )
 
     @property
     def notices(self) -> list[str]:

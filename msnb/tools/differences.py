@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from msnb.backends.evaluator import Evaluator
+from msnb.backends.nodes import writes
 from msnb.core import dispatch
 from msnb.core.data import Rows
 from msnb.core.gradients import dense
 from msnb.core.parameter import array_of, store
+from msnb.core.record import Trait
 from msnb.ir import dtypes
 from msnb.ir.graph import Graph, Node
 from msnb.primitives import OPS, Kind, Parameter
@@ -73,6 +75,11 @@ def _matches_along(function: Callable[[Any], float], gradient: Any, direction: A
     return False if is_smooth else None
 
 
+def _is_users_mark(node: Node) -> bool:
+    """Whether it has a user's rule and no kernel to check that against: other nodes compute its results."""
+    return (op := OPS.get(node.op)) is not None and Trait.IDENTITY | Trait.USERS_GRADIENT in op.traits
+
+
 class Nudger(Evaluator):
     """Runs a graph in float64, with one argument nudged.
 
@@ -87,7 +94,7 @@ class Nudger(Evaluator):
         self.replay: Iterator[Any] | None = None
         self.nudged: tuple[Any, Any] = None, None
         # A `bprop`'s forward code sits behind `stop_gradient`, and its true slope is what we are after.
-        self.own_rules = [node for node in graph.nodes() if node.op == "custom_grad"]
+        self.own_rules = [node for node in graph.nodes() if _is_users_mark(node)]
         self.behind_rules = {v for node in self.own_rules for v in node.inputs[: node.attrs["inputs"]]}
         self.results = self.run(self._fresh_args())
 
@@ -109,7 +116,7 @@ class Nudger(Evaluator):
         has_floats = any(
             dtypes.is_float(getattr(value.type, "dtype", dtypes.float64)) for value in node.outputs
         )
-        is_smooth = OPS[node.op].gradient is not None and has_floats and node.op != "Assign"
+        is_smooth = OPS[node.op].gradient is not None and has_floats and not writes(node, Trait.WHOLE)
         return not is_smooth and OPS[node.op].kind is not Kind.STACK
 
     def apply(self, node: Node, operands: list[Any]) -> Sequence[Any]:
@@ -123,7 +130,7 @@ class Nudger(Evaluator):
         if not self._cuts_gradient(node):
             return run_wide(node, operands)
         results = next(self.replay)
-        if node.op == "Assign":  # a Parameter's gradient is the sum over all its reads, later ones too
+        if writes(node, Trait.WHOLE):  # a Parameter's gradient sums all its reads, later ones too
             target, nudge = self.nudged
             return super().apply(node, [operands[0], results[0] + (nudge if operands[0] is target else 0)])
         return list(results)
@@ -131,7 +138,7 @@ class Nudger(Evaluator):
     def wrong_rule(self) -> Node | None:
         """The first node whose rule does not fit its own kernel, at the values that it had in the run."""
         for node, samples in self.samples.items():
-            is_plain = OPS[node.op].kind not in (Kind.STACK, Kind.STATE) and node.op != "custom_grad"
+            is_plain = OPS[node.op].kind not in (Kind.STACK, Kind.STATE) and not _is_users_mark(node)
             if is_plain and OPS[node.op].gradient and not all(_rule_fits(node, each) for each in samples):
                 return node
         return None

@@ -12,6 +12,7 @@ import numpy as np
 from msnb.backends.evaluator import Evaluator
 from msnb.backends.nan_check import numbers_in
 from msnb.compiler.compilation import Compilation
+from msnb.core.record import Kind, kind_of_node
 from msnb.ir.display import display
 from msnb.ir.graph import Graph, Node
 from msnb.ir.types import IO
@@ -42,7 +43,8 @@ class _Timer(Evaluator):
         cost = self.costs.setdefault(node.uid, Cost(node))
         cost.seconds, cost.runs = cost.seconds + seconds, cost.runs + 1
         given = [array for array in map(numbers_in, operands) if array is not None]
-        for array in map(numbers_in, results if node.op != "pop" else ()):
+        made = () if kind_of_node(node) is Kind.STACK else results  # a stack only hands back what it saved
+        for array in map(numbers_in, made):
             if array is not None and not any(np.may_share_memory(array, other) for other in given):
                 cost.bytes += array.nbytes
         return results

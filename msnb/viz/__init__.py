@@ -1,11 +1,10 @@
 """Pictures of graphs, and the explorer. docs/explorer.md is the manual.
 
-drawing.py    a graph as a diagram (diagram.py), with labels.py for the words and sides.py
-folding.py, diffs.py, ordering.py    what is done to a diagram
-dot.py, style.py, layout.py, svg.py    a diagram as a picture
-explorer.py   scenes.py, sharding.py, history.py and trials.py put together for the page
-kernels.py    the code that is generated for a fused group
-export.py     all the scenes that a page with no kernel needs
+pictures/     a graph as a picture
+browser.py    scenes.py, sharding.py, history.py, trials.py and kernels.py put together for the page
+payloads.py   what a page is given at first; export.py, all that a page with no kernel needs
+explorer.py   the two of them, as users have them
+panels.py     the explorer with the debugger's or the profiler's panel
 hosts.py      the ways to a page: a comm, a widget, a file
 """
 
@@ -17,9 +16,11 @@ from msnb.compiler.compilation import Compilation
 from msnb.ir.graph import Graph
 from msnb.tools.debugger import Recording
 from msnb.tools.profiler import Profile
-from msnb.viz.explorer import MIME_TYPE, VIEWS, Diff, Explorer
+from msnb.viz.browser import VIEWS
+from msnb.viz.explorer import Diff, Explorer
 from msnb.viz.hosts import serve
 from msnb.viz.panels import debugger_bundle, profile_bundle
+from msnb.viz.payloads import MIME_TYPE
 from msnb.viz.pictures import folding
 from msnb.viz.pictures.dot import write_dot
 from msnb.viz.pictures.drawing import draw

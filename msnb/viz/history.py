@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from msnb.compiler.pipeline import Step
+from msnb.backends.stages import Role, Step
 from msnb.ir.graph import Graph, Node
 from msnb.ir.printer import to_lines
 from msnb.ir.source import SourceFile
@@ -71,8 +71,8 @@ class History:
             return None
         forward, (graph, nodes) = self.first[uid][1], self._backward[uid]
         rule: dict[str, Any] = {"op": forward.op, "at": self.places([forward])}
-        if forward.op in _STRUCTURAL_RULES:
-            return rule | {"words": _STRUCTURAL_RULES[forward.op]}
+        if words := _STRUCTURAL_RULES.get(forward.op):
+            return rule | {"words": words}
         there = self._by_uid(graph).get(uid)
         text = self.statement(graph, there) if there else self.statement(self.first[uid][0].graph, forward)
         return rule | {"forward": text, "backward": [self.statement(graph, n) for n in nodes[:RULE_LINES]]}
@@ -86,7 +86,7 @@ class History:
         """By forward uid: the first graph that has backward nodes for it, and those nodes."""
         found: dict[int, tuple[Graph, list[Node]]] = {}
         # The whole program's "parse" is listed before the gradients that it calls.
-        for step in sorted(self.steps, key=lambda step: not step.name.startswith("grad")):
+        for step in sorted(self.steps, key=lambda step: step.role is not Role.GRADIENT):
             for node in step.graph.nodes() if step.changed else ():
                 if node.forward is not None:
                     graph, nodes = found.setdefault(node.forward, (step.graph, []))

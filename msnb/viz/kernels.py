@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from msnb.backends import llvm
+from msnb.backends.llvm import Listing
 from msnb.backends.python.codegen import generate
-from msnb.ir.graph import Graph
 
 MOST_LINES = 400
 
 
-def generated_code(graph: Graph) -> dict[int, dict[str, str]]:
+def generated_code(listing: Listing) -> dict[int, dict[str, str]]:
     """By uid: a node's statements over NumPy, and the LLVM IR that later takes their place, if any does."""
+    graph = listing.graph
     groups = {inner: node for node in graph.nodes() if node.op == "fused" for inner in node.regions[0].walk()}
     statements = defaultdict(list)
     for text, node in generate(graph).lines:
         if node and not node.regions and not text.lstrip().startswith("del "):
             statements[groups.get(node, node).uid].append(text.strip())
-    kernels, fused = llvm.kernels(graph), {node.uid for node in groups.values()}
+    kernels, fused = listing.kernels(), {node.uid for node in groups.values()}
     return {
         uid: {"numpy": "\n".join(statements[uid]), "llvm": _first_lines(kernels.get(uid, ""))}
         for uid in sorted(fused | set(kernels))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from msnb.backends.nan_check import SHOWN_WHOLE, describe, name_of, numbers_in
+from msnb.backends.nan_check import SHOWN_WHOLE, InArm, InPass, describe, name_of, numbers_in
 from msnb.ir.graph import Value
 from msnb.ir.types import STACK
 from msnb.tools.debugger import Recording, Step
@@ -48,16 +48,17 @@ def _value(value: Value, data: Any) -> dict[str, Any]:
 
 
 def _title(step: Step) -> str:
-    if step.node.op == "if":
-        return f"if: takes the {('then', 'else')[step.inside[-1].arm]} branch"
-    if step.node.op == "loop":
-        return f"loop: iteration {step.inside[-1].iteration} begins"
+    match step.entered:
+        case InArm(name=name):
+            return f"if: takes the {name} branch"
+        case InPass(iteration=iteration):
+            return f"loop: iteration {iteration} begins"
     return step.node.op
 
 
 def step_data(recording: Recording, index: int) -> dict[str, Any]:
     step = recording.steps[index]
-    skipped = [place.node.regions[1 - place.arm] for place in step.inside if place.node.op == "if"]
+    skipped = [place.node.regions[1 - place.arm] for place in step.inside if isinstance(place, InArm)]
     parameters = [*zip(recording.parameter_values, step.parameters)]
     return {
         "index": index,
@@ -89,7 +90,7 @@ def debugger_bundle(recording: Recording) -> dict[str, Any]:
     data = {
         "version": VERSION,
         "count": len(steps),
-        "hasLoops": any(step.node.op == "loop" for step in steps),
+        "hasLoops": any(isinstance(step.entered, InPass) for step in steps),
         "nan": nan and {"index": opening, "headline": nan.headline, "excerpt": nan.source.excerpt()},
         "notices": recording.notices,
         "step": step_data(recording, opening) if steps else None,

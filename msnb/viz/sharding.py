@@ -12,13 +12,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from msnb.core.record import Trait, has_trait
 from msnb.ir.graph import Const, Value
 from msnb.ir.mesh import mesh_of
 from msnb.ir.types import RefType, TensorType
 from msnb.sharding.layouts import Layout
 from msnb.sharding.plan import Collective, Operator, Plan, Strategy
 from msnb.viz.history import History
-from msnb.viz.pictures.labels import constant_label, shortened
+from msnb.viz.pictures.labels import constant_label, shortened, state_action
 from msnb.viz.scenes import node_facts
 
 ROWS_A_PAGE = 60
@@ -91,7 +92,8 @@ class PlanPage:
         self.plan, self.original, self.history = plan, original, history
         self.choices: dict[tuple[Strategy, ...], int] = {}  # many operators have the same list
         self.room = LISTED_STRATEGIES
-        self.reads = {node.outputs[0]: node.inputs[0] for node in plan.whole.nodes() if node.op == "Load"}
+        loads = (n for n in plan.whole.nodes() if has_trait(n, Trait.WHOLE) and state_action(n) == "reads")
+        self.reads = {node.outputs[0]: node.inputs[0] for node in loads}
 
     def scene(self, page: int, only_collectives: bool) -> Json:
         plan, pages = self.plan, page_count(self.plan, only_collectives)

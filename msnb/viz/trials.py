@@ -94,11 +94,16 @@ class Trial(Evaluator):
     def apply(self, node: Node, operands: list[Any]) -> Sequence[Any]:
         if OPS[node.op].effect:
             self.effects.append(node)
-        if node.op == "print":
-            self.printed.append(node.attrs["text"].format(*map(str, operands)))
-            return [None]
-        if OPS[node.op].kind is Kind.HOST and OPS[node.op].effect and node.op != "raise":
-            raise TrialError(f"The graph is not run again, since {action(node)}, which could change things.")
+        match node.op:
+            case "print":
+                self.printed.append(node.attrs["text"].format(*map(str, operands)))
+                return [None]
+            case "raise":  # it ends the trial, and changes nothing
+                pass
+            case _ if OPS[node.op].kind is Kind.HOST and OPS[node.op].effect:
+                raise TrialError(
+                    f"The graph is not run again, since {action(node)}, which could change things."
+                )
         return super().apply(node, operands)
 
     def describe(self, value: Value) -> str:

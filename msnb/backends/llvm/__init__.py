@@ -9,22 +9,57 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from msnb.ir.graph import Graph
+from msnb.backends.interface import Backend, Conditions, Job, Run, Support, fusion_for
+from msnb.backends.python.backend import loaded
+from msnb.backends.python.codegen import GeneratedCode, generate
+from msnb.backends.python.segment import Segment
+from msnb.backends.stages import Pass
+from msnb.ir.graph import Graph, Node
 
 if TYPE_CHECKING:
     from msnb.backends.llvm.calls import NativeCall
     from msnb.backends.llvm.machine import Machine
     from msnb.backends.llvm.module import Module
-    from msnb.backends.llvm.segments import Segment
+
+
+class Native(Backend):
+    """Generated Python runs the nodes that it does not support, and calls native code for the rest."""
+
+    def takes(self, conditions: Conditions) -> bool:
+        return conditions.jit_level == "O1"
+
+    def supports(self, node: Node) -> Support:
+        return self._support_for(node)
+
+    @cached_property
+    def _support_for(self) -> Callable[[Node], Support]:
+        from msnb.backends.llvm.lowerings.support import support_for
+
+        return support_for
+
+    @cached_property
+    def passes(self) -> tuple[Pass, ...]:
+        return (fusion_for(self),)
+
+    def compile(self, job: Job, conditions: Conditions) -> Run:
+        return loaded(job.graph, Translation(job.graph).calls)
 
 
 class Translation:
-    """From a graph to its native calls. Each stage is made when it is first asked for."""
+    """From a graph to its native calls. Each part is made when it is first asked for.
 
-    STAGES = "segments", "library", "machine", "written", "calls"
+    The calls hold none of the rest. So whoever runs them lets go of this, and with it of the text and plans.
+    """
+
+    PARTS = "segments", "library", "machine", "written", "calls"
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
+
+    def prepare(self, parts_left: int) -> None:
+        """Make all but the last few parts. If each run makes one more, no call waits for them all."""
+        for part in self.PARTS[:-parts_left]:
+            getattr(self, part)
 
     @cached_property
     def segments(self) -> list[Segment]:
@@ -61,21 +96,23 @@ class Translation:
         return calls
 
 
-def named_calls(graph: Graph) -> dict[Segment, Callable[..., Any]]:
-    """For code that is only to be read: a stand-in for each call, which gives up at once."""
-    return dict.fromkeys(Translation(graph).segments, lambda *data: None)
+class Listing:
+    """A graph's code, to be read. All its forms come from one translation, made when the first is wanted."""
 
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self._translation = graph, Translation(graph)
 
-def listing(graph: Graph, assembly: bool = False) -> str:
-    """Empty if no part of the graph runs natively."""
-    translation = Translation(graph)
-    module, calls = translation.written
-    if not calls or translation.machine is None:
-        return ""
-    return translation.machine.assembly(str(module)) if assembly else str(module)
+    def python(self) -> GeneratedCode:
+        """Each native call is a stand-in, which gives up at once."""
+        return generate(self.graph, dict.fromkeys(self._translation.segments, lambda *data: None))
 
+    def native(self, assembly: bool = False) -> str:
+        """Empty if no part of the graph runs natively."""
+        (module, calls), machine = self._translation.written, self._translation.machine
+        if not calls or machine is None:
+            return ""
+        return machine.assembly(str(module)) if assembly else str(module)
 
-def kernels(graph: Graph) -> dict[int, str]:
-    """By uid: the LLVM IR of the kernels of each node that has any."""
-    module, calls = Translation(graph).written
-    return module.kernels_by_node(step for call in calls.values() for step in call.steps)
+    def kernels(self) -> dict[int, str]:
+        """By uid: the LLVM IR of the kernels of each node that has any."""
+        return self._translation.written[0].kernels_by_node()

@@ -13,16 +13,16 @@ from typing import Any
 import numpy as np
 
 from msnb.backends.llvm.kernels.loops import copy
-from msnb.backends.llvm.lowerings.table import Form, form_of
-from msnb.backends.llvm.lowerings.translator import Lowering
+from msnb.backends.llvm.lowerings.table import form_of
+from msnb.backends.llvm.lowerings.translator import Translator
 from msnb.backends.llvm.module import Module, Status, table_of_forms
 from msnb.backends.llvm.plans.memory import ALIGNMENT, plan_memory
 from msnb.backends.llvm.plans.steps import walk
 from msnb.backends.llvm.plans.views import Home, NotNativeError, View, new_view
-from msnb.backends.llvm.segments import Segment
+from msnb.backends.llvm.segments import saving
+from msnb.backends.python.segment import Segment
 from msnb.context import settings
 from msnb.core.data import Array
-from msnb.ir.graph import Value
 from msnb.ir.types import NumberType, RefType
 
 MOST_NODES = 20_000
@@ -80,10 +80,6 @@ class Shared:
     idle: list[Scratch] = field(default_factory=list)
 
 
-def _form(value: Value) -> Form:
-    return form_of(value.type.tensor if isinstance(value.type, RefType) else value.type)
-
-
 def _picker(positions: list[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
     """Always gives a sequence, which `itemgetter` by itself does only for two positions or more."""
     if len(positions) > 1:
@@ -94,20 +90,18 @@ def _picker(positions: list[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
 class NativeCall:
     function: Callable[[tuple[Any, ...]], int]
 
-    def __init__(
-        self, name: str, segment: Segment, module: Module, vector_bytes: int, shared: Shared
-    ) -> None:
-        """Adds the segment's function to the module."""
-        self.name, self.shared = name, shared
-        plan = Lowering(vector_bytes, module.declarations)
-        self.inputs = [new_view(*_form(value), home=Home.INPUT) for value in segment.inputs]
+    def __init__(self, segment: Segment, module: Module, vector_bytes: int, shared: Shared) -> None:
+        """Adds the segment's function to the module. The plan is not kept."""
+        self.name, self.shared = segment.name, shared
+        plan = Translator(vector_bytes, module.declarations)
+        self.inputs = [new_view(*form_of(value.type), home=Home.INPUT) for value in segment.inputs]
         self.forms = table_of_forms(self.inputs)
         self.takes_scalars = any(
             not view.shape and not isinstance(value.type, RefType)
             for value, view in zip(segment.inputs, self.inputs)
         )
         self.only_read = [index for index, value in enumerate(segment.inputs) if value not in segment.outputs]
-        self.saving = segment.saving
+        self.saving = saving(segment.nodes)
         plan.values.update(zip(segment.inputs, self.inputs))
         plan.lower(segment.nodes)
         results = [plan.held(value) for value in segment.outputs]
@@ -119,13 +113,13 @@ class NativeCall:
         positions = {view: position for position, view in enumerate([*self.inputs, *made])}
         self.pick_results = _picker([positions[view] for view in results])
         self.numbers = [i for i, value in enumerate(segment.outputs) if isinstance(value.type, NumberType)]
-        self.steps = [*plan.steps, *plan.row_writes]
-        shared.workspace_bytes = max(shared.workspace_bytes, plan_memory(self.steps) + ALIGNMENT)
-        used = dict.fromkeys(view.buffer for step in walk(self.steps) for view in step.reads)
+        steps = [*plan.steps, *plan.row_writes]
+        shared.workspace_bytes = max(shared.workspace_bytes, plan_memory(steps) + ALIGNMENT)
+        used = dict.fromkeys(view.buffer for step in walk(steps) for view in step.reads)
         constants = [buffer for buffer in used if buffer.home is Home.CONSTANT]
         self.constants = [buffer.holder for buffer in constants]
         module.add_plan(
-            name, self.steps, [*(view.buffer for view in (*self.inputs, *self.outputs)), *constants]
+            self.name, steps, [*(view.buffer for view in (*self.inputs, *self.outputs)), *constants]
         )
 
     def __call__(self, *data: Any) -> Sequence[Any] | None:
@@ -166,12 +160,12 @@ class NativeCall:
 def write_module(segments: Sequence[Segment], vector_bytes: int) -> tuple[Module, dict[Segment, NativeCall]]:
     module, shared, nodes = Module(), Shared(), 0
     calls: dict[Segment, NativeCall] = {}
-    for number, segment in enumerate(segments, 1):
+    for segment in segments:
         nodes += sum(1 + sum(len(region.nodes) for region in node.regions) for node in segment.nodes)
         if nodes > MOST_NODES:
             break
         try:
-            calls[segment] = NativeCall(f"native_{number}", segment, module, vector_bytes, shared)
+            calls[segment] = NativeCall(segment, module, vector_bytes, shared)
         except NotNativeError:
             continue
         except Exception as error:  # a program that has been running well must not stop for a fault of ours

@@ -7,7 +7,7 @@ and reads their addresses from the objects themselves, which is many times faste
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -59,6 +59,7 @@ class Module:
         self.declarations: set[str] = set()
         self.kernels: dict[tuple[str, int], str] = {}
         self.functions: dict[str, str] = {}
+        self.launched: dict[int, dict[str, None]] = {}  # by the uid of a node: the names of its kernels
 
     def __str__(self) -> str:
         return (
@@ -92,12 +93,10 @@ class Module:
             )
         return name
 
-    def kernels_by_node(self, steps: Iterable[Step]) -> dict[int, str]:
-        names: dict[int, dict[str, None]] = {}
-        for step in walk(list(steps)):
-            if isinstance(step, Launch) and step.node:
-                names.setdefault(step.node.uid, {})[self.kernel(step)] = None
-        return {uid: "\n\n".join(map(self.functions.__getitem__, each)) for uid, each in names.items()}
+    def kernels_by_node(self) -> dict[int, str]:
+        return {
+            uid: "\n\n".join(self.functions[name] for name in each) for uid, each in self.launched.items()
+        }
 
     def add_plan(self, name: str, steps: Sequence[Step], arrays: Sequence[Buffer]) -> None:
         """The tuple has these arrays, then the workspace, the memory for frames, and the table of forms."""
@@ -107,6 +106,9 @@ class Module:
         is_plain = not writer.locals and len(writer.code.lines) > 400
         head = f"ptr @{name}(ptr %self, ptr %arrays){' noinline optnone' * is_plain}"
         self.functions[name] = function_text(head, "\n".join(writer.code.lines))
+        for step in walk(steps):
+            if isinstance(step, Launch) and step.node:
+                self.launched.setdefault(step.node.uid, {})[self.kernel(step)] = None
 
 
 class _Writer:

@@ -14,11 +14,13 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from msnb.backends.calls import drive, failure_at
+from msnb.backends.nodes import data_uses, only_orders
+from msnb.backends.python.segment import Segment, SegmentCalls
 from msnb.core.parameter import own_array
 from msnb.core.storage import CONTENTS_CODE
 from msnb.ir import dtypes
@@ -27,11 +29,6 @@ from msnb.ir.printer import constant_text
 from msnb.ir.types import RefType, TensorType, is_token
 from msnb.passes.optimize.cse import value_key
 from msnb.primitives import OPS, Kind
-
-if TYPE_CHECKING:
-    from msnb.backends.llvm.segments import Segment
-
-NativeCalls = Mapping["Segment", Callable[..., Any]]
 
 FREED_FROM_BYTES = 1 << 16
 """An array this large is deleted after its last use, so that the next one can have its memory."""
@@ -73,7 +70,7 @@ class GeneratedCode:
         return failure_at(node, error) if node else error
 
 
-def generate(graph: Graph, native: NativeCalls | None = None) -> GeneratedCode:
+def generate(graph: Graph, native: SegmentCalls | None = None) -> GeneratedCode:
     """The graph's exits must have been lowered. A part that has a `native` call tries that first."""
     writer = _Writer(graph, native or {})
     for each in graph.graphs():
@@ -88,19 +85,20 @@ def _data(values: Iterable[Value]) -> list[Value]:
 
 
 class _Writer:
-    def __init__(self, main: Graph, native: NativeCalls) -> None:
+    def __init__(self, main: Graph, native: SegmentCalls) -> None:
         self.main, self.native = main, native
         self.segment_from = {segment.nodes[0]: segment for segment in native}
         covered = {node for segment in native for node in segment.nodes}
-        self.is_all_native = all(
-            node in covered or node.op in ("UpdateState", "Depend") for node in main.body.nodes
-        )
+        self.is_all_native = all(node in covered or only_orders(node) for node in main.body.nodes)
         self.lines: list[tuple[str, Node | None]] = []
         self.legend: list[str] = []
         self.namespace: dict[str, Any] = {"__name__": __name__, "np": np}
         self.depth = 0
+        self.yields = False  # whether the function that is being written calls another
         self.names: dict[Any, str] = {}
         self.taken, self.counts = set(_RESERVED), Counter[str]()
+        for segment, call in native.items():  # first, so that no variable of the user's takes the name
+            self.outside(segment, segment.name, call)
         self.function_names = {graph: self.identifier(graph.name) for graph in main.graphs()}
 
     # Names
@@ -166,17 +164,17 @@ class _Writer:
     def function(self, graph: Graph) -> None:
         self.write("")
         self.write(f"def {self.function_names[graph]}({self.listed(_data(graph.params))}):")
-        self.depth += 1
+        self.depth, self.yields = self.depth + 1, False
         self.statements(graph.body)
         self.write(f"return {self.as_tuple(_data(graph.body.exit.inputs))}", graph.body.exit)
-        if self.main.functions and not any(node.op == "call" for node in graph.body.walk()):
+        if self.main.functions and not self.yields:
             self.write("yield  # called like the others, which are generators")
         self.depth -= 1
 
     def statements(self, region: Region) -> None:
         large = {value for node in region.nodes for value in node.outputs if is_large(value)}
-        users = [node for node in [*region.nodes, region.exit] if large and node.op != "UpdateState"]
-        last_use = {value: node for node in users for value in node.uses()}
+        users = [*region.nodes, region.exit] if large else []
+        last_use = {value: node for node in users for value in data_uses(node)}
         dying: dict[Node, list[Value]] = {}
         for value, node in last_use.items():
             if value in large:
@@ -204,8 +202,7 @@ class _Writer:
             name = self.name(value)
             return CONTENTS_CODE.format(name) if isinstance(value.type, RefType) else name
 
-        call = self.outside(segment, f"native_{list(self.native).index(segment) + 1}", self.native[segment])
-        done, first = self.identifier("done"), segment.nodes[0]
+        call, done, first = self.names[segment], self.identifier("done"), segment.nodes[0]
         self.write(f"if ({done} := {call}({', '.join(map(data, segment.inputs))})) is not None:", first)
         self.write(f"    [{', '.join(map(data, segment.outputs))}] = {done}", first)
         self.write(f"    del {done}", first)
@@ -224,22 +221,27 @@ class _Writer:
             self.write(f"del {self.listed(freed)}", first)
 
     def statement(self, node: Node) -> None:
-        if node.op == "if":
-            self.branch(node)
-        elif node.op == "fused":
-            self.fused(node)
-        elif node.op == "loop":
-            self.loop(node)
-        elif node.op == "call":
-            callee = self.function_names[self.main.functions[node.attrs["graph"]]]
-            self.write(
-                f"{self.as_tuple(_data(node.outputs))} = yield {callee}({self.listed(node.operands)})", node
-            )
-        elif node.op in OPS:
-            targets = self.as_tuple(node.outputs) if OPS[node.op].several else self.listed(node.outputs)
-            self.write(f"{targets} = {self.expression(node)}", node)
-        elif node.op == "Depend":
-            self.assign(node.outputs, node.inputs, node)
+        match node.op:
+            case "if":
+                self.branch(node)
+            case "fused":
+                self.fused(node)
+            case "loop":
+                self.loop(node)
+            case "call":
+                self.call(node)
+            case "Depend":
+                self.assign(node.outputs, node.inputs, node)
+            case "UpdateState":
+                pass
+            case _:
+                targets = self.as_tuple(node.outputs) if OPS[node.op].several else self.listed(node.outputs)
+                self.write(f"{targets} = {self.expression(node)}", node)
+
+    def call(self, node: Node) -> None:
+        callee, self.yields = self.function_names[self.main.functions[node.attrs["graph"]]], True
+        results = self.as_tuple(_data(node.outputs))
+        self.write(f"{results} = yield {callee}({self.listed(node.operands)})", node)
 
     def expression(self, node: Node) -> str:
         op = OPS[node.op]

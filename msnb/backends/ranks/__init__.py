@@ -1,5 +1,6 @@
 """Runs a sharded graph on real MPI ranks. docs/ranks.md is the manual.
 
+backend.py     the back end, which hands each call to a driver
 transport.py   messages between ranks, and the collectives over them
 device.py      one rank: its shards of the Parameters, and its runs of the devices' graph
 driver.py      the caller's side: whole tensors, Python nodes, and which Parameters are away
@@ -10,26 +11,12 @@ cluster.py     a driver in each rank of a script that mpiexec started; world.py 
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
 from msnb.backends.ranks.errors import RankError
-from msnb.backends.ranks.world import join
 
-if TYPE_CHECKING:
-    from msnb.sharding.plan import Plan
-
-__all__ = ["RankError", "local_pids", "release_local_ranks", "run"]
+__all__ = ["RankError", "local_pids", "release_local_ranks"]
 
 _LOCAL = f"{__name__}.local"
-
-
-def run(plan: Plan, args: Sequence[Any], jit_level: str | None) -> Sequence[Any]:
-    """The whole results for whole inputs, which are followed in `args` by the Parameters."""
-    from msnb.backends.ranks import cluster, local
-
-    transport = join()
-    return (cluster.driver_for(transport) if transport else local.driver).run(plan, args, jit_level)
 
 
 def local_pids() -> list[int]:

@@ -13,13 +13,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from msnb.backends.executable import Executable
+from msnb.backends.interface import Conditions, Job
 from msnb.backends.ranks.errors import Failure
 from msnb.backends.ranks.transport import Transport
+from msnb.backends.tiers import FOR_ONE_DEVICE
 from msnb.core.data import Array
 from msnb.core.parameter import array_of, store
+from msnb.core.record import Trait, has_trait
 from msnb.ir.builder import Rewriter
 from msnb.ir.graph import Graph, Host, Node
-from msnb.passes.optimize.fuse import fuse
 from msnb.primitives import OPS, Kind, Parameter
 from msnb.primitives.collectives import running_on
 
@@ -56,11 +58,7 @@ Pause = Callable[[int, list[Any], set[int]], Any]
 
 def python_nodes(graph: Graph) -> list[Node]:
     """The nodes that need the caller's process: prints, exceptions, Python code and users' primitives."""
-    return [
-        node
-        for node in graph.nodes()
-        if node.op == "primitive" or node.op in OPS and OPS[node.op].kind is Kind.HOST
-    ]
+    return [node for node in graph.nodes() if has_trait(node, Trait.RUNS_PYTHON)]
 
 
 class _Pausing(Rewriter):
@@ -71,10 +69,10 @@ class _Pausing(Rewriter):
     def visit(self, node: Node) -> None:
         if node not in self.calls:
             super().visit(node)
-        elif node.op == "primitive":
-            self.add(node.but(attrs={**node.attrs, "call": Host(node.op, self.calls[node])}))
-        else:
+        elif OPS[node.op].kind is Kind.HOST:
             self.add(node.but(op="python", attrs={"call": Host(node.op, self.calls[node])}))
+        else:  # a user's primitive is on no chain, and has several results
+            self.add(node.but(attrs={**node.attrs, "call": Host(node.op, self.calls[node])}))
 
 
 class Device:
@@ -87,7 +85,7 @@ class Device:
 
     def load(self, key: int, program: Program) -> None:
         pausing = _Pausing(program.graph, self._pause_at).run(program.graph)
-        self._programs[key] = program, Executable(fuse(pausing))
+        self._programs[key] = program, Executable(Job(pausing), FOR_ONE_DEVICE)
 
     def shards(self, question: tuple[int, Sequence[int]]) -> dict[int, Array]:
         """For a version and some keys. Another thread may ask, while a call runs."""
@@ -109,7 +107,7 @@ class Device:
         results: list[Any] = []
         try:
             with running_on(self.transport):
-                results = self._with_keys(executable.run(given, jit_level))
+                results = self._with_keys(executable[Conditions(jit_level)](given))
             own_failure = None
         except Exception as error:
             own_failure = Failure.of(error)

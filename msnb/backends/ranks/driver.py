@@ -16,7 +16,6 @@ import numpy as np
 
 from msnb.backends.calls import failure_at
 from msnb.backends.ranks.device import Key, Outcome, Program, python_nodes
-from msnb.backends.ranks.errors import RankError
 from msnb.core import recording
 from msnb.core.data import Array
 from msnb.core.parameter import array_at_hand, array_of, hand_over, store
@@ -98,11 +97,6 @@ class Driver:
         raise NotImplementedError
 
     def load(self, plan: Plan) -> Program:
-        if any(node.op == "communicate" and len(node.attrs["ranks"]) > 1 for node in plan.graph.nodes()):
-            raise RankError(
-                "a sharded graph cannot use the collective operators: the planner inserts its own. "
-                'Leave them out, or set `parallel_mode="stand_alone"`.'
-            )
         self.loaded[plan] = Loaded(next(self._keys), python_nodes(plan.graph))
         return Program(plan.graph, [*map(senders, plan.outputs)])
 

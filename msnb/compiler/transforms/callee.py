@@ -6,7 +6,8 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from msnb.compiler.pipeline import LOWERING, Step, run_passes
+from msnb.backends.stages import Role, Stage, Step, run_passes
+from msnb.compiler.pipeline import PARSE, passes_of
 from msnb.core import dispatch
 from msnb.frontend.paths.trace import Trace
 from msnb.frontend.program import outline
@@ -26,19 +27,19 @@ class Callee:
             trace.hold_as(dispatch.wrap(value), inner.name)
         self.inputs = [passed.get(param, param) for param in parsed.params]
         self.steps = [
-            Step("parse", parsed, None, f"The function that is being {fate}."),
-            *run_passes(parsed, LOWERING),
+            Step(dataclasses.replace(PARSE, summary=f"The function that is being {fate}."), parsed),
+            *run_passes(parsed, passes_of(Role.LOWER)),
         ]
         self.graph = self.steps[-1].graph
 
-    def show(self, stage: str, transformed: Graph, summary: str) -> None:
+    def show(self, stage: Stage, transformed: Graph) -> None:
         """Keep the steps, to be shown among the stages of the whole compilation."""
         named = [
-            dataclasses.replace(step, name=f"{step.name} {self.graph.name}", is_callee=True)
+            dataclasses.replace(step, suffix=self.graph.name, is_callee=True)
             for step in self.steps
             if step.changed
         ]
-        self.trace.side_stages += [*named, Step(stage, transformed, self.graph, summary, is_callee=True)]
+        self.trace.side_stages += [*named, Step(stage, transformed, self.graph, is_callee=True)]
 
     def call(self, graph: Graph, inputs: Sequence[Value]) -> tuple[Value, ...]:
         self.trace.graphs.update(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from msnb.compiler.pipeline import GRAD_SUMMARY
+from msnb.compiler.pipeline import GRAD
 from msnb.compiler.transforms.callee import Callee
 from msnb.compiler.transforms.reverse import (
     ONES,
@@ -32,7 +32,7 @@ def value_and_gradients(
     seeds = [] if sens is ONES else callee.seeds(sens)
     params = [None] * len(callee.positions) if sens is ONES else [Value(seed.type, "sens") for seed in seeds]
     graph = differentiate(callee.graph, callee.wrt, params, callee.positions)
-    callee.show("grad", graph, GRAD_SUMMARY)
+    callee.show(GRAD, graph)
     results = callee.call(graph, [*callee.inputs, *seeds])
     count = len(callee.graph.result_types)
     return callee.join.install(results[:count]), [
@@ -46,7 +46,7 @@ def value_and_pullback(
     callee = _Differentiated(trace, name, run, primals, chosen)
     forward, backward = differentiate_in_halves(callee.graph, callee.wrt)
     functions = {**forward.functions, **backward.functions, backward.name: backward}
-    callee.show("grad", Graph(forward.name, forward.body, forward.result_types, functions), GRAD_SUMMARY)
+    callee.show(GRAD, Graph(forward.name, forward.body, forward.result_types, functions))
     *results, stack = callee.call(forward, callee.inputs)
     value = callee.join.install(results)
 

@@ -138,6 +138,7 @@ def _stacked(results: list[Any]) -> Any:
 
 
 def _compiled(trace: Trace, name: str, run: Run, inputs: list[Any]) -> Any:
+    from msnb.backends.stages import Role, Stage
     from msnb.compiler.transforms.callee import Callee
     from msnb.passes.batch import batching
 
@@ -159,7 +160,7 @@ def _compiled(trace: Trace, name: str, run: Run, inputs: list[Any]) -> Any:
             "It is compiled once for all the examples. Return the value, or keep it in a Parameter.",
         )
     graph = batching.batch(callee.graph, list(passed), size)
-    callee.show("vmap", graph, batching.SUMMARY)
+    callee.show(Stage("vmap", Role.BATCH, batching.SUMMARY), graph)
     outputs = callee.call(graph, callee.inputs)
 
     def stack(leaf: Any) -> Any:

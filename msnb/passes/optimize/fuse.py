@@ -11,27 +11,22 @@ and so do updates, which can be made in place if they come after the other uses 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from msnb.core.record import Kind, is_view
 from msnb.ir.builder import Rewriter, substitute
 from msnb.ir.graph import Graph, Node, Region, Value
 from msnb.ir.types import Shape, TensorType
-from msnb.primitives import OPS, Kind
+from msnb.primitives import OPS
 
 MOST_NODES = 64
 """In one group. A longer loop runs out of registers, and gains nothing more."""
 
 
-def fuse(graph: Graph) -> Graph:
-    return _Fuser().run(graph)
-
-
-def is_view(node: Node) -> bool:
-    """Whether it only gives another way to look at the same elements."""
-    return (
-        node.op in ("reshape", "transpose", "broadcast_to") or node.op == "getitem" and len(node.inputs) == 1
-    )
+def fuse(graph: Graph, can_share_loop: Callable[[Node], bool]) -> Graph:
+    """The back end says which of the elementwise nodes and reductions it can put in a loop with others."""
+    return _Fuser(can_share_loop).run(graph)
 
 
 @dataclass(eq=False)
@@ -41,14 +36,15 @@ class _Group:
     axes: tuple[int, ...] | None = None  # of its reductions, if it has any
 
 
-def _alone(node: Node) -> _Group | None:
-    kind = OPS[node.op].kind if node.op in OPS else None
-    is_reduction = kind is Kind.REDUCTION and not node.op.startswith("arg")  # those take two passes
-    if is_reduction or kind is Kind.ELEMENTWISE:
+def _alone(node: Node, can_share_loop: Callable[[Node], bool]) -> _Group | None:
+    if (op := OPS.get(node.op)) is None:
+        return None
+    if op.kind in (Kind.ELEMENTWISE, Kind.REDUCTION) and can_share_loop(node):
+        is_reduction = op.kind is Kind.REDUCTION
         type_ = (node.inputs if is_reduction else node.outputs)[0].type
         if isinstance(type_, TensorType) and type_.size:
             return _Group([node], type_.shape, node.attrs["axes"] if is_reduction else None)
-    return _Group([node], None) if is_view(node) or node.op in ("setitem", "add_at") else None
+    return _Group([node], None) if is_view(node) or op.in_place else None
 
 
 def _is_barrier(node: Node) -> bool:
@@ -57,6 +53,10 @@ def _is_barrier(node: Node) -> bool:
 
 
 class _Fuser(Rewriter):
+    def __init__(self, can_share_loop: Callable[[Node], bool]) -> None:
+        super().__init__()
+        self.can_share_loop = can_share_loop
+
     def rewrite_region(self, region: Region) -> Region:
         new = _Scheduler(self, region).run()
         return region if new.nodes == region.nodes else new
@@ -73,7 +73,7 @@ class _Scheduler:
 
     def run(self) -> Region:
         for node in self.region.nodes:
-            if group := _alone(node):
+            if group := _alone(node, self.fuser.can_share_loop):
                 self.join(group)
                 continue
             self.close_makers_of(list(self.open) if _is_barrier(node) else self.uses[node])

@@ -7,14 +7,15 @@ box: they are named in the one that uses them. A value that only passes through 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from msnb.backends.nodes import extends_chain
+from msnb.core.record import Trait
 from msnb.frontend.program import deep_stack
-from msnb.ir.graph import REGION_NAMES, Const, Graph, Node, Value
+from msnb.ir.graph import REGION_NAMES, Const, Graph, Node, Region, Value
 from msnb.ir.types import STACK, RefType, RowType, is_token
 from msnb.primitives import OPS, Kind
-from msnb.primitives.collectives import COLLECTIVES
 from msnb.viz.pictures.diagram import Box, Diagram, Edge, Group
 from msnb.viz.pictures.labels import constant_label, detail_of, state_action, title_of, type_label
 from msnb.viz.pictures.sides import by_side
@@ -118,8 +119,8 @@ class _Drawer:
     def edge_kind(self, value: Value, tail: Box, head: Box) -> str:
         if is_token(value.type):
             return str(value.type)
-        if head.node and head.node.op == "UpdateState":
-            return str(head.node.outputs[0].type)
+        if head.node and extends_chain(head.node):
+            return head.kind
         if isinstance(value.type, RowType):
             return "sparse"
         if (self.sides[tail], self.sides[head]) == ("forward", "backward"):
@@ -194,7 +195,7 @@ class _Drawer:
 
     def unboxed(self, nodes: Sequence[Node]) -> Sequence[Node]:
         """A fused group may mix forward and backward nodes, so only the IR view draws it."""
-        fused = {node: node.regions[0] for node in nodes if node.op == "fused"}
+        fused = {node: region for node in nodes if (region := _fused_region(node))}
         for node, region in fused.items():
             self.same.update(zip(node.outputs, region.exit.inputs))
         if self.view == "ir":
@@ -203,7 +204,7 @@ class _Drawer:
 
     def by_purity(self, nodes: Sequence[Node], group: Group) -> None:
         """A long run of nodes with no effect shares a group, which opens folded to leave the chains clear."""
-        for is_pure, run in itertools.groupby(nodes, lambda node: node.op in OPS and not OPS[node.op].effect):
+        for is_pure, run in itertools.groupby(nodes, _is_pure):
             members = list(run)
             is_long = is_pure and len(members) >= LONG_PURE_RUN and len(members) < len(nodes)
             inner = _subgroup(group, "pure", "no effects", f"pure {members[0].uid}") if is_long else group
@@ -214,13 +215,13 @@ class _Drawer:
         """Neighbours that were made in the same Cell share a group."""
 
         def cell_of(node: Node) -> tuple[str, bool]:
-            path, last = node.scope.split("/"), node.regions[0].nodes[-1] if node.op == "fused" else node
+            path, last = node.scope.split("/"), region.nodes[-1] if (region := _fused_region(node)) else node
             is_deeper = path[: len(scope)] == list(scope) and len(path) > len(scope)
             return (path[len(scope)] if is_deeper else ""), last.forward is None
 
         for (cell, is_forward), run in itertools.groupby(nodes, cell_of):
             members = list(run)
-            if cell and sum(node.op != "UpdateState" for node in members) > 1:
+            if cell and sum(not extends_chain(node) for node in members) > 1:
                 inner_scope = _common_scope(members)
                 names = [f"layer {name}" if name.isdigit() else name for name in inner_scope[len(scope) :]]
                 title = " / ".join(names) + ("" if is_forward or self.side else " (backward)")
@@ -238,30 +239,47 @@ class _Drawer:
         return inner
 
     def node(self, node: Node, group: Group) -> None:
-        if node.op == "fused":
-            inner = _subgroup(group, "fused", "fused: one loop", f"fused {node.uid}", node)
-            for each in node.regions[0].nodes:
-                self.node(each, inner)
-        elif node.regions:
-            title = _at_line(node.op if node.forward is None else f"backward {node.op}", node)
-            inner = _subgroup(group, node.op, title, f"{node.op} {node.uid}", node)
-            gate = self.gate
-            {"if": self.branch, "loop": self.loop, "block": self.block}[node.op](node, inner)
-            exits = [box for box in inner.boxes() if box.kind == "exit"] if node.op == "if" else []
-            self.gate = exits[-1] if exits else gate
-        elif node.op == "Depend" and self.view != "effects":
-            for output, value in zip(node.outputs, node.inputs):
-                self.same[output] = self.resolve(value)
-                if value in self.ends:
-                    self.ends[output] = self.ends[value]
-        elif node.op != "UpdateState" or self.view == "effects":
-            box = self.define(group, self.operation(node))
-            for value in node.inputs:
-                self.connect(value, box)
+        match node.op:
+            case "fused":
+                inner = _subgroup(group, "fused", "fused: one loop", f"fused {node.uid}", node)
+                for each in node.regions[0].nodes:
+                    self.node(each, inner)
+            case "if":
+                inner = self.structure(node, group, self.branch)
+                exits = [box for box in inner.boxes() if box.kind == "exit"]
+                self.gate = exits[-1] if exits else self.gate
+            case "loop":
+                self.structure(node, group, self.loop)
+            case "block":
+                self.structure(node, group, self.block)
+            case "Depend" if self.view != "effects":
+                self.pass_through(node)
+            case "UpdateState":
+                if self.view == "effects":
+                    chain = str(node.outputs[0].type)
+                    self.wire(node, Box(chain, f"UpdateState {chain}", "", node, node.outputs), group)
+            case _:
+                self.wire(node, self.operation(node), group)
+
+    def structure(self, node: Node, group: Group, draw_inside: Callable[[Node, Group], None]) -> Group:
+        title = _at_line(node.op if node.forward is None else f"backward {node.op}", node)
+        inner, gate = _subgroup(group, node.op, title, f"{node.op} {node.uid}", node), self.gate
+        draw_inside(node, inner)
+        self.gate = gate
+        return inner
+
+    def pass_through(self, node: Node) -> None:
+        for output, value in zip(node.outputs, node.inputs):
+            self.same[output] = self.resolve(value)
+            if value in self.ends:
+                self.ends[output] = self.ends[value]
+
+    def wire(self, node: Node, box: Box, group: Group) -> None:
+        self.define(group, box)
+        for value in node.inputs:
+            self.connect(value, box)
 
     def operation(self, node: Node) -> Box:
-        if node.op == "UpdateState":
-            return Box(chain := str(node.outputs[0].type), f"UpdateState {chain}", "", node, node.outputs)
         kind, detail = self.kind_of(node), detail_of(node)
         if kind == "host":
             detail = f"{_at_line('runs Python', node)}\n{detail}".strip()
@@ -272,9 +290,9 @@ class _Drawer:
     def kind_of(self, node: Node) -> str:
         if node.op not in OPS:
             return node.op.lower()  # a call or a Depend
-        if node.op in COLLECTIVES or node.op == "communicate":
-            return "collective"
         op = OPS[node.op]
+        if Trait.COLLECTIVE in op.traits or node.op == "communicate":
+            return "collective"
         if op.kind is Kind.HOST and op.effect:
             return "host"
         if action := state_action(node):
@@ -314,7 +332,7 @@ class _Drawer:
         results = [self.pill(group, "variable", value, node, "result") for value in node.outputs]
         for name, region, arm in zip(REGION_NAMES["if"], node.regions, arms):
             inside = set(arm.boxes())
-            for value, result in zip(region.exit.inputs if region.exit.op == "yield" else (), results):
+            for value, result in zip(_yielded(region) or (), results):
                 self.feed(value, result, name, "" if self.boxes.get(self.resolve(value)) in inside else name)
         self.edges += [Edge(decision, result, "below") for result in results if result]
 
@@ -325,18 +343,18 @@ class _Drawer:
         for value, variable in zip(node.inputs, target.variables):
             self.feed(value, variable, "at first")
         testing = self.region(node, 0, group)
-        condition, *passed = test.exit.inputs if test.exit.op == "yield" else (Const(False),)
+        condition, *passed = _yielded(test) or (Const(False),)
         decision = self.decision(testing, "while", condition, node)
         self.edges += [Edge(each, testing.boxes()[0], "below") for each in target.variables if each]
         self.same.update(zip(body.params, map(self.resolve, passed)))
-        has_break = any(_leaves(each, node) for region in node.regions for each in region.walk())
+        has_break = any(_is_jump(each, "break", node) for region in node.regions for each in region.walk())
         if has_break:
             target.results = [self.pill(group, "variable", value, node, "result") for value in node.outputs]
             for value, result in zip(passed, target.results):
                 self.feed(value, result, "at the end", "at the end")
         since = len(self.edges)
         doing = self.region(node, 1, group)
-        if body.exit.op == "continue" and body.exit.attrs["label"] == node.attrs["label"]:
+        if _is_jump(body.exit, "continue", node):
             for value, variable in zip(body.exit.inputs, target.variables):
                 self.feed(value, variable, "next", "next", back=True)
         else:
@@ -353,7 +371,7 @@ class _Drawer:
         results = [self.pill(group, "variable", value, node, "result") for value in node.outputs]
         self.targets[node.attrs["label"]] = _Target(results=results)
         self.nodes(region.nodes, group, _common_scope([node]))
-        if region.exit.op == "yield" or _leaves(region.exit, node):
+        if _yielded(region) is not None or _is_jump(region.exit, "break", node):
             for value, result in zip(region.exit.inputs, results):
                 self.feed(value, result, "at the end")
         else:
@@ -361,13 +379,17 @@ class _Drawer:
 
     def jump(self, exit: Node, group: Group) -> None:
         """An exit that leaves its region early has a box."""
-        if exit.op not in ("break", "continue", "return"):
-            return
+        match exit.op:
+            case "return":
+                heads, is_next = list[Box | None](), False
+            case "break":
+                heads, is_next = self.targets[exit.attrs["label"]].results, False
+            case "continue":
+                heads, is_next = self.targets[exit.attrs["label"]].variables, True
+            case _:
+                return
         box = self.exit_box(exit, exit.inputs, group, exit.op)
-        if exit.op != "return":
-            target, is_next = self.targets[exit.attrs["label"]], exit.op == "continue"
-            for head in filter(None, target.variables if is_next else target.results):
-                self.edges.append(Edge(box, head, "control", goes_back=is_next))
+        self.edges += [Edge(box, head, "control", goes_back=is_next) for head in heads if head]
 
     def exit_box(self, exit: Node, values: Sequence[Value], group: Group, title: str) -> Box:
         sources = [self.resolve(value) for value in values if not is_token(value.type)]
@@ -386,8 +408,21 @@ def _result_titles(graph: Graph, count: int, written_back: Mapping[int, str]) ->
     return [named.get(index, "return" if is_alone else f"return [{index}]") for index in range(count)]
 
 
-def _leaves(exit: Node, target: Node) -> bool:
-    return exit.op == "break" and exit.attrs["label"] == target.attrs["label"]
+def _is_pure(node: Node) -> bool:
+    return (op := OPS.get(node.op)) is not None and not op.effect
+
+
+def _fused_region(node: Node) -> Region | None:
+    return node.regions[0] if node.op == "fused" else None
+
+
+def _yielded(region: Region) -> Sequence[Value] | None:
+    """None if the region ends in some other way."""
+    return region.exit.inputs if region.exit.op == "yield" else None
+
+
+def _is_jump(exit: Node, how: str, target: Node) -> bool:
+    return exit.op == how and exit.attrs["label"] == target.attrs["label"]
 
 
 def _common_scope(nodes: Sequence[Node]) -> list[str]:

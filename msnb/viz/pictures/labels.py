@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.record import kind_of_node
 from msnb.ir.graph import Const, Host, Node, Unset, Value
 from msnb.ir.mesh import count
 from msnb.ir.printer import attribute_text
 from msnb.ir.signatures import Effect
 from msnb.ir.types import OBJECT, STACK, RefType, RowType, TensorType, Type, is_token, shape_text
 from msnb.primitives import OPS, Kind
-from msnb.primitives.collectives import BY_RANK, COLLECTIVES
 
 LONGEST = 56
 SHOWN_ELEMENTS = 4
@@ -79,7 +79,7 @@ def _told_apart(operands: Sequence[Value]) -> list[str]:
 
 def state_action(node: Node) -> str:
     """What the node does to the Parameter that is its first operand: "reads", "writes" or nothing."""
-    if node.op not in OPS or OPS[node.op].kind is not Kind.STATE:
+    if kind_of_node(node) is not Kind.STATE:
         return ""
     return "writes" if Effect.WRITE in OPS[node.op].effect else "reads"
 
@@ -87,13 +87,20 @@ def state_action(node: Node) -> str:
 def title_of(node: Node) -> str:
     """Such as `y = mul(y, 2.0)`."""
     operands, outputs = node.operands, [value for value in node.outputs if not is_token(value.type)]
-    if node.op in ("push", "pop"):
-        saved = operands[1:] if node.op == "push" else outputs[1:]
-        return f"{node.op} {_listed([*map(operand_label, saved)])}".strip()
+    match node.op:
+        case "push":
+            return f"push {_listed([*map(operand_label, operands[1:])])}".strip()
+        case "pop":
+            return f"pop {_listed([*map(operand_label, outputs[1:])])}".strip()
+        case "call":
+            head = f"call {node.attrs['graph']}"
+        case "primitive":
+            head = node.attrs["call"].label
+        case "communicate":
+            head = node.attrs["kind"]
+        case _:
+            head = node.op
     labels = _told_apart(operands)
-    head = f"call {node.attrs['graph']}" if node.op == "call" else node.op
-    head = node.attrs["call"].label if node.op == "primitive" else head
-    head = node.attrs["kind"] if node.op == "communicate" else head
     has_repeat = len(set(operands)) < len(operands)  # one edge brings it, so the title shows both uses
     call = f"{head}({_listed(labels)})" if has_repeat or set(labels) - {"·"} else head
     names = [value.name or "·" for value in outputs]
@@ -116,20 +123,23 @@ def detail_of(node: Node) -> str:
     """The types of the results, and the attributes that are not switched off."""
     types = [type_label(v.type) for v in node.outputs if not is_token(v.type) and v.type is not OBJECT]
     words = [_listed(types)] if types else []
-    if node.op == "primitive":
-        return "  ".join([*words, "your primitive"])
-    if node.op in COLLECTIVES | BY_RANK:
+    if kind_of_node(node) is Kind.DEVICE:
         return "\n".join([*words, _between_devices(node.attrs)])
-    for name, value in node.attrs.items():
-        if isinstance(value, Host):
-            words.append(value.label)
-        elif node.op == "print":
-            words.append(value.removesuffix("\n").format(*["{}"] * len(node.operands)))
-        elif (
-            name not in ("label", "graph")
-            and (name, node.op) != ("kind", "communicate")
-            and value is not False
-            and value is not None
-        ):
-            words.append(f"{name}={attribute_text(value)}")
+    match node.op:
+        case "primitive":
+            words.append("your primitive")
+        case "print":
+            words.append(node.attrs["text"].removesuffix("\n").format(*["{}"] * len(node.operands)))
+        case "communicate":
+            words += _attributes(node.attrs, in_title="kind")
+        case _:
+            words += _attributes(node.attrs, in_title="graph")
     return "  ".join(words)
+
+
+def _attributes(attrs: Mapping[str, Any], in_title: str) -> list[str]:
+    return [
+        value.label if isinstance(value, Host) else f"{name}={attribute_text(value)}"
+        for name, value in attrs.items()
+        if name not in ("label", in_title) and value is not False and value is not None
+    ]

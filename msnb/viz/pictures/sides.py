@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from msnb.backends.nodes import only_orders
 from msnb.ir.graph import Node, Value
 from msnb.ir.types import is_token
 from msnb.viz.pictures.labels import state_action
@@ -22,7 +23,7 @@ def by_side(nodes: Sequence[Node]) -> dict[str, list[Node]]:
     sides: dict[str, list[Node]] = {"forward": [], "backward": backward, "update": []}
     for node in nodes:
         if node.forward is None:
-            is_update = node in late and node.op not in ("Depend", "UpdateState")
+            is_update = node in late and not only_orders(node)
             sides["update" if is_update else "forward"].append(node)
     return {side: members for side, members in sides.items() if members or side == "forward"}
 

@@ -11,15 +11,16 @@ from primitives.cases import CASES, Ref
 from msnb import Parameter
 from msnb.backends.evaluator import Evaluator
 from msnb.backends.executable import Executable
-from msnb.backends.llvm.lowerings.table import RULES
-from msnb.backends.llvm.registers.elements import ELEMENTWISE
+from msnb.backends.interface import Conditions, Job
+from msnb.backends.llvm import Native
+from msnb.backends.llvm.lowerings import support  # noqa: F401  (it fills the table)
+from msnb.backends.llvm.lowerings.table import LOWERINGS, InLoop, OnNode
 from msnb.backends.llvm.registers.maths import FUNCTIONS
 from msnb.core.data import Rows, type_of
 from msnb.core.errors import OperandError
 from msnb.ir.builder import Builder
 from msnb.ir.graph import Const, Graph, Value
 from msnb.ir.types import RefType
-from msnb.passes.optimize.fuse import fuse
 from msnb.primitives import OPS, Kind
 from msnb.primitives.convolutions import window_counts
 
@@ -28,6 +29,16 @@ SEEDS = range(
     int(os.environ.get("MSNB_SEED", 0)) + int(os.environ.get("MSNB_KERNELS", 25)),
 )
 DTYPES = "float32 float64 bool int8 uint8 int32 int64 uint64".split()
+ELEMENTWISE = {
+    name
+    for name, each in LOWERINGS.items()
+    if isinstance(each, InLoop) and OPS[name].kind is Kind.ELEMENTWISE
+}
+COMPUTED = {name for name, each in LOWERINGS.items() if not isinstance(each, OnNode)}
+
+
+def native(graph):
+    return Executable(Job(graph), [Native()])[Conditions("O1")]
 
 
 class Program(Builder):
@@ -70,7 +81,7 @@ class Program(Builder):
         self.region.exit = self.exit("return", results)
         graph = Graph("f", self.region, tuple(value.type for value in results))
         expected = self.outcome(Evaluator(graph).run)
-        actual = self.outcome(lambda args: Executable(fuse(graph)).run(args, "O1"))
+        actual = self.outcome(native(graph))
         for got, wanted in zip(actual, expected, strict=True):
             assert type_of(got) == type_of(wanted), (got, wanted)
             if ulps and np.asarray(wanted).dtype.kind == "f":
@@ -107,7 +118,7 @@ def test_every_case_of_every_primitive(name, outcomes):
         program.check(
             *(program.op("stop_gradient", x) if hasattr(x.type, "dtype") else x for x in results), ulps=300
         )
-    assert any(outcomes) or name not in {*RULES, *ELEMENTWISE} - {"round"}  # native only without decimals
+    assert any(outcomes) or name not in COMPUTED - {"round"}  # native only without decimals
 
 
 def edge_values(dtype):
@@ -122,7 +133,7 @@ def edge_values(dtype):
     return np.array([limits.min, limits.max, 0, 1, 2, 7, 8, 64, *[-1, -2, -7] * (dtype.kind == "i")], dtype)
 
 
-@pytest.mark.parametrize("name", sorted(ELEMENTWISE.keys() - {"cast", "in_range", "where"}))
+@pytest.mark.parametrize("name", sorted(ELEMENTWISE - {"cast", "in_range", "where"}))
 def test_elementwise_edge_values(name, outcomes):
     example = CASES[name][0]
     for dtype, has_zero in itertools.product(
@@ -163,7 +174,7 @@ def test_casts(source, outcomes):
 NUMBERS = [True, 0, -7, 3, 2**53 + 1, 2**62, -(2**63), 2**70, 0.0, -2.5, float(2**53), 1e308, float("nan")]
 
 
-@pytest.mark.parametrize("name", [name for name in RULES if name.startswith("scalar_")])
+@pytest.mark.parametrize("name", [name for name in LOWERINGS if name.startswith("scalar_")])
 def test_python_numbers_stay_pythons(name, outcomes):
     arity = len(CASES[name][0].operands)
     compiled = {}
@@ -175,14 +186,14 @@ def test_python_numbers_stay_pythons(name, outcomes):
             program = Program()
             result = program.op(name, *map(program.given, numbers))
             program.region.exit = program.exit("return", [result])
-            compiled[kinds] = Executable(Graph("f", program.region, (result.type,)))
+            compiled[kinds] = native(Graph("f", program.region, (result.type,)))
         try:
             expected = OPS[name].kernel(*numbers)
         except ArithmeticError as error:
             with pytest.raises(type(error)):
-                compiled[kinds].run(numbers, "O1")
+                compiled[kinds](numbers)
         else:
-            assert repr(*compiled[kinds].run(numbers, "O1")) == repr(expected), numbers
+            assert repr(*compiled[kinds](numbers)) == repr(expected), numbers
     assert any(outcomes)
 
 

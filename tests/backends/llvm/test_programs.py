@@ -5,7 +5,7 @@ import pytest
 
 import msnb as ms
 from msnb import Parameter, Tensor, nn, ops
-from msnb.backends.executable import NATIVE_AFTER
+from msnb.backends.tiers import NATIVE_AFTER
 from msnb.ops.sparse import lookup_rows
 
 

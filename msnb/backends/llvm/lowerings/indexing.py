@@ -92,16 +92,16 @@ def scatter_add(plan: Plan, selection: Selection, values: View) -> None:
     run_loop(plan, shape, lambda old, new: [add(old, new)], [part, values], [part], serial=picked_axes)
 
 
-def _has_no_mask(node: Node) -> bool:
+def _has_no_mask(node: Node, first_index: int = 2) -> bool:
     """Nor a slice with a bound that is found at run time: how much either takes is not known beforehand."""
-    indices = node.inputs[1 if node.op == "getitem" else 2 :]
+    indices = node.inputs[first_index:]
     bounds = [item for item in node.attrs["key"].split(", ") if ":" in item]
     return all(not dtypes.is_bool(form_of(index.type).dtype) for index in indices) and "?" not in "".join(
         bounds
     )
 
 
-@lowers("getitem", when=_has_no_mask)
+@lowers("getitem", when=lambda node: _has_no_mask(node, first_index=1))
 def _getitem(plan: Plan, out: Form, x: View, *indices: View, key: str) -> View:
     return gather(plan, select(plan, x, decode(key, indices)))
 

@@ -7,18 +7,20 @@ assigned to it goes out as a result. So the call can give up at any point, and l
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from msnb.backends.llvm.kernels.loops import copied, copy, mapped
 from msnb.backends.llvm.lowerings import indexing
 from msnb.backends.llvm.lowerings.groups import lower_group, shape_of_loop
-from msnb.backends.llvm.lowerings.table import RULES, Form, form_of
+from msnb.backends.llvm.lowerings.table import LOWERINGS, Form, InLoop, OnNode, form_of, register
 from msnb.backends.llvm.plans.steps import Branch, Frame, GiveUp, Launch, Plan, Repeat, Step, StopUnless
 from msnb.backends.llvm.plans.views import Buffer, Home, NotNativeError, Picked, View, constant_view, new_view
+from msnb.backends.nodes import data_uses, writes
+from msnb.core.record import Trait
 from msnb.ir.graph import Const, Node, Region, Value
-from msnb.ir.types import STACK, RefType, is_token
+from msnb.ir.types import STACK, RowType, is_token
 
 FRAME_HEADER = 32
 """A frame starts with its tag and the place of the frame below it. This size keeps its values aligned."""
@@ -48,11 +50,11 @@ def view_in(held: Held) -> View:
 
 def assigned_in(regions: Sequence[Region]) -> list[Value]:
     return list(
-        dict.fromkeys(node.inputs[0] for each in regions for node in each.walk() if node.op == "Assign")
+        dict.fromkeys(node.inputs[0] for each in regions for node in each.walk() if writes(node, Trait.WHOLE))
     )
 
 
-class Lowering(Plan):
+class Translator(Plan):
     def __init__(self, vector_bytes: int, declarations: set[str]) -> None:
         super().__init__(vector_bytes, declarations)
         self.values: dict[Value, Any] = {}  # for a ref: what the Parameter holds at this point
@@ -73,7 +75,7 @@ class Lowering(Plan):
 
     def lower(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
-            for value in dict.fromkeys(node.uses()):
+            for value in dict.fromkeys(data_uses(node)):
                 self.users.setdefault(value, []).append(node)
         for node in nodes:
             self.node, outputs = node, _data(node.outputs)
@@ -83,12 +85,13 @@ class Lowering(Plan):
                 self.values[value] = result
 
     def results_of(self, node: Node) -> Sequence[Any]:
-        if node.op in STRUCTURES:
-            return STRUCTURES[node.op](self, node) or ()
-        if node.op not in RULES:
+        lowering = LOWERINGS[node.op]
+        if isinstance(lowering, OnNode):
+            return lowering.function(self, node) or ()
+        if isinstance(lowering, InLoop):
             return lower_group(self, [node], node.outputs, self.held)
         out, operands = form_of(node.outputs[0].type), map(self.held, node.operands)
-        results = RULES[node.op].lower(self, out, *operands, **node.attrs)
+        results = lowering.function(self, out, *operands, **node.attrs)
         return results if len(node.outputs) > 1 else [results]
 
     def fused(self, node: Node) -> Sequence[View]:
@@ -98,8 +101,8 @@ class Lowering(Plan):
     # Branches and loops. Their results, and the Parameters that they assign, are variables with fixed places.
 
     def new_variables(self, values: Sequence[Value]) -> list[Held]:
-        types = (value.type.tensor if isinstance(value.type, RefType) else value.type for value in values)
-        return [Stack(new_view(*form_of(t))) if t == STACK else new_view(*form_of(t)) for t in types]
+        views = (new_view(*form_of(value.type)) for value in values)
+        return [Stack(view) if value.type == STACK else view for value, view in zip(values, views)]
 
     def assign(self, variables: Sequence[Held], values: Sequence[Value]) -> None:
         """All at once, as in `a, b = b, a`: a value that lies in one of the variables is saved first."""
@@ -158,10 +161,9 @@ class Lowering(Plan):
     def load_rows(self, node: Node) -> Sequence[View | indexing.Selection]:
         """If only one fused loop goes over the rows, it reads them straight from the table."""
         rows = indexing.select_rows(self, *map(self.held, node.operands))
-        loops = [user for user in self.users.get(node.outputs[0], ()) if user.op != "UpdateState"]
-        is_read_once = [user.op == "fused" and shape_of_loop(user.regions[0].nodes) for user in loops] == [
-            rows.shape
-        ]
+        users = self.users.get(node.outputs[0], ())
+        loops = [user.op == "fused" and shape_of_loop(user.regions[0].nodes) for user in users]
+        is_read_once = loops == [rows.shape]
         return [rows if is_read_once else indexing.gather(self, rows)]
 
     def write_rows(self, node: Node) -> None:
@@ -219,21 +221,28 @@ class Lowering(Plan):
         return [self.held(value) for value in node.operands]
 
 
-STRUCTURES: dict[str, Callable[[Lowering, Node], Sequence[Any] | None]] = {
-    "fused": Lowering.fused,
-    "if": Lowering.branch,
-    "loop": Lowering.loop,
-    "Depend": Lowering.same_values,
-    "Load": Lowering.same_values,
-    "Assign": Lowering.write,
-    "LoadRows": Lowering.load_rows,
-    "AssignRows": Lowering.write_rows,
-    "push": Lowering.push,
-    "pop": Lowering.pop,
-    "has_items": Lowering.has_items,
-    "raise": lambda lowering, node: lowering.add(GiveUp()),
-    "UpdateState": lambda lowering, node: None,
-}
+def _carries_no_rows(node: Node) -> bool:
+    """Rows are several views, and a variable or a frame has room for one."""
+    return not any(isinstance(value.type, RowType) for value in (*node.inputs, *node.outputs))
+
+
+register(
+    {
+        "fused": OnNode(Translator.fused),
+        "if": OnNode(Translator.branch, _carries_no_rows),
+        "loop": OnNode(Translator.loop, _carries_no_rows),
+        "Depend": OnNode(Translator.same_values),
+        "Load": OnNode(Translator.same_values),
+        "Assign": OnNode(Translator.write),
+        "LoadRows": OnNode(Translator.load_rows),
+        "AssignRows": OnNode(Translator.write_rows),
+        "push": OnNode(Translator.push, _carries_no_rows),
+        "pop": OnNode(Translator.pop),
+        "has_items": OnNode(Translator.has_items),
+        "raise": OnNode(lambda translator, node: translator.add(GiveUp()), reads_operands=False),
+        "UpdateState": OnNode(lambda translator, node: None, reads_operands=False),
+    }
+)
 
 
 def _data(values: Sequence[Value]) -> list[Value]:

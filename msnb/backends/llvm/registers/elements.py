@@ -1,6 +1,6 @@
 """What each elementwise primitive and each reduction does to values in registers.
 
-A rule gives a Var, or a `Checked` if NumPy would refuse some operands or treat them in a way of its own.
+A function gives a Var, or a `Checked` if NumPy would refuse some operands or treat them in a way of its own.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from msnb.ir import dtypes
 
 
 class Literal(Var):
-    """A constant whose number a rule may look at."""
+    """A constant whose number a function may look at."""
 
     __slots__ = ("number",)
 
@@ -60,20 +60,20 @@ def absolute(x: Var) -> Var:
     return x.code.intrinsic("fabs", x) if _is_float(x) else (x < 0).select(-x, x)
 
 
-def _sign(x: Var) -> Var:
-    sign = (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
-    return x.ne(x).select(x, sign) if _is_float(x) else sign
+def sign(x: Var) -> Var:
+    unit = (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
+    return x.ne(x).select(x, unit) if _is_float(x) else unit
 
 
-def _rounding(intrinsic: str) -> Callable[..., Var]:
+def rounding(intrinsic: str) -> Callable[..., Var]:
     return lambda x, decimals=0: x.code.intrinsic(intrinsic, x) if _is_float(x) else x
 
 
-def _is_infinite(x: Var) -> Var:
+def is_infinite(x: Var) -> Var:
     return absolute(x).eq(math.inf) if _is_float(x) else x.ne(x)
 
 
-def _is_finite(x: Var) -> Var:
+def is_finite(x: Var) -> Var:
     return absolute(x) < math.inf if _is_float(x) else x.eq(x)
 
 
@@ -106,19 +106,24 @@ def modulo(x: Var, y: Var) -> Var | Checked:
     return Checked(_rounded_the_wrong_way(rest, y).select(rest + y, rest), is_wrong)
 
 
+def remainder(x: Var, y: Var) -> Var | Checked:
+    """With the sign of `x`, as in C."""
+    return libm.call("fmod", x, y) if _is_float(x) else _whole_division(x, y, "rem")
+
+
 SMALL_POWERS = 1, 2, 3, 4
 
 
-def _power(x: Var, y: Var) -> Var:
-    power = y.number if isinstance(y, Literal) else None
-    if power in SMALL_POWERS:
-        return functools.reduce(operator.mul, [x] * int(power))
-    if power == 0.5:  # as NumPy does
+def power(x: Var, y: Var) -> Var:
+    exponent = y.number if isinstance(y, Literal) else None
+    if exponent in SMALL_POWERS:
+        return functools.reduce(operator.mul, [x] * int(exponent))
+    if exponent == 0.5:  # as NumPy does
         return x.code.intrinsic("sqrt", x)
-    return 1 / x if power == -1 else FUNCTIONS["pow"](x, y)
+    return 1 / x if exponent == -1 else FUNCTIONS["pow"](x, y)
 
 
-def _shift(x: Var, y: Var, is_left: bool) -> Var:
+def shift(x: Var, y: Var, is_left: bool) -> Var:
     """LLVM leaves a shift by the whole width undefined. In NumPy it shifts every bit out."""
     last = 8 * x.dtype.itemsize - 1
     is_far = (y < 0) | (y > last)
@@ -136,31 +141,9 @@ def cast(x: Var, dtype: Any) -> Var | Checked:
     return Checked(x.to(dtype), ~((x >= limits.min) & (x < limits.max + 1)))
 
 
-def _in_range(indices: Var, size: Var, what: str) -> Checked:
+def in_range(indices: Var, size: Var, what: str) -> Checked:
     wide = indices.to(size.dtype)
     return Checked(indices, (wide < 0) | (wide >= size))
-
-
-# fmt: off
-ELEMENTWISE: dict[str, Callable[..., Var | Checked]] = {
-    **FUNCTIONS,
-    "add": add, "sub": operator.sub, "mul": multiply, "div": operator.truediv, "neg": operator.neg,
-    "floordiv": floor_divide, "mod": modulo, "pow": _power, "abs": absolute, "sign": _sign,
-    "fmod": lambda x, y: libm.call("fmod", x, y) if _is_float(x) else _whole_division(x, y, "rem"),
-    "floor": _rounding("floor"), "ceil": _rounding("ceil"), "trunc": _rounding("trunc"),
-    "round": _rounding("rint"), "sqrt": lambda x: x.code.intrinsic("sqrt", x),
-    "maximum": maximum, "minimum": minimum, "relu": lambda x: (x <= 0).select(0, x),
-    "isnan": lambda x: x.ne(x), "isinf": _is_infinite, "isfinite": _is_finite,
-    "less": operator.lt, "less_equal": operator.le, "greater": operator.gt, "greater_equal": operator.ge,
-    "equal": Var.eq, "not_equal": Var.ne,
-    "logical_not": operator.invert, "logical_and": operator.and_, "logical_or": operator.or_,
-    "invert": operator.invert, "bitwise_and": operator.and_, "bitwise_or": operator.or_,
-    "bitwise_xor": operator.xor,
-    "left_shift": functools.partial(_shift, is_left=True),
-    "right_shift": functools.partial(_shift, is_left=False),
-    "where": Var.select, "cast": cast, "in_range": _in_range, "stop_gradient": lambda x: x,
-}
-# fmt: on
 
 
 class Reducer(NamedTuple):

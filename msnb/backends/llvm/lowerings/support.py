@@ -1,0 +1,61 @@
+"""Whether a node has native code: a lowering in the table, and values of types that native code can hold."""
+
+from __future__ import annotations
+
+from msnb.backends.interface import Support
+from msnb.backends.llvm.lowerings import (  # noqa: F401  (they fill the table)
+    elementwise,
+    pooling,
+    products,
+    reductions,
+    shapes,
+    translator,
+)
+from msnb.backends.llvm.lowerings.table import LOWERINGS, InLoop, OnNode
+from msnb.backends.nodes import writes
+from msnb.core.record import Trait
+from msnb.ir import dtypes
+from msnb.ir.graph import Const, Node, Value
+from msnb.ir.types import INT, STACK, NumberType, RefType, RowType, TensorType, Type, is_token
+from msnb.primitives import OPS
+
+_FLOATS = frozenset({dtypes.float32.dtype, dtypes.float64.dtype})
+
+
+def support_for(node: Node) -> Support:
+    lowering = LOWERINGS.get(node.op)
+    if isinstance(lowering, OnNode) and not lowering.reads_operands:
+        return Support.ALONE
+    if lowering is None or not _can_hold_values(node) or not lowering.applies(node):
+        return Support.NONE
+    return Support.IN_A_LOOP if isinstance(lowering, InLoop) else Support.ALONE
+
+
+def refs_of(node: Node) -> tuple[Value, ...]:
+    """The Parameters that it reads or writes."""
+    return node.inputs[: OPS[node.op].refs] if node.op in OPS else ()
+
+
+def _can_hold_values(node: Node) -> bool:
+    refs = refs_of(node)
+    results = () if writes(node, Trait.ROWS) else node.outputs  # that one is only something to wait for
+    exits = (value for region in node.regions for value in region.exit.inputs)
+    return all(isinstance(ref.type, RefType) and _is_plain(ref.type.tensor) for ref in refs) and all(
+        _is_plain(value.type) and _fits(value) for value in (*node.inputs[len(refs) :], *results, *exits)
+    )
+
+
+def _is_plain(type_: Type) -> bool:
+    if isinstance(type_, TensorType):
+        dtype = type_.dtype
+        is_whole = dtypes.is_integer(dtype) or dtypes.is_bool(dtype)
+        return bool(type_.size) and (dtype in _FLOATS or is_whole)
+    if isinstance(type_, RowType):
+        return _is_plain(type_.indices) and _is_plain(type_.values)
+    return isinstance(type_, NumberType) or type_ == STACK or is_token(type_)
+
+
+def _fits(value: Value) -> bool:
+    if not isinstance(value, Const):
+        return True
+    return not isinstance(value.type, RowType) and (value.type != INT or abs(value.data) < 1 << 63)

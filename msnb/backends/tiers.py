@@ -1,0 +1,83 @@
+"""The usual way to run a graph: on the evaluator, then as generated Python, and then as native code.
+
+The switch goes by count, never by the clock, so that every run of a program is the same.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from msnb.backends.evaluator import Evaluating
+from msnb.backends.interface import Backend, Conditions, Job, Run
+from msnb.backends.llvm import Native, Translation
+from msnb.backends.python.backend import GeneratedPython, loaded
+from msnb.backends.python.codegen import is_large
+from msnb.backends.stages import Pass
+
+HOT_AFTER = 2
+"""Runs on the evaluator before code is generated. A light graph that runs once is not worth the wait."""
+
+NATIVE_AFTER = 8
+"""Runs before that code gets its native calls, which take a hundred times longer to make."""
+
+NODES_PER_RUN = 25
+"""A large graph takes seconds to compile, so it waits one run for every so many nodes, if that is longer."""
+
+EVALUATOR, PYTHON, NATIVE = Evaluating(), GeneratedPython(), Native()
+
+
+class Tiers(Backend):
+    def takes(self, conditions: Conditions) -> bool:
+        return conditions.jit_level is None
+
+    @property
+    def passes(self) -> tuple[Pass, ...]:
+        """All the tiers run one graph, which is the last one's."""
+        return NATIVE.passes
+
+    def compile(self, job: Job, conditions: Conditions) -> Run:
+        return _Warming(job, conditions).run
+
+
+TIERS = Tiers()
+FOR_ONE_DEVICE: tuple[Backend, ...] = TIERS, EVALUATOR, NATIVE
+
+
+class _Warming:
+    final: Run
+
+    def __init__(self, job: Job, conditions: Conditions) -> None:
+        self.job, self.conditions = job, conditions
+        self.runs = 0
+        self.translation: Translation | None = Translation(job.graph)  # until there is a final tier
+
+    def run(self, args: Sequence[Any]) -> Sequence[Any]:
+        translation = self.translation
+        return (self.final if translation is None else self.next_tier(translation))(args)
+
+    def next_tier(self, translation: Translation) -> Run:
+        self.runs += 1
+        if self.runs <= HOT_AFTER:
+            return self.numpy if self.is_heavy else EVALUATOR.compile(self.job, self.conditions)
+        if self.runs <= self.native_after:
+            translation.prepare(parts_left=self.native_after - self.runs + 1)
+            return self.numpy
+        self.final = loaded(self.job.graph, translation.calls) if translation.calls else self.numpy
+        self.translation = None  # with its text and its plans
+        return self.final
+
+    @functools.cached_property
+    def numpy(self) -> Run:
+        return PYTHON.compile(self.job, self.conditions)
+
+    @functools.cached_property
+    def native_after(self) -> int:
+        return max(NATIVE_AFTER, len(self.job.graph.nodes()) // NODES_PER_RUN)
+
+    @functools.cached_property
+    def is_heavy(self) -> bool:
+        """One run pays for the code, which runs a loop ten times as fast, and frees large arrays early."""
+        nodes = (node for graph in self.job.graph.graphs() for node in graph.body.walk())
+        return any(node.op == "loop" or any(map(is_large, node.outputs)) for node in nodes)

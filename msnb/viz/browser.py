@@ -1,0 +1,270 @@
+"""The explorer's side in Python: the scenes of a compilation, and answers to what the page asks.
+
+The page's side is extension/static/explorer.js.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from msnb.backends.stages import Role, Step
+from msnb.compiler.compilation import Compilation
+from msnb.compiler.notebook_cell import tensor_results
+from msnb.frontend.paths.templates import Slot
+from msnb.ir.graph import Graph, Node
+from msnb.ir.printer import to_lines
+from msnb.primitives import Parameter
+from msnb.sharding.plan import Strategy
+from msnb.viz import scenes, sharding
+from msnb.viz.history import History
+from msnb.viz.kernels import generated_code
+from msnb.viz.pictures import folding
+from msnb.viz.pictures.diagram import Diagram
+from msnb.viz.pictures.diffs import Changes, Line
+from msnb.viz.pictures.dot import names_in, write_dot
+from msnb.viz.pictures.drawing import PICTURES, draw
+from msnb.viz.pictures.layout import LayoutError, lay_out
+from msnb.viz.pictures.ordering import explain_ordering
+from msnb.viz.trials import Trial, TrialError, copies_of, without_monad
+
+VIEWS = (*PICTURES, "shard", "code", "text")
+
+Json = dict[str, Any]
+
+
+class Browser:
+    """`Explorer` is this with its outputs, and describes the arguments."""
+
+    def __init__(
+        self,
+        compilation: Compilation | Sequence[Step],
+        view: str = "ir",
+        *,
+        stage: str | None = None,
+        changes: bool = False,
+        inputs: Sequence[Any] | None = None,
+        colours: Mapping[int, str] | None = None,
+        notes: Mapping[int, str] | None = None,
+        panel: tuple[str, Any] | None = None,
+        handlers: Mapping[str, Callable[[Json], Any]] | None = None,
+    ) -> None:
+        self.listing = compilation.listing if isinstance(compilation, Compilation) else None
+        is_whole = self.listing is not None
+        self.steps = list(compilation.steps if isinstance(compilation, Compilation) else compilation)
+        names = [step.name for step in self.steps]
+        if view not in VIEWS:
+            raise ValueError(f"there is no view called {view!r}. Choose from {', '.join(VIEWS)}")
+        if stage is not None and stage not in names:
+            raise ValueError(f"there is no stage called {stage!r}. Choose from {', '.join(names)}")
+        if view == "code" and (not is_whole or changes or stage not in (None, names[-1])):
+            raise ValueError("code is generated only from the last stage of a compilation")
+        self._sharded = compilation if isinstance(compilation, Compilation) and compilation.plan else None
+        self.plan = self._sharded.plan if self._sharded else None
+        if view == "shard" and self.plan is None:
+            raise ValueError("this graph is not sharded. Give `set_auto_parallel_context` a `parallel_mode`")
+        if view == "shard" and (changes or stage not in (None, names[self.usual_stage(view)])):
+            raise ValueError(f"the plan is shown only at the stage {names[self.usual_stage(view)]!r}")
+        for colour in (colours or {}).values():
+            if not re.fullmatch(r"#[0-9a-fA-F]{6}", colour):
+                raise ValueError(f"a colour is written like '#ffd8a8', not {colour!r}")
+        self.id = uuid.uuid4().hex
+        self.views = [each for each in VIEWS if {"code": is_whole, "shard": self.plan}.get(each, True)]
+        self.view = view
+        self.stage = names.index(stage) if stage is not None else self.usual_stage(view)
+        if changes and self.steps[self.stage].before is None:
+            raise ValueError(f"the stage {names[self.stage]!r} has no earlier one to be compared with")
+        self.changes = changes
+        self.written_back = _written_back(compilation) if isinstance(compilation, Compilation) else {}
+        self.colours, self.notes, self.panel = colours, notes, panel
+        self.inputs, self.parameters = inputs, list[Parameter]()
+        if isinstance(compilation, Compilation) and inputs is not None:
+            self.parameters = copies_of(compilation.program.parameters)
+        self._handlers: dict[str, Callable[[Json], Any]] = {
+            **(handlers or {}),
+            "scene": self.scene,
+            "code": lambda request: self._with_strategies(request).code.get(request["uid"]),
+            "strategies": self._answer_strategies,
+            "values": self._answer_values,
+            "without_monad": self._answer_without_monad,
+        }
+        # Clicking about one picture asks for the same things again and again.
+        self._diagram = functools.lru_cache(2)(self._draw)
+        self._trial = functools.lru_cache(1)(self._run)
+        self._replanned = functools.lru_cache(2)(self._replan)
+        self._original = self.plan
+
+    @property
+    def name(self) -> str:
+        return self.steps[-1].graph.name
+
+    @functools.cached_property
+    def history(self) -> History:
+        return History(self.steps)
+
+    @functools.cached_property
+    def code(self) -> dict[int, dict[str, str]]:
+        return generated_code(self.listing) if self.listing else {}
+
+    def usual_stage(self, view: str) -> int:
+        """The user's program, optimized. For the gradient, the last stage that drops no forward node."""
+        if view == "code":
+            return len(self.steps) - 1
+        if view == "shard":
+            return [step.role for step in self.steps].index(Role.SHARD)
+        last = max(index for index, step in enumerate(self.steps) if not step.is_for_the_machine or not index)
+        whole = (index for index in range(last, -1, -1) if not self.steps[index].is_callee)
+        if view != "grad":
+            return last
+        return next((index for index in whole if self._has_forward_pass(self.steps[index].graph)), last)
+
+    def _has_forward_pass(self, graph: Graph) -> bool:
+        nodes = graph.nodes()
+        present = {uid for node in nodes for uid in (node.uid, *node.origin)}
+        wanted = {node.forward for node in nodes if node.forward is not None}
+        first = self.history.first if wanted - present else {}
+        # Reads are merged and exits are inlined away: neither leaves a gap in the picture.
+        return all(uid not in first or first[uid][1].op in ("Load", "return") for uid in wanted - present)
+
+    # Scenes
+
+    def _changes(self, stage: int) -> Changes:
+        step = self.steps[stage]
+        return Changes(step.before or step.graph, step.graph)
+
+    def _draw(self, stage: int, view: str, changes: bool) -> tuple[Diagram, str]:
+        compared = self._changes(stage) if changes else None
+        step = self.steps[stage]
+        names = {} if step.is_callee else self.written_back
+        diagram = compared.diagram(view) if compared else draw(step.graph, view, names)
+        explain_ordering(diagram)
+        folding.divide_long_groups(diagram)
+        return diagram, compared.summary() if compared else ""
+
+    def lines(self, stage: int, view: str, changes: bool) -> Iterator[Line]:
+        if changes and view == "text":
+            return self._changes(stage).lines()
+        if view == "code" and self.listing:
+            lines = self.listing.python().lines
+        else:
+            lines = to_lines(self.steps[stage].graph, brief=True)
+        return ((" ", text, node) for text, node in lines)
+
+    def folded(self, request: Json) -> tuple[Diagram, Json]:
+        """The diagram as the request has it folded, and with the node that it looks for in sight."""
+        diagram, summary = self._diagram(request["stage"], request["view"], request["changes"])
+        folded = set(request["folded"]) if "folded" in request else folding.first_folds(diagram)
+        scene: Json = {"summary": summary}
+        if "search" in request or "reveal" in request:
+            words = request.get("search", "").casefold()
+            found = [
+                box
+                for box in diagram.root.boxes()
+                if (
+                    words
+                    and words in f"{box.title}\n{box.detail}\n{box.node and box.node.scope or ''}".casefold()
+                )
+                or (box.node and box.node.uid == request.get("reveal"))
+            ]
+            target = found[request.get("skip", 0) % len(found)] if found else None
+            folded -= folding.keys_around(diagram, [target] if target else [])
+            scene["matches"] = len(found)
+        else:
+            target = None
+        shown = folding.fold(diagram, folded)
+        if target:
+            scene["found"] = names_in(shown)[target]
+        return shown, scene | {"folded": sorted(folded)}
+
+    def scene(self, request: Json) -> Json:
+        """`request` has "stage" (an index), "view" and "changes", and may have "folded".
+
+        For a sharded graph it may have "page", "collectives", and "strategies" as [uid, strategy] pairs.
+        """
+        stage, view, changes = request["stage"], request["view"], request["changes"]
+        if request.get("strategies"):
+            return self._with_strategies(request).scene(request | {"strategies": []})
+        if view == "shard":
+            assert self.plan and self._original
+            page = sharding.PlanPage(self.plan, self._original, self.history)
+            return page.scene(request.get("page", 0), request.get("collectives", False))
+        if view not in PICTURES:
+            summary = self._changes(stage).summary() if changes else ""
+            return scenes.text_scene(self.lines(stage, view, changes), self.history) | {"summary": summary}
+        diagram, scene = self.folded(request)
+        dot = write_dot(diagram, self.colours, self.notes)
+        if request.get("dot"):
+            scene["dot"] = dot
+        if request.get("dot") != "only":
+            try:
+                scene["svg"] = lay_out(dot)
+            except LayoutError as error:
+                return {"error": str(error)}
+        return scene | scenes.facts_of_picture(diagram, self.history)
+
+    # Requests from the page
+
+    def answer(self, request: Json) -> Any:
+        return self._handlers[request["op"]](request)
+
+    def _with_strategies(self, request: Json) -> Browser:
+        changes = tuple((uid, sharding.as_strategy(each)) for uid, each in request.get("strategies", ()))
+        return self._replanned(changes) if changes else self
+
+    def _replan(self, changes: tuple[tuple[int, Strategy | None], ...]) -> Browser:
+        assert self._sharded and self.plan
+        changed = Browser(self._sharded.with_plan(self.plan.replan(dict(changes))))
+        changed._original = self.plan
+        return changed
+
+    def _answer_strategies(self, request: Json) -> list[Strategy]:
+        plan = self._with_strategies(request).plan
+        assert plan
+        return sharding.operator_of(plan, request["operator"]).alternatives()
+
+    def _run(self, stage: int) -> Trial:
+        if self.inputs is None:
+            raise TrialError("This graph was only compiled. Run it with %%graph_mode to see values.")
+        if self.steps[stage].is_callee:
+            raise TrialError("This stage is one function of the program. Choose a later stage to see values.")
+        if self.plan and stage >= self.usual_stage("shard"):
+            raise TrialError("Each device has its own values here. An earlier stage has the whole ones.")
+        graph = self.steps[stage].graph
+        return Trial(graph).on(self.inputs, self.parameters)
+
+    def _answer_values(self, request: Json) -> list[str]:
+        trial = self._trial(request["stage"])
+        known = {value.id: value for node in trial.graph.nodes() for value in _values_of(node)}
+        known |= {value.id: value for graph in trial.graph.graphs() for value in graph.params}
+        return [text for id_ in request["values"] if id_ in known and (text := trial.describe(known[id_]))]
+
+    def _answer_without_monad(self, request: Json) -> Json:
+        before = next((step.before for step in self.steps if step.role is Role.ORDER), None)
+        if self.inputs is None or before is None:
+            raise TrialError("This graph was only compiled. Run it with %%graph_mode to try other orders.")
+        return without_monad(before, self.inputs, self.parameters)
+
+    def request_for(self, view: str | None = None) -> Json:
+        """The request for a tab, or for what the explorer opens on."""
+        if view is None:
+            return {"stage": self.stage, "view": self.view, "changes": self.changes}
+        is_diff = "code" not in self.views
+        return {"stage": self.usual_stage(view), "view": view, "changes": is_diff}
+
+
+def _written_back(compilation: Compilation) -> dict[int, str]:
+    """The results of the graph that only set a variable, such as those that a cell gives to the notebook."""
+    program = compilation.program
+    returned = tensor_results(program) if program.writes else []
+    return {
+        template.index: str(place.name)
+        for place, _, template in program.writes
+        if isinstance(template, Slot) and template.index not in returned
+    }
+
+
+def _values_of(node: Node) -> list[Any]:
+    return [*node.outputs, *(value for region in node.regions for value in region.params)]
