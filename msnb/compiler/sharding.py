@@ -95,7 +95,7 @@ def _copy(tensor: Tensor) -> Any:
 def _marked(
     name: str, strategy: Strategy | None, cross_batch: bool, run: Callable[[Any], Any], given: Any
 ) -> Any:
-    from msnb.sharding.rules.strategies import mark
+    from msnb.sharding.strategies import mark
 
     recorder = recording.current()
     assert recorder is not None

@@ -6,14 +6,14 @@ import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
+from msnb.core.rules.factors import shape_of
 from msnb.ir.graph import Node, Value
 from msnb.ir.types import TensorType
 from msnb.sharding.layouts import Layout
 from msnb.sharding.plan import Operator, Strategy
-from msnb.sharding.rules.factors import shape_of
-from msnb.sharding.rules.strategies import Operands
 from msnb.sharding.search.problem import Problem
 from msnb.sharding.search.units import Choice, Split, Step, Unit, pieces
+from msnb.sharding.strategies import Operands
 
 
 def _counts_of(problem: Problem, unit: Unit, split: Split) -> tuple[int, ...]:

@@ -20,10 +20,10 @@ from msnb.core.operands import Number, Opaque
 from msnb.core.parameter import Parameter
 from msnb.core.recording import guards_its_own_reads, invoke
 from msnb.core.row_tensor import RowTensor
+from msnb.core.rules.batching import moved
 from msnb.core.tensor import Tensor
 from msnb.ir.graph import Value
 from msnb.ir.types import TensorType
-from msnb.passes.batch.rules import moved
 from msnb.primitives.shapes import BROADCAST_TO, CONCAT
 
 if TYPE_CHECKING:

@@ -16,11 +16,11 @@ from typing import Any
 
 from msnb.core import dispatch, recording
 from msnb.core.broadcasting import full
+from msnb.core.rules.batching import Call, rule_for
 from msnb.ir.builder import substitute, with_functions
 from msnb.ir.graph import Const, Graph, Node, Region, Value, tick
 from msnb.ir.signatures import Effect
 from msnb.ir.types import INT, TensorType
-from msnb.passes.batch.rules import Call, rule_for
 from msnb.passes.uses import last_uses, used_later
 from msnb.primitives import OPS
 from msnb.primitives.shapes import BROADCAST_TO, CONCAT, RESHAPE

@@ -15,6 +15,7 @@ import numpy as np
 
 from msnb.core import dispatch, recording
 from msnb.core.operands import Operand
+from msnb.core.rules.shards import Local, special_case
 from msnb.ir.graph import Const, Graph, Node, Region, Unset, Value
 from msnb.ir.mesh import groups
 from msnb.ir.signatures import SIGNATURES
@@ -24,7 +25,6 @@ from msnb.primitives.collectives import COLLECTIVES
 from msnb.sharding.emit.reasons import reason_for_route, reason_for_row
 from msnb.sharding.layouts import Layout
 from msnb.sharding.plan import Collective
-from msnb.sharding.rules.local import Local, special_case
 from msnb.sharding.search.problem import Problem
 from msnb.sharding.search.routes import Hop, bytes_sent, nearest, route
 from msnb.sharding.search.units import Choice, Port, Step

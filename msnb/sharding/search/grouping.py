@@ -12,13 +12,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from msnb.core.rules.factors import Rule, rule_for, shape_of
 from msnb.ir.graph import Const, Graph, Node, Value
 from msnb.ir.strategy import Labels
 from msnb.ir.types import RefType
 from msnb.primitives import OPS, Kind
-from msnb.sharding.rules.factors import Rule, rule_for, shape_of
-from msnb.sharding.rules.strategies import relabelled
 from msnb.sharding.search.units import Step, Unit
+from msnb.sharding.strategies import relabelled
 
 _ON_A_PARAMETER = ("Load", "Assign", "AssignRows")
 _VIEWS = ("transpose", "reshape")

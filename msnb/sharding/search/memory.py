@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 
+from msnb.core.rules.factors import tensor_type
 from msnb.ir.graph import Const, Graph, Node, Region, Value
 from msnb.ir.types import RowType, TensorType
-from msnb.sharding.rules.factors import tensor_type
 from msnb.sharding.search import costs
 from msnb.sharding.search.problem import nbytes
 

@@ -12,13 +12,13 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
+from msnb.core.rules.factors import elements, shape_of, tensor_type
 from msnb.ir.graph import Const, Graph, Node, Region, Value
 from msnb.ir.mesh import mesh_of
 from msnb.ir.strategy import Labels
 from msnb.ir.types import RefType, TensorType
 from msnb.sharding.layouts import Layout
 from msnb.sharding.plan import Cost
-from msnb.sharding.rules.factors import elements, shape_of, tensor_type
 from msnb.sharding.search import costs
 from msnb.sharding.search.grouping import Grouping
 from msnb.sharding.search.routes import nearest, route_time

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from msnb.core.rules.factors import elements
 from msnb.ir.mesh import Axes, Dims, count, positions
 from msnb.ir.types import Shape
 from msnb.sharding.layouts import Layout
-from msnb.sharding.rules.factors import elements
 from msnb.sharding.search import costs
 
 

@@ -10,11 +10,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from msnb.core.rules.factors import elements, shape_of
 from msnb.ir.builder import Rewriter
 from msnb.ir.graph import Const, Graph, Node, Value
 from msnb.ir.types import Shape
 from msnb.passes.optimize.dce import remove_dead_code
-from msnb.sharding.rules.factors import elements, shape_of
 
 
 def unfold_weight_gradients(graph: Graph, earlier: Sequence[Graph]) -> Graph:

@@ -8,13 +8,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msnb.core.rules.factors import Rule
 from msnb.ir.graph import Node
 from msnb.ir.mesh import Mesh, count
 from msnb.ir.strategy import Labels, ShardedCall
 from msnb.ir.types import Shape
 from msnb.sharding.layouts import Layout
-from msnb.sharding.rules.factors import Rule
-from msnb.sharding.rules.strategies import relabelled
+from msnb.sharding.strategies import relabelled
 
 Split = tuple[int | None, ...]
 """For each mesh axis, the factor that it cuts. Along an axis with None, the devices all do the same."""

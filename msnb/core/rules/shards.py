@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.rules.factors import Rule, shape_of
+from msnb.core.rules.selections import Selection, first_index
 from msnb.ir import dtypes
 from msnb.ir.graph import Node
 from msnb.ir.types import Shape
@@ -21,8 +23,6 @@ from msnb.primitives.indexing import IN_RANGE
 from msnb.primitives.reductions import MAX, SUM
 from msnb.primitives.shapes import RESHAPE
 from msnb.sharding.layouts import Layout
-from msnb.sharding.rules.factors import Rule, shape_of
-from msnb.sharding.rules.subscripts import Selection, first_index
 
 
 @dataclass(frozen=True)

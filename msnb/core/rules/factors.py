@@ -17,11 +17,11 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.rules.selections import Selection, selection_of
 from msnb.ir.graph import Const, Node, Value
 from msnb.ir.strategy import Labels
 from msnb.ir.types import RefType, Shape, TensorType, Type
 from msnb.primitives import OPS, Kind
-from msnb.sharding.rules.subscripts import Selection, selection_of
 
 Names = Sequence[Hashable]
 """A name for each dimension of a tensor. None: it is needed whole."""

@@ -10,13 +10,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from msnb.core.rules.factors import Rule, rule_for, shape_of
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Node, Value, tick
 from msnb.ir.source import Span
 from msnb.ir.strategy import Labels, NodeStrategy, ShardedCall
 from msnb.ir.types import Shape, shape_text
 from msnb.sharding.plan import Strategy
-from msnb.sharding.rules.factors import Rule, rule_for, shape_of
 
 
 @dataclass(frozen=True)

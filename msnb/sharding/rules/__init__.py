@@ -1,1 +1,0 @@
-"""How one node can be split."""
