@@ -14,13 +14,13 @@ from msnb.frontend.guards.guards import Guard, Guards
 from msnb.frontend.guards.reads import Reads
 from msnb.ir.graph import Graph
 from msnb.ir.verifier import verify
-from msnb.passes.optimize.rewrite import Rule, apply_rule
+from msnb.passes.optimize.rewrite import UserRewrite, apply_rule
 
 GENERATED_CODE = "code"
 """What the checker calls the last of all that it checks."""
 
 
-def add_pass(rule: Rule | None = None, /, *, before: str = "dce") -> Any:
+def add_pass(rule: UserRewrite | None = None, /, *, before: str = "dce") -> Any:
     """Make a pass of a rule, and run it in every compilation from now on. Works as a decorator too.
 
     `rule(term)` is called for each node that computes a tensor, and returns a Tensor to use in its place, or
@@ -46,7 +46,7 @@ def add_pass(rule: Rule | None = None, /, *, before: str = "dce") -> Any:
     return rule
 
 
-def remove_pass(rule: Rule | str, /) -> None:
+def remove_pass(rule: UserRewrite | str, /) -> None:
     """Take a pass out of the pipeline, by its name or its rule. A rule may be taken out twice."""
     name = getattr(rule, "__name__", rule)
     if name not in added_passes() and not isinstance(rule, types.FunctionType):
@@ -59,7 +59,7 @@ def added_passes() -> list[str]:
     return [each.name for place in PIPELINE for each in added.passes if each.before is place]
 
 
-def _run(rule: Rule, graph: Graph) -> Graph:
+def _run(rule: UserRewrite, graph: Graph) -> Graph:
     rewritten = apply_rule(rule, graph)
     try:
         verify(rewritten, graph)

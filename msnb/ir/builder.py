@@ -147,7 +147,7 @@ def with_functions(main: Graph, available: Mapping[str, Graph]) -> Graph:
     waiting = [main] if available else []
     while waiting:
         for node in waiting.pop().body.walk():
-            if node.op == "call" and (name := node.attrs["graph"]) not in reached and name in available:
+            if (name := node.callee) and name not in reached and name in available:
                 reached[name] = available[name]
                 waiting.append(available[name])
     return Graph(main.name, main.body, main.result_types, reached)

@@ -34,7 +34,25 @@ from msnb.ir.strategy import NodeStrategy
 from msnb.ir.types import FLAG, NumberType, TensorType, Type, is_token
 
 EXITS = frozenset({"yield", "break", "continue", "return", "unreachable"})
-REGION_NAMES = {"if": ("then", "else"), "loop": ("test", "body"), "block": ("do",), "fused": ("do",)}
+
+
+@dataclass(frozen=True, slots=True)
+class Structure:
+    """How a node that has regions runs them."""
+
+    regions: tuple[str, ...]  # their names
+    repeats: bool = False  # its inputs are the first values of variables, which go from region to region
+
+
+STRUCTURES = {
+    "if": Structure(("then", "else")),
+    "loop": Structure(("test", "body"), repeats=True),
+    "block": Structure(("do",)),
+    "fused": Structure(("do",)),
+}
+REGION_NAMES = {op: structure.regions for op, structure in STRUCTURES.items()}
+RESERVED = frozenset({*EXITS, *STRUCTURES, "call", "UpdateState", "Depend"})
+"""The nodes that are no primitive."""
 
 tick: Callable[[], int] = itertools.count(1).__next__
 """A number that was never given before, and is larger than all that were."""
@@ -118,6 +136,31 @@ class Node:
     def operands(self) -> tuple[Value, ...]:
         """The inputs that carry data, without the tokens that carry only order."""
         return tuple([value for value in self.inputs if not is_token(value.type)])
+
+    @property
+    def repeats(self) -> bool:
+        """Whether its regions may run many times, with variables that go from each to the next."""
+        return bool(self.regions) and STRUCTURES[self.op].repeats
+
+    @property
+    def conditions(self) -> tuple[Value, ...]:
+        """Of a node that has regions: the values that decide which of them run."""
+        return self.regions[0].exit.inputs[:1] if self.repeats else self.inputs
+
+    @property
+    def callee(self) -> str | None:
+        """The name of the graph that it runs."""
+        return self.attrs.get("graph") if self.op == "call" else None
+
+    @property
+    def joined(self) -> tuple[Value, ...]:
+        """The last inputs of an UpdateState: results of effects, which it waits for and does not read."""
+        return self.inputs[1:] if self.op == "UpdateState" else ()
+
+    def sources(self, index: int) -> list[Value]:
+        """The values that can become one of its results, once exits have been lowered."""
+        handed_on = [region.exit.inputs[index - len(self.outputs)] for region in self.regions]
+        return [self.inputs[index], *handed_on] if self.repeats else handed_on
 
     def but(self, **changes: Any) -> Node:
         """The same node, as the next stage has it."""

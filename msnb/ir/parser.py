@@ -43,7 +43,7 @@ def parse_file(file: SourceFile, first_line: int = 1) -> Graph:
         function = parser.graph()
         if main.functions.setdefault(function.name, function) is not function:
             raise parser.error(f"there are two graphs named `{function.name}`", start)
-    called = {node.attrs.get("graph") for node in main.nodes() if node.op == "call"}
+    called = {node.callee for node in main.nodes()}
     if main.name in called - main.functions.keys():  # it is recursive, so it is one of its own functions
         parser.position = 0
         main.functions[main.name] = parser.graph()

@@ -71,6 +71,6 @@ class Effects:
     def of(self, node: Node) -> Effect:
         if signature := SIGNATURES.get(node.op):
             return signature.effect
-        if node.op == "call":
-            return self._of_graph[node.attrs["graph"]]
+        if callee := node.callee:
+            return self._of_graph[callee]
         return self.of_nodes([inner for region in node.regions for inner in region.nodes])

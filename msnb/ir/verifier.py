@@ -83,43 +83,43 @@ class _Verifier:
 
     def node(self, node: Node, exits: Exits) -> None:
         _require(len(node.regions) == len(REGION_NAMES.get(node.op, ())), node, "has the wrong regions")
-        if node.regions:
-            self.control_flow(node, exits)
-        elif node.op == "call":
-            _require(node.attrs.get("graph") in self.functions, node, "names no graph")
-            callee = self.functions[node.attrs["graph"]]
-            _require_types(node, "passes", _types(node.inputs), _types(callee.params))
-            _require_types(node, "gives", callee.result_types, _types(node.outputs))
-        elif node.op == "UpdateState":
-            _require(node.inputs and is_token(node.inputs[0].type), node, "does not start from a token")
-            _require_types(node, "gives", _types(node.inputs[:1]), _types(node.outputs))
-        elif node.op == "Depend":
-            _require_types(node, "gives", _types(node.operands), _types(node.outputs))
-        else:
-            self.primitive(node)
-
-    def control_flow(self, node: Node, exits: Exits) -> None:
-        results, label = _types(node.outputs), node.attrs.get("label")
-        exits = {key: types for key, types in exits.items() if key[0] != "yield"}
+        results = _types(node.outputs)
         for region in node.regions:
-            variables = results if node.op == "loop" else []
+            variables = results if node.repeats else []
             _require(_types(region.params) == variables, node, "has a region with the wrong parameters")
-        if node.op == "fused":
-            _require(not node.inputs, node, "takes no inputs")
-            self.region(node.regions[0], {("yield", None): results})
-            return
-        if node.op == "if":
-            _require(_types(node.inputs) in ([FLAG], [BOOL]), node, "needs one condition: bool or bool[]")
-            for region in node.regions:
-                self.region(region, {**exits, ("yield", None): results})
-            return
+        match node.op:
+            case "if":
+                _require(_types(node.inputs) in ([FLAG], [BOOL]), node, "needs one condition: bool or bool[]")
+                for region in node.regions:
+                    self.region(region, {**exits, ("yield", None): results})
+            case "loop" | "block":
+                self.target(node, exits)
+            case "fused":
+                _require(not node.inputs, node, "takes no inputs")
+                self.region(node.regions[0], {("yield", None): results})
+            case "call":
+                _require(node.callee in self.functions, node, "names no graph")
+                callee = self.functions[node.attrs["graph"]]
+                _require_types(node, "passes", _types(node.inputs), _types(callee.params))
+                _require_types(node, "gives", callee.result_types, results)
+            case "UpdateState":
+                _require(node.inputs and is_token(node.inputs[0].type), node, "does not start from a token")
+                _require_types(node, "gives", _types(node.inputs[:1]), results)
+            case "Depend":
+                _require_types(node, "gives", _types(node.operands), results)
+            case _:
+                self.primitive(node)
+
+    def target(self, node: Node, exits: Exits) -> None:
+        """A node that exits can name."""
+        results, label = _types(node.outputs), node.attrs.get("label")
         _require(label is not None, node, "has no label")
-        _require_types(node, "starts with", _types(node.inputs), results if node.op == "loop" else [])
-        exits = {**exits, ("break", label): results}
-        if node.op == "loop":
-            test = node.regions[0]
-            condition = BOOL if _types(test.exit.inputs[:1]) == [BOOL] else FLAG
-            self.region(test, {("yield", None): [condition, *results]})
+        _require_types(node, "starts with", _types(node.inputs), results if node.repeats else [])
+        exits = {key: types for key, types in exits.items() if key[0] != "yield"}
+        exits["break", label] = results
+        if node.repeats:
+            condition = BOOL if _types(node.conditions) == [BOOL] else FLAG
+            self.region(node.regions[0], {("yield", None): [condition, *results]})
             exits["continue", label] = results
         self.region(node.regions[-1], exits)
 
@@ -149,7 +149,7 @@ def _narrowed(inferred: Type, declared: Type) -> Type:
 
 def _check_chains(region: Region) -> None:
     """Each write or output must be joined into its chain, or nothing would order it."""
-    joined = {value for node in region.nodes if node.op == "UpdateState" for value in node.inputs[1:]}
+    joined = {value for node in region.nodes for value in node.joined}
     for node in region.nodes:
-        if node.op in SIGNATURES and SIGNATURES[node.op].effect not in (Effect.NONE, Effect.READ):
+        if (signature := SIGNATURES.get(node.op)) and signature.effect.is_visible:
             _require(joined.intersection(node.outputs), node, "is followed by no UpdateState")

@@ -27,7 +27,7 @@ import numpy as np
 
 from msnb.core.data import Array
 from msnb.core.promotion import unchanged
-from msnb.core.record import Kind, Op, Trait
+from msnb.core.record import NO_GRADIENT, Kind, Op, Trait
 from msnb.ir.mesh import (
     Axes,
     Dims,
@@ -152,17 +152,20 @@ def _target_type(x: TensorType, *, mesh: Mesh, source: Dims, target: Dims, **_: 
     return TensorType(x.dtype, shard_shape(mesh, target, whole_shape(mesh, source, x.shape)))
 
 
-ALL_REDUCE = Op("AllReduce", Kind.DEVICE, _same_type, _all_reduce, traits=Trait.COLLECTIVE)
-REDUCE_SCATTER = Op("ReduceScatter", Kind.DEVICE, _target_type, _reduce_scatter, traits=Trait.COLLECTIVE)
-ALL_GATHER = Op("AllGather", Kind.DEVICE, _target_type, _all_gather, traits=Trait.COLLECTIVE)
-ALL_TO_ALL = Op("AllToAll", Kind.DEVICE, _target_type, _all_to_all, traits=Trait.COLLECTIVE)
-OWN_SLICE = Op("own_slice", Kind.DEVICE, _target_type, _own_slice, traits=Trait.BY_RANK)
-AS_PARTIAL = Op("as_partial", Kind.DEVICE, _same_type, _as_partial, traits=Trait.BY_RANK)
+ALL_REDUCE = Op("AllReduce", Kind.DEVICE, _same_type, _all_reduce, NO_GRADIENT, traits=Trait.COLLECTIVE)
+REDUCE_SCATTER = Op(
+    "ReduceScatter", Kind.DEVICE, _target_type, _reduce_scatter, NO_GRADIENT, traits=Trait.COLLECTIVE
+)
+ALL_GATHER = Op("AllGather", Kind.DEVICE, _target_type, _all_gather, NO_GRADIENT, traits=Trait.COLLECTIVE)
+ALL_TO_ALL = Op("AllToAll", Kind.DEVICE, _target_type, _all_to_all, NO_GRADIENT, traits=Trait.COLLECTIVE)
+OWN_SLICE = Op("own_slice", Kind.DEVICE, _target_type, _own_slice, NO_GRADIENT, traits=Trait.BY_RANK)
+AS_PARTIAL = Op("as_partial", Kind.DEVICE, _same_type, _as_partial, NO_GRADIENT, traits=Trait.BY_RANK)
 OWN_POSITION = Op(
     "own_position",
     Kind.DEVICE,
     lambda mesh, over: INT,
     _own_position,
+    NO_GRADIENT,
     prepare=unchanged,
     traits=Trait.BY_RANK,
 )

@@ -10,9 +10,13 @@ import numpy as np
 from msnb.core import promotion
 from msnb.core.broadcasting import broadcast
 from msnb.core.errors import ShapeError
-from msnb.core.record import Kind, Op, each
-from msnb.core.rules.costs import elements
+from msnb.core.record import NO_GRADIENT, Kind, Op, each
+from msnb.core.rules.batching import BatchedCall, moved, padded
+from msnb.core.rules.costs import elements, shape_of
+from msnb.core.rules.factors import Factoring, Makers, axes_of, last, named
+from msnb.core.rules.shards import Shards
 from msnb.core.tensor import Tensor
+from msnb.ir.graph import Node
 from msnb.ir.types import TensorType
 from msnb.primitives.shapes import RESHAPE, TRANSPOSE
 
@@ -53,6 +57,30 @@ def _right_gradient(g: Tensor, out: Tensor, a: Tensor, b: Tensor) -> Any:
     return matrix_transpose(a) @ g if b.ndim > 1 else (g[..., None, :] @ a)[..., 0, :]
 
 
+def _batched(call: BatchedCall) -> Any:
+    (a, b), (a_is_batched, b_is_batched) = call.operands, call.is_batched
+    a_rank, b_rank = a.ndim - a_is_batched, b.ndim - b_is_batched
+    if not b_is_batched and b_rank <= 2:  # the batch is just more rows
+        return a @ b
+    if not a_is_batched and a_rank <= 2 and b_rank == 1:
+        return b @ moved(a, a_rank - 1, 0)
+    # Vectors become matrices, or the batch would be taken for their other axis.
+    a, b = a[..., None, :] if a_rank == 1 else a, b[..., None] if b_rank == 1 else b
+    rank = max(a_rank, b_rank, 2)
+    product = (padded(a, rank) if a_is_batched else a) @ (padded(b, rank) if b_is_batched else b)
+    if min(a_rank, b_rank) > 1:
+        return product
+    return product[..., 0 if a_rank == 1 else slice(None), 0 if b_rank == 1 else slice(None)]
+
+
+def _factors(node: Node, makers: Makers) -> Factoring:
+    a, b = map(shape_of, node.inputs)
+    batch = list(range(max(len(a), len(b), 2) - 2))
+    left = last([*batch, "m", "k"], node.inputs[0])
+    right = last([*batch, "k", "n"], node.inputs[1]) if len(b) > 1 else ["k"]
+    return named(node, [left, right], [*batch, *["m"] * (len(a) > 1), *["n"] * (len(b) > 1)], ["k"])
+
+
 MATMUL = Op(
     "matmul",
     Kind.CONTRACTION,
@@ -62,4 +90,30 @@ MATMUL = Op(
     prepare=promotion.common,
     code="{0} @ {1}",
     cost=lambda out, a, b: 2 * elements((*out, a[-1])),
+    linear_in_each=2,
+    batch=_batched,
+    factors=_factors,
+)
+
+
+def _folded_product(shards: Shards) -> Any:
+    a, b = (RESHAPE(x, math.prod(x.shape[:-1]), x.shape[-1]) for x in shards.operands)
+    return matrix_transpose(a) @ b
+
+
+def _factors_over_rows(node: Node, makers: Makers) -> Factoring:
+    rows = axes_of(node.inputs[0])[:-1]
+    return named(node, [[*rows, "k"], [*rows, "n"]], ["k", "n"], rows, on_shards=_folded_product)
+
+
+# [..., k] and [..., n] give [k, n]. Only the planner makes it, after every gradient and `vmap`, and the
+# shard pass turns it back into a `matmul`: see `sharding/search/unfolding.py`.
+MATMUL_OVER_ROWS = Op(
+    "matmul_over_rows",
+    Kind.DEVICE,
+    lambda a, b: TensorType(a.dtype, (a.shape[-1], b.shape[-1])),
+    lambda a, b: np.tensordot(a, b, (range(a.ndim - 1), range(b.ndim - 1))),
+    NO_GRADIENT,
+    cost=lambda out, a, b: 2 * elements(a + b[-1:]),
+    factors=_factors_over_rows,
 )

@@ -10,8 +10,9 @@ work, so that NumPy copies long runs of memory and not one short row of a window
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -20,9 +21,12 @@ from msnb.core import promotion
 from msnb.core.data import Array
 from msnb.core.errors import ShapeError
 from msnb.core.record import Kind, Op, each
+from msnb.core.rules.batching import BatchedCall, by_loop, moved
 from msnb.core.rules.costs import elements
+from msnb.core.rules.factors import Factoring, Makers, named, without
+from msnb.ir.graph import Node
 from msnb.ir.types import Shape, TensorType, shape_text
-from msnb.primitives.shapes import sizes
+from msnb.primitives.shapes import RESHAPE, sizes
 
 Pair = tuple[int, ...]
 
@@ -150,41 +154,100 @@ def _two_tensors(a: Any, b: Any, *rest: Any) -> list[Any]:
     return [*promotion.common(a, b), *rest]
 
 
-CONV2D = Op(
+class _Role(NamedTuple):
+    """What the first two axes of a tensor count, and which of them is divided into the groups."""
+
+    names: tuple[str, str]
+    grouped: int
+
+
+_IMAGES, _WEIGHTS, _OUTPUTS = _Role(("batch", "in"), 1), _Role(("out", "in"), 0), _Role(("batch", "out"), 1)
+Roles = tuple[_Role, _Role, _Role]
+"""Those of a primitive's two tensors, and of its result."""
+
+
+def _folded(x: Any, axis: int, groups: int) -> Any:
+    """The examples side by side along an axis, within each of its groups."""
+    size, *shape = x.shape
+    apart = RESHAPE(x, size, *shape[:axis], groups, shape[axis] // groups, *shape[axis + 1 :])
+    return RESHAPE(moved(apart, 0, axis + 1), *shape[:axis], size * shape[axis], *shape[axis + 1 :])
+
+
+def _unfolded(call: BatchedCall, x: Any, axis: int, groups: int) -> Any:
+    shape = [*x.shape]
+    shape[axis] = call.result_shape[axis] or shape[axis] // call.size
+    apart = RESHAPE(x, *shape[:axis], groups, call.size, shape[axis] // groups, *shape[axis + 1 :])
+    return RESHAPE(moved(apart, axis + 1, 0), call.size, *shape)
+
+
+def _batched(roles: Roles, call: BatchedCall) -> Any:
+    """The examples of one tensor become more images or more channels. Those of both become more groups."""
+    operands, groups, result = list(call.operands), call.node.attrs["groups"], roles[2]
+    if all(call.is_batched[:2]):
+        if not isinstance(call.size, int):  # the number of groups is an attribute, so it must be known
+            return by_loop(call)
+        operands[:2] = (_folded(x, role.grouped, 1) for x, role in zip(operands[:2], roles))
+        return _unfolded(call, call.apply(*operands, groups=groups * call.size), result.grouped, 1)
+    at = call.is_batched.index(True)
+    [name] = set(roles[at].names) & set(result.names)
+
+    def place(role: _Role) -> tuple[int, int]:
+        axis = role.names.index(name)
+        return axis, groups if axis == role.grouped else 1
+
+    operands[at] = _folded(operands[at], *place(roles[at]))
+    return _unfolded(call, call.apply(*operands), *place(result))
+
+
+def _factors(roles: Roles, node: Node, makers: Makers) -> Factoring:
+    """By batch and by channel. A window may lie across any cut of the image, so that stays whole."""
+    whole = () if node.attrs["groups"] == 1 else ("in", "out")
+    a, b, result = ([*without(role.names, *whole), None, None] for role in roles)
+    return named(node, [a, b], result, [*set(roles[0].names) - set(roles[2].names)])
+
+
+def _convolution(name: str, roles: Roles, type_rule: Any, kernel: Any, *gradients: Any) -> Op:
+    def cost(out: Shape, a: Shape, b: Shape, *_: Shape, **attrs: Any) -> int:
+        shapes = dict(zip(roles, (a, b, out)))
+        return 2 * elements(shapes[_OUTPUTS] + shapes[_WEIGHTS][1:])
+
+    return Op(
+        name,
+        Kind.OTHER,
+        type_rule,
+        kernel,
+        each(*gradients),
+        prepare=_two_tensors,
+        linear_in_each=2,
+        cost=cost,
+        batch=functools.partial(_batched, roles),
+        factors=functools.partial(_factors, roles),
+    )
+
+
+CONV2D = _convolution(
     "conv2d",
-    Kind.OTHER,
+    (_IMAGES, _WEIGHTS, _OUTPUTS),
     _conv_type,
     _conv,
-    each(
-        lambda g, out, x, w, **attrs: CONV2D_TRANSPOSE(g, w, *x.shape[2:], **attrs),
-        lambda g, out, x, w, **attrs: CONV2D_WEIGHTS(x, g, *w.shape[2:], **attrs),
-    ),
-    prepare=_two_tensors,
-    cost=lambda y, x, w, **_: 2 * elements(y + w[1:]),
+    lambda g, out, x, w, **attrs: CONV2D_TRANSPOSE(g, w, *x.shape[2:], **attrs),
+    lambda g, out, x, w, **attrs: CONV2D_WEIGHTS(x, g, *w.shape[2:], **attrs),
 )
 
-CONV2D_TRANSPOSE: Op = Op(
+CONV2D_TRANSPOSE: Op = _convolution(
     "conv2d_transpose",
-    Kind.OTHER,
+    (_OUTPUTS, _WEIGHTS, _IMAGES),
     _transpose_type,
     _transpose,
-    each(
-        lambda g, out, y, w, *image, **attrs: CONV2D(g, w, **attrs),
-        lambda g, out, y, w, *image, **attrs: CONV2D_WEIGHTS(g, y, *w.shape[2:], **attrs),
-    ),
-    prepare=_two_tensors,
-    cost=lambda x, y, w, *image, **_: 2 * elements(y + w[1:]),
+    lambda g, out, y, w, *image, **attrs: CONV2D(g, w, **attrs),
+    lambda g, out, y, w, *image, **attrs: CONV2D_WEIGHTS(g, y, *w.shape[2:], **attrs),
 )
 
-CONV2D_WEIGHTS: Op = Op(
+CONV2D_WEIGHTS: Op = _convolution(
     "conv2d_weights",
-    Kind.OTHER,
+    (_IMAGES, _OUTPUTS, _WEIGHTS),
     _weights_type,
     _weights,
-    each(
-        lambda g, out, x, y, *kernel, **attrs: CONV2D_TRANSPOSE(y, g, *x.shape[2:], **attrs),
-        lambda g, out, x, y, *kernel, **attrs: CONV2D(x, g, **attrs),
-    ),
-    prepare=_two_tensors,
-    cost=lambda w, x, y, *kernel, **_: 2 * elements(y + w[1:]),
+    lambda g, out, x, y, *kernel, **attrs: CONV2D_TRANSPOSE(y, g, *x.shape[2:], **attrs),
+    lambda g, out, x, y, *kernel, **attrs: CONV2D(x, g, **attrs),
 )

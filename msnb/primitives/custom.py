@@ -28,6 +28,7 @@ def _gradient(wanted: Sequence[int], g: Any, out: Any, *operands: Any, inputs: i
     return [given[index] if index < inputs else g[index - inputs] for index in wanted]
 
 
+# The user's rule is written for one example, so `vmap` loops over it.
 CUSTOM_GRAD = Op(
     "custom_grad",
     Kind.OTHER,

@@ -12,7 +12,7 @@ from msnb.core.broadcasting import broadcast
 from msnb.core.data import Array
 from msnb.core.errors import DtypeError, ShapeError
 from msnb.core.promotion import boolean, common, floating, unchanged
-from msnb.core.record import Kind, Op, Trait, each
+from msnb.core.record import NO_GRADIENT, Kind, Op, Trait, each
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ir.dtypes import ANY, BOOLS, FLOATS, INTEGERS, NUMBERS, WHOLE
@@ -43,9 +43,23 @@ def elementwise(
     prepare: Callable[..., Sequence[Any]] | None = None,
     **fields: Any,
 ) -> Op:
-    """Define an operation on tensors of one dtype, with a `rule(g, out, *operands)` for each operand."""
+    """Define an operation on tensors of one dtype, with a `rule(g, out, *operands)` for each operand.
+
+    NO_GRADIENT stands for an operand's rule, or alone for all of them. `fields` are those of `Op`.
+    """
+    has_gradient = rules != (NO_GRADIENT,)
+
+    def check_rules(count: int) -> None:
+        if has_gradient and len(rules) != count:
+            raise TypeError(
+                f"the primitive `{name}` needs a gradient rule, or NO_GRADIENT, for each of its {count} "
+                f"operand(s), and has {len(rules)}"
+            )
+
+    check_rules(getattr(kernel, "nin", len(rules) or 1))  # only a ufunc says how many it takes
 
     def type_rule(*operands: TensorType, **attrs: Any) -> TensorType:
+        check_rules(len(operands))
         dtype = operands[0].dtype
         if dtype not in takes or any(operand.dtype != dtype for operand in operands):
             raise DtypeError(
@@ -61,7 +75,7 @@ def elementwise(
         Kind.ELEMENTWISE,
         type_rule,
         kernel,
-        each(*rules) if rules else None,
+        each(*rules) if has_gradient else NO_GRADIENT,
         prepare=prepare,
         code=code,
         **fields,
@@ -138,6 +152,7 @@ MUL = elementwise(
     takes=ANY,
     code="{0} * {1}",
     traits=Trait.COMMUTATIVE,
+    linear_in_each=2,
 )
 DIV = elementwise(
     "div",
@@ -146,8 +161,9 @@ DIV = elementwise(
     lambda g, out, x, y: -(g / y) * out,
     takes=FLOATS,
     code="{0} / {1}",
+    linear_in_each=1,
 )
-FLOORDIV = elementwise("floordiv", _whole_division(np.floor_divide), traits=Trait.MAY_FAIL)
+FLOORDIV = elementwise("floordiv", _whole_division(np.floor_divide), NO_GRADIENT, traits=Trait.MAY_FAIL)
 MOD = elementwise(
     "mod",
     _whole_division(np.mod),
@@ -171,11 +187,11 @@ POW = elementwise(
 )
 NEG = elementwise("neg", np.negative, lambda g, out, x: -g, code="-{0}", linear=1)
 ABS = elementwise("abs", np.absolute, lambda g, out, x: g * SIGN(x))
-SIGN: Op = elementwise("sign", np.sign)
-FLOOR = elementwise("floor", np.floor)
-CEIL = elementwise("ceil", np.ceil)
-TRUNC = elementwise("trunc", np.trunc)
-ROUND: Op = elementwise("round", lambda x, decimals: np.round(x, decimals))
+SIGN: Op = elementwise("sign", np.sign, NO_GRADIENT)
+FLOOR = elementwise("floor", np.floor, NO_GRADIENT)
+CEIL = elementwise("ceil", np.ceil, NO_GRADIENT)
+TRUNC = elementwise("trunc", np.trunc, NO_GRADIENT)
+ROUND: Op = elementwise("round", lambda x, decimals: np.round(x, decimals), NO_GRADIENT)
 MAXIMUM = elementwise(
     "maximum",
     np.maximum,
@@ -229,37 +245,61 @@ ATANH = elementwise("atanh", np.arctanh, lambda g, out, x: g / (1 - x * x), take
 ERF = elementwise("erf", _from_math(math.erf), lambda g, out, x: g * _erf_slope(x), takes=FLOATS)
 ERFC = elementwise("erfc", _from_math(math.erfc), lambda g, out, x: -g * _erf_slope(x), takes=FLOATS)
 
-ISNAN = elementwise("isnan", np.isnan, takes=ANY, gives=dtypes.bool_)
-ISINF = elementwise("isinf", np.isinf, takes=ANY, gives=dtypes.bool_)
-ISFINITE = elementwise("isfinite", np.isfinite, takes=ANY, gives=dtypes.bool_)
-LESS = elementwise("less", np.less, takes=ANY, gives=dtypes.bool_, code="{0} < {1}")
-LESS_EQUAL = elementwise("less_equal", np.less_equal, takes=ANY, gives=dtypes.bool_, code="{0} <= {1}")
-GREATER = elementwise("greater", np.greater, takes=ANY, gives=dtypes.bool_, code="{0} > {1}")
+ISNAN = elementwise("isnan", np.isnan, NO_GRADIENT, takes=ANY, gives=dtypes.bool_)
+ISINF = elementwise("isinf", np.isinf, NO_GRADIENT, takes=ANY, gives=dtypes.bool_)
+ISFINITE = elementwise("isfinite", np.isfinite, NO_GRADIENT, takes=ANY, gives=dtypes.bool_)
+LESS = elementwise("less", np.less, NO_GRADIENT, takes=ANY, gives=dtypes.bool_, code="{0} < {1}")
+LESS_EQUAL = elementwise(
+    "less_equal", np.less_equal, NO_GRADIENT, takes=ANY, gives=dtypes.bool_, code="{0} <= {1}"
+)
+GREATER = elementwise("greater", np.greater, NO_GRADIENT, takes=ANY, gives=dtypes.bool_, code="{0} > {1}")
 GREATER_EQUAL = elementwise(
-    "greater_equal", np.greater_equal, takes=ANY, gives=dtypes.bool_, code="{0} >= {1}"
+    "greater_equal", np.greater_equal, NO_GRADIENT, takes=ANY, gives=dtypes.bool_, code="{0} >= {1}"
 )
 EQUAL = elementwise(
-    "equal", np.equal, takes=ANY, gives=dtypes.bool_, code="{0} == {1}", traits=Trait.COMMUTATIVE
+    "equal", np.equal, NO_GRADIENT, takes=ANY, gives=dtypes.bool_, code="{0} == {1}", traits=Trait.COMMUTATIVE
 )
 NOT_EQUAL = elementwise(
-    "not_equal", np.not_equal, takes=ANY, gives=dtypes.bool_, code="{0} != {1}", traits=Trait.COMMUTATIVE
+    "not_equal",
+    np.not_equal,
+    NO_GRADIENT,
+    takes=ANY,
+    gives=dtypes.bool_,
+    code="{0} != {1}",
+    traits=Trait.COMMUTATIVE,
 )
 
-LOGICAL_NOT = elementwise("logical_not", np.logical_not, takes=BOOLS, prepare=boolean, code="~{0}")
+LOGICAL_NOT = elementwise(
+    "logical_not", np.logical_not, NO_GRADIENT, takes=BOOLS, prepare=boolean, code="~{0}"
+)
 LOGICAL_AND = elementwise(
-    "logical_and", np.logical_and, takes=BOOLS, prepare=boolean, code="{0} & {1}", traits=Trait.COMMUTATIVE
+    "logical_and",
+    np.logical_and,
+    NO_GRADIENT,
+    takes=BOOLS,
+    prepare=boolean,
+    code="{0} & {1}",
+    traits=Trait.COMMUTATIVE,
 )
 LOGICAL_OR = elementwise(
-    "logical_or", np.logical_or, takes=BOOLS, prepare=boolean, code="{0} | {1}", traits=Trait.COMMUTATIVE
+    "logical_or",
+    np.logical_or,
+    NO_GRADIENT,
+    takes=BOOLS,
+    prepare=boolean,
+    code="{0} | {1}",
+    traits=Trait.COMMUTATIVE,
 )
-BITWISE_AND = elementwise("bitwise_and", np.bitwise_and, takes=WHOLE, traits=Trait.COMMUTATIVE)
-BITWISE_OR = elementwise("bitwise_or", np.bitwise_or, takes=WHOLE, traits=Trait.COMMUTATIVE)
-BITWISE_XOR = elementwise("bitwise_xor", np.bitwise_xor, takes=WHOLE, traits=Trait.COMMUTATIVE)
-LEFT_SHIFT = elementwise("left_shift", np.left_shift, takes=INTEGERS)
-RIGHT_SHIFT = elementwise("right_shift", np.right_shift, takes=INTEGERS)
-INVERT = elementwise("invert", np.invert, takes=WHOLE)
+BITWISE_AND = elementwise("bitwise_and", np.bitwise_and, NO_GRADIENT, takes=WHOLE, traits=Trait.COMMUTATIVE)
+BITWISE_OR = elementwise("bitwise_or", np.bitwise_or, NO_GRADIENT, takes=WHOLE, traits=Trait.COMMUTATIVE)
+BITWISE_XOR = elementwise("bitwise_xor", np.bitwise_xor, NO_GRADIENT, takes=WHOLE, traits=Trait.COMMUTATIVE)
+LEFT_SHIFT = elementwise("left_shift", np.left_shift, NO_GRADIENT, takes=INTEGERS)
+RIGHT_SHIFT = elementwise("right_shift", np.right_shift, NO_GRADIENT, takes=INTEGERS)
+INVERT = elementwise("invert", np.invert, NO_GRADIENT, takes=WHOLE)
 
-STOP_GRADIENT = elementwise("stop_gradient", lambda x: x, takes=ANY, code="{0}", traits=Trait.IDENTITY)
+STOP_GRADIENT = elementwise(
+    "stop_gradient", lambda x: x, NO_GRADIENT, takes=ANY, code="{0}", traits=Trait.IDENTITY
+)
 
 
 def _where_type(condition: TensorType, x: TensorType, y: TensorType) -> TensorType:
@@ -273,7 +313,7 @@ WHERE: Op = Op(
     Kind.ELEMENTWISE,
     _where_type,
     np.where,
-    each(None, lambda g, out, c, x, y: WHERE(c, g, 0), lambda g, out, c, x, y: WHERE(c, 0, g)),
+    each(NO_GRADIENT, lambda g, out, c, x, y: WHERE(c, g, 0), lambda g, out, c, x, y: WHERE(c, 0, g)),
     prepare=lambda condition, x, y: [*common(condition), *common(x, y)],
     code="np.where({0}, {1}, {2})",
 )

@@ -9,7 +9,7 @@ import numpy as np
 from msnb.core import dispatch, recording
 from msnb.core.data import type_of
 from msnb.core.errors import NeedsValueError
-from msnb.core.record import Kind, Op, Trait
+from msnb.core.record import NO_GRADIENT, Kind, Op, Trait
 from msnb.core.tensor import Tensor
 from msnb.ir.graph import Host
 from msnb.ir.signatures import Effect
@@ -25,7 +25,13 @@ def _raise(*values: Any, error: Host) -> None:
 
 
 PRINT = Op(
-    "print", Kind.HOST, lambda *_, text: OBJECT, _print, effect=Effect.OUTPUT, traits=Trait.RUNS_PYTHON
+    "print",
+    Kind.HOST,
+    lambda *_, text: OBJECT,
+    _print,
+    NO_GRADIENT,
+    effect=Effect.OUTPUT,
+    traits=Trait.RUNS_PYTHON,
 )
 
 PYTHON = Op(
@@ -33,6 +39,7 @@ PYTHON = Op(
     Kind.HOST,
     None,
     lambda *values, call: call(*values),
+    NO_GRADIENT,
     effect=Effect.OUTPUT,
     sees_tape=True,
     traits=Trait.RUNS_PYTHON | Trait.MAY_FAIL | Trait.SEES_PARAMETERS,
@@ -44,6 +51,7 @@ RAISE = Op(
     Kind.HOST,
     lambda *_, error: OBJECT,
     _raise,
+    NO_GRADIENT,
     effect=Effect.OUTPUT | Effect.WRITE,
     traits=Trait.RUNS_PYTHON | Trait.MAY_FAIL,
 )
@@ -75,6 +83,7 @@ TO_TENSOR = _ToTensor(
     Kind.HOST,
     None,
     _checked_tensor,
+    NO_GRADIENT,
     effect=Effect.OUTPUT,
     traits=Trait.RUNS_PYTHON | Trait.MAY_FAIL,
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,11 +13,17 @@ from msnb.core import promotion
 from msnb.core.broadcasting import broadcast, broadcasts_to, full
 from msnb.core.data import Array
 from msnb.core.errors import BadIndexError, DtypeError, ShapeError
-from msnb.core.record import Kind, Op, Trait, each
+from msnb.core.record import NO_GRADIENT, Kind, Op, Trait, each
+from msnb.core.rules.batching import BatchedCall, by_loop, moved, padded
+from msnb.core.rules.costs import shape_of
+from msnb.core.rules.factors import Factoring, Makers, axes_of, last, named, without
+from msnb.core.rules.selections import Selection, selection_of
+from msnb.core.rules.shards import Shards
 from msnb.core.storage import Patch, computed
 from msnb.core.subscripts import decode, encode
 from msnb.core.tensor import Tensor, as_index, as_tensor, item_set
 from msnb.ir import dtypes
+from msnb.ir.graph import Node
 from msnb.ir.types import INT, Shape, TensorType, shape_text
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.shapes import IOTA, RESHAPE
@@ -81,7 +88,7 @@ def _pick_shape(item: Any, sizes: Shape, axis: int) -> Shape:
     return ()
 
 
-# The primitives
+# Kernels and gradients
 
 
 def _update_type(x: TensorType, value: TensorType, *indices: Any, key: str) -> TensorType:
@@ -128,6 +135,111 @@ def _prepare_update(x: Any, value: Any, *indices: Any) -> list[Any]:
     return [x, promotion.converted(value, x.dtype.dtype), *indices]
 
 
+# Under `vmap`
+
+
+def _batched(first: int, call: BatchedCall) -> Any:
+    """The indices are the operands from the `first` on: a write takes a value before them."""
+    key, x = call.node.attrs["key"], call.node.inputs[0].type
+    assert isinstance(x, TensorType)
+    types = [value.type for value in call.node.inputs[first:]]
+    tensors = [type_ for type_ in types if isinstance(type_, TensorType)]
+    if any(map(_is_mask, tensors)):  # a mask may select more of one example than of another
+        return by_loop(call)
+    if first == 1 and key == "?" and not call.is_batched[0]:  # one table for all, which needs no repeating
+        return call.apply(*call.operands)
+    positions, picked = range(first, len(call.operands)), max([0, *(len(t.shape) for t in tensors)])
+    indices = [call.aligned(position, picked) for position in positions]
+    if picked or any(call.is_batched[first:]):
+        # Each example's number is one more index. That brings the picked axes to the front, from `place`.
+        key, indices = f"?, {key}", [padded(IOTA(call.size), picked), *indices]
+        place = _place_of_picks(decode(call.node.attrs["key"], types), len(x.shape))
+    else:
+        key, place = f":, {key}".removesuffix(", "), 0
+    if first == 1:
+        return moved(call.apply(call.whole(0), *indices, key=key), 1, 1 + place, picked)
+    value = padded(call.whole(1), len(selected_shape(x, call.node.attrs["key"], types)))
+    return call.apply(call.whole(0), moved(value, 1 + place, 1, picked), *indices, key=key)
+
+
+def _place_of_picks(items: tuple[Any, ...], rank: int) -> int:
+    """Where NumPy puts the axes that index tensors make: in their place if side by side, else first."""
+    picks = [at for at, item in enumerate(items) if not isinstance(item, slice) and item not in (None, ...)]
+    if picks[-1] - picks[0] >= len(picks):
+        return 0
+    spare = rank - sum(item not in (None, ...) for item in items)
+    return sum(spare if item is ... else 1 for item in items[: picks[0]])
+
+
+# On several devices
+
+
+def gather_factors(node: Node, makers: Makers, **more: Any) -> Factoring:
+    """If the dimension that is looked up in is split, each device gives zeros for what it does not have."""
+    found = selection_of(node, makers, 1)
+    own = _own_code(found, _gather_on_shards)
+    operands = [found.source, *found.indices]
+    return named(node, operands, found.selected, found.looked_up, skims_first=True, **own, **more)
+
+
+def _scatter_factors(node: Node, makers: Makers, *, adds: bool) -> Factoring:
+    """Of two writes to one element the later stays, so only additions can be shared out."""
+    found = selection_of(node, makers, 2)
+    spread = [name for name in found.selected if name not in found.source]
+    operands = [found.source, last(found.selected, node.inputs[1]), *found.indices]
+    if not adds:
+        operands = [without(names, *spread, *found.looked_up) for names in operands]
+    own = _own_code(found, _scatter_on_shards)
+    return named(node, operands, operands[0], spread, adds_to_first=True, **own)
+
+
+def _own_code(found: Selection, write: Callable[[Selection, Shards], Any]) -> dict[str, Any]:
+    watched = (*found.lookups.values(), *found.counters.values())
+    return {"selection": found, "on_shards": functools.partial(write, found), "watched": watched}
+
+
+def own_rows(shards: Shards, index: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """The index, counted from the start of this device's shard; and where it falls inside that."""
+    index, size = Tensor(index, dtypes.int64), shape_of(shards.node.inputs[0])[axis]
+    assert size is not None
+    is_subscript = "key" in shards.node.attrs
+    if is_subscript:  # which may count from the end
+        index = WHERE((index < 0) & (index >= -size), index + size, index)
+    index = IN_RANGE(index, size, what="index" if is_subscript else "row") - shards.offset(axis)
+    return index, (index >= 0) & (index < shards.operands[0].shape[axis])
+
+
+def _with_own_indices(found: Selection, shards: Shards) -> tuple[list[Any], Any]:
+    """The operands, with indices into this device's shard; and which of those are its own, or None if all."""
+    operands, start, is_own = list(shards.operands), found.first, None
+    for place, axis in found.counters.items():
+        if shards.dims[axis]:
+            operands[start + place] = Tensor(operands[start + place], dtypes.int64) - shards.offset(axis)
+    for place, axis in found.lookups.items():
+        if shards.dims[axis]:
+            index, inside = own_rows(shards, operands[start + place], axis)
+            operands[start + place] = WHERE(inside, index, 0)
+            is_own = inside if is_own is None else is_own & inside
+    if is_own is not None and found.trailing:
+        is_own = RESHAPE(is_own, *is_own.shape, *[1] * found.trailing)
+    return operands, is_own
+
+
+def _gather_on_shards(found: Selection, shards: Shards) -> Any:
+    """What another device holds is read as zero."""
+    operands, is_own = _with_own_indices(found, shards)
+    return shards.run(*operands) if is_own is None else WHERE(is_own, shards.run(*operands), False)
+
+
+def _scatter_on_shards(found: Selection, shards: Shards) -> Any:
+    """What another device holds has nothing added to it here."""
+    (x, value, *indices), is_own = _with_own_indices(found, shards)
+    return shards.run(x, value if is_own is None else WHERE(is_own, value, False), *indices)
+
+
+# The records
+
+
 GETITEM = Op(
     "getitem",
     Kind.INDEX,
@@ -137,6 +249,8 @@ GETITEM = Op(
     linear=1,
     view=lambda whole, part, *indices, key: Patch(whole, SETITEM, (part, *indices), {"key": key}),
     traits=Trait.RESTRIDES | Trait.MAY_FAIL,
+    batch=functools.partial(_batched, 1),
+    factors=gather_factors,
 )
 
 SETITEM: Op = Op(
@@ -152,6 +266,8 @@ SETITEM: Op = Op(
     in_place=_set,
     prepare=_prepare_update,
     traits=Trait.MAY_FAIL,
+    batch=functools.partial(_batched, 2),
+    factors=functools.partial(_scatter_factors, adds=False),
 )
 
 ADD_AT: Op = Op(
@@ -164,6 +280,8 @@ ADD_AT: Op = Op(
     in_place=_add_at,
     prepare=_prepare_update,
     traits=Trait.MAY_FAIL,
+    batch=functools.partial(_batched, 2),
+    factors=functools.partial(_scatter_factors, adds=True),
 )
 
 
@@ -185,7 +303,14 @@ def _in_range(indices: Array, size: int, what: str) -> Array:
 
 
 # Gives its operand back, or fails. It is for labels and ids, where -1 is a mistake and not "the last".
-IN_RANGE = Op("in_range", Kind.ELEMENTWISE, _in_range_type, _in_range, traits=Trait.IDENTITY | Trait.MAY_FAIL)
+IN_RANGE = Op(
+    "in_range",
+    Kind.ELEMENTWISE,
+    _in_range_type,
+    _in_range,
+    NO_GRADIENT,
+    traits=Trait.IDENTITY | Trait.MAY_FAIL,
+)
 
 
 def _required(x: Array, condition: Array, message: str) -> Array:
@@ -203,6 +328,8 @@ REQUIRED = Op(
     each(lambda g, *_, message: g),
     linear=1,
     traits=Trait.IDENTITY | Trait.MAY_FAIL,
+    batch=lambda call: call.apply(call.whole(0), call.operands[1]),
+    factors=lambda node, makers: named(node, [axes_of(node.inputs[0])], axes_of(node.outputs[0])),
 )
 
 

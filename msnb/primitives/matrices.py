@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from msnb.core import promotion
-from msnb.core.broadcasting import broadcast
+from msnb.core.broadcasting import broadcast, full
 from msnb.core.errors import DtypeError, ShapeError
 from msnb.core.record import Kind, Op, Trait, each
+from msnb.core.rules.forward import of_first, total
 from msnb.core.tensor import Size, Tensor
 from msnb.ir.types import TensorType
 from msnb.primitives.contractions import matrix_transpose
 from msnb.primitives.elementwise import WHERE
+from msnb.primitives.reductions import SUM
 from msnb.primitives.shapes import CONCAT, IOTA
 
 MAX_ORDER_FOR_MINORS = 12
@@ -71,11 +73,16 @@ def _det_gradient(g: Tensor, out: Tensor, a: Tensor) -> Any:
     return g[..., None, None] * WHERE(offsets(order, order) % 2 == 0, minors, -minors)
 
 
+def _lower_half(a: Tensor) -> Any:
+    """What is below the diagonal, and half of the diagonal."""
+    above = offsets(*a.shape[-2:])
+    return WHERE(above < 0, a, WHERE(above == 0, a / 2, 0))
+
+
 def _cholesky_gradient(g: Tensor, lower: Tensor, a: Tensor) -> Any:
     """The matrix is taken to be symmetric, so its gradient is too."""
-    above, upper = offsets(*a.shape[-2:]), matrix_transpose(lower)
-    product = upper @ g
-    middle = WHERE(above < 0, product, WHERE(above == 0, product / 2, 0))
+    upper = matrix_transpose(lower)
+    middle = _lower_half(upper @ g)
     gradient = SOLVE(upper, matrix_transpose(SOLVE(upper, middle)))
     return (gradient + matrix_transpose(gradient)) / 2
 
@@ -107,21 +114,76 @@ def _qr_gradient(g: Any, out: Any, a: Tensor) -> Any:
     return CONCAT(t(SOLVE(r[..., :k], t(gq + q @ symmetric))), q @ gr[..., k:], axis=a.ndim - 1)
 
 
+# Forward rules
+
+
+def _inner(a: Tensor, b: Tensor) -> Any:
+    """For each pair of matrices, the sum of the products of their elements."""
+    return SUM(a * b, axes=(a.ndim - 2, a.ndim - 1), keepdims=False)
+
+
+def _solve_tangent(tangents: Any, out: Tensor, a: Tensor, b: Tensor) -> Any:
+    of_a, of_b = tangents
+    return SOLVE(a, total([None if of_a is None else -of_a @ out, of_b]))
+
+
+def _det_tangent(da: Tensor, out: Tensor, a: Tensor) -> Any:
+    return _inner(da, _det_gradient(full(out.shape, 1, out.dtype), out, a))
+
+
+def _cholesky_tangent(da: Tensor, lower: Tensor, a: Tensor) -> Any:
+    symmetric = (da + matrix_transpose(da)) / 2
+    return lower @ _lower_half(SOLVE(lower, matrix_transpose(SOLVE(lower, symmetric))))
+
+
+def _svd_tangent(da: Tensor, out: Any, a: Tensor) -> Any:
+    """As in the gradient, vectors that are not unique are taken not to turn."""
+    (u, s, vt), t = out, matrix_transpose
+    row, column = s[..., None, :], s[..., :, None]
+    seen, gaps = t(u) @ da @ t(vt), _reciprocal_or_zero(row * row - column * column)
+    turn_u, turn_v = gaps * (seen * row + column * t(seen)), gaps * (column * seen + t(seen) * row)
+    beyond_u = (da @ t(vt) - u @ seen) * _reciprocal_or_zero(row)
+    beyond_v = _reciprocal_or_zero(column) * (t(u) @ da - seen @ vt)
+    diagonal = IOTA(s.shape[-1])
+    return u @ turn_u + beyond_u, seen[..., diagonal, diagonal], t(turn_v) @ vt + beyond_v
+
+
+def _qr_tangent(da: Tensor, out: Any, a: Tensor) -> Any:
+    """`q` turns just so far that `r` stays triangular."""
+    (q, r), t = out, matrix_transpose
+    k = q.shape[-1]
+    scaled = t(SOLVE(t(r[..., :k]), t(da[..., :k])))
+    seen = t(q) @ scaled
+    below = WHERE(offsets(k, k) < 0, seen, 0)
+    turn = below - t(below)
+    return q @ (turn - seen) + scaled, WHERE(offsets(*r.shape[-2:]) < 0, 0, t(q) @ da - turn @ r)
+
+
 def _on_matrices(name: str, type_rule: Any, kernel: Any, rule: Callable[..., Any] | None, **more: Any) -> Op:
     return Op(name, Kind.MATRICES, type_rule, kernel, rule, prepare=promotion.floating, **more)
 
 
-SOLVE = _on_matrices("solve", _solve_type, np.linalg.solve, _solve_gradient, traits=Trait.MAY_FAIL)
-DET = _on_matrices("det", _number_per_matrix, np.linalg.det, each(_det_gradient))
+SOLVE = _on_matrices(
+    "solve", _solve_type, np.linalg.solve, _solve_gradient, traits=Trait.MAY_FAIL, forward=_solve_tangent
+)
+DET = _on_matrices(
+    "det", _number_per_matrix, np.linalg.det, each(_det_gradient), forward=of_first(_det_tangent)
+)
 SLOGDET = _on_matrices(
     "slogdet",
     lambda a: (_number_per_matrix(a),) * 2,
     lambda a: tuple(np.linalg.slogdet(a)),
     each(lambda g, out, a: g[1][..., None, None] * matrix_transpose(inverse(a))),
     several=True,
+    forward=of_first(lambda da, out, a: (None, _inner(da, matrix_transpose(inverse(a))))),
 )
 CHOLESKY = _on_matrices(
-    "cholesky", _checked, np.linalg.cholesky, each(_cholesky_gradient), traits=Trait.MAY_FAIL
+    "cholesky",
+    _checked,
+    np.linalg.cholesky,
+    each(_cholesky_gradient),
+    traits=Trait.MAY_FAIL,
+    forward=of_first(_cholesky_tangent),
 )
 SVD = _on_matrices(
     "svd",
@@ -130,7 +192,13 @@ SVD = _on_matrices(
     each(_svd_gradient),
     several=True,
     traits=Trait.MAY_FAIL,
+    forward=of_first(_svd_tangent),
 )
 QR = _on_matrices(
-    "qr", lambda a: _factor_types(a)[::2], lambda a: tuple(np.linalg.qr(a)), each(_qr_gradient), several=True
+    "qr",
+    lambda a: _factor_types(a)[::2],
+    lambda a: tuple(np.linalg.qr(a)),
+    each(_qr_gradient),
+    several=True,
+    forward=of_first(_qr_tangent),
 )

@@ -12,8 +12,12 @@ import numpy as np
 
 from msnb.core.data import Array
 from msnb.core.errors import ShapeError
-from msnb.core.record import Kind, Op, each
+from msnb.core.record import NO_GRADIENT, Kind, Op, each
+from msnb.core.rules import batching
 from msnb.core.rules.costs import elements
+from msnb.core.rules.factors import Factoring, Makers, axes_of, named
+from msnb.core.rules.forward import of_first
+from msnb.ir.graph import Node
 from msnb.ir.types import Shape, TensorType
 from msnb.primitives.convolutions import Pair, window_counts, window_places
 
@@ -70,6 +74,11 @@ def _search_cost(out: Shape, values: Shape, x: Shape, maxima: Shape, *, kernel: 
     return elements(maxima + kernel)
 
 
+def _factors(node: Node, makers: Makers) -> Factoring:
+    names = [*axes_of(node.outputs[0])[:-2], None, None]
+    return named(node, [names] * len(node.inputs), names)
+
+
 MAX_POOL = Op(
     "max_pool",
     Kind.OTHER,
@@ -77,6 +86,9 @@ MAX_POOL = Op(
     _max_pool,
     each(lambda g, out, x, **window: SPREAD_TO_MAXIMA(g, x, out, **window)),
     cost=lambda out, x, kernel, **_: elements(out + kernel),
+    forward=of_first(lambda t, out, x, **window: PICK_AT_MAXIMA(t, x, out, **window)),
+    batch=batching.all_whole,
+    factors=_factors,
 )
 
 # From a value for each window, to a tensor like `x` that has it where the window's maximum was.
@@ -85,9 +97,15 @@ SPREAD_TO_MAXIMA: Op = Op(
     Kind.OTHER,
     lambda values, x, maxima, **window: TensorType(values.dtype, x.shape),
     _spread,
-    each(lambda g, out, values, x, maxima, **window: PICK_AT_MAXIMA(g, x, maxima, **window)),
+    each(
+        lambda g, out, values, x, maxima, **window: PICK_AT_MAXIMA(g, x, maxima, **window),
+        NO_GRADIENT,
+        NO_GRADIENT,
+    ),
     linear=1,
     cost=_search_cost,
+    batch=batching.all_whole,
+    factors=_factors,
 )
 
 # From a tensor like `x`, to its element where each window's maximum was.
@@ -96,7 +114,13 @@ PICK_AT_MAXIMA: Op = Op(
     Kind.OTHER,
     lambda values, x, maxima, **window: TensorType(values.dtype, maxima.shape),
     _pick,
-    each(lambda g, out, values, x, maxima, **window: SPREAD_TO_MAXIMA(g, x, maxima, **window)),
+    each(
+        lambda g, out, values, x, maxima, **window: SPREAD_TO_MAXIMA(g, x, maxima, **window),
+        NO_GRADIENT,
+        NO_GRADIENT,
+    ),
     linear=1,
     cost=_search_cost,
+    batch=batching.all_whole,
+    factors=_factors,
 )

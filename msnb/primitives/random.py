@@ -8,7 +8,8 @@ import numpy as np
 
 from msnb.core.data import Array
 from msnb.core.errors import ShapeError
-from msnb.core.record import Kind, Op
+from msnb.core.record import NO_GRADIENT, Kind, Op
+from msnb.core.rules.batching import by_loop
 from msnb.ir import dtypes
 from msnb.ir.types import TensorType
 from msnb.primitives.shapes import sizes, with_sizes
@@ -36,4 +37,5 @@ def _random(key: Array, *shape: int, distribution: str, dtype: Any) -> Any:
 
 
 # The distribution is "uniform" in [0, 1), standard "normal", or "bits": any integer that is not negative.
-RANDOM = Op("random", Kind.OTHER, _random_type, _random, prepare=with_sizes)
+# Each key starts a generator of its own, so a batch of keys takes a loop.
+RANDOM = Op("random", Kind.OTHER, _random_type, _random, NO_GRADIENT, prepare=with_sizes, batch=by_loop)

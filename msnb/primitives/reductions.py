@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -12,11 +13,18 @@ from msnb.core import promotion
 from msnb.core.broadcasting import broadcast_like, full
 from msnb.core.data import Array
 from msnb.core.errors import ShapeError
-from msnb.core.record import Kind, Op, Trait, each
+from msnb.core.record import NO_GRADIENT, Kind, Op, Trait, each
+from msnb.core.rules import batching, factors
+from msnb.core.rules.batching import BatchedCall
+from msnb.core.rules.costs import shape_of
+from msnb.core.rules.factors import Factoring, Makers, axes_of, named, without
+from msnb.core.rules.forward import of_first
+from msnb.core.rules.shards import Shards
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
+from msnb.ir.graph import Node
 from msnb.ir.types import TensorType
-from msnb.primitives.elementwise import EXP, WHERE
+from msnb.primitives.elementwise import EXP, ISNAN, LOG, WHERE
 from msnb.primitives.shapes import CONCAT, IOTA, RESHAPE, TRANSPOSE, normalize_axis
 
 Axes = tuple[int, ...]
@@ -36,12 +44,15 @@ def normalize_axes(axis: Any, rank: int) -> Axes:
 def reduction(
     name: str,
     kernel: Callable[..., Any],
-    rule: Callable[..., Any] | None = None,
+    rule: Callable[..., Any] | None,
     gives: dtypes.DType | None = None,
     needs_elements: bool = False,
     **fields: Any,
 ) -> Op:
-    """Define an operation with the attributes `axes` and `keepdims`."""
+    """Define an operation with the attributes `axes` and `keepdims`, from its gradient or NO_GRADIENT.
+
+    `fields` are those of `Op`. With `combine`, the reduced axes can be split over devices too.
+    """
 
     def type_rule(x: TensorType, *, axes: Axes, keepdims: bool) -> TensorType:
         if not set(axes) <= set(range(len(x.shape))):
@@ -55,7 +66,7 @@ def reduction(
         )
         return TensorType(gives.dtype if gives else x.dtype, tuple(shape))
 
-    op = Op(name, Kind.REDUCTION, type_rule, kernel, each(rule) if rule else None, **fields)
+    op = Op(name, Kind.REDUCTION, type_rule, kernel, each(rule) if rule else NO_GRADIENT, **fields)
     return op
 
 
@@ -113,21 +124,70 @@ def _position_of(find: Callable[..., Any]) -> Callable[..., Any]:
     )
 
 
+def _batched_position(call: BatchedCall) -> Any:
+    """A position among all of an example's elements is one along their flattened axis."""
+    if len(call.node.attrs["axes"]) == 1:
+        return batching.over_later_axes(call)
+    [x] = call.operands
+    found = call.apply(RESHAPE(x, call.size, math.prod(x.shape[1:])), axes=(1,))
+    return RESHAPE(found, call.size, *call.result_shape)
+
+
+def _position_on_shards(extreme: Op, shards: Shards) -> Any:
+    """A device that has the extreme gives its position, and any other a larger one."""
+    [x], axes = shards.operands, shards.node.attrs["axes"]
+    own = extreme(x, axes=axes, keepdims=True)
+    has_it = (own == shards.all_reduce(own, extreme.name)) | ISNAN(
+        own
+    )  # as on one device, the first NaN wins
+    position = shards.run(x) + shards.offset(axes[0]) * math.prod(x.shape[axis] for axis in axes[1:])
+    return WHERE(RESHAPE(has_it, *position.shape), position, np.iinfo(np.int64).max)
+
+
+def _position_factors(extreme: Op, node: Node, makers: Makers) -> Factoring:
+    """Of the positions that the devices find, the least is the one that one device would find.
+
+    Positions in a flattened tensor run on only along its first axis, so only that can be split.
+    """
+    [x], axes = node.inputs, node.attrs["axes"]
+    is_sized = None not in (shape_of(x)[axis] for axis in axes)
+    names, own = without(axes_of(x), *axes[is_sized:]), functools.partial(_position_on_shards, extreme)
+    row: dict[str, Any] = {"consults": (extreme.name,), "row": axes, "watched": axes}
+    return named(node, [names], factors.reduced_names(node), axes, reduce="min", on_shards=own, **row)
+
+
+def _position(name: str, find: Callable[..., Any], extreme: Op) -> Op:
+    return reduction(
+        name,
+        _position_of(find),
+        NO_GRADIENT,
+        gives=dtypes.int64,
+        needs_elements=True,
+        traits=Trait.POSITIONS,
+        batch=_batched_position,
+        factors=functools.partial(_position_factors, extreme),
+    )
+
+
 SUM = reduction("sum", _reducing(np.add), _sum_gradient, combine="sum", linear=1)
 PROD = reduction("prod", _reducing(np.multiply), _prod_gradient, combine="prod")
 MAX = reduction("max", _reducing(np.maximum), _extreme_gradient, needs_elements=True, combine="max")
 MIN = reduction("min", _reducing(np.minimum), _extreme_gradient, needs_elements=True, combine="min")
-ARGMAX = reduction(
-    "argmax", _position_of(np.argmax), gives=dtypes.int64, needs_elements=True, traits=Trait.POSITIONS
-)
-ARGMIN = reduction(
-    "argmin", _position_of(np.argmin), gives=dtypes.int64, needs_elements=True, traits=Trait.POSITIONS
-)
+ARGMAX = _position("argmax", np.argmax, MAX)
+ARGMIN = _position("argmin", np.argmin, MIN)
 ALL = reduction(
-    "all", lambda x, axes, keepdims: x.all(axes, keepdims=keepdims), gives=dtypes.bool_, combine="min"
+    "all",
+    lambda x, axes, keepdims: x.all(axes, keepdims=keepdims),
+    NO_GRADIENT,
+    gives=dtypes.bool_,
+    combine="min",
 )
 ANY = reduction(
-    "any", lambda x, axes, keepdims: x.any(axes, keepdims=keepdims), gives=dtypes.bool_, combine="max"
+    "any",
+    lambda x, axes, keepdims: x.any(axes, keepdims=keepdims),
+    NO_GRADIENT,
+    gives=dtypes.bool_,
+    combine="max",
 )
 
 
@@ -152,13 +212,33 @@ def _log_softmax(x: Array, axis: int) -> Any:
     return shifted - np.log(np.add.reduce(np.exp(shifted), axis, keepdims=True))
 
 
+def _softmax_factors(finish: Callable[..., Any], node: Node, makers: Makers) -> Factoring:
+    """The devices that share a row agree on its maximum and its sum. `finish` makes the result from those."""
+    names, row = axes_of(node.outputs[0]), (node.attrs["axis"],)
+
+    def on_shards(shards: Shards) -> Any:
+        [x] = shards.operands
+        shifted = x - shards.all_reduce(MAX(x, axes=row, keepdims=True), "max")
+        weights = EXP(shifted)
+        return finish(shifted, weights, shards.all_reduce(SUM(weights, axes=row, keepdims=True), "sum"))
+
+    return named(node, [names], names, consults=("max", "sum"), row=row, on_shards=on_shards, watched=row)
+
+
+def _softmax_slope(g: Tensor, out: Tensor, x: Tensor, axis: int) -> Any:
+    """The Jacobian is symmetric, so this serves in both directions."""
+    return out * (g - SUM(g * out, axes=(axis,), keepdims=True))
+
+
 SOFTMAX = Op(
     "softmax",
     Kind.ALONG_AXIS,
     along_axis_type,
     _softmax,
-    each(lambda g, out, x, axis: out * (g - SUM(g * out, axes=(axis,), keepdims=True))),
+    each(_softmax_slope),
     prepare=promotion.floating,
+    forward=of_first(_softmax_slope),
+    factors=functools.partial(_softmax_factors, lambda shifted, weights, whole: weights / whole),
 )
 
 LOG_SOFTMAX = Op(
@@ -168,4 +248,6 @@ LOG_SOFTMAX = Op(
     _log_softmax,
     each(lambda g, out, x, axis: g - EXP(out) * SUM(g, axes=(axis,), keepdims=True)),
     prepare=promotion.floating,
+    forward=of_first(lambda t, out, x, axis: t - SUM(t * EXP(out), axes=(axis,), keepdims=True)),
+    factors=functools.partial(_softmax_factors, lambda shifted, weights, whole: shifted - LOG(whole)),
 )

@@ -1,6 +1,6 @@
 """Primitives that make a RowTensor and take it apart, and the lookup whose gradient is one.
 
-A RowTensor's own gradient is that of its values.
+A RowTensor's own gradient is that of its values. It has no room for a batch axis, so `vmap` loops over it.
 """
 
 from __future__ import annotations
@@ -12,13 +12,15 @@ import numpy as np
 from msnb.core.data import Array, Rows
 from msnb.core.errors import DtypeError, ShapeError
 from msnb.core.promotion import unchanged
-from msnb.core.record import Kind, Op, Trait, each
+from msnb.core.record import NO_GRADIENT, Kind, Op, Trait, each
 from msnb.core.registry import OPS
 from msnb.core.row_tensor import RowTensor
+from msnb.core.rules.batching import BatchedCall, by_loop, padded
 from msnb.core.tensor import Tensor, as_tensor
 from msnb.ir import dtypes
 from msnb.ir.types import RowType, TensorType, shape_text
-from msnb.primitives.indexing import IN_RANGE
+from msnb.primitives.indexing import IN_RANGE, gather_factors
+from msnb.primitives.shapes import IOTA
 
 
 def _rows_type(indices: TensorType, values: TensorType, *, shape: tuple[int, ...]) -> RowType:
@@ -87,13 +89,21 @@ MAKE_ROWS = Op(
     Kind.OTHER,
     _rows_type,
     _make_rows,
-    each(None, lambda g, out, indices, values, shape: g),
+    each(NO_GRADIENT, lambda g, out, indices, values, shape: g),
     prepare=lambda indices, values: [as_tensor(indices), as_tensor(values)],
     traits=Trait.MAY_FAIL,
+    batch=by_loop,
+    forward=lambda tangents, *_, shape: tangents[1],
 )
 
 ROW_INDICES = Op(
-    "row_indices", Kind.OTHER, lambda rows: rows.indices, lambda rows: rows.indices, prepare=unchanged
+    "row_indices",
+    Kind.OTHER,
+    lambda rows: rows.indices,
+    lambda rows: rows.indices,
+    NO_GRADIENT,
+    prepare=unchanged,
+    batch=by_loop,
 )
 
 ROW_VALUES = Op(
@@ -104,6 +114,7 @@ ROW_VALUES = Op(
     each(lambda g, out, rows: g),
     prepare=unchanged,
     linear=1,
+    batch=by_loop,
 )
 
 ROWS_TO_DENSE = Op(
@@ -114,6 +125,7 @@ ROWS_TO_DENSE = Op(
     each(lambda g, out, rows: g[rows.indices]),
     prepare=unchanged,
     linear=1,
+    batch=by_loop,
 )
 
 MERGE_ROWS = Op(
@@ -123,11 +135,22 @@ MERGE_ROWS = Op(
     _merged,
     each(lambda g, out, rows: RowTensor(out.indices, g, out.dense_shape).to_dense()[rows.indices]),
     prepare=unchanged,
+    batch=by_loop,
+    linear_in_each=1,
 )
 
 # The indices and the summed values of the distinct rows, as they first appear, and then the first row over
 # and over. Writing a row twice does no harm, and so the sizes are known before the graph runs.
-DISTINCT_ROWS = Op("distinct_rows", Kind.OTHER, _distinct_type, _distinct, prepare=unchanged, several=True)
+DISTINCT_ROWS = Op(
+    "distinct_rows",
+    Kind.OTHER,
+    _distinct_type,
+    _distinct,
+    NO_GRADIENT,
+    prepare=unchanged,
+    several=True,
+    batch=by_loop,
+)
 
 
 def looked_up_type(table: TensorType, indices: TensorType) -> TensorType:
@@ -144,6 +167,14 @@ def lookup_gradient(g: Tensor, out: Tensor, table: Tensor, indices: Tensor) -> R
     return RowTensor(indices, g, table.shape)
 
 
+def _batched_lookup(call: BatchedCall) -> Any:
+    table, indices = call.operands
+    if not call.is_batched[0]:
+        return call.apply(table, indices)
+    examples = padded(IOTA(call.size), indices.ndim - call.is_batched[1])
+    return table[examples, IN_RANGE(indices, table.shape[1], what="row")]
+
+
 GATHER_ROWS = Op(
     "gather_rows",
     Kind.OTHER,
@@ -153,4 +184,6 @@ GATHER_ROWS = Op(
     prepare=lambda table, indices: [as_tensor(table), as_tensor(indices)],
     linear=1,
     traits=Trait.ROWS | Trait.MAY_FAIL,
+    batch=_batched_lookup,
+    factors=gather_factors,
 )

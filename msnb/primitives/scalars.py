@@ -10,7 +10,7 @@ import numpy as np
 
 from msnb.core.errors import ShapeError
 from msnb.core.promotion import unchanged
-from msnb.core.record import Kind, Op, Trait
+from msnb.core.record import NO_GRADIENT, Kind, Op, Trait
 from msnb.ir.types import NumberType, TensorType
 
 _KINDS: dict[str, type] = {"bool": bool, "int": int, "float": float}
@@ -27,7 +27,16 @@ def _scalar(name: str, function: Callable[..., Any], code: str | None = None) ->
         return NumberType(type(function(*examples)))
 
     traits = _TRAITS.get(name, Trait.NONE)
-    return Op(f"scalar_{name}", Kind.SCALAR, type_rule, function, prepare=unchanged, code=code, traits=traits)
+    return Op(
+        f"scalar_{name}",
+        Kind.SCALAR,
+        type_rule,
+        function,
+        NO_GRADIENT,
+        prepare=unchanged,
+        code=code,
+        traits=traits,
+    )
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -69,6 +78,7 @@ TO_NUMBER = Op(
     Kind.SCALAR,
     _to_number_type,
     lambda x, kind: _KINDS[kind](x.item() if isinstance(x, np.ndarray | np.generic) else x),
+    NO_GRADIENT,
     prepare=unchanged,
     traits=Trait.MAY_FAIL,
 )

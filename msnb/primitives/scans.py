@@ -10,13 +10,17 @@ from msnb.core import promotion
 from msnb.core.broadcasting import full
 from msnb.core.data import Array
 from msnb.core.errors import ShapeError
-from msnb.core.record import Kind, Op, Trait, each
+from msnb.core.record import NO_GRADIENT, Kind, Op, Trait, each
+from msnb.core.rules.batching import BatchedCall, by_loop, padded
+from msnb.core.rules.factors import axes_of, named
+from msnb.core.rules.forward import of_first, total
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ir.types import TensorType
+from msnb.primitives.elementwise import ISNAN, MINIMUM, WHERE
 from msnb.primitives.indexing import along
 from msnb.primitives.reductions import along_axis_type
-from msnb.primitives.shapes import CONCAT
+from msnb.primitives.shapes import CONCAT, IOTA
 
 
 def flipped(x: Tensor, axis: int) -> Any:
@@ -56,6 +60,32 @@ def _search_type(ordered: TensorType, values: TensorType, *, side: str) -> Tenso
     return TensorType(dtypes.int64.dtype, values.shape)
 
 
+def _recurrence_tangent(tangents: Any, out: Tensor, factors: Tensor, terms: Tensor, axis: int) -> Any:
+    of_factors, of_terms = tangents
+    through_factors = None if of_factors is None else of_factors * shifted(out, axis, 0)
+    return RECURRENCE(factors, total([through_factors, of_terms]), axis=axis)
+
+
+def _batched_search(call: BatchedCall) -> Any:
+    """If each example has its own vector, all of them are bisected in step. NaN counts as the largest."""
+    ordered, values = call.operands
+    if not call.is_batched[0]:
+        return call.apply(ordered, values)
+    if not isinstance(count := ordered.shape[1], int):  # nor, then, is the number of steps known
+        return by_loop(call)
+    values = call.whole(1)
+    examples, passed = padded(IOTA(call.size), values.ndim - 1), full(values.shape, 0, dtypes.int64)
+    for bit in reversed(range(count.bit_length())):
+        further = MINIMUM(passed + (1 << bit), count)
+        met = ordered[examples, further - 1]
+        if call.node.attrs["side"] == "left":
+            is_before = (met < values) | ISNAN(values) & ~ISNAN(met)
+        else:
+            is_before = (met <= values) | ISNAN(values)
+        passed = WHERE(is_before, further, passed)
+    return passed
+
+
 CUMSUM: Op = Op(
     "cumsum",
     Kind.ALONG_AXIS,
@@ -70,11 +100,14 @@ CUMPROD = Op(
     Kind.ALONG_AXIS,
     along_axis_type,
     lambda x, axis: np.multiply.accumulate(x, axis, x.dtype),
-    each(lambda g, out, x, axis: shifted(out, axis, 1) * _carried_back(g, x, axis)),  # never divides by x
+    each(lambda g, out, x, axis: shifted(out, axis, 1) * _carried_back(g, x, axis)),
+    forward=of_first(
+        lambda t, out, x, axis: RECURRENCE(x, t * shifted(out, axis, 1), axis=axis)
+    ),  # never divides by x
 )
 
 # y[i] = factors[i] * y[i - 1] + terms[i]
-RECURRENCE = Op(
+RECURRENCE: Op = Op(
     "recurrence",
     Kind.ALONG_AXIS,
     lambda factors, terms, axis: along_axis_type(terms, axis=axis),
@@ -84,11 +117,16 @@ RECURRENCE = Op(
         lambda g, out, factors, terms, axis: _carried_back(g, factors, axis),
     ),
     prepare=promotion.common,
+    forward=_recurrence_tangent,
 )
 
 # These three find positions. Indexing by the positions gives the values, and their gradient.
 RUNNING_MAX = Op(
-    "running_max", Kind.ALONG_AXIS, along_axis_type, lambda x, axis: np.maximum.accumulate(x, axis)
+    "running_max",
+    Kind.ALONG_AXIS,
+    along_axis_type,
+    lambda x, axis: np.maximum.accumulate(x, axis),
+    NO_GRADIENT,
 )
 
 ARGSORT = Op(
@@ -96,6 +134,7 @@ ARGSORT = Op(
     Kind.ALONG_AXIS,
     lambda x, axis, descending: TensorType(dtypes.int64.dtype, along_axis_type(x, axis=axis).shape),
     _argsort,
+    NO_GRADIENT,
     traits=Trait.POSITIONS,
 )
 
@@ -104,6 +143,9 @@ SEARCHSORTED = Op(
     Kind.OTHER,
     _search_type,
     lambda ordered, values, side: np.searchsorted(ordered, values, side).astype(np.int64),
+    NO_GRADIENT,
     prepare=promotion.common,
     traits=Trait.POSITIONS,
+    batch=_batched_search,
+    factors=lambda node, makers: named(node, [[None], axes_of(node.outputs[0])], axes_of(node.outputs[0])),
 )

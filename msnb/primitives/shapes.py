@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import operator
 from collections.abc import Sequence
@@ -13,10 +14,14 @@ from msnb.core import promotion
 from msnb.core.broadcasting import broadcasts_to, stretched_axes
 from msnb.core.data import Array
 from msnb.core.errors import DtypeError, ShapeError
-from msnb.core.record import EVERY_OPERAND, Kind, Op, Trait, each
-from msnb.core.rules.costs import one_per_operand
+from msnb.core.record import EVERY_OPERAND, NO_GRADIENT, Kind, Op, Trait, each
+from msnb.core.rules import batching, factors
+from msnb.core.rules.batching import BatchedCall, by_loop
+from msnb.core.rules.costs import elements, one_per_operand, shape_of
+from msnb.core.rules.factors import Factoring, Makers, axes_of, last, named, without
 from msnb.core.tensor import Size, Tensor
 from msnb.ir import dtypes
+from msnb.ir.graph import Node
 from msnb.ir.types import INT, NumberType, Shape, TensorType, shape_text
 
 
@@ -55,6 +60,24 @@ def _reshape_type(x: TensorType, *given: Any) -> TensorType:
     return TensorType(x.dtype, tuple(missing if size == -1 else size for size in shape))
 
 
+def _reshape_factors(node: Node, makers: Makers) -> Factoring:
+    """Cutting two dimensions makes the same pieces if as many elements come before each, or from each on."""
+
+    def starts(shape: Shape) -> dict[int, set[tuple[str, int]]]:
+        sides = {axis: (("before", shape[:axis]), ("from", shape[axis:])) for axis in range(len(shape))}
+        return {
+            axis: {(side, elements(part)) for side, part in parts if None not in part}
+            for axis, parts in sides.items()
+            if shape[axis] != 1
+        }
+
+    before, after = shape_of(node.inputs[0]), shape_of(node.outputs[0])
+    old, new = starts(before), starts(after)
+    pairs = {} if 0 in (*before, *after) else {j: i for i in old for j in new if old[i] & new[j]}
+    names = [axis if axis in pairs.values() else None for axis in range(len(before))]
+    return named(node, [names], [*map(pairs.get, range(len(after)))], linear=(0,))
+
+
 RESHAPE: Op = Op(
     "reshape",
     Kind.SHAPE,
@@ -65,6 +88,8 @@ RESHAPE: Op = Op(
     view=lambda whole, part, *shape: RESHAPE(part, *whole.shape),
     prepare=with_sizes,
     traits=Trait.RESTRIDES | Trait.SIZED,
+    batch=lambda call: call.apply(call.operands[0], call.size, *call.operands[1:]),
+    factors=_reshape_factors,
 )
 
 
@@ -88,6 +113,8 @@ TRANSPOSE: Op = Op(
     view=lambda whole, part, axes: _transposed_back(part, axes),
     code="{0}.transpose({axes})",
     traits=Trait.RESTRIDES,
+    batch=lambda call: call.apply(*call.operands, axes=(0, *(axis + 1 for axis in call.node.attrs["axes"]))),
+    factors=lambda node, makers: named(node, [axes_of(node.inputs[0])], node.attrs["axes"], linear=(0,)),
 )
 
 
@@ -96,6 +123,11 @@ def _broadcast_type(x: TensorType, *given: Any) -> TensorType:
     if any(size is not None and size < 0 for size in shape) or not broadcasts_to(x.shape, shape):
         raise ShapeError(f"cannot broadcast {{0}} to {shape_text(shape)}")
     return TensorType(x.dtype, shape)
+
+
+def _broadcast_factors(node: Node, makers: Makers) -> Factoring:
+    names = axes_of(node.outputs[0])
+    return named(node, [last(names, node.inputs[0])], names)
 
 
 BROADCAST_TO = Op(
@@ -107,6 +139,8 @@ BROADCAST_TO = Op(
     prepare=with_sizes,
     linear=1,
     traits=Trait.RESTRIDES | Trait.SIZED,
+    batch=lambda call: call.apply(call.aligned(0, len(call.result_shape)), call.size, *call.operands[1:]),
+    factors=_broadcast_factors,
 )
 
 
@@ -114,6 +148,20 @@ def _sum_to_kernel(x: Array, *shape: int) -> Any:
     if not broadcasts_to(shape, x.shape):
         raise ValueError(f"a gradient of shape {x.shape} does not fit an input of shape {shape}")
     return np.add.reduce(x, stretched_axes(x.shape, shape), x.dtype).reshape(shape)
+
+
+def _batched_sum_to(call: BatchedCall) -> Any:
+    """The axes that are summed away come after the batch, so they are kept as ones until the end."""
+    x, *shape = call.operands
+    return RESHAPE(call.apply(x, call.size, *[1] * (x.ndim - 1 - len(shape)), *shape), call.size, *shape)
+
+
+def _sum_to_factors(node: Node, makers: Makers) -> Factoring:
+    names = axes_of(node.inputs[0])
+    found = named(node, [names], last(names, node.outputs[0]))
+    return dataclasses.replace(
+        found, partial=tuple(f for f in range(len(found.sizes)) if f not in found.result)
+    )
 
 
 SUM_TO = Op(
@@ -125,6 +173,8 @@ SUM_TO = Op(
     linear=1,
     traits=Trait.SIZED,
     cost=one_per_operand,
+    batch=_batched_sum_to,
+    factors=_sum_to_factors,
 )
 
 
@@ -159,14 +209,33 @@ CONCAT = Op(
     _concat_gradient,
     prepare=promotion.common,
     linear=EVERY_OPERAND,
+    batch=batching.along_next_axis,
+    factors=factors.along_axis,
 )
 
-DIM = Op("dim", Kind.SCALAR, lambda x, axis: INT, lambda x, axis: x.shape[axis], code="{0}.shape[{axis}]")
 
+def _dim_factors(node: Node, makers: Makers) -> Factoring:
+    return named(node, [without(axes_of(node.inputs[0]), node.attrs["axis"])], [], skims_first=True)
+
+
+DIM = Op(
+    "dim",
+    Kind.SCALAR,
+    lambda x, axis: INT,
+    lambda x, axis: x.shape[axis],
+    NO_GRADIENT,
+    code="{0}.shape[{axis}]",
+    batch=batching.along_next_axis,
+    factors=_dim_factors,
+)
+
+# Its count is a Python number. If that differs between examples, so does the shape of the result.
 IOTA = Op(
     "iota",
     Kind.OTHER,
     lambda count: TensorType(dtypes.int64.dtype, sizes([count])),
     lambda count: np.arange(count, dtype=np.int64),
+    NO_GRADIENT,
     prepare=promotion.unchanged,
+    batch=by_loop,
 )

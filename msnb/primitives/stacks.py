@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from msnb.core.record import Kind, Op
+from msnb.core.record import NO_GRADIENT, Kind, Op
 from msnb.ir.graph import Const
 from msnb.ir.types import BOOL, STACK
 from msnb.primitives.elementwise import ADD
@@ -30,7 +30,11 @@ def _add_stacks(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
     return total
 
 
-PUSH = Op("push", Kind.STACK, lambda *_: STACK, lambda *entry: entry, code="({all},)", sees_tape=True)
-POP = Op("pop", Kind.STACK, None, lambda stack: stack, code="{0}", several=True, sees_tape=True)
-HAS_ITEMS = Op("has_items", Kind.STACK, lambda stack: BOOL, bool, code="bool({0})", sees_tape=True)
-ADD_STACKS = Op("add_stacks", Kind.STACK, lambda a, b: STACK, _add_stacks, sees_tape=True)
+PUSH = Op(
+    "push", Kind.STACK, lambda *_: STACK, lambda *entry: entry, NO_GRADIENT, code="({all},)", sees_tape=True
+)
+POP = Op("pop", Kind.STACK, None, lambda stack: stack, NO_GRADIENT, code="{0}", several=True, sees_tape=True)
+HAS_ITEMS = Op(
+    "has_items", Kind.STACK, lambda stack: BOOL, bool, NO_GRADIENT, code="bool({0})", sees_tape=True
+)
+ADD_STACKS = Op("add_stacks", Kind.STACK, lambda a, b: STACK, _add_stacks, NO_GRADIENT, sees_tape=True)

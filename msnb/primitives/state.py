@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,20 @@ from msnb.core.data import Array, unboxed
 from msnb.core.errors import DtypeError, ShapeError
 from msnb.core.operands import Opaque
 from msnb.core.parameter import Parameter, array_of, own_array, store
-from msnb.core.record import Kind, Op, Trait, each
+from msnb.core.record import NO_GRADIENT, Kind, Op, Trait, each
+from msnb.core.rules import factors
+from msnb.core.rules.batching import by_loop
+from msnb.core.rules.costs import shape_of
+from msnb.core.rules.factors import Factoring, Makers, axes_of, named
+from msnb.core.rules.forward import of_first
+from msnb.core.rules.shards import Shards
 from msnb.core.storage import CONTENTS_CODE
 from msnb.core.tensor import Tensor, as_tensor
 from msnb.ir import dtypes
+from msnb.ir.graph import Node
 from msnb.ir.signatures import Effect
 from msnb.ir.types import OBJECT, RefType, TensorType, Type, common_type
+from msnb.primitives.indexing import gather_factors, own_rows
 from msnb.primitives.rows import GATHER_ROWS, checked_rows, looked_up_type, lookup_gradient
 from msnb.primitives.shapes import RESHAPE
 
@@ -33,6 +42,9 @@ LOAD = Op(
     sees_tape=True,
     keeps_rows=True,
     traits=Trait.WHOLE,
+    forward=of_first(lambda t, out, parameter: t),
+    batch=by_loop,  # a ref has no axes
+    factors=factors.elementwise,
 )
 
 
@@ -74,12 +86,14 @@ ASSIGN = Op(
     Kind.STATE,
     _assign_type,
     _assign,
-    each(lambda g, out, parameter, value: g),  # the result is a read of the Parameter, just after the write
+    each(lambda g, out, parameter, value: g, NO_GRADIENT),  # its result is a read, just after the write
     effect=Effect.WRITE,
     prepare=_prepare_assign,
     refs=1,
     sees_tape=True,
     traits=Trait.WHOLE,
+    forward=of_first(lambda t, out, parameter, value: t),
+    factors=factors.elementwise,
 )
 
 # Rows. These two cost what the rows do, however large the table is.
@@ -95,6 +109,9 @@ LOAD_ROWS = Op(
     refs=1,
     sees_tape=True,
     traits=Trait.ROWS | Trait.MAY_FAIL,
+    forward=of_first(lambda t, out, parameter, indices: GATHER_ROWS(t, indices)),
+    batch=lambda call: call.apply(*call.operands),
+    factors=functools.partial(gather_factors, when_loaded=GATHER_ROWS.name),
 )
 
 
@@ -111,13 +128,27 @@ def _assign_rows(parameter: Parameter, indices: Array, values: Array) -> None:
     own_array(parameter)[checked_rows(indices, count)] = values
 
 
+def _assign_own_rows(shards: Shards) -> Any:
+    table, indices, values = shards.operands
+    index, inside = own_rows(shards, indices, 0)
+    return shards.run(table, index[inside], values[inside])
+
+
+def _assign_rows_factors(node: Node, makers: Makers) -> Factoring:
+    table, indices = axes_of(node.inputs[0]), [None] * len(shape_of(node.inputs[1]))
+    operands: list[factors.Names] = [table, indices, [*indices, *table[1:]]]
+    return named(node, operands, [], skims_first=True, on_shards=_assign_own_rows, watched=(0,))
+
+
 ASSIGN_ROWS = Op(
     "AssignRows",
     Kind.STATE,
     _assign_rows_type,
     _assign_rows,
+    NO_GRADIENT,
     effect=Effect.WRITE,
     prepare=lambda parameter, indices, values: [parameter, as_tensor(indices), as_tensor(values)],
     refs=1,
     traits=Trait.ROWS | Trait.MAY_FAIL,
+    factors=_assign_rows_factors,
 )

@@ -1,8 +1,7 @@
 """Splits a graph over devices. docs/sharding.md is the manual, and planner.py calls the rest.
 
-What can be done:
+What can be done (a primitive's record says which of its dimensions can be split together):
     layouts.py       how one tensor lies on the devices
-    rules.py         which dimensions of a node can be split together; subscripts.py helps with indexing
     routes.py        the cheapest collectives from one layout to another, by costs.py
     strategies.py    checks what `Primitive.shard` was given, and marks the operator's nodes
 
@@ -13,6 +12,6 @@ Deciding:
     search.py        the splits that cost least, by elimination.py; limits.py keeps them within memory.py
 
 Writing it down:
-    shard.py         the pass that writes the graph which every device runs; local.py has its special cases
+    shard.py         the pass that writes the graph which every device runs
     plan.py          what was decided; operators.py and reasons.py put it in the user's terms
 """

@@ -6,7 +6,7 @@ import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from msnb.core.rules.factors import shape_of
+from msnb.core.rules.costs import shape_of
 from msnb.ir.graph import Node, Value
 from msnb.ir.types import TensorType
 from msnb.sharding.layouts import Layout

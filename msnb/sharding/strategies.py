@@ -10,7 +10,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from msnb.core.rules.factors import Rule, rule_for, shape_of
+from msnb.core.rules.costs import shape_of
+from msnb.core.rules.factors import Factoring, factoring_of
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Node, Value, tick
 from msnb.ir.source import Span
@@ -95,10 +96,10 @@ class Operands:
         return self.strategy(counts)
 
 
-def _met(rule: Rule, node: Node, known: dict[Value, Labels]) -> list[list[int]]:
+def _met(factoring: Factoring, node: Node, known: dict[Value, Labels]) -> list[list[int]]:
     """For each factor of the node, the labels that its operands bring to it."""
-    met: list[list[int]] = [[] for _ in rule.sizes]
-    for value, own in zip(node.operands, rule.operands):
+    met: list[list[int]] = [[] for _ in factoring.sizes]
+    for value, own in zip(node.operands, factoring.operands):
         for factor, label in zip(own or (), known.get(value, ())):
             if factor is not None and label is not None:
                 met[factor].append(label)
@@ -109,7 +110,9 @@ def relabelled(labels: Labels, found: Sequence[int | None]) -> Labels:
     return tuple([None if label is None else found[label] for label in labels])
 
 
-def _factors(operands: Sequence[Value], rules: Sequence[tuple[Node, Rule]]) -> tuple[list[Labels], list[int]]:
+def _factors(
+    operands: Sequence[Value], rules: Sequence[tuple[Node, Factoring]]
+) -> tuple[list[Labels], list[int]]:
     """Gives each dimension a label of its own, and joins those that meet in a node."""
     known: dict[Value, Labels] = {}
     joined: list[int] = []
@@ -117,14 +120,14 @@ def _factors(operands: Sequence[Value], rules: Sequence[tuple[Node, Rule]]) -> t
         known[value] = tuple(range(len(joined), len(joined) + len(shape_of(value))))
         joined += range(len(joined), len(joined) + len(shape_of(value)))
     largest = [1] * len(joined)
-    for node, rule in rules:
-        met = _met(rule, node, known)
-        for labels, size in zip(met, rule.sizes):
+    for node, factoring in rules:
+        met = _met(factoring, node, known)
+        for labels, size in zip(met, factoring.sizes):
             alike = {joined[label] for label in labels}
             joined = [min(alike) if label in alike else label for label in joined]
             for label in labels:
                 largest[label] = math.lcm(largest[label], size)
-        known[node.outputs[0]] = relabelled(rule.result, [each[0] if each else None for each in met])
+        known[node.outputs[0]] = relabelled(factoring.result, [each[0] if each else None for each in met])
     factors = sorted(set(joined))
     sizes = [math.gcd(*(size for size, own in zip(largest, joined) if own == each)) for each in factors]
     return [relabelled(known[value], [*map(factors.index, joined)]) for value in operands], sizes
@@ -141,26 +144,26 @@ def mark(
 ) -> None:
     """`nodes` are all that one call of an operator has just made, from `operands`, which are distinct."""
     makers = {value: node for node in nodes for value in node.outputs}
-    rules = {node: rule_for(node, makers) for node in nodes}
-    labels, sizes = _factors(operands, [(node, rule) for node, rule in rules.items() if rule])
+    rules = {node: factoring_of(node, makers) for node in nodes}
+    labels, sizes = _factors(operands, [(node, factoring) for node, factoring in rules.items() if factoring])
     given = Operands(name, source, [*map(shape_of, operands)], labels, sizes)
     counts = None if strategy is None else given.counts(strategy, devices)
     known, marks = dict(zip(operands, labels)), dict[Node, tuple[Labels, tuple[Labels | None, ...]]]()
-    for node, rule in rules.items():
+    for node, factoring in rules.items():
         if not any(value in known for value in node.inputs):  # it only makes a constant, such as positions
             continue
         found: list[int | None] = []
-        for met, size in zip(_met(rule, node, known), rule.sizes) if rule else ():
+        for met, size in zip(_met(factoring, node, known), factoring.sizes) if factoring else ():
             usable = [
                 label for label in met if label not in found and (not counts or size % counts[label] == 0)
             ]
             found.append(usable[0] if usable else None)
             for label in usable[:1]:
                 sizes[label] = math.gcd(sizes[label], size)
-        known.update(dict.fromkeys(node.outputs, relabelled(rule.result, found) if rule else ()))
+        known.update(dict.fromkeys(node.outputs, relabelled(factoring.result, found) if factoring else ()))
         if node.op not in ("Load", "AssignRows"):  # a Parameter may be read where it lies, and then moved
-            marked = [each and relabelled(each, found) for each in rule.operands] if rule else []
-            marks[node] = relabelled(rule.result, found) if rule else (), tuple(marked)
+            marked = [each and relabelled(each, found) for each in factoring.operands] if factoring else []
+            marks[node] = relabelled(factoring.result, found) if factoring else (), tuple(marked)
     call = ShardedCall(
         name, strategy or (), tuple(given.shapes), tuple(labels), tuple(sizes), counts, stays_partial, tick()
     )

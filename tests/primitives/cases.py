@@ -240,7 +240,7 @@ add("add_stacks", rough(((), real(2)), ((), real(2))), rough((), ((), real())))
 WITHOUT_CASES = {
     "print python raise to_tensor": "They run the user's Python. tests/frontend checks them.",
     "custom_grad primitive": "Their kernel, type and gradient are the user's, and differ from node to node.",
-    "AllReduce ReduceScatter AllGather AllToAll own_slice as_partial own_position": (
+    "AllReduce ReduceScatter AllGather AllToAll own_slice as_partial own_position matmul_over_rows": (
         "They need several devices. tests/sharding checks them."
     ),
     "communicate": "It needs several ranks. tests/backends/ranks checks it.",

@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.rules.costs import shape_of
 from msnb.core.subscripts import decode
 from msnb.ir import dtypes
 from msnb.ir.graph import Const, Node, Value
-from msnb.ir.types import RefType, Shape, TensorType
+from msnb.ir.types import Shape, TensorType
 
 
 @dataclass(eq=False)
 class Selection:
-    """Names for dimensions, as in `rules.py`. Index operands are counted from the first of them."""
+    """Names for dimensions, as in `factors.py`. Index operands are counted from the first of them."""
 
+    first: int  # where the indices start among the node's operands
     source: list[Hashable]
     indices: list[list[Hashable]]
     selected: list[Hashable] = field(default_factory=list)
@@ -30,15 +32,8 @@ class Selection:
         return [self.source[axis] for axis in self.lookups.values()]
 
 
-def first_index(node: Node) -> int:
-    """Where the indices start among a node's operands."""
-    return 2 if node.op in ("setitem", "add_at") else 1
-
-
 def _shape(item: Any) -> Shape:
-    type_ = getattr(item, "type", None)
-    type_ = type_.tensor if isinstance(type_, RefType) else type_
-    return type_.shape if isinstance(type_, TensorType) else ()
+    return shape_of(item) if isinstance(item, Value) else ()
 
 
 def _is_tensor(item: Any) -> bool:
@@ -55,17 +50,21 @@ def _takes_all(item: slice, size: int | None) -> bool:
 
 
 def _counts_up(index: Value, makers: Mapping[Value, Node]) -> bool:
-    while (maker := makers.get(index)) and maker.op == "reshape":
-        index = maker.inputs[0]
     if type(index) is Const:
         return np.array_equal(np.ravel(index.data), np.arange(np.size(index.data)))
-    return maker is not None and maker.op == "iota"
+    match makers.get(index):
+        case Node(op="reshape", inputs=[source, *_]):
+            return _counts_up(source, makers)
+        case Node(op="iota"):
+            return True
+    return False
 
 
-def selection_of(node: Node, makers: Mapping[Value, Node]) -> Selection:
-    shape, operands = _shape(node.inputs[0]), node.operands[first_index(node) :]
+def selection_of(node: Node, makers: Mapping[Value, Node], first: int) -> Selection:
+    """The indices are the node's operands from the `first` on."""
+    shape, operands = _shape(node.inputs[0]), node.operands[first:]
     items = decode(node.attrs.get("key", "?"), [*map(_Index, enumerate(operands))])
-    found = Selection([None] * len(shape), [[None] * len(_shape(each)) for each in operands])
+    found = Selection(first, [None] * len(shape), [[None] * len(_shape(each)) for each in operands])
     values = [item.value if isinstance(item, _Index) else item for item in items]
     taken = [0 if v is None or v is ... else len(_shape(v)) if _is_mask(v) else 1 for v in values]
     if ... not in items:

@@ -19,7 +19,7 @@ class Kind(enum.Enum):
     STATE = enum.auto()  # reads or writes a Parameter
     HOST = enum.auto()  # runs Python
     STACK = enum.auto()
-    DEVICE = enum.auto()  # only a device's own graph has it
+    DEVICE = enum.auto()  # only sharding makes it, after every gradient and `vmap`
     OTHER = enum.auto()
 
 

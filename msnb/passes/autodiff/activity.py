@@ -28,11 +28,7 @@ def spread_activity(nodes: Sequence[Node], active: set[Value]) -> None:
         active.update([target for source, target in zip(sources, targets) if source in active])
 
     for node in nodes:
-        if node.op == "if":
-            for arm in node.regions:
-                spread_activity(arm.nodes, active)
-                flow(arm.exit.inputs, node.outputs)
-        elif node.op == "loop":
+        if node.repeats:
             test, body = node.regions
             flow(node.inputs, test.params)
             known = -1
@@ -43,9 +39,13 @@ def spread_activity(nodes: Sequence[Node], active: set[Value]) -> None:
                 spread_activity(body.nodes, active)
                 flow(body.exit.inputs, test.params)
             flow(test.exit.inputs[1:], node.outputs)
+        elif node.regions:
+            for arm in node.regions:
+                spread_activity(arm.nodes, active)
+                flow(arm.exit.inputs, node.outputs)
         elif _has_gradient(node) and not active.isdisjoint(node.inputs):
             active.update(value for value in node.outputs if is_differentiable(value.type))
 
 
 def _has_gradient(node: Node) -> bool:
-    return node.op == "call" or OPS[node.op].gradient is not None or OPS[node.op].kind is Kind.STACK
+    return bool(node.callee) or OPS[node.op].gradient is not None or OPS[node.op].kind is Kind.STACK

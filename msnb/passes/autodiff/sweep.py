@@ -132,17 +132,18 @@ class Sweep:
 
     def reverse_stack_node(self, node: Node, found: Cotangents) -> None:
         """The gradient of a stack is a stack of gradients and flags, so `push` and `pop` trade places."""
-        if node.op == "pop":
-            stack = self.recorder.apply("push", *self.take_pairs(node.outputs, found))
-            found.add(node.inputs[0], Cotangent(stack, TRUE))
-            return
-        g = found.pop(node.outputs[0])
-        if node.op == "push":
-            pairs = self.recorder.add(self.recorder.node("pop", [g.value], new_pairs(node.inputs)))
-            self.add_pairs(node.inputs, pairs, found)
-        else:
-            for operand in node.inputs:
-                found.add(operand, g)
+        match node.op:
+            case "pop":
+                stack = self.recorder.apply("push", *self.take_pairs(node.outputs, found))
+                found.add(node.inputs[0], Cotangent(stack, TRUE))
+            case "push":
+                g = found.pop(node.outputs[0])
+                pairs = self.recorder.add(self.recorder.node("pop", [g.value], new_pairs(node.inputs)))
+                self.add_pairs(node.inputs, pairs, found)
+            case _:  # a sum of stacks
+                g = found.pop(node.outputs[0])
+                for operand in node.inputs:
+                    found.add(operand, g)
 
     # Across a stack or a call, gradients travel in pairs: a value and a flag for each primal that has one.
 

@@ -1,9 +1,9 @@
 """Batching, for `vmap`: from a graph for one example to a graph for many at once.
 
 A value that differs between examples is *batched*: it gains a first axis. A node that uses no batched value
-stays as it is, and one that has a rule in `batch_rules.py` becomes the same operation on larger tensors.
-A branch or a loop that all examples take together is batched inside. Anything else goes into a loop over the
-examples, which is right for everything, recursion included.
+stays as it is, and its record's `batch` rule makes any other into operations on larger tensors. A branch or
+a loop that all examples take together is batched inside. Other control flow, recursion included, and a
+primitive whose record says `by_loop` go into a loop over the examples, which is right for everything.
 
 The graph must have had its exits lowered and its calls inlined, and must have no tokens yet.
 """
@@ -16,10 +16,10 @@ from typing import Any
 
 from msnb.core import dispatch, recording
 from msnb.core.broadcasting import full
-from msnb.core.rules.batching import Call, rule_for
+from msnb.core.record import effect_of
+from msnb.core.rules.batching import BatchedCall, by_loop
 from msnb.ir.builder import substitute, with_functions
 from msnb.ir.graph import Const, Graph, Node, Region, Value, tick
-from msnb.ir.signatures import Effect
 from msnb.ir.types import INT, TensorType
 from msnb.passes.uses import last_uses, used_later
 from msnb.primitives import OPS
@@ -48,7 +48,7 @@ def batch(graph: Graph, mapped: Sequence[Value], size: int | None) -> Graph:
 
 
 def _has_effects(graph: Graph) -> bool:
-    return any(node.op in OPS and OPS[node.op].effect & ~Effect.READ for node in graph.nodes())
+    return any(effect_of(node).is_visible for node in graph.nodes())
 
 
 def _can_be_stacked(value: Value) -> bool:
@@ -109,14 +109,14 @@ class _Batcher(recording.Recorder):
     def batch_inside(self, node: Node) -> bool:
         """An `if` or a `loop` whose condition is the same for all. `varying` are its batched results."""
         varying, outer = {i for i, value in enumerate(node.inputs) if value in self.batched}, self.batched
-        if node.op == "if" and varying:
+        if varying and not node.repeats:
             return False
         try:
             while True:  # a loop's variable may come to vary only after some passes
                 self.batched = outer.new_child()
                 regions, found = self.attempt(node, varying)
                 varying, before = found, varying
-                if node.op == "if" or varying == before:
+                if not node.repeats or varying == before:
                     break
             for old, new in zip(node.regions, regions):
                 with self.inside(new):
@@ -125,7 +125,7 @@ class _Batcher(recording.Recorder):
             return False
         finally:
             self.batched = outer
-        inputs = self.carried(node.inputs, varying, node) if node.op == "loop" else node.inputs
+        inputs = self.carried(node.inputs, varying, node) if node.repeats else node.inputs
         outputs = tuple(self.widened(v) if i in varying else v for i, v in enumerate(node.outputs))
         self.add(node.but(inputs=inputs, outputs=outputs, regions=tuple(regions)))
         return True
@@ -153,8 +153,9 @@ class _Batcher(recording.Recorder):
 
     def batch_by_rule(self, node: Node) -> bool:
         operands = [dispatch.wrap(self.batched.get(value, value)) for value in node.inputs]
-        call = Call(node, operands, [value in self.batched for value in node.inputs], self.size)
-        if (result := rule_for(node)(call)) is None:
+        call = BatchedCall(node, operands, [value in self.batched for value in node.inputs], self.size)
+        rule = (op := OPS.get(node.op)) and op.batch or by_loop
+        if (result := rule(call)) is None:
             return False
         if node.strategy and (last := self.region.nodes[-1:]) and last[0].op == node.op:
             last[0].strategy = node.strategy  # so that `shard` holds for each example

@@ -62,7 +62,7 @@ class _AutoMonad(Rewriter):
         effect = self.effects.of(node)
         if not effect:
             self.add(node)
-        elif node.regions or node.op == "call":
+        elif node.regions or node.callee:
             self.thread_through(node, effect.chains)
         elif effect is Effect.READ:
             self.add(node.but(inputs=(*node.inputs, self.tokens[U])))
@@ -77,9 +77,9 @@ class _AutoMonad(Rewriter):
         before, after = self.after_reads(chains), _new_tokens(chains)
         regions = []
         for region in node.regions:
-            params = _new_tokens(chains) if node.op == "loop" else ()
+            params = _new_tokens(chains) if node.repeats else ()
             regions.append(self.threaded(region, params or before, params))
-        inputs = node.inputs if node.op == "if" else (*node.inputs, *before)
+        inputs = (*node.inputs, *before) if node.repeats or node.callee else node.inputs
         self.add(node.but(inputs=inputs, outputs=(*node.outputs, *after), regions=tuple(regions)))
         self.tokens.update(zip(chains, after))
 

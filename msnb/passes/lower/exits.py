@@ -63,7 +63,7 @@ class _Lowering(Rewriter):
         self._escapes: dict[Node, frozenset[Exit]] = {}
 
     def rewrite_graph(self, graph: Graph) -> Graph:
-        if graph.body.exit.op == "return" and all(map(_is_plain, graph.body.nodes)):
+        if _exit_of(graph.body) == RETURN and all(map(_is_plain, graph.body.nodes)):
             return graph
         self.replaced = {}
         with self.inside(Region(graph.params)) as body:
@@ -243,14 +243,14 @@ def _is_plain(node: Node) -> bool:
 def _with_rest_in_arm(region: Region, cut: int) -> Node | None:
     """`if c: return a` and then `rest` is `if c: return a else: rest`, which needs no flag."""
     node = region.nodes[cut - 1]
-    if node.op != "if" or sum(arm.exit.op == "yield" for arm in node.regions) != 1:
+    if node.op != "if" or [*map(_exit_of, node.regions)].count(ONWARD) != 1:
         return None
 
     def continued(arm: Region) -> Region:
         alias = Node("alias", arm.exit.inputs, node.outputs)
         return Region((), [*arm.nodes, alias, *region.nodes[cut:]], region.exit)
 
-    return node.but(regions=tuple(continued(arm) if arm.exit.op == "yield" else arm for arm in node.regions))
+    return node.but(regions=tuple(continued(arm) if _exit_of(arm) == ONWARD else arm for arm in node.regions))
 
 
 def _needed_later(stretches: Sequence[Sequence[Node]], region: Region) -> list[list[Value]]:

@@ -17,7 +17,7 @@ def _is_recursive(function: Graph, functions: dict[str, Graph]) -> bool:
     reached: set[str] = set()
     waiting = [function]
     while waiting:
-        called = {node.attrs["graph"] for node in waiting.pop().body.walk() if node.op == "call"}
+        called = {node.callee for node in waiting.pop().body.walk() if node.callee}
         waiting += [functions[name] for name in called - reached]
         reached |= called
     return function.name in reached
@@ -41,7 +41,7 @@ class _Inliner(Rewriter):
         return graph if is_going_away else super().rewrite_graph(graph)
 
     def visit(self, node: Node) -> None:
-        if node.op == "call" and (callee := self.inlinable.get(node.attrs["graph"])):
+        if node.callee and (callee := self.inlinable.get(node.callee)):
             body = _Copier(self.copied, dict(zip(callee.params, node.inputs))).region(callee.body, ())
             self.splice(body, node.outputs)
         else:

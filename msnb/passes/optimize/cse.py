@@ -6,14 +6,13 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from msnb.core.record import Trait, has_trait
 from msnb.ir.builder import Rewriter
 from msnb.ir.graph import Const, Graph, Node, Region, Value
 from msnb.primitives import OPS
 
 COMPARED_BYTES = 1024
 """Larger constants count as equal only if they are the same array."""
-
-_COMMUTATIVE = {"add", "mul", "equal", "not_equal", "logical_and", "logical_or"}
 
 
 def merge_common_subexpressions(graph: Graph) -> Graph:
@@ -51,10 +50,10 @@ class _Merger(Rewriter):
         if node.op not in OPS or OPS[node.op].effect:
             self.keep(node)
             return
-        operands = map(value_key, node.inputs)
+        operands, is_unordered = map(value_key, node.inputs), has_trait(node, Trait.COMMUTATIVE)
         # repr keeps 1, 1.0 and True apart, and the attributes themselves keep functions apart.
         attrs = tuple(node.attrs.items())
-        key = node.op, frozenset(operands) if node.op in _COMMUTATIVE else tuple(operands), attrs, repr(attrs)
+        key = node.op, frozenset(operands) if is_unordered else tuple(operands), attrs, repr(attrs)
         twin = self.seen.setdefault((key, strategy), node)
         if twin is node:
             self.add(node)

@@ -39,12 +39,8 @@ class _Liveness:
         while node is not None and node not in self.nodes:
             self.nodes.add(node)
             # A Load is joined into the chain only to order it, which is no reason to keep it.
-            first_only = node.op == "UpdateState"
-            self._waiting += (
-                node.regions[0].exit.inputs[:1]
-                if node.op == "loop"
-                else node.inputs[: 1 if first_only else None]
-            )
+            needed = node.inputs[: len(node.inputs) - len(node.joined)]
+            self._waiting += node.conditions if node.regions else needed
             node = self._parents.get(node)
 
     def _need_value(self, value: Value) -> None:
@@ -53,12 +49,8 @@ class _Liveness:
         self.values.add(value)
         node, index = self._definitions[value]
         self._need_node(node)
-        if node.op == "if":
-            self._waiting += [arm.exit.inputs[index] for arm in node.regions]
-        elif node.op == "loop":
-            test, body = node.regions
-            self._waiting += [node.outputs[index], node.inputs[index]]
-            self._waiting += [test.exit.inputs[index + 1], body.exit.inputs[index]]
+        if node.regions:
+            self._waiting += [node.outputs[index], *node.sources(index)]
 
 
 class _Sweep(Rewriter):
@@ -76,8 +68,8 @@ class _Sweep(Rewriter):
 
     def visit(self, node: Node) -> None:
         self.kept.update(node.outputs)
-        if node.op == "UpdateState":
-            keep_update_state(self, node, [value for value in node.inputs[1:] if value in self.kept])
+        if node.joined:
+            keep_update_state(self, node, [value for value in node.joined if value in self.kept])
         elif node.regions:
             self.keep(only_results(node, [value in self.live.values for value in node.outputs]))
         else:
@@ -104,15 +96,14 @@ def only_results(node: Node, wanted: Sequence[bool]) -> Node:
         ahead = len(items) - len(wanted)
         return (*items[:ahead], *(item for item, keep in zip(items[ahead:], wanted) if keep))
 
-    is_loop = node.op == "loop"
     regions = tuple(
         Region(
-            kept(region.params) if is_loop else (),
+            kept(region.params) if node.repeats else (),
             region.nodes,
             region.exit.but(inputs=kept(region.exit.inputs)),
         )
         for region in node.regions
     )
     return node.but(
-        inputs=kept(node.inputs) if is_loop else node.inputs, outputs=kept(node.outputs), regions=regions
+        inputs=kept(node.inputs) if node.repeats else node.inputs, outputs=kept(node.outputs), regions=regions
     )

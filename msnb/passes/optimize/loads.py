@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from msnb.core.record import Trait, effect_of, has_trait, written_by
 from msnb.ir.builder import Rewriter
 from msnb.ir.graph import Graph, Node, Region, Value
 from msnb.ir.signatures import Effect, Effects
@@ -32,25 +33,26 @@ class _LoadMerger(Rewriter):
 
     def visit_all(self, nodes: list[Node]) -> None:  # type: ignore[override]
         for node in nodes:
-            if node.op == "UpdateState":  # a merged Load was joined into the chain where it first stood
-                effects = [value for value in node.inputs[1:] if value not in self.replaced]
+            if node.joined:  # a merged Load was joined into the chain where it first stood
+                effects = [value for value in node.joined if value not in self.replaced]
                 keep_update_state(self, self.updated(node), effects)
             else:
                 self.visit(self.updated(node))
 
     def visit(self, node: Node) -> None:
-        if node.op == "Load" and (twin := self.loads.setdefault(node.inputs[0], node)) is not node:
+        reads_whole = effect_of(node) is Effect.READ and has_trait(node, Trait.WHOLE)
+        if reads_whole and (twin := self.loads.setdefault(node.inputs[0], node)) is not node:
             self.merge(node, twin)
             return
-        if node.op == "loop":  # its second pass comes after the writes of its first
+        if node.repeats:  # its second pass comes after the writes of its first
             self.forget_written(node)
         self.keep(node)
         self.forget_written(node)
 
     def forget_written(self, node: Node) -> None:
         for inner in [node, *(each for region in node.regions for each in region.walk())]:
-            # Python code may write any Parameter.
-            if inner.op == "python" or not inner.regions and self.effects.of(inner) & Effect.WRITE:
-                written = inner.inputs[0] if inner.op in ("Assign", "AssignRows") else None
+            writes = not inner.regions and self.effects.of(inner) & Effect.WRITE
+            if writes or has_trait(inner, Trait.SEES_PARAMETERS):
+                written = written_by(inner)
                 safe = self.distinct - {written} if written in self.distinct else set()
                 self.loads = {ref: load for ref, load in self.loads.items() if ref in safe}

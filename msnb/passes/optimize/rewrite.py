@@ -121,10 +121,10 @@ class _Replacement(recording.Recorder):
             raise TypeError(f"a replacement cannot have a side effect, and `{node.op}` is one")
 
 
-Rule = Callable[[Term], Any]
+UserRewrite = Callable[[Term], Any]
 
 
-def apply_rule(rule: Rule, graph: Graph) -> Graph:
+def apply_rule(rule: UserRewrite, graph: Graph) -> Graph:
     """Offer each plain node to `rule` once, in program order. What the rule makes is not offered again."""
     return _RuleApplier(rule).run(graph)
 
@@ -132,7 +132,7 @@ def apply_rule(rule: Rule, graph: Graph) -> Graph:
 class _RuleApplier(Folder):
     """It folds as well, since a replacement may compute with constants."""
 
-    def __init__(self, rule: Rule) -> None:
+    def __init__(self, rule: UserRewrite) -> None:
         super().__init__()
         self.rule = rule
         self.makers: dict[Value, Node] = {}

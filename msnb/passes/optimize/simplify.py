@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from msnb.core.broadcasting import broadcast
+from msnb.core.record import Kind, Trait, has_trait
 from msnb.ir.builder import substitute
 from msnb.ir.graph import Const, Graph, Node, Region, Value
 from msnb.ir.types import TensorType, fits
 from msnb.passes.optimize.cse import value_key
 from msnb.passes.optimize.dce import only_results
 from msnb.passes.optimize.fold import Folder
-from msnb.primitives import OPS, Kind
+from msnb.primitives import OPS
 
 MadeBy = Callable[[Value, str], Node | None]
 """`made_by(value, op)` is the node that defines the value, if it is an `op`."""
@@ -26,15 +27,15 @@ MadeBy = Callable[[Value, str], Node | None]
 Rewrite = Node | Sequence[Value] | None
 """A simpler node with the same outputs, or values that can stand for the outputs, or no change."""
 
-Rule = Callable[[Node, MadeBy], Rewrite]
+Simplification = Callable[[Node, MadeBy], Rewrite]
 
-_RULES: dict[str | Kind, list[Rule]] = defaultdict(list)
+_SIMPLIFICATIONS: dict[str | Kind, list[Simplification]] = defaultdict(list)
 
 
-def _rule(*ops: str | Kind) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
+def _rule(*ops: str | Kind) -> Callable[[Simplification], Simplification]:
+    def register(rule: Simplification) -> Simplification:
         for op in ops:
-            _RULES[op].append(rule)
+            _SIMPLIFICATIONS[op].append(rule)
         return rule
 
     return register
@@ -57,7 +58,7 @@ def _neutral_operand(node: Node, made_by: MadeBy) -> Rewrite:
     x, y = node.inputs
     if _only_element(y) == _NEUTRAL[node.op]:
         return [x]
-    return [y] if node.op not in ("sub", "div", "pow") and _only_element(x) == _NEUTRAL[node.op] else None
+    return [y] if has_trait(node, Trait.COMMUTATIVE) and _only_element(x) == _NEUTRAL[node.op] else None
 
 
 @_rule("pow")
@@ -86,13 +87,14 @@ def _twice_undone(node: Node, made_by: MadeBy) -> Rewrite:
     return inner and inner.inputs
 
 
-@_rule("add", "sub")
+_OPPOSITE = {"add": "sub", "sub": "add"}
+
+
+@_rule(*_OPPOSITE)
 def _negated_term(node: Node, made_by: MadeBy) -> Rewrite:
     """x + -y is x - y, and x - -y is x + y."""
     negation = made_by(node.inputs[1], "neg")
-    return negation and node.but(
-        op="sub" if node.op == "add" else "add", inputs=(node.inputs[0], *negation.inputs)
-    )
+    return negation and node.but(op=_OPPOSITE[node.op], inputs=(node.inputs[0], *negation.inputs))
 
 
 @_rule("add")
@@ -196,8 +198,8 @@ class _Simplifier(Folder):
             self.add(node)
             return
         for rule in (
-            *_RULES.get(node.op, ()),
-            *(_RULES.get(OPS[node.op].kind, ()) if node.op in OPS else ()),
+            *_SIMPLIFICATIONS.get(node.op, ()),
+            *(_SIMPLIFICATIONS.get(OPS[node.op].kind, ()) if node.op in OPS else ()),
         ):
             rewrite = rule(node, self.made_by)
             if isinstance(rewrite, Node):
@@ -221,7 +223,7 @@ class _Simplifier(Folder):
 
 def _settled_result(node: Node, index: int) -> Value | None:
     first, second = node.regions
-    if node.op == "if":
+    if not node.repeats:
         then, otherwise = first.exit.inputs[index], second.exit.inputs[index]
         is_condition = _only_element(then) is np.True_ and _only_element(otherwise) is np.False_
         if is_condition and node.inputs[0].type == node.outputs[index].type:

@@ -15,21 +15,19 @@ import numpy as np
 
 from msnb.core import dispatch, recording
 from msnb.core.operands import Operand
-from msnb.core.rules.shards import Local, special_case
+from msnb.core.record import Trait, has_trait
+from msnb.core.rules.shards import Shards
 from msnb.ir.graph import Const, Graph, Node, Region, Unset, Value
 from msnb.ir.mesh import groups
 from msnb.ir.signatures import SIGNATURES
 from msnb.ir.types import RefType, TensorType, Type
 from msnb.primitives import Tensor
-from msnb.primitives.collectives import COLLECTIVES
 from msnb.sharding.emit.reasons import reason_for_route, reason_for_row
 from msnb.sharding.layouts import Layout
 from msnb.sharding.plan import Collective
 from msnb.sharding.search.problem import Problem
 from msnb.sharding.search.routes import Hop, bytes_sent, nearest, route
 from msnb.sharding.search.units import Choice, Port, Step
-
-_TAKE_SIZES = ("reshape", "broadcast_to", "sum_to")
 
 
 @dataclass
@@ -97,12 +95,12 @@ class Sharder(recording.Recorder):
         step = self.problem.grouping.steps[node]
         if step and step.operands[0]:
             first = self._layout(step.operands[0])
-            is_elsewhere = node.op == "LoadRows" and first != self.layouts[node.inputs[0]]
-            if (write := special_case(node, step.rule, first)) or is_elsewhere:
+            is_elsewhere = step.factoring.when_loaded and first != self.layouts[node.inputs[0]]
+            if (write := step.factoring.own_code(first.dims)) or is_elsewhere:
                 self._visit_special(step, list(inputs), first, write or _as_it_is)
                 return
         outputs = self._define(node.outputs)
-        if node.op in _TAKE_SIZES and outputs != node.outputs:
+        if outputs != node.outputs and has_trait(node, Trait.SIZED):
             sizes = zip(outputs[0].type.shape, inputs[1:])  # type: ignore[union-attr]
             inputs = (inputs[0], *(given if size is None else Const(size) for size, given in sizes))
         self.add(node.but(inputs=inputs, outputs=outputs, regions=regions, strategy=None))
@@ -111,11 +109,11 @@ class Sharder(recording.Recorder):
         node, op = step.node, step.node.op
         operands, tokens = inputs[: len(step.operands)], inputs[len(step.operands) :]
         self.stand_in_for(node)
-        if op == "LoadRows" and first != (stored := self.layouts[node.inputs[0]]):
+        if step.factoring.when_loaded and first != (stored := self.layouts[node.inputs[0]]):
             whole: Any = self.ports.flows[node.inputs[0]].type
             [table] = self.emit("Load", [operands[0], *tokens], [stored.shard_type(whole)])
             operands[0] = self._moved(table, whole, stored, first, node.inputs[0], node)
-            op, tokens = "gather_rows", []
+            op, tokens = step.factoring.when_loaded, []
 
         def run(*given: Any) -> Any:
             values = [self.value_of(each) if isinstance(each, Operand) else Const(each) for each in given]
@@ -123,8 +121,8 @@ class Sharder(recording.Recorder):
             return dispatch.wrap(self.emit(op, [*values, *tokens], types, node.attrs)[0])
 
         all_reduce = functools.partial(self._all_reduce_rows, step)
-        local = Local(node, step.rule, [*map(dispatch.wrap, operands)], first, run, all_reduce)
-        result = dispatch.value_of(write(local))
+        shards = Shards(node, [*map(dispatch.wrap, operands)], self.mesh, first.dims, run, all_reduce)
+        result = dispatch.value_of(write(shards))
         result.name = node.outputs[0].name
         if isinstance(declared := node.outputs[0].type, TensorType):  # it may know sizes that rules do not
             result.type = self._layout(step.result).shard_type(declared)
@@ -178,13 +176,13 @@ class Sharder(recording.Recorder):
         self.stand_in_for(maker if start.partial and maker else user)
         self.origin = ()
         for hop in route(whole.shape, whole.dtype.itemsize, start, target):
-            reason = reason_for_route(value, hop, target, user, grouping) if hop.op in COLLECTIVES else ""
+            reason = reason_for_route(value, hop, target, user, grouping) if hop.is_collective else ""
             shard = self._take(hop, shard, whole, value, reason)
         return shard
 
     def _take(self, hop: Hop, shard: Value, whole: TensorType, value: Value, reason: str) -> Value:
         node = self.node(hop.op, [shard], [Value(hop.after.shard_type(whole), shard.name)], hop.attrs)
-        if hop.op in COLLECTIVES:
+        if hop.is_collective:
             sent, among = bytes_sent(whole.shape, whole.dtype.itemsize, hop), groups(self.mesh, hop.over)
             is_once, is_sized = self.region is self.top, whole.size is not None
             self.collectives.append(
@@ -193,5 +191,5 @@ class Sharder(recording.Recorder):
         return self.add(node)[0]
 
 
-def _as_it_is(local: Local) -> Any:
-    return local.run(*local.operands)
+def _as_it_is(shards: Shards) -> Any:
+    return shards.run(*shards.operands)

@@ -12,16 +12,20 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from msnb.core.rules.factors import Rule, rule_for, shape_of
+from msnb.core.record import Kind, Trait, has_trait, is_view, kind_of_node, written_by
+from msnb.core.rules.costs import shape_of
+from msnb.core.rules.factors import Factoring, factoring_of
 from msnb.ir.graph import Const, Graph, Node, Value
 from msnb.ir.strategy import Labels
 from msnb.ir.types import RefType
-from msnb.primitives import OPS, Kind
+from msnb.primitives import OPS
 from msnb.sharding.search.units import Step, Unit
 from msnb.sharding.strategies import relabelled
 
-_ON_A_PARAMETER = ("Load", "Assign", "AssignRows")
-_VIEWS = ("transpose", "reshape")
+
+def assigned_by(node: Node) -> Value | None:
+    """The ref of the Parameter whose whole it replaces."""
+    return written_by(node) if has_trait(node, Trait.WHOLE) else None
 
 
 class Grouping:
@@ -34,7 +38,7 @@ class Grouping:
         self.makers = {value: node for node in known for value in node.outputs}
         self.users: dict[Value, list[Node]] = defaultdict(list)
         for node in nodes:
-            for value in node.inputs if node.op != "UpdateState" else ():
+            for value in () if node.joined else node.inputs:
                 self.users[value].append(node)
         self.totals = {total for node in nodes for total in self._totals(node)}
         self.steps: dict[Node, Step | None] = {}
@@ -72,15 +76,15 @@ class Grouping:
                 OPS.get(n.op) is None or not OPS[n.op].refs for n in self.users[ref]
             ):
                 tie(ref, ref.type)
-        written = {node.inputs[0] for node in nodes if node.op == "Assign"}
+        written = {*map(assigned_by, nodes)}
         updates: dict[Node, tuple[int | None, ...]] = {}
         for node in reversed(nodes):
             if self._is_update(node, updates):
                 shape = updates[node] = shape_of(node.outputs[0])
                 for user in self.users[node.outputs[0]]:
-                    tie(node, user.inputs[0] if user.op == "Assign" else user)
+                    tie(node, assigned_by(user) or user)
                 for read in filter(None, map(self.makers.get, node.inputs)):
-                    if read.op in ("Load", "Assign") and read.inputs[0] in written:
+                    if has_trait(read, Trait.WHOLE) and read.inputs[0] in written:
                         if shape_of(read.inputs[0]) == shape:
                             tie(node, read.inputs[0])
         units = {leader(ref): Unit("parameter", self.sizes(shape_of(ref))) for ref in refs}
@@ -88,13 +92,13 @@ class Grouping:
         return {member: units[leader(member)] for member in members}
 
     def _is_update(self, node: Node, updates: dict[Node, tuple[int | None, ...]]) -> bool:
-        if node.op not in OPS or OPS[node.op].kind is not Kind.ELEMENTWISE or node.forward or node.strategy:
+        if kind_of_node(node) is not Kind.ELEMENTWISE or node.forward or node.strategy:
             return False
         shape, users = shape_of(node.outputs[0]), self.users[node.outputs[0]]
-        feeds = (shape_of(user.inputs[0]) if user.op == "Assign" else updates.get(user) for user in users)
+        feeds = (shape_of(ref) if (ref := assigned_by(user)) else updates.get(user) for user in users)
         return bool(shape and users) and all(each == shape for each in feeds)
 
-    def _parameter_step(self, node: Node, rule: Rule, unit: Unit, own: Labels) -> Step:
+    def _parameter_step(self, node: Node, factoring: Factoring, unit: Unit, own: Labels) -> Step:
         """The factors of a Parameter's unit are its dimensions."""
         for axis, factor in enumerate(own):
             if factor is None:
@@ -102,32 +106,38 @@ class Grouping:
         if node.strategy and (counts := node.strategy.call.counts):  # a write decides how the Parameter lies
             unit.counts = tuple([1 if label is None else counts[label] for label in node.strategy.result])
         unit.counts = unit.counts and tuple(map(math.gcd, unit.counts, unit.sizes))
-        return Step(node, rule, unit, tuple([own.index(factor) for factor in range(len(rule.sizes))]))
+        return Step(
+            node, factoring, unit, tuple([own.index(factor) for factor in range(len(factoring.sizes))])
+        )
 
     # Operators
 
     def step(self, node: Node) -> Step | None:
         """None if the node has no rule."""
         if node not in self.steps:
-            rule = rule_for(node, self.makers)
-            step = self.steps[node] = self._new_step(node, rule) if rule else None
+            factoring = factoring_of(node, self.makers)
+            step = self.steps[node] = self._new_step(node, factoring) if factoring else None
             if step and step.unit.kind == "operator":
                 self._remember(step)
         return self.steps[node]
 
-    def _new_step(self, node: Node, rule: Rule) -> Step | None:
-        if node.op in _ON_A_PARAMETER:
+    def _new_step(self, node: Node, factoring: Factoring) -> Step | None:
+        if OPS[node.op].refs and not factoring.when_loaded:
             unit = self.parameters.get(node.inputs[0])  # dead code may read a Parameter that is gone
-            return self._parameter_step(node, rule, unit, rule.operands[0] or ()) if unit else None
+            return self._parameter_step(node, factoring, unit, factoring.operands[0] or ()) if unit else None
         if node in self.parameters:
-            return self._parameter_step(node, rule, self.parameters[node], rule.result)
-        if step := self._marked(node, rule) or self._passing(node, rule) or self._inheriting(node, rule):
+            return self._parameter_step(node, factoring, self.parameters[node], factoring.result)
+        if (
+            step := self._marked(node, factoring)
+            or self._passing(node, factoring)
+            or self._inheriting(node, factoring)
+        ):
             return step
-        unit = Unit("operator", self.sizes(rule.sizes))
-        unit.first = Step(node, rule, unit, tuple(range(len(rule.sizes))))
+        unit = Unit("operator", self.sizes(factoring.sizes))
+        unit.first = Step(node, factoring, unit, tuple(range(len(factoring.sizes))))
         return unit.first
 
-    def _marked(self, node: Node, rule: Rule) -> Step | None:
+    def _marked(self, node: Node, factoring: Factoring) -> Step | None:
         """A node of an operator on which `shard` was called."""
         if (mark := node.strategy) is None:
             return None
@@ -135,17 +145,17 @@ class Grouping:
             sizes = self.sizes(mark.call.sizes)
             counts = mark.call.counts and tuple(map(math.gcd, mark.call.counts, sizes))
             self.calls[mark.call.uid] = Unit("operator", sizes, counts, mark.call)
-        unit, found = self.calls[mark.call.uid], [None] * len(rule.sizes)
-        for own, labels in zip((rule.result, *rule.operands), (mark.result, *mark.operands)):
+        unit, found = self.calls[mark.call.uid], [None] * len(factoring.sizes)
+        for own, labels in zip((factoring.result, *factoring.operands), (mark.result, *mark.operands)):
             if own and labels and len(own) >= len(labels):  # `vmap` puts its dimension in front
-                found = _adopted(rule, unit, found, own[len(own) - len(labels) :], labels)[0]
-        step = Step(node, rule, unit, tuple(found), self._passed(node, rule, unit, found))
+                found = _adopted(factoring, unit, found, own[len(own) - len(labels) :], labels)[0]
+        step = Step(node, factoring, unit, tuple(found), self._passed(node, factoring, unit, found))
         unit.first = unit.first or step
         return step
 
     def _totals(self, node: Node) -> Iterator[Value]:
         """The variables of a backward loop that it only adds to, as it does to a weight's gradient."""
-        for index in range(len(node.outputs)) if node.op == "loop" and node.forward else ():
+        for index in range(len(node.outputs)) if node.repeats and node.forward else ():
             ends = [
                 (region.params[index], region.exit.inputs[index - len(node.outputs)])
                 for region in node.regions
@@ -161,55 +171,59 @@ class Grouping:
             start = user.outputs[0]
         return start is end and len(self.users[end]) == 1
 
-    def _terms(self, node: Node, rule: Rule) -> list[Step]:
+    def _terms(self, node: Node, factoring: Factoring) -> list[Step]:
         """What makes the operands of a linear node, if each may be a partial sum that only this node uses."""
-        operands = [node.inputs[index] for index in rule.linear if node.inputs[index] not in self.totals]
+        operands = [node.inputs[index] for index in factoring.linear if node.inputs[index] not in self.totals]
         makers = [self.steps.get(self.makers.get(value, node)) for value in operands]
         terms = [step for step in makers if step and step.result.partial and step.result.reduce == "sum"]
         is_private = all(len(self.users[value]) == 1 for value in operands)
         return terms if is_private and len(terms) == len(operands) else []
 
-    def _passed(self, node: Node, rule: Rule, unit: Unit, found: Sequence[int | None]) -> tuple[int, ...]:
-        partial = next((term.result.partial for term in self._terms(node, rule) if term.unit is unit), ())
+    def _passed(
+        self, node: Node, factoring: Factoring, unit: Unit, found: Sequence[int | None]
+    ) -> tuple[int, ...]:
+        partial = next(
+            (term.result.partial for term in self._terms(node, factoring) if term.unit is unit), ()
+        )
         return tuple([factor for factor in partial if factor not in found])
 
-    def _passing(self, node: Node, rule: Rule) -> Step | None:
+    def _passing(self, node: Node, factoring: Factoring) -> Step | None:
         """Partial sums are added up before they are reduced: after `cross_batch`, and in a gradient."""
-        gathers_gradient = node.forward is not None and node.op in ("add", *_VIEWS)
-        for term in reversed(self._terms(node, rule)):
+        gathers_gradient = node.forward is not None and (node.op == "add" or is_view(node))
+        for term in reversed(self._terms(node, factoring)):
             unit, index = term.unit, node.inputs.index(term.node.outputs[0])
             if gathers_gradient and term.is_follower or unit.call and unit.call.stays_partial:
-                own, labels = rule.operands[index] or (), term.result.labels
-                found = _adopted(rule, unit, [None] * len(rule.sizes), own, labels)[0]
+                own, labels = factoring.operands[index] or (), term.result.labels
+                found = _adopted(factoring, unit, [None] * len(factoring.sizes), own, labels)[0]
                 if relabelled(own, found) == labels and None not in found:
-                    passed = self._passed(node, rule, unit, found)
-                    return Step(node, rule, unit, tuple(found), passed, node.forward is not None)
+                    passed = self._passed(node, factoring, unit, found)
+                    return Step(node, factoring, unit, tuple(found), passed, node.forward is not None)
         return None
 
-    def _inheriting(self, node: Node, rule: Rule) -> Step | None:
+    def _inheriting(self, node: Node, factoring: Factoring) -> Step | None:
         """A backward node's factors are the forward node's: by the tensors that they share, else by shape."""
         forward = self.by_uid.get(node.forward or 0)
         leader = self.step(forward) if forward and forward is not node else None
         if leader is None or leader.unit.kind != "operator":
             return None
-        unit, found, unknown = leader.unit, [None] * len(rule.sizes), []
-        for value, own in zip(node.operands, rule.operands):
+        unit, found, unknown = leader.unit, [None] * len(factoring.sizes), []
+        for value, own in zip(node.operands, factoring.operands):
             if own and (labels := self._labels_in(unit, value)):
-                found = _adopted(rule, unit, found, own, labels)[0]
+                found = _adopted(factoring, unit, found, own, labels)[0]
             elif own and not isinstance(value, Const):  # a constant can be had in any layout
                 unknown.append((value, own))
         *operands, result = self._tensors(leader)
         guesses = [(value, own, [result, *operands]) for value, own in unknown]
-        for value, own, alike in (*guesses, (node.outputs[0], rule.result, [*operands, result])):
+        for value, own, alike in (*guesses, (node.outputs[0], factoring.result, [*operands, result])):
             tries = (
-                _adopted(rule, unit, found, own, labels)
+                _adopted(factoring, unit, found, own, labels)
                 for v, labels in alike
                 if shape_of(v) == shape_of(value)
             )
             found = next((each for each, agrees in tries if agrees), found)
         if found and not any(factor is not None for factor in found):
             return None
-        return Step(node, rule, unit, tuple(found), self._passed(node, rule, unit, found), True)
+        return Step(node, factoring, unit, tuple(found), self._passed(node, factoring, unit, found), True)
 
     def _tensors(self, step: Step) -> Iterator[tuple[Value, Labels]]:
         for value, port in zip((*step.node.operands, *step.node.outputs), (*step.operands, step.result)):
@@ -232,16 +246,19 @@ class Grouping:
         if maker.op == "pop" and push and push.op == "push" and len(push.inputs) == len(maker.outputs):
             pushed = push.inputs[maker.outputs.index(value)]
             return self._labels_in(unit, pushed) if shape_of(pushed) == shape_of(value) else None
-        if maker.op in _VIEWS and (labels := self._labels_in(unit, maker.inputs[0])):
-            rule = rule_for(maker, self.makers)
-            assert rule is not None
-            found = _adopted(rule, unit, [None] * len(rule.sizes), rule.operands[0] or (), labels)[0]
-            return relabelled(rule.result, found)
+        factoring = factoring_of(maker, self.makers) if is_view(maker) else None
+        if (
+            factoring and factoring.linear and (labels := self._labels_in(unit, maker.inputs[0]))
+        ):  # it keeps each element
+            found = _adopted(
+                factoring, unit, [None] * len(factoring.sizes), factoring.operands[0] or (), labels
+            )[0]
+            return relabelled(factoring.result, found)
         return None
 
 
 def _adopted(
-    rule: Rule, unit: Unit, found: Sequence[int | None], own: Labels, labels: Labels
+    factoring: Factoring, unit: Unit, found: Sequence[int | None], own: Labels, labels: Labels
 ) -> tuple[list[Any], bool]:
     """Gives more of a rule's factors one of the unit's, from a tensor that has `own` and `labels`.
 
@@ -251,7 +268,11 @@ def _adopted(
     for factor, label in zip(own, labels):
         if factor is None or label is None or result[factor] == label:
             continue
-        if result[factor] is None and label not in result and rule.sizes[factor] % unit.sizes[label] == 0:
+        if (
+            result[factor] is None
+            and label not in result
+            and factoring.sizes[factor] % unit.sizes[label] == 0
+        ):
             result[factor] = label
         else:
             agrees = False

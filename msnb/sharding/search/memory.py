@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections import Counter
 
-from msnb.core.rules.factors import tensor_type
+from msnb.core.record import Kind, Trait, has_trait, is_view, kind_of_node
+from msnb.core.rules.costs import tensor_type
 from msnb.ir.graph import Const, Graph, Node, Region, Value
 from msnb.ir.types import RowType, TensorType
 from msnb.sharding.search import costs
 from msnb.sharding.search.problem import nbytes
 
-_VIEWS = ("reshape", "transpose", "broadcast_to", "own_slice", "Load", "Assign", "Depend")
-"""The result of one of these is its operand's memory, or the Parameter's."""
+
+def _shares_memory(node: Node) -> bool:
+    """Whether its result is all of its operand's memory, or the Parameter's."""
+    rearranges = is_view(node) and kind_of_node(node) is Kind.SHAPE
+    return rearranges or has_trait(node, Trait.WHOLE) or node.op in ("own_slice", "Depend")
 
 
 def bytes_of(value: Value) -> int:
@@ -31,7 +35,7 @@ def _saved(node: Node, passes: int) -> int:
     """What a loop or a branch leaves on its stack. It is taken to stay there until the end."""
     if node.op == "push":
         return passes * sum(bytes_of(value) for value in node.inputs if not isinstance(value, Const))
-    passes *= costs.LOOP_PASSES if node.op == "loop" else 1
+    passes *= costs.LOOP_PASSES if node.repeats else 1
     return sum(_saved(inner, passes) for region in node.regions for inner in region.nodes)
 
 
@@ -40,13 +44,14 @@ def _peak(region: Region, passes: int) -> int:
     owners: dict[Value, Value] = {}  # for each value of this region, the one whose memory it is
     last_use: dict[Value, int] = {}
     for index, node in enumerate(nodes):
-        for value in node.uses() if node.op != "UpdateState" else ():
+        for value in () if node.joined else node.uses():
             if value in owners:
                 last_use[owners[value]] = index
-        for output, operand in zip(node.outputs, node.inputs) if node.op in _VIEWS else ():
+        shares = _shares_memory(node)
+        for output, operand in zip(node.outputs, node.inputs) if shares else ():
             if operand in owners and isinstance(operand.type, TensorType):
                 owners[output] = owners[operand]
-        for output in node.outputs if node.op not in _VIEWS else ():
+        for output in () if shares else node.outputs:
             owners[output], last_use[output] = output, index
     freed = Counter[int]()
     for value, index in last_use.items():

@@ -12,7 +12,8 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
-from msnb.core.rules.factors import elements, shape_of, tensor_type
+from msnb.core.record import Trait, flops, has_trait
+from msnb.core.rules.costs import elements, shape_of, tensor_type
 from msnb.ir.graph import Const, Graph, Node, Region, Value
 from msnb.ir.mesh import mesh_of
 from msnb.ir.strategy import Labels
@@ -24,9 +25,6 @@ from msnb.sharding.search.grouping import Grouping
 from msnb.sharding.search.routes import nearest, route_time
 from msnb.sharding.search.unfolding import unfold_weight_gradients
 from msnb.sharding.search.units import Choice, Port, Split, Step, Unit, pieces
-
-_SKIP_FIRST_OPERAND = ("Load", "LoadRows", "Assign", "AssignRows", "getitem", "gather_rows", "dim")
-"""These touch no more of their first operand than they touch of their other tensors."""
 
 
 @dataclass(eq=False)
@@ -164,7 +162,7 @@ class Problem:
             if port is None or isinstance(value, Const):
                 continue
             flow = self._here.flows[value]
-            if node.op == "LoadRows" and value is node.inputs[0]:  # read afresh each time
+            if step and step.factoring.when_loaded and value is node.inputs[0]:  # read afresh each time
                 self.flows.append(Flow(flow.type, flow.made, self._passes, None, [(port, step)]))
             elif type(value.type) is TensorType:
                 flow.uses.append((port, step))
@@ -175,32 +173,35 @@ class Problem:
                 self._add_step(step)
             elif node.regions:
                 self._add_control_flow(node)
-            elif node.op != "UpdateState":
+            elif not node.joined:
                 used, made = self._ports_without_rule(node)
                 self._use(node, used)
                 self._define(node.outputs, made)
 
     def _ports_without_rule(self, node: Node) -> tuple[list[Port | None], list[Port | None]]:
-        if node.op == "Depend":
-            ports = [*map(self._result_port, node.operands)]
-            return ports, ports
-        if node.op == "call":
-            name = node.attrs["graph"]
-            params = [self._place((name, "param", index), value) for index, value in enumerate(node.inputs)]
-            return params, self._results_of(name, node.outputs)
-        if node.op in (
-            "push",
-            "pop",
-        ):  # an entry can only be popped by a node that expects its kinds of value
-            entry = node.inputs if node.op == "push" else node.outputs
-            kinds = tuple([(v.type.dtype, len(v.type.shape)) if self._whole(v) else None for v in entry])  # type: ignore[union-attr]
-            ports = [self._place((kinds, index), value) for index, value in enumerate(entry)]
-            return (ports, []) if node.op == "push" else ([], ports)
+        match node.op:
+            case "Depend":
+                ports = [*map(self._result_port, node.operands)]
+                return ports, ports
+            case "call":
+                name = node.attrs["graph"]
+                params = [self._place((name, "param", at), value) for at, value in enumerate(node.inputs)]
+                return params, self._results_of(name, node.outputs)
+            case "push":
+                return self._entry_ports(node.inputs), []
+            case "pop":
+                return [], self._entry_ports(node.outputs)
         types = [value.type for value in (*node.inputs, *node.outputs) if type(value.type) is TensorType]
         self.memory[self.everywhere][()] += sum(map(nbytes, types)) * costs.MEMORY_BYTE * self._passes
         if node.op != "iota" and any(elements(type_.shape) > 1 for type_ in types):
             self.without_rule.append(node)
         return [*map(self._whole, node.inputs)], [*map(self._whole, node.outputs)]
+
+    def _entry_ports(self, entry: Sequence[Value]) -> list[Port | None]:
+        """An entry of a stack can only be popped by a node that expects its kinds of value."""
+        types = [value.type for value in entry]
+        kinds = tuple([(each.dtype, len(each.shape)) if type(each) is TensorType else None for each in types])
+        return [self._place((kinds, index), value) for index, value in enumerate(entry)]
 
     def _add_control_flow(self, node: Node) -> None:
         places = [self._place((self._name, node, index), value) for index, value in enumerate(node.outputs)]
@@ -208,7 +209,7 @@ class Problem:
             if port and value in self.grouping.totals:  # it may stay partial until the loop has ended
                 port.unit.sizes.append(self.devices)
                 places[index] = port._replace(partial=(len(port.labels),))
-        is_loop, passes = node.op == "loop", self._passes
+        is_loop, passes = node.repeats, self._passes
         self._use(node, places if is_loop else [self._whole(node.inputs[0])])
         self._passes *= costs.LOOP_PASSES if is_loop else 1
         for region in node.regions:
@@ -220,21 +221,22 @@ class Problem:
         self._define(node.outputs, places)
 
     def _add_step(self, step: Step) -> None:
-        node, rule, unit = step.node, step.rule, step.unit
+        node, factoring, unit = step.node, step.factoring, step.unit
         unit.steps.append(step)
         self._use(node, step.operands, step)
         self._define(node.outputs, [step.result], step)
         touched = [*zip((*node.operands, *node.outputs), (*step.operands, step.result))]
-        if node.op not in ("Load", "Assign"):  # which only hand an array over
-            for value, port in touched[node.op in _SKIP_FIRST_OPERAND :]:
+        if not has_trait(node, Trait.WHOLE):  # which only hands an array over
+            for value, port in touched[factoring.skims_first :]:
                 if port and (type_ := tensor_type(value)):
                     self.memory[unit][port.labels] += nbytes(type_) * costs.MEMORY_BYTE * self._passes
-            factors = step.result.labels if rule.selection else step.factors
-            self.compute[unit][factors] += rule.flops * costs.FLOP * self._passes
-        if rule.consults and (port := step.row_port()).partial:
+            factors = step.result.labels if factoring.selection else step.factors
+            work = flops(node) or elements(shape_of(node.outputs[0]))  # moving an element counts as one
+            self.compute[unit][factors] += work * costs.FLOP * self._passes
+        if factoring.consults and (port := step.row_port()).partial:
             whole = node.inputs[0].type
             assert isinstance(whole, TensorType)
-            rows = tuple(1 if axis in rule.row else size for axis, size in enumerate(whole.shape))
-            for _ in rule.consults:
+            rows = tuple(1 if axis in factoring.row else size for axis, size in enumerate(whole.shape))
+            for _ in factoring.consults:
                 uses: list[tuple[Port, Step | None]] = [(port.settled(), step)]
                 self.flows.append(Flow(TensorType(whole.dtype, rows), port, self._passes, step, uses))

@@ -7,6 +7,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from msnb.ir.types import TensorType
+from msnb.sharding.search.grouping import assigned_by
 from msnb.sharding.search.problem import Flow, Problem
 from msnb.sharding.search.routes import route_time
 from msnb.sharding.search.units import Choice, Port, Split, Unit, arrangements, extended, filled
@@ -49,7 +50,7 @@ def _batched_inputs(problem: Problem) -> list[Unit]:
 
 def with_split_optimizer(problem: Problem, choice: Choice) -> Choice:
     """Each Parameter that is written is spread, with its update, over the devices that held copies of it."""
-    written = (unit for unit in problem.units if any(step.node.op == "Assign" for step in unit.steps))
+    written = (unit for unit in problem.units if any(assigned_by(step.node) for step in unit.steps))
     return choice | {unit: filled(problem.mesh, unit.sizes, choice[unit]) for unit in written}
 
 

@@ -13,9 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from msnb.core.rules.factors import elements
+from msnb.core.record import Trait
+from msnb.core.rules.costs import elements
 from msnb.ir.mesh import Axes, Dims, count, positions
 from msnb.ir.types import Shape
+from msnb.primitives import OPS
 from msnb.sharding.layouts import Layout
 from msnb.sharding.search import costs
 
@@ -28,12 +30,21 @@ class Hop(NamedTuple):
     received: float = 0  # the share of the whole tensor that the busiest device receives
 
     @property
+    def is_collective(self) -> bool:
+        return Trait.COLLECTIVE in OPS[self.op].traits
+
+    @property
+    def reduces(self) -> bool:
+        """Whether it combines partial results."""
+        return len(self.after.partial) < len(self.before.partial)
+
+    @property
     def attrs(self) -> dict[str, Any]:
         """Those of its node."""
         attrs: dict[str, Any] = {"mesh": self.before.mesh, **({"over": self.over} if self.over else {})}
         if self.before.dims != self.after.dims:
             attrs |= {"source": self.before.dims, "target": self.after.dims}
-        return attrs | {"reduce": self.before.reduce} if "Reduce" in self.op else attrs
+        return attrs | {"reduce": self.before.reduce} if self.reduces else attrs
 
     def time(self, nbytes: int) -> int:
         return costs.LATENCY + round(self.received * nbytes * costs.NETWORK_BYTE) if self.received else 0
@@ -155,9 +166,9 @@ def bytes_sent(shape: Shape, itemsize: int, hop: Hop) -> int:
     """By all devices together. Each device of an AllToAll gets what it lacks, which may differ for each."""
     mesh, members = hop.before.mesh, count(hop.before.mesh, hop.over)
     devices, shard = math.prod(mesh), elements(shape) // math.prod(hop.after.splits)
-    if hop.op == "AllReduce":
+    if hop.reduces and hop.before.dims == hop.after.dims:  # each member gets the whole total
         return devices // members * 2 * (members - 1) * shard * itemsize
-    if hop.op == "ReduceScatter":
+    if hop.reduces:
         return devices * (members - 1) * shard * itemsize
     kept = np.ones(devices, object)  # Python's integers, which cannot overflow
     for size, *sides in zip(shape, hop.before.dims, hop.after.dims):

@@ -3,14 +3,14 @@
 That gradient folds [time, batch, width] into rows, and takes one product over them all. Rows that were
 folded can be cut only by time, so a split by batch would have to be gathered first. But a sum does not care
 in which order its rows come. So the planner is shown one node, `matmul_over_rows`, that takes the tensors
-unfolded, and each device folds its own shards: see `local.py`.
+unfolded, and each device folds its own shards: see `primitives/contractions.py`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from msnb.core.rules.factors import elements, shape_of
+from msnb.core.rules.costs import elements, shape_of
 from msnb.ir.builder import Rewriter
 from msnb.ir.graph import Const, Graph, Node, Value
 from msnb.ir.types import Shape
@@ -26,9 +26,7 @@ def unfold_weight_gradients(graph: Graph, earlier: Sequence[Graph]) -> Graph:
 class _Unfolder(Rewriter):
     def __init__(self, nodes: Sequence[Node]) -> None:
         super().__init__()
-        self.makers = {
-            value: node for node in nodes if node.op in ("reshape", "transpose") for value in node.outputs
-        }
+        self.makers = {value: node for node in nodes for value in node.outputs}
         self.leading = {
             node.uid: shape_of(node.inputs[0])[:-1]
             for node in nodes
@@ -37,12 +35,14 @@ class _Unfolder(Rewriter):
         self.has_changed = False
 
     def visit(self, node: Node) -> None:
-        leading = self.leading.get(node.forward or 0) if node.op == "matmul" else None
-        turned = self.makers.get(node.inputs[0]) if leading else None
-        if not leading or not turned or turned.op != "transpose" or turned.attrs["axes"] != (1, 0):
-            self.keep(node)
-            return
-        folded = turned.inputs[0], node.inputs[1]
+        leading = self.leading.get(node.forward or 0)
+        match node, self.makers.get(node.inputs[0]) if leading and node.inputs else None:
+            case Node(op="matmul"), Node(op="transpose", inputs=[rows], attrs={"axes": (1, 0)}) if leading:
+                self._unfold(node, (rows, node.inputs[1]), leading)
+            case _:
+                self.keep(node)
+
+    def _unfold(self, node: Node, folded: tuple[Value, Value], leading: Shape) -> None:
         shapes = [*map(shape_of, folded)]
         if None in (*leading, *shapes[0], *shapes[1]) or {shape[:-1] for shape in shapes} != {
             (elements(leading),)

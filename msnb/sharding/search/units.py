@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from msnb.core.rules.factors import Rule
+from msnb.core.rules.factors import Factoring
 from msnb.ir.graph import Node
 from msnb.ir.mesh import Mesh, count
 from msnb.ir.strategy import Labels, ShardedCall
@@ -76,26 +76,28 @@ class Step:
     """A node, as a part of a unit."""
 
     node: Node
-    rule: Rule
+    factoring: Factoring
     unit: Unit
     factors: Labels  # for each factor of the rule, the unit's. None: it is not split
     passed: tuple[int, ...] = ()  # the unit's factors along which a partial sum passes through
     is_follower: bool = False  # a backward node, which has no say in the split
 
     def __post_init__(self) -> None:
-        rule, unit = self.rule, self.unit
-        own = tuple([factor for factor in relabelled(rule.partial, self.factors) if factor is not None])
-        self.result = Port(unit, relabelled(rule.result, self.factors), own + self.passed, rule.reduce)
-        terms = dict.fromkeys(rule.linear, self.passed) | ({0: own} if rule.adds_to_first else {})
+        factoring, unit = self.factoring, self.unit
+        own = tuple([factor for factor in relabelled(factoring.partial, self.factors) if factor is not None])
+        self.result = Port(
+            unit, relabelled(factoring.result, self.factors), own + self.passed, factoring.reduce
+        )
+        terms = dict.fromkeys(factoring.linear, self.passed) | ({0: own} if factoring.adds_to_first else {})
         self.operands = [
             None if labels is None else Port(unit, relabelled(labels, self.factors), terms.get(index, ()))
-            for index, labels in enumerate(rule.operands)
+            for index, labels in enumerate(factoring.operands)
         ]
 
     def row_port(self) -> Port:
         """For the numbers, one a row, that the devices of a split row must agree on."""
         assert self.operands[0] is not None
-        labels, row = self.operands[0].labels, self.rule.row
+        labels, row = self.operands[0].labels, self.factoring.row
         split = tuple([label for axis, label in enumerate(labels) if axis in row and label is not None])
         return Port(
             self.unit, tuple([None if axis in row else each for axis, each in enumerate(labels)]), split

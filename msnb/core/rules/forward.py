@@ -1,0 +1,97 @@
+"""Forward mode: from small changes in a primitive's operands, their tangents, to the change in its result.
+
+Few records write this rule. It follows from `linear` or `linear_in_each`, and for an elementwise operation
+or a reduction from the gradient rule. As with gradients, the tangent of a RowTensor is that of its values.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from msnb.core.broadcasting import broadcast_like, full
+from msnb.core.gradients import shaped_like_gradient, zero_gradient
+from msnb.core.promotion import converted
+from msnb.core.registry import OPS
+from msnb.core.row_tensor import RowTensor
+from msnb.core.rules.traits import Kind, Trait
+
+if TYPE_CHECKING:
+    from msnb.core.record import Op
+
+ForwardRule = Callable[..., Any]
+"""`rule(tangents, out, *operands, **attrs)` gives the tangent of `out`, or a tuple if it has several parts.
+
+There is a tangent for each operand. None is zero, here and in the result, but not all of them are None.
+A rule is written in primitives. Its result is broadcast and cast for it.
+"""
+
+
+def total(terms: Iterable[Any]) -> Any:
+    """The sum of tangents, of which any may be None."""
+    present = [term for term in terms if term is not None]
+    return functools.reduce(operator.add, present) if present else None
+
+
+def of_first(rule: Callable[..., Any]) -> ForwardRule:
+    """From `rule(t, out, *operands, **attrs)`, where only the first operand's tangent counts."""
+    return lambda tangents, *args, **attrs: None if tangents[0] is None else rule(tangents[0], *args, **attrs)
+
+
+def conformed(tangent: Any, out: Any) -> Any:
+    """The tangent in its result's shape and dtype."""
+    if tangent is None:
+        return None
+    like = shaped_like_gradient(out)
+    return broadcast_like(converted(tangent, like.dtype.dtype), like)
+
+
+def implied(op: Op) -> ForwardRule | None:
+    """The rule that follows from the rest of a record, if one does."""
+    if Trait.USERS_GRADIENT in op.traits:
+        return _refused
+    if op.kind is Kind.ELEMENTWISE:
+        return functools.partial(_elementwise, op)
+    if op.linear or op.linear_in_each:
+        return functools.partial(_linear if op.linear else _product, op)
+    return of_first(functools.partial(_reduction, op)) if op.kind is Kind.REDUCTION else None
+
+
+def _refused(*args: Any, rule: Any, **attrs: Any) -> Any:
+    raise TypeError(f"`{rule.label}` gives gradients only in reverse, so forward mode cannot go through it")
+
+
+def _elementwise(op: Op, tangents: Sequence[Any], out: Any, *operands: Any, **attrs: Any) -> Any:
+    """The gradient rule multiplies each element by its derivative, which is the same in either direction."""
+    assert op.gradient is not None
+    given = [(index, tangent) for index, tangent in enumerate(tangents) if tangent is not None]
+    return total(op.gradient([index], tangent, out, *operands, **attrs)[0] for index, tangent in given)
+
+
+def _reduction(op: Op, t: Any, out: Any, x: Any, *, axes: tuple[int, ...], keepdims: bool) -> Any:
+    """Each element goes into one result, so the gradient of all the results holds each one's derivative."""
+    [slopes] = op.backward([0], full(out.shape, 1, out.dtype), out, [x], {"axes": axes, "keepdims": keepdims})
+    return None if slopes is None else OPS["sum"](t * slopes, axes=axes, keepdims=keepdims)
+
+
+def _in_place_of(operand: Any, tangent: Any) -> Any:
+    tangent = zero_gradient(operand) if tangent is None else tangent
+    is_rows = isinstance(operand, RowTensor)
+    return RowTensor(operand.indices, tangent, operand.dense_shape) if is_rows else tangent
+
+
+def _linear(op: Op, tangents: Sequence[Any], out: Any, *operands: Any, **attrs: Any) -> Any:
+    """A linear map is its own derivative."""
+    changes = map(_in_place_of, operands[: op.linear], tangents)
+    return shaped_like_gradient(op(*changes, *operands[op.linear :], **attrs))
+
+
+def _product(op: Op, tangents: Sequence[Any], out: Any, *operands: Any, **attrs: Any) -> Any:
+    """The product rule: a term for each operand that changes."""
+    return total(
+        shaped_like_gradient(op(*operands[:at], _in_place_of(operands[at], t), *operands[at + 1 :], **attrs))
+        for at, t in enumerate(tangents[: op.linear_in_each])
+        if t is not None
+    )
