@@ -48,18 +48,14 @@ def elementwise(
     NO_GRADIENT stands for an operand's rule, or alone for all of them. `fields` are those of `Op`.
     """
     has_gradient = rules != (NO_GRADIENT,)
-
-    def check_rules(count: int) -> None:
-        if has_gradient and len(rules) != count:
-            raise TypeError(
-                f"the primitive `{name}` needs a gradient rule, or NO_GRADIENT, for each of its {count} "
-                f"operand(s), and has {len(rules)}"
-            )
-
-    check_rules(getattr(kernel, "nin", len(rules) or 1))  # only a ufunc says how many it takes
+    count = getattr(kernel, "nin", len(rules) or 1)  # only a ufunc says. For the rest, `each` checks later
+    if has_gradient and len(rules) != count:
+        raise TypeError(
+            f"the primitive `{name}` needs a gradient rule, or NO_GRADIENT, for each of its {count} "
+            f"operand(s), and has {len(rules)}"
+        )
 
     def type_rule(*operands: TensorType, **attrs: Any) -> TensorType:
-        check_rules(len(operands))
         dtype = operands[0].dtype
         if dtype not in takes or any(operand.dtype != dtype for operand in operands):
             raise DtypeError(

@@ -13,7 +13,6 @@ from msnb.core.registry import OPS
 from msnb.core.rules.batching import by_loop
 from msnb.ir.dtypes import FLOATS
 from msnb.ir.signatures import SIGNATURES
-from msnb.passes.optimize.fuse import fuse
 from msnb.primitives.elementwise import elementwise
 from msnb.primitives.reductions import reduction, with_axes_kept
 
@@ -33,10 +32,10 @@ def test_an_elementwise_record_needs_nothing_more():
     op, x = cube(), real(4, 6)
     mapped = ms.vmap(lambda row: op(row * 2) + 1)
     np.testing.assert_allclose(ms.jit(mapped)(x), (x.asnumpy() * 2) ** 3 + 1)
-    graph = ms.explain(lambda x: op(x * 2) + 1, x).graph
+    graph = ms.explain(ms.jit(lambda x: op(x * 2) + 1, jit_level="O1"), x).graph
     assert "loop" not in {node.op for node in ms.explain(mapped, x).graph.nodes()}
     assert [flops(node) for node in graph.nodes() if node.op == "cube"] == [24]
-    [group] = fuse(graph).body.nodes
+    [group] = graph.body.nodes
     assert [node.op for node in group.regions[0].nodes] == ["mul", "cube", "add"]
     np.testing.assert_allclose(op.push_forward([x * 0 + 2], op(x), [x], {}), 6 * x.asnumpy() ** 2)
     plans = assert_any_split_works(ms.value_and_grad(lambda x: op(x).sum()), [x])
@@ -99,12 +98,10 @@ def test_a_record_that_lacks_a_rule_is_refused(make, message):
 
 
 def test_a_rule_that_is_missing_for_a_later_operand_is_never_taken_for_zero():
-    x = Tensor(2.0)
-    with pytest.raises(TypeError, match="each of its 2"):
-        elementwise("times", lambda x, y: x * y, lambda g, out, x, y: g * y)(x, x)
-    op = Op("plus", Kind.ELEMENTWISE, lambda x, y: x, np.add, each(lambda g, out, x, y: g))
-    with pytest.raises(TypeError, match="no gradient rule for operand 1"):
-        ms.grad(op, 1)(x, Tensor(3.0))
+    op = elementwise("times", lambda x, y: x * y, lambda g, out, x, y: g * y)
+    for function in op, ms.jit(lambda x, y: op(x, y)):
+        with pytest.raises(TypeError, match="no gradient rule for operand 1"):
+            ms.grad(function, 1)(Tensor(2.0), Tensor(3.0))
 
 
 def test_no_gradient_gives_zeros_once_it_is_said():
@@ -146,6 +143,6 @@ def test_forward_mode_refuses_a_users_gradient():
             return (dout,)
 
     x = Tensor(1.0)
-    [node] = [n for n in ms.explain(Own(), x).stages[0].graph.nodes() if n.op == "custom_grad"]
+    [node] = [n for n in ms.explain(Own(), x).stages["parse"].nodes() if n.op == "custom_grad"]
     with pytest.raises(TypeError, match="only in reverse"):
         OPS["custom_grad"].push_forward([x, None], (x,), [x, x], node.attrs)

@@ -18,6 +18,7 @@ from msnb.core import dispatch, recording
 from msnb.core.broadcasting import full
 from msnb.core.record import effect_of
 from msnb.core.rules.batching import BatchedCall, by_loop
+from msnb.core.rules.costs import shape_of
 from msnb.ir.builder import substitute, with_functions
 from msnb.ir.graph import Const, Graph, Node, Region, Value, tick
 from msnb.ir.types import INT, TensorType
@@ -154,14 +155,14 @@ class _Batcher(recording.Recorder):
     def batch_by_rule(self, node: Node) -> bool:
         operands = [dispatch.wrap(self.batched.get(value, value)) for value in node.inputs]
         call = BatchedCall(node, operands, [value in self.batched for value in node.inputs], self.size)
-        rule = (op := OPS.get(node.op)) and op.batch or by_loop
+        rule, known = (op := OPS.get(node.op)) and op.batch or by_loop, len(self.region.nodes)
         if (result := rule(call)) is None:
             return False
-        if node.strategy and (last := self.region.nodes[-1:]) and last[0].op == node.op:
-            last[0].strategy = node.strategy  # so that `shard` holds for each example
+        if node.strategy:
+            _keep_strategy(node, self.region.nodes[known:])
         for old, new in zip(node.outputs, result if isinstance(result, tuple) else [result], strict=True):
             if isinstance(old.type, TensorType):
-                self.batched[old] = value = dispatch.value_of(new)
+                self.batched[old] = value = dispatch.to_value(self, new)
                 value.name = value.name or old.name
             else:  # a size, which all examples share: its node now defines the old value
                 self.region.nodes[-1].outputs = (old,)
@@ -201,6 +202,14 @@ class _Batcher(recording.Recorder):
         else:
             table, length = full((self.size, *shape), 0, dtype), self.known_size
         return dispatch.to_value(self, table), TensorType(dtype, (length, *shape))
+
+
+def _keep_strategy(node: Node, made: Sequence[Node]) -> None:
+    """So that `shard` holds for each example, whether the batch is an axis in front or is folded into one."""
+    rank = len(shape_of(node.outputs[0]))
+    for new in made:
+        if new.op == node.op and (new is made[-1] or len(shape_of(new.outputs[0])) == rank):
+            new.strategy = node.strategy
 
 
 def _with_row(table: Any, index: Any, row: Any) -> Any:
