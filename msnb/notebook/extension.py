@@ -16,15 +16,19 @@ from msnb.frontend.objects import source
 from msnb.notebook.magics import CELL_MAGICS, LINE_MAGICS, Magics, completions
 from msnb.notebook.tracebacks import showing_users_frames
 
+_magics: dict[Any, Magics] = {}
+"""By shell. They outlast an unloading, so that loading again forgets none of the cells that have run."""
+
+_undo: dict[Any, contextlib.ExitStack] = {}
+
 
 def load(shell: Any) -> None:
     unload(shell)
     if "mindspore" not in sys.modules and importlib.util.find_spec("mindspore") is None:
         importlib.import_module("msnb.compat").install()
     viz.serve()
-    # They are kept on the shell, so that loading again forgets none of the cells that have run.
-    magics = vars(shell).setdefault("_msnb_magics", None) or Magics(shell)
-    shell._msnb_magics, shell._msnb_undo = magics, (undo := contextlib.ExitStack())
+    magics = _magics[shell] = _magics.get(shell) or Magics(shell)
+    undo = _undo[shell] = contextlib.ExitStack()
 
     for kind, methods in (("cell", CELL_MAGICS), ("line", dict(zip(LINE_MAGICS, LINE_MAGICS)))):
         for name, method in methods.items():
@@ -44,7 +48,7 @@ def load(shell: Any) -> None:
 
 
 def unload(shell: Any) -> None:
-    vars(shell).pop("_msnb_undo", contextlib.ExitStack()).close()
+    _undo.pop(shell, contextlib.ExitStack()).close()
 
 
 def _as_magic(method: Any, kind: str) -> Any:

@@ -53,9 +53,8 @@ def over_devices(count: int | None) -> Iterator[None]:
     try:
         yield
     finally:  # a setting that the code chose for itself stays
-        vars(parallel).update(
-            {name: before[name] for name in wanted if getattr(parallel, name) == wanted[name]}
-        )
+        untouched = [name for name in wanted if getattr(parallel, name) == wanted[name]]
+        set_auto_parallel_context(**{name: before[name] for name in untouched})
 
 
 def run_eagerly(listing: Listing, filename: str, namespace: dict[str, Any]) -> Any:

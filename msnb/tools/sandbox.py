@@ -9,19 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from msnb.context import PYNATIVE_MODE, settings
+from msnb.context import PYNATIVE_MODE, set_context, settings
 from msnb.core.parameter import Parameter, array_of, store
 from msnb.frontend.program import Program
 
 
 @contextlib.contextmanager
 def eagerly() -> Iterator[None]:
-    mode, settings.mode = settings.mode, PYNATIVE_MODE
+    mode = settings.mode
+    set_context(mode=PYNATIVE_MODE)
     try:
         yield
     finally:
         if settings.mode == PYNATIVE_MODE:  # otherwise the code chose a mode of its own
-            settings.mode = mode
+            set_context(mode=mode)
 
 
 def copies_of(parameters: Sequence[Parameter]) -> list[Parameter]:

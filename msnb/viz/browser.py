@@ -19,6 +19,7 @@ from msnb.ir.graph import Graph, Node
 from msnb.ir.printer import to_lines
 from msnb.primitives import Parameter
 from msnb.sharding.plan import Strategy
+from msnb.tools.sandbox import copies_of
 from msnb.viz import scenes, sharding
 from msnb.viz.history import History
 from msnb.viz.kernels import generated_code
@@ -29,7 +30,7 @@ from msnb.viz.pictures.dot import names_in, write_dot
 from msnb.viz.pictures.drawing import PICTURES, draw
 from msnb.viz.pictures.layout import LayoutError, lay_out
 from msnb.viz.pictures.ordering import explain_ordering
-from msnb.viz.trials import Trial, TrialError, copies_of, without_monad
+from msnb.viz.trials import Trial, TrialError, without_monad
 
 VIEWS = (*PICTURES, "shard", "code", "text")
 

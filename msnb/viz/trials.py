@@ -17,6 +17,7 @@ from msnb.ir.errors import LocatedError
 from msnb.ir.graph import Graph, Node, Region, Value
 from msnb.ir.types import STACK, NumberType, RefType, RowType, TensorType, shape_text
 from msnb.primitives import OPS, Kind, Parameter
+from msnb.tools.sandbox import copies_of
 from msnb.viz.pictures.labels import shortened, state_action
 from msnb.viz.pictures.ordering import action
 
@@ -45,10 +46,6 @@ def describe_value(data: Any) -> str:
     if finite.size < array.size:
         words.append(f"{array.size - finite.size:,} NaN or infinite")
     return f"{shape_text(array.shape)}: {', '.join(words)}"
-
-
-def copies_of(parameters: Sequence[Parameter]) -> list[Parameter]:
-    return [Parameter(each.asnumpy().copy(), each.name) for each in parameters]
 
 
 class Trial(Evaluator):

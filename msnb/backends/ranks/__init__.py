@@ -10,20 +10,19 @@ cluster.py     a driver in each rank of a script that mpiexec started; world.py 
 
 from __future__ import annotations
 
-import sys
-
 from msnb.backends.ranks.errors import RankError
 
 __all__ = ["RankError", "local_pids", "release_local_ranks"]
 
-_LOCAL = f"{__name__}.local"
-
 
 def local_pids() -> list[int]:
     """The process ids of the ranks that msnb has started on this machine, by rank."""
-    return list(sys.modules[_LOCAL].driver.pids) if _LOCAL in sys.modules else []
+    from msnb.backends.ranks import local
+
+    return list(local.driver.pids)
 
 
 def release_local_ranks() -> None:
-    if _LOCAL in sys.modules:
-        sys.modules[_LOCAL].driver.release()
+    from msnb.backends.ranks import local
+
+    local.driver.release()

@@ -1,0 +1,113 @@
+"""Which parts of a graph become native calls, what they are called, and what is kept of their making."""
+
+import gc
+import re
+import weakref
+
+import numpy as np
+import pytest
+
+import msnb as ms
+from msnb import Tensor, ops, viz
+from msnb.backends.llvm import calls
+from msnb.backends.llvm.lowerings.table import lowers
+from msnb.backends.llvm.module import Module
+from msnb.backends.tiers import NATIVE_AFTER
+from msnb.ir.signatures import SIGNATURES
+from msnb.primitives import OPS
+from msnb.primitives.elementwise import elementwise
+
+X = np.linspace(0.5, 2, 24, dtype=np.float32)
+
+
+@pytest.fixture
+def cube_root():
+    yield elementwise("cube_root_for_a_test", np.cbrt, lambda g, out, x: g / (3 * out * out))
+    del OPS["cube_root_for_a_test"], SIGNATURES["cube_root_for_a_test"]
+
+
+def test_an_operation_with_no_lowering_leaves_its_neighbours_native(cube_root, outcomes):
+    def f(x):
+        return (ops.tanh(cube_root(ops.exp(x) * x)) + 1).sum()
+
+    result = ms.jit(f, jit_level="O1")(Tensor(X))
+    np.testing.assert_allclose(result.item(), (np.tanh(np.cbrt(np.exp(X) * X)) + 1).sum(), rtol=1e-5)
+    assert outcomes == [True, True]
+    before, alone, after = ms.explain(f, Tensor(X)).graph.body.nodes
+    assert [[node.op for node in each.regions[0].nodes] for each in (before, after)] == [
+        ["exp", "mul"],
+        ["tanh", "add", "sum"],
+    ]
+    assert alone.op == cube_root.name
+
+
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        (lambda y: y // 0.75, lambda y: y // 0.75),
+        (
+            lambda y: y.astype(ms.float16).astype(ms.float32),
+            lambda y: y.astype(np.float16).astype(np.float32),
+        ),
+    ],
+    ids=["a case that its lowering leaves out", "a dtype that native code lacks"],
+)
+def test_so_does_one_whose_lowering_does_not_apply(step, expected, outcomes):
+    result = ms.jit(lambda x: step(x * 2 + 1) * 3 - 1, jit_level="O1")(Tensor(X))
+    np.testing.assert_array_equal(result.asnumpy(), expected(X * 2 + 1) * 3 - 1)
+    assert outcomes == [True, True]
+
+
+def test_an_operation_has_one_lowering():
+    ms.explain(ops.exp, Tensor(X))
+    with pytest.raises(ValueError, match="already a lowering for exp"):
+        lowers("exp")(lambda plan, out, x: x)
+
+
+def three_parts(native_3):
+    return ops.sort(ops.sort(native_3 * 2)[0] * 3)[0] * 4
+
+
+def test_a_call_has_one_name_even_after_a_part_that_stays_on_numpy(monkeypatch):
+    make = calls.NativeCall.__init__
+
+    def all_but_the_first(self, segment, *rest):
+        if segment.name == "native_1":
+            raise calls.NotNativeError
+        make(self, segment, *rest)
+
+    monkeypatch.setattr(calls.NativeCall, "__init__", all_but_the_first)
+    compilation = ms.explain(three_parts, Tensor(X))
+    written = re.findall(r":= (\w+)\(", compilation.code)
+    assert written == ["native_1", "native_2", "native_3"]
+    assert re.findall(r"define ptr @(\w+)", compilation.native_code()) == written[1:]
+    np.testing.assert_array_equal(compilation.run([X], "O1")[0], X * 2 * 3 * 4)
+
+
+@pytest.fixture
+def modules(monkeypatch):
+    """A weak reference to each module of LLVM IR that is begun."""
+    made, begin = [], Module.__init__
+    monkeypatch.setattr(Module, "__init__", lambda self: made.append(weakref.ref(self)) or begin(self))
+    return made
+
+
+def test_reading_the_code_translates_once(modules):
+    compilation = ms.explain(lambda x: ops.exp(x).sum(), Tensor(X))
+    assert compilation.native_code() and compilation.native_code(assembly=True)
+    assert all(each["llvm"] for each in viz.Explorer(compilation).code.values())
+    assert len(modules) == 1
+
+
+@pytest.mark.parametrize("level", [None, "O1"])
+def test_running_keeps_neither_the_text_nor_the_plans(level, modules, monkeypatch, outcomes):
+    steps, plan_memory = [], calls.plan_memory
+    monkeypatch.setattr(
+        calls, "plan_memory", lambda all: steps.extend(map(weakref.ref, all)) or plan_memory(all)
+    )
+    f = ms.jit(lambda x: ops.exp(x).sum(), jit_level=level)
+    for _ in range(NATIVE_AFTER + 1):
+        f(Tensor(X))
+    gc.collect()
+    assert outcomes and modules and steps
+    assert not [each for each in modules + steps if each()]
