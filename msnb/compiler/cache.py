@@ -145,6 +145,15 @@ class HoldsItsCache:
 
     __slots__ = ("__cache__",)
 
+    def __getstate__(self) -> object:
+        """A copy compiles for itself: these graphs read the Parameters of the original."""
+        state = object.__getstate__(self)
+        if not isinstance(state, tuple):
+            return state
+        return state[0], {
+            name: value for name, value in state[1].items() if name not in ("__cache__", "__caches__")
+        }
+
 
 class OwnsCaches(HoldsItsCache):
     """A base for objects, such as Cells, that hold their own caches, so that they are freed together."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import sys
 import types
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from msnb.compiler.arguments import Arguments, argument_names, plain_data
 from msnb.compiler.cache import Cache, Entry, HoldsItsCache, cache_of, own_slot
@@ -93,6 +94,14 @@ class Jitted(Wrapper):
             functools.update_wrapper(self, function, updated=())
         self.declared_inputs = input_signature or self.declared_inputs
         self.jit_level = jit_level or self.jit_level
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """A decorated function is pickled by its name, as the function itself would be."""
+        name = getattr(self, "__qualname__", "")
+        found: object = functools.reduce(
+            lambda it, part: getattr(it, part, None), name.split("."), sys.modules.get(self.__module__)
+        )
+        return name if found is self else super().__reduce_ex__(protocol)
 
     @property
     def compiles(self) -> bool:
@@ -210,6 +219,7 @@ def _compile(function: Any, arguments: Arguments, names: Sequence[str]) -> Compi
     # A program that stays in eager mode never waits for these.
     from msnb.compiler.compilation import Compilation
     from msnb.frontend.interpreter import Interpreter
+    from msnb.frontend.iterators import with_items_taken
     from msnb.frontend.objects.source import calling_line
     from msnb.frontend.program import record
 
@@ -220,7 +230,7 @@ def _compile(function: Any, arguments: Arguments, names: Sequence[str]) -> Compi
         function.apply if isinstance(function, Wrapper) else functools.partial(invoke, function)
     )
     try:
-        program = record(trace, name, inputs, lambda: call(*args, **kwargs))
+        program = record(trace, name, inputs, lambda: with_items_taken(trace, call(*args, **kwargs)))
     except CompileError as error:
         # It says where the trouble is. The compiler's own frames would only hide that.
         raise error.with_traceback(error.__traceback__ if settings.verify_passes else None) from None

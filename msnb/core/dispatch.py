@@ -50,6 +50,8 @@ def apply(op: Op, given: Sequence[Any], attrs: Attrs) -> Any:
         ]
         if mode.recorder is None:
             result = _run(mode, op, operands, attrs)
+        elif (result := mode.recorder.special_case(op, operands, attrs)) is not None:
+            return result
         else:
             result = mode.compute(
                 op, [to_value(mode.recorder, each) for each in op.prepare(*operands)], attrs

@@ -134,6 +134,11 @@ class Parameter(Tensor):
     def data(self) -> Self:
         return self
 
+    @data.setter
+    def data(self, value: Any) -> None:
+        if value is not self:  # `p.data -= 1` has written it already
+            self.set_data(value)
+
     def value(self) -> Tensor:
         """What the Parameter holds now."""
         return self._read()
@@ -147,12 +152,18 @@ class Parameter(Tensor):
         self._become(data)
         return self
 
-    def clone(self, init: Any = "same") -> Parameter:
-        """A new Parameter like this one, holding the "same" values, "zeros", "ones" or a number."""
+    def clone(self, init: Any = "same") -> Any:
+        """A new Parameter like this one, holding the "same" values, "zeros", "ones" or a number.
+
+        A compiled function makes no Parameters, so there it is a Tensor with those values.
+        """
         fill = {"zeros": 0, "ones": 1}.get(init, init)
         if isinstance(fill, str) and fill != "same":
             raise ValueError(f'`init` must be "same", "zeros", "ones" or a number, not {init!r}')
         data = self if isinstance(fill, str) else np.full(self.shape, fill, self.dtype.dtype)
+        if (recorder := recording.current()) is not None and not recorder.can_set_up:
+            with storage.as_stored():
+                return OPS["stop_gradient"](data)
         return Parameter(data, self.name, self.requires_grad)
 
     __iadd__, __isub__ = _in_place(operator.add), _in_place(operator.sub)
@@ -161,8 +172,9 @@ class Parameter(Tensor):
     __ipow__, __imatmul__ = _in_place(operator.pow), _in_place(operator.matmul)
     __iand__, __ior__, __ixor__ = _in_place(operator.and_), _in_place(operator.or_), _in_place(operator.xor)
 
-    def __copy__(self) -> Parameter:
-        return self.clone()
+    def __copy__(self) -> Tensor:
+        copy: Tensor = self.clone()
+        return copy
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Parameter, (self.asnumpy(),), vars(self)
@@ -219,6 +231,8 @@ class ParameterTuple(tuple[Parameter, ...]):
         return parameters
 
     def clone(self, prefix: str, init: Any = "same") -> ParameterTuple:
+        if recording.current() is not None:
+            raise ParameterInGraphError
         clones = ParameterTuple(parameter.clone(init) for parameter in self)
         for clone in clones:
             clone.name = f"{prefix}.{clone.name}"

@@ -23,6 +23,7 @@ class Recorder(Builder):
     """Enough to record gradient rules. The front end extends it, to record users' code."""
 
     is_front_end = False
+    can_set_up = False  # a statement that makes a Parameter can be run again, as plain Python
 
     def value_of(self, operand: Any) -> Value:
         """The graph's value for a Tensor, or for any other operand."""
@@ -36,6 +37,9 @@ class Recorder(Builder):
     def known(self, operand: Any) -> Any:
         """The data of an operand that is the same on every run."""
         raise NeedsValueError
+
+    def special_case(self, op: Op, operands: Sequence[Any], attrs: modes.Attrs) -> Any:
+        """The result of a call that the recorder wants to make in its own way. Else None."""
 
     def state_stamp(self) -> object:
         """Stays equal for as long as a read of a Parameter, recorded now, can stand in for a later one."""

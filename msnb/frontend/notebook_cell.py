@@ -134,6 +134,8 @@ def _unnamed_builders(body: Sequence[ast.stmt]) -> set[ast.AST]:
 
 
 class CellTrace(Interpreter):
+    can_set_up = True
+
     def __init__(
         self,
         listing: Listing,

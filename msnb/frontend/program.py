@@ -131,6 +131,7 @@ def record(trace: Trace, name: str, inputs: Iterable[Value], action: Callable[[]
     body.params = (*inputs, *trace.refs.values())
     _check_nothing_escaped(body)
     graph = with_functions(Graph(name, body, _types(join)), trace.graphs)
+    trace.mixtures.tidy(graph.graphs())
     return Program(
         graph, list(trace.refs), trace.watcher.guards, trace.side_stages, join.value, writes, join.links
     )
@@ -158,8 +159,10 @@ def outline(
     """
     trace.forget_reads()
     body, join = _follow(trace, Region(tuple(params)), tick(), action)
+    graph = with_functions(Graph(name, body, _types(join)), trace.graphs)
+    trace.mixtures.tidy(graph.graphs())
     body.params += tuple(body.free_values())
-    return with_functions(Graph(name, body, _types(join)), trace.graphs), join
+    return graph, join
 
 
 def _types(join: Join) -> tuple[Type, ...]:

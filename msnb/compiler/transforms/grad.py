@@ -42,6 +42,11 @@ class _Options(NamedTuple):
     with_value: bool = False
 
 
+def _ids_of(weights: Any) -> Hashable:
+    ids: Hashable = None if weights is None else trees.map_leaves(id, weights)
+    return ids
+
+
 class Gradient(Wrapper):
     prefix = "grad_"
     options: _Options
@@ -49,8 +54,13 @@ class Gradient(Wrapper):
     def __init__(self, function: Any, positions: Any, weights: Any, **flags: bool) -> None:
         checked_flags(**flags)
         self.weights = checked_weights(weights)
-        ids = trees.map_leaves(id, self.weights) if weights is not None else None
-        super().__init__(function, _Options(positions, ids, **flags))
+        super().__init__(function, _Options(positions, _ids_of(self.weights), **flags))
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
+        """A deep copy has weights of its own, and must not find the graphs made for the original's."""
+        for name, value in (state[0] | state[1]).items():
+            setattr(self, name, value)
+        self.options = self.options._replace(weights=_ids_of(self.weights))
 
     def apply(self, *args: Any, **kwargs: Any) -> Any:
         options, sens = self.options, ONES

@@ -41,13 +41,13 @@ def special(trace: Trace, value: Any, name: str) -> Any:
         or origin_of(type(value)) not in (Origin.USER, Origin.LIBRARY)
     ):
         return None
-    member = member_of_class(type(value), name)
+    member = class_member(trace, type(value), name)  # that there is none must stay true as well
     if (
         isinstance(member, Function)
         or isinstance(member, types.FunctionType)
         and origin_of(member) is not Origin.PURE
     ):
-        return types.MethodType(class_member(trace, type(value), name), value)
+        return types.MethodType(member, value)
     return None
 
 

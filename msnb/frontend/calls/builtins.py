@@ -18,7 +18,7 @@ from msnb.frontend.objects import prelude
 from msnb.frontend.objects.functions import Function
 from msnb.frontend.objects.origins import is_plain_object
 from msnb.frontend.objects.places import MISSING
-from msnb.frontend.paths import host
+from msnb.frontend.paths import examples, host
 from msnb.frontend.paths.trace import Trace
 from msnb.primitives.scalars import TO_NUMBER
 
@@ -31,6 +31,8 @@ _BUILTINS: dict[int, Builtin] = {}
 def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
     if getattr(function, "__objclass__", None) is object and hasattr(function, "__self__"):  # by `super()`
         function, args = getattr(object, function.__name__), (function.__self__, *args)
+    if examples.is_shuffle(function) and len(args) == 1 and type(args[0]) is list:
+        return _shuffle(trace, function, args[0]) if trace.heap.born(args[0]) else MISSING
     own = _BUILTINS.get(id(function))
     return MISSING if own is None else own(trace, *args, **kwargs)
 
@@ -58,6 +60,26 @@ def _as_number(value: Any) -> Any:
     number = value.item() if isinstance(value, Tensor) else value
     known = protocols.known_value(number) if isinstance(number, Number) else MISSING
     return number if known is MISSING else known
+
+
+def _shuffle(trace: Trace, shuffle: Any, items: list[Any]) -> None:
+    """The order is drawn on every run, so each item becomes one that the run chooses."""
+    kinds = {type(item) for item in items}
+    are_numbers = len(kinds) == 1 and kinds <= {bool, int, float}
+    pack = tuple(items if are_numbers else range(len(items)))
+
+    def shuffled() -> list[Any]:
+        shuffle(values := list(pack))
+        return values
+
+    order, before = host.defer(trace, shuffled, (), {}), list(items)
+    for position in range(len(items)):
+        item = host.defer(
+            trace, operator.getitem, (order, position), {}, example=before[0] if are_numbers else 0
+        )
+        protocols.set_item(
+            trace, items, position, item if are_numbers else protocols.get_item(trace, before, item)
+        )
 
 
 @_instead_of(print)

@@ -122,6 +122,8 @@ class Watcher:
             self.require(label, Contents.fetch, thing, "", Contents.fetch(thing, ""))
             if isinstance(thing, Tensor | np.ndarray):
                 self.on_array(thing, label)
+        elif is_plain_object(thing) and not isinstance(thing, Operand):
+            self.require(f"{label}.__class__", class_of, thing, "", type(thing))
         for key, item in items_in(thing):
             self.admit(item, f"{label}[{key!r}]" if type(key) in ATOMS else f"{label}[...]")
 
@@ -169,6 +171,10 @@ class Watcher:
 def _same_quickly(now: Any, expected: Any) -> bool:
     is_snapshot = type(now) is tuple and type(expected) is tuple and len(now) == len(expected)
     return is_snapshot and all(map(operator.is_, now, expected)) or same(now, expected)
+
+
+def class_of(thing: Any, _: str) -> type:
+    return type(thing)
 
 
 def all_attributes(thing: Any, _: str) -> tuple[Any, ...]:

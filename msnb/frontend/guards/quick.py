@@ -12,7 +12,7 @@ from typing import Any
 
 from msnb.core.storage import CONTENTS_CODE
 from msnb.core.tensor import Tensor
-from msnb.frontend.guards.guards import Guard, all_attributes, is_member, member_attributes
+from msnb.frontend.guards.guards import Guard, all_attributes, class_of, is_member, member_attributes
 from msnb.frontend.objects.places import MISSING, Attribute, Contents, Entry, is_slot, member_of_class
 
 _FUNCTION = """\
@@ -86,6 +86,8 @@ class _Writer:
             yield f"{CONTENTS_CODE.format(it)} is {expected}"
         elif fetch is all_attributes or fetch is member_attributes:
             yield from self.attributes(guard)
+        elif fetch is class_of:
+            yield f"type({it}) is {expected}"
         elif fetch is member_of_class:
             yield from self.class_member(it, subject, name, expected)
         elif fetch is getattr and name == "__code__":

@@ -39,7 +39,19 @@ IMPURE_NAMES = frozenset(
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(...), type(NotImplemented)})
 CONTAINERS = (list, dict, set, bytearray, collections.deque, np.ndarray)
-_VALUES = (*ATOMS, tuple, frozenset, slice, numbers.Number, np.generic, np.dtype, enum.Enum, re.Pattern)
+_SUBSCRIPT_HELPERS = tuple(map(type, (np.s_, np.r_, np.c_, np.mgrid, np.ogrid)))
+_VALUES = (
+    *_SUBSCRIPT_HELPERS,
+    *ATOMS,
+    tuple,
+    frozenset,
+    slice,
+    numbers.Number,
+    np.generic,
+    np.dtype,
+    enum.Enum,
+    re.Pattern,
+)
 _WINDOWS = collections.abc.MappingView, collections.abc.Iterator, types.MappingProxyType, collections.ChainMap
 
 _INSTALLED = tuple({sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()})
@@ -95,7 +107,7 @@ def _is_written_for_msnb(module: Any) -> bool:
     for value in list(getattr(module, "__dict__", {}).values()):
         if isinstance(value, types.ModuleType | type | types.FunctionType):
             name = value.__name__ if isinstance(value, types.ModuleType) else value.__module__
-            if str(name).partition(".")[0] == "msnb":
+            if str(name).partition(".")[0] in ("msnb", "mindspore"):
                 return True
     return False
 

@@ -27,8 +27,16 @@ class Conflict:
     detail: str
     kind: type[Exception] = TypeError
 
+    def resolved(self) -> Any:
+        """What a read of the variable gives. A subclass may know how to let the run decide."""
+        return self
+
     def error(self, source: Span) -> CompileError:
         return CompileError.at(source, self.headline, self.detail, self.kind)
+
+
+def is_unset(value: Any) -> bool:
+    return value is MISSING or isinstance(value, Conflict)
 
 
 def same(a: Any, b: Any) -> bool:

@@ -25,6 +25,12 @@ _GENERATORS = np.random.RandomState, np.random.Generator, random.Random
 _SAFE_TO_TRY = (time.time, time.perf_counter, time.monotonic, np.random.default_rng, np.random.RandomState)
 
 
+def is_shuffle(function: Any) -> bool:
+    return getattr(function, "__name__", "") == "shuffle" and isinstance(
+        getattr(function, "__self__", None), _GENERATORS
+    )
+
+
 def can_try(function: Any, args: tuple[Any, ...], method: str | None) -> bool:
     if method is not None:
         return method not in IMPURE_NAMES

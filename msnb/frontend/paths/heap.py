@@ -7,7 +7,7 @@ Changes are made to the real objects, and noted in the top layer of the journal.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 from msnb.core import storage
@@ -125,6 +125,14 @@ class Heap:
         """Whether the top layer, at `level`, has changed an object that was there at `start`."""
         before = self.layers[level].items()
         return any(self.born(place.owner) < start and not same(old, place.get()) for place, old in before)
+
+    def has_changed_outside(self, level: int, arguments: Container[int]) -> bool:
+        """The same, for what the caller can see."""
+        before = self.layers[level].items()
+        changed = (
+            place.owner for place, old in before if not isinstance(place, Note) and not same(old, place.get())
+        )
+        return any(not self.born(owner) or id(owner) in arguments for owner in changed)
 
     def undo(self) -> None:
         for place, value in self.layers.pop().items():

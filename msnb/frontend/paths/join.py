@@ -35,12 +35,14 @@ from msnb.frontend.objects.places import (
 from msnb.frontend.objects.scopes import Scope
 from msnb.frontend.paths.conflicts import conflict_between
 from msnb.frontend.paths.links import Merged, links_in, storage_shared_by
+from msnb.frontend.paths.mixed import Mixed
 from msnb.frontend.paths.slots import ABSENT, fits_a_slot, into_slot, is_exact, run_time_object, slot_type
 from msnb.frontend.paths.templates import (
     Again,
     Argument,
     Broken,
     Immutable,
+    Items,
     Keep,
     Mutable,
     Options,
@@ -53,7 +55,7 @@ from msnb.frontend.paths.trace import Trace
 from msnb.ir import dtypes
 from msnb.ir.graph import Node, Region, Value
 from msnb.ir.source import NOWHERE, Span
-from msnb.ir.types import INT, Type
+from msnb.ir.types import FLAG, INT, NumberType, Type
 
 
 @dataclass(eq=False)
@@ -102,9 +104,22 @@ class Join:
                 self._join_place(place)
         self._name = None
         self.links = [] if copies else links_in(self, self._merged_tensors())
+        self.mixed: dict[int, Mixed] = {}  # the slots that hold a stand-in for a number, on some path
+        self._is_handed_back = reads_tensors
+        if not reads_tensors:
+            self._find_mixed()
 
     def has_shape_of(self, other: Join) -> bool:
-        return self.value == other.value and self.writes == other.writes and self.links == other.links
+        mine, others = ((each.value, each.writes, each.links, each.mixed) for each in (self, other))
+        return mine == others
+
+    def _find_mixed(self) -> None:
+        """Each of them gets a flag, in a slot after all the others."""
+        for index, (model, given) in enumerate(list(self.slots)):
+            present = [each for each in given if each is not ABSENT]
+            if mixed := self.trace.mixtures.joined(model.type, present, _story(model, present)):
+                self.mixed[index] = mixed
+                self.slots.append((Value(FLAG, f"{model.name or 'value'}_is_no_number"), []))
 
     def slot_of(self, tensor: Tensor) -> int:
         """Which slot a tensor of the only path went into."""
@@ -112,20 +127,34 @@ class Join:
         assert isinstance(template, Slot)
         return template.index
 
+    def example_for(self, place: Place) -> Any:
+        """The type of what a place holds after the join, or its Conflict. MISSING for anything else."""
+        template = self.writes[place]
+        return template.type if isinstance(template, Slot) else getattr(template, "conflict", MISSING)
+
     def new_values(self) -> tuple[Value, ...]:
-        return tuple(model.fresh() for model, _ in self.slots)
+        values = tuple(model.fresh() for model, _ in self.slots)
+        self.trace.mixtures.flags.update(values[len(values) - len(self.mixed) :])
+        return values
 
     def operands(self, path: Path) -> tuple[Value, ...]:
         """What a path puts in the slots. Any conversion is added to the end of its region."""
-        index, outer = self.paths.index(path), self.trace.source
+        index, outer, mixtures = self.paths.index(path), self.trace.source, self.trace.mixtures
         self.trace.source = path.source if path.source.line else outer
         with self.trace.inside(path.region):
-            values = tuple(into_slot(self.trace, given[index], model.type) for model, given in self.slots)
+            own = [(given[index], model.type) for model, given in self.slots if given]
+            flags = [mixtures.flag_for(own[slot][1], own[slot][0]) for slot in self.mixed]
+            if self._is_handed_back:
+                own = [(mixtures.handed_back(value), type_) for value, type_ in own]
+            with mixtures.resting():
+                values = [into_slot(self.trace, value, type_) for value, type_ in own]
         self.trace.source = outer
-        return values
+        return (*values, *flags)
 
     def install(self, values: Sequence[Value]) -> Any:
         """Make the merged state the current one, with `values` in its slots. Returns the merged value."""
+        for (slot, mixed), flag in zip(self.mixed.items(), values[len(values) - len(self.mixed) :]):
+            self.trace.mixtures.mark(values[slot], mixed, flag)
         parts = Parts([*map(dispatch.wrap, values)])
         result = self.value.build(parts)
         for place, template in self.writes.items():
@@ -206,6 +235,8 @@ class Join:
         else:
             what = f"the attribute `{place.name}`" if isinstance(place, Attribute) else f"`{place.name}`"
         template = self._or_conflict(values, what, place)
+        if isinstance(template, Broken) and template.conflict is place.get():
+            return
         is_spoiled = isinstance(template, Broken) and isinstance(place, Contents)
         self.writes[self.heap.spoilage(place.owner) if is_spoiled else place] = template
 
@@ -365,7 +396,7 @@ class Join:
             for position in range(length)
         )
         items = tuple(map(self.unify, columns))
-        is_kept = all(isinstance(item, Keep) for item in items)
+        is_kept = all(isinstance(item, Keep) for item in items) and type(present[0][1]) is not Items
         return Keep(present[0][1]) if is_kept else Immutable(type(present[0][1]), items)
 
     def _may_copy(self, present: list[tuple[int, Any]]) -> bool:
@@ -450,6 +481,14 @@ def built(place: Place, template: Template, parts: Parts) -> Any:
     value = template.build(parts)
     return (
         storage.snapshot(value) if isinstance(place, Contents) and isinstance(place.owner, Tensor) else value
+    )
+
+
+def _story(model: Value, given: Sequence[Any]) -> str:
+    known = next((repr(each) for each in given if isinstance(each, int | float)), "a Python number")
+    first = "an int" if isinstance(model.type, NumberType) else known
+    return (
+        f"{f'`{model.name}`' if model.name else 'a value'} is {first} on one path and {model.type} on another"
     )
 
 

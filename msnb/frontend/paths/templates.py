@@ -74,6 +74,10 @@ class Broken(Template):
         return self.conflict
 
 
+class Items(tuple[Any, ...]):
+    """All that an iterator would give. It is rebuilt as an iterator over them."""
+
+
 @dataclass
 class Immutable(Template):
     """A tuple, or another value that is no more than its items."""
@@ -93,6 +97,8 @@ class Immutable(Template):
 
     def build(self, parts: Parts) -> Any:
         items = [item.build(parts) for item in self.items]
+        if self.cls is Items:
+            return (item for item in items)
         if issubclass(self.cls, functools.partial):
             return self.cls(items[0], *items[1], **dict(items[2]))
         return tuple.__new__(self.cls, items) if issubclass(self.cls, tuple) else self.cls(*items)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -16,6 +16,7 @@ from msnb.core.errors import NeedsValueError, OperandError
 from msnb.core.modes import live
 from msnb.core.operands import Number, Operand, value_in
 from msnb.core.parameter import UNNAMED, Parameter
+from msnb.core.record import Op, Trait, has_trait, is_view
 from msnb.core.recording import Recorder
 from msnb.core.registry import OPS
 from msnb.frontend.guards.guards import Watcher
@@ -24,10 +25,13 @@ from msnb.frontend.objects.origins import CONTAINERS, viewed_by
 from msnb.frontend.objects.places import MISSING, Attribute, Conflict, Contents, Place
 from msnb.frontend.objects.scopes import Scope
 from msnb.frontend.paths.heap import Heap
+from msnb.frontend.paths.loop_memory import LoopMemory
+from msnb.frontend.paths.mixed import Mixtures
 from msnb.ir.errors import CompileError
-from msnb.ir.graph import Const, Graph, Node, Region, Value, tick
+from msnb.ir.graph import Const, Graph, Host, Node, Region, Value, tick
 from msnb.ir.signatures import Effect
 from msnb.ir.source import NOWHERE, Span
+from msnb.ir.types import OBJECT
 
 if TYPE_CHECKING:
     from msnb.frontend.paths.control import Target
@@ -85,6 +89,8 @@ class Trace(Recorder):
         self.start = tick()
         self.watcher = Watcher(self._array_came_in)
         self.heap = Heap(self.watcher)
+        self.mixtures = Mixtures(self)
+        self.loop_memory = LoopMemory()
         self.refs: dict[Parameter, Value] = {}  # a dict compares identities first, and hashes are distinct
         self.arguments: dict[int, int] = {}  # by the id of what stands for a caller's object, its number
         self.graphs: dict[str, Graph] = {}  # those that `call` nodes name
@@ -95,6 +101,7 @@ class Trace(Recorder):
         self.cleanups: list[Cleanup] = []  # the open `try` and `with` statements
         self.generators: list[Paused] = []
         self.depth = 0  # of branches and loops that tensors decide
+        self.catching = 0  # open `try` and `with` statements that could catch an error of the run
         self.repeating = 0  # `while` loops and recursions in progress
         self.may_unroll = 0  # `for` loops being tried as graph loops, which can be unrolled if that fails
         self.optional_since = 0  # when the innermost of those began
@@ -138,6 +145,13 @@ class Trace(Recorder):
             return value.data if isinstance(value, Const) else self._known[value]
         raise NeedsValueError("a number that a tensor decides" if isinstance(operand, Number) else "a tensor")
 
+    def special_case(self, op: Op, operands: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
+        mixtures = self.mixtures
+        if not mixtures.of or mixtures.is_busy or self.forward is not None:  # a gradient rule sees tensors
+            return None
+        has_stand_ins = any(value_in(each) in mixtures.of for each in operands)
+        return mixtures.apply(op, operands, attrs) if has_stand_ins else None
+
     def state_stamp(self) -> object:
         return self._state
 
@@ -156,6 +170,9 @@ class Trace(Recorder):
             for parameter in self.heap.viewed_parameters:
                 if is_chosen or self.refs.get(parameter) is node.inputs[0]:
                     self.heap.spoil_aliases(parameter, self.source)
+        if self.catching and has_trait(node, Trait.MAY_FAIL) and not is_view(node):
+            # Eager code would go on in the handler. The graph cannot, so it must fail even if this is unused.
+            self.emit("python", node.outputs, [OBJECT], {"call": Host("try", lambda *results: None)})
         self.nodes += 1
         if self.nodes > MAX_NODES:
             advice = max(self.unrolling, default=(0, "Is a long loop being unrolled?"))[1]

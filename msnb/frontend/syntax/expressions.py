@@ -14,7 +14,7 @@ from msnb.core.operands import Opaque, Operand, value_in
 from msnb.core.parameter import Parameter
 from msnb.frontend.calls import attributes, calls, compile_time, protocols
 from msnb.frontend.objects.origins import is_plain_object
-from msnb.frontend.objects.places import MISSING, Entry
+from msnb.frontend.objects.places import MISSING, Conflict, Entry
 from msnb.frontend.objects.scopes import Names, Scope, bound_names
 from msnb.frontend.paths import control
 from msnb.frontend.paths.trace import Frame, Trace
@@ -121,6 +121,9 @@ def _if_expression(frame: Frame, node: ast.IfExp) -> Any:
 def _name(frame: Frame, node: ast.Name) -> Any:
     trace, place = frame.trace, frame.scope.place_of(node.id)
     value = place.get() if frame.code.is_library else trace.heap.read(place)
+    if isinstance(value, Conflict):
+        frame.at(node)
+        return value.resolved()
     if value is not MISSING:
         return value
     frame.at(node)

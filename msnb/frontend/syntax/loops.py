@@ -6,13 +6,13 @@ import ast
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from msnb.core.tensor import Tensor
 from msnb.frontend.calls import protocols
-from msnb.frontend.objects.places import MISSING, Conflict, Entry, Place
+from msnb.frontend.objects.places import MISSING, Entry, Place, is_unset
 from msnb.frontend.objects.prelude import DynamicRange, Zipped, item_at
 from msnb.frontend.objects.scopes import Names, Scope, bound_names, own_nodes
 from msnb.frontend.paths import control
@@ -23,11 +23,14 @@ from msnb.frontend.paths.slots import ABSENT
 from msnb.frontend.paths.templates import Broken, Slot
 from msnb.frontend.paths.trace import Frame, Trace
 from msnb.frontend.syntax import expressions, statements
+from msnb.frontend.syntax.loop_targets import SetIfItRan, targets_used_later
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Const, Region
 from msnb.ir.source import Span
 from msnb.ir.types import NumberType
 from msnb.primitives import OPS, Kind
+
+_COUNTER = "index"
 
 MAX_UNROLLED = 100_000
 MAX_UNROLLED_AFTER_FAILURE = 1_000
@@ -151,13 +154,12 @@ def _graph_while(frame: Frame, node: ast.While, breaks: Target) -> None:
         _one_pass(frame, node, breaks, again)
 
     frame.at(node)
+    body, variables = functools.partial(_one_pass, frame, node, breaks), frame.scope.place_of
     try:
-        GraphLoop(
-            trace, test, functools.partial(_one_pass, frame, node, breaks), breaks, bool(node.orelse)
-        ).compile()
+        GraphLoop(trace, test, body, breaks, bool(node.orelse), variables).compile()
     except TestChangesState:
         frame.at(node)
-        GraphLoop(trace, lambda: True, test_then_body, breaks, True).compile()
+        GraphLoop(trace, lambda: True, test_then_body, breaks, True, variables).compile()
 
 
 # for
@@ -203,22 +205,28 @@ def _counted(trace: Trace, iterable: Any) -> _Counted | None:
 
 def for_statement(frame: Frame, node: ast.For) -> None:
     iterable = expressions.evaluate(frame, node.iter)
+    frame.at(node.iter)
+    counted = _counted(frame.trace, iterable)
+    lasting = targets_used_later(frame, node) if counted and counted.indices is None else []
+    has_items = counted and lasting and counted.has(counted.start)
 
     def run(breaks: Target) -> None:
         frame.at(node.iter)
-        counted = _counted(frame.trace, iterable)
         if isinstance(iterable, itertools.count) and isinstance(node.iter, ast.Call):
             _count_without_end(frame, node, breaks, iterable)
         elif counted is None:
             _unroll(frame, node, breaks, protocols.iterate(frame.trace, iterable))
         elif counted.indices is None:
-            _CountedLoop(frame, node, breaks, counted, counted.start).compile()
+            _CountedLoop(frame, node, breaks, counted, counted.start, lasting).compile()
         else:
             _static_for(frame, node, breaks, counted, counted.indices)
         statements.execute_all(frame, node.orelse)
 
     frame.at(node)
     control.run_to_target(frame.trace, run)
+    for place in lasting:
+        if not is_unset(value := place.get()):
+            frame.trace.heap.write(place, SetIfItRan(frame, node, place.name, value, has_items))
 
 
 def _unroll(frame: Frame, node: ast.For, breaks: Target, items: Iterable[Any]) -> None:
@@ -270,9 +278,17 @@ def _cause_of(failure: Exception, failed_at: Span, loop: Span) -> str:
 
 
 class _CountedLoop(GraphLoop):
-    def __init__(self, frame: Frame, node: ast.For, breaks: Target, counted: _Counted, first: Any) -> None:
-        trace = frame.trace
-        self.counter = Entry(trace.heap.notice(Scope(Names({}))), "index")
+    def __init__(
+        self,
+        frame: Frame,
+        node: ast.For,
+        breaks: Target,
+        counted: _Counted,
+        first: Any,
+        lasting: Sequence[Place] = (),
+    ) -> None:
+        trace, self.lasting = frame.trace, lasting
+        self.counter = Entry(trace.heap.notice(Scope(Names({}))), _COUNTER)
         self.counter.set(first)
 
         def body(again: Target) -> None:
@@ -283,7 +299,22 @@ class _CountedLoop(GraphLoop):
             _one_pass(frame, node, breaks, again)
 
         frame.at(node)
-        super().__init__(trace, lambda: counted.has(self.counter.get()), body, breaks, bool(node.orelse))
+
+        def variables(name: str) -> Place:
+            return self.counter if name == _COUNTER else frame.scope.place_of(name)
+
+        super().__init__(
+            trace, lambda: counted.has(self.counter.get()), body, breaks, bool(node.orelse), variables
+        )
+
+    def review(self, latest: Round) -> None:
+        """Before the first pass, the variables that outlive the loop need no value."""
+        for place in self.lasting if latest.continues else ():
+            self.need_not_be_set(place, latest)
+
+    def need_not_be_set(self, place: Place, latest: Round) -> None:
+        self.entry.changes[place] = ABSENT
+        latest.at_head.changes.setdefault(place, ABSENT)
 
 
 class _OptionalLoop(_CountedLoop):
@@ -319,11 +350,11 @@ class _OptionalLoop(_CountedLoop):
             return
         self.first, ends = latest, [*latest.continues, *latest.breaks]
         for place in {place for path in latest.continues for place in path.changes}:
-            if isinstance(place, Entry) and (_is_unset(place.get()) or place == self.variable):
-                if any(_is_unset(path.changes.get(place, MISSING)) for path in ends):
+            if isinstance(place, Entry) and (is_unset(place.get()) or place == self.variable):
+                if any(is_unset(path.changes.get(place, MISSING)) for path in ends):
                     self.maybe_unset.add(place)
                 else:
-                    self.entry.changes[place] = ABSENT
+                    self.need_not_be_set(place, latest)
 
     def accept(self, latest: Round, head: Join) -> None:
         ops = {node.op for node in latest.body.walk()}
@@ -359,7 +390,3 @@ def _counting_can_leave(body: Region, labels: set[int]) -> bool:
                     return True
                 counted.update(value for value in node.outputs if isinstance(value.type, NumberType))
     return False
-
-
-def _is_unset(value: Any) -> bool:
-    return value is MISSING or isinstance(value, Conflict)

@@ -1,0 +1,48 @@
+"""The variable of a `for` whose length a tensor decides, as the code after the loop sees it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from typing import Any
+
+from msnb.frontend.objects.places import Conflict, Place, is_unset
+from msnb.frontend.objects.scopes import bound_names, own_nodes
+from msnb.frontend.paths import control
+from msnb.frontend.paths.trace import Frame
+
+
+def targets_used_later(frame: Frame, node: ast.For) -> list[Place]:
+    """The loop's own variables that are unset before it and read after it. Only those are carried."""
+    around = [each for found in frame.code.listing.functions.values() for each, _ in found]
+    around = [each for each in around if each.lineno <= node.lineno <= (each.end_lineno or 0)]
+    whole = max(around, key=lambda each: each.lineno, default=frame.code.listing.tree)
+
+    def read_in(nodes: Iterable[ast.AST]) -> set[str]:
+        return {each.id for each in nodes if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Load)}
+
+    later = [each for each in ast.walk(whole) if getattr(each, "lineno", 0) > (node.end_lineno or 0)]
+    names = bound_names([node.target])[0] & read_in(later) - read_in(own_nodes(node.orelse))
+    rebound = (bound_names([each.target])[0] for each in later if isinstance(each, ast.For))
+    places = map(frame.scope.place_of, sorted(names.difference(*rebound)))
+    return [place for place in places if is_unset(place.get())]
+
+
+class SetIfItRan(Conflict):
+    """The variable of a `for` that may have had no items. Reading it fails on such a run."""
+
+    def __init__(self, frame: Frame, node: ast.For, name: str, value: Any, has_items: Any) -> None:
+        detail = f"The loop at line {frame.code.span(node).line} may have no items."
+        super().__init__(
+            f"`{name}` is set on only some of the paths that lead here", detail, UnboundLocalError
+        )
+        self.trace, self.name, self.value, self.has_items = frame.trace, name, value, has_items
+
+    def resolved(self) -> Any:
+        def fail() -> None:
+            error = UnboundLocalError(f"`{self.name}` is not set, since its loop had no items")
+            self.trace.note_failure(error, is_raised_by_user=True)
+            raise error
+
+        control.branch(self.trace, self.has_items, lambda: None, fail)
+        return self.value
