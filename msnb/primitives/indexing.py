@@ -144,8 +144,8 @@ def _batched(first: int, call: BatchedCall) -> Any:
     assert isinstance(x, TensorType)
     types = [value.type for value in call.node.inputs[first:]]
     tensors = [type_ for type_ in types if isinstance(type_, TensorType)]
-    if any(map(_is_mask, tensors)):  # a mask may select more of one example than of another
-        return by_loop(call)
+    if any(map(_is_mask, tensors)):  # an example's own mask may select more of it than of another
+        return by_loop(call) if any(call.is_batched[first:]) else _batched_with_shared_mask(first, call)
     if first == 1 and key == "?" and not call.is_batched[0]:  # one table for all, which needs no repeating
         return call.apply(*call.operands)
     positions, picked = range(first, len(call.operands)), max([0, *(len(t.shape) for t in tensors)])
@@ -169,6 +169,14 @@ def _place_of_picks(items: tuple[Any, ...], rank: int) -> int:
         return 0
     spare = rank - sum(item not in (None, ...) for item in items)
     return sum(spare if item is ... else 1 for item in items[: picks[0]])
+
+
+def _batched_with_shared_mask(first: int, call: BatchedCall) -> Any:
+    """The batch goes last: a last axis that is taken whole stays there, whatever else a subscript does."""
+    key, tensors = call.node.attrs["key"], (call.whole(position) for position in range(first))
+    turned = [moved(x, 0, x.ndim - 1) for x in tensors]
+    result = call.apply(*turned, *call.operands[first:], key=f"{key}, :" if "..." in key else key)
+    return moved(result, result.ndim - 1, 0)
 
 
 # On several devices

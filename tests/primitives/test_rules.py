@@ -9,7 +9,7 @@ from primitives.cases import CASES, SYMMETRIC, Ref
 import msnb as ms
 from msnb import Parameter, RowTensor, Tensor, ops
 from msnb.core.data import Rows
-from msnb.core.record import flops
+from msnb.core.record import Trait, flops
 from msnb.core.rules.batching import by_loop
 from msnb.primitives import OPS, Kind
 
@@ -145,7 +145,7 @@ def test_the_batching_rule_agrees_with_a_loop(name):
             given = dict(zip(stacks, tensors))
             return parts_of(op, op(*[given.get(at, x) for at, x in enumerate(others)], **case.attrs))
 
-        has_mask = op.kind is Kind.INDEX and any(each.dtype == bool for each in stacks.values())
+        masks = [op.kind is Kind.INDEX and each.dtype == bool for each in stacks.values()]
         choices = [axes for axes in itertools.product((0, None), repeat=len(stacks)) if 0 in axes]
         for axes in choices[:1] if op.kind is Kind.ELEMENTWISE and len(stacks) < 3 else choices:
             pairs = [*zip(stacks.values(), axes)]
@@ -155,7 +155,39 @@ def test_the_batching_rule_agrees_with_a_loop(name):
             for actual, column in zip(compiled(*args), zip(*rows), strict=True):
                 expected = np.stack([Tensor(each).asnumpy() for each in column])
                 np.testing.assert_allclose(actual.asnumpy(), expected, rtol=1e-9, atol=1e-12, strict=True)
-            assert has_mask or "loop" not in {node.op for node in ms.explain(mapped, *args).graph.nodes()}
+            has_own_mask = any(is_mask and axis == 0 for is_mask, axis in zip(masks, axes))
+            assert has_own_mask or "loop" not in {node.op for node in ms.explain(mapped, *args).graph.nodes()}
+
+
+MASK = np.array([True, False, True])
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        (MASK,),
+        (..., MASK),
+        (MASK, ..., 1),
+        (None, 1, slice(None), MASK),
+        (np.arange(12).reshape(3, 4) % 5 < 2,),
+    ],
+)
+def test_a_mask_that_all_examples_share_takes_no_loop(key):
+    def read_and_write(x, scale):
+        y = x * 1
+        y[key] = scale
+        return x[key], y, x[key].sum() * scale
+
+    random = np.random.default_rng(0)
+    x, scale = random.normal(size=(5, 3, 4, 3)), random.normal(size=5)
+    mapped, args = ms.vmap(read_and_write), (Tensor(x), Tensor(scale))
+    for actual, column in zip(ms.jit(mapped)(*args), zip(*map(read_and_write, x, scale)), strict=True):
+        np.testing.assert_allclose(actual.asnumpy(), np.stack(column), strict=True)
+    assert "loop" not in {node.op for node in ms.explain(mapped, *args).graph.nodes()}
+    selected = np.zeros(x.shape[1:])
+    selected[key] = 1
+    slopes = ms.jit(ms.grad(lambda x: mapped(x, args[1])[2].sum()))(args[0])
+    np.testing.assert_allclose(slopes.asnumpy(), scale[:, None, None, None] * selected)
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
@@ -215,3 +247,20 @@ def test_a_convolution_over_a_batch_of_unknown_size(axes):
 def test_costs(function, shapes, expected):
     graph = ms.explain(function, *(Tensor(np.ones(shape)) for shape in shapes)).graph
     assert sum(map(flops, graph.nodes())) == expected
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if OPS[name].traits and not OPS[name].refs])
+def test_the_kernel_has_the_traits_that_the_record_claims(name):
+    op = OPS[name]
+    for operands, attrs, _ in CASES[name]:
+        if name in SYMMETRIC:
+            operands = [*map(symmetric, operands)]
+        result = op.kernel(*operands, **attrs)
+        if Trait.COMMUTATIVE in op.traits:
+            np.testing.assert_array_equal(op.kernel(*operands[::-1], **attrs), result, strict=True)
+        if Trait.IDENTITY in op.traits:
+            assert result is operands[0]
+        if Trait.RESTRIDES in op.traits and (len(operands) == 1 or Trait.SIZED in op.traits):
+            assert result.size <= 1 or np.shares_memory(result, operands[0])
+        if Trait.SIZED in op.traits:
+            assert all(size in (actual, -1) for size, actual in zip(operands[1:], result.shape, strict=True))

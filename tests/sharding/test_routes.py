@@ -15,7 +15,7 @@ from msnb.backends.devices import ByRank, Simulator
 from msnb.ir.graph import Node
 from msnb.ir.mesh import groups, mesh_of
 from msnb.primitives import OPS
-from msnb.primitives.collectives import COLLECTIVES, COMBINE, running_on
+from msnb.primitives.collectives import COMBINE, running_on
 from msnb.sharding.layouts import Layout
 from msnb.sharding.search.routes import bytes_sent, route
 
@@ -73,7 +73,7 @@ def test_a_route_keeps_the_tensor_and_moves_the_bytes_that_it_says(pair):
     for hop in route(shape, 8, start, target):
         node = Node(hop.op, attrs=hop.attrs)
         [shards] = simulator.apply(node, [ByRank(shards)])
-        assert simulator.moved[node] == (bytes_sent(shape, 8, hop) if hop.op in COLLECTIVES else 0)
+        assert simulator.moved[node] == (bytes_sent(shape, 8, hop) if hop.is_collective else 0)
     assert_holds(shards, target, whole)
 
 
@@ -83,7 +83,7 @@ def test_each_device_receives_only_what_it_lacks_and_in_one_collective(pair):
     shape, start, target = pair
     numbers, devices = np.arange(math.prod(shape)).reshape(shape), range(math.prod(start.mesh))
     lacking = [np.setdiff1d(own_part(numbers, target, r), own_part(numbers, start, r)).size for r in devices]
-    hops = [hop for hop in route(shape, 1, start, target) if hop.op in COLLECTIVES]
+    hops = [hop for hop in route(shape, 1, start, target) if hop.is_collective]
     assert len(hops) == (sum(lacking) > 0)
     assert sum(bytes_sent(shape, 1, hop) for hop in hops) == sum(lacking)
     assert sum(hop.received for hop in hops) * numbers.size == pytest.approx(max(lacking))

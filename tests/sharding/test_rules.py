@@ -54,6 +54,11 @@ CASES = {
     ),
     "grouped convolution": (lambda x, w: ops.conv2d(x, w, groups=2), (6, 4, 3, 3), (4, 2, 2, 2)),
     "cross entropy": (lambda x: ops.cross_entropy(x, IDS[:, 0]), (6, 12)),
+    "batches of matrices": (
+        lambda x, y: (ops.inverse(x + 5 * ops.eye(3)) @ y, ops.det(x), ops.cholesky(x @ x.mT + ops.eye(3))),
+        (12, 3, 3),
+        (2, 1, 3, 2),
+    ),
     "no rule": (lambda x: ops.inverse(x + 5 * ops.eye(6)) * 2, (6, 6)),
     "empty": (lambda x: (x.sum(0), x.reshape(0, 4), x.T @ x), (0, 12)),
 }

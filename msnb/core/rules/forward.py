@@ -70,10 +70,10 @@ def _elementwise(op: Op, tangents: Sequence[Any], out: Any, *operands: Any, **at
     return total(op.gradient([index], tangent, out, *operands, **attrs)[0] for index, tangent in given)
 
 
-def _reduction(op: Op, t: Any, out: Any, x: Any, *, axes: tuple[int, ...], keepdims: bool) -> Any:
+def _reduction(op: Op, t: Any, out: Any, *operands: Any, **attrs: Any) -> Any:
     """Each element goes into one result, so the gradient of all the results holds each one's derivative."""
-    [slopes] = op.backward([0], full(out.shape, 1, out.dtype), out, [x], {"axes": axes, "keepdims": keepdims})
-    return None if slopes is None else OPS["sum"](t * slopes, axes=axes, keepdims=keepdims)
+    [slopes] = op.backward([0], full(out.shape, 1, out.dtype), out, operands, attrs)
+    return None if slopes is None else OPS["sum"](t * slopes, axes=attrs["axes"], keepdims=attrs["keepdims"])
 
 
 def _in_place_of(operand: Any, tangent: Any) -> Any:

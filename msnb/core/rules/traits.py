@@ -25,8 +25,8 @@ class Kind(enum.Enum):
 
 class Trait(enum.Flag):
     NONE = 0
-    COMMUTATIVE = enum.auto()  # its two operands can change places, to the last bit
-    MAY_FAIL = enum.auto()  # it may raise an error for values whose types are right
+    COMMUTATIVE = enum.auto()  # its two operands can change places
+    MAY_FAIL = enum.auto()  # it may raise an error for some values, though all types and sizes are right
     IDENTITY = enum.auto()  # when it runs, it gives operands back as they are: it is a mark or a check
     RESTRIDES = enum.auto()  # it only gives another way to look at its first operand. Ask `is_view`
     POSITIONS = enum.auto()  # it finds where elements are, as `argmax` does
