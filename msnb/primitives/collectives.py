@@ -169,7 +169,3 @@ OWN_POSITION = Op(
     prepare=unchanged,
     traits=Trait.BY_RANK,
 )
-
-COLLECTIVES = frozenset({"AllReduce", "ReduceScatter", "AllGather", "AllToAll"})
-BY_RANK = frozenset({"own_slice", "as_partial", "own_position"})
-"""These move nothing, but give each device a result of its own."""

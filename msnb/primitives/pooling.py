@@ -91,36 +91,35 @@ MAX_POOL = Op(
     factors=_factors,
 )
 
+
+def _at_maxima(name: str, type_rule: Any, kernel: Any, gradient: Any) -> Op:
+    """A linear map of `values`. The other operands, `x` and its `maxima`, only say where."""
+    rule = each(gradient, NO_GRADIENT, NO_GRADIENT)
+    return Op(
+        name,
+        Kind.OTHER,
+        type_rule,
+        kernel,
+        rule,
+        linear=1,
+        cost=_search_cost,
+        batch=batching.all_whole,
+        factors=_factors,
+    )
+
+
 # From a value for each window, to a tensor like `x` that has it where the window's maximum was.
-SPREAD_TO_MAXIMA: Op = Op(
+SPREAD_TO_MAXIMA: Op = _at_maxima(
     "spread_to_maxima",
-    Kind.OTHER,
     lambda values, x, maxima, **window: TensorType(values.dtype, x.shape),
     _spread,
-    each(
-        lambda g, out, values, x, maxima, **window: PICK_AT_MAXIMA(g, x, maxima, **window),
-        NO_GRADIENT,
-        NO_GRADIENT,
-    ),
-    linear=1,
-    cost=_search_cost,
-    batch=batching.all_whole,
-    factors=_factors,
+    lambda g, out, values, x, maxima, **window: PICK_AT_MAXIMA(g, x, maxima, **window),
 )
 
 # From a tensor like `x`, to its element where each window's maximum was.
-PICK_AT_MAXIMA: Op = Op(
+PICK_AT_MAXIMA: Op = _at_maxima(
     "pick_at_maxima",
-    Kind.OTHER,
     lambda values, x, maxima, **window: TensorType(values.dtype, maxima.shape),
     _pick,
-    each(
-        lambda g, out, values, x, maxima, **window: SPREAD_TO_MAXIMA(g, x, maxima, **window),
-        NO_GRADIENT,
-        NO_GRADIENT,
-    ),
-    linear=1,
-    cost=_search_cost,
-    batch=batching.all_whole,
-    factors=_factors,
+    lambda g, out, values, x, maxima, **window: SPREAD_TO_MAXIMA(g, x, maxima, **window),
 )

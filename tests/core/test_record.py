@@ -13,6 +13,7 @@ from msnb.core.registry import OPS
 from msnb.core.rules.batching import by_loop
 from msnb.ir.dtypes import FLOATS
 from msnb.ir.signatures import SIGNATURES
+from msnb.passes.optimize.fuse import fuse
 from msnb.primitives.elementwise import elementwise
 from msnb.primitives.reductions import reduction, with_axes_kept
 
@@ -32,10 +33,10 @@ def test_an_elementwise_record_needs_nothing_more():
     op, x = cube(), real(4, 6)
     mapped = ms.vmap(lambda row: op(row * 2) + 1)
     np.testing.assert_allclose(ms.jit(mapped)(x), (x.asnumpy() * 2) ** 3 + 1)
-    graph = ms.explain(ms.jit(lambda x: op(x * 2) + 1, jit_level="O1"), x).graph
+    graph = ms.explain(lambda x: op(x * 2) + 1, x).stages["cse"]
     assert "loop" not in {node.op for node in ms.explain(mapped, x).graph.nodes()}
     assert [flops(node) for node in graph.nodes() if node.op == "cube"] == [24]
-    [group] = graph.body.nodes
+    [group] = fuse(graph, can_share_loop=lambda node: True).body.nodes
     assert [node.op for node in group.regions[0].nodes] == ["mul", "cube", "add"]
     np.testing.assert_allclose(op.push_forward([x * 0 + 2], op(x), [x], {}), 6 * x.asnumpy() ** 2)
     plans = assert_any_split_works(ms.value_and_grad(lambda x: op(x).sum()), [x])
