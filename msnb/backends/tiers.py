@@ -80,4 +80,4 @@ class _Warming:
     def is_heavy(self) -> bool:
         """One run pays for the code, which runs a loop ten times as fast, and frees large arrays early."""
         nodes = (node for graph in self.job.graph.graphs() for node in graph.body.walk())
-        return any(node.op == "loop" or any(map(is_large, node.outputs)) for node in nodes)
+        return any(node.repeats or any(map(is_large, node.outputs)) for node in nodes)

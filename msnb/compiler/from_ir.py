@@ -152,4 +152,4 @@ class _Renamer(Rewriter):
         return Graph(self.names.get(graph.name, graph.name), new.body, new.result_types)
 
     def visit(self, node: Node) -> None:
-        self.keep(node.but(attrs={"graph": self.names[node.attrs["graph"]]}) if node.op == "call" else node)
+        self.keep(node.but(attrs={"graph": self.names[node.callee]}) if node.callee else node)

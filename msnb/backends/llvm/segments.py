@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -44,7 +43,7 @@ def saving(nodes: Sequence[Node]) -> float:
 
 def _saving(node: Node) -> float:
     if node.regions:
-        return math.inf if node.op == "loop" else max(saving(region.nodes) for region in node.regions)
+        return math.inf if node.repeats else max(saving(region.nodes) for region in node.regions)
     kind = kind_of_node(node)
     if kind in (None, Kind.SCALAR) or is_view(node) or has_trait(node, Trait.WHOLE):
         return 0
@@ -76,16 +75,19 @@ class _Finder:
         ends = {node: index for index, node in enumerate(uses)}
         native = {node for node in region.nodes if self.has_code(node)}
         while True:
-            segments = [_segment(run, uses, last_user, ends[run[-1]]) for run in _runs(region.nodes, native)]
+            parts = [
+                (run, *_inputs_and_outputs(run, uses, last_user, ends[run[-1]]))
+                for run in _runs(region.nodes, native)
+            ]
             crossing = {
-                each for part in segments for each in part.inputs + part.outputs if _stays_inside(each)
+                each for _, inputs, outputs in parts for each in inputs + outputs if _stays_inside(each)
             }
             if not crossing:
                 break
             native -= {node for node in native if not crossing.isdisjoint([*uses[node], *node.outputs])}
-        for part in segments:
-            if saving(part.nodes) > CALL_COST * (1 + len(part.inputs + part.outputs) / 10):
-                yield dataclasses.replace(part, name=next(self.names))
+        for run, inputs, outputs in parts:
+            if saving(run) > CALL_COST * (1 + len(inputs + outputs) / 10):
+                yield Segment(next(self.names), run, inputs, outputs, set(_written(run, Trait.ROWS)))
         for node in region.nodes:
             if node not in native:
                 for inner in node.regions:
@@ -120,13 +122,15 @@ def _without_last_views(run: list[Node]) -> list[list[Node]]:
     return [run] if run else []
 
 
-def _segment(
+def _inputs_and_outputs(
     run: list[Node], uses: dict[Node, list[Value]], last_user: dict[Value, int], end: int
-) -> Segment:
+) -> tuple[list[Value], list[Value]]:
     made = dict.fromkeys(value for node in run for value in node.outputs)
     inputs = dict.fromkeys(value for node in run for value in uses[node] if value not in made)
     results = [value for value in made if last_user.get(value, -1) > end]
-    inside = [each for node in run for each in _inside(node)]
-    assigned = dict.fromkeys(node.inputs[0] for node in inside if writes(node, Trait.WHOLE))
-    in_place = {node.inputs[0] for node in inside if writes(node, Trait.ROWS)}
-    return Segment("", run, list(inputs), [*results, *assigned], in_place)  # it is named if it is kept
+    return list(inputs), [*results, *_written(run, Trait.WHOLE)]
+
+
+def _written(run: list[Node], part: Trait) -> list[Value]:
+    """The Parameters that are written in that way, each once."""
+    return list(dict.fromkeys(each.inputs[0] for node in run for each in _inside(node) if writes(each, part)))

@@ -75,10 +75,7 @@ def action(node: Node, pronoun: str | None = None) -> str:
     if _parameter(node):
         name = f"`{node.inputs[0].name}`" if node.inputs[0].name else "a Parameter"
         return f"{subject} {state_action(node)} {pronoun or name}"
-    verbs = {
-        "call": f"calls `{node.attrs.get('graph')}`",
-        "print": "prints",
-        "raise": "raises an error",
-        "python": "runs Python",
-    }
+    if node.callee:
+        return f"{subject} calls `{node.callee}`"
+    verbs = {"print": "prints", "raise": "raises an error", "python": "runs Python"}
     return f"{subject} {verbs.get(node.op, f'runs `{node.op}`')}"
