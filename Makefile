@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install lab test lint
+.PHONY: install lab test lint api
 
 install: .venv/installed
 
@@ -22,3 +22,8 @@ lint: install
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The stubs and docs/api.md, which are written from the declarations
+api: install
+	$(BIN)/python scripts/write_stubs.py
+	$(BIN)/python scripts/write_api.py

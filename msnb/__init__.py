@@ -39,7 +39,7 @@ from msnb.ir.dtypes import (
     uint32,
     uint64,
 )
-from msnb.ops.methods import missing_name
+from msnb.ops.declaring import missing_name
 from msnb.primitives import Parameter, ParameterTuple, RowTensor, Tensor
 
 __version__ = "0.1.0"

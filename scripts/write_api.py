@@ -1,4 +1,4 @@
-"""Writes docs/api.md, which lists every public name. Run it after adding one."""
+"""Writes docs/api.md, which lists every public name. `make api` runs it."""
 
 import importlib
 import textwrap
@@ -41,7 +41,7 @@ Every public name. Those that MindSpore has too take its arguments and defaults,
 [differences](limits.md#differences-from-mindspore). `help(name)` gives the arguments.
 A name that is not here raises an `AttributeError` that suggests the nearest one.
 
-`python scripts/write_api.py` writes this page from the code, and a test fails if they differ.
+`make api` writes this page from the code, and a test fails if they differ.
 """
 
 

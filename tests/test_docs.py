@@ -73,4 +73,10 @@ def test_every_magic_and_option_is_described():
 
 def test_the_api_page_has_not_drifted():
     page = runpy.run_path(str(ROOT / "scripts/write_api.py"))["page"]()
-    assert page == PAGES["docs/api.md"], "run `python scripts/write_api.py`"
+    assert page == PAGES["docs/api.md"], "run `make api`"
+
+
+def test_the_stubs_have_not_drifted():
+    stubs = runpy.run_path(str(ROOT / "scripts/write_stubs.py"))["stubs"]()
+    stale = [path.name for path, text in stubs.items() if path.read_text(encoding="utf-8") != text]
+    assert not stale, "run `make api`"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,11 @@ from msnb.ir.graph import Const, Value
 from msnb.ir.spelling import nearest_name
 from msnb.ir.types import TensorType
 
+if TYPE_CHECKING:
+    from msnb.core.methods import WithMethods  # a stub, of the methods that `msnb.ops` declares
+else:
+    WithMethods = Operand
+
 Size = Any
 """An int or, in compiled code, a Number where the size is known only when the graph runs."""
 
@@ -32,7 +37,7 @@ def _binary(op: str) -> tuple[Method, Method]:
     return operator_methods(op, lambda: _COMBINES_WITH_TENSORS)
 
 
-class Tensor(Operand):
+class Tensor(WithMethods):
     """An n-dimensional array. Its data is copied from `input_data`; Python floats become float32.
 
     A `const_arg` Tensor is folded into any graph that it is passed to, and gets no gradient.
@@ -69,6 +74,7 @@ class Tensor(Operand):
 
     @classmethod
     def from_numpy(cls, array: Array) -> Tensor:
+        """A Tensor with a copy of the array, in the same dtype."""
         return Tensor(array)
 
     @classmethod
@@ -86,10 +92,12 @@ class Tensor(Operand):
 
     @property
     def dtype(self) -> dtypes.DType:
+        """The type of the elements."""
         return dtypes.from_numpy(self._tensor_type.dtype)
 
     @property
     def shape(self) -> tuple[Size, ...]:
+        """The size of each axis."""
         shape = self._tensor_type.shape
         if None not in shape or recording.current() is None:
             return shape
@@ -97,17 +105,21 @@ class Tensor(Operand):
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._tensor_type.shape)
 
     @property
     def size(self) -> Size:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
     def const_arg(self) -> bool:
+        """Whether compiled code takes it as a constant, and not as an input."""
         return self._const_arg
 
     def set_const_arg(self, const_arg: bool = True) -> Self:
+        """Say whether compiled code takes it as a constant, and not as an input."""
         if not isinstance(const_arg, bool):
             raise TypeError(f"`const_arg` must be a bool, not {type(const_arg).__name__}")
         self._const_arg = const_arg
@@ -124,9 +136,11 @@ class Tensor(Operand):
     numpy = asnumpy
 
     def tolist(self) -> Any:
+        """The elements as Python numbers, in nested lists."""
         return self._concrete().tolist()
 
     def item(self) -> Any:
+        """The only element, as a Python number."""
         kind = type(self._tensor_type.dtype.type().item())
         return OPS["to_number"](self, kind=kind.__name__)
 
@@ -295,6 +309,21 @@ class Tensor(Operand):
 
         def __setattr__(self, name: str, value: Any) -> None: ...
 
+
+# The types of the API's arguments and results
+
+Integer: TypeAlias = int | Number | Tensor
+"""An integer, which may be known only when the graph runs."""
+Numeric: TypeAlias = float | Number | Tensor
+"""A number or a tensor: what arithmetic works on."""
+TensorLike: TypeAlias = Numeric | np.generic | Array | Sequence[Any]
+"""What a Tensor can be made of."""
+Axes: TypeAlias = int | Sequence[int]
+Sizes: TypeAlias = Integer | Sequence[Integer]
+DTypeLike: TypeAlias = dtypes.DType | np.dtype[Any] | type | str
+Tensors: TypeAlias = tuple[Tensor, ...]
+TensorOrTuple: TypeAlias = Tensor | Any
+"""A Tensor or a tuple of them, as the arguments decide. With a true union, every caller would have to ask."""
 
 _COMBINES_WITH_TENSORS = (Tensor, int, float, Number, Opaque, np.ndarray, np.generic, list, tuple)
 

@@ -5,7 +5,7 @@ from msnb.dataset.digits import load_digits
 from msnb.dataset.mnist import MnistDataset
 from msnb.dataset.pipeline import Dataset
 from msnb.dataset.sources import GeneratorDataset, NumpySlicesDataset
-from msnb.ops.methods import missing_name
+from msnb.ops.declaring import missing_name
 
 __all__ = [
     "Dataset", "GeneratorDataset", "MnistDataset", "NumpySlicesDataset",

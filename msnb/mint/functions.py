@@ -1,202 +1,288 @@
 """The functions of `mint` that behave differently from their namesakes in `ops`."""
 
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
 from msnb import ops
-from msnb.core.tensor import as_tensor
+from msnb.core.tensor import (
+    Axes,
+    DTypeLike,
+    Integer,
+    Numeric,
+    Sizes,
+    TensorLike,
+    TensorOrTuple,
+    Tensors,
+    as_tensor,
+)
 from msnb.ir import dtypes
 from msnb.ops.arguments import require_rank, spread
-from msnb.ops.methods import named
+from msnb.ops.declaring import (
+    mint_function,
+)
+from msnb.ops.random import Seed
 from msnb.ops.tensors.reductions import reduce
 from msnb.primitives import Tensor
 from msnb.primitives.shapes import RESHAPE
 
-__all__ = [
-    "allclose", "argmin", "argsort", "bernoulli", "bincount", "bitwise_not", "clone", "count_nonzero",
-    "cummin", "cumprod", "cumsum", "diag", "dot", "empty", "empty_like", "equal", "fix", "flatten", "gather",
-    "index_add", "max", "median", "meshgrid", "min", "multinomial", "norm", "normal", "rand", "rand_like",
-    "randint", "randn", "randn_like", "randperm", "scatter_add", "select", "sort", "std", "std_mean",
-    "topk", "transpose", "unique", "var", "var_mean",
-]  # fmt: skip
 
-
-bitwise_not, fix, clone, transpose, gather = (
-    ops.invert,
-    ops.trunc,
-    ops.identity,
-    ops.swapdims,
-    ops.gather_elements,
-)
-empty_like = ops.zeros_like
-
-
-def _with_wide_indices(values: Any, indices: Any) -> Any:
+def _with_wide_indices(values: Tensor, indices: TensorLike) -> tuple[Tensor, Tensor]:
     return values, Tensor(indices, dtypes.int64)
 
 
-def empty(*size: Any, dtype: Any = None) -> Any:
+@mint_function()
+def empty(*size: Sizes, dtype: DTypeLike | None = None) -> Tensor:
+    """A tensor whose values are not to be relied on. In msnb they are zeros."""
     return ops.zeros(spread(size), dtype)
 
 
-def flatten(input: Any, start_dim: int = 0, end_dim: int = -1) -> Any:
+@mint_function()
+def flatten(input: TensorLike, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """The axes from `start_dim` to `end_dim`, merged into one."""
     return ops.flatten(input, start_dim=start_dim, end_dim=end_dim)
 
 
-def select(input: Any, dim: int, index: Any) -> Any:
+@mint_function()
+def select(input: TensorLike, dim: int, index: Integer) -> Tensor:
+    """A copy of the slice at one index of an axis."""
     return as_tensor(input).select(dim, index)
 
 
-def diag(input: Any, diagonal: int = 0) -> Any:
+@mint_function()
+def diag(input: TensorLike, diagonal: int = 0) -> Tensor:
+    """A diagonal of a matrix, or the matrix that has a vector on that diagonal."""
     x = require_rank("diag", input, 1, 2)
     return (ops.diag_embed if x.ndim == 1 else ops.diagonal)(x, diagonal)
 
 
-def meshgrid(*tensors: Any, indexing: str | None = None) -> Any:
+@mint_function()
+def meshgrid(*tensors: TensorLike, indexing: str | None = None) -> Tensors:
+    """For each vector, its coordinate at every point of their grid. "xy" swaps the first two axes."""
     return ops.meshgrid(*tensors, indexing=indexing or "ij")
 
 
-def scatter_add(input: Any, dim: int, index: Any, src: Any) -> Any:
+@mint_function()
+def scatter_add(input: TensorLike, dim: int, index: TensorLike, src: TensorLike) -> Tensor:
+    """The tensor with elements of `src` added where `index` says."""
     return ops.tensor_scatter_elements(input, index, src, dim, "add")
 
 
-def index_add(input: Any, dim: int, index: Any, source: Any, *, alpha: Any = 1) -> Any:
-    return ops.index_add(Tensor(input), index, alpha * source, dim)
+@mint_function()
+def index_add(
+    input: TensorLike, dim: int, index: TensorLike, source: TensorLike, *, alpha: Numeric = 1
+) -> Tensor:
+    """The tensor with `alpha * as_tensor(source)` added at these indices of an axis."""
+    return ops.index_add(Tensor(input), index, alpha * as_tensor(source), dim)
 
 
-def dot(input: Any, other: Any) -> Any:
+@mint_function()
+def dot(input: TensorLike, other: TensorLike) -> Tensor:
+    """The sum of the products of the elements of two vectors."""
     return require_rank("dot", input, 1) @ require_rank("dot", other, 1)
 
 
-def equal(input: Any, other: Any) -> Any:
+@mint_function()
+def equal(input: TensorLike, other: TensorLike) -> bool:
     """One bool: whether the shapes and all the elements are equal. `eq` compares element by element."""
     return ops.shape(input) == ops.shape(other) and ops.equal(input, other).all().item()
 
 
-def allclose(input: Any, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Any:
+@mint_function()
+def allclose(
+    input: TensorLike, other: TensorLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
+    """Whether `isclose` holds everywhere."""
     return as_tensor(input).allclose(other, rtol, atol, equal_nan)
 
 
-def count_nonzero(input: Any, dim: Any = None) -> Any:
+@mint_function()
+def count_nonzero(input: TensorLike, dim: Axes | None = None) -> Tensor:
+    """How many elements are not zero."""
     return ops.count_nonzero(input, dim, dtype=dtypes.int64)
 
 
-def max(input: Any, dim: Any = None, keepdim: bool = False) -> Any:
+@mint_function()
+def max(input: TensorLike, dim: int | Tensor | None = None, keepdim: bool = False) -> TensorOrTuple:
     """The largest element; or the maxima along `dim` with their indices; or, of two tensors, `maximum`."""
     if isinstance(dim, Tensor):
         return ops.maximum(input, dim)
     return (ops.amax if dim is None else ops.max)(input, dim, keepdim)
 
 
-def min(input: Any, dim: Any = None, keepdim: bool = False) -> Any:
+@mint_function()
+def min(input: TensorLike, dim: int | Tensor | None = None, keepdim: bool = False) -> TensorOrTuple:
+    """The smallest element; or the minima along `dim` with their indices; or, of two tensors, `minimum`."""
     if isinstance(dim, Tensor):
         return ops.minimum(input, dim)
     return (ops.amin if dim is None else ops.min)(input, dim, keepdim)
 
 
-def argmin(input: Any, dim: int | None = None, keepdim: bool = False) -> Any:
+@mint_function()
+def argmin(input: TensorLike, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """Where the smallest element first is: along an axis, or in the flattened tensor."""
     return reduce("argmin", input, None if dim is None else operator.index(dim), keepdim)
 
 
-def median(input: Any, dim: int | None = None, keepdim: bool = False) -> Any:
+@mint_function()
+def median(input: TensorLike, dim: int | None = None, keepdim: bool = False) -> TensorOrTuple:
+    """The lower of the two middle elements. Along `dim`, it comes with its index."""
     if dim is None:
         return RESHAPE(ops.median(ops.ravel(input))[0], *[1] * (ops.rank(input) if keepdim else 0))
     return ops.median(input, dim, keepdim)
 
 
-def _unbiased(function: Callable[..., Any]) -> Callable[..., Any]:
-    def call(input: Any, dim: Any = None, *, correction: int = 1, keepdim: bool = False) -> Any:
-        return function(input, dim, correction, keepdim)
-
-    return named(function.__name__, call)
-
-
-var, std, var_mean, std_mean = map(_unbiased, (ops.var, ops.std, ops.var_mean, ops.std_mean))
+@mint_function()
+def var(input: TensorLike, dim: Axes | None = None, *, correction: int = 1, keepdim: bool = False) -> Tensor:
+    """The variance over the axes. It divides by n - `correction`."""
+    return ops.var(input, dim, correction, keepdim)
 
 
-def norm(input: Any, p: Any = "fro", dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
+@mint_function()
+def std(input: TensorLike, dim: Axes | None = None, *, correction: int = 1, keepdim: bool = False) -> Tensor:
+    """The standard deviation over the axes. It divides by n - `correction`."""
+    return ops.std(input, dim, correction, keepdim)
+
+
+@mint_function()
+def var_mean(
+    input: TensorLike, dim: Axes | None = None, *, correction: int = 1, keepdim: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The variance, which divides by n - `correction`, and the mean."""
+    return ops.var_mean(input, dim, correction, keepdim)
+
+
+@mint_function()
+def std_mean(
+    input: TensorLike, dim: Axes | None = None, *, correction: int = 1, keepdim: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The standard deviation, which divides by n - `correction`, and the mean."""
+    return ops.std_mean(input, dim, correction, keepdim)
+
+
+@mint_function()
+def norm(
+    input: TensorLike, p: float | str = "fro", dim: Axes | None = None, keepdim: bool = False, *,
+    dtype: DTypeLike | None = None,
+) -> Tensor:  # fmt: skip
+    """The norm of order `p`, with the elements taken as one vector; or the "nuc" norm of a matrix."""
     if p == "nuc":
         return ops.matrix_norm(input, p, dim or (-2, -1), keepdim, dtype=dtype)
     return ops.vector_norm(input, 2 if p == "fro" else p, dim, keepdim, dtype=dtype)
 
 
-def _wide(input: Any, dtype: Any) -> Any:
+def _wide(input: TensorLike, dtype: DTypeLike | None) -> DTypeLike | None:
     return dtype or (None if ops.is_floating_point(input) else dtypes.int64)
 
 
-def cumsum(input: Any, dim: int, dtype: Any = None) -> Any:
+@mint_function()
+def cumsum(input: TensorLike, dim: int, dtype: DTypeLike | None = None) -> Tensor:
+    """The running sum along an axis. Integers are added as int64."""
     return ops.cumsum(input, dim, _wide(input, dtype))
 
 
-def cumprod(input: Any, dim: int, dtype: Any = None) -> Any:
+@mint_function()
+def cumprod(input: TensorLike, dim: int, dtype: DTypeLike | None = None) -> Tensor:
+    """The running product along an axis. Integers are multiplied as int64."""
     return ops.cumprod(input, dim, _wide(input, dtype))
 
 
-def cummin(input: Any, dim: int) -> Any:
+@mint_function()
+def cummin(input: TensorLike, dim: int) -> tuple[Tensor, Tensor]:
+    """The smallest so far, and where it last was."""
     return _with_wide_indices(*ops.cummin(input, dim))
 
 
-def sort(input: Any, dim: int = -1, descending: bool = False, stable: bool = False) -> Any:
-    """The sort is always stable, which `stable=False` allows too."""
+@mint_function()
+def sort(
+    input: TensorLike, dim: int = -1, descending: bool = False, stable: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The sorted values, and where each came from. It is always stable, which `stable=False` allows too."""
     return _with_wide_indices(*ops.sort(input, dim, descending))
 
 
-def argsort(input: Any, dim: int = -1, descending: bool = False, stable: bool = False) -> Any:
+@mint_function()
+def argsort(input: TensorLike, dim: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
+    """The indices that sort along an axis. Equal elements keep their order."""
     return Tensor(ops.argsort(input, dim, descending), dtypes.int64)
 
 
-def topk(input: Any, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+@mint_function()
+def topk(
+    input: TensorLike, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> tuple[Tensor, Tensor]:
+    """The `k` largest or smallest along an axis, and their indices. They always come sorted."""
     return _with_wide_indices(*ops.topk(input, k, dim, largest, sorted))
 
 
+@mint_function()
 def unique(
-    input: Any,
+    input: TensorLike,
     sorted: bool = True,
     return_inverse: bool = False,
     return_counts: bool = False,
     dim: None = None,
-) -> Any:
+) -> TensorOrTuple:
+    """The distinct elements; and if asked, which of them each element is, and how often each occurs."""
     return as_tensor(input).unique(sorted, return_inverse, return_counts, dim)
 
 
-def bincount(input: Any, weights: Any = None, minlength: int = 0) -> Any:
+@mint_function()
+def bincount(input: TensorLike, weights: TensorLike | None = None, minlength: int = 0) -> Tensor:
+    """How often each integer from 0 on occurs, or the sum of its weights."""
     return ops.bincount(input, 1 if weights is None else weights, minlength)
 
 
-def rand(*size: Any, generator: Any = None, dtype: Any = None) -> Any:
+@mint_function()
+def rand(*size: Sizes, generator: Seed = None, dtype: DTypeLike | None = None) -> Tensor:
+    """Random numbers, spread evenly from 0 up to 1."""
     return ops.rand(*size, seed=generator, dtype=dtype)
 
 
-def randn(*size: Any, generator: Any = None, dtype: Any = None) -> Any:
+@mint_function()
+def randn(*size: Sizes, generator: Seed = None, dtype: DTypeLike | None = None) -> Tensor:
+    """Random numbers from the standard normal distribution."""
     return ops.randn(*size, seed=generator, dtype=dtype)
 
 
-rand_like, randn_like = ops.rand_like, ops.randn_like
+@mint_function()
+def randint(
+    low: Integer = 0, high: Sizes | None = None, size: Sizes | None = None, *, generator: Seed = None,
+    dtype: DTypeLike | None = None,
+) -> Tensor:  # fmt: skip
+    """Random integers below `high`: `randint(high, size)` or `randint(low, high, size)`."""
+    given: list[Any] = [each for each in (low, high, size) if each is not None]
+    if len(given) < 2:
+        raise TypeError("randint() needs `high` and `size`")
+    start, end, shape = [0, *given][-3:]
+    return ops.randint(start, end, shape, generator, dtype=dtype)
 
 
-def randint(*args: Any, generator: Any = None, dtype: Any = None, **by_name: Any) -> Any:
-    """`randint(high, size)` or `randint(low, high, size)`."""
-    if "seed" in by_name:
-        raise TypeError("mint.randint takes a `generator`, not a `seed`")
-    has_low = len(args) + len(by_name) > 2 or "low" in by_name
-    return ops.randint(*(args if has_low else (0, *args)), dtype=dtype, **by_name | {"seed": generator})
-
-
-def randperm(n: int, *, generator: Any = None, dtype: Any = dtypes.int64) -> Any:
+@mint_function()
+def randperm(n: int, *, generator: Seed = None, dtype: DTypeLike = dtypes.int64) -> Tensor:
+    """The integers below `n`, in a random order."""
     return ops.randperm(n, generator, dtype=dtype)
 
 
-def normal(mean: Any = 0.0, std: Any = 1.0, size: Any = None, generator: Any = None) -> Any:
+@mint_function()
+def normal(
+    mean: Numeric = 0.0, std: Numeric = 1.0, size: Sizes | None = None, generator: Seed = None
+) -> Tensor:
+    """Random numbers from a normal distribution. `mean` and `std` broadcast with the size."""
     return ops.normal(() if size is None else size, mean, std, generator)
 
 
-def bernoulli(input: Any, *, generator: Any = None) -> Any:
-    """`input` holds the probabilities."""
-    return ops.bernoulli(input, input, generator)
+@mint_function()
+def bernoulli(input: TensorLike, *, generator: Seed = None) -> Tensor:
+    """1 with the probability that each element gives, and otherwise 0."""
+    return ops.bernoulli(input, as_tensor(input), generator)
 
 
-def multinomial(input: Any, num_samples: int, replacement: bool = False, *, generator: Any = None) -> Any:
+@mint_function()
+def multinomial(
+    input: TensorLike, num_samples: int, replacement: bool = False, *, generator: Seed = None
+) -> Tensor:
+    """Draw positions along the last axis, in proportion to the weights there."""
     return Tensor(ops.multinomial(input, num_samples, replacement, generator), dtypes.int64)

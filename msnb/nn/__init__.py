@@ -19,7 +19,7 @@ from msnb.nn.optim import *
 from msnb.nn.pooling import *
 from msnb.nn.recurrent import *
 from msnb.nn.training import *
-from msnb.ops.methods import missing_name
+from msnb.ops.declaring import missing_name
 
 _PARTS = """activations attention cell containers convolutions derivatives embeddings layers losses
 metrics normalization optim pooling recurrent training""".split()

@@ -3,15 +3,13 @@
 As in MindSpore, Python's numbers make 32-bit tensors here.
 """
 
-# ruff: noqa: F403, F405
 from typing import Any
 
-from msnb.numpy import arrays, mathematics
-from msnb.numpy.arrays import *
-from msnb.numpy.mathematics import *
-from msnb.ops.methods import missing_name
+from msnb.numpy import arrays, mathematics  # noqa: F401
+from msnb.ops.declaring import missing_name, names_in
 
-__all__ = [*arrays.__all__, *mathematics.__all__]
+globals().update(names_in("numpy"))
+__all__ = [*names_in("numpy")]
 
 
 def __getattr__(name: str) -> Any:

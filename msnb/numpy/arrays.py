@@ -1,167 +1,232 @@
 """Making and rearranging tensors, in NumPy's words."""
 
+# mypy: no-warn-return-any
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from msnb import ops
-from msnb.core.tensor import as_tensor
+from msnb.core.tensor import (
+    Axes,
+    DTypeLike,
+    Numeric,
+    Size,
+    Sizes,
+    TensorLike,
+    TensorOrTuple,
+    Tensors,
+    as_tensor,
+)
 from msnb.ir import dtypes
+from msnb.ir.dtypes import bool_, float32, float64, int32, int64
 from msnb.ops.arguments import axis_of, choice, require_rank
-from msnb.ops.methods import named, respelled
+from msnb.ops.declaring import (
+    Gives,
+    numpy_function,
+    publish,
+)
 from msnb.ops.network.images import pad_axes
 from msnb.ops.tensors.arrays import equal_parts
 from msnb.ops.tensors.sorting import distinct
 from msnb.primitives import Tensor
 from msnb.primitives.shapes import IOTA
 
-__all__ = [
-    "append", "arange", "argsort", "argwhere", "array", "array_split", "asarray", "atleast_1d",
-    "atleast_2d", "atleast_3d", "bool_", "broadcast_to", "column_stack", "concatenate", "copy", "diag",
-    "diagflat", "diagonal", "dstack", "empty", "empty_like", "expand_dims", "eye", "flip", "fliplr",
-    "flipud", "float16", "float32", "float64", "float_", "full", "full_like", "hstack", "identity", "int16",
-    "int32", "int64", "int8", "int_", "linspace", "logspace", "meshgrid", "moveaxis", "ndim", "newaxis",
-    "nonzero", "ones", "ones_like", "pad", "ravel", "repeat", "reshape", "roll", "rot90", "searchsorted",
-    "shape", "size", "sort", "split", "squeeze", "stack", "swapaxes", "take", "take_along_axis", "tile",
-    "trace", "transpose", "tri", "tril", "triu", "uint", "uint16", "uint32", "uint64", "uint8", "unique",
-    "vstack", "where", "zeros", "zeros_like",
-]  # fmt: skip
+publish("numpy", bool_=bool_, int_=int32, uint=dtypes.uint32, float_=float32, newaxis=None)
+publish(
+    "numpy", **{each.dtype.name: each for each in (*dtypes.int_type, *dtypes.uint_type, *dtypes.float_type)}
+)
 
 
-bool_, int_, uint, float_ = dtypes.bool_, dtypes.int32, dtypes.uint32, dtypes.float32
-int8, int16, int32, int64 = dtypes.int_type
-uint8, uint16, uint32, uint64 = dtypes.uint_type
-float16, float32, float64 = dtypes.float_type
-newaxis = None
-
-
-def _narrowed(x: Any, dtype: Any) -> Any:
+def _narrowed(x: TensorLike, dtype: DTypeLike | None) -> Tensor:
     """In `dtype` if there is one, and otherwise in no more than 32 bits."""
     dtype = int32 if dtype is int else dtype
     return Tensor(x, dtype or {int64: int32, float64: float32}.get(as_tensor(x).dtype))
 
 
-def array(obj: Any, dtype: Any = None, copy: bool = True, ndmin: int = 0) -> Any:
+@numpy_function(gives=Gives.OPERAND)
+def array(obj: TensorLike, dtype: DTypeLike | None = None, copy: bool = True, ndmin: int = 0) -> Tensor:
+    """A tensor of the data. Without `copy`, a Tensor that needs no change is given back itself."""
     if isinstance(obj, Tensor) and not copy and dtype in (None, obj.dtype) and obj.ndim >= ndmin:
         return obj
     x = _narrowed(obj, dtype or (obj.dtype if isinstance(obj, Tensor) else None))
     return x[(None,) * (ndmin - x.ndim)] if ndmin > x.ndim else x
 
 
-def asarray(a: Any, dtype: Any = None) -> Any:
+@numpy_function(gives=Gives.OPERAND)
+def asarray(a: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
+    """A tensor of the data. A Tensor that needs no change is given back itself."""
     return array(a, dtype, copy=False)
 
 
-def copy(a: Any) -> Any:
+@numpy_function()
+def copy(a: TensorLike) -> Tensor:
+    """A copy, through which gradients flow."""
     return array(a)
 
 
-def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+@numpy_function()
+def full(shape: Sizes, fill_value: Numeric, dtype: DTypeLike | None = None) -> Tensor:
+    """A tensor with one value everywhere."""
     return ops.broadcast_to(array(fill_value, dtype), shape)
 
 
-def zeros(shape: Any, dtype: Any = float32) -> Any:
+@numpy_function("empty")
+def zeros(shape: Sizes, dtype: DTypeLike | None = float32) -> Tensor:
+    """A tensor of zeros."""
     return full(shape, 0.0, dtype)
 
 
-def ones(shape: Any, dtype: Any = float32) -> Any:
+@numpy_function()
+def ones(shape: Sizes, dtype: DTypeLike = float32) -> Tensor:
+    """A tensor of ones."""
     return full(shape, 1.0, dtype)
 
 
-def full_like(a: Any, fill_value: Any, dtype: Any = None, shape: Any = None) -> Any:
+@numpy_function()
+def full_like(
+    a: TensorLike, fill_value: Numeric, dtype: DTypeLike | None = None, shape: Sizes | None = None
+) -> Tensor:
+    """A tensor with the shape and dtype of `a`, and one value everywhere."""
     a = asarray(a)
     return full(a.shape if shape is None else shape, fill_value, dtype or a.dtype)
 
 
-def zeros_like(a: Any, dtype: Any = None, shape: Any = None) -> Any:
+@numpy_function("empty_like")
+def zeros_like(a: TensorLike, dtype: DTypeLike | None = None, shape: Sizes | None = None) -> Tensor:
+    """Zeros, with the shape and dtype of `a`."""
     return full_like(a, 0, dtype, shape)
 
 
-def ones_like(a: Any, dtype: Any = None, shape: Any = None) -> Any:
+@numpy_function()
+def ones_like(a: TensorLike, dtype: DTypeLike | None = None, shape: Sizes | None = None) -> Tensor:
+    """Ones, with the shape and dtype of `a`."""
     return full_like(a, 1, dtype, shape)
 
 
-empty, empty_like = zeros, zeros_like
-
-
-def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
+@numpy_function()
+def arange(
+    start: Numeric, stop: Numeric | None = None, step: Numeric | None = None, dtype: DTypeLike | None = None
+) -> Tensor:
+    """The numbers from `start` up to but not including `stop`, `step` apart."""
     return _narrowed(ops.arange(start, stop, 1 if step is None else step, dtype=dtype), dtype)
 
 
+@numpy_function()
 def linspace(
-    start: Any, stop: Any, num: int = 50, endpoint: bool = True, retstep: bool = False, dtype: Any = None
-) -> Any:
+    start: Numeric,
+    stop: Numeric,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DTypeLike | None = None,
+) -> TensorOrTuple:
+    """`num` evenly spaced numbers from `start` to `stop`. `retstep` gives their spacing too."""
     points = _narrowed(ops.linspace(start, stop, num + (not endpoint), dtype=float64)[:num], dtype)
     return (points, ops.div(stop - start, num - endpoint)) if retstep else points
 
 
+@numpy_function()
 def logspace(
-    start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: float = 10.0, dtype: Any = None
-) -> Any:
+    start: Numeric,
+    stop: Numeric,
+    num: int = 50,
+    endpoint: bool = True,
+    base: float = 10.0,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """`base` to the power of each number of `linspace`."""
     return _narrowed(base ** linspace(start, stop, num, endpoint, dtype=float64), dtype)
 
 
-def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = float32) -> Any:
+@numpy_function()
+def eye(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = float32) -> Tensor:
+    """A matrix with ones on the diagonal `k`, and zeros elsewhere."""
     return _narrowed(IOTA(N if M is None else M) == IOTA(N)[:, None] + k, dtype or float32)
 
 
-def identity(n: int, dtype: Any = float32) -> Any:
+@numpy_function()
+def identity(n: int, dtype: DTypeLike = float32) -> Tensor:
+    """The square matrix with ones on its diagonal."""
     return eye(n, dtype=dtype)
 
 
-def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float32) -> Any:
+@numpy_function()
+def tri(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = float32) -> Tensor:
+    """A matrix with ones on and below the diagonal `k`, and zeros above."""
     return ops.tril(ones((N, N if M is None else M), dtype), k)
 
 
-def diag(v: Any, k: int = 0) -> Any:
+@numpy_function()
+def diag(v: TensorLike, k: int = 0) -> Tensor:
     """The diagonal of a matrix, or the matrix that has a vector on its diagonal."""
     v = require_rank("diag", v, 1, 2)
     return ops.diag_embed(v, k) if v.ndim == 1 else ops.diagonal(v, k)
 
 
-def meshgrid(*xi: Any, indexing: str = "xy") -> Any:
+@numpy_function()
+def meshgrid(*xi: TensorLike, indexing: str = "xy") -> Tensors:
+    """For each vector, its coordinate at every point of their grid. "xy" swaps the first two axes."""
     return ops.meshgrid(*map(ops.ravel, xi), indexing=indexing)
 
 
-def concatenate(arrays: Any, axis: int | None = 0) -> Any:
+@numpy_function()
+def concatenate(arrays: Sequence[TensorLike] | Tensor, axis: int | None = 0) -> Tensor:
+    """The tensors, joined along an axis. With None they are flattened first."""
     parts = list(arrays)
     return ops.concat([ops.ravel(part) for part in parts]) if axis is None else ops.concat(parts, axis)
 
 
-def append(arr: Any, values: Any, axis: int | None = None) -> Any:
+@numpy_function()
+def append(arr: TensorLike, values: TensorLike, axis: int | None = None) -> Tensor:
+    """`values` joined to the end of `arr` along an axis. With None both are flattened first."""
     return concatenate((arr, values), axis)
 
 
-def split(x: Any, indices_or_sections: Any, axis: int = 0) -> Any:
+@numpy_function()
+def split(x: TensorLike, indices_or_sections: Sizes, axis: int = 0) -> list[Tensor]:
+    """That many equal parts, or the parts between the listed indices."""
     return list(equal_parts(x, indices_or_sections, axis))
 
 
-def array_split(x: Any, indices_or_sections: Any, axis: int = 0) -> Any:
+@numpy_function()
+def array_split(x: TensorLike, indices_or_sections: Sizes, axis: int = 0) -> list[Tensor]:
+    """Like `split`, but the parts need only be as equal as they can be."""
     return list(ops.tensor_split(x, indices_or_sections, axis))
 
 
-def flip(m: Any, axis: Any = None) -> Any:
+@numpy_function()
+def flip(m: TensorLike, axis: Axes | None = None) -> Tensor:
+    """The elements in reverse order along the axes, or along all of them."""
     return ops.flip(m, range(as_tensor(m).ndim) if axis is None else axis)
 
 
-def where(condition: Any, x: Any = None, y: Any = None) -> Any:
+@numpy_function()
+def where(condition: TensorLike, x: TensorLike | None = None, y: TensorLike | None = None) -> TensorOrTuple:
+    """`x` where the condition holds and `y` elsewhere. With neither, it is `nonzero`."""
     if x is None and y is None:
-        return ops.nonzero(condition, as_tuple=True)
+        return nonzero(condition)
+    if x is None or y is None:
+        raise TypeError("where() takes both `x` and `y`, or neither")
     return ops.where(Tensor(condition, bool_), x, y)
 
 
-def nonzero(a: Any) -> Any:
-    return ops.nonzero(a, as_tuple=True)
+@numpy_function()
+def nonzero(a: TensorLike) -> Tensors:
+    """The positions of the elements that are not zero, as a vector for each axis."""
+    return tuple(ops.nonzero(a, as_tuple=True))
 
 
-def take(a: Any, indices: Any, axis: int | None = None, mode: str = "raise") -> Any:
+@numpy_function()
+def take(a: TensorLike, indices: TensorLike, axis: int | None = None, mode: str = "raise") -> Tensor:
+    """The slices at these indices. Those out of range "raise", "wrap" or "clip", as `mode` says."""
     return as_tensor(a).take(indices, axis, mode)
 
 
-def take_along_axis(arr: Any, indices: Any, axis: int | None) -> Any:
+@numpy_function()
+def take_along_axis(arr: TensorLike, indices: TensorLike, axis: int | None) -> Tensor:
+    """An element for each index along an axis, as `argsort` gives them."""
     if axis is None:
         return ops.take(arr, indices)
     arr, indices, axis = as_tensor(arr), as_tensor(indices), axis_of(arr, axis)
@@ -172,41 +237,71 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None) -> Any:
     return ops.gather_elements(whole, axis, ops.broadcast_to(indices, shape))
 
 
-def pad(arr: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Any:
+@numpy_function()
+def pad(
+    arr: TensorLike, pad_width: int | Sequence[Axes], mode: str = "constant", constant_values: Numeric = 0
+) -> Tensor:
+    """Add elements round the edges. `pad_width` is (before, after), for every axis or for each."""
     x, mode = as_tensor(arr), choice("mode", mode, "constant", "edge", "reflect", "symmetric", "wrap")
     if as_tensor(constant_values).ndim or mode != "constant" and constant_values != 0:
         raise ValueError('`constant_values` must be one number, and needs the "constant" mode')
     return pad_axes(x, np.broadcast_to(pad_width, (x.ndim, 2)).tolist(), mode, constant_values)
 
 
-def sort(a: Any, axis: int | None = -1) -> Any:
+@numpy_function()
+def sort(a: TensorLike, axis: int | None = -1) -> Tensor:
+    """The elements in rising order along an axis. With None they are flattened first."""
     return (ops.sort(ops.ravel(a)) if axis is None else ops.sort(a, axis))[0]
 
 
-def unique(x: Any, return_inverse: bool = False) -> Any:
+@numpy_function()
+def unique(x: TensorLike, return_inverse: bool = False) -> TensorOrTuple:
+    """The distinct elements, sorted; and if asked, which of them each element is."""
     values, which, _ = distinct(x)
     return (values, which) if return_inverse else values
 
 
-def size(a: Any, axis: int | None = None) -> Any:
+@numpy_function()
+def size(a: TensorLike, axis: int | None = None) -> Size:
+    """The number of elements, or the size of one axis."""
     return ops.size(a) if axis is None else ops.shape(a)[axis]
 
 
-def _method(name: str) -> Callable[..., Any]:
-    return named(name, lambda a, *args, **kwargs: getattr(as_tensor(a), name)(*args, **kwargs))
+@numpy_function()
+def diagonal(a: TensorLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    """A copy of the diagonal over two axes, as the last axis."""
+    return ops.diagonal(a, offset, axis1, axis2)
 
 
-diagonal, trace, searchsorted = map(_method, ("diagonal", "trace", "searchsorted"))
-reshape = respelled(ops.reshape, new_shape="shape", newshape="shape")
-tile, repeat = respelled(ops.tile, reps="dims"), respelled(ops.repeat_interleave)
-tril, triu = respelled(ops.tril, k="diagonal"), respelled(ops.triu, k="diagonal")
-diagflat, swapaxes = respelled(ops.diagflat, k="offset"), ops.swapaxes
-transpose, roll, rot90, argsort = map(respelled, (ops.transpose, ops.roll, ops.rot90, ops.argsort))
-expand_dims, squeeze, ravel, moveaxis = ops.expand_dims, ops.squeeze, ops.ravel, ops.moveaxis
-stack, vstack, hstack, dstack, column_stack = ops.stack, ops.vstack, ops.hstack, ops.dstack, ops.column_stack
-atleast_1d, atleast_2d, atleast_3d = (
-    named(f.__name__, lambda *arys, f=f: f(as_tensor(arys[0]) if len(arys) == 1 else arys))
-    for f in (ops.atleast_1d, ops.atleast_2d, ops.atleast_3d)
-)
-broadcast_to, fliplr, flipud, argwhere = ops.broadcast_to, ops.fliplr, ops.flipud, ops.argwhere
-shape, ndim = ops.shape, ops.rank
+@numpy_function()
+def trace(
+    a: TensorLike, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None
+) -> Tensor:
+    """The sum of a diagonal over two axes."""
+    return as_tensor(a).trace(offset, axis1, axis2, dtype)
+
+
+@numpy_function()
+def searchsorted(
+    a: TensorLike, v: TensorLike, side: str = "left", sorter: TensorLike | None = None
+) -> Tensor:
+    """Where each value would go in a sorted vector: to the "left" or "right" of its equals."""
+    return ops.searchsorted(a, v, side=side, sorter=sorter)
+
+
+@numpy_function()
+def atleast_1d(*arys: TensorLike) -> TensorOrTuple:
+    """Each tensor with axes of size 1 added, up to rank 1. Several give a tuple."""
+    return ops.atleast_1d(as_tensor(arys[0]) if len(arys) == 1 else arys)
+
+
+@numpy_function()
+def atleast_2d(*arys: TensorLike) -> TensorOrTuple:
+    """Each tensor with axes of size 1 added, up to rank 2. Several give a tuple."""
+    return ops.atleast_2d(as_tensor(arys[0]) if len(arys) == 1 else arys)
+
+
+@numpy_function()
+def atleast_3d(*arys: TensorLike) -> TensorOrTuple:
+    """Each tensor with axes of size 1 added, up to rank 3. Several give a tuple."""
+    return ops.atleast_3d(as_tensor(arys[0]) if len(arys) == 1 else arys)

@@ -1,50 +1,27 @@
-"""MindSpore's operations, as functions and as classes. Each file's `__all__` says what it adds here."""
+"""MindSpore's operations, as functions and as classes. Importing a file declares those that it defines."""
 
-# ruff: noqa: F403, F405
-import sys
+import importlib
+import pkgutil
 from typing import Any
 
 from msnb.compiler.transforms import jacobians
-from msnb.compiler.transforms.grad import grad, value_and_grad
-from msnb.compiler.transforms.jacobians import *
-from msnb.ops import methods  # noqa: F401
-from msnb.ops.clipping import *
-from msnb.ops.collectives import *
-from msnb.ops.composite import *
-from msnb.ops.custom import *
-from msnb.ops.network.activations import *
-from msnb.ops.network.convolutions import *
-from msnb.ops.network.images import *
-from msnb.ops.network.losses import *
-from msnb.ops.network.normalization import *
-from msnb.ops.network.operators import *
-from msnb.ops.optimizer_steps import *
-from msnb.ops.primitive import *
-from msnb.ops.random import *
-from msnb.ops.sparse import *
-from msnb.ops.tensors import methods as _tensor_methods  # noqa: F401
-from msnb.ops.tensors.arrays import *
-from msnb.ops.tensors.creation import *
-from msnb.ops.tensors.indexing import *
-from msnb.ops.tensors.linalg import *
-from msnb.ops.tensors.operators import *
-from msnb.ops.tensors.pointwise import *
-from msnb.ops.tensors.reductions import *
-from msnb.ops.tensors.sorting import *
-from msnb.ops.tensors.structure import *
-from msnb.ops.tensors.summation import *
-from msnb.ops.updates import *
+from msnb.compiler.transforms.grad import GradOperation, grad, value_and_grad
+from msnb.ops.declaring import missing_name, names_in, publish
+from msnb.ops.primitive import Primitive, PrimitiveWithCheck, PrimitiveWithInfer, prim_attr_register
 
-range, slice = arange, tensor_slice  # not in their own files, which need Python's
+for _module in pkgutil.walk_packages(__path__, "msnb.ops."):
+    importlib.import_module(_module.name)
 
-_PARTS = """clipping collectives composite custom optimizer_steps primitive random sparse updates
-network.activations network.convolutions network.images network.losses network.normalization network.operators
-tensors.arrays tensors.creation tensors.indexing tensors.linalg tensors.operators tensors.pointwise
-tensors.reductions tensors.sorting tensors.structure tensors.summation""".split()
+publish("ops", GradOperation=GradOperation, grad=grad, value_and_grad=value_and_grad)
+publish("ops", **{name: getattr(jacobians, name) for name in jacobians.__all__})
+publish(
+    "ops", Primitive=Primitive, PrimitiveWithCheck=PrimitiveWithCheck, PrimitiveWithInfer=PrimitiveWithInfer
+)
+publish("ops", prim_attr_register=prim_attr_register)
 
-__all__ = ["grad", "range", "slice", "value_and_grad", *jacobians.__all__]
-__all__.extend(name for part in _PARTS for name in sys.modules[f"msnb.ops.{part}"].__all__)
+globals().update(names_in("ops"))
+__all__ = [*names_in("ops")]
 
 
 def __getattr__(name: str) -> Any:
-    raise methods.missing_name(__name__, name, __all__)
+    raise missing_name(__name__, name, __all__)

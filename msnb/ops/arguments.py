@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from msnb.core.operands import Number
-from msnb.core.tensor import Size, as_tensor
+from msnb.core.tensor import Size, TensorLike, as_tensor
 from msnb.ir import dtypes
 from msnb.ir.types import Shape, shape_text
 from msnb.primitives import Tensor
@@ -30,12 +30,12 @@ def spread(given: tuple[Any, ...]) -> tuple[Any, ...]:
     return as_tuple(given[0] if len(given) == 1 else given)
 
 
-def known_shape(x: Any) -> Shape:
+def known_shape(x: TensorLike) -> Shape:
     """The shape as the compiler knows it, with None for a size that is found at run time."""
     return as_tensor(x)._tensor_type.shape
 
 
-def axis_of(x: Any, axis: Any) -> int:
+def axis_of(x: TensorLike, axis: Any) -> int:
     return normalize_axis(axis, as_tensor(x).ndim)
 
 
@@ -91,3 +91,10 @@ def require_same_shape(what: str, shape: Shape, wanted: Shape) -> None:
     """Where broadcasting would hide a mistake."""
     if len(shape) != len(wanted) or any(m != n and None not in (m, n) for m, n in zip(shape, wanted)):
         raise ValueError(f"{what} must have shape {shape_text(wanted)}, not {shape_text(shape)}")
+
+
+def writable(x: TensorLike) -> Tensor:
+    """For `inplace=True`. Converting anything else to a Tensor would lose the write."""
+    if not isinstance(x, Tensor):
+        raise TypeError(f"only a Tensor can be written in place, not a {type(x).__name__}")
+    return x

@@ -1,5 +1,6 @@
 """Gradient clipping. Each function takes one gradient or a tuple of them, and RowTensors stay rows."""
 
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 import functools
@@ -12,9 +13,10 @@ from msnb.core import trees
 from msnb.core.gradients import shaped_like_gradient
 from msnb.core.recording import branches_on_tensors, invoke
 from msnb.ir import dtypes
+from msnb.ops.declaring import (
+    operation,
+)
 from msnb.primitives import OPS, RowTensor, Tensor
-
-__all__ = ["clip_by_global_norm", "clip_by_norm", "clip_by_value"]
 
 
 def _merged(gradients: Any) -> Any:
@@ -50,6 +52,7 @@ def _check_positive(name: str, value: Any) -> None:
         raise ValueError(f"`{name}` must be greater than 0, not {value}")
 
 
+@operation()
 def clip_by_global_norm(x: Any, clip_norm: Any = 1.0, use_norm: Any = None) -> Any:
     """Scale all by one factor, so that their joint norm (or `use_norm`, if given) is at most `clip_norm`."""
     _check_positive("clip_norm", clip_norm)
@@ -64,6 +67,7 @@ def _refuse_if_not_finite(norm: Any) -> None:
         raise RuntimeError("cannot clip the gradients, because their norm is not finite")
 
 
+@operation()
 def clip_by_norm(x: Any, max_norm: Any, norm_type: float = 2.0, error_if_nonfinite: bool = False) -> Any:
     """Like `clip_by_global_norm`, for a norm of any order."""
     _check_positive("norm_type", norm_type)
@@ -75,6 +79,7 @@ def clip_by_norm(x: Any, max_norm: Any, norm_type: float = 2.0, error_if_nonfini
     return _on_values(lambda values: values * factor, x)
 
 
+@operation()
 def clip_by_value(x: Any, clip_value_min: Any = None, clip_value_max: Any = None) -> Any:
     """Keep each element between the bounds. Of a RowTensor, only the rows that it has are clipped."""
     if clip_value_min is None and clip_value_max is None:

@@ -4,9 +4,10 @@ Their gradients are those of the sum of all ranks' losses. So each is the collec
 opposite way: AllGather and ReduceScatter undo each other, and AllReduce is its own.
 """
 
+# mypy: no-warn-return-any
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,22 +15,27 @@ from msnb.backends.ranks.world import WORLD_GROUP, members, world
 from msnb.core.data import Array, type_of
 from msnb.core.errors import DtypeError, ShapeError
 from msnb.core.record import each
-from msnb.core.tensor import as_tensor
+from msnb.core.tensor import (
+    TensorLike,
+    Tensors,
+    as_tensor,
+)
 from msnb.ir import dtypes
 from msnb.ir.signatures import Effect
 from msnb.ir.types import TensorType
 from msnb.ops.arguments import choice, whole_numbers
+from msnb.ops.declaring import (
+    public,
+)
 from msnb.ops.primitive import Primitive
 from msnb.primitives import OPS, Kind, Op, Tensor
 from msnb.primitives.shapes import RESHAPE, normalize_axis
-
-__all__ = ["AllGather", "AllReduce", "AlltoAll", "Barrier", "Broadcast", "ReduceOp", "ReduceScatter"]
 
 Ranks = tuple[int, ...]
 
 
 def _type(
-    x: TensorType, *, kind: str, ranks: Ranks, split: int | None = None, join: int | None = None, **_: Any
+    x: TensorType, *, kind: str, ranks: Ranks, split: int | None = None, join: int | None = None, **_: object
 ) -> TensorType:
     shape = list(x.shape)
     if any(axis is not None and axis >= len(shape) for axis in (split, join)):
@@ -62,7 +68,7 @@ def _communicate(
     return np.concatenate(transport.all_to_all(parts, ranks, doing), join)
 
 
-def _gradient(g: Tensor, out: Tensor, x: Tensor, *, kind: str, ranks: Ranks, **attrs: int) -> Any:
+def _gradient(g: Tensor, out: Tensor, x: Tensor, *, kind: str, ranks: Ranks, **attrs: int) -> Tensor:
     if kind == "Broadcast":
         total = COMMUNICATE(g, kind="AllReduce", ranks=ranks)
         return OPS["where"](world.rank == ranks[attrs["root"]], total, 0)
@@ -75,7 +81,10 @@ def _gradient(g: Tensor, out: Tensor, x: Tensor, *, kind: str, ranks: Ranks, **a
 COMMUNICATE = Op("communicate", Kind.OTHER, _type, _communicate, each(_gradient), effect=Effect.OUTPUT)
 
 
+@public()
 class ReduceOp:
+    """The ways in which `AllReduce` and `ReduceScatter` can combine the ranks' tensors."""
+
     SUM, MAX, MIN, PROD, AVG = "sum", "max", "min", "prod", "avg"
 
 
@@ -86,7 +95,7 @@ class _Collective(Primitive):
             raise TypeError(f"`group` must be the name of a group, not {type(group).__name__}")
         self.add_prim_attr("group", group)
 
-    def _send(self, x: Any, kind: str, **attrs: int) -> Any:
+    def _send(self, x: TensorLike, kind: str, **attrs: int) -> Tensor:
         return COMMUNICATE(x, kind=kind, ranks=self._ranks, **attrs)
 
     @property
@@ -99,13 +108,13 @@ class _Reducing(_Collective):
         super().__init__(group)
         self.add_prim_attr("op", choice("op", op, "sum", "max", "min", "prod", "avg"))
 
-    def _reduce(self, x: Any, kind: str, **attrs: int) -> Any:
-        op, count, x = self.attrs["op"], len(self._ranks), as_tensor(x)
-        if dtypes.is_bool(x.dtype) and op in ("sum", "avg"):
-            raise DtypeError(f"{kind} cannot add up booleans", 'Use `op="max"`, or cast them to numbers.')
-        if op in ("sum", "avg"):
+    def _reduce(self, x: TensorLike, kind: str, **attrs: int) -> Tensor:
+        reduction, count, x = self.attrs["op"], len(self._ranks), as_tensor(x)
+        if reduction in (ReduceOp.SUM, ReduceOp.AVG):
+            if dtypes.is_bool(x.dtype):
+                raise DtypeError(f"{kind} cannot add up booleans", 'Use `op="max"`, or cast them to numbers.')
             total = self._send(x, kind, **attrs)
-            return total if op == "sum" else total / count
+            return total if reduction == ReduceOp.SUM else total / count
         # For the others, a rank gets every rank's part, and the ordinary reduction has the gradient.
         if kind == "AllReduce":
             parts = self._send(x[None], "AllGather", join=0)
@@ -113,30 +122,34 @@ class _Reducing(_Collective):
             COMMUNICATE.check(x, kind=kind, ranks=self._ranks, **attrs)
             parts = self._send(x, "AlltoAll", split=0, join=0)
             parts = RESHAPE(parts, count, x.shape[0] // count, *x.shape[1:])
-        return OPS[op](parts, axes=(0,), keepdims=False)
+        return OPS[reduction](parts, axes=(0,), keepdims=False)
 
 
+@public()
 class AllReduce(_Reducing):
     """Every rank gets the sum, or another `op`, of all ranks' tensors."""
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Tensor) -> Tensor:
         return self._reduce(x, "AllReduce")
 
 
+@public()
 class ReduceScatter(_Reducing):
     """As AllReduce, but each rank gets only its part of the result along axis 0."""
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Tensor) -> Tensor:
         return self._reduce(x, "ReduceScatter", split=0)
 
 
+@public()
 class AllGather(_Collective):
     """Every rank gets all ranks' tensors, joined along axis 0."""
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Tensor) -> Tensor:
         return self._send(x, "AllGather", join=0)
 
 
+@public()
 class AlltoAll(_Collective):
     """Each rank sends part i along `split_dim` to rank i, and joins what it gets along `concat_dim`."""
 
@@ -145,7 +158,7 @@ class AlltoAll(_Collective):
         self.add_prim_attr("split_count", *whole_numbers("split_count", split_count, 1))
         self.add_prim_attr("split_dim", split_dim).add_prim_attr("concat_dim", concat_dim)
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: TensorLike) -> Tensor:
         if (count := self.attrs["split_count"]) != len(self._ranks):
             raise ValueError(f"`split_count` must be the size of the group, {len(self._ranks)}, not {count}")
         split, join = (
@@ -154,6 +167,7 @@ class AlltoAll(_Collective):
         return self._send(x, "AlltoAll", split=split, join=join)
 
 
+@public()
 class Broadcast(_Collective):
     """Every rank gets the tensors of the group's rank `root_rank`. It takes and gives a tuple."""
 
@@ -161,7 +175,7 @@ class Broadcast(_Collective):
         super().__init__(group)
         self.add_prim_attr("root_rank", *whole_numbers("root_rank", root_rank, 1, least=0))
 
-    def __call__(self, tensors: Any) -> Any:
+    def __call__(self, tensors: Sequence[TensorLike]) -> Tensors:
         if not isinstance(tensors, tuple | list):
             raise TypeError("Broadcast takes a tuple of tensors, as in `broadcast((x,))`")
         if (root := self.attrs["root_rank"]) >= len(self._ranks):
@@ -171,6 +185,7 @@ class Broadcast(_Collective):
         return tuple(self._send(x, "Broadcast", root=root) for x in tensors)
 
 
+@public()
 class Barrier(_Collective):
     """Waits until every rank of the group is here."""
 

@@ -1,5 +1,6 @@
 """Operations on functions and on containers. Each is plain Python, which the compiler runs as it compiles."""
 
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 import functools
@@ -7,21 +8,20 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from msnb.compiler.transforms.grad import GradOperation
 from msnb.core import dispatch, trees
 from msnb.core.broadcasting import full
 from msnb.core.operands import Number, kind_of
 from msnb.core.recording import branches_on_tensors, guards_its_own_reads, invoke, read_attribute
 from msnb.ir import dtypes
-from msnb.ops.primitive import Primitive, operator_class
+from msnb.ops.declaring import (
+    Gives,
+    operation,
+    public,
+    publish,
+)
+from msnb.ops.primitive import Primitive
 from msnb.primitives import OPS, RowTensor, Tensor
 from msnb.primitives.custom import call_with_bprop
-
-__all__ = [
-    "Depend", "GradOperation", "HookBackward", "HyperMap", "InsertGradientOf", "Map", "MultitypeFuncGraph",
-    "Partial", "Print", "StopGradient", "constexpr", "depend", "hyper_add", "jit_class", "partial", "print_",
-    "stop_gradient", "switch",
-]  # fmt: skip
 
 
 def _is_number(value: Any, *kinds: type) -> bool:
@@ -53,6 +53,7 @@ _TYPES: dict[str, Callable[[Any], bool]] = {
 _FAMILIES = {dtypes.tensor: "Tensor", dtypes.number: "Number", dtypes.int_: "Int", dtypes.float_: "Float"}
 
 
+@public()
 class MultitypeFuncGraph:
     """A function with several bodies, of which the types of the arguments choose one.
 
@@ -92,6 +93,7 @@ class MultitypeFuncGraph:
         return invoke(function, *args)
 
 
+@public()
 class Map:
     """Applies a function to the items of sequences, side by side: `Map()(f, xs, ys)` or `Map(f)(xs, ys)`.
 
@@ -129,6 +131,7 @@ class Map:
         return invoke(function, *items)
 
 
+@public()
 class HyperMap(Map):
     """Like `Map`, but it goes into nested tuples, lists and dicts, and applies the function to the leaves."""
 
@@ -145,16 +148,14 @@ def _is_nested(value: Any) -> bool:
     return isinstance(value, tuple | list | dict)
 
 
-hyper_add = HyperMap(operator.add)
-partial = functools.partial
+publish("ops", hyper_add=HyperMap(operator.add))
 
 
-class Partial(Primitive):
-    """`Partial()(f, a)` is `functools.partial(f, a)`."""
-
-    @guards_its_own_reads
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return invoke(functools.partial, *args, **kwargs)
+@operation(operator="Partial", gives=Gives.OPERAND)
+@guards_its_own_reads
+def partial(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Callable[..., Any]:
+    """The function with its first arguments filled in, as by `functools.partial`."""
+    return invoke(functools.partial, function, *args, **kwargs)
 
 
 def _filled_like(tree: Any, number: int) -> Any:
@@ -177,6 +178,7 @@ def ones_like_each(tree: Any) -> Any:
     return _filled_like(tree, 1)
 
 
+@operation(operator=True)
 def stop_gradient(value: Any) -> Any:
     """The same tensors, through which no gradient flows."""
 
@@ -188,29 +190,28 @@ def stop_gradient(value: Any) -> Any:
     return trees.map_leaves(stopped, value)
 
 
+@operation(operator=True, gives=Gives.OPERAND)
 @guards_its_own_reads
 def depend(value: Any, expr: Any) -> Any:
     """`value`, after `expr`. Effects always happen in program order in msnb, so there is nothing to add."""
     return value
 
 
+@operation(gives=Gives.OPERAND)
 @branches_on_tensors
 def switch(condition: Any, if_true: Any, if_false: Any) -> Any:
     """One of two values or functions."""
     return if_true if condition else if_false
 
 
+@operation(operator=True)
 def print_(*input_x: Any) -> None:
     """Print each value on a line of its own, and a tensor with its shape and dtype."""
     shown = [invoke(repr, value._read()) if isinstance(value, Tensor) else value for value in input_x]
     invoke(print, *shown, sep="\n")
 
 
-Depend = operator_class("Depend", depend)
-Print = operator_class("Print", print_)
-StopGradient = operator_class("StopGradient", stop_gradient)
-
-
+@public()
 class InsertGradientOf(Primitive):
     """Gives its operand unchanged. On the way back, the gradient passes through `f`."""
 
@@ -228,6 +229,7 @@ class InsertGradientOf(Primitive):
         )
 
 
+@public()
 class HookBackward(InsertGradientOf):
     """As `InsertGradientOf`, but the hook gets a tuple of the one gradient, and gives one or None."""
 
@@ -238,6 +240,7 @@ class HookBackward(InsertGradientOf):
         super().__init__(hook)
 
 
+@operation(gives=Gives.OPERAND)
 def constexpr(
     fn: Any = None,
     get_instance: bool = True,
@@ -257,6 +260,7 @@ def constexpr(
     return mark if fn is None else mark(fn)
 
 
+@operation(gives=Gives.OPERAND)
 def jit_class(cls: Any) -> Any:
     """Marks a class for use in compiled code. msnb can use any class there, so it stays as it is."""
     if not isinstance(cls, type):

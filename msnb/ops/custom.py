@@ -21,12 +21,11 @@ from msnb.core.recording import invoke, read_attribute
 from msnb.ir import dtypes
 from msnb.ir.graph import Host
 from msnb.ir.types import TensorType, fits
+from msnb.ops.declaring import names_in, publish
 from msnb.ops.primitive import Primitive
 from msnb.ops.validator import TensorOf
 from msnb.primitives import Kind, Op, Tensor
 from msnb.primitives.custom import _matched
-
-__all__ = ["bprop_getters", "vm_impl_registry"]  # `primitive` is left out: it would hide the module
 
 PRIMITIVE = Op(
     "primitive",
@@ -132,9 +131,7 @@ def _types_by_example(name: str, run: Callable[[Sequence[Any]], Any], operands: 
 
 
 def _built_in(name: str) -> Any:
-    from msnb import ops
-
-    return getattr(ops, name) if name in ops.__all__ else None
+    return names_in("ops").get(name)
 
 
 class _Registry:
@@ -167,6 +164,7 @@ class _Registry:
 
 bprop_getters = _Registry("get_bprop")
 vm_impl_registry = _Registry("get_vm_impl")
+publish("ops", bprop_getters=bprop_getters, vm_impl_registry=vm_impl_registry)
 
 
 def call_users_primitive(prim: Primitive, args: tuple[Any, ...]) -> Any:

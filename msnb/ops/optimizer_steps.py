@@ -3,49 +3,48 @@
 Each gives what it wrote. `use_locking` makes no difference, since writes never overlap in time.
 """
 
+# mypy: no-warn-return-any
 from __future__ import annotations
 
-from typing import Any
-
+from msnb.core.tensor import (
+    Numeric,
+    TensorLike,
+    Tensors,
+)
+from msnb.ops.declaring import (
+    public,
+)
 from msnb.ops.primitive import Primitive, prim_attr_register
 from msnb.ops.sparse import Part, adam_direction, adam_rate
 from msnb.ops.updates import assign, assign_add, assign_sub
 from msnb.primitives import OPS, RowTensor, Tensor
 
-__all__ = [
-    "SGD", "Adam", "AdamWeightDecay", "ApplyAdaMax", "ApplyAdadelta", "ApplyAdagrad", "ApplyAdagradV2",
-    "ApplyAdamWithAmsgrad", "ApplyAddSign", "ApplyCenteredRMSProp", "ApplyFtrl", "ApplyGradientDescent",
-    "ApplyKerasMomentum", "ApplyMomentum", "ApplyPowerSign", "ApplyProximalAdagrad",
-    "ApplyProximalGradientDescent", "ApplyRMSProp", "SparseApplyAdagradV2", "SparseApplyFtrl",
-    "SparseApplyProximalAdagrad",
-]  # fmt: skip
-
 _sqrt, _sign, _maximum, _where = OPS["sqrt"], OPS["sign"], OPS["maximum"], OPS["where"]
 
 
-def _now(*variables: Any) -> tuple[Any, ...]:
+def _now(*variables: Tensor) -> Tensors:
     return tuple(map(Tensor, variables))
 
 
 class _Whole(Part):
     """All of each operand, which may then be a plain Tensor too."""
 
-    def read(self, parameter: Any) -> Any:
+    def read(self, parameter: Tensor) -> Tensor:
         return Tensor(parameter)
 
-    def write(self, parameter: Any, value: Any) -> Any:
+    def write(self, parameter: Tensor, value: Tensor) -> Tensor:
         return assign(parameter, value)
 
 
-def _rows(var: Any, gradient: Any, indices: Any) -> Part:
+def _rows(var: Tensor, gradient: Tensor, indices: TensorLike) -> Part:
     return Part(RowTensor(indices, gradient, var.shape))
 
 
-def _average(variable: Any, decay: Any, sample: Any) -> Any:
+def _average(variable: Tensor, decay: Numeric, sample: Tensor) -> Tensor:
     return _Whole(sample).average(variable, decay, sample)
 
 
-def _towards_zero(x: Any, distance: Any) -> Any:
+def _towards_zero(x: Tensor, distance: Numeric) -> Tensor:
     """The step that an L1 penalty takes."""
     return _sign(x) * _maximum(abs(x) - distance, 0)
 
@@ -55,12 +54,18 @@ class _Step(Primitive):
     def __init__(self, use_locking: bool = False) -> None: ...
 
 
+@public()
 class ApplyGradientDescent(_Step):
-    def __call__(self, var: Any, alpha: Any, delta: Any) -> Any:
+    """`var -= alpha * delta`."""
+
+    def __call__(self, var: Tensor, alpha: Numeric, delta: Tensor) -> Tensor:
         return assign_sub(var, alpha * delta)
 
 
+@public()
 class ApplyMomentum(Primitive):
+    """One step along the accumulation, after that has decayed and taken in the gradient."""
+
     use_nesterov: bool
     gradient_scale: float
 
@@ -70,8 +75,9 @@ class ApplyMomentum(Primitive):
     ) -> None: ...
 
     def __call__(
-        self, variable: Any, accumulation: Any, learning_rate: Any, gradient: Any, momentum: Any
-    ) -> Any:
+        self, variable: Tensor, accumulation: Tensor, learning_rate: Numeric, gradient: Tensor,
+        momentum: Numeric,
+    ) -> Tensor:  # fmt: skip
         gradient = gradient * self.gradient_scale
         velocity = assign(accumulation, accumulation * momentum + gradient)
         return assign_sub(
@@ -86,16 +92,21 @@ class _WithNesterov(Primitive):
     def __init__(self, use_locking: bool = False, use_nesterov: bool = False) -> None: ...
 
 
+@public()
 class ApplyKerasMomentum(_WithNesterov):
     """Momentum whose accumulator has the learning rate in it."""
 
-    def __call__(self, var: Any, accum: Any, lr: Any, grad: Any, momentum: Any) -> Any:
+    def __call__(self, var: Tensor, accum: Tensor, lr: Numeric, grad: Tensor, momentum: Numeric) -> Tensors:
         velocity = assign(accum, accum * momentum - lr * grad)
         return assign_add(var, velocity * momentum - lr * grad if self.use_nesterov else velocity), velocity
 
 
+@public()
 class SGD(Primitive):
-    """`stat` is positive until the first step with momentum, which starts `accum` at the gradient."""
+    """One step of gradient descent, with momentum and weight decay.
+
+    `stat` is positive until the first step with momentum, which starts `accum` at the gradient.
+    """
 
     dampening: float
     weight_decay: float
@@ -107,8 +118,9 @@ class SGD(Primitive):
             raise ValueError(f"with `nesterov`, `dampening` must be 0, not {dampening}")
 
     def __call__(
-        self, parameters: Any, gradient: Any, learning_rate: Any, accum: Any, momentum: Any, stat: Any
-    ) -> Any:
+        self, parameters: Tensor, gradient: Tensor, learning_rate: Numeric, accum: Tensor, momentum: Numeric,
+        stat: Tensor,
+    ) -> Tensor:  # fmt: skip
         gradient, has_momentum = gradient + self.weight_decay * parameters, Tensor(momentum) > 0
         velocity = _where(stat > 0, gradient, accum * momentum + (1 - self.dampening) * gradient)
         assign(accum, _where(has_momentum, velocity, accum))
@@ -117,7 +129,9 @@ class SGD(Primitive):
         return assign_sub(parameters, learning_rate * _where(has_momentum, direction, gradient))
 
 
-def _adagrad(part: Part, var: Any, accum: Any, lr: Any, epsilon: float, update_slots: bool) -> Any:
+def _adagrad(
+    part: Part, var: Tensor, accum: Tensor, lr: Numeric, epsilon: float, update_slots: bool
+) -> Tensors:
     squares = part.read(accum)
     if update_slots:
         squares = part.write(accum, squares + part.gradient * part.gradient)
@@ -125,23 +139,32 @@ def _adagrad(part: Part, var: Any, accum: Any, lr: Any, epsilon: float, update_s
     return _now(var, accum)
 
 
+@public()
 class ApplyAdagrad(Primitive):
+    """One Adagrad step: the rate is divided by the root of the sum of the squared gradients so far."""
+
     epsilon = 0.0
     update_slots: bool
 
     @prim_attr_register
     def __init__(self, update_slots: bool = True) -> None: ...
 
-    def __call__(self, var: Any, accum: Any, lr: Any, grad: Any) -> Any:
+    def __call__(self, var: Tensor, accum: Tensor, lr: Numeric, grad: Tensor) -> Tensors:
         return _adagrad(_Whole(grad), var, accum, lr, self.epsilon, self.update_slots)
 
 
+@public()
 class ApplyAdagradV2(ApplyAdagrad):
+    """`ApplyAdagrad`, with `epsilon` added to the root."""
+
     @prim_attr_register
     def __init__(self, epsilon: float, update_slots: bool = True) -> None: ...
 
 
+@public()
 class SparseApplyAdagradV2(Primitive):
+    """`ApplyAdagradV2` on the rows `indices` alone."""
+
     lr: float
     epsilon: float
     update_slots: bool
@@ -151,51 +174,77 @@ class SparseApplyAdagradV2(Primitive):
         self, lr: float, epsilon: float, use_locking: bool = False, update_slots: bool = True
     ) -> None: ...
 
-    def __call__(self, var: Any, accum: Any, grad: Any, indices: Any) -> Any:
+    def __call__(self, var: Tensor, accum: Tensor, grad: Tensor, indices: TensorLike) -> Tensors:
         return _adagrad(_rows(var, grad, indices), var, accum, self.lr, self.epsilon, self.update_slots)
 
 
-def _proximal(part: Part, var: Any, rate: Any, l1: Any, l2: Any) -> Any:
+def _proximal(part: Part, var: Tensor, rate: Numeric, l1: Numeric, l2: Numeric) -> Tensor:
     moved = part.read(var) - rate * part.gradient
     return part.write(var, _towards_zero(moved, rate * l1) / (1 + rate * l2))
 
 
-def _proximal_adagrad(part: Part, var: Any, accum: Any, lr: Any, l1: Any, l2: Any) -> Any:
+def _proximal_adagrad(
+    part: Part, var: Tensor, accum: Tensor, lr: Numeric, l1: Numeric, l2: Numeric
+) -> Tensors:
     squares = part.write(accum, part.read(accum) + part.gradient * part.gradient)
     _proximal(part, var, lr / _sqrt(squares), l1, l2)
     return _now(var, accum)
 
 
+@public()
 class ApplyProximalGradientDescent(_Step):
-    def __call__(self, var: Any, alpha: Any, l1: Any, l2: Any, delta: Any) -> Any:
+    """One step of gradient descent, and then one towards zero for the L1 and L2 penalties."""
+
+    def __call__(self, var: Tensor, alpha: Numeric, l1: Numeric, l2: Numeric, delta: Tensor) -> Tensor:
         return _proximal(_Whole(delta), var, alpha, l1, l2)
 
 
+@public()
 class ApplyProximalAdagrad(_Step):
-    def __call__(self, var: Any, accum: Any, lr: Any, l1: Any, l2: Any, grad: Any) -> Any:
+    """`ApplyProximalGradientDescent` at Adagrad's rate."""
+
+    def __call__(
+        self, var: Tensor, accum: Tensor, lr: Numeric, l1: Numeric, l2: Numeric, grad: Tensor
+    ) -> Tensors:
         return _proximal_adagrad(_Whole(grad), var, accum, lr, l1, l2)
 
 
+@public()
 class SparseApplyProximalAdagrad(_Step):
-    def __call__(self, var: Any, accum: Any, lr: Any, l1: Any, l2: Any, grad: Any, indices: Any) -> Any:
+    """`ApplyProximalAdagrad` on the rows `indices` alone."""
+
+    def __call__(
+        self, var: Tensor, accum: Tensor, lr: Numeric, l1: Numeric, l2: Numeric, grad: Tensor,
+        indices: TensorLike,
+    ) -> Tensors:  # fmt: skip
         return _proximal_adagrad(_rows(var, grad, indices), var, accum, lr, l1, l2)
 
 
-def _ftrl(part: Part, var: Any, accum: Any, linear: Any, lr: Any, l1: Any, l2: Any, lr_power: Any) -> Any:
+def _ftrl(
+    part: Part, var: Tensor, accum: Tensor, linear: Tensor, lr: Numeric, l1: Numeric, l2: Numeric,
+    lr_power: Numeric,
+) -> Tensor:  # fmt: skip
     g, squares = part.gradient, part.read(accum)
     before, after = squares**-lr_power, part.write(accum, squares + g * g) ** -lr_power
     total = part.write(linear, part.read(linear) + g - (after - before) / lr * part.read(var))
     return part.write(var, _where(abs(total) > l1, -_towards_zero(total, l1) / (after / lr + 2 * l2), 0))
 
 
+@public()
 class ApplyFtrl(_Step):
+    """One step of "follow the regularised leader"."""
+
     def __call__(
-        self, var: Any, accum: Any, linear: Any, grad: Any, lr: Any, l1: Any, l2: Any, lr_power: Any
-    ) -> Any:
+        self, var: Tensor, accum: Tensor, linear: Tensor, grad: Tensor, lr: Numeric, l1: Numeric, l2: Numeric,
+        lr_power: Numeric,
+    ) -> Tensor:  # fmt: skip
         return _ftrl(_Whole(grad), var, accum, linear, lr, l1, l2, lr_power)
 
 
+@public()
 class SparseApplyFtrl(Primitive):
+    """`ApplyFtrl` on the rows `indices` alone."""
+
     lr: float
     l1: float
     l2: float
@@ -206,89 +255,105 @@ class SparseApplyFtrl(Primitive):
         self, lr: float, l1: float, l2: float, lr_power: float, use_locking: bool = False
     ) -> None: ...
 
-    def __call__(self, var: Any, accum: Any, linear: Any, grad: Any, indices: Any) -> Any:
+    def __call__(
+        self, var: Tensor, accum: Tensor, linear: Tensor, grad: Tensor, indices: TensorLike
+    ) -> Tensors:
         _ftrl(_rows(var, grad, indices), var, accum, linear, self.lr, self.l1, self.l2, self.lr_power)
         return _now(var, accum, linear)
 
 
+@public()
 class ApplyAdadelta(_Step):
+    """One Adadelta step, scaled by the running sizes of the steps and of the gradients."""
+
     def __call__(
-        self, var: Any, accum: Any, accum_update: Any, lr: Any, rho: Any, epsilon: Any, grad: Any
-    ) -> Any:
+        self, var: Tensor, accum: Tensor, accum_update: Tensor, lr: Numeric, rho: Numeric, epsilon: Numeric,
+        grad: Tensor,
+    ) -> Tensors:  # fmt: skip
         step = _sqrt(accum_update + epsilon) / _sqrt(_average(accum, rho, grad * grad) + epsilon) * grad
         _average(accum_update, rho, step * step)
         return assign_sub(var, lr * step), *_now(accum, accum_update)
 
 
-def _rms_step(var: Any, moment: Any, momentum: Any, change: Any, square: Any) -> Any:
+def _rms_step(var: Tensor, moment: Tensor, momentum: Numeric, change: Tensor, square: Tensor) -> Tensor:
     return assign_sub(var, assign(moment, moment * momentum + change / _sqrt(square)))
 
 
+@public()
 class ApplyRMSProp(_Step):
+    """One step with momentum, divided by the running root mean square of the gradients."""
+
     def __call__(
-        self, var: Any, mean_square: Any, moment: Any, learning_rate: Any, grad: Any,
-        decay: Any, momentum: Any, epsilon: Any,
-    ) -> Any:  # fmt: skip
+        self, var: Tensor, mean_square: Tensor, moment: Tensor, learning_rate: Numeric, grad: Tensor,
+        decay: Numeric, momentum: Numeric, epsilon: Numeric,
+    ) -> Tensor:  # fmt: skip
         square = _average(mean_square, decay, grad * grad)
         return _rms_step(var, moment, momentum, learning_rate * grad, square + epsilon)
 
 
+@public()
 class ApplyCenteredRMSProp(_Step):
+    """`ApplyRMSProp`, with the running variance of the gradients in place of their mean square."""
+
     def __call__(
-        self, var: Any, mean_gradient: Any, mean_square: Any, moment: Any, grad: Any,
-        learning_rate: Any, decay: Any, momentum: Any, epsilon: Any,
-    ) -> Any:  # fmt: skip
+        self, var: Tensor, mean_gradient: Tensor, mean_square: Tensor, moment: Tensor, grad: Tensor,
+        learning_rate: Numeric, decay: Numeric, momentum: Numeric, epsilon: Numeric,
+    ) -> Tensor:  # fmt: skip
         variance = _average(mean_square, decay, grad * grad) - _average(mean_gradient, decay, grad) ** 2
         return _rms_step(var, moment, momentum, learning_rate * grad, variance + epsilon)
 
 
+@public()
 class ApplyAddSign(_Step):
     """The step grows where the gradient agrees in sign with its average `m`, and shrinks elsewhere."""
 
-    def __call__(self, var: Any, m: Any, lr: Any, alpha: Any, sign_decay: Any, beta: Any, grad: Any) -> Any:
+    def __call__(
+        self, var: Tensor, m: Tensor, lr: Numeric, alpha: Numeric, sign_decay: Numeric, beta: Numeric,
+        grad: Tensor,
+    ) -> Tensors:  # fmt: skip
         agreement = sign_decay * _sign(grad) * _sign(_average(m, beta, grad))
         return assign_sub(var, lr * self._factor(alpha, agreement) * grad), Tensor(m)
 
-    def _factor(self, alpha: Any, agreement: Any) -> Any:
+    def _factor(self, alpha: Numeric, agreement: Tensor) -> Tensor:
         return alpha + agreement
 
 
+@public()
 class ApplyPowerSign(ApplyAddSign):
     """As `ApplyAddSign`, with the logarithm of the factor's base in place of `alpha`."""
 
-    def _factor(self, alpha: Any, agreement: Any) -> Any:
+    def _factor(self, alpha: Numeric, agreement: Tensor) -> Tensor:
         return OPS["exp"](alpha * agreement)
 
 
+@public()
 class Adam(_WithNesterov):
     """One Adam step on `var` and its two moments, given the powers of the betas for this step."""
 
     def __call__(
-        self, var: Any, m: Any, v: Any, beta1_power: Any, beta2_power: Any,
-        lr: Any, beta1: Any, beta2: Any, epsilon: Any, gradient: Any,
-    ) -> Any:  # fmt: skip
+        self, var: Tensor, m: Tensor, v: Tensor, beta1_power: Numeric, beta2_power: Numeric, lr: Numeric,
+        beta1: Numeric, beta2: Numeric, epsilon: Numeric, gradient: Tensor,
+    ) -> Tensors:  # fmt: skip
         direction = adam_direction(_Whole(gradient), m, v, beta1, beta2, epsilon, self.use_nesterov)
         return assign_sub(var, adam_rate(lr, beta1_power, beta2_power) * direction), *_now(m, v)
 
 
+@public()
 class AdamWeightDecay(_Step):
+    """One Adam step with no correction for its start, and a decay of the weights apart from it."""
+
     def __call__(
-        self,
-        var: Any,
-        m: Any,
-        v: Any,
-        lr: Any,
-        beta1: Any,
-        beta2: Any,
-        epsilon: Any,
-        decay: Any,
-        gradient: Any,
-    ) -> Any:
+        self, var: Tensor, m: Tensor, v: Tensor, lr: Numeric, beta1: Numeric, beta2: Numeric,
+        epsilon: Numeric, decay: Numeric, gradient: Tensor,
+    ) -> Tensors:  # fmt: skip
         direction = adam_direction(_Whole(gradient), m, v, beta1, beta2, epsilon)
         return assign_sub(var, lr * (direction + decay * var)), *_now(m, v)
 
 
+@public()
 class ApplyAdamWithAmsgrad(Primitive):
+    """One Adam step that divides by the largest second moment so far, `vhat`."""
+
     beta1: float
     beta2: float
     epsilon: float
@@ -299,24 +364,20 @@ class ApplyAdamWithAmsgrad(Primitive):
     ) -> None: ...
 
     def __call__(
-        self, var: Any, m: Any, v: Any, vhat: Any, beta1_power: Any, beta2_power: Any, lr: Any, grad: Any
-    ) -> Any:
+        self, var: Tensor, m: Tensor, v: Tensor, vhat: Tensor, beta1_power: Numeric, beta2_power: Numeric,
+        lr: Numeric, grad: Tensor,
+    ) -> Tensors:  # fmt: skip
         direction = adam_direction(_Whole(grad), m, v, self.beta1, self.beta2, self.epsilon, largest_v=vhat)
         return assign_sub(var, adam_rate(lr, beta1_power, beta2_power) * direction), *_now(m, v, vhat)
 
 
+@public()
 class ApplyAdaMax(_Step):
+    """One Adam step that divides by a decaying maximum of the gradients' sizes."""
+
     def __call__(
-        self,
-        var: Any,
-        m: Any,
-        v: Any,
-        beta1_power: Any,
-        lr: Any,
-        beta1: Any,
-        beta2: Any,
-        epsilon: Any,
-        grad: Any,
-    ) -> Any:
+        self, var: Tensor, m: Tensor, v: Tensor, beta1_power: Numeric, lr: Numeric, beta1: Numeric,
+        beta2: Numeric, epsilon: Numeric, grad: Tensor,
+    ) -> Tensors:  # fmt: skip
         mean, largest = _average(m, beta1, grad), assign(v, _maximum(beta2 * v, abs(grad)))
         return assign_sub(var, lr / (1 - beta1_power) * mean / (largest + epsilon)), mean, largest

@@ -10,8 +10,6 @@ from typing import Any, Self
 from msnb.compiler.sharding import call_sharded, well_formed
 from msnb.core import recording
 
-__all__ = ["Primitive", "PrimitiveWithCheck", "PrimitiveWithInfer", "prim_attr_register"]
-
 
 def _shardable(call: Callable[..., Any]) -> Callable[..., Any]:
     """An operator's `__call__`, after which its nodes carry its strategy."""
@@ -58,6 +56,7 @@ class Primitive:
         return {name: getattr(self, name) for name in self._attr_names}
 
     def add_prim_attr(self, name: str, value: Any) -> Self:
+        """Set an attribute, and list it in `attrs`."""
         for attribute, new in ((name, value), ("_attr_names", (*dict.fromkeys((*self._attr_names, name)),))):
             recording.before_change(self, attribute)
             setattr(self, attribute, new)
@@ -78,9 +77,11 @@ class Primitive:
         return self
 
     def init_prim_io_names(self, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        """Record the names of the operands and of the results as attributes."""
         self.add_prim_attr("input_names", inputs).add_prim_attr("output_names", outputs)
 
     def set_prim_instance_name(self, instance_name: str) -> Self:
+        """Record a name for this operator, as the attribute `instance_name`."""
         return self.add_prim_attr("instance_name", instance_name)
 
     def set_device(self, device_target: str) -> Self:
@@ -121,12 +122,3 @@ def prim_attr_register(init: Callable[..., None]) -> Callable[..., None]:
         recording.invoke(init, self, *args, **kwargs)
 
     return initialize
-
-
-def operator_class(name: str, function: Callable[..., Any]) -> type[Primitive]:
-    """The class for an operation that has no settings."""
-
-    def call(self: Primitive, *operands: Any, **keywords: Any) -> Any:
-        return function(*operands, **keywords)
-
-    return type(name, (Primitive,), {"__call__": call, "__doc__": function.__doc__, "__module__": "msnb.ops"})

@@ -4,18 +4,29 @@ It holds the seed and the number of draws so far, and a draw is a pure function 
 the same numbers in both modes and at every `jit_level`, and a compiled one draws new numbers on each call.
 """
 
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 import secrets
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from msnb.core import recording
-from msnb.core.tensor import as_tensor
+from msnb.core.tensor import (
+    DTypeLike,
+    Integer,
+    Numeric,
+    Size,
+    Sizes,
+    TensorLike,
+    as_tensor,
+)
 from msnb.ir import dtypes
 from msnb.ops.arguments import as_float, as_tuple, probability, require_rank, spread, whole_numbers
-from msnb.ops.methods import tensor_method
+from msnb.ops.declaring import (
+    operation,
+)
 from msnb.ops.network.activations import softmax
 from msnb.ops.tensors.creation import one_hot
 from msnb.primitives import OPS, Parameter, Tensor
@@ -23,14 +34,8 @@ from msnb.primitives.elementwise import LOG, WHERE
 from msnb.primitives.random import RANDOM
 from msnb.primitives.shapes import BROADCAST_TO
 
-__all__ = [
-    "bernoulli", "dropout", "dropout1d", "dropout2d", "dropout3d", "gumbel_softmax", "multinomial",
-    "normal", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "random_categorical",
-    "randperm", "shuffle", "standard_normal", "uniform",
-]  # fmt: skip
 
-
-def _checked_seed(seed: Any) -> int:
+def _checked_seed(seed: object) -> int:
     if isinstance(seed, bool) or not isinstance(seed, int | np.integer):
         raise TypeError(f"a seed must be an integer, not {type(seed).__name__}")
     if not 0 <= seed < 2**63:
@@ -45,16 +50,20 @@ class Generator:
         self._state = Parameter(np.zeros(2, np.int64), "random_state", requires_grad=False)
 
     def manual_seed(self, seed: int) -> Generator:
+        """Restart the stream from a seed."""
         self.set_state(Tensor([_checked_seed(seed), 0]))
         return self
 
     def initial_seed(self) -> int:
+        """The seed that the stream started from."""
         return int(self._state[0])
 
     def get_state(self) -> Tensor:
+        """The seed and the number of draws so far, for `set_state`."""
         return self._state.value()
 
-    def set_state(self, state: Any) -> None:
+    def set_state(self, state: TensorLike) -> None:
+        """Go back to what `get_state` gave."""
         self._state.set_data(state)
 
     def _next_key(self) -> Tensor:
@@ -62,6 +71,9 @@ class Generator:
         self.set_state(key + Tensor([0, 1]))
         return key
 
+
+Seed: TypeAlias = int | Generator | None
+"""Which stream to draw from: that of a seed, a Generator, or the default one."""
 
 default_generator = Generator().manual_seed(secrets.randbits(63))
 _seeded: dict[int, Generator] = {}  # the streams of the operations that were given a `seed` of their own
@@ -85,7 +97,7 @@ def set_seed(seed: int) -> None:
     _settings.seed = int(seed)
 
 
-def get_seed() -> Any:
+def get_seed() -> int | None:
     """What `set_seed` was last given, or None."""
     return recording.read_attribute(_settings, "seed")
 
@@ -96,10 +108,12 @@ def manual_seed(seed: int) -> Generator:
 
 
 def get_rng_state() -> Tensor:
+    """The state of the default stream, for `set_rng_state`."""
     return default_generator.get_state()
 
 
-def set_rng_state(state: Any) -> None:
+def set_rng_state(state: TensorLike) -> None:
+    """Put the default stream back to what `get_rng_state` gave."""
     default_generator.set_state(state)
 
 
@@ -117,31 +131,42 @@ def joined_seed(seed: int, seed2: int) -> int | None:
     return (_checked_seed(seed) + (_checked_seed(seed2) << 32)) % 2**63 or None
 
 
-def draw(distribution: str, shape: Any, dtype: Any = None, seed: Any = None) -> Any:
+def draw(distribution: str, shape: Sizes, dtype: DTypeLike | None = None, seed: Seed = None) -> Tensor:
     dtype = dtypes.to_numpy(dtype or dtypes.float32)
     if dtypes.is_float(dtype) == (distribution == "bits"):
         raise TypeError(f"a {distribution} distribution gives floats, not {dtype}")
     return RANDOM(stream_for(seed)._next_key(), *as_tuple(shape), distribution=distribution, dtype=dtype.name)
 
 
-def rand(*size: Any, dtype: Any = None, seed: Any = None) -> Any:
+@operation()
+def rand(*size: Sizes, dtype: DTypeLike | None = None, seed: Seed = None) -> Tensor:
+    """Random numbers, spread evenly from 0 up to 1."""
     return draw("uniform", spread(size), dtype, seed)
 
 
-def randn(*size: Any, dtype: Any = None, seed: Any = None) -> Any:
+@operation()
+def randn(*size: Sizes, dtype: DTypeLike | None = None, seed: Seed = None) -> Tensor:
+    """Random numbers from the standard normal distribution."""
     return draw("normal", spread(size), dtype, seed)
 
 
-def rand_like(input: Any, seed: Any = None, *, dtype: Any = None) -> Any:
+@operation(mint=True)
+def rand_like(input: TensorLike, seed: Seed = None, *, dtype: DTypeLike | None = None) -> Tensor:
+    """`rand`, with the shape and dtype of `input`."""
     return draw("uniform", as_tensor(input).shape, dtype or as_tensor(input).dtype, seed)
 
 
-def randn_like(input: Any, seed: Any = None, *, dtype: Any = None) -> Any:
+@operation(mint=True)
+def randn_like(input: TensorLike, seed: Seed = None, *, dtype: DTypeLike | None = None) -> Tensor:
+    """`randn`, with the shape and dtype of `input`."""
     return draw("normal", as_tensor(input).shape, dtype or as_tensor(input).dtype, seed)
 
 
-def randint(low: Any, high: Any, size: Any, seed: Any = None, *, dtype: Any = None) -> Any:
-    """From `low` up to but not including `high`."""
+@operation()
+def randint(
+    low: Numeric, high: Numeric, size: Sizes, seed: Seed = None, *, dtype: DTypeLike | None = None
+) -> Tensor:
+    """Random integers, from `low` up to but not including `high`."""
     if any(as_tensor(bound).dtype in dtypes.float_ for bound in (low, high)):
         raise TypeError("the bounds of random integers must be integers")
     count = Tensor(high, dtypes.int64) - low
@@ -151,59 +176,79 @@ def randint(low: Any, high: Any, size: Any, seed: Any = None, *, dtype: Any = No
     return Tensor(low + draw("bits", size, dtypes.int64, seed) % count, dtype)
 
 
-def randint_like(input: Any, low: Any, high: Any, seed: Any = None, *, dtype: Any = None) -> Any:
+@operation()
+def randint_like(
+    input: TensorLike, low: Numeric, high: Numeric, seed: Seed = None, *, dtype: DTypeLike | None = None
+) -> Tensor:
+    """`randint`, with the shape and dtype of `input`."""
     return randint(low, high, as_tensor(input).shape, seed, dtype=dtype or as_tensor(input).dtype)
 
 
-def _shape_with(shape: Any, *parameters: Any) -> Any:
+def _shape_with(shape: Sizes, *parameters: TensorLike) -> tuple[Size, ...]:
     """Each element gets a draw of its own, even where the parameters have more axes than `shape`."""
     shaped = [each for each in map(as_tensor, parameters) if each.ndim]
     return sum(shaped, BROADCAST_TO(0, *as_tuple(shape))).shape
 
 
-def standard_normal(shape: Any, seed: Any = None) -> Any:
+@operation()
+def standard_normal(shape: Sizes, seed: Seed = None) -> Tensor:
+    """Random float32 numbers from the standard normal distribution."""
     return draw("normal", shape, seed=seed)
 
 
-def normal(shape: Any, mean: Any, stddev: Any, seed: Any = None) -> Any:
+@operation()
+def normal(shape: Sizes, mean: Numeric, stddev: Numeric, seed: Seed = None) -> Tensor:
+    """Random numbers from a normal distribution. `mean` and `stddev` broadcast with the shape."""
     return mean + stddev * standard_normal(_shape_with(shape, mean, stddev), seed)
 
 
-def uniform(shape: Any, minval: Any, maxval: Any, seed: Any = None, dtype: Any = dtypes.float32) -> Any:
+@operation()
+def uniform(
+    shape: Sizes, minval: Numeric, maxval: Numeric, seed: Seed = None, dtype: DTypeLike = dtypes.float32
+) -> Tensor:
+    """Random numbers, spread evenly from `minval` up to but not including `maxval`."""
     shape = _shape_with(shape, minval, maxval)
     if not dtypes.is_float(dtypes.to_numpy(dtype)):
         return randint(minval, maxval, shape, seed, dtype=dtype)
     return Tensor(minval + (maxval - minval) * draw("uniform", shape, dtype, seed), dtype)
 
 
-@tensor_method()
-def bernoulli(input: Any, p: Any = 0.5, seed: Any = None) -> Any:
+@operation(method=True)
+def bernoulli(input: TensorLike, p: Numeric = 0.5, seed: Seed = None) -> Tensor:
     """A tensor like `input` in which each element is 1 with probability `p`, and otherwise 0."""
     x = as_tensor(input)
     return Tensor(draw("uniform", x.shape, seed=seed) < probability("p", p), x.dtype)
 
 
-def randperm(n: Any, seed: Any = None, *, dtype: Any = dtypes.int64) -> Any:
+@operation()
+def randperm(n: Integer, seed: Seed = None, *, dtype: DTypeLike = dtypes.int64) -> Tensor:
+    """The integers below `n`, in a random order."""
     return Tensor(OPS["argsort"](draw("bits", n, dtypes.int64, seed), axis=0, descending=False), dtype)
 
 
-def shuffle(x: Any, seed: Any = None) -> Any:
+@operation()
+def shuffle(x: TensorLike, seed: Seed = None) -> Tensor:
+    """The rows in a random order."""
     x = require_rank("shuffle", x, at_least=1)
     return x[randperm(x.shape[0], seed)]
 
 
-def _gumbel(shape: Any, seed: Any) -> Any:
+def _gumbel(shape: Sizes, seed: Seed) -> Tensor:
     """Adding this noise to log-probabilities and taking the largest draws from those probabilities."""
     return -LOG(-LOG(draw("uniform", shape, dtypes.float64, seed) + 1e-300))
 
 
-def random_categorical(logits: Any, num_sample: int, seed: Any = None, dtype: Any = dtypes.int64) -> Any:
+@operation()
+def random_categorical(
+    logits: TensorLike, num_sample: int, seed: Seed = None, dtype: DTypeLike = dtypes.int64
+) -> Tensor:
+    """For each row of logits, `num_sample` classes drawn by their softmax."""
     x = require_rank("random_categorical", logits, 2)
     return Tensor((x[:, None] + _gumbel((x.shape[0], num_sample, x.shape[1]), seed)).argmax(-1), dtype)
 
 
-@tensor_method()
-def multinomial(input: Any, num_samples: int, replacement: bool = True, seed: Any = None) -> Any:
+@operation(method=True)
+def multinomial(input: TensorLike, num_samples: int, replacement: bool = True, seed: Seed = None) -> Tensor:
     """Draw positions along the last axis, in proportion to the weights there."""
     weights, [count] = require_rank("multinomial", input, 1, 2), whole_numbers("num_samples", num_samples, 1)
     weights = Tensor(weights, dtypes.float64)
@@ -220,7 +265,9 @@ def multinomial(input: Any, num_samples: int, replacement: bool = True, seed: An
     return Tensor(ends.searchsorted(points, "right"), dtypes.int32)
 
 
-def gumbel_softmax(logits: Any, tau: float = 1.0, hard: bool = False, dim: int = -1) -> Any:
+@operation()
+def gumbel_softmax(logits: TensorLike, tau: float = 1.0, hard: bool = False, dim: int = -1) -> Tensor:
+    """A random class that has a gradient: the softmax of noisy logits, or with `hard` its one-hot."""
     if tau <= 0:
         raise ValueError(f"`tau` must be positive, not {tau}")
     x = as_float(logits)
@@ -231,7 +278,7 @@ def gumbel_softmax(logits: Any, tau: float = 1.0, hard: bool = False, dim: int =
     return chosen + (soft - OPS["stop_gradient"](soft))  # one-hot, with the gradient of the soft sample
 
 
-def _dropped(x: Any, p: float, training: bool, seed: Any = None, shared_axes: int = 0) -> Any:
+def _dropped(x: TensorLike, p: float, training: bool, seed: Seed = None, shared_axes: int = 0) -> Tensor:
     """The last `shared_axes` axes are kept or dropped whole."""
     if probability("p", p) == 0 or not training:
         return Tensor(x)
@@ -240,17 +287,25 @@ def _dropped(x: Any, p: float, training: bool, seed: Any = None, shared_axes: in
     return WHERE(is_kept, x * (1 / (1 - p) if p < 1 else 0), 0)
 
 
-def dropout(input: Any, p: float = 0.5, training: bool = True, seed: Any = None) -> Any:
+@operation()
+def dropout(input: TensorLike, p: float = 0.5, training: bool = True, seed: Seed = None) -> Tensor:
+    """Zero each element with probability `p`, and scale the others to keep the mean. Only in training."""
     return _dropped(input, p, training, seed)
 
 
-def dropout1d(input: Any, p: float = 0.5, training: bool = True) -> Any:
+@operation()
+def dropout1d(input: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
+    """`dropout` of whole channels of sequences."""
     return _dropped(require_rank("dropout1d", input, 2, 3), p, training, shared_axes=1)
 
 
-def dropout2d(input: Any, p: float = 0.5, training: bool = True) -> Any:
+@operation(functional=True)
+def dropout2d(input: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
+    """`dropout` of whole channels of images."""
     return _dropped(require_rank("dropout2d", input, 3, 4), p, training, shared_axes=2)
 
 
-def dropout3d(input: Any, p: float = 0.5, training: bool = True) -> Any:
+@operation()
+def dropout3d(input: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
+    """`dropout` of whole channels of volumes."""
     return _dropped(require_rank("dropout3d", input, 4, 5), p, training, shared_axes=3)

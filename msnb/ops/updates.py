@@ -4,6 +4,7 @@ Each computes the new value with ordinary primitives and writes it once. So `Ass
 the effects pass has to order. The optimizers' updates are in `optimizer_steps.py`.
 """
 
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 import math
@@ -14,24 +15,24 @@ from typing import Any
 from msnb.core import dispatch
 from msnb.core.broadcasting import broadcasts_to
 from msnb.core.recording import branches_on_tensors, invoke
-from msnb.core.tensor import as_tensor
+from msnb.core.tensor import (
+    Numeric,
+    TensorLike,
+    Tensors,
+    as_tensor,
+)
 from msnb.ir import dtypes
-from msnb.ops.primitive import Primitive, operator_class
+from msnb.ops.declaring import (
+    operation,
+    operator_class,
+)
 from msnb.primitives import OPS, Parameter, Tensor
 from msnb.primitives.indexing import added_at, written
 from msnb.primitives.shapes import RESHAPE
 
-__all__ = [
-    "Assign", "AssignAdd", "AssignSub", "assign", "assign_add", "assign_sub",
-    "ScatterAdd", "ScatterDiv", "ScatterMax", "ScatterMin", "ScatterMul", "ScatterSub", "ScatterUpdate",
-    "scatter_add", "scatter_div", "scatter_max", "scatter_min", "scatter_mul", "scatter_update",
-    "ScatterNdAdd", "ScatterNdDiv", "ScatterNdMax", "ScatterNdMin", "ScatterNdMul", "ScatterNdSub",
-    "ScatterNdUpdate", "scatter_nd_add", "scatter_nd_div", "scatter_nd_max", "scatter_nd_min",
-    "scatter_nd_mul", "scatter_nd_sub",
-]  # fmt: skip
 
-
-def assign(variable: Tensor, value: Any) -> Any:
+@operation(operator=True)
+def assign(variable: Tensor, value: Numeric) -> Tensor:
     """Write a Parameter or a Tensor. The result is what it then holds."""
     if isinstance(variable, Parameter) or not isinstance(variable, Tensor):
         return OPS["Assign"](variable, value)
@@ -46,17 +47,16 @@ def assign(variable: Tensor, value: Any) -> Any:
     return Tensor(variable)
 
 
-def assign_add(variable: Tensor, value: Any) -> Any:
+@operation(operator=True)
+def assign_add(variable: Tensor, value: Numeric) -> Tensor:
+    """Add to a Parameter or a Tensor, in place. The result is what it then holds."""
     return assign(variable, variable + value)
 
 
-def assign_sub(variable: Tensor, value: Any) -> Any:
+@operation(operator=True)
+def assign_sub(variable: Tensor, value: Numeric) -> Tensor:
+    """Subtract from a Parameter or a Tensor, in place. The result is what it then holds."""
     return assign(variable, variable - value)
-
-
-Assign = operator_class("Assign", assign)
-AssignAdd = operator_class("AssignAdd", assign_add)
-AssignSub = operator_class("AssignSub", assign_sub)
 
 
 # Scattering. Each way to put updates into a tensor is `put(x, subscript, updates)`, and gives a new tensor.
@@ -65,7 +65,9 @@ Put = Callable[[Any, Any, Any], Any]
 
 
 @branches_on_tensors
-def _one_by_one(combine: Any, x: Any, subscript: Any, updates: Any) -> Any:
+def _one_by_one(
+    combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, subscript: Tensors, updates: Tensor
+) -> Tensor:
     """In order, so that an index given twice takes in both of its updates."""
     for number in range(updates.shape[0]):
         place = tuple(indices[number] for indices in subscript)
@@ -77,7 +79,7 @@ def _combining(combine: Callable[[Any, Any], Any]) -> Put:
     return lambda x, subscript, updates: invoke(_one_by_one, combine, x, subscript, updates)
 
 
-def _divided(x: Any, y: Any) -> Any:
+def _divided(x: Tensor, y: Tensor) -> Tensor:
     """A quotient of integers is cut towards zero when it is written."""
     return x / y if dtypes.is_float(x.dtype) else (x - OPS["fmod"](x, y)) // y
 
@@ -93,8 +95,9 @@ _PUTS: dict[str, Put] = {
 }
 
 
-def _scatter(put: Put, target: Any, coordinates: Any, updates: Any) -> Any:
-    """The last axis of `coordinates` holds a position on each of the first axes of `target`."""
+def _scatter(way: str, target: Tensor, indices: TensorLike, updates: TensorLike) -> Tensor:
+    """The last axis of `indices` holds a position on each of the first axes of `target`."""
+    put, coordinates = _PUTS[way], as_tensor(indices)
     if not isinstance(target, Tensor):
         raise TypeError(f"scattering writes a Parameter or a Tensor, not {dispatch.describe(target)}")
     if not dtypes.is_integer(coordinates.dtype):
@@ -114,37 +117,120 @@ def _scatter(put: Put, target: Any, coordinates: Any, updates: Any) -> Any:
     return assign(target, put(target._read(), tuple(coordinates[:, axis] for axis in range(depth)), updates))
 
 
-def _scatter_operation(way: str, is_nd: bool) -> tuple[Callable[..., Any], type[Primitive]]:
-    """The function and the class. `use_locking` makes no difference, since writes never overlap in time."""
-
-    def scatter(input_x: Any, indices: Any, updates: Any, use_locking: bool = False) -> Any:
-        indices = as_tensor(indices)
-        return _scatter(_PUTS[way], input_x, indices if is_nd else indices[..., None], updates)
-
-    places = "the positions in the last axis of `indices`" if is_nd else "the rows `indices`"
-    scatter.__doc__ = f"Write `input_x`, combining `updates` with it by `{way.lower()}` at {places}."
-    scatter.__name__ = f"scatter_{'nd_' * is_nd}{way.lower()}"
-
-    def initialize(self: Any, use_locking: bool = False) -> None:
-        Primitive.__init__(self)
-        self.use_locking = use_locking
-
-    cls: Any = operator_class(f"Scatter{'Nd' * is_nd}{way}", scatter)
-    cls.__init__ = initialize
-    return scatter, cls
+def _scatter_rows(way: str, target: Tensor, indices: TensorLike, updates: TensorLike) -> Tensor:
+    return _scatter(way, target, as_tensor(indices)[..., None], updates)
 
 
-scatter_update, ScatterUpdate = _scatter_operation("Update", is_nd=False)
-scatter_add, ScatterAdd = _scatter_operation("Add", is_nd=False)
-_, ScatterSub = _scatter_operation("Sub", is_nd=False)
-scatter_mul, ScatterMul = _scatter_operation("Mul", is_nd=False)
-scatter_div, ScatterDiv = _scatter_operation("Div", is_nd=False)
-scatter_max, ScatterMax = _scatter_operation("Max", is_nd=False)
-scatter_min, ScatterMin = _scatter_operation("Min", is_nd=False)
-_, ScatterNdUpdate = _scatter_operation("Update", is_nd=True)
-scatter_nd_add, ScatterNdAdd = _scatter_operation("Add", is_nd=True)
-scatter_nd_sub, ScatterNdSub = _scatter_operation("Sub", is_nd=True)
-scatter_nd_mul, ScatterNdMul = _scatter_operation("Mul", is_nd=True)
-scatter_nd_div, ScatterNdDiv = _scatter_operation("Div", is_nd=True)
-scatter_nd_max, ScatterNdMax = _scatter_operation("Max", is_nd=True)
-scatter_nd_min, ScatterNdMin = _scatter_operation("Min", is_nd=True)
+# `use_locking` makes no difference, since writes never overlap in time.
+
+
+@operation(operator=True, settings=("use_locking",))
+def scatter_update(
+    input_x: Tensor, indices: TensorLike, updates: TensorLike, use_locking: bool = False
+) -> Tensor:
+    """Write `updates` over the rows `indices` of `input_x`, in place."""
+    return _scatter_rows("Update", input_x, indices, updates)
+
+
+@operation(operator=True, settings=("use_locking",))
+def scatter_add(
+    input_x: Tensor, indices: TensorLike, updates: TensorLike, use_locking: bool = False
+) -> Tensor:
+    """Add `updates` to the rows `indices` of `input_x`, in place."""
+    return _scatter_rows("Add", input_x, indices, updates)
+
+
+@operator_class()
+def ScatterSub(
+    input_x: Tensor, indices: TensorLike, updates: TensorLike, *, use_locking: bool = False
+) -> Tensor:
+    """Subtract `updates` from the rows `indices` of `input_x`, in place."""
+    return _scatter_rows("Sub", input_x, indices, updates)
+
+
+@operation(operator=True, settings=("use_locking",))
+def scatter_mul(
+    input_x: Tensor, indices: TensorLike, updates: TensorLike, use_locking: bool = False
+) -> Tensor:
+    """Multiply the rows `indices` of `input_x` by `updates`, in place."""
+    return _scatter_rows("Mul", input_x, indices, updates)
+
+
+@operation(operator=True, settings=("use_locking",))
+def scatter_div(
+    input_x: Tensor, indices: TensorLike, updates: TensorLike, use_locking: bool = False
+) -> Tensor:
+    """Divide the rows `indices` of `input_x` by `updates`, in place."""
+    return _scatter_rows("Div", input_x, indices, updates)
+
+
+@operation(operator=True, settings=("use_locking",))
+def scatter_max(
+    input_x: Tensor, indices: TensorLike, updates: TensorLike, use_locking: bool = False
+) -> Tensor:
+    """Raise the rows `indices` of `input_x` to at least `updates`, in place."""
+    return _scatter_rows("Max", input_x, indices, updates)
+
+
+@operation(operator=True, settings=("use_locking",))
+def scatter_min(
+    input_x: Tensor, indices: TensorLike, updates: TensorLike, use_locking: bool = False
+) -> Tensor:
+    """Lower the rows `indices` of `input_x` to at most `updates`, in place."""
+    return _scatter_rows("Min", input_x, indices, updates)
+
+
+@operator_class()
+def ScatterNdUpdate(
+    input_x: Tensor, indices: TensorLike, updates: TensorLike, *, use_locking: bool = False
+) -> Tensor:
+    """Write `updates` over the parts of `input_x` at these coordinates, in place."""
+    return _scatter("Update", input_x, indices, updates)
+
+
+@operation(operator=True, settings=("use_locking",))
+def scatter_nd_add(
+    input_x: Tensor, indices: TensorLike, updates: TensorLike, use_locking: bool = False
+) -> Tensor:
+    """Add `updates` to the parts of `input_x` at these coordinates, in place."""
+    return _scatter("Add", input_x, indices, updates)
+
+
+@operation(operator=True, settings=("use_locking",))
+def scatter_nd_sub(
+    input_x: Tensor, indices: TensorLike, updates: TensorLike, use_locking: bool = False
+) -> Tensor:
+    """Subtract `updates` from the parts of `input_x` at these coordinates, in place."""
+    return _scatter("Sub", input_x, indices, updates)
+
+
+@operation(operator=True, settings=("use_locking",))
+def scatter_nd_mul(
+    input_x: Tensor, indices: TensorLike, updates: TensorLike, use_locking: bool = False
+) -> Tensor:
+    """Multiply the parts of `input_x` at these coordinates by `updates`, in place."""
+    return _scatter("Mul", input_x, indices, updates)
+
+
+@operation(operator=True, settings=("use_locking",))
+def scatter_nd_div(
+    input_x: Tensor, indices: TensorLike, updates: TensorLike, use_locking: bool = False
+) -> Tensor:
+    """Divide the parts of `input_x` at these coordinates by `updates`, in place."""
+    return _scatter("Div", input_x, indices, updates)
+
+
+@operation(operator=True, settings=("use_locking",))
+def scatter_nd_max(
+    input_x: Tensor, indices: TensorLike, updates: TensorLike, use_locking: bool = False
+) -> Tensor:
+    """Raise the parts of `input_x` at these coordinates to at least `updates`, in place."""
+    return _scatter("Max", input_x, indices, updates)
+
+
+@operation(operator=True, settings=("use_locking",))
+def scatter_nd_min(
+    input_x: Tensor, indices: TensorLike, updates: TensorLike, use_locking: bool = False
+) -> Tensor:
+    """Lower the parts of `input_x` at these coordinates to at most `updates`, in place."""
+    return _scatter("Min", input_x, indices, updates)

@@ -111,14 +111,9 @@ def check_value_type(name: str | None, value: Any, allowed: Any, prim_name: str 
 
 
 def check(
-    name: str | None,
-    value: Any,
-    bound_name: str,
-    bound: Any,
-    rel: Rel = Rel.EQ,
-    prim_name: str | None = None,
-    excp_cls: type[Exception] = ValueError,
-) -> Any:
+    name: str | None, value: Any, bound_name: str, bound: Any, rel: Rel = Rel.EQ,
+    prim_name: str | None = None, excp_cls: type[Exception] = ValueError,
+) -> Any:  # fmt: skip
     if not getattr(operator, rel.name.lower())(value, bound):
         wanted = f"{bound_name} ({bound})" if bound_name else bound
         raise excp_cls(f"{_subject(name, prim_name)} must be {rel.value} {wanted}, and is {value}")

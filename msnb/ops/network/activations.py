@@ -1,11 +1,17 @@
 """Activation functions."""
 
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 import math
-from typing import Any
 
-from msnb.core.tensor import as_tensor
+from msnb.core.tensor import (
+    Axes,
+    DTypeLike,
+    Numeric,
+    TensorLike,
+    as_tensor,
+)
 from msnb.ops.arguments import (
     as_float,
     as_tuple,
@@ -14,34 +20,34 @@ from msnb.ops.arguments import (
     known_shape,
     require_rank,
     require_same_shape,
+    writable,
 )
-from msnb.ops.methods import tensor_method
+from msnb.ops.declaring import (
+    Gives,
+    operation,
+    respelled,
+)
 from msnb.ops.tensors.arrays import equal_parts
 from msnb.ops.tensors.pointwise import clamp, erfc, expm1, logaddexp, tanh
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.shapes import RESHAPE
 
-__all__ = [
-    "celu", "elu", "fast_gelu", "gelu", "glu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh",
-    "leaky_relu", "log_softmax", "logsigmoid", "mish", "prelu", "relu", "relu6", "selu", "sigmoid", "silu",
-    "softmax", "softmin", "softplus", "softshrink", "softsign", "tanhshrink", "threshold",
-]  # fmt: skip
 
-
-def relu(input: Any, inplace: bool = False) -> Any:
+@operation(operator="ReLU", functional=True, gives=Gives.OPERAND)
+def relu(input: TensorLike, inplace: bool = False) -> Tensor:
+    """Zero in place of each negative element. With `inplace`, it writes the input and gives that."""
     result = OPS["relu"](input)
-    if inplace:
-        input._become(result)
-    return input if inplace else result
+    return writable(input).assign_value(result) if inplace else result
 
 
-@tensor_method()
-def sigmoid(input: Any) -> Any:
+@operation(method=True, in_place=True, operator=True, mint=True, functional=True)
+def sigmoid(input: TensorLike) -> Tensor:
+    """`1 / (1 + exp(-x))`."""
     return OPS["sigmoid"](input)
 
 
-def _normalized(op: str, x: Any, axis: Any) -> Any:
+def _normalized(op: str, x: TensorLike, axis: Axes) -> Tensor:
     axes = as_tuple(axis)
     if len(axes) != 1:
         raise ValueError(f"{op} works along one axis, not along {axis}")
@@ -49,37 +55,47 @@ def _normalized(op: str, x: Any, axis: Any) -> Any:
     return OPS[op](x, axis=axis_of(x, axes[0])) if x.ndim else _normalized(op, x[None], axis)[0]
 
 
-@tensor_method()
-def softmax(input: Any, axis: int = -1, dtype: Any = None) -> Any:
+@operation(method=True, mint=True)
+def softmax(input: TensorLike, axis: Axes = -1, dtype: DTypeLike | None = None) -> Tensor:
+    """The exponentials, scaled to add up to 1 along an axis."""
     return _normalized("softmax", input if dtype is None else Tensor(input, dtype), axis)
 
 
-@tensor_method()
-def log_softmax(logits: Any, axis: int = -1) -> Any:
+@operation(method=True)
+def log_softmax(logits: TensorLike, axis: int = -1) -> Tensor:
+    """The logarithm of `softmax`, without overflow."""
     return _normalized("log_softmax", logits, axis)
 
 
-def softmin(x: Any, axis: int = -1, *, dtype: Any = None) -> Any:
+@operation()
+def softmin(x: TensorLike, axis: int = -1, *, dtype: DTypeLike | None = None) -> Tensor:
+    """`softmax` of the negated elements."""
     return softmax(-as_tensor(x), axis, dtype)
 
 
-def hardtanh(input: Any, min_val: float = -1.0, max_val: float = 1.0) -> Any:
-    """Unlike in `clamp`, an element on a bound gets no gradient."""
+@operation(functional=True)
+def hardtanh(input: TensorLike, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
+    """Each element, kept between the bounds. Unlike in `clamp`, one on a bound gets no gradient."""
     x = Tensor(input)
     return WHERE(x <= min_val, min_val, WHERE(x >= max_val, max_val, x))
 
 
-def relu6(x: Any) -> Any:
+@operation(operator="ReLU6", functional=True)
+def relu6(x: TensorLike) -> Tensor:
+    """Each element, kept between 0 and 6."""
     return hardtanh(x, 0, 6)
 
 
-def leaky_relu(input: Any, alpha: Any = 0.2) -> Any:
+@operation()
+def leaky_relu(input: TensorLike, alpha: Numeric = 0.2) -> Tensor:
+    """Each negative element times `alpha`, and the others as they are."""
     x = Tensor(input)
     return WHERE(x > 0, x, alpha * x)
 
 
-def prelu(input: Any, weight: Any) -> Any:
-    """`weight` is one slope, or one for each channel (axis 1)."""
+@operation(operator="PReLU", functional=True)
+def prelu(input: TensorLike, weight: TensorLike) -> Tensor:
+    """`leaky_relu` with slopes to learn: `weight` is one slope, or one for each channel (axis 1)."""
     x, slopes = as_tensor(input), require_rank("the weight of prelu", weight, 0, 1)
     if known_shape(slopes) in ((), (1,)):
         return leaky_relu(x, RESHAPE(slopes))
@@ -87,90 +103,123 @@ def prelu(input: Any, weight: Any) -> Any:
     return leaky_relu(x, RESHAPE(slopes, slopes.size, *[1] * (x.ndim - 2)))
 
 
-def elu(input_x: Any, alpha: float = 1.0) -> Any:
+@operation(functional=True)
+def elu(input_x: TensorLike, alpha: float = 1.0) -> Tensor:
+    """`alpha * (exp(x) - 1)` below 0, and x above."""
     x = Tensor(input_x)
     return WHERE(x > 0, x, alpha * expm1(clamp(x, max=0)))  # the side not taken must not overflow
 
 
-def celu(x: Any, alpha: float = 1.0) -> Any:
+@operation(operator="CeLU", settings=("alpha",))
+def celu(x: TensorLike, alpha: float = 1.0) -> Tensor:
+    """`alpha * (exp(x / alpha) - 1)` below 0, and x above."""
     if alpha == 0:
         raise ValueError("the `alpha` of celu cannot be 0")
     x = Tensor(x)
     return WHERE(x > 0, x, alpha * expm1(clamp(x, max=0) / alpha))
 
 
-def selu(input_x: Any) -> Any:
+@operation(operator="SeLU", functional=True)
+def selu(input_x: TensorLike) -> Tensor:
+    """`elu`, with the constants that keep a mean of 0 and a variance of 1."""
     return 1.0507009873554805 * elu(input_x, 1.6732632423543772)
 
 
-def gelu(input: Any, approximate: str = "none") -> Any:
+@operation(functional=True)
+def gelu(input: TensorLike, approximate: str = "none") -> Tensor:
+    """x times the normal distribution function of x, which `approximate="tanh"` approximates."""
     x = as_float(input)
     if choice("approximate", approximate, "none", "tanh") == "none":
         return 0.5 * x * erfc(x * -math.sqrt(0.5))
     return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
 
 
-def fast_gelu(x: Any) -> Any:
+@operation(operator=("FastGeLU", "FastGelu"))
+def fast_gelu(x: TensorLike) -> Tensor:
+    """`x * sigmoid(1.702 * x)`, which is close to `gelu`."""
     x = as_float(x)
     return x * sigmoid(1.702 * x)
 
 
-def silu(input: Any) -> Any:
+@operation(functional=True)
+def silu(input: TensorLike) -> Tensor:
+    """`x * sigmoid(x)`."""
     x = as_float(input)
     return x * sigmoid(x)
 
 
-def softplus(input: Any, beta: Any = 1, threshold: Any = 20) -> Any:
+@operation(operator=True, functional=True)
+def softplus(input: TensorLike, beta: Numeric = 1, threshold: Numeric = 20) -> Tensor:
+    """`log(1 + exp(beta * x)) / beta`, or just x once `beta * x` is above `threshold`."""
     x = as_float(input)
     return WHERE(x * beta > threshold, x, logaddexp(x * beta, 0) / beta)
 
 
-def logsigmoid(x: Any) -> Any:
+@operation(functional=True)
+def logsigmoid(x: TensorLike) -> Tensor:
+    """The logarithm of `sigmoid`, without underflow."""
     return -logaddexp(-as_float(x), 0)
 
 
-def mish(x: Any) -> Any:
+@operation(operator=True, functional=True)
+def mish(x: TensorLike) -> Tensor:
+    """`x * tanh(softplus(x))`."""
     x = as_float(x)
     return x * tanh(logaddexp(x, 0))
 
 
-def softsign(x: Any) -> Any:
+@operation(operator=True)
+def softsign(x: TensorLike) -> Tensor:
+    """`x / (1 + abs(x))`."""
     x = as_float(x)
     return x / (1 + abs(x))
 
 
-def hardsigmoid(input: Any) -> Any:
+@operation(operator="HSigmoid", functional=True)
+def hardsigmoid(input: TensorLike) -> Tensor:
+    """A straight line from 0 at -3 to 1 at 3, and flat beyond."""
     return relu6(as_float(input) + 3) / 6
 
 
-def hardswish(input: Any) -> Any:
+@operation(operator="HSwish", functional=True)
+def hardswish(input: TensorLike) -> Tensor:
+    """`x * hardsigmoid(x)`."""
     x = as_float(input)
     return x * hardsigmoid(x)
 
 
-@tensor_method()
-def hardshrink(input: Any, lambd: float = 0.5) -> Any:
+@operation(method=True, functional=True)
+def hardshrink(input: TensorLike, lambd: float = 0.5) -> Tensor:
+    """Zero in place of each element that is within `lambd` of zero."""
     x = Tensor(input)
     return WHERE(abs(x) <= lambd, 0, x)
 
 
-def softshrink(input: Any, lambd: float = 0.5) -> Any:
+@operation(functional=True)
+def softshrink(input: TensorLike, lambd: float = 0.5) -> Tensor:
+    """Each element, moved towards zero by up to `lambd`."""
     if lambd < 0:
         raise ValueError(f"`lambd` cannot be negative, and is {lambd}")
     x = Tensor(input)
     return x - clamp(x, -lambd, lambd)
 
 
-def tanhshrink(input: Any) -> Any:
+@operation()
+def tanhshrink(input: TensorLike) -> Tensor:
+    """`x - tanh(x)`."""
     x = Tensor(input)
     return x - tanh(x)
 
 
-def threshold(input: Any, thr: Any, value: Any) -> Any:
+@operation(functional=respelled(threshold="thr"))
+def threshold(input: TensorLike, thr: Numeric, value: Numeric) -> Tensor:
+    """`value` in place of each element that is at most `thr`."""
     x = Tensor(input)
     return WHERE(x <= thr, value, x)
 
 
-def glu(x: Any, axis: int = -1) -> Any:
+@operation(functional=True)
+def glu(x: TensorLike, axis: int = -1) -> Tensor:
+    """The first half along an axis, times the sigmoid of the second half."""
     values, gates = equal_parts(x, 2, axis)
     return values * sigmoid(gates)

@@ -1,14 +1,22 @@
 """Convolution and pooling. The 1-D ones are the 2-D ones on images that are one row high."""
 
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from msnb.core.broadcasting import full
-from msnb.core.tensor import as_tensor
+from msnb.core.tensor import (
+    Size,
+    Sizes,
+    TensorLike,
+    TensorOrTuple,
+    as_tensor,
+)
 from msnb.ir import dtypes
 from msnb.ops.arguments import (
     as_float,
@@ -21,29 +29,25 @@ from msnb.ops.arguments import (
     smaller,
     whole_numbers,
 )
-from msnb.ops.methods import tensor_method
+from msnb.ops.declaring import (
+    operation,
+)
 from msnb.ops.network.images import pad_axes
 from msnb.ops.tensors.reductions import extreme_with_index, mean
-from msnb.primitives import OPS
+from msnb.primitives import OPS, Tensor
 from msnb.primitives.convolutions import CONV2D, CONV2D_TRANSPOSE, Pair
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.pooling import MAX_POOL, PICK_AT_MAXIMA
 from msnb.primitives.shapes import BROADCAST_TO, IOTA, RESHAPE
 
-__all__ = [
-    "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_max_pool1d", "adaptive_max_pool2d",
-    "avg_pool1d", "avg_pool2d", "bias_add", "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d",
-    "max_pool2d", "unfold",
-]  # fmt: skip
 
-
-def pair_of(name: str, given: Any) -> Pair:
+def pair_of(name: str, given: Sizes) -> Pair:
     """For the height and the width. MindSpore's operators also take (1, 1, height, width)."""
     numbers = as_tuple(given)
     return whole_numbers(name, numbers[2:] if len(numbers) == 4 and numbers[:2] == (1, 1) else given, 2)
 
 
-def _sides(padding: Any) -> Pair:
+def _sides(padding: Sizes) -> Pair:
     """(top, bottom, left, right), from those four, from (height, width), or from one number."""
     numbers = as_tuple(padding)
     doubled = (numbers[0], numbers[0], numbers[1], numbers[1]) if len(numbers) == 2 else padding
@@ -51,8 +55,9 @@ def _sides(padding: Any) -> Pair:
 
 
 def padding_for(
-    pad_mode: str, padding: Any, image: Any, kernel: Any, stride: Pair, dilation: Pair = (1, 1)
-) -> Any:
+    pad_mode: str, padding: Sizes, image: Sequence[Size], kernel: Sequence[Size], stride: Pair,
+    dilation: Pair = (1, 1),
+) -> tuple[Size, ...]:  # fmt: skip
     """(top, bottom, left, right). "same" keeps ceil(size / stride), with any odd row or column at the end."""
     pad_mode, sides = choice("pad_mode", pad_mode, "valid", "same", "pad"), _sides(padding)
     if pad_mode != "pad" and any(sides):
@@ -66,17 +71,20 @@ def padding_for(
     return tuple(side for total in totals for side in (total // 2, total - total // 2))
 
 
-def bias_add(input_x: Any, bias: Any) -> Any:
+@operation()
+def bias_add(input_x: TensorLike, bias: TensorLike) -> Tensor:
     """Add a number to each channel (axis 1)."""
     x, bias = require_rank("bias_add", input_x, at_least=2), as_tensor(bias)
     require_same_shape("the bias", known_shape(bias), known_shape(x)[1:2])
     return x + (bias if x.ndim == 2 else RESHAPE(bias, bias.size, *[1] * (x.ndim - 2)))
 
 
+@operation()
 def conv2d(
-    input: Any, weight: Any, bias: Any = None, stride: Any = 1, pad_mode: str = "valid", padding: Any = 0,
-    dilation: Any = 1, groups: int = 1,
-) -> Any:  # fmt: skip
+    input: TensorLike, weight: TensorLike, bias: TensorLike | None = None, stride: Sizes = 1,
+    pad_mode: str = "valid", padding: Sizes = 0, dilation: Sizes = 1, groups: int = 1,
+) -> Tensor:  # fmt: skip
+    """Convolve images, [batch, in, height, width], with a weight of [out, in / groups, height, width]."""
     x, w = require_rank("conv2d", input, 4), require_rank("the weight of conv2d", weight, 4)
     stride, dilation, [groups] = (
         pair_of("stride", stride),
@@ -90,10 +98,11 @@ def conv2d(
     return y if bias is None else bias_add(y, bias)
 
 
+@operation(functional=True)
 def conv_transpose2d(
-    input: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0, output_padding: Any = 0,
-    groups: int = 1, dilation: Any = 1,
-) -> Any:  # fmt: skip
+    input: TensorLike, weight: TensorLike, bias: TensorLike | None = None, stride: Sizes = 1,
+    padding: Sizes = 0, output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1,
+) -> Tensor:  # fmt: skip
     """The gradient of `conv2d` by its input. `weight` is [in, out / groups, height, width]."""
     x, w = (
         require_rank("conv_transpose2d", input, 4),
@@ -117,31 +126,35 @@ def conv_transpose2d(
     return y if bias is None else bias_add(y, bias)
 
 
-def _one_row(operation: str, x: Any) -> Any:
+def _one_row(operation: str, x: TensorLike) -> Tensor:
     return require_rank(operation, x, 3)[:, :, None]
 
 
-def _across(name: str, given: Any) -> Pair:
+def _across(name: str, given: Sizes) -> Pair:
     return (1, *whole_numbers(name, given, 1))
 
 
-def _at_ends(padding: Any) -> Pair:
+def _at_ends(padding: Sizes) -> Pair:
     return (0, 0, *whole_numbers("padding", padding, 2, least=0))
 
 
+@operation()
 def conv1d(
-    input: Any, weight: Any, bias: Any = None, stride: Any = 1, pad_mode: str = "valid", padding: Any = 0,
-    dilation: Any = 1, groups: int = 1,
-) -> Any:  # fmt: skip
+    input: TensorLike, weight: TensorLike, bias: TensorLike | None = None, stride: Sizes = 1,
+    pad_mode: str = "valid", padding: Sizes = 0, dilation: Sizes = 1, groups: int = 1,
+) -> Tensor:  # fmt: skip
+    """Convolve sequences, [batch, in, length], with a weight of [out, in / groups, width]."""
     x, w = _one_row("conv1d", input), _one_row("the weight of conv1d", weight)
     stride, dilation = _across("stride", stride), _across("dilation", dilation)
     return conv2d(x, w, bias, stride, pad_mode, _at_ends(padding), dilation, groups)[:, :, 0]
 
 
+@operation()
 def conv_transpose1d(
-    input: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0, output_padding: Any = 0,
-    groups: int = 1, dilation: Any = 1,
-) -> Any:  # fmt: skip
+    input: TensorLike, weight: TensorLike, bias: TensorLike | None = None, stride: Sizes = 1,
+    padding: Sizes = 0, output_padding: Sizes = 0, groups: int = 1, dilation: Sizes = 1,
+) -> Tensor:  # fmt: skip
+    """The gradient of `conv1d` by its input. `weight` is [in, out / groups, width]."""
     x, w = _one_row("conv_transpose1d", input), _one_row("the weight of conv_transpose1d", weight)
     stride, dilation = _across("stride", stride), _across("dilation", dilation)
     extra = (0, *as_tuple(output_padding))
@@ -151,7 +164,9 @@ def conv_transpose1d(
 # Pooling
 
 
-def _widths(x: Any, sides: Any, kernel: Pair, stride: Pair, dilation: Pair, ceil_mode: bool) -> list[Any]:
+def _widths(
+    x: Tensor, sides: Sequence[Size], kernel: Pair, stride: Pair, dilation: Pair, ceil_mode: bool
+) -> list[tuple[Size, Size]]:
     """With `ceil_mode`, a last window may hang over the end, as long as it starts inside the image."""
     widths = []
     for size, (before, after), width, step, gap in zip(
@@ -166,9 +181,9 @@ def _widths(x: Any, sides: Any, kernel: Pair, stride: Pair, dilation: Pair, ceil
 
 
 def pooled_max(
-    x: Any, kernel: Pair, stride: Pair, sides: Any, dilation: Pair = (1, 1), ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Any:  # fmt: skip
+    x: Tensor, kernel: Pair, stride: Pair, sides: Sequence[Size], dilation: Pair = (1, 1),
+    ceil_mode: bool = False, return_indices: bool = False,
+) -> TensorOrTuple:  # fmt: skip
     widths = _widths(x, sides, kernel, stride, dilation, ceil_mode)
     lowest = -math.inf if x.dtype in dtypes.float_ else int(np.iinfo(x.dtype.dtype).min)
     window, padded = (
@@ -183,14 +198,14 @@ def pooled_max(
 
 
 def pooled_mean(
-    x: Any, kernel: Pair, stride: Pair, sides: Any, ceil_mode: bool = False, count_padding: bool = False,
-    divisor: int | None = None,
-) -> Any:  # fmt: skip
+    x: TensorLike, kernel: Pair, stride: Pair, sides: Sequence[Size], ceil_mode: bool = False,
+    count_padding: bool = False, divisor: int | None = None,
+) -> Tensor:  # fmt: skip
     """The sum over each window is a convolution with ones, and so is the count of elements in it."""
     x, given = as_float(x), [sides[:2], sides[2:]]
     widths = _widths(x, sides, kernel, stride, (1, 1), ceil_mode)
 
-    def window_sums(images: Any, widths: Any) -> Any:
+    def window_sums(images: TensorLike, widths: Sequence[Sequence[Size]]) -> Tensor:
         *batch, height, width = (images := pad_axes(images, widths)).shape
         planes = RESHAPE(images, math.prod(batch), 1, height, width)
         sums = conv2d(planes, full((1, 1, *kernel), 1, x.dtype), stride=stride)
@@ -203,39 +218,44 @@ def pooled_mean(
     return window_sums(x, widths) / window_sums(counted, overhang)
 
 
-def _window(kernel_size: Any, stride: Any, padding: Any) -> tuple[Pair, Pair, Pair]:
+def _window(kernel_size: Sizes, stride: Sizes | None, padding: Sizes) -> tuple[Pair, Pair, Pair]:
     kernel, sides = pair_of("kernel_size", kernel_size), _sides(padding)
     if max(sides[:2]) >= kernel[0] or max(sides[2:]) >= kernel[1]:
         raise ValueError(f"with a padding of {padding}, a window of size {kernel} could hold only padding")
     return kernel, kernel if stride is None else pair_of("stride", stride), sides
 
 
+@operation()
 def max_pool2d(
-    x: Any, kernel_size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1,
+    x: TensorLike, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, dilation: Sizes = 1,
     return_indices: bool = False, ceil_mode: bool = False,
-) -> Any:  # fmt: skip
-    """An index counts along the rows of one image's channel."""
+) -> TensorOrTuple:  # fmt: skip
+    """The largest element of each window. An index counts along the rows of one image's channel."""
     x, window = require_rank("max_pool2d", x, 3, 4), _window(kernel_size, stride, padding)
     return pooled_max(x, *window, pair_of("dilation", dilation), ceil_mode, return_indices)
 
 
+@operation()
 def avg_pool2d(
-    input_x: Any, kernel_size: Any = 1, stride: Any = 1, padding: Any = 0, ceil_mode: bool = False,
-    count_include_pad: bool = True, divisor_override: int | None = 0,
-) -> Any:  # fmt: skip
+    input_x: TensorLike, kernel_size: Sizes = 1, stride: Sizes = 1, padding: Sizes = 0,
+    ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = 0,
+) -> Tensor:  # fmt: skip
+    """The mean of each window of the images."""
     x, window = require_rank("avg_pool2d", input_x, 3, 4), _window(kernel_size, stride, padding)
     return pooled_mean(x, *window, ceil_mode, count_include_pad, divisor_override)
 
 
+@operation()
 def avg_pool1d(
-    input_x: Any, kernel_size: Any = 1, stride: Any = 1, padding: Any = 0, ceil_mode: bool = False,
-    count_include_pad: bool = True,
-) -> Any:  # fmt: skip
+    input_x: TensorLike, kernel_size: Sizes = 1, stride: Sizes = 1, padding: Sizes = 0,
+    ceil_mode: bool = False, count_include_pad: bool = True,
+) -> Tensor:  # fmt: skip
+    """The mean of each window of the sequences."""
     window = _across("kernel_size", kernel_size), _across("stride", stride), _at_ends(padding)
     return avg_pool2d(_one_row("avg_pool1d", input_x), *window, ceil_mode, count_include_pad)[:, :, 0]
 
 
-def _adaptive_windows(x: Any, count: int | None) -> Any:
+def _adaptive_windows(x: Tensor, count: int | None) -> tuple[Tensor, Tensor]:
     """For `count` windows that cover the last axis: the positions in each, and which of them are its own.
 
     The windows may differ in length by one, so a short one repeats its last position.
@@ -247,49 +267,60 @@ def _adaptive_windows(x: Any, count: int | None) -> Any:
     return OPS["minimum"](positions, ends - 1), positions < ends
 
 
-def _output_size(given: Any) -> tuple[Any, ...]:
+def _output_size(given: Sizes | Sequence[int | None]) -> tuple[Any, ...]:
     sizes = as_tuple(given)
     if len(sizes) not in (1, 2):
         raise ValueError(f"`output_size` must be one size or two, not {given}")
     return sizes * (2 // len(sizes))
 
 
-def _adaptive_mean(x: Any, count: int | None) -> Any:
+def _adaptive_mean(x: Tensor, count: int | None) -> Tensor:
     if count == 1:
         return mean(x, -1, True)
     positions, is_own = _adaptive_windows(x, count)
     return WHERE(is_own, x[..., positions], 0).sum(-1) / is_own.sum(-1)
 
 
-def _adaptive_max(x: Any, count: int | None) -> Any:
+def _adaptive_max(x: Tensor, count: int | None) -> tuple[Tensor, Tensor]:
     positions, _ = _adaptive_windows(x, count)
     maxima, offsets = extreme_with_index("max", x[..., positions], -1, False)
     return maxima, positions[:, 0] + offsets
 
 
-def adaptive_avg_pool1d(input: Any, output_size: Any) -> Any:
+@operation(functional=True)
+def adaptive_avg_pool1d(input: TensorLike, output_size: Sizes | Sequence[int | None]) -> Tensor:
+    """The means of `output_size` windows that cover the last axis."""
     [count] = whole_numbers("output_size", output_size, 1)
     return _adaptive_mean(as_float(require_rank("adaptive_avg_pool1d", input, 2, 3)), count)
 
 
-def adaptive_max_pool1d(input: Any, output_size: Any) -> Any:
+@operation(functional=True)
+def adaptive_max_pool1d(input: TensorLike, output_size: int) -> Tensor:
+    """The maxima of `output_size` windows that cover the last axis."""
     return _adaptive_max(require_rank("adaptive_max_pool1d", input, 2, 3), output_size)[0]
 
 
-def adaptive_avg_pool2d(input: Any, output_size: Any) -> Any:
-    """A size of None keeps that of the input."""
+@operation(functional=True)
+def adaptive_avg_pool2d(input: TensorLike, output_size: Sizes | Sequence[int | None]) -> Tensor:
+    """The means of a grid of windows that cover the image. A size of None keeps that of the input."""
     x, (height, width) = as_float(require_rank("adaptive_avg_pool2d", input, 3, 4)), _output_size(output_size)
     return _adaptive_mean(_adaptive_mean(x, width).swapaxes(-1, -2), height).swapaxes(-1, -2)
 
 
-def adaptive_max_pool2d(input: Any, output_size: Any, return_indices: bool = False) -> Any:
+@operation(functional=True)
+def adaptive_max_pool2d(
+    input: TensorLike, output_size: Sizes | Sequence[int | None], return_indices: bool = False
+) -> TensorOrTuple:
+    """The maxima of a grid of windows that cover the image. A size of None keeps that of the input."""
     x, (height, width) = require_rank("adaptive_max_pool2d", input, 3, 4), _output_size(output_size)
     of_rows, columns = _adaptive_max(x, width)
     maxima, rows = (each.swapaxes(-1, -2) for each in _adaptive_max(of_rows.swapaxes(-1, -2), height))
     return (maxima, rows * x.shape[-1] + columns.gather_elements(-2, rows)) if return_indices else maxima
 
 
-def _patches(image: Any, kernel_size: Any, dilation: Any, padding: Any, stride: Any) -> Any:
+def _patches(
+    image: Sequence[Size], kernel_size: Sizes, dilation: Sizes, padding: Sizes, stride: Sizes
+) -> tuple[list[tuple[int, int]], tuple[object, ...]]:
     """The padding, and the rows and columns of each window's elements, as [kh, kw, down, across]."""
     settings = pair_of("kernel_size", kernel_size), pair_of("dilation", dilation), pair_of("stride", stride)
     widths = [(side, side) for side in whole_numbers("padding", padding, 2, least=0)]
@@ -300,8 +331,10 @@ def _patches(image: Any, kernel_size: Any, dilation: Any, padding: Any, stride: 
     return widths, (..., rows[:, None, :, None], columns[None, :, None, :])
 
 
-@tensor_method()
-def unfold(input: Any, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1) -> Any:
+@operation(method=True, functional=True)
+def unfold(
+    input: TensorLike, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
+) -> Tensor:
     """Each window of the images as a column: [batch, channels * kh * kw, windows]."""
     x = require_rank("unfold", input, 4)
     widths, subscript = _patches(x.shape[2:], kernel_size, dilation, padding, stride)

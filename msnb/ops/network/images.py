@@ -1,28 +1,36 @@
 """Padding, resizing and rearranging the last axes of a tensor."""
 
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from msnb.core.broadcasting import full
-from msnb.core.tensor import Size, as_tensor
+from msnb.core.tensor import (
+    Numeric,
+    Size,
+    Sizes,
+    TensorLike,
+    as_tensor,
+)
 from msnb.ir import dtypes
 from msnb.ops.arguments import as_float, as_tuple, choice, larger, require_rank, whole_numbers
+from msnb.ops.declaring import (
+    operation,
+    respelled,
+)
 from msnb.ops.tensors.arrays import transpose
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.indexing import along, written
 from msnb.primitives.shapes import IOTA, RESHAPE
 
-__all__ = [
-    "interpolate", "pad", "pixel_shuffle", "pixel_unshuffle", "upsample",
-]  # fmt: skip
 
-
-def pad_axes(x: Any, widths: Sequence[Sequence[Size]], mode: str = "constant", value: Any = 0) -> Any:
+def pad_axes(
+    x: TensorLike, widths: Sequence[Sequence[Size]], mode: str = "constant", value: Numeric = 0
+) -> Tensor:
     """Pad the last axes: each has a pair (before, after) in `widths`. The modes are NumPy's."""
     x = Tensor(x)
     if len(widths) > x.ndim or any(len(pair) != 2 for pair in widths):
@@ -45,7 +53,7 @@ def pad_axes(x: Any, widths: Sequence[Sequence[Size]], mode: str = "constant", v
     return x
 
 
-def _sources(positions: Any, size: Size, mode: str) -> Any:
+def _sources(positions: Tensor, size: Size, mode: str) -> Tensor:
     """For positions on an axis and beyond its ends, the position whose element goes there."""
     if mode == "edge":
         return positions.clamp(0, size - 1)
@@ -56,8 +64,17 @@ def _sources(positions: Any, size: Size, mode: str) -> Any:
     return WHERE(positions < size, positions, period - positions - (mode == "symmetric"))
 
 
-def pad(input_x: Any, padding: Any, mode: str = "constant", value: Any = None) -> Any:
-    """`padding` is (before, after) for the last axis, then the one before it, and so on. Negative crops."""
+@operation(functional=respelled(input="input_x", pad="padding"))
+def pad(
+    input_x: TensorLike,
+    padding: Sizes | Sequence[Sizes],
+    mode: str = "constant",
+    value: Numeric | None = None,
+) -> Tensor:
+    """Add elements round the edges, or with a negative width crop them.
+
+    `padding` is (before, after) for the last axis, then for the one before it, and so on.
+    """
     modes = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
     mode, x, flat = modes[choice("mode", mode, *modes)], as_tensor(input_x), as_tuple(padding)
     if mode != "constant" and value not in (None, 0):
@@ -78,7 +95,7 @@ def pad(input_x: Any, padding: Any, mode: str = "constant", value: Any = None) -
     return x[(..., *itertools.starmap(slice, kept))]
 
 
-def _resized(x: Any, axis: int, count: Size, step: Any, mode: str, align_corners: bool) -> Any:
+def _resized(x: Tensor, axis: int, count: Size, step: Size, mode: str, align_corners: bool) -> Tensor:
     """`step` is the distance between neighbours in the result, measured in the input."""
     size, index = x.shape[axis], Tensor(IOTA(count), dtypes.float64)
     if mode.startswith("nearest"):
@@ -91,10 +108,11 @@ def _resized(x: Any, axis: int, count: Size, step: Any, mode: str, align_corners
     return x[along(axis, below)] * (1 - share) + x[along(axis, (below + 1).clamp(max=size - 1))] * share
 
 
+@operation("upsample", functional="interpolate")
 def interpolate(
-    input: Any, size: Any = None, scale_factor: Any = None, mode: str = "nearest",
-    align_corners: bool | None = None, recompute_scale_factor: bool | None = None,
-) -> Any:  # fmt: skip
+    input: TensorLike, size: Sizes | None = None, scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest", align_corners: bool | None = None, recompute_scale_factor: bool | None = None,
+) -> Tensor:  # fmt: skip
     """Resize the axes after the batch and the channels."""
     ranks = {
         "nearest": (3, 4, 5),
@@ -121,10 +139,9 @@ def interpolate(
     return x
 
 
-upsample = interpolate
-
-
-def pixel_shuffle(input: Any, upscale_factor: int) -> Any:
+@operation(functional=True)
+def pixel_shuffle(input: TensorLike, upscale_factor: int) -> Tensor:
+    """Spread groups of channels over the height and width, which both grow by the factor."""
     x, [r] = (
         require_rank("pixel_shuffle", input, at_least=3),
         whole_numbers("upscale_factor", upscale_factor, 1),
@@ -134,7 +151,9 @@ def pixel_shuffle(input: Any, upscale_factor: int) -> Any:
     return RESHAPE(transpose(blocks, (0, 1, 4, 2, 5, 3)), *batch, channels // (r * r), height * r, width * r)
 
 
-def pixel_unshuffle(input: Any, downscale_factor: int) -> Any:
+@operation()
+def pixel_unshuffle(input: TensorLike, downscale_factor: int) -> Tensor:
+    """The opposite of `pixel_shuffle`: blocks of pixels become channels."""
     x = require_rank("pixel_unshuffle", input, at_least=3)
     [r] = whole_numbers("downscale_factor", downscale_factor, 1)
     *batch, channels, height, width = x.shape

@@ -1,13 +1,22 @@
 """Loss functions. `reduction` is "mean", "sum" or "none"."""
 
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 import math
 from typing import Any
 
-from msnb.core.tensor import as_tensor
+from msnb.core.tensor import (
+    Numeric,
+    TensorLike,
+    as_tensor,
+)
 from msnb.ir import dtypes
 from msnb.ops.arguments import as_float, choice, known_shape, probability, require_rank, require_same_shape
+from msnb.ops.declaring import (
+    operation,
+    respelled,
+)
 from msnb.ops.network.activations import log_softmax, logsigmoid
 from msnb.ops.tensors.creation import one_hot
 from msnb.ops.tensors.pointwise import clamp, logaddexp, square, xlogy
@@ -16,47 +25,50 @@ from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import LOG, WHERE
 from msnb.primitives.shapes import RESHAPE
 
-__all__ = [
-    "binary_cross_entropy", "binary_cross_entropy_with_logits", "cosine_embedding_loss",
-    "cosine_similarity", "cross_entropy", "gaussian_nll_loss", "hinge_embedding_loss", "huber_loss",
-    "kl_div", "l1_loss", "margin_ranking_loss", "mse_loss", "multilabel_soft_margin_loss", "nll_loss",
-    "smooth_l1_loss", "soft_margin_loss", "triplet_margin_loss",
-]  # fmt: skip
 
-
-def _reduced(losses: Any, reduction: str, weight: Any = None) -> Any:
+def _reduced(losses: Tensor, reduction: str, weight: TensorLike | None = None) -> Tensor:
     reduction = choice("reduction", reduction, "mean", "sum", "none")
     losses = as_float(losses if weight is None else losses * weight)
     return losses if reduction == "none" else losses.sum() if reduction == "sum" else mean(losses)
 
 
-def mse_loss(input: Any, target: Any, reduction: str = "mean") -> Any:
+@operation(functional=True)
+def mse_loss(input: TensorLike, target: TensorLike, reduction: str = "mean") -> Tensor:
+    """The squared error."""
     return _reduced(square(as_float(input) - target), reduction)
 
 
-def l1_loss(input: Any, target: Any, reduction: str = "mean") -> Any:
+@operation(functional=True)
+def l1_loss(input: TensorLike, target: TensorLike, reduction: str = "mean") -> Tensor:
+    """The absolute error."""
     return _reduced(abs(as_float(input) - target), reduction)
 
 
-def _huber(error: Any, delta: float) -> Any:
+def _huber(error: Tensor, delta: float) -> Tensor:
     near = clamp(error, -delta, delta)
     return near * (error - 0.5 * near)
 
 
-def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 1.0) -> Any:
+@operation()
+def huber_loss(input: TensorLike, target: TensorLike, reduction: str = "mean", delta: float = 1.0) -> Tensor:
+    """Half the squared error up to `delta`, and a straight line beyond."""
     if delta <= 0:
         raise ValueError(f"`delta` must be positive, not {delta}")
     return _reduced(_huber(as_float(input) - target, delta), reduction)
 
 
-def smooth_l1_loss(input: Any, target: Any, beta: float = 1.0, reduction: str = "none") -> Any:
+@operation()
+def smooth_l1_loss(
+    input: TensorLike, target: TensorLike, beta: float = 1.0, reduction: str = "none"
+) -> Tensor:
+    """The absolute error, with its corner rounded off within `beta`."""
     if beta < 0:
         raise ValueError(f"`beta` cannot be negative, and is {beta}")
     error = as_float(input) - target
     return _reduced(_huber(error, beta) / beta if beta else abs(error), reduction)
 
 
-def _class_weights(weight: Any, scores: Any) -> Any:
+def _class_weights(weight: TensorLike | None, scores: Tensor) -> Any:
     """The weights, shaped to multiply scores whose classes are on axis 1."""
     if weight is None:
         return None
@@ -66,11 +78,12 @@ def _class_weights(weight: Any, scores: Any) -> Any:
     return RESHAPE(Tensor(weight, scores.dtype), scores.shape[1], *[1] * (scores.ndim - 2))
 
 
+@operation(functional=respelled(input="inputs"))
 def nll_loss(
-    inputs: Any, target: Any, weight: Any = None, ignore_index: int | None = -100, reduction: str = "mean",
-    label_smoothing: float = 0.0,
-) -> Any:  # fmt: skip
-    """`inputs` are log-probabilities, [batch, classes, ...] or [classes]. `target` holds class numbers."""
+    inputs: TensorLike, target: TensorLike, weight: TensorLike | None = None, ignore_index: int | None = -100,
+    reduction: str = "mean", label_smoothing: float = 0.0,
+) -> Tensor:  # fmt: skip
+    """Minus the log-probability of each label. `inputs` are [batch, classes, ...] or [classes]."""
     x, labels = as_float(require_rank("nll_loss", inputs, at_least=1)), Tensor(target)
     if x.ndim == 1:
         return RESHAPE(
@@ -94,11 +107,12 @@ def nll_loss(
     return losses.sum() / WHERE(total == 0, 1, total)  # a batch with nothing to count has no loss
 
 
+@operation(functional=True)
 def cross_entropy(
-    input: Any, target: Any, weight: Any = None, ignore_index: int | None = -100, reduction: str = "mean",
-    label_smoothing: float = 0.0,
-) -> Any:  # fmt: skip
-    """`input` are logits, [batch, classes, ...] or [classes]. `target` holds labels or probabilities."""
+    input: TensorLike, target: TensorLike, weight: TensorLike | None = None, ignore_index: int | None = -100,
+    reduction: str = "mean", label_smoothing: float = 0.0,
+) -> Tensor:  # fmt: skip
+    """The loss of logits, [batch, classes, ...] or [classes], for labels or for probabilities."""
     x, target = require_rank("cross_entropy", input, at_least=1), as_tensor(target)
     log_p = log_softmax(x, min(1, x.ndim - 1))
     if target.dtype not in dtypes.float_:
@@ -114,22 +128,31 @@ def cross_entropy(
     return _reduced(-(terms if weight is None else terms * _class_weights(weight, log_p)).sum(1), reduction)
 
 
-def _bounded_log(p: Any) -> Any:
+def _bounded_log(p: Tensor) -> Tensor:
     """The logarithm, but never below -100, so that a probability of exactly 0 costs a finite amount."""
     return WHERE(p == 0, -100, clamp(LOG(WHERE(p == 0, 1, p)), min=-100))
 
 
-def binary_cross_entropy(logits: Any, labels: Any, weight: Any = None, reduction: str = "mean") -> Any:
-    """Despite their name, which is MindSpore's, `logits` are probabilities."""
+@operation(operator=True, settings=("reduction",), functional=respelled(input="logits", target="labels"))
+def binary_cross_entropy(
+    logits: TensorLike, labels: TensorLike, weight: TensorLike | None = None, reduction: str = "mean"
+) -> Tensor:
+    """The loss of yes-or-no predictions. Despite MindSpore's name for them, `logits` are probabilities."""
     p, y = as_float(logits), Tensor(labels)
     require_same_shape("the labels", known_shape(y), known_shape(p))
     y = Tensor(y, p.dtype)
     return _reduced(-(y * _bounded_log(p) + (1 - y) * _bounded_log(1 - p)), reduction, weight)
 
 
+@operation()
 def binary_cross_entropy_with_logits(
-    input: Any, target: Any, weight: Any = None, pos_weight: Any = None, reduction: str = "mean"
-) -> Any:
+    input: TensorLike,
+    target: TensorLike,
+    weight: TensorLike | None = None,
+    pos_weight: TensorLike | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`binary_cross_entropy` of the sigmoid, without underflow. `pos_weight` weighs the positive labels."""
     x = as_float(input)
     require_same_shape("the target", known_shape(target), known_shape(x))
     y = Tensor(target, x.dtype)
@@ -137,8 +160,9 @@ def binary_cross_entropy_with_logits(
     return _reduced(-(positive * logsigmoid(x) + (1 - y) * logsigmoid(-x)), reduction, weight)
 
 
-def kl_div(logits: Any, labels: Any, reduction: str = "mean") -> Any:
-    """`logits` are log-probabilities and `labels` probabilities. "batchmean" divides the sum by the batch."""
+@operation(operator="KLDivLoss", settings=("reduction",))
+def kl_div(logits: TensorLike, labels: TensorLike, reduction: str = "mean") -> Tensor:
+    """The divergence of log-probabilities, `logits`, from `labels`. "batchmean" divides by the batch."""
     x, y = as_float(logits), Tensor(labels)
     losses = xlogy(y, y) - y * WHERE((y == 0) & OPS["isinf"](x), 0, x)
     if choice("reduction", reduction, "mean", "batchmean", "sum", "none") == "batchmean":
@@ -146,48 +170,67 @@ def kl_div(logits: Any, labels: Any, reduction: str = "mean") -> Any:
     return _reduced(losses, reduction)
 
 
-def soft_margin_loss(input: Any, target: Any, reduction: str = "mean") -> Any:
+@operation(functional=True)
+def soft_margin_loss(input: TensorLike, target: TensorLike, reduction: str = "mean") -> Tensor:
+    """`log(1 + exp(-target * input))`, for targets of 1 and -1."""
     return _reduced(logaddexp(-as_float(input) * target, 0), reduction)
 
 
-def multilabel_soft_margin_loss(input: Any, target: Any, weight: Any = None, reduction: str = "mean") -> Any:
+@operation()
+def multilabel_soft_margin_loss(
+    input: TensorLike, target: TensorLike, weight: TensorLike | None = None, reduction: str = "mean"
+) -> Tensor:
+    """`binary_cross_entropy_with_logits`, averaged over the classes on the last axis."""
     return _reduced(
         mean(binary_cross_entropy_with_logits(input, target, weight, reduction="none"), -1), reduction
     )
 
 
+@operation()
 def margin_ranking_loss(
-    input1: Any, input2: Any, target: Any, margin: float = 0.0, reduction: str = "mean"
-) -> Any:
+    input1: TensorLike, input2: TensorLike, target: TensorLike, margin: float = 0.0, reduction: str = "mean"
+) -> Tensor:
+    """By how much `input1` fails to lead `input2` by the margin; or to trail it, for a target of -1."""
     return _reduced(clamp(margin - target * (as_float(input1) - input2), min=0), reduction)
 
 
-def hinge_embedding_loss(inputs: Any, targets: Any, margin: float = 1.0, reduction: str = "mean") -> Any:
+@operation()
+def hinge_embedding_loss(
+    inputs: TensorLike, targets: TensorLike, margin: float = 1.0, reduction: str = "mean"
+) -> Tensor:
+    """The input where the target is 1, and by how much it is short of the margin where that is -1."""
     x, y = as_float(inputs), Tensor(targets)
     return _reduced(WHERE(y == 1, x, 0) + WHERE(y == -1, clamp(margin - x, min=0), 0), reduction)
 
 
-def cosine_similarity(x1: Any, x2: Any, dim: int = 1, eps: float = 1e-8) -> Any:
+@operation()
+def cosine_similarity(x1: TensorLike, x2: TensorLike, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """The cosine of the angle between the vectors along an axis."""
     x1, x2 = as_float(x1), as_float(x2)
     products = x1 * x2
     lengths = [vector_norm(x.expand_as(products), 2, dim) for x in (x1, x2)]
     return products.sum(dim) / clamp(lengths[0] * lengths[1], min=eps)
 
 
+@operation(functional=True)
 def cosine_embedding_loss(
-    input1: Any, input2: Any, target: Any, margin: float = 0.0, reduction: str = "mean"
-) -> Any:
+    input1: TensorLike, input2: TensorLike, target: TensorLike, margin: float = 0.0, reduction: str = "mean"
+) -> Tensor:
+    """1 less the cosine where the target is 1, and the cosine beyond the margin where it is -1."""
     cosine, y = cosine_similarity(input1, input2, -1), Tensor(target)
     return _reduced(
         WHERE(y == 1, 1 - cosine, 0) + WHERE(y == -1, clamp(cosine - margin, min=0), 0), reduction
     )
 
 
+@operation()
 def triplet_margin_loss(
-    anchor: Any, positive: Any, negative: Any, margin: Any = 1.0, p: int = 2, eps: float = 1e-6,
-    swap: bool = False, reduction: str = "mean",
-) -> Any:  # fmt: skip
-    def distance(a: Any, b: Any) -> Any:
+    anchor: TensorLike, positive: TensorLike, negative: TensorLike, margin: Numeric = 1.0, p: int = 2,
+    eps: float = 1e-6, swap: bool = False, reduction: str = "mean",
+) -> Tensor:  # fmt: skip
+    """By how much `negative` fails to be further from the anchor than `positive`, by the margin."""
+
+    def distance(a: TensorLike, b: TensorLike) -> Tensor:
         return vector_norm(as_float(a) - b + eps, p, -1)
 
     apart = distance(anchor, negative)
@@ -195,9 +238,12 @@ def triplet_margin_loss(
     return _reduced(clamp(margin + distance(anchor, positive) - apart, min=0), reduction)
 
 
+@operation()
 def gaussian_nll_loss(
-    x: Any, target: Any, var: Any, full: bool = False, eps: float = 1e-6, reduction: str = "mean"
-) -> Any:
+    x: TensorLike, target: TensorLike, var: TensorLike, full: bool = False, eps: float = 1e-6,
+    reduction: str = "mean",
+) -> Tensor:  # fmt: skip
+    """Minus the log-density of the target, for a normal distribution of mean `x` and variance `var`."""
     variance = clamp(var, min=eps)
     losses = 0.5 * (LOG(variance) + square(as_float(x) - target) / variance)
     return _reduced(losses + 0.5 * math.log(2 * math.pi) if full else losses, reduction)

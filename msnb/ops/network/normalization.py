@@ -1,11 +1,17 @@
 """Normalising by a mean and a variance."""
 
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
+from msnb.core.tensor import (
+    Numeric,
+    Sizes,
+    TensorLike,
+)
 from msnb.ir import dtypes
 from msnb.ops.arguments import (
     as_float,
@@ -17,17 +23,17 @@ from msnb.ops.arguments import (
     require_same_shape,
     whole_numbers,
 )
+from msnb.ops.declaring import (
+    operation,
+    respelled,
+)
 from msnb.ops.tensors.reductions import mean
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import SQRT
 from msnb.primitives.shapes import RESHAPE
 
-__all__ = [
-    "batch_norm", "group_norm", "layer_norm", "rms_norm",
-]  # fmt: skip
 
-
-def standardized(x: Any, axes: Sequence[int], eps: float) -> Any:
+def standardized(x: Tensor, axes: Sequence[int], eps: float) -> tuple[Tensor, Tensor, Tensor]:
     """`x` with mean 0 and variance 1 over the axes; and the mean and variance that it had."""
     wide = Tensor(x, dtypes.float32) if x.dtype is dtypes.float16 else x
     centre = mean(wide, axes, True)
@@ -36,28 +42,22 @@ def standardized(x: Any, axes: Sequence[int], eps: float) -> Any:
     return Tensor(deviations * (1 / SQRT(variance + eps)), x.dtype), centre, variance
 
 
-def _by_channel(name: str, values: Any, x: Any) -> Any:
+def _by_channel(name: str, values: TensorLike | None, x: Tensor) -> Any:
     if values is None:
         return None
     require_same_shape(f"`{name}`, with a number for each channel,", known_shape(values), known_shape(x)[1:2])
     return values if x.ndim == 2 else RESHAPE(values, x.shape[1], *[1] * (x.ndim - 2))
 
 
-def _affine(x: Any, weight: Any, bias: Any) -> Any:
+def _affine(x: Tensor, weight: TensorLike | None, bias: TensorLike | None) -> Tensor:
     y = x if weight is None else x * weight
     return Tensor(y if bias is None else y + bias, x.dtype)
 
 
 def batch_normalized(
-    input: Any,
-    running_mean: Any,
-    running_var: Any,
-    weight: Any,
-    bias: Any,
-    training: bool,
-    momentum: Any,
-    eps: float,
-) -> Any:
+    input: TensorLike, running_mean: Tensor | None, running_var: Tensor | None, weight: TensorLike | None,
+    bias: TensorLike | None, training: bool, momentum: Numeric, eps: float,
+) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
     """The result of `batch_norm`, with the mean and the variance that it used."""
     x = as_float(require_rank("batch_norm", input, at_least=2))
     centre, variance = (
@@ -80,17 +80,28 @@ def batch_normalized(
     return _affine(y, _by_channel("weight", weight, x), _by_channel("bias", bias, x)), centre, variance
 
 
+@operation(functional=respelled(input="input_x"))
 def batch_norm(
-    input_x: Any, running_mean: Any, running_var: Any, weight: Any = None, bias: Any = None,
-    training: bool = False, momentum: float = 0.1, eps: float = 1e-5,
-) -> Any:  # fmt: skip
-    """Training moves the running statistics by `momentum` towards the mean and the unbiased variance."""
+    input_x: TensorLike, running_mean: Tensor | None, running_var: Tensor | None,
+    weight: TensorLike | None = None, bias: TensorLike | None = None, training: bool = False,
+    momentum: float = 0.1, eps: float = 1e-5,
+) -> Tensor:  # fmt: skip
+    """Standardise each channel. Training uses the batch's statistics, and moves the running ones to them.
+
+    They move by `momentum`, in place, towards the mean and the unbiased variance.
+    """
     return batch_normalized(input_x, running_mean, running_var, weight, bias, training, momentum, eps)[0]
 
 
+@operation(functional=True)
 def layer_norm(
-    input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
-) -> Any:
+    input: TensorLike,
+    normalized_shape: Sizes,
+    weight: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardise over the last axes, which have `normalized_shape`; then scale and shift."""
     x, shape = as_float(input), as_tuple(normalized_shape)
     known = tuple(size if isinstance(size, int) else None for size in shape)
     require_same_shape("the last axes of the input", known_shape(x)[-len(shape) :], known)
@@ -99,7 +110,15 @@ def layer_norm(
     return _affine(standardized(x, range(x.ndim - len(shape), x.ndim), eps)[0], weight, bias)
 
 
-def group_norm(input: Any, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Any:
+@operation(functional=True)
+def group_norm(
+    input: TensorLike,
+    num_groups: int,
+    weight: TensorLike | None = None,
+    bias: TensorLike | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardise each group of channels of each sample; then scale and shift each channel."""
     x, [groups] = (
         as_float(require_rank("group_norm", input, at_least=2)),
         whole_numbers("num_groups", num_groups, 1),
@@ -111,8 +130,9 @@ def group_norm(input: Any, num_groups: int, weight: Any = None, bias: Any = None
     return _affine(y, _by_channel("weight", weight, x), _by_channel("bias", bias, x))
 
 
-def rms_norm(x: Any, gamma: Any, epsilon: float = 1e-6) -> Any:
-    """The result, and the reciprocal of the root mean square over the axes that `gamma` has."""
+@operation()
+def rms_norm(x: TensorLike, gamma: TensorLike, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
+    """Divide by the root mean square over the axes that `gamma` has, and scale. Gives its reciprocal too."""
     x, gamma = as_float(x), require_rank("the `gamma` of rms_norm", gamma, at_least=1)
     wide = Tensor(x, dtypes.float32) if x.dtype is dtypes.float16 else x
     scale = 1 / SQRT(mean(wide * wide, range(x.ndim - gamma.ndim, x.ndim), True) + epsilon)

@@ -1,16 +1,24 @@
 """Rearranging tensors: reshaping, reordering, joining, splitting and repeating."""
 
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from msnb.core import storage
 from msnb.core.broadcasting import sum_to
-from msnb.core.tensor import as_tensor
+from msnb.core.tensor import (
+    Axes,
+    Size,
+    Sizes,
+    TensorLike,
+    TensorOrTuple,
+    Tensors,
+    as_tensor,
+)
 from msnb.ops.arguments import (
     as_tuple,
     axis_of,
@@ -23,48 +31,52 @@ from msnb.ops.arguments import (
     spread,
     whole_numbers,
 )
-from msnb.ops.methods import tensor_method
+from msnb.ops.declaring import (
+    Gives,
+    operation,
+    respelled,
+    tensor_method,
+)
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.indexing import IN_RANGE, along
 from msnb.primitives.reductions import normalize_axes
 from msnb.primitives.scans import flipped
 from msnb.primitives.shapes import BROADCAST_TO, CONCAT, IOTA, RESHAPE, TRANSPOSE, normalize_axis, with_sizes
 
-__all__ = [
-    "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_to", "cat", "chunk", "column_stack", "concat",
-    "dsplit", "dstack", "expand_as", "expand_dims", "flatten", "flip", "fliplr", "flipud", "hsplit",
-    "hstack", "moveaxis", "movedim", "permute", "ravel", "repeat_elements", "repeat_interleave", "reshape",
-    "reverse", "roll", "rot90", "split", "squeeze", "stack", "swapaxes", "swapdims", "t", "tensor_split",
-    "tile", "transpose", "unbind", "unsqueeze", "unstack", "view_as", "vsplit", "vstack",
-]  # fmt: skip
 
-
-def reshape(input: Any, shape: Any) -> Any:
+@operation(operator=True, mint=True, numpy=respelled(new_shape="shape", newshape="shape"))
+def reshape(input: TensorLike, shape: Sizes) -> Tensor:
+    """A copy of the elements in another shape. One size may be -1, for what is left."""
     return RESHAPE(input, *as_tuple(shape))
 
 
-def view(input: Any, shape: Any) -> Any:
+def view(input: TensorLike, shape: Sizes) -> Tensor:
     """Like `reshape`, but a write to the result reaches the input."""
     x, *sizes = with_sizes(input, *as_tuple(shape))
     return storage.view(x, RESHAPE, *sizes)
 
 
-@tensor_method()
-def view_as(input: Any, other: Any) -> Any:
+@operation(method=True, gives=Gives.VIEW)
+def view_as(input: TensorLike, other: TensorLike) -> Tensor:
+    """A view in the shape of `other`."""
     return view(input, as_tensor(other).shape)
 
 
 @tensor_method()
-def reshape_as(input: Any, other: Any) -> Any:
+def reshape_as(input: TensorLike, other: TensorLike) -> Tensor:
+    """A copy of the elements in the shape of `other`."""
     return reshape(input, as_tensor(other).shape)
 
 
-@tensor_method()
-def ravel(input: Any) -> Any:
+@operation(method=True, mint=True, numpy=True)
+def ravel(input: TensorLike) -> Tensor:
+    """The elements as one vector, row by row."""
     return RESHAPE(input, as_tensor(input).size)
 
 
-def flatten(input: Any, order: str = "C", *, start_dim: int = 1, end_dim: int = -1) -> Any:
+@operation()
+def flatten(input: TensorLike, order: str = "C", *, start_dim: int = 1, end_dim: int = -1) -> Tensor:
+    """The axes from `start_dim` to `end_dim`, merged into one."""
     x = as_tensor(input)
     if choice("order", order, "C", "F") == "F":
         x = transpose(x)
@@ -76,19 +88,22 @@ def flatten(input: Any, order: str = "C", *, start_dim: int = 1, end_dim: int = 
     return RESHAPE(x, *x.shape[:start], math.prod(x.shape[start:end]), *x.shape[end:])
 
 
-@tensor_method()
-def expand_dims(input_x: Any, axis: int) -> Any:
+@operation(method=True, operator=True, numpy=True)
+def expand_dims(input_x: TensorLike, axis: int) -> Tensor:
+    """The tensor with a new axis of size 1."""
     x = as_tensor(input_x)
     axis = normalize_axis(axis, x.ndim + 1)
     return RESHAPE(x, *x.shape[:axis], 1, *x.shape[axis:])
 
 
-@tensor_method()
-def unsqueeze(input: Any, dim: int) -> Any:
+@operation(method=True, mint=True)
+def unsqueeze(input: TensorLike, dim: int) -> Tensor:
+    """The tensor with a new axis of size 1."""
     return expand_dims(input, dim)
 
 
-def squeeze(input: Any, axis: Any = None) -> Any:
+@operation(mint=True, numpy=True)
+def squeeze(input: TensorLike, axis: Axes | None = None) -> Tensor:
     """Drop the axes of size 1, or those of the given axes that have size 1."""
     x = as_tensor(input)
     axes, known = normalize_axes(axis, x.ndim), known_shape(x)
@@ -99,7 +114,7 @@ def squeeze(input: Any, axis: Any = None) -> Any:
     return RESHAPE(x, *(n for i, n in enumerate(x.shape) if i not in axes or known[i] not in (1, None)))
 
 
-def _at_least(rank: int, inputs: Any) -> Any:
+def _at_least(rank: int, inputs: TensorLike) -> TensorOrTuple:
     if isinstance(inputs, tuple | list):
         return tuple(_at_least(rank, as_tensor(each)) for each in inputs)
     x = as_tensor(inputs)
@@ -108,23 +123,30 @@ def _at_least(rank: int, inputs: Any) -> Any:
     return RESHAPE(x, *[1] * (rank - x.ndim), *x.shape)
 
 
-def atleast_1d(inputs: Any) -> Any:
+@operation()
+def atleast_1d(inputs: TensorLike) -> TensorOrTuple:
+    """The tensor, or each of several, with axes of size 1 added up to rank 1."""
     return _at_least(1, inputs)
 
 
-def atleast_2d(inputs: Any) -> Any:
+@operation()
+def atleast_2d(inputs: TensorLike) -> TensorOrTuple:
+    """The tensor, or each of several, with axes of size 1 added up to rank 2."""
     return _at_least(2, inputs)
 
 
-def atleast_3d(inputs: Any) -> Any:
+@operation()
+def atleast_3d(inputs: TensorLike) -> TensorOrTuple:
+    """The tensor, or each of several, with axes of size 1 added up to rank 3."""
     return _at_least(3, inputs)
 
 
 # Reordering
 
 
-def transpose(input: Any, dims: Any = None, *, input_perm: Any = None) -> Any:
-    """`input_perm` is the older name of `dims`. With neither, the axes are reversed."""
+@operation(operator=True, numpy=True, gives=Gives.VIEW)
+def transpose(input: TensorLike, dims: Axes | None = None, *, input_perm: Axes | None = None) -> Tensor:
+    """A view with the axes in the order `dims`, or else reversed. `input_perm` is an older name for it."""
     if dims is not None and input_perm is not None:
         raise TypeError("transpose() takes `dims` or `input_perm`, not both")
     order = input_perm if dims is None else dims
@@ -132,29 +154,35 @@ def transpose(input: Any, dims: Any = None, *, input_perm: Any = None) -> Any:
     return storage.view(as_tensor(input), TRANSPOSE, axes=tuple(axis_of(input, axis) for axis in order))
 
 
-def permute(input: Any, axis: Any) -> Any:
+@operation(mint=True, gives=Gives.VIEW)
+def permute(input: TensorLike, axis: Axes) -> Tensor:
+    """A view with the axes in this order."""
     return transpose(input, axis)
 
 
-@tensor_method()
-def t(input: Any) -> Any:
+@operation(method=True, mint=True, gives=Gives.VIEW)
+def t(input: TensorLike) -> Tensor:
+    """A view of a matrix with rows and columns swapped. A vector stays as it is."""
     return transpose(require_rank("t", input, 0, 1, 2))
 
 
-@tensor_method()
-def swapaxes(input: Any, axis0: int, axis1: int) -> Any:
+@operation(method=True, mint=True, numpy=True, gives=Gives.VIEW)
+def swapaxes(input: TensorLike, axis0: int, axis1: int) -> Tensor:
+    """A view with two axes swapped."""
     order, a, b = list(range(as_tensor(input).ndim)), axis_of(input, axis0), axis_of(input, axis1)
     order[a], order[b] = b, a
     return transpose(input, order)
 
 
-@tensor_method()
-def swapdims(input: Any, dim0: int, dim1: int) -> Any:
+@operation(method=True, mint="transpose", gives=Gives.VIEW)
+def swapdims(input: TensorLike, dim0: int, dim1: int) -> Tensor:
+    """A view with two axes swapped."""
     return swapaxes(input, dim0, dim1)
 
 
-@tensor_method("moveaxis", "movedim")
-def moveaxis(x: Any, source: Any, destination: Any) -> Any:
+@operation("movedim", method=True, numpy="moveaxis", gives=Gives.VIEW)
+def moveaxis(x: TensorLike, source: Axes, destination: Axes) -> Tensor:
+    """A view with the axes `source` moved to the places `destination`."""
     sources, places = ([axis_of(x, axis) for axis in as_tuple(given)] for given in (source, destination))
     if not len(sources) == len(places) == len(set(sources)) == len(set(places)):
         raise ValueError("`source` and `destination` must name as many axes as each other, and none twice")
@@ -163,31 +191,34 @@ def moveaxis(x: Any, source: Any, destination: Any) -> Any:
     return transpose(x, [moved[at] if at in moved else next(others) for at in range(as_tensor(x).ndim)])
 
 
-movedim = moveaxis
-
-
-@tensor_method("flip", "reverse")
-def flip(input: Any, dims: Any) -> Any:
+@operation(method=("flip", "reverse"), mint=True)
+def flip(input: TensorLike, dims: Axes) -> Tensor:
+    """The elements in reverse order along the axes."""
     x = Tensor(input)
     return functools.reduce(flipped, normalize_axes(dims, x.ndim) if as_tuple(dims) else (), x)
 
 
-def reverse(x: Any, axis: Any) -> Any:
+@operation()
+def reverse(x: TensorLike, axis: Axes) -> Tensor:
+    """The elements in reverse order along the axes."""
     return flip(x, axis)
 
 
-@tensor_method()
-def fliplr(input: Any) -> Any:
+@operation(method=True, numpy=True)
+def fliplr(input: TensorLike) -> Tensor:
+    """The columns in reverse order."""
     return flip(input, 1)
 
 
-@tensor_method()
-def flipud(input: Any) -> Any:
+@operation(method=True, numpy=True)
+def flipud(input: TensorLike) -> Tensor:
+    """The rows in reverse order."""
     return flip(input, 0)
 
 
-@tensor_method()
-def rot90(input: Any, k: int = 1, dims: Any = (0, 1)) -> Any:
+@operation(method=True, numpy=True)
+def rot90(input: TensorLike, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
+    """The tensor after `k` quarter turns, from the first of two axes towards the second."""
     x, (first, second) = Tensor(input), dims
     normalize_axes(dims, x.ndim)
     for _ in range(k % 4):
@@ -195,8 +226,9 @@ def rot90(input: Any, k: int = 1, dims: Any = (0, 1)) -> Any:
     return x
 
 
-@tensor_method()
-def roll(input: Any, shifts: Any, dims: Any = None) -> Any:
+@operation(method=True, mint=True, numpy=True)
+def roll(input: TensorLike, shifts: Sizes, dims: Axes | None = None) -> Tensor:
+    """The elements moved along the axes, or along the flattened tensor. What drops off comes round."""
     x = Tensor(input)
     if dims is None:
         return reshape(roll(ravel(x), shifts, 0), x.shape)
@@ -212,7 +244,7 @@ def roll(input: Any, shifts: Any, dims: Any = None) -> Any:
 # Joining and splitting
 
 
-def _several(tensors: Any) -> list[Any]:
+def _several(tensors: Sequence[TensorLike]) -> list[Tensor]:
     if not isinstance(tensors, tuple | list):
         raise TypeError(f"expected a tuple or a list of tensors to join, and got a {type(tensors).__name__}")
     if not tensors:
@@ -220,62 +252,74 @@ def _several(tensors: Any) -> list[Any]:
     return [as_tensor(each) for each in tensors]
 
 
-def concat(tensors: Sequence[Any], axis: int = 0) -> Any:
+@operation("cat", operator="Concat", settings=("axis",), mint=True)
+def concat(tensors: Sequence[TensorLike], axis: int = 0) -> Tensor:
+    """The tensors, joined along an axis that they have."""
     parts = _several(tensors)
     return CONCAT(*parts, axis=axis_of(parts[0], axis))
 
 
-cat = concat
-
-
-def stack(tensors: Sequence[Any], axis: int = 0) -> Any:
+@operation(operator=("Stack", "Pack"), settings=("axis",), mint=True, numpy=True)
+def stack(tensors: Sequence[TensorLike], axis: int = 0) -> Tensor:
+    """The tensors, joined along a new axis."""
     parts = _several(tensors)
     for part in parts:
         require_same_shape("each tensor to stack", known_shape(part), known_shape(parts[0]))
     return concat([expand_dims(part, axis) for part in parts], axis)
 
 
-def vstack(inputs: Sequence[Any]) -> Any:
-    return concat(atleast_2d(_several(inputs)))
+@operation(numpy=True)
+def vstack(inputs: Sequence[TensorLike]) -> Tensor:
+    """The tensors, joined along the first axis. A vector counts as a row."""
+    return concat([atleast_2d(each) for each in _several(inputs)])
 
 
-def hstack(tensors: Sequence[Any]) -> Any:
-    parts = atleast_1d(_several(tensors))
+@operation(mint=True, numpy=True)
+def hstack(tensors: Sequence[TensorLike]) -> Tensor:
+    """The tensors, joined along the second axis. Vectors are joined end to end."""
+    parts = [atleast_1d(each) for each in _several(tensors)]
     return concat(parts, min(1, parts[0].ndim - 1))
 
 
-def dstack(tensors: Sequence[Any]) -> Any:
-    return concat(atleast_3d(_several(tensors)), 2)
+@operation(mint=True, numpy=True)
+def dstack(tensors: Sequence[TensorLike]) -> Tensor:
+    """The tensors, joined along the third axis."""
+    return concat([atleast_3d(each) for each in _several(tensors)], 2)
 
 
-def column_stack(tensors: Sequence[Any]) -> Any:
+@operation(numpy=True)
+def column_stack(tensors: Sequence[TensorLike]) -> Tensor:
+    """The tensors, joined along the second axis. A vector counts as a column."""
     return concat([x if x.ndim > 1 else RESHAPE(x, x.size, 1) for x in _several(tensors)], 1)
 
 
-def _length(x: Any, axis: int) -> int:
+def _length(x: TensorLike, axis: int) -> int:
     """For an operation that gives a tuple: how long a tuple is must be known when compiling."""
     if (length := known_shape(x)[axis_of(x, axis)]) is None:
         raise ValueError(f"cannot tell how many parts there are: the size of axis {axis} is not known yet")
     return length
 
 
-def _cut(x: Any, axis: int, edges: Sequence[Any]) -> tuple[Any, ...]:
+def _cut(x: TensorLike, axis: int, edges: Sequence[Size]) -> Tensors:
     x = Tensor(x)
     return tuple(x[along(axis_of(x, axis), slice(*pair))] for pair in itertools.pairwise(edges))
 
 
-def unstack(input_x: Any, axis: int = 0) -> Any:
+@operation()
+def unstack(input_x: TensorLike, axis: int = 0) -> Tensors:
+    """Each slice along an axis, without that axis."""
     x = Tensor(input_x)
     return tuple(x[along(axis_of(x, axis), index)] for index in range(_length(x, axis)))
 
 
-@tensor_method()
-def unbind(input: Any, dim: int = 0) -> Any:
+@operation(method=True, mint=True)
+def unbind(input: TensorLike, dim: int = 0) -> Tensors:
+    """Each slice along an axis, without that axis."""
     return unstack(input, dim)
 
 
-@tensor_method()
-def split(tensor: Any, split_size_or_sections: Any, axis: int = 0) -> Any:
+@operation(method=True, mint=True)
+def split(tensor: TensorLike, split_size_or_sections: int | Sequence[Size], axis: int = 0) -> Tensors:
     """Parts of one size, of which the last may be shorter, or of the listed sizes."""
     if not isinstance(split_size_or_sections, tuple | list):
         [size] = whole_numbers("split_size_or_sections", split_size_or_sections, 1)
@@ -286,15 +330,16 @@ def split(tensor: Any, split_size_or_sections: Any, axis: int = 0) -> Any:
     return _cut(tensor, axis, [0, *itertools.accumulate(sizes)])
 
 
-@tensor_method()
-def chunk(input: Any, chunks: int, axis: int = 0) -> Any:
+@operation(method=True, mint=True)
+def chunk(input: TensorLike, chunks: int, axis: int = 0) -> Tensors:
+    """At most `chunks` parts of one size, of which the last may be shorter."""
     [count] = whole_numbers("chunks", chunks, 1)
     length = _length(input, axis)
     return split(input, -(-length // count) or [0] * count, axis)
 
 
-@tensor_method()
-def tensor_split(input: Any, indices_or_sections: Any, axis: int = 0) -> Any:
+@operation(method=True)
+def tensor_split(input: TensorLike, indices_or_sections: Sizes, axis: int = 0) -> Tensors:
     """Parts that are as equal as they can be, or that are cut at the listed indices."""
     if isinstance(indices_or_sections, tuple | list):
         return _cut(input, axis, [0, *indices_or_sections, None])
@@ -303,7 +348,7 @@ def tensor_split(input: Any, indices_or_sections: Any, axis: int = 0) -> Any:
     return _cut(input, axis, [index * size + smaller(index, spare) for index in range(count + 1)])
 
 
-def equal_parts(x: Any, count: Any, axis: int) -> Any:
+def equal_parts(x: TensorLike, count: Sizes, axis: int) -> Tensors:
     """`tensor_split`, but a count must divide the axis."""
     length = known_shape(x)[axis_of(x, axis)]
     if isinstance(count, int) and count > 0 and length is not None and length % count:
@@ -311,26 +356,30 @@ def equal_parts(x: Any, count: Any, axis: int) -> Any:
     return tensor_split(x, count, axis)
 
 
-@tensor_method()
-def vsplit(input: Any, indices_or_sections: Any) -> Any:
+@operation(method=True)
+def vsplit(input: TensorLike, indices_or_sections: Sizes) -> Tensors:
+    """`tensor_split` along the first axis."""
     return tensor_split(input, indices_or_sections, 0)
 
 
-@tensor_method()
-def hsplit(input: Any, indices_or_sections: Any) -> Any:
+@operation(method=True)
+def hsplit(input: TensorLike, indices_or_sections: Sizes) -> Tensors:
+    """`tensor_split` along the second axis, or along a vector."""
     return tensor_split(input, indices_or_sections, min(1, as_tensor(input).ndim - 1))
 
 
-@tensor_method()
-def dsplit(input: Any, indices_or_sections: Any) -> Any:
+@operation(method=True)
+def dsplit(input: TensorLike, indices_or_sections: Sizes) -> Tensors:
+    """`tensor_split` along the third axis."""
     return tensor_split(input, indices_or_sections, 2)
 
 
 # Repeating
 
 
-def broadcast_to(input: Any, shape: Any) -> Any:
-    """A size of -1 keeps the size that the axis has."""
+@operation(mint=True, numpy=True)
+def broadcast_to(input: TensorLike, shape: Sizes) -> Tensor:
+    """The tensor, repeated to fill a shape. A size of -1 keeps the size that the axis has."""
     x, sizes = as_tensor(input), list(as_tuple(shape))
     for back in range(1, min(x.ndim, len(sizes)) + 1):
         if isinstance(sizes[-back], int) and sizes[-back] == -1:
@@ -338,13 +387,15 @@ def broadcast_to(input: Any, shape: Any) -> Any:
     return BROADCAST_TO(x, *sizes)
 
 
-@tensor_method()
-def expand_as(input: Any, other: Any) -> Any:
+@operation(method=True)
+def expand_as(input: TensorLike, other: TensorLike) -> Tensor:
+    """The tensor, repeated to fill the shape of `other`."""
     return broadcast_to(input, as_tensor(other).shape)
 
 
-@tensor_method()
-def tile(input: Any, dims: Any) -> Any:
+@operation(method=True, operator=True, mint=True, numpy=respelled(reps="dims"))
+def tile(input: TensorLike, dims: Sizes) -> Tensor:
+    """The whole tensor, repeated along each axis as often as `dims` says."""
     x, counts = as_tensor(input), as_tuple(dims)
     rank = max(x.ndim, len(counts))
     pairs = list(zip((1,) * (rank - len(counts)) + counts, (1,) * (rank - x.ndim) + x.shape))
@@ -352,8 +403,9 @@ def tile(input: Any, dims: Any) -> Any:
     return RESHAPE(BROADCAST_TO(spaced, *itertools.chain(*pairs)), *(count * size for count, size in pairs))
 
 
-@tensor_method()
-def repeat_interleave(input: Any, repeats: Any, axis: int | None = None) -> Any:
+@operation(method=True, mint=True, numpy="repeat")
+def repeat_interleave(input: TensorLike, repeats: Sizes, axis: int | None = None) -> Tensor:
+    """Each element along an axis, repeated: all equally often, or each by its own count."""
     x, axis = (ravel(input), 0) if axis is None else (as_tensor(input), axis_of(input, axis))
     if known_shape(repeats) in ((), (1,)):
         [count], before, after = as_tuple(repeats), x.shape[:axis], x.shape[axis + 1 :]
@@ -365,12 +417,15 @@ def repeat_interleave(input: Any, repeats: Any, axis: int | None = None) -> Any:
     return x[along(axis, OPS["searchsorted"](ends, IOTA(total), side="right"))]
 
 
-def repeat_elements(x: Any, rep: int, axis: int = 0) -> Any:
+@operation()
+def repeat_elements(x: TensorLike, rep: int, axis: int = 0) -> Tensor:
+    """Each element along an axis, `rep` times over."""
     return repeat_interleave(x, rep, axis)
 
 
 @tensor_method("sum_to_size")
-def _sum_to_size(self: Tensor, *size: Any) -> Any:
+def _sum_to_size(self: Tensor, *size: Sizes) -> Tensor:
+    """The opposite of broadcasting: the sum over the axes that `size` lacks, or has as 1."""
     like = BROADCAST_TO(0, *spread(size))
     BROADCAST_TO.check(like, *self.shape)
     return sum_to(Tensor(self), like)

@@ -1,65 +1,95 @@
 """Making tensors."""
 
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from msnb.core import broadcasting, promotion
+from msnb.core.data import Array
 from msnb.core.operands import kind_of
-from msnb.core.tensor import as_tensor
+from msnb.core.tensor import (
+    DTypeLike,
+    Integer,
+    Numeric,
+    Sizes,
+    TensorLike,
+    Tensors,
+    as_tensor,
+)
 from msnb.ir import dtypes
 from msnb.ops.arguments import as_number, as_tuple, choice, larger, require_rank
+from msnb.ops.declaring import (
+    operation,
+)
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.indexing import IN_RANGE, along
 from msnb.primitives.matrices import offsets
 from msnb.primitives.shapes import BROADCAST_TO, IOTA, RESHAPE, normalize_axis
 
-__all__ = [
-    "arange", "eye", "fill", "full", "full_like", "linspace", "logspace", "meshgrid", "one_hot", "ones",
-    "ones_like", "scalar_to_tensor", "sequence_mask", "tensor", "tuple_to_array", "zeros", "zeros_like",
-]  # fmt: skip
 
-
+@operation()
 def tensor(
-    input_data: Any = None, dtype: Any = None, shape: Any = None, init: Any = None, const_arg: bool = False
+    input_data: TensorLike | None = None,
+    dtype: DTypeLike | None = None,
+    shape: Sequence[int | None] | None = None,
+    init: Callable[[Array], object] | None = None,
+    const_arg: bool = False,
 ) -> Tensor:
+    """A new Tensor. The arguments are those of the class."""
     return Tensor(input_data, dtype, shape, init, const_arg)
 
 
-def full(size: Any, fill_value: Any, *, dtype: Any = None) -> Any:
-    """The dtype is that of the value, unless one is given."""
+@operation(operator="FillV2", mint=True)
+def full(size: Sizes, fill_value: Numeric, *, dtype: DTypeLike | None = None) -> Tensor:
+    """A tensor with one value everywhere. The dtype is that of the value, unless one is given."""
     return broadcasting.full(as_tuple(size), fill_value, dtype or as_tensor(fill_value).dtype)
 
 
-def fill(type: Any, shape: Any, value: Any) -> Any:
+@operation(operator=True)
+def fill(type: DTypeLike, shape: Sizes, value: Numeric) -> Tensor:
+    """A tensor of dtype `type`, with one value everywhere."""
     return full(shape, value, dtype=type)
 
 
-def zeros(size: Any, dtype: Any = None) -> Any:
+@operation(operator=True, mint=True)
+def zeros(size: Sizes, dtype: DTypeLike | None = None) -> Tensor:
+    """A tensor of zeros, float32 by default."""
     return full(size, 0, dtype=dtype or dtypes.float32)
 
 
-def ones(shape: Any, dtype: Any = None) -> Any:
+@operation(operator=True, mint=True)
+def ones(shape: Sizes, dtype: DTypeLike | None = None) -> Tensor:
+    """A tensor of ones, float32 by default."""
     return full(shape, 1, dtype=dtype or dtypes.float32)
 
 
-def full_like(input: Any, fill_value: Any, *, dtype: Any = None) -> Any:
+@operation(mint=True)
+def full_like(input: TensorLike, fill_value: Numeric, *, dtype: DTypeLike | None = None) -> Tensor:
+    """A tensor with the shape and dtype of `input`, and one value everywhere."""
     x = as_tensor(input)
     return full(x.shape, fill_value, dtype=dtype or x.dtype)
 
 
-def zeros_like(input: Any, *, dtype: Any = None) -> Any:
+@operation(in_place="zero_", operator=True, mint=("zeros_like", "empty_like"))
+def zeros_like(input: TensorLike, *, dtype: DTypeLike | None = None) -> Tensor:
+    """Zeros, with the shape and dtype of `input`."""
     return full_like(input, 0, dtype=dtype)
 
 
-def ones_like(input: Any, *, dtype: Any = None) -> Any:
+@operation(operator=True, mint=True)
+def ones_like(input: TensorLike, *, dtype: DTypeLike | None = None) -> Tensor:
+    """Ones, with the shape and dtype of `input`."""
     return full_like(input, 1, dtype=dtype)
 
 
-def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None) -> Any:
+@operation("range", mint="arange")
+def arange(
+    start: Numeric = 0, end: Numeric | None = None, step: Numeric = 1, *, dtype: DTypeLike | None = None
+) -> Tensor:
+    """The numbers from `start` up to but not including `end`, `step` apart."""
     start, end, step = map(as_number, (0, start, step) if end is None else (start, end, step))
     if isinstance(step, int | float) and step == 0:
         raise ValueError("`step` cannot be 0")
@@ -71,7 +101,9 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None)
     return Tensor(Tensor(IOTA(larger(count, 0)), dtypes.float64) * step + start, dtype or dtypes.float32)
 
 
-def linspace(start: Any, end: Any, steps: Any, *, dtype: Any = None) -> Any:
+@operation(operator="LinSpace", mint=True)
+def linspace(start: Numeric, end: Numeric, steps: Integer, *, dtype: DTypeLike | None = None) -> Tensor:
+    """`steps` evenly spaced numbers from `start` to `end`, both included."""
     steps = as_number(steps)
     if isinstance(steps, int) and steps < 0:
         raise ValueError(f"`steps` cannot be negative, and is {steps}")
@@ -81,15 +113,25 @@ def linspace(start: Any, end: Any, steps: Any, *, dtype: Any = None) -> Any:
     return Tensor(WHERE(index == intervals, end, start + index * ((end - start) / intervals)), dtype)
 
 
-def logspace(start: Any, end: Any, steps: Any, base: Any = 10, *, dtype: Any = dtypes.float32) -> Any:
+@operation()
+def logspace(
+    start: Numeric, end: Numeric, steps: Integer, base: Numeric = 10, *, dtype: DTypeLike = dtypes.float32
+) -> Tensor:
+    """`base` to the power of each number of `linspace`."""
     return Tensor(base ** linspace(start, end, steps, dtype=dtypes.float64), dtype)
 
 
-def eye(n: Any, m: Any = None, dtype: Any = None) -> Any:
+@operation(operator=True, mint=True)
+def eye(n: Integer, m: Integer | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """A matrix with ones on its diagonal, and zeros elsewhere."""
     return Tensor(offsets(as_number(n), as_number(n if m is None else m)) == 0, dtype or dtypes.float32)
 
 
-def one_hot(indices: Any, depth: Any, on_value: Any = 1, off_value: Any = 0, axis: int = -1) -> Any:
+@operation()
+def one_hot(
+    indices: TensorLike, depth: Integer, on_value: Numeric = 1, off_value: Numeric = 0, axis: int = -1
+) -> Tensor:
+    """A new axis of size `depth`, with `on_value` at each index and `off_value` elsewhere."""
     depth = as_number(depth)
     labels = IN_RANGE(indices, depth, what="label")
     axis = normalize_axis(axis, labels.ndim + 1)
@@ -97,12 +139,16 @@ def one_hot(indices: Any, depth: Any, on_value: Any = 1, off_value: Any = 0, axi
     return WHERE(labels[along(axis, None)] == classes, on_value, off_value)
 
 
-def sequence_mask(lengths: Any, maxlen: Any = None) -> Any:
+@operation()
+def sequence_mask(lengths: TensorLike, maxlen: Integer | None = None) -> Tensor:
+    """For each length, a row that is true in that many places."""
     lengths = as_tensor(lengths)
     return IOTA(as_number(lengths.amax() if maxlen is None else maxlen)) < lengths[..., None]
 
 
-def meshgrid(*inputs: Any, indexing: str = "xy") -> Any:
+@operation()
+def meshgrid(*inputs: TensorLike, indexing: str = "xy") -> Tensors:
+    """For each vector, its coordinate at every point of their grid. "xy" swaps the first two axes."""
     vectors = [require_rank("meshgrid", each, 1) for each in inputs]
     axes = list(range(len(vectors)))
     if choice("indexing", indexing, "xy", "ij") == "xy":
@@ -114,11 +160,14 @@ def meshgrid(*inputs: Any, indexing: str = "xy") -> Any:
     )
 
 
-def scalar_to_tensor(input_x: Any, dtype: Any = dtypes.float32) -> Any:
+@operation(operator=True)
+def scalar_to_tensor(input_x: TensorLike, dtype: DTypeLike = dtypes.float32) -> Tensor:
+    """A number as a 0-d tensor."""
     return Tensor(input_x, dtype)
 
 
-def tuple_to_array(input_x: Sequence[Any]) -> Any:
-    """Integers become int32, and floats float32."""
+@operation(operator=True)
+def tuple_to_array(input_x: Sequence[TensorLike]) -> Tensor:
+    """A tuple of numbers as a tensor. Integers become int32, and floats float32."""
     x = Tensor(input_x)
     return Tensor(x, dtypes.int32) if x.dtype in dtypes.int_ else x

@@ -1,78 +1,135 @@
 """The methods of Tensor whose arguments differ from those of the function of the same name."""
 
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
+from msnb.core.tensor import (
+    Axes,
+    DTypeLike,
+    Numeric,
+    Size,
+    Sizes,
+    TensorLike,
+    TensorOrTuple,
+)
 from msnb.ir import dtypes
 from msnb.ops import random
-from msnb.ops.arguments import known_shape, require_same_shape, spread
-from msnb.ops.methods import named, respelled, tensor_method
+from msnb.ops.arguments import spread
+from msnb.ops.declaring import (
+    Gives,
+    in_place_method,
+    tensor_method,
+    tensor_property,
+)
 from msnb.ops.network import activations
+from msnb.ops.random import Seed
 from msnb.ops.tensors import arrays, creation, pointwise, reductions
 from msnb.primitives import Tensor
 
 _DEVICES = ("CPU", "GPU", "Ascend")
 
 
-@tensor_method("astype")
-def _astype(self: Tensor, dtype: Any, copy: bool = True) -> Any:
+@tensor_method("astype", gives=Gives.OPERAND)
+def _astype(self: Tensor, dtype: DTypeLike, copy: bool = True) -> Tensor:
+    """The elements in another dtype. Without `copy`, a tensor that has that dtype is given back itself."""
     return self if not copy and dtypes.to_numpy(dtype) == self.dtype.dtype else pointwise.cast(self, dtype)
 
 
-@tensor_method("to", "move_to")
-def _to(self: Tensor, dtype: Any) -> Any:
-    """To a dtype, to that of another tensor, or to a device. Every device is the CPU."""
+@tensor_method("move_to", "to")
+def _to(self: Tensor, dtype: DTypeLike | Tensor) -> Tensor:
+    """A copy in a dtype, in that of another tensor, or on a device. Every device is the CPU."""
     if isinstance(dtype, str) and dtype in _DEVICES:
         return Tensor(self)
     return pointwise.cast(self, dtype.dtype if isinstance(dtype, Tensor) else dtype)
 
 
-def _conversion(name: str, dtype: dtypes.DType) -> None:
-    tensor_method(name)(named(name, lambda self: pointwise.cast(self, dtype)))
+@tensor_method("bool")
+def _bool(self: Tensor) -> Tensor:
+    """The elements as bool."""
+    return pointwise.cast(self, dtypes.bool_)
 
 
-for _name, _dtype in {
-    "bool": dtypes.bool_, "byte": dtypes.uint8, "short": dtypes.int16, "int": dtypes.int32,
-    "long": dtypes.int64, "half": dtypes.float16, "float": dtypes.float32, "double": dtypes.float64,
-}.items():  # fmt: skip
-    _conversion(_name, _dtype)
+@tensor_method("byte")
+def _byte(self: Tensor) -> Tensor:
+    """The elements as uint8."""
+    return pointwise.cast(self, dtypes.uint8)
 
 
-@tensor_method("view")
-def _view(self: Tensor, *sizes: Any, shape: Any = None) -> Any:
+@tensor_method("short")
+def _short(self: Tensor) -> Tensor:
+    """The elements as int16."""
+    return pointwise.cast(self, dtypes.int16)
+
+
+@tensor_method("int")
+def _int(self: Tensor) -> Tensor:
+    """The elements as int32."""
+    return pointwise.cast(self, dtypes.int32)
+
+
+@tensor_method("long")
+def _long(self: Tensor) -> Tensor:
+    """The elements as int64."""
+    return pointwise.cast(self, dtypes.int64)
+
+
+@tensor_method("half")
+def _half(self: Tensor) -> Tensor:
+    """The elements as float16."""
+    return pointwise.cast(self, dtypes.float16)
+
+
+@tensor_method("float")
+def _float(self: Tensor) -> Tensor:
+    """The elements as float32."""
+    return pointwise.cast(self, dtypes.float32)
+
+
+@tensor_method("double")
+def _double(self: Tensor) -> Tensor:
+    """The elements as float64."""
+    return pointwise.cast(self, dtypes.float64)
+
+
+@tensor_method("view", gives=Gives.VIEW)
+def _view(self: Tensor, *sizes: Sizes, shape: Sizes | None = None) -> Tensor:
+    """A view of the elements in another shape. One size may be -1, for what is left."""
     return arrays.view(self, spread(sizes if shape is None else (*sizes, shape)))
 
 
 @tensor_method("reshape")
-def _reshape(self: Tensor, *sizes: Any, shape: Any = None) -> Any:
+def _reshape(self: Tensor, *sizes: Sizes, shape: Sizes | None = None) -> Tensor:
+    """A copy of the elements in another shape. One size may be -1, for what is left."""
     return arrays.reshape(self, spread(sizes if shape is None else (*sizes, shape)))
 
 
-@tensor_method("transpose")
-def _transpose(self: Tensor, *axes: Any) -> Any:
-    """Two integers swap those axes. Anything else is the new order of all the axes."""
+@tensor_method("transpose", gives=Gives.VIEW)
+def _transpose(self: Tensor, *axes: Any) -> Tensor:
+    """A view with two axes swapped, given two integers. Anything else is the new order of all the axes."""
     return arrays.swapaxes(self, *axes) if len(axes) == 2 else arrays.transpose(self, spread(axes) or None)
 
 
 @tensor_method("flatten")
-def _flatten(self: Tensor, start_dim: Any = 0, end_dim: int = -1, *, order: str = "C") -> Any:
+def _flatten(self: Tensor, start_dim: int | str = 0, end_dim: int = -1, *, order: str = "C") -> Tensor:
+    """The axes from `start_dim` to `end_dim`, merged into one."""
     if isinstance(start_dim, str):  # the older form, `x.flatten("F")`
         order, start_dim = start_dim, 0
     return arrays.flatten(self, order, start_dim=start_dim, end_dim=end_dim)
 
 
 @tensor_method("squeeze")
-def _squeeze(self: Tensor, *axes: Any, axis: Any = None) -> Any:
-    given = axes if axis is None else (*axes, axis)
+def _squeeze(self: Tensor, *axes: Axes, axis: Axes | None = None) -> Tensor:
+    """Drop the axes of size 1, or those of the given axes that have size 1."""
+    given: tuple[Any, ...] = axes if axis is None else (*axes, axis)
     return arrays.squeeze(self, given[0] if len(given) == 1 else given)
 
 
 @tensor_method("repeat")
-def _repeat(self: Tensor, *repeats: Any, axis: int | None = None) -> Any:
-    """Tiles, as in MindSpore 2.10. With `axis`, it is the older method that repeats each element."""
+def _repeat(self: Tensor, *repeats: Sizes, axis: int | None = None) -> Tensor:
+    """The whole tensor, repeated along each axis. With `axis`, it is the older `repeat_interleave`."""
     if axis is not None:
         return arrays.repeat_interleave(self, spread(repeats), axis)
     if len(spread(repeats)) < self.ndim:
@@ -84,108 +141,256 @@ def _repeat(self: Tensor, *repeats: Any, axis: int | None = None) -> Any:
 
 @tensor_method("sum")
 def _sum(
-    self: Tensor, axis: Any = None, dtype: Any = None, keepdims: bool = False, initial: Any = None
-) -> Any:
+    self: Tensor,
+    axis: Axes | None = None,
+    dtype: DTypeLike | bool | None = None,
+    keepdims: bool = False,
+    initial: Numeric | None = None,
+) -> Tensor:
+    """The sum over the axes, or over all of them. Booleans and integers are added as int64."""
     if isinstance(dtype, bool):  # the newer form, `x.sum(dim, keepdim)`
-        dtype, keepdims = None, dtype
+        return _sum(self, axis, None, dtype, initial)
     total = reductions.sum(self, axis, keepdims, dtype=dtype)
     return total if initial is None else total + initial
 
 
-def _extreme_method(op: str) -> None:
-    values_only = respelled(reductions.amax if op == "max" else reductions.amin)
-    with_indices = respelled(reductions.max if op == "max" else reductions.min)
+class _NotGiven:
+    """The default where the meaning depends on which arguments are given, whatever their values."""
 
-    def method(self: Tensor, *args: Any, return_indices: bool = False, **kwargs: Any) -> Any:
-        """`x.max(1)` and `x.max(dim=1)` give values and indices, and `x.max(axis=1)` only values."""
-        dim = args[0] if args else kwargs.get("dim")
-        is_newer_form = isinstance(dim, int) and set(kwargs) <= {"dim", "keepdim"}
-        return (with_indices if return_indices or is_newer_form else values_only)(self, *args, **kwargs)
-
-    setattr(Tensor, op, named(op, method))
+    def __repr__(self) -> str:
+        return "<not given>"
 
 
-def _spread_method(function: Callable[..., Any]) -> None:
-    def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
-        """As in MindSpore, `dim`, `keepdim` or `correction` selects the newer form, which is unbiased."""
-        if {"dim", "keepdim", "correction"} & set(kwargs) and "ddof" not in kwargs:
-            kwargs["ddof"] = kwargs.pop("correction", 1)
-        return respelled(function)(self, *args, **kwargs)
-
-    setattr(Tensor, function.__name__, named(function.__name__, method))
+_NOT_GIVEN: Any = _NotGiven()
 
 
-_extreme_method("max")
-_extreme_method("min")
-_spread_method(reductions.var)
-_spread_method(reductions.std)
+def _given(**arguments: object) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if value is not _NOT_GIVEN}
 
 
-def _in_place(name: str, function: Callable[..., Any]) -> None:
-    """`x.add_(y)` changes that Tensor object and no other, and assigns a Parameter."""
-
-    def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        result = function(self, *args, **kwargs)
-        if not dtypes.holds(self.dtype.dtype, result.dtype.dtype):
-            raise TypeError(f"`{name}` cannot put {result.dtype} elements into a tensor of {self.dtype}")
-        require_same_shape(f"the result of `{name}`", known_shape(result), known_shape(self))
-        self._become(Tensor(result, self.dtype))
-        return self
-
-    setattr(Tensor, name, named(name, method))
+def _in_older_words(older: dict[str, Any], dim: Axes | None, keepdim: bool) -> dict[str, Any]:
+    newer = _given(axis=dim, keepdims=keepdim)
+    if twice := older.keys() & newer.keys():
+        raise TypeError(f"`{min(twice)}` was given twice, under two names")
+    return older | newer
 
 
-_SHORT: dict[str, Callable[..., Any]] = {
-    "clone copy contiguous": lambda self: Tensor(self),
-    "dim ndimension": lambda self: self.ndim,
-    "numel nelement": lambda self: self.size,
-    "is_floating_point": lambda self: self.dtype in dtypes.float_,
-    "permute": lambda self, *dims: arrays.permute(self, spread(dims)),
-    "broadcast_to expand": lambda self, *shape: arrays.broadcast_to(self, spread(shape)),
-    "fill fills": lambda self, value: creation.full_like(self, value),
-    "new_zeros": lambda self, size, dtype=None: creation.zeros(size, dtype or self.dtype),
-    "new_ones": lambda self, size, dtype=None: creation.ones(size, dtype or self.dtype),
-    "new_full": lambda self, size, fill_value, *, dtype=None: creation.full(
-        size, fill_value, dtype=dtype or self.dtype
-    ),
-    "where": lambda self, condition, y: pointwise.where(condition, self, y),
-    "relu": lambda self: activations.relu(self),
-    "allclose": lambda self, other, rtol=1e-5, atol=1e-8, equal_nan=False: (
-        pointwise.isclose(self, other, rtol, atol, equal_nan).all().item()
-    ),
-    "count_nonzero": lambda self, axis=None, keep_dims=False, dtype=dtypes.int64: reductions.count_nonzero(
-        self, axis, keep_dims, dtype
-    ),
-    "ptp": lambda self, axis=None, keepdims=False: self.amax(axis, keepdims) - self.amin(axis, keepdims),
-    "argmax_with_value": lambda self, axis=0, keep_dims=False: reductions.max(self, axis, keep_dims),
-    "argmin_with_value": lambda self, axis=0, keep_dims=False: reductions.min(self, axis, keep_dims),
-}
-for _names, _function in _SHORT.items():
-    tensor_method(*_names.split())(named(_names.split()[0], _function))
+@tensor_method("max")
+def _max(
+    self: Tensor, dim: Axes | None = _NOT_GIVEN, keepdim: bool = _NOT_GIVEN, *,
+    axis: Axes | None = _NOT_GIVEN, keepdims: bool = _NOT_GIVEN, initial: Numeric | None = _NOT_GIVEN,
+    where: TensorLike | None = _NOT_GIVEN, return_indices: bool = False,
+) -> TensorOrTuple:  # fmt: skip
+    """The largest elements. `x.max(1)` and `x.max(dim=1)` give indices too, and `x.max(axis=1)` not."""
+    older = _given(axis=axis, keepdims=keepdims, initial=initial, where=where)
+    function = reductions.max if return_indices or isinstance(dim, int) and not older else reductions.amax
+    return function(self, **_in_older_words(older, dim, keepdim))
 
-_PROPERTIES: dict[str, Callable[[Any], Any]] = {
-    "T": arrays.transpose,
-    "mT": lambda self: arrays.swapaxes(self, -1, -2),
-    "itemsize": lambda self: self.dtype.dtype.itemsize,
-    "nbytes": lambda self: self.size * self.itemsize,
-    "strides": lambda self: tuple(
-        math.prod(self.shape[axis + 1 :]) * self.itemsize for axis in range(self.ndim)
-    ),
-}
-for _name, _function in _PROPERTIES.items():
-    setattr(Tensor, _name, property(_function))
 
-for (
-    _name
-) in "add sub mul div floor_divide remainder clamp exp log tanh sigmoid floor sign fill masked_fill".split():
-    _in_place(f"{_name}_", getattr(Tensor, _name))
-_in_place("zero_", creation.zeros_like)
-_in_place("copy_", lambda self, src: arrays.expand_as(Tensor(src, self.dtype), self))
-_in_place("assign_value", lambda self, value: Tensor(value, self.dtype))
-_in_place(
-    "uniform_",
-    lambda self, from_=0, to=1, *, generator=None: from_ + (to - from_) * random.rand_like(self, generator),
-)
-_in_place(
-    "normal_", lambda self, mean=0, std=1, *, generator=None: mean + std * random.randn_like(self, generator)
-)
+@tensor_method("min")
+def _min(
+    self: Tensor, dim: Axes | None = _NOT_GIVEN, keepdim: bool = _NOT_GIVEN, *,
+    axis: Axes | None = _NOT_GIVEN, keepdims: bool = _NOT_GIVEN, initial: Numeric | None = _NOT_GIVEN,
+    where: TensorLike | None = _NOT_GIVEN, return_indices: bool = False,
+) -> TensorOrTuple:  # fmt: skip
+    """The smallest elements. `x.min(1)` and `x.min(dim=1)` give indices too, and `x.min(axis=1)` not."""
+    older = _given(axis=axis, keepdims=keepdims, initial=initial, where=where)
+    function = reductions.min if return_indices or isinstance(dim, int) and not older else reductions.amin
+    return function(self, **_in_older_words(older, dim, keepdim))
+
+
+def _spread_arguments(
+    older: dict[str, Any], dim: Axes | None, keepdim: bool, correction: int
+) -> dict[str, Any]:
+    """As in MindSpore, `dim`, `keepdim` or `correction` selects the newer form, which is unbiased."""
+    if "ddof" in older and correction is not _NOT_GIVEN:
+        raise TypeError("give `ddof` or `correction`, not both")
+    if _given(dim=dim, keepdim=keepdim, correction=correction):
+        older = {"ddof": 1} | _given(ddof=correction) | older
+    return _in_older_words(older, dim, keepdim)
+
+
+@tensor_method("var")
+def _var(
+    self: Tensor, axis: Axes | None = _NOT_GIVEN, ddof: int = _NOT_GIVEN, keepdims: bool = _NOT_GIVEN, *,
+    dim: Axes | None = _NOT_GIVEN, keepdim: bool = _NOT_GIVEN, correction: int = _NOT_GIVEN,
+) -> Tensor:  # fmt: skip
+    """The variance. It divides by n; or by n - 1 if `dim` or `keepdim` is given."""
+    older = _given(axis=axis, ddof=ddof, keepdims=keepdims)
+    return reductions.var(self, **_spread_arguments(older, dim, keepdim, correction))
+
+
+@tensor_method("std")
+def _std(
+    self: Tensor, axis: Axes | None = _NOT_GIVEN, ddof: int = _NOT_GIVEN, keepdims: bool = _NOT_GIVEN, *,
+    dim: Axes | None = _NOT_GIVEN, keepdim: bool = _NOT_GIVEN, correction: int = _NOT_GIVEN,
+) -> Tensor:  # fmt: skip
+    """The standard deviation. It divides by n; or by n - 1 if `dim` or `keepdim` is given."""
+    older = _given(axis=axis, ddof=ddof, keepdims=keepdims)
+    return reductions.std(self, **_spread_arguments(older, dim, keepdim, correction))
+
+
+@tensor_method("clone", "copy", "contiguous")
+def _clone(self: Tensor) -> Tensor:
+    """A copy, through which gradients flow."""
+    return Tensor(self)
+
+
+@tensor_method("dim", "ndimension")
+def _dim(self: Tensor) -> int:
+    """The number of axes."""
+    return self.ndim
+
+
+@tensor_method("numel", "nelement")
+def _numel(self: Tensor) -> Size:
+    """The number of elements."""
+    return self.size
+
+
+@tensor_method("is_floating_point")
+def _is_floating_point(self: Tensor) -> bool:
+    """Whether the elements are floats."""
+    return dtypes.is_float(self.dtype)
+
+
+@tensor_method("permute", gives=Gives.VIEW)
+def _permute(self: Tensor, *dims: Axes) -> Tensor:
+    """A view with the axes in this order."""
+    return arrays.permute(self, spread(dims))
+
+
+@tensor_method("broadcast_to", "expand")
+def _broadcast_to(self: Tensor, *shape: Sizes) -> Tensor:
+    """The tensor, repeated to fill a shape. A size of -1 keeps the size that the axis has."""
+    return arrays.broadcast_to(self, spread(shape))
+
+
+@tensor_method("fill", "fills", in_place="fill_")
+def _fill(self: Tensor, value: Numeric) -> Tensor:
+    """A tensor of this shape and dtype, with `value` everywhere."""
+    return creation.full_like(self, value)
+
+
+@tensor_method("new_zeros")
+def _new_zeros(self: Tensor, size: Sizes, dtype: DTypeLike | None = None) -> Tensor:
+    """Zeros, by default in this tensor's dtype."""
+    return creation.zeros(size, dtype or self.dtype)
+
+
+@tensor_method("new_ones")
+def _new_ones(self: Tensor, size: Sizes, dtype: DTypeLike | None = None) -> Tensor:
+    """Ones, by default in this tensor's dtype."""
+    return creation.ones(size, dtype or self.dtype)
+
+
+@tensor_method("new_full")
+def _new_full(self: Tensor, size: Sizes, fill_value: Numeric, *, dtype: DTypeLike | None = None) -> Tensor:
+    """A tensor with one value everywhere, by default in this tensor's dtype."""
+    return creation.full(size, fill_value, dtype=dtype or self.dtype)
+
+
+@tensor_method("where")
+def _where(self: Tensor, condition: TensorLike, y: TensorLike) -> Tensor:
+    """This tensor's element where the condition holds, and that of `y` elsewhere."""
+    return pointwise.where(condition, self, y)
+
+
+@tensor_method("relu")
+def _relu(self: Tensor) -> Tensor:
+    """Zero in place of each negative element."""
+    return activations.relu(self)
+
+
+@tensor_method("allclose")
+def _allclose(
+    self: Tensor, other: TensorLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
+    """Whether `isclose` holds everywhere."""
+    return pointwise.isclose(self, other, rtol, atol, equal_nan).all().item()
+
+
+@tensor_method("count_nonzero")
+def _count_nonzero(
+    self: Tensor, axis: Axes | None = None, keep_dims: bool = False, dtype: DTypeLike = dtypes.int64
+) -> Tensor:
+    """How many elements are not zero."""
+    return reductions.count_nonzero(self, axis, keep_dims, dtype)
+
+
+@tensor_method("ptp")
+def _ptp(self: Tensor, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
+    """The largest element less the smallest."""
+    return self.amax(axis, keepdims) - self.amin(axis, keepdims)
+
+
+@tensor_method("argmax_with_value")
+def _argmax_with_value(self: Tensor, axis: int | None = 0, keep_dims: bool = False) -> tuple[Tensor, Tensor]:
+    """The maxima along an axis, and their indices."""
+    return reductions.max(self, axis, keep_dims)
+
+
+@tensor_method("argmin_with_value")
+def _argmin_with_value(self: Tensor, axis: int | None = 0, keep_dims: bool = False) -> tuple[Tensor, Tensor]:
+    """The minima along an axis, and their indices."""
+    return reductions.min(self, axis, keep_dims)
+
+
+# Attributes
+
+
+@tensor_property("T", Gives.VIEW)
+def _reversed_axes(self: Tensor) -> Tensor:
+    """A view with the axes in reverse order."""
+    return arrays.transpose(self)
+
+
+@tensor_property("mT", Gives.VIEW)
+def _transposed_matrices(self: Tensor) -> Tensor:
+    """A view with the last two axes swapped."""
+    return arrays.swapaxes(self, -1, -2)
+
+
+@tensor_property("itemsize")
+def _itemsize(self: Tensor) -> int:
+    """The bytes of one element."""
+    return self.dtype.dtype.itemsize
+
+
+@tensor_property("nbytes")
+def _nbytes(self: Tensor) -> Size:
+    """The bytes of all the elements."""
+    return self.size * self.itemsize
+
+
+@tensor_property("strides")
+def _strides(self: Tensor) -> tuple[Size, ...]:
+    """The bytes from one position to the next on each axis, were the elements stored row by row."""
+    return tuple(math.prod(self.shape[axis + 1 :]) * self.itemsize for axis in range(self.ndim))
+
+
+# Methods that only write
+
+
+@in_place_method("copy_")
+def _copy(self: Tensor, src: TensorLike) -> Tensor:
+    """The elements of `src`, broadcast and converted to this tensor's shape and dtype."""
+    return arrays.expand_as(Tensor(src, self.dtype), self)
+
+
+@in_place_method("assign_value")
+def _assign_value(self: Tensor, value: TensorLike) -> Tensor:
+    """The elements of `value`, which must have this tensor's shape, in its dtype."""
+    return Tensor(value, self.dtype)
+
+
+@in_place_method("uniform_")
+def _uniform(self: Tensor, from_: Numeric = 0, to: Numeric = 1, *, generator: Seed = None) -> Tensor:
+    """Random numbers, spread evenly between the bounds."""
+    return from_ + (to - from_) * random.rand_like(self, generator)
+
+
+@in_place_method("normal_")
+def _normal(self: Tensor, mean: Numeric = 0, std: Numeric = 1, *, generator: Seed = None) -> Tensor:
+    """Random numbers from a normal distribution."""
+    return mean + std * random.randn_like(self, generator)

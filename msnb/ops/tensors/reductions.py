@@ -1,58 +1,71 @@
 """Reductions and statistics."""
 
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 import builtins
 import math
 import operator
-from typing import Any
 
 import numpy as np
 
-from msnb.core.tensor import Size, as_tensor
+from msnb.core.tensor import (
+    Axes,
+    DTypeLike,
+    Numeric,
+    Size,
+    TensorLike,
+    as_tensor,
+)
 from msnb.ir import dtypes
 from msnb.ops.arguments import as_float, axis_of, known_shape, larger
-from msnb.ops.methods import tensor_method
+from msnb.ops.declaring import (
+    operation,
+)
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import EXP, LOG, SQRT, WHERE
 from msnb.primitives.indexing import along
 from msnb.primitives.reductions import normalize_axes
 from msnb.primitives.shapes import IOTA, RESHAPE
 
-__all__ = [
-    "all", "amax", "amin", "aminmax", "any", "argmax", "argmin", "count_nonzero", "logsumexp", "max",
-    "mean", "min", "nanmean", "nansum", "prod", "std", "std_mean", "sum", "var", "var_mean", "vector_norm",
-]  # fmt: skip
 
-
-def reduce(op: str, input: Any, axis: Any = None, keepdims: bool = False) -> Any:
+def reduce(op: str, input: TensorLike, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
     if not isinstance(keepdims, int | np.bool_):
         raise TypeError(f"`keepdims` must be True or False, not {keepdims!r}")
     return OPS[op](input, axes=normalize_axes(axis, as_tensor(input).ndim), keepdims=bool(keepdims))
 
 
-def _widened(input: Any, dtype: Any) -> Any:
+def _widened(input: TensorLike, dtype: DTypeLike | None) -> Tensor:
     """Booleans and integers are added up and multiplied as int64, unless `dtype` says otherwise."""
     x = as_tensor(input)
     return Tensor(x, dtype or (x.dtype if x.dtype in dtypes.float_ else dtypes.int64))
 
 
-def _count(x: Any, axis: Any) -> Size:
+def _count(x: Tensor, axis: Axes | None) -> Size:
     return math.prod(x.shape[each] for each in normalize_axes(axis, x.ndim))
 
 
-def sum(input: Any, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
+@operation(mint=True)
+def sum(
+    input: TensorLike, dim: Axes | None = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
+) -> Tensor:
+    """The sum over the axes, or over all of them. Booleans and integers are added as int64."""
     return reduce("sum", _widened(input, dtype), dim, keepdim)
 
 
-@tensor_method()
-def prod(input: Any, axis: Any = None, keep_dims: bool = False, dtype: Any = None) -> Any:
+@operation(method=True, mint=True)
+def prod(
+    input: TensorLike, axis: Axes | None = None, keep_dims: bool = False, dtype: DTypeLike | None = None
+) -> Tensor:
+    """The product over the axes, or over all of them. Booleans and integers are multiplied as int64."""
     return reduce("prod", _widened(input, dtype), axis, keep_dims)
 
 
-@tensor_method()
-def mean(x: Any, axis: Any = None, keep_dims: bool = False, *, dtype: Any = None) -> Any:
-    """As in MindSpore, the mean of integers is an integer."""
+@operation("reduce_mean", method="mean", mint="mean")
+def mean(
+    x: TensorLike, axis: Axes | None = None, keep_dims: bool = False, *, dtype: DTypeLike | None = None
+) -> Tensor:
+    """The mean over the axes, or over all of them. As in MindSpore, that of integers is an integer."""
     x = Tensor(x, dtype)
     if x.dtype in (dtypes.float32, dtypes.float64):
         return sum(x, axis, keep_dims) / _count(x, axis)
@@ -60,24 +73,33 @@ def mean(x: Any, axis: Any = None, keep_dims: bool = False, *, dtype: Any = None
     return Tensor(wide, dtypes.float32 if x.dtype is dtypes.bool_ else x.dtype)
 
 
-@tensor_method()
-def all(input: Any, axis: Any = None, keep_dims: bool = False) -> Any:
+@operation(method=True, mint=True, numpy=True)
+def all(input: TensorLike, axis: Axes | None = None, keep_dims: bool = False) -> Tensor:
+    """Whether every element is true, over the axes or over all of them."""
     return reduce("all", input, axis, keep_dims)
 
 
-@tensor_method()
-def any(input: Any, axis: Any = None, keep_dims: bool = False) -> Any:
+@operation(method=True, mint=True, numpy=True)
+def any(input: TensorLike, axis: Axes | None = None, keep_dims: bool = False) -> Tensor:
+    """Whether any element is true, over the axes or over all of them."""
     return reduce("any", input, axis, keep_dims)
 
 
-def count_nonzero(x: Any, axis: Any = (), keep_dims: bool = False, dtype: Any = dtypes.int32) -> Any:
+@operation(numpy=True)
+def count_nonzero(
+    x: TensorLike, axis: Axes | None = (), keep_dims: bool = False, dtype: DTypeLike = dtypes.int32
+) -> Tensor:
+    """How many elements are not zero."""
     return sum(as_tensor(x) != 0, axis, keep_dims, dtype=dtype)
 
 
 # Extremes
 
 
-def _extreme(op: str, input: Any, axis: Any, keepdims: bool, initial: Any, where: Any) -> Any:
+def _extreme(
+    op: str, input: TensorLike, axis: Axes | None, keepdims: bool, initial: Numeric | None,
+    where: TensorLike | None,
+) -> Tensor:  # fmt: skip
     x = as_tensor(input)
     if where is not None and where is not True:
         if initial is None:
@@ -90,41 +112,47 @@ def _extreme(op: str, input: Any, axis: Any, keepdims: bool, initial: Any, where
     return OPS[f"{op}imum"](reduce(op, x, axis, keepdims), Tensor(initial, x.dtype))
 
 
-@tensor_method()
+@operation(method=True, mint=True, numpy=("amax", "max"))
 def amax(
-    input: Any, axis: Any = None, keepdims: bool = False, *, initial: Any = None, where: Any = None
-) -> Any:
+    input: TensorLike, axis: Axes | None = None, keepdims: bool = False, *, initial: Numeric | None = None,
+    where: TensorLike | None = None,
+) -> Tensor:  # fmt: skip
+    """The largest element over the axes. Only those that `where` picks count, and so does `initial`."""
     return _extreme("max", input, axis, keepdims, initial, where)
 
 
-@tensor_method()
+@operation(method=True, mint=True, numpy=("amin", "min"))
 def amin(
-    input: Any, axis: Any = None, keepdims: bool = False, *, initial: Any = None, where: Any = None
-) -> Any:
+    input: TensorLike, axis: Axes | None = None, keepdims: bool = False, *, initial: Numeric | None = None,
+    where: TensorLike | None = None,
+) -> Tensor:  # fmt: skip
+    """The smallest element over the axes. Only those that `where` picks count, and so does `initial`."""
     return _extreme("min", input, axis, keepdims, initial, where)
 
 
-@tensor_method()
-def aminmax(input: Any, *, axis: Any = 0, keepdims: bool = False) -> Any:
+@operation(method=True)
+def aminmax(input: TensorLike, *, axis: Axes | None = 0, keepdims: bool = False) -> tuple[Tensor, Tensor]:
+    """The smallest and the largest elements along an axis."""
     return amin(input, axis, keepdims), amax(input, axis, keepdims)
 
 
-def _one_axis(axis: Any) -> int | None:
+def _one_axis(axis: int | None) -> int | None:
     return None if axis is None else operator.index(axis)
 
 
-@tensor_method()
-def argmax(input: Any, dim: Any = None, keepdim: bool = False) -> Any:
+@operation(method=True, mint=True, numpy=True)
+def argmax(input: TensorLike, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """Where the largest element first is: along an axis, or in the flattened tensor."""
     return reduce("argmax", input, _one_axis(dim), keepdim)
 
 
-@tensor_method()
-def argmin(input: Any, axis: Any = None, keepdims: bool = False) -> Any:
-    """As in MindSpore, this gives int32 where `argmax` gives int64."""
+@operation(method=True, numpy=True)
+def argmin(input: TensorLike, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    """Where the smallest element first is. As in MindSpore, this gives int32 where `argmax` gives int64."""
     return Tensor(reduce("argmin", input, _one_axis(axis), keepdims), dtypes.int32)
 
 
-def extreme_with_index(op: str, input: Any, axis: Any, keepdims: bool) -> Any:
+def extreme_with_index(op: str, input: TensorLike, axis: int, keepdims: bool) -> tuple[Tensor, Tensor]:
     """The "max" or "min" along an axis, and where it first is. Only that element gets a gradient."""
     x = Tensor(input)
     index = reduce(f"arg{op}", x, _one_axis(axis), keepdims)
@@ -135,7 +163,10 @@ def extreme_with_index(op: str, input: Any, axis: Any, keepdims: bool) -> Any:
     return reduce("sum", x, axis, keepdims), index
 
 
-def _values_and_indices(op: str, input: Any, axis: Any, keepdims: bool, initial: Any, where: Any) -> Any:
+def _values_and_indices(
+    op: str, input: TensorLike, axis: int | None, keepdims: bool, initial: Numeric | None,
+    where: TensorLike | None,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
     if axis is None:
         return _extreme(op, input, None, keepdims, initial, where), Tensor(0)
     if initial is None and where is None:
@@ -151,22 +182,27 @@ def _values_and_indices(op: str, input: Any, axis: Any, keepdims: bool, initial:
     return extreme_with_index(op, x, axis, keepdims)
 
 
+@operation()
 def max(
-    input: Any, axis: Any = None, keepdims: bool = False, *, initial: Any = None, where: Any = None
-) -> Any:
+    input: TensorLike, axis: int | None = None, keepdims: bool = False, *, initial: Numeric | None = None,
+    where: TensorLike | None = None,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
     """The maxima and their indices. With no axis the index is 0, as in MindSpore."""
     return _values_and_indices("max", input, axis, keepdims, initial, where)
 
 
+@operation()
 def min(
-    input: Any, axis: Any = None, keepdims: bool = False, *, initial: Any = None, where: Any = None
-) -> Any:
+    input: TensorLike, axis: int | None = None, keepdims: bool = False, *, initial: Numeric | None = None,
+    where: TensorLike | None = None,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
     """The minima and their indices. With no axis the index is 0, as in MindSpore."""
     return _values_and_indices("min", input, axis, keepdims, initial, where)
 
 
-@tensor_method()
-def logsumexp(input: Any, dim: Any, keepdim: bool = False) -> Any:
+@operation(method=True, mint=True)
+def logsumexp(input: TensorLike, dim: Axes, keepdim: bool = False) -> Tensor:
+    """`log(sum(exp(x)))` over the axes, without overflow."""
     x = as_float(input)
     peak = OPS["stop_gradient"](amax(x, dim, True, initial=-math.inf))
     peak = WHERE(OPS["isfinite"](peak), peak, 0)
@@ -176,14 +212,18 @@ def logsumexp(input: Any, dim: Any, keepdim: bool = False) -> Any:
 # Statistics
 
 
-def root(x: Any, degree: Any = 2) -> Any:
+def root(x: Tensor, degree: float = 2) -> Tensor:
     """The root of a sum of powers. At 0, where a norm has a corner, the gradient is 0 and not NaN."""
     is_zero = x == 0
     safe = WHERE(is_zero, 1, x)
     return WHERE(is_zero, 0, SQRT(safe) if degree == 2 else safe ** (1 / degree))
 
 
-def var_mean(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> Any:
+@operation()
+def var_mean(
+    input: TensorLike, axis: Axes | None = None, ddof: int = 0, keepdims: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The variance, which divides by n - `ddof`, and the mean."""
     x = as_float(input)
     wide = Tensor(x, dtypes.float32) if x.dtype is dtypes.float16 else x
     centre = mean(wide, axis, True)
@@ -194,30 +234,49 @@ def var_mean(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False
     )
 
 
-def std_mean(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> Any:
+@operation()
+def std_mean(
+    input: TensorLike, axis: Axes | None = None, ddof: int = 0, keepdims: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The standard deviation, which divides by n - `ddof`, and the mean."""
     variance, centre = var_mean(input, axis, ddof, keepdims)
     return root(variance), centre
 
 
-def var(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> Any:
+@operation(numpy=True)
+def var(input: TensorLike, axis: Axes | None = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
+    """The variance over the axes. It divides by n - `ddof`."""
     return var_mean(input, axis, ddof, keepdims)[0]
 
 
-def std(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> Any:
+@operation(numpy=True)
+def std(input: TensorLike, axis: Axes | None = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
+    """The standard deviation over the axes. It divides by n - `ddof`."""
     return root(var(input, axis, ddof, keepdims))
 
 
-@tensor_method()
-def nansum(input: Any, axis: Any = None, keepdims: bool = False, *, dtype: Any = None) -> Any:
+@operation(method=True, mint=True)
+def nansum(
+    input: TensorLike, axis: Axes | None = None, keepdims: bool = False, *, dtype: DTypeLike | None = None
+) -> Tensor:
+    """The sum of the elements that are not NaN."""
     return sum(WHERE(OPS["isnan"](input), 0, input), axis, keepdims, dtype=dtype)
 
 
-@tensor_method()
-def nanmean(input: Any, axis: Any = None, keepdims: bool = False, *, dtype: Any = None) -> Any:
+@operation(method=True)
+def nanmean(
+    input: TensorLike, axis: Axes | None = None, keepdims: bool = False, *, dtype: DTypeLike | None = None
+) -> Tensor:
+    """The mean of the elements that are not NaN."""
     return nansum(input, axis, keepdims, dtype=dtype) / sum(~OPS["isnan"](input), axis, keepdims)
 
 
-def vector_norm(x: Any, ord: Any = 2, axis: Any = None, keepdims: bool = False, *, dtype: Any = None) -> Any:
+@operation()
+def vector_norm(
+    x: TensorLike, ord: float | str = 2, axis: Axes | None = None, keepdims: bool = False, *,
+    dtype: DTypeLike | None = None,
+) -> Tensor:  # fmt: skip
+    """The norm of order `ord`, with all the elements over the axes taken as one vector."""
     x = as_float(Tensor(x, dtype))
     if isinstance(ord, str):
         raise ValueError(f"the order of a vector's norm must be a number, not {ord!r}")

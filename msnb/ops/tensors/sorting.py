@@ -1,11 +1,17 @@
 """Sorting, searching and cumulative operations."""
 
+# mypy: no-warn-return-any
 from __future__ import annotations
 
-from typing import Any
-
 from msnb.core.broadcasting import full
-from msnb.core.tensor import as_tensor
+from msnb.core.record import Op
+from msnb.core.tensor import (
+    DTypeLike,
+    Integer,
+    TensorLike,
+    TensorOrTuple,
+    as_tensor,
+)
 from msnb.ir import dtypes
 from msnb.ops.arguments import (
     as_float,
@@ -16,7 +22,10 @@ from msnb.ops.arguments import (
     require_same_shape,
     whole_numbers,
 )
-from msnb.ops.methods import tensor_method
+from msnb.ops.declaring import (
+    operation,
+    tensor_method,
+)
 from msnb.ops.tensors.arrays import concat, ravel, squeeze, unsqueeze
 from msnb.ops.tensors.indexing import gather_elements, narrow
 from msnb.primitives import OPS, Tensor
@@ -25,70 +34,72 @@ from msnb.primitives.indexing import IN_RANGE, added_at, along
 from msnb.primitives.scans import ARGSORT, CUMPROD, CUMSUM, RUNNING_MAX, SEARCHSORTED, shifted
 from msnb.primitives.shapes import BROADCAST_TO, IOTA, RESHAPE
 
-__all__ = [
-    "argsort", "bincount", "bucketize", "cummax", "cummin", "cumprod", "cumsum", "diff", "median", "msort",
-    "searchsorted", "sort", "top_k", "topk", "trapz", "unique", "unique_consecutive",
-]  # fmt: skip
 
-
-def _order(x: Any, axis: int, descending: bool = False) -> Any:
+def _order(x: TensorLike, axis: int, descending: bool = False) -> Tensor:
     return ARGSORT(x, axis=axis_of(x, axis), descending=bool(descending))
 
 
-@tensor_method()
-def argsort(input: Any, axis: int = -1, descending: bool = False) -> Any:
-    """Equal elements keep their order."""
+@operation(method=True, numpy=True)
+def argsort(input: TensorLike, axis: int = -1, descending: bool = False) -> Tensor:
+    """The indices that sort along an axis. Equal elements keep their order."""
     return Tensor(_order(input, axis, descending), dtypes.int32)
 
 
-@tensor_method()
-def sort(input_x: Any, axis: int = -1, descending: bool = False) -> Any:
+@operation(method=True)
+def sort(input_x: TensorLike, axis: int = -1, descending: bool = False) -> tuple[Tensor, Tensor]:
     """The sorted values, and where each came from."""
     order = argsort(input_x, axis, descending)
     return gather_elements(input_x, axis, order), order
 
 
-@tensor_method()
-def msort(input: Any) -> Any:
+@operation(method=True)
+def msort(input: TensorLike) -> Tensor:
+    """The elements, sorted along the first axis."""
     return sort(input, 0)[0]
 
 
-@tensor_method()
-def topk(input: Any, k: Any, dim: int | None = None, largest: bool = True, sorted: bool = True) -> Any:
-    """The values and their indices. They always come sorted, which `sorted=False` allows too."""
+@operation(method=True)
+def topk(
+    input: TensorLike, k: Integer, dim: int | None = None, largest: bool = True, sorted: bool = True
+) -> tuple[Tensor, Tensor]:
+    """The `k` largest or smallest along an axis, and their indices. They always come sorted."""
     axis = -1 if dim is None else dim
     order = narrow(argsort(input, axis, largest), axis, 0, k)
     return gather_elements(input, axis, order), order
 
 
-@tensor_method()
-def top_k(input_x: Any, k: Any, sorted: bool = True) -> Any:
+@operation(method=True)
+def top_k(input_x: TensorLike, k: Integer, sorted: bool = True) -> tuple[Tensor, Tensor]:
+    """The `k` largest along the last axis, and their indices."""
     return topk(input_x, k, sorted=sorted)
 
 
-def _at_index(x: Any, axis: int, index: Any, keepdims: bool) -> Any:
-    both = gather_elements(x, axis, index), index
-    return both if keepdims else tuple(squeeze(each, axis) for each in both)
+def _at_index(x: Tensor, axis: int, index: Tensor, keepdims: bool) -> tuple[Tensor, Tensor]:
+    values = gather_elements(x, axis, index)
+    return (values, index) if keepdims else (squeeze(values, axis), squeeze(index, axis))
 
 
 @tensor_method("kthvalue")
-def _kthvalue(self: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
+def _kthvalue(self: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    """The `k`-th smallest element along an axis, counted from 1, and its index."""
     [k] = whole_numbers("k", k, 1)
     return _at_index(self, dim, narrow(_order(self, dim), dim, k - 1, 1), keepdim)
 
 
-@tensor_method()
-def median(input: Any, axis: int = -1, keepdims: bool = False) -> Any:
+@operation(method=True)
+def median(input: TensorLike, axis: int = -1, keepdims: bool = False) -> tuple[Tensor, Tensor]:
     """The lower of the two middle elements, and its index. It is NaN if any element is."""
     x, order = Tensor(input), _order(input, axis)
     middle, last = narrow(order, axis, (x.shape[axis] - 1) // 2, 1), narrow(order, axis, -1, 1)
     return _at_index(x, axis, WHERE(OPS["isnan"](x).any(axis, True), last, middle), keepdims)
 
 
+@operation(mint=True)
 def searchsorted(
-    sorted_sequence: Any, values: Any, *, out_int32: bool = False, right: bool = False,
-    side: str | None = None, sorter: Any = None,
-) -> Any:  # fmt: skip
+    sorted_sequence: TensorLike, values: TensorLike, *, out_int32: bool = False, right: bool = False,
+    side: str | None = None, sorter: TensorLike | None = None,
+) -> Tensor:  # fmt: skip
+    """Where each value would go in a sorted sequence: before its equals, or with `right` after them."""
     if choice("side", side, None, "left", "right") == "left" and right:
         raise ValueError('`side="left"` contradicts `right=True`')
     x, right = require_rank("searchsorted", sorted_sequence, at_least=1), right or side == "right"
@@ -102,19 +113,24 @@ def searchsorted(
 
 
 @tensor_method("searchsorted")
-def _searchsorted_method(self: Tensor, v: Any, side: str = "left", sorter: Any = None) -> Any:
+def _searchsorted_method(
+    self: Tensor, v: TensorLike, side: str = "left", sorter: TensorLike | None = None
+) -> Tensor:
+    """Where each value would go in this sorted tensor: to the "left" or "right" of its equals."""
     return searchsorted(self, v, side=side, sorter=sorter)
 
 
-def bucketize(input: Any, boundaries: Any, *, right: bool = False) -> Any:
+@operation()
+def bucketize(input: TensorLike, boundaries: TensorLike, *, right: bool = False) -> Tensor:
+    """The number of the bucket, between sorted boundaries, that each element falls in."""
     return searchsorted(boundaries, input, right=right, out_int32=True)
 
 
-def _starts_run(x: Any) -> Any:
+def _starts_run(x: Tensor) -> Tensor:
     return (x != shifted(x, 0, 0)) | (IOTA(x.size) == 0)
 
 
-def distinct(input: Any, in_order_of_appearance: bool = False) -> Any:
+def distinct(input: TensorLike, in_order_of_appearance: bool = False) -> tuple[Tensor, Tensor, Tensor]:
     """The distinct elements, sorted or not; which of them each element is; and how often each occurs."""
     x = ravel(input)
     order = _order(x, 0)
@@ -126,13 +142,16 @@ def distinct(input: Any, in_order_of_appearance: bool = False) -> Any:
     return x[firsts], RESHAPE(which, *as_tensor(input).shape), added_at(full(firsts.shape, 0, int), which, 1)
 
 
-def unique(input: Any) -> Any:
+@operation(operator=True)
+def unique(input: TensorLike) -> tuple[Tensor, Tensor]:
     """The distinct elements in order of appearance, and which of them each element is."""
     values, which, _ = distinct(input, in_order_of_appearance=True)
     return values, Tensor(which, dtypes.int32)
 
 
-def _as_asked(values: Any, which: Any, counts: Any, return_inverse: bool, return_counts: bool) -> Any:
+def _as_asked(
+    values: Tensor, which: Tensor, counts: Tensor, return_inverse: bool, return_counts: bool
+) -> TensorOrTuple:
     extras = [which] * bool(return_inverse) + [counts] * bool(return_counts)
     return (values, *extras) if extras else values
 
@@ -144,16 +163,18 @@ def _unique_method(
     return_inverse: bool = False,
     return_counts: bool = False,
     dim: None = None,
-) -> Any:
+) -> TensorOrTuple:
+    """The distinct elements; and if asked, which of them each element is, and how often each occurs."""
     choice("dim", dim, None)
     values, which, counts = distinct(self, in_order_of_appearance=not sorted)
     return _as_asked(values, which, counts, return_inverse, return_counts)
 
 
-@tensor_method()
+@operation(method=True, mint=True)
 def unique_consecutive(
-    input: Any, return_inverse: bool = False, return_counts: bool = False, dim: None = None
-) -> Any:
+    input: TensorLike, return_inverse: bool = False, return_counts: bool = False, dim: None = None
+) -> TensorOrTuple:
+    """One element of each run of equal ones; and if asked, each element's run, and the runs' lengths."""
     choice("dim", dim, None)
     x = ravel(input)
     values, which = x[_starts_run(x)], cumsum(_starts_run(x), 0) - 1
@@ -161,9 +182,9 @@ def unique_consecutive(
     return _as_asked(values, RESHAPE(which, *as_tensor(input).shape), counts, return_inverse, return_counts)
 
 
-@tensor_method()
-def bincount(input: Any, weights: Any = None, minlength: int = 0) -> Any:
-    """As in MindSpore, the counts are float32."""
+@operation(method=True, numpy=True, overrides=False)
+def bincount(input: TensorLike, weights: TensorLike | None = None, minlength: int = 0) -> Tensor:
+    """How often each integer from 0 on occurs, as float32 like MindSpore; or the sum of its weights."""
     x = Tensor(IN_RANGE(require_rank("bincount", input, 1), 2**31, what="bin"), int)
     weights = as_tensor(1.0 if weights is None else weights)
     length = concat([x + 1, Tensor([minlength])]).amax().item()
@@ -173,22 +194,24 @@ def bincount(input: Any, weights: Any = None, minlength: int = 0) -> Any:
 # Cumulative operations
 
 
-def _running(op: Any, x: Any, axis: int | None, dtype: Any) -> Any:
+def _running(op: Op, x: TensorLike, axis: int | None, dtype: DTypeLike | None) -> Tensor:
     x = Tensor(x, dtype or (dtypes.int64 if as_tensor(x).dtype is dtypes.bool_ else None))
     return op(ravel(x), axis=0) if axis is None else op(x, axis=axis_of(x, axis))
 
 
-@tensor_method()
-def cumsum(x: Any, axis: int | None = None, dtype: Any = None) -> Any:
+@operation(method=True, numpy=True)
+def cumsum(x: TensorLike, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """The running sum along an axis, or along the flattened tensor."""
     return _running(CUMSUM, x, axis, dtype)
 
 
-@tensor_method()
-def cumprod(input: Any, dim: int | None = None, dtype: Any = None) -> Any:
+@operation(method=True, numpy=True)
+def cumprod(input: TensorLike, dim: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """The running product along an axis, or along the flattened tensor."""
     return _running(CUMPROD, input, dim, dtype)
 
 
-def _running_extreme(x: Any, keys: Any, axis: int) -> Any:
+def _running_extreme(x: Tensor, keys: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     axis = axis_of(x, axis)
     is_record = (keys == RUNNING_MAX(keys, axis=axis)) | OPS["isnan"](keys)
     positions = RESHAPE(IOTA(x.shape[axis]), x.shape[axis], *[1] * (x.ndim - axis - 1))
@@ -196,23 +219,30 @@ def _running_extreme(x: Any, keys: Any, axis: int) -> Any:
     return gather_elements(x, axis, index), index
 
 
-@tensor_method()
-def cummax(input: Any, axis: int) -> Any:
+@operation(method=True, mint=True)
+def cummax(input: TensorLike, axis: int) -> tuple[Tensor, Tensor]:
     """The largest so far, and where it last was."""
     x = Tensor(input)
     return _running_extreme(x, x, axis)
 
 
-@tensor_method()
-def cummin(input: Any, axis: int) -> Any:
-    """As in MindSpore, the indices are int32 where those of `cummax` are int64."""
+@operation(method=True)
+def cummin(input: TensorLike, axis: int) -> tuple[Tensor, Tensor]:
+    """The smallest so far, and where it last was. As in MindSpore, the indices are int32."""
     x = Tensor(input)
     values, index = _running_extreme(x, -x if x.dtype in dtypes.float_ else ~x, axis)
     return values, Tensor(index, dtypes.int32)
 
 
-@tensor_method()
-def diff(x: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+@operation(method=True, mint=True, numpy=True)
+def diff(
+    x: TensorLike,
+    n: int = 1,
+    axis: int = -1,
+    prepend: TensorLike | None = None,
+    append: TensorLike | None = None,
+) -> Tensor:
+    """The differences between neighbours along an axis, taken `n` times."""
     x, axis, [n] = as_tensor(x), axis_of(x, axis), whole_numbers("n", n, 1, least=0)
     edge = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
     parts = [as_tensor(part) for part in (prepend, x, append) if part is not None]
@@ -223,7 +253,9 @@ def diff(x: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     return x
 
 
-def trapz(y: Any, x: Any = None, *, dx: float = 1.0, dim: int = -1) -> Any:
+@operation(numpy=True, overrides="trapezoid")
+def trapz(y: TensorLike, x: TensorLike | None = None, *, dx: float = 1.0, dim: int = -1) -> Tensor:
+    """The integral of `y` by the trapezoid rule, at the points `x` or at points `dx` apart."""
     y = as_float(y).moveaxis(dim, -1)
     widths = dx if x is None else diff(x if as_tensor(x).ndim == 1 else as_tensor(x).moveaxis(dim, -1))
     return ((y[..., 1:] + y[..., :-1]) * widths).sum(-1) / 2

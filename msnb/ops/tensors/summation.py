@@ -1,25 +1,26 @@
 """`einsum`, as transposes, sums and matrix products, taken from left to right."""
 
+# mypy: no-warn-return-any
 from __future__ import annotations
 
 import itertools
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from msnb.core import promotion
+from msnb.core.tensor import (
+    TensorLike,
+)
 from msnb.ops.arguments import known_shape, require_same_shape
+from msnb.ops.declaring import (
+    operation,
+)
 from msnb.ops.tensors.arrays import transpose
 from msnb.ops.tensors.indexing import diagonal
 from msnb.ops.tensors.reductions import reduce
 from msnb.primitives import Tensor
 from msnb.primitives.shapes import RESHAPE
-
-__all__ = [
-    "einsum",
-]  # fmt: skip
-
 
 _Labels = list[str]  # one for each axis: a letter, or a number for an axis under the `...`
 
@@ -51,7 +52,7 @@ def _parse(equation: str, operands: Sequence[Tensor]) -> tuple[list[_Labels], _L
     return inputs, output
 
 
-def _reduced(x: Any, labels: _Labels, needed: set[str]) -> tuple[Any, _Labels]:
+def _reduced(x: Tensor, labels: _Labels, needed: set[str]) -> tuple[Tensor, _Labels]:
     """Take the diagonal where a label repeats, and sum over the labels that are not needed."""
     while repeated := [label for label in labels if labels.count(label) > 1]:
         first, second = [axis for axis, label in enumerate(labels) if label == repeated[0]][:2]
@@ -62,7 +63,7 @@ def _reduced(x: Any, labels: _Labels, needed: set[str]) -> tuple[Any, _Labels]:
     return reduce("sum", x, summed) if summed else x, [label for label in labels if label in needed]
 
 
-def _product(a: Any, of_a: _Labels, b: Any, of_b: _Labels, needed: set[str]) -> tuple[Any, _Labels]:
+def _product(a: Tensor, of_a: _Labels, b: Tensor, of_b: _Labels, needed: set[str]) -> tuple[Tensor, _Labels]:
     """One matrix product. The shared labels that are still needed are its batch."""
     for label in set(of_a) & set(of_b):
         sizes = {known_shape(a)[of_a.index(label)], known_shape(b)[of_b.index(label)]} - {None}
@@ -75,7 +76,7 @@ def _product(a: Any, of_a: _Labels, b: Any, of_b: _Labels, needed: set[str]) -> 
     batch = [label for label in of_a if label in of_b and label in needed]
     rows, columns = [n for n in of_a if n not in of_b], [n for n in of_b if n not in of_a]
 
-    def as_matrices(x: Any, labels: _Labels, down: _Labels, across: _Labels) -> Any:
+    def as_matrices(x: Tensor, labels: _Labels, down: _Labels, across: _Labels) -> Tensor:
         size = dict(zip(labels, x.shape))
         moved = transpose(x, [labels.index(label) for label in batch + down + across])
         return RESHAPE(
@@ -87,7 +88,9 @@ def _product(a: Any, of_a: _Labels, b: Any, of_b: _Labels, needed: set[str]) -> 
     return RESHAPE(product, *product.shape[:-2], *map(sizes_of.get, rows + columns)), batch + rows + columns
 
 
-def einsum(equation: str, *operands: Any) -> Any:
+@operation(mint=True, numpy=True)
+def einsum(equation: str, *operands: TensorLike) -> Tensor:
+    """Products and sums of tensors, in the index notation of an equation such as "ij,jk->ik"."""
     if not isinstance(equation, str):
         raise TypeError(f"the equation of einsum must be a string, not {type(equation).__name__}")
     given = operands[0] if len(operands) == 1 and isinstance(operands[0], tuple | list) else operands

@@ -1,0 +1,144 @@
+"""The functions of `mint.nn.functional` that behave differently from their namesakes in `ops`."""
+
+# mypy: no-warn-return-any
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from msnb import ops
+from msnb.core.tensor import (
+    DTypeLike,
+    Sizes,
+    TensorLike,
+    TensorOrTuple,
+    as_tensor,
+)
+from msnb.ops.arguments import writable
+from msnb.ops.declaring import (
+    Gives,
+    functional,
+)
+from msnb.primitives import Tensor
+
+
+@functional()
+def leaky_relu(input: TensorLike, negative_slope: float = 0.01) -> Tensor:
+    """Each negative element times the slope, and the others as they are."""
+    return ops.leaky_relu(input, negative_slope)
+
+
+@functional()
+def softmax(input: TensorLike, dim: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """The exponentials, scaled to add up to 1 along an axis: by default the last."""
+    return ops.softmax(input, -1 if dim is None else dim, dtype)
+
+
+@functional()
+def log_softmax(input: TensorLike, dim: int | None = None, *, dtype: DTypeLike | None = None) -> Tensor:
+    """The logarithm of `softmax`, without overflow."""
+    return ops.log_softmax(Tensor(input, dtype), -1 if dim is None else dim)
+
+
+@functional(gives=Gives.OPERAND)
+def dropout(input: TensorLike, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Zero each element with probability `p`, and scale the rest. `inplace` writes and gives the input."""
+    result = ops.dropout(input, p, training)
+    return writable(input).copy_(result) if inplace else result
+
+
+@functional()
+def normalize(input: TensorLike, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
+    """The vectors along an axis, scaled to a norm of 1."""
+    return as_tensor(input) / ops.vector_norm(input, p, dim, True).clamp(min=eps)
+
+
+@functional()
+def one_hot(tensor: TensorLike, num_classes: int = -1) -> Tensor:
+    """A new last axis with a 1 at each label. With -1 there is one class more than the largest label."""
+    return ops.one_hot(tensor, ops.amax(tensor) + 1 if num_classes == -1 else num_classes)
+
+
+def _convolved(
+    convolve: Callable[..., Tensor], input: TensorLike, weight: TensorLike, bias: TensorLike | None,
+    stride: Sizes, padding: Sizes | str, dilation: Sizes, groups: int,
+) -> Tensor:  # fmt: skip
+    x = as_tensor(input)
+    if x.ndim == ops.rank(weight) - 1:
+        return _convolved(convolve, x[None], weight, bias, stride, padding, dilation, groups)[0]
+    pad_mode, padding = (padding, 0) if isinstance(padding, str) else ("pad", padding)
+    return convolve(x, weight, bias, stride, pad_mode, padding, dilation, groups)
+
+
+@functional()
+def conv1d(
+    input: TensorLike, weight: TensorLike, bias: TensorLike | None = None, stride: Sizes = 1,
+    padding: Sizes | str = 0, dilation: Sizes = 1, groups: int = 1,
+) -> Tensor:  # fmt: skip
+    """Convolve sequences. `padding` may be "same" or "valid" too, and the input may have no batch axis."""
+    return _convolved(ops.conv1d, input, weight, bias, stride, padding, dilation, groups)
+
+
+@functional()
+def conv2d(
+    input: TensorLike, weight: TensorLike, bias: TensorLike | None = None, stride: Sizes = 1,
+    padding: Sizes | str = 0, dilation: Sizes = 1, groups: int = 1,
+) -> Tensor:  # fmt: skip
+    """Convolve images. `padding` may be "same" or "valid" too, and the input may have no batch axis."""
+    return _convolved(ops.conv2d, input, weight, bias, stride, padding, dilation, groups)
+
+
+@functional()
+def max_pool2d(
+    input: TensorLike, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0,
+    dilation: Sizes = 1, ceil_mode: bool = False, return_indices: bool = False,
+) -> TensorOrTuple:  # fmt: skip
+    """The largest element of each window. An index counts along the rows of one image's channel."""
+    return ops.max_pool2d(input, kernel_size, stride, padding, dilation, return_indices, ceil_mode)
+
+
+@functional()
+def avg_pool1d(
+    input: TensorLike, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0,
+    ceil_mode: bool = False, count_include_pad: bool = True,
+) -> Tensor:  # fmt: skip
+    """The mean of each window of the sequences. By default the windows do not overlap."""
+    stride = kernel_size if stride is None else stride
+    return ops.avg_pool1d(input, kernel_size, stride, padding, ceil_mode, count_include_pad)
+
+
+@functional()
+def avg_pool2d(
+    input: TensorLike, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0,
+    ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None,
+) -> Tensor:  # fmt: skip
+    """The mean of each window of the images. By default the windows do not overlap."""
+    stride = kernel_size if stride is None else stride
+    return ops.avg_pool2d(input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+
+
+@functional()
+def smooth_l1_loss(
+    input: TensorLike, target: TensorLike, reduction: str = "mean", beta: float = 1.0
+) -> Tensor:
+    """The absolute error, with its corner rounded off within `beta`."""
+    return ops.smooth_l1_loss(input, target, beta, reduction)
+
+
+@functional()
+def binary_cross_entropy_with_logits(
+    input: TensorLike,
+    target: TensorLike,
+    weight: TensorLike | None = None,
+    reduction: str = "mean",
+    pos_weight: TensorLike | None = None,
+) -> Tensor:
+    """The loss of yes-or-no predictions, from logits. `pos_weight` weighs the positive labels."""
+    return ops.binary_cross_entropy_with_logits(input, target, weight, pos_weight, reduction)
+
+
+@functional()
+def kl_div(
+    input: TensorLike, target: TensorLike, reduction: str = "mean", log_target: bool = False
+) -> Tensor:
+    """The divergence of the log-probabilities `input` from `target`: probabilities, or their logs."""
+    return ops.kl_div(input, ops.exp(target) if log_target else target, reduction)
