@@ -125,3 +125,12 @@ def test_a_convolution_by_input_channel_is_reduced_once():
     [collective] = ms.explain(lambda x, w: conv(x, w), *args).plan.collectives
     assert (collective.kind, collective.groups) == ("AllReduce", ((0, 1), (2, 3)))
     assert collective.bytes == 2 * 2 * (1 * 4 * 3 * 3 * 8)  # in each group, a shard there and back
+
+
+def test_a_convolution_keeps_its_strategy_under_vmap():
+    on(4)
+    conv = ops.Conv2D(4, 3).shard(((2, 2, 1, 1), (1, 2, 1, 1)))
+    mapped, args = ms.vmap(lambda x, w: conv(x, w), (0, None)), (real(3, 2, 6, 5, 5), real(4, 6, 3, 3))
+    assert_same(outcome(ms.jit(mapped), args), eagerly(mapped, args))
+    [node] = [node for node in ms.explain(mapped, *args).plan.graph.nodes() if node.op == "conv2d"]
+    assert node.inputs[0].type.shape == (3, 3, 5, 5)

@@ -254,3 +254,24 @@ def test_compiled_code_cannot_change_an_outside_list():
 
     with pytest.raises(ms.CompileError, match="changes a Python object"):
         ms.jit(f)(Tensor([1.0, 2.0]))
+
+
+def test_a_sparse_lookup_for_each_example(mode):
+    table, ids = random.normal(size=(6, 2)), np.array([[0, 5], [5, 5], [2, 0]])
+    layer = nn.EmbeddingLookup(6, 2, Tensor(table), sparse=True)
+    [weights] = layer.trainable_params()
+    table = weights.asnumpy()
+    assert_allclose(ms.jit(ms.vmap(layer))(Tensor(ids)), table[ids])
+    gradient = ms.jit(ms.grad(ms.vmap(layer), None, weights))(Tensor(ids))
+    assert gradient.to_dense().asnumpy()[:, 0].tolist() == np.bincount(ids.ravel()).tolist()
+    each = ms.vmap(ms.grad(layer, None, weights))(Tensor(ids))
+    assert each.asnumpy()[:, :, 0].tolist() == [np.bincount(row, minlength=6).tolist() for row in ids]
+
+
+def test_every_filter_on_every_batch_of_images(mode):
+    images, filters = random.normal(size=(3, 2, 2, 4, 4)), random.normal(size=(N, 4, 2, 2, 2))
+    windows = np.lib.stride_tricks.sliding_window_view(images, (2, 2), (-2, -1))
+    mapped = ms.vmap(ms.vmap(ops.conv2d, (None, 0)), (0, None))
+    expected = np.einsum("anchwij,bocij->abnohw", windows, filters)
+    assert_allclose(mapped(Tensor(images), Tensor(filters)), expected, atol=1e-12)
+    assert "loop" not in ops_of(ms.explain(mapped, Tensor(images), Tensor(filters)).graph)
