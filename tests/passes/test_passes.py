@@ -185,3 +185,19 @@ def test_shuffled_schedules_agree_after_auto_monad_and_not_before(capsys):
 
     assert outcomes("effects") == outcomes("dce") == {(505, "first\nsecond\n")}
     assert len(outcomes("parse")) > 2
+
+
+@pytest.mark.parametrize("start, passes", [(0, 100), (100, 0)])
+def test_a_gradient_through_a_loop_needs_no_flag_if_the_loop_is_sure_to_run(start, passes):
+    def f(x):
+        scale, total, i = x.sqrt(), x * 0, ms.Tensor(start)
+        while i < 100:
+            total, i = total + scale, i + 1
+        return total
+
+    gradient = ms.jit(ms.grad(f))
+    assert gradient(ms.Tensor(4.0)).item() == passes / 4
+    if passes:
+        assert "if" not in {node.op for node in ms.explain(gradient, ms.Tensor(4.0)).graph.nodes()}
+    else:  # the square root has no slope at 0, but no gradient reaches it
+        assert gradient(ms.Tensor(0.0)).item() == 0

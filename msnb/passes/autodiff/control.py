@@ -9,9 +9,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msnb.core.constants import constant_results
 from msnb.core.recording import Recorder
 from msnb.ir.builder import substitute
-from msnb.ir.graph import TRUE, Graph, Node, Region, Value, tick
+from msnb.ir.graph import TRUE, Const, Graph, Node, Region, Value, tick
 from msnb.ir.types import FLAG, STACK, RowType, TensorType, Type, fits
 from msnb.passes.autodiff.activity import gradient_type, is_differentiable, spread_activity
 from msnb.passes.autodiff.cotangents import Cotangent, Cotangents, gradient_name
@@ -106,6 +107,7 @@ class Reverser(Sweep):
             if carried == settled:
                 break
         self.stamp(node)
+        raised = _flags_raised(test[1], body[1]) if _runs_at_least_once(node) else set()
         stack, label = _new_stack(), tick()
         self.thread_stack(node, test, body, label)
         initial = _carried_values(carried, found, dict(zip(carried, carried)))
@@ -121,6 +123,7 @@ class Reverser(Sweep):
         for primal in carried:
             found.pop(primal, None)
         inputs = dict(zip(node.outputs, node.inputs))
+        results = tuple(TRUE if index in raised else value for index, value in enumerate(results))
         for primal, part in _cotangents_in(carried, results).items():
             found.add(inputs.get(primal, primal), part)
         return node.but(
@@ -295,3 +298,23 @@ def _carried_values(carried: Carried, found: Cotangents, renamed: dict[Value, Va
 def _cotangents_in(carried: Carried, variables: Sequence[Value]) -> dict[Value, Cotangent]:
     rest = iter(variables)
     return {v: Cotangent(next(rest), TRUE if carry.is_sure else next(rest)) for v, carry in carried.items()}
+
+
+def _runs_at_least_once(loop: Node) -> bool:
+    """Whether constants alone show that its first test holds, as in `for i in range(20)`."""
+    test = loop.regions[0]
+    known = dict(zip(test.params, loop.inputs))
+    for node in test.nodes:
+        operands = [each.data for value in node.inputs if type(each := known.get(value, value)) is Const]
+        if len(operands) == len(node.inputs) and (results := constant_results(node, operands)):
+            known.update(zip(node.outputs, map(Const, results)))
+    [condition] = (known.get(value, value) for value in loop.conditions)
+    return type(condition) is Const and bool(condition.data)
+
+
+def _flags_raised(test: Region, body: Region) -> set[int]:
+    """The positions of a backward loop's flags that hold after any pass."""
+    after = zip(body.exit.inputs, test.params, test.exit.inputs, strict=True)
+    return {
+        index for index, (flag, given, kept) in enumerate(after) if flag is TRUE and kept in (given, TRUE)
+    }
