@@ -247,14 +247,8 @@ class RNN(_Layers):
 
     _default_step = _tanh_step
 
-    def __init__(
-        self, input_size: int, hidden_size: int, num_layers: int = 1, has_bias: bool = True,
-        batch_first: bool = False, dropout: float = 0.0, bidirectional: bool = False,
-        dtype: dtypes.DType = dtypes.float32, *, nonlinearity: str = "tanh",
-    ) -> None:  # fmt: skip
-        super().__init__(
-            input_size, hidden_size, num_layers, has_bias, batch_first, dropout, bidirectional, dtype
-        )
+    def __init__(self, *args: Any, nonlinearity: str = "tanh", **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
         self._step = _plain_step(nonlinearity)
 
 
