@@ -25,8 +25,8 @@ __all__ = [
 
 def get_white_list() -> list[type]:
     """The layers that level O1 runs in float16."""
-    convolutions = [nn.Conv1d, nn.Conv2d, nn.Conv2dTranspose]
-    return [*convolutions, nn.Dense, nn.LSTMCell, nn.RNNCell, nn.GRUCell, nn.PReLU, nn.ReLU]
+    convolutions = [nn.Conv1d, nn.Conv2d, nn.Conv1dTranspose, nn.Conv2dTranspose]
+    return [*convolutions, nn.Dense, nn.Linear, nn.LSTMCell, nn.RNNCell, nn.GRUCell, nn.PReLU, nn.ReLU]
 
 
 def get_black_list() -> list[type]:
@@ -94,9 +94,7 @@ class LossScaler(nn.Cell):
     """Define `scale`, `unscale` and `adjust`. It is a Cell, so that checkpoints can hold its state."""
 
 
-class StaticLossScaler(LossScaler):
-    """A scale that never changes."""
-
+class _Scaler(LossScaler):
     def __init__(self, scale_value: float) -> None:
         super().__init__()
         self.scale_value = state("scale_value", positive("scale_value", scale_value))
@@ -113,7 +111,11 @@ class StaticLossScaler(LossScaler):
         """Call this after each step, with what `all_finite` said of its gradients."""
 
 
-class DynamicLossScaler(StaticLossScaler):
+class StaticLossScaler(_Scaler):
+    """A scale that never changes."""
+
+
+class DynamicLossScaler(_Scaler):
     """Divides the scale by `scale_factor` on overflow, and multiplies it after `scale_window` good steps."""
 
     def __init__(self, scale_value: float, scale_factor: float, scale_window: int) -> None:

@@ -20,7 +20,7 @@ WITHOUT_HELP = {
 }  # fmt: skip
 
 # These pass on any number of things, or settings that are not theirs to list.
-VARIADIC = {"SequentialCell", "get_metric_fn", "ProgressBar"}
+VARIADIC = {"RNN", "SequentialCell", "get_metric_fn", "ProgressBar"}
 
 
 def public(module):
@@ -73,6 +73,17 @@ def test_signatures_name_their_arguments_and_types(module):
 def test_every_name_has_one_record(module):
     recorded = [*BY_MODULE[module], *(peer_cases.RECORDS if module is ms.nn else ())]
     assert sorted(recorded) == sorted(public(module))
+
+
+def test_a_class_is_a_kind_of_another_only_where_it_is_in_mindspore():
+    """Scripts choose layers with `isinstance`, to initialize them or to run them in float16."""
+    classes = {each for module in BY_MODULE for each in public(module).values() if inspect.isclass(each)}
+    parents = {base.__name__ for cls in classes for base in cls.__mro__[1:] if base in classes}
+    assert parents == {
+        "Callback", "Cell", "Dataset", "Fbeta", "Initializer", "LearningRateSchedule", "LossBase",
+        "LossScaleManager", "LossScaler", "Metric", "Optimizer", "TopKCategoricalAccuracy",
+        "TrainOneStepCell",
+    }  # fmt: skip
 
 
 def records_of(kind):

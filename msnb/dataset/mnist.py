@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from msnb.core.data import Array
-from msnb.dataset.pipeline import Row
+from msnb.dataset.numbering import Row
 from msnb.dataset.sources import IndexedDataset
 
 MAX_BYTES = 1 << 30

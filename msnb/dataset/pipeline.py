@@ -11,8 +11,8 @@ import numpy as np
 
 from msnb.core.data import Array
 from msnb.core.tensor import Tensor
+from msnb.dataset.numbering import Numbered, Row, by_position
 
-Row = tuple[Array, ...]
 Columns = str | Sequence[str]
 Transform = Callable[..., object]
 
@@ -54,6 +54,7 @@ class Dataset:
         batch_size: int = 1,
     ) -> None:
         self._columns, self._rows, self._size, self._batch_size = as_names(columns), rows, size, batch_size
+        self._numbered: Callable[[], Numbered] = lambda: by_position(rows)
         if len(set(self._columns)) != len(self._columns):
             raise ValueError(f"two columns have one name: {self._columns}")
 
@@ -61,11 +62,20 @@ class Dataset:
         self,
         rows: Callable[[], Iterable[Row]],
         size: Callable[[int], int] | None,
+        numbered: Callable[[Numbered], Numbered],
         columns: Columns | None = None,
     ) -> Dataset:
-        """`size` gives the new number of rows from the old; None if only counting them can."""
+        """`size` gives the new number of rows from the old; None if only counting them can.
+
+        `numbered` takes the same step as `rows`, for `split`.
+        """
         new_size = None if size is None else lambda: size(self.get_dataset_size())
-        return Dataset(self._columns if columns is None else columns, rows, new_size, self._batch_size)
+        new = Dataset(self._columns if columns is None else columns, rows, new_size, self._batch_size)
+        new._numbered = lambda: numbered(self._numbered())
+        return new
+
+    def _each_row(self, change: Callable[[Row], Row], columns: Columns) -> Dataset:
+        return self._then(lambda: map(change, self._rows()), int, lambda old: old.mapped(change), columns)
 
     def _positions(self, columns: Columns) -> list[int]:
         for name in as_names(columns):
@@ -125,7 +135,7 @@ class Dataset:
                 raise ValueError(f"`map` got {len(results)} results for the columns {outputs}")
             return tuple(merged(row, results))
 
-        return self._then(lambda: map(mapped, self._rows()), int, merged(self._columns, outputs))
+        return self._each_row(mapped, merged(self._columns, outputs))
 
     def batch(
         self, batch_size: int, drop_remainder: bool = False, num_parallel_workers: int | None = None
@@ -133,14 +143,18 @@ class Dataset:
         """Stack every `batch_size` rows into one. `drop_remainder` leaves out a short last batch."""
         size = positive("batch_size", batch_size)
 
+        def joined(rows: Iterable[Row]) -> Row:
+            return tuple(map(_stacked, self._columns, zip(*rows)))
+
+        def how_many(count: int) -> int:
+            return count // size if drop_remainder else math.ceil(count / size)
+
         def batches() -> Iterator[Row]:
             rows = iter(self._rows())
             while (some := list(itertools.islice(rows, size))) and (len(some) == size or not drop_remainder):
-                yield tuple(map(_stacked, self._columns, zip(*some)))
+                yield joined(some)
 
-        batched = self._then(
-            batches, lambda count: count // size if drop_remainder else math.ceil(count / size)
-        )
+        batched = self._then(batches, how_many, lambda old: old.batched(size, how_many(old.count), joined))
         batched._batch_size = size
         return batched
 
@@ -157,13 +171,15 @@ class Dataset:
                 yield waiting.pop()
                 waiting += itertools.islice(rows, 1)
 
-        return self._then(shuffled, int)
+        return self._then(shuffled, int, Numbered.shuffled)
 
     def repeat(self, count: int) -> Dataset:
         """Make one epoch of `count` passes."""
         times = positive("count", count)
         return self._then(
-            lambda: (row for _ in range(times) for row in self._rows()), lambda size: size * times
+            lambda: (row for _ in range(times) for row in self._rows()),
+            lambda size: size * times,
+            lambda old: old.picked([*range(old.count)] * times),
         )
 
     def take(self, count: int = -1) -> Dataset:
@@ -171,43 +187,59 @@ class Dataset:
         if count == -1:
             return self
         most = positive("count", count)
-        return self._then(lambda: itertools.islice(self._rows(), most), lambda size: min(size, most))
+        return self._then(
+            lambda: itertools.islice(self._rows(), most),
+            lambda size: min(size, most),
+            lambda old: old.sliced(0, most),
+        )
 
     def skip(self, count: int) -> Dataset:
         """All but the first `count` rows."""
         first = count and positive("count", count)
         return self._then(
-            lambda: itertools.islice(self._rows(), first, None), lambda size: max(size - first, 0)
+            lambda: itertools.islice(self._rows(), first, None),
+            lambda size: max(size - first, 0),
+            lambda old: old.sliced(first, None),
         )
 
     def filter(self, predicate: Callable[..., Any], input_columns: Columns | None = None) -> Dataset:
         """Only the rows that `predicate` accepts. It is given `input_columns`: by default, all."""
         inputs = self._positions(input_columns or self._columns)
-        return self._then(lambda: (row for row in self._rows() if predicate(*(row[i] for i in inputs))), None)
+
+        def accepts(row: Row) -> object:
+            return predicate(*(row[i] for i in inputs))
+
+        return self._then(lambda: filter(accepts, self._rows()), None, lambda old: old.filtered(accepts))
 
     def project(self, columns: Columns) -> Dataset:
         """Only these columns, in this order."""
         kept = self._positions(columns)
-        return self._then(lambda: (tuple(row[i] for i in kept) for row in self._rows()), int, columns)
+        return self._each_row(lambda row: tuple(row[i] for i in kept), columns)
 
     def rename(self, input_columns: Columns, output_columns: Columns) -> Dataset:
         """The same rows, with new names for some columns."""
         return self.map([], input_columns, output_columns)
 
     def split(self, sizes: Sequence[float], randomize: bool = True) -> tuple[Dataset, ...]:
-        """Disjoint parts, by counts or by fractions. One epoch is read now, and kept in memory."""
-        rows = list(self._rows())
-        counts = [size if isinstance(size, int) else round(size * len(rows)) for size in sizes]
+        """Disjoint parts, by counts or by fractions. Each keeps its samples, unlike in MindSpore.
+
+        Random maps draw again in each epoch. So does the order, with `randomize` or if this is shuffled.
+        """
+        whole = self._numbered().shuffled() if randomize else self._numbered()
+        counts = [size if isinstance(size, int) else round(size * whole.count) for size in sizes]
         if not all(isinstance(size, int) for size in sizes) and math.isclose(sum(sizes), 1):
-            counts[0] += len(rows) - sum(counts)
-        if sum(counts) != len(rows) or min(counts) <= 0:
+            counts[0] += whole.count - sum(counts)
+        if sum(counts) != whole.count or min(counts) <= 0:
             raise ValueError(
-                f"the sizes {list(sizes)} do not split {len(rows)} rows into parts that all have some"
+                f"the sizes {list(sizes)} do not split {whole.count} rows into parts that all have some"
             )
-        if randomize:
-            rows = [rows[index] for index in np.random.permutation(len(rows))]
-        parts = [rows[end - count : end] for count, end in zip(counts, itertools.accumulate(counts))]
-        return tuple(Dataset(self._columns, part.copy, part.__len__, self._batch_size) for part in parts)
+        ends = itertools.accumulate(counts)
+        return tuple(self._part(whole.sliced(end - count, end)) for count, end in zip(counts, ends))
+
+    def _part(self, numbered: Numbered) -> Dataset:
+        part = Dataset(self._columns, numbered.rows, lambda: numbered.count, self._batch_size)
+        part._numbered = lambda: numbered
+        return part
 
     # Iterating
 

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from msnb.dataset.pipeline import Columns, Dataset, Row, as_names, copied, positive
+from msnb.dataset.numbering import Numbered, Row
+from msnb.dataset.pipeline import Columns, Dataset, as_names, copied, positive
 
 
 class IndexedDataset(Dataset):
@@ -39,8 +40,14 @@ class IndexedDataset(Dataset):
             )
             return itertools.islice(map(int, indices), most or None)
 
+        def numbered() -> Numbered:
+            indices = list(order())
+            is_shuffled = shuffle is not False if sampler is None else list(order()) != indices
+            return Numbered(count, lambda: row_at, is_shuffled).picked(indices)
+
         size = (lambda: min(count, most or count)) if sampler is None else None
         super().__init__(columns, lambda: map(row_at, order()), size)
+        self._numbered = numbered
 
 
 class NumpySlicesDataset(IndexedDataset):
@@ -101,6 +108,7 @@ class GeneratorDataset(Dataset):
                 names, lambda index: checked(at[index]), len(source), num_samples, shuffle, sampler
             )
             super().__init__(names, indexed._rows, indexed.get_dataset_size)
+            self._numbered = indexed._numbered
             return
         if shuffle or sampler is not None:
             raise ValueError(

@@ -39,12 +39,12 @@ class TypeCast:
 
 @dataclass
 class OneHot:
-    """Turns each class number into a row of `num_classes` zeros, with a one at that number."""
+    """Each class number as `num_classes` zeros with a one among them. Axes of size 1 are dropped first."""
 
     num_classes: int
 
     def __call__(self, labels: ArrayLike) -> Array:
-        labels = np.asarray(labels)
+        labels = np.squeeze(np.asarray(labels))
         if (wrong := labels[(labels < 0) | (labels >= self.num_classes)]).size:
             raise ValueError(f"the label {wrong[0]} is out of range for {self.num_classes} classes")
         encoded: Array = (labels[..., None] == np.arange(self.num_classes)).astype(labels.dtype)

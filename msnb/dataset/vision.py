@@ -68,7 +68,7 @@ class Normalize:
             raise ValueError(
                 f"{len(self.mean)} means and {len(self.std)} deviations do not fit {channels} channels"
             )
-        shape = (-1,) if self.is_hwc else (-1, 1, 1)
+        shape = (-1,) if self.is_hwc or image.ndim < 3 else (-1, 1, 1)
         mean, std = (np.array(each, np.float32).reshape(shape) for each in (self.mean, self.std))
         normalized: Array = (image - mean) / std
         return normalized
@@ -143,13 +143,16 @@ class CenterCrop:
 
 @dataclass
 class RandomCrop:
-    """`padding` is zeros on every side, or on the left, top, right and bottom."""
+    """A part at a random place, after padding with zeros.
+
+    `padding` is one size for every side, (left and right, top and bottom), or (left, top, right, bottom).
+    """
 
     size: Size
     padding: Size = 0
 
     def __call__(self, image: ArrayLike) -> Array:
-        left, top, right, bottom = [self.padding] * 4 if isinstance(self.padding, int) else self.padding
+        left, top, right, bottom = np.tile(self.padding, 4 // np.size(self.padding))
         image = np.pad(_image(image), [(top, bottom), (left, right), (0, 0)][: np.ndim(image)])
         return _cropped(image, self.size, *(np.random.randint(room + 1) for room in _room(image, self.size)))
 

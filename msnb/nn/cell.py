@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import textwrap
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Self
 
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Cell"]
 
+_NAMES_SHOWN = 6
+
 _running: ContextVar[tuple[Cell, ...]] = ContextVar("running cells", default=())
 
 
@@ -37,6 +39,7 @@ class Cell(OwnsCaches):
     requires_grad = False
     auto_prefix = True
     _path = ""  # the attribute names that lead here, with which its Parameters' names start
+    _joined_under = ""  # the start of `_path` that was there already when this Cell was added to it
     _hooks: tuple[Hook, ...] = ()
     _flag_names: tuple[str, ...] = ()
     _float_type: dtypes.DType | None = None
@@ -125,7 +128,7 @@ class Cell(OwnsCaches):
     def _name_parameters(self, name: str, value: Any) -> None:
         if isinstance(value, Cell) and self.auto_prefix:
             for path, cell in value.cells_and_names(_dotted(self._path, name)):
-                cell._path = path
+                cell._path, cell._joined_under = path, self._path
             # An optimizer holds the network's Parameters too, and that must not rename them.
             borrowed = set() if value.auto_prefix else set(map(id, self.get_parameters()))
             for path, parameter in value.parameters_and_names(value._path):
@@ -254,6 +257,8 @@ class Cell(OwnsCaches):
                 f"cannot load into {self.cls_name}: missing {missing}, unexpected {unexpected}"
             )
         values = {name: Tensor(state_dict[name], own[name].dtype) for name in own if name in state_dict}
+        if own and not values:
+            raise nothing_to_load(own, state_dict)
         for name, value in values.items():
             if value.shape != own[name].shape:
                 raise RuntimeError(
@@ -353,6 +358,30 @@ class Cell(OwnsCaches):
             return f"{self.cls_name}({self.extend_repr()})"
         lines = "\n".join(filter(None, [self.extend_repr(), *inside]))
         return f"{self.cls_name}(\n{textwrap.indent(lines, '  ')}\n)"
+
+
+def names_in_mindspore(net: Cell) -> dict[str, str]:
+    """MindSpore's name for each Parameter where it differs, by ours.
+
+    There, a Cell that is added to a list that a net already holds gets no prefix: "0.w", not "layers.0.w".
+    """
+    return {
+        parameter.name: parameter.name.removeprefix(f"{cell._joined_under}.")
+        for _, cell in net.cells_and_names()
+        for parameter in cell.get_parameters(expand=False)
+        if cell._joined_under
+    }
+
+
+def nothing_to_load(own: Collection[str], given: Collection[str]) -> RuntimeError:
+    def some(names: Collection[str]) -> str:
+        more = f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN)
+        return ", ".join(map(repr, list(names)[:_NAMES_SHOWN])) + more or "nothing"
+
+    return RuntimeError(
+        "none of the net's Parameters is in the checkpoint, so nothing was loaded. Their names must match"
+        f"\n  The net has {some(own)}\n  The checkpoint has {some(given)}"
+    )
 
 
 def _dotted(prefix: str, name: str) -> str:

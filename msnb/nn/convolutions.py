@@ -120,9 +120,7 @@ class Conv2d(_Convolution):
         self._add_weights(in_channels, out_channels, group, has_bias, weight_init, bias_init, dtype)
 
 
-class Conv1d(_Convolution):
-    """For (batch, channels, length)."""
-
+class _OnSignals(_Convolution):
     _axes = 1
 
     def __init__(
@@ -132,6 +130,10 @@ class Conv1d(_Convolution):
     ) -> None:  # fmt: skip
         super().__init__(kernel_size, stride, pad_mode, padding, dilation, "NCHW")
         self._add_weights(in_channels, out_channels, group, has_bias, weight_init, bias_init, dtype)
+
+
+class Conv1d(_OnSignals):
+    """For (batch, channels, length)."""
 
 
 class _Transposed(_Convolution):
@@ -178,7 +180,7 @@ class Conv2dTranspose(_Transposed):
         return ops.pad(y, (0, columns, 0, rows)) if rows or columns else y
 
 
-class Conv1dTranspose(_Transposed, Conv1d):
+class Conv1dTranspose(_Transposed, _OnSignals):
     """Makes signals longer. It takes the arguments of Conv1d."""
 
 

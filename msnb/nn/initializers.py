@@ -91,9 +91,7 @@ class Uniform(_Random):
         return np.random.uniform(-self.scale, self.scale, shape)
 
 
-class Normal(_Random):
-    """Normal around `mean`, with the standard deviation `sigma`."""
-
+class _Normal(_Random):
     def __init__(self, sigma: float = 0.01, mean: float = 0.0) -> None:
         self.sigma, self.mean = number("sigma", sigma, 0), number("mean", mean)
 
@@ -101,7 +99,11 @@ class Normal(_Random):
         return np.random.normal(self.mean, self.sigma, shape)
 
 
-class TruncatedNormal(Normal):
+class Normal(_Normal):
+    """Normal around `mean`, with the standard deviation `sigma`."""
+
+
+class TruncatedNormal(_Normal):
     """Normal, but between `a` and `b`. As in MindSpore, these are values and not multiples of `sigma`."""
 
     _LEAST_KEPT = 0.01
@@ -132,9 +134,7 @@ def _uniform_with_deviation(deviation: float, shape: Shape) -> Any:
     return np.random.uniform(-1, 1, shape) * deviation * 3**0.5
 
 
-class XavierNormal(_Random):
-    """Keeps the variance of values and of gradients about the same from layer to layer."""
-
+class _Xavier(_Random):
     def __init__(self, gain: float = 1) -> None:
         self.gain = number("gain", gain, 0)
 
@@ -145,16 +145,18 @@ class XavierNormal(_Random):
         return np.random.normal(0, self._deviation(shape), shape)
 
 
-class XavierUniform(XavierNormal):
+class XavierNormal(_Xavier):
+    """Keeps the variance of values and of gradients about the same from layer to layer."""
+
+
+class XavierUniform(_Xavier):
     """Uniform, with the variance of XavierNormal."""
 
     def _draw(self, shape: Shape) -> Any:
         return _uniform_with_deviation(self._deviation(shape), shape)
 
 
-class HeNormal(_Random):
-    """Makes up for the variance that the activation after the layer takes away."""
-
+class _He(_Random):
     def __init__(
         self, negative_slope: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
     ) -> None:
@@ -172,7 +174,11 @@ class HeNormal(_Random):
         return np.random.normal(0, self._deviation(shape), shape)
 
 
-class HeUniform(HeNormal):
+class HeNormal(_He):
+    """Makes up for the variance that the activation after the layer takes away."""
+
+
+class HeUniform(_He):
     """Uniform, with the variance of HeNormal."""
 
     def _draw(self, shape: Shape) -> Any:

@@ -25,9 +25,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return y if bias is None else y + bias
 
 
-class Dense(Cell):
-    """`activation(x @ weight.T + bias)`. By default both start uniform within 1 / sqrt(in_channels) of 0."""
-
+class _Affine(Cell):
     def __init__(
         self, in_channels: int, out_channels: int, weight_init: Init | None = None,
         bias_init: Init | None = None, has_bias: bool = True, activation: Activation | None = None,
@@ -73,7 +71,11 @@ class Dense(Cell):
         return f"input_channels={self.in_channels}, output_channels={self.out_channels}{bias}"
 
 
-class Linear(Dense):
+class Dense(_Affine):
+    """`activation(x @ weight.T + bias)`. By default both start uniform within 1 / sqrt(in_channels) of 0."""
+
+
+class Linear(_Affine):
     """Dense, with the arguments that PyTorch has."""
 
     def __init__(
@@ -123,12 +125,7 @@ class Unflatten(Cell):
         return ops.reshape(x, (*x.shape[:axis], *self.unflattened_size, *x.shape[axis + 1 :]))
 
 
-class Dropout(Cell):
-    """In training, zeroes each element with probability `p` and scales the rest up to keep the mean.
-
-    Beware: as in MindSpore, the first argument is `keep_prob`, which is `1 - p`.
-    """
-
+class _Dropout(Cell):
     def __init__(self, keep_prob: float | None = None, p: float | None = None) -> None:
         super().__init__()
         if keep_prob is not None and p is not None:
@@ -145,7 +142,14 @@ class Dropout(Cell):
         return f"p={self.p:g}"
 
 
-class _ChannelDropout(Dropout):
+class Dropout(_Dropout):
+    """In training, zeroes each element with probability `p` and scales the rest up to keep the mean.
+
+    Beware: as in MindSpore, the first argument is `keep_prob`, which is `1 - p`.
+    """
+
+
+class _ChannelDropout(_Dropout):
     def __init__(self, p: float = 0.5) -> None:
         super().__init__(p=p)
 
@@ -154,14 +158,14 @@ class Dropout1d(_ChannelDropout):
     """Drops whole channels of (batch, channels, length)."""
 
     def construct(self, x: Tensor) -> Tensor:
-        return ops.dropout1d(x, self.p, self.training)
+        return ops.dropout1d(x, self.p, True) if self.training and self.p else x
 
 
 class Dropout2d(_ChannelDropout):
     """Drops whole channels of (batch, channels, height, width)."""
 
     def construct(self, x: Tensor) -> Tensor:
-        return ops.dropout2d(x, self.p, self.training)
+        return ops.dropout2d(x, self.p, True) if self.training and self.p else x
 
 
 class Pad(Cell):
@@ -194,9 +198,7 @@ class Pad(Cell):
         return self._settings("paddings mode")
 
 
-class ConstantPad2d(Cell):
-    """`padding` is one size for all sides, or (left, right, top, bottom)."""
-
+class _ConstantPad(Cell):
     _axes = 2
 
     def __init__(self, padding: Sizes, value: float) -> None:
@@ -211,13 +213,17 @@ class ConstantPad2d(Cell):
         return self._settings("padding value")
 
 
-class ConstantPad1d(ConstantPad2d):
+class ConstantPad2d(_ConstantPad):
+    """`padding` is one size for all sides, or (left, right, top, bottom)."""
+
+
+class ConstantPad1d(_ConstantPad):
     """`padding` is one size for both ends of the last axis, or a pair."""
 
     _axes = 1
 
 
-class ZeroPad2d(ConstantPad2d):
+class ZeroPad2d(_ConstantPad):
     """Pads with zeros. `padding` is one size for all sides, or (left, right, top, bottom)."""
 
     def __init__(self, padding: Sizes) -> None:

@@ -40,25 +40,27 @@ class MSELoss(LossBase):
         return self.get_loss(ops.square(logits - labels))
 
 
-class RMSELoss(MSELoss):
+class RMSELoss(LossBase):
     """The root of the mean squared error."""
 
     def __init__(self) -> None:
         super().__init__()
 
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return ops.sqrt(super().construct(logits, labels))
+        return ops.sqrt(self.get_loss(ops.square(logits - labels)))
 
 
-class L1Loss(LossBase):
-    """The absolute error."""
-
+class _AbsoluteError(LossBase):
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         return self.get_loss(ops.abs(logits - labels))
 
 
-class MAELoss(L1Loss):
-    """Another name for L1Loss."""
+class L1Loss(_AbsoluteError):
+    """The absolute error."""
+
+
+class MAELoss(_AbsoluteError):
+    """The absolute error, as in L1Loss."""
 
 
 class SmoothL1Loss(LossBase):
@@ -83,20 +85,22 @@ class HuberLoss(LossBase):
         return ops.huber_loss(logits, labels, self.reduction, self.delta)
 
 
-class NLLLoss(LossBase):
-    """For log-probabilities, with the classes along axis 1, and labels that are class numbers."""
-
+class _OfClasses(LossBase):
     def __init__(
         self, weight: Tensor | None = None, ignore_index: int = -100, reduction: str = "mean"
     ) -> None:
         super().__init__(reduction)
         self.weight, self.ignore_index = weight, ignore_index
 
+
+class NLLLoss(_OfClasses):
+    """For log-probabilities, with the classes along axis 1, and labels that are class numbers."""
+
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         return ops.nll_loss(logits, labels, self.weight, self.ignore_index, self.reduction)
 
 
-class CrossEntropyLoss(NLLLoss):
+class CrossEntropyLoss(_OfClasses):
     """For raw scores, with the classes along axis 1. Labels are class numbers, or probabilities."""
 
     def __init__(

@@ -141,9 +141,7 @@ class Loss(_Mean):
         return float(loss.mean()), 1
 
 
-class MAE(_Mean):
-    """Each sample's sum of absolute errors, averaged over the samples."""
-
+class _MeanError(_Mean):
     _power = 1
 
     def _sums(self, *inputs: Array) -> Sequence[Any]:
@@ -152,7 +150,11 @@ class MAE(_Mean):
         return (errors**self._power).sum(), len(true)
 
 
-class MSE(MAE):
+class MAE(_MeanError):
+    """Each sample's sum of absolute errors, averaged over the samples."""
+
+
+class MSE(_MeanError):
     """Each sample's sum of squared errors, averaged over the samples."""
 
     _power = 2
@@ -179,18 +181,20 @@ class _PerClass(_Totals):
         return np.float64(figures.mean()) if flag("average", average) else figures
 
 
-class Precision(_PerClass):
-    """Of the samples put in a class, the share that belong there."""
-
+class _ShareOfRight(_PerClass):
     def __init__(self, eval_type: str = "classification") -> None:
         super().__init__()
         one_of("eval_type", eval_type, ["classification"])
+
+
+class Precision(_ShareOfRight):
+    """Of the samples put in a class, the share that belong there."""
 
     def _whole(self, chosen: Array, true: Array) -> Array:
         return chosen
 
 
-class Recall(Precision):
+class Recall(_ShareOfRight):
     """Of the samples that belong in a class, the share that were put there."""
 
     def _whole(self, chosen: Array, true: Array) -> Array:

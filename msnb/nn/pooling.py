@@ -49,9 +49,7 @@ class _Pool(Windowed):
         return self._settings("kernel_size stride pad_mode")
 
 
-class MaxPool2d(_Pool):
-    """With `return_indices`, it also gives where each maximum was, counting along the rows of its channel."""
-
+class _MaxPool(_Pool):
     def __init__(
         self, kernel_size: Sizes = 1, stride: Sizes = 1, pad_mode: str = "valid", padding: Sizes = 0,
         dilation: Sizes = 1, return_indices: bool = False, ceil_mode: bool = False, data_format: str = "NCHW",
@@ -63,7 +61,11 @@ class MaxPool2d(_Pool):
         return pooled_max(x, *self._window(x), self.dilation, self.ceil_mode, self.return_indices)
 
 
-class MaxPool1d(MaxPool2d):
+class MaxPool2d(_MaxPool):
+    """With `return_indices`, it also gives where each maximum was, counting along the rows of its channel."""
+
+
+class MaxPool1d(_MaxPool):
     """The maximum of each window along (batch, channels, length)."""
 
     _axes = 1
@@ -75,9 +77,7 @@ class MaxPool1d(MaxPool2d):
         super().__init__(kernel_size, stride, pad_mode, padding, dilation, return_indices, ceil_mode)
 
 
-class AvgPool2d(_Pool):
-    """Padding counts in the mean only with pad_mode="pad" and `count_include_pad`."""
-
+class _AvgPool(_Pool):
     def __init__(
         self, kernel_size: Sizes = 1, stride: Sizes = 1, pad_mode: str = "valid", padding: Sizes = 0,
         ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None,
@@ -94,7 +94,11 @@ class AvgPool2d(_Pool):
         return pooled_mean(x, *self._window(x), self.ceil_mode, counts_padding, self.divisor_override)
 
 
-class AvgPool1d(AvgPool2d):
+class AvgPool2d(_AvgPool):
+    """Padding counts in the mean only with pad_mode="pad" and `count_include_pad`."""
+
+
+class AvgPool1d(_AvgPool):
     """The mean of each window along (batch, channels, length)."""
 
     _axes = 1

@@ -124,9 +124,7 @@ def adjust_scale(scale: Parameter, factor: float, overflow: Tensor, is_due: Any)
     scale.set_data(where(overflow, OPS["maximum"](scale / factor, 1.0), kept))
 
 
-class FixedLossScaleUpdateCell(Cell):
-    """Leaves the loss scale as it is."""
-
+class _LossScaleUpdate(Cell):
     def __init__(self, loss_scale_value: float) -> None:
         super().__init__()
         self.loss_scale_value = positive("loss_scale_value", loss_scale_value)
@@ -139,7 +137,11 @@ class FixedLossScaleUpdateCell(Cell):
         return overflow
 
 
-class DynamicLossScaleUpdateCell(FixedLossScaleUpdateCell):
+class FixedLossScaleUpdateCell(_LossScaleUpdate):
+    """Leaves the loss scale as it is."""
+
+
+class DynamicLossScaleUpdateCell(_LossScaleUpdate):
     """Divides the scale by `scale_factor` on overflow, and multiplies it after `scale_window` good steps."""
 
     def __init__(self, loss_scale_value: float, scale_factor: float, scale_window: int) -> None:

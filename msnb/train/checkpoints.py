@@ -14,9 +14,10 @@ import numpy as np
 from msnb.core.data import Array
 from msnb.ir import dtypes
 from msnb.nn.arguments import flag, one_of
-from msnb.nn.cell import Cell
+from msnb.nn.cell import Cell, nothing_to_load
 from msnb.primitives import Parameter, Tensor
 from msnb.train.formats import READERS, WRITERS, FormatError
+from msnb.train.matching import matched
 
 __all__ = ["load_checkpoint", "load_param_into_net", "save_checkpoint"]
 
@@ -96,22 +97,25 @@ def save_checkpoint(
     _write_atomically(path, WRITERS[format](entries, flag("crc_check", crc_check)))
 
 
+def _any_name(name: str) -> bool:
+    return True
+
+
 def load_checkpoint(
     ckpt_file_name: str | os.PathLike[str], net: Cell | None = None, strict_load: bool = False, *,
     choice_func: Choice = None, crc_check: bool = False, format: str | None = None,
 ) -> dict[str, Any]:  # fmt: skip
     """The file's Parameters and strings, or those whose names `choice_func` accepts. Also loads `net`."""
     path, format = _path_and_format(ckpt_file_name, format)
-    if Path(ckpt_file_name).is_file():  # such as "model.pth", which deserves better than "no such file"
-        path = Path(ckpt_file_name)
+    as_given = Path(ckpt_file_name).expanduser()
+    if not path.exists() and as_given.is_file():  # "model.pth" deserves better than "no such file"
+        path = as_given
     try:
-        entries = READERS[format](path.read_bytes(), flag("crc_check", crc_check))
+        entries = READERS[format](path.read_bytes(), flag("crc_check", crc_check), choice_func or _any_name)
     except FormatError as error:
         raise ValueError(f"cannot load {path}: {error}") from None
     found = {
-        name: value if isinstance(value, str) else Parameter(value, name)
-        for name, value in entries.items()
-        if choice_func is None or choice_func(name)
+        name: value if isinstance(value, str) else Parameter(value, name) for name, value in entries.items()
     }
     if net is not None:
         load_param_into_net(net, found, strict_load)
@@ -121,7 +125,7 @@ def load_checkpoint(
 def load_param_into_net(
     net: Cell, parameter_dict: Mapping[str, Any], strict_load: bool = False
 ) -> tuple[list[str], list[str]]:
-    """Write the net's Parameters by name: all that are found or, on an error, none.
+    """Write the net's Parameters by name: all that are found or, on an error, none. Finding none is one.
 
     Gives the names that only the net has, and those that only `parameter_dict` has. Unless `strict_load`,
     one float type is converted to another, and a net is also found under a prefix such as "backbone.".
@@ -130,13 +134,15 @@ def load_param_into_net(
         given = f"{type(net).__name__} and {type(parameter_dict).__name__}"
         raise TypeError(f"expected a Cell and the dict that `load_checkpoint` gives, and got {given}")
     own = net.parameters_dict()
-    prefix = "" if flag("strict_load", strict_load) else _prefix(own, parameter_dict)
-    values = {
-        name: _fitted(parameter, parameter_dict[prefix + name], strict_load)
-        for name, parameter in own.items()
-        if prefix + name in parameter_dict
-    }
-    missing, used = [name for name in own if name not in values], {prefix + name for name in values}
+    entries = matched(net, parameter_dict, flag("strict_load", strict_load))
+    if own and not entries:
+        raise nothing_to_load(own, parameter_dict)
+    values = {name: _fitted(own[name], parameter_dict[entry], strict_load) for name, entry in entries.items()}
+    missing, used = [name for name in own if name not in values], set(entries.values())
+    by_prefix = {entry.removesuffix(name): name for name, entry in entries.items() if entry.endswith(name)}
+    if len(by_prefix) > 1:  # then it is more of a guess that they are one net
+        pairs = ", ".join(f"{name!r} from {entries[name]!r}" for name in by_prefix.values())
+        warnings.warn(f"the net's Parameters are loaded from under several prefixes: {pairs}", stacklevel=2)
     if missing:
         message = (
             f"the checkpoint lacks {len(missing)} of the net's {len(own)} Parameters, such as {missing[0]!r}"
@@ -145,19 +151,6 @@ def load_param_into_net(
     for name, value in values.items():
         own[name].set_data(value)
     return missing, [name for name in parameter_dict if name not in used]
-
-
-def _prefix(own: Mapping[str, Any], given: Mapping[str, Any]) -> str:
-    """If no name matches as it is, the prefix under which all do. Longer ones hold an optimizer's state."""
-    if not own or own.keys() & given.keys():
-        return ""
-    first = next(iter(own))
-    prefixes = [name.removesuffix(first) for name in given if name.endswith(f".{first}")]
-    fitting = [prefix for prefix in prefixes if all(prefix + name in given for name in own)]
-    shortest = min(fitting, key=len, default="")
-    if others := [prefix for prefix in fitting if not f".{prefix}".endswith(f".{shortest}")]:
-        raise ValueError(f"the net is under both {shortest!r} and {others[0]!r}. Choose with `choice_func`")
-    return shortest
 
 
 def _fitted(parameter: Parameter, given: Any, is_strict: bool) -> Tensor:

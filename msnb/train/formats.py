@@ -9,13 +9,12 @@ from __future__ import annotations
 import functools
 import math
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from msnb.core.data import Array
-from msnb.ir import dtypes
 
 Entries = Mapping[str, Array | str]
 
@@ -34,6 +33,7 @@ _MESSAGES = {
 }
 _TYPE_NAMES = "Bool Int8 Int16 Int32 Int64 UInt8 UInt16 UInt32 UInt64 Float16 Float32 Float64".split()
 _NAME_OF = {np.dtype(name.lower()): name for name in _TYPE_NAMES}
+_BY_SAFETENSORS_NAME = dict(zip("BOOL I8 I16 I32 I64 U8 U16 U32 U64 F16 F32 F64".split(), _TYPE_NAMES))
 
 
 class FormatError(ValueError):
@@ -93,7 +93,7 @@ def _without_crc(data: bytes, is_required: bool) -> bytes:
     return body
 
 
-def read_ckpt(data: bytes, needs_crc: bool) -> Entries:
+def read_ckpt(data: bytes, needs_crc: bool, is_chosen: Callable[[str], bool]) -> Entries:
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
     try:
@@ -111,23 +111,27 @@ def read_ckpt(data: bytes, needs_crc: bool) -> Entries:
         raise FormatError(_why_unreadable(data, "ckpt"))
     slices: dict[str, list[Any]] = {}
     for entry in checkpoint.entries:
+        if not isinstance(entry.name, str):  # protobuf hands over bytes that are not UTF-8 as they are
+            raise FormatError(f"it is damaged: an entry has the name {entry.name!r}")
         slices.setdefault(entry.name, []).append(entry.tensor)
-    return {name: _joined(name, parts) for name, parts in slices.items()}
+    return {name: _joined(name, parts) for name, parts in slices.items() if is_chosen(name)}
 
 
 def _joined(name: str, parts: list[Any]) -> Array | str:
     type_, shape, content = parts[0].type, tuple(parts[0].dims), b"".join(part.content for part in parts)
-    if not isinstance(name, str):  # protobuf hands over bytes that are not UTF-8 as they are
-        raise FormatError(f"it is damaged: an entry has the name {name!r}")
     if any((part.type, part.dims) != (type_, parts[0].dims) for part in parts):
         raise FormatError(f"it is damaged: it has two different entries named {name!r}")
     if type_ == "str":
         return content.decode("utf-32-le", "replace")
+    if shape == (0,) and content:  # how MindSpore 1.x wrote a scalar's shape
+        shape = ()
+    return _array(name, type_, shape, content)
+
+
+def _array(name: str, type_: str, shape: tuple[int, ...], content: bytes) -> Array:
     if type_ not in _TYPE_NAMES:
         raise FormatError(f"the entry {name!r} is {type_ or 'no tensor'}, which msnb cannot hold")
     dtype = np.dtype(type_.lower())
-    if shape == (0,) and content:  # how MindSpore 1.x wrote a scalar's shape
-        shape = ()
     if len(shape) > _MOST_AXES:
         raise FormatError(f"it is damaged: {name!r} has {len(shape):,} axes")
     if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize != len(content):
@@ -150,20 +154,20 @@ def write_safetensors(entries: Entries, with_crc: bool) -> bytes:
     return save(arrays, {"format": "ms", "msnb_version": str(VERSION)})
 
 
-def read_safetensors(data: bytes, needs_crc: bool) -> Entries:
-    from safetensors import SafetensorError
-    from safetensors.numpy import load
+def read_safetensors(data: bytes, needs_crc: bool, is_chosen: Callable[[str], bool]) -> Entries:
+    from safetensors import SafetensorError, deserialize
 
     _refuse_crc(needs_crc)
     try:
-        arrays = load(data)
-        for array in arrays.values():
-            dtypes.to_numpy(array.dtype)
+        entries = dict(deserialize(data))  # type: ignore[no-untyped-call, unused-ignore]
     except SafetensorError:
         raise FormatError(_why_unreadable(data, "safetensors")) from None
-    except (KeyError, TypeError, ValueError) as error:
-        raise FormatError(f"it has a tensor of a type or shape that msnb cannot hold: {error}") from None
-    return dict(sorted(arrays.items()))
+    return {name: _from_safetensors(name, entries[name]) for name in sorted(entries) if is_chosen(name)}
+
+
+def _from_safetensors(name: str, entry: Mapping[str, Any]) -> Array:
+    type_ = _BY_SAFETENSORS_NAME.get(entry["dtype"], entry["dtype"])
+    return _array(name, type_, tuple(entry["shape"]), entry["data"])
 
 
 def _refuse_crc(is_wanted: bool) -> None:

@@ -29,8 +29,8 @@ class Model:
     `eval_network` gives the metrics their inputs, and `eval_indexes` says where in its results the loss, the
     prediction and the label are. The last four arguments are those of `amp.build_train_network`.
 
-    A data set is any iterable of batches. The data is already where it is used, so the `dataset_sink_mode`
-    arguments make no difference.
+    A data set is any iterable of batches. The data is already where it is used, so all that
+    `dataset_sink_mode` does is to make `sink_size` count.
     """
 
     def __init__(
@@ -69,7 +69,8 @@ class Model:
     ) -> None:  # fmt: skip
         """Train until `epoch` epochs are done, of which `initial_epoch` were done before.
 
-        An epoch is one pass over the data or, if `sink_size` is not -1, that many steps.
+        An epoch is one pass over the data or, with `dataset_sink_mode`, `sink_size` steps unless that is -1.
+        Steps count from 1 in each call, whatever `initial_epoch` is.
         """
         self.fit(epoch, train_dataset, None, 1, callbacks, dataset_sink_mode, False, sink_size, initial_epoch)
 
@@ -80,7 +81,7 @@ class Model:
         initial_epoch: int = 0,
     ) -> None:  # fmt: skip
         """Like `train`, and evaluate after every `valid_frequency` epochs, or after those that it lists."""
-        flag("dataset_sink_mode", dataset_sink_mode)
+        sink_size = sink_size if flag("dataset_sink_mode", dataset_sink_mode) else -1
         flag("valid_dataset_sink_mode", valid_dataset_sink_mode)
         count("epoch", epoch, count("initial_epoch", initial_epoch, 0) + 1)
         if self._optimizer is None and self._loss_fn is not None:
@@ -126,7 +127,7 @@ class Model:
             mode=mode, network=self.predict_network, train_network=self.train_network,
             eval_network=self.eval_network, loss_fn=self._loss_fn, optimizer=self._optimizer,
             epoch_num=epochs, batch_num=steps, cur_epoch_num=epochs_done,
-            cur_step_num=epochs_done * (steps or 0), cur_step_in_epoch=0, net_outputs=None,
+            cur_step_num=0, cur_step_in_epoch=0, net_outputs=None,
             metrics={}, eval_results={},
         )  # fmt: skip
 

@@ -20,7 +20,8 @@ __all__ = ["CheckpointConfig", "ModelCheckpoint"]
 class CheckpointConfig:
     """When to save, what, and how many files to keep (0 for all).
 
-    `append_info` lists what to save besides: "epoch_num", "step_num", and dicts of your own.
+    `append_info` lists what to save besides: "epoch_num", "step_num", and dicts of your own. In a dict,
+    those two give the numbers that a resumed run counts on from.
     """
 
     def __init__(
@@ -87,7 +88,8 @@ class ModelCheckpoint(Callback):
         config, extra = self._config, dict[str, Any]()
         counters = {"epoch_num": run.cur_epoch_num, "step_num": run.cur_step_num}
         for item in config.append_info:
-            extra.update(item if isinstance(item, Mapping) else {item: counters[item]})
+            extra.update(item if isinstance(item, Mapping) else {item: extra.get(item, 0)})
+        extra.update({name: extra[name] + done for name, done in counters.items() if name in extra})
         path = self._directory / f"{self._name}-{run.cur_epoch_num}_{run.cur_step_in_epoch}.{config.format}"
         network = run.train_network if config.saved_network is None else config.saved_network
         save_checkpoint(network, path, append_dict=extra, crc_check=config.crc_check)

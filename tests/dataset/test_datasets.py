@@ -190,3 +190,54 @@ def test_a_map_in_place_does_not_reach_the_source(source):
     array = np.ones((1, 1))
     dataset = source(array, "x").map(lambda x: np.multiply(x, 2, out=x))
     assert rows(dataset) == rows(dataset) == [[[2]]] and array.item() == 1
+
+
+def numbers(**options):
+    return NumpySlicesDataset(np.arange(40), **options)
+
+
+@pytest.mark.parametrize("randomize", [True, False])
+@pytest.mark.parametrize(
+    ("make", "is_shuffled"),
+    [
+        (numbers, True),
+        (lambda: numbers(shuffle=False), False),
+        (lambda: numbers(shuffle=False).shuffle(8).skip(4).take(32), True),
+        (lambda: numbers().filter(lambda n: n % 4).rename("column_0", "n").project("n"), True),
+        (lambda: numbers().batch(2), True),
+        (lambda: numbers().split([30, 10])[0], True),
+        (lambda: numbers(sampler=range(5, 35)), False),
+        (lambda: GeneratorDataset(list(range(40)), "n"), True),
+        (lambda: GeneratorDataset(lambda: range(40), "n"), False),
+        (lambda: GeneratorDataset(lambda: np.random.permutation(40), "n"), False),
+    ],
+)
+def test_a_split_keeps_its_samples_and_draws_the_rest_again(make, is_shuffled, randomize):
+    ms.set_seed(0)
+    whole = make().map(lambda n: n + np.random.rand() / 2)
+    samples = []
+    for part in whole.split([0.5, 0.5], randomize):
+        first, second = (np.ravel(rows(part)) for _ in range(2))
+        assert not set(first) & set(second)
+        first, second = first.astype(int).tolist(), second.astype(int).tolist()
+        assert sorted(first) == sorted(second) and (first != second) == (is_shuffled or randomize)
+        samples += first
+    assert len(set(samples)) == np.size(rows(whole))
+
+
+def test_a_generator_that_augments_goes_on_after_a_split():
+    part, _ = GeneratorDataset(lambda: np.arange(4) + np.random.rand(4) / 2, "n").split([2, 2], False)
+    assert rows(part) != rows(part) and np.floor(rows(part)).tolist() == [[0], [1]]
+
+
+@pytest.mark.parametrize(
+    ("labels", "shape"), [(1, (3,)), ([1], (3,)), ([[1]], (3,)), ([[1], [2]], (2, 3)), ([[1, 2]], (2, 3))]
+)
+def test_one_hot_drops_axes_of_size_one(labels, shape):
+    assert transforms.OneHot(3)(labels).shape == shape
+
+
+def test_a_pair_of_paddings_and_an_image_with_no_channels():
+    image = np.ones((4, 5), np.uint8)
+    assert vision.RandomCrop((8, 7), (1, 2))(image).tolist() == np.pad(image, [(2, 2), (1, 1)]).tolist()
+    assert vision.Normalize([1], [2], is_hwc=False)(image).shape == (4, 5)

@@ -1,5 +1,6 @@
 """test_peers.py has each optimizer's values. These are about groups, schedules and the base class."""
 
+import functools
 import math
 
 import numpy as np
@@ -19,11 +20,11 @@ def values(parameters):
     return [each.item() for each in parameters]
 
 
-def test_plain_sgd_adds_only_its_update():
+def test_plain_sgd_adds_only_its_update_and_its_count():
     optimizer = nn.SGD(weights(1.0))
     nodes = ms.explain(optimizer, (ONE,)).whole_graph.nodes()
     found = sorted(node.op for node in nodes if node.op not in ("UpdateState", "Depend", "return"))
-    assert found == ["Assign", "Load", "Load", "mul", "sub"]
+    assert found == ["Assign", "Assign", "Load", "Load", "Load", "add", "mul", "sub"]
 
 
 def test_the_rate_can_be_set_without_recompiling():
@@ -205,3 +206,18 @@ def test_a_schedule_cannot_write_the_step(mode):
     optimizer = nn.SGD(params := weights(0.0), Ahead())
     optimizer((ONE,))
     assert values([*params, optimizer.global_step]) == [-10, 1]
+
+
+DECAYING = [nn.SGD, nn.Adam, nn.LazyAdam, nn.AdamWeightDecay, nn.RMSProp, nn.Adagrad]
+
+
+@pytest.mark.parametrize("make", [*DECAYING, functools.partial(nn.Momentum, momentum=0.9)])
+@pytest.mark.parametrize("decay", [0.5, nn.CosineDecayLR(0.1, 0.5, 9)])
+@pytest.mark.parametrize("in_a_group", [False, True])
+def test_decay_spares_gamma_and_beta_outside_groups_and_steps_are_counted(make, decay, in_a_group, mode):
+    """As in MindSpore 2.10."""
+    params = [Parameter(ONE, name) for name in ("bn.gamma", "beta", "my_gamma_2", "Gamma", "bias")]
+    optimizer = make([{"params": params}] if in_a_group else params, learning_rate=0.1, weight_decay=decay)
+    optimizer((0 * ONE,) * 5)
+    assert [value < 1 for value in values(params)] == [in_a_group] * 3 + [True] * 2
+    assert optimizer.global_step.tolist() == [1]

@@ -162,3 +162,82 @@ def test_resuming_gives_the_same_bits(tmp_path, mode, format, level):
     for i in range(3, 6):
         resumed(x[i], y[i])
     assert weights(resumed) == weights(whole)
+
+
+def zero():
+    return nn.Dense(1, 1, "zeros", has_bias=False)
+
+
+def numbered(*names):
+    return {name: Tensor([[float(number)]]) for number, name in enumerate(names, 1)}
+
+
+@pytest.mark.filterwarnings("ignore:the checkpoint lacks", "ignore:.*several prefixes")
+@pytest.mark.parametrize(
+    ("names", "body_and_head"),
+    [
+        (["net.body.weight"], [1, 0]),
+        (["moments.net.body.weight", "net.body.weight", "moments.net.head.weight"], [2, 0]),
+        (["a.body.weight", "b.head.weight"], [1, 2]),
+        (["body.weight", "net.head.weight"], [1, 2]),
+        (["body.weight", "moment1.head.weight"], [1, 0]),
+        (["body.weight", "average.body.weight", "average.head.weight"], [1, 0]),
+        (["body.weight", "a.head.weight", "b.head.weight"], [1, 0]),
+    ],
+)
+def test_part_of_a_net_is_found_under_a_prefix(names, body_and_head):
+    net = nn.CellDict({"body": zero(), "head": zero()})
+    ms.load_param_into_net(net, numbered(*names))
+    assert [each.item() for each in net.get_parameters()] == body_and_head
+
+
+def test_mixing_prefixes_is_not_silent():
+    net = nn.CellDict({"body": zero(), "head": zero()})
+    with pytest.warns(UserWarning, match="'head.weight' from 'old.head.weight'"):
+        ms.load_param_into_net(net, numbered("body.weight", "old.head.weight"))
+
+
+@pytest.mark.parametrize("name", ["layers.0.weight", "0.weight"])
+def test_a_cell_that_was_added_late_loads_under_our_name_or_mindspores(name):
+    net = nn.CellDict({"layers": nn.CellList()})
+    net["layers"].append(zero())
+    assert ms.load_param_into_net(net, numbered(name), strict_load=True) == ([], [])
+    assert weights(net) == {"layers.0.weight": [[1]]}
+
+
+def test_a_name_that_two_cells_could_have_goes_to_neither():
+    net = nn.CellDict({"a": nn.CellList(), "b": nn.CellList()})
+    for cells in net.values():
+        cells.append(zero())
+    with pytest.raises(RuntimeError, match="none of the net's Parameters"):
+        ms.load_param_into_net(net, numbered("0.weight"))
+
+
+@pytest.mark.parametrize(
+    "load", [ms.load_param_into_net, lambda net, saved: net.load_state_dict(saved, False)]
+)
+def test_loading_nothing_shows_both_sides(load):
+    with pytest.raises(RuntimeError, match="net has 'weight'\n.*checkpoint has 'w0', .*'w5' and 3 more"):
+        load(zero(), numbered(*(f"w{i}" for i in range(9))))
+
+
+def test_a_name_loads_what_was_saved_under_it(tmp_path):
+    (tmp_path / "best").write_bytes((DATA / "plain.ckpt").read_bytes())
+    assert ms.load_checkpoint(tmp_path / "best")["epoch"].item() == 3
+    ms.save_checkpoint({"epoch": 4}, tmp_path / "best")
+    assert ms.load_checkpoint(tmp_path / "best")["epoch"].item() == 4
+
+
+@pytest.mark.parametrize(
+    ("format", "ours", "foreign"), [("ckpt", b"Float16", b"Strange"), ("safetensors", b'"F16", ', b'"BF16",')]
+)
+def test_only_chosen_entries_need_a_type_that_msnb_has(tmp_path, format, ours, foreign):
+    header = b'{"a":{"dtype":"I8","shape":[],"data_offsets":[0,1]},'
+    header += b'"b":{"dtype":"F16", "shape":[],"data_offsets":[1,3]}}'
+    data = len(header).to_bytes(8, "little") + header + b"\x03\0\0"
+    if format == "ckpt":
+        data = formats.write_ckpt({"a": np.int8(3), "b": np.float16(0)}, False)
+    (path := tmp_path / f"mixed.{format}").write_bytes(data.replace(ours, foreign))
+    assert ms.load_checkpoint(path, choice_func=lambda name: name == "a")["a"].item() == 3
+    with pytest.raises(ValueError, match="'b' is .*, which msnb cannot hold"):
+        ms.load_checkpoint(path)

@@ -64,13 +64,30 @@ def test_older_callbacks_see_each_event_and_can_stop():
             events.append("exit")
 
     halving(metrics={"mse"})[1].fit(9, ONES, ONES, callbacks=Old(), initial_epoch=1)
-    assert events == ["epoch", 3, 4, "epoch", 5, "exit"]
+    assert events == ["epoch", 1, 2, "epoch", 3, 4, "epoch", 5, "exit"]
 
 
 def test_sink_size_counts_steps_across_passes():
     net, model = halving()
     model.train(2, ONES, dataset_sink_mode=True, sink_size=3)
     assert net.w.item() == 1 - 2**-6
+
+
+def test_sink_size_needs_sink_mode():
+    net, model = halving()
+    model.train(2, ONES, sink_size=3)
+    assert net.w.item() == 1 - 2**-4
+
+
+@pytest.mark.parametrize(
+    ("info", "expected"),
+    [(["epoch_num", "step_num"], [4, 4]), (["epoch_num", {"epoch_num": 10, "step_num": 100}], [14, 104])],
+)
+def test_a_resumed_run_saves_mindspores_counters(tmp_path, info, expected):
+    saver = train.ModelCheckpoint("net", tmp_path, train.CheckpointConfig(2, append_info=info))
+    halving()[1].train(4, ONES, saver, initial_epoch=2)
+    found = ms.load_checkpoint(tmp_path / "net-4_2.ckpt")
+    assert [found["epoch_num"].item(), found["step_num"].item()] == expected
 
 
 def test_early_stopping_restores_the_best():
@@ -118,7 +135,7 @@ def test_the_plot_is_one_output_that_is_redrawn(monkeypatch):
     ("action", "cause"),
     [
         (lambda model: model.train(2, iter(ONES)), "A generator runs only once"),
-        (lambda model: model.train(1, [], sink_size=2), "no batches"),
+        (lambda model: model.train(1, [], dataset_sink_mode=True, sink_size=2), "no batches"),
         (lambda model: model.train(1, [ONES[0] * 2]), "has 4 parts"),
         (lambda model: model.train(0, ONES), "`epoch` must be at least 1"),
         (lambda model: model.eval(ONES), "needs metrics"),

@@ -20,12 +20,7 @@ def _beta(name: str, value: Any) -> float:
     return float(value)
 
 
-class Adam(Optimizer):
-    """Steps by the running mean of the gradient, over the root of the running mean of its square.
-
-    Updates never overlap in msnb, so `use_locking` is met whichever value it has.
-    """
-
+class _Adam(Optimizer):
     def __init__(
         self, params: Params, learning_rate: Rate = 1e-3, beta1: float = 0.9, beta2: float = 0.999,
         eps: float = 1e-8, use_locking: bool = False, use_nesterov: bool = False,
@@ -64,7 +59,14 @@ class Adam(Optimizer):
                 part.subtract(weight, adam_rate(rate, *powers) * direction)
 
 
-class LazyAdam(Adam):
+class Adam(_Adam):
+    """Steps by the running mean of the gradient, over the root of the running mean of its square.
+
+    Updates never overlap in msnb, so `use_locking` is met whichever value it has.
+    """
+
+
+class LazyAdam(_Adam):
     """Adam that, given a RowTensor, touches only those rows. A step then costs nothing for the others."""
 
     def __init__(
@@ -90,7 +92,7 @@ class AdamWeightDecay(Optimizer):
         self.moments1, self.moments2 = self._state_for_each("adam_m"), self._state_for_each("adam_v")
 
     def construct(self, gradients: Gradients) -> None:
-        decays = self._for_each(self.get_weight_decay())
+        decays = self._decays()
         for i, gradient, rate in self._updates(gradients, decay=False):
             part, weight, decay = Part(dense(gradient)), self.parameters[i], decays[i]
             step = adam_direction(part, self.moments1[i], self.moments2[i], self.beta1, self.beta2, self.eps)

@@ -40,6 +40,7 @@ class Optimizer(Cell):
 
     `parameters` is a list of Parameters, or of groups such as `{"params": [...], "lr": 0.1}`.
     A learning rate is a number, a list with one for each step, or a Cell that is given the step's number.
+    Without groups, weight decay spares each Parameter that has "gamma" or "beta" in its name.
     """
 
     def __init__(
@@ -57,7 +58,7 @@ class Optimizer(Cell):
         groups = _groups_by_parameter(given if self.is_group else [{"params": given}])
         self.parameters = ParameterTuple(groups)
         self.loss_scale = positive("loss_scale", loss_scale)
-        self.global_step: Any = state("global_step", [0], np.int32)
+        self.global_step = state("global_step", [0], np.int32)
         self.global_step_increase_tensor = 1
 
         self.is_group_lr = any("lr" in group for group in groups.values())
@@ -80,6 +81,9 @@ class Optimizer(Cell):
 
         decays = tuple(_decay(group.get("weight_decay", weight_decay)) for group in groups.values())
         self.weight_decay = decays if self.is_group else decays[0]
+        self.decay_flags = tuple(
+            self.is_group or not ("gamma" in each.name or "beta" in each.name) for each in self.parameters
+        )
         self.dynamic_weight_decay = any(isinstance(decay, Cell) for decay in decays)
         self.grad_centralization_flags = tuple(
             flag("grad_centralization", group.get("grad_centralization", False)) for group in groups.values()
@@ -118,8 +122,7 @@ class Optimizer(Cell):
             rows = gradient.coalesce()
             return rows.with_values(rows.values + decay * lookup_rows(parameter, rows.indices))
 
-        decays = self._for_each(self.get_weight_decay())
-        return tuple(map(decayed, self._checked(gradients), self.parameters, decays))
+        return tuple(map(decayed, self._checked(gradients), self.parameters, self._decays()))
 
     def gradients_centralization(self, gradients: Gradients) -> Gradients:
         """In the groups that ask for it, give each output's slice of a gradient a mean of zero."""
@@ -147,9 +150,13 @@ class Optimizer(Cell):
         rates = self._for_each(_read_once(invoke(self.get_lr)))
         gradients = self.decay_weight(gradients) if decay else gradients
         gradients = self.scale_grad(self.gradients_centralization(gradients))
-        if self.global_step is not None:
-            self.assignadd(self.global_step, 1)
+        self.assignadd(self.global_step, 1)
         return zip(range(len(gradients)), gradients, rates)
+
+    def _decays(self) -> list[Any]:
+        """This step's weight decay for each Parameter, which is 0 for one that is spared."""
+        decays = self._for_each(self.get_weight_decay())
+        return [decay if applies else 0.0 for decay, applies in zip(decays, self.decay_flags)]
 
     def _for_each(self, setting: Any) -> tuple[Any, ...]:
         return setting if isinstance(setting, tuple) else (setting,) * len(self.parameters)

@@ -15,10 +15,7 @@ __all__ = ["SGD", "Momentum"]
 
 
 class SGD(Optimizer):
-    """`p -= learning_rate * gradient`. With `momentum`, a decaying sum of the gradients takes their place.
-
-    Without momentum or a schedule it keeps no state, and its `global_step` is None.
-    """
+    """`p -= learning_rate * gradient`. With `momentum`, a decaying sum of the gradients takes their place."""
 
     def __init__(
         self, params: Params, learning_rate: Rate = 0.1, momentum: float = 0.0, dampening: float = 0.0,
@@ -34,8 +31,6 @@ class SGD(Optimizer):
             self.accum = self._state_for_each("accum")
             # Ones until the first step, whose gradient is not dampened.
             self.stat = self._state_for_each("stat", "ones") if dampening else ()
-        elif not self.dynamic_lr and not self.dynamic_weight_decay:
-            self.global_step = None
 
     def construct(self, gradients: Gradients) -> None:
         for i, gradient, rate in self._updates(gradients):
