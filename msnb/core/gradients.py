@@ -12,6 +12,7 @@ from msnb.core.registry import OPS
 from msnb.core.row_tensor import RowTensor
 from msnb.core.storage import Patch
 from msnb.core.tensor import Tensor
+from msnb.ir import dtypes
 
 if TYPE_CHECKING:
     from msnb.core.record import Op
@@ -43,16 +44,25 @@ def add_gradients(a: Any, b: Any) -> Any:
 
 
 def conformed(gradient: Any, primal: Any) -> Any:
-    """The gradient in its input's shape and dtype: this undoes broadcasting and promotion."""
+    """The gradient in its input's shape and dtype: this undoes broadcasting and promotion.
+
+    An integer that was used as a float gets a float, since its gradient need not be whole.
+    """
     if gradient is None or not isinstance(primal, Tensor | RowTensor):
         return None
     if isinstance(gradient, Patch):
         return gradient
     like = shaped_like_gradient(primal)
     dtype = like.dtype.dtype
+    if (
+        dtypes.is_integer(dtype)
+        and isinstance(gradient, Tensor | RowTensor)
+        and dtypes.is_float(gradient.dtype)
+    ):
+        dtype = gradient.dtype.dtype
     if not isinstance(gradient, RowTensor):
         return converted(sum_to(gradient, like), dtype)
-    if gradient.dtype is like.dtype:
+    if gradient.dtype.dtype == dtype:
         return gradient
     return RowTensor(gradient.indices, converted(gradient.values, dtype), gradient.dense_shape)
 

@@ -24,6 +24,7 @@ from msnb.core.modes import Attrs, Mode, live
 from msnb.core.operands import Operand
 from msnb.core.storage import Patch
 from msnb.core.tensor import Tensor
+from msnb.ir import dtypes
 from msnb.ir.graph import tick
 from msnb.ir.types import TensorType
 
@@ -175,6 +176,8 @@ def _own(part: Any) -> Any:
 
 
 def _patched(total: Any, patch: Patch) -> Any:
+    if patch.start is None and not dtypes.holds(total.dtype.dtype, patch.operands[0].dtype.dtype):
+        return total + storage.computed(patch)  # an integer's gradient becomes a float here
     total._become(dataclasses.replace(patch, start=total))
     return total
 

@@ -117,7 +117,7 @@ def _on_a_copy(change: Callable[..., Array]) -> Callable[..., Array]:
 
 
 def _get_gradient(g: Tensor, out: Tensor, x: Tensor, *indices: Any, key: str) -> Patch:
-    return Patch(None, ADD_AT, (g, *indices), {"key": key}, lambda: full(x.shape, 0, x.dtype))
+    return Patch(None, ADD_AT, (g, *indices), {"key": key}, lambda: full(x.shape, 0, g.dtype))
 
 
 def _set_value_gradient(g: Tensor, out: Tensor, x: Tensor, value: Tensor, *indices: Any, key: str) -> Any:
@@ -328,12 +328,12 @@ def _required(x: Array, condition: Array, message: str) -> Array:
 
 
 # Gives its first operand back, or fails unless the whole of the second is true.
-REQUIRED = Op(
+REQUIRED: Op = Op(
     "required",
     Kind.OTHER,
     lambda x, condition, message: x,
     _required,
-    each(lambda g, *_, message: g),
+    each(lambda g, out, x, condition, message: REQUIRED(g, condition, message=message)),
     linear=1,
     traits=Trait.IDENTITY | Trait.MAY_FAIL,
     batch=lambda call: call.apply(call.whole(0), call.operands[1]),

@@ -29,6 +29,11 @@ def is_variable(leaf: Any) -> bool:
     return is_tensor(leaf) or isinstance(leaf, np.ndarray) or is_mutable_number(leaf)
 
 
+def _is_float(value: Any) -> bool:
+    """A Python float is a constant, unless a gradient is asked for nothing else, as in `grad(f)(3.0)`."""
+    return isinstance(value, float) or isinstance(value, Number) and value.kind is float
+
+
 def as_primal(leaf: Any) -> Any:
     return leaf if is_tensor(leaf) else Tensor(leaf)
 
@@ -69,7 +74,10 @@ class Gradient(Wrapper):
                 raise TypeError("with `sens_param`, the last argument is the gradient of the result")
             sens, args = (kwargs.pop("sens"), args) if "sens" in kwargs else (args[-1], args[:-1])
         values = [*args, *kwargs.values()]
-        positions = self._positions(values)
+        asked = self._asked(values)
+        if self.weights is None and all(_is_float(values[position]) for position in asked):
+            values = [Tensor(value) if position in asked else value for position, value in enumerate(values)]
+        positions = [p for p in asked if any(map(is_variable, trees.leaves(values[p])))]
         variables, refill = trees.select([values[position] for position in positions], is_variable)
         weights = [] if self.weights is None else list(trees.leaves(self.weights))
 
@@ -90,15 +98,14 @@ class Gradient(Wrapper):
             return value, gradients
         return (gradients, tuple(value[1:])) if options.has_aux else gradients
 
-    def _positions(self, values: Sequence[Any]) -> list[int]:
-        """Those asked for, less the constants."""
+    def _asked(self, values: Sequence[Any]) -> list[int]:
         asked = (
             range(len(values)) if isinstance(self.options.positions, str) else self.options.positions or ()
         )
         for position in asked:
             if position >= len(values) and (values or position):
                 raise IndexError(f"`grad_position` is {position}, but the call has {len(values)} arguments")
-        return [p for p in asked if p < len(values) and any(map(is_variable, trees.leaves(values[p])))]
+        return [position for position in asked if position < len(values)]
 
     def _loss(self, value: Any) -> Any:
         if self.options.has_aux and not (isinstance(value, tuple | list) and len(value) > 1):

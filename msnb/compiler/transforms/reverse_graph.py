@@ -20,9 +20,11 @@ from msnb.compiler.transforms.reverse import (
 from msnb.core import dispatch, recording, trees
 from msnb.core.gradients import zero_gradient
 from msnb.core.parameter import Parameter
+from msnb.core.registry import OPS
 from msnb.frontend.paths.trace import Trace
 from msnb.ir.graph import FALSE, TRUE, Graph, Value
-from msnb.passes.autodiff import differentiate, differentiate_in_halves, is_differentiable
+from msnb.ir.types import TensorType
+from msnb.passes.autodiff import differentiate, differentiate_in_halves, is_differentiable, whole_again
 
 
 def value_and_gradients(
@@ -63,13 +65,27 @@ def value_and_pullback(
                     else dispatch.to_value(trace, zero_gradient(dispatch.wrap(result)))
                 )
                 inputs += [zeros, FALSE] if zeros else [seeds[position], TRUE]
-        found = iter(callee.call(backward, inputs)[::2])
-        return [
-            as_gradient(dispatch.wrap(next(found)) if is_differentiable(each._type) else None, each)
-            for each in primals
+        found = iter(callee.call(backward, [*map(_as_type_of, inputs, backward.params)])[::2])
+        gradients = [
+            whole_again(callee.graph, each, dispatch.wrap(next(found)))
+            if is_differentiable(each.type)
+            else None
+            for each in callee.wrt
         ]
+        return [*map(as_gradient, gradients, primals)]
 
     return value, pullback
+
+
+def _as_type_of(given: Value, param: Value) -> Value:
+    """The backward half may take the gradient of an integer as a float."""
+    if (
+        isinstance(given.type, TensorType)
+        and isinstance(param.type, TensorType)
+        and given.type.dtype != param.type.dtype
+    ):
+        return dispatch.value_of(OPS["cast"](dispatch.wrap(given), dtype=param.type.dtype.name))
+    return given
 
 
 class _Differentiated(Callee):

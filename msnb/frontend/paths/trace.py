@@ -16,7 +16,7 @@ from msnb.core.errors import NeedsValueError, OperandError
 from msnb.core.modes import live
 from msnb.core.operands import Number, Operand, value_in
 from msnb.core.parameter import UNNAMED, Parameter
-from msnb.core.record import Op, Trait, has_trait, is_view
+from msnb.core.record import Kind, Op, Trait, has_trait, is_view
 from msnb.core.recording import Recorder
 from msnb.core.registry import OPS
 from msnb.frontend.guards.guards import Watcher
@@ -27,11 +27,12 @@ from msnb.frontend.objects.scopes import Scope
 from msnb.frontend.paths.heap import Heap
 from msnb.frontend.paths.loop_memory import LoopMemory
 from msnb.frontend.paths.mixed import Mixtures
+from msnb.ir import dtypes
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Const, Graph, Host, Node, Region, Value, tick
 from msnb.ir.signatures import Effect
 from msnb.ir.source import NOWHERE, Span
-from msnb.ir.types import OBJECT
+from msnb.ir.types import OBJECT, TensorType
 
 if TYPE_CHECKING:
     from msnb.frontend.paths.control import Target
@@ -170,7 +171,7 @@ class Trace(Recorder):
             for parameter in self.heap.viewed_parameters:
                 if is_chosen or self.refs.get(parameter) is node.inputs[0]:
                     self.heap.spoil_aliases(parameter, self.source)
-        if self.catching and has_trait(node, Trait.MAY_FAIL) and not is_view(node):
+        if self.catching and _may_fail(node):
             # Eager code would go on in the handler. The graph cannot, so it must fail even if this is unused.
             self.emit("python", node.outputs, [OBJECT], {"call": Host("try", lambda *results: None)})
         self.nodes += 1
@@ -325,6 +326,14 @@ class Trace(Recorder):
             yield
         finally:
             setattr(self, counter, getattr(self, counter) - 1)
+
+
+def _may_fail(node: Node) -> bool:
+    """Arithmetic on floats gives NaN or infinity where that on integers fails."""
+    types = [value.type for value in node.outputs]
+    on_floats = all(isinstance(type_, TensorType) and dtypes.is_float(type_.dtype) for type_ in types)
+    is_arithmetic = OPS[node.op].kind is Kind.ELEMENTWISE and on_floats
+    return has_trait(node, Trait.MAY_FAIL) and not is_view(node) and not is_arithmetic
 
 
 class Attempt:

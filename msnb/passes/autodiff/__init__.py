@@ -12,14 +12,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from msnb.core import recording
+from msnb.core import dispatch, recording
 from msnb.ir.builder import with_functions
 from msnb.ir.graph import TRUE, Graph, Region, Value
-from msnb.passes.autodiff.activity import gradient_type, is_differentiable
+from msnb.passes.autodiff.activity import gradient_type, integer_gradients, is_differentiable, used_as_float
 from msnb.passes.autodiff.control import Reverser
-from msnb.passes.autodiff.cotangents import Cotangent, Cotangents, gradient_name
+from msnb.passes.autodiff.cotangents import Cotangent, Cotangents, gradient_name, whole_again
 
-__all__ = ["differentiate", "differentiate_in_halves", "gradient_type", "is_differentiable"]
+__all__ = ["differentiate", "differentiate_in_halves", "gradient_type", "is_differentiable", "whole_again"]
 
 
 def differentiate(
@@ -33,13 +33,15 @@ def differentiate(
     recorder = recording.current() or recording.Recorder()
     reverser = Reverser(recorder, graph, wrt)
     results = graph.body.exit.inputs
-    with reverser.recording_for(graph.body.exit), recorder.inside(Region()) as backward:
+    floats = integer_gradients(used_as_float(graph, wrt))
+    with floats, reverser.recording_for(graph.body.exit), recorder.inside(Region()) as backward:
         found = Cotangents(recorder, reverser.active)
         for position, seed in zip(of, seeds, strict=True):
             found.add(results[position], Cotangent(found.seed(results[position], seed), TRUE))
         forward = reverser.reverse(graph.body.nodes, found)
         reverser.stamp(graph.body.exit)
-        results = (*results, *map(found.value_or_zeros, wrt))
+        gradients = [whole_again(graph, each, dispatch.wrap(found.value_or_zeros(each))) for each in wrt]
+        results = (*results, *map(found.unwrap, gradients))
     params = (*graph.params, *(seed for seed in seeds if seed is not None))
     names = {"names": (*graph.result_names, *map(gradient_name, wrt))}
     body = Region(params, [*forward, *backward.nodes], graph.body.exit.but(inputs=results, attrs=names))
@@ -55,7 +57,7 @@ def differentiate_in_halves(graph: Graph, wrt: Sequence[Value]) -> tuple[Graph, 
     differentiable result, and gives a gradient and a flag for each of `wrt`. See `Cotangent` for the flags.
     """
     reverser = Reverser(recording.current() or recording.Recorder(), graph, ())
-    with reverser.recording_for(graph.body.exit):
+    with integer_gradients(used_as_float(graph, wrt)), reverser.recording_for(graph.body.exit):
         forward, backward = reverser.halves(graph, wrt)
     backward.body.params += tuple(backward.body.free_values())
     return with_functions(forward, reverser.functions), with_functions(backward, reverser.functions)

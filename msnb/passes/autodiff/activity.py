@@ -2,18 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import TypeGuard
 
 from msnb.ir import dtypes
-from msnb.ir.graph import Node, Value
+from msnb.ir.graph import Graph, Node, Value
 from msnb.ir.types import STACK, RefType, RowType, TensorType, Type
 from msnb.primitives import OPS, Kind
 
+_of_integers: ContextVar[dtypes.NumpyDtype | None] = ContextVar("gradients of integers", default=None)
+
 
 def gradient_type(type_: Type) -> Type:
-    return (
+    like = (
         type_.tensor if isinstance(type_, RefType) else type_.values if isinstance(type_, RowType) else type_
     )
+    if (dtype := _of_integers.get()) is not None and _is_integer(like):
+        return TensorType(dtype, like.shape)
+    return like
+
+
+def _is_integer(type_: Type) -> TypeGuard[TensorType]:
+    return isinstance(type_, TensorType) and dtypes.is_integer(type_.dtype)
+
+
+def used_as_float(graph: Graph, wrt: Iterable[Value]) -> dtypes.NumpyDtype | None:
+    """The widest float that an integer is converted to, among the values that depend on these."""
+    active = {value for value in wrt if is_differentiable(value.type)}
+    spread_activity(graph.body.nodes, active)
+    nodes = graph.nodes()
+    if any(node.callee and not active.isdisjoint(node.inputs) for node in nodes):
+        for callee in graph.functions.values():
+            active.update(value for value in callee.params if is_differentiable(value.type))
+            spread_activity(callee.body.nodes, active)
+    casts = [node for node in nodes if node.op == "cast" and node.inputs[0] in active]
+    made = [dtypes.to_numpy(node.attrs["dtype"]) for node in casts if _is_integer(node.inputs[0].type)]
+    found = [*filter(dtypes.is_float, made)]
+    return dtypes.promote(found) if found else None
+
+
+@contextlib.contextmanager
+def integer_gradients(dtype: dtypes.NumpyDtype | None) -> Iterator[None]:
+    """Branches and loops need one type for each gradient. So if one integer's is a float, all are."""
+    token = _of_integers.set(dtype)
+    try:
+        yield
+    finally:
+        _of_integers.reset(token)
 
 
 def is_differentiable(type_: Type) -> bool:

@@ -9,11 +9,13 @@ import numpy as np
 
 from msnb.core import dispatch, gradients
 from msnb.core.broadcasting import broadcast_like, full
+from msnb.core.promotion import converted
 from msnb.core.recording import Recorder
-from msnb.ir.graph import FALSE, Const, Value
+from msnb.core.tensor import Tensor
+from msnb.ir.graph import FALSE, Const, Graph, Value
 from msnb.ir.types import STACK, RowType, TensorType, fits
 from msnb.passes import flags
-from msnb.passes.autodiff.activity import gradient_type
+from msnb.passes.autodiff.activity import gradient_type, used_as_float
 from msnb.primitives.stacks import EMPTY
 
 
@@ -40,8 +42,10 @@ class Cotangents(dict[Value, Cotangent]):
         if part is None or primal not in self.active:
             return
         value, reached = part.value, part.reached
-        if isinstance(value.type, TensorType) and not fits(value.type, gradient_type(primal.type)):
-            value = self.unwrap(gradients.conformed(dispatch.wrap(value), dispatch.wrap(primal)))
+        if isinstance(value.type, TensorType) and not fits(value.type, type_ := gradient_type(primal.type)):
+            assert isinstance(type_, TensorType)
+            fitted = gradients.conformed(dispatch.wrap(value), dispatch.wrap(primal))
+            value = self.unwrap(converted(fitted, type_.dtype))
         if earlier := self.get(primal):
             value = self.sum(earlier.value, value)
             reached = flags.either(self.recorder, earlier.reached, reached)
@@ -95,3 +99,12 @@ class Cotangents(dict[Value, Cotangent]):
 
 def gradient_name(primal: Value) -> str | None:
     return primal.name and f"d_{primal.name}"
+
+
+def whole_again(graph: Graph, primal: Value, gradient: Any) -> Any:
+    """The gradient of an integer parameter that is never used as a float is an integer."""
+    like = dispatch.wrap(primal)
+    is_widened = (
+        isinstance(gradient, Tensor) and isinstance(like, Tensor) and gradient.dtype is not like.dtype
+    )
+    return Tensor(gradient, like.dtype) if is_widened and used_as_float(graph, [primal]) is None else gradient

@@ -1,4 +1,7 @@
-"""Dead code elimination: keeps only what the results and the visible effects depend on."""
+"""Dead code elimination: keeps only what the results and the visible effects depend on.
+
+A loop that might not end stays too: without it, a program that never answers would give an answer.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +9,9 @@ from collections.abc import Container, Sequence
 from typing import TypeVar
 
 from msnb.ir.builder import Rewriter
-from msnb.ir.graph import Graph, Node, Region, Value
+from msnb.ir.graph import Const, Graph, Node, Region, Value
 from msnb.ir.signatures import Effects
+from msnb.ir.types import INT
 
 T = TypeVar("T")
 
@@ -32,6 +36,8 @@ class _Liveness:
             self._parents.update((inner, node) for region in node.regions for inner in region.nodes)
             if not node.regions and (node.uid in spare or effects.of(node).is_visible):
                 self._need_node(node)
+            elif node.repeats and not _surely_ends(node):
+                self._need_node(node)
         while self._waiting:
             self._need_value(self._waiting.pop())
 
@@ -51,6 +57,29 @@ class _Liveness:
         self._need_node(node)
         if node.regions:
             self._waiting += [node.outputs[index], *node.sources(index)]
+
+
+def _surely_ends(loop: Node) -> bool:
+    """Whether it counts to a fixed bound, as a `for` does, or empties a stack, as a gradient does."""
+    test, body = loop.regions
+    makers = {value: node for region in loop.regions for node in region.nodes for value in node.outputs}
+
+    def step_of(counter: Value) -> int:
+        index = test.params.index(counter)
+        match makers.get(body.exit.inputs[index]):
+            case Node(op="scalar_add", inputs=(before, Const(data=int(step)))) if (
+                before is body.params[index]
+            ):
+                return step if test.exit.inputs[index + 1] is counter else 0
+        return 0
+
+    match makers.get(loop.conditions[0]):
+        case Node(op="has_items"):
+            return True
+        case Node(op="scalar_lt" | "scalar_gt" as op, inputs=(counter, bound)) if counter in test.params:
+            is_fixed = bound not in makers and bound not in test.params and bound.type == INT
+            return is_fixed and step_of(counter) * {"scalar_lt": 1, "scalar_gt": -1}[op] > 0
+    return False
 
 
 class _Sweep(Rewriter):

@@ -105,3 +105,12 @@ def test_handed_back_untouched_it_is_a_filled_tensor():
 def test_a_graph_that_needs_no_flag_has_none(f):
     graph = ms.explain(f, Tensor(1)).stages["parse"]
     assert "required" not in ops_of(graph) and "is_no_number" not in str(graph)
+
+
+def test_the_gradient_is_checked_too():
+    def f(loss, n):
+        return (loss + total_of(n)).sum()
+
+    assert float(ms.jit(ms.grad(f))(HALF, Tensor(1))) == 3
+    with pytest.raises(ms.RunError, match="`total` is 0"):
+        ms.jit(ms.grad(f))(HALF, Tensor(0))

@@ -67,3 +67,20 @@ def test_an_inner_loop_does_not_keep_what_it_learnt_in_another_setting():
         return x
 
     assert_compiles_like_python(f, (Tensor([1.0]), Tensor(2)))
+
+
+def test_a_loop_that_might_not_end_is_kept_and_one_that_counts_is_not():
+    def f(x, n):
+        y = x
+        while y != 1:
+            y = y * y
+        for _ in range(n):
+            y = y + 1
+        return x * 2
+
+    compiled = ms.explain(f, Tensor(1.0), Tensor(3))
+    assert [node.source.line_text.strip() for node in compiled.graph.nodes() if node.repeats] == [
+        "while y != 1:"
+    ]
+    for level in "O0", "O1":
+        assert float(ms.jit(f, jit_level=level)(Tensor(-1.0), Tensor(3))) == -2
