@@ -18,7 +18,9 @@ from msnb.core.tensor import (
 from msnb.ops.arguments import as_float, known_shape, require_same_shape
 from msnb.ops.declaring import (
     numpy_function,
+    operation,
     publish,
+    respelled,
 )
 from msnb.ops.tensors.reductions import reduce
 from msnb.primitives import Tensor
@@ -33,7 +35,7 @@ def rint(x: TensorLike, dtype: DTypeLike | None = None) -> Tensor:
     return Tensor(ops.round(x), dtype)
 
 
-@numpy_function()
+@operation(ops=False, numpy=respelled(a_min="xmin", a_max="xmax"))
 def clip(x: TensorLike, xmin: Numeric | None, xmax: Numeric | None, dtype: DTypeLike | None = None) -> Tensor:
     """Each element, kept between the bounds. Either may be None."""
     return Tensor(ops.clamp(x, xmin, xmax), dtype)

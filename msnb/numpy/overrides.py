@@ -1,11 +1,12 @@
 """Which operation stands in for each of NumPy's functions when that is given a Tensor.
 
-An operation takes NumPy's operands by position and its options by keyword. The options are in MindSpore's
-order, and not all of them are there. Results have NumPy's values and shapes, and msnb's dtypes.
+An entry is called as NumPy's function is, and raises a TypeError for an option that it lacks, such as `out`.
+Its result has NumPy's values and shape, and msnb's dtype.
 """
 
 from __future__ import annotations
 
+import inspect
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -30,6 +31,33 @@ def overriding() -> dict[Callable[..., Any], Spelling]:
     return namesakes | {operator.attrgetter(path)(np): each for path, each in SPELLINGS["overrides"].items()}
 
 
-OVERRIDES: dict[Callable[..., Any], Callable[..., Any]] = {
-    theirs: ours.value for theirs, ours in overriding().items()
-}
+def _places(theirs: Callable[..., Any]) -> tuple[int, list[str]] | None:
+    """How many operands NumPy's function has, and the options that can follow them by position."""
+    if isinstance(theirs, np.ufunc):
+        return theirs.nin, ["out"]
+    try:
+        parameters = inspect.signature(theirs).parameters.values()
+    except ValueError:  # a few are written in C. Those of msnb take their arguments in the same order
+        return None
+    if any(each.kind is each.VAR_POSITIONAL for each in parameters):
+        return None
+    positional = [each for each in parameters if each.kind < each.VAR_POSITIONAL]
+    count = sum(each.default is each.empty or each.kind is each.POSITIONAL_ONLY for each in positional)
+    return count, [each.name for each in positional[count:]]
+
+
+def _in_numpys_order(theirs: Callable[..., Any], ours: Callable[..., Any]) -> Callable[..., Any]:
+    """MindSpore has the options in another order than NumPy, so they are passed on by name."""
+    if (places := _places(theirs)) is None:
+        return ours
+    count, names = places
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if len(args) > count + len(names):
+            raise TypeError(f"{theirs.__name__}() takes at most {count + len(names)} arguments by position")
+        return ours(*args[:count], **dict(zip(names, args[count:])), **kwargs)
+
+    return call
+
+
+OVERRIDES = {theirs: _in_numpys_order(theirs, ours.value) for theirs, ours in overriding().items()}

@@ -8,6 +8,7 @@ from ops.records import kit
 
 import msnb as ms
 from msnb import Parameter, Tensor, mint, ops
+from msnb.core import modes
 from msnb.ops.declaring import forms
 from msnb.ops.declaring.names import SPELLINGS
 
@@ -117,3 +118,25 @@ def ways_to_call(record, case):
 def run(way, case, tensors):
     args, kwargs = arguments_of(case, tensors)
     return way.call(*args, **kwargs)
+
+
+class _Watching(modes.Mode):
+    """Notes each call of a primitive."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def compute(self, op, data, attrs):
+        self.calls.append((op.name, tuple(data), dict(attrs)))
+        return super().compute(op, data, attrs)
+
+
+def calls_of_primitives():
+    """Each primitive that a record's case calls eagerly: its name, its data, its attributes, and the case."""
+    for record in kit.RECORDS.values():
+        for case in (case for case in record.cases if not case.use and not record.holds):
+            way, tensors = ways_to_call(record, case)[0], tensors_of(case, np.float64)
+            with modes.entered(watching := _Watching()):
+                run(way, case, tensors)
+            yield from ((*call, case) for call in watching.calls)

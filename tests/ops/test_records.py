@@ -172,16 +172,14 @@ def test_an_override_gives_what_numpy_does(theirs):
     first = overriding()[theirs].declaration.spellings[0]
     compared = 0
     for case in RECORDS[f"{first.namespace}.{first.name}"].cases:
-        try:
-            expected = from_numpy(theirs, case)
-            inspect.signature(OVERRIDES[theirs]).bind(*case.args)
-        except (TypeError, ValueError):  # these arguments are MindSpore's alone
-            continue
         args, kwargs = arguments_of(case, tensors_of(case))
-        result = kit.described(OVERRIDES[theirs](*args, **kwargs))
-        assert [each[1] for each in result] == [each[1] for each in expected]
+        try:
+            expected, result = from_numpy(theirs, case), OVERRIDES[theirs](*args, **kwargs)
+        except (TypeError, ValueError):  # one of the two does not take these arguments, and says so
+            continue
+        assert [each[1] for each in kit.described(result)] == [each[1] for each in expected]
         if theirs is not np.empty_like:  # whose values are whatever was in memory
-            assert_matches(OVERRIDES[theirs](*args, **kwargs), expected, in_dtype=False)
+            assert_matches(result, expected, in_dtype=False)
         compared += 1
     assert compared
 

@@ -1,10 +1,15 @@
-"""The cases for every primitive. `test_table.py` fails if a primitive has neither cases nor a reason here."""
+"""The cases for every primitive. One that has none here gets those of the records in tests/ops/records/.
+
+`test_table.py` fails if a primitive then has neither cases nor a reason.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from ops.spellings import calls_of_primitives
 
 from msnb.core.data import Rows
+from msnb.primitives import OPS, Parameter
 
 _random = np.random.default_rng(0)
 
@@ -91,7 +96,7 @@ def add(names, *cases):
 
 # Elementwise
 add("neg abs sign floor ceil trunc relu isnan isinf isfinite", *unary(real, whole))
-add("exp expm1 sin cos tanh sigmoid atan sinh cosh asinh erf erfc", *unary(real))
+add("exp expm1 sin cos tanh sigmoid atan sinh cosh asinh erf", *unary(real))
 add("log log1p sqrt", *unary(positive))
 add("tan asin acos atanh", *unary(unit))
 add("acosh", *unary(lambda *shape: real(*shape, low=1.2)))
@@ -245,3 +250,17 @@ WITHOUT_CASES = {
     ),
     "communicate": "It needs several ranks. tests/backends/ranks checks it.",
 }
+
+
+def cases_from_records(names):
+    """For each of these primitives, the calls of it that the public names' records make."""
+    found = {}
+    for name, data, attrs, origin in calls_of_primitives() if names else ():
+        if name in names:
+            operands = [Ref(each.asnumpy()) if isinstance(each, Parameter) else each for each in data]
+            is_finite = all(np.isfinite(each).all() for each in data if isinstance(each, np.ndarray))
+            found.setdefault(name, []).append(Case(tuple(operands), attrs, origin.is_smooth and is_finite))
+    return found
+
+
+CASES |= cases_from_records(OPS.keys() - CASES.keys() - set(" ".join(WITHOUT_CASES).split()))

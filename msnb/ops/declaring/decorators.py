@@ -84,7 +84,8 @@ def operation(
         _spell(declaration, "numpy", ufunc, forms.as_ufunc, own)
         _spell(declaration, "overrides", overrides is not True and overrides, forms.as_function, own)
         first = declaration.spellings[0]
-        function.__name__ = function.__qualname__ = first.name  # for Python's messages about arguments
+        if first.value is not function:  # Python's messages about arguments then have the public name
+            function.__name__ = function.__qualname__ = first.name
         return cast(F, first.value)
 
     return declare

@@ -64,7 +64,7 @@ record("ops.tensor_split", case(ties, 4), case(x, [1], 1))
 record("ops.vsplit", case(x, 2), like=np.vsplit)
 record("ops.hsplit", case(x, [1]), case(v, 3), like=np.hsplit)
 record("ops.dsplit", case(t, 2), like=np.dsplit)
-record("ops.broadcast_to", case(v, (2, -1)))
+record("ops.broadcast_to", case(v, (2, -1)), case(v, (2, 3)).via("numpy.broadcast_to"))
 record("ops.expand_as", case(v, x).via("Tensor.expand_as"))
 record("ops.tile", case(x, (2, 1, 2)), case(v, reps=2).via("numpy.tile"))
 record(

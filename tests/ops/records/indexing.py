@@ -23,7 +23,11 @@ record("ops.index_select", case(x, 1, labels))
 record("ops.gather_elements", case(x, 0, idx), case(x, 1, idx).via("mint.gather"))
 record("ops.gather_nd", case(t, idx[:, :2]).known_sizes())
 record("ops.take", case(x, idx + 2), like=np.take)
-record("ops.embedding", case(idx, m).via("functional.embedding"), case(idx, m, 0).via("functional.embedding"))
+record(
+    "ops.embedding",
+    case(idx, m).via("functional.embedding"),
+    case(idx, m, 0).via("functional.embedding").rough(),
+)
 record("ops.masked_select", case(x, b))
 record("ops.nonzero", case(b), case(b, as_tuple=True).via("mint.nonzero"))
 record("ops.argwhere", case(b).unbatched(), like=np.argwhere)

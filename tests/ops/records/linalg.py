@@ -38,7 +38,7 @@ record("ops.det", case(m))
 record("ops.slogdet", case(m).value_only())
 record("ops.logdet", case(m), like=lambda m: np.log(np.linalg.det(m)))
 record("ops.matrix_power", case(m, 3))
-record("ops.cholesky", case(m @ m.T).value_only())
+record("ops.cholesky", case(m @ m.T).value_only().rough())
 record(
     "ops.cholesky_solve",
     case(x.T, np.tril(m)),

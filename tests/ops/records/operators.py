@@ -2,6 +2,7 @@
 
 import numpy as np
 from ops.records.kit import (
+    MINDSPORE,
     b,
     c,
     case,
@@ -40,7 +41,12 @@ record(
 record("ops.AvgPool", case(im, kernel_size=2, strides=2, pad_mode="same"))
 record("ops.AdaptiveAvgPool2D", case(im, output_size=(3, 2)))
 record("ops.Pad", case(x, paddings=((1, 0), (0, 2))))
-record("ops.MirrorPad", case(x, np.array([[1, 0], [2, 2]]), mode="SYMMETRIC"))
+record(
+    "ops.MirrorPad",
+    case(x, np.array([[1, 0], [2, 2]]), mode="SYMMETRIC").known_sizes().ask(MINDSPORE),
+    case(x, ((1, 0), (2, 2)), mode="SYMMETRIC"),
+    like=lambda x, widths, mode: np.pad(x, widths, "symmetric"),
+)
 record("ops.BatchNorm", case(x, w, v, fixed(j * 0.5), fixed(j * 1.0)).first())
 record("ops.LayerNorm", case(x, w, v))
 record("ops.L2Normalize", case(x, axis=1))
