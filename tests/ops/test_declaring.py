@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 from helpers import ops_of
+from primitives.cases import cases_from_records
 
 import msnb as ms
 from msnb import Parameter, Tensor, mint, ops
@@ -166,3 +167,9 @@ def test_an_override_takes_its_options_in_numpys_order():
     for function, *args in (np.nan_to_num, True), (np.argsort, 0, "stable"), (np.add, x, x), (np.max, 0, x):
         with pytest.raises(TypeError, match="unexpected keyword"):
             OVERRIDES[function](x, *args)
+
+
+def test_a_record_gives_cases_to_the_primitives_that_it_calls():
+    found = cases_from_records({"acosh", "cumprod"})
+    assert all((each.operands[0] > 1).all() and each.is_smooth for each in found["acosh"])
+    assert {each.attrs["axis"] for each in found["cumprod"]} == {0, 1}

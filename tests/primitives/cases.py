@@ -96,7 +96,7 @@ def add(names, *cases):
 
 # Elementwise
 add("neg abs sign floor ceil trunc relu isnan isinf isfinite", *unary(real, whole))
-add("exp expm1 sin cos tanh sigmoid atan sinh cosh asinh erf", *unary(real))
+add("exp expm1 sin cos tanh sigmoid atan sinh cosh asinh erf erfc", *unary(real))
 add("log log1p sqrt", *unary(positive))
 add("tan asin acos atanh", *unary(unit))
 add("acosh", *unary(lambda *shape: real(*shape, low=1.2)))
