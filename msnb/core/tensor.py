@@ -12,7 +12,7 @@ import numpy as np
 from msnb.core import modes, recording, storage, subscripts
 from msnb.core.data import Array, type_of
 from msnb.core.errors import NeedsValueError
-from msnb.core.operands import Method, Number, Opaque, Operand, operator_methods
+from msnb.core.operands import Number, Opaque, Operand, operator_methods
 from msnb.core.registry import OPS
 from msnb.core.storage import Patch
 from msnb.ir import dtypes
@@ -33,7 +33,7 @@ _NO_BACKWARD = "Gradients come from `msnb.grad` and `msnb.value_and_grad`."
 _INSTEAD = {"backward": _NO_BACKWARD, "grad": _NO_BACKWARD}
 
 
-def _binary(op: str) -> tuple[Method, Method]:
+def _binary(op: str) -> tuple[Callable[[Any, Any], Tensor], Callable[[Any, Any], Tensor]]:
     return operator_methods(op, lambda: _COMBINES_WITH_TENSORS)
 
 
@@ -209,7 +209,7 @@ class Tensor(WithMethods):
     __xor__, __rxor__ = _binary("bitwise_xor")
     __lt__, __le__ = _binary("less")[0], _binary("less_equal")[0]
     __gt__, __ge__ = _binary("greater")[0], _binary("greater_equal")[0]
-    __eq__, __ne__ = _binary("equal")[0], _binary("not_equal")[0]
+    __eq__, __ne__ = _binary("equal")[0], _binary("not_equal")[0]  # type: ignore[assignment]
 
     def __hash__(self) -> int:
         return id(self)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from msnb.ir import dtypes
 from msnb.ir.types import Shape, shape_text
 from msnb.primitives import Tensor
 from msnb.primitives.shapes import normalize_axis
+
+P = TypeVar("P")
 
 
 def as_number(value: Any) -> Any:
@@ -39,7 +41,7 @@ def axis_of(x: TensorLike, axis: Any) -> int:
     return normalize_axis(axis, as_tensor(x).ndim)
 
 
-def as_float(x: Any) -> Any:
+def as_float(x: TensorLike) -> Tensor:
     """A tensor of floats: booleans and integers become float32."""
     x = as_tensor(x)
     return Tensor(x, None if x.dtype in dtypes.float_ else dtypes.float32)
@@ -73,13 +75,13 @@ def whole_numbers(name: str, given: Any, count: int, least: int = 1) -> tuple[in
     return tuple(map(int, numbers)) * (count // len(numbers))
 
 
-def probability(name: str, value: Any) -> Any:
+def probability(name: str, value: P) -> P:
     if isinstance(value, int | float) and not 0 <= value <= 1:
         raise ValueError(f"`{name}` must be between 0 and 1, not {value}")
     return value
 
 
-def require_rank(operation: str, x: Any, *ranks: int, at_least: int | None = None) -> Any:
+def require_rank(operation: str, x: TensorLike, *ranks: int, at_least: int | None = None) -> Tensor:
     x = as_tensor(x)
     if x.ndim not in ranks and (at_least is None or x.ndim < at_least):
         wanted = " or ".join(map(str, ranks)) or f"at least {at_least}"
