@@ -108,6 +108,17 @@ def _from_math(function: Callable[[float], float]) -> Callable[[Array], Any]:
     return lambda x: np.fromiter(map(function, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
 
 
+def from_scipy(name: str) -> Callable[[Array], Any]:
+    """A kernel from `scipy.special`. That is imported on first use: it is slow, and brings its own threads."""
+
+    def kernel(x: Array) -> Any:
+        from scipy import special
+
+        return getattr(special, name)(x).astype(x.dtype, copy=False)
+
+    return kernel
+
+
 def _erf_slope(x: Tensor) -> Any:
     return 2 / math.sqrt(math.pi) * EXP(-x * x)
 
