@@ -251,6 +251,7 @@ ACOSH = elementwise("acosh", np.arccosh, lambda g, out, x: g / SINH(out), takes=
 ATANH = elementwise("atanh", np.arctanh, lambda g, out, x: g / (1 - x * x), takes=FLOATS)
 ERF = elementwise("erf", _from_math(math.erf), lambda g, out, x: g * _erf_slope(x), takes=FLOATS)
 ERFC = elementwise("erfc", _from_math(math.erfc), lambda g, out, x: -g * _erf_slope(x), takes=FLOATS)
+ERFINV = elementwise("erfinv", from_scipy("erfinv"), lambda g, out, x: g / _erf_slope(out), takes=FLOATS)
 
 ISNAN = elementwise("isnan", np.isnan, NO_GRADIENT, takes=ANY, gives=dtypes.bool_)
 ISINF = elementwise("isinf", np.isinf, NO_GRADIENT, takes=ANY, gives=dtypes.bool_)

@@ -177,6 +177,12 @@ def erfc(input: TensorLike) -> Tensor:
     return OPS["erfc"](input)
 
 
+@operation(method=True, in_place=True, operator=True, mint=True)
+def erfinv(input: TensorLike) -> Tensor:
+    """The inverse of `erf`, for elements from -1 to 1."""
+    return OPS["erfinv"](input)
+
+
 @operation(method=True, operator="IsNan", mint=True, ufunc=True)
 def isnan(input: TensorLike) -> Tensor:
     """Whether each element is NaN."""

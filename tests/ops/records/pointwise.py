@@ -1,5 +1,7 @@
 """Operations on each element alone."""
 
+from statistics import NormalDist
+
 import numpy as np
 from ops.records.kit import (
     b,
@@ -42,6 +44,7 @@ record("ops.acosh", case(p + 1))
 record("ops.atanh", case(p))
 record("ops.erf", case(x))
 record("ops.erfc", case(x))
+record("ops.erfinv", case(p), like=np.vectorize(lambda y: NormalDist().inv_cdf((y + 1) / 2) / 2**0.5, ["f4"]))
 record("ops.isnan", case(fixed(odd)), like=np.isnan)
 record("ops.isinf", case(fixed(odd)), like=np.isinf)
 record("ops.isfinite", case(fixed(x * np.inf)))
