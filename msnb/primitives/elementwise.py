@@ -109,7 +109,7 @@ def _from_math(function: Callable[[float], float]) -> Callable[[Array], Any]:
 
 
 def from_scipy(name: str) -> Callable[[Array], Any]:
-    """A kernel from `scipy.special`, which loads slowly and brings its own threads, so it waits until used."""
+    """A kernel from `scipy.special`, which is imported late: it is slow, and brings its own threads."""
 
     def kernel(x: Array) -> Any:
         from scipy import special
