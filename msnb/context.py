@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from msnb.core import recording
+from msnb.core import recording, saved
 from msnb.ir.spelling import nearest_name
 
 __all__ = [
@@ -78,6 +78,7 @@ _CHECKS: dict[str, _Check] = {
     "save_graphs_path": ("a path", lambda value: isinstance(value, str | os.PathLike)),
     "verify_passes": _one_of(False, True),
     "check_nan": _one_of(False, True),
+    "max_saved_bytes": _at_least(2**20),
     # These tune MindSpore's devices and limits, and change no result. They are kept, so scripts run.
     "device_id": _at_least(0),
     "enable_graph_kernel": _one_of(False, True),
@@ -122,25 +123,30 @@ def _require_known(name: str, checks: dict[str, _Check]) -> None:
         raise ValueError(f"msnb has no setting `{name}`. {advice}")
 
 
-def _update(target: types.SimpleNamespace, checks: dict[str, _Check], changes: dict[str, Any]) -> None:
+def _home(name: str) -> types.SimpleNamespace:
+    """What holds a setting. The tape has to see one of them, and cannot import this module."""
+    return parallel if name in _PARALLEL_CHECKS else saved.limit if name in vars(saved.limit) else settings
+
+
+def _update(checks: dict[str, _Check], changes: dict[str, Any]) -> None:
     for name, value in changes.items():
         _require_known(name, checks)
         allowed, holds = checks[name]
         if not holds(value):
             raise ValueError(f"`{name}` must be {allowed}, not {value!r}")
     for name, value in changes.items():
-        recording.before_change(target, name)
-        setattr(target, name, value)
+        recording.before_change(_home(name), name)
+        setattr(_home(name), name, value)
 
 
 def set_context(**changes: Any) -> None:
     """Change some settings. If one is refused, none changes.
 
-    The main ones are `mode`, `jit_level`, `device_target`, `check_nan`, `verify_passes`, `save_graphs` and
-    `save_graphs_path`.
+    The main ones are `mode`, `jit_level`, `device_target`, `check_nan`, `verify_passes`, `save_graphs`,
+    `save_graphs_path`, and `max_saved_bytes`, the most that one backward pass may have saved for it.
     """
     changes.update(changes.pop("jit_config", {}))
-    _update(settings, _CHECKS, changes)
+    _update(_CHECKS, changes)
     if settings.device_target != "CPU" and not _noticed_devices:
         _noticed_devices.add(settings.device_target)
         warnings.warn(f"msnb has no {settings.device_target} backend, and runs on the CPU", stacklevel=2)
@@ -149,7 +155,7 @@ def set_context(**changes: Any) -> None:
 def get_context(attr_key: str) -> Any:
     """The value of a setting of `set_context`."""
     _require_known(attr_key, _CHECKS)
-    return recording.read_attribute(settings, attr_key)
+    return recording.read_attribute(_home(attr_key), attr_key)
 
 
 def set_device(device_target: str, device_id: int = 0) -> None:
@@ -163,7 +169,7 @@ def set_auto_parallel_context(**changes: Any) -> None:
     The main ones are `parallel_mode`, `device_num`, `backend`, `search_mode`, `memory_limit` and
     `enable_parallel_optimizer`.
     """
-    _update(parallel, _PARALLEL_CHECKS, changes)
+    _update(_PARALLEL_CHECKS, changes)
 
 
 def get_auto_parallel_context(attr_key: str) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from msnb.backends.calls import Activation, drive, failure_at
+from msnb.backends.calls import Activation, drive, failure_at, let_go, note_interrupt
 from msnb.backends.interface import Backend, Conditions, Job, Run
 from msnb.backends.stages import Role, last_step
 from msnb.core import recording
@@ -39,7 +39,11 @@ class Evaluator:
     def run(self, args: Sequence[Any]) -> list[Any]:
         tokens = [None] * (len(self.graph.params) - len(args))  # they carry order, and no data
         with np.errstate(all="ignore"), recording.using(None):
-            results: list[Any] = drive(self.call(self.graph, [*args, *tokens]))
+            try:
+                results: list[Any] = drive(self.call(self.graph, [*args, *tokens]))
+            except BaseException as error:
+                let_go(error)
+                raise
         return results
 
     def schedule(self, region: Region) -> Sequence[Node]:
@@ -66,9 +70,12 @@ class Evaluator:
                     exit, results = yield from self.run_structure(node, _data_of(node.inputs, values), values)
                     if exit.op != "yield":
                         return exit, results
+                values.update(zip(node.outputs, results))
             except Exception as error:
                 raise failure_at(node, error) from None
-            values.update(zip(node.outputs, results))
+            except KeyboardInterrupt as interrupt:
+                note_interrupt(interrupt, node.source)
+                raise
         return region.exit, _data_of(region.exit.inputs, values)
 
     def run_structure(self, node: Node, inputs: list[Any], values: Values) -> Leaving:

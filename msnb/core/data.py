@@ -4,7 +4,7 @@
     number      a Python bool, int or float
     ref         the Parameter itself
     rows        a `Rows`
-    stack       `()`, or a tuple of the rest of the stack followed by the values on top
+    stack       `()`, or a tuple of the rest of the stack followed by the values on top, and its bytes
     object      anything
 
 On autograd's tape, a tensor or a `Rows` is inside a Box.

@@ -9,15 +9,17 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import weakref
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from autograd.core import VJPNode
 from autograd.tracer import Box, new_box
 from autograd.util import toposort
 
-from msnb.core import gradients, modes, storage
+from msnb.core import gradients, modes, saved, storage
 from msnb.core.data import Rows, type_of
 from msnb.core.dispatch import wrap_data
 from msnb.core.modes import Attrs, Mode, live
@@ -39,6 +41,37 @@ class _RowsBox(Box):  # type: ignore[misc]
 _RowsBox.register(Rows)
 
 
+CALL_BYTES = 700
+"""About what Python itself takes for a call on the tape, apart from the elements of its arrays."""
+
+
+class _Call(VJPNode):  # type: ignore[misc]
+    """The node for a call of a primitive, with what its rule needs."""
+
+    __slots__ = ("parents", "op", "wanted", "out", "operands", "attrs", "__weakref__")
+    parents: list[VJPNode]
+
+    def __init__(
+        self, parents: list[VJPNode], op: Op, wanted: list[int], out: Any, operands: list[Any], attrs: Attrs
+    ) -> None:
+        if op.linear:  # its rule needs only types, so the arrays can be freed
+            out, operands = type_of(out), [*map(_type_alone, operands[: op.linear]), *operands[op.linear :]]
+        self.parents, self.op, self.wanted, self.attrs = parents, op, wanted, attrs
+        self.out, self.operands = out, operands
+
+    def saved(self) -> tuple[Any, ...]:
+        return (*self.out, *self.operands) if type(self.out) is tuple else (self.out, *self.operands)
+
+    def vjp(self, g: Any) -> list[Any]:
+        if not self.operands:
+            raise RuntimeError("this gradient cannot be taken: an error has freed the values that it needs")
+        if self.op.several:
+            g, out = [g.get(index) for index in range(len(self.out))], tuple(map(wrap_data, self.out))
+        else:
+            out = wrap_data(self.out)
+        return gradients.by_rule(self.op, self.wanted, g, out, [*map(wrap_data, self.operands)], self.attrs)
+
+
 def open_tapes() -> tuple[Tape, ...]:
     return modes.top().tapes
 
@@ -51,6 +84,9 @@ class Tape(Mode):
         self.tapes = (*self.tapes, self)
         self.level = tick()  # the Box of a later tape is outside that of an earlier one
         self.parameter_roots: dict[int, VJPNode] = {}
+        self._calls: list[weakref.ref[_Call]] = []  # weakly: what nothing leads back to is freed at once
+        self._bytes = 0  # a running total, as saved.py explains
+        self._counted = 0  # how many calls the last proper count found
 
     def compute(self, op: Op, data: Sequence[Any], attrs: Attrs) -> Any:
         if op.sees_tape:
@@ -65,13 +101,57 @@ class Tape(Mode):
         out = self.below.compute(op, inner, attrs)
         if not wanted or op.gradient is None:
             return out
-        node = _node(parents, functools.partial(_backward, op, wanted, *_saved(op, out, inner), attrs))
+        node = _Call(parents, op, wanted, out, inner, attrs)
+        self._calls.append(weakref.ref(node))
+        size = CALL_BYTES
+        for each in node.saved():
+            size += (
+                each.nbytes
+                if type(each) is np.ndarray
+                else 0
+                if type(each) is TensorType
+                else saved.bytes_in(each)
+            )
+        self._bytes += size
+        # A count goes over every call, so the next one waits until there are an eighth more.
+        if self._bytes > saved.limit.max_saved_bytes and len(self._calls) > self._counted * 9 / 8:
+            self._recount()
         if not op.several:
             return new_box(out, self.level, node)
         return tuple(
             new_box(each, self.level, _node([node], functools.partial(_as_part, index)))
             for index, each in enumerate(out)
         )
+
+    def _live_calls(self) -> list[_Call]:
+        return [call for reference in self._calls if (call := reference()) is not None]
+
+    def _recount(self) -> None:
+        count, self._calls = saved.Count(), [*map(weakref.ref, self._live_calls())]
+        for call in self._live_calls():
+            count.bytes += CALL_BYTES
+            for each in call.saved():
+                count.add(each)
+        if count.bytes > saved.limit.max_saved_bytes:
+            self.abandon()
+        self._bytes, self._counted = count.as_running_total(), len(self._calls)
+
+    def abandon(self) -> None:
+        """Free what has been saved. The variables in a traceback's frames would keep it all alive."""
+        for call in self._live_calls():
+            call.out, call.operands, call.parents = None, [], [VJPNode.new_root()]
+        self._calls, self._bytes, self._counted = [], 0, 0
+        saved.give_memory_back()
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[None]:
+        """After an error or an interrupt, nothing will go back over it."""
+        try:
+            with modes.entered(self):
+                yield
+        except BaseException:
+            self.abandon()
+            raise
 
     def watch(self, operand: Operand) -> tuple[Operand, VJPNode]:
         """A copy of a Tensor or a RowTensor that is on this tape, and the node at which its gradient ends."""
@@ -88,7 +168,7 @@ class Tape(Mode):
         for tensor in tensors:
             tensor._data = self.watch(tensor)[0]._data
         try:
-            with modes.entered(self):
+            with self.opened():
                 yield
         finally:
             for tensor in tensors:
@@ -119,23 +199,8 @@ def _node(parents: Sequence[VJPNode], backward: Any) -> VJPNode:
     return node
 
 
-def _saved(op: Op, out: Any, operands: list[Any]) -> tuple[Any, list[Any]]:
-    """What the rule needs. Where a primitive is linear that is only types, so the arrays can be freed."""
-    if not op.linear:
-        return out, operands
-    return type_of(out), [*map(_type_alone, operands[: op.linear]), *operands[op.linear :]]
-
-
 def _type_alone(data: Any) -> Any:
     return type_ if isinstance(type_ := type_of(data), TensorType) else data
-
-
-def _backward(op: Op, wanted: list[int], out: Any, operands: list[Any], attrs: Attrs, g: Any) -> list[Any]:
-    if op.several:
-        g, out = [g.get(index) for index in range(len(out))], tuple(map(wrap_data, out))
-    else:
-        out = wrap_data(out)
-    return gradients.by_rule(op, wanted, g, out, [*map(wrap_data, operands)], attrs)
 
 
 def _as_part(index: int, g: Any) -> list[Any]:

@@ -12,24 +12,27 @@ from typing import Any
 
 import numpy as np
 
+from msnb.backends.calls import note_interrupt
 from msnb.backends.llvm.kernels.loops import copy
 from msnb.backends.llvm.lowerings.table import form_of
 from msnb.backends.llvm.lowerings.translator import Translator
-from msnb.backends.llvm.module import Module, Status, table_of_forms
+from msnb.backends.llvm.module import PLACE_WORD, Module, Status, places_in, table_of_forms
 from msnb.backends.llvm.plans.memory import ALIGNMENT, plan_memory
-from msnb.backends.llvm.plans.steps import walk
+from msnb.backends.llvm.plans.steps import Frame, walk
 from msnb.backends.llvm.plans.views import Home, NotNativeError, View, new_view
 from msnb.backends.llvm.segments import saving
 from msnb.backends.python.segment import Segment
 from msnb.context import settings
+from msnb.core import saved
 from msnb.core.data import Array
+from msnb.ir.source import NOWHERE
 from msnb.ir.types import NumberType, RefType
 
 MOST_NODES = 20_000
 """Of one graph. Compiling more would take too many seconds, so the segments after that stay with NumPy."""
 
-MOST_FRAME_BYTES = 1 << 32
-"""An endless loop under a gradient would fill all memory in seconds. NumPy leaves time for an interrupt."""
+FIRST_FRAME_BYTES = 1 << 20
+"""A call that needs more memory for its frames starts again with four times as much."""
 
 ELEMENTS_COPIED = 2000
 """In the time of one small NumPy operation, from a transposed view."""
@@ -39,7 +42,7 @@ ELEMENTS_COPIED = 2000
 
 def _frames(size: int) -> Array:
     memory = np.empty(size // 8, np.int64)
-    memory[:2] = 0, size
+    memory[:3] = 0, size, 0
     return memory
 
 
@@ -48,7 +51,7 @@ class Scratch:
     """The memory that one call has to itself, and that the next can use again."""
 
     workspace: Array
-    frames: Array = field(default_factory=lambda: _frames(1 << 20))
+    frames: Array = field(default_factory=lambda: _frames(FIRST_FRAME_BYTES))
     results: defaultdict[str, list[list[Array]]] = field(default_factory=lambda: defaultdict(list))
 
     def arrays_for(self, name: str, outputs: Sequence[View]) -> list[Array]:
@@ -114,6 +117,8 @@ class NativeCall:
         self.pick_results = _picker([positions[view] for view in results])
         self.numbers = [i for i, value in enumerate(segment.outputs) if isinstance(value.type, NumberType)]
         steps = [*plan.steps, *plan.row_writes]
+        self.places = [step.node.source if step.node else NOWHERE for step in places_in(steps)]
+        self.saves = any(isinstance(step, Frame) for step in walk(steps))
         shared.workspace_bytes = max(shared.workspace_bytes, plan_memory(steps) + ALIGNMENT)
         used = dict.fromkeys(view.buffer for step in walk(steps) for view in step.reads)
         constants = [buffer for buffer in used if buffer.home is Home.CONSTANT]
@@ -131,14 +136,23 @@ class NativeCall:
         if self.takes_scalars:  # they may be Python's or NumPy's
             data = (*map(np.asarray, data),)
         rest = *scratch.arrays_for(self.name, self.outputs), *self.constants, scratch.workspace
-        while status := self.function(arrays := (*data, *rest, scratch.frames, self.forms)):
-            if status == Status.OUT_OF_FRAMES:
-                if scratch.frames.nbytes >= MOST_FRAME_BYTES:
+        if self.saves:  # the limit may have been lowered
+            scratch.frames[1] = min(scratch.frames.nbytes, saved.limit.max_saved_bytes)
+        # A call that does not end well keeps no scratch, whose frames may have grown to the limit.
+        try:
+            while status := self.function(arrays := (*data, *rest, scratch.frames, self.forms)):
+                if status == Status.OUT_OF_FRAMES:
+                    if (size := int(scratch.frames[1])) >= saved.limit.max_saved_bytes:
+                        return None  # NumPy, which saves no copies, may fit. If not, it says so
+                    scratch.frames = _frames(min(4 * size, saved.limit.max_saved_bytes))
+                elif status == Status.GAVE_UP or not (data := self.made_to_fit(data)):
+                    if scratch.frames.nbytes == FIRST_FRAME_BYTES:
+                        self.shared.idle.append(scratch)
                     return None
-                scratch.frames = _frames(4 * scratch.frames.nbytes)
-            elif status == Status.GAVE_UP or not (data := self.made_to_fit(data)):
-                self.shared.idle.append(scratch)
-                return None
+        except KeyboardInterrupt as interrupt:
+            place = scratch.frames[PLACE_WORD]
+            note_interrupt(interrupt, self.places[place] if place < len(self.places) else NOWHERE)
+            raise
         results = self.pick_results(arrays)
         self.shared.idle.append(scratch)
         if self.numbers:

@@ -33,6 +33,18 @@ declare ptr @llvm.ptrmask.p0.i64(ptr, i64)"""
 FIRST_FRAME = 64
 """Before it, the memory for frames holds a tag of 0, which stands for the empty stack, and its own size."""
 
+PLACE_WORD = 2
+"""After those two: which of `places_in(steps)` an interrupted call had reached."""
+
+
+def places_in(steps: Sequence[Step]) -> list[Launch | Repeat]:
+    """The steps that look for an interrupt."""
+    return [
+        step
+        for step in walk(steps)
+        if isinstance(step, Repeat) or isinstance(step, Launch) and step.is_for_threads
+    ]
+
 
 class Status(enum.IntEnum):
     DONE = 0
@@ -152,7 +164,7 @@ class _Writer:
     # Steps
 
     def function(self, steps: Sequence[Step]) -> None:
-        code = self.code
+        code, self.places = self.code, {step: index for index, step in enumerate(places_in(steps))}
         widest = max((len(step.reads) + len(step.writes) for step in walk(steps)), default=0)
         code.start("entry")
         code.write(f"%call = alloca [2 x i64]\n%pointers = alloca [{widest} x ptr]\n%free = alloca i64")
@@ -179,6 +191,9 @@ class _Writer:
             code.write(
                 f"ret ptr {'null' if status is Status.INTERRUPTED else code.emit(INDEX, 0, number).name}"
             )
+
+    def note_place(self, step: Launch | Repeat) -> None:
+        self.code.write(f"store i64 {self.places[step]}, ptr {self.word(self.stacks, PLACE_WORD).name}")
 
     def leave_if(self, condition: Var | str, label: str) -> None:
         onward = self.code.label()
@@ -217,6 +232,7 @@ class _Writer:
             return
         for index, pointer in enumerate(pointers):
             self.code.write(f"store ptr {pointer}, ptr {self.word('%pointers', index).name}")
+        self.note_place(step)
         job = f"ptr {self.module.kernel_for_threads(step)}, ptr %pointers, i64 {step.tasks}, i64 {step.work}"
         self.leave_if(
             self.code.emit(BOOL, 0, f"call i1 @msnb_run(ptr %call, {job})"), Status.INTERRUPTED.name
@@ -251,6 +267,7 @@ class _Writer:
         budget.store(left := budget.load() - sum(map(_work, walk([step]))))
         code.write(f"br {left < 0}, label %{look}, label %{head}, {RARELY}")
         code.start(look)
+        self.note_place(step)
         is_stopped = code.emit(BOOL, 0, "call i1 @msnb_spend(ptr %call, i64 0)")
         code.write(f"br {is_stopped}, label %{Status.INTERRUPTED.name}, label %{head}")
         code.start(after)

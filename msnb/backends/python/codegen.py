@@ -7,6 +7,7 @@ Nothing of the user's reaches the code except variable names, and those only as 
 from __future__ import annotations
 
 import builtins
+import functools
 import keyword
 import math
 import re
@@ -18,22 +19,25 @@ from typing import Any
 
 import numpy as np
 
-from msnb.backends.calls import drive, failure_at
+from msnb.backends.calls import drive, failure_at, let_go, note_interrupt
 from msnb.backends.nodes import data_uses, only_orders
 from msnb.backends.python.segment import Segment, SegmentCalls
+from msnb.core import saved
 from msnb.core.parameter import own_array
+from msnb.core.record import kind_of_node
 from msnb.core.storage import CONTENTS_CODE
 from msnb.ir import dtypes
 from msnb.ir.graph import Const, Graph, Host, Node, Region, Value
 from msnb.ir.printer import constant_text
-from msnb.ir.types import RefType, TensorType, is_token
+from msnb.ir.source import NOWHERE
+from msnb.ir.types import STACK, NumberType, RefType, TensorType, is_token
 from msnb.passes.optimize.cse import value_key
-from msnb.primitives import OPS, Kind
+from msnb.primitives import OPS, Kind, stacks
 
 FREED_FROM_BYTES = 1 << 16
 """An array this large is deleted after its last use, so that the next one can have its memory."""
 
-_RESERVED = {*keyword.kwlist, *dir(builtins), "np"}
+_RESERVED = {*keyword.kwlist, *dir(builtins), "np", "_"}
 
 
 @dataclass
@@ -58,16 +62,22 @@ class GeneratedCode:
     def run(self, args: Sequence[Any]) -> Sequence[Any]:
         try:
             return self.function(*args)
-        except Exception as error:
-            raise self._located(error) from None
+        except (Exception, KeyboardInterrupt) as error:
+            node = self._node_of(error)
+            let_go(error)
+            if isinstance(error, KeyboardInterrupt):
+                note_interrupt(error, node.source if node else NOWHERE)
+            elif node:
+                raise failure_at(node, error) from None
+            raise
 
-    def _located(self, error: Exception) -> Exception:
+    def _node_of(self, error: BaseException) -> Node | None:
         node, traceback = None, error.__traceback__
         while traceback is not None:
             if traceback.tb_frame.f_globals is self.namespace:
                 node = self.lines[traceback.tb_lineno - 1][1] or node
             traceback = traceback.tb_next
-        return failure_at(node, error) if node else error
+        return node
 
 
 def generate(graph: Graph, native: SegmentCalls | None = None) -> GeneratedCode:
@@ -102,6 +112,11 @@ class _Writer:
         self.function_names = {graph: self.identifier(graph.name) for graph in main.graphs()}
 
     # Names
+
+    @functools.cached_property
+    def room(self) -> str:
+        """The variable that has the limit on a stack's bytes."""
+        return self.identifier("max_saved_bytes")
 
     def identifier(self, hint: str) -> str:
         stem = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", hint)).strip("_")
@@ -165,6 +180,8 @@ class _Writer:
         self.write("")
         self.write(f"def {self.function_names[graph]}({self.listed(_data(graph.params))}):")
         self.depth, self.yields = self.depth + 1, False
+        if any(kind_of_node(node) is Kind.STACK for node in graph.body.walk()):
+            self.write(f"{self.room} = {self.outside('limit', 'limit', saved.limit)}.max_saved_bytes")
         self.statements(graph.body)
         self.write(f"return {self.as_tuple(_data(graph.body.exit.inputs))}", graph.body.exit)
         if self.main.functions and not self.yields:
@@ -230,6 +247,10 @@ class _Writer:
                 self.loop(node)
             case "call":
                 self.call(node)
+            case "push" if None not in map(_static_bytes, node.inputs):
+                self.push(node)
+            case "pop":
+                self.write(f"{self.listed(node.outputs)}, _ = {self.name(node.inputs[0])}", node)
             case "Depend":
                 self.assign(node.outputs, node.inputs, node)
             case "UpdateState":
@@ -237,6 +258,18 @@ class _Writer:
             case _:
                 targets = self.as_tuple(node.outputs) if OPS[node.op].several else self.listed(node.outputs)
                 self.write(f"{targets} = {self.expression(node)}", node)
+
+    def push(self, node: Node) -> None:
+        """What its kernel does. Most of the sizes are known, so the loop need not add them up."""
+        known = sum(stacks.ITEM_BYTES + (_static_bytes(value) or 0) for value in node.inputs)
+        inner = [
+            self.name(each) for each in node.inputs if each.type == STACK and not isinstance(each, Const)
+        ]
+        total = " + ".join([str(known), *(f"({name}[-1] if {name} else 0)" for name in inner)])
+        stack, size = self.name(node.outputs[0]), self.identifier("saved_bytes")
+        self.write(f"{stack} = ({self.listed(node.inputs)}, {size} := {total})", node)
+        self.write(f"if {size} > {self.room}:", node)
+        self.write(f"    {stack} = {self.outside('recounted', 'recounted', stacks.recounted)}({stack})", node)
 
     def call(self, node: Node) -> None:
         callee, self.yields = self.function_names[self.main.functions[node.attrs["graph"]]], True
@@ -310,6 +343,13 @@ def _plain_number(value: Value) -> str | None:
     return str(number) if is_exact else None
 
 
-def is_large(value: Value) -> bool:
+def _static_bytes(value: Value) -> int | None:
+    """Of its own elements, of which a number or a stack has none. None if only the run can tell."""
     type_ = value.type
-    return isinstance(type_, TensorType) and (type_.size or 0) * type_.dtype.itemsize >= FREED_FROM_BYTES
+    if isinstance(type_, TensorType):
+        return None if type_.size is None else type_.size * type_.dtype.itemsize
+    return 0 if type_ == STACK or isinstance(type_, NumberType) else None
+
+
+def is_large(value: Value) -> bool:
+    return (_static_bytes(value) or 0) >= FREED_FROM_BYTES

@@ -142,7 +142,7 @@ class Translator(Plan):
         (test, body), refs, results = node.regions, assigned_in(node.regions), _data(node.outputs)
         variables, condition = self.new_variables([*results, *refs]), new_view(bool, ())
         self.assign(variables, [*node.operands, *refs])
-        self.add(step := Repeat(keeps_frames=any(value.type == STACK for value in results)))
+        self.add(step := Repeat(keeps_frames=any(value.type == STACK for value in results), node=node))
         self.values.update(zip([*_data(test.params), *refs], variables))
         self.run_region(test, step.before, [condition, *variables], refs)
         step.before.append(StopUnless([condition]))

@@ -64,6 +64,7 @@ class Repeat(Step):
     before: list[Step] = field(default_factory=list)
     after: list[Step] = field(default_factory=list)
     keeps_frames: bool = False  # some stack outlives an iteration
+    node: Node | None = None
 
     @property
     def bodies(self) -> Sequence[list[Step]]:
