@@ -4,7 +4,7 @@ import { el, prose } from "./dom.js";
 const HINTS = {
   ir: "Hover a line to light its nodes. Click a node for its details, and a box's title to fold it.",
   effects: "Click a thick edge to read why it is there. Solid blue is the U chain, dashed orange the IO chain.",
-  grad: "Click a backward node to light its forward node and see the rule. Dashed purple edges carry saved values.",
+  grad: "Click a backward node to light its forward node and see the rule. Dashed purple edges carry saved values. No gradient passes a red octagon.",
   shard: "Each tile is labelled with the devices that hold it. Click one to follow its device. Striped tiles are partial: they still need a sum. A dropdown tries another strategy, and changes nothing in your program.",
   fuse: "Each green box is one loop: values pass between its nodes in registers. Click a node to see the generated code, below.",
   text: "Hover a line on either side to light the other.",

@@ -8,12 +8,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from msnb.backends.stages import Role
+from msnb.compiler.cache import Cache
 from msnb.compiler.compilation import Compilation
 from msnb.compiler.jit import Wrapper, arguments_as_compiled, explain
 from msnb.compiler.notebook_cell import CellCompilation
 from msnb.compiler.transforms.grad import ALL, Gradient, is_variable
 from msnb.core import trees
 from msnb.core.parameter import Parameter
+
+
+class _PassingGradient(Gradient):
+    """Its cache is its own. The function's would keep the weights for as long as the function lives."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.__cache__ = Cache(self.__name__)
 
 
 @dataclass(frozen=True)
@@ -63,4 +72,6 @@ class Call:
         weights, leaves = self.trainable(), trees.leaves((self.args, dict(self.kwargs)))
         if not weights and not any(map(is_variable, leaves)):
             raise ValueError("the call has no tensor argument and no trainable Parameter to differentiate by")
-        return Call(Gradient(self.function, ALL, weights or None, with_value=True), self.args, self.kwargs)
+        return Call(
+            _PassingGradient(self.function, ALL, weights or None, with_value=True), self.args, self.kwargs
+        )

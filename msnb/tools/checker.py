@@ -6,7 +6,7 @@ import contextlib
 import functools
 import io
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ from msnb.ir.types import TensorType
 from msnb.passes.autodiff import differentiate
 from msnb.primitives import Parameter, RowTensor, Tensor
 from msnb.tools.calls import Call
+from msnb.tools.cuts import Cut, cuts_in, cuts_of_gradients
 from msnb.tools.differences import Nudger, is_float, matches_slope, weighted_sum
 from msnb.tools.sandbox import eagerly, leaving_no_trace
 
@@ -44,23 +45,35 @@ class Finding:
     title: str
     ok: bool | None  # None: it could not be checked
     detail: str = ""
-    culprit: str | None = None  # the pass, or the operation whose rule is wrong
+    culprit: str | None = None  # the pass, or the operation whose rule is wrong, or what cuts a gradient
+
+    @property
+    def mark(self) -> str:
+        return {True: "ok", False: "FAILED", None: "skipped"}[self.ok]
 
     def __str__(self) -> str:
-        mark = {True: "ok", False: "FAILED", None: "skipped"}[self.ok]
-        return "\n".join([f"{mark:8}{self.title}", *(f"{'':8}{line}" for line in self.detail.splitlines())])
+        return "\n".join(
+            [f"{self.mark:8}{self.title}", *(f"{'':8}{line}" for line in self.detail.splitlines())]
+        )
+
+
+class CutFinding(Finding):
+    @property
+    def mark(self) -> str:
+        return "CUT"
 
 
 @dataclass(frozen=True, repr=False)
 class Report:
     findings: list[Finding]
+    cuts: Sequence[Finding] = ()
 
     @property
     def ok(self) -> bool:
-        return all(finding.ok is not False for finding in self.findings)
+        return all(finding.ok is not False for finding in (*self.findings, *self.cuts))
 
     def __repr__(self) -> str:
-        return "\n".join(map(str, self.findings))
+        return "\n".join(map(str, (*self.findings, *self.cuts)))
 
 
 Outcome = dict[str, Any]
@@ -103,6 +116,22 @@ def _blaming(title: str, step: Step | None, difference: str) -> Finding:
         lines += [f"It rewrote this `{node.op}`:\n{node.source.excerpt()}" for node in gone[:REWRITES_SHOWN]]
         lines += [f"... and {len(gone) - REWRITES_SHOWN} more."] * (len(gone) > REWRITES_SHOWN)
     return Finding(title, False, "\n".join(lines), name)
+
+
+def _reporting(cut: Cut) -> Finding:
+    """It fails the check if the gradient lacks a part that the user may not have meant to leave out."""
+    title = f"`{cut.name}` cuts the gradient at line {cut.node.source.line}"
+    if not cut.feeds_a_result:
+        meaning = "No float result is computed from its value."
+    elif cut.is_asked_for:
+        meaning = "The gradient treats its value as a constant, as asked."
+    else:
+        meaning = (
+            "The result is computed from its value, which the gradient treats as a constant.\n"
+            "Stay in tensors, or say that this is meant, with `ops.stop_gradient` before it."
+        )
+    ok = False if cut.feeds_a_result and not cut.is_asked_for else None
+    return CutFinding(title, ok, f"{cut.node.source.excerpt()}\n{meaning}", cut.name)
 
 
 def _rule_of(node: Node) -> str:
@@ -184,8 +213,8 @@ class _Checker:
 
     # Gradients
 
-    def gradients(self) -> list[Finding]:
-        title = "The gradient"
+    def gradients(self) -> tuple[list[Finding], list[Finding]]:
+        """The checks of the gradient, and its cuts."""
         forward = last_step(self.compilation.steps, Role.LOWER).graph
         wrt = [
             index
@@ -198,6 +227,20 @@ class _Checker:
         of = [
             i for i, type_ in types.items() if isinstance(type_, TensorType) and dtypes.is_float(type_.dtype)
         ]
+        cuts = [*cuts_in(forward, [forward.params[i] for i in wrt], of)] if of else []
+        cuts += [] if self.is_cell else cuts_of_gradients(self.compilation.steps)
+        # An unrolled loop has a node for each pass. One that feeds a result speaks for them all.
+        by_place = {(cut.name, cut.node.source): cut for cut in sorted(cuts, key=lambda c: c.feeds_a_result)}
+        findings = self.gradient_checks(forward, wrt, of)
+        if any(cut.feeds_a_result for cut in cuts):
+            findings = [
+                replace(each, title=f"{each.title}, apart from the cuts") if each.ok else each
+                for each in findings
+            ]
+        return findings, [*map(_reporting, by_place.values())]
+
+    def gradient_checks(self, forward: Graph, wrt: list[int], of: list[int]) -> list[Finding]:
+        title = "The gradient"
         if not wrt or not of:
             return [
                 Finding(title, None, "It takes a float tensor as the result, and one to differentiate by.")
@@ -289,4 +332,6 @@ class _Checker:
 def graph_check(function: Any, /, *args: Any, **kwargs: Any) -> Report:
     """Check the call `function(*args, **kwargs)` and its gradient. It changes nothing."""
     checker = _Checker(Call.of(function, *args, **kwargs))
-    return Report([checker.against_eager(), checker.through_passes(), *checker.gradients()])
+    values = [checker.against_eager(), checker.through_passes()]
+    gradients, cuts = checker.gradients()
+    return Report([*values, *gradients], cuts)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from msnb.context import PYNATIVE_MODE, set_context, settings
+from msnb.core import storage
 from msnb.core.parameter import Parameter, array_of, store
 from msnb.frontend.program import Program
 
@@ -39,6 +40,8 @@ def leaving_no_trace(program: Program, arguments: Sequence[Any] = ()) -> Iterato
             if position is None or arguments:
                 place = place if position is None else type(place)(arguments[position], place.name)
                 undo.callback(place.set, place.get())
+                if (whole := storage.picked_from(place.owner)) is not None:  # which a write to it reaches
+                    undo.callback(storage.restore, whole, storage.snapshot(whole))
         undo.callback(np.random.set_state, np.random.get_state())
         undo.callback(random.setstate, random.getstate())
         for thing in (each for guard in program.guards.all for each in (guard.subject(), guard.expected())):

@@ -14,11 +14,14 @@ from typing import Any
 from msnb.backends.stages import Role, Step
 from msnb.compiler.compilation import Compilation
 from msnb.compiler.notebook_cell import tensor_results
+from msnb.core.parameter import array_of
+from msnb.core.saved import memory_of
 from msnb.frontend.paths.templates import Slot
 from msnb.ir.graph import Graph, Node
 from msnb.ir.printer import to_lines
 from msnb.primitives import Parameter
 from msnb.sharding.plan import Strategy
+from msnb.tools.cuts import cuts_of_gradients
 from msnb.tools.sandbox import copies_of
 from msnb.viz import scenes, sharding
 from msnb.viz.history import History
@@ -84,6 +87,7 @@ class Browser:
         self.inputs, self.parameters = inputs, list[Parameter]()
         if isinstance(compilation, Compilation) and inputs is not None:
             self.parameters = copies_of(compilation.program.parameters)
+        self.lack = "This graph was only compiled. Run it with %%graph_mode"  # why it may have no inputs
         self._handlers: dict[str, Callable[[Json], Any]] = {
             **(handlers or {}),
             "scene": self.scene,
@@ -110,8 +114,22 @@ class Browser:
     def code(self) -> dict[int, dict[str, str]]:
         return generated_code(self.listing) if self.listing else {}
 
+    @functools.cached_property
+    def cuts(self) -> dict[int, str]:
+        """By uid: what to call each node that cuts a gradient which this compilation takes."""
+        return {cut.node.uid: cut.name for cut in cuts_of_gradients(self.steps)}
+
+    def arrays(self) -> dict[int, int]:
+        """The size of each array that it keeps in order to show values, by the identity of its memory."""
+        return memory_of([*(self.inputs or ()), *map(array_of, self.parameters)])
+
+    def forget_data(self) -> None:
+        self.inputs, self.parameters = None, []
+        self.lack = "The kernel has let go of this graph's data, to save memory. Run the cell again"
+        self._trial.cache_clear()
+
     def usual_stage(self, view: str) -> int:
-        """The user's program, optimized. For the gradient, the last stage that drops no forward node."""
+        """The program, optimized. For the gradient, the last stage with every forward node and cut."""
         if view == "code":
             return len(self.steps) - 1
         if view == "shard":
@@ -125,7 +143,7 @@ class Browser:
     def _has_forward_pass(self, graph: Graph) -> bool:
         nodes = graph.nodes()
         present = {uid for node in nodes for uid in (node.uid, *node.origin)}
-        wanted = {node.forward for node in nodes if node.forward is not None}
+        wanted = {node.forward for node in nodes if node.forward is not None} | self.cuts.keys()
         first = self.history.first if wanted - present else {}
         # Reads are merged and exits are inlined away: neither leaves a gap in the picture.
         return all(uid not in first or first[uid][1].op in ("Load", "return") for uid in wanted - present)
@@ -140,7 +158,7 @@ class Browser:
         compared = self._changes(stage) if changes else None
         step = self.steps[stage]
         names = {} if step.is_callee else self.written_back
-        diagram = compared.diagram(view) if compared else draw(step.graph, view, names)
+        diagram = compared.diagram(view) if compared else draw(step.graph, view, names, self.cuts)
         explain_ordering(diagram)
         folding.divide_long_groups(diagram)
         return diagram, compared.summary() if compared else ""
@@ -228,7 +246,7 @@ class Browser:
 
     def _run(self, stage: int) -> Trial:
         if self.inputs is None:
-            raise TrialError("This graph was only compiled. Run it with %%graph_mode to see values.")
+            raise TrialError(f"{self.lack} to see values.")
         if self.steps[stage].is_callee:
             raise TrialError("This stage is one function of the program. Choose a later stage to see values.")
         if self.plan and stage >= self.usual_stage("shard"):
@@ -245,7 +263,7 @@ class Browser:
     def _answer_without_monad(self, request: Json) -> Json:
         before = next((step.before for step in self.steps if step.role is Role.ORDER), None)
         if self.inputs is None or before is None:
-            raise TrialError("This graph was only compiled. Run it with %%graph_mode to try other orders.")
+            raise TrialError(f"{self.lack} to try other orders.")
         return without_monad(before, self.inputs, self.parameters)
 
     def request_for(self, view: str | None = None) -> Json:

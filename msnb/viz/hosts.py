@@ -7,6 +7,7 @@ import html
 import json
 import re
 from collections import OrderedDict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,9 @@ COMM_TARGET = "msnb"
 KEPT = 48
 """How many explorers the kernel answers for. Each holds its graphs, and the data of one run."""
 
+KEPT_BYTES = 256 * 2**20
+"""How much of that data they hold, beyond what the latest does. Then the oldest can no longer show values."""
+
 _explorers: OrderedDict[str, Explorer] = OrderedDict()  # the most recently used last
 
 
@@ -29,6 +33,26 @@ def keep(explorer: Explorer) -> None:
     _explorers.move_to_end(explorer.id)
     while len(_explorers) > KEPT:
         _explorers.popitem(last=False)
+    _limit_data()
+
+
+def _limit_data() -> None:
+    latest, *others = reversed(_explorers.values())
+    held, room = latest.arrays(), KEPT_BYTES
+    for explorer in others:
+        own = {key: size for key, size in explorer.arrays().items() if key not in held}
+        if sum(own.values()) > room:
+            explorer.forget_data()
+        else:
+            held, room = held | own, room - sum(own.values())
+
+
+def kept() -> Mapping[str, Explorer]:
+    return _explorers
+
+
+def forget(explorer_id: str) -> None:
+    _explorers.pop(explorer_id, None)
 
 
 def answer(request: dict[str, Any]) -> dict[str, Any]:

@@ -32,7 +32,8 @@ def _packed(scene: Json) -> str:
 def _tabs(browser: Browser) -> list[str]:
     """The views that have something to show."""
     nodes = browser.steps[-1].graph.nodes()
-    has = {"effects": any(map(extends_chain, nodes)), "grad": any(node.forward is not None for node in nodes)}
+    has_gradient = bool(browser.cuts) or any(node.forward is not None for node in nodes)
+    has = {"effects": any(map(extends_chain, nodes)), "grad": has_gradient}
     return [view for view in browser.views if has.get(view, True) or view == browser.view]
 
 

@@ -119,3 +119,16 @@ def test_text_cannot_end_the_script_of_the_page():
     page = programs.awkward_text().to_html()
     assert page.count("</script>") == 1
     assert json.dumps("parse") in page
+
+
+def test_the_kernel_keeps_only_so_much_data_for_older_explorers(monkeypatch):
+    monkeypatch.setattr(hosts, "KEPT_BYTES", 1000)
+    compilation = ms.explain(lambda x: x * 2, ms.ops.ones(200))
+    shared = np.ones(200, np.float32)
+    arrays = [shared, shared.copy(), shared.copy(), shared]
+    explorers = [viz.Explorer(compilation, inputs=[array]) for array in arrays]
+    for explorer in explorers[1], explorers[0], *explorers[2:]:
+        hosts.keep(explorer)
+    assert [each.inputs is not None for each in explorers] == [True, False, True, True]
+    request = {"op": "values", "explorer": explorers[1].id, "stage": 0, "values": []}
+    assert "to save memory" in hosts.answer(request)["error"]

@@ -75,7 +75,11 @@ class _Writer:
         if colour := self.colour_of(box):
             attributes |= {"fillcolor": colour, "fontcolor": style.INK}
         title = _text(style.MARK_SIGNS[box.mark] + box.title)
-        rows = [f"<b>{title}</b>" if box.kind in ("input", "variable", "exit", "folded", "write") else title]
+        rows = [
+            f"<b>{title}</b>"
+            if box.kind in ("input", "variable", "exit", "folded", "write", "cut")
+            else title
+        ]
         rows += [f'<font point-size="10" color="{style.MUTED}">{_text(x)}</font>' for x in details if x]
         cells = "".join(f"<tr><td>{row}</td></tr>" for row in rows)
         label = f'<<table border="0" cellspacing="0" cellpadding="1">{cells}</table>>'

@@ -30,11 +30,19 @@ WRITTEN_BACK = " → Python"
 """Ends the name of a result that only sets a variable outside. It is drawn faint."""
 
 
-def draw(graph: Graph, view: str = "ir", written_back: Mapping[int, str] | None = None) -> Diagram:
-    """`written_back` names, by position, the results that only set a variable outside the graph."""
+def draw(
+    graph: Graph,
+    view: str = "ir",
+    written_back: Mapping[int, str] | None = None,
+    cuts: Mapping[int, str] | None = None,
+) -> Diagram:
+    """`written_back` names, by position, the results that only set a variable outside the graph.
+
+    `cuts` names, by uid, the nodes that cut a gradient. The gradient's picture marks them.
+    """
     if view not in PICTURES:
         raise ValueError(f"there is no picture called {view!r}. Choose from {', '.join(PICTURES)}")
-    root, drawer = Group("root", "", ""), _Drawer(view, written_back or {})
+    root, drawer = Group("root", "", ""), _Drawer(view, written_back or {}, cuts or {})
     with deep_stack():
         for each in graph.graphs():
             group = _subgroup(root, "graph", each.name, f"graph {each.name}") if graph.functions else root
@@ -61,8 +69,8 @@ class _Target:
 
 
 class _Drawer:
-    def __init__(self, view: str, written_back: Mapping[int, str]) -> None:
-        self.view, self.written_back = view, written_back
+    def __init__(self, view: str, written_back: Mapping[int, str], cuts: Mapping[int, str]) -> None:
+        self.view, self.written_back, self.cuts = view, written_back, cuts
         self.edges: list[Edge] = []
         self.boxes: dict[Value, Box] = {}  # where each value comes from
         self.same: dict[Value, Value] = {}  # values that are another value under a new name
@@ -281,6 +289,9 @@ class _Drawer:
 
     def operation(self, node: Node) -> Box:
         kind, detail = self.kind_of(node), detail_of(node)
+        cut = next((self.cuts[uid] for uid in (node.uid, *node.origin) if uid in self.cuts), None)
+        if cut and self.view == "grad":
+            return Box("cut", title_of(node), _at_line(f"{cut} cuts the gradient", node), node, node.outputs)
         if kind == "host":
             detail = f"{_at_line('runs Python', node)}\n{detail}".strip()
         elif self.view == "effects" and state_action(node):

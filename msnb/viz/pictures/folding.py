@@ -102,6 +102,8 @@ def _stand_in(group: Group) -> Box:
         detail += f"\n{'mostly ' * (len(lines) > 1)}line {lines.most_common(1)[0][0]}"
     if any(box.kind == "host" for box in boxes):
         detail += "\nruns Python"
+    if any(box.kind == "cut" for box in boxes):
+        detail += "\ncuts the gradient"
     return Box("folded", group.title, detail, group.node, mark=mark, folded=group)
 
 

@@ -24,6 +24,7 @@ BOXES: dict[str, Attributes] = {
     "state": _box("#e7f1fd", U_BLUE),
     "write": _box("#c5defb", U_BLUE, penwidth="2.2"),
     "host": _box("#ffeedd", IO_ORANGE, "note", "filled", penwidth="1.8"),
+    "cut": _box("#ffe3e3", "#c92a2a", "octagon", "filled,dashed", penwidth="2.2", margin="0.04,0.03"),
     "stack": _box("#f1ebff", SAVED_PURPLE),
     "saved": _box("#f1ebff", SAVED_PURPLE, "cylinder", "filled"),
     "call": _box("#e6f7f7", "#0b7285", "component", "filled"),
