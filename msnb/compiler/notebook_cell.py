@@ -86,6 +86,7 @@ class CompiledCell:
         results = self.compilation.run(self.compilation.inputs)
         gradients = map(dispatch.wrap_data, results[len(self.program.graph.result_types) :])
         value = self.program.finish(results)
+        self._trace.arrays.write_back([place.owner for place, _, _ in self.program.writes])
         removed = [each.name for each in self.cell.left_out if each.name in self.namespace]
         for name in removed:  # what they held before the cell would now be stale
             del self.namespace[name]
@@ -118,6 +119,11 @@ class CompiledCell:
     def _resolve(self, name: str) -> list[tuple[str, Value]]:
         """A value that the graph does not use is still differentiated by: its gradient is zero."""
         thing, inputs = named_by(name, self.namespace), self._trace.inputs
+        if isinstance(thing, np.ndarray):
+            if name not in self._trace.arrays.tensors:
+                advice = "An array needs floats, and a plain name of its own, such as `a = a.astype(float)`."
+                raise self._refusal(f"cannot differentiate by the array `{name}`", advice, TypeError)
+            thing = self._trace.arrays.tensors[name]
         if isinstance(thing, Tensor) and (value := inputs.taken_for(thing)):
             if sum(each.name == name for each in inputs.data) > 1:
                 advice = "It stands for two inputs in turn. Give each its own name."
@@ -139,7 +145,7 @@ class CompiledCell:
             return [(f"{name}.{path}", self._ref_of(each)) for path, each in named]
         if not isinstance(thing, Tensor) or thing.const_arg:
             what = "is not defined" if thing is None else "is a constant"
-            advice = "Only a Tensor, a Parameter or a Cell has a gradient."
+            advice = "Only a Tensor, a float array, a Parameter or a Cell has a gradient."
             kind = NameError if thing is None else TypeError
             raise self._refusal(f"cannot differentiate by `{name}`, which {what}", advice, kind)
         if storage.is_view(thing) and self._reads(storage.base_of(thing)):

@@ -17,7 +17,7 @@ from msnb.core.parameter import Parameter, ParameterInGraphError, array_of, stor
 from msnb.core.record import Op
 from msnb.core.tensor import Tensor
 from msnb.frontend.interpreter import Interpreter
-from msnb.frontend.notebook_inputs import Inputs, held_by
+from msnb.frontend.notebook_inputs import ArraysAsTensors, Inputs, held_by
 from msnb.frontend.objects.functions import Code
 from msnb.frontend.objects.places import Conflict, Entry, Place
 from msnb.frontend.objects.scopes import Names, Scope, bound_names, own_nodes
@@ -34,6 +34,10 @@ from msnb.ir.types import NumberType, RefType
 _ALWAYS_PLAIN = ast.Import | ast.ImportFrom | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _BUILDS_A_TENSOR = ("Tensor", "tensor", "from_numpy")
 _OWN_CELL = "Cells, Parameters and definitions are set up before the graph runs. Use a cell of their own."
+_MAGICS_OWN_CELL = (
+    "A magic runs as plain Python, before the graph does. Use a cell of its own, "
+    "or put `%%time` above `%%graph_mode`."
+)
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,12 @@ def record_cell(
         return CellProgram(program, trace, trace.left_out)
     except _PlainPythonFailed as failed:
         [error] = failed.args
+    except KeyboardInterrupt as interrupt:
+        if not trace.is_in_plain_python:  # whose line the traceback has
+            interrupt.add_note(f"Interrupted while compiling:\n{trace.source.excerpt()}")
+        raise
+    finally:
+        trace.arrays.put_back()
     raise error  # outside the handler, so that it keeps its own cause
 
 
@@ -106,7 +116,9 @@ def _check_syntax(listing: Listing, filename: str) -> None:
         line, column = (error.lineno or 1) + listing.line_offset, max((error.offset or 1) - 1, 0)
         end = (error.end_offset or 1) - 1 if error.end_lineno == error.lineno else column
         where = Span(listing.file, line, column, line, max(end, column + 1))
-        raise CompileError.at(where, error.msg, kind=SyntaxError) from None
+        advice = "A graph cannot wait. Do this in another cell, such as a `%%pynative_mode` one."
+        is_async = "outside" in error.msg and ("await" in error.msg or "async" in error.msg)
+        raise CompileError.at(where, error.msg, advice * is_async, SyntaxError) from None
 
 
 def named_by(path: str, namespace: dict[str, Any]) -> Any:
@@ -123,6 +135,11 @@ def _names_read(statement: ast.AST) -> set[str]:
     read = [node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)]
     read += [n.target for n in nodes if isinstance(n, ast.AugAssign) and isinstance(n.target, ast.Name)]
     return {node.id for node in read}
+
+
+def _has_magic(node: ast.AST) -> bool:
+    """IPython writes `%time y = x` as calls, which reach the notebook unseen by the front end."""
+    return "get_ipython" in _names_read(node)
 
 
 def _unnamed_builders(body: Sequence[ast.stmt]) -> set[ast.AST]:
@@ -152,18 +169,29 @@ class CellTrace(Interpreter):
         self.vary_from = {name: self._first_statement_with(name) for name in varying}
         self.left_out: list[LeftOut] = []
         self.written: set[Value] = set()  # the refs that the graph has written so far
-        self.is_using_graph = self.has_output = self.is_building_tensor = False
+        self.is_using_graph = self.has_output = self.is_building_tensor = self.is_in_plain_python = False
+        self.arrays = ArraysAsTensors(namespace, grad)
         self.statement_start = 0
 
     def run_cell(self) -> Any:
         result = None
+        for base in self._differentiated_bases():
+            storage.set_apart(base)  # which makes the graph take its views again
         for index, statement in enumerate(self.body):
+            self.arrays.stand_in()
             self.vary(index)
             self.frame.at(statement)
             if statement is self.body[-1] and isinstance(statement, ast.Expr):
-                result = self.callee(self.frame, statement.value, expressions.evaluate)
+                if _has_magic(statement):
+                    self.watcher.admit(result := self.run_plainly(statement.value), "the result")
+                else:
+                    result = self.callee(self.frame, statement.value, expressions.evaluate)
                 result = trees.map_leaves(self._as_result, result) if self.grad else result
-            elif isinstance(statement, _ALWAYS_PLAIN) or not self.try_in_graph(statement):
+            elif (
+                isinstance(statement, _ALWAYS_PLAIN)
+                or _has_magic(statement)
+                or not self.try_in_graph(statement)
+            ):
                 self.run_plainly(statement)
         if self.body:
             self.returned_at = self.frame.code.span(self.body[-1])
@@ -176,6 +204,19 @@ class CellTrace(Interpreter):
         return leaf
 
     # Inputs
+
+    def _differentiated_bases(self) -> list[Tensor]:
+        named = (named_by(path, self.namespace) for path in self.grad)
+        tensors = (each for each in named if isinstance(each, Tensor) and not isinstance(each, Parameter))
+        return [
+            each for each in tensors if not storage.is_view(each) and isinstance(held_by(each), np.ndarray)
+        ]
+
+    def _array_came_in(self, array: Any, label: str) -> None:
+        """A view is an input of its own, unless `--grad` names its base, whose gradient has to include it."""
+        bases = self._differentiated_bases() if storage.is_view(array) else ()
+        if not any(storage.base_of(array) is base for base in bases):
+            super()._array_came_in(array, label)
 
     def met_array(self, array: Any, label: str) -> None:
         self.inputs.offer(array, label)
@@ -309,10 +350,12 @@ class CellTrace(Interpreter):
         self.frame.at(node)
         with recording.using(None), self._guarding_parameters(), self._watching_gradients() as depends:
             try:
+                self.is_in_plain_python = True
                 result = eval(code, self.namespace)
+                self.is_in_plain_python = False
             except NeedsValueError:
                 headline = "this set-up needs a value that the cell's graph has yet to compute"
-                raise self.error(headline, _OWN_CELL) from None
+                raise self.error(headline, _MAGICS_OWN_CELL if _has_magic(node) else _OWN_CELL) from None
             except Exception as error:
                 raise _PlainPythonFailed(error) from None
             changed = {name: new for name, new in self.namespace.items() if new is not before.get(name)}
@@ -321,9 +364,8 @@ class CellTrace(Interpreter):
             }
             if depends([result, *changed.values()]):
                 headline = "this statement runs as plain Python, so no gradient can flow through it"
-                raise self.error(
-                    headline, "Do the setting up in one statement, and the computing in another."
-                )
+                advice = "Do the setting up in one statement, and the computing in another."
+                raise self.error(headline, _MAGICS_OWN_CELL if _has_magic(node) else advice)
         return result
 
     @contextlib.contextmanager

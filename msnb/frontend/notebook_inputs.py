@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -71,3 +72,42 @@ class Inputs:
     def keep_first(self, count: int) -> None:
         while len(self.data) > count:
             self.data.popitem()
+
+
+def _is_float_array(thing: object) -> bool:
+    return type(thing) is np.ndarray and dtypes.is_supported(thing.dtype) and dtypes.is_float(thing.dtype)
+
+
+class ArraysAsTensors:
+    """While a cell compiles, a float array that `--grad` names is a Tensor.
+
+    Otherwise `(a * a).sum()` would be NumPy's own work, done at compile time, and its gradient would be lost.
+    """
+
+    def __init__(self, namespace: dict[str, Any], names: Collection[str]) -> None:
+        self.namespace, self.names = namespace, names
+        self.tensors: dict[str, Tensor] = {}  # the latest that stood in under each name
+        self._originals: list[tuple[Tensor, Any]] = []
+
+    def stand_in(self) -> None:
+        for name in self.names:
+            if _is_float_array(array := self.namespace.get(name)):
+                self._originals.append((Tensor(array), array))
+                self._replace(array, self._originals[-1][0])
+            if any(self.namespace.get(name) is tensor for tensor, _ in self._originals):
+                self.tensors[name] = self.namespace[name]
+
+    def put_back(self) -> None:
+        for tensor, array in self._originals:
+            self._replace(tensor, array)
+
+    def _replace(self, old: object, new: object) -> None:
+        """Under each of its names."""
+        self.namespace.update({name: new for name, held in self.namespace.items() if held is old})
+
+    def write_back(self, written: Collection[Any]) -> None:
+        """After a run: what the graph wrote in place reaches the arrays."""
+        for tensor, array in self._originals:
+            if any(each is tensor for each in written):
+                array[...] = tensor.asnumpy()
+        self.put_back()

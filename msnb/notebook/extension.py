@@ -9,11 +9,14 @@ import importlib.util
 import sys
 from typing import Any
 
-from IPython.core.magic import needs_local_scope, no_var_expand, output_can_be_silenced
+from IPython.core.magic import needs_local_scope, no_var_expand
+from IPython.extensions import autoreload
 
 from msnb import viz
 from msnb.frontend.objects import source
-from msnb.notebook.magics import CELL_MAGICS, LINE_MAGICS, Magics, completions
+from msnb.notebook.interrupts import keeping_interrupts
+from msnb.notebook.magics import CELL_MAGICS, LINE_MAGICS, Magics, awaiting, completions
+from msnb.notebook.reloading import WRAPPER_RULE
 from msnb.notebook.tracebacks import showing_users_frames
 
 _magics: dict[Any, Magics] = {}
@@ -34,15 +37,27 @@ def load(shell: Any) -> None:
         for name, method in methods.items():
             shell.register_magic_function(_as_magic(getattr(magics, method), kind), kind, name)
             undo.callback(shell.magics_manager.magics[kind].pop, name, None)
-    shell.Completer.custom_matchers.append(completions)
-    undo.callback(shell.Completer.custom_matchers.remove, completions)
 
     magics.sources.catch_up()
-    shell.events.register("pre_run_cell", magics.sources.before_cell)
-    undo.callback(shell.events.unregister, "pre_run_cell", magics.sources.before_cell)
-    source.providers.append(magics.sources.listing_of)
-    undo.callback(source.providers.remove, magics.sources.listing_of)
+    for event, callback in [
+        ("pre_run_cell", magics.sources.before_cell),
+        ("pre_run_cell", magics.outputs.before_cell),
+        ("post_run_cell", magics.outputs.after_cell),
+    ]:
+        shell.events.register(event, callback)
+        undo.callback(shell.events.unregister, event, callback)
+    additions: list[tuple[list[Any], object]] = [
+        (shell.Completer.custom_matchers, completions),
+        (shell.input_transformers_post, functools.partial(awaiting, shell)),
+        (source.providers, magics.sources.listing_of),
+        (autoreload.UPDATE_RULES, WRAPPER_RULE),
+    ]
+    for hooks, hook in additions:
+        hooks.append(hook)
+        undo.callback(hooks.remove, hook)
 
+    undo.callback(setattr, sys, "unraisablehook", sys.unraisablehook)
+    sys.unraisablehook = keeping_interrupts(sys.unraisablehook)
     undo.callback(setattr, shell, "showtraceback", shell.showtraceback)
     shell.showtraceback = showing_users_frames(shell.showtraceback, magics.missing)
 
@@ -55,4 +70,4 @@ def _as_magic(method: Any, kind: str) -> Any:
     """IPython reads a magic's settings from its attributes, which a bound method cannot be given."""
     magic = functools.update_wrapper(functools.partial(method), method)
     # Without `no_var_expand`, IPython would rewrite `{}` and `$` in the line.
-    return no_var_expand(output_can_be_silenced(magic) if kind == "cell" else needs_local_scope(magic))
+    return no_var_expand(magic if kind == "cell" else needs_local_scope(magic))

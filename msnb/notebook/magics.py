@@ -5,21 +5,25 @@ from __future__ import annotations
 import ast
 import contextlib
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult, context_matcher
+from IPython.core.displayhook import DisplayHook
 from IPython.core.getipython import get_ipython
 from IPython.display import display
 
 from msnb import viz
+from msnb.backends.stages import Role
 from msnb.compiler.compilation import Compilation
 from msnb.compiler.notebook_cell import CompiledCell
 from msnb.frontend.objects.source import Listing
 from msnb.ir.errors import LocatedError
 from msnb.notebook import views
-from msnb.notebook.modes import over_devices, run_eagerly, run_in_notebook
+from msnb.notebook.modes import awaits, over_devices, replacing_grads, run_eagerly, run_in_notebook
 from msnb.notebook.options import FLAGS, VIEWS, OptionError, Options, device_count, parse_options
+from msnb.notebook.outputs import Outputs
 from msnb.notebook.sliders import Sliders
 from msnb.notebook.sources import Sources, StandIn, TypedCell, span_in
 from msnb.notebook.typed_graph import TypedGraph
@@ -59,10 +63,28 @@ def _without_flag(line: str, flag: str) -> tuple[str, bool]:
     return (rest, True) if first == flag else (line, False)
 
 
+def _unless_silenced(value: Any, body: str) -> Any:
+    """IPython can do this for a magic, but would throw a coroutine away too."""
+    return None if DisplayHook.semicolon_at_end_of_expression(body) else value  # type: ignore[no-untyped-call]
+
+
+async def _awaited(running: Awaitable[Any], body: str) -> Any:
+    return _unless_silenced(await running, body)
+
+
+def awaiting(shell: Any, lines: list[str]) -> list[str]:
+    """An input transformer. A magic cannot wait, so it gives a coroutine for IPython to await."""
+    if len(lines) == 1 and lines[0].startswith("get_ipython().run_cell_magic('pynative_mode',"):
+        call: Any = ast.parse(lines[0], mode="eval").body
+        if awaits(shell.input_transformer_manager.transform_cell(call.args[-1].value)):
+            return [f"await {lines[0]}"]
+    return lines
+
+
 class Magics:
     def __init__(self, shell: Any) -> None:
         self.shell = shell
-        self.sources = Sources(shell)
+        self.sources, self.outputs = Sources(shell), Outputs(shell)
         self.missing: dict[str, str] = {}  # why the notebook did not get these names from a cell
 
     def graph_mode(self, line: str, body: str) -> Any:
@@ -76,8 +98,8 @@ class Magics:
         Python. The rest is the graph. Its inputs are the tensors and arrays that it reads, the names that
         it assigns go back to the notebook, and its last expression is the result.
 
-        --grad a,b         Differentiate the last expression by these tensors, Parameters or Cells.
-                           The notebook gets grads["a"] and grads["b"].
+        --grad a,b         Differentiate the last expression by these tensors, arrays, Parameters or Cells.
+                           The notebook gets grads["a"] and grads["b"], until the next graph cell.
         --show VIEW        Open on ir (the default), effects, grad, shard, code or text; none draws nothing.
         --name c           Bind the Compilation to c.
         --devices N        Shard over N devices, with a search for the strategies that are not given.
@@ -85,9 +107,11 @@ class Magics:
                            Moving it runs the graph again, without compiling.
         """
         typed, number = self.sources.place_of("graph_mode", line, body)
-        with _pointing_at(typed, number):
-            options = parse_options(line)
-        return self._run_cell(typed, number, options, *self.sources.register_body(typed, number, body))
+        with self._as_a_graph_cell(typed):
+            with _pointing_at(typed, number):
+                options = parse_options(line)
+            value = self._run_cell(typed, number, options, *self.sources.register_body(typed, number, body))
+        return _unless_silenced(value, body)
 
     def ir_cell(self, line: str, body: str) -> Any:
         """Read the cell as IR text, run the graph, and draw it.
@@ -107,14 +131,22 @@ class Magics:
         typed, number = self.sources.place_of("ir", line, body)
         if " ".join(typed.file.lines[number:]).split() != body.split():  # the graph is read from the cell
             typed, number = self.sources.as_if_typed("ir", line, body)
-        with _pointing_at(typed, number):
-            options = parse_options(line)
-            graph = TypedGraph(typed.file, number + 1)
-            self.shell.user_ns[graph.name] = graph.function
-            if missing := graph.missing_from(self.shell.user_ns):
-                return graph.only_drawn(options, missing)
-        call = self.sources.register(typed, graph.call, graph.header_line - 1, StandIn)
-        return self._run_cell(typed, number, options, *call, graph.numbers)
+        with self._as_a_graph_cell(typed):
+            with _pointing_at(typed, number):
+                options = parse_options(line)
+                graph = TypedGraph(typed.file, number + 1)
+                self.shell.user_ns[graph.name] = graph.function
+                if missing := graph.missing_from(self.shell.user_ns):
+                    return graph.only_drawn(options, missing)
+            call = self.sources.register(typed, graph.call, graph.header_line - 1, StandIn)
+            return self._run_cell(typed, number, options, *call, graph.numbers)
+
+    def _as_a_graph_cell(self, typed: TypedCell) -> contextlib.AbstractContextManager[None]:
+        self.missing["grads"] = (
+            f"`grads` is from the latest graph cell, and {typed.file.name} left none. "
+            "Give a cell `--grad`, or keep its gradients under another name."
+        )
+        return replacing_grads(self.shell.user_ns)
 
     def _run_cell(
         self,
@@ -133,15 +165,21 @@ class Magics:
         if options.show == "shard" and cell.compilation.plan is None:
             with _pointing_at(typed, number):
                 raise OptionError("the cell's graph is not sharded", _HOW_TO_SHARD, "shard")
+        view = options.show
+        if view == "grad" and not any(step.role is Role.GRADIENT for step in cell.compilation.steps):
+            print("This cell has no gradient to show. Add `--grad`, as in `--grad x`.", file=sys.stderr)
+            view = "ir"
+        self.outputs.compiled(cell.compilation)
         self.missing.update({each.name: f"{typed.file.name}: {each}" for each in cell.cell.left_out})
         value = explorer = None
-        if options.show != "none":  # made before the run, so that it has the Parameters as they start
+        if view != "none":  # made before the run, so that it has the Parameters as they start
             inputs = None if options.interact else cell.compilation.inputs
-            explorer = viz.Explorer(cell.compilation, options.show, inputs=inputs)
+            explorer = viz.Explorer(cell.compilation, view, inputs=inputs)
         try:
             if options.interact:
                 with _pointing_at(typed, number):
                     sliders = Sliders(cell, options.interact)
+                self.outputs.now.release.callback(sliders.close)
                 _show(sliders.widget)
                 sliders.rerun()
             else:
@@ -160,13 +198,15 @@ class Magics:
 
             %%pynative_mode
 
-        Functions marked with `jit` are still compiled.
+        Functions marked with `jit` are still compiled. The cell may use `await`.
         """
         typed, number = self.sources.place_of("pynative_mode", line, body)
         with _pointing_at(typed, number):
             if word := line.partition("#")[0].strip():
                 raise OptionError("`%%pynative_mode` takes no options", word=word)
-        return run_eagerly(*self.sources.register_body(typed, number, body), self.shell.user_ns)
+        listing, filename = self.sources.register_body(typed, number, body)
+        value = run_eagerly(listing, filename, self.shell.user_ns)
+        return _awaited(value, body) if awaits(listing.text) else _unless_silenced(value, body)
 
     def ir(self, line: str, local_ns: Any = None) -> Any:
         """Draw the graph of a call. It is compiled, and not run.

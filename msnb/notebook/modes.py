@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import inspect
 import itertools
 import linecache
 import sys
+import types
+import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -32,7 +35,10 @@ def graph_mode(
 
 
 def pynative_mode(source: str, namespace: dict[str, Any]) -> Any:
-    """Run `source` eagerly, whatever the context's mode. Returns the value of its last expression."""
+    """Run `source` eagerly, whatever the context's mode. Returns the value of its last expression.
+
+    If `source` uses `await`, it returns a coroutine that does all that.
+    """
     return run_eagerly(*_as_cell(source), namespace)
 
 
@@ -57,21 +63,61 @@ def over_devices(count: int | None) -> Iterator[None]:
         set_auto_parallel_context(**{name: before[name] for name in untouched})
 
 
+def _compiled(source: Any, filename: str, mode: str = "exec") -> types.CodeType:
+    code: types.CodeType = compile(source, filename, mode, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    return code
+
+
+def awaits(python: str) -> bool:
+    """Whether it has `await`, `async for` or `async with` outside any function."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return bool(_compiled(python, "").co_flags & inspect.CO_COROUTINE)
+    except (SyntaxError, ValueError):  # running it will say so
+        return False
+
+
 def run_eagerly(listing: Listing, filename: str, namespace: dict[str, Any]) -> Any:
     body = ast.parse(listing.text, filename).body
     last = body.pop() if body and isinstance(body[-1], ast.Expr) else None
+    parts = [_compiled(ast.Module(body, []), filename)]
+    if isinstance(last, ast.Expr):
+        parts.append(_compiled(ast.Expression(last.value), filename, "eval"))
+    if any(part.co_flags & inspect.CO_COROUTINE for part in parts):
+        return _run_awaiting(parts, namespace)
     with eagerly():
-        exec(compile(ast.Module(body, []), filename, "exec", dont_inherit=True), namespace)
-        if isinstance(last, ast.Expr):
-            return eval(compile(ast.Expression(last.value), filename, "eval", dont_inherit=True), namespace)
-    return None
+        return [eval(part, namespace) for part in parts][-1]
+
+
+async def _run_awaiting(parts: Sequence[types.CodeType], namespace: dict[str, Any]) -> Any:
+    with eagerly():
+        for part in parts:
+            value = eval(part, namespace)
+            value = await value if part.co_flags & inspect.CO_COROUTINE else value
+    return value
+
+
+class Grads(dict[str, Any]):
+    """What `--grad` gives. The class tells it from a variable of the user's own that is called `grads`."""
+
+
+@contextlib.contextmanager
+def replacing_grads(namespace: dict[str, Any]) -> Iterator[None]:
+    """A run may read the `grads` of an earlier one. Afterwards they would pass for its own, so they go."""
+    earlier = namespace.get("grads")
+    try:
+        yield
+    finally:
+        if isinstance(earlier, Grads) and namespace.get("grads") is earlier:
+            del namespace["grads"]
 
 
 def run_in_notebook(cell: CompiledCell, changes: Mapping[str, Any] | None = None) -> CellResult:
     """Run the graph, set `grads`, and say which names the notebook does not get."""
-    result = cell.run(changes)
-    if cell.wrt:
-        cell.namespace["grads"] = result.grads
+    with replacing_grads(cell.namespace):
+        result = cell.run(changes)
+        if cell.wrt:
+            cell.namespace["grads"] = Grads(result.grads)
     for each in cell.cell.left_out:
         was_removed = each.name in result.removed
         if was_removed or not each.is_loop_temporary:

@@ -45,6 +45,13 @@ class Sliders:
         for slider in self.sliders.values():
             slider.observe(self.rerun, "value")
 
+    def close(self) -> None:
+        """ipywidgets keeps each widget until it is closed, and a slider keeps the cell that it runs."""
+        for slider in self.sliders.values():
+            slider.unobserve(self.rerun, "value")
+        for widget in (self.widget, self.output, *self.sliders.values()):
+            widget.close()
+
     def rerun(self, _change: Any = None) -> None:
         from IPython.display import display
         from ipywidgets.widgets.interaction import show_inline_matplotlib_plots

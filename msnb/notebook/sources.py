@@ -19,6 +19,7 @@ from typing import Any
 
 from msnb.frontend.objects.source import Listing
 from msnb.ir.source import SourceFile, Span
+from msnb.notebook.reloading import listing_of_patched
 
 _CALLS_A_MAGIC = ("run_cell_magic", "run_line_magic")
 
@@ -40,7 +41,7 @@ class Piece(Listing):
 
     def made(self, code: types.CodeType) -> bool:
         """Whether compiling this text gives that very code."""
-        flags = code.co_flags & __future__.annotations.compiler_flag
+        flags = code.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         try:
             with warnings.catch_warnings(action="ignore"):
                 waiting = [compile(self.text, "", "exec", flags, dont_inherit=True)]
@@ -131,7 +132,7 @@ class Sources:
                 (piece for piece in pieces if code.co_name in piece.text + "<lambda>" and piece.made(code)),
                 None,
             )
-        return None
+        return listing_of_patched(code) if "autoreload" in self.shell.magics_manager.magics["line"] else None
 
     def place_of(self, magic: str, line: str, body: str = "") -> tuple[TypedCell, int]:
         """The cell and the line where a running magic was typed."""

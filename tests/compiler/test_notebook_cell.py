@@ -260,7 +260,7 @@ def test_varying_inputs_and_gradients(names):
         ("y = x * 2\ny.sum()", {"grad": ["y"]}, "`y`, which is not an input"),
         ("x.sum()", {"grad": ["nope"]}, "`nope`, which is not defined"),
         ("k = 2\nx.sum() * k", {"grad": ["k"]}, "`k`, which is a constant"),
-        ("a = np.ones(2)\n(x * a).sum()", {"grad": ["a"]}, "`a`, which is a constant"),
+        ("a = np.arange(2)\n(x * a).sum()", {"grad": ["a"]}, "the array `a`"),
         ("y = x * 2", {"grad": ["x"]}, "no result to differentiate"),
         ("y = w * 2\nw = Tensor(1.)\ny * w", {"grad": ["w"]}, "which `w`"),
         ("x.sum()", {"varying": ["nope"]}, "`nope`, which is not defined"),

@@ -1,5 +1,6 @@
 """The magics, in a real kernel."""
 
+import os
 import re
 import textwrap
 from dataclasses import dataclass, field
@@ -249,13 +250,12 @@ def test_interrupting_an_endless_loop(kernel):
         while w > 0:
             p += 1
     """
-    kernel.run("import gc; gc.disable()")  # Python drops an interrupt that lands in a collection's callback
     request = kernel.send(textwrap.dedent(source))
     while kernel.client.get_iopub_msg(timeout=120)["msg_type"] != "stream":
         pass
     kernel.manager.interrupt_kernel()
     error = kernel.collect(request).error
-    kernel.run("gc.enable()")
+    assert re.search(r"interrupted here:\s+Cell In\[\d+\], line [345]", error), error
     assert "KeyboardInterrupt" in error and "msnb/" not in error
     assert kernel.value("p.tolist() >= 2")
     assert "14" in kernel.run("%%graph_mode --show none\np.set_data(7.)\np * 2").result
@@ -324,3 +324,136 @@ def test_a_typed_graph_that_a_program_passes_is_not_mistaken_for_an_earlier_cell
 def test_an_unknown_option_of_a_line_magic_is_named(kernel):
     error = kernel.fails("%graph_profile --mem early(x)").error
     assert "cannot take `--mem`" in error and "Its option is --memory" in error
+
+
+def test_an_interrupt_that_lands_in_a_finalizer_is_not_dropped(kernel):
+    kernel.run(
+        "import signal\nclass Old:\n    def __del__(self):\n        signal.raise_signal(signal.SIGINT)"
+    )
+    assert "KeyboardInterrupt" in kernel.fails("Old()\nwhile True:\n    pass").error
+
+
+def test_await_in_pynative_mode(kernel):
+    kernel.run("import asyncio\nms.set_context(mode=ms.GRAPH_MODE)")
+    source = "%%pynative_mode\nk = await asyncio.sleep(0.01, 2)\ndef f(t):\n    return t * k\n"
+    assert kernel.run(source + "await asyncio.sleep(0, ms.get_context('mode'))").result == "1"
+    assert kernel.run(source + "k;").result is None
+    assert kernel.value("ms.get_context('mode'), ms.jit(f)(w).tolist()") == (0, 6)
+    kernel.run("ms.set_context(mode=ms.PYNATIVE_MODE)")
+    error = kernel.fails(source + "1 / 0").error
+    assert "ZeroDivisionError" in error and "run_cell_magic" not in error
+    assert "A graph cannot wait" in kernel.fails("%%graph_mode\nawait asyncio.sleep(0)").error
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "%time y = w * 3",
+        "%time y = w * 3\ny + 1",
+        "y = w * 5\n%time y = w * 3",
+        "if w > 0:\n    %time y = w * 3",
+    ],
+)
+def test_a_line_magic_in_a_graph_cell_keeps_its_assignment(kernel, body):
+    kernel.run("y = None")
+    kernel.run(f"%%graph_mode --show none\n{body}")
+    assert kernel.value("y.tolist()") == 9
+
+
+@pytest.mark.parametrize("cell", ["\nz = w + 1\n%time y = z * 3", "--grad w\n%time y = w * 3\ny * w"])
+def test_a_line_magic_that_needs_the_graph_is_refused(kernel, cell):
+    kernel.run("z = w")
+    assert "A magic runs as plain Python" in kernel.fails(f"%%graph_mode --show none {cell}").error
+
+
+@pytest.mark.parametrize(
+    "cell", ["\nw * 2", "--grad w\nx @ ops.ones(3)", "--grad w\nassert w < 0\nw", "--what\nw"]
+)
+def test_grads_never_outlives_the_next_graph_cell(kernel, cell):
+    kernel.run("%%graph_mode --show none --grad w\nw * w")
+    kernel.collect(kernel.send(f"%%graph_mode --show none {cell}"))
+    assert "is from the latest graph cell" in kernel.fails("grads").error
+
+
+def test_a_cell_can_read_grads_and_spares_the_users_own(kernel):
+    kernel.run("%%graph_mode --show none --grad w\nw * w")
+    kernel.run("%%graph_mode --show none\nw = w - grads['w']")
+    kernel.run("grads = {'mine': 1}")
+    kernel.run("%%graph_mode --show none\nw * 2")
+    assert kernel.value("w.tolist(), grads") == (-3, {"mine": 1})
+
+
+def test_showing_a_gradient_that_is_not_there(kernel):
+    assert "no gradient to show" in kernel.run("%%graph_mode --show grad\nw * w").printed
+    assert not kernel.run("%%graph_mode --show grad\nms.grad(ops.sin)(w)").printed
+
+
+@pytest.mark.parametrize("has_id", [True, False])
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "%%graph_mode --grad net\n{}\nnet(big).sum()",
+        "%%graph_mode --show none\n{}\nprint(net(big).asnumpy().shape)",
+        "%%graph_mode --interact w=0:5\n{}\n(net(big) * w).sum()",
+        "{}\n%ir net(big)",
+        "{}\nweight = net.weight\n%ir with_the_global(big)",
+        "{}\n%grad_graph ops.matmul(big, net.weight)",
+        "{}\n%graph_debug net(big)",
+        "{}\n%graph_debug ops.matmul(big, net.weight)",
+        "{}\n%graph_profile net(big)",
+    ],
+)
+def test_running_a_cell_again_frees_the_earlier_weights(kernel, cell, has_id):
+    kernel.run(
+        "import weakref\nfrom msnb.core.parameter import array_of\nbig, made = ops.ones((1, 1100)), []"
+    )
+    kernel.run(
+        "def new_net():\n    net = nn.Dense(1100, 1100)\n    array = array_of(net.weight)\n"
+        "    made.append(weakref.ref(array if array.base is None else array.base))\n    return net"
+    )
+    kernel.run("def with_the_global(x):\n    return x @ weight")
+    for run in range(6):
+        kernel.run(cell.format("net = new_net()") + " " * run * has_id, cell if has_id else None)
+    alive = kernel.value("[each() is not None for each in made]")
+    assert not any(alive[:3]) and alive[-1]  # IPython's `_`, `__` and `___` hold the last three results
+
+
+MODULE = """
+import msnb as ms
+
+def plain(x):
+    # Autoreload drops comments when it compiles a function alone.
+    scale = lambda t: t * FACTOR
+    return scale(x)
+
+class Net(ms.nn.Cell):
+    def construct(self, x):
+        return x * FACTOR
+"""
+WRAPPED = """
+@ms.jit
+def decorated(x):
+    return x * FACTOR
+
+slope = ms.grad(decorated)
+"""
+
+
+@pytest.mark.parametrize("more", ["", WRAPPED], ids=["patched", "reloaded"])
+def test_autoreload_reaches_compiled_functions(kernel, tmp_path, more):
+    name, calls = f"edited_{len(more)}", "mine, net" + ", decorated, slope, my_slope" * bool(more)
+    path = tmp_path / f"{name}.py"
+    path.write_text((MODULE + more).replace("FACTOR", "2"))
+    kernel.run(f"%load_ext autoreload\n%autoreload 2\nimport sys\nsys.path.append({str(tmp_path)!r})")
+    kernel.run(f"from {name} import *\nmine, net = ms.jit(plain), ms.jit(Net())")
+    kernel.run("my_slope = ms.grad(decorated)" if more else "pass")
+    values = f"{{f(Tensor(1.)).item() for f in ({calls})}}"
+    try:
+        assert kernel.value(values) == {2}
+        for factor in (30, 400):
+            path.write_text((MODULE + more).replace("FACTOR", str(factor)))
+            os.utime(path, (path.stat().st_mtime + factor,) * 2)
+            assert kernel.value(values) == {factor}
+        assert kernel.value("ms.explain(mine, w).whole_graph.nodes()[0].source.line") == 6
+    finally:
+        kernel.run("%autoreload 0")
