@@ -58,3 +58,10 @@ def full(shape: Sequence[Size], value: Any, dtype: Any) -> Any:
 def broadcast_like(x: Any, like: Tensor) -> Any:
     shape = like._tensor_type.shape
     return x if None not in shape and x._tensor_type.shape == shape else OPS["broadcast_to"](x, *like.shape)
+
+
+def row_length(x: Any) -> int:
+    """The size of the last axis of a tensor or an array, or 0 if it has none that is known. This is quick."""
+    data = x._data if isinstance(x, Tensor) else x
+    shape = data.shape if type(data) is np.ndarray else x._tensor_type.shape if isinstance(x, Tensor) else ()
+    return (shape[-1] or 0) if shape else 0

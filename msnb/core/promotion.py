@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from msnb.core.registry import OPS
 from msnb.core.row_tensor import RowTensor
 from msnb.core.tensor import Tensor, as_tensor
 from msnb.ir import dtypes
+
+_HALF, _SINGLE = dtypes.float16.dtype, dtypes.float32.dtype
+_LEAST_HALF, _MOST_HALF = 2.0**-14, 65504.0  # of the numbers that float16 holds with all its digits
 
 
 def is_number(operand: Any) -> bool:
@@ -59,3 +63,63 @@ def floating(*operands: Any) -> list[Any]:
 
 def boolean(*operands: Any) -> list[Any]:
     return [converted(as_tensor(operand), dtypes.bool_.dtype) for operand in operands]
+
+
+# Scaling. As in MindSpore, a 0-d tensor does not widen a tensor with axes that it multiplies or divides.
+
+
+def scaled(x: Any, y: Any) -> list[Any]:
+    """Like `common`, but a 0-d tensor takes the dtype of a tensor with axes, if both are of one sort."""
+    x, y = (Tensor(operand) if isinstance(operand, Opaque) else operand for operand in (x, y))
+    if isinstance(x, Tensor) and isinstance(y, Tensor) and bool(x.ndim) != bool(y.ndim):
+        own, scale = (each._tensor_type.dtype for each in ((x, y) if x.ndim else (y, x)))
+        if dtypes.holds(own, scale) and dtypes.holds(scale, own):
+            return [converted(x, own), converted(y, own)]
+    return common(x, y)
+
+
+def scaled_floats(x: Any, y: Any) -> list[Any]:
+    """Like `floating`, with the rule of `scaled`. An integer scale is not narrowed on its way to a float."""
+    x, y = (Tensor(operand) if isinstance(operand, Opaque) else operand for operand in (x, y))
+    return scaled(x, y) if dtypes.is_float(common_dtype(x, y)) else floating(x, y)
+
+
+# float16 ends at 65504, and has three digits. It is for storing numbers, and not for working on them.
+
+
+def is_half(operand: Any) -> bool:
+    """Whether it holds float16. Each product asks, so this takes few steps for a tensor that has data."""
+    if isinstance(operand, Tensor):
+        data = operand._data
+        return bool((data.dtype if type(data) is np.ndarray else operand._tensor_type.dtype) == _HALF)
+    if isinstance(operand, Opaque):
+        return any(map(is_half, operand.examples))
+    return isinstance(operand, np.ndarray) and operand.dtype == _HALF
+
+
+def may_not_fit_half(scale: Any, half: Any) -> bool:
+    """Whether `scale` is to take the dtype of the float16 tensor `half`, which might make it inf or 0."""
+    if isinstance(scale, Opaque) and scale.examples and isinstance(scale.examples[0], np.generic):
+        return True
+    if isinstance(scale, int | float | np.number):
+        size = abs(float(scale))
+        return 0 < size < _LEAST_HALF or _MOST_HALF < size < np.inf
+    if isinstance(scale, Tensor | np.ndarray | Opaque):
+        scale = as_tensor(scale)
+        is_wide_float = dtypes.is_float(scale.dtype) and not is_half(scale)
+        return dtypes.is_integer(scale.dtype) or is_wide_float and not scale.ndim and as_tensor(half).ndim > 0
+    return isinstance(scale, Number)
+
+
+def widened(operand: Any) -> Any:
+    """float16 as float32, and anything else as it is."""
+    return converted(as_tensor(operand), _SINGLE) if is_half(operand) else operand
+
+
+def in_float32(function: Callable[..., Any], *operands: Any) -> Any:
+    """`function(*operands)`. If they meet in float16, it works in float32 and its result is rounded."""
+    if not any(map(is_half, operands)):
+        return function(*operands)
+    dtype = common_dtype(*(each if is_number(each) else as_tensor(each) for each in operands))
+    result = function(*map(widened, operands))
+    return converted(result, _HALF) if dtype == _HALF else result

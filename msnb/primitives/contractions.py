@@ -7,17 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from msnb.core import promotion
-from msnb.core.broadcasting import broadcast
+from msnb.core import dispatch, promotion
+from msnb.core.broadcasting import broadcast, row_length
 from msnb.core.errors import ShapeError
 from msnb.core.record import NO_GRADIENT, Kind, Op, each
 from msnb.core.rules.batching import BatchedCall, moved, padded
 from msnb.core.rules.costs import elements, shape_of
 from msnb.core.rules.factors import Factoring, Makers, axes_of, last, named
 from msnb.core.rules.shards import Shards
-from msnb.core.tensor import Tensor
+from msnb.core.tensor import Tensor, as_tensor
+from msnb.ir import dtypes
 from msnb.ir.graph import Node
 from msnb.ir.types import TensorType
+from msnb.primitives.accumulation import LONG_RUN
+from msnb.primitives.reductions import SUM
 from msnb.primitives.shapes import RESHAPE, TRANSPOSE
 
 
@@ -81,7 +84,36 @@ def _factors(node: Node, makers: Makers) -> Factoring:
     return named(node, [left, right], [*batch, *["m"] * (len(a) > 1), *["n"] * (len(b) > 1)], ["k"])
 
 
-MATMUL = Op(
+LONG = 1 << 15
+"""Summed in one run, this many products can cost a float32 its last two digits."""
+
+
+class _Product(Op):
+    def __call__(self, *operands: Any, **attrs: Any) -> Any:
+        if row_length(operands[0]) <= LONG:
+            return dispatch.apply(self, operands, attrs)
+        a, b = promotion.common(*map(as_tensor, operands))
+        self.check(a, b)
+        return promotion.in_float32(_long_product, a, b)
+
+
+def _long_product(a: Tensor, b: Tensor) -> Any:
+    """BLAS sums a product of two matrices in blocks, but one with a vector in a single run. So cut that."""
+    rows, columns = a.shape[-2] if a.ndim > 1 else 1, b.shape[-1] if b.ndim > 1 else 1
+    if a.dtype is not dtypes.float32 or not any(type(size) is int and size == 1 for size in (rows, columns)):
+        return dispatch.apply(MATMUL, (a, b), {})
+    left, right = a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None]
+    count, rest = divmod(a.shape[-1], LONG_RUN)
+    end = count * LONG_RUN
+    of_left = RESHAPE(left[..., :end], *left.shape[:-1], count, LONG_RUN)
+    of_right = RESHAPE(right[..., :end, :], *right.shape[:-2], count, LONG_RUN, columns)
+    parts = moved(of_left, left.ndim - 1, left.ndim - 2) @ of_right
+    total = SUM(parts, axes=(parts.ndim - 3,), keepdims=False)
+    total = total + left[..., end:] @ right[..., end:, :] if rest else total
+    return RESHAPE(total, *total.shape[:-2], *[rows] * (a.ndim > 1), *[columns] * (b.ndim > 1))
+
+
+MATMUL: Op = _Product(
     "matmul",
     Kind.CONTRACTION,
     _matmul_type,

@@ -8,10 +8,22 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core import dispatch
 from msnb.core.broadcasting import broadcast
 from msnb.core.data import Array
 from msnb.core.errors import DtypeError, ShapeError
-from msnb.core.promotion import boolean, common, floating, unchanged
+from msnb.core.promotion import (
+    boolean,
+    common,
+    converted,
+    floating,
+    is_half,
+    may_not_fit_half,
+    scaled,
+    scaled_floats,
+    unchanged,
+    widened,
+)
 from msnb.core.record import NO_GRADIENT, Kind, Op, Trait, each
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
@@ -33,6 +45,16 @@ def broadcast_operands(name: str, operands: Sequence[TensorType]) -> tuple[int |
     return shape
 
 
+class Scaling(Op):
+    """A product or a quotient. float16 cannot hold a scale such as 65536, though it may hold the result."""
+
+    def __call__(self, *operands: Any, **attrs: Any) -> Any:
+        x, y = operands
+        if is_half(x) and may_not_fit_half(y, x) or is_half(y) and may_not_fit_half(x, y):
+            return converted(dispatch.apply(self, (widened(x), widened(y)), attrs), dtypes.float16.dtype)
+        return dispatch.apply(self, operands, attrs)
+
+
 def elementwise(
     name: str,
     kernel: Callable[..., Any],
@@ -41,6 +63,7 @@ def elementwise(
     gives: dtypes.DType | None = None,
     code: str | None = None,
     prepare: Callable[..., Sequence[Any]] | None = None,
+    record: type[Op] = Op,
     **fields: Any,
 ) -> Op:
     """Define an operation on tensors of one dtype, with a `rule(g, out, *operands)` for each operand.
@@ -66,7 +89,7 @@ def elementwise(
     if code is None and isinstance(kernel, np.ufunc):
         code = f"np.{kernel.__name__}({', '.join(f'{{{index}}}' for index in range(kernel.nin))})"
     prepare = prepare or (floating if takes == FLOATS else common)
-    return Op(
+    return record(
         name,
         Kind.ELEMENTWISE,
         type_rule,
@@ -158,6 +181,8 @@ MUL = elementwise(
     lambda g, out, x, y: g * x,
     takes=ANY,
     code="{0} * {1}",
+    prepare=scaled,
+    record=Scaling,
     traits=Trait.COMMUTATIVE,
     linear_in_each=2,
 )
@@ -168,6 +193,8 @@ DIV = elementwise(
     lambda g, out, x, y: -(g / y) * out,
     takes=FLOATS,
     code="{0} / {1}",
+    prepare=scaled_floats,
+    record=Scaling,
     linear_in_each=1,
 )
 FLOORDIV = elementwise("floordiv", _whole_division(np.floor_divide), NO_GRADIENT, traits=Trait.MAY_FAIL)
@@ -183,6 +210,8 @@ FMOD = elementwise(
     _whole_division(np.fmod),
     lambda g, out, x, y: g,
     lambda g, out, x, y: -g * ROUND((x - out) / y, decimals=0),
+    prepare=scaled,
+    record=Scaling,
     traits=Trait.MAY_FAIL,
 )
 POW = elementwise(

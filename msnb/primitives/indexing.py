@@ -25,6 +25,7 @@ from msnb.core.tensor import Tensor, as_index, as_tensor, item_set
 from msnb.ir import dtypes
 from msnb.ir.graph import Node
 from msnb.ir.types import INT, Shape, TensorType, shape_text
+from msnb.primitives import accumulation
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.shapes import IOTA, RESHAPE
 
@@ -105,8 +106,8 @@ def _set(x: Array, value: Array, *indices: Any, key: str) -> Array:
 
 def _add_at(x: Array, value: Array, *indices: Any, key: str) -> Array:
     subscript = decode(key, indices)
-    if any(np.ndim(index) and not dtypes.is_bool(index.dtype) for index in indices):
-        np.add.at(x, subscript, value)  # `+=` would count a repeated index once
+    if may_repeat := [index for index in indices if np.ndim(index) and not dtypes.is_bool(index.dtype)]:
+        accumulation.add_at(x, subscript, may_repeat, value)  # `+=` would count a repeated index once
     else:
         x[subscript] += value
     return x

@@ -24,6 +24,7 @@ from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ir.graph import Node
 from msnb.ir.types import TensorType
+from msnb.primitives.accumulation import summed
 from msnb.primitives.elementwise import EXP, ISNAN, LOG, WHERE
 from msnb.primitives.shapes import CONCAT, IOTA, RESHAPE, TRANSPOSE, normalize_axis
 
@@ -169,7 +170,7 @@ def _position(name: str, find: Callable[..., Any], extreme: Op) -> Op:
     )
 
 
-SUM = reduction("sum", _reducing(np.add), _sum_gradient, combine="sum", linear=1)
+SUM = reduction("sum", summed, _sum_gradient, combine="sum", linear=1)
 PROD = reduction("prod", _reducing(np.multiply), _prod_gradient, combine="prod")
 MAX = reduction("max", _reducing(np.maximum), _extreme_gradient, needs_elements=True, combine="max")
 MIN = reduction("min", _reducing(np.minimum), _extreme_gradient, needs_elements=True, combine="min")

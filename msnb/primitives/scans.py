@@ -17,6 +17,7 @@ from msnb.core.rules.forward import of_first, total
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ir.types import TensorType
+from msnb.primitives.accumulation import running, running_dtype
 from msnb.primitives.elementwise import ISNAN, MINIMUM, WHERE
 from msnb.primitives.indexing import along
 from msnb.primitives.reductions import along_axis_type
@@ -34,11 +35,11 @@ def shifted(x: Tensor, axis: int, first: Any) -> Any:
 
 
 def _recurrence(factors: Array, terms: Array, axis: int) -> Array:
-    result = np.array(terms)
+    result = np.array(terms, running_dtype(terms, axis))
     y, a = np.moveaxis(result, axis, 0), np.moveaxis(factors, axis, 0)
     for i in range(1, len(y)):
         y[i] += a[i] * y[i - 1]
-    return result
+    return result.astype(terms.dtype, copy=False)
 
 
 def _carried_back(g: Tensor, factors: Tensor, axis: int) -> Any:
@@ -90,7 +91,7 @@ CUMSUM: Op = Op(
     "cumsum",
     Kind.ALONG_AXIS,
     along_axis_type,
-    lambda x, axis: np.add.accumulate(x, axis, x.dtype),
+    lambda x, axis: running(np.add, x, axis),
     each(lambda g, out, x, axis: flipped(CUMSUM(flipped(g, axis), axis=axis), axis)),
     linear=1,
 )
@@ -99,7 +100,7 @@ CUMPROD = Op(
     "cumprod",
     Kind.ALONG_AXIS,
     along_axis_type,
-    lambda x, axis: np.multiply.accumulate(x, axis, x.dtype),
+    lambda x, axis: running(np.multiply, x, axis),
     each(lambda g, out, x, axis: shifted(out, axis, 1) * _carried_back(g, x, axis)),
     forward=of_first(
         lambda t, out, x, axis: RECURRENCE(x, t * shifted(out, axis, 1), axis=axis)

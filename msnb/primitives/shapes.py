@@ -23,6 +23,7 @@ from msnb.core.tensor import Size, Tensor
 from msnb.ir import dtypes
 from msnb.ir.graph import Node
 from msnb.ir.types import INT, NumberType, Shape, TensorType, shape_text
+from msnb.primitives.accumulation import summed
 
 
 def sizes(given: Sequence[Any]) -> Shape:
@@ -147,7 +148,7 @@ BROADCAST_TO = Op(
 def _sum_to_kernel(x: Array, *shape: int) -> Any:
     if not broadcasts_to(shape, x.shape):
         raise ValueError(f"a gradient of shape {x.shape} does not fit an input of shape {shape}")
-    return np.add.reduce(x, stretched_axes(x.shape, shape), x.dtype).reshape(shape)
+    return summed(x, stretched_axes(x.shape, shape), False).reshape(shape)
 
 
 def _batched_sum_to(call: BatchedCall) -> Any:

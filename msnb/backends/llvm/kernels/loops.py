@@ -38,6 +38,7 @@ from msnb.backends.llvm.registers.flow import (
     whole_lanes,
     widened,
 )
+from msnb.ir import dtypes
 
 TASK_ELEMENTS = 16_384
 """A task takes some microseconds, which is several times what it costs to hand one to another thread."""
@@ -48,6 +49,9 @@ BEYOND_THE_CACHE = 1 << 20
 LEAST_REDUCED = 16
 """A task that reduces leaves partial results, and should leave far fewer of them than it read elements."""
 
+LONGEST_RUN = 1024
+"""The most terms that one lane adds up in float32. Each is rounded to the precision of the total so far."""
+
 
 @dataclass(frozen=True)
 class Total:
@@ -55,6 +59,11 @@ class Total:
 
     view: View
     reducer: Reducer
+
+    def held_as(self, terms: int) -> Any:
+        """The dtype of the registers, if each lane takes in this many terms."""
+        is_long_sum = self.reducer is REDUCERS["sum"] and terms > LONGEST_RUN
+        return dtypes.float64.dtype if is_long_sum and dtypes.is_float(self.view.dtype) else self.view.dtype
 
 
 Source = View | Picked
@@ -240,15 +249,18 @@ class _Loop:
         """The reduced loops run inside the others, so that the totals can stay in registers."""
         is_across_lanes = self.vector.is_reduced
         lanes = self.vector.tile if is_across_lanes else widths[self.vector]
+        reduced = [axis for axis in self.axes if axis.is_reduced]
+        terms = math.prod(axis.share // axis.tile for axis in reduced)
         start = [
-            self.code.constant(each.reducer.identity(each.view.dtype), each.view.dtype, whole_lanes(lanes))
+            self.code.constant(
+                each.reducer.identity(each.view.dtype), each.held_as(terms), whole_lanes(lanes)
+            )
             for each in self.totals
         ]
-        reduced = [axis for axis in self.axes if axis.is_reduced]
         results = nest(reduced, self.bounds, pointers, widths, start, self.one_vector)
         for slot, total, result in zip(self.total_slots, self.totals, results):
             result = _across_lanes(result, total.reducer) if is_across_lanes else narrowed(result, lanes)
-            pointers[slot].store(result, self.vector.strides[slot])
+            pointers[slot].store(result.to(total.view.dtype), self.vector.strides[slot])
         return ()
 
     def one_vector(self, pointers: Sequence[Pointer], widths: Widths, carried: Vars) -> Vars:
@@ -258,7 +270,7 @@ class _Loop:
         for target, slot, result in zip(self.outputs, self.slots[len(self.inputs) :], self.body(*values)):
             if isinstance(target, Total):
                 so_far = carried[len(totals)]
-                result = widened(result, so_far.lanes, target.reducer.identity(result.dtype))
+                result = widened(result.to(so_far.dtype), so_far.lanes, target.reducer.identity(result.dtype))
                 totals.append(target.reducer.combine(so_far, result))
             elif isinstance(target, Picked):
                 pointers[slot].moved(pointers[slot + 1].load()).store(result, self.vector.strides[slot])

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from msnb.backends.llvm.kernels.loops import copied, copy, filled, run_loop
+from msnb.backends.llvm.kernels.loops import copied, copy, filled, mapped, run_loop
 from msnb.backends.llvm.kernels.nests import arguments
 from msnb.backends.llvm.lowerings.table import Form, checked, form_of, lowers
 from msnb.backends.llvm.plans.steps import Plan
@@ -89,7 +90,14 @@ def scatter(plan: Plan, selection: Selection, values: View) -> None:
 
 def scatter_add(plan: Plan, selection: Selection, values: View) -> None:
     part, shape, picked_axes = selection
-    run_loop(plan, shape, lambda old, new: [add(old, new)], [part, values], [part], serial=picked_axes)
+    run_loop(
+        plan,
+        shape,
+        lambda old, new: [add(old, new.to(old.dtype))],
+        [part, values],
+        [part],
+        serial=picked_axes,
+    )
 
 
 def _has_no_mask(node: Node, first_index: int = 2) -> bool:
@@ -114,8 +122,17 @@ def _setitem(plan: Plan, out: Form, x: View, values: View, *indices: View, key: 
     return result
 
 
+MANY_PICKS = 1 << 14
+
+
 @lowers("add_at", when=_has_no_mask)
 def _add_at(plan: Plan, out: Form, x: View, values: View, *indices: View, key: str) -> View:
+    """Where many additions share few elements, each may get a long run of them, and needs a wide total."""
+    picks = math.prod(np.broadcast_shapes(*(index.shape for index in indices)))
+    if x.dtype == np.float32 and picks > MANY_PICKS and x.size <= max(picks, values.size):
+        wide = mapped(plan, lambda each: each.to(np.float64), np.float64, x.shape, x)
+        scatter_add(plan, select(plan, wide, decode(key, indices)), values)
+        return mapped(plan, lambda each: each.to(x.dtype), *out, wide)
     result = copied(plan, x, common_order(x.shape, [x]))
     scatter_add(plan, select(plan, result, decode(key, indices)), values)
     return result
