@@ -127,6 +127,8 @@ class Parameter(Tensor):
         return _Reading(self._data, mode) if mode.recorder is None else mode.recorder.state_stamp()
 
     def _become(self, value: Tensor | Patch) -> None:
+        if isinstance(value, Patch) and value.start is self and type(modes.top()) is modes.Run:
+            value = value.op.overwriting(Tensor._of(own_array(self)), *value.operands, **value.attrs)
         with storage.as_stored() if isinstance(value, Patch) else contextlib.nullcontext():
             OPS["Assign"](self, storage.computed(value))
 

@@ -62,6 +62,9 @@ class Recorder(Builder):
     def before_change(self, target: Any, attribute: str | None = None) -> None:
         """Called before library code changes an object's contents, or one attribute of it."""
 
+    def after_write(self, tensor: Any) -> None:
+        """Called when a Tensor that is no view has been given a new value."""
+
     def read_attribute(self, target: Any, name: str, default: Any) -> Any:
         return getattr(target, name, default)
 

@@ -299,6 +299,8 @@ class Tensor(WithMethods):
             self._data = value.op.overwriting(self, *value.operands, **value.attrs)._data
         else:
             self._data = storage.computed(value)._data
+        if (recorder := recording.current()) is not None:
+            recorder.after_write(self)
 
     def __getattr__(self, name: str) -> Any:
         nearest = not name.startswith("_") and nearest_name(name, dir(type(self)))

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from msnb.core.tensor import Tensor
 from msnb.frontend.calls import attributes, calls
 from msnb.frontend.objects.functions import Function
+from msnb.frontend.paths import tied_writes
 from msnb.frontend.paths.trace import Trace
 from msnb.frontend.syntax import bodies, generators
 
@@ -19,6 +21,9 @@ class Interpreter(Trace):
     def read_attribute(self, target: Any, name: str, default: Any) -> Any:
         self.came_in(target, "context" if type(target).__module__ == "types" else "self")
         return attributes.attribute_or(self, target, name, default)
+
+    def after_write(self, tensor: Tensor) -> None:
+        tied_writes.pass_on(self, tensor)
 
     def run_body(self, function: Function, arguments: dict[str, Any]) -> Any:
         return bodies.run_body(self, function, arguments)

@@ -172,12 +172,14 @@ class CellTrace(Interpreter):
         self.is_using_graph = self.has_output = self.is_building_tensor = self.is_in_plain_python = False
         self.arrays = ArraysAsTensors(namespace, grad)
         self.statement_start = 0
+        self.plain_runs = 0
+        self.set_up = 0  # how many statements at the cell's start have run as plain Python
 
     def run_cell(self) -> Any:
         result = None
         for base in self._differentiated_bases():
             storage.set_apart(base)  # which makes the graph take its views again
-        for index, statement in enumerate(self.body):
+        for index, statement in [*enumerate(self.body)][self.set_up :]:
             self.arrays.stand_in()
             self.vary(index)
             self.frame.at(statement)
@@ -193,9 +195,15 @@ class CellTrace(Interpreter):
                 or not self.try_in_graph(statement)
             ):
                 self.run_plainly(statement)
+                self.set_up += index == self.set_up
         if self.body:
             self.returned_at = self.frame.code.span(self.body[-1])
         return result
+
+    def start_again_with_ties(self) -> bool:
+        """Plain Python must not run twice, so only what follows all of it can be compiled again."""
+        self.has_output = False
+        return self.plain_runs == self.set_up and not self.varied and super().start_again_with_ties()
 
     def _as_result(self, leaf: Any) -> Any:
         """An input or a Parameter that is the result itself has a gradient too."""
@@ -347,6 +355,7 @@ class CellTrace(Interpreter):
             tree, self.filename, "eval" if isinstance(node, ast.expr) else "exec", dont_inherit=True
         )
         before = dict(self.namespace)
+        self.plain_runs += 1
         self.frame.at(node)
         with recording.using(None), self._guarding_parameters(), self._watching_gradients() as depends:
             try:

@@ -122,6 +122,15 @@ def compiling(trace: Trace) -> Iterator[None]:
 
 def record(trace: Trace, name: str, inputs: Iterable[Value], action: Callable[[], Any]) -> Program:
     """Compile what `action` does. It may add to `inputs`. Nothing outside is left changed."""
+    try:
+        return _record_once(trace, name, inputs, action)
+    except CompileError:
+        if not trace.start_again_with_ties():
+            raise
+    return _record_once(trace, name, inputs, action)
+
+
+def _record_once(trace: Trace, name: str, inputs: Iterable[Value], action: Callable[[], Any]) -> Program:
     with compiling(trace):
         whole = functools.partial(_raising_when_run, trace, action)
         body, join = _follow(trace, Region(), trace.start, whole, trace.arguments)

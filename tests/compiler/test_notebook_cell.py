@@ -295,3 +295,16 @@ def test_tensors_built_in_a_call_are_inputs(names, call):
     )
     assert len(cell.compilation.graph.params) == 2 and "loop" in ops_of(cell)
     assert cell.run().value.tolist() == 21
+
+
+def test_a_cell_that_is_compiled_again_with_ties_sets_up_once(names):
+    source = """
+        log.append("set up")
+        y = x * 2
+        part = x[:1] if w > 0 else y[1:]
+        part[0] = 7
+        x + y
+    """
+    names["log"] = []
+    assert run(source, names) == [9, 6]
+    assert names["log"] == ["set up"] and names["x"].tolist() == [7, 2]

@@ -143,7 +143,62 @@ def an_overlapping_shift(x, c):
     return x * c
 
 
+def a_view_of_either_base(x, c):
+    y = x * 2
+    row = x[0] if c > 0 else y.T[1]
+    row[0] = 5
+    x[:, 1] = y[0]
+    return x + y + row
+
+
+def a_state_starts_as_a_row(x, c):
+    h, i = x[0], 0
+    while i < c - 0.5:
+        x[i] = h[::-1] * 2
+        h, i = h * 0.5, i + 1
+    x[0, 0] = 3
+    return h * 1
+
+
+def buffers_take_turns(x, c):
+    a, b, d, i = x, x * 2, x * 3, 0
+    while i < c + 2:
+        d[i % 3] = (a[0] + b[1]) / 4
+        if d[0, 0] > 1:
+            a, b = b, a
+        a, b, d, i = b, d, a, i + 1
+    return a + 2 * b + 3 * d
+
+
+def the_best_row_so_far(x, c):
+    best = x[0] * 0
+    for i in range(3):
+        if x[i].sum() * c > best.sum():
+            best = x[i]
+    x[2, 1] = 0
+    return best * 1
+
+
+def an_argument_or_its_double(x, c):
+    y = x
+    if c < 0:
+        y = y * 2
+    y[0] = 1
+    return y * x
+
+
+def recursion_returns_either(x, c):
+    def swap(a, b, n):
+        return a if n <= 0 else swap(b, a, n - 1)
+
+    y = x * 2
+    swap(x, y, c)[0] = 7
+    return x + y
+
+
 PROGRAMS = [
+    a_view_of_either_base, a_state_starts_as_a_row, buffers_take_turns, the_best_row_so_far,
+    an_argument_or_its_double, recursion_returns_either,
     a_view_sees_later_writes, a_write_on_one_path, a_view_chosen_by_a_tensor, a_view_of_what_the_path_made,
     overlapping_views_outlive_their_base, separate_views_are_separate, a_loop_reads_what_its_last_pass_wrote,
     a_view_is_carried_by_a_loop, a_long_loop_over_rows, a_function_returns_a_view, recursion_reads_a_view,
@@ -301,9 +356,11 @@ def test_a_view_from_outside_follows_its_base(run):
 
 def test_a_write_that_may_or_may_not_reach_a_tensor_is_refused():
     def f(x, c):
-        y = x[0] if c > 0 else x[1] * 2
-        x[0, 0] = 5
-        return y
+        rest = x[0]
+        while rest.sum() > c:
+            rest = rest[1:]
+        x[0, 1] = 5
+        return rest
 
     with pytest.raises(ms.CompileError, match="only some paths"):
         ms.jit(f)(Tensor(grid(2, 2)), Tensor(1.0))
@@ -317,6 +374,33 @@ def test_a_write_that_may_or_may_not_reach_a_tensor_is_refused():
         ms.jit(g)(Tensor(grid(2, 2)), Tensor(1.0))
     with pytest.raises(ms.CompileError, match="only some paths"):
         ms.jit(f)(Parameter(grid(2, 2)), Tensor(1.0))
+
+
+def test_a_recursive_call_may_hand_back_the_tensor_that_it_was_given():
+    def down(a, n):
+        if n <= 0:
+            return a
+        doubled = a * 2
+        result = down(doubled, n - 1)
+        doubled[0] = 5
+        return result * 1
+
+    with pytest.raises(ms.CompileError, match="only some paths"):
+        ms.jit(down)(Tensor(grid(2)), Tensor(1))
+
+
+def test_only_a_program_that_needs_ties_has_their_flags():
+    def f(x, n):
+        h = x[0]
+        while n > 0:
+            h, n = h * 2, n - 1
+            x[1] = h
+        return x * 1
+
+    [loop] = (
+        n for n in ms.explain(f, Tensor(grid(2, 2)), Tensor(1)).stages["parse"].nodes() if n.op == "loop"
+    )
+    assert len(loop.outputs) == 3
 
 
 def test_in_place_methods_reach_the_base(run):
@@ -445,6 +529,17 @@ def test_a_write_in_place_harms_nothing_that_holds_the_old_value():
     x[2] = 3
     assert_array_equal(copy.asnumpy(), expected)
     assert_array_equal(pullback(ops.ones_like(x))[0].asnumpy(), expected)
+
+
+def test_a_row_of_a_parameter_is_written_in_place():
+    p = Parameter(grid(3, 2))
+    p[0] = 1
+    array_id = id(storage.snapshot(p))
+    p[1] = 2
+    assert id(storage.snapshot(p)) == array_id
+    earlier, row = p.value(), p[2]
+    p[2] = 3
+    assert (earlier[2].tolist(), row.tolist()) == ([1.25, 1.5], [3, 3])
 
 
 def test_a_failed_write_changes_nothing():

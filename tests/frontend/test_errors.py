@@ -227,9 +227,9 @@ def catches_what_a_tensor_raises(x):
 
 @refused(TypeError, "changed on only some paths")
 def changes_what_may_be_another(x):
-    a, b = x * 1, x * 2
+    a, b = [x * 1], [x * 2]
     chosen = a if x[0] > 0 else b
-    chosen[0] = 0
+    chosen[0] = x
     return a  # here
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from msnb.core.operands import Number, Opaque, Operand
 from msnb.core.parameter import Parameter
-from msnb.frontend.calls import calls, compile_time
+from msnb.frontend.calls import calls, compile_time, stand_ins
 from msnb.frontend.objects.functions import Choice, Function
 from msnb.frontend.objects.origins import ATOMS, Origin, has_hidden_state, is_plain_object, origin_of
 from msnb.frontend.objects.places import MISSING, Attribute, in_classes, member_of_class
@@ -77,6 +77,8 @@ def get_attribute(trace: Trace, owner: Any, name: str) -> Any:
     if isinstance(owner, Choice):
         return control.with_choices_made(trace, get_attribute, owner, name)
     if isinstance(owner, Operand) and not (isinstance(owner, Parameter) and name in vars(owner)):
+        if name in stand_ins.ABOUT_THE_SHAPE:
+            stand_ins.require_true_shape(trace, owner)
         return getattr(owner, name)
     if isinstance(owner, super):
         instance, cls = owner.__self__, owner.__self_class__  # type: ignore[attr-defined]

@@ -13,7 +13,7 @@ import numpy as np
 
 from msnb.core.operands import Number, Opaque, Operand
 from msnb.core.tensor import Tensor
-from msnb.frontend.calls import attributes, calls, compile_time, protocols
+from msnb.frontend.calls import attributes, calls, compile_time, protocols, stand_ins
 from msnb.frontend.objects import prelude
 from msnb.frontend.objects.functions import Function
 from msnb.frontend.objects.origins import is_plain_object
@@ -84,7 +84,7 @@ def _shuffle(trace: Trace, shuffle: Any, items: list[Any]) -> None:
 
 @_instead_of(print)
 def _print(trace: Trace, *values: Any, **options: Any) -> None:
-    host.print_when_run(trace, *values, **options)
+    stand_ins.with_true_values(trace, functools.partial(host.print_when_run, trace, **options), values)
 
 
 @_instead_of(len)
@@ -135,17 +135,21 @@ def _range(trace: Trace, *given: Any) -> Any:
 def is_instance(trace: Trace, value: Any, classes: Any) -> Any:
     if isinstance(value, Opaque):
         return host.defer(trace, isinstance, (value, classes), {}, example=True)
-    return isinstance(_stand_in(value), classes)
+    return _by_class(trace, lambda example: isinstance(example, classes), value)
 
 
 @_instead_of(type)
 def _type(trace: Trace, *args: Any) -> Any:
-    return type(_stand_in(args[0])) if len(args) == 1 and not isinstance(args[0], Opaque) else MISSING
+    return _by_class(trace, type, args[0]) if len(args) == 1 and not isinstance(args[0], Opaque) else MISSING
 
 
 @_instead_of(np.isscalar)
 def _is_scalar(trace: Trace, element: Any) -> Any:
-    return MISSING if isinstance(element, Opaque) else np.isscalar(_stand_in(element))
+    return MISSING if isinstance(element, Opaque) else _by_class(trace, np.isscalar, element)
+
+
+def _by_class(trace: Trace, ask: Callable[[Any], Any], value: Any) -> Any:
+    return stand_ins.with_true_values(trace, lambda given: ask(_stand_in(given)), [value])
 
 
 def _stand_in(value: Any) -> Any:

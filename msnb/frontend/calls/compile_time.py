@@ -17,7 +17,7 @@ from msnb.core import recording, trees
 from msnb.core.errors import NeedsValueError
 from msnb.core.operands import Number, Opaque, Operand
 from msnb.core.tensor import Tensor
-from msnb.frontend.calls import callbacks
+from msnb.frontend.calls import callbacks, stand_ins
 from msnb.frontend.objects.origins import (
     ATOMS,
     CONTAINERS,
@@ -74,7 +74,7 @@ def call_library(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Map
         for value in (*args, *kwargs.values()):
             if not isinstance(value, Operand):
                 _hand_over(trace, value, is_library=True)
-    return function(*args, **kwargs)
+    return stand_ins.checking_shapes(trace, functools.partial(function, *args, **kwargs), args)
 
 
 def call_now(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
@@ -143,6 +143,10 @@ def _or_on_every_run(trace: Trace, function: Any, args: tuple[Any, ...], kwargs:
         changes_a_container = Habit.CHANGES_THE_FIRST in _habits(function) and isinstance(args[0], CONTAINERS)
         if isinstance(error, CompileError) or changes_a_container:
             raise
+    if function in (str, repr, format) or isinstance(getattr(function, "__self__", None), str):
+        return stand_ins.with_true_values(
+            trace, lambda *given: host.defer(trace, function, given, kwargs), args
+        )
     return host.defer(trace, function, args, kwargs)
 
 

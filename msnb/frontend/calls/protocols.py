@@ -137,7 +137,7 @@ def _may_be(trace: Trace, this: Any, other: Any) -> bool:
         return value_in(this) is not None  # one that a tensor chose
     if id(this) in trace.arguments:
         return id(other) in trace.arguments or trace.watcher.is_outside(other)
-    return trace.heap.has_aliases(this) and any(each is other for each in trace.heap.aliases(this))
+    return any(each is other for each in trace.heap.connected([this, *trace.heap.aliases(this)]))
 
 
 def contains(trace: Trace, container: Any, item: Any) -> Any:

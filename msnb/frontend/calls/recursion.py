@@ -10,11 +10,14 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from msnb.core import storage, trees
+from msnb.core.tensor import Tensor
 from msnb.frontend.objects.functions import Function
 from msnb.frontend.objects.origins import viewed_by
 from msnb.frontend.paths import control
 from msnb.frontend.paths.control import Left
 from msnb.frontend.paths.graph_loops import MAX_ROUNDS
+from msnb.frontend.paths.heap import TIED
 from msnb.frontend.paths.join import Join, Path
 from msnb.frontend.paths.templates import Broken, Options
 from msnb.frontend.paths.trace import Activation, Trace
@@ -107,6 +110,7 @@ class _NamedGraph:
         self.captured: list[Value] = []  # values from outside that the body uses, passed after the arguments
         self.result: Join | None = None
         self.returned: list[Path] = []
+        self.given: list[Tensor] = []  # what has stood for the arguments, in any round
         activation.graph = self
 
     def compile(self) -> Any:
@@ -137,6 +141,7 @@ class _NamedGraph:
             attempt.is_discarded = True
             trace.forget_reads()
             activation.arguments = dict(zip(self.seen[0], self.signature.install(body.params)))
+            self.given += _bases_in(activation.arguments)
             trace.source = activation.call_site
             try:
                 value = trace.checked(_run(trace, activation))
@@ -169,7 +174,8 @@ class _NamedGraph:
     def changes_arguments(self, level: int) -> bool:
         arguments = self.activation.arguments.values()
         given = {id(each) for value in arguments for each in (value, *viewed_by(value))}
-        return any(id(place.owner) in given for place in self.trace.heap.changes(level))
+        changed = (place for place in self.trace.heap.changes(level) if place.name != TIED)
+        return any(id(place.owner) in given for place in changed)
 
     def call(self, signature: Join, path: Path) -> Any:
         if self.result is None:
@@ -177,6 +183,18 @@ class _NamedGraph:
         trace = self.trace
         path.region = trace.region
         inputs = [*signature.operands(path), *self.captured]
-        return self.result.install(
+        result = self.result.install(
             trace.add(trace.node("call", inputs, self.result.new_values(), {"graph": self.name}))
         )
+        if self.activation in trace.activations:  # the body has not seen the tensors that this call passes
+            passed = [each for each in _bases_in(path.value) if not signature.is_older(each)]
+            for each in _bases_in(result):
+                if not signature.is_older(each) and {*map(id, self.given)} & {
+                    *map(id, trace.heap.sources_of([each]))
+                }:
+                    trace.heap.may_be(each, passed)
+        return result
+
+
+def _bases_in(value: Any) -> list[Tensor]:
+    return [storage.base_of(leaf) for leaf in trees.leaves(value) if isinstance(leaf, Tensor)]

@@ -7,8 +7,8 @@ Changes are made to the real objects, and noted in the top layer of the journal.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Container, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 from msnb.core import storage
 from msnb.core.operands import Operand, value_in
@@ -38,6 +38,17 @@ from msnb.frontend.objects.places import (
 from msnb.ir.graph import tick
 from msnb.ir.source import Span
 
+if TYPE_CHECKING:
+    from msnb.core.tensor import Tensor
+    from msnb.frontend.paths.ties import Sharing
+
+TIED = "<tied>"
+"""The name of the Note that a tensor has Ties."""
+
+
+class MayBeChanged(Conflict):
+    """A change in place reaches this object on some runs only."""
+
 
 class Heap:
     def __init__(self, watcher: Watcher) -> None:
@@ -47,7 +58,9 @@ class Heap:
         self.spoiled: dict[int, Conflict] = {}  # objects whose contents cannot be known any more
         self.namespaces: set[int] = set()  # the ids of the dicts that `vars` has given
         self.outside_bases: set[int] = set()  # the ids of the arrays that those from outside are views of
-        self.viewed_parameters: dict[Parameter, None] = {}  # those that a merged tensor may be a view of
+        self.makes_ties = False
+        self.sharing: dict[int, Sharing] = {}  # by id, for each tensor that was merged while it did
+        self.tied: dict[int, Tensor] = {}  # those of them that the path being followed has, oldest first
         self._births: dict[int, tuple[int, Any]] = {}
         self._names: dict[int, dict[str, None]] = defaultdict(dict)
         self._made_from: dict[int, list[Any]] = {}
@@ -168,6 +181,10 @@ class Heap:
                 self.notice(item)
         return thing
 
+    def knows(self, thing: object) -> bool:
+        """Whether `born` is sure of it. A Tensor that has never had a name may be younger than its value."""
+        return id(thing) in self._births or self.watcher.is_outside(thing)
+
     def born(self, thing: Any) -> int:
         """When the object was made; 0 if that was before the compilation."""
         if id(thing) in self._births:
@@ -177,15 +194,46 @@ class Heap:
     # Objects that may be one another. After `y = a if c else b`, changing `y` changes `a` on one path only.
 
     def may_be(self, merged: Any, sources: Iterable[Any]) -> None:
-        self._made_from[id(merged)] = [source for source in sources if type(source) not in ATOMS]
-        for source in self._made_from[id(merged)]:
+        sources = [source for source in sources if type(source) not in ATOMS]
+        self._made_from.setdefault(id(merged), []).extend(sources)
+        for source in sources:
             self._made_into[id(source)].append(merged)
-            if isinstance(source, Parameter):
-                self.viewed_parameters[source] = None
+
+    def was_read_from(self, merged: Tensor, parameters: Iterable[Parameter]) -> None:
+        """A later write to one of them does not change it, but a write to it may be meant for one of them."""
+        self._made_from[id(merged)] += parameters
+
+    def tie(self, merged: Tensor, sharing: Sharing) -> None:
+        self.sharing[id(merged)] = sharing
+        self.may_be(merged, sharing.untracked)
+        if sharing.ties:
+            self.write(Note(self.tied, merged, TIED), merged)
+
+    def sources_of(self, things: Iterable[Any]) -> list[Any]:
+        """The things, and all that they may have been before paths met."""
+        return list(_reachable(things, lambda each: self._made_from.get(id(each), ())))
+
+    def tied_to(self, thing: object) -> list[Any]:
+        """The thing, and the bases that its Ties lead to."""
+        return list(_reachable([thing], self._bases_of))
+
+    def _bases_of(self, thing: object) -> list[Tensor]:
+        return (
+            [tie.base for tie in self.sharing[id(thing)].ties.values()] if id(thing) in self.sharing else []
+        )
 
     def aliases(self, thing: Any) -> list[Any]:
-        sources = list(_reachable([thing], self._made_from))
-        return [other for other in _reachable(sources, self._made_into) if other is not thing]
+        found = _reachable(self.sources_of([thing]), lambda each: self._made_into.get(id(each), ()))
+        return [other for other in found if other is not thing]
+
+    def connected(self, things: list[Any]) -> list[Any]:
+        """The things, and all that a change to one of them may be passed on to."""
+        edges: dict[int, list[Any]] = defaultdict(list)
+        for tensor in self.tied.values():
+            for base in self._bases_of(tensor):
+                edges[id(tensor)] += [base, *self.aliases(base)]
+                edges[id(base)] += [tensor, *self.aliases(tensor)]
+        return list(_reachable(things, lambda each: edges.get(id(each), ())))
 
     def has_aliases(self, thing: Any) -> bool:
         return id(thing) in self._made_from or id(thing) in self._made_into
@@ -194,8 +242,9 @@ class Heap:
         """`thing` is being changed in place. Whether those that it may be change too, only the run knows."""
         aliases = self.aliases(thing) if self.has_aliases(thing) else []
         wholes = [whole for whole in map(storage.picked_from, aliases) if whole is not None]
-        for other in [*aliases, *wholes, *(each for whole in wholes for each in self.aliases(whole))]:
-            conflict = Conflict(
+        others = [*aliases, *wholes, *(each for whole in wholes for each in self.aliases(whole))]
+        for other in self.connected(others) if others else ():
+            conflict = MayBeChanged(
                 f"the {type(other).__name__} used here is changed on only some paths, by line {source.line}",
                 "That line changes an object in place, and a tensor decides whether it is this one.\n"
                 "Copy it before the change.",
@@ -228,11 +277,12 @@ class Heap:
         return any(place.name == "<progress>" and self.born(place.owner) < born_before for place in places)
 
 
-def _reachable(start: list[Any], edges: dict[int, list[Any]]) -> Iterator[Any]:
-    seen, waiting = {id(thing) for thing in start}, list(start)
+def _reachable(start: Iterable[Any], neighbours: Callable[[Any], Iterable[Any]]) -> Iterator[Any]:
+    waiting = list(start)
+    seen = {id(thing) for thing in waiting}
     while waiting:
         thing = waiting.pop()
         yield thing
-        new = {id(other): other for other in edges.get(id(thing), ()) if id(other) not in seen}
+        new = {id(other): other for other in neighbours(thing) if id(other) not in seen}
         seen.update(new)
         waiting += new.values()

@@ -51,6 +51,7 @@ from msnb.frontend.paths.templates import (
     Template,
     View,
 )
+from msnb.frontend.paths.ties import ties_in
 from msnb.frontend.paths.trace import Trace
 from msnb.ir import dtypes
 from msnb.ir.graph import Node, Region, Value
@@ -104,13 +105,17 @@ class Join:
                 self._join_place(place)
         self._name = None
         self.links = [] if copies else links_in(self, self._merged_tensors())
+        makes_ties = self.heap.makes_ties and not copies and not reads_tensors
+        self.ties = ties_in(self, self._merged_tensors()) if makes_ties else {}
         self.mixed: dict[int, Mixed] = {}  # the slots that hold a stand-in for a number, on some path
         self._is_handed_back = reads_tensors
         if not reads_tensors:
             self._find_mixed()
 
     def has_shape_of(self, other: Join) -> bool:
-        mine, others = ((each.value, each.writes, each.links, each.mixed) for each in (self, other))
+        mine, others = (
+            (each.value, each.writes, each.links, each.ties, each.mixed) for each in (self, other)
+        )
         return mine == others
 
     def _find_mixed(self) -> None:
@@ -167,8 +172,12 @@ class Join:
             self.heap.notice(made)
             if isinstance(made, Opaque):
                 made._examples = _shared_examples([source for source in sources if source is not ABSENT])
+            elif isinstance(template, Slot) and template.index in self.ties:
+                self.heap.tie(made, self.ties[template.index].build(parts))
             elif not isinstance(made, Parameter) and not storage.is_view(made):
-                self.heap.may_be(made, [each for source in sources for each in self._shared(source, merged)])
+                shared = (each for source in sources for each in self._shared(source, merged))
+                self.heap.may_be(made, [base for each in shared for base in self.heap.tied_to(each)])
+                self.heap.was_read_from(made, [each for each in sources if isinstance(each, Parameter)])
         return self.heap.notice(result)
 
     # Objects that share memory

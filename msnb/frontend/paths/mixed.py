@@ -45,6 +45,13 @@ class Mixed:
     story: str = field(compare=False)
     is_itself: Value | None = field(default=None, compare=False)  # the flag: no number's path ran
 
+    @property
+    def refusal(self) -> str:
+        return (
+            f"{self.story}, and this use would differ for the two. On this run it was the first. "
+            "Give it the same type on both paths, as `ops.zeros_like(x)` does in place of 0"
+        )
+
 
 class Mixtures:
     def __init__(self, trace: Trace) -> None:
@@ -53,6 +60,7 @@ class Mixtures:
         self.flags: set[Value] = set()
         self.needed: set[Value] = set()
         self.is_busy = False
+        self.uses = 0  # by primitives
 
     @contextlib.contextmanager
     def resting(self) -> Iterator[None]:
@@ -62,6 +70,18 @@ class Mixtures:
             yield
         finally:
             self.is_busy = was_busy
+
+    @contextlib.contextmanager
+    def as_itself(self, stand_in: Tensor | Number) -> Iterator[None]:
+        """Meanwhile it is known that the number's path did not run."""
+        mixed = self.of.pop(value := value_in(stand_in))
+        try:
+            yield
+        finally:
+            self.of[value] = mixed
+
+    def shows(self, value: object) -> bool:
+        return (mixed := self.of.get(value_in(value))) is not None and _shows(mixed, value)
 
     # Where paths meet
 
@@ -110,7 +130,10 @@ class Mixtures:
     def apply(self, op: Op, operands: Sequence[Any], attrs: Attrs) -> Any:
         """Record a primitive of which some operands are stand-ins."""
         found = {i: mixed for i, each in enumerate(operands) if (mixed := self.of.get(value_in(each)))}
+        self.uses += 1
         with self.resting():
+            if op is OPS["setitem"] and 1 in found and not _is_far_off(found[1], operands[1]):
+                del found[1]  # what is stored is broadcast, as the number would be
             if op.kind in (Kind.ELEMENTWISE, Kind.SCALAR) and not op.several:
                 return self._elementwise(op, list(operands), attrs, found)
             wrong = [mixed for i, mixed in found.items() if _shows(mixed, operands[i])]
@@ -156,7 +179,9 @@ class Mixtures:
             wider = promotion.common_dtype(*operands)
             if not is_wrong and mixed.has_lost_digits and wider.itemsize > operand.dtype.dtype.itemsize:
                 if mixed.number is not None:
-                    operands[position] = OPS["where"](self._flag(mixed), Tensor(operand, wider), mixed.number)
+                    operands[position] = OPS["where"](
+                        self.flag_of(mixed), Tensor(operand, wider), mixed.number
+                    )
                     return True
                 is_wrong = _is_far_off(mixed, operand)
         else:
@@ -211,17 +236,13 @@ class Mixtures:
         self.flags.add(flag := self.trace.apply(op, a, b))
         return flag
 
-    def _flag(self, mixed: Mixed) -> Any:
+    def flag_of(self, mixed: Mixed) -> Any:
         assert mixed.is_itself is not None
         self.needed.add(mixed.is_itself)
         return dispatch.wrap(mixed.is_itself)
 
     def _required(self, tensor: Tensor, mixed: Mixed) -> Any:
-        message = (
-            f"{mixed.story}, and this use would differ for the two. On this run it was the first. "
-            "Give it the same type on both paths, as `ops.zeros_like(x)` does in place of 0"
-        )
-        return OPS["required"](tensor, self._flag(mixed), message=message)
+        return OPS["required"](tensor, self.flag_of(mixed), message=mixed.refusal)
 
     # Finishing
 

@@ -24,7 +24,7 @@ from msnb.frontend.objects.functions import Code, Function
 from msnb.frontend.objects.origins import CONTAINERS, viewed_by
 from msnb.frontend.objects.places import MISSING, Attribute, Conflict, Contents, Place
 from msnb.frontend.objects.scopes import Scope
-from msnb.frontend.paths.heap import Heap
+from msnb.frontend.paths.heap import Heap, MayBeChanged
 from msnb.frontend.paths.loop_memory import LoopMemory
 from msnb.frontend.paths.mixed import Mixtures
 from msnb.ir import dtypes
@@ -103,6 +103,8 @@ class Trace(Recorder):
         self.generators: list[Paused] = []
         self.depth = 0  # of branches and loops that tensors decide
         self.catching = 0  # open `try` and `with` statements that could catch an error of the run
+        self.passing_on = 0  # a write is being passed on along Ties
+        self.needs_ties = False  # an error has been about a tensor that a write may or may not have reached
         self.repeating = 0  # `while` loops and recursions in progress
         self.may_unroll = 0  # `for` loops being tried as graph loops, which can be unrolled if that fails
         self.optional_since = 0  # when the innermost of those began
@@ -166,11 +168,11 @@ class Trace(Recorder):
         return super().add(node)
 
     def recorded(self, node: Node) -> None:
-        if self.heap.viewed_parameters and OPS[node.op].effect & Effect.WRITE:
+        if OPS[node.op].effect & Effect.WRITE:
             is_chosen = node.inputs[0] not in self.refs.values()
-            for parameter in self.heap.viewed_parameters:
-                if is_chosen or self.refs.get(parameter) is node.inputs[0]:
-                    self.heap.spoil_aliases(parameter, self.source)
+            for parameter in [each for each, ref in self.refs.items() if is_chosen or ref is node.inputs[0]]:
+                self.heap.spoil_aliases(parameter, self.source)
+                self.after_write(parameter)
         if self.catching and _may_fail(node):
             # Eager code would go on in the handler. The graph cannot, so it must fail even if this is unused.
             self.emit("python", node.outputs, [OBJECT], {"call": Host("try", lambda *results: None)})
@@ -245,6 +247,7 @@ class Trace(Recorder):
     def cannot_write_back(self, place: Place, conflict: Conflict) -> None:
         """The code changes something outside in a way that differs from path to path."""
         self.source = self.returned_at
+        self.needs_ties |= isinstance(conflict, MayBeChanged)
         headline = conflict.headline.replace("used here", "that the caller holds").replace(
             " that lead here", ""
         )
@@ -253,6 +256,7 @@ class Trace(Recorder):
     def checked(self, value: Any) -> Any:
         """The value, unless paths have disagreed about it."""
         if (conflict := value if isinstance(value, Conflict) else self.heap.conflict_in(value)) is not None:
+            self.needs_ties |= isinstance(conflict, MayBeChanged)
             raise self.error(conflict.headline, conflict.detail, conflict.kind)
         return value
 
@@ -312,6 +316,15 @@ class Trace(Recorder):
         return located.with_traceback(error.__traceback__)
 
     # Trying something out
+
+    def start_again_with_ties(self) -> bool:
+        """After an error: get ready to compile once more, if Ties may help. Returns whether they may."""
+        if not self.needs_ties or self.heap.makes_ties:
+            return False
+        self.heap.makes_ties, self.statements, self.nodes = True, 0, 0
+        for record in self.unrolled, self.generators, self.side_stages, self.graphs, self._graph_names:
+            record.clear()
+        return True
 
     def attempt(self) -> Attempt:
         return Attempt(self)

@@ -3,29 +3,37 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
 from typing import Any
 
 from msnb.frontend.objects.places import Conflict, Place, is_unset
-from msnb.frontend.objects.scopes import bound_names, own_nodes
+from msnb.frontend.objects.scopes import bound_names
 from msnb.frontend.paths import control
 from msnb.frontend.paths.trace import Frame
 
 
 def targets_used_later(frame: Frame, node: ast.For) -> list[Place]:
-    """The loop's own variables that are unset before it and read after it. Only those are carried."""
+    """The loop's own variables that are unset before it and read outside it. Only those are carried."""
     around = [each for found in frame.code.listing.functions.values() for each, _ in found]
     around = [each for each in around if each.lineno <= node.lineno <= (each.end_lineno or 0)]
     whole = max(around, key=lambda each: each.lineno, default=frame.code.listing.tree)
 
-    def read_in(nodes: Iterable[ast.AST]) -> set[str]:
-        return {each.id for each in nodes if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Load)}
-
-    later = [each for each in ast.walk(whole) if getattr(each, "lineno", 0) > (node.end_lineno or 0)]
-    names = bound_names([node.target])[0] & read_in(later) - read_in(own_nodes(node.orelse))
-    rebound = (bound_names([each.target])[0] for each in later if isinstance(each, ast.For))
-    places = map(frame.scope.place_of, sorted(names.difference(*rebound)))
+    names = bound_names([node.target])[0] & _read_in(whole)
+    names = names.difference(*map(_read_in, node.orelse))
+    places = map(frame.scope.place_of, sorted(names))
     return [place for place in places if is_unset(place.get())]
+
+
+def _read_in(node: ast.AST) -> set[str]:
+    """The names that are read, but for those that a `for` around the read has set."""
+    if isinstance(node, ast.Name):
+        return {node.id} if isinstance(node.ctx, ast.Load) else set()
+    if isinstance(node, ast.For):
+        inside = set[str]().union(*map(_read_in, node.body)) - bound_names([node.target])[0]
+        return inside.union(*map(_read_in, [node.iter, *node.orelse]))
+    names = set[str]().union(*map(_read_in, ast.iter_child_nodes(node)))
+    if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+        names.add(node.target.id)
+    return names - bound_names([each.target for each in getattr(node, "generators", ())])[0]
 
 
 class SetIfItRan(Conflict):

@@ -52,7 +52,15 @@ def rate(n):
     return W * (lr + 1)
 
 
+def stored(n):
+    table = ops.ones((2, 3))
+    table[1] = total_of(n, 2)
+    return table
+
+
 RIGHT = [
+    stored, lambda n: W * (2 if isinstance(total_of(n), Tensor) else 3),
+    lambda n: W * (type(total_of(n)) is int),
     lambda n: total_of(n) + W, lambda n: (total_of(n, 1) / 4 - total_of(n - 1)) * W, decayed, tiny, wide,
     counted, lambda n: recursive(n) * W, rate, lambda n: ops.where(W > 1, total_of(n, 7), W),
 ]  # fmt: skip
@@ -84,6 +92,8 @@ NEEDS_THE_PATH = [
     lambda n: (HALF + recursive(n)).sum(),
     lambda n: ops.stack([total_of(n, 1.0) * HALF, total_of(n, 2.0) * HALF]),
     lambda n: Tensor([16777217], ms.int32) * (1 if n == 0 else 0.5),
+    lambda n: ops.ones((HALF * total_of(n)).shape),
+    lambda n: ops.ones_like(HALF * total_of(n)),
     narrow,
     small_half,
 ]
@@ -114,3 +124,13 @@ def test_the_gradient_is_checked_too():
     assert float(ms.jit(ms.grad(f))(HALF, Tensor(1))) == 3
     with pytest.raises(ms.RunError, match="`total` is 0"):
         ms.jit(ms.grad(f))(HALF, Tensor(0))
+
+
+def test_it_is_printed_as_that_number(capsys):
+    def f(n):
+        total, scale = total_of(n), 1 if n == 0 else 0.5
+        print(total, scale, f"{total} {scale}")
+
+    for n in 0, 1:
+        ms.jit(f)(Tensor(n))
+    assert capsys.readouterr().out == "0 1 0 1\n[1. 2. 3.] 0.5 [1. 2. 3.] 0.5\n"

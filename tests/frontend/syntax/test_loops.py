@@ -84,3 +84,27 @@ def test_a_loop_that_might_not_end_is_kept_and_one_that_counts_is_not():
     ]
     for level in "O0", "O1":
         assert float(ms.jit(f, jit_level=level)(Tensor(-1.0), Tensor(3))) == -2
+
+
+def read_by_a_closure(n):
+    def last():
+        return i
+
+    for i in range(n):  # noqa: B007
+        pass
+    return n * last()
+
+
+def read_before_its_name_is_used_again(n):
+    for i in range(n):  # noqa: B007
+        pass
+    i += 1
+    total = n * (i - 1)
+    for i in range(2):
+        total = total + 0 * i
+    return total
+
+
+@pytest.mark.parametrize("f", [read_by_a_closure, read_before_its_name_is_used_again])
+def test_any_read_of_the_variable_outside_its_loop_finds_it(f):
+    assert int(ms.jit(f)(Tensor(4))) == 4 * 3
