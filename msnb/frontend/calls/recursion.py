@@ -18,9 +18,10 @@ from msnb.frontend.paths import control
 from msnb.frontend.paths.control import Left
 from msnb.frontend.paths.graph_loops import MAX_ROUNDS
 from msnb.frontend.paths.heap import TIED
-from msnb.frontend.paths.join import Join, Path
+from msnb.frontend.paths.join import Join
 from msnb.frontend.paths.templates import Broken, Options
 from msnb.frontend.paths.trace import Activation, Trace
+from msnb.frontend.paths.unify import Path
 from msnb.ir.graph import Graph, Region, Value
 
 

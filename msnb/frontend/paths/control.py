@@ -18,8 +18,9 @@ from msnb.core.operands import Number
 from msnb.frontend.objects.functions import Choice
 from msnb.frontend.objects.places import MISSING
 from msnb.frontend.paths import host
-from msnb.frontend.paths.join import Join, Path
+from msnb.frontend.paths.join import Join
 from msnb.frontend.paths.trace import Trace
+from msnb.frontend.paths.unify import Path
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Node, Region, tick
 from msnb.ir.source import Span

@@ -15,8 +15,9 @@ from msnb.core.registry import OPS
 from msnb.frontend.objects.places import MISSING, Place, is_unset
 from msnb.frontend.paths import control, host
 from msnb.frontend.paths.control import Jump, Left, Target
-from msnb.frontend.paths.join import Join, Path
+from msnb.frontend.paths.join import Join
 from msnb.frontend.paths.trace import Trace
+from msnb.frontend.paths.unify import Path
 from msnb.ir.graph import EXITS, FALSE, TRUE, Region, Value, tick
 
 MAX_ROUNDS = 100

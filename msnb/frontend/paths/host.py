@@ -16,9 +16,10 @@ from msnb.frontend.objects.functions import Function
 from msnb.frontend.objects.origins import ATOMS, CONTAINERS, is_plain_object
 from msnb.frontend.objects.places import MISSING, Contents, same
 from msnb.frontend.paths import examples
-from msnb.frontend.paths.join import Join, Path
+from msnb.frontend.paths.join import Join
 from msnb.frontend.paths.templates import Parts
 from msnb.frontend.paths.trace import Trace
+from msnb.frontend.paths.unify import Path
 from msnb.ir.graph import Host, Value
 from msnb.ir.types import OBJECT, NumberType, Type
 

@@ -26,7 +26,8 @@ from msnb.ir.source import Span
 
 if TYPE_CHECKING:
     from msnb.frontend.paths.graph_loops import GraphLoop
-    from msnb.frontend.paths.join import Join, Path
+    from msnb.frontend.paths.join import Join
+    from msnb.frontend.paths.unify import Path
 
 
 class _Varying(NamedTuple):

@@ -25,7 +25,8 @@ from msnb.frontend.paths.templates import Parts, Template
 from msnb.ir.types import TensorType
 
 if TYPE_CHECKING:
-    from msnb.frontend.paths.join import Join, Path
+    from msnb.frontend.paths.join import Join
+    from msnb.frontend.paths.unify import Path
 
 MAX_STEPS = 4
 """A loop such as `while ...: r = r[1:]` makes the way longer on each pass, so there has to be an end."""

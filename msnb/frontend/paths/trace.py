@@ -36,7 +36,8 @@ from msnb.ir.types import OBJECT, TensorType
 
 if TYPE_CHECKING:
     from msnb.frontend.paths.control import Target
-    from msnb.frontend.paths.join import Join, Path
+    from msnb.frontend.paths.join import Join
+    from msnb.frontend.paths.unify import Path
 
 MAX_NODES = 100_000
 MAX_STATEMENTS = 1_000_000
