@@ -224,7 +224,8 @@ class Tensor(WithMethods):
         return OPS["abs"](self)
 
     def __invert__(self) -> Any:
-        return OPS["invert"](self)
+        """As in MindSpore, it is logical for integers too. `invert` flips their bits."""
+        return OPS["logical_not"](self)
 
     def __round__(self, ndigits: int = 0) -> Any:
         return OPS["round"](self, decimals=operator.index(ndigits))

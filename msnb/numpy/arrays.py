@@ -48,6 +48,7 @@ def _narrowed(x: TensorLike, dtype: DTypeLike | None) -> Tensor:
 @numpy_function(gives=Gives.OPERAND)
 def array(obj: TensorLike, dtype: DTypeLike | None = None, copy: bool = True, ndmin: int = 0) -> Tensor:
     """A tensor of the data. Without `copy`, a Tensor that needs no change is given back itself."""
+    obj = as_tensor(obj) if isinstance(obj, Tensor | np.ndarray) else obj
     if isinstance(obj, Tensor) and not copy and dtype in (None, obj.dtype) and obj.ndim >= ndmin:
         return obj
     x = _narrowed(obj, dtype or (obj.dtype if isinstance(obj, Tensor) else None))
@@ -122,9 +123,14 @@ def linspace(
     retstep: bool = False,
     dtype: DTypeLike | None = None,
 ) -> TensorOrTuple:
-    """`num` evenly spaced numbers from `start` to `stop`. `retstep` gives their spacing too."""
-    points = _narrowed(ops.linspace(start, stop, num + (not endpoint), dtype=float64)[:num], dtype)
-    return (points, ops.div(stop - start, num - endpoint)) if retstep else points
+    """`num` evenly spaced numbers from `start` to `stop`. `retstep` gives their spacing too.
+
+    Between vectors or matrices, the steps are along a new first axis.
+    """
+    first, last = Tensor(start, float64)[..., None], Tensor(stop, float64)[..., None]
+    points = ops.linspace(first, last, num + (not endpoint), dtype=float64)[..., :num].moveaxis(-1, 0)
+    points = _narrowed(points, dtype)
+    return (points, ops.sub(stop, start) / (num - endpoint)) if retstep else points
 
 
 @numpy_function()

@@ -230,7 +230,7 @@ def cummax(input: TensorLike, axis: int) -> tuple[Tensor, Tensor]:
 def cummin(input: TensorLike, axis: int) -> tuple[Tensor, Tensor]:
     """The smallest so far, and where it last was. As in MindSpore, the indices are int32."""
     x = Tensor(input)
-    values, index = _running_extreme(x, -x if x.dtype in dtypes.float_ else ~x, axis)
+    values, index = _running_extreme(x, -x if x.dtype in dtypes.float_ else OPS["invert"](x), axis)
     return values, Tensor(index, dtypes.int32)
 
 
