@@ -22,6 +22,7 @@ from msnb.context import (
     set_context,
     set_device,
 )
+from msnb.core.interop import leaving as _leaving
 from msnb.ir import CompileError, RunError
 from msnb.ir import display as _display
 from msnb.ir import dtypes as dtype
@@ -72,7 +73,14 @@ def _load_display() -> _display.Display:
     return msnb.viz
 
 
+def _load_numpy_calls() -> _leaving.NumpyCalls:
+    from msnb.numpy.interop import protocol
+
+    return protocol
+
+
 _display.provide_display(_load_display)
+_leaving.provide_numpy_calls(_load_numpy_calls)
 
 
 def __getattr__(name: str) -> Any:

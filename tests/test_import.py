@@ -22,5 +22,5 @@ print([name for name in {HEAVY!r}.split() if name in sys.modules])
 def test_only_core_touches_a_tensors_data():
     """Anything else would read a view whose base has been written since, or write past its other views."""
     package = Path(msnb.__file__).parent
-    sources = [path for path in package.rglob("*.py") if path.parent != package / "core"]
+    sources = [path for path in package.rglob("*.py") if package / "core" not in path.parents]
     assert [path.name for path in sources if re.search(r"\._data\b", path.read_text(encoding="utf-8"))] == []

@@ -16,6 +16,7 @@ import numpy as np
 from msnb.compiler.mutable import is_mutable_number, mutable
 from msnb.core import dispatch, modes, storage, trees
 from msnb.core.data import type_of
+from msnb.core.interop.proxies import ArrayProxy
 from msnb.core.operands import kind_of
 from msnb.core.parameter import Parameter
 from msnb.core.row_tensor import RowTensor
@@ -39,7 +40,7 @@ def _is_input(leaf: Any) -> bool:
     return (
         isinstance(leaf, RowTensor)
         or is_mutable_number(leaf)
-        or isinstance(leaf, np.ndarray)
+        or type(leaf) in (np.ndarray, np.memmap)  # other subclasses have meanings of their own
         and dtypes.is_supported(leaf.dtype)
     )
 
@@ -68,6 +69,12 @@ class _Alias(NamedTuple):
     base: int
     way: storage.Way
     operands: tuple[Any, ...]
+
+
+class _ArrayOf(NamedTuple):
+    """Tells a NumPy array from a Tensor of the same type, when a recompilation is explained."""
+
+    shape: Type
 
 
 class Arguments:
@@ -130,8 +137,8 @@ class Arguments:
             self.objects.append(value)
             self.data.append(_data_of(value))
             self.types.append(_declared_type(type_of(self.data[-1]), declared))
-            is_subclass = isinstance(value, Tensor) and type(value) is not Tensor
-            return (type(value), self.types[-1]) if is_subclass else self.types[-1]
+            is_special = isinstance(value, Tensor | np.ndarray) and type(value) is not Tensor
+            return (type(value), self.types[-1]) if is_special else self.types[-1]
         if (found := trees.split(value)) is None:
             return _constant_key(value)
         self.objects.append(value)
@@ -159,7 +166,9 @@ class Arguments:
             position = len(made)
             if _is_input(value):
                 inputs.append(Value(self.types[len(inputs)], name if is_nested else None))
-                made.append(value._of(inputs[-1]) if isinstance(value, Tensor) else dispatch.wrap(inputs[-1]))
+                like = ArrayProxy if isinstance(value, np.ndarray) else value
+                is_tensor = isinstance(value, Tensor | np.ndarray)
+                made.append(like._of(inputs[-1]) if is_tensor else dispatch.wrap(inputs[-1]))
                 if self.is_pinned and isinstance(value, int):
                     return value
             elif found := trees.split(value):
@@ -184,6 +193,8 @@ class Arguments:
         def parts(value: Any, name: str) -> Iterator[tuple[str, tuple[Hashable, str]]]:
             if alias := self.aliases.get(id(value)):
                 yield name, ((alias.base, alias.way), "a view that shares its storage")
+            elif _is_input(value) and isinstance(value, np.ndarray):
+                yield name, (_ArrayOf(types_[id(value)]), f"an array, {types_[id(value)]}")
             elif _is_input(value):
                 type_ = types_[id(value)]
                 is_constant = self.is_pinned and isinstance(value, int)

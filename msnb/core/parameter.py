@@ -13,6 +13,7 @@ import numpy as np
 from msnb.core import modes, recording, storage
 from msnb.core.data import Array
 from msnb.core.errors import NeedsValueError
+from msnb.core.interop import leaving
 from msnb.core.registry import OPS
 from msnb.core.storage import Patch, computing_in
 from msnb.core.tensor import Tensor
@@ -179,6 +180,7 @@ class Parameter(Tensor):
         return copy
 
     def __reduce__(self) -> tuple[Any, ...]:
+        leaving.require_no_gradient(self, "pickling")
         return Parameter, (self.asnumpy(),), vars(self)
 
     def __repr__(self) -> str:

@@ -24,6 +24,7 @@ class Recorder(Builder):
 
     is_front_end = False
     can_set_up = False  # a statement that makes a Parameter can be run again, as plain Python
+    refs: Mapping[Any, Value] = {}  # the Parameters that the graph uses, where those are known
 
     def value_of(self, operand: Any) -> Value:
         """The graph's value for a Tensor, or for any other operand."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -12,6 +13,7 @@ import numpy as np
 from msnb.core import modes, recording, storage, subscripts
 from msnb.core.data import Array, type_of
 from msnb.core.errors import NeedsValueError
+from msnb.core.interop import leaving
 from msnb.core.operands import Number, Opaque, Operand, operator_methods
 from msnb.core.registry import OPS
 from msnb.core.storage import Patch
@@ -46,7 +48,8 @@ class Tensor(WithMethods):
 
     __slots__ = ("_const_arg", "_view", "_origin", "_version")
     _version: int  # how many times it has been written
-    __array_priority__ = 100  # so that `array * tensor` comes to our `__rmul__`
+    _is_numpys = False  # see `interop/proxies.py`
+    __array_priority__ = 100  # so that `masked_array * tensor` comes to our `__rmul__`
 
     def __init__(
         self,
@@ -125,7 +128,7 @@ class Tensor(WithMethods):
         self._const_arg = const_arg
         return self
 
-    # Leaving the world of tensors. None of these has a gradient.
+    # Leaving the world of tensors. The first three cut a gradient on purpose: see `interop/leaving.py`.
 
     def asnumpy(self) -> Array:
         """A copy of the data: changing it changes no Tensor, and nothing changes it."""
@@ -145,9 +148,17 @@ class Tensor(WithMethods):
         return OPS["to_number"](self, kind=kind.__name__)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        leaving.require_no_gradient(self, "making a NumPy array")
         return np.array(self._concrete(), dtype)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return leaving.numpy_calls().call_ufunc(ufunc, method, inputs, options, sys._getframe(1))
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return leaving.numpy_calls().call_function(function, args, kwargs)
+
     def __dlpack__(self, **options: Any) -> Any:
+        leaving.require_no_gradient(self, "DLPack")
         return self.asnumpy().__dlpack__(**options)
 
     def __dlpack_device__(self) -> Any:
@@ -164,7 +175,19 @@ class Tensor(WithMethods):
         return int(self._only_element())
 
     def __float__(self) -> float:
-        return float(self._only_element())
+        number = float(self._only_element())
+        if leaving.is_differentiated(self) and not leaving.is_formatting(sys._getframe(1)):
+            raise leaving.LostGradientError("making a Python float, as `float` and `math` do,")
+        return number
+
+    def __floor__(self) -> int:
+        return int(math.floor(self._only_element()))
+
+    def __ceil__(self) -> int:
+        return int(math.ceil(self._only_element()))
+
+    def __trunc__(self) -> int:
+        return int(self)
 
     def __index__(self) -> int:
         if dtypes.is_float(self._tensor_type.dtype):
@@ -186,6 +209,7 @@ class Tensor(WithMethods):
         return f"{head}, value={chr(10) if self.ndim > 1 else ''}{self})"
 
     def __reduce__(self) -> tuple[Any, ...]:
+        leaving.require_no_gradient(self, "pickling")
         return Tensor, (self.asnumpy(), None, None, None, self.const_arg)
 
     def __copy__(self) -> Tensor:
@@ -332,7 +356,7 @@ _COMBINES_WITH_TENSORS = (Tensor, int, float, Number, Opaque, np.ndarray, np.gen
 
 
 def as_tensor(data: Any) -> Tensor:
-    return data if isinstance(data, Tensor) else Tensor(data)
+    return data if isinstance(data, Tensor) and not data._is_numpys else Tensor(data)
 
 
 def as_index(item: Any) -> Any:

@@ -22,7 +22,8 @@ from msnb.frontend.paths import control
 from msnb.frontend.paths.control import Left
 from msnb.frontend.paths.join import Join
 from msnb.frontend.paths.links import Link
-from msnb.frontend.paths.templates import Broken, Parts, Slot, Template
+from msnb.frontend.paths.slots import NumpySlot
+from msnb.frontend.paths.templates import Argument, Broken, Parts, Slot, Template
 from msnb.frontend.paths.trace import Trace
 from msnb.ir.builder import with_functions
 from msnb.ir.errors import CompileError
@@ -67,7 +68,7 @@ class Program:
                 ]
                 whole = storage.picked_from(names[position])
                 changed = [names[position]] if whole is None else [names[position], whole]
-            if any(each is other for each in changed for other in (*others, *self.parameters)):
+            if any(_may_be_one(each, other) for each in changed for other in (*others, *self.parameters)):
                 headline = "the function changes an argument in place that it also has by another name"
                 raise CompileError.at(self.graph.body.exit.source, headline, "Pass a copy.", ValueError)
 
@@ -76,12 +77,14 @@ class Program:
         if type(self.result) is Slot and not self.writes and not self.links:
             return dispatch.wrap_data(data[self.result.index], self.graph.result_types[self.result.index])
         parts = Parts([*map(dispatch.wrap_data, data, self.graph.result_types)], arguments)
+        for link in self.links:
+            _view_of_an_array(link, parts)
         result = self.result.build(parts)
         for place, position, template in self.writes:
             value, owner = template.build(parts), place.owner if position is None else arguments[position]
             if not isinstance(place, Contents) or not isinstance(place.owner, Tensor):
                 (place if position is None else type(place)(owner, place.name)).set(value)
-            elif isinstance(owner, np.ndarray):  # it came in as a Tensor
+            elif isinstance(owner, np.ndarray):  # a Tensor stood in for it
                 owner[...] = value.asnumpy()
             elif position is None:  # any other tensor that this write reached has an entry of its own
                 owner._hold(value)
@@ -90,6 +93,18 @@ class Program:
         for link in self.links:
             link.attach(parts)
         return result
+
+
+def _view_of_an_array(link: Link, parts: Parts) -> None:
+    """A view of an array that the caller passed, or that is returned too, is NumPy's own view of that."""
+    if isinstance(link.base, Argument | NumpySlot) and isinstance(view := link.base.build(parts), np.ndarray):
+        for step in storage.steps_on(link.way, link.indices.build(parts)):
+            view = step.op.kernel(view, *map(dispatch.to_data, step.operands), **step.attrs)
+        parts.objects[NumpySlot.key(link.slot)] = view
+
+
+def _may_be_one(a: Any, b: Any) -> bool:
+    return a is b or isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.shares_memory(a, b)
 
 
 def _storage_of(thing: Any) -> Any:

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from msnb.core.data import unboxed
 from msnb.core.errors import ShapeError
+from msnb.core.interop.leaving import LostGradientError, is_on_a_tape
 from msnb.core.promotion import unchanged
 from msnb.core.record import NO_GRADIENT, Kind, Op, Trait
+from msnb.core.registry import OPS
 from msnb.ir.types import NumberType, TensorType
 
 _KINDS: dict[str, type] = {"bool": bool, "int": int, "float": float}
@@ -64,7 +69,7 @@ _scalar("abs", abs, "abs({0})")
 SCALAR_NOT = _scalar("not", operator.not_, "not {0}")
 
 
-def _to_number_type(x: Any, *, kind: str) -> NumberType:
+def _to_number_type(x: Any, *, kind: str, by: str | None = None) -> NumberType:
     if isinstance(x, TensorType) and x.size not in (1, None):
         raise ShapeError(
             f"{{0}} has {x.size} elements, so it is not one {'condition' if kind == 'bool' else 'number'}",
@@ -73,12 +78,66 @@ def _to_number_type(x: Any, *, kind: str) -> NumberType:
     return NumberType(_KINDS[kind])
 
 
+def _to_number(x: Any, kind: str, by: str | None = None) -> Any:
+    if by and is_on_a_tape(x):
+        raise LostGradientError(f"`{by}`")
+    x = unboxed(x)
+    return _KINDS[kind](x.item() if isinstance(x, np.ndarray | np.generic) else x)
+
+
+# Unless it is `by` a function that has no right to, such as `float`, it cuts a gradient on purpose.
 TO_NUMBER = Op(
     "to_number",
     Kind.SCALAR,
     _to_number_type,
-    lambda x, kind: _KINDS[kind](x.item() if isinstance(x, np.ndarray | np.generic) else x),
+    _to_number,
     NO_GRADIENT,
     prepare=unchanged,
+    sees_tape=True,
     traits=Trait.MAY_FAIL,
 )
+
+
+# The functions of `math`. A call of one is a Python node, which the gradient pass can replace with these.
+
+
+def _primitive(name: str) -> Callable[..., Any]:
+    return lambda *operands: OPS[name](*operands)
+
+
+def _log(x: Any, base: Any = None) -> Any:
+    return OPS["log"](x) if base is None else OPS["log"](x) / OPS["log"](base)
+
+
+def _hypot(*sides: Any) -> Any:
+    """Scaled, so that the squares cannot overflow. Where all the sides are 0, so is the gradient."""
+    scale = OPS["stop_gradient"](functools.reduce(OPS["maximum"], map(abs, sides)))
+    is_zero = scale == 0
+    scaled = [side / OPS["where"](is_zero, 1, scale) for side in sides]
+    return scale * OPS["sqrt"](OPS["where"](is_zero, 1, sum(side * side for side in scaled)))
+
+
+def _copysign(x: Any, y: Any) -> Any:
+    return OPS["where"]((y < 0) | (1 / y < 0), -abs(x), abs(x))
+
+
+_NAMESAKES = "acos acosh asin asinh atan atan2 atanh cos cosh erf erfc exp expm1 fmod log1p pow sin sinh sqrt"
+MATH: dict[str, Callable[..., Any]] = {
+    **{f"math.{name}": _primitive(name) for name in (*_NAMESAKES.split(), "tan", "tanh")},
+    "math.cbrt": lambda x: OPS["sign"](x) * abs(x) ** (1 / 3),
+    "math.copysign": _copysign,
+    "math.degrees": lambda x: x * (180 / math.pi),
+    "math.exp2": lambda x: 2.0**x,
+    "math.fabs": abs,
+    "math.hypot": _hypot,
+    "math.ldexp": lambda x, exponent: x * 2.0**exponent,
+    "math.log": _log,
+    "math.log10": lambda x: _log(x) / math.log(10),
+    "math.log2": lambda x: _log(x) / math.log(2),
+    "math.radians": lambda x: x * (math.pi / 180),
+    "math.remainder": lambda x, y: x - round(x / y) * y,
+}
+"""By the node's label: the function, for float64 tensors."""
+
+MATH_QUESTIONS = "math.isclose", "math.isfinite", "math.isinf", "math.isnan"
+"""These only compare, so they have no gradient to lose."""

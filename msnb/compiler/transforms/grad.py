@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,8 +11,9 @@ import numpy as np
 from msnb.compiler.jit import Wrapper, name_of
 from msnb.compiler.mutable import is_mutable_number
 from msnb.compiler.transforms.reverse import ONES, is_tensor, value_and_gradients
-from msnb.core import recording, trees
+from msnb.core import recording, storage, trees
 from msnb.core.gradients import zero_gradient
+from msnb.core.interop.proxies import ArrayProxy
 from msnb.core.operands import Number
 from msnb.core.parameter import Parameter
 from msnb.core.recording import guards_its_own_reads, invoke
@@ -35,6 +37,8 @@ def _is_float(value: Any) -> bool:
 
 
 def as_primal(leaf: Any) -> Any:
+    if isinstance(leaf, np.ndarray):
+        return ArrayProxy.of(Tensor(leaf))
     return leaf if is_tensor(leaf) else Tensor(leaf)
 
 
@@ -87,7 +91,13 @@ class Gradient(Wrapper):
             return invoke(self.function, *map(given.get, range(len(args))), **keywords)
 
         primals = [*map(as_primal, variables), *weights]
+        arrays = [
+            (a, p, storage.snapshot(p)) for a, p in zip(variables, primals) if isinstance(a, np.ndarray)
+        ]
         value, found = value_and_gradients(name_of(self.function), run, primals, self._loss, sens)
+        for array, primal, before in arrays:
+            if storage.snapshot(primal) is not before:
+                invoke(operator.setitem, array, ..., primal)
         gradients = self._arranged(
             positions,
             refill(found[: len(variables)]),

@@ -14,6 +14,8 @@ from typing import Any
 from msnb.core import modes, recording, storage, tape, trees
 from msnb.core.broadcasting import broadcast_like, broadcasts_to, full
 from msnb.core.gradients import shaped_like_gradient, zero_gradient
+from msnb.core.interop.leaving import LostGradientError
+from msnb.core.interop.proxies import handed_back, of_class
 from msnb.core.operands import Opaque
 from msnb.core.parameter import Parameter
 from msnb.core.row_tensor import RowTensor
@@ -73,6 +75,25 @@ def own_copy(leaf: Any) -> Any:
         if is_tensor(leaf)
         else leaf
     )
+
+
+def own_results(value: Any, chosen: Chosen) -> Any:
+    """What is differentiated is a Tensor. Elsewhere an array stays an array."""
+    differentiated = set(map(id, trees.leaves(chosen(value))))
+    return trees.map_leaves(
+        lambda leaf: own_copy(leaf) if id(leaf) in differentiated else of_class(leaf, own_copy(leaf)), value
+    )
+
+
+@contextlib.contextmanager
+def _showing_lost_gradients() -> Iterator[None]:
+    """For `array[0] = tensor`, NumPy hides the reason behind a remark about sequences."""
+    try:
+        yield
+    except ValueError as error:
+        if isinstance(error.__cause__, LostGradientError):
+            raise error.__cause__.with_traceback(error.__traceback__) from None
+        raise
 
 
 @contextlib.contextmanager
@@ -140,8 +161,8 @@ def _on_tape(run: Run, primals: list[Any], chosen: Chosen) -> tuple[Any, Pullbac
                 twin, root = recorded.watch(primal)
             watched.append(twin)
             roots.append(root if isinstance(primal, Parameter) or is_differentiable(primal._type) else None)
-        with writing_back(primals, watched):
-            value = trees.map_leaves(own_copy, run(watched))
+        with writing_back(primals, watched), _showing_lost_gradients():
+            value = own_results(run(watched), chosen)
         ends = [
             recorded.node_of(leaf) if is_differentiable(leaf._type) else None
             for leaf in differentiated_in(chosen(value))
@@ -156,4 +177,4 @@ def _on_tape(run: Run, primals: list[Any], chosen: Chosen) -> tuple[Any, Pullbac
         found = tape.backpropagate(seeds)
         return [as_gradient(own_copy(found.get(root)), primal) for root, primal in zip(roots, primals)]
 
-    return value, pullback
+    return trees.map_leaves(handed_back, value), pullback

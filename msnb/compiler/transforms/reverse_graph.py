@@ -13,18 +13,27 @@ from msnb.compiler.transforms.reverse import (
     Run,
     as_gradient,
     differentiated_in,
-    own_copy,
+    own_results,
     seeds_for,
     writing_back,
 )
 from msnb.core import dispatch, recording, trees
 from msnb.core.gradients import zero_gradient
+from msnb.core.interop.leaving import LostGradientError
+from msnb.core.interop.proxies import of_class
+from msnb.core.operands import Number
 from msnb.core.parameter import Parameter
 from msnb.core.registry import OPS
 from msnb.frontend.paths.trace import Trace
 from msnb.ir.graph import FALSE, TRUE, Graph, Value
 from msnb.ir.types import TensorType
-from msnb.passes.autodiff import differentiate, differentiate_in_halves, is_differentiable, whole_again
+from msnb.passes.autodiff import (
+    differentiate,
+    differentiate_in_halves,
+    is_differentiable,
+    whole_again,
+    with_gradients_kept,
+)
 
 
 def value_and_gradients(
@@ -32,8 +41,9 @@ def value_and_gradients(
 ) -> tuple[Any, list[Any]]:
     callee = _Differentiated(trace, name, run, primals, chosen)
     seeds = [] if sens is ONES else callee.seeds(sens)
-    params = [None] * len(callee.positions) if sens is ONES else [Value(seed.type, "sens") for seed in seeds]
-    graph = differentiate(callee.graph, callee.wrt, params, callee.positions)
+    positions = callee.positions + callee.floats if sens is ONES else callee.positions
+    params = [None] * len(positions) if sens is ONES else [Value(seed.type, "sens") for seed in seeds]
+    graph = differentiate(callee.graph, callee.wrt, params, positions)
     callee.show(GRAD, graph)
     results = callee.call(graph, [*callee.inputs, *seeds])
     count = len(callee.graph.result_types)
@@ -46,6 +56,7 @@ def value_and_pullback(
     trace: Trace, name: str, run: Run, primals: list[Any], chosen: Chosen
 ) -> tuple[Any, Pullback]:
     callee = _Differentiated(trace, name, run, primals, chosen)
+    callee.require_tensors()
     forward, backward = differentiate_in_halves(callee.graph, callee.wrt)
     functions = {**forward.functions, **backward.functions, backward.name: backward}
     callee.show(GRAD, Graph(forward.name, forward.body, forward.result_types, functions))
@@ -99,20 +110,31 @@ class _Differentiated(Callee):
         ]
         passed = {inner: value for inner, value in zip(self.wrt, outer) if inner is not value}
         watched = [
-            trace.heap.notice(dispatch.wrap(inner)) if inner in passed else primal
+            trace.heap.notice(of_class(primal, dispatch.wrap(inner))) if inner in passed else primal
             for inner, primal in zip(self.wrt, primals)
         ]
 
         def action() -> Any:
             with writing_back(primals, watched):
-                value = trace.heap.notice(trees.map_leaves(own_copy, trace.checked(run(watched))))
+                value = trace.heap.notice(own_results(trace.checked(run(watched)), chosen))
             self.part = chosen(value)
             return value
 
         super().__init__(trace, name, passed, action, "differentiated")
         self.positions = [self.join.slot_of(leaf) for leaf in differentiated_in(self.part)]
+        numbers = (
+            leaf for leaf in trees.leaves(self.part) if isinstance(leaf, Number) and leaf.kind is float
+        )
+        self.floats = [self.join.slot_of(leaf) for leaf in numbers if self.join.has_merged([leaf])]
+
+    def require_tensors(self) -> None:
+        """A float from `math` has a gradient, but only a tensor can be given one to start from."""
+        ends = with_gradients_kept(self.graph, self.wrt)[1] if self.floats else ()
+        if any(isinstance(ends[position].type, TensorType) for position in self.floats):
+            raise LostGradientError("giving a Python float as the result")
 
     def seeds(self, sens: Any, part: Any = None) -> list[Value]:
+        self.require_tensors()
         return [
             dispatch.to_value(self.trace, seed)
             for seed in seeds_for(self.part if part is None else part, sens)

@@ -7,9 +7,10 @@ import functools
 import types
 from typing import Any
 
+from msnb.core.interop.proxies import Proxy
 from msnb.core.operands import Number, Opaque, Operand
 from msnb.core.parameter import Parameter
-from msnb.frontend.calls import calls, compile_time, stand_ins
+from msnb.frontend.calls import arrays, calls, compile_time, stand_ins
 from msnb.frontend.objects.functions import Choice, Function
 from msnb.frontend.objects.origins import ATOMS, Origin, has_hidden_state, is_plain_object, origin_of
 from msnb.frontend.objects.places import MISSING, Attribute, in_classes, member_of_class
@@ -76,6 +77,8 @@ def get_attribute(trace: Trace, owner: Any, name: str) -> Any:
         return host.defer(trace, getattr, (owner, name), {})
     if isinstance(owner, Choice):
         return control.with_choices_made(trace, get_attribute, owner, name)
+    if isinstance(owner, Proxy):
+        return arrays.attribute(trace, owner, name)
     if isinstance(owner, Operand) and not (isinstance(owner, Parameter) and name in vars(owner)):
         if name in stand_ins.ABOUT_THE_SHAPE:
             stand_ins.require_true_shape(trace, owner)
@@ -153,6 +156,8 @@ def set_attribute(trace: Trace, owner: Any, name: str, value: Any) -> None:
     hook, args = ("__delattr__", (name,)) if value is MISSING else ("__setattr__", (name, value))
     if isinstance(owner, Choice):
         control.with_choices_made(trace, lambda _, option: set_attribute(trace, option, name, value), owner)
+    elif isinstance(owner, Proxy):
+        raise trace.error(f"compiled code cannot set the `{name}` of an array argument")
     elif method := special(trace, owner, hook):
         calls.call(trace, method, args, {})
     elif isinstance(owner, Opaque) or has_hidden_state(owner) and trace.watcher.is_outside(owner):

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.interop.proxies import Proxy
 from msnb.core.operands import Number, Opaque, Operand
 from msnb.core.tensor import Tensor
-from msnb.frontend.calls import attributes, calls, compile_time, protocols, stand_ins
+from msnb.frontend.calls import arrays, attributes, calls, compile_time, protocols, stand_ins
 from msnb.frontend.objects import prelude
 from msnb.frontend.objects.functions import Function
 from msnb.frontend.objects.origins import is_plain_object
@@ -34,7 +35,7 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str
     if examples.is_shuffle(function) and len(args) == 1 and type(args[0]) is list:
         return _shuffle(trace, function, args[0]) if trace.heap.born(args[0]) else MISSING
     own = _BUILTINS.get(id(function))
-    return MISSING if own is None else own(trace, *args, **kwargs)
+    return arrays.converted(function, args, kwargs) if own is None else own(trace, *args, **kwargs)
 
 
 def _instead_of(*functions: Any) -> Callable[[Builtin], Builtin]:
@@ -99,7 +100,10 @@ def _convert(kind: type, trace: Trace, *args: Any, **kwargs: Any) -> Any:
     if isinstance(args[0], Opaque):
         return host.defer(trace, kind, args, {}, example=kind())
     if isinstance(args[0], Tensor | Number):
-        return _as_number(TO_NUMBER(args[0], kind=kind.__name__))
+        may_lose_a_gradient = kind is float and isinstance(args[0], Tensor)
+        return _as_number(
+            TO_NUMBER(args[0], kind=kind.__name__, **{"by": "float"} if may_lose_a_gradient else {})
+        )
     return _by_method(trace, kind, args[0])
 
 
@@ -156,6 +160,8 @@ def _stand_in(value: Any) -> Any:
     """An object of the class that the value has in eager mode."""
     if isinstance(value, Number):
         return value.kind()
+    if isinstance(value, Proxy):
+        return value.example()
     if isinstance(value, types.GeneratorType):
         return (item for item in range(0))
     if isinstance(value, prelude.DynamicRange):

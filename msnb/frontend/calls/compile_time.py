@@ -16,8 +16,8 @@ import numpy as np
 from msnb.core import recording, trees
 from msnb.core.errors import NeedsValueError
 from msnb.core.operands import Number, Opaque, Operand
-from msnb.core.tensor import Tensor
-from msnb.frontend.calls import callbacks, stand_ins
+from msnb.core.tensor import Tensor, as_tensor
+from msnb.frontend.calls import arrays, callbacks, stand_ins
 from msnb.frontend.objects.origins import (
     ATOMS,
     CONTAINERS,
@@ -69,7 +69,7 @@ def _habits(function: Any) -> Habit:
 
 def call_library(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
     if function in (Tensor.asnumpy, Tensor.tolist):
-        return _or_on_every_run(trace, function, args, kwargs)
+        return _or_on_every_run(trace, function, (*map(as_tensor, args),), kwargs)
     if getattr(function, "__code__", None) not in recording.GUARD_THEIR_OWN_READS:
         for value in (*args, *kwargs.values()):
             if not isinstance(value, Operand):
@@ -82,6 +82,8 @@ def call_now(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping
     name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
     owner = None if isinstance(owner, types.ModuleType) else owner
     habits = _habits(function)
+    if arrays.is_offered_to_tensors(function):
+        args, kwargs = arrays.with_arrays_taken_in((args, dict(kwargs)))
     if (
         Habit.TAKES_EVERY_ITEM in habits
         and args

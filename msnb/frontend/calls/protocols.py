@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any
 
 from msnb.core.errors import NeedsValueError
+from msnb.core.interop.proxies import ScalarProxy
 from msnb.core.operands import Number, Opaque, Operand, kind_of, value_in
 from msnb.core.parameter import Parameter
 from msnb.core.promotion import is_number
 from msnb.core.tensor import Tensor
-from msnb.frontend.calls import attributes, calls, compile_time
+from msnb.frontend.calls import arrays, attributes, calls, compile_time
 from msnb.frontend.objects import prelude
 from msnb.frontend.objects.origins import CONTAINERS, has_hidden_state
 from msnb.frontend.objects.places import MISSING
@@ -88,6 +89,8 @@ def binary(trace: Trace, function: Callable[..., Any], left: Any, right: Any) ->
     )
     if is_whole_power and trace.may_unroll and is_number(left) and kind_of(left) is not float:
         raise CannotStayLoop  # the exponent's sign decides whether this is an int or a float
+    if (result := arrays.binary(trace, function, left, right)) is not MISSING:
+        return result
     if isinstance(left, Tensor | Number | int | float) and isinstance(right, Tensor | Number | int | float):
         return function(left, right)
     if (result := control.with_choices_made(trace, binary, function, left, right)) is not MISSING:
@@ -166,6 +169,8 @@ def contains(trace: Trace, container: Any, item: Any) -> Any:
 def get_item(trace: Trace, owner: Any, key: Any) -> Any:
     if isinstance(owner, Tensor):
         return owner[key]
+    if isinstance(owner, dict) and isinstance(key, ScalarProxy):
+        key = key.item()
     if (result := control.with_choices_made(trace, get_item, owner, key)) is not MISSING:
         return result
     if method := attributes.special(trace, owner, "__getitem__"):

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
+import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from msnb.core import dispatch, recording, trees
-from msnb.core.operands import Number, Opaque, Operand
+import numpy as np
+
+from msnb.core import dispatch, recording, storage, trees
+from msnb.core.operands import Number, Opaque, Operand, kind_of
 from msnb.core.tensor import Tensor
 from msnb.frontend.guards.guards import Guards
 from msnb.frontend.guards.reads import Reads
@@ -21,7 +25,8 @@ from msnb.frontend.paths.templates import Parts
 from msnb.frontend.paths.trace import Trace
 from msnb.frontend.paths.unify import Path
 from msnb.ir.graph import Host, Value
-from msnb.ir.types import OBJECT, NumberType, Type
+from msnb.ir.types import BOOL, FLOAT, OBJECT, NumberType, Type
+from msnb.primitives.scalars import MATH, MATH_QUESTIONS
 
 
 def _lifted(trace: Trace, value: Any) -> tuple[tuple[Value, ...], Callable[[Sequence[Any]], Any], Join]:
@@ -41,7 +46,11 @@ def _lifted(trace: Trace, value: Any) -> tuple[tuple[Value, ...], Callable[[Sequ
     operands, template = join.operands(path), join.value
     trace.checked(template.build(Parts([*map(dispatch.wrap, operands)])))
     types = [operand.type for operand in operands]
-    return operands, lambda data: template.build(Parts([*map(dispatch.wrap_data, data, types)])), join
+    return operands, lambda data: template.build(_parts(types, data)), join
+
+
+def _parts(types: Sequence[Type], data: Sequence[Any]) -> Parts:
+    return Parts([*map(dispatch.wrap_data, data, types)])
 
 
 def call_method(owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -54,13 +63,21 @@ def defer(
     trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any], example: Any = MISSING
 ) -> Any:
     """A Python node that makes the call on every run. Its result is a Number if it is sure to be one."""
+    if getattr(function, "__self__", None) is math and not kwargs and all(map(_is_numeric, args)):
+        if f"math.{function.__name__}" in MATH:
+            return _call_math(trace, function, args, FLOAT)
+        if f"math.{function.__name__}" in MATH_QUESTIONS:
+            numbers = tuple(each.item() if isinstance(each, Tensor) else each for each in args)
+            return _call_math(trace, function, numbers, BOOL)
+    if function is operator.mod and isinstance(args[0], str):
+        function = mod
     if isinstance(owner := getattr(function, "__self__", None), (*CONTAINERS, tuple, frozenset)):
         function, args = call_method, (owner, function.__name__, *args)
     method = args[1] if function in (call_method, getattr) else None
     label = method or getattr(function, "__name__", type(function).__name__)
     operands, rebuild, join = _lifted(trace, (args, tuple(kwargs.items())))
     tried = () if example is MISSING else (example, example)
-    if not tried and examples.can_try(function, args, method):
+    if not tried and (function is mod or examples.can_try(function, args, method)):
         tried = examples.results(function, rebuild, [given[0] for _, given in join.slots])
     kind = type(tried[0]) if tried and _are_numbers(*tried) else None
     is_constant = [isinstance(value, CONTAINERS) for value in (*args, *kwargs.values())]
@@ -70,9 +87,14 @@ def defer(
     may_reach_anything = not tried or users_code
     guards = trace.watcher.guards.all if may_reach_anything else []  # the list grows until compiling ends
 
+    types, template = [operand.type for operand in operands], join.value
+
     def run(*data: Any) -> Any:
         holding = [guard for guard in guards if guard.holds()]
-        result = _without_changing_constants(label, function, rebuild(data), is_constant)
+        parts = _parts(types, data)
+        given = template.build(parts)
+        with _refusing_writes(label, parts):
+            result = _without_changing_constants(label, function, given, is_constant)
         if changed := next((guard for guard in holding if not guard.holds()), None):
             raise TypeError(f"`{label}` changes what the graph was compiled from: {changed.explain()}")
         if kind is not None and type(result) is not kind:
@@ -88,6 +110,49 @@ def defer(
     if label == "shape" and tried and len(tried[0]) == len(tried[1]):  # so that it can size a tensor
         return tuple(defer(trace, operator.getitem, (result, axis), {}) for axis in range(len(tried[0])))
     return result
+
+
+def mod(template: str, values: Any) -> Any:
+    """A Tensor knows that it is only being formatted by seeing the operator, so it is written out."""
+    return template % values
+
+
+def _is_numeric(value: Any) -> bool:
+    return isinstance(value, Tensor | Number | int | float)
+
+
+def _call_math(trace: Trace, function: Any, args: tuple[Any, ...], type_: Type) -> Any:
+    """All its arguments are operands, so that the gradient pass can put tensor operations in its place."""
+    operands = [
+        dispatch.to_value(trace, each._read() if isinstance(each, Tensor) else _plain(each)) for each in args
+    ]
+    call = Host(f"math.{function.__name__}", lambda *data: function(*map(dispatch.wrap_data, data)))
+    return dispatch.wrap(trace.emit("python", operands, [type_], {"call": call})[0])
+
+
+def _plain(number: Any) -> Any:
+    return number if isinstance(number, Number) else kind_of(number)(number)
+
+
+@contextlib.contextmanager
+def _refusing_writes(label: str, parts: Parts) -> Iterator[None]:
+    """A Python node is given copies of the graph's tensors and arrays, so a write to one would be lost."""
+    tensors = [(each, storage.snapshot(each)) for each in parts.slots if isinstance(each, Tensor)]
+    arrays = [made for key, made in parts.objects.items() if key < 0 and isinstance(made, np.ndarray)]
+    for array in arrays:  # which also stops a later write, through a view that the call gives
+        array.flags.writeable = False
+    message = (
+        f"`{label}` runs as Python outside the graph, so it cannot write an argument in place. "
+        "Have it return the new value, and assign that"
+    )
+    try:
+        yield
+    except ValueError as error:
+        if arrays and "read-only" in str(error):
+            raise TypeError(message) from None
+        raise
+    if any(storage.snapshot(tensor) is not held for tensor, held in tensors):
+        raise TypeError(message)
 
 
 def _holds_users_code(value: Any) -> bool:

@@ -84,7 +84,7 @@ class Join(Unifier):
                 self.mixed[index] = mixed
                 self.slots.append((Value(FLAG, f"{model.name or 'value'}_is_no_number"), []))
 
-    def slot_of(self, tensor: Tensor) -> int:
+    def slot_of(self, tensor: Operand) -> int:
         """Which slot a tensor of the only path went into."""
         template = self._seen[(id(tensor),)][0]
         assert isinstance(template, Slot)

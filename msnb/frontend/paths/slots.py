@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from msnb.core import dispatch
 from msnb.core.broadcasting import full
+from msnb.core.interop.proxies import Proxy, handed_back
 from msnb.core.operands import Number, Opaque, Operand, kind_of, value_in
 from msnb.core.promotion import is_number
 from msnb.core.recording import Recorder
 from msnb.core.tensor import Tensor
+from msnb.frontend.paths.templates import Parts, Slot
 from msnb.ir import dtypes
 from msnb.ir.graph import Const, Host, Unset, Value
 from msnb.ir.types import OBJECT, NumberType, RefType, TensorType, Type, common_type
@@ -21,6 +24,25 @@ from msnb.primitives.scalars import TO_NUMBER
 
 ABSENT: Any = object()
 """Stands for a value on a path that never uses it."""
+
+
+@dataclass
+class NumpySlot(Slot):
+    """Its tensor stands for a NumPy array or scalar, and becomes one again once it has data."""
+
+    cls: type[Proxy]
+
+    @staticmethod
+    def key(index: int) -> int:
+        """In `Parts.objects`, where other templates count up from 0."""
+        return -1 - index
+
+    def build(self, parts: Parts) -> Any:
+        if (key := self.key(self.index)) not in parts.objects:
+            assert isinstance(parts.slots, list)
+            parts.slots[self.index] = self.cls.of(parts.slots[self.index])  # a Link may yet make it a view
+            parts.objects[key] = handed_back(parts.slots[self.index])
+        return parts.objects[key]
 
 
 def fits_a_slot(value: Any) -> bool:

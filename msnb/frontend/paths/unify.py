@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from msnb.core import storage
+from msnb.core.interop.proxies import ArrayProxy, ScalarProxy, class_where_paths_meet
 from msnb.core.operands import Opaque, Operand, value_in
 from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
@@ -33,7 +34,7 @@ from msnb.frontend.objects.places import (
 )
 from msnb.frontend.objects.scopes import Scope
 from msnb.frontend.paths.conflicts import conflict_between
-from msnb.frontend.paths.slots import ABSENT, fits_a_slot, is_exact, run_time_object, slot_type
+from msnb.frontend.paths.slots import ABSENT, NumpySlot, fits_a_slot, is_exact, run_time_object, slot_type
 from msnb.frontend.paths.templates import (
     Again,
     Argument,
@@ -141,13 +142,15 @@ class Unifier:
         if (
             is_same
             and id(first) in self.arguments
-            and not (self._reads_tensors and isinstance(first, Operand))
+            and not (self._reads_tensors and isinstance(first, Operand) and type(first) is not ArrayProxy)
         ):
             return Argument(self.arguments[id(first)])
         if is_same and not self._must_be_rebuilt(first):
             return Keep(first)
         if (key := tuple(map(id, values))) in self._seen:
             return self._seen[key][0]
+        if class_where_paths_meet(values):
+            values = [ScalarProxy.of(Tensor(v)) if isinstance(v, np.number) else v for v in values]
         values = [
             value.item() if isinstance(value, np.float64 | np.int64 | np.bool_) else value for value in values
         ]
@@ -173,7 +176,7 @@ class Unifier:
             if isinstance(value, np.ndarray) and dtypes.is_supported(value.dtype):
                 dtype, shape, data = self.read(path, Contents(value))
                 array = np.frombuffer(data, dtype).reshape(shape)  # read-only, since it is only a copy
-                value = Tensor(array) if has_tensor else run_time_object(array)
+                value = ArrayProxy.of(Tensor(array)) if has_tensor else run_time_object(array)
             operands.append(value)
         if odd := [side for side in enumerate(operands) if isinstance(side[1], np.ndarray)]:
             raise _Disagreement(odd[0], odd[-1])
@@ -209,7 +212,8 @@ class Unifier:
 
     def _slot(self, type_: Type, given: list[Any]) -> Slot:
         self.slots.append((Value(type_, self._name), given))
-        return Slot(len(self.slots) - 1, type_)
+        index, cls = len(self.slots) - 1, class_where_paths_meet(given)
+        return Slot(index, type_) if cls is None else NumpySlot(index, type_, cls)
 
     def _structures(
         self, key: tuple[int, ...], values: Sequence[Any], present: list[tuple[int, Any]], is_same: bool

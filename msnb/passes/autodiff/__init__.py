@@ -1,6 +1,7 @@
 """Reverse-mode differentiation, from graph to graph.
 
     activity.py     which values depend on what is being differentiated
+    leaving.py      where such a value leaves tensors, for `math` or other Python
     cotangents.py   the gradients gathered so far
     sweep.py        the walk backwards over nodes
     control.py      ... and over branches, loops and recursive calls, with the stacks that they need
@@ -15,11 +16,20 @@ from collections.abc import Sequence
 from msnb.core import dispatch, recording
 from msnb.ir.builder import with_functions
 from msnb.ir.graph import TRUE, Graph, Region, Value
+from msnb.ir.types import NumberType
 from msnb.passes.autodiff.activity import gradient_type, integer_gradients, is_differentiable, used_as_float
 from msnb.passes.autodiff.control import Reverser
 from msnb.passes.autodiff.cotangents import Cotangent, Cotangents, gradient_name, whole_again
+from msnb.passes.autodiff.leaving import with_gradients_kept
 
-__all__ = ["differentiate", "differentiate_in_halves", "gradient_type", "is_differentiable", "whole_again"]
+__all__ = [
+    "with_gradients_kept",
+    "differentiate",
+    "differentiate_in_halves",
+    "gradient_type",
+    "is_differentiable",
+    "whole_again",
+]
 
 
 def differentiate(
@@ -31,13 +41,15 @@ def differentiate(
     any other becomes a further parameter.
     """
     recorder = recording.current() or recording.Recorder()
+    graph, ends = with_gradients_kept(graph, wrt)
     reverser = Reverser(recorder, graph, wrt)
     results = graph.body.exit.inputs
     floats = integer_gradients(used_as_float(graph, wrt))
     with floats, reverser.recording_for(graph.body.exit), recorder.inside(Region()) as backward:
         found = Cotangents(recorder, reverser.active)
         for position, seed in zip(of, seeds, strict=True):
-            found.add(results[position], Cotangent(found.seed(results[position], seed), TRUE))
+            if not isinstance(ends[position].type, NumberType):
+                found.add(ends[position], Cotangent(found.seed(ends[position], seed), TRUE))
         forward = reverser.reverse(graph.body.nodes, found)
         reverser.stamp(graph.body.exit)
         gradients = [whole_again(graph, each, dispatch.wrap(found.value_or_zeros(each))) for each in wrt]
@@ -56,6 +68,7 @@ def differentiate_in_halves(graph: Graph, wrt: Sequence[Value]) -> tuple[Graph, 
     The first gives the results and a stack. The second takes the stack, then a gradient and a flag for each
     differentiable result, and gives a gradient and a flag for each of `wrt`. See `Cotangent` for the flags.
     """
+    graph, _ = with_gradients_kept(graph, wrt)
     reverser = Reverser(recording.current() or recording.Recorder(), graph, ())
     with integer_gradients(used_as_float(graph, wrt)), reverser.recording_for(graph.body.exit):
         forward, backward = reverser.halves(graph, wrt)

@@ -81,7 +81,7 @@ lowers("scalar_floordiv", when=lambda node: not gives_floats(node))(
 
 
 @lowers("to_number")
-def _to_number(plan: Plan, out: Form, x: View, kind: str) -> View:
+def _to_number(plan: Plan, out: Form, x: View, kind: str, by: str | None = None) -> View:
     x = x.reshaped()
     if x.dtype == out.dtype:
         return x

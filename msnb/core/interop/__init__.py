@@ -1,0 +1,5 @@
+"""Where tensors meet NumPy and plain Python (docs/numpy.md).
+
+leaving.py      the ways out of tensors, at which a gradient could be lost
+proxies.py      Tensors that stand for NumPy's arrays and scalars
+"""

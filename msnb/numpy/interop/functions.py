@@ -1,0 +1,482 @@
+"""NumPy's functions that compute. Most are a declared operation, after NumPy's promotion.
+
+The rest are written out: MindSpore's function of that name has other options, or another meaning for some.
+"""
+
+# mypy: no-warn-return-any
+from __future__ import annotations
+
+import builtins
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from msnb import numpy as ours
+from msnb import ops
+from msnb.core.tensor import Tensor
+from msnb.ir import dtypes
+from msnb.numpy.interop.operands import (
+    FUNCTIONS,
+    accumulating,
+    cast,
+    dtype_of,
+    floating,
+    instead_of,
+    promoted,
+    require,
+    tensor,
+)
+from msnb.numpy.overrides import OVERRIDES
+from msnb.ops.arguments import known_shape
+from msnb.ops.tensors.reductions import root
+from msnb.ops.tensors.sorting import distinct
+
+
+def _declared(prepare: Callable[..., Sequence[Any]], count: int, *functions: Any, gives: Any = None) -> None:
+    """`prepare` converts the first `count` arguments, and the result is converted to the dtype `gives`."""
+
+    def call(declared: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        require(not isinstance(axis := options.get("axis"), tuple) or axis)  # which MindSpore takes for all
+        if options.get("dtype") is not None:
+            options["dtype"] = np.dtype(options["dtype"])  # `float` is float64 here
+        result = declared(*prepare(*args[:count]), *args[count:], **options)
+        return result if gives is None else Tensor(result, gives)
+
+    for function in functions:
+        FUNCTIONS[function] = functools.partial(call, OVERRIDES[function])
+
+
+def _tensors(*operands: Any) -> list[Tensor]:
+    return [*map(tensor, operands)]
+
+
+def _alike(*operands: Any) -> list[Tensor]:
+    return promoted(_tensors(*operands))
+
+
+def _wide_floats(*operands: Any) -> list[Tensor]:
+    """NumPy's linear algebra has no float16."""
+    found = floating(*_tensors(*operands))
+    require(found[0].dtype is not dtypes.float16)
+    return found
+
+
+_declared(_tensors, 1, *(each for each in OVERRIDES if not isinstance(each, np.ufunc)))
+_declared(_tensors, 1, np.argmin, np.count_nonzero, np.argwhere, gives=np.intp)
+_declared(_tensors, 2, np.take, np.take_along_axis)
+_declared(_alike, 2, np.dot, np.inner, np.outer, np.vdot, np.kron, np.tensordot, np.append, np.searchsorted)
+_declared(_alike, 2, np.polyval)
+_declared(floating, 1, np.sinc)
+_declared(floating, 2, np.isclose)
+_declared(_wide_floats, 1, np.linalg.inv, np.linalg.det, np.linalg.cholesky)
+for _alias, _function in (np.linalg.outer, np.outer), (np.linalg.tensordot, np.tensordot):
+    FUNCTIONS[_alias] = FUNCTIONS[_function]
+instead_of(np.linalg.matmul)(np.matmul)
+instead_of(np.linalg.vecdot)(np.vecdot)
+instead_of(np.tril)(lambda m, k=0: ops.tril(tensor(m), k))
+instead_of(np.triu)(lambda m, k=0: ops.triu(tensor(m), k))
+instead_of(np.diagflat)(lambda v, k=0: ops.diagflat(tensor(v), k))
+
+
+# Questions, whose answers are Python's own values
+
+
+@instead_of(np.allclose)
+def allclose(a: Any, b: Any, **options: Any) -> bool:
+    return FUNCTIONS[np.isclose](a, b, **options).all().item()
+
+
+@instead_of(np.array_equal)
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+    a, b = _alike(a1, a2)
+    if a.shape != b.shape:
+        return False
+    return ((a == b) | ops.isnan(a) & ops.isnan(b) if equal_nan else a == b).all().item()
+
+
+@instead_of(np.result_type)
+def result_type(*given: Any) -> Any:
+    return np.result_type(*(dtype_of(each) if isinstance(each, Tensor) else each for each in given))
+
+
+instead_of(np.iscomplexobj)(lambda x: False)
+instead_of(np.isrealobj)(lambda x: True)
+
+
+# Reductions
+
+
+def _over(a: Any, axis: Any) -> tuple[Tensor, Any]:
+    """With `axis=()`, MindSpore reduces over all the axes, and NumPy over none."""
+    x = tensor(a)
+    require(not isinstance(axis, tuple) or axis)
+    return x, None if axis is None else normalize_axis_tuple(axis, builtins.max(x.ndim, 1))
+
+
+def _picked(x: Tensor, where: Any, otherwise: Any) -> Tensor:
+    return x if where is True else ops.where(tensor(where), x, cast(otherwise, x.dtype))
+
+
+def _count(x: Tensor, axis: Any, keepdims: bool, where: Any) -> Tensor:
+    return ops.broadcast_to(tensor(where), x.shape).sum(axis, x.dtype, keepdims)
+
+
+@instead_of(np.sum)
+def sum(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Tensor:
+    x, axis = _over(accumulating(a, dtype), axis)
+    total = ops.sum(_picked(x, where, 0), axis, keepdims, dtype=x.dtype)
+    return total if initial is None else total + cast(initial, x.dtype)
+
+
+@instead_of(np.prod)
+def prod(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Tensor:
+    x, axis = _over(accumulating(a, dtype), axis)
+    product = ops.prod(_picked(x, where, 1), axis, keepdims, x.dtype)
+    return product if initial is None else product * cast(initial, x.dtype)
+
+
+max, min = FUNCTIONS[np.max], FUNCTIONS[np.min]
+
+
+@instead_of(np.all)
+def all(a: Any, axis: Any = None, keepdims: bool = False, where: Any = True) -> Tensor:
+    x, axis = _over(cast(a, bool), axis)
+    return ops.all(_picked(x, where, True), axis, keepdims)
+
+
+@instead_of(np.any)
+def any(a: Any, axis: Any = None, keepdims: bool = False, where: Any = True) -> Tensor:
+    x, axis = _over(cast(a, bool), axis)
+    return ops.any(_picked(x, where, False), axis, keepdims)
+
+
+def _in_floats(a: Any, dtype: Any) -> tuple[Tensor, Any]:
+    """What a statistic is computed from, and the dtype of its result."""
+    [x] = floating(tensor(a)) if dtype is None else [cast(a, dtype)]
+    require(dtypes.is_float(x.dtype))
+    return cast(x, np.promote_types(x.dtype.dtype, np.float32)), x.dtype
+
+
+@instead_of(np.mean)
+def mean(a: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, where: Any = True) -> Tensor:
+    x, dtype = _in_floats(a, dtype)
+    x, axis = _over(x, axis)
+    if where is True:
+        return cast(ops.mean(x, axis, keepdims), dtype)
+    return cast(sum(x, axis, None, keepdims, where=where) / _count(x, axis, keepdims, where), dtype)
+
+
+@instead_of(np.var)
+def var(
+    a: Any, axis: Any = None, dtype: Any = None, ddof: Any = 0, keepdims: bool = False, where: Any = True,
+    correction: Any = None,
+) -> Tensor:  # fmt: skip
+    require(correction is None or not ddof)
+    x, dtype = _in_floats(a, dtype)
+    x, axis, ddof = *_over(x, axis), correction or ddof
+    if where is True and isinstance(ddof, int):
+        return cast(ops.var(x, axis, ddof, keepdims), dtype)
+    deviations = _picked(_picked(x, where, 0) - mean(x, axis, None, True, where), where, 0)
+    degrees = ops.maximum(_count(x, axis, keepdims, where) - ddof, 0)
+    return cast(sum(deviations * deviations, axis, None, keepdims) / degrees, dtype)
+
+
+@instead_of(np.std)
+def std(a: Any, **options: Any) -> Tensor:
+    x, dtype = _in_floats(a, options.pop("dtype", None))
+    return cast(root(var(x, **options)), dtype)
+
+
+def _without_nans(function: Callable[..., Tensor], a: Any, where: Any = True, **options: Any) -> Tensor:
+    return function(a, where=~ops.isnan(tensor(a)) & tensor(where), **options)
+
+
+instead_of(np.nansum)(functools.partial(_without_nans, sum))
+instead_of(np.nanprod)(functools.partial(_without_nans, prod))
+instead_of(np.nanmean)(functools.partial(_without_nans, mean))
+instead_of(np.nanvar)(functools.partial(_without_nans, var))
+instead_of(np.nanstd)(functools.partial(_without_nans, std))
+
+
+def _extreme_number(function: Callable[..., Tensor], worst: float, a: Any, **options: Any) -> Tensor:
+    x = tensor(a)
+    if not dtypes.is_float(x.dtype):
+        return function(x, **options)
+    require(options.keys() <= {"axis", "keepdims"})
+    best = function(ops.where(ops.isnan(x), worst, x), **options)
+    return ops.where(all(ops.isnan(x), **options), math.nan, best)
+
+
+instead_of(np.nanmax)(functools.partial(_extreme_number, max, -math.inf))
+instead_of(np.nanmin)(functools.partial(_extreme_number, min, math.inf))
+
+
+@instead_of(np.average)
+def average(a: Any, axis: Any = None, weights: Any = None, keepdims: bool = False) -> Tensor:
+    if weights is None:
+        return mean(a, axis, None, keepdims)
+    require(dtypes.is_float(dtype_of(a)) or dtype_of(weights).itemsize == 8)
+    x, weights = floating(tensor(a), tensor(weights))
+    if known_shape(weights) != known_shape(x):
+        require(isinstance(axis, int) and known_shape(weights) == (known_shape(x)[axis],))
+        weights = ops.broadcast_to(weights[(..., *[None] * (x.ndim - 1 - axis % x.ndim))], x.shape)
+    return sum(x * weights, axis, None, keepdims) / sum(weights, axis, None, keepdims)
+
+
+@instead_of(np.quantile)
+def quantile(a: Any, q: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    x, axes = _over(floating(tensor(a))[0], axis)
+    axes, fractions = axes or tuple(range(x.ndim)), np.asarray(q, float)
+    require(((fractions >= 0) & (fractions <= 1)).all())
+    moved = ops.moveaxis(x, axes, range(len(axes)))
+    rows = ours.sort(moved.reshape(-1, *moved.shape[len(axes) :]), 0)
+    last = len(rows) - 1
+    below = np.floor(fractions * last).astype(int)
+    weights = np.reshape(fractions * last - below, fractions.shape + (1,) * (rows.ndim - 1))
+    low, high = rows.take(below, 0), rows.take(np.minimum(below + 1, last), 0)
+    low, high, _ = promoted([low, high, q if isinstance(q, int | float) else tensor(q)])
+    result = ops.where(ops.isnan(rows[-1]), math.nan, low + (high - low) * cast(weights, low.dtype))
+    kept = (1 if i in axes else size for i, size in enumerate(x.shape))
+    return result.reshape(*fractions.shape, *kept) if keepdims else result
+
+
+@instead_of(np.percentile)
+def percentile(a: Any, q: Any, **options: Any) -> Tensor:
+    return quantile(a, q / 100 if isinstance(q, int | float) else np.asarray(q) / 100, **options)
+
+
+@instead_of(np.median)
+def median(a: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    [x] = floating(tensor(a))
+    return (
+        quantile(x, 0.5, axis, keepdims) if isinstance(axis, tuple | list) else ours.median(x, axis, keepdims)
+    )
+
+
+@instead_of(np.cumsum)
+def cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
+    x = accumulating(a, dtype)
+    return ops.cumsum(x, axis, x.dtype)
+
+
+@instead_of(np.cumprod)
+def cumprod(a: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
+    x = accumulating(a, dtype)
+    return ops.cumprod(x, axis, x.dtype)
+
+
+@instead_of(np.trace)
+def trace(a: Any, dtype: Any = None, **options: Any) -> Tensor:
+    return sum(ours.diagonal(tensor(a), **options), -1, dtype)
+
+
+@instead_of(np.trapezoid)
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
+    y, spacing = floating(tensor(y), dx if x is None else tensor(x))
+    return ops.trapz(y, dim=axis) * spacing if x is None else ops.trapz(y, spacing, dim=axis)
+
+
+@instead_of(np.cov)
+def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None) -> Tensor:
+    parts = [cast(each, float) for each in (m, y) if each is not None]
+    rows = ops.vstack([each if rowvar else each.T for each in parts])
+    return ops.squeeze(ops.cov(rows, correction=int(not bias) if ddof is None else ddof))
+
+
+@instead_of(np.corrcoef)
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Tensor:
+    c = cov(x, y, rowvar)
+    spreads = ops.sqrt(ops.diagonal(c) if c.ndim else c[None])
+    return ops.clamp(c / spreads[:, None] / spreads, -1, 1).reshape(c.shape)
+
+
+# Element by element
+
+
+@instead_of(np.where)
+def where(condition: Any, *choices: Any) -> Any:
+    return ours.where(tensor(condition), *(promoted(choices) if choices else ()))
+
+
+@instead_of(np.select)
+def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Tensor:
+    *choices, result = promoted([*choicelist, default])
+    for condition, choice in reversed([*zip(condlist, choices, strict=True)]):
+        result = ops.where(tensor(condition), choice, result)
+    return result
+
+
+@instead_of(np.clip)
+def clip(a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any = None) -> Tensor:
+    bounds = {"min": min if a_min is None else a_min, "max": max if a_max is None else a_max}
+    bounds = {name: bound for name, bound in bounds.items() if bound is not None}
+    x, *limits = promoted([tensor(a), *bounds.values()])
+    result = ops.clamp(x, **dict(zip(bounds, limits))) if bounds else Tensor(x)
+    for given, limit in zip(bounds.values(), limits):
+        if dtypes.is_float(x.dtype) and not (isinstance(given, int | float) and given == given):
+            result = ops.where(ops.isnan(limit), limit, result)
+    return result
+
+
+@instead_of(np.interp)
+def interp(x: Any, xp: Any, fp: Any) -> Tensor:
+    x, xp, fp = (cast(each, float) for each in (x, xp, fp))
+    require(xp.ndim == 1 and known_shape(xp) == known_shape(fp) and len(xp) > 1)
+    inside = ops.clamp(x, xp[0], xp[-1])
+    right = ops.clamp(ops.searchsorted(xp, inside, right=True), 1, len(xp) - 1)
+    width = xp[right] - xp[right - 1]
+    share = ops.where(width == 0, x >= xp[-1], (inside - xp[right - 1]) / ops.where(width == 0, 1, width))
+    return ops.lerp(fp[right - 1], fp[right], share)
+
+
+@instead_of(np.diff)
+def diff(a: Any, n: int = 1, axis: int = -1, **edges: Any) -> Tensor:
+    x, *parts = _alike(a, *edges.values())
+    return ops.diff(x, n, axis, **dict(zip(edges, parts))) if n else Tensor(a)
+
+
+@instead_of(np.convolve)
+def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
+    short, long = sorted(map(ops.atleast_1d, _alike(a, v)), key=len)
+    n, m = len(short), len(long)
+    require(n and long.ndim == short.ndim == 1 and mode in ("full", "same", "valid"))
+    start, count = {"full": (0, m + n - 1), "same": ((n - 1) // 2, m), "valid": (n - 1, m - n + 1)}[mode]
+    windows = ops.arange(start, start + count)[:, None] + ops.arange(n)
+    return ours.pad(long, n - 1)[windows] @ short[::-1]
+
+
+# Sorting. msnb's is stable, which suits every `kind`.
+
+
+@instead_of(np.sort)
+def sort(a: Any, axis: int | None = -1, kind: str | None = None, stable: bool | None = None) -> Tensor:
+    return ours.sort(tensor(a), axis)
+
+
+@instead_of(np.argsort)
+def argsort(a: Any, axis: int | None = -1, kind: str | None = None, stable: bool | None = None) -> Tensor:
+    return cast(ops.argsort(ops.ravel(a)) if axis is None else ops.argsort(a, axis), np.intp)
+
+
+@instead_of(np.unique)
+def unique(ar: Any, return_inverse: bool = False, return_counts: bool = False) -> Any:
+    x = tensor(ar)
+    require(not dtypes.is_float(x.dtype))  # NumPy takes all NaNs as one
+    values, which, counts = distinct(x)
+    extras = [cast(which, np.intp)] * return_inverse + [cast(counts, np.intp)] * return_counts
+    return (values, *extras) if extras else values
+
+
+@instead_of(np.bincount)
+def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Tensor:
+    require(not dtypes.is_float(dtype_of(x)))
+    return ops.bincount(tensor(x), tensor(1) if weights is None else cast(weights, float), minlength)
+
+
+instead_of(np.flatnonzero)(lambda a: ours.nonzero(ops.ravel(a))[0])
+
+
+# Making arrays
+
+
+def _like(a: Any, fill_value: Any, dtype: Any = None, shape: Any = None) -> Tensor:
+    x = tensor(a)
+    return ops.broadcast_to(cast(tensor(fill_value), dtype or x.dtype), x.shape if shape is None else shape)
+
+
+instead_of(np.full_like)(_like)
+instead_of(np.zeros_like, np.empty_like)(lambda a, **options: _like(a, 0, **options))
+instead_of(np.ones_like)(lambda a, **options: _like(a, 1, **options))
+
+
+@instead_of(np.linspace)
+def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, axis: int = 0) -> Tensor:
+    start, stop = floating(start, stop)
+    return Tensor(ops.moveaxis(ours.linspace(start, stop, num, endpoint, dtype=start.dtype), 0, axis))
+
+
+instead_of(np.logspace)(lambda start, stop, base=10.0, **options: base ** linspace(start, stop, **options))
+instead_of(np.meshgrid)(lambda *xi, indexing="xy": ours.meshgrid(*_tensors(*xi), indexing=indexing))
+
+
+# Linear algebra
+
+
+def _named_like(function: Any, *results: Tensor) -> Any:
+    """In the named tuple that NumPy's function gives."""
+    return type(function(np.eye(1)))(*results)
+
+
+@instead_of(np.einsum)
+def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Tensor:
+    given = _alike(*operands)
+    return cast(ops.einsum(subscripts, *given), given[0].dtype)
+
+
+@instead_of(np.cross, np.linalg.cross)
+def cross(a: Any, b: Any, axis: int = -1) -> Tensor:
+    a, b = (ops.moveaxis(each, axis, -1) for each in _alike(a, b))
+    return Tensor(ops.moveaxis(ops.cross(a, b, -1), -1, axis))
+
+
+@instead_of(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
+    return ops.norm(floating(tensor(x))[0], ord, _over(x, axis)[1], keepdims)
+
+
+@instead_of(np.linalg.vector_norm)
+def vector_norm(x: Any, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Tensor:
+    return ops.vector_norm(floating(tensor(x))[0], ord, _over(x, axis)[1], keepdims)
+
+
+@instead_of(np.linalg.matrix_norm)
+def matrix_norm(x: Any, keepdims: bool = False, ord: Any = "fro") -> Tensor:
+    return norm(x, ord, (-2, -1), keepdims)
+
+
+@instead_of(np.linalg.solve)
+def solve(a: Any, b: Any) -> Tensor:
+    a, b = _wide_floats(a, b)
+    return Tensor(ops.matrix_solve(a, b[:, None])[..., 0]) if b.ndim == 1 else ops.matrix_solve(a, b)
+
+
+@instead_of(np.linalg.matrix_power)
+def matrix_power(a: Any, n: int) -> Tensor:
+    return ops.matrix_power(_wide_floats(a)[0] if n < 0 else tensor(a), n)
+
+
+@instead_of(np.linalg.pinv)
+def pinv(a: Any, rcond: float = 1e-15) -> Tensor:
+    return ops.pinv(*_wide_floats(a), rtol=rcond)
+
+
+@instead_of(np.linalg.svd)
+def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    [x] = _wide_floats(a)
+    require(not compute_uv or not full_matrices or x.shape[-1] == x.shape[-2])
+    s, u, v = ops.svd(x)
+    return _named_like(np.linalg.svd, u, s, Tensor(v.mT)) if compute_uv else s
+
+
+instead_of(np.linalg.svdvals)(lambda x: svd(x, compute_uv=False))
+instead_of(np.linalg.qr)(lambda a: _named_like(np.linalg.qr, *ops.qr(_wide_floats(a)[0])))
+instead_of(np.linalg.slogdet)(lambda a: _named_like(np.linalg.slogdet, *ops.slogdet(*_wide_floats(a))))
+instead_of(np.linalg.multi_dot)(lambda arrays: functools.reduce(FUNCTIONS[np.dot], arrays))

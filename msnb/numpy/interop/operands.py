@@ -1,0 +1,83 @@
+"""NumPy's rules for converting and promoting operands, and the table of its functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from msnb import ops
+from msnb.core import promotion, trees
+from msnb.core.operands import Number, Operand, kind_of
+from msnb.core.tensor import Tensor, as_tensor
+from msnb.ir import dtypes
+from msnb.ir.dtypes import NumpyDtype
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
+"""What stands in for each. It gets the arguments that have no default by position, and the rest by name."""
+
+
+class Lacking(TypeError):
+    """msnb has nothing for these arguments, so NumPy has to do the work."""
+
+
+def instead_of(*functions: Callable[..., Any]) -> Callable[[F], F]:
+    def register(replacement: F) -> F:
+        FUNCTIONS.update(dict.fromkeys(functions, replacement))
+        return replacement
+
+    return register
+
+
+def require(holds: object) -> None:
+    if not holds:
+        raise Lacking
+
+
+def is_weak(operand: Any) -> bool:
+    """A Python number takes the dtype of the arrays that it meets. A NumPy scalar does not."""
+    return isinstance(operand, int | float | Number) and not isinstance(operand, np.generic)
+
+
+def tensor(operand: Any) -> Tensor:
+    """With the dtype that `np.asarray` would give it."""
+    if isinstance(operand, Number):
+        return Tensor(operand, np.dtype(operand.kind))
+    if isinstance(operand, Operand) or type(operand) is np.ndarray:
+        return as_tensor(operand)
+    if isinstance(operand, list | tuple) and any(isinstance(leaf, Operand) for leaf in trees.leaves(operand)):
+        return ops.stack(promoted(map(tensor, operand)))
+    require(isinstance(operand, list | tuple | range | int | float | np.generic | np.memmap))
+    return Tensor(np.asarray(operand))
+
+
+def dtype_of(operand: Any) -> NumpyDtype:
+    return tensor(operand)._tensor_type.dtype
+
+
+def cast(operand: Any, dtype: Any) -> Tensor:
+    """A Python integer that does not fit is an OverflowError, as in NumPy."""
+    return promotion.converted(
+        operand if is_weak(operand) else tensor(operand), dtypes.to_numpy(np.dtype(dtype))
+    )
+
+
+def promoted(operands: Iterable[Any], dtype: Any = None) -> list[Tensor]:
+    given = [each if is_weak(each) else tensor(each) for each in operands]
+    common = np.result_type(*(kind_of(each)() if is_weak(each) else dtype_of(each) for each in given))
+    require(dtype is None or np.can_cast(common, dtype, "same_kind"))
+    return [cast(each, common if dtype is None else dtype) for each in given]
+
+
+def floating(*operands: Any) -> list[Tensor]:
+    """Promoted, and as float64 if that leaves them integers."""
+    return promoted([*operands, 0.0])[:-1]
+
+
+def accumulating(operand: Any, dtype: Any = None) -> Tensor:
+    """In the dtype that NumPy adds it up in."""
+    x = tensor(operand)
+    return cast(x, np.sum(np.zeros(0, dtype_of(x))).dtype if dtype is None else dtype)

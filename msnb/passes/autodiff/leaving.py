@@ -1,0 +1,186 @@
+"""Before a graph is differentiated: the nodes at which a differentiated value leaves tensors.
+
+    math.sin(t)         becomes an operation on a float64 tensor, and so does the arithmetic on its result
+    float(t)            becomes an error, if the run gets there
+    any other Python    runs with its operands on a tape, so that it can do just what it could do eagerly
+
+A graph that has none of these stays as it is.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msnb.core import dispatch, modes, recording, tape, trees
+from msnb.core.interop import leaving
+from msnb.core.interop.leaving import LostGradientError
+from msnb.core.tensor import Tensor
+from msnb.ir import dtypes
+from msnb.ir.errors import CompileError
+from msnb.ir.graph import Graph, Host, Node, Region, Value
+from msnb.ir.types import FLOAT, TensorType, Type
+from msnb.passes.autodiff.activity import is_differentiable, spread_activity
+from msnb.primitives.scalars import MATH, MATH_QUESTIONS
+from msnb.primitives.shapes import RESHAPE
+
+CARRIER = TensorType(dtypes.float64.dtype, ())
+"""What a differentiated Python float becomes."""
+
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "scalar_add": operator.add, "scalar_sub": operator.sub, "scalar_mul": operator.mul,
+    "scalar_div": operator.truediv, "scalar_mod": operator.mod, "scalar_pow": operator.pow,
+    "scalar_neg": operator.neg, "scalar_abs": operator.abs, "to_number": operator.pos,
+}  # fmt: skip
+
+
+def with_gradients_kept(graph: Graph, wrt: Sequence[Value]) -> tuple[Graph, Sequence[Value]]:
+    """The graph to differentiate, and the value that each result's gradient starts from."""
+    if not any(node.op == "python" or "by" in node.attrs for node in graph.nodes()):
+        return graph, graph.body.exit.inputs
+    return _Keeper(graph, wrt).rewritten()
+
+
+def _on_tensors(node: Node) -> Callable[..., Any] | None:
+    """What computes the node's Python float from tensors, if its gradient can be kept."""
+    if node.op == "python":
+        return MATH.get(node.attrs["call"].label)
+    is_arithmetic = node.op in _ARITHMETIC and node.outputs[0].type == FLOAT
+    return _ARITHMETIC[node.op] if is_arithmetic and FLOAT in (each.type for each in node.inputs) else None
+
+
+def _is_any_python(node: Node) -> bool:
+    return node.op == "python" and node.attrs["call"].label not in (*MATH, *MATH_QUESTIONS)
+
+
+def _active(graph: Graph, wrt: Sequence[Value]) -> set[Value]:
+    """The differentiated values, with Python floats and those of recursive functions among them."""
+    active, known, nodes = {value for value in wrt if is_differentiable(value.type)}, -1, graph.nodes()
+    while known != len(active):
+        known = len(active)
+        for each in graph.graphs():
+            spread_activity(each.body.nodes, active)
+        for node in nodes:
+            if node.callee:
+                callee = graph.functions[node.callee]
+                pairs = *zip(node.inputs, callee.params), *zip(callee.body.exit.inputs, node.outputs)
+                active.update([target for source, target in pairs if source in active])
+            elif not active.isdisjoint(node.inputs) and _on_tensors(node):
+                active.update(node.outputs)
+    return active
+
+
+class _Keeper(recording.Recorder):
+    def __init__(self, graph: Graph, wrt: Sequence[Value]) -> None:
+        super().__init__()
+        self.graph, self.active = graph, _active(graph, wrt)
+        self.carriers = {value: Value(CARRIER, value.name) for value in self.active if value.type == FLOAT}
+        refs = (recording.current() or self).refs
+        self.parameters = [parameter for parameter, ref in refs.items() if ref in self.active]
+
+    def rewritten(self) -> tuple[Graph, Sequence[Value]]:
+        graph, exit = self.graph, self.graph.body.exit
+        with recording.using(self):
+            functions = {name: self.function(each) for name, each in graph.functions.items()}
+            body = self.copied(graph.body, exit.inputs)
+            ends = body.exit.inputs
+            with self.inside(body):  # the caller expects a float, which a further gradient must not pass
+                results = tuple(self.as_it_was(value, by="math") for value in exit.inputs)
+        body.exit = exit.but(inputs=results)
+        return Graph(graph.name, body, graph.result_types, functions), ends
+
+    def function(self, graph: Graph) -> Graph:
+        results = graph.body.exit.inputs
+        types = (CARRIER if v in self.carriers else t for v, t in zip(results, graph.result_types))
+        return Graph(graph.name, self.copied(graph.body, results), tuple(types))
+
+    def copied(self, region: Region, targets: Sequence[Value]) -> Region:
+        """`targets` are the values that those of its exit go to."""
+        with self.inside(Region(self.renamed(region.params))) as made:
+            for node in region.nodes:
+                self.stand_in_for(node)
+                self.visit(node)
+            self.stand_in_for(region.exit)
+            made.exit = region.exit.but(inputs=self.passed(region.exit.inputs, targets))
+        return made
+
+    def renamed(self, values: Sequence[Value]) -> tuple[Value, ...]:
+        return tuple(self.carriers.get(value, value) for value in values)
+
+    def passed(self, values: Sequence[Value], targets: Sequence[Value]) -> tuple[Value, ...]:
+        return tuple(
+            dispatch.to_value(self, self.as_carrier(value)) if target in self.carriers else value
+            for value, target in zip(values, targets, strict=True)
+        )
+
+    def as_carrier(self, value: Value) -> Tensor:
+        wide = Tensor(dispatch.wrap(self.carriers.get(value, value)), CARRIER.dtype)
+        return RESHAPE(wide) if wide.ndim else wide
+
+    def as_it_was(self, value: Value, **attrs: str) -> Value:
+        carrier = self.carriers.get(value)
+        return value if carrier is None else self.apply("to_number", carrier, kind="float", **attrs)
+
+    def visit(self, node: Node) -> None:
+        is_active = not self.active.isdisjoint(node.inputs)
+        if node.regions or node.callee:
+            self.add(self.structure(node))
+        elif is_active and (function := _on_tensors(node)):
+            result = function(*map(self.as_carrier, node.inputs))
+            self.carriers[node.outputs[0]] = dispatch.to_value(self, result)
+        elif is_active and node.op == "to_number" and "by" in node.attrs:
+            self.add(node.but(op="python", attrs={"call": _refusing(node.attrs["by"])}))
+        elif _is_any_python(node) and (is_active or self.parameters):
+            types = {i: value.type for i, value in enumerate(node.inputs) if value in self.active}
+            call = _on_a_tape(node.attrs["call"], types, self.parameters)
+            self.add(node.but(inputs=self.renamed(node.inputs), attrs={"call": call}))
+        elif self.carriers.keys().isdisjoint(node.inputs):
+            self.add(node)
+        elif node.op == "cast":
+            self.add(node.but(inputs=self.renamed(node.inputs)))
+        elif self.active.isdisjoint(node.outputs):  # a comparison, say, or a print
+            self.add(node.but(inputs=tuple(map(self.as_it_was, node.inputs))))
+        else:
+            raise CompileError.at(node.source, str(LostGradientError("this Python float")), kind=TypeError)
+
+    def structure(self, node: Node) -> Node:
+        regions: Sequence[Region]
+        if node.callee:
+            regions, targets = (), self.graph.functions[node.callee].params
+        elif node.repeats:
+            test, body = node.regions
+            regions = self.copied(test, (*node.conditions, *node.outputs)), self.copied(body, test.params)
+            targets = test.params
+        else:
+            regions, targets = [self.copied(arm, node.outputs) for arm in node.regions], node.inputs
+        self.stand_in_for(node)
+        inputs, outputs = self.passed(node.inputs, targets), self.renamed(node.outputs)
+        return node.but(inputs=inputs, outputs=outputs, regions=tuple(regions))
+
+
+def _refusing(name: str) -> Host:
+    def refuse(_: Any) -> None:
+        raise LostGradientError(f"`{name}`")
+
+    return Host(name, refuse)
+
+
+def _on_a_tape(call: Host, types: dict[int, Type], parameters: Sequence[Any]) -> Host:
+    """`types` has those of the differentiated operands, by position. Nothing goes back over this tape."""
+
+    def run(*data: Any) -> Any:
+        watching, given = tape.Tape(), list(data)
+        with modes.entered(watching):
+            for parameter in parameters:
+                watching.watch_parameter(parameter)
+            for position, type_ in types.items():
+                twin = watching.watch(dispatch.wrap_data(data[position]))[0]
+                given[position] = twin if type_ == FLOAT else dispatch.to_data(twin)
+            result = call(*given)
+            tensors = (leaf for leaf in trees.leaves(result) if isinstance(leaf, Tensor))
+            if any(leaving.is_differentiated(each) and watching.node_of(each._read()) for each in tensors):
+                raise LostGradientError(f"`{call.label}`, which runs as Python outside the graph,")
+        return result
+
+    return Host(call.label, run)

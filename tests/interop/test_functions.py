@@ -1,0 +1,281 @@
+"""NumPy's functions on Tensors, against NumPy itself and against finite differences."""
+
+import io
+import warnings
+
+import numpy as np
+import pytest
+
+import msnb as ms
+from msnb import Parameter, Tensor, ops
+from msnb.core import trees
+from msnb.numpy.interop.operands import FUNCTIONS
+from msnb.numpy.interop.ufuncs import UFUNCS
+
+random = np.random.default_rng(0)
+M, V = random.uniform(0.2, 0.9, (3, 3)) + np.diag([2, 3, 4]), np.array([0.7, 0.3, 0.55])
+K = np.array([2, 0, 1])
+
+# Each is an expression of a matrix `m` and a vector `v`.
+CALLS = """
+np.sum(m); np.sum(m, 0); np.sum(a=m, axis=(0, 1), keepdims=True); np.sum(m, 1, float)
+np.sum(m, where=m > 1, initial=2); np.prod(m, 1); np.max(m); np.min(m, 1); np.amax(m, axis=0, keepdims=True)
+np.amin(m, initial=0, where=m > 1); np.ptp(m, 0); np.mean(m); np.mean(m, 1, where=m > -1)
+np.var(m, 0, ddof=1); np.std(m); np.std(m, axis=1, correction=1); np.var(m, where=m > -1); np.nansum(m)
+np.nanprod(v); np.nanmean(m, 0); np.nanvar(m); np.nanstd(m, 1); np.nanmax(m, 0); np.nanmin(m)
+np.all(m > 1, 0); np.any(m, where=m > 1); np.argmax(m); np.argmin(m, 1); np.count_nonzero(m, 0)
+np.argwhere(m > 1); np.average(m); np.average(m, 0, K + 1.0); np.median(m); np.median(m, 0)
+np.median(m, (0, 1)); np.quantile(m, 0.3, 1, keepdims=True); np.percentile(m, [10, 75]); np.cumsum(m)
+np.cumprod(m, 1); np.trace(m, 1); np.trapezoid(m, axis=0); np.trapezoid(v, K); np.cov(m); np.cov(v, K)
+np.corrcoef(m, rowvar=False); np.diff(m, axis=0); np.diff(v, prepend=0); np.convolve(v, K[:2], "same")
+np.where(m > 1, m, 0); np.where(m > 1, 1.5, v); np.where(m > 1); np.select([m > 3, m > 1], [m, 2 * m])
+np.interp(v, [0, 0.5, 0.6], m[0]); np.clip(m, 0.5, 3); np.clip(m, None, v + 0); np.clip(m, min=1)
+np.round(m, 1); np.around(v); np.fix(m); np.sinc(v); np.nan_to_num(m); np.isclose(m, v); np.isposinf(m)
+np.isneginf(m); np.real(m); np.imag(m); np.astype(m, float); np.copy(m); np.dot(v, v); np.dot(m, K)
+np.dot(2.5, v); np.inner(m, v); np.outer(v, K); np.vdot(m, m); np.kron(v, m); np.tensordot(m, m, 1)
+np.einsum("ij,j->i", m, v); np.einsum("ii", m, optimize=True); np.cross(m, v); np.polyval(v, m)
+np.linalg.multi_dot([m, m, v]); np.linalg.norm(v); np.linalg.norm(m, 1)
+np.linalg.norm(m, axis=1, keepdims=True); np.linalg.vector_norm(m, ord=3); np.linalg.matrix_norm(m)
+np.linalg.inv(m); np.linalg.det(m); np.linalg.slogdet(m).logabsdet; np.linalg.solve(m, v)
+np.linalg.solve(m, m.T); np.linalg.pinv(m); np.linalg.cholesky(np.matmul(m, m.T))
+np.linalg.matrix_power(m, -2); np.linalg.svd(m).S; np.linalg.svdvals(m); np.linalg.qr(m).R
+np.linalg.matmul(m, v); np.linalg.vecdot(m, v); np.linalg.outer(v, v); np.linalg.tensordot(m, m)
+np.linalg.cross(v, K); np.linalg.matrix_transpose(m); np.matrix_transpose(m); np.transpose(m)
+np.transpose(m, axes=(1, 0)); np.swapaxes(m, 0, 1); np.moveaxis(m, 0, -1); np.reshape(m, -1)
+np.reshape(m, shape=(9, 1), order="F"); np.ravel(m.T); np.squeeze(m[:1]); np.expand_dims(v, (0, 2))
+np.atleast_1d(v[0]); np.atleast_2d(v, m); np.atleast_3d(m); np.flip(m); np.fliplr(m); np.flipud(m)
+np.rot90(m, 3); np.roll(m, 1, (0, 1)); np.roll(m, 2); np.split(m, 3); np.array_split(v, 2); np.split(v, [1])
+np.hsplit(m, [2]); np.vsplit(m, 3); np.dsplit(m[None], 3); np.unstack(m, axis=1); np.concatenate([v, K])
+np.concatenate((m, m), axis=None); np.stack([v, [1, 2, 3]], 1); np.vstack([m, v]); np.hstack([v, 1.5])
+np.dstack([m, m]); np.column_stack([v, K]); np.append(v, 2.5); np.tile(v, reps=(2, 1)); np.repeat(m, 2)
+np.repeat(m, K, axis=1); np.pad(v, (1, 2), "edge"); np.pad(m, 1); np.broadcast_to(v, (2, 3))
+np.broadcast_arrays(m, v); np.take(m, K, 1); np.take_along_axis(m, K[:, None], 1)
+np.compress([1, 0, 1], m, 0); np.delete(m, 1, 0); np.diag(v); np.diag(m, k=1); np.diagonal(m)
+np.diagflat(v, 1); np.tril(m, k=-1); np.triu(m); np.meshgrid(v, K); np.sort(m, 0); np.sort(m, axis=None)
+np.argsort(m, kind="stable"); np.searchsorted([0.1, 0.6], v); np.nonzero(m > 1); np.flatnonzero(m > 1)
+np.unique(np.argmax(m, 0), return_counts=True); np.bincount(np.argmax(m, 0), v); np.bincount(np.argmax(m, 0))
+np.zeros_like(m); np.ones_like(m, float); np.full_like(m, v[0]); 0 * np.isnan(np.empty_like(v))
+np.linspace(v, m[0], 4); np.logspace(v[0], 1, 3); np.shape(m); np.ndim(m); np.size(m); np.allclose(m, m)
+np.array_equal(m, v); np.result_type(m, 1.0); np.iscomplexobj(m); np.isrealobj(m); np.add.reduce(m)
+np.multiply.reduce(m, 1); np.maximum.reduce(m, None); np.logical_or.reduce(m > 3); np.subtract.reduce(m, 1)
+np.add.accumulate(m); np.minimum.accumulate(v); np.hypot.accumulate(v); np.multiply.outer(v, m)
+np.add(m, v, dtype=float); np.add(m, 1, out=np.copy(m), where=m > 1)
+np.sum(m, 0, out=np.zeros_like(np.sum(m, 1))); np.multiply(v, [1.5, 2, 3]); np.subtract(v, np.float64(2))
+written(np.copyto, m, v); written(np.fill_diagonal, m, v); written(np.put, m, [0, 4], v[:2])
+written(np.add.at, m, [0, 0], v)
+"""
+CALLS = [each.strip() for line in CALLS.strip().splitlines() for each in line.split(";")]
+
+
+def written(write, target, *args):
+    write(target := np.copy(target), *args)
+    return target
+
+
+def function_of(text, tmp_path):
+    """Compiling needs the source in a file."""
+    path, names = tmp_path / "case.py", dict(globals())
+    path.write_text(f"def f(m, v):\n    return {text}\n")
+    exec(compile(path.read_text(), path, "exec"), names)
+    return names["f"]
+
+
+def assert_same(ours, theirs, as_tensors=True):
+    for mine, expected in zip(trees.leaves(ours), trees.leaves(theirs), strict=True):
+        if not isinstance(expected, np.ndarray | np.generic):
+            assert (type(mine), mine) == (type(expected), expected)
+            continue
+        assert type(mine) is (Tensor if as_tensors else type(expected))
+        mine = np.asarray(mine)
+        assert (mine.dtype, mine.shape) == (expected.dtype, expected.shape)
+        tolerance = {2: 4e-3, 4: 2e-5}.get(mine.itemsize, 1e-9)
+        np.testing.assert_allclose(mine * 1.0, expected * 1.0, tolerance, tolerance / 10)
+
+
+def total(result):
+    """A sum in which no two elements have the same weight."""
+    leaves = [each for each in trees.leaves(result) if isinstance(each, Tensor | np.ndarray | np.generic)]
+    return sum([(np.ravel(each) * np.cos(np.arange(each.size))).sum() for each in leaves])
+
+
+def slopes(f, *arrays):
+    def along(index, direction):
+        moved = (
+            [*arrays[:index], arrays[index] + step * direction, *arrays[index + 1 :]]
+            for step in (1e-6, -1e-6)
+        )
+        return np.subtract(*(total(f(*each)) for each in moved)) / 2e-6
+
+    directions = (np.eye(each.size).reshape(-1, *each.shape) for each in arrays)
+    return [np.reshape([along(i, d) for d in ds], arrays[i].shape) for i, ds in enumerate(directions)]
+
+
+def assert_has_numpys_slopes(f, *arrays):
+    gradient = ms.grad(lambda m, v: total(f(m, v)), (0, 1))
+    for run in gradient, ms.jit(gradient):
+        for ours, expected in zip(run(*map(Tensor, arrays)), slopes(f, *arrays)):
+            np.testing.assert_allclose(ours, expected, 1e-5, 1e-6)
+
+
+@pytest.fixture(autouse=True)
+def quickly():
+    ms.set_context(verify_passes=False)
+
+
+@pytest.mark.parametrize("text", CALLS)
+def test_a_function_has_numpys_meaning_and_its_gradient(text, tmp_path):
+    f = function_of(text, tmp_path)
+    for m, v in (M, V), (M.astype("f4"), V.astype("f4")), ((M * 10).astype("i2"), (V * 10).astype("i2")):
+        assert_same(f(Tensor(m), Tensor(v)), f(m, v))
+    assert_same(ms.jit(f)(M, V), f(M, V), as_tensors=False)
+    assert_has_numpys_slopes(f, M, V)
+
+
+def test_every_function_is_in_the_table():
+    text = " ".join(CALLS)
+    paths = {f"{each.__module__}.{each.__name__}".replace("numpy", "np") for each in FUNCTIONS}
+    assert {path for path in paths if f"{path}(" not in text and f"{path}," not in text} == set()
+
+
+@pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)
+def test_a_ufunc_has_numpys_dtypes(ufunc):
+    first, second = np.array([[3, 0], [1, 2]]), np.array([[2, 1], [0, 3]])
+    others = [second.astype(each) for each in ("?", "u1", "i4", "f4")] + [2, 1.5, True]
+    compared = 0
+    for a in (first.astype(each) for each in ("?", "i1", "u4", "f2", "f8")):
+        for args in [(a,)] if ufunc.nin == 1 else [(a, other) for other in others]:
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    expected = ufunc(*args)
+            except (TypeError, ValueError):
+                continue
+            is_defined = ufunc is not np.reciprocal or a.dtype.kind == "f"  # 1 / 0 as an integer is not
+            if is_defined and (ufunc.signature is None or a.dtype != bool):
+                assert_same(ufunc(Tensor(a), *args[1:]), expected)
+                compared += 1
+    assert compared
+
+
+@pytest.mark.parametrize("ufunc", [each for each in UFUNCS if "d" * each.nin in str(each.types)], ids=str)
+def test_a_ufunc_has_its_gradient(ufunc):
+    m = M / 5 + (ufunc is np.arccosh)
+    assert_has_numpys_slopes(lambda m, v: ufunc(*(m, v if ufunc is not np.vecmat else m)[: ufunc.nin]), m, V)
+
+
+def test_an_operator_is_the_same_from_either_side():
+    x = Tensor([1.0, 2.0])
+    for other in np.sqrt(2), np.arange(2):
+        assert (other * x).dtype is (x * other).dtype is (other - x).dtype is ms.float32
+    assert (np.ones(2) < x).tolist() == [False, True]
+
+
+def test_what_is_a_view_in_numpy_is_one_here():
+    def f(m):
+        np.reshape(m, -1)[0] = 7
+        np.split(m, 3)[1][0, 1] = 8
+        np.ravel(np.transpose(m))[1] = 9  # a copy
+        return m
+
+    assert f(Tensor(M)).tolist() == ms.jit(f)(Tensor(M)).tolist() == f(M.copy()).tolist()
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda v: np.gradient(v), lambda v: np.fft.fft(v).real, lambda v: np.nextafter(v, 1),
+        lambda v: np.pad(v, 1, "mean"), lambda v: np.sum(v, axis=()), lambda v: np.histogram(v, 2)[1],
+        lambda v: np.add(v, 1j).real, lambda v: np.add.reduceat(v, [0, 1]),
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize("wrap", [lambda f: f, ms.jit], ids=["eager", "compiled"])
+def test_what_msnb_lacks_works_unless_it_is_differentiated(f, wrap):
+    np.testing.assert_array_equal(wrap(f)(Tensor(V)), f(V))
+    gradient = wrap(ms.grad(lambda x, v: (x * Tensor(f(v)).sum()).sum(), (0, 1)))
+    with pytest.raises(TypeError, match="gradient"):
+        gradient(Tensor(V), Tensor(V))
+    only_x = wrap(ms.grad(lambda x, v: (x * Tensor(f(v)).sum()).sum()))
+    np.testing.assert_allclose(only_x(Tensor(V), Tensor(V)), np.full(3, f(V).sum()))
+
+
+def test_a_write_by_numpy_reaches_the_tensor():
+    for x in Tensor([1.0, 2.0]), Parameter([1.0, 2.0]):
+        np.putmask(x, x > 1, 5)
+        assert np.negative(x, out=x) is x and x.tolist() == [-1, -5]
+
+
+def test_an_error_is_numpys():
+    with pytest.raises(np.exceptions.AxisError):
+        np.sum(Tensor(V), axis=3)
+    with pytest.raises(TypeError, match="Cannot cast"):
+        np.add(Tensor([1]), 0.5, out=Tensor([1]))
+
+
+def test_numpy_can_still_look_at_a_tensor():
+    x, file = Tensor(V), io.BytesIO()
+    np.testing.assert_allclose(x, V)
+    np.testing.assert_array_equal(x, x)
+    with pytest.raises(AssertionError):
+        np.testing.assert_allclose(x, V + 1)
+    np.save(file, x)
+    assert np.load(io.BytesIO(file.getvalue())).tolist() == V.tolist()
+    assert np.allclose(x, V) is np.array_equal(V, x) is True and np.array2string(x) == np.array2string(V)
+    assert np.dot(np.ma.array(V, mask=[1, 0, 0]), x) == np.dot(np.ma.array(V, mask=[1, 0, 0]), V)
+
+
+def test_matplotlib_draws_tensors():
+    axes = pytest.importorskip("matplotlib.figure").Figure().subplots()
+    v, m = Tensor(V), Tensor(M)
+    [line] = axes.plot(v, v * 2)
+    axes.scatter(v, v, c=v), axes.imshow(m), axes.bar(v, v), axes.contour(m), axes.fill_between(v, v)
+    assert axes.hist(v, 2)[0].tolist() == [1, 2] and line.get_xydata().tolist() == np.c_[V, 2 * V].tolist()
+    axes.figure.savefig(io.BytesIO())
+
+
+def summed_in_an_array(x):
+    total = np.zeros(3)
+    while total.sum() < 5:
+        total += x * x
+    return total.sum()
+
+
+def added_for_the_caller(x):
+    total = alias = np.zeros(3)
+    total += x
+    return (alias * x).sum()
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, ms.jit], ids=["eager", "compiled"])
+def test_adding_a_tensor_to_an_array_in_place(wrap):
+    assert wrap(summed_in_an_array)(Tensor(V)) == pytest.approx(summed_in_an_array(V))
+    np.testing.assert_allclose(wrap(ms.grad(summed_in_an_array))(Tensor(V)), 6 * 2 * V)
+    with pytest.raises(TypeError, match="gradient|tensor written into it"):
+        wrap(ms.grad(added_for_the_caller))(Tensor(V))
+
+
+def test_an_array_is_written_in_place_by_a_tensor():
+    assert added_for_the_caller(Tensor(V)).item() == pytest.approx(V @ V)
+    outside = np.zeros(3)
+
+    def f(x):
+        alias = outside
+        alias += x
+
+    with pytest.raises(ms.CompileError, match="array from outside"):
+        ms.jit(f)(Tensor(V))
+
+
+def test_a_random_array_can_be_an_operand_in_compiled_code():
+    generator = np.random.default_rng(1)
+    slope = ms.jit(ms.grad(lambda x: np.dot(x, generator.normal(size=3))))(Tensor(V))
+    np.testing.assert_allclose(slope, np.random.default_rng(1).normal(size=3))
+
+
+def test_msnb_numpy_keeps_an_arrays_dtype_and_puts_steps_first():
+    assert ms.numpy.asarray(V).dtype is ms.float64 and ms.numpy.asarray([0.5]).dtype is ms.float32
+    np.testing.assert_allclose(ms.numpy.linspace(Tensor(V), Tensor(M[0]), 3), np.linspace(V, M[0], 3), 1e-6)
+
+
+def test_tilde_is_logical_and_invert_is_not():
+    x = Tensor([1, 0, 2], ms.int32)
+    assert (~x).tolist() == ms.jit(lambda x: ~x)(x).tolist() == [False, True, False]
+    assert np.invert(x).tolist() == ops.invert(x).tolist() == [-2, -1, -3]

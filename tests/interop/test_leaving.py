@@ -1,0 +1,170 @@
+"""A value that is being differentiated leaves tensors on purpose, with its gradient, or with an error."""
+
+import logging
+import math
+import pickle
+import random
+import statistics
+import traceback
+
+import numpy as np
+import pytest
+import scipy.special
+from helpers import ops_of
+
+import msnb as ms
+from msnb import Parameter, Tensor, nn, ops
+from msnb.primitives.scalars import MATH
+
+
+def eagerly(f, *args):
+    return ms.grad(f, *args)
+
+
+def compiled(f, *args):
+    return ms.jit(ms.grad(f, *args))
+
+
+def compiled_under_a_tape(f, *args):
+    inner = ms.jit(f)
+    return ms.grad(lambda *given: inner(*given), *args)
+
+
+each_way = pytest.mark.parametrize("grad", [eagerly, compiled, compiled_under_a_tape])
+
+LOSSY = [
+    lambda t: float(t),
+    lambda t: Tensor(np.asarray(t)),
+    lambda t: Tensor(np.array([t, t])).mean(),
+    lambda t: Tensor(np.mean([t, t])),
+    lambda t: Tensor(np.float32(t)),
+    lambda t: Tensor(np.from_dlpack(t)),
+    lambda t: Tensor(scipy.special.cbrt(t)),
+    lambda t: statistics.fmean([t, t]),
+    lambda t: math.gamma(t),
+    lambda t: (pickle.dumps(t), 1)[1],
+]
+
+
+@each_way
+@pytest.mark.parametrize("leave", LOSSY)
+def test_a_lossy_way_out_is_an_error_at_its_line(grad, leave):
+    weight, x = Parameter(Tensor(1.0)), Tensor(1.0)
+    for gradient in grad(lambda x: x * leave(x * 1)), grad(lambda x: x * leave(weight), None, weight):
+        with pytest.raises(TypeError, match=r"lose the gradient.*stop_gradient") as caught:
+            gradient(x)
+        lines = [each.lineno for each in traceback.extract_tb(caught.tb)]
+        assert leave.__code__.co_firstlineno in (lines if grad is eagerly else [caught.value.source.line])
+    assert grad(lambda x: x * leave(weight))(x).item() == 1
+    assert grad(lambda x: x * leave(ops.stop_gradient(x)))(x).item() == 1
+
+
+def looks(x):
+    print(x, f"{x:.2f} {x}", "%.1f" % x, str(x), repr(x))  # noqa: UP031
+    logging.getLogger("test").warning("%f", x)
+    if x > 0 and bool(x) and np.allclose(x, 2) and np.isfinite(x) and np.array_equiv(x, x):
+        return x * (x.item() + int(x) + Tensor(x.asnumpy()) + x.tolist() + math.floor(x))
+    return x * float(x)
+
+
+@each_way
+def test_looking_and_cutting_on_purpose_are_allowed(grad, capsys):
+    assert grad(looks)(Tensor(2.0)).item() == 10
+    assert capsys.readouterr().out.startswith("2.0 2.00 2.0 2.0 2.0 Tensor(")
+
+
+def test_writing_an_element_of_an_array_says_why_not():
+    def f(x):
+        np.zeros(2)[0] = x
+
+    with pytest.raises(TypeError, match="gradient"):
+        ms.grad(f)(Tensor(1.0))
+
+
+@each_way
+def test_a_bprop_may_use_numpy(grad):
+    class Cube(nn.Cell):
+        def construct(self, x):
+            return Tensor(np.asarray(x) ** 3)
+
+        def bprop(self, x, out, dout):
+            return (dout * 3 * float(x) ** 2,)
+
+    assert grad(Cube())(Tensor(2.0)).item() == 12
+
+
+def test_a_python_node_cannot_hand_a_differentiated_tensor_on():
+    with pytest.raises(ms.RunError, match="gradient"):
+        compiled(lambda x: x * float(random.choice([x, x])))(Tensor(1.0))
+
+
+# math
+
+SECOND = {
+    "atan2": 0.4,
+    "copysign": -1,
+    "fmod": 0.4,
+    "hypot": 2,
+    "ldexp": 3,
+    "log": 3,
+    "pow": 2.5,
+    "remainder": 0.4,
+}
+
+
+@pytest.mark.parametrize("name", [label.removeprefix("math.") for label in MATH])
+def test_math_carries_the_gradient_in_compiled_code(name):
+    function, at = getattr(math, name), 1.7 if name == "acosh" else 0.7
+    rest = [SECOND[name]] if name in SECOND else []
+
+    def f(x):
+        return x * function(x, *rest)
+
+    value, slope = ms.jit(ms.value_and_grad(f))(Tensor(at, ms.float64))
+    assert value.item() == pytest.approx(f(at), 1e-12)
+    assert slope.item() == pytest.approx((f(at + 1e-6) - f(at - 1e-6)) / 2e-6, 1e-6)
+
+
+def in_a_loop(x):
+    y = 0.0
+    while y < 2 and not math.isnan(y):
+        y = y + math.exp(-y) * math.sin(x) if x > 0 else 5.0
+    return x * y
+
+
+def recursive(x, y=0.0):
+    return y if y > 2 else recursive(x, y + math.sqrt(x) + y / 2)
+
+
+@pytest.mark.parametrize(
+    "f", [in_a_loop, lambda x: x * recursive(x), lambda x: x * abs(1 - float(math.log(math.cos(x) + 2))) ** 2]
+)
+def test_pythons_arithmetic_keeps_the_gradient_to_the_second_order(f):
+    x, h = Tensor(0.7, ms.float64), 1e-4
+    assert compiled(f)(x).item() == pytest.approx((f(0.7 + h) - f(0.7 - h)) / (2 * h), 1e-5)
+    second = (f(0.7 + h) - 2 * f(0.7) + f(0.7 - h)) / h**2
+    assert compiled(ms.grad(f))(x).item() == pytest.approx(second, 1e-4)
+
+
+def test_a_float_from_math_can_be_the_result():
+    value, slope = ms.jit(ms.value_and_grad(lambda x: math.sin(x)))(Tensor([0.5]))
+    assert (value, slope.tolist()) == (pytest.approx(math.sin(0.5)), [pytest.approx(math.cos(0.5))])
+    assert type(value) is float and slope.dtype is ms.float32
+    with pytest.raises(TypeError, match="gradient"):
+        ms.jit(lambda x: ms.vjp(lambda x: math.sin(x), x)[0])(Tensor(0.5))
+
+
+def test_math_is_pythons_where_nothing_is_differentiated():
+    root = ms.jit(lambda x: math.sqrt(x))
+    assert type(root(Tensor(2.0))) is float and root(Tensor(2.0)) == math.sqrt(2)
+    by_x = compiled(lambda x, y: x * math.sqrt(y))
+    for call in lambda: root(Tensor(-1.0)), lambda: by_x(Tensor(1.0), Tensor(-1.0)):
+        with pytest.raises(ValueError, match="math domain error|nonnegative"):
+            call()
+    assert "python" not in ops_of(ms.explain(ms.grad(lambda x: x * math.sqrt(x)), Tensor(1.0)).graph)
+
+
+@pytest.mark.parametrize("grad", [eagerly, compiled_under_a_tape])
+def test_on_a_tape_math_is_an_error(grad):
+    with pytest.raises(TypeError, match="gradient"):
+        grad(lambda x: x * math.sin(x))(Tensor(0.5))
