@@ -13,12 +13,6 @@ import msnb as ms
 OTHER_MODULES = "communication compat context exercises ir notebook rewrite viz".split()
 MODULES = [ms, *BY_MODULE, *(importlib.import_module(f"msnb.{name}") for name in OTHER_MODULES)]
 
-# Their help is still to be written. Add no name here.
-WITHOUT_HELP = {
-    "dtype_to_nptype", "dtype_to_pytype", "get_rng_state", "set_rng_state", "tensor", "to_html",
-    "unload_ipython_extension", "widget", "Graph", "Node", "Region",
-}  # fmt: skip
-
 # These pass on any number of things, or settings that are not theirs to list.
 VARIADIC = {"RNN", "SequentialCell", "get_metric_fn", "ProgressBar"}
 
@@ -42,7 +36,7 @@ def each_module(modules):
 @each_module(MODULES)
 def test_every_name_has_help(module):
     lacking = {name for name, thing in public(module).items() if not has_help(thing)}
-    assert lacking - WITHOUT_HELP == set()
+    assert lacking == set()
 
 
 @each_module(BY_MODULE)

@@ -150,10 +150,12 @@ def promote(dtypes: Iterable[NumpyDtype], numbers: Iterable[type] = ()) -> Numpy
 
 
 def dtype_to_nptype(type_: DType) -> Any:
+    """NumPy's type for a dtype, such as `np.float32`."""
     return to_numpy(type_).type
 
 
 def dtype_to_pytype(type_: DType) -> type:
+    """Python's type for an element of a dtype: `bool`, `int` or `float`."""
     return type(to_numpy(type_).type().item())
 
 

@@ -120,6 +120,8 @@ class Host:
 
 @dataclass(eq=False, slots=True)
 class Node:
+    """One operation: its inputs, its outputs, and where in the source it came from."""
+
     op: str
     inputs: tuple[Value, ...] = ()
     outputs: tuple[Value, ...] = ()
@@ -185,6 +187,8 @@ _UNFINISHED = Node("unreachable")
 
 @dataclass(eq=False, slots=True)
 class Region:
+    """Nodes in order, and the exit that ends them: a function's body, a loop's, or an arm of a branch."""
+
     params: tuple[Value, ...] = ()
     nodes: list[Node] = field(default_factory=list)
     exit: Node = _UNFINISHED
@@ -214,6 +218,8 @@ class Region:
 
 @dataclass(eq=False, slots=True)
 class Graph:
+    """A function in the IR, with the functions that it calls."""
+
     name: str
     body: Region
     result_types: tuple[Type, ...]

@@ -22,6 +22,7 @@ def load_ipython_extension(shell: Any) -> None:
 
 
 def unload_ipython_extension(shell: Any) -> None:
+    """`%unload_ext msnb`, which undoes `%load_ext msnb`."""
     from msnb.notebook import extension
 
     extension.unload(shell)

@@ -68,7 +68,7 @@ def _communicate(
     return np.concatenate(transport.all_to_all(parts, ranks, doing), join)
 
 
-def _gradient(g: Tensor, out: Tensor, x: Tensor, *, kind: str, ranks: Ranks, **attrs: int) -> Tensor:
+def _gradient(g: Tensor, out: object, x: object, *, kind: str, ranks: Ranks, **attrs: int) -> Tensor:
     if kind == "Broadcast":
         total = COMMUNICATE(g, kind="AllReduce", ranks=ranks)
         return OPS["where"](world.rank == ranks[attrs["root"]], total, 0)
@@ -78,7 +78,9 @@ def _gradient(g: Tensor, out: Tensor, x: Tensor, *, kind: str, ranks: Ranks, **a
 
 
 # It is on the IO chain, so that every rank makes the same calls in the same order, and none is dropped.
-COMMUNICATE = Op("communicate", Kind.OTHER, _type, _communicate, each(_gradient), effect=Effect.OUTPUT)
+COMMUNICATE = Op(
+    "communicate", Kind.OTHER, _type, _communicate, each(_gradient), effect=Effect.OUTPUT, linear=1
+)
 
 
 @public()

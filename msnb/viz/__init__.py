@@ -74,8 +74,10 @@ def mimebundle(
 
 
 def to_html(compilation: Compilation, view: str = "ir", **options: Any) -> str:
+    """The explorer as one page, which needs no kernel and no network."""
     return Explorer(compilation, view, **options).to_html()
 
 
 def widget(compilation: Compilation, view: str = "ir", **options: Any) -> Any:
+    """The explorer as an anywidget, for front ends other than JupyterLab."""
     return Explorer(compilation, view, **options).widget()
