@@ -7,12 +7,14 @@ the same numbers in both modes and at every `jit_level`, and a compiled one draw
 # mypy: no-warn-return-any
 from __future__ import annotations
 
+import contextlib
 import secrets
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from msnb.core import recording
+from msnb.core import promotion, recording
+from msnb.core.operands import Number
 from msnb.core.tensor import (
     DTypeLike,
     Integer,
@@ -35,7 +37,9 @@ from msnb.primitives.random import RANDOM
 from msnb.primitives.shapes import BROADCAST_TO
 
 
-def _checked_seed(seed: object) -> int:
+def _checked_seed(seed: object) -> Any:
+    if isinstance(seed, Number) and seed.kind is int:
+        return OPS["in_range"](Tensor(seed), 2**63 - 1, what="seed").item()
     if isinstance(seed, bool) or not isinstance(seed, int | np.integer):
         raise TypeError(f"a seed must be an integer, not {type(seed).__name__}")
     if not 0 <= seed < 2**63:
@@ -76,7 +80,28 @@ Seed: TypeAlias = int | Generator | None
 """Which stream to draw from: that of a seed, a Generator, or the default one."""
 
 default_generator = Generator().manual_seed(secrets.randbits(63))
-_seeded: dict[int, Generator] = {}  # the streams of the operations that were given a `seed` of their own
+_restarts = Parameter(np.zeros((), np.int64), "random_restarts", requires_grad=False)  # calls of `set_seed`
+
+
+class _OwnStream(Generator):
+    """For the operations that were given one `seed`.
+
+    A compiled `set_seed` cannot know which of these there will be, so each finds out that it has to restart.
+    """
+
+    def __init__(self, seed: int) -> None:
+        super().__init__()
+        self.manual_seed(seed)
+        self._restarts_seen = Parameter(np.zeros((), np.int64), "random_restarts_seen", requires_grad=False)
+
+    def _next_key(self) -> Tensor:
+        state, restarts = self.get_state(), _restarts.value()
+        self.set_state(WHERE(self._restarts_seen == restarts, state, state * Tensor([1, 0])))
+        self._restarts_seen.set_data(restarts)
+        return super()._next_key()
+
+
+_seeded: dict[int, Generator] = {}
 
 
 class _Settings:
@@ -88,13 +113,32 @@ _settings = _Settings()
 
 def set_seed(seed: int) -> None:
     """Restart every stream of msnb's, and, as MindSpore does, NumPy's global one."""
-    if recording.current() is not None:
-        raise TypeError("compiled code cannot call `set_seed`. Call it outside, or use `manual_seed`")
-    default_generator.manual_seed(seed)
-    for own_seed, generator in _seeded.items():
-        generator.manual_seed(own_seed)
+    seed = _checked_seed(seed)
+    trace = _cell_being_set_up()
+    # Where the cell's graph has yet to draw, the seed is set at once, for the Parameters that are made next.
+    is_early = trace and not any(state in trace.refs for state in (default_generator._state, _restarts))
+    with recording.using(None) if is_early else contextlib.nullcontext():
+        default_generator.manual_seed(seed)
+        _restarts.set_data(_restarts + 1)
+    with recording.using(None) if trace else contextlib.nullcontext():
+        recording.invoke(_seed_python, seed)
+
+
+@recording.branches_on_tensors
+def _seed_python(seed: int) -> None:
+    """The front end compiles this, so that it happens on each call."""
     np.random.seed(seed % 2**32)
-    _settings.seed = int(seed)
+    _settings.seed = seed
+
+
+def _cell_being_set_up() -> Any:
+    """The trace of a notebook's cell, in a statement that has no tensors. Those run before the graph does."""
+    trace = recording.front_end()
+    if trace is None or not trace.can_set_up or trace.is_using_graph or trace.depth:
+        return None
+    if trace.region.nodes:  # the cell answers this error by running the whole statement as plain Python
+        raise TypeError("here `set_seed` would come before the Python above it. Give it a line of its own")
+    return trace
 
 
 def get_seed() -> int | None:
@@ -120,9 +164,9 @@ def set_rng_state(state: TensorLike) -> None:
 def stream_for(seed: int | Generator | None) -> Generator:
     if seed is None or isinstance(seed, Generator):
         return seed or default_generator
-    if _checked_seed(seed) not in _seeded:
+    if (seed := int(_checked_seed(seed))) not in _seeded:
         with recording.using(None):
-            _seeded[seed] = Generator().manual_seed(seed)
+            _seeded[seed] = _OwnStream(seed)
     return _seeded[seed]
 
 
@@ -199,7 +243,9 @@ def standard_normal(shape: Sizes, seed: Seed = None) -> Tensor:
 @operation()
 def normal(shape: Sizes, mean: Numeric, stddev: Numeric, seed: Seed = None) -> Tensor:
     """Random numbers from a normal distribution. `mean` and `stddev` broadcast with the shape."""
-    return mean + stddev * standard_normal(_shape_with(shape, mean, stddev), seed)
+    noise = standard_normal(_shape_with(shape, mean, stddev), seed)
+    centre, spread, noise = promotion.common(mean, stddev, noise)
+    return centre + spread * noise
 
 
 @operation()

@@ -3,6 +3,7 @@ import pytest
 
 import msnb as ms
 from msnb import Tensor, mint, ops
+from msnb.notebook import graph_mode
 from msnb.ops.random import Generator, get_rng_state, set_rng_state
 
 
@@ -72,3 +73,65 @@ def test_distributions_have_their_moments(draw, mean, variance):
 def test_a_shuffle_keeps_every_element():
     shuffled = ops.shuffle(ops.arange(50)).tolist()
     assert shuffled != sorted(shuffled) == list(range(50))
+
+
+def seeded(x, seed):
+    ms.set_seed(seed)
+    return x + ops.rand(4) + ops.rand(4, seed=918) + np.random.rand()
+
+
+def seeded_in_a_loop(x, seed):
+    while x.sum() < 12:
+        ms.manual_seed(seed)
+        x, seed = x + ops.rand(4), seed + 1
+    return x
+
+
+def seeded_on_one_path(x, seed):
+    if x.sum() > 2:
+        ms.set_seed(seed)
+    return ops.rand(4) + np.random.rand()
+
+
+@pytest.mark.parametrize("function", [seeded, seeded_in_a_loop])
+def test_a_seed_that_compiled_code_sets_holds_on_each_call(function):
+    compiled = ms.jit(function)
+    calls = [compiled(ops.ones(4), 11).asnumpy() for _ in range(4)]
+    np.testing.assert_allclose(calls, [function(ops.ones(4), 11).asnumpy()] * 4, rtol=1e-6)
+
+
+def test_get_seed_sees_what_each_compiled_call_set():
+    compiled = ms.jit(seeded)
+    for _ in range(2):
+        ms.set_seed(0)
+        compiled(ops.ones(4), 5)
+        assert ms.get_seed() == 5
+
+
+def test_a_seed_on_a_path_that_does_not_run_is_not_set():
+    def calls(function):
+        ms.set_seed(1)
+        return [function(x, 2).asnumpy() for x in (ops.zeros(4), ops.zeros(4), ops.ones(4), ops.zeros(4))]
+
+    np.testing.assert_allclose(calls(ms.jit(seeded_on_one_path)), calls(seeded_on_one_path), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "ms.set_seed(3)\nnet = ms.nn.Dense(4, 1)\nnet(x + ops.rand(4))",
+        "def seed():\n    np.random.seed(3)\n    ms.set_seed(3)\nseed()\nnet = ms.nn.Dense(4, 1)\nnet(x)",
+        "ms.set_seed(3)\np = ms.Parameter(ops.rand(4))\np * x",
+        "ms.set_seed(3)\na = ops.rand(4)\nms.set_seed(3)\na - ops.rand(4)",
+        "a = ops.rand(4)\nms.set_seed(3)\nnet = ms.nn.Dense(4, 1)\nnet(ops.rand(4))",
+        "y = x\nfor i in range(3):\n    ms.set_seed(i)\n    y = y + ops.rand(4)\ny",
+        "y = seeded(x, 3)\ny",
+        "seeded(x, 3)",
+    ],
+)
+def test_a_seed_in_a_graph_cell_comes_before_what_follows_it(source):
+    names = {"ms": ms, "np": np, "ops": ops, "seeded": seeded, "x": ops.ones(4)}
+    *statements, last = source.split("\n")
+    exec("\n".join(statements), names)
+    expected = eval(last, names)
+    np.testing.assert_allclose(graph_mode(source, names).run().value, expected, rtol=1e-6)
