@@ -24,7 +24,7 @@ from msnb.ops.declaring import (
     mint_function,
 )
 from msnb.ops.random import Seed
-from msnb.ops.tensors.reductions import reduce
+from msnb.ops.tensors.reductions import in_total_dtype, reduce
 from msnb.primitives import Tensor
 from msnb.primitives.shapes import RESHAPE
 
@@ -173,20 +173,16 @@ def norm(
     return ops.vector_norm(input, 2 if p == "fro" else p, dim, keepdim, dtype=dtype)
 
 
-def _wide(input: TensorLike, dtype: DTypeLike | None) -> DTypeLike | None:
-    return dtype or (None if ops.is_floating_point(input) else dtypes.int64)
-
-
 @mint_function()
 def cumsum(input: TensorLike, dim: int, dtype: DTypeLike | None = None) -> Tensor:
     """The running sum along an axis. Integers are added as int64."""
-    return ops.cumsum(input, dim, _wide(input, dtype))
+    return ops.cumsum(in_total_dtype(input, dtype), dim, dtype)
 
 
 @mint_function()
 def cumprod(input: TensorLike, dim: int, dtype: DTypeLike | None = None) -> Tensor:
     """The running product along an axis. Integers are multiplied as int64."""
-    return ops.cumprod(input, dim, _wide(input, dtype))
+    return ops.cumprod(input, dim, dtype)
 
 
 @mint_function()

@@ -16,6 +16,7 @@ from msnb.ir import dtypes
 from msnb.ops.declaring import (
     operation,
 )
+from msnb.ops.tensors.reductions import root, vector_norm
 from msnb.primitives import OPS, RowTensor, Tensor
 
 
@@ -39,12 +40,12 @@ def _on_values(function: Callable[[Any], Any], gradients: Any) -> Any:
 
 
 def _norm(gradients: Any, order: float) -> Any:
-    """Of all their elements together. A sum of squares would overflow float16."""
+    """Of all their elements together. It is a float64, since the norm of float16 values may not fit one."""
     parts = [shaped_like_gradient(leaf) for leaf in trees.leaves(gradients)]
-    sizes = [abs(Tensor(part, dtypes.float32) if part.dtype == dtypes.float16 else part) for part in parts]
-    if order == math.inf:
-        return functools.reduce(OPS["maximum"], [size.max() for size in sizes])
-    return functools.reduce(operator.add, [(size**order).sum() for size in sizes]) ** (1 / order)
+    wide = [Tensor(part, dtypes.float64) for part in parts]
+    if order == 2 and all(part.dtype is not dtypes.float64 for part in parts):  # so their squares fit too
+        return root(functools.reduce(operator.add, [(part * part).sum() for part in wide]))
+    return vector_norm(Tensor([vector_norm(part, order) for part in wide]), order)
 
 
 def _check_positive(name: str, value: Any) -> None:

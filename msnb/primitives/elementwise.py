@@ -17,6 +17,7 @@ from msnb.core.promotion import (
     common,
     converted,
     floating,
+    in_float32,
     is_half,
     may_not_fit_half,
     scaled,
@@ -25,6 +26,7 @@ from msnb.core.promotion import (
     widened,
 )
 from msnb.core.record import NO_GRADIENT, Kind, Op, Trait, each
+from msnb.core.row_tensor import RowTensor
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ir.dtypes import ANY, BOOLS, FLOATS, INTEGERS, NUMBERS, WHOLE
@@ -123,7 +125,14 @@ def _winner_gradient(g: Tensor, wins: Tensor, ties: Tensor, is_first: bool) -> A
 
 
 def _sigmoid(x: Array) -> Any:
+    if x.dtype == np.float16:  # whose `exp` overflows from 11 on
+        return _sigmoid(x.astype(np.float32)).astype(np.float16)
     return 1 / (1 + np.exp(-x))
+
+
+def _log10(x: Array) -> Any:
+    """NumPy's float32 kernel can miss the powers of ten, which matters to whoever counts digits."""
+    return np.log10(x, dtype=np.float64).astype(x.dtype, copy=False)
 
 
 def _from_math(function: Callable[[float], float]) -> Callable[[Array], Any]:
@@ -143,13 +152,43 @@ def from_scipy(name: str) -> Callable[[Array], Any]:
 
 
 def _erf_slope(x: Tensor) -> Any:
+    x = WHERE(ISINF(x), 100, x)  # the bell is 0 at either, but its own slope would be 0 * inf at infinity
     return 2 / math.sqrt(math.pi) * EXP(-x * x)
+
+
+def _by_operand(rule: Callable[[Tensor, Tensor], Any]) -> Callable[..., Any]:
+    """From `rule(g, x)`, whose steps float16 could not hold."""
+    return lambda g, out, x: in_float32(rule, g, x)
+
+
+def _tanh_gradient(g: Tensor, out: Tensor, x: Tensor) -> Any:
+    """From the result, at no cost. A float16 result has too few digits left once it is taken from 1."""
+    if is_half(x):
+        return in_float32(lambda g, x: _tanh_gradient(g, TANH(x), x), g, x)
+    return g * (1 - out * out)
+
+
+def _one_less_square(x: Tensor) -> Any:
+    """1 - x * x. Near 1 that cancels, and near 0 the derivative of the factored form does."""
+    return WHERE(ABS(x) < 0.5, 1 - x * x, (1 - x) * (1 + x))
+
+
+def _share_of(length: Tensor, side: Tensor) -> Any:
+    """`side / length`, for a side of a right triangle. It is 0 at the origin, where `hypot` has a corner."""
+    is_edge = (length == 0) | ISINF(length)
+    return WHERE(ISINF(side), SIGN(side), WHERE(is_edge, 0, side) / WHERE(is_edge, 1, length))
+
+
+def _over_squares(g: Tensor, side: Tensor, other: Tensor) -> Any:
+    """g * side / (side**2 + other**2), without the squares, which overflow and underflow."""
+    length = HYPOT(side, other)
+    return g * (_share_of(length, side) / WHERE(length == 0, 1, length))
 
 
 def _logaddexp_gradient(g: Tensor, x: Tensor, other: Tensor) -> Any:
     """Equal infinities have no difference, but they share the gradient like any other equal pair."""
     are_equal_infinities = (x == other) & ISINF(x)
-    return g * SIGMOID(WHERE(are_equal_infinities, 0, x - other))
+    return g * SIGMOID(WHERE(are_equal_infinities, 0, x) - WHERE(are_equal_infinities, 0, other))
 
 
 def _whole_division(divide: np.ufunc) -> Callable[[Array, Array], Any]:
@@ -218,7 +257,7 @@ POW = elementwise(
     "pow",
     np.power,
     _pow_base_gradient,
-    lambda g, out, x, y: g * out * LOG(WHERE(x == 0, 1, x)),
+    lambda g, out, x, y: g * out * LOG(WHERE((x == 0) | (out == 0), 1, x)),
     traits=Trait.MAY_FAIL,
 )
 NEG = elementwise("neg", np.negative, lambda g, out, x: -g, code="-{0}", linear=1)
@@ -248,11 +287,13 @@ RELU = elementwise(
 
 EXP = elementwise("exp", np.exp, lambda g, out, x: g * out, takes=FLOATS)
 LOG: Op = elementwise("log", np.log, lambda g, out, x: g / x, takes=FLOATS)
+LOG2 = elementwise("log2", np.log2, lambda g, out, x: g / x / math.log(2), takes=FLOATS)
+LOG10 = elementwise("log10", _log10, lambda g, out, x: g / math.log(10) / x, takes=FLOATS)
 SQRT = elementwise("sqrt", np.sqrt, lambda g, out, x: g / (2 * out), takes=FLOATS)
 SIN = elementwise("sin", np.sin, lambda g, out, x: g * COS(x), takes=FLOATS)
 COS: Op = elementwise("cos", np.cos, lambda g, out, x: -g * SIN(x), takes=FLOATS)
-TANH = elementwise("tanh", np.tanh, lambda g, out, x: g * (1 - out * out), takes=FLOATS)
-SIGMOID = elementwise("sigmoid", _sigmoid, lambda g, out, x: g * (out * (1 - out)), takes=FLOATS)
+TANH: Op = elementwise("tanh", np.tanh, _tanh_gradient, takes=FLOATS)
+SIGMOID: Op = elementwise("sigmoid", _sigmoid, lambda g, out, x: g * (out * SIGMOID(-x)), takes=FLOATS)
 EXPM1 = elementwise("expm1", np.expm1, lambda g, out, x: g * EXP(x), takes=FLOATS)
 LOG1P = elementwise("log1p", np.log1p, lambda g, out, x: g / (1 + x), takes=FLOATS)
 LOGADDEXP = elementwise(
@@ -263,21 +304,29 @@ LOGADDEXP = elementwise(
     takes=FLOATS,
 )
 TAN = elementwise("tan", np.tan, lambda g, out, x: g * (1 + out * out), takes=FLOATS)
-ASIN = elementwise("asin", np.arcsin, lambda g, out, x: g / SQRT(1 - x * x), takes=FLOATS)
-ACOS = elementwise("acos", np.arccos, lambda g, out, x: -g / SQRT(1 - x * x), takes=FLOATS)
-ATAN = elementwise("atan", np.arctan, lambda g, out, x: g / (1 + x * x), takes=FLOATS)
+ASIN = elementwise("asin", np.arcsin, _by_operand(lambda g, x: g / SQRT(_one_less_square(x))), takes=FLOATS)
+ACOS = elementwise("acos", np.arccos, _by_operand(lambda g, x: -g / SQRT(_one_less_square(x))), takes=FLOATS)
+HYPOT: Op = elementwise(
+    "hypot",
+    np.hypot,
+    lambda g, out, x, y: g * _share_of(out, x),
+    lambda g, out, x, y: g * _share_of(out, y),
+    takes=FLOATS,
+    traits=Trait.COMMUTATIVE,
+)
+ATAN = elementwise("atan", np.arctan, lambda g, out, x: g * (1 / HYPOT(x, 1)) ** 2, takes=FLOATS)
 ATAN2 = elementwise(
     "atan2",
     np.arctan2,
-    lambda g, out, y, x: g * x / (x * x + y * y),
-    lambda g, out, y, x: -g * y / (x * x + y * y),
+    lambda g, out, y, x: _over_squares(g, x, y),
+    lambda g, out, y, x: _over_squares(-g, y, x),
     takes=FLOATS,
 )
 SINH = elementwise("sinh", np.sinh, lambda g, out, x: g * COSH(x), takes=FLOATS)
 COSH: Op = elementwise("cosh", np.cosh, lambda g, out, x: g * SINH(x), takes=FLOATS)
-ASINH = elementwise("asinh", np.arcsinh, lambda g, out, x: g / COSH(out), takes=FLOATS)
-ACOSH = elementwise("acosh", np.arccosh, lambda g, out, x: g / SINH(out), takes=FLOATS)
-ATANH = elementwise("atanh", np.arctanh, lambda g, out, x: g / (1 - x * x), takes=FLOATS)
+ASINH = elementwise("asinh", np.arcsinh, lambda g, out, x: g / HYPOT(x, 1), takes=FLOATS)
+ACOSH = elementwise("acosh", np.arccosh, lambda g, out, x: g / SQRT(x - 1) / SQRT(x + 1), takes=FLOATS)
+ATANH = elementwise("atanh", np.arctanh, _by_operand(lambda g, x: g / _one_less_square(x)), takes=FLOATS)
 ERF = elementwise("erf", _from_math(math.erf), lambda g, out, x: g * _erf_slope(x), takes=FLOATS)
 ERFC = elementwise("erfc", _from_math(math.erfc), lambda g, out, x: -g * _erf_slope(x), takes=FLOATS)
 ERFINV = elementwise("erfinv", from_scipy("erfinv"), lambda g, out, x: g / _erf_slope(out), takes=FLOATS)
@@ -362,12 +411,20 @@ def _cast_type(x: Any, *, dtype: str) -> TensorType:
     return TensorType(dtypes.to_numpy(dtype), x.shape if isinstance(x, TensorType) else ())
 
 
+def _cast_gradient(g: Tensor, out: Tensor, x: Any, dtype: str) -> Any:
+    """A float that becomes an integer is rounded, and like `trunc` has no slope."""
+    is_rounded = (
+        isinstance(x, Tensor | RowTensor) and dtypes.is_float(x.dtype) and not dtypes.is_float(out.dtype)
+    )
+    return None if is_rounded or dtype == "bool" else g
+
+
 CAST = Op(
     "cast",
     Kind.ELEMENTWISE,
     _cast_type,
     lambda x, dtype: x.astype(dtype) if isinstance(x, np.ndarray | np.generic) else np.array(x, dtype),
-    each(lambda g, out, x, dtype: g if dtype != "bool" else None),
+    each(_cast_gradient),
     prepare=unchanged,
     keeps_rows=True,
     traits=Trait.MAY_FAIL,

@@ -6,6 +6,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from msnb import ops
+from msnb.core.promotion import in_float32
 from msnb.core.tensor import (
     DTypeLike,
     Sizes,
@@ -27,16 +28,21 @@ def leaky_relu(input: TensorLike, negative_slope: float = 0.01) -> Tensor:
     return ops.leaky_relu(input, negative_slope)
 
 
+def _class_axis(input: TensorLike, dim: int | None) -> int:
+    """Without a `dim`, the channels': those come first in a vector or one image, and else after the batch."""
+    return dim if dim is not None else 0 if ops.rank(input) in (0, 1, 3) else 1
+
+
 @functional()
 def softmax(input: TensorLike, dim: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
-    """The exponentials, scaled to add up to 1 along an axis: by default the last."""
-    return ops.softmax(input, -1 if dim is None else dim, dtype)
+    """The exponentials, scaled to add up to 1 along an axis: by default 0 with 1 or 3 axes, and else 1."""
+    return ops.softmax(input, _class_axis(input, dim), dtype)
 
 
 @functional()
 def log_softmax(input: TensorLike, dim: int | None = None, *, dtype: DTypeLike | None = None) -> Tensor:
     """The logarithm of `softmax`, without overflow."""
-    return ops.log_softmax(Tensor(input, dtype), -1 if dim is None else dim)
+    return ops.log_softmax(Tensor(input, dtype), _class_axis(input, dim))
 
 
 @functional(gives=Gives.OPERAND)
@@ -49,7 +55,7 @@ def dropout(input: TensorLike, p: float = 0.5, training: bool = True, inplace: b
 @functional()
 def normalize(input: TensorLike, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
     """The vectors along an axis, scaled to a norm of 1."""
-    return as_tensor(input) / ops.vector_norm(input, p, dim, True).clamp(min=eps)
+    return in_float32(lambda x: x / ops.vector_norm(x, p, dim, True).clamp(min=eps), as_tensor(input))
 
 
 @functional()

@@ -27,8 +27,9 @@ from msnb.ops.declaring import (
     operation,
     respelled,
 )
+from msnb.ops.tensors.analytic import erfc, expm1, logaddexp, tanh
 from msnb.ops.tensors.arrays import equal_parts
-from msnb.ops.tensors.pointwise import clamp, erfc, expm1, logaddexp, tanh
+from msnb.ops.tensors.pointwise import clamp
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.shapes import RESHAPE

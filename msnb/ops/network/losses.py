@@ -18,8 +18,9 @@ from msnb.ops.declaring import (
     respelled,
 )
 from msnb.ops.network.activations import log_softmax, logsigmoid
+from msnb.ops.tensors.analytic import logaddexp, xlogy
 from msnb.ops.tensors.creation import one_hot
-from msnb.ops.tensors.pointwise import clamp, logaddexp, square, xlogy
+from msnb.ops.tensors.pointwise import clamp, square
 from msnb.ops.tensors.reductions import mean, vector_norm
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import LOG, WHERE

@@ -5,11 +5,11 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from msnb.core.promotion import common, floating, in_float32, widened
 from msnb.core.tensor import (
     Axes,
     DTypeLike,
@@ -33,7 +33,7 @@ from msnb.ops.declaring import (
 )
 from msnb.ops.tensors.arrays import moveaxis, transpose
 from msnb.ops.tensors.indexing import diagonal, tril, triu
-from msnb.ops.tensors.reductions import reduce, vector_norm
+from msnb.ops.tensors.reductions import centred, in_total_dtype, reduce, vector_norm
 from msnb.primitives import OPS, Tensor, matrices
 from msnb.primitives.contractions import MATMUL, matrix_transpose
 from msnb.primitives.elementwise import WHERE
@@ -71,9 +71,14 @@ def dense(input: TensorLike, weight: TensorLike, bias: TensorLike | None = None)
     return y if bias is None else y + bias
 
 
-def _blended(input: Any, product: Tensor, beta: Numeric, alpha: Numeric) -> Tensor:
+def _blended(
+    input: TensorLike, multiply: Callable[..., Tensor], a: TensorLike, b: TensorLike, beta: Numeric,
+    alpha: Numeric,
+) -> Tensor:  # fmt: skip
     """With `beta` 0 the input is not read, so a NaN in it does no harm."""
-    return alpha * product if isinstance(beta, int | float) and beta == 0 else beta * input + alpha * product
+    if isinstance(beta, int | float) and beta == 0:
+        return in_float32(lambda a, b: alpha * multiply(a, b), a, b)
+    return in_float32(lambda x, a, b: beta * x + alpha * multiply(a, b), input, a, b)
 
 
 @operation(method=True, mint=True)
@@ -81,7 +86,7 @@ def addmm(
     input: TensorLike, mat1: TensorLike, mat2: TensorLike, *, beta: Numeric = 1, alpha: Numeric = 1
 ) -> Tensor:
     """`beta * input + alpha * mat1 @ mat2`."""
-    return _blended(input, mm(mat1, mat2), beta, alpha)
+    return _blended(input, mm, mat1, mat2, beta, alpha)
 
 
 @operation(method=True, mint=True)
@@ -89,7 +94,7 @@ def addmv(
     input: TensorLike, mat: TensorLike, vec: TensorLike, *, beta: Numeric = 1, alpha: Numeric = 1
 ) -> Tensor:
     """`beta * input + alpha * mat @ vec`."""
-    return _blended(input, mv(mat, vec), beta, alpha)
+    return _blended(input, mv, mat, vec, beta, alpha)
 
 
 @operation(method=True, mint=True)
@@ -97,7 +102,7 @@ def baddbmm(
     input: TensorLike, batch1: TensorLike, batch2: TensorLike, beta: Numeric = 1, alpha: Numeric = 1
 ) -> Tensor:
     """`beta * input + alpha * batch1 @ batch2`."""
-    return _blended(input, bmm(batch1, batch2), beta, alpha)
+    return _blended(input, bmm, batch1, batch2, beta, alpha)
 
 
 @operation(method=True, mint=True)
@@ -105,7 +110,7 @@ def addbmm(
     input: TensorLike, batch1: TensorLike, batch2: TensorLike, *, beta: Numeric = 1, alpha: Numeric = 1
 ) -> Tensor:
     """`beta * input`, plus `alpha` times the sum of the products of two batches of matrices."""
-    return _blended(input, reduce("sum", bmm(batch1, batch2), 0), beta, alpha)
+    return _blended(input, lambda a, b: reduce("sum", bmm(a, b), 0), batch1, batch2, beta, alpha)
 
 
 @operation()
@@ -144,8 +149,8 @@ def outer(input: TensorLike, vec2: TensorLike) -> Tensor:
 
 @operation(overrides="vecdot")
 def vecdot(x: TensorLike, y: TensorLike, *, axis: int = -1) -> Tensor:
-    """The sum of the products of the elements, along an axis."""
-    return reduce("sum", as_tensor(x) * y, axis)
+    """The sum of the products of the elements, along an axis. That of integers is int64."""
+    return in_float32(lambda a, b: reduce("sum", in_total_dtype(a, None) * b, axis), *common(as_tensor(x), y))
 
 
 @operation(numpy=True)
@@ -165,21 +170,22 @@ def cross(input: TensorLike, other: TensorLike, dim: int | None = None) -> Tenso
     dim = known_shape(a).index(3) if dim is None and 3 in known_shape(a) else dim
     if dim is None or {known_shape(a)[dim], known_shape(b)[dim]} - {3, None}:
         raise ValueError(f"a cross product needs an axis of size 3 in {a._tensor_type} and {b._tensor_type}")
-    return a.roll(-1, dim) * b.roll(1, dim) - a.roll(1, dim) * b.roll(-1, dim)
+    return in_float32(lambda a, b: a.roll(-1, dim) * b.roll(1, dim) - a.roll(1, dim) * b.roll(-1, dim), a, b)
 
 
 @operation(operator=True, mint=True)
 def trace(input: TensorLike) -> Tensor:
     """The sum of a matrix's diagonal."""
-    return _trace_method(require_rank("trace", input, 2))
+    x = require_rank("trace", input, 2)
+    return _trace_method(x, dtype=x.dtype)
 
 
 @tensor_method("trace")
 def _trace_method(
     self: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None
 ) -> Tensor:
-    """The sum of a diagonal over two axes."""
-    return reduce("sum", Tensor(diagonal(self, offset, axis1, axis2), dtype), -1)
+    """The sum of a diagonal over two axes. Booleans and integers are added as int64."""
+    return reduce("sum", in_total_dtype(diagonal(self, offset, axis1, axis2), dtype), -1)
 
 
 @operation(mint=True)
@@ -187,15 +193,16 @@ def cdist(x1: TensorLike, x2: TensorLike, p: float = 2.0) -> Tensor:
     """The distance from each row of `x1` to each row of `x2`."""
     a, b = require_rank("cdist", x1, at_least=2), require_rank("cdist", x2, at_least=2)
     require_same_shape("a row of `x2`", known_shape(b)[-1:], known_shape(a)[-1:])
-    return vector_norm(a[..., :, None, :] - b[..., None, :, :], p, -1)
+    a, b = floating(a, b)  # unsigned integers have no differences below 0
+    return in_float32(lambda a, b: vector_norm(a[..., :, None, :] - b[..., None, :, :], p, -1), a, b)
 
 
 @operation(method=True)
 def cov(input: TensorLike, *, correction: int = 1) -> Tensor:
     """The covariance matrix. Each row is a variable, and each column an observation."""
     x = as_float(require_rank("cov", input, 1, 2))
-    deviations = x - x.mean(-1, True)
-    return deviations @ transpose(deviations) / larger(x.shape[-1] - correction, 0)
+    deviations, _ = centred(widened(x), -1)
+    return Tensor(deviations @ transpose(deviations) / larger(x.shape[-1] - correction, 0), x.dtype)
 
 
 # Solving and factoring

@@ -26,7 +26,7 @@ from msnb.ops.declaring import (
 )
 from msnb.ops.network import activations
 from msnb.ops.random import Seed
-from msnb.ops.tensors import arrays, creation, pointwise, reductions
+from msnb.ops.tensors import arrays, creation, logic, pointwise, reductions
 from msnb.primitives import Tensor
 
 _DEVICES = ("CPU", "GPU", "Ascend")
@@ -34,7 +34,11 @@ _DEVICES = ("CPU", "GPU", "Ascend")
 
 @tensor_method("astype", gives=Gives.OPERAND)
 def _astype(self: Tensor, dtype: DTypeLike, copy: bool = True) -> Tensor:
-    """The elements in another dtype. Without `copy`, a tensor that has that dtype is given back itself."""
+    """The elements in another dtype. Without `copy`, a tensor that has that dtype is given back itself.
+
+    Here, as in MindSpore and NumPy, Python's `float` is float64.
+    """
+    dtype = dtypes.float64 if dtype is float else dtype
     return self if not copy and dtypes.to_numpy(dtype) == self.dtype.dtype else pointwise.cast(self, dtype)
 
 
@@ -307,7 +311,7 @@ def _allclose(
     self: Tensor, other: TensorLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:
     """Whether `isclose` holds everywhere."""
-    return pointwise.isclose(self, other, rtol, atol, equal_nan).all().item()
+    return logic.isclose(self, other, rtol, atol, equal_nan).all().item()
 
 
 @tensor_method("count_nonzero")

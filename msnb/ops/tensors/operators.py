@@ -23,7 +23,7 @@ from msnb.ops.arguments import as_tuple, axis_of, known_shape, require_rank, req
 from msnb.ops.declaring import (
     operator_class,
 )
-from msnb.ops.tensors import arrays, creation, indexing, linalg, pointwise, reductions, sorting
+from msnb.ops.tensors import arrays, creation, indexing, linalg, logic, pointwise, reductions, sorting
 from msnb.ops.tensors.summation import einsum
 from msnb.primitives import Tensor
 from msnb.primitives.elementwise import WHERE
@@ -47,7 +47,7 @@ def DivNoNan(x: TensorLike, y: TensorLike) -> Tensor:
 @operator_class()
 def MulNoNan(x: TensorLike, y: TensorLike) -> Tensor:
     """The product, which is 0 where `y` is 0 even if `x` is not finite."""
-    return WHERE((as_tensor(y) == 0) & ~pointwise.isfinite(x), 0, x) * y
+    return WHERE((as_tensor(y) == 0) & ~logic.isfinite(x), 0, x) * y
 
 
 @operator_class()
@@ -61,7 +61,7 @@ def IsClose(
     x: TensorLike, y: TensorLike, *, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Whether each element of `x` is within `atol + rtol * abs(y)` of that of `y`."""
-    return pointwise.isclose(x, y, rtol, atol, equal_nan)
+    return logic.isclose(x, y, rtol, atol, equal_nan)
 
 
 @operator_class()
@@ -90,7 +90,7 @@ def Meshgrid(inputs: Sequence[TensorLike], *, indexing: str = "xy") -> Tensors:
 @operator_class()
 def ReduceProd(x: TensorLike, axis: Axes = (), *, keep_dims: bool = False) -> Tensor:
     """The product over the axes, in the dtype of `x`. No axes mean every axis."""
-    return reductions.reduce("prod", x, axis, keep_dims)
+    return promotion.in_float32(lambda factors: reductions.reduce("prod", factors, axis, keep_dims), x)
 
 
 @operator_class()
@@ -154,11 +154,12 @@ def ArgMinWithValue(x: TensorLike, *, axis: int = 0, keep_dims: bool = False) ->
 
 
 def _cumulative(
-    function: Callable[[Tensor, int], Tensor], neutral: int, x: Tensor, axis: int, exclusive: bool,
+    function: Callable[..., Tensor], neutral: int, x: Tensor, axis: int, exclusive: bool,
     reverse: bool,
 ) -> Tensor:  # fmt: skip
+    """Like `ReduceSum`, these operators keep the dtype of integers."""
     axis = axis_of(x, axis)
-    y = function(flipped(x, axis) if reverse else x, axis)
+    y = function(flipped(x, axis) if reverse else x, axis, int if dtypes.is_bool(x.dtype) else x.dtype)
     y = shifted(y, axis, neutral) if exclusive else y
     return flipped(y, axis) if reverse else y
 

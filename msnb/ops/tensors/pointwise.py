@@ -1,9 +1,8 @@
-"""Operations on each element alone: arithmetic, comparisons and logic."""
+"""Operations on each element alone: arithmetic, rounding, choosing and casting."""
 
 # mypy: no-warn-return-any
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from msnb.core import promotion
+from msnb.core.promotion import in_float32
 from msnb.core.tensor import (
     DTypeLike,
     Numeric,
@@ -22,6 +22,16 @@ from msnb.ir import dtypes
 from msnb.ops.arguments import as_float, choice
 from msnb.ops.declaring import (
     operation,
+)
+from msnb.ops.tensors.logic import (
+    equal,
+    greater,
+    greater_equal,
+    isnan,
+    isneginf,
+    isposinf,
+    less_equal,
+    signbit,
 )
 from msnb.primitives import OPS, RowTensor, Tensor
 from msnb.primitives.elementwise import WHERE
@@ -61,156 +71,6 @@ def ceil(input: TensorLike) -> Tensor:
 def trunc(input: TensorLike) -> Tensor:
     """Each element, rounded towards zero."""
     return OPS["trunc"](input)
-
-
-@operation(method=True, in_place=True, operator=True, mint=True, ufunc=True)
-def exp(input: TensorLike) -> Tensor:
-    """e to the power of each element."""
-    return OPS["exp"](input)
-
-
-@operation(method=True, operator=True, mint=True, ufunc=True)
-def expm1(input: TensorLike) -> Tensor:
-    """`exp(x) - 1`, which keeps its digits near 0."""
-    return OPS["expm1"](input)
-
-
-@operation(method=True, in_place=True, operator=True, mint=True, ufunc=True)
-def log(input: TensorLike) -> Tensor:
-    """The natural logarithm of each element."""
-    return OPS["log"](input)
-
-
-@operation(method=True, operator="Log1p", mint=True, ufunc=True)
-def log1p(input: TensorLike) -> Tensor:
-    """`log(1 + x)`, which keeps its digits near 0."""
-    return OPS["log1p"](input)
-
-
-@operation(method=True, operator=True, mint=True, ufunc=True)
-def sqrt(input: TensorLike) -> Tensor:
-    """The square root of each element."""
-    return OPS["sqrt"](input)
-
-
-@operation(method=True, operator=True, mint=True, ufunc=True)
-def sin(input: TensorLike) -> Tensor:
-    """The sine of each element, an angle in radians."""
-    return OPS["sin"](input)
-
-
-@operation(method=True, operator=True, mint=True, ufunc=True)
-def cos(input: TensorLike) -> Tensor:
-    """The cosine of each element, an angle in radians."""
-    return OPS["cos"](input)
-
-
-@operation(method=True, operator=True, mint=True, ufunc=True)
-def tan(input: TensorLike) -> Tensor:
-    """The tangent of each element, an angle in radians."""
-    return OPS["tan"](input)
-
-
-@operation("arcsin", method=True, operator=True, mint=True, ufunc="arcsin")
-def asin(input: TensorLike) -> Tensor:
-    """The inverse of `sin`, from -pi/2 to pi/2."""
-    return OPS["asin"](input)
-
-
-@operation("arccos", method=True, operator="ACos", mint=True, ufunc="arccos")
-def acos(input: TensorLike) -> Tensor:
-    """The inverse of `cos`, from 0 to pi."""
-    return OPS["acos"](input)
-
-
-@operation("arctan", method=True, operator=True, mint=True, ufunc="arctan")
-def atan(input: TensorLike) -> Tensor:
-    """The inverse of `tan`, from -pi/2 to pi/2."""
-    return OPS["atan"](input)
-
-
-@operation(method=True, operator=True, mint=True, ufunc=True)
-def sinh(input: TensorLike) -> Tensor:
-    """The hyperbolic sine of each element."""
-    return OPS["sinh"](input)
-
-
-@operation(method=True, operator=True, mint=True, ufunc=True)
-def cosh(input: TensorLike) -> Tensor:
-    """The hyperbolic cosine of each element."""
-    return OPS["cosh"](input)
-
-
-@operation(method=True, in_place=True, operator=True, mint=True, functional=True, ufunc=True)
-def tanh(input: TensorLike) -> Tensor:
-    """The hyperbolic tangent of each element."""
-    return OPS["tanh"](input)
-
-
-@operation("arcsinh", method=True, operator=True, mint=True, ufunc="arcsinh")
-def asinh(input: TensorLike) -> Tensor:
-    """The inverse of `sinh`."""
-    return OPS["asinh"](input)
-
-
-@operation("arccosh", method=True, operator=True, mint=True, ufunc="arccosh")
-def acosh(input: TensorLike) -> Tensor:
-    """The inverse of `cosh`, for elements of at least 1."""
-    return OPS["acosh"](input)
-
-
-@operation("arctanh", method=True, operator=True, mint=True, ufunc="arctanh")
-def atanh(input: TensorLike) -> Tensor:
-    """The inverse of `tanh`, for elements between -1 and 1."""
-    return OPS["atanh"](input)
-
-
-@operation(method=True, operator=True, mint=True)
-def erf(input: TensorLike) -> Tensor:
-    """The error function of each element."""
-    return OPS["erf"](input)
-
-
-@operation(method=True, operator=True, mint=True)
-def erfc(input: TensorLike) -> Tensor:
-    """`1 - erf(x)`, which keeps its digits for large x."""
-    return OPS["erfc"](input)
-
-
-@operation(method=True, in_place=True, operator=True, mint=True)
-def erfinv(input: TensorLike) -> Tensor:
-    """The inverse of `erf`, for elements from -1 to 1."""
-    return OPS["erfinv"](input)
-
-
-@operation(method=True, operator="IsNan", mint=True, ufunc=True)
-def isnan(input: TensorLike) -> Tensor:
-    """Whether each element is NaN."""
-    return OPS["isnan"](input)
-
-
-@operation(method=True, operator="IsInf", mint=True, ufunc=True)
-def isinf(input: TensorLike) -> Tensor:
-    """Whether each element is an infinity."""
-    return OPS["isinf"](input)
-
-
-@operation(method=True, operator="IsFinite", mint=True, ufunc=True)
-def isfinite(input: TensorLike) -> Tensor:
-    """Whether each element is neither an infinity nor NaN."""
-    return OPS["isfinite"](input)
-
-
-@operation(method=("invert", "bitwise_not"), operator=True, mint="bitwise_not", ufunc=True)
-def invert(input: TensorLike) -> Tensor:
-    """Each integer or boolean with its bits flipped."""
-    return OPS["invert"](input)
-
-
-@operation(method=True, operator=True, mint=True, ufunc=True)
-def logical_not(input: TensorLike) -> Tensor:
-    """Whether each element is false, or zero."""
-    return OPS["logical_not"](input)
 
 
 @operation(
@@ -262,104 +122,6 @@ def maximum(input: TensorLike, other: TensorLike) -> Tensor:
 def minimum(input: TensorLike, other: TensorLike) -> Tensor:
     """The smaller of each pair of elements. NaN wins over a number."""
     return OPS["minimum"](input, other)
-
-
-@operation(method=True, mint=True, ufunc=True)
-def logaddexp(input: TensorLike, other: TensorLike) -> Tensor:
-    """`log(exp(input) + exp(other))`, without overflow."""
-    return OPS["logaddexp"](input, other)
-
-
-@operation("arctan2", method=True, operator=True, mint=True, ufunc="arctan2")
-def atan2(input: TensorLike, other: TensorLike) -> Tensor:
-    """The angle of the point whose y is `input` and whose x is `other`, from -pi to pi."""
-    return OPS["atan2"](input, other)
-
-
-@operation("lt", "tensor_lt", method=("less", "lt"), operator=True, mint=("less", "lt"), ufunc="less")
-def less(input: TensorLike, other: TensorLike) -> Tensor:
-    """`input < other`, element by element."""
-    return OPS["less"](input, other)
-
-
-@operation(
-    "le", "tensor_le", method=("less_equal", "le"), operator=True, mint=("less_equal", "le"),
-    ufunc="less_equal",
-)  # fmt: skip
-def less_equal(input: TensorLike, other: TensorLike) -> Tensor:
-    """`input <= other`, element by element."""
-    return OPS["less_equal"](input, other)
-
-
-@operation(
-    "gt", "tensor_gt", method=("greater", "gt"), operator=True, mint=("greater", "gt"), ufunc="greater"
-)
-def greater(input: TensorLike, other: TensorLike) -> Tensor:
-    """`input > other`, element by element."""
-    return OPS["greater"](input, other)
-
-
-@operation(
-    "ge", "tensor_ge", method=("greater_equal", "ge"), operator=True, mint=("greater_equal", "ge"),
-    ufunc="greater_equal",
-)  # fmt: skip
-def greater_equal(input: TensorLike, other: TensorLike) -> Tensor:
-    """`input >= other`, element by element."""
-    return OPS["greater_equal"](input, other)
-
-
-@operation("eq", method=True, operator=True, mint="eq", ufunc="equal")
-def equal(input: TensorLike, other: TensorLike) -> Tensor:
-    """`input == other`, element by element."""
-    return OPS["equal"](input, other)
-
-
-@operation("ne", method=True, operator=True, mint=True, ufunc="not_equal")
-def not_equal(input: TensorLike, other: TensorLike) -> Tensor:
-    """`input != other`, element by element."""
-    return OPS["not_equal"](input, other)
-
-
-@operation(method=True, operator=True, mint=True, ufunc=True)
-def logical_and(input: TensorLike, other: TensorLike) -> Tensor:
-    """Whether both elements are true."""
-    return OPS["logical_and"](input, other)
-
-
-@operation(method=True, operator=True, mint=True, ufunc=True)
-def logical_or(input: TensorLike, other: TensorLike) -> Tensor:
-    """Whether either element is true."""
-    return OPS["logical_or"](input, other)
-
-
-@operation(method=True, operator=True, mint=True, ufunc=True)
-def bitwise_and(input: TensorLike, other: TensorLike) -> Tensor:
-    """The bits that both elements have."""
-    return OPS["bitwise_and"](input, other)
-
-
-@operation(method=True, operator=True, mint=True, ufunc=True)
-def bitwise_or(input: TensorLike, other: TensorLike) -> Tensor:
-    """The bits that either element has."""
-    return OPS["bitwise_or"](input, other)
-
-
-@operation(method=True, operator=True, mint=True, ufunc=True)
-def bitwise_xor(input: TensorLike, other: TensorLike) -> Tensor:
-    """The bits that exactly one of the two elements has."""
-    return OPS["bitwise_xor"](input, other)
-
-
-@operation(method=True, operator="LeftShift", overrides="left_shift")
-def bitwise_left_shift(input: TensorLike, other: TensorLike) -> Tensor:
-    """Each integer with its bits moved left by `other` places."""
-    return OPS["left_shift"](input, other)
-
-
-@operation(method=True, operator="RightShift", overrides="right_shift")
-def bitwise_right_shift(input: TensorLike, other: TensorLike) -> Tensor:
-    """Each integer with its bits moved right by `other` places."""
-    return OPS["right_shift"](input, other)
 
 
 def _scaled(x: Any, factor: Numeric) -> TensorLike:
@@ -436,84 +198,10 @@ def reciprocal(input: TensorLike) -> Tensor:
     return true_divide(1, input)
 
 
-@operation(method=True, operator=True, mint=True)
-def rsqrt(input: TensorLike) -> Tensor:
-    """1 divided by the square root of each element."""
-    return 1 / sqrt(input)
-
-
 @operation(method=True, mint=True)
 def frac(x: TensorLike) -> Tensor:
     """The part of each element after the point, with the element's sign."""
     return sub(x, trunc(x))
-
-
-@operation(mint=True, ufunc=True)
-def exp2(input: TensorLike) -> Tensor:
-    """2 to the power of each element."""
-    return pow(2.0, input)
-
-
-@operation(method=True, mint=True, ufunc=True)
-def log2(input: TensorLike) -> Tensor:
-    """The logarithm to base 2 of each element."""
-    return log(input) / math.log(2)
-
-
-@operation(method=True, mint=True, ufunc=True)
-def log10(input: TensorLike) -> Tensor:
-    """The logarithm to base 10 of each element."""
-    return log(input) / math.log(10)
-
-
-@operation(method=True, mint=True, ufunc=True)
-def logaddexp2(input: TensorLike, other: TensorLike) -> Tensor:
-    """`log2(2**input + 2**other)`, without overflow."""
-    return logaddexp(mul(input, math.log(2)), mul(other, math.log(2))) / math.log(2)
-
-
-@operation(method=True)
-def logit(input: TensorLike, eps: float | None = None) -> Tensor:
-    """The inverse of `sigmoid`. With `eps`, the elements are first kept that far from 0 and 1."""
-    x = Tensor(input) if eps is None else clamp(input, eps, 1 - eps)
-    return log(x) - log1p(-x)
-
-
-@operation(method=True, ufunc=("deg2rad", "radians"))
-def deg2rad(x: TensorLike) -> Tensor:
-    """Angles in degrees, as radians."""
-    return mul(x, math.pi / 180)
-
-
-@operation(method=True, ufunc=("rad2deg", "degrees"))
-def rad2deg(x: TensorLike) -> Tensor:
-    """Angles in radians, as degrees."""
-    return mul(x, 180 / math.pi)
-
-
-@operation(method=True, operator=True, mint=True, ufunc=True)
-def sinc(input: TensorLike) -> Tensor:
-    """sin(pi x) / (pi x). Near 0 it is its Taylor series, so that its derivatives are right there too."""
-    angle = as_float(input) * math.pi
-    is_small = abs(angle) < 0.03
-    near, far = square(WHERE(is_small, angle, 0)), WHERE(is_small, 1, angle)
-    return WHERE(is_small, 1 - near / 6 * (1 - near / 20 * (1 - near / 42)), sin(far) / far)
-
-
-@operation(method=True, operator=True, ufunc=True)
-def hypot(input: TensorLike, other: TensorLike) -> Tensor:
-    """`sqrt(input**2 + other**2)`, without overflow."""
-    x, y = promotion.floating(Tensor(input), other)
-    scale = OPS["stop_gradient"](maximum(abs(x), abs(y)))  # the squares must not overflow
-    scale = WHERE(isfinite(scale) & (scale > 0), scale, 1)
-    return scale * sqrt(square(x / scale) + square(y / scale))
-
-
-@operation(method=True, operator=True, mint=True)
-def xlogy(input: TensorLike, other: TensorLike) -> Tensor:
-    """x log(y), which is 0 where x is 0 even if the logarithm is infinite."""
-    x, y = promotion.floating(Tensor(input), other)
-    return x * log(WHERE((x == 0) & ((y <= 0) | isinf(y)), 1, y))
 
 
 @operation(method=True, operator=True)
@@ -521,13 +209,6 @@ def xdivy(x: TensorLike, y: TensorLike) -> Tensor:
     """x / y, which is 0 where x is 0 even if y is."""
     x, y = promotion.floating(Tensor(x), y)
     return x / WHERE((x == 0) & (y == 0), 1, y)
-
-
-@operation(method=True, ufunc=True)
-def signbit(input: TensorLike) -> Tensor:
-    """Whether each element is negative, or is -0.0."""
-    x = as_float(input)
-    return (x < 0) | (1 / x < 0)  # -0.0 has a sign too
 
 
 @operation(method=True, ufunc=True)
@@ -558,19 +239,28 @@ def fmin(input: TensorLike, other: TensorLike) -> Tensor:
 @operation(method=True, operator=True, mint=True)
 def lerp(input: Numeric, end: TensorLike, weight: Numeric) -> Tensor:
     """The point that is a share `weight` of the way from `input` to `end`."""
-    return input + weight * sub(end, input)
+
+    def between(start: Any, stop: Any) -> Tensor:
+        """Measured from the nearer end, so that each end is met exactly."""
+        span = sub(stop, start)
+        if isinstance(weight, int | float):
+            return start + weight * span if weight < 0.5 else stop - (1 - weight) * span
+        return WHERE(weight < 0.5, start + weight * span, stop - (1 - weight) * span)
+
+    is_wider = isinstance(weight, Tensor) and weight.ndim > 0 and not promotion.is_half(weight)
+    return between(input, end) if is_wider else in_float32(between, input, end)
 
 
 @operation(method=True, operator=True, mint=True)
 def addcmul(input: TensorLike, tensor1: TensorLike, tensor2: TensorLike, value: Numeric = 1) -> Tensor:
     """`input + value * tensor1 * tensor2`."""
-    return add(input, mul(tensor1, tensor2), alpha=value)
+    return in_float32(lambda x, a, b: add(x, mul(a, b), alpha=value), input, tensor1, tensor2)
 
 
 @operation(method=True, operator=True, mint=True)
 def addcdiv(input: TensorLike, tensor1: TensorLike, tensor2: TensorLike, value: Numeric = 1) -> Tensor:
     """`input + value * tensor1 / tensor2`."""
-    return add(input, div(tensor1, tensor2), alpha=value)
+    return in_float32(lambda x, a, b: add(x, div(a, b), alpha=value), input, tensor1, tensor2)
 
 
 @operation(operator="AddN")
@@ -578,7 +268,7 @@ def addn(x: Sequence[TensorLike]) -> Tensor:
     """The sum of several tensors, element by element."""
     if not isinstance(x, tuple | list) or not x:
         raise TypeError("AddN takes a tuple or a list of one tensor or more")
-    return sum(x[1:], Tensor(x[0]))
+    return in_float32(lambda first, *rest: sum(rest, Tensor(first)), *x)
 
 
 @operation("clip", method=True, in_place=True, mint=True)
@@ -606,40 +296,6 @@ def nan_to_num(
     result = WHERE(isnan(x), 0 if nan is None else nan, x)
     result = WHERE(isposinf(x), largest if posinf is None else posinf, result)
     return WHERE(isneginf(x), -largest if neginf is None else neginf, result)
-
-
-@operation(method=True, ufunc=True)
-def isposinf(input: TensorLike) -> Tensor:
-    """Whether each element is positive infinity."""
-    return equal(input, math.inf)
-
-
-@operation(method=True, mint=True, ufunc=True)
-def isneginf(input: TensorLike) -> Tensor:
-    """Whether each element is negative infinity."""
-    return equal(input, -math.inf)
-
-
-@operation(method=True, mint=True, numpy=True)
-def isclose(
-    input: TensorLike, other: TensorLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
-) -> Tensor:
-    """Whether each element is within `atol + rtol * abs(other)` of the other."""
-    x, y = promotion.floating(Tensor(input), other)
-    close = (x == y) | (isfinite(y) & (abs(x - y) <= atol + rtol * abs(y)))
-    return close | (isnan(x) & isnan(y)) if equal_nan else close
-
-
-@operation(method=True, operator=True, settings=("tolerance",))
-def approximate_equal(x: TensorLike, y: TensorLike, tolerance: float = 1e-5) -> Tensor:
-    """Whether each pair of elements differs by less than `tolerance`."""
-    return abs(sub(x, y)) < tolerance
-
-
-@operation(method=True, operator=True, mint=True, ufunc=True)
-def logical_xor(input: TensorLike, other: TensorLike) -> Tensor:
-    """Whether exactly one of the two elements is true."""
-    return logical_not(input) != logical_not(other)
 
 
 @operation("select", operator="Select", mint="where")

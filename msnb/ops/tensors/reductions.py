@@ -9,6 +9,7 @@ import operator
 
 import numpy as np
 
+from msnb.core.promotion import in_float32, widened
 from msnb.core.tensor import (
     Axes,
     DTypeLike,
@@ -35,7 +36,7 @@ def reduce(op: str, input: TensorLike, axis: Axes | None = None, keepdims: bool 
     return OPS[op](input, axes=normalize_axes(axis, as_tensor(input).ndim), keepdims=bool(keepdims))
 
 
-def _widened(input: TensorLike, dtype: DTypeLike | None) -> Tensor:
+def in_total_dtype(input: TensorLike, dtype: DTypeLike | None) -> Tensor:
     """Booleans and integers are added up and multiplied as int64, unless `dtype` says otherwise."""
     x = as_tensor(input)
     return Tensor(x, dtype or (x.dtype if x.dtype in dtypes.float_ else dtypes.int64))
@@ -50,7 +51,7 @@ def sum(
     input: TensorLike, dim: Axes | None = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
 ) -> Tensor:
     """The sum over the axes, or over all of them. Booleans and integers are added as int64."""
-    return reduce("sum", _widened(input, dtype), dim, keepdim)
+    return reduce("sum", in_total_dtype(input, dtype), dim, keepdim)
 
 
 @operation(method=True, mint=True)
@@ -58,7 +59,7 @@ def prod(
     input: TensorLike, axis: Axes | None = None, keep_dims: bool = False, dtype: DTypeLike | None = None
 ) -> Tensor:
     """The product over the axes, or over all of them. Booleans and integers are multiplied as int64."""
-    return reduce("prod", _widened(input, dtype), axis, keep_dims)
+    return in_float32(lambda x: reduce("prod", x, axis, keep_dims), in_total_dtype(input, dtype))
 
 
 @operation("reduce_mean", method="mean", mint="mean")
@@ -203,10 +204,15 @@ def min(
 @operation(method=True, mint=True)
 def logsumexp(input: TensorLike, dim: Axes, keepdim: bool = False) -> Tensor:
     """`log(sum(exp(x)))` over the axes, without overflow."""
-    x = as_float(input)
-    peak = OPS["stop_gradient"](amax(x, dim, True, initial=-math.inf))
-    peak = WHERE(OPS["isfinite"](peak), peak, 0)
-    return LOG(sum(EXP(x - peak), dim, keepdim)) + sum(peak, dim, keepdim)
+    return in_float32(lambda x: _logsumexp(x, dim, keepdim), as_float(input))
+
+
+def _logsumexp(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+    """Where the largest is infinite it is the result: -inf, where all are masked, has no gradient."""
+    largest = amax(x, axis, True, initial=-math.inf)
+    peak, is_infinite = OPS["stop_gradient"](largest), OPS["isinf"](largest)
+    total = sum(EXP(WHERE(is_infinite, 0, x) - WHERE(is_infinite, 0, peak)), axis, keepdims)
+    return LOG(total) + RESHAPE(WHERE(peak == math.inf, largest, peak), *total.shape)
 
 
 # Statistics
@@ -219,19 +225,27 @@ def root(x: Tensor, degree: float = 2) -> Tensor:
     return WHERE(is_zero, 0, SQRT(safe) if degree == 2 else safe ** (1 / degree))
 
 
+def centred(x: Tensor, axis: Axes | None) -> tuple[Tensor, Tensor]:
+    """Each element's distance from the mean, and the mean with its axes kept.
+
+    Far from 0, the mean's rounding can be as large as the distances. Their own mean says what it was.
+    """
+    rough = OPS["stop_gradient"](mean(x, axis, True))
+    rough = WHERE(OPS["isfinite"](rough), rough, 0)
+    distances = x - rough
+    error = mean(distances, axis, True)
+    return distances - error, rough + error
+
+
 @operation()
 def var_mean(
     input: TensorLike, axis: Axes | None = None, ddof: int = 0, keepdims: bool = False
 ) -> tuple[Tensor, Tensor]:
     """The variance, which divides by n - `ddof`, and the mean."""
     x = as_float(input)
-    wide = Tensor(x, dtypes.float32) if x.dtype is dtypes.float16 else x
-    centre = mean(wide, axis, True)
-    deviations = wide - centre
+    deviations, centre = centred(widened(x), axis)
     variance = sum(deviations * deviations, axis, keepdims) / larger(_count(x, axis) - ddof, 0)
-    return Tensor(variance, x.dtype), Tensor(
-        centre if keepdims else RESHAPE(centre, *variance.shape), x.dtype
-    )
+    return Tensor(variance, x.dtype), Tensor(RESHAPE(centre, *variance.shape), x.dtype)
 
 
 @operation()
@@ -239,8 +253,10 @@ def std_mean(
     input: TensorLike, axis: Axes | None = None, ddof: int = 0, keepdims: bool = False
 ) -> tuple[Tensor, Tensor]:
     """The standard deviation, which divides by n - `ddof`, and the mean."""
-    variance, centre = var_mean(input, axis, ddof, keepdims)
-    return root(variance), centre
+    x = as_float(input)
+    deviations, centre = centred(widened(x), axis)
+    spread = _norm(deviations, 2, axis, keepdims) / larger(_count(x, axis) - ddof, 0) ** 0.5
+    return Tensor(spread, x.dtype), Tensor(RESHAPE(centre, *spread.shape), x.dtype)
 
 
 @operation(numpy=True)
@@ -252,7 +268,7 @@ def var(input: TensorLike, axis: Axes | None = None, ddof: int = 0, keepdims: bo
 @operation(numpy=True)
 def std(input: TensorLike, axis: Axes | None = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
     """The standard deviation over the axes. It divides by n - `ddof`."""
-    return root(var(input, axis, ddof, keepdims))
+    return std_mean(input, axis, ddof, keepdims)[0]
 
 
 @operation(method=True, mint=True)
@@ -268,7 +284,8 @@ def nanmean(
     input: TensorLike, axis: Axes | None = None, keepdims: bool = False, *, dtype: DTypeLike | None = None
 ) -> Tensor:
     """The mean of the elements that are not NaN."""
-    return nansum(input, axis, keepdims, dtype=dtype) / sum(~OPS["isnan"](input), axis, keepdims)
+    count = sum(~OPS["isnan"](input), axis, keepdims)
+    return in_float32(lambda x: nansum(x, axis, keepdims) / count, Tensor(input, dtype))
 
 
 @operation()
@@ -280,10 +297,31 @@ def vector_norm(
     x = as_float(Tensor(x, dtype))
     if isinstance(ord, str):
         raise ValueError(f"the order of a vector's norm must be a number, not {ord!r}")
-    if x.dtype is dtypes.float16:  # whose squares overflow from 256 on
-        return Tensor(vector_norm(x, ord, axis, keepdims, dtype=dtypes.float32), x.dtype)
     if ord in (math.inf, -math.inf):
         return reduce("max" if ord > 0 else "min", abs(x), axis, keepdims)
     if ord in (0, 1):
         return sum(abs(x) if ord else x != 0, axis, keepdims, dtype=x.dtype)
-    return root(sum(x * x if ord == 2 else abs(x) ** ord, axis, keepdims), ord)
+    return Tensor(_norm(x, ord, axis, keepdims), x.dtype)
+
+
+def _norm(x: Tensor, order: float, axis: Axes | None, keepdims: bool) -> Tensor:
+    """In float64, which holds the square of any narrower float. Other powers are of scaled elements."""
+    wide = Tensor(x, dtypes.float64)
+    if order == 2 and x.dtype is not dtypes.float64:
+        return root(sum(wide * wide, axis, keepdims))
+    scale = _scale_for(abs(wide), order, axis)
+    ratios = wide / scale
+    if order == 2:
+        powers = ratios * ratios
+    else:  # at 0 a power below 1 has no slope
+        powers = WHERE(ratios == 0, 0 if order > 0 else math.inf, abs(WHERE(ratios == 0, 1, ratios)) ** order)
+    total = sum(powers, axis, keepdims)
+    return root(total, order) * RESHAPE(scale, *total.shape)
+
+
+def _scale_for(sizes: Tensor, order: float, axis: Axes | None) -> Tensor:
+    """The size that counts most, if its power is far out in float64's range. Else 1, which rounds nothing."""
+    leading = amax(sizes, axis, True, initial=0) if order > 0 else amin(sizes, axis, True, initial=math.inf)
+    leading = OPS["stop_gradient"](leading)
+    digits = abs(OPS["log10"](leading) * order)
+    return WHERE((digits > 50) & OPS["isfinite"](digits), leading, 1)

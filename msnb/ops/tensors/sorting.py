@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from msnb.core.broadcasting import full
+from msnb.core.promotion import floating, in_float32
 from msnb.core.record import Op
 from msnb.core.tensor import (
     DTypeLike,
@@ -135,7 +136,7 @@ def distinct(input: TensorLike, in_order_of_appearance: bool = False) -> tuple[T
     x = ravel(input)
     order = _order(x, 0)
     is_first = _starts_run(x[order])
-    firsts, which = order[is_first], (cumsum(is_first, 0) - 1)[_order(order, 0)]
+    firsts, which = order[is_first], (cumsum(is_first, 0, int) - 1)[_order(order, 0)]
     if in_order_of_appearance:
         appearance = _order(firsts, 0)
         firsts, which = firsts[appearance], _order(appearance, 0)[which]
@@ -177,7 +178,7 @@ def unique_consecutive(
     """One element of each run of equal ones; and if asked, each element's run, and the runs' lengths."""
     choice("dim", dim, None)
     x = ravel(input)
-    values, which = x[_starts_run(x)], cumsum(_starts_run(x), 0) - 1
+    values, which = x[_starts_run(x)], cumsum(_starts_run(x), 0, int) - 1
     counts = added_at(full(values.shape, 0, int), which, 1)
     return _as_asked(values, RESHAPE(which, *as_tensor(input).shape), counts, return_inverse, return_counts)
 
@@ -194,21 +195,25 @@ def bincount(input: TensorLike, weights: TensorLike | None = None, minlength: in
 # Cumulative operations
 
 
-def _running(op: Op, x: TensorLike, axis: int | None, dtype: DTypeLike | None) -> Tensor:
-    x = Tensor(x, dtype or (dtypes.int64 if as_tensor(x).dtype is dtypes.bool_ else None))
-    return op(ravel(x), axis=0) if axis is None else op(x, axis=axis_of(x, axis))
+def _running(op: Op, x: TensorLike, axis: int | None, dtype: DTypeLike | None, least: dtypes.DType) -> Tensor:
+    """Unless `dtype` says otherwise, booleans and integers that are narrower than `least` become that."""
+    x = as_tensor(x)
+    is_narrow = not dtypes.is_float(x.dtype) and x.dtype.dtype.itemsize < least.dtype.itemsize
+    x = Tensor(x, dtype or (least if is_narrow else None))
+    x, axis = (ravel(x), 0) if axis is None else (x, axis_of(x, axis))
+    return in_float32(lambda terms: op(terms, axis=axis), x)
 
 
 @operation(method=True, numpy=True)
 def cumsum(x: TensorLike, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
-    """The running sum along an axis, or along the flattened tensor."""
-    return _running(CUMSUM, x, axis, dtype)
+    """The running sum along an axis, or along the flattened tensor. Narrower integers are added as int32."""
+    return _running(CUMSUM, x, axis, dtype, dtypes.int32)
 
 
 @operation(method=True, numpy=True)
 def cumprod(input: TensorLike, dim: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
-    """The running product along an axis, or along the flattened tensor."""
-    return _running(CUMPROD, input, dim, dtype)
+    """The running product along an axis, or along the flattened tensor. Integers are multiplied as int64."""
+    return _running(CUMPROD, input, dim, dtype, dtypes.int64)
 
 
 def _running_extreme(x: Tensor, keys: Tensor, axis: int) -> tuple[Tensor, Tensor]:
@@ -257,5 +262,12 @@ def diff(
 def trapz(y: TensorLike, x: TensorLike | None = None, *, dx: float = 1.0, dim: int = -1) -> Tensor:
     """The integral of `y` by the trapezoid rule, at the points `x` or at points `dx` apart."""
     y = as_float(y).moveaxis(dim, -1)
-    widths = dx if x is None else diff(x if as_tensor(x).ndim == 1 else as_tensor(x).moveaxis(dim, -1))
-    return ((y[..., 1:] + y[..., :-1]) * widths).sum(-1) / 2
+    if x is None:
+        return in_float32(lambda heights: _trapezoids(heights, dx), y)
+    y, points = floating(y, as_tensor(x))
+    points = points if points.ndim == 1 else points.moveaxis(dim, -1)
+    return in_float32(lambda heights, at: _trapezoids(heights, diff(at)), y, points)
+
+
+def _trapezoids(heights: Tensor, widths: float | Tensor) -> Tensor:
+    return ((heights[..., 1:] + heights[..., :-1]) * widths).sum(-1) / 2

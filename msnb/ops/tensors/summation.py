@@ -3,6 +3,7 @@
 # mypy: no-warn-return-any
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import re
@@ -94,7 +95,10 @@ def einsum(equation: str, *operands: TensorLike) -> Tensor:
     if not isinstance(equation, str):
         raise TypeError(f"the equation of einsum must be a string, not {type(equation).__name__}")
     given = operands[0] if len(operands) == 1 and isinstance(operands[0], tuple | list) else operands
-    tensors = promotion.common(*map(Tensor, given))
+    return promotion.in_float32(functools.partial(_einsum, equation), *promotion.common(*map(Tensor, given)))
+
+
+def _einsum(equation: str, *tensors: Tensor) -> Tensor:
     inputs, output = _parse(equation, tensors)
     x, labels = _reduced(tensors[0], inputs[0], set(output).union(*inputs[1:]))
     for index in range(1, len(tensors)):

@@ -66,7 +66,7 @@ OURS = {
     "cos": np.cos,
     "pow": np.power,
 }
-BINARY = ("pow", "logaddexp", "atan2")
+BINARY = ("pow", "logaddexp", "atan2", "hypot")
 
 both_dtypes = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 fused_or_not = pytest.mark.parametrize("fused", [True, False], ids=["host", "no_fma"])

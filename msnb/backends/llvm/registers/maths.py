@@ -289,7 +289,7 @@ def cos(x: Var) -> Var:
     return _unless_huge("cos", x, _turned_sine(x, 1))
 
 
-_FROM_LIBM = ("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh")
+_FROM_LIBM = "tan asin acos atan atan2 hypot sinh cosh asinh acosh atanh log2 log10".split()
 
 FUNCTIONS: dict[str, Callable[..., Var]] = {
     "exp": exp,
