@@ -21,8 +21,8 @@ def test_levels_choose_the_layers_in_float16(level, halves, mode):
     result = net(Tensor(X))
     assert result.dtype == ms.float32 and {p.dtype for p in net.get_parameters()} == {ms.float32}
     np.testing.assert_allclose(result.asnumpy(), network()(Tensor(X)).asnumpy(), atol=3e-3)
-    nodes = ms.explain(net, Tensor(X)).graph.nodes()
-    work = [node for node in nodes if node.op in ("matmul", "mul", "div", "tanh")]
+    nodes = ms.explain(net, Tensor(X)).stages["parse"].nodes()
+    work = [node for node in nodes if node.op in ("matmul", "batch_norm", "tanh")]
     in_half = {node.scope[-1] for node in work if node.outputs[0].type.dtype == "float16"}
     assert sorted(in_half) == halves
     assert any(node.op == "cast" for node in nodes) == bool(halves)

@@ -5,6 +5,7 @@ So autograd's tape records it just as it does eager code, which gives the gradie
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Generator, Sequence
 from typing import Any
 
@@ -12,8 +13,9 @@ import numpy as np
 
 from msnb.backends.calls import Activation, drive, failure_at, let_go, note_interrupt
 from msnb.backends.interface import Backend, Conditions, Job, Run
+from msnb.backends.nodes import optimizer_steps
 from msnb.backends.stages import Role, last_step
-from msnb.core import recording
+from msnb.core import recording, undo
 from msnb.core.data import unboxed
 from msnb.ir.graph import Const, Graph, Node, Region, Value
 from msnb.primitives import OPS
@@ -35,6 +37,7 @@ class Evaluator:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
+        self._steps = optimizer_steps(graph)
 
     def run(self, args: Sequence[Any]) -> list[Any]:
         tokens = [None] * (len(self.graph.params) - len(args))  # they carry order, and no data
@@ -61,21 +64,29 @@ class Evaluator:
 
     def run_region(self, region: Region, args: Sequence[Any], values: Values) -> Leaving:
         values.update(zip(region.params, args, strict=True))
-        for node in self.schedule(region):
-            try:
-                if node.op in OPS:
-                    operands = node.operands if OPS[node.op].effect else node.inputs
-                    results = self.apply(node, _data_of(operands, values))
-                else:
-                    exit, results = yield from self.run_structure(node, _data_of(node.inputs, values), values)
-                    if exit.op != "yield":
-                        return exit, results
-                values.update(zip(node.outputs, results))
-            except Exception as error:
-                raise failure_at(node, error) from None
-            except KeyboardInterrupt as interrupt:
-                note_interrupt(interrupt, node.source)
-                raise
+        with contextlib.ExitStack() as step:
+            end_of_step = None
+            for node in self.schedule(region):
+                if node in self._steps:
+                    step.enter_context(undo.whole_or_nothing())
+                    end_of_step = self._steps[node]
+                try:
+                    if node.op in OPS:
+                        operands = node.operands if OPS[node.op].effect else node.inputs
+                        results = self.apply(node, _data_of(operands, values))
+                    else:
+                        inputs = _data_of(node.inputs, values)
+                        exit, results = yield from self.run_structure(node, inputs, values)
+                        if exit.op != "yield":
+                            return exit, results
+                    values.update(zip(node.outputs, results))
+                except Exception as error:
+                    raise failure_at(node, error) from None
+                except KeyboardInterrupt as interrupt:
+                    note_interrupt(interrupt, node.source)
+                    raise
+                if node is end_of_step:
+                    step.close()
         return region.exit, _data_of(region.exit.inputs, values)
 
     def run_structure(self, node: Node, inputs: list[Any], values: Values) -> Leaving:

@@ -76,7 +76,7 @@ class Compilation:
 
     @functools.cached_property
     def stages(self) -> dict[str, Graph]:
-        """The graph after each pass, in order. There is an "effects" stage only if there are effects."""
+        """The graph after each pass, in order. "decompose" and "effects" are there only if they had work."""
         return {step.name: step.graph for step in self.steps if step.changed or not step.stage.is_optional}
 
     @property

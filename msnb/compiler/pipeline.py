@@ -9,6 +9,7 @@ from typing import Any
 
 from msnb.backends.stages import Pass, Role, Stage
 from msnb.ir.graph import Graph
+from msnb.passes.lower.decompose import decompose
 from msnb.passes.lower.effects import order_effects
 from msnb.passes.lower.exits import lower_exits
 from msnb.passes.lower.inline import inline_calls
@@ -60,6 +61,13 @@ PIPELINE = [
         Role.LOWER,
         "Puts the body of each called graph in place of the call, unless it is recursive.",
         inline_calls,
+    ),
+    Pass(
+        "decompose",
+        Role.LOWER,
+        "Spells out each composite, such as layer_norm, in the primitives that it is written in.",
+        decompose,
+        is_optional=True,
     ),
     Pass(
         "effects",

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,8 +17,6 @@ from msnb.primitives import OPS, Tensor
 if TYPE_CHECKING:
     from msnb.frontend.guards.guards import Guards
     from msnb.sharding.plan import Plan, Strategy
-
-_inside: ContextVar[bool] = ContextVar("inside a sharded operator", default=False)
 
 
 def plan_of(graph: Graph, with_dead_code: Sequence[Graph], guards: Guards) -> Plan | None:
@@ -66,7 +63,8 @@ def call_sharded(
 ) -> Any:
     """Call a Primitive that has a strategy or `cross_batch`, and mark the nodes that it makes."""
     modes = ParallelMode.SEMI_AUTO_PARALLEL, ParallelMode.AUTO_PARALLEL
-    if recording.current() is None or parallel.parallel_mode not in modes or _inside.get():
+    recorder = recording.current()
+    if recorder is None or parallel.parallel_mode not in modes or recorder.is_in_sharded_operator:
         return call(operator, *args, **kwargs)
 
     def run(given: Any) -> Any:
@@ -75,7 +73,7 @@ def call_sharded(
     name, before, after = _name(operator), operator.in_strategy, operator.out_strategy
     if name == "OneHot" and before and args and len(before[0]) > np.ndim(args[0]):
         after, before = before[:1], None  # MindSpore gives this one a strategy for its result
-    token = _inside.set(True)
+    recorder.is_in_sharded_operator = True
     try:
         if before is None and not operator.cross_batch:
             results = run((args, kwargs))
@@ -85,7 +83,7 @@ def call_sharded(
             results if after is None else _marked(f"the result of {name}", after, False, lambda x: x, results)
         )
     finally:
-        _inside.reset(token)
+        recorder.is_in_sharded_operator = False
 
 
 def _copy(tensor: Tensor) -> Any:

@@ -16,10 +16,11 @@ from msnb.core.operands import Number, Opaque, Operand, kind_of
 from msnb.core.parameter import Parameter
 from msnb.core.registry import OPS
 from msnb.core.row_tensor import RowTensor
+from msnb.core.rules.traits import Kind
 from msnb.core.tensor import Tensor
 from msnb.ir.dtypes import NumpyDtype
 from msnb.ir.graph import Const, Value
-from msnb.ir.types import NumberType, RefType, RowType, TensorType, Type
+from msnb.ir.types import OBJECT, NumberType, RefType, RowType, TensorType, Type
 
 if TYPE_CHECKING:
     from msnb.core.record import Op
@@ -115,7 +116,7 @@ def _remember(
     are_casts = all(
         isinstance(new, Tensor) and new.shape == getattr(given[i], "shape", ()) for i, new in changed
     )
-    if are_casts and all(map(_is_plain, attrs.values())):
+    if are_casts and all(map(is_plain, attrs.values())):
         if len(_passed) >= MAX_REMEMBERED:
             _passed.clear()
         has_sizes = any(isinstance(each, int | float) for each in prepared)  # whose values the type rule sees
@@ -124,10 +125,10 @@ def _remember(
         )
 
 
-def _is_plain(attr: Any) -> bool:
-    """Anything else, such as a user's function, is not to be kept alive."""
+def is_plain(attr: Any) -> bool:
+    """Whether IR text can hold it. Anything else, such as a user's function, is not to be kept alive."""
     return (
-        all(map(_is_plain, attr))
+        all(map(is_plain, attr))
         if type(attr) is tuple
         else attr is None or isinstance(attr, int | float | str)
     )
@@ -153,6 +154,8 @@ def describe(operand: Any) -> str:
 
 def _as_operand(op: Op, position: int, operand: Any) -> Any:
     """A Parameter or a view is read here, when an operation uses it. Numbers stay numbers until `prepare`."""
+    if operand is None and op.kind is Kind.COMPOSITE:  # an optional operand
+        return None
     if position < op.refs:
         if not isinstance(operand, Parameter):
             raise DtypeError(
@@ -179,6 +182,8 @@ def _as_operand(op: Op, position: int, operand: Any) -> Any:
 def to_value(recorder: recording.Recorder, operand: Any) -> Value:
     if isinstance(operand, Parameter):
         return recorder.ref_of(operand)
+    if operand is None:
+        return Const(None, OBJECT)
     return recorder.value_of(operand) if isinstance(operand, Operand) else Const(operand)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from msnb.core.interop import leaving
 from msnb.core.registry import OPS
 from msnb.core.storage import Patch, computing_in
 from msnb.core.tensor import Tensor
+from msnb.core.undo import journal
 from msnb.ir import dtypes
 from msnb.ir.graph import Value
 from msnb.ir.types import RefType, TensorType, Type
@@ -196,8 +198,22 @@ def array_of(parameter: Parameter) -> Array:
     return array
 
 
+def before_write(parameter: Parameter) -> None:
+    """If a step is open, note how to undo the write of a new array."""
+    if (undos := journal.undos) is not None and (old := array_at_hand(parameter)) is not None:
+        undos.append(functools.partial(store, parameter, old))
+
+
 def store(parameter: Parameter, array: Array) -> None:
+    before_write(parameter)
     parameter._data = array
+
+
+def store_rows(parameter: Parameter, rows: Array, values: Array) -> None:
+    """In place, so that it costs what the rows do."""
+    if (undos := journal.undos) is not None:
+        undos.append(functools.partial(store_rows, parameter, rows, parameter._data[rows]))
+    own_array(parameter)[rows] = values
 
 
 def own_array(parameter: Parameter) -> Array:

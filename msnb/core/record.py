@@ -168,6 +168,11 @@ class Op:
         conformed = forward_mode.conformed
         return tuple(map(conformed, tangent, out)) if self.several else conformed(tangent, out)
 
+    def flops(self, node: Node) -> int:
+        assert self.cost is not None
+        shapes = map(costs.shape_of, (*node.outputs[:1], *node.operands))
+        return self.cost(*shapes, **node.attrs) if node.outputs else 0
+
     @functools.cached_property
     def overwriting(self) -> Op:
         """The same primitive, with the kernel that works in place."""
@@ -224,6 +229,4 @@ def is_view(node: Node) -> bool:
 
 def flops(node: Node) -> int:
     """Of the node itself, without its regions."""
-    if (op := OPS.get(node.op)) is None or op.cost is None or not node.outputs:
-        return 0
-    return op.cost(*map(costs.shape_of, (node.outputs[0], *node.operands)), **node.attrs)
+    return op.flops(node) if (op := OPS.get(node.op)) else 0

@@ -23,6 +23,7 @@ class Recorder(Builder):
     """Enough to record gradient rules. The front end extends it, to record users' code."""
 
     is_front_end = False
+    is_in_sharded_operator = False
     can_set_up = False  # a statement that makes a Parameter can be run again, as plain Python
     refs: Mapping[Any, Value] = {}  # the Parameters that the graph uses, where those are known
 
@@ -38,6 +39,10 @@ class Recorder(Builder):
     def known(self, operand: Any) -> Any:
         """The data of an operand that is the same on every run."""
         raise NeedsValueError
+
+    def keeps_composites(self) -> bool:
+        """Whether a composite is recorded as one node. Otherwise it is decomposed at once."""
+        return False
 
     def special_case(self, op: Op, operands: Sequence[Any], attrs: modes.Attrs) -> Any:
         """The result of a call that the recorder wants to make in its own way. Else None."""

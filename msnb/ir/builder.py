@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from msnb.ir.graph import Graph, Node, Region, Value
+from msnb.ir.scope import TOP, Call
 from msnb.ir.signatures import SIGNATURES
 from msnb.ir.source import NOWHERE
 from msnb.ir.types import Type
@@ -18,7 +19,7 @@ class Builder:
     def __init__(self) -> None:
         self.region = Region()
         self.source = NOWHERE
-        self.scope = ""
+        self.scope = TOP
         self.origin: tuple[int, ...] = ()
         self.forward: int | None = None
 
@@ -62,6 +63,15 @@ class Builder:
             yield region
         finally:
             self.region = outer
+
+    @contextlib.contextmanager
+    def calling(self, call: Call) -> Iterator[None]:
+        """The nodes made meanwhile belong to this call."""
+        outer, self.scope = self.scope, self.scope.within(call)
+        try:
+            yield
+        finally:
+            self.scope = outer
 
     def stand_in_for(self, node: Node) -> None:
         """From now on, new nodes replace `node` and take over its place in the source."""

@@ -29,6 +29,7 @@ from typing import Any
 import numpy as np
 
 from msnb.ir.display import display
+from msnb.ir.scope import TOP, Scope
 from msnb.ir.source import NOWHERE, Span
 from msnb.ir.strategy import NodeStrategy
 from msnb.ir.types import FLAG, NumberType, TensorType, Type, is_token
@@ -128,7 +129,7 @@ class Node:
     attrs: Mapping[str, Any] = field(default_factory=dict)
     regions: tuple[Region, ...] = ()
     source: Span = NOWHERE
-    scope: str = ""  # the path of Cells that it was made in, such as "Net/fc1"
+    scope: Scope = TOP
     origin: tuple[int, ...] = ()  # uids of the nodes, in the stage before, that it replaces
     forward: int | None = None  # on a backward node: the uid of the node that it differentiates
     uid: int = field(default_factory=tick)  # the same in every stage that keeps the node

@@ -18,6 +18,7 @@ from msnb.nn.containers import CellList
 from msnb.nn.initializers import initializer, new_parameter
 from msnb.nn.layers import Dense, Dropout, linear
 from msnb.nn.normalization import LayerNorm
+from msnb.ops.network.attention import ATTENTION
 from msnb.primitives import Tensor
 
 
@@ -75,17 +76,24 @@ class MultiheadAttention(Cell):
         mask = self._mask(attn_mask, key_padding_mask, q, k)
         k, v, mask = self._with_extra_keys(k, v, mask)
 
-        scores = ops.matmul(self._heads(q * self.head_dim**-0.5), ops.transpose(self._heads(k), (0, 1, 3, 2)))
-        weights = ops.softmax(scores if mask is None else scores + mask, -1)
-        weights = ops.dropout(weights, self.dropout) if self.training and self.dropout else weights
-        mixed = ops.transpose(ops.matmul(weights, self._heads(v)), (0, 2, 1, 3))
-        output = self.out_proj(ops.reshape(mixed, q.shape))
+        heads = [*map(self._heads, (q, k, v))]
+        results = ATTENTION(
+            *heads, mask, self._dropout(*heads[:2]), scale=self.head_dim**-0.5, gives_weights=need_weights
+        )
+        mixed = results[0] if need_weights else results
+        output = self.out_proj(ops.reshape(ops.transpose(mixed, (0, 2, 1, 3)), q.shape))
 
         output = self._swapped(output) if has_batch else output[0]
         if not need_weights:
             return (output,)
-        weights = ops.mean(weights, 1) if average_attn_weights else weights
+        weights = ops.mean(results[1], 1) if average_attn_weights else results[1]
         return output, weights if has_batch else weights[0]
+
+    def _dropout(self, q: Tensor, k: Tensor) -> Tensor | None:
+        """What to multiply the weights by."""
+        if not (self.training and self.dropout):
+            return None
+        return ops.dropout(ops.ones((*q.shape[:3], k.shape[2]), q.dtype), self.dropout)
 
     def _swapped(self, x: Any) -> Any:
         """From the caller's layout to ours, which has the batch first, or back."""

@@ -17,6 +17,9 @@ from msnb.core.parameter import UNNAMED, Parameter, ParameterTuple
 from msnb.core.recording import guards_its_own_reads, invoke, read_attribute
 from msnb.core.storage import computing_in
 from msnb.ir import dtypes
+from msnb.ir.graph import tick
+from msnb.ir.scope import Call, Called
+from msnb.ir.source import Span
 from msnb.nn.arguments import flag, one_of
 from msnb.nn.hooks import Hook, HookHandle, call_with_hooks
 from msnb.primitives import Tensor
@@ -40,6 +43,7 @@ class Cell(OwnsCaches):
     auto_prefix = True
     _path = ""  # the attribute names that lead here, with which its Parameters' names start
     _joined_under = ""  # the start of `_path` that was there already when this Cell was added to it
+    _called_as = Called.CELL
     _hooks: tuple[Hook, ...] = ()
     _flag_names: tuple[str, ...] = ()
     _float_type: dtypes.DType | None = None
@@ -81,19 +85,22 @@ class Cell(OwnsCaches):
 
     @contextlib.contextmanager
     def _entered(self) -> Iterator[None]:
-        """Nodes made meanwhile get this Cell's scope: the path of attribute names that leads to it."""
+        """Nodes made meanwhile have this call in their scope."""
         callers, recorder = _running.get(), recording.current()
         token = _running.set((*callers, self))
-        if recorder is not None:
-            outer = recorder.scope
-            paths = (path for each in callers[-1:] for path, cell in each.cells_and_names() if cell is self)
-            recorder.scope = f"{outer}/{next(paths, '') or type(self).__name__}".removeprefix("/")
         try:
-            yield
+            if recorder is None:
+                yield
+            else:
+                with recorder.calling(self._as_call(callers, recorder.source)):
+                    yield
         finally:
-            if recorder is not None:
-                recorder.scope = outer
             _running.reset(token)
+
+    def _as_call(self, callers: tuple[Cell, ...], site: Span) -> Call:
+        paths = (path for each in callers[-1:] for path, cell in each.cells_and_names() if cell is self)
+        class_name = type(self).__name__
+        return Call(self._called_as, next(paths, "") or class_name, class_name, tick(), site)
 
     def set_inputs(self, *inputs: object) -> None:
         """Declare the inputs, as Tensors whose sizes may be None. One graph then serves all such sizes."""

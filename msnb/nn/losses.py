@@ -11,6 +11,7 @@ from msnb.core.tensor import as_tensor
 from msnb.ir import dtypes
 from msnb.nn.arguments import check_input, flag, has_shape, number, one_of
 from msnb.nn.cell import Cell
+from msnb.ops.arguments import as_float
 from msnb.primitives import Tensor
 
 
@@ -128,11 +129,11 @@ class SoftmaxCrossEntropyWithLogits(LossBase):
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         labels = as_tensor(labels)
         self._check(logits, labels)
-        if not self.sparse:
-            return self.get_loss(-ops.sum(labels * ops.log_softmax(logits, -1), -1))
-        rows = ops.reshape(logits, (-1, logits.shape[-1]))
-        losses = ops.cross_entropy(rows, ops.reshape(labels, (-1,)), ignore_index=None, reduction="none")
-        return self.get_loss(ops.reshape(losses, labels.shape))
+        if not self.sparse and not dtypes.is_float(labels.dtype):
+            labels = Tensor(labels, as_float(logits).dtype)
+        if logits.ndim > 2:  # `cross_entropy` has the classes on axis 1
+            logits, labels = ops.movedim(logits, -1, 1), labels if self.sparse else ops.movedim(labels, -1, 1)
+        return self.get_loss(ops.cross_entropy(logits, labels, ignore_index=None, reduction="none"))
 
     def _check(self, logits: Any, labels: Any) -> None:
         check_input(self, logits)

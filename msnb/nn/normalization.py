@@ -11,6 +11,8 @@ from msnb.ir import dtypes
 from msnb.nn.arguments import check_input, count, flag, has_shape, number, one_of
 from msnb.nn.cell import Cell
 from msnb.nn.initializers import Init, new_parameter
+from msnb.ops.arguments import as_float
+from msnb.ops.network.normalization import LAYER_NORM
 from msnb.primitives import Tensor
 from msnb.primitives.shapes import normalize_axis
 
@@ -92,8 +94,8 @@ class LayerNorm(Cell):
                 f"this LayerNorm takes an input whose shape is {self.normalized_shape} from "
                 f"`begin_params_axis` ({self.begin_params_axis}) on, not {input_x._tensor_type.shape}"
             )
-        over = shape[normalize_axis(self.begin_norm_axis, rank) :]
-        return ops.layer_norm(input_x, over, eps=self.epsilon) * self.gamma + self.beta
+        axis = normalize_axis(self.begin_norm_axis, rank)
+        return LAYER_NORM(as_float(input_x), self.gamma, self.beta, axis=axis, eps=self.epsilon)
 
     def extend_repr(self) -> str:
         return self._settings("normalized_shape begin_norm_axis begin_params_axis")

@@ -6,6 +6,7 @@ Each gives what it wrote. `use_locking` makes no difference, since writes never 
 # mypy: no-warn-return-any
 from __future__ import annotations
 
+from msnb.core.promotion import is_half, widened
 from msnb.core.tensor import (
     Numeric,
     TensorLike,
@@ -16,7 +17,7 @@ from msnb.ops.declaring import (
 )
 from msnb.ops.primitive import Primitive, prim_attr_register
 from msnb.ops.sparse import Part, adam_direction, adam_rate
-from msnb.ops.updates import assign, assign_add, assign_sub
+from msnb.ops.updates import assign
 from msnb.primitives import OPS, RowTensor, Tensor
 
 _sqrt, _sign, _maximum, _where = OPS["sqrt"], OPS["sign"], OPS["maximum"], OPS["where"]
@@ -26,14 +27,18 @@ def _now(*variables: Tensor) -> Tensors:
     return tuple(map(Tensor, variables))
 
 
-class _Whole(Part):
-    """All of each operand, which may then be a plain Tensor too."""
+def _write(variable: Tensor, value: Tensor) -> Tensor:
+    """A step on float16 is worked out in float32, and rounded here."""
+    return assign(variable, Tensor(value, variable.dtype) if is_half(variable) else value)
 
-    def read(self, parameter: Tensor) -> Tensor:
-        return Tensor(parameter)
 
-    def write(self, parameter: Tensor, value: Tensor) -> Tensor:
-        return assign(parameter, value)
+def _subtract(variable: Tensor, change: Tensor) -> Tensor:
+    return _write(variable, variable - change)
+
+
+def _square(x: Tensor) -> Tensor:
+    wide = widened(x)
+    return wide * wide
 
 
 def _rows(var: Tensor, gradient: Tensor, indices: TensorLike) -> Part:
@@ -41,7 +46,7 @@ def _rows(var: Tensor, gradient: Tensor, indices: TensorLike) -> Part:
 
 
 def _average(variable: Tensor, decay: Numeric, sample: Tensor) -> Tensor:
-    return _Whole(sample).average(variable, decay, sample)
+    return Part(sample).average(variable, decay, sample)
 
 
 def _towards_zero(x: Tensor, distance: Numeric) -> Tensor:
@@ -59,7 +64,7 @@ class ApplyGradientDescent(_Step):
     """`var -= alpha * delta`."""
 
     def __call__(self, var: Tensor, alpha: Numeric, delta: Tensor) -> Tensor:
-        return assign_sub(var, alpha * delta)
+        return _subtract(var, alpha * delta)
 
 
 @public()
@@ -79,8 +84,8 @@ class ApplyMomentum(Primitive):
         momentum: Numeric,
     ) -> Tensor:  # fmt: skip
         gradient = gradient * self.gradient_scale
-        velocity = assign(accumulation, accumulation * momentum + gradient)
-        return assign_sub(
+        velocity = _write(accumulation, accumulation * momentum + gradient)
+        return _subtract(
             variable, learning_rate * (gradient + velocity * momentum if self.use_nesterov else velocity)
         )
 
@@ -97,8 +102,10 @@ class ApplyKerasMomentum(_WithNesterov):
     """Momentum whose accumulator has the learning rate in it."""
 
     def __call__(self, var: Tensor, accum: Tensor, lr: Numeric, grad: Tensor, momentum: Numeric) -> Tensors:
-        velocity = assign(accum, accum * momentum - lr * grad)
-        return assign_add(var, velocity * momentum - lr * grad if self.use_nesterov else velocity), velocity
+        velocity = _write(accum, accum * momentum - lr * grad)
+        return _write(
+            var, var + (velocity * momentum - lr * grad if self.use_nesterov else velocity)
+        ), velocity
 
 
 @public()
@@ -123,10 +130,10 @@ class SGD(Primitive):
     ) -> Tensor:  # fmt: skip
         gradient, has_momentum = gradient + self.weight_decay * parameters, Tensor(momentum) > 0
         velocity = _where(stat > 0, gradient, accum * momentum + (1 - self.dampening) * gradient)
-        assign(accum, _where(has_momentum, velocity, accum))
-        assign(stat, _where(has_momentum, 0, stat))
+        _write(accum, _where(has_momentum, velocity, accum))
+        _write(stat, _where(has_momentum, 0, stat))
         direction = gradient + velocity * momentum if self.nesterov else velocity
-        return assign_sub(parameters, learning_rate * _where(has_momentum, direction, gradient))
+        return _subtract(parameters, learning_rate * _where(has_momentum, direction, gradient))
 
 
 def _adagrad(
@@ -150,7 +157,7 @@ class ApplyAdagrad(Primitive):
     def __init__(self, update_slots: bool = True) -> None: ...
 
     def __call__(self, var: Tensor, accum: Tensor, lr: Numeric, grad: Tensor) -> Tensors:
-        return _adagrad(_Whole(grad), var, accum, lr, self.epsilon, self.update_slots)
+        return _adagrad(Part(grad), var, accum, lr, self.epsilon, self.update_slots)
 
 
 @public()
@@ -196,7 +203,7 @@ class ApplyProximalGradientDescent(_Step):
     """One step of gradient descent, and then one towards zero for the L1 and L2 penalties."""
 
     def __call__(self, var: Tensor, alpha: Numeric, l1: Numeric, l2: Numeric, delta: Tensor) -> Tensor:
-        return _proximal(_Whole(delta), var, alpha, l1, l2)
+        return Tensor(_proximal(Part(delta), var, alpha, l1, l2), var.dtype)
 
 
 @public()
@@ -206,7 +213,7 @@ class ApplyProximalAdagrad(_Step):
     def __call__(
         self, var: Tensor, accum: Tensor, lr: Numeric, l1: Numeric, l2: Numeric, grad: Tensor
     ) -> Tensors:
-        return _proximal_adagrad(_Whole(grad), var, accum, lr, l1, l2)
+        return _proximal_adagrad(Part(grad), var, accum, lr, l1, l2)
 
 
 @public()
@@ -238,7 +245,7 @@ class ApplyFtrl(_Step):
         self, var: Tensor, accum: Tensor, linear: Tensor, grad: Tensor, lr: Numeric, l1: Numeric, l2: Numeric,
         lr_power: Numeric,
     ) -> Tensor:  # fmt: skip
-        return _ftrl(_Whole(grad), var, accum, linear, lr, l1, l2, lr_power)
+        return Tensor(_ftrl(Part(grad), var, accum, linear, lr, l1, l2, lr_power), var.dtype)
 
 
 @public()
@@ -270,13 +277,17 @@ class ApplyAdadelta(_Step):
         self, var: Tensor, accum: Tensor, accum_update: Tensor, lr: Numeric, rho: Numeric, epsilon: Numeric,
         grad: Tensor,
     ) -> Tensors:  # fmt: skip
-        step = _sqrt(accum_update + epsilon) / _sqrt(_average(accum, rho, grad * grad) + epsilon) * grad
+        step = (
+            _sqrt(widened(accum_update) + epsilon)
+            / _sqrt(_average(accum, rho, _square(grad)) + epsilon)
+            * grad
+        )
         _average(accum_update, rho, step * step)
-        return assign_sub(var, lr * step), *_now(accum, accum_update)
+        return _subtract(var, lr * step), *_now(accum, accum_update)
 
 
 def _rms_step(var: Tensor, moment: Tensor, momentum: Numeric, change: Tensor, square: Tensor) -> Tensor:
-    return assign_sub(var, assign(moment, moment * momentum + change / _sqrt(square)))
+    return _subtract(var, _write(moment, moment * momentum + change / _sqrt(square)))
 
 
 @public()
@@ -287,7 +298,7 @@ class ApplyRMSProp(_Step):
         self, var: Tensor, mean_square: Tensor, moment: Tensor, learning_rate: Numeric, grad: Tensor,
         decay: Numeric, momentum: Numeric, epsilon: Numeric,
     ) -> Tensor:  # fmt: skip
-        square = _average(mean_square, decay, grad * grad)
+        square = _average(mean_square, decay, _square(grad))
         return _rms_step(var, moment, momentum, learning_rate * grad, square + epsilon)
 
 
@@ -299,7 +310,7 @@ class ApplyCenteredRMSProp(_Step):
         self, var: Tensor, mean_gradient: Tensor, mean_square: Tensor, moment: Tensor, grad: Tensor,
         learning_rate: Numeric, decay: Numeric, momentum: Numeric, epsilon: Numeric,
     ) -> Tensor:  # fmt: skip
-        variance = _average(mean_square, decay, grad * grad) - _average(mean_gradient, decay, grad) ** 2
+        variance = _average(mean_square, decay, _square(grad)) - _average(mean_gradient, decay, grad) ** 2
         return _rms_step(var, moment, momentum, learning_rate * grad, variance + epsilon)
 
 
@@ -312,7 +323,7 @@ class ApplyAddSign(_Step):
         grad: Tensor,
     ) -> Tensors:  # fmt: skip
         agreement = sign_decay * _sign(grad) * _sign(_average(m, beta, grad))
-        return assign_sub(var, lr * self._factor(alpha, agreement) * grad), Tensor(m)
+        return _subtract(var, lr * self._factor(alpha, agreement) * grad), Tensor(m)
 
     def _factor(self, alpha: Numeric, agreement: Tensor) -> Tensor:
         return alpha + agreement
@@ -334,8 +345,8 @@ class Adam(_WithNesterov):
         self, var: Tensor, m: Tensor, v: Tensor, beta1_power: Numeric, beta2_power: Numeric, lr: Numeric,
         beta1: Numeric, beta2: Numeric, epsilon: Numeric, gradient: Tensor,
     ) -> Tensors:  # fmt: skip
-        direction = adam_direction(_Whole(gradient), m, v, beta1, beta2, epsilon, self.use_nesterov)
-        return assign_sub(var, adam_rate(lr, beta1_power, beta2_power) * direction), *_now(m, v)
+        direction = adam_direction(Part(gradient), m, v, beta1, beta2, epsilon, self.use_nesterov)
+        return _subtract(var, adam_rate(lr, beta1_power, beta2_power) * direction), *_now(m, v)
 
 
 @public()
@@ -346,8 +357,8 @@ class AdamWeightDecay(_Step):
         self, var: Tensor, m: Tensor, v: Tensor, lr: Numeric, beta1: Numeric, beta2: Numeric,
         epsilon: Numeric, decay: Numeric, gradient: Tensor,
     ) -> Tensors:  # fmt: skip
-        direction = adam_direction(_Whole(gradient), m, v, beta1, beta2, epsilon)
-        return assign_sub(var, lr * (direction + decay * var)), *_now(m, v)
+        direction = adam_direction(Part(gradient), m, v, beta1, beta2, epsilon)
+        return _subtract(var, lr * (direction + decay * var)), *_now(m, v)
 
 
 @public()
@@ -367,8 +378,8 @@ class ApplyAdamWithAmsgrad(Primitive):
         self, var: Tensor, m: Tensor, v: Tensor, vhat: Tensor, beta1_power: Numeric, beta2_power: Numeric,
         lr: Numeric, grad: Tensor,
     ) -> Tensors:  # fmt: skip
-        direction = adam_direction(_Whole(grad), m, v, self.beta1, self.beta2, self.epsilon, largest_v=vhat)
-        return assign_sub(var, adam_rate(lr, beta1_power, beta2_power) * direction), *_now(m, v, vhat)
+        direction = adam_direction(Part(grad), m, v, self.beta1, self.beta2, self.epsilon, largest_v=vhat)
+        return _subtract(var, adam_rate(lr, beta1_power, beta2_power) * direction), *_now(m, v, vhat)
 
 
 @public()
@@ -379,5 +390,9 @@ class ApplyAdaMax(_Step):
         self, var: Tensor, m: Tensor, v: Tensor, beta1_power: Numeric, lr: Numeric, beta1: Numeric,
         beta2: Numeric, epsilon: Numeric, grad: Tensor,
     ) -> Tensors:  # fmt: skip
-        mean, largest = _average(m, beta1, grad), assign(v, _maximum(beta2 * v, abs(grad)))
-        return assign_sub(var, lr / (1 - beta1_power) * mean / (largest + epsilon)), mean, largest
+        mean, largest = _average(m, beta1, grad), _write(v, _maximum(beta2 * v, abs(grad)))
+        return (
+            _subtract(var, lr / (1 - beta1_power) * mean / (widened(largest) + epsilon)),
+            Tensor(m),
+            largest,
+        )

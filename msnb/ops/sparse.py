@@ -5,11 +5,13 @@ from __future__ import annotations
 
 from msnb.core.broadcasting import full
 from msnb.core.gradients import dense
+from msnb.core.promotion import is_half, widened
 from msnb.core.tensor import (
     Numeric,
     TensorLike,
     as_tensor,
 )
+from msnb.ir import dtypes
 from msnb.ops.declaring import (
     Gives,
     public,
@@ -60,10 +62,19 @@ class EmbeddingLookup(Primitive):
         return RESHAPE(result, *indices.shape, *shape)
 
 
+def widened_gradient(gradient: Tensor | RowTensor) -> Tensor | RowTensor:
+    if isinstance(gradient, RowTensor):
+        return (
+            gradient.with_values(widened(gradient.values)) if gradient.dtype is dtypes.float16 else gradient
+        )
+    return widened(gradient)
+
+
 class Part:
     """The part of each Parameter that an update works on: the rows of a gradient, or all of it.
 
-    An update that reads and writes through a Part is written once, for both kinds of gradient.
+    An update that reads and writes through a Part is written once, for both kinds of gradient. It also works
+    on float16 in float32, where the square of a gradient neither overflows nor vanishes.
     """
 
     rows: Tensor | None
@@ -72,21 +83,21 @@ class Part:
     def __init__(self, gradient: Tensor | RowTensor) -> None:
         """Rows given twice are summed first, and then get one step."""
         if isinstance(gradient, RowTensor):
-            self.rows, self.gradient = OPS["distinct_rows"](gradient)
+            self.rows, self.gradient = OPS["distinct_rows"](widened_gradient(gradient))
         else:
-            self.rows, self.gradient = None, gradient
+            self.rows, self.gradient = None, widened(gradient)
 
     def read(self, parameter: Tensor) -> Tensor:
-        return parameter._read() if self.rows is None else lookup_rows(parameter, self.rows)
+        return widened(parameter._read() if self.rows is None else lookup_rows(parameter, self.rows))
 
     def write(self, parameter: Tensor, value: Tensor) -> Tensor:
-        """Gives what was written: `value`, rounded to the Parameter's dtype."""
-        value = Tensor(value, parameter.dtype)
+        """Gives what was written, with the digits that float16 has no room for."""
+        stored = Tensor(value, parameter.dtype)
         if self.rows is None:
-            OPS["Assign"](parameter, value)
+            parameter._become(stored)
         else:
-            OPS["AssignRows"](parameter, self.rows, value)
-        return value
+            OPS["AssignRows"](parameter, self.rows, stored)
+        return value if is_half(stored) else stored
 
     def subtract(self, parameter: Tensor, change: Tensor) -> None:
         self.write(parameter, self.read(parameter) - change)

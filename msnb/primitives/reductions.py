@@ -25,7 +25,7 @@ from msnb.ir import dtypes
 from msnb.ir.graph import Node
 from msnb.ir.types import TensorType
 from msnb.primitives.accumulation import summed
-from msnb.primitives.elementwise import EXP, ISNAN, LOG, WHERE
+from msnb.primitives.elementwise import EXP, ISNAN, LOG, MAXIMUM, WHERE
 from msnb.primitives.shapes import CONCAT, IOTA, RESHAPE, TRANSPOSE, normalize_axis
 
 Axes = tuple[int, ...]
@@ -198,19 +198,28 @@ def along_axis_type(x: TensorType, *, axis: int) -> TensorType:
     return x
 
 
+# A row that is all -inf, as a mask can make it, has weights of 0 and no NaN. For that, its maximum counts as
+# the lowest finite number, and its total as 1. Any other row's total is at least 1 already.
+
+
 def _shifted(x: Array, axis: int) -> Any:
     """Subtracting the maximum changes no softmax, and keeps `exp` from overflowing."""
-    return x - np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf)
+    wide = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
+    return wide - np.maximum.reduce(wide, axis, keepdims=True, initial=np.finfo(wide.dtype).min)
+
+
+def _total(weights: Array, axis: int) -> Any:
+    return np.maximum(SUM.kernel(weights, axes=(axis,), keepdims=True), 1)
 
 
 def _softmax(x: Array, axis: int) -> Any:
     weights = np.exp(_shifted(x, axis))
-    return weights / np.add.reduce(weights, axis, keepdims=True)
+    return (weights / _total(weights, axis)).astype(x.dtype, copy=False)
 
 
 def _log_softmax(x: Array, axis: int) -> Any:
     shifted = _shifted(x, axis)
-    return shifted - np.log(np.add.reduce(np.exp(shifted), axis, keepdims=True))
+    return (shifted - np.log(_total(np.exp(shifted), axis))).astype(x.dtype, copy=False)
 
 
 def _softmax_factors(finish: Callable[..., Any], node: Node, makers: Makers) -> Factoring:
@@ -218,10 +227,12 @@ def _softmax_factors(finish: Callable[..., Any], node: Node, makers: Makers) -> 
     names, row = axes_of(node.outputs[0]), (node.attrs["axis"],)
 
     def on_shards(shards: Shards) -> Any:
-        [x] = shards.operands
-        shifted = x - shards.all_reduce(MAX(x, axes=row, keepdims=True), "max")
-        weights = EXP(shifted)
-        return finish(shifted, weights, shards.all_reduce(SUM(weights, axes=row, keepdims=True), "sum"))
+        [given] = shards.operands
+        x = promotion.widened(given)
+        largest = shards.all_reduce(MAX(x, axes=row, keepdims=True), "max")
+        weights = EXP(shifted := x - MAXIMUM(largest, float(np.finfo(x.dtype.dtype).min)))
+        whole = MAXIMUM(shards.all_reduce(SUM(weights, axes=row, keepdims=True), "sum"), 1)
+        return Tensor(finish(shifted, weights, whole), given.dtype)
 
     return named(node, [names], names, consults=("max", "sum"), row=row, on_shards=on_shards, watched=row)
 

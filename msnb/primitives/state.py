@@ -11,7 +11,7 @@ from msnb.core import promotion, tape
 from msnb.core.data import Array, unboxed
 from msnb.core.errors import DtypeError, ShapeError
 from msnb.core.operands import Opaque
-from msnb.core.parameter import Parameter, array_of, own_array, store
+from msnb.core.parameter import Parameter, array_of, store, store_rows
 from msnb.core.record import NO_GRADIENT, Kind, Op, Trait, each
 from msnb.core.rules import factors
 from msnb.core.rules.batching import by_loop
@@ -125,7 +125,7 @@ def _assign_rows(parameter: Parameter, indices: Array, values: Array) -> None:
     count, *row_shape = array_of(parameter).shape
     if values.shape != (*indices.shape, *row_shape):
         raise ValueError(f"cannot assign shape {values.shape} to {indices.size} rows of shape {row_shape}")
-    own_array(parameter)[checked_rows(indices, count)] = values
+    store_rows(parameter, checked_rows(indices, count), values)
 
 
 def _assign_own_rows(shards: Shards) -> Any:

@@ -65,7 +65,7 @@ def node_facts(node: Node, history: History) -> dict[str, Any]:
         "uid": node.uid,
         "at": history.places([node]),
         "columns": [span.column, span.column + len(span.text)] if span.line else None,
-        "scope": node.scope,
+        "scope": str(node.scope),
         "origin": history.origin(node),
         "forward": node.forward,
     }

@@ -241,9 +241,9 @@ def test_save_graphs_writes_the_stages_that_changed_something(tmp_path):
     ms.jit(lambda x: x * 1 + 2)(Tensor(1.0))
     ms.jit(lambda x: x * 1 + 3)(Tensor(1.0))
     names = sorted(path.name for path in tmp_path.iterdir())
-    stages = ["00-parse.dot", "00-parse.ir", "05-simplify.dot", "05-simplify.ir"]
+    stages = ["00-parse.dot", "00-parse.ir", "06-simplify.dot", "06-simplify.ir"]
     assert names == [f"{stem}-{stage}" for stem in ("lambda", "lambda.2") for stage in stages]
-    assert ops_of(parse((tmp_path / "lambda-05-simplify.ir").read_text())) == ["add", "return"]
+    assert ops_of(parse((tmp_path / "lambda-06-simplify.ir").read_text())) == ["add", "return"]
 
 
 def test_other_devices_run_on_the_cpu_with_one_notice(monkeypatch):

@@ -11,7 +11,7 @@ import msnb as ms
 from msnb import Parameter, RowTensor, Tensor
 from msnb.core.data import Rows, type_of
 from msnb.ir.types import OBJECT, STACK, RefType, TensorType, fits
-from msnb.primitives import OPS
+from msnb.primitives import OPS, Kind
 
 EVERY_CASE = [
     pytest.param(name, each, id=f"{name}-{i}") for name in CASES for i, each in enumerate(CASES[name])
@@ -22,7 +22,8 @@ def test_every_primitive_has_cases_or_a_reason():
     for package in ms.primitives, ms.ops, ms.compiler, ms.passes:
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             importlib.import_module(module.name)
-    assert sorted(OPS) == sorted([*CASES, *" ".join(WITHOUT_CASES).split()])
+    primitives = [name for name, op in OPS.items() if op.kind is not Kind.COMPOSITE]
+    assert sorted(primitives) == sorted([*CASES, *" ".join(WITHOUT_CASES).split()])
 
 
 def is_float(operand):

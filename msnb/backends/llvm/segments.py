@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from msnb.backends.interface import Support
 from msnb.backends.llvm.lowerings.support import refs_of, support_for
-from msnb.backends.nodes import data_uses, only_orders, writes
+from msnb.backends.nodes import data_uses, only_orders, optimizer_steps, writes
 from msnb.backends.python.segment import Segment
 from msnb.core.record import Kind, Trait, has_trait, is_view, kind_of_node
 from msnb.ir.graph import Graph, Node, Region, Value
@@ -21,7 +21,7 @@ CALL_COST = 4.0
 def find_segments(graph: Graph) -> list[Segment]:
     # Only these refs are known to be different Parameters. Any other might be a second name for one of them.
     refs = {value for value in graph.params if isinstance(value.type, RefType)}
-    finder = _Finder(refs)
+    finder = _Finder(refs, optimizer_steps(graph))
     return [segment for each in graph.graphs() for segment in finder.region(each.body)]
 
 
@@ -56,8 +56,8 @@ def _saving(node: Node) -> float:
 
 
 class _Finder:
-    def __init__(self, refs: set[Value]) -> None:
-        self.refs = refs
+    def __init__(self, refs: set[Value], steps: dict[Node, Node]) -> None:
+        self.refs, self.steps = refs, steps
         self.names = (f"native_{number}" for number in itertools.count(1))
 
     def has_code(self, node: Node) -> bool:
@@ -74,10 +74,11 @@ class _Finder:
         last_user = {value: index for index, node in enumerate(uses) for value in uses[node]}
         ends = {node: index for index, node in enumerate(uses)}
         native = {node for node in region.nodes if self.has_code(node)}
+        steps = [region.nodes[ends[a] : ends[b] + 1] for a, b in self.steps.items() if a in ends]
         while True:
             parts = [
                 (run, *_inputs_and_outputs(run, uses, last_user, ends[run[-1]]))
-                for run in _runs(region.nodes, native)
+                for run in _runs_around(steps, region.nodes, native)
             ]
             crossing = {
                 each for _, inputs, outputs in parts for each in inputs + outputs if _stays_inside(each)
@@ -92,6 +93,17 @@ class _Finder:
             if node not in native:
                 for inner in node.regions:
                     yield from self.region(inner)
+
+
+def _runs_around(steps: list[list[Node]], nodes: Sequence[Node], native: set[Node]) -> list[list[Node]]:
+    """An optimizer's step that is not all in one call may have to be undone. So Python does its first and
+    last writes, to open and close it, and those of rows, of which it keeps a copy.
+    """
+    runs = list(_runs(nodes, native))
+    split = [step for step in steps if not any(step[0] in run and step[-1] in run for run in runs)]
+    for step in split:
+        native -= {step[0], step[-1], *(node for node in step if writes(node, Trait.ROWS))}
+    return list(_runs(nodes, native)) if split else runs
 
 
 def _runs(nodes: Sequence[Node], native: set[Node]) -> Iterator[list[Node]]:

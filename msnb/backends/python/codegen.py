@@ -20,12 +20,13 @@ from typing import Any
 import numpy as np
 
 from msnb.backends.calls import drive, failure_at, let_go, note_interrupt
-from msnb.backends.nodes import data_uses, only_orders
+from msnb.backends.nodes import data_uses, only_orders, optimizer_steps
 from msnb.backends.python.segment import Segment, SegmentCalls
 from msnb.core import saved
-from msnb.core.parameter import own_array
+from msnb.core.parameter import before_write, own_array
 from msnb.core.record import kind_of_node
 from msnb.core.storage import CONTENTS_CODE
+from msnb.core.undo import whole_or_nothing
 from msnb.ir import dtypes
 from msnb.ir.graph import Const, Graph, Host, Node, Region, Value
 from msnb.ir.printer import constant_text
@@ -99,6 +100,7 @@ class _Writer:
         self.main, self.native = main, native
         self.segment_from = {segment.nodes[0]: segment for segment in native}
         covered = {node for segment in native for node in segment.nodes}
+        self.steps, self.is_in_step = optimizer_steps(main), False
         self.is_all_native = all(node in covered or only_orders(node) for node in main.body.nodes)
         self.lines: list[tuple[str, Node | None]] = []
         self.legend: list[str] = []
@@ -206,9 +208,16 @@ class _Writer:
             index += len(segment.nodes) if segment else 1
 
     def statement_then_free(self, node: Node, dying: Sequence[Value]) -> None:
+        if node in self.steps:
+            self.write(
+                f"with {self.outside(whole_or_nothing, 'whole_or_nothing', whole_or_nothing)}():", node
+            )
+            self.depth, self.is_in_step = self.depth + 1, True
         self.statement(node)
         if dying:
             self.write(f"del {self.listed(dying)}", node)
+        if node in self.steps.values():
+            self.depth, self.is_in_step = self.depth - 1, False
 
     def native_call(self, segment: Segment, dying: Mapping[Node, list[Value]]) -> None:
         """A native call that gives up has changed nothing, and the same nodes then run on NumPy."""
@@ -220,6 +229,11 @@ class _Writer:
             return CONTENTS_CODE.format(name) if isinstance(value.type, RefType) else name
 
         call, done, first = self.names[segment], self.identifier("done"), segment.nodes[0]
+        for ref in segment.outputs if self.is_in_step else ():
+            if isinstance(ref.type, RefType):
+                self.write(
+                    f"{self.outside(before_write, 'before_write', before_write)}({self.name(ref)})", first
+                )
         self.write(f"if ({done} := {call}({', '.join(map(data, segment.inputs))})) is not None:", first)
         self.write(f"    [{', '.join(map(data, segment.outputs))}] = {done}", first)
         self.write(f"    del {done}", first)

@@ -20,6 +20,7 @@ class Kind(enum.Enum):
     HOST = enum.auto()  # runs Python
     STACK = enum.auto()
     DEVICE = enum.auto()  # only sharding makes it, after every gradient and `vmap`
+    COMPOSITE = enum.auto()  # it is written in primitives, and the decompose pass puts those in its place
     OTHER = enum.auto()
 
 

@@ -23,6 +23,7 @@ from msnb.frontend.paths.templates import Broken, Options
 from msnb.frontend.paths.trace import Activation, Trace
 from msnb.frontend.paths.unify import Path
 from msnb.ir.graph import Graph, Region, Value
+from msnb.ir.scope import Call, Called
 
 
 class _Recurses(BaseException):
@@ -62,8 +63,17 @@ def active(trace: Trace, activation: Activation) -> Iterator[None]:
 
 
 def _run(trace: Trace, activation: Activation) -> Any:
-    with active(trace, activation):
+    with _in_scope(trace, activation), active(trace, activation):
         return trace.run_body(activation.function, activation.arguments)
+
+
+def _in_scope(trace: Trace, activation: Activation) -> contextlib.AbstractContextManager[None]:
+    """A function that no line of the user's calls is the graph itself, and a `construct` is its Cell."""
+    code, site = activation.function.definition.code, activation.call_site
+    name = code.name.rpartition(".")[2]
+    if code.is_library or not site.line or name == "construct":
+        return contextlib.nullcontext()
+    return trace.calling(Call(Called.FUNCTION, name, name, activation.start, site))
 
 
 def _is_same(a: Function, b: Function) -> bool:

@@ -149,6 +149,10 @@ class Trace(Recorder):
             return value.data if isinstance(value, Const) else self._known[value]
         raise NeedsValueError("a number that a tensor decides" if isinstance(operand, Number) else "a tensor")
 
+    def keeps_composites(self) -> bool:
+        """A gradient rule is recorded after the decompose pass, and a strategy is about primitives."""
+        return self.forward is None and not self.is_in_sharded_operator
+
     def special_case(self, op: Op, operands: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
         mixtures = self.mixtures
         if not mixtures.of or mixtures.is_busy or self.forward is not None:  # a gradient rule sees tensors
@@ -170,8 +174,9 @@ class Trace(Recorder):
 
     def recorded(self, node: Node) -> None:
         if OPS[node.op].effect & Effect.WRITE:
-            is_chosen = node.inputs[0] not in self.refs.values()
-            for parameter in [each for each, ref in self.refs.items() if is_chosen or ref is node.inputs[0]]:
+            written = {ref for ref in node.inputs[: OPS[node.op].refs or 1] if not isinstance(ref, Const)}
+            is_chosen = not written.issubset(self.refs.values())
+            for parameter in [each for each, ref in self.refs.items() if is_chosen or ref in written]:
                 self.heap.spoil_aliases(parameter, self.source)
                 self.after_write(parameter)
         if self.catching and _may_fail(node):

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from msnb.core.gradients import dense
 from msnb.nn.arguments import flag, number
 from msnb.nn.cell import Cell
 from msnb.nn.optim.optimizer import Gradients, Optimizer, Params, Rate, positive, state
-from msnb.ops.sparse import FusedSparseAdam, FusedSparseLazyAdam, Part, adam_direction, adam_rate
-from msnb.primitives import OPS, RowTensor
+from msnb.nn.optim.updates import ADAGRAD_UPDATE, ADAM_UPDATE, ADAM_WEIGHT_DECAY_UPDATE, RMSPROP_UPDATE
 
 __all__ = ["Adagrad", "Adam", "AdamWeightDecay", "LazyAdam", "RMSProp"]
 
@@ -38,25 +36,20 @@ class _Adam(Optimizer):
         self.beta1_power, self.beta2_power = state("beta1_power", 1), state("beta2_power", 1)
         self.moment1, self.moment2 = self._state_for_each("moment1"), self._state_for_each("moment2")
         self.vhat = self._state_for_each("vhat") if use_amsgrad else ()
-        row_update = FusedSparseLazyAdam if use_lazy else FusedSparseAdam
-        self.sparse_opt = row_update(flag("use_locking", use_locking), use_nesterov)
+        self.use_locking, self.use_lazy = flag("use_locking", use_locking), use_lazy
 
     def construct(self, gradients: Gradients) -> None:
         updates = self._updates(gradients)
         self.beta1_power *= self.beta1
         self.beta2_power *= self.beta2
-        powers, settings = (
-            (self.beta1_power.value(), self.beta2_power.value()),
-            (self.beta1, self.beta2, self.eps),
-        )
+        powers = self.beta1_power.value(), self.beta2_power.value()
         for i, gradient, rate in updates:
-            weight, moments = self.parameters[i], (self.moment1[i], self.moment2[i])
-            if isinstance(gradient, RowTensor) and not self.use_amsgrad:
-                self.sparse_opt(weight, *moments, *powers, rate, *settings, gradient.values, gradient.indices)
-            else:
-                part, largest = Part(dense(gradient)), self.vhat[i] if self.use_amsgrad else None
-                direction = adam_direction(part, *moments, *settings, self.use_nesterov, largest)
-                part.subtract(weight, adam_rate(rate, *powers) * direction)
+            state = self.moment1[i], self.moment2[i], self.vhat[i] if self.use_amsgrad else None
+            ADAM_UPDATE(
+                self.parameters[i], *state, gradient, rate, *powers,
+                beta1=self.beta1, beta2=self.beta2, eps=self.eps,
+                nesterov=self.use_nesterov, lazy=self.use_lazy,
+            )  # fmt: skip
 
 
 class Adam(_Adam):
@@ -94,10 +87,10 @@ class AdamWeightDecay(Optimizer):
     def construct(self, gradients: Gradients) -> None:
         decays = self._decays()
         for i, gradient, rate in self._updates(gradients, decay=False):
-            part, weight, decay = Part(dense(gradient)), self.parameters[i], decays[i]
-            step = adam_direction(part, self.moments1[i], self.moments2[i], self.beta1, self.beta2, self.eps)
-            has_decay = not isinstance(decay, float) or decay > 0
-            part.subtract(weight, rate * (step + decay * weight if has_decay else step))
+            ADAM_WEIGHT_DECAY_UPDATE(
+                self.parameters[i], self.moments1[i], self.moments2[i], gradient, rate, decays[i],
+                beta1=self.beta1, beta2=self.beta2, eps=self.eps,
+            )  # fmt: skip
 
 
 class RMSProp(Optimizer):
@@ -117,12 +110,11 @@ class RMSProp(Optimizer):
 
     def construct(self, gradients: Gradients) -> None:
         for i, gradient, rate in self._updates(gradients):
-            part = Part(g := dense(gradient))
-            spread = part.average(self.ms[i], self.decay, g * g)
-            if self.centered:
-                spread = spread - part.average(self.mg[i], self.decay, g) ** 2
-            step = self.momentum * self.moment[i] + rate * g / OPS["sqrt"](spread + self.epsilon)
-            part.subtract(self.parameters[i], part.write(self.moment[i], step))
+            state = self.ms[i], self.mg[i] if self.centered else None, self.moment[i]
+            RMSPROP_UPDATE(
+                self.parameters[i], *state, gradient, rate,
+                decay=self.decay, momentum=self.momentum, eps=self.epsilon,
+            )  # fmt: skip
 
 
 class Adagrad(Optimizer):
@@ -138,9 +130,4 @@ class Adagrad(Optimizer):
 
     def construct(self, gradients: Gradients) -> None:
         for i, gradient, rate in self._updates(gradients):
-            part = Part(gradient)
-            g, total = part.gradient, part.read(self.accum[i])
-            if self.update_slots:
-                total = part.write(self.accum[i], total + g * g)
-            # With `accum=0`, a weight that has had no gradient yet would step by 0 / 0.
-            part.subtract(self.parameters[i], rate * OPS["where"](g == 0, g, g / OPS["sqrt"](total)))
+            ADAGRAD_UPDATE(self.parameters[i], self.accum[i], gradient, rate, update_slots=self.update_slots)

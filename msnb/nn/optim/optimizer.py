@@ -9,12 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core import undo
+from msnb.core.promotion import widened
 from msnb.core.recording import invoke
+from msnb.ir.scope import Called
 from msnb.nn.arguments import flag, number
 from msnb.nn.cell import Cell
 from msnb.nn.containers import CellList
 from msnb.nn.optim.schedules import ListedLR
-from msnb.ops.sparse import lookup_rows
+from msnb.ops.sparse import lookup_rows, widened_gradient
 from msnb.primitives import OPS, Parameter, ParameterTuple, RowTensor, Tensor
 
 _GROUP_KEYS = ("params", "lr", "weight_decay", "grad_centralization", "order_params")
@@ -42,6 +45,8 @@ class Optimizer(Cell):
     A learning rate is a number, a list with one for each step, or a Cell that is given the step's number.
     Without groups, weight decay spares each Parameter that has "gamma" or "beta" in its name.
     """
+
+    _called_as = Called.OPTIMIZER
 
     def __init__(
         self,
@@ -89,6 +94,11 @@ class Optimizer(Cell):
             flag("grad_centralization", group.get("grad_centralization", False)) for group in groups.values()
         )
 
+    def _call_construct(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """A graph's back end finds the step by its scope, and does the same."""
+        with undo.whole_or_nothing():
+            return super()._call_construct(args, kwargs)
+
     # For subclasses. Call them in this order: get_lr, decay_weight, gradients_centralization, scale_grad.
 
     def get_lr(self) -> Tensor | tuple[Tensor, ...]:
@@ -118,7 +128,7 @@ class Optimizer(Cell):
                 return gradient
             decay = decay * self.loss_scale  # `scale_grad` divides it out again
             if not isinstance(gradient, RowTensor):
-                return gradient + decay * parameter
+                return gradient + decay * Tensor(parameter, gradient.dtype)
             rows = gradient.coalesce()
             return rows.with_values(rows.values + decay * lookup_rows(parameter, rows.indices))
 
@@ -140,14 +150,14 @@ class Optimizer(Cell):
     # What msnb's own optimizers share
 
     def _state_for_each(self, prefix: str, init: Any = "zeros") -> ParameterTuple:
+        """That of a float16 weight is float32: the square of a usual gradient is too small for float16."""
         clones = self.parameters.clone(prefix, init)
-        for clone in clones:
-            clone.requires_grad = False
-        return clones
+        return ParameterTuple(Parameter(widened(each), each.name, requires_grad=False) for each in clones)
 
     def _updates(self, gradients: Sequence[Any], decay: bool = True) -> Iterator[tuple[int, Any, Any]]:
         """Count a step, and give the position, the gradient and the learning rate of each Parameter."""
         rates = self._for_each(_read_once(invoke(self.get_lr)))
+        gradients = tuple(map(widened_gradient, self._checked(gradients)))
         gradients = self.decay_weight(gradients) if decay else gradients
         gradients = self.scale_grad(self.gradients_centralization(gradients))
         self.assignadd(self.global_step, 1)

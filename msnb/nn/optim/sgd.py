@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from msnb.core.gradients import dense
 from msnb.nn.arguments import flag, number
 from msnb.nn.cell import Cell
 from msnb.nn.optim.optimizer import Gradients, Optimizer, Params, Rate, state
-from msnb.ops.sparse import Part
-from msnb.primitives import OPS
+from msnb.nn.optim.updates import MOMENTUM_UPDATE, SGD_UPDATE
 
 __all__ = ["SGD", "Momentum"]
 
@@ -34,16 +30,13 @@ class SGD(Optimizer):
 
     def construct(self, gradients: Gradients) -> None:
         for i, gradient, rate in self._updates(gradients):
-            part = Part(self._with_momentum(i, dense(gradient)) if self.has_momentum else gradient)
-            part.subtract(self.parameters[i], rate * part.gradient)
-
-    def _with_momentum(self, i: int, gradient: Any) -> Any:
-        part, added = Part(gradient), gradient
-        if self.dampening:
-            added = OPS["where"](self.stat[i] > 0, gradient, (1 - self.dampening) * gradient)
-            self.stat[i].set_data(0)
-        velocity = part.write(self.accum[i], self.momentum * self.accum[i] + added)
-        return gradient + self.momentum * velocity if self.nesterov else velocity
+            if self.has_momentum:
+                MOMENTUM_UPDATE(
+                    self.parameters[i], self.accum[i], self.stat[i] if self.dampening else None, gradient,
+                    rate, self.momentum, nesterov=self.nesterov, dampening=self.dampening,
+                )  # fmt: skip
+            else:
+                SGD_UPDATE(self.parameters[i], gradient, rate)
 
 
 class Momentum(Optimizer):
@@ -60,7 +53,5 @@ class Momentum(Optimizer):
 
     def construct(self, gradients: Gradients) -> None:
         for i, gradient, rate in self._updates(gradients):
-            part = Part(dense(gradient))
-            velocity = part.write(self.moments[i], self.momentum * self.moments[i] + part.gradient)
-            step = part.gradient + self.momentum * velocity if self.use_nesterov else velocity
-            part.subtract(self.parameters[i], rate * step)
+            weight, velocity = self.parameters[i], self.moments[i]
+            MOMENTUM_UPDATE(weight, velocity, None, gradient, rate, self.momentum, nesterov=self.use_nesterov)

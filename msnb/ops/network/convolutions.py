@@ -3,6 +3,7 @@
 # mypy: no-warn-return-any
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -10,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from msnb.core.broadcasting import full
+from msnb.core.promotion import in_float32, widened
 from msnb.core.tensor import (
     Size,
     Sizes,
     TensorLike,
     TensorOrTuple,
+    Tensors,
     as_tensor,
 )
 from msnb.ir import dtypes
@@ -35,6 +38,7 @@ from msnb.ops.declaring import (
 from msnb.ops.network.images import pad_axes
 from msnb.ops.tensors.reductions import extreme_with_index, mean
 from msnb.primitives import OPS, Tensor
+from msnb.primitives.composites import composite
 from msnb.primitives.convolutions import CONV2D, CONV2D_TRANSPOSE, Pair
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.pooling import MAX_POOL, PICK_AT_MAXIMA
@@ -184,7 +188,16 @@ def pooled_max(
     x: Tensor, kernel: Pair, stride: Pair, sides: Sequence[Size], dilation: Pair = (1, 1),
     ceil_mode: bool = False, return_indices: bool = False,
 ) -> TensorOrTuple:  # fmt: skip
-    widths = _widths(x, sides, kernel, stride, dilation, ceil_mode)
+    window = {"kernel": kernel, "stride": stride, "padding": tuple(sides), "dilation": dilation}
+    return MAX_POOL2D(x, **window, ceil_mode=ceil_mode, return_indices=return_indices)
+
+
+@composite("max_pool2d")
+def MAX_POOL2D(
+    x: Tensor, *, kernel: Pair, stride: Pair, padding: Sequence[Size], dilation: Pair, ceil_mode: bool,
+    return_indices: bool,
+) -> TensorOrTuple:  # fmt: skip
+    widths = _widths(x, padding, kernel, stride, dilation, ceil_mode)
     lowest = -math.inf if x.dtype in dtypes.float_ else int(np.iinfo(x.dtype.dtype).min)
     window, padded = (
         {"kernel": kernel, "stride": stride, "dilation": dilation},
@@ -201,9 +214,21 @@ def pooled_mean(
     x: TensorLike, kernel: Pair, stride: Pair, sides: Sequence[Size], ceil_mode: bool = False,
     count_padding: bool = False, divisor: int | None = None,
 ) -> Tensor:  # fmt: skip
+    window = {"kernel": kernel, "stride": stride, "padding": tuple(sides), "ceil_mode": ceil_mode}
+    return AVG_POOL2D(as_float(x), **window, count_padding=count_padding, divisor=divisor or None)
+
+
+@composite("avg_pool2d")
+def AVG_POOL2D(x: Tensor, **window: Any) -> Tensor:
+    return in_float32(functools.partial(_window_means, **window), x)
+
+
+def _window_means(
+    x: Tensor, kernel: Pair, stride: Pair, padding: Sequence[Size], ceil_mode: bool, count_padding: bool,
+    divisor: int | None,
+) -> Tensor:  # fmt: skip
     """The sum over each window is a convolution with ones, and so is the count of elements in it."""
-    x, given = as_float(x), [sides[:2], sides[2:]]
-    widths = _widths(x, sides, kernel, stride, (1, 1), ceil_mode)
+    given, widths = [padding[:2], padding[2:]], _widths(x, padding, kernel, stride, (1, 1), ceil_mode)
 
     def window_sums(images: TensorLike, widths: Sequence[Sequence[Size]]) -> Tensor:
         *batch, height, width = (images := pad_axes(images, widths)).shape
@@ -211,7 +236,7 @@ def pooled_mean(
         sums = conv2d(planes, full((1, 1, *kernel), 1, x.dtype), stride=stride)
         return RESHAPE(sums, *batch, *sums.shape[2:])
 
-    if divisor or not ceil_mode and (count_padding or all(isinstance(n, int) and n == 0 for n in sides)):
+    if divisor or not ceil_mode and (count_padding or all(isinstance(n, int) and n == 0 for n in padding)):
         return window_sums(x, widths) / (divisor or math.prod(kernel))
     counted = pad_axes(full(x.shape[-2:], 1, x.dtype), given, value=int(count_padding))
     overhang = [(0, width[1] - side[1]) for width, side in zip(widths, given)]
@@ -281,30 +306,51 @@ def _adaptive_mean(x: Tensor, count: int | None) -> Tensor:
     return WHERE(is_own, x[..., positions], 0).sum(-1) / is_own.sum(-1)
 
 
+@composite("adaptive_avg_pool")
+def ADAPTIVE_AVG_POOL(x: Tensor, *, size: tuple[int | None, ...]) -> Tensor:
+    """`size` is that of the result's last one or two axes."""
+    means = _adaptive_mean(widened(x), size[-1])
+    if len(size) == 2:
+        means = _adaptive_mean(means.swapaxes(-1, -2), size[0]).swapaxes(-1, -2)
+    return Tensor(means, x.dtype)
+
+
 def _adaptive_max(x: Tensor, count: int | None) -> tuple[Tensor, Tensor]:
     positions, _ = _adaptive_windows(x, count)
     maxima, offsets = extreme_with_index("max", x[..., positions], -1, False)
     return maxima, positions[:, 0] + offsets
 
 
+@composite("adaptive_max_pool")
+def ADAPTIVE_MAX_POOL(x: Tensor, *, size: tuple[int | None, ...], return_indices: bool) -> Tensors:
+    maxima, indices = _adaptive_max(x, size[-1])
+    if len(size) == 2:
+        maxima, rows = (
+            each.swapaxes(-1, -2).copy() for each in _adaptive_max(maxima.swapaxes(-1, -2), size[0])
+        )
+        indices = rows * x.shape[-1] + indices.gather_elements(-2, rows) if return_indices else rows
+    return (maxima, indices) if return_indices else (maxima,)
+
+
 @operation(functional=True)
 def adaptive_avg_pool1d(input: TensorLike, output_size: Sizes | Sequence[int | None]) -> Tensor:
     """The means of `output_size` windows that cover the last axis."""
     [count] = whole_numbers("output_size", output_size, 1)
-    return _adaptive_mean(as_float(require_rank("adaptive_avg_pool1d", input, 2, 3)), count)
+    return ADAPTIVE_AVG_POOL(as_float(require_rank("adaptive_avg_pool1d", input, 2, 3)), size=(count,))
 
 
 @operation(functional=True)
 def adaptive_max_pool1d(input: TensorLike, output_size: int) -> Tensor:
     """The maxima of `output_size` windows that cover the last axis."""
-    return _adaptive_max(require_rank("adaptive_max_pool1d", input, 2, 3), output_size)[0]
+    x = require_rank("adaptive_max_pool1d", input, 2, 3)
+    return ADAPTIVE_MAX_POOL(x, size=(output_size,), return_indices=False)
 
 
 @operation(functional=True)
 def adaptive_avg_pool2d(input: TensorLike, output_size: Sizes | Sequence[int | None]) -> Tensor:
     """The means of a grid of windows that cover the image. A size of None keeps that of the input."""
-    x, (height, width) = as_float(require_rank("adaptive_avg_pool2d", input, 3, 4)), _output_size(output_size)
-    return _adaptive_mean(_adaptive_mean(x, width).swapaxes(-1, -2), height).swapaxes(-1, -2)
+    x = as_float(require_rank("adaptive_avg_pool2d", input, 3, 4))
+    return ADAPTIVE_AVG_POOL(x, size=_output_size(output_size))
 
 
 @operation(functional=True)
@@ -312,10 +358,8 @@ def adaptive_max_pool2d(
     input: TensorLike, output_size: Sizes | Sequence[int | None], return_indices: bool = False
 ) -> TensorOrTuple:
     """The maxima of a grid of windows that cover the image. A size of None keeps that of the input."""
-    x, (height, width) = require_rank("adaptive_max_pool2d", input, 3, 4), _output_size(output_size)
-    of_rows, columns = _adaptive_max(x, width)
-    maxima, rows = (each.swapaxes(-1, -2) for each in _adaptive_max(of_rows.swapaxes(-1, -2), height))
-    return (maxima, rows * x.shape[-1] + columns.gather_elements(-2, rows)) if return_indices else maxima
+    x = require_rank("adaptive_max_pool2d", input, 3, 4)
+    return ADAPTIVE_MAX_POOL(x, size=_output_size(output_size), return_indices=return_indices)
 
 
 def _patches(

@@ -4,30 +4,25 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from msnb.core.tensor import (
     Numeric,
     TensorLike,
-    as_tensor,
 )
-from msnb.ir import dtypes
-from msnb.ops.arguments import as_float, choice, known_shape, probability, require_rank, require_same_shape
+from msnb.ops.arguments import as_float, choice, known_shape, require_same_shape
 from msnb.ops.declaring import (
     operation,
     respelled,
 )
-from msnb.ops.network.activations import log_softmax, logsigmoid
+from msnb.ops.network.activations import logsigmoid
 from msnb.ops.tensors.analytic import logaddexp, xlogy
-from msnb.ops.tensors.creation import one_hot
 from msnb.ops.tensors.pointwise import clamp, square
 from msnb.ops.tensors.reductions import mean, vector_norm
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import LOG, WHERE
-from msnb.primitives.shapes import RESHAPE
 
 
-def _reduced(losses: Tensor, reduction: str, weight: TensorLike | None = None) -> Tensor:
+def reduced(losses: Tensor, reduction: str, weight: TensorLike | None = None) -> Tensor:
     reduction = choice("reduction", reduction, "mean", "sum", "none")
     losses = as_float(losses if weight is None else losses * weight)
     return losses if reduction == "none" else losses.sum() if reduction == "sum" else mean(losses)
@@ -36,13 +31,13 @@ def _reduced(losses: Tensor, reduction: str, weight: TensorLike | None = None) -
 @operation(functional=True)
 def mse_loss(input: TensorLike, target: TensorLike, reduction: str = "mean") -> Tensor:
     """The squared error."""
-    return _reduced(square(as_float(input) - target), reduction)
+    return reduced(square(as_float(input) - target), reduction)
 
 
 @operation(functional=True)
 def l1_loss(input: TensorLike, target: TensorLike, reduction: str = "mean") -> Tensor:
     """The absolute error."""
-    return _reduced(abs(as_float(input) - target), reduction)
+    return reduced(abs(as_float(input) - target), reduction)
 
 
 def _huber(error: Tensor, delta: float) -> Tensor:
@@ -55,7 +50,7 @@ def huber_loss(input: TensorLike, target: TensorLike, reduction: str = "mean", d
     """Half the squared error up to `delta`, and a straight line beyond."""
     if delta <= 0:
         raise ValueError(f"`delta` must be positive, not {delta}")
-    return _reduced(_huber(as_float(input) - target, delta), reduction)
+    return reduced(_huber(as_float(input) - target, delta), reduction)
 
 
 @operation()
@@ -66,67 +61,7 @@ def smooth_l1_loss(
     if beta < 0:
         raise ValueError(f"`beta` cannot be negative, and is {beta}")
     error = as_float(input) - target
-    return _reduced(_huber(error, beta) / beta if beta else abs(error), reduction)
-
-
-def _class_weights(weight: TensorLike | None, scores: Tensor) -> Any:
-    """The weights, shaped to multiply scores whose classes are on axis 1."""
-    if weight is None:
-        return None
-    require_same_shape(
-        "`weight`, with a number for each class,", known_shape(weight), known_shape(scores)[1:2]
-    )
-    return RESHAPE(Tensor(weight, scores.dtype), scores.shape[1], *[1] * (scores.ndim - 2))
-
-
-@operation(functional=respelled(input="inputs"))
-def nll_loss(
-    inputs: TensorLike, target: TensorLike, weight: TensorLike | None = None, ignore_index: int | None = -100,
-    reduction: str = "mean", label_smoothing: float = 0.0,
-) -> Tensor:  # fmt: skip
-    """Minus the log-probability of each label. `inputs` are [batch, classes, ...] or [classes]."""
-    x, labels = as_float(require_rank("nll_loss", inputs, at_least=1)), Tensor(target)
-    if x.ndim == 1:
-        return RESHAPE(
-            nll_loss(x[None], RESHAPE(labels, 1), weight, ignore_index, reduction, label_smoothing)
-        )
-    require_same_shape(
-        f"the labels for {x._tensor_type}", known_shape(labels), known_shape(x)[:1] + known_shape(x)[2:]
-    )
-    labels = Tensor(labels, dtypes.int64) if labels.dtype in dtypes.uint else labels
-    counts = labels == labels if ignore_index is None else labels != ignore_index
-    is_label = one_hot(WHERE(counts, labels, 0), x.shape[1], True, False, axis=1)
-    weights = _class_weights(weight, x)
-    weighted = x if weights is None else x * weights
-    picked = WHERE(is_label, weighted, 0).sum(1)  # not a product: another class may have -inf
-    if probability("label_smoothing", label_smoothing):
-        picked = (1 - label_smoothing) * picked + label_smoothing * mean(weighted, 1)
-    losses = WHERE(counts, -picked, 0)
-    if choice("reduction", reduction, "mean", "sum", "none") != "mean":
-        return _reduced(losses, reduction)
-    total = (counts if weights is None else WHERE(is_label & counts[:, None], weights, 0)).sum()
-    return losses.sum() / WHERE(total == 0, 1, total)  # a batch with nothing to count has no loss
-
-
-@operation(functional=True)
-def cross_entropy(
-    input: TensorLike, target: TensorLike, weight: TensorLike | None = None, ignore_index: int | None = -100,
-    reduction: str = "mean", label_smoothing: float = 0.0,
-) -> Tensor:  # fmt: skip
-    """The loss of logits, [batch, classes, ...] or [classes], for labels or for probabilities."""
-    x, target = require_rank("cross_entropy", input, at_least=1), as_tensor(target)
-    log_p = log_softmax(x, min(1, x.ndim - 1))
-    if target.dtype not in dtypes.float_:
-        return nll_loss(log_p, target, weight, ignore_index, reduction, label_smoothing)
-    require_same_shape("a target of floats, which are probabilities,", known_shape(target), known_shape(x))
-    if ignore_index is not None and ignore_index >= 0:
-        raise ValueError("`ignore_index` needs a target of class numbers, not of probabilities")
-    if x.ndim == 1:
-        return RESHAPE(cross_entropy(x[None], target[None], weight, ignore_index, reduction, label_smoothing))
-    if probability("label_smoothing", label_smoothing):
-        target = (1 - label_smoothing) * target + label_smoothing / x.shape[1]
-    terms = target * WHERE((target == 0) & OPS["isinf"](log_p), 0, log_p)
-    return _reduced(-(terms if weight is None else terms * _class_weights(weight, log_p)).sum(1), reduction)
+    return reduced(_huber(error, beta) / beta if beta else abs(error), reduction)
 
 
 def _bounded_log(p: Tensor) -> Tensor:
@@ -142,7 +77,7 @@ def binary_cross_entropy(
     p, y = as_float(logits), Tensor(labels)
     require_same_shape("the labels", known_shape(y), known_shape(p))
     y = Tensor(y, p.dtype)
-    return _reduced(-(y * _bounded_log(p) + (1 - y) * _bounded_log(1 - p)), reduction, weight)
+    return reduced(-(y * _bounded_log(p) + (1 - y) * _bounded_log(1 - p)), reduction, weight)
 
 
 @operation()
@@ -158,7 +93,7 @@ def binary_cross_entropy_with_logits(
     require_same_shape("the target", known_shape(target), known_shape(x))
     y = Tensor(target, x.dtype)
     positive = y if pos_weight is None else pos_weight * y
-    return _reduced(-(positive * logsigmoid(x) + (1 - y) * logsigmoid(-x)), reduction, weight)
+    return reduced(-(positive * logsigmoid(x) + (1 - y) * logsigmoid(-x)), reduction, weight)
 
 
 @operation(operator="KLDivLoss", settings=("reduction",))
@@ -168,13 +103,13 @@ def kl_div(logits: TensorLike, labels: TensorLike, reduction: str = "mean") -> T
     losses = xlogy(y, y) - y * WHERE((y == 0) & OPS["isinf"](x), 0, x)
     if choice("reduction", reduction, "mean", "batchmean", "sum", "none") == "batchmean":
         return losses.sum() / (losses.shape[0] if losses.ndim else 1)
-    return _reduced(losses, reduction)
+    return reduced(losses, reduction)
 
 
 @operation(functional=True)
 def soft_margin_loss(input: TensorLike, target: TensorLike, reduction: str = "mean") -> Tensor:
     """`log(1 + exp(-target * input))`, for targets of 1 and -1."""
-    return _reduced(logaddexp(-as_float(input) * target, 0), reduction)
+    return reduced(logaddexp(-as_float(input) * target, 0), reduction)
 
 
 @operation()
@@ -182,7 +117,7 @@ def multilabel_soft_margin_loss(
     input: TensorLike, target: TensorLike, weight: TensorLike | None = None, reduction: str = "mean"
 ) -> Tensor:
     """`binary_cross_entropy_with_logits`, averaged over the classes on the last axis."""
-    return _reduced(
+    return reduced(
         mean(binary_cross_entropy_with_logits(input, target, weight, reduction="none"), -1), reduction
     )
 
@@ -192,7 +127,7 @@ def margin_ranking_loss(
     input1: TensorLike, input2: TensorLike, target: TensorLike, margin: float = 0.0, reduction: str = "mean"
 ) -> Tensor:
     """By how much `input1` fails to lead `input2` by the margin; or to trail it, for a target of -1."""
-    return _reduced(clamp(margin - target * (as_float(input1) - input2), min=0), reduction)
+    return reduced(clamp(margin - target * (as_float(input1) - input2), min=0), reduction)
 
 
 @operation()
@@ -201,7 +136,7 @@ def hinge_embedding_loss(
 ) -> Tensor:
     """The input where the target is 1, and by how much it is short of the margin where that is -1."""
     x, y = as_float(inputs), Tensor(targets)
-    return _reduced(WHERE(y == 1, x, 0) + WHERE(y == -1, clamp(margin - x, min=0), 0), reduction)
+    return reduced(WHERE(y == 1, x, 0) + WHERE(y == -1, clamp(margin - x, min=0), 0), reduction)
 
 
 @operation()
@@ -219,9 +154,7 @@ def cosine_embedding_loss(
 ) -> Tensor:
     """1 less the cosine where the target is 1, and the cosine beyond the margin where it is -1."""
     cosine, y = cosine_similarity(input1, input2, -1), Tensor(target)
-    return _reduced(
-        WHERE(y == 1, 1 - cosine, 0) + WHERE(y == -1, clamp(cosine - margin, min=0), 0), reduction
-    )
+    return reduced(WHERE(y == 1, 1 - cosine, 0) + WHERE(y == -1, clamp(cosine - margin, min=0), 0), reduction)
 
 
 @operation()
@@ -236,7 +169,7 @@ def triplet_margin_loss(
 
     apart = distance(anchor, negative)
     apart = OPS["minimum"](apart, distance(positive, negative)) if swap else apart
-    return _reduced(clamp(margin + distance(anchor, positive) - apart, min=0), reduction)
+    return reduced(clamp(margin + distance(anchor, positive) - apart, min=0), reduction)
 
 
 @operation()
@@ -247,4 +180,4 @@ def gaussian_nll_loss(
     """Minus the log-density of the target, for a normal distribution of mean `x` and variance `var`."""
     variance = clamp(var, min=eps)
     losses = 0.5 * (LOG(variance) + square(as_float(x) - target) / variance)
-    return _reduced(losses + 0.5 * math.log(2 * math.pi) if full else losses, reduction)
+    return reduced(losses + 0.5 * math.log(2 * math.pi) if full else losses, reduction)

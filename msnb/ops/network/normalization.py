@@ -7,12 +7,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from msnb.core.promotion import widened
 from msnb.core.tensor import (
     Numeric,
     Sizes,
     TensorLike,
+    Tensors,
+    as_tensor,
 )
-from msnb.ir import dtypes
 from msnb.ops.arguments import (
     as_float,
     as_tuple,
@@ -29,55 +31,80 @@ from msnb.ops.declaring import (
 )
 from msnb.ops.tensors.reductions import mean
 from msnb.primitives import OPS, Tensor
+from msnb.primitives.composites import composite
 from msnb.primitives.elementwise import SQRT
 from msnb.primitives.shapes import RESHAPE
 
 
-def standardized(x: Tensor, axes: Sequence[int], eps: float) -> tuple[Tensor, Tensor, Tensor]:
-    """`x` with mean 0 and variance 1 over the axes; and the mean and variance that it had."""
-    wide = Tensor(x, dtypes.float32) if x.dtype is dtypes.float16 else x
+def _standardized(x: Tensor, axes: Sequence[int], eps: Numeric) -> tuple[Tensor, Tensor, Tensor]:
+    """`x` with mean 0 and variance 1 over the axes; and the mean and variance that it had.
+
+    The variance is that of the deviations: the mean square less the squared mean would cancel.
+    """
+    wide = widened(x)
     centre = mean(wide, axes, True)
     deviations = wide - centre
     variance = mean(deviations * deviations, axes, True)
-    return Tensor(deviations * (1 / SQRT(variance + eps)), x.dtype), centre, variance
+    return deviations * (1 / SQRT(variance + eps)), centre, variance
 
 
-def _by_channel(name: str, values: TensorLike | None, x: Tensor) -> Any:
+def _affine(y: Tensor, weight: Tensor | None, bias: Tensor | None, like: Tensor) -> Tensor:
+    """float16 is rounded once, here at the end."""
+    y = y if weight is None else y * weight
+    return Tensor(y if bias is None else y + bias, like.dtype)
+
+
+def _along_channels(values: Tensor | None, x: Tensor) -> Any:
+    if values is None:
+        return None
+    return widened(values if x.ndim == 2 else RESHAPE(values, x.shape[1], *[1] * (x.ndim - 2)))
+
+
+def _one_per_channel(name: str, values: TensorLike | None, x: Tensor) -> Tensor | None:
     if values is None:
         return None
     require_same_shape(f"`{name}`, with a number for each channel,", known_shape(values), known_shape(x)[1:2])
-    return values if x.ndim == 2 else RESHAPE(values, x.shape[1], *[1] * (x.ndim - 2))
+    return as_tensor(values)
 
 
-def _affine(x: Tensor, weight: TensorLike | None, bias: TensorLike | None) -> Tensor:
-    y = x if weight is None else x * weight
-    return Tensor(y if bias is None else y + bias, x.dtype)
+@composite("batch_norm")
+def BATCH_NORM(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, running_mean: Tensor | None,
+    running_var: Tensor | None, *, training: bool, momentum: Numeric, eps: Numeric, statistics: bool = False,
+) -> Tensors:  # fmt: skip
+    """The result; in training, the next running mean and variance; with `statistics`, those that it used."""
+    moved = []
+    if training:
+        y, centre, variance = _standardized(x, (0, *range(2, x.ndim)), eps)
+        count = math.prod((x.shape[0], *x.shape[2:]))
+        for running, seen in (running_mean, centre), (running_var, variance * (count / larger(count - 1, 1))):
+            if running is not None:
+                updated = (1 - momentum) * widened(running) + momentum * RESHAPE(seen, x.shape[1])
+                moved.append(Tensor(OPS["stop_gradient"](updated), running.dtype))
+    else:
+        centre, variance = _along_channels(running_mean, x), _along_channels(running_var, x)
+        y = (x - centre) * (1 / SQRT(variance + eps))
+    y = _affine(y, _along_channels(weight, x), _along_channels(bias, x), x)
+    return y, *moved, *(RESHAPE(each, x.shape[1]).copy() for each in (centre, variance) if statistics)
 
 
 def batch_normalized(
     input: TensorLike, running_mean: Tensor | None, running_var: Tensor | None, weight: TensorLike | None,
-    bias: TensorLike | None, training: bool, momentum: Numeric, eps: float,
-) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
-    """The result of `batch_norm`, with the mean and the variance that it used."""
+    bias: TensorLike | None, training: bool, momentum: Numeric, eps: float, **wanted: bool,
+) -> Tensors:  # fmt: skip
+    """The result of `batch_norm`, and the statistics if those are wanted."""
     x = as_float(require_rank("batch_norm", input, at_least=2))
-    centre, variance = (
-        _by_channel("running_mean", running_mean, x),
-        _by_channel("running_var", running_var, x),
-    )
-    if training:
-        y, centre, variance = standardized(x, (0, *range(2, x.ndim)), eps)
-        count = math.prod((x.shape[0], *x.shape[2:]))
-        for running, seen in (running_mean, centre), (running_var, variance * (count / larger(count - 1, 1))):
-            if running is not None:
-                updated = (1 - probability("momentum", momentum)) * running + momentum * RESHAPE(
-                    seen, x.shape[1]
-                )
-                running._become(Tensor(OPS["stop_gradient"](updated), running.dtype))
-    elif centre is None or variance is None:
+    named = {"weight": weight, "bias": bias, "running_mean": running_mean, "running_var": running_var}
+    operands = [_one_per_channel(name, values, x) for name, values in named.items()]
+    if not training and (running_mean is None or running_var is None):
         raise ValueError("batch_norm needs `running_mean` and `running_var` unless it is training")
-    else:
-        y = Tensor((x - centre) * (1 / SQRT(variance + eps)), x.dtype)
-    return _affine(y, _by_channel("weight", weight, x), _by_channel("bias", bias, x)), centre, variance
+    moving = [each for each in (running_mean, running_var) if training and each is not None]
+    momentum = probability("momentum", momentum) if moving else 0.0
+    results = BATCH_NORM(x, *operands, training=training, momentum=momentum, eps=eps, **wanted)
+    y, *others = results if isinstance(results, tuple) else [results]
+    for running in moving:
+        running._become(others.pop(0))
+    return y, *others
 
 
 @operation(functional=respelled(input="input_x"))
@@ -91,6 +118,21 @@ def batch_norm(
     They move by `momentum`, in place, towards the mean and the unbiased variance.
     """
     return batch_normalized(input_x, running_mean, running_var, weight, bias, training, momentum, eps)[0]
+
+
+@composite("layer_norm")
+def LAYER_NORM(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    *,
+    axis: int,
+    eps: Numeric,
+    statistics: bool = False,
+) -> Tensors:
+    """Over the axes from `axis` on. With `statistics`, it gives the mean and the variance too."""
+    y, *used = _standardized(x, range(axis, x.ndim), eps)
+    return _affine(y, weight, bias, x), *(used if statistics else ())
 
 
 @operation(functional=True)
@@ -107,7 +149,15 @@ def layer_norm(
     require_same_shape("the last axes of the input", known_shape(x)[-len(shape) :], known)
     for name, given in ("`weight`", weight), ("`bias`", bias):
         require_same_shape(name, known if given is None else known_shape(given), known)
-    return _affine(standardized(x, range(x.ndim - len(shape), x.ndim), eps)[0], weight, bias)
+    weight, bias = (each if each is None else as_tensor(each) for each in (weight, bias))
+    return LAYER_NORM(x, weight, bias, axis=x.ndim - len(shape), eps=eps)
+
+
+@composite("group_norm")
+def GROUP_NORM(x: Tensor, weight: Tensor | None, bias: Tensor | None, *, groups: int, eps: Numeric) -> Tensor:
+    grouped = RESHAPE(x, x.shape[0], groups, math.prod(x.shape[1:]) // groups)
+    y = RESHAPE(_standardized(grouped, (2,), eps)[0], *x.shape)
+    return _affine(y, _along_channels(weight, x), _along_channels(bias, x), x)
 
 
 @operation(functional=True)
@@ -125,15 +175,18 @@ def group_norm(
     )
     if (channels := known_shape(x)[1]) is not None and channels % groups:
         raise ValueError(f"{channels} channels do not divide into {groups} groups")
-    grouped = RESHAPE(x, x.shape[0], groups, math.prod(x.shape[1:]) // groups)
-    y = RESHAPE(standardized(grouped, (2,), eps)[0], *x.shape)
-    return _affine(y, _by_channel("weight", weight, x), _by_channel("bias", bias, x))
+    weight, bias = _one_per_channel("weight", weight, x), _one_per_channel("bias", bias, x)
+    return GROUP_NORM(x, weight, bias, groups=groups, eps=eps)
+
+
+@composite("rms_norm")
+def RMS_NORM(x: Tensor, gamma: Tensor, *, eps: Numeric) -> Tensors:
+    wide = widened(x)
+    scale = 1 / SQRT(mean(wide * wide, range(x.ndim - gamma.ndim, x.ndim), True) + eps)
+    return _affine(wide * scale, gamma, None, x), scale
 
 
 @operation()
 def rms_norm(x: TensorLike, gamma: TensorLike, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
     """Divide by the root mean square over the axes that `gamma` has, and scale. Gives its reciprocal too."""
-    x, gamma = as_float(x), require_rank("the `gamma` of rms_norm", gamma, at_least=1)
-    wide = Tensor(x, dtypes.float32) if x.dtype is dtypes.float16 else x
-    scale = 1 / SQRT(mean(wide * wide, range(x.ndim - gamma.ndim, x.ndim), True) + epsilon)
-    return Tensor(wide * scale * gamma, x.dtype), scale
+    return RMS_NORM(as_float(x), require_rank("the `gamma` of rms_norm", gamma, at_least=1), eps=epsilon)

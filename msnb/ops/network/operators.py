@@ -27,7 +27,7 @@ from msnb.ops.arguments import (
 from msnb.ops.declaring import (
     operator_class,
 )
-from msnb.ops.network import activations, convolutions, images, losses, normalization
+from msnb.ops.network import activations, classification, convolutions, images, losses, normalization
 from msnb.ops.network.convolutions import padding_for, pair_of
 from msnb.ops.tensors import reductions
 from msnb.ops.tensors.creation import one_hot
@@ -186,8 +186,9 @@ def BatchNorm(
 ) -> Tensors:  # fmt: skip
     """`batch_norm`, then the mean and variance that it used, and those again for MindSpore's reserved two."""
     x = _channels_first(x, data_format)
-    y, *used = normalization.batch_normalized(x, mean, variance, scale, bias, is_training, momentum, epsilon)
-    return _in_format(y, data_format), *(each.ravel() for each in used * 2)
+    settings = is_training, momentum, epsilon
+    y, *used = normalization.batch_normalized(x, mean, variance, scale, bias, *settings, statistics=True)
+    return _in_format(y, data_format), *(each.copy() for each in used * 2)
 
 
 @operator_class()
@@ -198,9 +199,8 @@ def LayerNorm(
     """Standardise over the axes from `begin_norm_axis` on. Gives the mean and the variance too."""
     for name, given in ("`gamma`", gamma), ("`beta`", beta):
         require_same_shape(name, known_shape(given), known_shape(x)[axis_of(x, begin_params_axis) :])
-    x = as_float(x)
-    y, mean, variance = normalization.standardized(x, range(axis_of(x, begin_norm_axis), x.ndim), epsilon)
-    return Tensor(y * gamma + beta, x.dtype), mean, variance
+    operands = as_float(x), as_tensor(gamma), as_tensor(beta)
+    return normalization.LAYER_NORM(*operands, axis=axis_of(x, begin_norm_axis), eps=epsilon, statistics=True)
 
 
 @operator_class()
@@ -221,7 +221,7 @@ def SoftmaxCrossEntropyWithLogits(logits: TensorLike, labels: TensorLike) -> tup
     """The loss of each row, and its gradient by the logits."""
     x = as_float(require_rank("SoftmaxCrossEntropyWithLogits", logits, 2))
     labels = Tensor(labels, x.dtype)
-    return losses.cross_entropy(x, labels, reduction="none"), activations.softmax(x) - labels
+    return classification.cross_entropy(x, labels, reduction="none"), activations.softmax(x) - labels
 
 
 @operator_class()
@@ -231,7 +231,7 @@ def SparseSoftmaxCrossEntropyWithLogits(
     """The mean loss or, with `is_grad`, its gradient by the logits."""
     x = require_rank("SparseSoftmaxCrossEntropyWithLogits", logits, 2)
     if not is_grad:
-        return losses.nll_loss(activations.log_softmax(x), labels, ignore_index=None)
+        return classification.cross_entropy(x, labels, ignore_index=None)
     return (activations.softmax(x) - one_hot(labels, x.shape[1])) / x.shape[0]
 
 

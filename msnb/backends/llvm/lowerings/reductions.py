@@ -48,22 +48,33 @@ lowers("argmax", when=_beats_numpy)(functools.partial(_position, "max"))
 lowers("argmin", when=_beats_numpy)(functools.partial(_position, "min"))
 
 
+def _finite_maxima(plan: Plan, x: View, axis: int) -> View:
+    """As in the kernels, a row that is all -inf is to have weights of 0."""
+    lowest = np.finfo(x.dtype).min
+    return reduce(plan, "max", [axis], lambda value: _at_least(lowest, value), x.dtype, x)
+
+
+def _at_least(least: float, value: Var) -> Var:
+    """NaN stays NaN."""
+    return (value < least).select(least, value)
+
+
 @lowers("softmax")
 def _softmax(plan: Plan, out: Form, x: View, axis: int) -> View:
-    largest = reduce(plan, "max", [axis], lambda value: value, x.dtype, x)
+    largest = _finite_maxima(plan, x, axis)
     order = common_order(x.shape, [x])
     weights, total = new_view(*out, order), new_total("sum", *out, [axis], order)
     run_loop(
         plan, x.shape, lambda a, b: [FUNCTIONS["exp"](a - b)] * 2, [x, largest], [weights, total], [axis]
     )
-    return mapped(plan, lambda weight, total: weight / total, *out, weights, total.view)
+    return mapped(plan, lambda weight, total: weight / _at_least(1, total), *out, weights, total.view)
 
 
 @lowers("log_softmax")
 def _log_softmax(plan: Plan, out: Form, x: View, axis: int) -> View:
-    largest = reduce(plan, "max", [axis], lambda value: value, x.dtype, x)
+    largest = _finite_maxima(plan, x, axis)
     total = reduce(plan, "sum", [axis], lambda a, b: FUNCTIONS["exp"](a - b), x.dtype, x, largest)
-    log_total = mapped(plan, FUNCTIONS["log"], x.dtype, total.shape, total)
+    log_total = mapped(plan, lambda whole: FUNCTIONS["log"](_at_least(1, whole)), x.dtype, total.shape, total)
     return mapped(plan, lambda a, b, c: a - b - c, *out, x, largest, log_total)
 
 

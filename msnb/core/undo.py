@@ -1,0 +1,35 @@
+"""Writes to Parameters that stand or fall together, as those of an optimizer's step do.
+
+A write gives a Parameter a new array, so undoing it is only putting the old one back. Rows that are written
+in place are copied first.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+
+
+class _Journal(threading.local):
+    undos: list[Callable[[], object]] | None = None  # None unless a step is open
+
+
+journal = _Journal()
+
+
+@contextlib.contextmanager
+def whole_or_nothing() -> Iterator[None]:
+    """An error or an interrupt undoes the writes made meanwhile. Within another step, it is part of that."""
+    if journal.undos is not None:
+        yield
+        return
+    undos: list[Callable[[], object]] = []
+    try:
+        journal.undos = undos
+        yield
+        undos.clear()
+    finally:
+        journal.undos = None
+        for undo in reversed(undos):
+            undo()

@@ -1,0 +1,28 @@
+"""Puts the primitives that each composite is written in, in its place."""
+
+from __future__ import annotations
+
+from msnb.core.recording import Recorder
+from msnb.ir.builder import Rewriter
+from msnb.ir.graph import Const, Graph, Node
+from msnb.ir.scope import Call, Called
+from msnb.primitives import OPS
+from msnb.primitives.composites import Composite
+
+
+def decompose(graph: Graph) -> Graph:
+    """The graph must have no tokens yet. The new nodes keep the composite in their scope."""
+    return _Decomposer().run(graph)
+
+
+class _Decomposer(Rewriter, Recorder):
+    def visit(self, node: Node) -> None:
+        if not isinstance(op := OPS.get(node.op), Composite):
+            return self.keep(node)
+        self.stand_in_for(node)
+        with self.calling(Call(Called.COMPOSITE, node.op, node.op, node.uid, node.source)):
+            results = op.record(self, node.inputs, node.attrs)
+        for old, new in zip(node.outputs, results):
+            if new.name is None and not isinstance(new, Const):
+                new.name = old.name
+        self.replace(node.outputs, results)
