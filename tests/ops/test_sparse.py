@@ -8,6 +8,7 @@ import pytest
 
 import msnb as ms
 from msnb import Parameter, RowTensor, Tensor, nn, ops
+from msnb.core.gradients import dense
 from msnb.ops.sparse import lookup_rows
 from msnb.primitives import OPS
 
@@ -153,7 +154,7 @@ def test_rows_stay_rows_through_recursion(run):
         found = run(gradient)(function, Tensor([2]))
         assert isinstance(found, RowTensor) and sorted(found.indices.tolist()) == [0, 1, 2]
         assert found.to_dense().tolist() == [[2, 4], [6, 8], [10, 12], [0, 0]]
-    assert run(gradient)(rows_then_all, Tensor([1])).tolist() == [[2, 2], [2, 2], [1, 1], [1, 1]]
+    assert dense(run(gradient)(rows_then_all, Tensor([1]))).tolist() == [[2, 2], [2, 2], [1, 1], [1, 1]]
     second = run(gradient)(lambda row: gradient(down, row).values.sum(), Tensor([1]))
     assert second.to_dense().tolist() == [[2, 2], [2, 2], [0, 0], [0, 0]]
 

@@ -28,6 +28,8 @@ from msnb.frontend.paths.trace import Trace
 from msnb.ir.graph import FALSE, TRUE, Graph, Value
 from msnb.ir.types import TensorType
 from msnb.passes.autodiff import (
+    Cotangent,
+    as_result,
     differentiate,
     differentiate_in_halves,
     is_differentiable,
@@ -76,9 +78,9 @@ def value_and_pullback(
                     else dispatch.to_value(trace, zero_gradient(dispatch.wrap(result)))
                 )
                 inputs += [zeros, FALSE] if zeros else [seeds[position], TRUE]
-        found = iter(callee.call(backward, [*map(_as_type_of, inputs, backward.params)])[::2])
+        found = iter(callee.call(backward, [*map(_as_type_of, inputs, backward.params)]))
         gradients = [
-            whole_again(callee.graph, each, dispatch.wrap(next(found)))
+            whole_again(callee.graph, each, as_result(Cotangent(next(found), next(found))))
             if is_differentiable(each.type)
             else None
             for each in callee.wrt

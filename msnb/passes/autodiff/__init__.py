@@ -13,22 +13,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from msnb.core import dispatch, recording
+from msnb.core import recording
 from msnb.ir.builder import with_functions
 from msnb.ir.graph import TRUE, Graph, Region, Value
 from msnb.ir.types import NumberType
 from msnb.passes.autodiff.activity import gradient_type, integer_gradients, is_differentiable, used_as_float
 from msnb.passes.autodiff.control import Reverser
-from msnb.passes.autodiff.cotangents import Cotangent, Cotangents, gradient_name, whole_again
+from msnb.passes.autodiff.cotangents import Cotangent, Cotangents, as_result, gradient_name, whole_again
 from msnb.passes.autodiff.leaving import with_gradients_kept
 
 __all__ = [
-    "with_gradients_kept",
+    "Cotangent",
+    "as_result",
     "differentiate",
     "differentiate_in_halves",
     "gradient_type",
     "is_differentiable",
     "whole_again",
+    "with_gradients_kept",
 ]
 
 
@@ -52,7 +54,7 @@ def differentiate(
                 found.add(ends[position], Cotangent(found.seed(ends[position], seed), TRUE))
         forward = reverser.reverse(graph.body.nodes, found)
         reverser.stamp(graph.body.exit)
-        gradients = [whole_again(graph, each, dispatch.wrap(found.value_or_zeros(each))) for each in wrt]
+        gradients = [whole_again(graph, each, found.final(each)) for each in wrt]
         results = (*results, *map(found.unwrap, gradients))
     params = (*graph.params, *(seed for seed in seeds if seed is not None))
     names = {"names": (*graph.result_names, *map(gradient_name, wrt))}

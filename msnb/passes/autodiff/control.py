@@ -100,6 +100,11 @@ class Reverser(Sweep):
     # Loops. Forwards they run test, body, ..., test. Backwards that is test, body, ..., test again.
 
     def reverse_loop(self, node: Node, found: Cotangents) -> Node:
+        # What the loop adds to these may be dense, but not if it makes no pass. So it starts afresh.
+        rows = [
+            v for v, part in found.items() if isinstance(part.value.type, RowType) and v not in node.outputs
+        ]
+        aside = {primal: found.pop(primal) for primal in rows}
         carried = {v: Carry(found[v].reached is TRUE, None) for v in node.outputs if v in found}
         while True:  # reversing the regions may show that more must be carried
             settled = dict(carried)
@@ -126,6 +131,8 @@ class Reverser(Sweep):
         results = tuple(TRUE if index in raised else value for index, value in enumerate(results))
         for primal, part in _cotangents_in(carried, results).items():
             found.add(inputs.get(primal, primal), part)
+        for primal, part in aside.items():
+            found.add(primal, part)
         return node.but(
             inputs=(*node.inputs, EMPTY), outputs=(*node.outputs, stack), regions=(test[0], body[0])
         )
@@ -278,8 +285,8 @@ def _first_carry(outer: Cotangent | None, inner: Cotangent, is_variable: bool) -
     if is_variable or not isinstance(rows, RowType):
         return Carry(outer is not None and outer.reached is TRUE, None)
     rows = _any_number_of(rows)
-    stays = outer is None or fits(outer.value.type, rows)
-    return Carry(outer is not None and outer.reached is TRUE, rows if stays else None)
+    is_sure = outer is not None and outer.reached is TRUE
+    return Carry(is_sure, None if is_sure else rows)
 
 
 def _carried_values(carried: Carried, found: Cotangents, renamed: dict[Value, Value]) -> list[Value]:

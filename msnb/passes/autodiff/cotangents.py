@@ -11,11 +11,15 @@ from msnb.core import dispatch, gradients
 from msnb.core.broadcasting import broadcast_like, full
 from msnb.core.promotion import converted
 from msnb.core.recording import Recorder
+from msnb.core.row_tensor import RowTensor
 from msnb.core.tensor import Tensor
-from msnb.ir.graph import FALSE, Const, Graph, Value
+from msnb.ir import dtypes
+from msnb.ir.graph import FALSE, TRUE, Const, Graph, Value
 from msnb.ir.types import STACK, RowType, TensorType, fits
 from msnb.passes import flags
 from msnb.passes.autodiff.activity import gradient_type, used_as_float
+from msnb.primitives import OPS
+from msnb.primitives.shapes import IOTA
 from msnb.primitives.stacks import EMPTY
 
 
@@ -47,11 +51,23 @@ class Cotangents(dict[Value, Cotangent]):
             fitted = gradients.conformed(dispatch.wrap(value), dispatch.wrap(primal))
             value = self.unwrap(converted(fitted, type_.dtype))
         if earlier := self.get(primal):
-            value = self.sum(earlier.value, value)
+            value = self.sum(*self._alike(earlier, Cotangent(value, reached)))
             reached = flags.either(self.recorder, earlier.reached, reached)
         if primal.name and not value.name and not isinstance(value, Const) and value.id > primal.id:
             value.name = gradient_name(primal)
         self[primal] = Cotangent(value, reached)
+
+    def _alike(self, a: Cotangent, b: Cotangent) -> list[Value]:
+        """Rows plus a dense gradient are dense, but only on a path that gives that gradient."""
+        like = next((part.value.type for part in (a, b) if isinstance(part.value.type, RowType)), None)
+        if like is None or any(part.reached is TRUE and not _is_rows(part) for part in (a, b)):
+            return [a.value, b.value]
+        return [self._in_rows(a, like), self._in_rows(b, like)]
+
+    def _in_rows(self, part: Cotangent, like: RowType) -> Value:
+        if _is_rows(part):
+            return part.value
+        return self.unwrap(_every_row_if(dispatch.wrap(part.reached), dispatch.wrap(part.value), like))
 
     def sum(self, a: Value, b: Value) -> Value:
         if a.type is STACK:
@@ -84,10 +100,14 @@ class Cotangents(dict[Value, Cotangent]):
     def value_or_zeros(self, primal: Value) -> Value:
         return self[primal].value if primal in self else self.filled(primal, 0)
 
+    def final(self, primal: Value) -> Any:
+        """The gradient as the caller gets it."""
+        return as_result(self[primal]) if primal in self else dispatch.wrap(self.filled(primal, 0))
+
     def as_rows(self, primal: Value, like: RowType) -> tuple[Value, Value]:
         """The gradient and its flag, for a place that holds rows. An absent one has no rows."""
         if primal in self:
-            return self[primal].value, self[primal].reached
+            return self._in_rows(self[primal], like), self[primal].reached
         indices = Const(np.zeros(0, like.indices.dtype))
         values = Const(np.zeros((0, *like.values.shape[1:]), like.values.dtype))
         return self.recorder.apply("make_rows", indices, values, shape=like.shape), FALSE
@@ -95,6 +115,29 @@ class Cotangents(dict[Value, Cotangent]):
     def spelled_out(self, primal: Value) -> tuple[Value, Value]:
         """The gradient and its flag, for a place whose type is fixed beforehand: dense, and never absent."""
         return self.dense(self.value_or_zeros(primal)), self[primal].reached if primal in self else FALSE
+
+
+def _is_rows(part: Cotangent) -> bool:
+    return isinstance(part.value.type, RowType)
+
+
+# A lazy optimizer moves only the rows that a RowTensor has. So where eager mode would have a dense gradient
+# on some paths and rows on others, a graph has rows on all, and stands for a dense gradient by every row.
+
+
+def _every_row_if(condition: Tensor, dense: Tensor, like: RowType) -> RowTensor:
+    count = dense.shape[0] * Tensor(condition, dtypes.int64).item()
+    return RowTensor(Tensor(IOTA(count), like.indices.dtype), dense[:count].copy(), dense.shape)
+
+
+def as_result(part: Cotangent) -> Any:
+    """On a path that does not use a table, its gradient is zeros in every row."""
+    gradient, type_ = dispatch.wrap(part.value), part.value.type
+    if not isinstance(type_, RowType) or part.reached is TRUE:
+        return gradient
+    zeros = full(gradient.dense_shape, 0, gradient.dtype)
+    is_unused = OPS["logical_not"](dispatch.wrap(part.reached))
+    return gradients.add_gradients(gradient, _every_row_if(is_unused, zeros, type_))
 
 
 def gradient_name(primal: Value) -> str | None:

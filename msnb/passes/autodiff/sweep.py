@@ -95,9 +95,8 @@ class Sweep:
         merged = {}
         for primal in arms[0] | arms[1]:
             types = [arm[primal].value.type for arm in arms if primal in arm]
-            rows = (
-                types[0] if all(isinstance(t, RowType) and _same_rows(t, types[0]) for t in types) else None
-            )
+            kinds = [type_ for type_ in types if isinstance(type_, RowType)]
+            rows = kinds[0] if kinds and _same_rows(kinds[0], kinds[-1]) else None
             sides = []
             for region, arm in zip(branch.arms, arms):
                 with self.recorder.inside(region):
@@ -174,8 +173,8 @@ def _flags_of(node: Node, found: Cotangents) -> list[Value]:
     return list(dict.fromkeys(found[value].reached for value in node.outputs if value in found))
 
 
-def _same_rows(a: RowType, b: object) -> bool:
-    return isinstance(b, RowType) and a.indices.dtype == b.indices.dtype
+def _same_rows(a: RowType, b: RowType) -> bool:
+    return a.indices.dtype == b.indices.dtype
 
 
 def _is_safe_on_zeros(backward: Region, gradients: set[Value]) -> bool:

@@ -1,0 +1,140 @@
+"""An optimizer's step is applied whole or not at all, and is the same in both modes."""
+
+import contextlib
+import itertools
+import sys
+
+import numpy as np
+import pytest
+
+import msnb as ms
+from msnb import Parameter, RowTensor, Tensor, nn, ops
+
+WAYS = {
+    "eager": lambda f: f,
+    "evaluator": lambda f: ms.jit(f, jit_level="O0"),
+    "tiers": ms.jit,
+    "native": lambda f: ms.jit(f, jit_level="O1"),
+}
+
+
+def two_tables():
+    return [Parameter(np.ones((3, 2), np.float32), name) for name in "ab"]
+
+
+def state_of(optimizer):
+    return [each.tolist() for each in optimizer.get_parameters()]
+
+
+@contextlib.contextmanager
+def interrupted_at_call(number):
+    calls = itertools.count()
+
+    def interrupt(frame, event, arg):
+        is_a_kernel = frame.f_globals["__name__"].startswith("msnb.primitives")
+        if event == "call" and is_a_kernel and next(calls) == number:
+            raise KeyboardInterrupt
+
+    sys.setprofile(interrupt)
+    try:
+        with contextlib.suppress(KeyboardInterrupt):
+            yield
+    finally:
+        sys.setprofile(None)
+
+
+@pytest.mark.parametrize("way", ["eager", "evaluator", "tiers"])
+def test_an_interrupt_leaves_no_half_step(way):
+    gradients = (ops.ones((3, 2)), RowTensor(Tensor([1]), ops.ones((1, 2)), (3, 2)))
+    for number in range(0, 40, 3):
+        optimizer = nn.LazyAdam(two_tables(), 0.1)
+        step = WAYS[way](lambda optimizer=optimizer: optimizer(gradients))
+        for _ in range(3):
+            step()
+        before = state_of(optimizer)
+        with interrupted_at_call(number):
+            step()
+        after = state_of(optimizer)
+        assert sum(old != new for old, new in zip(before, after)) in (0, len(before) - 1)  # all but the rate
+        assert number or before == after
+
+
+class Ours(nn.Optimizer):
+    def construct(self, gradients):
+        for weight, gradient in zip(self.parameters, gradients):
+            ops.assign_sub(weight, gradient.to_dense())
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("make", [nn.SGD, nn.LazyAdam, lambda weights: Ours(0.1, weights)])
+def test_an_error_undoes_the_step_and_nothing_before_it(way, make):
+    optimizer, calls = make(two_tables()), Parameter(0, "calls")
+
+    def step(first, second):
+        ops.assign_add(calls, 1)
+        optimizer(tuple(RowTensor(rows, ops.ones((1, 2)), (3, 2)) for rows in (first, second)))
+
+    before = state_of(optimizer)
+    with pytest.raises(IndexError):
+        WAYS[way](step)(Tensor([0]), Tensor([7]))
+    assert state_of(optimizer) == before and calls.item() == 1
+
+
+class Asserting(nn.Optimizer):
+    def construct(self, gradients):
+        for weight, gradient in zip(self.parameters, gradients):
+            assert gradient.isfinite().all()
+            for _ in range(3):
+                ops.assign_sub(weight, (gradient * weight).sum(0).tanh() @ weight.T @ weight * gradient)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_step_that_raises_halfway_is_undone(way):
+    optimizer = Asserting(0.1, two_tables())
+    before = state_of(optimizer)
+    with pytest.raises(AssertionError):
+        WAYS[way](lambda a, b: optimizer((a, b)))(ops.ones((3, 2)), ops.full((3, 2), np.inf))
+    assert state_of(optimizer) == before
+
+
+def unused(table, ids, n):
+    return table(ids).sum() if n > 0 else Tensor(0.0)
+
+
+def dense_or_rows(table, ids, n):
+    return table(ids).sum() if n > 0 else table.embedding_table[2].sum()
+
+
+def rows_and_maybe_dense(table, ids, n):
+    total = table(ids).sum()
+    return total if n > 0 else total + table.embedding_table[2].sum()
+
+
+def rows_in_a_loop(table, ids, n):
+    total = Tensor(0.0)
+    while n > 0:
+        total, n = total + table(ids).sum(), n - 1
+    return total
+
+
+def dense_in_a_loop(table, ids, n):
+    total = Tensor(0.0)
+    while n > 0:
+        total, n = total + table.embedding_table[2].sum(), n - 1
+    return total + table(ids).sum()
+
+
+@pytest.mark.parametrize(
+    "loss", [unused, dense_or_rows, rows_and_maybe_dense, rows_in_a_loop, dense_in_a_loop]
+)
+def test_lazy_adam_moves_the_same_rows_in_both_modes(loss):
+    def trained(wrap):
+        table = nn.EmbeddingLookup(4, 1, param_init="ones")
+        optimizer = nn.LazyAdam(table.trainable_params(), 0.1, weight_decay=0.01)
+        gradients = ms.grad(lambda ids, n: loss(table, ids, n), None, optimizer.parameters)
+        step = wrap(lambda ids, n: optimizer(gradients(ids, n)))
+        for row, n in (0, 1), (1, 0), (3, 2), (1, 0):
+            step(Tensor([row]), Tensor(n))
+        return table.embedding_table.asnumpy()
+
+    np.testing.assert_allclose(trained(ms.jit), trained(lambda f: f), 1e-6)
