@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import contextlib
 import re
-import sys
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -167,8 +166,10 @@ class Magics:
                 raise OptionError("the cell's graph is not sharded", _HOW_TO_SHARD, "shard")
         view = options.show
         if view == "grad" and not any(step.role is Role.GRADIENT for step in cell.compilation.steps):
-            print("This cell has no gradient to show. Add `--grad`, as in `--grad x`.", file=sys.stderr)
-            view = "ir"
+            with _pointing_at(typed, number):
+                raise OptionError(
+                    "the cell has no gradient to show: add `--grad`", "As in `--grad x`.", "grad"
+                )
         self.outputs.compiled(cell.compilation)
         self.missing.update({each.name: f"{typed.file.name}: {each}" for each in cell.cell.left_out})
         value = explorer = None

@@ -384,7 +384,7 @@ def test_a_cell_can_read_grads_and_spares_the_users_own(kernel):
 
 
 def test_showing_a_gradient_that_is_not_there(kernel):
-    assert "no gradient to show" in kernel.run("%%graph_mode --show grad\nw * w").printed
+    assert "no gradient to show" in kernel.fails("%%graph_mode --show grad\nw * w").error
     assert not kernel.run("%%graph_mode --show grad\nms.grad(ops.sin)(w)").printed
 
 
