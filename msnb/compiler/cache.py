@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from msnb.frontend.guards.guards import Guard
 
 MAX_ENTRIES = 32
+MAX_VARIANTS = 32
 WARN_AT = 8
 QUICK_AFTER = 4
 MAX_REASONS = 100
@@ -184,4 +185,19 @@ def cache_of(root: Any, variant: Hashable, name: str) -> Cache:
         compares: Any = type(root).__eq__
         is_keyable = type(root).__weakrefoffset__ and compares is object.__eq__
         caches = _BY_FUNCTION.setdefault(root, {}) if is_keyable else {}
-    return caches.get(variant) or caches.setdefault(variant, Cache(name))
+    if (cache := caches.pop(variant, None)) is None:
+        cache = Cache(name)
+        _make_room(caches)
+    caches[variant] = cache  # the most recently asked for is last
+    return cache
+
+
+def _make_room(caches: dict[Hashable, Cache]) -> None:
+    """Each new set of `weights` makes a variant, and the graphs of the earlier ones keep those alive.
+
+    A transform that is still in use holds its own cache, and so loses nothing.
+    """
+    for age, (variant, cache) in enumerate(reversed(list(caches.items())), 1):
+        is_stale = cache.entries and not any(entry.is_valid() for entry in cache.entries)
+        if variant and (is_stale or age >= MAX_VARIANTS):
+            del caches[variant]

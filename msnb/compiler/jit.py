@@ -59,6 +59,8 @@ class Wrapper(HoldsItsCache):
             self.innermost = function.innermost
             self.declared_inputs, self.jit_level = function.declared_inputs, function.jit_level
         self.__name__ = self.prefix + name_of(function)
+        if isinstance(self.innermost, types.FunctionType):  # %autoreload updates only a module's own objects
+            self.__module__ = self.innermost.__module__
 
     def apply(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError

@@ -164,6 +164,18 @@ def picked_from(thing: object) -> Tensor | None:
     return None if not isinstance(thing, Operand) or thing._origin is None else thing._origin.base
 
 
+def element_as_view(element: Tensor) -> Tensor:
+    """A view that leads to where an element came from. It is for finding the way, and not for reading."""
+    made = element._of(element._data)
+    made._view = element._origin
+    return made
+
+
+def view_to_element(tensor: Tensor) -> None:
+    """From now on a view of one element keeps its value, as one that `element` made does."""
+    tensor._origin, tensor._view = tensor._view, None
+
+
 def steps_of(tensor: Tensor) -> list[Step]:
     return [] if tensor._view is None else tensor._view.steps
 

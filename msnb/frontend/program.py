@@ -18,7 +18,7 @@ from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
 from msnb.frontend.guards.guards import Guards
 from msnb.frontend.objects.places import Conflict, Contents, Place
-from msnb.frontend.paths import control
+from msnb.frontend.paths import chosen_results, control
 from msnb.frontend.paths.control import Left
 from msnb.frontend.paths.join import Join
 from msnb.frontend.paths.links import Link
@@ -138,11 +138,12 @@ def compiling(trace: Trace) -> Iterator[None]:
 def record(trace: Trace, name: str, inputs: Iterable[Value], action: Callable[[], Any]) -> Program:
     """Compile what `action` does. It may add to `inputs`. Nothing outside is left changed."""
     try:
-        return _record_once(trace, name, inputs, action)
+        program = _record_once(trace, name, inputs, action)
     except CompileError:
         if not trace.start_again_with_ties():
             raise
-    return _record_once(trace, name, inputs, action)
+        return _record_once(trace, name, inputs, action)
+    return _record_once(trace, name, inputs, action) if trace.start_again_with_ties() else program
 
 
 def _record_once(trace: Trace, name: str, inputs: Iterable[Value], action: Callable[[], Any]) -> Program:
@@ -210,6 +211,10 @@ def _follow(
         finally:
             trace.heap.undo()
     join = Join(trace, [path], start, reads_tensors=True, arguments=arguments)
+    if arguments is not None and trace.heap.makes_ties:
+        chosen_results.link_choices(join)
+    elif arguments is not None:
+        trace.needs_ties = chosen_results.has_a_choice(join)
     outer, trace.source = trace.source, path.source
     if isinstance(join.value, Broken):
         trace.checked(join.value.conflict)

@@ -235,6 +235,7 @@ DIV = elementwise(
     prepare=scaled_floats,
     record=Scaling,
     linear_in_each=1,
+    traits=Trait.SIGNED_ZEROS,
 )
 FLOORDIV = elementwise("floordiv", _whole_division(np.floor_divide), NO_GRADIENT, traits=Trait.MAY_FAIL)
 MOD = elementwise(
@@ -258,7 +259,7 @@ POW = elementwise(
     np.power,
     _pow_base_gradient,
     lambda g, out, x, y: g * out * LOG(WHERE((x == 0) | (out == 0), 1, x)),
-    traits=Trait.MAY_FAIL,
+    traits=Trait.MAY_FAIL | Trait.SIGNED_ZEROS,
 )
 NEG = elementwise("neg", np.negative, lambda g, out, x: -g, code="-{0}", linear=1)
 ABS = elementwise("abs", np.absolute, lambda g, out, x: g * SIGN(x))
@@ -321,6 +322,7 @@ ATAN2 = elementwise(
     lambda g, out, y, x: _over_squares(g, x, y),
     lambda g, out, y, x: _over_squares(-g, y, x),
     takes=FLOATS,
+    traits=Trait.SIGNED_ZEROS,
 )
 SINH = elementwise("sinh", np.sinh, lambda g, out, x: g * COSH(x), takes=FLOATS)
 COSH: Op = elementwise("cosh", np.cosh, lambda g, out, x: g * SINH(x), takes=FLOATS)

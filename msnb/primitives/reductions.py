@@ -89,7 +89,8 @@ def _sum_gradient(g: Tensor, out: Tensor, x: Tensor, axes: Axes, keepdims: bool)
 def _extreme_gradient(g: Tensor, out: Tensor, x: Tensor, axes: Axes, keepdims: bool) -> Any:
     """Tied maxima share the gradient equally."""
     is_extreme = x == with_axes_kept(out, x, axes, keepdims)
-    ties = SUM(WHERE(is_extreme, 1.0, 0.0), axes=axes, keepdims=True)
+    wide = dtypes.float64 if g.dtype is dtypes.float64 else dtypes.float32  # a 0-d `g` takes this dtype
+    ties = SUM(Tensor(is_extreme, wide), axes=axes, keepdims=True)
     return WHERE(is_extreme, with_axes_kept(g, x, axes, keepdims) / ties, 0)
 
 

@@ -308,3 +308,10 @@ def test_a_cell_that_is_compiled_again_with_ties_sets_up_once(names):
     names["log"] = []
     assert run(source, names) == [9, 6]
     assert names["log"] == ["set up"] and names["x"].tolist() == [7, 2]
+
+
+def test_an_element_and_a_choice_that_go_back_still_share_their_storage(names):
+    run("first = x[0]\ny = x * 2\npart = x[1:] if w > 0 else y[:1]\npart * 1", names)
+    names["first"].add_(10)
+    names["part"][0] = 7
+    assert (names["x"].tolist(), names["y"].tolist()) == ([11, 7], [2, 4])

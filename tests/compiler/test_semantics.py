@@ -1,5 +1,9 @@
 """The rules of docs/language.md about state, gradients and constants, in both modes."""
 
+import gc
+import math
+import weakref
+
 import numpy as np
 import pytest
 from helpers import ops_of
@@ -258,3 +262,74 @@ def test_a_refused_setting_changes_nothing():
     with pytest.raises(ValueError, match="Did you mean `save_graphs`"):
         ms.set_context(mode=ms.GRAPH_MODE, save_graph=True)
     assert ms.get_context("mode") == ms.PYNATIVE_MODE
+
+
+def unused_element(x, n):
+    x[n]
+    return x * 2
+
+
+def unused_quotient_in_a_loop(x, n):
+    for i in range(n):
+        _ = 1 // (i - 3)
+    return x * 2
+
+
+def unused_write(x, n):
+    (x * 1)[n] = 0
+    return x * 2
+
+
+def unused_recursion(x, n):
+    def down(n):
+        return x[n - 1] if n > 4 else down(n - 1) if n > 0 else x[0]
+
+    down(n)
+    return x * 2
+
+
+@pytest.mark.parametrize("level", ["O0", None, "O1"])
+@pytest.mark.parametrize("f", [unused_element, unused_quotient_in_a_loop, unused_write, unused_recursion])
+def test_an_operation_fails_even_if_its_result_is_never_used(always_native, f, level):
+    x = Tensor([1.0, 2.0])
+    for function, expected in (f, [2, 4]), (ms.grad(f), [2, 2]):
+        compiled = ms.jit(function, jit_level=level)
+        for _ in range(3):
+            assert compiled(x, Tensor(1)).tolist() == expected
+            with pytest.raises((IndexError, ZeroDivisionError)):
+                compiled(x, Tensor(5))
+
+
+def test_an_unused_operation_that_cannot_fail_is_removed():
+    def f(x, n):
+        _ = x[0], x**x, n % 2, x.astype(ms.int32)
+        x.copy()[1] = 0
+        return -x
+
+    graph = ms.explain(f, Tensor([1.0, 2.0]), Tensor(1)).graph
+    assert [node.op for node in graph.nodes()] == ["neg", "return"]
+
+
+def test_gradients_by_replaced_weights_do_not_keep_them_alive():
+    def loss(x):
+        return x * w
+
+    gone = []
+    for value in 1.0, 2.0, 3.0:
+        w = Parameter(Tensor(value))
+        assert float(ms.jit(ms.grad(loss, None, w))(Tensor(5.0))) == 5
+        gone.append(weakref.ref(w))
+    gc.collect()
+    assert [each() is None for each in gone] == [True, True, False]
+
+
+def test_adding_zero_clears_the_sign_of_a_zero_where_that_shows(mode):
+    x = Tensor(-0.0)
+    assert float(ms.jit(lambda x: 1 / (x + 0))(x)) == math.inf
+    assert float(ms.jit(lambda x: ops.atan2(0 + x, x - 1))(x)) == pytest.approx(math.pi)
+    assert "add" not in {node.op for node in ms.explain(lambda x: (x + 0) / 2, x).graph.nodes()}
+
+
+def test_the_gradient_of_a_float64_maximum_keeps_its_digits(mode):
+    found = ms.grad(lambda x: x.max() * 0.1)(Tensor([1, 2], ms.float64))
+    assert found.tolist() == [0, 0.1]

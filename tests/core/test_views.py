@@ -548,3 +548,57 @@ def test_a_failed_write_changes_nothing():
     with pytest.raises(IndexError):
         x[Tensor([0, 5])] = 9
     assert_array_equal(x.asnumpy(), grid(2, 2))
+
+
+# What a call hands back
+
+
+def test_a_write_through_a_returned_element_reaches_its_base(run):
+    x, p = Tensor(grid(2, 2)), Parameter(grid(2))
+    fixed, chosen, weight, own, first = run(lambda x, i: (x[0, 1], x.T[i, 1], p[1], y := x * 2, y[0, 0]))(
+        x, Tensor(0)
+    )
+    for element in fixed, chosen, weight, first:
+        element.add_(10)
+    assert_array_equal(x.asnumpy(), grid(2, 2) + [[0, 10], [10, 0]])
+    assert_array_equal(own.asnumpy(), grid(2, 2) * 2 + [[10, 0], [0, 0]])
+    assert_array_equal(p.asnumpy(), grid(2) + [0, 10])
+    x[0, 1] = 0
+    assert float(fixed) == grid(2, 2)[0, 1] + 10
+
+
+def either_argument(x, y, c):
+    return [x if c > 0 else y]
+
+
+def a_row_of_either(x, y, c):
+    return [(x[0] if c > 0 else y.T[c + 1])[::-1]]
+
+
+def a_row_or_something_new(x, y, c):
+    h = x[1]
+    for _ in range(c):
+        h = h * 2
+    return [h, h[:1]]
+
+
+def either_of_two_results(x, y, c):
+    a, b = x * 2, y * 3
+    chosen = a if c > 0 else b
+    return [chosen[0], chosen, a, b]
+
+
+@pytest.mark.parametrize(
+    "f", [either_argument, a_row_of_either, a_row_or_something_new, either_of_two_results]
+)
+def test_a_returned_choice_shares_the_storage_that_the_run_chose(run, f):
+    def after_writes(f, make, c):
+        x, y = make(grid(2, 2)), make(grid(2, 2) + 5)
+        results = f(x, y, c)
+        for step, each in enumerate([*results, x, y]):
+            each[-1] = each[-1] * 2 + step
+        return [each.tolist() for each in (*results, x, y)]
+
+    compiled = run(f)
+    for c in 0, 1:
+        assert after_writes(compiled, Tensor, Tensor(c)) == after_writes(f, np.array, c)

@@ -436,12 +436,16 @@ def decorated(x):
     return x * FACTOR
 
 slope = ms.grad(decorated)
+
+@ms.grad
+def own_slope(x):
+    return x * FACTOR
 """
 
 
 @pytest.mark.parametrize("more", ["", WRAPPED], ids=["patched", "reloaded"])
 def test_autoreload_reaches_compiled_functions(kernel, tmp_path, more):
-    name, calls = f"edited_{len(more)}", "mine, net" + ", decorated, slope, my_slope" * bool(more)
+    name, calls = f"edited_{len(more)}", "mine, net" + ", decorated, slope, my_slope, own_slope" * bool(more)
     path = tmp_path / f"{name}.py"
     path.write_text((MODULE + more).replace("FACTOR", "2"))
     kernel.run(f"%load_ext autoreload\n%autoreload 2\nimport sys\nsys.path.append({str(tmp_path)!r})")

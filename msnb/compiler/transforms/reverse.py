@@ -11,7 +11,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from msnb.core import modes, recording, storage, tape, trees
+from msnb.core import recording, storage, tape, trees
 from msnb.core.broadcasting import broadcast_like, broadcasts_to, full
 from msnb.core.gradients import shaped_like_gradient, zero_gradient
 from msnb.core.interop.leaving import LostGradientError
@@ -152,7 +152,7 @@ def _seed(result: Tensor, sens: Any) -> Any:
 
 def _on_tape(run: Run, primals: list[Any], chosen: Chosen) -> tuple[Any, Pullback]:
     recorded, roots, watched = tape.Tape(), [], []
-    with modes.entered(recorded):
+    with recorded.opened():
         for primal in primals:
             twin: Any
             if isinstance(primal, Parameter):

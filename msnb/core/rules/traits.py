@@ -28,6 +28,7 @@ class Trait(enum.Flag):
     NONE = 0
     COMMUTATIVE = enum.auto()  # its two operands can change places
     MAY_FAIL = enum.auto()  # it may raise an error for some values, though all types and sizes are right
+    SIGNED_ZEROS = enum.auto()  # its results for 0.0 and for -0.0 can be far apart, as those of 1 / x are
     IDENTITY = enum.auto()  # when it runs, it gives operands back as they are: it is a mark or a check
     RESTRIDES = enum.auto()  # it only gives another way to look at its first operand. Ask `is_view`
     POSITIONS = enum.auto()  # it finds where elements are, as `argmax` does

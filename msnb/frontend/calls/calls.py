@@ -10,8 +10,8 @@ import types
 from collections.abc import Mapping
 from typing import Any
 
-from msnb.core import recording
-from msnb.core.operands import Opaque
+from msnb.core import recording, trees
+from msnb.core.operands import Opaque, value_in
 from msnb.core.recording import COMPILED_IN_PLACE
 from msnb.frontend.calls import attributes, builtins, compile_time, recursion
 from msnb.frontend.objects.functions import Choice, Function
@@ -80,7 +80,26 @@ def _call_by_origin(trace: Trace, function: Any, args: Arguments, kwargs: Keywor
         return compile_time.call_library(trace, function, args, kwargs)
     if origin is Origin.IMPURE:
         return host.defer(trace, function, args, kwargs)
-    return compile_time.call_now(trace, _in_sight(function), args, kwargs)
+    result = compile_time.call_now(trace, _in_sight(function), args, kwargs)
+    if isinstance(function, _MEMOIZED) and all(
+        value_in(leaf) is None for leaf in trees.leaves((args, dict(kwargs), result))
+    ):
+        # What `lru_cache` remembers can be cleared, so each call of the graph asks it again.
+        again = _CallOf(args, tuple(kwargs.items()))
+        trace.watcher.require(f"{function.__name__}(...)", again, function, "", result)
+    return result
+
+
+_MEMOIZED = type(functools.cache(len))
+
+
+@dataclasses.dataclass(frozen=True)
+class _CallOf:
+    args: Arguments
+    kwargs: tuple[tuple[str, Any], ...]
+
+    def __call__(self, function: Any, _: str) -> Any:
+        return function(*self.args, **dict(self.kwargs))
 
 
 def _is_compiled(function: types.FunctionType, origin: Origin) -> bool:

@@ -58,6 +58,7 @@ class Heap:
         self.spoiled: dict[int, Conflict] = {}  # objects whose contents cannot be known any more
         self.namespaces: set[int] = set()  # the ids of the dicts that `vars` has given
         self.outside_bases: set[int] = set()  # the ids of the arrays that those from outside are views of
+        self.may_be_views: set[int] = set()  # the ids of merged tensors that are a view on some path
         self.makes_ties = False
         self.sharing: dict[int, Sharing] = {}  # by id, for each tensor that was merged while it did
         self.tied: dict[int, Tensor] = {}  # those of them that the path being followed has, oldest first

@@ -54,7 +54,7 @@ class Join(Unifier):
         copies: bool = False,  # a changed container is rebuilt even if it is older, and views become copies
     ) -> None:
         super().__init__(trace, paths, start, arguments or {}, copies)
-        self._reads_tensors = reads_tensors
+        self.ends_a_call = self._reads_tensors = reads_tensors
         self.value = self._or_conflict([path.value for path in paths], what, None)
         self._reads_tensors = False
         self.writes: dict[Place, Template] = {}
@@ -62,11 +62,10 @@ class Join(Unifier):
             if self.heap.born(place.owner) < start or id(place.owner) in self.arguments:
                 self._join_place(place)
         self._name = None
-        self.links = [] if copies else links_in(self, self._merged_tensors())
+        self.links = [] if copies else links_in(self, self.merged_tensors())
         makes_ties = self.heap.makes_ties and not copies and not reads_tensors
-        self.ties = ties_in(self, self._merged_tensors()) if makes_ties else {}
+        self.ties = ties_in(self, self.merged_tensors()) if makes_ties else {}
         self.mixed: dict[int, Mixed] = {}  # the slots that hold a stand-in for a number, on some path
-        self._is_handed_back = reads_tensors
         if not reads_tensors:
             self._find_mixed()
 
@@ -107,7 +106,7 @@ class Join(Unifier):
         with self.trace.inside(path.region):
             own = [(given[index], model.type) for model, given in self.slots if given]
             flags = [mixtures.flag_for(own[slot][1], own[slot][0]) for slot in self.mixed]
-            if self._is_handed_back:
+            if self.ends_a_call:
                 own = [(mixtures.handed_back(value), type_) for value, type_ in own]
             with mixtures.resting():
                 values = [into_slot(self.trace, value, type_) for value, type_ in own]
@@ -124,7 +123,7 @@ class Join(Unifier):
             self.heap.write(place, built(place, template, parts))
         for link in self.links:
             link.attach(parts)
-        merged = self._merged_tensors()
+        merged = self.merged_tensors()
         for template, sources in self._seen.values():
             made = template.build(parts)
             self.heap.notice(made)
@@ -135,12 +134,14 @@ class Join(Unifier):
             elif not isinstance(made, Parameter) and not storage.is_view(made):
                 shared = (each for source in sources for each in self._shared(source, merged))
                 self.heap.may_be(made, [base for each in shared for base in self.heap.tied_to(each)])
+                if any(map(storage.is_view, sources)):
+                    self.heap.may_be_views.add(id(made))
                 self.heap.was_read_from(made, [each for each in sources if isinstance(each, Parameter)])
         return self.heap.notice(result)
 
     # Objects that share memory
 
-    def _merged_tensors(self) -> Merged:
+    def merged_tensors(self) -> Merged:
         return Merged(
             (template.index, sources)
             for template, sources in self._seen.values()

@@ -10,14 +10,14 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from msnb.core import storage
 from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
 from msnb.frontend.paths.slots import ABSENT
-from msnb.frontend.paths.templates import Parts, Template
+from msnb.frontend.paths.templates import Keep, Parts, Template
 
 if TYPE_CHECKING:
     from msnb.frontend.paths.join import Join
@@ -43,10 +43,15 @@ class Link:
     base: Template
     way: storage.Way
     indices: Template
+    holds: Template = field(default_factory=lambda: Keep(True))  # on this run
+    is_element: bool = False
 
     def attach(self, parts: Parts) -> None:
-        if isinstance(base := self.base.build(parts), Tensor):  # a caller may have passed a NumPy array
-            storage.link(parts.slots[self.slot], base, storage.steps_on(self.way, self.indices.build(parts)))
+        tensor, base = parts.slots[self.slot], self.base.build(parts)
+        if isinstance(base, Tensor) and self.holds.build(parts):  # a caller may have passed a NumPy array
+            storage.link(tensor, base, storage.steps_on(self.way, self.indices.build(parts)))
+            if self.is_element:
+                storage.view_to_element(tensor)
 
 
 def links_in(join: Join, merged: Merged) -> list[Link]:
@@ -61,6 +66,9 @@ def _link(join: Join, merged: Merged, slot: int) -> Link | None:
     is_callers_own = (
         len(tensors) == 1 and join.is_callers(present[0]) and not isinstance(present[0], Parameter)
     )
+    is_element = join.ends_a_call and not is_callers_own and storage.picked_from(present[0]) is not None
+    if is_element:
+        tensors = present = [storage.element_as_view(present[0])]
     if not is_callers_own and not all(storage.is_view(each) for each in present):
         return None
     routes = [ABSENT if each is ABSENT else storage.way_to(each) for each in tensors]
@@ -75,7 +83,7 @@ def _link(join: Join, merged: Merged, slot: int) -> Link | None:
     if any(way != ways[0] for way in ways) or not (is_one_older or is_worth_carrying):
         return None
     templates = join.exactly(bases, [ABSENT if route is ABSENT else route[1] for route in routes])
-    return Link(slot, templates[0], ways[0], templates[1]) if templates else None
+    return Link(slot, templates[0], ways[0], templates[1], is_element=is_element) if templates else None
 
 
 def _overlaps_another(merged: Merged, view: Tensor) -> bool:

@@ -16,7 +16,7 @@ from msnb.core.errors import NeedsValueError, OperandError
 from msnb.core.modes import live
 from msnb.core.operands import Number, Operand, value_in
 from msnb.core.parameter import UNNAMED, Parameter
-from msnb.core.record import Kind, Op, Trait, has_trait, is_view
+from msnb.core.record import Op
 from msnb.core.recording import Recorder
 from msnb.core.registry import OPS
 from msnb.frontend.guards.guards import Watcher
@@ -27,12 +27,10 @@ from msnb.frontend.objects.scopes import Scope
 from msnb.frontend.paths.heap import Heap, MayBeChanged
 from msnb.frontend.paths.loop_memory import LoopMemory
 from msnb.frontend.paths.mixed import Mixtures
-from msnb.ir import dtypes
 from msnb.ir.errors import CompileError
-from msnb.ir.graph import Const, Graph, Host, Node, Region, Value, tick
+from msnb.ir.graph import Const, Graph, Node, Region, Value, tick
 from msnb.ir.signatures import Effect
 from msnb.ir.source import NOWHERE, Span
-from msnb.ir.types import OBJECT, TensorType
 
 if TYPE_CHECKING:
     from msnb.frontend.paths.control import Target
@@ -103,9 +101,8 @@ class Trace(Recorder):
         self.cleanups: list[Cleanup] = []  # the open `try` and `with` statements
         self.generators: list[Paused] = []
         self.depth = 0  # of branches and loops that tensors decide
-        self.catching = 0  # open `try` and `with` statements that could catch an error of the run
         self.passing_on = 0  # a write is being passed on along Ties
-        self.needs_ties = False  # an error has been about a tensor that a write may or may not have reached
+        self.needs_ties = False  # to tell which tensors a write reaches, or which one is handed back
         self.repeating = 0  # `while` loops and recursions in progress
         self.may_unroll = 0  # `for` loops being tried as graph loops, which can be unrolled if that fails
         self.optional_since = 0  # when the innermost of those began
@@ -179,9 +176,6 @@ class Trace(Recorder):
             for parameter in [each for each, ref in self.refs.items() if is_chosen or ref in written]:
                 self.heap.spoil_aliases(parameter, self.source)
                 self.after_write(parameter)
-        if self.catching and _may_fail(node):
-            # Eager code would go on in the handler. The graph cannot, so it must fail even if this is unused.
-            self.emit("python", node.outputs, [OBJECT], {"call": Host("try", lambda *results: None)})
         self.nodes += 1
         if self.nodes > MAX_NODES:
             advice = max(self.unrolling, default=(0, "Is a long loop being unrolled?"))[1]
@@ -324,7 +318,7 @@ class Trace(Recorder):
     # Trying something out
 
     def start_again_with_ties(self) -> bool:
-        """After an error: get ready to compile once more, if Ties may help. Returns whether they may."""
+        """Get ready to compile once more, if Ties may help. Returns whether they may."""
         if not self.needs_ties or self.heap.makes_ties:
             return False
         self.heap.makes_ties, self.statements, self.nodes = True, 0, 0
@@ -345,14 +339,6 @@ class Trace(Recorder):
             yield
         finally:
             setattr(self, counter, getattr(self, counter) - 1)
-
-
-def _may_fail(node: Node) -> bool:
-    """Arithmetic on floats gives NaN or infinity where that on integers fails."""
-    types = [value.type for value in node.outputs]
-    on_floats = all(isinstance(type_, TensorType) and dtypes.is_float(type_.dtype) for type_ in types)
-    is_arithmetic = OPS[node.op].kind is Kind.ELEMENTWISE and on_floats
-    return has_trait(node, Trait.MAY_FAIL) and not is_view(node) and not is_arithmetic
 
 
 class Attempt:

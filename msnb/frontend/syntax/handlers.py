@@ -14,7 +14,6 @@ from typing import Any, NoReturn
 from msnb.core.errors import NeedsValueError
 from msnb.core.parameter import ParameterInGraphError
 from msnb.frontend.calls import attributes, calls, protocols
-from msnb.frontend.objects.origins import Origin, origin_of
 from msnb.frontend.objects.places import MISSING
 from msnb.frontend.paths import control
 from msnb.frontend.paths.control import CannotStayLoop, Jump
@@ -76,15 +75,6 @@ def _with_cleanup(trace: Trace, cleanup: Cleanup) -> Iterator[None]:
         del trace.cleanups[-1:]  # there is none left if this is a generator's, and is being collected
 
 
-def _catching_if(trace: Trace, may_catch: bool) -> contextlib.AbstractContextManager[None]:
-    return trace.counting("catching") if may_catch else contextlib.nullcontext()
-
-
-def _may_swallow(manager: Any) -> bool:
-    """msnb's own context managers never do."""
-    return origin_of(type(manager)) is not Origin.LIBRARY
-
-
 def _cannot_catch(trace: Trace) -> CompileError:
     advice = "`try` and `with` work at compile time. Test the condition with `if` instead."
     return trace.error("an exception that a tensor decides cannot be caught in compiled code", advice)
@@ -134,7 +124,7 @@ def catching(frame: Frame, node: ast.Try) -> Iterator[list[Exception]]:
         raise CannotStayLoop
     caught: list[Exception] = []
     try:
-        with _with_cleanup(frame.trace, refuse_to_catch), _catching_if(frame.trace, bool(node.handlers)):
+        with _with_cleanup(frame.trace, refuse_to_catch):
             yield caught
     except Exception as error:
         if not _is_catchable(error) or (handler := handler_for(error)) is None:
@@ -184,7 +174,7 @@ def managed(frame: Frame, item: ast.withitem) -> Iterator[None]:
     if item.optional_vars is not None:
         statements.assign(frame, item.optional_vars, entered)
     try:
-        with _with_cleanup(trace, leave_by_exit), _catching_if(trace, _may_swallow(manager)):
+        with _with_cleanup(trace, leave_by_exit):
             yield
     except Jump:
         leave(None)

@@ -13,6 +13,7 @@ import numpy as np
 
 from msnb.core.broadcasting import broadcast
 from msnb.core.record import Kind, Trait, has_trait
+from msnb.ir import dtypes
 from msnb.ir.builder import substitute
 from msnb.ir.graph import Const, Graph, Node, Region, Value
 from msnb.ir.types import TensorType, fits
@@ -176,14 +177,27 @@ def _shape(value: Value) -> tuple[int | None, ...] | None:
 
 
 def simplify(graph: Graph) -> Graph:
-    return _Simplifier().run(graph)
+    nodes = (node for each in graph.graphs() for node in each.body.walk())
+    return _Simplifier(keeps_signs=any(map(_tells_zeros_apart, nodes))).run(graph)
+
+
+def _tells_zeros_apart(node: Node) -> bool:
+    """A division or a power does not, if its divisor or its exponent is a positive constant."""
+    return has_trait(node, Trait.SIGNED_ZEROS) and not (_only_element(node.inputs[-1]) or 0) > 0
+
+
+def _may_clear_a_sign(node: Node) -> bool:
+    """-0.0 + 0 is 0.0. A backward node adds zeros only where eager code adds nothing."""
+    is_float = isinstance(type_ := node.outputs[0].type, TensorType) and dtypes.is_float(type_.dtype)
+    return node.op == "add" and node.forward is None and is_float
 
 
 class _Simplifier(Folder):
     """It folds as well, since a rewrite can leave a node with only constants."""
 
-    def __init__(self) -> None:
+    def __init__(self, keeps_signs: bool) -> None:
         super().__init__()
+        self.keeps_signs = keeps_signs  # of zeros
         self.makers: dict[Value, Node] = {}
 
     def made_by(self, value: Value, op: str) -> Node | None:
@@ -201,6 +215,8 @@ class _Simplifier(Folder):
             *_SIMPLIFICATIONS.get(node.op, ()),
             *(_SIMPLIFICATIONS.get(OPS[node.op].kind, ()) if node.op in OPS else ()),
         ):
+            if rule is _neutral_operand and self.keeps_signs and _may_clear_a_sign(node):
+                continue
             rewrite = rule(node, self.made_by)
             if isinstance(rewrite, Node):
                 self.visit(rewrite)

@@ -1,6 +1,7 @@
 """Nothing is stale, and nothing impure happens just once."""
 
 import enum
+import functools
 import gc
 import heapq
 import pprint
@@ -486,3 +487,20 @@ def test_a_callback_is_not_left_reading_what_compiled_code_has_changed():
     with pytest.raises(ms.CompileError, match="would not see the change to `scale`"):
         ms.jit(changes_it)(X)
     assert scale == 1
+
+
+def test_a_cleared_lru_cache_is_noticed():
+    rates = {"fast": 2.0}
+
+    @functools.lru_cache
+    def rate(name):
+        return rates[name]
+
+    f = ms.jit(lambda x: x * rate("fast"))
+    rate("fast")
+    assert [float(f(Tensor(1.0))) for _ in range(6)] == [2] * 6
+    rates["fast"] = 3.0
+    assert float(f(Tensor(1.0))) == 2
+    rate.cache_clear()
+    assert float(f(Tensor(1.0))) == 3
+    assert ms.cache_info(f).reasons[-1] == "`rate(...)` changed from 2.0 to 3.0"

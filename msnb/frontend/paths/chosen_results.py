@@ -1,0 +1,64 @@
+"""Results that share the caller's storage on some runs, as that of `x[0] if c else y[0]` does.
+
+Such a program is compiled with Ties. Their flags are further results, which say what to make a view of.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from msnb.core import storage
+from msnb.core.parameter import Parameter
+from msnb.core.tensor import Tensor
+from msnb.frontend.paths.join import Join
+from msnb.frontend.paths.links import Link
+from msnb.frontend.paths.ties import Tie
+
+
+def _unlinked(join: Join) -> dict[int, Tensor]:
+    linked = {link.slot for link in join.links}
+    results = {slot: sources[0] for slot, sources in join.merged_tensors().items() if slot not in linked}
+    return {slot: each for slot, each in results.items() if isinstance(each, Tensor)}
+
+
+def _is_visible(join: Join, base: Tensor) -> bool:
+    """Whether the caller has it, or is about to."""
+    return join.is_callers(base) or isinstance(base, Parameter) or join.has_merged([base])
+
+
+def has_a_choice(join: Join) -> bool:
+    """Whether a result is picked from among tensors, or parts of tensors, that the caller can see."""
+    for result in _unlinked(join).values():
+        base, *earlier = join.heap.sources_of([storage.base_of(result)])
+        visible = [each for each in earlier if isinstance(each, Tensor) and _is_visible(join, each)]
+        may_be_a_view = any(id(each) in join.heap.may_be_views for each in (base, *earlier))
+        if (
+            base.ndim
+            and visible
+            and (may_be_a_view or sum(not isinstance(e, Parameter) for e in visible) > 1)
+        ):
+            return True
+    return False
+
+
+def link_choices(join: Join) -> None:
+    """A base may be a result that is linked itself, so the older ones come first."""
+    bases = {id(link): storage.base_of(join.merged_tensors()[link.slot][0]) for link in join.links}
+    for slot, result in _unlinked(join).items():
+        with join.trace.inside(join.paths[0].region):
+            ties = list(_to_the_caller(join, Tie(storage.base_of(result), True, *storage.way_to(result))))
+        for tie in ties:
+            if templates := join.exactly([tie.base], [tie.operands], [tie.holds]):
+                join.links.append(Link(slot, templates[0], tie.way, templates[1], templates[2]))
+                bases[id(join.links[-1])] = tie.base
+    join.links.sort(key=lambda link: join.heap.born(bases[id(link)]))
+
+
+def _to_the_caller(join: Join, tie: Tie) -> Iterator[Tie]:
+    """The ways on from a Tie's base to one that the caller sees. A whole Parameter has been read, though."""
+    sharing = join.heap.sharing.get(id(tie.base))
+    for longer in (each.then(tie) for each in sharing.ties.values()) if sharing else ():
+        if not _is_visible(join, longer.base):
+            yield from _to_the_caller(join, longer)
+        elif longer.way or not isinstance(longer.base, Parameter):
+            yield longer
