@@ -1,16 +1,69 @@
-"""Random programs that always end: branches, loops, early exits, calls, recursion, state and prints."""
+"""Random programs that always end.
 
-from hypothesis import strategies as st
+All may have branches, loops, early exits, calls, recursion, state and prints. Each also has a few FEATURES,
+and not all of them, so that those it has meet often.
+
+    x, y, a, b, e   0-d tensors          k        a Python int       self.p, self.q   0-d Parameters
+    u, v, r         vectors              n        an integer tensor  self.g           a vector Parameter
+    m               a matrix             w, z     NumPy arrays       t                a number or a tensor
+"""
+
+import random
+from typing import NamedTuple
+
+import numpy as np
+
+FEATURES = "views", "numpy", "arrays", "numbers", "try", "unused"
+
+CONSTANTS = {
+    "SINGLE": np.array(0.75, np.float32),
+    "SINGLES": np.array([0.5, -1.25], np.float32),
+    "HALVES": np.array([1.5, -0.25], np.float16),
+    "COUNTS": np.array([1, -2], np.int32),
+}
+"""Tensors for numbers to meet."""
+
+TERMS = {
+    "views": ["r[1]", "r.sum()", "m[k % 2, 1]", "m.T[0, 1]", "u[0]", "self.g[1]", "(r * m[1]).sum()", "e"],
+    "numpy": [
+        "np.cos(a)", "np.dot(v, np.sin(v))", "np.mean(v)", "np.where(v > 0.113, v, b).sum()",
+        "np.maximum(a, 0.213)", "np.max(np.stack([a, b + 0.013]))", "np.cumsum(v)[1]", "np.multiply(b, 0.3)",
+        "np.trace(np.outer(v, u))", "np.concatenate([v, self.g])[k % 4]", "np.sum(np.tanh(self.g))",
+    ],
+    "arrays": [
+        "(a * w[1])", "(w @ v)", "(w * v).sum()", "(b * z.mean())", "(a + w.std())", "v[z % 2].sum()",
+        "np.dot(v, w)", "(b * (z / 4)[k % 2])", "(a + np.sin(w).max())",
+    ],
+    "numbers": ["(v * t).sum()", "(t - v)[1]", "(v + t * 2)[0]"],
+}  # fmt: skip
+
+ALWAYS_FAILS = [
+    "b = v[2] * 1", "box[3]", "k = 1 // 0", "v + ops.stack([a, b, a])", "{}['key']", "raise ValueError(1)",
+    "v[5] = a",
+]  # fmt: skip
+MAY_FAIL = [
+    "b = ops.sin(v[n - 1])",
+    "v[n - 1]",
+    "_ = 7 // (n - 3)",
+    "v[n - 1] = ops.sin(a)",
+    "_ = 6 % (k - 3)",
+]
 
 
 class Writer:
-    def __init__(self, draw):
-        self.draw = draw
-        self.budget = self.pick(range(2, 9))  # statements left
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.features = self.random.sample(FEATURES, self.pick([1, 2, 2, 3]))
+        self.budget = self.pick(range(3, 9))  # statements left
         self.count = 0
+        self.partner = self.pick(["a", "v", "v", *CONSTANTS])  # `t` has its type, when it is a tensor
+        self.is_recursive = False
 
     def pick(self, options):
-        return options[self.draw(st.integers(0, len(options) - 1))]
+        return self.random.choice(options)
+
+    def chance(self, probability):
+        return self.random.random() < probability
 
     def fresh(self, stem):
         self.count += 1
@@ -20,6 +73,11 @@ class Writer:
         return self.pick(["0.37", "-0.61", "0.83", "1.0", "0.0", "-1.29"])
 
     def term(self):
+        extra = [term for feature in self.features for term in TERMS.get(feature, ())]
+        if "numbers" in self.features and self.chance(0.02):  # its value depends on the shape of `t`
+            return "(a + t).sum()"
+        if extra and self.chance(0.4):
+            return self.pick(extra)
         return self.pick(["a", "b", "x", "self.p", "self.q", "box[0]", "v[k % 2]", "(a * k)"])
 
     def expression(self, calls):
@@ -43,6 +101,7 @@ class Writer:
             self.comparison,
             lambda: f"{self.comparison()} {self.pick(['and', 'or', 'and not'])} {self.comparison()}",
             lambda: f"k % {self.pick('23')} == {self.pick('01')}",
+            *[lambda: f"w[{self.pick('01')}] > 0.213"] * ("arrays" in self.features),
         ]
         return self.pick(forms)()
 
@@ -56,6 +115,9 @@ class Writer:
 
     def statement(self, depth, in_loop, calls):
         self.budget -= 1
+        own = [feature for feature in self.features if feature != "try" or depth < 3]
+        if own and self.chance(0.45):
+            return getattr(self, f"{self.pick(own)}_statement")(depth, in_loop, calls)
         kinds = ["assign", "write", "print", "count", "store", "exit", "root"]
         kinds += ["if", "if", "while", "for", "exit"] * (depth < 3 and self.budget > 0)
         kind, name, target = self.pick(kinds), self.pick("ab"), self.pick(["self.p", "self.q"])
@@ -64,7 +126,7 @@ class Writer:
         if kind == "exit":
             return [f"if {self.condition()}:", *indented([self.exit(in_loop, calls)])]
         if kind == "root":  # NaN on the path that does not use it, which must not reach any gradient
-            return ["r = ops.sqrt(a) * b", "if a > 0.2:", f"    {name} = ops.sin(r)"]
+            return ["root = ops.sqrt(a) * b", "if a > 0.2:", f"    {name} = ops.sin(root)"]
         if kind == "count":
             return [self.pick(["k += 1", "k = (k * 2 + 1) % 5"])]
         value = self.expression(calls)
@@ -79,11 +141,11 @@ class Writer:
         return self.pick(["break", "continue"] * in_loop + [None]) or f"return {self.expression(calls)}"
 
     def arm(self, depth, in_loop, calls):
-        ending = [self.exit(in_loop, calls)] if self.pick([False, False, True]) else []
+        ending = [self.exit(in_loop, calls)] if self.chance(1 / 3) else []
         return indented([*self.block(depth, in_loop, calls), *ending])
 
     def otherwise(self, depth, in_loop, calls):
-        return ["else:", *self.arm(depth, in_loop, calls)] if self.pick([False, False, True]) else []
+        return ["else:", *self.arm(depth, in_loop, calls)] if self.chance(1 / 3) else []
 
     def if_statement(self, depth, in_loop, calls):
         return [
@@ -106,34 +168,111 @@ class Writer:
         return [*head, *indented(self.block(depth, True, calls)), *self.otherwise(depth, in_loop, calls)]
 
     def for_statement(self, depth, in_loop, calls):
-        i, is_long = self.fresh("i"), depth == 1 and not calls and self.pick([False, False, False, True])
+        i, is_long = self.fresh("i"), depth == 1 and not calls and self.chance(1 / 4)
         head = [f"for {i} in range({18 if is_long else self.pick(['2', 'n', 'n, 0, -1'])}):"]
-        head += [f"    a = ops.sin(a + {i})"] if self.pick([False, True]) else []
+        head += [f"    a = ops.sin(a + {i})"] if self.chance(1 / 2) else []
         body = self.block(2 if is_long else depth, True, calls)
         return [*head, *indented(body), *self.otherwise(depth, in_loop, calls)]
 
-    def function(self, name, calls, first=()):
-        start = ["a, b, k = x * 1, y * 1, 0", "box, v = [x * y], ops.stack([x * 1, y * 1])", *first]
-        body = [
-            *start,
-            *self.block(0, False, calls),
-            "return ops.sin(a + v[0]) * b + box[0] * self.p + v[1] * k",
+    # One kind of statement for each feature
+
+    def vector(self):
+        """Storage that can be written. A recursion may not change its arguments."""
+        views = ["m[0]", "m[k % 2]", "m[n % 2]", "m.T[1]", "m[:, 0]", "m.view(4)[1:3]", "v", "v[::-1]"]
+        return self.pick([*views, "self.g[::-1]", *["u", "u[::-1]"] * (not self.is_recursive)])
+
+    def views_statement(self, depth, in_loop, calls):
+        target, value = self.pick(["r", self.vector()]), self.expression(calls)
+        forms = [
+            [f"r = {self.vector()}"],
+            [f"r = {self.vector()} if {self.condition()} else {self.pick([self.vector(), 'ops.sin(r)'])}"],
+            [self.pick(["r = ops.sin(r)", "v, r = r, v", "v += a", "e = m[1, 0]", "r = m[1][::-1]"])],
+            [f"{target}.{self.pick(['add_', 'sub_', 'copy_'])}({value})"],
+            [f"{target}.mul_(ops.tanh({self.vector()}))"],
+            [f"{target}[{self.pick(['0', 'k % 2', ':', '1:'])}] {self.pick(['=', '+='])} {value}"],
+            [f"{target}.copy_({self.pick(['r', self.vector()])})"],
+            [f"{self.pick(['m[0, 1]', 'r[0]', 'a', 'self.p', 'self.g', 'e'])}.add_({value})"],
+            [self.pick(["m[0, 0], m[1, 1] = m[1, 1], m[0, 0]", "m.T.copy_(m)", "m = ops.sin(m.T)"])],
+            [f"for row in {self.pick(['m', 'm.T'])}:", f"    row.mul_(ops.tanh({self.term()}))"],
         ]
-        return [f"def {name}(self, x, y, n):", *indented(body)]
+        return self.pick(forms)
+
+    def numpy_statement(self, depth, in_loop, calls):
+        forms = [
+            f"{self.pick('ab')} = np.{self.pick(['sin', 'tanh'])}({self.pick(TERMS['numpy'])})",
+            f"v = np.tanh(np.stack([{self.term()}, {self.term()}]))",
+            f"v = np.where(v > {self.term()} + 0.017, np.sin(v), u)",
+        ]
+        return [self.pick(forms)]
+
+    def arrays_statement(self, depth, in_loop, calls):
+        writes = ["w[0] = 0.83", "w *= 0.5", "w[k % 2] += 0.25", "w[::-1][0] -= 0.5"]
+        reads = [
+            "w = w * 0.5",
+            "z = z + 1",
+            "v = ops.sin(w * v)",
+            f"a = ops.sin({self.pick(TERMS['arrays'])})",
+        ]
+        return [self.pick(reads + writes * (not self.is_recursive))]
+
+    def number(self):
+        return self.pick(["0", "2", "-1"] + ["0.1", "0.5", "-1.29"] * (self.partner != "COUNTS"))
+
+    def numbers_statement(self, depth, in_loop, calls):
+        tensor = self.partner if self.partner in CONSTANTS else f"ops.sin({self.partner})"
+        forms = [
+            [f"t = {self.number()} if {self.condition()} else {tensor}"],
+            [f"if {self.condition()}:", f"    t = t + {tensor}"],
+            ["for _ in range(n):", f"    t += {tensor}"],
+            [self.pick([f"t = {self.number()}", "t = 1 - t", f"t = {tensor} - t"])],
+        ]
+        return self.pick(forms)
+
+    def try_statement(self, depth, in_loop, calls):
+        def block():
+            return indented(self.block(depth + 1, in_loop, calls))
+
+        risk = self.pick(self.pick([ALWAYS_FAILS, MAY_FAIL]))
+        lines = ["try:", *(block() if self.chance(0.6) else []), f"    {risk}", "    a = ops.sin(a + 1)"]
+        lines += ["except (LookupError, ArithmeticError, ValueError):", *block()]
+        lines += ["else:", "    b = ops.sin(b + 1)"] * self.chance(0.3)
+        return lines + ["finally:", f"    self.q += {self.expression([])}"] * self.chance(0.3)
+
+    def unused_statement(self, depth, in_loop, calls):
+        values = [self.expression(calls), "ops.sqrt(a - 9) * b", "v[::-1]", "v[n % 2]", *calls, *calls]
+        return [self.pick(["", f"{self.fresh('unused')} = "]) + self.pick(values)]
+
+    # The whole
+
+    def function(self, name, calls, first=()):
+        start = ["a, b, k = x * 1, y * 1, 0", "box, v = [x * y], ops.stack([x * 1, y * 1])"]
+        result = "ops.sin(a + v[0]) * b + box[0] * self.p + v[1] * k"
+        if "views" in self.features:
+            start += ["m = ops.stack([v, v * u])", f"r, e = {self.vector()}, x * 2"]
+            result += " + (m * r)[1, 0] + m[0, 0] * m[0, 1] + m[1, 1] * r[1] + e"
+        if "numbers" in self.features:
+            start += [f"t = {self.number()}"]
+            result += " + (v * t).sum()"
+        body = [*start, *first, *self.block(0, False, calls), f"return {result}"]
+        return [f"def {name}(self, x, y, n, u, w, z):", *indented(body)]
 
     def program(self):
-        kind, lines, calls = self.pick(["alone", "alone", "helper", "recursive"]), [], []
+        kind, lines, calls = self.pick(["alone", "alone", "alone", "helper", "recursive"]), [], []
         if kind != "alone":
-            calls, rest, self.budget = ["self.helper(a, b, n)"], self.budget // 2, (self.budget + 1) // 2
+            calls = [f"self.helper(a, b, n, {self.pick('uv')}, w, z)"]
+            rest, self.budget, self.is_recursive = (
+                self.budget // 2,
+                (self.budget + 1) // 2,
+                kind == "recursive",
+            )
             recursion = [
                 "if n > 0:",
-                f"    {self.pick('ab')} = ops.sin(self.helper(b, {self.expression([])}, n - 1))",
+                f"    {self.pick('ab')} = ops.sin(self.helper(b, {self.expression([])}, n - 1, u, w, z))",
             ]
-            lines = self.function("helper", [], recursion if kind == "recursive" else [])
-            self.budget = rest
-        lines += self.function(
-            "construct", calls, [f"b = ops.tanh({call})" for call in calls if self.pick([1, 0])]
-        )
+            lines = self.function("helper", [], recursion if self.is_recursive else [])
+            self.budget, self.is_recursive = rest, False
+        first = [f"b = ops.tanh({call})" for call in calls if self.chance(1 / 2)]
+        lines += self.function("construct", calls, first)
         return "\n".join(["class Net(Base):", *indented(lines), ""])
 
 
@@ -141,11 +280,33 @@ def indented(lines):
     return [f"    {line}" for line in lines]
 
 
-@st.composite
-def programs(draw):
-    return Writer(draw).program()
+def program(seed):
+    return Writer(seed).program()
 
 
-_NUMBERS = st.sampled_from([0.31, -0.73, 1.17, -1.43, 0.057])
-inputs = st.tuples(_NUMBERS, _NUMBERS, st.sampled_from([2, 1, 0]), _NUMBERS, _NUMBERS)
-"""x, y, n, and the Parameters p and q."""
+class Inputs(NamedTuple):
+    x: float
+    y: float
+    n: int
+    u: list
+    w: list
+    z: list
+    p: float
+    q: float
+    g: list
+
+
+def inputs(seed):
+    """Two sets, which take a loop over `n` a different number of times."""
+    source = random.Random(f"inputs {seed}")
+
+    def number():
+        return round(source.uniform(-1.5, 1.5), 5)
+
+    def pair():
+        return [number(), number()]
+
+    return [
+        Inputs(number(), number(), n, pair(), pair(), source.sample(range(4), 2), number(), number(), pair())
+        for n in source.sample(range(4 if source.random() < 0.3 else 3), 2)
+    ]

@@ -1,20 +1,67 @@
-"""For a long run: MSNB_PROGRAMS=10000 MSNB_SEED=1 pytest tests/random_programs"""
+"""Each seed gives one program. A run goes on after a failure, and ends with a count.
+
+    MSNB_PROGRAMS=10000 MSNB_SEED=0 pytest tests/random_programs     seeds 0 to 9999
+    MSNB_PROGRAMS=1 MSNB_SEED=1234 pytest tests/random_programs      one of them, shrunk if it fails
+
+The graph of a second derivative costs more than all the rest of a program's checks. So only every fifth seed
+has it compiled, or every nth with MSNB_SECOND=n.
+"""
 
 import os
-
-from hypothesis import HealthCheck, given, seed, settings
+import re
+from collections import Counter
 
 from random_programs.checks import check
-from random_programs.generator import inputs, programs
+from random_programs.generator import inputs, program
+from random_programs.shrinking import shrunk
+
+FIRST, COUNT = int(os.environ.get("MSNB_SEED", 0)), int(os.environ.get("MSNB_PROGRAMS", 60))
+SECOND = int(os.environ.get("MSNB_SECOND", 5))
+MOST_REFUSED = 0.08
 
 
-@seed(int(os.environ.get("MSNB_SEED", 0)))
-@settings(
-    max_examples=int(os.environ.get("MSNB_PROGRAMS", 100)),
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
-@given(programs(), inputs)
-def test_random_programs_agree_with_the_oracle(always_native, source, values):
-    check(source, *values)
+def check_seed(seed, source=None):
+    return check(source or program(seed), inputs(seed), (0, 1) if seed % SECOND else (0, 1, 2))
+
+
+def headline(error):
+    return f"{type(error).__name__}: {str(error).partition(chr(10))[0][:200]}"
+
+
+def shortest(seed, error):
+    def kind(error):
+        return re.split(r"[\d\[]", headline(error))[0]
+
+    def still_fails(source):
+        try:
+            check_seed(seed, source)
+        except Exception as other:
+            return kind(other) == kind(error)
+        return False
+
+    return shrunk(program(seed), still_fails)
+
+
+def test_random_programs_agree_with_the_oracle(always_native, capsys):
+    def report(text):
+        with capsys.disabled():
+            print(f"\n{text}", end="", flush=True)
+
+    failed, refused, reasons = [], [], Counter()
+    for done, seed in enumerate(range(FIRST, FIRST + COUNT), 1):
+        try:
+            if refusals := check_seed(seed):
+                refused.append(seed)
+                reasons.update(refusals)
+        except Exception as error:
+            if COUNT == 1:
+                report(f"{shortest(seed, error)}\n{inputs(seed)}\n")
+                raise
+            failed.append(seed)
+            report(f"seed {seed}: {headline(error)}")
+        if "MSNB_PROGRAMS" in os.environ and (done == COUNT or done % 500 == 0):
+            passed = done - len(failed) - len(refused)
+            report(f"seeds {FIRST} to {seed}: {passed} passed, {len(refused)} refused, {len(failed)} failed")
+            report("".join(f"    {count} refused for {reason}\n" for reason, count in reasons.most_common()))
+    assert not failed, f"the failing seeds: {failed}"
+    assert len(refused) <= MOST_REFUSED * COUNT + 2, f"too many were refused: {refused}"
