@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from msnb.core.registry import OPS
 from msnb.core.row_tensor import RowTensor
 from msnb.core.tensor import Tensor, as_tensor
 from msnb.ir import dtypes
+
+P = ParamSpec("P")
 
 _HALF, _SINGLE = dtypes.float16.dtype, dtypes.float32.dtype
 _LEAST_HALF, _MOST_HALF = 2.0**-14, 65504.0  # of the numbers that float16 holds with all its digits
@@ -123,3 +126,18 @@ def in_float32(function: Callable[..., Any], *operands: Any) -> Any:
     dtype = common_dtype(*(each if is_number(each) else as_tensor(each) for each in operands))
     result = function(*map(widened, operands))
     return converted(result, _HALF) if dtype == _HALF else result
+
+
+def works_in_float32(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
+    """`in_float32` as a decorator. The operands are those of the arguments that are tensors or arrays."""
+
+    @functools.wraps(function)
+    def careful(*args: Any, **kwargs: Any) -> Tensor:
+        given = [*args, *kwargs.values()]
+        if not any(map(is_half, given)):
+            return function(*args, **kwargs)
+        dtype = common_dtype(*(as_tensor(x) for x in given if isinstance(x, Tensor | np.ndarray | Opaque)))
+        result = function(*map(widened, args), **{name: widened(x) for name, x in kwargs.items()})
+        return converted(result, _HALF) if dtype == _HALF else result
+
+    return careful

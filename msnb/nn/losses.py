@@ -7,6 +7,7 @@ from __future__ import annotations
 from typing import Any
 
 from msnb import ops
+from msnb.core.promotion import in_float32
 from msnb.core.tensor import as_tensor
 from msnb.ir import dtypes
 from msnb.nn.arguments import check_input, flag, has_shape, number, one_of
@@ -38,7 +39,13 @@ class MSELoss(LossBase):
     """The squared error."""
 
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return self.get_loss(ops.square(logits - labels))
+        return in_float32(lambda x, y: self.get_loss(ops.square(x - y)), logits, labels)
+
+
+def _root_mean_square(logits: Tensor, labels: Tensor) -> Tensor:
+    """As a norm, which has a gradient at a perfect fit too."""
+    errors = as_float(logits) - labels
+    return ops.vector_norm(errors) / errors.size**0.5
 
 
 class RMSELoss(LossBase):
@@ -48,12 +55,12 @@ class RMSELoss(LossBase):
         super().__init__()
 
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return ops.sqrt(self.get_loss(ops.square(logits - labels)))
+        return in_float32(_root_mean_square, logits, labels)
 
 
 class _AbsoluteError(LossBase):
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return self.get_loss(ops.abs(logits - labels))
+        return in_float32(lambda x, y: self.get_loss(ops.abs(x - y)), logits, labels)
 
 
 class L1Loss(_AbsoluteError):

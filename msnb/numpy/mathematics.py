@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 
 from msnb import ops
+from msnb.core.promotion import works_in_float32
 from msnb.core.tensor import (
     Axes,
     DTypeLike,
@@ -101,6 +102,7 @@ def mean(
 
 
 @numpy_function()
+@works_in_float32
 def average(x: TensorLike, axis: Axes | None = None, weights: TensorLike | None = None) -> Tensor:
     """The mean, in which each element counts by its weight."""
     if weights is None:
@@ -113,6 +115,7 @@ def average(x: TensorLike, axis: Axes | None = None, weights: TensorLike | None 
 
 
 @numpy_function()
+@works_in_float32
 def median(a: TensorLike, axis: int | None = None, keepdims: bool = False) -> Tensor:
     """The middle element in sorted order, or the mean of the two middle ones."""
     x = as_float(a)
@@ -152,6 +155,7 @@ def cross(a: TensorLike, b: TensorLike, axis: int = -1) -> Tensor:
 
 
 @numpy_function()
+@works_in_float32
 def polyval(p: TensorLike, x: TensorLike) -> Tensor:
     """A polynomial at the points `x`. The coefficients `p` run from the highest power down."""
     return functools.reduce(

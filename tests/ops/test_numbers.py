@@ -1,16 +1,18 @@
 """Numbers are computed with care: in the tails, at infinities, in float16 and over long axes, in each tier.
 
-The expected values are closed forms, or NumPy's in float64.
+The expected values are closed forms, mpmath's, or NumPy's in float64.
 """
 
+import functools
 import math
 from math import cos, exp, inf, log, pi, sin, sqrt
 
+import mpmath as mp
 import numpy as np
 import pytest
 
 import msnb as ms
-from msnb import Tensor, mint, ops
+from msnb import Tensor, mint, nn, ops
 
 
 @pytest.fixture(params=["eager", "python", "native"])
@@ -109,6 +111,87 @@ def test_a_function_and_its_derivatives_keep_their_digits(name, dtype, run):
     assert_close(actual, expected, 6 if dtype == "float16" else 32)
 
 
+def mp_sigmoid(x):
+    return 1 / (1 + mp.exp(-x))
+
+
+def mp_softplus(x):
+    return mp.log1p(mp.exp(x))
+
+
+def mp_gelu_by_tanh(x):
+    return x * (1 + mp.tanh(mp.sqrt(2 / mp.pi) * (x + 0.044715 * x**3))) / 2
+
+
+def against(loss, target, **settings):
+    return lambda x: loss(x, ops.ones_like(x) * target, reduction="none", **settings)
+
+
+TAILS = [-1e30, -300, -40, -9, -0.5, -1e-10, 1e-10, 2e-3, 0.7, 4, 40, 300, 1e30]
+CHANCES = [1e-18, 1e-10, 1e-2, 0.5, 1 - 2**-7, 1 - 2**-20]
+
+# fmt: off
+DEFINITIONS = {
+    "silu": (ops.silu, TAILS, lambda x: x * mp_sigmoid(x)),
+    "fast_gelu": (ops.fast_gelu, TAILS, lambda x: x * mp_sigmoid(1.702 * x)),
+    "gelu": (ops.gelu, TAILS, lambda x: x * mp.ncdf(x)),
+    "gelu by tanh": (nn.GELU(), TAILS, mp_gelu_by_tanh),
+    "mish": (ops.mish, TAILS[:9] + TAILS[-2:], lambda x: x * mp.tanh(mp_softplus(x))),
+    "hardswish": (ops.hardswish, TAILS, lambda x: x * min(max(x + 3, 0), 6) / 6),
+    "elu": (ops.elu, TAILS, lambda x: x if x > 0 else mp.expm1(x)),
+    "celu": (nn.CELU(3.0), TAILS, lambda x: x if x > 0 else 3 * mp.expm1(x / 3)),
+    "softplus": (lambda x: ops.softplus(x, 0.1, inf), TAILS, lambda x: mp_softplus(0.1 * x) / 0.1),
+    "logsigmoid": (ops.logsigmoid, TAILS, lambda x: -mp_softplus(-x)),
+    "softsign": (ops.softsign, [*TAILS, 1e6], lambda x: x / (1 + abs(x))),
+    "tanhshrink": (ops.tanhshrink, [-1e-10, 1e-3, 0.1, -0.99, 1, 300], lambda x: x - mp.tanh(x)),
+    "huber": (against(ops.huber_loss, 0), TAILS, lambda x: x * x / 2 if abs(x) < 1 else abs(x) - 0.5),
+    "soft margin": (against(ops.soft_margin_loss, -1), TAILS, mp_softplus),
+    "logits of a no": (against(ops.binary_cross_entropy_with_logits, 0), TAILS, mp_softplus),
+    "logits of a yes": (against(ops.binary_cross_entropy_with_logits, 1), TAILS, lambda x: mp_softplus(-x)),
+    "chance of a no": (against(ops.binary_cross_entropy, 0), CHANCES, lambda p: -mp.log1p(-p)),
+    "chance of a yes": (against(ops.binary_cross_entropy, 1), CHANCES, lambda p: -mp.log(p)),
+}
+# fmt: on
+
+
+@functools.cache
+def by_mpmath(name, x):
+    with mp.workdps(120):
+        return [float(each) for each in mp.diffs(DEFINITIONS[name][2], mp.mpf(x), 2, h=mp.mpf(1e-30))]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("name", DEFINITIONS)
+def test_activations_and_losses_follow_their_definitions(name, dtype, run):
+    function, points, _ = DEFINITIONS[name]
+    if dtype == "float16":
+        points = [x for x in points if 1e-3 < abs(x) < 6e4 and not 0 < 1 - abs(x) < 2**-10]
+    x = np.array(points, dtype)
+    actual = run(with_derivatives(function, 3), x)
+    assert actual.dtype == dtype
+    # In a tail, `exp` magnifies the rounding of its argument.
+    assert_close(actual, [by_mpmath(name, each) for each in x.tolist()], 4 if dtype == "float16" else 64)
+
+
+GATED = [ops.silu, ops.gelu, nn.GELU(), ops.fast_gelu, ops.mish, ops.hardswish, ops.softplus, nn.LeakyReLU(0)]
+
+
+@pytest.mark.parametrize("function", GATED)
+def test_what_is_like_relu_is_relu_at_infinity(function, run):
+    assert run(with_derivatives(function, 3), np.float32([-inf, inf])).tolist() == [[0, 0, 0], [inf, 1, 0]]
+
+
+@pytest.mark.parametrize("dtype, steepest", [("f2", 65504), ("f4", 1e12), ("f8", 1e12)])
+def test_a_wholly_wrong_probability_has_a_finite_loss_and_a_steep_slope(dtype, steepest, run):
+    p, y = np.array([0, 1, 0, 1], dtype), np.array([1, 0, 0, 1], dtype)
+    assert run(nn.BCELoss(reduction="none"), p, y).tolist() == [100, 100, 0, 0]
+    assert_close(run(ms.grad(nn.BCELoss(reduction="sum")), p, y), [-steepest, steepest, 1, -1])
+
+
+def test_the_bound_on_a_loss_leaves_its_slope(run):
+    assert_close(run(ms.grad(nn.BCELoss()), np.array([1e-60]), np.ones(1)), -1e60)
+
+
 @pytest.mark.parametrize(
     "function, point, limits",
     [
@@ -134,10 +217,26 @@ def test_a_function_and_its_derivatives_keep_their_digits(name, dtype, run):
         (lambda x: ops.std(x.tile((1000, 1)), 0), 0.1, [0, 0, 0]),
         (lambda x: ops.cdist(x[None], x[None])[0], 1, [0, 0, 0]),
         (lambda x: ops.clip_by_global_norm(x), 0, [0, 1, 0]),
+        (ops.softsign, -inf, [-1, 0, 0]),
+        (ops.softsign, 0, [0, 1, 0]),
+        (ops.tanhshrink, 0, [0, 0, 0]),
+        (ops.tanhshrink, inf, [inf, 1, 0]),
+        (ops.selu, -inf, [-1.7580993408473766, 0, 0]),
+        (ops.logsigmoid, -inf, [-inf, 1, 0]),
+        (lambda slope: ops.prelu(Tensor([inf]), slope), 0.25, [inf, 0, 0]),
+        (against(ops.huber_loss, 0), inf, [inf, 1, 0]),
+        (against(ops.binary_cross_entropy_with_logits, 0), -inf, [0, 0, 0]),
+        (against(ops.binary_cross_entropy_with_logits, 1), inf, [0, 0, 0]),
+        (against(ops.binary_cross_entropy_with_logits, 1, weight=Tensor([0.0])), -inf, [0, 0, 0]),
+        (against(ops.kl_div, 0), -inf, [0, 0, 0]),
+        (lambda x: mint.nn.functional.kl_div(x, x, "none", log_target=True), -inf, [0, 0, 0]),
+        (lambda x: nn.RMSELoss()(x, ops.ones(1))[None], 1, [0, 0, 0]),
+        (lambda x: ops.cosine_similarity(x[None], ops.ones((1, 1))), 0, [0, 1e8, 0]),
+        (lambda x: ops.L2Normalize()(x), 0, [0, 100, 0]),
     ],
 )
 def test_edge_points_get_their_limits(function, point, limits, run):
-    assert_close(run(with_derivatives(function, 3), np.float32([point, point])[:1])[0], limits)
+    assert_close(run(with_derivatives(function, 3), np.float32([point]))[0], limits)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -225,6 +324,12 @@ STATISTICS = {
     "std": (lambda x: x.std(0), lambda x: norm(x - x.mean(0)) / sqrt(len(x))),
     "cdist": (lambda x: ops.cdist(x.T[:1], x.T[1:])[0, 0], lambda x: norm(x[:, 0] - x[:, 1])),
     "normalize": (lambda x: mint.nn.functional.normalize(x, dim=0, eps=0), lambda x: x / norm(x)),
+    "L2Normalize": (ops.L2Normalize(epsilon=0), lambda x: x / norm(x)),
+    "RMSELoss": (lambda x: nn.RMSELoss()(x, -x), lambda x: 2 * norm(x.ravel()) / sqrt(x.size)),
+    "cosine": (
+        lambda x: ops.cosine_similarity(x, x[::-1], 0, eps=0),
+        lambda x: (x / norm(x) * (x / norm(x))[::-1]).sum(0),
+    ),
     "gradient of norm": (slope(lambda x: ops.norm(x, dim=0)), lambda x: x / norm(x)),
     "clipping": (
         lambda x: ops.clip_by_global_norm((x, x), 0.5)[0],
@@ -284,6 +389,23 @@ def ones(*shape):
         (ops.matmul, [ones(N) * 3 / 32, ones(N) * 7 / 64], N * 21 / 2048),
         (lambda x: slope(lambda bias: x + bias)(x[0]), [ones(5000, 2)], 5000),
         (lambda x: slope(lambda rows: rows[ops.zeros(5000, int)])(x), [ones(1, 2)], 5000),
+        (lambda x: ops.ReduceProd()(x, 0), [[[512], [512], [1 / 1024]]], 256),
+        (lambda x: ms.numpy.average(x, weights=x), [ones(500) * 300], 300),
+        (ms.numpy.median, [[6e4, 6e4]], 6e4),
+        (slope(ops.tanh), [[4]], 1 / math.cosh(4) ** 2),
+        (lambda x: ops.round(x, 2), [[1000]], 1000),
+        (ops.L2Loss(), [[300]], 45_000),
+        (nn.MSELoss(), [[300, 0], [0, 0]], 45_000),
+        (ms.grad(nn.MSELoss()), [ones(N) * 1000, ones(N)], 1998 / N),
+        (nn.L1Loss(), [[6e4, 0], [-6e4, 0]], 6e4),
+        (lambda x, y: ops.mse_loss(input=x, target=y), [[300, 0], [0, 0]], 45_000),
+        (nn.HuberLoss(delta=500.0), [[400, 0], [0, 0]], 40_000),
+        (lambda x: nn.NLLLoss()(x, ops.zeros(40_000, int)), [ones(40_000, 2) * -3], 3),
+        (nn.KLDivLoss("batchmean"), [ones(40_000, 1) * -3, ones(40_000, 1)], 3),
+        (ops.gaussian_nll_loss, [[300], [0], [100]], (log(100) + 900) / 2),
+        (ops.gaussian_nll_loss, [[0], [0], [0]], log(1e-6) / 2),
+        (ops.cosine_similarity, [[[0, 0]], [[1, 1]]], 0),
+        (ops.triplet_margin_loss, [[[0, 0]], [[6e4, 6e4]], [[6e4, -6e4]]], 1),
         (lambda x: x / 100_000, [[5e4]], 0.5),
         (lambda x: x / Tensor([100_000]), [[5e4]], 0.5),
         (lambda x: 1e-8 * x, [[5e4]], 5e-4),

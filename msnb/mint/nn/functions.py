@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from msnb import ops
-from msnb.core.promotion import in_float32
+from msnb.core.promotion import works_in_float32
 from msnb.core.tensor import (
     DTypeLike,
     Sizes,
@@ -53,9 +53,10 @@ def dropout(input: TensorLike, p: float = 0.5, training: bool = True, inplace: b
 
 
 @functional()
+@works_in_float32
 def normalize(input: TensorLike, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
     """The vectors along an axis, scaled to a norm of 1."""
-    return in_float32(lambda x: x / ops.vector_norm(x, p, dim, True).clamp(min=eps), as_tensor(input))
+    return as_tensor(input) / ops.vector_norm(input, p, dim, True).clamp(min=eps)
 
 
 @functional()
@@ -143,6 +144,7 @@ def binary_cross_entropy_with_logits(
 
 
 @functional()
+@works_in_float32
 def kl_div(
     input: TensorLike, target: TensorLike, reduction: str = "mean", log_target: bool = False
 ) -> Tensor:

@@ -9,6 +9,7 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping
 from inspect import Parameter, Signature
+from types import CodeType
 from typing import Any
 
 from msnb.core import recording
@@ -43,11 +44,11 @@ def other_words(spelling: Spelling) -> dict[str, str]:
 
 
 def keyword_only_names(function: Function) -> tuple[str, ...]:
-    return _parameter_names(function)[function.__code__.co_argcount :]
+    return _parameter_names(function)[inspect.unwrap(function).__code__.co_argcount :]
 
 
 def _parameter_names(function: Function) -> tuple[str, ...]:
-    code = function.__code__  # quicker than `inspect`, which matters with hundreds to import
+    code: CodeType = inspect.unwrap(function).__code__  # quicker than a signature, with hundreds to import
     return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
 
 
@@ -119,7 +120,7 @@ def as_property(spelling: Spelling) -> property:
 def as_ufunc(spelling: Spelling) -> Any:
     """As one of `mindspore.numpy`'s ufuncs: it takes only the operands, and then a dtype for the result."""
     function = spelling.declaration.definition
-    signature, count = inspect.signature(function), function.__code__.co_argcount
+    signature, count = inspect.signature(function), inspect.unwrap(function).__code__.co_argcount
 
     @functools.wraps(function)
     def call(*operands: Any, dtype: Any = None) -> Tensor:

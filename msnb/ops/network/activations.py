@@ -4,7 +4,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
+from msnb.core.promotion import works_in_float32
 from msnb.core.tensor import (
     Axes,
     DTypeLike,
@@ -91,7 +93,11 @@ def relu6(x: TensorLike) -> Tensor:
 def leaky_relu(input: TensorLike, alpha: Numeric = 0.2) -> Tensor:
     """Each negative element times `alpha`, and the others as they are."""
     x = Tensor(input)
-    return WHERE(x > 0, x, alpha * x)
+    is_positive = x > 0
+    if isinstance(alpha, int | float) and alpha != 0:
+        return WHERE(is_positive, x, alpha * x)
+    # An infinite x must not meet a slope of 0, nor the gradient of a slope that it does not use.
+    return WHERE(is_positive, x, alpha * WHERE(is_positive | (alpha == 0) & OPS["isinf"](x), 0, x))
 
 
 @operation(operator="PReLU", functional=True)
@@ -112,6 +118,7 @@ def elu(input_x: TensorLike, alpha: float = 1.0) -> Tensor:
 
 
 @operation(operator="CeLU", settings=("alpha",))
+@works_in_float32
 def celu(x: TensorLike, alpha: float = 1.0) -> Tensor:
     """`alpha * (exp(x / alpha) - 1)` below 0, and x above."""
     if alpha == 0:
@@ -121,35 +128,45 @@ def celu(x: TensorLike, alpha: float = 1.0) -> Tensor:
 
 
 @operation(operator="SeLU", functional=True)
+@works_in_float32
 def selu(input_x: TensorLike) -> Tensor:
     """`elu`, with the constants that keep a mean of 0 and a variance of 1."""
     return 1.0507009873554805 * elu(input_x, 1.6732632423543772)
 
 
+def _gated(input: TensorLike, gate: Callable[[Tensor], Tensor]) -> Tensor:
+    """`x * gate(x)`, for a gate that goes from 0 to 1. Far out it is `relu`, and must not be inf * 0."""
+    x = as_float(input)
+    near = WHERE(abs(x) > 1000, 0, x)
+    return WHERE(x > 1000, x, near * gate(near))
+
+
 @operation(functional=True)
+@works_in_float32
 def gelu(input: TensorLike, approximate: str = "none") -> Tensor:
     """x times the normal distribution function of x, which `approximate="tanh"` approximates."""
-    x = as_float(input)
     if choice("approximate", approximate, "none", "tanh") == "none":
-        return 0.5 * x * erfc(x * -math.sqrt(0.5))
-    return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+        return _gated(input, lambda x: 0.5 * erfc(x * -math.sqrt(0.5)))
+    scale = 2 * math.sqrt(2 / math.pi)  # (1 + tanh(u)) / 2 is sigmoid(2 * u), in which nothing cancels
+    return _gated(input, lambda x: sigmoid(x * (scale + scale * 0.044715 * (x * x))))
 
 
 @operation(operator=("FastGeLU", "FastGelu"))
+@works_in_float32
 def fast_gelu(x: TensorLike) -> Tensor:
     """`x * sigmoid(1.702 * x)`, which is close to `gelu`."""
-    x = as_float(x)
-    return x * sigmoid(1.702 * x)
+    return _gated(x, lambda x: sigmoid(1.702 * x))
 
 
 @operation(functional=True)
+@works_in_float32
 def silu(input: TensorLike) -> Tensor:
     """`x * sigmoid(x)`."""
-    x = as_float(input)
-    return x * sigmoid(x)
+    return _gated(input, sigmoid)
 
 
 @operation(operator=True, functional=True)
+@works_in_float32
 def softplus(input: TensorLike, beta: Numeric = 1, threshold: Numeric = 20) -> Tensor:
     """`log(1 + exp(beta * x)) / beta`, or just x once `beta * x` is above `threshold`."""
     x = as_float(input)
@@ -163,17 +180,20 @@ def logsigmoid(x: TensorLike) -> Tensor:
 
 
 @operation(operator=True, functional=True)
+@works_in_float32
 def mish(x: TensorLike) -> Tensor:
     """`x * tanh(softplus(x))`."""
-    x = as_float(x)
-    return x * tanh(logaddexp(x, 0))
+    return _gated(x, lambda x: tanh(logaddexp(x, 0)))
 
 
 @operation(operator=True)
+@works_in_float32
 def softsign(x: TensorLike) -> Tensor:
     """`x / (1 + abs(x))`."""
     x = as_float(x)
-    return x / (1 + abs(x))
+    is_far = abs(x) > 1  # where the two terms of a quotient's derivative would cancel
+    near = WHERE(is_far, 0, x)
+    return WHERE(is_far, OPS["sign"](x) * (1 - 1 / (1 + abs(x))), near / (1 + abs(near)))
 
 
 @operation(operator="HSigmoid", functional=True)
@@ -183,10 +203,10 @@ def hardsigmoid(input: TensorLike) -> Tensor:
 
 
 @operation(operator="HSwish", functional=True)
+@works_in_float32
 def hardswish(input: TensorLike) -> Tensor:
     """`x * hardsigmoid(x)`."""
-    x = as_float(input)
-    return x * hardsigmoid(x)
+    return _gated(input, hardsigmoid)
 
 
 @operation(method=True, functional=True)
@@ -206,10 +226,17 @@ def softshrink(input: TensorLike, lambd: float = 0.5) -> Tensor:
 
 
 @operation()
+@works_in_float32
 def tanhshrink(input: TensorLike) -> Tensor:
     """`x - tanh(x)`."""
-    x = Tensor(input)
-    return x - tanh(x)
+    x = as_float(input)
+    is_near = abs(x) < 1  # where the two would cancel
+    near = WHERE(is_near, x, 0)
+    squared = near * near
+    excess = squared / 19  # Lambert's continued fraction: tanh(x) = x / (1 + x**2 / (3 + x**2 / (5 + ...)))
+    for odd in range(17, 1, -2):
+        excess = squared / (odd + excess)
+    return WHERE(is_near, near * excess / (1 + excess), x - tanh(x))
 
 
 @operation(functional=respelled(threshold="thr"))
@@ -220,6 +247,7 @@ def threshold(input: TensorLike, thr: Numeric, value: Numeric) -> Tensor:
 
 
 @operation(functional=True)
+@works_in_float32
 def glu(x: TensorLike, axis: int = -1) -> Tensor:
     """The first half along an axis, times the sigmoid of the second half."""
     values, gates = equal_parts(x, 2, axis)

@@ -11,10 +11,10 @@ from msnb.ir import dtypes
 from msnb.ops.arguments import as_float, choice, known_shape, probability, require_rank, require_same_shape
 from msnb.ops.declaring import operation, respelled
 from msnb.ops.network.activations import log_softmax
-from msnb.ops.network.losses import reduced
+from msnb.ops.network.losses import masked_product, reduced
 from msnb.ops.tensors.creation import one_hot
 from msnb.ops.tensors.reductions import mean
-from msnb.primitives import OPS, Tensor
+from msnb.primitives import Tensor
 from msnb.primitives.composites import Composite, composite
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.shapes import RESHAPE
@@ -24,11 +24,9 @@ def _weighted(values: Tensor, weight: Tensor | None) -> Tensor:
     """A class of weight 0 does not count, even where its log-probability is -inf."""
     if weight is None:
         return values
-    return _product(RESHAPE(Tensor(weight, values.dtype), values.shape[1], *[1] * (values.ndim - 2)), values)
-
-
-def _product(factor: Tensor, log_p: Tensor) -> Tensor:
-    return factor * WHERE((factor == 0) & OPS["isinf"](log_p), 0, log_p)
+    return masked_product(
+        RESHAPE(Tensor(weight, values.dtype), values.shape[1], *[1] * (values.ndim - 2)), values
+    )
 
 
 def _for_labels(
@@ -55,7 +53,7 @@ def _for_probabilities(
 ) -> Tensor:
     if label_smoothing:
         target = (1 - label_smoothing) * widened(target) + label_smoothing / log_p.shape[1]
-    return reduced(-_weighted(_product(target, log_p), weight).sum(1), reduction)
+    return reduced(-_weighted(masked_product(target, log_p), weight).sum(1), reduction)
 
 
 @composite("nll_loss")

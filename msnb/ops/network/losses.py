@@ -5,9 +5,13 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
+from msnb.core.promotion import works_in_float32
 from msnb.core.tensor import (
     Numeric,
     TensorLike,
+    as_tensor,
 )
 from msnb.ops.arguments import as_float, choice, known_shape, require_same_shape
 from msnb.ops.declaring import (
@@ -19,22 +23,29 @@ from msnb.ops.tensors.analytic import logaddexp, xlogy
 from msnb.ops.tensors.pointwise import clamp, square
 from msnb.ops.tensors.reductions import mean, vector_norm
 from msnb.primitives import OPS, Tensor
-from msnb.primitives.elementwise import LOG, WHERE
+from msnb.primitives.elementwise import LOG, LOG1P, STOP_GRADIENT, WHERE
+
+
+def masked_product(weight: TensorLike, x: Tensor) -> Tensor:
+    """The product, in which a weight of 0 masks an infinity too."""
+    return WHERE((as_tensor(weight) == 0) & OPS["isinf"](x), 0, x) * weight
 
 
 def reduced(losses: Tensor, reduction: str, weight: TensorLike | None = None) -> Tensor:
     reduction = choice("reduction", reduction, "mean", "sum", "none")
-    losses = as_float(losses if weight is None else losses * weight)
+    losses = as_float(losses if weight is None else masked_product(weight, losses))
     return losses if reduction == "none" else losses.sum() if reduction == "sum" else mean(losses)
 
 
 @operation(functional=True)
+@works_in_float32
 def mse_loss(input: TensorLike, target: TensorLike, reduction: str = "mean") -> Tensor:
     """The squared error."""
     return reduced(square(as_float(input) - target), reduction)
 
 
 @operation(functional=True)
+@works_in_float32
 def l1_loss(input: TensorLike, target: TensorLike, reduction: str = "mean") -> Tensor:
     """The absolute error."""
     return reduced(abs(as_float(input) - target), reduction)
@@ -46,6 +57,7 @@ def _huber(error: Tensor, delta: float) -> Tensor:
 
 
 @operation()
+@works_in_float32
 def huber_loss(input: TensorLike, target: TensorLike, reduction: str = "mean", delta: float = 1.0) -> Tensor:
     """Half the squared error up to `delta`, and a straight line beyond."""
     if delta <= 0:
@@ -54,6 +66,7 @@ def huber_loss(input: TensorLike, target: TensorLike, reduction: str = "mean", d
 
 
 @operation()
+@works_in_float32
 def smooth_l1_loss(
     input: TensorLike, target: TensorLike, beta: float = 1.0, reduction: str = "none"
 ) -> Tensor:
@@ -64,9 +77,37 @@ def smooth_l1_loss(
     return reduced(_huber(error, beta) / beta if beta else abs(error), reduction)
 
 
-def _bounded_log(p: Tensor) -> Tensor:
-    """The logarithm, but never below -100, so that a probability of exactly 0 costs a finite amount."""
-    return WHERE(p == 0, -100, clamp(LOG(WHERE(p == 0, 1, p)), min=-100))
+def _bounded_log(p: Tensor, of_complement: bool, steepest: float) -> Tensor:
+    """`log(p)` or `log(1 - p)`, but never below -100, so that a wholly wrong answer costs a finite amount.
+
+    The bound does not take the slope away. Where that would be more than `steepest`, it is MindSpore's 1e12.
+    """
+
+    def log(p: Tensor) -> Tensor:
+        return LOG1P(-p) if of_complement else LOG(p)
+
+    chance = 1 - p if of_complement else p
+    is_lost = (chance >= 0) & (chance <= 1 / steepest)
+    sloped = WHERE(is_lost, chance * min(steepest, 1e12), log(WHERE(is_lost, 0.5, p)))
+    return clamp(log(STOP_GRADIENT(p)), min=-100) + (sloped - STOP_GRADIENT(sloped))
+
+
+@works_in_float32
+def _of_probabilities(
+    p: Tensor, y: Tensor, weight: TensorLike | None, reduction: str, steepest: float
+) -> Tensor:
+    of_yes, of_no = _bounded_log(p, False, steepest), _bounded_log(p, True, steepest)
+    return reduced(-(y * of_yes + (1 - y) * of_no), reduction, weight)
+
+
+@works_in_float32
+def _of_logits(
+    x: Tensor, y: Tensor, weight: TensorLike | None, pos_weight: TensorLike | None, reduction: str
+) -> Tensor:
+    positive = y if pos_weight is None else pos_weight * y
+    return reduced(
+        -(masked_product(positive, logsigmoid(x)) + masked_product(1 - y, logsigmoid(-x))), reduction, weight
+    )
 
 
 @operation(operator=True, settings=("reduction",), functional=respelled(input="logits", target="labels"))
@@ -76,8 +117,7 @@ def binary_cross_entropy(
     """The loss of yes-or-no predictions. Despite MindSpore's name for them, `logits` are probabilities."""
     p, y = as_float(logits), Tensor(labels)
     require_same_shape("the labels", known_shape(y), known_shape(p))
-    y = Tensor(y, p.dtype)
-    return reduced(-(y * _bounded_log(p) + (1 - y) * _bounded_log(1 - p)), reduction, weight)
+    return _of_probabilities(p, Tensor(y, p.dtype), weight, reduction, float(np.finfo(p.dtype.dtype).max))
 
 
 @operation()
@@ -91,28 +131,29 @@ def binary_cross_entropy_with_logits(
     """`binary_cross_entropy` of the sigmoid, without underflow. `pos_weight` weighs the positive labels."""
     x = as_float(input)
     require_same_shape("the target", known_shape(target), known_shape(x))
-    y = Tensor(target, x.dtype)
-    positive = y if pos_weight is None else pos_weight * y
-    return reduced(-(positive * logsigmoid(x) + (1 - y) * logsigmoid(-x)), reduction, weight)
+    return _of_logits(x, Tensor(target, x.dtype), weight, pos_weight, reduction)
 
 
 @operation(operator="KLDivLoss", settings=("reduction",))
+@works_in_float32
 def kl_div(logits: TensorLike, labels: TensorLike, reduction: str = "mean") -> Tensor:
     """The divergence of log-probabilities, `logits`, from `labels`. "batchmean" divides by the batch."""
     x, y = as_float(logits), Tensor(labels)
-    losses = xlogy(y, y) - y * WHERE((y == 0) & OPS["isinf"](x), 0, x)
+    losses = xlogy(y, y) - masked_product(y, x)
     if choice("reduction", reduction, "mean", "batchmean", "sum", "none") == "batchmean":
         return losses.sum() / (losses.shape[0] if losses.ndim else 1)
     return reduced(losses, reduction)
 
 
 @operation(functional=True)
+@works_in_float32
 def soft_margin_loss(input: TensorLike, target: TensorLike, reduction: str = "mean") -> Tensor:
     """`log(1 + exp(-target * input))`, for targets of 1 and -1."""
     return reduced(logaddexp(-as_float(input) * target, 0), reduction)
 
 
 @operation()
+@works_in_float32
 def multilabel_soft_margin_loss(
     input: TensorLike, target: TensorLike, weight: TensorLike | None = None, reduction: str = "mean"
 ) -> Tensor:
@@ -123,6 +164,7 @@ def multilabel_soft_margin_loss(
 
 
 @operation()
+@works_in_float32
 def margin_ranking_loss(
     input1: TensorLike, input2: TensorLike, target: TensorLike, margin: float = 0.0, reduction: str = "mean"
 ) -> Tensor:
@@ -131,6 +173,7 @@ def margin_ranking_loss(
 
 
 @operation()
+@works_in_float32
 def hinge_embedding_loss(
     inputs: TensorLike, targets: TensorLike, margin: float = 1.0, reduction: str = "mean"
 ) -> Tensor:
@@ -140,15 +183,20 @@ def hinge_embedding_loss(
 
 
 @operation()
+@works_in_float32
 def cosine_similarity(x1: TensorLike, x2: TensorLike, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between the vectors along an axis."""
-    x1, x2 = as_float(x1), as_float(x2)
-    products = x1 * x2
-    lengths = [vector_norm(x.expand_as(products), 2, dim) for x in (x1, x2)]
-    return products.sum(dim) / clamp(lengths[0] * lengths[1], min=eps)
+    a, b = as_float(x1), as_float(x2)
+    both = a + b
+    a, b = a.expand_as(both), b.expand_as(both)
+    of_a, of_b = vector_norm(a, 2, dim, True), vector_norm(b, 2, dim, True)
+    is_short = of_a * of_b < eps  # then `eps` stands for the product of the lengths
+    products = (a / WHERE(is_short, 1, of_a)) * (b / WHERE(is_short, 1, of_b))  # which cannot overflow
+    return (products / WHERE(is_short, eps, Tensor(1, products.dtype))).sum(dim)
 
 
 @operation(functional=True)
+@works_in_float32
 def cosine_embedding_loss(
     input1: TensorLike, input2: TensorLike, target: TensorLike, margin: float = 0.0, reduction: str = "mean"
 ) -> Tensor:
@@ -158,6 +206,7 @@ def cosine_embedding_loss(
 
 
 @operation()
+@works_in_float32
 def triplet_margin_loss(
     anchor: TensorLike, positive: TensorLike, negative: TensorLike, margin: Numeric = 1.0, p: int = 2,
     eps: float = 1e-6, swap: bool = False, reduction: str = "mean",
@@ -173,11 +222,12 @@ def triplet_margin_loss(
 
 
 @operation()
+@works_in_float32
 def gaussian_nll_loss(
     x: TensorLike, target: TensorLike, var: TensorLike, full: bool = False, eps: float = 1e-6,
     reduction: str = "mean",
 ) -> Tensor:  # fmt: skip
     """Minus the log-density of the target, for a normal distribution of mean `x` and variance `var`."""
-    variance = clamp(var, min=eps)
-    losses = 0.5 * (LOG(variance) + square(as_float(x) - target) / variance)
+    variance, error = clamp(var, min=eps), as_float(x) - target
+    losses = 0.5 * (LOG(variance) + error / variance * error)
     return reduced(losses + 0.5 * math.log(2 * math.pi) if full else losses, reduction)

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from msnb.core.promotion import works_in_float32
 from msnb.core.tensor import (
     Axes,
     Numeric,
@@ -33,7 +34,7 @@ from msnb.ops.tensors import reductions
 from msnb.ops.tensors.creation import one_hot
 from msnb.primitives import Tensor
 from msnb.primitives.convolutions import CONV2D_TRANSPOSE
-from msnb.primitives.elementwise import SQRT, WHERE
+from msnb.primitives.elementwise import WHERE
 
 
 @operator_class("Gelu")
@@ -204,13 +205,15 @@ def LayerNorm(
 
 
 @operator_class()
+@works_in_float32
 def L2Normalize(x: TensorLike, *, axis: Axes = 0, epsilon: float = 1e-4) -> Tensor:
     """The vectors along an axis, scaled to a length of 1."""
     x = as_float(x)
-    return x / SQRT(reductions.sum(x * x, axis, True).clamp(min=epsilon))
+    return x / reductions.vector_norm(x, 2, axis, True).clamp(min=epsilon**0.5)
 
 
 @operator_class()
+@works_in_float32
 def L2Loss(x: TensorLike) -> Tensor:
     """Half the sum of the squares."""
     return as_float(x).square().sum() / 2

@@ -183,7 +183,10 @@ def square(input: TensorLike) -> Tensor:
 @operation(method=True, operator=("Rint", "Round"), mint=True, numpy=("round", "around"))
 def round(input: TensorLike, decimals: int = 0) -> Tensor:
     """Each element, rounded to `decimals` places. Halves go to the even neighbour."""
-    return OPS["round"](input, decimals=operator.index(decimals))
+    places = operator.index(decimals)
+    if places:  # the elements are scaled first, and may then not fit float16
+        return in_float32(lambda x: OPS["round"](x, decimals=places), input)
+    return OPS["round"](input, decimals=0)
 
 
 @operation(method=True, ufunc=True)
