@@ -45,12 +45,12 @@ def watching(trace: Trace, caller: str) -> Iterator[None]:
                 "It could have effects, or read what may change. Call it directly instead.",
             )
 
-    outer = sys.getprofile()
-    sys.setprofile(on_event)
+    outer = sys.gettrace()  # not the profiler's hook, which cannot be put back if it is cProfile's
+    sys.settrace(on_event)
     try:
         yield
     finally:
-        sys.setprofile(outer)
+        sys.settrace(outer)
 
 
 def _is_users(frame: types.FrameType) -> bool:

@@ -41,19 +41,16 @@ class Listing:
     def tree(self) -> ast.Module:
         return ast.parse(self.text)
 
-    @functools.cached_property
-    def functions(self) -> dict[int, list[tuple[FunctionNode, str]]]:
-        """By first line: each function, with the name of the class around it."""
-        found: dict[int, list[tuple[FunctionNode, str]]] = {}
+    def functions_around(self, line: int) -> Iterator[tuple[FunctionNode, str]]:
+        """Those that have the line, outer ones first, each with the name of the class around it."""
         waiting: list[tuple[ast.AST, str]] = [(self.tree, "")]
         while waiting:
             node, class_name = waiting.pop()
-            if isinstance(node, FunctionNode):
-                first = min(each.lineno for each in [node, *getattr(node, "decorator_list", [])])
-                found.setdefault(first, []).append((node, class_name))
-            inside = node.name if isinstance(node, ast.ClassDef) else class_name
-            waiting += [(child, inside) for child in ast.iter_child_nodes(node)]
-        return found
+            if _first_line(node) <= line <= getattr(node, "end_lineno", line):
+                if isinstance(node, FunctionNode):
+                    yield node, class_name
+                inside = node.name if isinstance(node, ast.ClassDef) else class_name
+                waiting += [(child, inside) for child in ast.iter_child_nodes(node)]
 
     @functools.cached_property
     def code_objects(self) -> list[types.CodeType]:
@@ -73,6 +70,10 @@ class Listing:
         return len(text.encode()[:offset].decode(errors="ignore"))
 
 
+def _first_line(node: ast.AST) -> int:
+    return min(getattr(each, "lineno", 0) for each in [node, *getattr(node, "decorator_list", [])])
+
+
 providers: list[Callable[[types.CodeType], Listing | None]] = []
 """Asked before the file system. The notebook adds one that knows its cells."""
 
@@ -82,9 +83,8 @@ def find(function: types.FunctionType) -> tuple[Listing, FunctionNode, str]:
     code = function.__code__
     listing = _provided(code) or _from_file(function)
     try:
-        candidates = [
-            pair for pair in listing.functions.get(code.co_firstlineno, []) if _matches(pair[0], code)
-        ]
+        around = listing.functions_around(line := code.co_firstlineno)
+        candidates = [pair for pair in around if _first_line(pair[0]) == line and _matches(pair[0], code)]
     except SyntaxError:
         candidates = []
     if not candidates:

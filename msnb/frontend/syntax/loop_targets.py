@@ -13,8 +13,7 @@ from msnb.frontend.paths.trace import Frame
 
 def targets_used_later(frame: Frame, node: ast.For) -> list[Place]:
     """The loop's own variables that are unset before it and read outside it. Only those are carried."""
-    around = [each for found in frame.code.listing.functions.values() for each, _ in found]
-    around = [each for each in around if each.lineno <= node.lineno <= (each.end_lineno or 0)]
+    around = [each for each, _ in frame.code.listing.functions_around(node.lineno)]
     whole = max(around, key=lambda each: each.lineno, default=frame.code.listing.tree)
 
     names = bound_names([node.target])[0] & _read_in(whole)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from msnb.core import undo
-from msnb.core.promotion import widened
+from msnb.core.promotion import is_half, widened
 from msnb.core.recording import invoke
 from msnb.ir.scope import Called
 from msnb.nn.arguments import flag, number
@@ -152,7 +152,10 @@ class Optimizer(Cell):
     def _state_for_each(self, prefix: str, init: Any = "zeros") -> ParameterTuple:
         """That of a float16 weight is float32: the square of a usual gradient is too small for float16."""
         clones = self.parameters.clone(prefix, init)
-        return ParameterTuple(Parameter(widened(each), each.name, requires_grad=False) for each in clones)
+        states = [Parameter(widened(each), each.name) if is_half(each) else each for each in clones]
+        for each in states:
+            each.requires_grad = False
+        return ParameterTuple(states)
 
     def _updates(self, gradients: Sequence[Any], decay: bool = True) -> Iterator[tuple[int, Any, Any]]:
         """Count a step, and give the position, the gradient and the learning rate of each Parameter."""

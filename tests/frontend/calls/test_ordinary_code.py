@@ -2,8 +2,10 @@
 
 import contextlib
 import copy
+import cProfile
 import pickle
 import random
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -142,3 +144,10 @@ def test_an_error_that_would_be_caught_is_not_optimized_away(f):
     assert ms.jit(f)(X, Tensor(1)) is True and f(X, Tensor(5)) is False
     with pytest.raises(ms.RunError):
         ms.jit(f)(X, Tensor(5))
+
+
+def test_code_compiles_under_a_profiler():
+    def f(x):
+        return x * sorted([Fraction(1, 2), Fraction(1, 4)])[0].denominator
+
+    assert cProfile.Profile().runcall(ms.jit(f), Tensor(2.0)).item() == 8
