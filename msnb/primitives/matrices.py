@@ -104,6 +104,19 @@ def _svd_gradient(g: Any, out: Any, a: Tensor) -> Any:
     return (u @ within + beyond_u) @ vt + u @ beyond_v
 
 
+def _inverse_gaps(values: Tensor) -> Any:
+    """Where eigenvalues are equal their vectors are not unique, and are taken not to turn."""
+    return _reciprocal_or_zero(values[..., None, :] - values[..., :, None])
+
+
+def _eigh_gradient(g: Any, out: Any, a: Tensor) -> Any:
+    """As for `cholesky`, the matrix is taken to be symmetric."""
+    (values, vectors), (of_values, of_vectors), t = out, g, matrix_transpose
+    turned = vectors @ (_inverse_gaps(values) * (t(vectors) @ of_vectors))
+    gradient = (turned + vectors * of_values[..., None, :]) @ t(vectors)
+    return (gradient + t(gradient)) / 2
+
+
 def _qr_gradient(g: Any, out: Any, a: Tensor) -> Any:
     """A wide matrix is a square one with more columns beside it, which `q` only turns."""
     (q, r), (gq, gr), t = out, g, matrix_transpose
@@ -146,6 +159,12 @@ def _svd_tangent(da: Tensor, out: Any, a: Tensor) -> Any:
     beyond_v = _reciprocal_or_zero(column) * (t(u) @ da - seen @ vt)
     diagonal = IOTA(s.shape[-1])
     return u @ turn_u + beyond_u, seen[..., diagonal, diagonal], t(turn_v) @ vt + beyond_v
+
+
+def _eigh_tangent(da: Tensor, out: Any, a: Tensor) -> Any:
+    (values, vectors), t = out, matrix_transpose
+    seen, diagonal = t(vectors) @ ((da + t(da)) / 2) @ vectors, IOTA(values.shape[-1])
+    return seen[..., diagonal, diagonal], vectors @ (_inverse_gaps(values) * seen)
 
 
 def _qr_tangent(da: Tensor, out: Any, a: Tensor) -> Any:
@@ -193,6 +212,15 @@ SVD = _on_matrices(
     several=True,
     traits=Trait.MAY_FAIL,
     forward=of_first(_svd_tangent),
+)
+EIGH = _on_matrices(
+    "eigh",
+    lambda a: (TensorType(a.dtype, _checked(a).shape[:-1]), a),
+    lambda a: tuple(np.linalg.eigh(a)),
+    each(_eigh_gradient),
+    several=True,
+    traits=Trait.MAY_FAIL,
+    forward=of_first(_eigh_tangent),
 )
 QR = _on_matrices(
     "qr",

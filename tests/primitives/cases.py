@@ -201,7 +201,8 @@ add("det slogdet", *(case(regular(*shape)) for shape in [(3, 3), (2, 2, 2), (1, 
 add("det", case(np.array([[1.0, 2], [2, 4]])), case(regular(13, 13) / 5))
 add("svd qr", *(case(real(*shape)) for shape in [(3, 3), (2, 4, 2), (2, 3), (0, 2, 2)]))
 add("cholesky", case(regular(3, 3)), case(regular(2, 2, 2)), case(regular(0, 2, 2)))
-SYMMETRIC = {"cholesky"}  # these are given `x + x.T`
+add("eigh", case(regular(3, 3)), case(regular(2, 2, 2)))
+SYMMETRIC = {"cholesky", "eigh"}  # these are given `x + x.T`
 
 for _distribution, _dtype in [
     ("uniform", "float32"),

@@ -13,7 +13,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from msnb import numpy as ours
 from msnb import ops
@@ -22,61 +21,29 @@ from msnb.ir import dtypes
 from msnb.numpy.interop.operands import (
     FUNCTIONS,
     accumulating,
+    alike,
     cast,
+    declared,
     dtype_of,
     floating,
     instead_of,
+    over,
     promoted,
     require,
     tensor,
+    tensors,
 )
 from msnb.numpy.overrides import OVERRIDES
 from msnb.ops.arguments import known_shape
 from msnb.ops.tensors.reductions import root
 from msnb.ops.tensors.sorting import distinct
 
-
-def _declared(prepare: Callable[..., Sequence[Any]], count: int, *functions: Any, gives: Any = None) -> None:
-    """`prepare` converts the first `count` arguments, and the result is converted to the dtype `gives`."""
-
-    def call(declared: Callable[..., Any], *args: Any, **options: Any) -> Any:
-        require(not isinstance(axis := options.get("axis"), tuple) or axis)  # which MindSpore takes for all
-        if options.get("dtype") is not None:
-            options["dtype"] = np.dtype(options["dtype"])  # `float` is float64 here
-        result = declared(*prepare(*args[:count]), *args[count:], **options)
-        return result if gives is None else Tensor(result, gives)
-
-    for function in functions:
-        FUNCTIONS[function] = functools.partial(call, OVERRIDES[function])
-
-
-def _tensors(*operands: Any) -> list[Tensor]:
-    return [*map(tensor, operands)]
-
-
-def _alike(*operands: Any) -> list[Tensor]:
-    return promoted(_tensors(*operands))
-
-
-def _wide_floats(*operands: Any) -> list[Tensor]:
-    """NumPy's linear algebra has no float16."""
-    found = floating(*_tensors(*operands))
-    require(found[0].dtype is not dtypes.float16)
-    return found
-
-
-_declared(_tensors, 1, *(each for each in OVERRIDES if not isinstance(each, np.ufunc)))
-_declared(_tensors, 1, np.argmin, np.count_nonzero, np.argwhere, gives=np.intp)
-_declared(_tensors, 2, np.take, np.take_along_axis)
-_declared(_alike, 2, np.dot, np.inner, np.outer, np.vdot, np.kron, np.tensordot, np.append, np.searchsorted)
-_declared(_alike, 2, np.polyval)
-_declared(floating, 1, np.sinc)
-_declared(floating, 2, np.isclose)
-_declared(_wide_floats, 1, np.linalg.inv, np.linalg.det, np.linalg.cholesky)
-for _alias, _function in (np.linalg.outer, np.outer), (np.linalg.tensordot, np.tensordot):
-    FUNCTIONS[_alias] = FUNCTIONS[_function]
-instead_of(np.linalg.matmul)(np.matmul)
-instead_of(np.linalg.vecdot)(np.vecdot)
+declared(tensors, 1, *(each for each in OVERRIDES if not isinstance(each, np.ufunc)))
+declared(tensors, 1, np.argmin, np.count_nonzero, np.argwhere, gives=np.intp)
+declared(tensors, 2, np.take, np.take_along_axis)
+declared(alike, 2, np.append, np.searchsorted, np.polyval)
+declared(floating, 1, np.sinc)
+declared(floating, 2, np.isclose)
 instead_of(np.tril)(lambda m, k=0: ops.tril(tensor(m), k))
 instead_of(np.triu)(lambda m, k=0: ops.triu(tensor(m), k))
 instead_of(np.diagflat)(lambda v, k=0: ops.diagflat(tensor(v), k))
@@ -92,7 +59,7 @@ def allclose(a: Any, b: Any, **options: Any) -> bool:
 
 @instead_of(np.array_equal)
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
-    a, b = _alike(a1, a2)
+    a, b = alike(a1, a2)
     if a.shape != b.shape:
         return False
     return ((a == b) | ops.isnan(a) & ops.isnan(b) if equal_nan else a == b).all().item()
@@ -108,13 +75,6 @@ instead_of(np.isrealobj)(lambda x: True)
 
 
 # Reductions
-
-
-def _over(a: Any, axis: Any) -> tuple[Tensor, Any]:
-    """With `axis=()`, MindSpore reduces over all the axes, and NumPy over none."""
-    x = tensor(a)
-    require(not isinstance(axis, tuple) or axis)
-    return x, None if axis is None else normalize_axis_tuple(axis, builtins.max(x.ndim, 1))
 
 
 def _picked(x: Tensor, where: Any, otherwise: Any) -> Tensor:
@@ -134,7 +94,7 @@ def sum(
     initial: Any = None,
     where: Any = True,
 ) -> Tensor:
-    x, axis = _over(accumulating(a, dtype), axis)
+    x, axis = over(accumulating(a, dtype), axis)
     total = ops.sum(_picked(x, where, 0), axis, keepdims, dtype=x.dtype)
     return total if initial is None else total + cast(initial, x.dtype)
 
@@ -148,7 +108,7 @@ def prod(
     initial: Any = None,
     where: Any = True,
 ) -> Tensor:
-    x, axis = _over(accumulating(a, dtype), axis)
+    x, axis = over(accumulating(a, dtype), axis)
     product = ops.prod(_picked(x, where, 1), axis, keepdims, x.dtype)
     return product if initial is None else product * cast(initial, x.dtype)
 
@@ -158,13 +118,13 @@ max, min = FUNCTIONS[np.max], FUNCTIONS[np.min]
 
 @instead_of(np.all)
 def all(a: Any, axis: Any = None, keepdims: bool = False, where: Any = True) -> Tensor:
-    x, axis = _over(cast(a, bool), axis)
+    x, axis = over(cast(a, bool), axis)
     return ops.all(_picked(x, where, True), axis, keepdims)
 
 
 @instead_of(np.any)
 def any(a: Any, axis: Any = None, keepdims: bool = False, where: Any = True) -> Tensor:
-    x, axis = _over(cast(a, bool), axis)
+    x, axis = over(cast(a, bool), axis)
     return ops.any(_picked(x, where, False), axis, keepdims)
 
 
@@ -178,7 +138,7 @@ def _in_floats(a: Any, dtype: Any) -> tuple[Tensor, Any]:
 @instead_of(np.mean)
 def mean(a: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, where: Any = True) -> Tensor:
     x, dtype = _in_floats(a, dtype)
-    x, axis = _over(x, axis)
+    x, axis = over(x, axis)
     if where is True:
         return cast(ops.mean(x, axis, keepdims), dtype)
     return cast(sum(x, axis, None, keepdims, where=where) / _count(x, axis, keepdims, where), dtype)
@@ -191,7 +151,7 @@ def var(
 ) -> Tensor:  # fmt: skip
     require(correction is None or not ddof)
     x, dtype = _in_floats(a, dtype)
-    x, axis, ddof = *_over(x, axis), correction or ddof
+    x, axis, ddof = *over(x, axis), correction or ddof
     if where is True and isinstance(ddof, int):
         return cast(ops.var(x, axis, ddof, keepdims), dtype)
     deviations = _picked(_picked(x, where, 0) - mean(x, axis, None, True, where), where, 0)
@@ -243,7 +203,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, keepdims: bool = Fals
 
 @instead_of(np.quantile)
 def quantile(a: Any, q: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    x, axes = _over(floating(tensor(a))[0], axis)
+    x, axes = over(floating(tensor(a))[0], axis)
     axes, fractions = axes or tuple(range(x.ndim)), np.asarray(q, float)
     require(((fractions >= 0) & (fractions <= 1)).all())
     moved = ops.moveaxis(x, axes, range(len(axes)))
@@ -349,13 +309,42 @@ def interp(x: Any, xp: Any, fp: Any) -> Tensor:
 
 @instead_of(np.diff)
 def diff(a: Any, n: int = 1, axis: int = -1, **edges: Any) -> Tensor:
-    x, *parts = _alike(a, *edges.values())
+    x, *parts = alike(a, *edges.values())
     return ops.diff(x, n, axis, **dict(zip(edges, parts))) if n else Tensor(a)
+
+
+@instead_of(np.ediff1d)
+def ediff1d(ary: Any) -> Tensor:
+    return ops.diff(ops.ravel(ary))
+
+
+@instead_of(np.gradient)
+def gradient(f: Any, *steps: Any, axis: Any = None) -> Any:
+    """Differences are central inside, and one-sided at the ends. Each step is one number."""
+    x, axes = over(floating(tensor(f))[0], axis)
+    axes = axes or range(x.ndim)
+    require(not builtins.any(map(np.ndim, steps)))
+
+    def slopes(axis: int, step: Any) -> Tensor:
+        y = ops.moveaxis(x, axis, 0)
+        require(len(y) > 1)
+        rises = ops.cat([y[1:2] - y[:1], (y[2:] - y[:-2]) / 2, y[-1:] - y[-2:-1]])
+        return ops.moveaxis(rises, 0, axis) / cast(step, x.dtype)
+
+    steps = steps if len(steps) > 1 else (steps or (1,)) * len(axes)
+    found = tuple(slopes(*each) for each in zip(axes, steps, strict=True))
+    return found if len(found) > 1 else found[0]
+
+
+@instead_of(np.correlate)
+def correlate(a: Any, v: Any, mode: str = "valid") -> Tensor:
+    require(mode != "same" or len(a) >= len(v))
+    return convolve(a, tensor(v)[::-1], mode)
 
 
 @instead_of(np.convolve)
 def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
-    short, long = sorted(map(ops.atleast_1d, _alike(a, v)), key=len)
+    short, long = sorted(map(ops.atleast_1d, alike(a, v)), key=len)
     n, m = len(short), len(long)
     require(n and long.ndim == short.ndim == 1 and mode in ("full", "same", "valid"))
     start, count = {"full": (0, m + n - 1), "same": ((n - 1) // 2, m), "valid": (n - 1, m - n + 1)}[mode]
@@ -414,69 +403,4 @@ def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, axis: 
 
 
 instead_of(np.logspace)(lambda start, stop, base=10.0, **options: base ** linspace(start, stop, **options))
-instead_of(np.meshgrid)(lambda *xi, indexing="xy": ours.meshgrid(*_tensors(*xi), indexing=indexing))
-
-
-# Linear algebra
-
-
-def _named_like(function: Any, *results: Tensor) -> Any:
-    """In the named tuple that NumPy's function gives."""
-    return type(function(np.eye(1)))(*results)
-
-
-@instead_of(np.einsum)
-def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Tensor:
-    given = _alike(*operands)
-    return cast(ops.einsum(subscripts, *given), given[0].dtype)
-
-
-@instead_of(np.cross, np.linalg.cross)
-def cross(a: Any, b: Any, axis: int = -1) -> Tensor:
-    a, b = (ops.moveaxis(each, axis, -1) for each in _alike(a, b))
-    return Tensor(ops.moveaxis(ops.cross(a, b, -1), -1, axis))
-
-
-@instead_of(np.linalg.norm)
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
-    return ops.norm(floating(tensor(x))[0], ord, _over(x, axis)[1], keepdims)
-
-
-@instead_of(np.linalg.vector_norm)
-def vector_norm(x: Any, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Tensor:
-    return ops.vector_norm(floating(tensor(x))[0], ord, _over(x, axis)[1], keepdims)
-
-
-@instead_of(np.linalg.matrix_norm)
-def matrix_norm(x: Any, keepdims: bool = False, ord: Any = "fro") -> Tensor:
-    return norm(x, ord, (-2, -1), keepdims)
-
-
-@instead_of(np.linalg.solve)
-def solve(a: Any, b: Any) -> Tensor:
-    a, b = _wide_floats(a, b)
-    return Tensor(ops.matrix_solve(a, b[:, None])[..., 0]) if b.ndim == 1 else ops.matrix_solve(a, b)
-
-
-@instead_of(np.linalg.matrix_power)
-def matrix_power(a: Any, n: int) -> Tensor:
-    return ops.matrix_power(_wide_floats(a)[0] if n < 0 else tensor(a), n)
-
-
-@instead_of(np.linalg.pinv)
-def pinv(a: Any, rcond: float = 1e-15) -> Tensor:
-    return ops.pinv(*_wide_floats(a), rtol=rcond)
-
-
-@instead_of(np.linalg.svd)
-def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
-    [x] = _wide_floats(a)
-    require(not compute_uv or not full_matrices or x.shape[-1] == x.shape[-2])
-    s, u, v = ops.svd(x)
-    return _named_like(np.linalg.svd, u, s, Tensor(v.mT)) if compute_uv else s
-
-
-instead_of(np.linalg.svdvals)(lambda x: svd(x, compute_uv=False))
-instead_of(np.linalg.qr)(lambda a: _named_like(np.linalg.qr, *ops.qr(_wide_floats(a)[0])))
-instead_of(np.linalg.slogdet)(lambda a: _named_like(np.linalg.slogdet, *ops.slogdet(*_wide_floats(a))))
-instead_of(np.linalg.multi_dot)(lambda arrays: functools.reduce(FUNCTIONS[np.dot], arrays))
+instead_of(np.meshgrid)(lambda *xi, indexing="xy": ours.meshgrid(*tensors(*xi), indexing=indexing))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from msnb import ops
 from msnb.core import promotion, trees
@@ -13,6 +15,7 @@ from msnb.core.operands import Number, Operand, kind_of
 from msnb.core.tensor import Tensor, as_tensor
 from msnb.ir import dtypes
 from msnb.ir.dtypes import NumpyDtype
+from msnb.numpy.overrides import OVERRIDES
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -81,3 +84,32 @@ def accumulating(operand: Any, dtype: Any = None) -> Tensor:
     """In the dtype that NumPy adds it up in."""
     x = tensor(operand)
     return cast(x, np.sum(np.zeros(0, dtype_of(x))).dtype if dtype is None else dtype)
+
+
+def declared(prepare: Callable[..., Sequence[Any]], count: int, *functions: Any, gives: Any = None) -> None:
+    """`prepare` converts the first `count` arguments, and the result is converted to the dtype `gives`."""
+
+    def call(operation: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        require(not isinstance(axis := options.get("axis"), tuple) or axis)  # which MindSpore takes for all
+        if options.get("dtype") is not None:
+            options["dtype"] = np.dtype(options["dtype"])  # `float` is float64 here
+        result = operation(*prepare(*args[:count]), *args[count:], **options)
+        return result if gives is None else Tensor(result, gives)
+
+    for function in functions:
+        FUNCTIONS[function] = functools.partial(call, OVERRIDES[function])
+
+
+def tensors(*operands: Any) -> list[Tensor]:
+    return [*map(tensor, operands)]
+
+
+def alike(*operands: Any) -> list[Tensor]:
+    return promoted(tensors(*operands))
+
+
+def over(a: Any, axis: Any) -> tuple[Tensor, Any]:
+    """With `axis=()`, MindSpore reduces over all the axes, and NumPy over none."""
+    x = tensor(a)
+    require(not isinstance(axis, tuple) or axis)
+    return x, None if axis is None else normalize_axis_tuple(axis, max(x.ndim, 1))

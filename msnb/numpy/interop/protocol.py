@@ -24,7 +24,7 @@ from msnb.core.interop.proxies import OPERATORS, ArrayProxy, Proxy, ScalarProxy,
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ir.errors import CompileError
-from msnb.numpy.interop import functions, shapes, ufuncs  # noqa: F401, since these fill FUNCTIONS
+from msnb.numpy.interop import functions, linalg, shapes, ufuncs  # noqa: F401, since these fill FUNCTIONS
 from msnb.numpy.interop.operands import FUNCTIONS, dtype_of, require, tensor
 from msnb.ops.arguments import known_shape
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from msnb import ops
-from msnb.core import storage
+from msnb.core import storage, trees
 from msnb.core.interop.proxies import ArrayProxy
 from msnb.core.tensor import Tensor, as_tensor
 from msnb.numpy.interop.operands import cast, dtype_of, instead_of, promoted, require, tensor
@@ -203,6 +203,35 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Tensor:
     return x.take(np.delete(np.arange(x.size if axis is None else x.shape[axis]), obj), axis)
 
 
+@instead_of(np.insert)
+def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Tensor:
+    """NumPy arranges the numbers of the elements, and the elements follow."""
+    require(not isinstance(obj, Tensor))
+    x, new = tensor(arr), cast(tensor(values), dtype_of(arr))
+    places = np.insert(_numbered(x), obj, x.size + _numbered(new), axis)
+    return ops.cat([ops.ravel(x), ops.ravel(new)])[places]
+
+
+def _numbered(x: Tensor) -> Any:
+    return np.arange(x.size).reshape(x.shape)
+
+
+@instead_of(np.block)
+def block(arrays: Any) -> Tensor:
+    def depth(part: Any) -> int:
+        require(not isinstance(part, tuple))
+        [found] = {depth(each) + 1 for each in part} if isinstance(part, list) else [0]
+        return found
+
+    def joined(part: Any) -> Tensor:
+        if isinstance(part, list):
+            return ops.cat(promoted(map(joined, part)), -depth(part))
+        return Tensor(tensor(part)[(*[None] * (rank - np.ndim(part)), ...)])
+
+    rank = max(depth(arrays), *map(np.ndim, trees.leaves(arrays)))
+    return joined(arrays)
+
+
 def _joining(*functions: Any) -> None:
     def call(join: Callable[..., Tensor], arrays: Any, dtype: Any = None, **options: Any) -> Tensor:
         return join(promoted(map(tensor, arrays), dtype), **options)
@@ -212,6 +241,17 @@ def _joining(*functions: Any) -> None:
 
 
 _joining(np.concatenate, np.stack, np.vstack, np.hstack, np.dstack, np.column_stack)
+
+
+# Indices, which depend only on the shape
+
+
+def _from_the_shape(function: Any, arr: Any, **options: Any) -> Any:
+    return function(np.broadcast_to(False, arr.shape), **options)
+
+
+for _indices in np.diag_indices_from, np.tril_indices_from, np.triu_indices_from:
+    instead_of(_indices)(functools.partial(_from_the_shape, _indices))
 
 
 # Writes

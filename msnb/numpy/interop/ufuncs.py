@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -48,10 +49,24 @@ UFUNCS: dict[Any, Callable[..., Any]] = {
     np.remainder: _remainder,
     np.vecmat: lambda x, y: (x[..., None, :] @ y)[..., 0, :],
 }
+SCIPY_SPECIAL: dict[str, Callable[..., Any]] = {
+    "erf": ops.erf, "erfc": ops.erfc, "erfinv": ops.erfinv, "expit": ops.sigmoid, "expm1": ops.expm1,
+    "log1p": ops.log1p, "log_expit": ops.logsigmoid, "logit": ops.logit, "xlogy": ops.xlogy,
+    "ndtr": lambda x: ops.erfc(x * -(0.5**0.5)) / 2,
+}  # fmt: skip
+"""SciPy's special functions are ufuncs too. They go by name, so that SciPy need not be imported."""
 _FOR_BOOLEANS: dict[Any, Callable[..., Any]] = {
     np.add: ops.logical_or, np.multiply: ops.logical_and, np.absolute: Tensor, np.floor: Tensor,
     np.ceil: Tensor, np.trunc: Tensor,
 }  # fmt: skip
+
+
+def _operation_for(ufunc: Any) -> Callable[..., Any]:
+    if ufunc in UFUNCS:
+        return UFUNCS[ufunc]
+    name = ufunc.__name__
+    require(name in SCIPY_SPECIAL and getattr(sys.modules.get("scipy.special"), name, None) is ufunc)
+    return SCIPY_SPECIAL[name]
 
 
 def _resolvable(operand: Any) -> Any:
@@ -59,14 +74,15 @@ def _resolvable(operand: Any) -> Any:
 
 
 def _call(ufunc: Any, *inputs: Any, dtype: Any = None, casting: str = "same_kind", **options: Any) -> Any:
-    require(ufunc in UFUNCS and options.keys() <= ({"axis"} if ufunc is np.vecdot else set()))
+    operation = _operation_for(ufunc)
+    require(options.keys() <= ({"axis"} if ufunc is np.vecdot else set()))
     given = [each if is_weak(each) else tensor(each) for each in inputs]
     wanted = {} if dtype is None else {"signature": (*[None] * ufunc.nin, *[np.dtype(dtype)] * ufunc.nout)}
     found = ufunc.resolve_dtypes((*map(_resolvable, given), *[None] * ufunc.nout), casting=casting, **wanted)
     if not all(map(dtypes.is_supported, found)):  # NumPy compares with a Python int of any size
         require(dtypes.is_bool(found[-1]))
         found = (*(each.dtype.dtype for each in promoted(given)), found[-1])
-    function = _FOR_BOOLEANS.get(ufunc, UFUNCS[ufunc]) if dtypes.is_bool(found[0]) else UFUNCS[ufunc]
+    function = _FOR_BOOLEANS.get(ufunc, operation) if dtypes.is_bool(found[0]) else operation
     result = function(*map(cast, given, found), **options)
     return tuple(map(Tensor, result, found[ufunc.nin :])) if ufunc.nout > 1 else Tensor(result, found[-1])
 

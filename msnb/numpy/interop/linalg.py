@@ -1,0 +1,167 @@
+"""NumPy's products, and `np.linalg`."""
+
+# mypy: no-warn-return-any
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from msnb import ops
+from msnb.core.tensor import Tensor
+from msnb.ir import dtypes
+from msnb.numpy.interop import functions
+from msnb.numpy.interop.operands import (
+    FUNCTIONS,
+    alike,
+    cast,
+    declared,
+    floating,
+    instead_of,
+    over,
+    require,
+    tensor,
+    tensors,
+)
+from msnb.primitives.matrices import EIGH
+
+
+def _wide_floats(*operands: Any) -> list[Tensor]:
+    """NumPy's linear algebra has no float16."""
+    found = floating(*tensors(*operands))
+    require(found[0].dtype is not dtypes.float16)
+    return found
+
+
+declared(alike, 2, np.dot, np.inner, np.outer, np.vdot, np.kron, np.tensordot)
+declared(_wide_floats, 1, np.linalg.inv, np.linalg.det)
+instead_of(np.linalg.outer)(FUNCTIONS[np.outer])
+instead_of(np.linalg.tensordot)(FUNCTIONS[np.tensordot])
+instead_of(np.linalg.matmul)(np.matmul)
+instead_of(np.linalg.vecdot)(np.vecdot)
+instead_of(np.linalg.trace)(functools.partial(functions.trace, axis1=-2, axis2=-1))
+instead_of(np.linalg.diagonal)(functools.partial(np.diagonal, axis1=-2, axis2=-1))
+
+
+def _named_like(function: Any, *results: Tensor) -> Any:
+    """In the named tuple that NumPy's function gives."""
+    return type(function(np.eye(1)))(*results)
+
+
+@instead_of(np.einsum)
+def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Tensor:
+    given = alike(*operands)
+    return cast(ops.einsum(subscripts, *given), given[0].dtype)
+
+
+@instead_of(np.cross, np.linalg.cross)
+def cross(a: Any, b: Any, axis: int = -1) -> Tensor:
+    a, b = (ops.moveaxis(each, axis, -1) for each in alike(a, b))
+    return Tensor(ops.moveaxis(ops.cross(a, b, -1), -1, axis))
+
+
+@instead_of(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
+    return ops.norm(floating(tensor(x))[0], ord, over(x, axis)[1], keepdims)
+
+
+@instead_of(np.linalg.vector_norm)
+def vector_norm(x: Any, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Tensor:
+    return ops.vector_norm(floating(tensor(x))[0], ord, over(x, axis)[1], keepdims)
+
+
+@instead_of(np.linalg.matrix_norm)
+def matrix_norm(x: Any, keepdims: bool = False, ord: Any = "fro") -> Tensor:
+    return norm(x, ord, (-2, -1), keepdims)
+
+
+@instead_of(np.linalg.solve)
+def solve(a: Any, b: Any) -> Tensor:
+    a, b = _wide_floats(a, b)
+    return Tensor(ops.matrix_solve(a, b[:, None])[..., 0]) if b.ndim == 1 else ops.matrix_solve(a, b)
+
+
+@instead_of(np.linalg.matrix_power)
+def matrix_power(a: Any, n: int) -> Tensor:
+    return ops.matrix_power(_wide_floats(a)[0] if n < 0 else tensor(a), n)
+
+
+@instead_of(np.linalg.pinv)
+def pinv(a: Any, rcond: float = 1e-15) -> Tensor:
+    return ops.pinv(*_wide_floats(a), rtol=rcond)
+
+
+@instead_of(np.linalg.svd)
+def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    [x] = _wide_floats(a)
+    require(not compute_uv or not full_matrices or x.shape[-1] == x.shape[-2])  # the rest are not unique
+    s, u, v = ops.svd(x)
+    return _named_like(np.linalg.svd, u, s, Tensor(v.mT)) if compute_uv else s
+
+
+instead_of(np.linalg.svdvals)(lambda x: svd(x, compute_uv=False))
+instead_of(np.linalg.qr)(lambda a: _named_like(np.linalg.qr, *ops.qr(_wide_floats(a)[0])))
+instead_of(np.linalg.slogdet)(lambda a: _named_like(np.linalg.slogdet, *ops.slogdet(*_wide_floats(a))))
+instead_of(np.linalg.multi_dot)(lambda arrays: functools.reduce(FUNCTIONS[np.dot], arrays))
+
+
+def _symmetric(a: Any, is_upper: bool) -> Tensor:
+    """NumPy reads one triangle, so the other has no gradient."""
+    [x] = _wide_floats(a)
+    x = x.mT if is_upper else x
+    return ops.tril(x) + ops.tril(x, -1).mT
+
+
+@instead_of(np.linalg.cholesky)
+def cholesky(a: Any, upper: bool = False) -> Tensor:
+    lower = ops.cholesky(_symmetric(a, upper))
+    return Tensor(lower.mT) if upper else lower
+
+
+@instead_of(np.linalg.eigh)
+def eigh(a: Any, UPLO: str = "L") -> Any:
+    require(UPLO in ("L", "U"))
+    return _named_like(np.linalg.eigh, *EIGH(_symmetric(a, UPLO == "U")))
+
+
+instead_of(np.linalg.eigvalsh)(lambda a, UPLO="L": eigh(a, UPLO)[0])
+
+
+@instead_of(np.linalg.cond)
+def cond(x: Any) -> Tensor:
+    s = svd(x, compute_uv=False)
+    return ops.where(s[..., 0] == 0, np.inf, s[..., 0] / s[..., -1])
+
+
+@instead_of(np.linalg.lstsq)
+def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Tensor, ...]:
+    a, b = _wide_floats(a, b)
+    (m, n), eps = a.shape, float(np.finfo(a.dtype.dtype).eps)
+    require(b.ndim in (1, 2))
+    rcond = eps * max(m, n) if rcond is None else eps if rcond < 0 else rcond
+    x, s = ops.pinv(a, rtol=rcond) @ b, svd(a, compute_uv=False)
+    rank, residuals = cast((s > rcond * s[0]).sum(), np.int32), ops.atleast_1d(((b - a @ x) ** 2).sum(0))
+    is_given = ops.broadcast_to((rank == n) & (m > n), residuals.shape)  # otherwise NumPy gives none
+    return x, residuals[is_given], rank, s
+
+
+# Polynomials
+
+
+@instead_of(np.vander)
+def vander(x: Any, N: int | None = None, increasing: bool = False) -> Tensor:
+    x = cast(x, np.promote_types(tensor(x).dtype.dtype, int))
+    require(x.ndim == 1)
+    powers = np.arange(len(x) if N is None else N, dtype=x.dtype.dtype)
+    return x[:, None] ** (powers if increasing else powers[::-1])
+
+
+@instead_of(np.polyfit)
+def polyfit(x: Any, y: Any, deg: int) -> Tensor:
+    """The columns are given one length first, since powers differ so much in size."""
+    x, y = (floating(tensor(each))[0] for each in (x, y))
+    powers = vander(x, deg + 1)
+    lengths = ops.vector_norm(powers, 2, 0)
+    scaled = lstsq(powers / lengths, y, len(x) * float(np.finfo(x.dtype.dtype).eps))[0]
+    return scaled / (lengths if y.ndim == 1 else lengths[:, None])
