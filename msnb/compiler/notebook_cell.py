@@ -23,6 +23,7 @@ from msnb.ir.graph import Graph, Value
 from msnb.ir.source import NOWHERE, Span
 from msnb.ir.types import NumberType, TensorType
 from msnb.passes.autodiff import differentiate
+from msnb.passes.autodiff.leaving import require_results_of_the_graph
 from msnb.passes.lower.exits import lower_exits
 
 
@@ -166,6 +167,7 @@ class CompiledCell:
     def _result_positions(self) -> list[int]:
         if positions := tensor_results(self.program):
             return positions
+        require_results_of_the_graph(self.program.graph.nodes(), self._result(self.program.graph))
         advice = "End the cell with an expression whose value is a tensor, such as `y.sum()`."
         where = self.program.graph.body.exit.source
         raise CompileError.at(where, "`--grad` has no result to differentiate", advice, TypeError)

@@ -9,11 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from msnb.core.operands import Number, Operand
+from msnb.core.errors import NeedsValueError
+from msnb.core.operands import Number, Opaque, Operand
+
+
+def is_a_run_time_tuple(subscript: Any) -> bool:
+    return type(subscript) is Opaque and any(isinstance(each, tuple) for each in subscript.examples)
 
 
 def encode(subscript: Any, as_index: Callable[[Any], Any]) -> tuple[str, list[Any]]:
     """The key and its operands. `as_index` makes the operand for an item that has no spelling."""
+    if is_a_run_time_tuple(subscript):
+        raise NeedsValueError("a tuple of indices")
     operands: list[Any] = []
 
     def hole(operand: Any) -> str:

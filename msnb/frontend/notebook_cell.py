@@ -16,6 +16,7 @@ from msnb.core.operands import Operand, kind_of, value_in
 from msnb.core.parameter import Parameter, ParameterInGraphError, array_of, store
 from msnb.core.record import Op
 from msnb.core.tensor import Tensor
+from msnb.frontend.calls.arrays import replaced
 from msnb.frontend.interpreter import Interpreter
 from msnb.frontend.notebook_inputs import ArraysAsTensors, Inputs, held_by
 from msnb.frontend.objects.functions import Code
@@ -62,6 +63,10 @@ class CellProgram:
 
 class _PlainPythonFailed(BaseException):
     """Carries an error of the cell's plain Python past the front end, with its traceback as it is."""
+
+
+class _WritesAnArray(BaseException):
+    """The statement has to be compiled again, with a proxy for one of the notebook's arrays."""
 
 
 class _Withholding(modes.Mode):
@@ -172,6 +177,7 @@ class CellTrace(Interpreter):
         self.is_using_graph = self.has_output = self.is_building_tensor = self.is_in_plain_python = False
         self.arrays = ArraysAsTensors(namespace, grad)
         self.statement_start = 0
+        self.is_trying = 0  # a statement, which can be taken back
         self.plain_runs = 0
         self.set_up = 0  # how many statements at the cell's start have run as plain Python
 
@@ -180,7 +186,7 @@ class CellTrace(Interpreter):
         for base in self._differentiated_bases():
             storage.set_apart(base)  # which makes the graph take its views again
         for index, statement in [*enumerate(self.body)][self.set_up :]:
-            self.arrays.stand_in()
+            self.arrays.replace_named()
             self.vary(index)
             self.frame.at(statement)
             if statement is self.body[-1] and isinstance(statement, ast.Expr):
@@ -271,9 +277,29 @@ class CellTrace(Interpreter):
 
     # Statements
 
+    def before_writing_outside(self, array: Any) -> None:
+        if self.is_trying and any(held is array for held in self.namespace.values()):
+            raise _WritesAnArray(array, replaced(self))
+
     def try_in_graph(self, statement: ast.stmt) -> bool:
         """Try it as part of the graph. If it has nothing to do with the graph, take that back."""
         inputs_before, refs_before = len(self.inputs.data), len(self.refs)
+        while True:
+            try:
+                with self.counting("is_trying"):
+                    if self._stays_in_graph(statement):
+                        return True
+                array = None
+            except _WritesAnArray as writes:
+                array, conflict = writes.args
+            self.inputs.keep_first(inputs_before)
+            self.refs = dict([*self.refs.items()][:refs_before])
+            if array is None:
+                return False
+            self.arrays.replace(array)
+            self.heap.spoilage(array if array.base is None else array.base).set(conflict)  # not written back
+
+    def _stays_in_graph(self, statement: ast.stmt) -> bool:
         with self.attempt() as attempt:
             self.statement_start, attempt.is_discarded = attempt.start, True
             if self._executes(statement):
@@ -283,8 +309,6 @@ class CellTrace(Interpreter):
                 # Once the graph prints, a later print has to wait its turn there.
                 attempt.is_discarded = not (self.is_using_graph or has_output and self.has_output)
         if attempt.is_discarded:
-            self.inputs.keep_first(inputs_before)
-            self.refs = dict([*self.refs.items()][:refs_before])
             return False
         self.has_output |= has_output
         self._note_writes([*attempt.region.walk(), *(n for g in self.graphs.values() for n in g.nodes())])
@@ -302,7 +326,10 @@ class CellTrace(Interpreter):
             statements.execute_all(self.frame, [statement])
         except ParameterInGraphError:
             return False
-        except Exception:
+        except Exception as error:
+            headlines = (conflict.headline for conflict in self.heap.spoiled.values())
+            if isinstance(error, CompileError) and error.headline in headlines:
+                raise  # plain Python would see an object as it was before the graph changed it
             if self.is_using_graph or any(isinstance(self.namespace.get(name), Tensor) for name in names):
                 raise
             return False

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from msnb.core import storage
+from msnb.core import recording, storage
 from msnb.core.data import type_of, unboxed
+from msnb.core.interop.proxies import ArrayProxy
 from msnb.core.operands import Operand
 from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
@@ -79,23 +80,28 @@ def _is_float_array(thing: object) -> bool:
 
 
 class ArraysAsTensors:
-    """While a cell compiles, a float array that `--grad` names is a Tensor.
+    """While a cell compiles, a proxy takes the place of each float array that `--grad` names.
 
     Otherwise `(a * a).sum()` would be NumPy's own work, done at compile time, and its gradient would be lost.
+    So it does for an array that the cell writes a tensor into.
     """
 
     def __init__(self, namespace: dict[str, Any], names: Collection[str]) -> None:
         self.namespace, self.names = namespace, names
-        self.tensors: dict[str, Tensor] = {}  # the latest that stood in under each name
+        self.tensors: dict[str, Tensor] = {}  # the latest proxy under each name
         self._originals: list[tuple[Tensor, Any]] = []
 
-    def stand_in(self) -> None:
+    def replace_named(self) -> None:
         for name in self.names:
             if _is_float_array(array := self.namespace.get(name)):
-                self._originals.append((Tensor(array), array))
-                self._replace(array, self._originals[-1][0])
+                self.replace(array)
             if any(self.namespace.get(name) is tensor for tensor, _ in self._originals):
                 self.tensors[name] = self.namespace[name]
+
+    def replace(self, array: Any) -> None:
+        with recording.using(None):
+            self._originals.append((ArrayProxy.of(Tensor(array)), array))
+        self._replace(array, self._originals[-1][0])
 
     def put_back(self) -> None:
         for tensor, array in self._originals:

@@ -85,7 +85,7 @@ def _to_number(x: Any, kind: str, by: str | None = None) -> Any:
     return _KINDS[kind](x.item() if isinstance(x, np.ndarray | np.generic) else x)
 
 
-# Unless it is `by` a function that has no right to, such as `float`, it cuts a gradient on purpose.
+# It cuts a gradient on purpose, unless it is `by` `float`. The gradient pass carries that; a tape cannot.
 TO_NUMBER = Op(
     "to_number",
     Kind.SCALAR,

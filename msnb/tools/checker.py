@@ -27,10 +27,10 @@ from msnb.frontend.interpreter import Interpreter
 from msnb.frontend.paths.templates import Parts
 from msnb.frontend.program import compiling
 from msnb.ir import dtypes
-from msnb.ir.errors import CompileError
+from msnb.ir.errors import CompileError, RunError
 from msnb.ir.graph import Graph, Node, Value
 from msnb.ir.types import TensorType
-from msnb.passes.autodiff import differentiate
+from msnb.passes.autodiff import differentiate, with_gradients_kept
 from msnb.primitives import Parameter, RowTensor, Tensor
 from msnb.tools.calls import Call
 from msnb.tools.cuts import Cut, cuts_in, cuts_of_gradients
@@ -247,8 +247,13 @@ class _Checker:
             ]
         if self.outcome(lambda: self.run_graph(forward, self.args))["the error"]:
             return [Finding(title, None, "The call raises an error.")]
-        with self.quietly():
-            nudger = Nudger(forward, self.args)
+        with compiling(self.trace_for(forward)):
+            forward, _ = with_gradients_kept(forward, [forward.params[i] for i in wrt], cuts_floats=True)
+        try:
+            with self.quietly():
+                nudger = Nudger(forward, self.args)
+        except RunError as error:  # Python would lose the gradient. Whether that matters, the cuts say
+            return [Finding(title, None, str(error))]
         # Results are weighted at random: with all ones, a rule that forgets its incoming gradient would pass.
         random, results = np.random.default_rng(0), nudger.results
         weights = {i: np.asarray(random.uniform(0.5, 1.5, results[i].shape), results[i].dtype) for i in of}
@@ -259,6 +264,11 @@ class _Checker:
         with self.quietly():
             return [finding, *([self.against_differences(nudger, found, weights)] if found else [])]
 
+    def trace_for(self, forward: Graph) -> Interpreter:
+        trace = Interpreter()
+        trace.refs.update(zip(self.program.parameters, forward.params[len(self.inputs) :]))
+        return trace
+
     def against_autograd(
         self, forward: Graph, wrt: list[int], weights: dict[int, Any]
     ) -> tuple[Finding, dict[int, Any]]:
@@ -266,8 +276,7 @@ class _Checker:
         title = "The gradient graph agrees with autograd"
         labels = [f"the gradient by input {i + 1} (`{forward.params[i].name}`)" for i in wrt]
         seeds = [Value(forward.result_types[index]) for index in weights]
-        with compiling(trace := Interpreter()):
-            trace.refs.update(zip(self.program.parameters, forward.params[len(self.inputs) :]))
+        with compiling(trace := self.trace_for(forward)):
             gradient = differentiate(forward, [forward.params[i] for i in wrt], seeds, [*weights])
         read_by_rules = {ref: parameter for parameter, ref in trace.refs.items()}
         args = [*self.args, *weights.values()]

@@ -11,8 +11,8 @@ from msnb.core.record import Kind, Trait, has_trait, kind_of_node
 from msnb.ir import dtypes
 from msnb.ir.graph import Graph, Node, Value
 from msnb.ir.types import BOOL, FLOAT, OBJECT, STACK, RefType, TensorType
-from msnb.passes.autodiff.activity import spread_activity
 from msnb.passes.autodiff.cotangents import gradient_name
+from msnb.passes.autodiff.leaving import differentiated_values, on_tensors
 
 _GIVE_THE_NUMBERS = ("asnumpy", "numpy", "tolist")
 
@@ -31,7 +31,7 @@ class Cut:
 
 def cuts_in(graph: Graph, wrt: Iterable[Value], of: Iterable[int] = ()) -> list[Cut]:
     """The cuts of values that depend on `wrt`, in a lowered graph. `of` are positions of its results."""
-    active, nodes = _active(graph, wrt), graph.nodes()
+    active, nodes = differentiated_values(graph, wrt), graph.nodes()
     feeding = _feeding(graph, [graph.body.exit.inputs[index] for index in of])
     users = defaultdict(list)
     for node in nodes:
@@ -40,7 +40,7 @@ def cuts_in(graph: Graph, wrt: Iterable[Value], of: Iterable[int] = ()) -> list[
     cuts = []
     for node in nodes:
         feeds = not feeding.isdisjoint(node.outputs)
-        if any(value in active and _is_float(value) for value in node.inputs):
+        if any(value in active and _is_float(value) for value in node.inputs) and not on_tensors(node):
             if name := _name_of_cut(node, users, feeds):
                 cuts.append(Cut(name, node, feeds))
     return cuts
@@ -61,7 +61,7 @@ def cuts_of_gradients(steps: Sequence[Step]) -> Iterator[Cut]:
 
 
 def _is_float(value: Value) -> bool:
-    return isinstance(value.type, TensorType) and dtypes.is_float(value.type.dtype)
+    return value.type == FLOAT or isinstance(value.type, TensorType) and dtypes.is_float(value.type.dtype)
 
 
 def _name_of_cut(node: Node, users: dict[Value, list[Node]], feeds_a_result: bool) -> str | None:
@@ -69,7 +69,7 @@ def _name_of_cut(node: Node, users: dict[Value, list[Node]], feeds_a_result: boo
         case "stop_gradient" if _is_the_users(node, users):
             return node.op
         case "to_number" if node.outputs[0].type == FLOAT:
-            return "float" if node.source.text.startswith("float(") else "item"
+            return "item"
         case "python":  # any other call may be only a log, which loses nothing
             label: str = node.attrs["call"].label
             return label if label in _GIVE_THE_NUMBERS or feeds_a_result else None
@@ -83,19 +83,6 @@ def _is_the_users(stop: Node, users: dict[Value, list[Node]]) -> bool:
         return False
     is_used_elsewhere = any(node.source != stop.source for node in users[stop.outputs[0]])
     return is_used_elsewhere or "stop_gradient" in stop.source.text
-
-
-def _active(graph: Graph, wrt: Iterable[Value]) -> set[Value]:
-    """The values that are being differentiated, in recursive functions too."""
-    active, known = set(wrt), -1
-    calls = [(node, graph.functions[node.callee]) for node in graph.nodes() if node.callee]
-    while known != len(active):
-        known = len(active)
-        for each in graph.graphs():
-            spread_activity(each.body.nodes, active)
-        for node, callee in calls:
-            active.update([param for param, given in zip(callee.params, node.inputs) if given in active])
-    return active
 
 
 def _feeding(graph: Graph, results: Iterable[Value]) -> set[Value]:

@@ -5,12 +5,13 @@ import warnings
 
 import numpy as np
 import pytest
+import scipy.special
 
 import msnb as ms
 from msnb import Parameter, Tensor, ops
 from msnb.core import trees
-from msnb.numpy.interop.operands import FUNCTIONS
-from msnb.numpy.interop.ufuncs import UFUNCS
+from msnb.numpy.interop.protocol import FUNCTIONS
+from msnb.numpy.interop.ufuncs import SCIPY_SPECIAL, UFUNCS
 
 random = np.random.default_rng(0)
 M, V = random.uniform(0.2, 0.9, (3, 3)) + np.diag([2, 3, 4]), np.array([0.7, 0.3, 0.55])
@@ -63,6 +64,14 @@ np.add(m, v, dtype=float); np.add(m, 1, out=np.copy(m), where=m > 1)
 np.sum(m, 0, out=np.zeros_like(np.sum(m, 1))); np.multiply(v, [1.5, 2, 3]); np.subtract(v, np.float64(2))
 written(np.copyto, m, v); written(np.fill_diagonal, m, v); written(np.put, m, [0, 4], v[:2])
 written(np.add.at, m, [0, 0], v)
+np.linalg.eigh(m).eigenvalues; np.abs(np.linalg.eigh(m, "U")[1]); np.linalg.eigvalsh(m); np.linalg.cond(m)
+np.linalg.cholesky(m + 1, upper=True); np.linalg.trace(m); np.linalg.diagonal(m, offset=1)
+np.linalg.lstsq(m[:, :2], v); np.linalg.lstsq(m[:2], m[1:]); np.polyfit(v, m, 1); np.polyfit(K, v, 2)
+np.vander(v); np.vander(v, 4, True); np.gradient(v, 0.5); np.gradient(m); np.gradient(m, 2, axis=1)
+np.ediff1d(m); np.correlate(v, v[:2]); np.correlate(v[:2], v, "full"); np.correlate(v, v[:2], "same")
+np.insert(v, 1, 2); np.insert(m, [0, 2], v[:, None], 1); np.block([[m, v[:, None]], [v, 1]]); np.block([v, 2])
+m[np.diag_indices_from(m)]; m[np.tril_indices_from(m)]; m[np.triu_indices_from(m, 1)]
+m[np.unravel_index(np.argmax(m), m.shape)]
 """
 CALLS = [each.strip() for line in CALLS.strip().splitlines() for each in line.split(";")]
 
@@ -162,6 +171,13 @@ def test_a_ufunc_has_its_gradient(ufunc):
     assert_has_numpys_slopes(lambda m, v: ufunc(*(m, v if ufunc is not np.vecmat else m)[: ufunc.nin]), m, V)
 
 
+@pytest.mark.parametrize("name", SCIPY_SPECIAL)
+def test_a_special_function_of_scipys_has_its_gradient(name):
+    ufunc = getattr(scipy.special, name)
+    assert_same(ufunc(*(Tensor(M / 5), V)[: ufunc.nin]), ufunc(*(M / 5, V)[: ufunc.nin]))
+    assert_has_numpys_slopes(lambda m, v: ufunc(*(m, v)[: ufunc.nin]), M / 5, V)
+
+
 def test_an_operator_is_the_same_from_either_side():
     x = Tensor([1.0, 2.0])
     for other in np.sqrt(2), np.arange(2):
@@ -182,7 +198,7 @@ def test_what_is_a_view_in_numpy_is_one_here():
 @pytest.mark.parametrize(
     "f",
     [
-        lambda v: np.gradient(v), lambda v: np.fft.fft(v).real, lambda v: np.nextafter(v, 1),
+        lambda v: np.unwrap(v), lambda v: np.fft.fft(v).real, lambda v: np.nextafter(v, 1),
         lambda v: np.pad(v, 1, "mean"), lambda v: np.sum(v, axis=()), lambda v: np.histogram(v, 2)[1],
         lambda v: np.add(v, 1j).real, lambda v: np.add.reduceat(v, [0, 1]),
     ],
@@ -248,8 +264,12 @@ def added_for_the_caller(x):
 def test_adding_a_tensor_to_an_array_in_place(wrap):
     assert wrap(summed_in_an_array)(Tensor(V)) == pytest.approx(summed_in_an_array(V))
     np.testing.assert_allclose(wrap(ms.grad(summed_in_an_array))(Tensor(V)), 6 * 2 * V)
-    with pytest.raises(TypeError, match="gradient|tensor written into it"):
-        wrap(ms.grad(added_for_the_caller))(Tensor(V))
+
+
+def test_an_array_with_two_names_holds_a_gradient_only_in_a_graph():
+    np.testing.assert_allclose(ms.jit(ms.grad(added_for_the_caller))(Tensor(V)), 2 * V)
+    with pytest.raises(TypeError, match="gradient"):
+        ms.grad(added_for_the_caller)(Tensor(V))
 
 
 def test_an_array_is_written_in_place_by_a_tensor():

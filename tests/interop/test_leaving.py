@@ -1,5 +1,7 @@
 """A value that is being differentiated leaves tensors on purpose, with its gradient, or with an error."""
 
+import itertools
+import json
 import logging
 import math
 import pickle
@@ -32,31 +34,94 @@ def compiled_under_a_tape(f, *args):
 
 each_way = pytest.mark.parametrize("grad", [eagerly, compiled, compiled_under_a_tape])
 
-LOSSY = [
-    lambda t: float(t),
+CARRIED_IN_A_GRAPH = [
     lambda t: Tensor(np.asarray(t)),
     lambda t: Tensor(np.array([t, t])).mean(),
     lambda t: Tensor(np.mean([t, t])),
     lambda t: Tensor(np.float32(t)),
+    lambda t: Tensor(np.full(2, t)).mean(),
+    lambda t: Tensor(np.ones(1).dot(t)).sum(),
+    lambda t: Tensor(np.r_[t, 0]).sum(),
+]
+LOSSY = [
     lambda t: Tensor(np.from_dlpack(t)),
     lambda t: Tensor(scipy.special.cbrt(t)),
     lambda t: statistics.fmean([t, t]),
     lambda t: math.gamma(t),
+    lambda t: math.gamma(float(t)),
+    lambda t: random.gauss(math.fabs(t), 0),
     lambda t: (pickle.dumps(t), 1)[1],
 ]
 
 
-@each_way
-@pytest.mark.parametrize("leave", LOSSY)
+def by_an_input_and_by_a_weight(grad, leave):
+    weight = Parameter(Tensor(1.0))
+    return grad(lambda x: x * leave(x * 1)), grad(lambda x: x * leave(weight), None, weight)
+
+
+@pytest.mark.parametrize(
+    ("grad", "leave"),
+    [
+        *itertools.product([eagerly, compiled, compiled_under_a_tape], LOSSY),
+        *itertools.product([eagerly], [lambda t: float(t), *CARRIED_IN_A_GRAPH]),
+        (compiled_under_a_tape, lambda t: float(t)),
+    ],
+)
 def test_a_lossy_way_out_is_an_error_at_its_line(grad, leave):
     weight, x = Parameter(Tensor(1.0)), Tensor(1.0)
-    for gradient in grad(lambda x: x * leave(x * 1)), grad(lambda x: x * leave(weight), None, weight):
+    for gradient in by_an_input_and_by_a_weight(grad, leave):
         with pytest.raises(TypeError, match=r"lose the gradient.*stop_gradient") as caught:
             gradient(x)
         lines = [each.lineno for each in traceback.extract_tb(caught.tb)]
         assert leave.__code__.co_firstlineno in (lines if grad is eagerly else [caught.value.source.line])
     assert grad(lambda x: x * leave(weight))(x).item() == 1
     assert grad(lambda x: x * leave(ops.stop_gradient(x)))(x).item() == 1
+
+
+@pytest.mark.parametrize(
+    ("grad", "leave"),
+    [
+        *itertools.product([compiled, compiled_under_a_tape], CARRIED_IN_A_GRAPH),
+        (compiled, lambda t: float(t)),
+    ],
+)
+def test_a_graph_carries_the_gradient_where_it_can(grad, leave):
+    assert [each(Tensor(3.0)).item() for each in by_an_input_and_by_a_weight(grad, leave)] == [6, 3]
+
+
+def test_a_result_from_python_is_refused_where_it_left_the_graph():
+    def f(x):
+        spectrum = np.fft.rfft(x)
+        return np.abs(spectrum).sum()
+
+    with pytest.raises(ms.CompileError, match="no gradient: `rfft`") as caught:
+        compiled(f)(Tensor([1.0, 2.0]))
+    assert caught.value.source.line == f.__code__.co_firstlineno + 1
+
+
+def test_a_differentiated_float_can_be_logged(capsys):
+    log = []
+
+    def f(x):
+        log.append(float(x))
+        print(f"{float(x)!r}", json.dumps(float(x)))
+        return x * x
+
+    assert compiled(f)(Tensor(1.5)).item() == 3
+    assert (log, type(log[0]), capsys.readouterr().out) == ([1.5], float, "1.5 1.5\n")
+
+
+@pytest.mark.parametrize("leave", [lambda t: math.sin(t), lambda t: float(t) ** 2, *CARRIED_IN_A_GRAPH])
+def test_the_checker_approves_a_carried_gradient(leave):
+    report = ms.graph_check(lambda x: (x * leave(x), math.cos(x)), Tensor(0.7))
+    assert [each.ok for each in report.findings] == [True] * 4 and not report.cuts
+
+
+@pytest.mark.parametrize("leave", [*LOSSY[:-1], lambda t: Tensor(math.sin(t)).item()])
+def test_the_checker_does_not_approve_a_lost_gradient(leave):
+    weight = Parameter(Tensor(0.7))
+    assert not ms.graph_check(lambda x: x * leave(x), Tensor(0.7)).ok
+    assert not ms.graph_check(lambda x: x * leave(weight), Tensor(0.7)).ok
 
 
 def looks(x):

@@ -36,6 +36,7 @@ from msnb.passes.autodiff import (
     whole_again,
     with_gradients_kept,
 )
+from msnb.passes.autodiff.leaving import require_results_of_the_graph
 
 
 def value_and_gradients(
@@ -120,6 +121,7 @@ class _Differentiated(Callee):
             with writing_back(primals, watched):
                 value = trace.heap.notice(own_results(trace.checked(run(watched)), chosen))
             self.part = chosen(value)
+            require_results_of_the_graph(trace.region.walk(), trees.leaves(self.part))
             return value
 
         super().__init__(trace, name, passed, action, "differentiated")

@@ -35,7 +35,7 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str
     if examples.is_shuffle(function) and len(args) == 1 and type(args[0]) is list:
         return _shuffle(trace, function, args[0]) if trace.heap.born(args[0]) else MISSING
     own = _BUILTINS.get(id(function))
-    return arrays.converted(function, args, kwargs) if own is None else own(trace, *args, **kwargs)
+    return arrays.call(trace, function, args, kwargs) if own is None else own(trace, *args, **kwargs)
 
 
 def _instead_of(*functions: Any) -> Callable[[Builtin], Builtin]:

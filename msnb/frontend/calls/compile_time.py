@@ -83,7 +83,7 @@ def call_now(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping
     owner = None if isinstance(owner, types.ModuleType) else owner
     habits = _habits(function)
     if arrays.is_offered_to_tensors(function):
-        args, kwargs = arrays.with_arrays_taken_in((args, dict(kwargs)))
+        args, kwargs = arrays.with_arrays_taken_in(trace, function, args, kwargs)
     if (
         Habit.TAKES_EVERY_ITEM in habits
         and args

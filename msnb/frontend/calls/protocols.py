@@ -8,6 +8,9 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any
 
+import numpy as np
+
+from msnb.core import subscripts
 from msnb.core.errors import NeedsValueError
 from msnb.core.interop.proxies import ScalarProxy
 from msnb.core.operands import Number, Opaque, Operand, kind_of, value_in
@@ -168,7 +171,9 @@ def contains(trace: Trace, container: Any, item: Any) -> Any:
 
 def get_item(trace: Trace, owner: Any, key: Any) -> Any:
     if isinstance(owner, Tensor):
-        return owner[key]
+        return owner[_subscript(trace, key)]
+    if (result := arrays.joined(trace, owner, key)) is not MISSING:
+        return result
     if isinstance(owner, dict) and isinstance(key, ScalarProxy):
         key = key.item()
     if (result := control.with_choices_made(trace, get_item, owner, key)) is not MISSING:
@@ -187,6 +192,9 @@ def get_item(trace: Trace, owner: Any, key: Any) -> Any:
 def set_item(trace: Trace, owner: Any, key: Any, value: Any) -> None:
     """A value of MISSING deletes."""
     function: Any = operator.delitem if value is MISSING else operator.setitem
+    if type(owner) is np.ndarray and value is not MISSING:
+        owner = arrays.to_be_written(trace, owner, (key, value))
+    key = _subscript(trace, key) if isinstance(owner, Tensor) else key
     args = (key,) if value is MISSING else (key, value)
     if isinstance(owner, Tensor):
         function(owner, *args)
@@ -196,6 +204,11 @@ def set_item(trace: Trace, owner: Any, key: Any, value: Any) -> None:
         _at_position(trace, owner, key, lambda index: set_item(trace, owner, index, value))
     else:
         compile_time.call_now(trace, function, (owner, *args), {})
+
+
+def _subscript(trace: Trace, key: Any) -> Any:
+    """A tuple that a Python node gave, as `np.unravel_index` does, has an index for each axis."""
+    return tuple(_opaque_items(trace, key)) if subscripts.is_a_run_time_tuple(key) else key
 
 
 def _is_undecided(key: Any) -> bool:

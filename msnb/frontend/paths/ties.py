@@ -14,11 +14,14 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from msnb.core import storage
 from msnb.core.operands import Number, value_in
 from msnb.core.parameter import Parameter
 from msnb.core.registry import OPS
 from msnb.core.tensor import Tensor
+from msnb.frontend.objects.origins import viewed_by
 from msnb.frontend.objects.places import same
 from msnb.frontend.paths.links import Merged, storage_shared_by
 from msnb.frontend.paths.templates import Parts, Template
@@ -94,7 +97,7 @@ class Sharing:
     """All that a tensor may share storage with."""
 
     ties: dict[Hashable, Tie] = field(default_factory=dict)  # by sort
-    untracked: list[Tensor] = field(default_factory=list)  # what no flag tells of
+    untracked: list[Any] = field(default_factory=list)  # what no flag tells of
 
     def add(self, tie: Tie) -> None:
         if len(tie.way) > MAX_STEPS:
@@ -110,7 +113,7 @@ class TiedSlot:
     sorts: list[Hashable]
     templates: list[Template]
     models: list[Tie] = field(compare=False)
-    untracked: list[Tensor] = field(compare=False)
+    untracked: list[Any] = field(compare=False)
     neighbours: set[Hashable] = field(default_factory=set)  # a loop has settled only when these have too
 
     def build(self, parts: Parts) -> Sharing:
@@ -127,6 +130,8 @@ class _OnePath:
         self._of_bases: dict[int, Sharing] = {}
 
     def sharing_of(self, source: object) -> Sharing:
+        if isinstance(source, np.ndarray):  # a constant, which no write can be passed on to
+            return Sharing(untracked=[source, *viewed_by(source)])
         if not isinstance(source, Tensor):
             return Sharing()
         base, found = storage.base_of(source), Sharing()

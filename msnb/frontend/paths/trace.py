@@ -244,6 +244,9 @@ class Trace(Recorder):
 
     # Errors
 
+    def before_writing_outside(self, array: Any) -> None:
+        """The code is about to be refused, for writing a tensor into an array from outside."""
+
     def cannot_write_back(self, place: Place, conflict: Conflict) -> None:
         """The code changes something outside in a way that differs from path to path."""
         self.source = self.returned_at

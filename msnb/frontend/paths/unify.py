@@ -166,7 +166,13 @@ class Unifier:
             if is_same or not are_arrays and not all(callable(value) for _, value in present):
                 raise
             self._back_to(*mark)
-            return self._operands(key, self._as_operands(values)) if are_arrays else self._options(values)
+            return self._arrays(key, values) if are_arrays else self._options(values)
+
+    def _arrays(self, key: tuple[int, ...], values: Sequence[Any]) -> Template:
+        template = self._operands(key, self._as_operands(values))
+        if any(isinstance(value, Tensor) for value in values):  # a write to the result may be one to an array
+            self._seen[key] = template, values
+        return template
 
     def _as_operands(self, values: Sequence[Any]) -> list[Any]:
         """A NumPy array that meets a tensor becomes one. Among arrays, it becomes an object of the run."""

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import ast
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from msnb.frontend.calls import attributes, protocols
+import numpy as np
+
+from msnb.frontend.calls import arrays, attributes, protocols
 from msnb.frontend.objects.places import MISSING
 from msnb.frontend.paths import control
 from msnb.frontend.paths.control import Jump
@@ -71,13 +74,12 @@ def assign(frame: Frame, target: ast.expr, value: Any) -> None:
         _accessors(frame, target)[1](value)
 
 
-def _accessors(frame: Frame, target: Any) -> tuple[Callable[[], Any], Callable[[Any], None]]:
-    """How to read and to write a target, whose parts are evaluated once. Writing MISSING deletes."""
+def _accessors(frame: Frame, target: Any) -> tuple[Callable[[], Any], Callable[[Any], None], Any]:
+    """How to read and write a target, and its owner, which is evaluated once. Writing MISSING deletes."""
     trace, statement = frame.trace, frame.trace.source
     if isinstance(target, ast.Name):
-        return lambda: expressions.evaluate(frame, target), lambda value: set_variable(
-            frame, target.id, value
-        )
+        evaluate = functools.partial(expressions.evaluate, frame, target)
+        return evaluate, functools.partial(set_variable, frame, target.id), None
     owner = expressions.evaluate(frame, target.value)
     is_attribute = isinstance(target, ast.Attribute)
     key = frame.mangled(target.attr) if is_attribute else expressions.evaluate(frame, target.slice)
@@ -91,7 +93,7 @@ def _accessors(frame: Frame, target: Any) -> tuple[Callable[[], Any], Callable[[
         with expressions.Naming(frame, [(target if is_attribute else target.value, owner)], is_attribute):
             (attributes.set_attribute if is_attribute else protocols.set_item)(trace, owner, key, value)
 
-    return read, write
+    return read, write, owner
 
 
 def _unpack(frame: Frame, target: ast.Tuple | ast.List, value: Any) -> None:
@@ -123,9 +125,11 @@ def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
 
 
 def _augmented_assign(frame: Frame, node: ast.AugAssign) -> None:
-    read, write = _accessors(frame, node.target)
+    read, write, owner = _accessors(frame, node.target)
     left, right = read(), expressions.evaluate(frame, node.value)
     frame.at(node)
+    if type(owner) is np.ndarray:
+        left = arrays.part_to_update(frame.trace, left, right)
     with expressions.Naming(frame, [(node.target, left), (node.value, right)]):
         name = expressions.OPERATORS[type(node.op)].__name__.rstrip("_")
         write(protocols.binary(frame.trace, getattr(operator, f"i{name}"), left, right))

@@ -1,8 +1,7 @@
 """Before a graph is differentiated: the nodes at which a differentiated value leaves tensors.
 
-    math.sin(t)         becomes an operation on a float64 tensor, and so does the arithmetic on its result
-    float(t)            becomes an error, if the run gets there
-    any other Python    runs with its operands on a tape, so that it can do just what it could do eagerly
+    math.sin(t), float(t)   become operations on a float64 tensor, and so does the arithmetic on the result
+    any other Python        runs with its operands on a tape, so that it can do just what it could do eagerly
 
 A graph that has none of these stays as it is.
 """
@@ -10,12 +9,15 @@ A graph that has none of these stays as it is.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
+
+import numpy as np
 
 from msnb.core import dispatch, modes, recording, tape, trees
 from msnb.core.interop import leaving
 from msnb.core.interop.leaving import LostGradientError
+from msnb.core.operands import Opaque, value_in
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ir.errors import CompileError
@@ -35,17 +37,24 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
 }  # fmt: skip
 
 
-def with_gradients_kept(graph: Graph, wrt: Sequence[Value]) -> tuple[Graph, Sequence[Value]]:
-    """The graph to differentiate, and the value that each result's gradient starts from."""
+def with_gradients_kept(
+    graph: Graph, wrt: Sequence[Value], cuts_floats: bool = False
+) -> tuple[Graph, Sequence[Value]]:
+    """The graph to differentiate, and the value that each result's gradient starts from.
+
+    A result that is a Python float stays one. A further gradient passes on through it, unless `cuts_floats`.
+    """
     if not any(node.op == "python" or "by" in node.attrs for node in graph.nodes()):
         return graph, graph.body.exit.inputs
-    return _Keeper(graph, wrt).rewritten()
+    return _Keeper(graph, wrt).rewritten({} if cuts_floats else {"by": "float"})
 
 
-def _on_tensors(node: Node) -> Callable[..., Any] | None:
+def on_tensors(node: Node) -> Callable[..., Any] | None:
     """What computes the node's Python float from tensors, if its gradient can be kept."""
     if node.op == "python":
         return MATH.get(node.attrs["call"].label)
+    if node.op == "to_number" and "by" in node.attrs:
+        return operator.pos
     is_arithmetic = node.op in _ARITHMETIC and node.outputs[0].type == FLOAT
     return _ARITHMETIC[node.op] if is_arithmetic and FLOAT in (each.type for each in node.inputs) else None
 
@@ -54,7 +63,7 @@ def _is_any_python(node: Node) -> bool:
     return node.op == "python" and node.attrs["call"].label not in (*MATH, *MATH_QUESTIONS)
 
 
-def _active(graph: Graph, wrt: Sequence[Value]) -> set[Value]:
+def differentiated_values(graph: Graph, wrt: Iterable[Value]) -> set[Value]:
     """The differentiated values, with Python floats and those of recursive functions among them."""
     active, known, nodes = {value for value in wrt if is_differentiable(value.type)}, -1, graph.nodes()
     while known != len(active):
@@ -66,7 +75,7 @@ def _active(graph: Graph, wrt: Sequence[Value]) -> set[Value]:
                 callee = graph.functions[node.callee]
                 pairs = *zip(node.inputs, callee.params), *zip(callee.body.exit.inputs, node.outputs)
                 active.update([target for source, target in pairs if source in active])
-            elif not active.isdisjoint(node.inputs) and _on_tensors(node):
+            elif not active.isdisjoint(node.inputs) and on_tensors(node):
                 active.update(node.outputs)
     return active
 
@@ -74,19 +83,19 @@ def _active(graph: Graph, wrt: Sequence[Value]) -> set[Value]:
 class _Keeper(recording.Recorder):
     def __init__(self, graph: Graph, wrt: Sequence[Value]) -> None:
         super().__init__()
-        self.graph, self.active = graph, _active(graph, wrt)
+        self.graph, self.active = graph, differentiated_values(graph, wrt)
         self.carriers = {value: Value(CARRIER, value.name) for value in self.active if value.type == FLOAT}
         refs = (recording.current() or self).refs
         self.parameters = [parameter for parameter, ref in refs.items() if ref in self.active]
 
-    def rewritten(self) -> tuple[Graph, Sequence[Value]]:
+    def rewritten(self, of_results: dict[str, str]) -> tuple[Graph, Sequence[Value]]:
         graph, exit = self.graph, self.graph.body.exit
         with recording.using(self):
             functions = {name: self.function(each) for name, each in graph.functions.items()}
             body = self.copied(graph.body, exit.inputs)
             ends = body.exit.inputs
-            with self.inside(body):  # the caller expects a float, which a further gradient must not pass
-                results = tuple(self.as_it_was(value, by="math") for value in exit.inputs)
+            with self.inside(body):
+                results = tuple(self.as_it_was(value, **of_results) for value in exit.inputs)
         body.exit = exit.but(inputs=results)
         return Graph(graph.name, body, graph.result_types, functions), ends
 
@@ -126,15 +135,13 @@ class _Keeper(recording.Recorder):
         is_active = not self.active.isdisjoint(node.inputs)
         if node.regions or node.callee:
             self.add(self.structure(node))
-        elif is_active and (function := _on_tensors(node)):
+        elif is_active and (function := on_tensors(node)):
             result = function(*map(self.as_carrier, node.inputs))
             self.carriers[node.outputs[0]] = dispatch.to_value(self, result)
-        elif is_active and node.op == "to_number" and "by" in node.attrs:
-            self.add(node.but(op="python", attrs={"call": _refusing(node.attrs["by"])}))
         elif _is_any_python(node) and (is_active or self.parameters):
             types = {i: value.type for i, value in enumerate(node.inputs) if value in self.active}
             call = _on_a_tape(node.attrs["call"], types, self.parameters)
-            self.add(node.but(inputs=self.renamed(node.inputs), attrs={"call": call}))
+            self.add(node.but(inputs=tuple(map(self.as_it_was, node.inputs)), attrs={"call": call}))
         elif self.carriers.keys().isdisjoint(node.inputs):
             self.add(node)
         elif node.op == "cast":
@@ -159,13 +166,6 @@ class _Keeper(recording.Recorder):
         return node.but(inputs=inputs, outputs=outputs, regions=tuple(regions))
 
 
-def _refusing(name: str) -> Host:
-    def refuse(_: Any) -> None:
-        raise LostGradientError(f"`{name}`")
-
-    return Host(name, refuse)
-
-
 def _on_a_tape(call: Host, types: dict[int, Type], parameters: Sequence[Any]) -> Host:
     """`types` has those of the differentiated operands, by position. Nothing goes back over this tape."""
 
@@ -174,13 +174,30 @@ def _on_a_tape(call: Host, types: dict[int, Type], parameters: Sequence[Any]) ->
         with modes.entered(watching):
             for parameter in parameters:
                 watching.watch_parameter(parameter)
-            for position, type_ in types.items():
-                twin = watching.watch(dispatch.wrap_data(data[position]))[0]
-                given[position] = twin if type_ == FLOAT else dispatch.to_data(twin)
+            for position in (position for position, type_ in types.items() if type_ != FLOAT):
+                given[position] = dispatch.to_data(watching.watch(dispatch.wrap_data(data[position]))[0])
             result = call(*given)
             tensors = (leaf for leaf in trees.leaves(result) if isinstance(leaf, Tensor))
-            if any(leaving.is_differentiated(each) and watching.node_of(each._read()) for each in tensors):
-                raise LostGradientError(f"`{call.label}`, which runs as Python outside the graph,")
+            is_lost = any(leaving.is_differentiated(t) and watching.node_of(t._read()) for t in tensors)
+        # A float cannot be watched. But no text, truth or count changes smoothly with it.
+        is_smooth = not all(isinstance(leaf, str | int | np.bool_ | None) for leaf in trees.leaves(result))
+        if is_lost or is_smooth and FLOAT in types.values():
+            raise LostGradientError(f"`{call.label}`, which runs as Python outside the graph,")
         return result
 
     return Host(call.label, run)
+
+
+def require_results_of_the_graph(nodes: Iterable[Node], results: Iterable[Any]) -> None:
+    """An object from a Python node has no gradient. The error is at the line that first left the graph."""
+    makers = {output: node for node in nodes if node.op == "python" for output in node.outputs}
+    values = (value_in(leaf) for leaf in results if isinstance(leaf, Opaque))
+    if node := next((makers[value] for value in values if value in makers), None):
+        while earlier := [makers[each] for each in node.inputs if each in makers]:
+            node = earlier[0]
+        raise CompileError.at(
+            node.source,
+            f"the result has no gradient: `{node.attrs['call'].label}` runs as Python outside the graph",
+            "Compute it with operations on tensors, or give that step a gradient with `custom_vjp`.",
+            TypeError,
+        )

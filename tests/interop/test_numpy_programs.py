@@ -1,0 +1,170 @@
+"""Programs in plain NumPy, compiled. Plain Python gives the values, and finite differences the slopes."""
+
+import math
+import types
+
+import numpy as np
+import pytest
+
+import msnb as ms
+from msnb import Tensor
+from msnb.notebook import graph_mode
+
+random = np.random.default_rng(0)
+X, LABELS, SEEN = random.normal(size=(6, 4)), np.array([0, 1, 1, 0, 1, 0]), random.normal(size=3)
+START = np.array([0.5, 0.8, 0.3, 1.1])
+
+
+def rosenbrock(x):
+    return sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
+
+
+def logistic_regression(w):
+    p = 1 / (1 + np.exp(-X.dot(w)))
+    return 0.1 * np.linalg.norm(w) - np.mean(LABELS * np.log(p) + (1 - LABELS) * np.log(1 - p))
+
+
+def kalman_filter(t):
+    step, look = np.array([[1, t[0]], [0, 1]]), np.array([[1.0, 0]])
+    x, spread, misfit = np.zeros(2), np.eye(2), 0
+    for z in SEEN:
+        x, spread = step @ x, step @ spread @ step.T + np.eye(2) * t[1]
+        surprise, s = z - look @ x, look @ spread @ look.T + t[2]
+        gain = spread @ look.T @ np.linalg.inv(s)
+        x, spread = x + gain @ surprise, (np.eye(2) - gain @ look) @ spread
+        misfit += surprise @ np.linalg.solve(s, surprise) + np.log(np.linalg.det(s))
+    return misfit
+
+
+def gaussian_process(t):
+    kernel = t[0] * np.exp(-(np.subtract.outer(SEEN, SEEN) ** 2) / t[1])
+    kernel[np.diag_indices_from(kernel)] += t[2]
+    return np.log(np.diag(np.linalg.cholesky(kernel))).sum() + np.linalg.eigvalsh(kernel)[0]
+
+
+def rates(y, p):
+    d = np.zeros(2)
+    d[0] = p[0] * y[0] - p[1] * y[0] * y[1]
+    d[1] = p[2] * math.sin(y[0]) - p[3] * y[1]
+    return d
+
+
+def predators_and_prey(p):
+    y = np.ones(2)
+    while y[0] < 1.1:
+        y += 0.1 * rates(y, p)
+    return float(y.sum())
+
+
+def heat(p):
+    u, history = np.linspace(0, 1, 6), np.empty((20, 6))
+    for i in range(20):
+        u[1:-1] += 0.2 * (u[2:] - 2 * u[1:-1] + u[:-2]) + p
+        history[i] = u
+    return history.std()
+
+
+def option_price(t):
+    price, strike, rate, spread = t
+    d = (math.log(price / strike) + rate) / spread
+    return price * (1 + math.erf(d / math.sqrt(2))) / 2 - (math.exp(-rate) * np.ones(2)).sum()
+
+
+def fill(out, t):
+    out[0] = t[0] * t[1]
+
+
+def filled_by_a_callee(t):
+    state = types.SimpleNamespace()
+    state.array = array = np.ones(3)
+    fill(array, t)
+    if t[0] > 1:
+        array[1] = t[2]
+    return (state.array * array).sum()
+
+
+def filled_on_one_path(t):
+    counts = np.zeros(3, int)
+    for each in t:
+        if each > 0.4:
+            counts[np.argmax(t[:3] * each)] += 1
+    return counts.mean() * np.c_[t, t**2].sum()
+
+
+PROGRAMS = [
+    rosenbrock, logistic_regression, kalman_filter, gaussian_process, predators_and_prey, heat, option_price,
+    filled_by_a_callee, filled_on_one_path,
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("f", PROGRAMS)
+@pytest.mark.parametrize("make", [np.copy, Tensor])
+def test_a_program_has_its_value_and_its_slopes(f, make):
+    slopes = [(f(START + step) - f(START - step)) / 2e-6 for step in 1e-6 * np.eye(4)]
+    assert float(ms.jit(f)(make(START))) == pytest.approx(f(START), 1e-12)
+    np.testing.assert_allclose(ms.jit(ms.grad(f))(make(START)), slopes, 1e-6, 1e-7)
+
+
+def through_a_row(t):
+    a = np.zeros((2, 2))
+    a[0][1] = t[0]
+    return a
+
+
+def with_an_earlier_view(t):
+    a = np.zeros((2, 2))
+    row = a[0]
+    a[0, 1] = t[0]
+    return row * t[1]
+
+
+def held_in_a_list(t):
+    a = np.zeros(2)
+    held = [a]
+    a[0] = t[0]
+    return np.array([held[0], t[:2]])
+
+
+def test_a_write_that_may_reach_an_array_is_not_lost():
+    def f(t):
+        a = np.zeros(4)
+        either = a if t[0] > 0 else t * 2
+        either[0] = 5
+        return a.sum()
+
+    with pytest.raises(ms.CompileError, match="only some paths"):
+        ms.jit(f)(START)
+
+
+@pytest.mark.parametrize("f", [through_a_row, with_an_earlier_view, held_in_a_list])
+def test_another_way_to_a_written_array_is_refused(f):
+    with pytest.raises(ms.CompileError, match="by another name"):
+        ms.jit(f)(START)
+
+
+def run_cell(source, grad=(), **given):
+    names = {"np": np, "math": math, "x": Tensor([1.0, 2.0]), **given}
+    return graph_mode(source, names, grad=grad).run(), names
+
+
+def test_a_differentiated_array_is_an_array_in_a_cell():
+    source = "b = a.repeat(2)\nc = a.astype(int).mean()\nb.max() * c * math.exp(a[1])"
+    result, names = run_cell(source, ["a"], a=np.array([2.0, 1.0]))
+    assert (type(names["b"]), names["b"].tolist(), names["c"]) == (np.ndarray, [2, 2, 1, 1], 1.5)
+    np.testing.assert_allclose(result.grads["a"], [1.5 * math.e, 3 * math.e])
+
+
+def test_a_cell_writes_tensors_into_the_notebooks_arrays():
+    earlier = np.ones(2)
+    source = "a = np.zeros(2)\nfor i in range(2):\n    a[i] = x[i] ** 2\n    b += x\na @ b"
+    result, names = run_cell(source, ["x"], b=earlier)
+    assert (type(names["a"]), names["a"].tolist()) == (np.ndarray, [1, 4])
+    assert names["b"] is earlier and earlier.tolist() == [3, 5]
+    assert (result.value.item(), result.grads["x"].tolist()) == (23, [8, 28])
+
+
+@pytest.mark.parametrize("use", ["(held[0] * x).sum()", "(row * x).sum()", "y = held[0].sum()"])
+def test_a_cell_refuses_another_way_to_a_written_array(use):
+    array = np.zeros(2)
+    with pytest.raises(ms.CompileError, match="by another name"):
+        run_cell(f"a += x\n{use}", a=array, held=[array], row=array[:1])
