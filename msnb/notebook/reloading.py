@@ -100,7 +100,9 @@ def listing_of_patched(code: types.CodeType) -> Listing | None:
     linecache.checkcache(path)
     text = "".join(linecache.getlines(path))
     try:
-        candidates = (each for each in _rewritten(path, text) if code.co_firstlineno in each.functions)
+        candidates = (
+            each for each in _rewritten(path, text) if any(each.functions_around(code.co_firstlineno))
+        )
         return next((each for each in candidates if code in each.code_objects), None)
     except SyntaxError:  # the file is being edited, and the front end says that its source is gone
         return None

@@ -18,6 +18,7 @@ from msnb.ops.declaring import (
 )
 from msnb.ops.primitive import Primitive
 from msnb.primitives import OPS, Parameter, RowTensor, Tensor
+from msnb.primitives.composites import composite
 from msnb.primitives.indexing import IN_RANGE, along, written
 from msnb.primitives.shapes import RESHAPE
 
@@ -126,9 +127,23 @@ def adam_direction(
     return mean / (OPS["sqrt"](square) + epsilon)
 
 
+@composite("adam", refs=4)
+def ADAM_UPDATE(
+    weight: Parameter, m: Parameter, v: Parameter, largest_v: Parameter | None, gradient: Tensor | RowTensor,
+    rate: Numeric, beta1_power: Numeric, beta2_power: Numeric, *, beta1: Numeric, beta2: Numeric,
+    eps: Numeric, nesterov: bool, lazy: bool,
+) -> None:  # fmt: skip
+    """Unless it is `lazy`, the rows that a RowTensor lacks move too, as they would for a gradient of 0."""
+    part = Part(gradient if lazy else dense(gradient))
+    direction = adam_direction(part, m, v, beta1, beta2, eps, nesterov, largest_v)
+    part.subtract(weight, adam_rate(rate, beta1_power, beta2_power) * direction)
+
+
 @public(gives=Gives.OPERAND)
 class FusedSparseAdam(Primitive):
     """One Adam step from some rows of a gradient. Every row moves, as it would for the dense gradient."""
+
+    is_lazy = False
 
     def __init__(self, use_locking: bool = False, use_nesterov: bool = False) -> None:
         super().__init__()
@@ -138,18 +153,15 @@ class FusedSparseAdam(Primitive):
         self, var: Parameter, m: Parameter, v: Parameter, beta1_power: Numeric, beta2_power: Numeric,
         lr: Numeric, beta1: Numeric, beta2: Numeric, epsilon: Numeric, gradient: Tensor, indices: TensorLike,
     ) -> tuple[Parameter, Parameter, Parameter]:  # fmt: skip
-        part = self._part(RowTensor(indices, gradient, var.shape))
-        direction = adam_direction(part, m, v, beta1, beta2, epsilon, self.use_nesterov)
-        part.subtract(var, adam_rate(lr, beta1_power, beta2_power) * direction)
+        ADAM_UPDATE(
+            var, m, v, None, RowTensor(indices, gradient, var.shape), lr, beta1_power, beta2_power,
+            beta1=beta1, beta2=beta2, eps=epsilon, nesterov=self.use_nesterov, lazy=self.is_lazy,
+        )  # fmt: skip
         return var, m, v
-
-    def _part(self, gradient: RowTensor) -> Part:
-        return Part(dense(gradient))
 
 
 @public()
 class FusedSparseLazyAdam(FusedSparseAdam):
     """One Adam step on the given rows alone. The other rows, and their moments, stay as they are."""
 
-    def _part(self, gradient: RowTensor) -> Part:
-        return Part(gradient)
+    is_lazy = True

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from msnb.backends.devices import ByRank, Simulator
-from msnb.ir.graph import Node
+from msnb.ir.graph import Graph, Node, Region
 from msnb.ir.mesh import groups, mesh_of
 from msnb.primitives import OPS
 from msnb.primitives.collectives import COMBINE, running_on
@@ -69,7 +69,7 @@ def assert_holds(shards, layout, whole):
 def test_a_route_keeps_the_tensor_and_moves_the_bytes_that_it_says(pair):
     shape, start, target = pair
     whole, shards = random_shards(shape, start)
-    simulator = Simulator(types.SimpleNamespace(graph=None, devices=len(shards)))
+    simulator = Simulator(types.SimpleNamespace(graph=Graph("nothing", Region(), ()), devices=len(shards)))
     for hop in route(shape, 8, start, target):
         node = Node(hop.op, attrs=hop.attrs)
         [shards] = simulator.apply(node, [ByRank(shards)])

@@ -7,7 +7,8 @@ from typing import Any
 from msnb.nn.arguments import flag, number
 from msnb.nn.cell import Cell
 from msnb.nn.optim.optimizer import Gradients, Optimizer, Params, Rate, positive, state
-from msnb.nn.optim.updates import ADAGRAD_UPDATE, ADAM_UPDATE, ADAM_WEIGHT_DECAY_UPDATE, RMSPROP_UPDATE
+from msnb.nn.optim.updates import ADAGRAD_UPDATE, ADAM_WEIGHT_DECAY_UPDATE, RMSPROP_UPDATE
+from msnb.ops.sparse import ADAM_UPDATE, FusedSparseAdam, FusedSparseLazyAdam
 
 __all__ = ["Adagrad", "Adam", "AdamWeightDecay", "LazyAdam", "RMSProp"]
 
@@ -36,7 +37,8 @@ class _Adam(Optimizer):
         self.beta1_power, self.beta2_power = state("beta1_power", 1), state("beta2_power", 1)
         self.moment1, self.moment2 = self._state_for_each("moment1"), self._state_for_each("moment2")
         self.vhat = self._state_for_each("vhat") if use_amsgrad else ()
-        self.use_locking, self.use_lazy = flag("use_locking", use_locking), use_lazy
+        row_update = FusedSparseLazyAdam if use_lazy else FusedSparseAdam
+        self.sparse_opt = row_update(flag("use_locking", use_locking), use_nesterov)
 
     def construct(self, gradients: Gradients) -> None:
         updates = self._updates(gradients)
@@ -48,7 +50,7 @@ class _Adam(Optimizer):
             ADAM_UPDATE(
                 self.parameters[i], *state, gradient, rate, *powers,
                 beta1=self.beta1, beta2=self.beta2, eps=self.eps,
-                nesterov=self.use_nesterov, lazy=self.use_lazy,
+                nesterov=self.use_nesterov, lazy=self.sparse_opt.is_lazy,
             )  # fmt: skip
 
 

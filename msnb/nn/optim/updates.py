@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from msnb.core.gradients import dense
 from msnb.core.tensor import Numeric
-from msnb.ops.sparse import Part, adam_direction, adam_rate
+from msnb.ops.sparse import Part, adam_direction
 from msnb.primitives import OPS, Parameter, RowTensor, Tensor
 from msnb.primitives.composites import composite
 
@@ -34,18 +34,6 @@ def MOMENTUM_UPDATE(
         is_first.set_data(0)
     step = part.write(velocity, momentum * part.read(velocity) + added)
     part.subtract(weight, rate * (g + momentum * step if nesterov else step))
-
-
-@composite("adam", refs=4)
-def ADAM_UPDATE(
-    weight: Parameter, m: Parameter, v: Parameter, largest_v: Parameter | None, gradient: Gradient,
-    rate: Tensor, beta1_power: Tensor, beta2_power: Tensor, *, beta1: float, beta2: float, eps: float,
-    nesterov: bool, lazy: bool,
-) -> None:  # fmt: skip
-    """Unless it is `lazy`, the rows that a RowTensor lacks move too, as they would for a gradient of 0."""
-    part = Part(gradient if lazy else dense(gradient))
-    direction = adam_direction(part, m, v, beta1, beta2, eps, nesterov, largest_v)
-    part.subtract(weight, adam_rate(rate, beta1_power, beta2_power) * direction)
 
 
 @composite("adam_weight_decay", refs=3)
