@@ -91,9 +91,18 @@ def filled_on_one_path(t):
     return counts.mean() * np.c_[t, t**2].sum()
 
 
+def written_by_numpy(t):
+    a, b, c, d = np.ones(4), np.zeros(2), np.eye(2), np.empty(2)
+    np.add(a, t, out=a)
+    np.add.at(b, [0, 0, 1], t[:3])
+    np.fill_diagonal(c, t[3])
+    d.fill(t[0])
+    return a.prod() * (b @ c @ d)
+
+
 PROGRAMS = [
     rosenbrock, logistic_regression, kalman_filter, gaussian_process, predators_and_prey, heat, option_price,
-    filled_by_a_callee, filled_on_one_path,
+    filled_by_a_callee, filled_on_one_path, written_by_numpy,
 ]  # fmt: skip
 
 

@@ -29,6 +29,7 @@ _TAKE_SEQUENCES = (
     np.lexsort, np.ravel_multi_index, np.histogramdd, np.linalg.multi_dot,
 )  # fmt: skip
 """To these a list is several arrays. To the rest of NumPy's functions it is one."""
+_WRITE_THE_FIRST = np.copyto, np.fill_diagonal, np.put
 _METHODS = "clip", "dot", "searchsorted", "take"
 """Those of an array that can be given tensors."""
 _ABOUT_MEMORY = ("base", "ctypes", "data", "flags", "strides", "resize", "setflags")
@@ -61,6 +62,10 @@ def with_arrays_taken_in(
     """The arguments of one of NumPy's functions, such that the call can come into the graph."""
     if args and isinstance(args[0], list | tuple) and function not in _TAKE_SEQUENCES:
         args = (_as_array(args[0]) if _needs_the_graph(trace, args[0]) else args[0]), *args[1:]
+    writes_first = function in _WRITE_THE_FIRST or function.__name__ == "at"
+    if type(array := args[0] if args and writes_first else kwargs.get("out")) is np.ndarray:
+        target = to_be_written(trace, array, args)
+        args, kwargs = trees.map_leaves(lambda leaf: target if leaf is array else leaf, (args, dict(kwargs)))
     kinds = {type(leaf) for leaf in trees.leaves((args, dict(kwargs)))}
     if Opaque in kinds and any(issubclass(kind, Tensor) for kind in kinds):
         return trees.map_leaves(_taken_in, (args, dict(kwargs)))
@@ -115,6 +120,9 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str
         if kwargs.keys() <= {"axis", "side"} and _needs_the_graph(trace, (owner, *args)):
             given = (_as_array(each) if isinstance(each, Tensor) else each for each in args)
             return invoke(getattr(np, function.__name__), _as_array(owner), *given, **kwargs)
+    elif type(owner) is np.ndarray and function.__name__ == "fill":
+        if (target := to_be_written(trace, owner, args)) is not owner:
+            return target.fill(*args)
     elif function is np.full and len(args) in (2, 3) and _needs_the_graph(trace, args[1]):
         if (fill := _converted(trace, np.asarray, args[1:], kwargs)) is not MISSING:
             return invoke(np.copy, invoke(np.broadcast_to, fill, args[0]))
@@ -202,7 +210,7 @@ def to_be_written(trace: Trace, array: Any, given: Any) -> Any:
         headline = "this writes what the graph computes into a NumPy array from outside the compiled code"
         raise trace.error(headline, "Pass the array as an argument, or make a new one: `a = a + t`.")
     proxy = heap.notice(_as_array(array))
-    for place in [place for place, held in heap.lines if held == id(array) and place.get() is array]:
+    for place in [place for place in heap.holders[id(array)] if place.get() is array]:
         heap.write(place, proxy)
     for each in (array, whole):
         heap.write(heap.spoilage(each), replaced(trace))

@@ -182,3 +182,4 @@ def store_attribute(trace: Trace, owner: Any, name: str, value: Any = MISSING) -
         trace.before_change(owner, name)
         Attribute(owner, name).set(value)
         trace.heap.lines[Attribute(owner, name), id(value)] = trace.source
+        trace.heap.note_holder(Attribute(owner, name), value)

@@ -10,6 +10,8 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from msnb.core import storage
 from msnb.core.operands import Operand, value_in
 from msnb.core.parameter import Parameter
@@ -55,6 +57,7 @@ class Heap:
         self.watcher = watcher
         self.layers: list[dict[Place, Any]] = [{}]  # what each place held before the layer first changed it
         self.lines: dict[tuple[Place, int], Span] = {}  # where a place was given the object with this id
+        self.holders: dict[int, dict[Place, None]] = defaultdict(dict)  # those given the array with this id
         self.spoiled: dict[int, Conflict] = {}  # objects whose contents cannot be known any more
         self.namespaces: set[int] = set()  # the ids of the dicts that `vars` has given
         self.outside_bases: set[int] = set()  # the ids of the arrays that those from outside are views of
@@ -120,6 +123,11 @@ class Heap:
     def write(self, place: Place, value: Any) -> None:
         self.touch(place)
         place.set(value)
+        self.note_holder(place, value)
+
+    def note_holder(self, place: Place, value: Any) -> None:
+        if type(value) is np.ndarray:
+            self.holders[id(value)][place] = None
 
     def names_of(self, owner: Any, now: Iterable[str]) -> list[str]:
         """The names that an object or a scope has now, or has had on some path."""
