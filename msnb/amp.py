@@ -9,7 +9,7 @@ from msnb import nn
 from msnb.core import trees
 from msnb.ir import dtypes
 from msnb.nn.arguments import count, flag, one_of
-from msnb.nn.normalization import BatchNorm
+from msnb.nn.layers.normalization import BatchNorm
 from msnb.nn.optim.optimizer import positive, state
 from msnb.nn.training import adjust_scale, all_finite, unscaled, widened
 from msnb.primitives import OPS, Tensor

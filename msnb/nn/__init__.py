@@ -4,25 +4,26 @@
 import sys
 from typing import Any
 
-from msnb.nn.activations import *
-from msnb.nn.attention import *
 from msnb.nn.cell import *
 from msnb.nn.containers import *
-from msnb.nn.convolutions import *
 from msnb.nn.derivatives import *
-from msnb.nn.embeddings import *
-from msnb.nn.layers import *
+from msnb.nn.layers.activations import *
+from msnb.nn.layers.attention import *
+from msnb.nn.layers.basic import *
+from msnb.nn.layers.convolutions import *
+from msnb.nn.layers.embeddings import *
+from msnb.nn.layers.normalization import *
+from msnb.nn.layers.pooling import *
+from msnb.nn.layers.recurrent import *
 from msnb.nn.losses import *
 from msnb.nn.metrics import *
-from msnb.nn.normalization import *
 from msnb.nn.optim import *
-from msnb.nn.pooling import *
-from msnb.nn.recurrent import *
 from msnb.nn.training import *
 from msnb.ops.declaring import missing_name
 
-_PARTS = """activations attention cell containers convolutions derivatives embeddings layers losses
-metrics normalization optim pooling recurrent training""".split()
+_PARTS = """cell containers derivatives losses metrics optim training
+layers.activations layers.attention layers.basic layers.convolutions layers.embeddings layers.normalization
+layers.pooling layers.recurrent""".split()
 
 __all__ = [name for part in _PARTS for name in sys.modules[f"msnb.nn.{part}"].__all__]
 

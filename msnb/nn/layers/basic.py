@@ -12,10 +12,10 @@ from typing import Any
 from msnb import ops
 from msnb.core.recording import invoke
 from msnb.ir import dtypes
-from msnb.nn.activations import Activation, as_activation
 from msnb.nn.arguments import Sizes, check_input, count, counts, flag, number, one_of
 from msnb.nn.cell import Cell
 from msnb.nn.initializers import Init, new_parameter, or_uniform
+from msnb.nn.layers.activations import Activation, as_activation
 from msnb.primitives import Tensor
 from msnb.primitives.shapes import normalize_axis
 

@@ -11,13 +11,13 @@ from typing import Any
 from msnb import ops
 from msnb.core.recording import invoke
 from msnb.ir import dtypes
-from msnb.nn.activations import Activation, as_activation
 from msnb.nn.arguments import check_input, count, flag, has_shape, number
 from msnb.nn.cell import Cell
 from msnb.nn.containers import CellList
 from msnb.nn.initializers import initializer, new_parameter
-from msnb.nn.layers import Dense, Dropout, linear
-from msnb.nn.normalization import LayerNorm
+from msnb.nn.layers.activations import Activation, as_activation
+from msnb.nn.layers.basic import Dense, Dropout, linear
+from msnb.nn.layers.normalization import LayerNorm
 from msnb.ops.network.attention import ATTENTION
 from msnb.primitives import Tensor
 

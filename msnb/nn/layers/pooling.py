@@ -10,7 +10,7 @@ from typing import Any
 from msnb import ops
 from msnb.nn.arguments import Sizes, count, flag
 from msnb.nn.cell import Cell
-from msnb.nn.convolutions import Windowed
+from msnb.nn.layers.convolutions import Windowed
 from msnb.ops.network.convolutions import padding_for, pooled_max, pooled_mean
 from msnb.primitives import Tensor
 

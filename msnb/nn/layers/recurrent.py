@@ -15,7 +15,7 @@ from msnb.ir import dtypes
 from msnb.nn.arguments import check_input, count, flag, has_shape, number, one_of
 from msnb.nn.cell import Cell
 from msnb.nn.initializers import new_parameter, or_uniform
-from msnb.nn.layers import linear
+from msnb.nn.layers.basic import linear
 from msnb.primitives import OPS, Parameter, Tensor
 
 _LONG = 64  # steps
