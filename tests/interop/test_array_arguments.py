@@ -124,6 +124,18 @@ def test_the_gradient_by_an_array(mode):
     assert ms.grad(f)(array).tolist() == [54, 54] and array.tolist() == [6, 3]
 
 
+def test_the_other_transforms_keep_an_array_an_array(mode):
+    def f(a):
+        a *= 2
+        return a.astype(int).mean() * a
+
+    array = np.array([1.0, 0.5])
+    assert ms.jacrev(f)(array).tolist() == [[3, 0], [0, 3]] and array.tolist() == [2, 1]
+    rows = np.array([[1.0, 0.5]])
+    assert ms.vmap(f)(rows).tolist() == [[3, 1.5]] and rows.tolist() == [[2, 1]]
+    assert ms.vmap(lambda each: each / 2)(np.array([1, 2])).dtype is ms.float64
+
+
 def test_a_masked_array_keeps_its_mask():
     assert ms.jit(lambda a: a.sum())(np.ma.array([1, 2], mask=[True, False])) == 2
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +41,16 @@ def as_primal(leaf: Any) -> Any:
     if isinstance(leaf, np.ndarray):
         return ArrayProxy.of(Tensor(leaf))
     return leaf if is_tensor(leaf) else Tensor(leaf)
+
+
+@contextlib.contextmanager
+def writing_back_arrays(given: Sequence[Any], primals: Sequence[Any]) -> Iterator[None]:
+    """What the function writes to an array's proxy reaches the array."""
+    arrays = [(a, p, storage.snapshot(p)) for a, p in zip(given, primals) if isinstance(a, np.ndarray)]
+    yield
+    for array, proxy, before in arrays:
+        if storage.snapshot(proxy) is not before:
+            invoke(operator.setitem, array, ..., proxy)
 
 
 class _Options(NamedTuple):
@@ -91,13 +102,8 @@ class Gradient(Wrapper):
             return invoke(self.function, *map(given.get, range(len(args))), **keywords)
 
         primals = [*map(as_primal, variables), *weights]
-        arrays = [
-            (a, p, storage.snapshot(p)) for a, p in zip(variables, primals) if isinstance(a, np.ndarray)
-        ]
-        value, found = value_and_gradients(name_of(self.function), run, primals, self._loss, sens)
-        for array, primal, before in arrays:
-            if storage.snapshot(primal) is not before:
-                invoke(operator.setitem, array, ..., primal)
+        with writing_back_arrays(variables, primals):
+            value, found = value_and_gradients(name_of(self.function), run, primals, self._loss, sens)
         gradients = self._arranged(
             positions,
             refill(found[: len(variables)]),

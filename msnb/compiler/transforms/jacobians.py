@@ -17,6 +17,7 @@ from msnb.compiler.transforms.grad import (
     checked_weights,
     is_variable,
     unless_frozen,
+    writing_back_arrays,
 )
 from msnb.compiler.transforms.reverse import OnTape, is_tensor, value_and_gradients, value_and_pullback
 from msnb.compiler.transforms.vmap import Mapped, vmap
@@ -61,7 +62,8 @@ class _Linearized:
                 )
             return value[0] if has_aux else value
 
-        value, self.pullback = value_and_pullback(self.name, run, [*self.inputs, *weights], chosen)
+        with writing_back_arrays(found, self.inputs):
+            value, self.pullback = value_and_pullback(self.name, run, [*self.inputs, *weights], chosen)
         self.result = chosen(value)
         self.aux = (value[1] if len(value) == 2 else tuple(value[1:]),) if has_aux else ()
         self.outputs, self.like_outputs = trees.select(self.result, is_tensor)

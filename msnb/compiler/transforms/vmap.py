@@ -16,6 +16,7 @@ from msnb.compiler.jit import Wrapper, name_of
 from msnb.compiler.transforms.reverse import OnTape
 from msnb.core import dispatch, recording, storage, trees
 from msnb.core.gradients import dense
+from msnb.core.interop.proxies import ArrayProxy, ScalarProxy
 from msnb.core.operands import Number, Opaque
 from msnb.core.parameter import Parameter
 from msnb.core.recording import guards_its_own_reads, invoke
@@ -56,10 +57,7 @@ class Mapped(Wrapper):
         size = _batch_size([each.shape[0] for each in inputs] + [len(cells)] * bool(cells))
 
         def run(examples: list[Any], function: Any = self.function) -> Any:
-            rows = {
-                at: (_Row if isinstance(given[at], Parameter) else Tensor)._of(example._contents())
-                for at, example in zip(axes, examples)
-            }
+            rows = {at: _row_of(given[at], example) for at, example in zip(axes, examples)}
             if trace:
                 trace.heap.notice(rows)
             before = {at: storage.snapshot(row) for at, row in rows.items()}
@@ -103,6 +101,13 @@ class _Row(Tensor):
     __imul__, __itruediv__ = _in_place(operator.mul), _in_place(operator.truediv)
     __ifloordiv__, __imod__ = _in_place(operator.floordiv), _in_place(operator.mod)
     __ipow__, __imatmul__ = _in_place(operator.pow), _in_place(operator.matmul)
+
+
+def _row_of(batch: Any, example: Tensor) -> Tensor:
+    cls: type[Tensor] = _Row if isinstance(batch, Parameter) else Tensor
+    if isinstance(batch, np.ndarray | ArrayProxy):
+        cls = ArrayProxy if example.ndim else ScalarProxy
+    return cls._of(example._contents())
 
 
 class _Stack:
