@@ -21,7 +21,7 @@ _MODULES = {
     "msnb.amp": "amp train:amp,loss_scale_manager",
     "msnb.communication": "communication communication:management",
     "msnb.context": "context",
-    "msnb.dataset": "dataset dataset:engine",
+    "msnb.dataset": "dataset dataset:engine,samplers dataset.engine:datasets,samplers",
     "msnb.dataset.config": "dataset.config",
     "msnb.dataset.text": "dataset.text dataset.text:transforms",
     "msnb.dataset.transforms": "dataset.transforms dataset.transforms:c_transforms,py_transforms,transforms",
@@ -47,7 +47,7 @@ _MODULES = {
         ops.operations:_inner_ops,array_ops,comm_ops,debug_ops,math_ops,nn_ops,other_ops,random_ops""",
     "msnb.ops.validator": "_checkparam",
     "msnb.ir.dtypes": "dtype common.dtype",
-    "msnb.train": "train train:callback,metrics,model,serialization nn:metrics",
+    "msnb.train": "train train:callback,metrics,model,serialization,summary nn:metrics",
 }
 
 # Importing one of these must not hide the function of the same name.

@@ -6,34 +6,15 @@ test_public_names.py runs them. The expected values are worked out by hand or by
 import contextlib
 import io
 import math
-import struct
-from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
+import data_records
 import numpy as np
+from records import Record
 
 import msnb as ms
-from msnb import Parameter, Tensor, amp, dataset, nn, train
-from msnb.dataset import text, transforms, vision
+from msnb import Parameter, Tensor, amp, nn, train
 from msnb.nn import initializers as init
-
-
-class Record(NamedTuple):
-    """`use(the public thing)` gives `expected`, in both modes. It runs in an empty folder."""
-
-    use: Callable
-    expected: object
-    tolerance: float = 1e-6
-
-
-class Transform(NamedTuple):
-    """`the class(*settings)(given)` gives `expected`, leaves `given` alone, and shares no memory with it."""
-
-    settings: tuple
-    given: np.ndarray
-    expected: object
-
 
 # Networks
 
@@ -205,7 +186,16 @@ def loaded_and_then_changed(load):
     return net.weight.item()
 
 
+def summary_of_a_loss(record):
+    with record(".") as summary:
+        summary.add_value("scalar", "loss", Tensor(1.5))
+        summary.record(1)
+    [path] = Path().iterdir()
+    return path.read_bytes()[-19:-4].hex()
+
+
 TRAIN = {
+    "SummaryRecord": Record(summary_of_a_loss, "2a0d0a0b0a046c6f73731d0000c03f"),
     "Model": Record(lambda it: trained(model=it), 1),
     "Callback": Record(lambda it: trained(subclass(it, on_train_step_end=stop)()), 4),
     "LambdaCallback": Record(lambda it: trained(it(on_train_epoch_end=stop)), 4),
@@ -254,67 +244,10 @@ AMP = {
     "DynamicLossScaleManager": Record(lambda it: scales(it(8, 4, 9).get_update_cell(), [True]), [2]),
 }
 
-# Data
-
-
-def column(data):
-    return [row[0].item() for row in data]
-
-
-def one_digit(mnist):
-    Path("train-images-idx3-ubyte").write_bytes(struct.pack(">4IB", 0x803, 1, 1, 1, 200))
-    Path("train-labels-idx1-ubyte").write_bytes(struct.pack(">2IB", 0x801, 1, 7))
-    return [each.item() for each in next(iter(mnist(".")))]
-
-
-def seed_repeats_the_order(set_seed):
-    data = dataset.NumpySlicesDataset(np.arange(20))
-    first, again, other = ((set_seed(seed), column(data)) for seed in (1, 1, 2))
-    return first == again != other
-
-
-DATASET = {
-    "Dataset": Record(lambda it: column(it("n", lambda: [(np.array(4),)]).repeat(2)), [4, 4]),
-    "NumpySlicesDataset": Record(lambda it: column(it([5, 6, 7], sampler=[2, 0])), [7, 5]),
-    "GeneratorDataset": Record(lambda it: column(it(lambda: range(5), "n", num_samples=2)), [0, 1]),
-    "MnistDataset": Record(one_digit, [200, 7]),
-    "load_digits": Record(lambda it: it()[0].shape, (1797, 8, 8)),
-}
-
-IMAGE = np.arange(12, dtype=np.uint8).reshape(3, 4, 1)
-
-VISION = {
-    "Inter": Record(lambda it: vision.Resize((1, 2), it.NEAREST)(IMAGE).ravel(), [0, 2]),
-    "Rescale": Transform((2, 1), IMAGE, IMAGE * 2 + 1),
-    "Normalize": Transform(([1], [2]), IMAGE, (IMAGE - 1.0) / 2),
-    "HWC2CHW": Transform((), IMAGE, IMAGE.transpose(2, 0, 1)),
-    "ToTensor": Transform((), IMAGE, IMAGE.transpose(2, 0, 1) / 255),
-    "Resize": Transform(((1, 4),), IMAGE, IMAGE[1:2]),
-    "CenterCrop": Transform(((1, 2),), IMAGE, IMAGE[1:2, 1:3]),
-    "RandomCrop": Transform(((3, 4),), IMAGE, IMAGE),
-    "RandomHorizontalFlip": Transform((1.0,), IMAGE, IMAGE[:, ::-1]),
-}
-
-TRANSFORMS = {
-    "Compose": Transform(([transforms.TypeCast(ms.int32), np.negative],), np.array([1.5]), [-1]),
-    "TypeCast": Transform((ms.uint8,), IMAGE, IMAGE),
-    "OneHot": Transform((3,), np.array([2, 0]), np.eye(3)[[2, 0]]),
-}
-
-TEXT = {
-    "Vocab": Record(lambda it: it.from_list(["b", "a"], ["?"]).vocab(), {"?": 0, "b": 1, "a": 2}),
-    "PythonTokenizer": Transform((str.split,), np.array("to be"), ["to", "be"]),
-    "Lookup": Transform((text.Vocab.from_list(["?", "be"]), "?"), np.array(["be", "not"]), [1, 0]),
-}
-
 BY_MODULE = {
     nn: NN | METRICS,
     init: INITIALIZERS,
     train: TRAIN | METRICS,
     amp: AMP,
-    dataset: DATASET,
-    dataset.config: {"set_seed": Record(seed_repeats_the_order, True)},
-    vision: VISION,
-    transforms: TRANSFORMS,
-    text: TEXT,
+    **data_records.BY_MODULE,
 }

@@ -1,12 +1,14 @@
 """Every public name has help, and each of the library has a record. ops, mint and numpy have their own."""
 
+import enum
 import importlib
 import inspect
 
 import numpy as np
 import pytest
-from library_records import BY_MODULE, Record, Transform
+from library_records import BY_MODULE
 from nn import peer_cases
+from records import Record, Transform
 
 import msnb as ms
 
@@ -46,7 +48,7 @@ def test_every_method_has_help(module):
         for name, cls in public(module).items()
         for member, thing in inspect.getmembers(cls)
         if member[0] != "_" and (inspect.isroutine(thing) or isinstance(thing, property))
-        if not inspect.getdoc(thing)
+        if not inspect.getdoc(thing) and not isinstance(cls, enum.EnumType)
     ]
     assert lacking == []
 
@@ -56,7 +58,7 @@ def test_signatures_name_their_arguments_and_types(module):
     vague = [
         f"{name}({each})"
         for name, thing in public(module).items()
-        if name not in VARIADIC and name != "Inter"  # an Enum's signature is Python's
+        if name not in VARIADIC and not isinstance(thing, enum.EnumType)  # an Enum's signature is Python's
         for each in inspect.signature(thing).parameters.values()
         if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) or each.annotation in ("Any", each.empty)
     ]
@@ -76,7 +78,7 @@ def test_a_class_is_a_kind_of_another_only_where_it_is_in_mindspore():
     assert parents == {
         "Callback", "Cell", "Dataset", "Fbeta", "Initializer", "LearningRateSchedule", "LossBase",
         "LossScaleManager", "LossScaler", "Metric", "Optimizer", "TopKCategoricalAccuracy",
-        "TrainOneStepCell",
+        "TrainOneStepCell", "Sampler", "SubsetSampler", "GeneratorDataset",
     }  # fmt: skip
 
 

@@ -1,16 +1,23 @@
 """Data sets, with MindSpore's names. Any other iterable of batches works for training too."""
 
-from msnb.dataset import config, text, transforms, vision
+from msnb.dataset import config, samplers, text, transforms, vision
+from msnb.dataset.batching import BatchInfo
+from msnb.dataset.cifar import Cifar10Dataset, Cifar100Dataset
 from msnb.dataset.digits import load_digits
-from msnb.dataset.mnist import MnistDataset
+from msnb.dataset.folders import ImageFolderDataset
+from msnb.dataset.mnist import FashionMnistDataset, KMnistDataset, MnistDataset
 from msnb.dataset.pipeline import Dataset
-from msnb.dataset.sources import GeneratorDataset, NumpySlicesDataset
+from msnb.dataset.pipeline import zipped as zip
+from msnb.dataset.samplers import *  # noqa: F403
+from msnb.dataset.sources import GeneratorDataset, NumpySlicesDataset, PaddedDataset
 from msnb.ops.declaring import missing_name
 
 __all__ = [
-    "Dataset", "GeneratorDataset", "MnistDataset", "NumpySlicesDataset",
-    "config", "load_digits", "text", "transforms", "vision",
+    "BatchInfo", "Cifar10Dataset", "Cifar100Dataset", "Dataset", "FashionMnistDataset", "GeneratorDataset",
+    "ImageFolderDataset", "KMnistDataset", "MnistDataset", "NumpySlicesDataset", "PaddedDataset",
+    "config", "load_digits", "text", "transforms", "vision", "zip",
 ]  # fmt: skip
+__all__ += samplers.__all__
 
 
 def __getattr__(name: str) -> object:

@@ -9,14 +9,15 @@ import os
 import re
 import struct
 import zlib
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from msnb.core.data import Array
-from msnb.dataset.numbering import Row
-from msnb.dataset.sources import IndexedDataset
+from msnb.dataset.rows import Row, refuse
+from msnb.dataset.samplers import Population, chosen_sampler
+from msnb.dataset.sources import IndexedDataset, Order
+from msnb.dataset.workers import Workers
 
 MAX_BYTES = 1 << 30
 _PIECE_BYTES = 1 << 20
@@ -88,18 +89,14 @@ def _read_part(folder: Path, prefix: str) -> list[tuple[Array, Array]]:
     return [(pixels, digits)]
 
 
-class MnistDataset(IndexedDataset):
-    """The columns "image", uint8[height, width, 1], and "label", uint32, from the IDX files in a folder."""
-
+class _IdxDataset(IndexedDataset):
     def __init__(
-        self,
-        dataset_dir: str | os.PathLike[str],
-        usage: str | None = None,
-        num_samples: int | None = None,
-        num_parallel_workers: int | None = None,
-        shuffle: bool | None = None,
-        sampler: Iterable[int] | None = None,
-    ) -> None:
+        self, dataset_dir: str | os.PathLike[str], usage: str | None = None, num_samples: int | None = None,
+        num_parallel_workers: int | None = None, shuffle: bool | None = None, sampler: Order = None,
+        num_shards: int | None = None, shard_id: int | None = None, cache: None = None,
+    ) -> None:  # fmt: skip
+        refuse(cache=cache)
+        order = chosen_sampler(num_samples, shuffle, sampler, num_shards, shard_id)
         if usage not in _PREFIXES:
             raise ValueError(f'`usage` must be "train", "test" or "all", not {usage!r}')
         parts = [part for prefix in _PREFIXES[usage] for part in _read_part(Path(dataset_dir), prefix)]
@@ -114,4 +111,17 @@ class MnistDataset(IndexedDataset):
         def row_at(index: int) -> Row:
             return images[index, ..., None].copy(), np.array(labels[index], np.uint32)
 
-        super().__init__(["image", "label"], row_at, len(labels), num_samples, shuffle, sampler)
+        workers = Workers.asked_for(num_parallel_workers)
+        super().__init__(["image", "label"], row_at, Population(len(labels), labels), order, workers)
+
+
+class MnistDataset(_IdxDataset):
+    """The columns "image", uint8[height, width, 1], and "label", uint32, from the IDX files in a folder."""
+
+
+class FashionMnistDataset(_IdxDataset):
+    """Pictures of clothes, with the files and the columns of `MnistDataset`."""
+
+
+class KMnistDataset(_IdxDataset):
+    """Handwritten Japanese characters, with the files and the columns of `MnistDataset`."""

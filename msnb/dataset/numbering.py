@@ -6,35 +6,45 @@ same sample in every epoch, and no sample moves between the parts. The row itsel
 
 from __future__ import annotations
 
+import bisect
+import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from msnb.core.data import Array
+from msnb.dataset.batching import BatchInfo
+from msnb.dataset.epochs import Epoch
+from msnb.dataset.rows import Row, copied
+from msnb.dataset.workers import Workers
 
-Row = tuple[Array, ...]
 RowAt = Callable[[int], Row]
 
 
 @dataclass(frozen=True)
 class Numbered:
     count: int
-    new_epoch: Callable[[], RowAt]
+    new_epoch: Callable[[Epoch], RowAt]
     is_shuffled: bool = False  # whether each epoch should have an order of its own
+    workers: Workers = Workers()  # a row is made in one go, by the workers of all its steps
 
-    def rows(self) -> Iterator[Row]:
-        order = np.random.permutation(self.count).tolist() if self.is_shuffled else range(self.count)
-        return map(self.new_epoch(), order)
+    def rows(self, epoch: Epoch) -> Iterator[Row]:
+        shuffled = epoch.of_input(1).generator().permutation(self.count) if self.is_shuffled else None
+        order = range(self.count) if shuffled is None else shuffled.tolist()
+        return self.workers.map(self.new_epoch(epoch.of_input()), order, epoch)
 
     def derived(self, count: int, make: Callable[[RowAt, int], Row]) -> Numbered:
         """`make` gives a new row, from a way to get the old ones and its number."""
 
-        def new_epoch() -> RowAt:
-            row_at = self.new_epoch()
+        def new_epoch(epoch: Epoch) -> RowAt:
+            row_at = self.new_epoch(epoch)
             return lambda number: make(row_at, number)
 
         return replace(self, count=count, new_epoch=new_epoch)
+
+    def made_by(self, workers: Workers) -> Numbered:
+        return replace(self, workers=self.workers.joined(workers))
 
     def picked(self, numbers: Sequence[int]) -> Numbered:
         return self.derived(len(numbers), lambda row_at, number: row_at(numbers[number]))
@@ -46,32 +56,69 @@ class Numbered:
         return self.derived(self.count, lambda row_at, number: change(row_at(number)))
 
     def filtered(self, accepts: Callable[[Row], object]) -> Numbered:
-        row_at = self.new_epoch()
-        return self.picked([number for number in range(self.count) if accepts(row_at(number))])
+        epoch = Epoch()
+        with epoch.cleanup:
+            rows = replace(self, is_shuffled=False).rows(epoch)
+            return self.picked([number for number, row in enumerate(rows) if accepts(row)])
 
     def shuffled(self) -> Numbered:
         return replace(self.picked(np.random.permutation(self.count).tolist()), is_shuffled=True)
 
-    def batched(self, size: int, count: int, join: Callable[[Iterable[Row]], Row]) -> Numbered:
+    def batched(self, size: int, count: int, join: Callable[[Sequence[Row], BatchInfo], Row]) -> Numbered:
         numbers = range(self.count)
-        return self.derived(count, lambda row_at, i: join(map(row_at, numbers[i * size : (i + 1) * size])))
+
+        def new_epoch(epoch: Epoch) -> RowAt:
+            row_at = self.new_epoch(epoch)
+            return lambda i: join(
+                [*map(row_at, numbers[i * size : (i + 1) * size])], BatchInfo(epoch.number, i)
+            )
+
+        return replace(self, count=count, new_epoch=new_epoch)
 
 
-def by_position(rows: Callable[[], Iterable[Row]]) -> Numbered:
+def combined(parts: Sequence[Numbered], count: int, make: Callable[[list[RowAt], int], Row]) -> Numbered:
+    """`make` gives a new row, from a way to get the rows of each part and its number."""
+
+    def new_epoch(epoch: Epoch) -> RowAt:
+        sources = [part.new_epoch(epoch.of_input(which)) for which, part in enumerate(parts)]
+        return lambda number: make(sources, number)
+
+    workers = functools.reduce(Workers.joined, (part.workers for part in parts))
+    return Numbered(count, new_epoch, any(part.is_shuffled for part in parts), workers)
+
+
+def chained(parts: Sequence[Numbered]) -> Numbered:
+    starts = [0, *itertools.accumulate(part.count for part in parts)]
+
+    def row(sources: list[RowAt], number: int) -> Row:
+        which = bisect.bisect_right(starts, number) - 1
+        return sources[which](number - starts[which])
+
+    return combined(parts, starts[-1], row)
+
+
+def by_position(rows: Callable[[Epoch], Iterable[Row]]) -> Numbered:
     """For a source that can only be read from start to end. Each epoch reads all of it."""
-    first = list(rows())
+    epoch = Epoch()
+    with epoch.cleanup:
+        first = list(rows(epoch))
     contents = sorted(map(_fingerprint, first))
 
-    def new_epoch() -> RowAt:
-        again = list(rows())
+    def new_epoch(epoch: Epoch) -> RowAt:
+        again = list(rows(epoch))
         if len(again) != len(first):
             raise ValueError(f"the source had {len(first)} rows when it was split, and now has {len(again)}")
         # If the source only shuffles itself, its new order would move rows between the parts.
-        epoch = first if sorted(map(_fingerprint, again)) == contents else again
-        return lambda number: tuple(column.copy() for column in epoch[number])
+        kept = first if sorted(map(_fingerprint, again)) == contents else again
+        return lambda number: copied(kept[number])
 
     return Numbered(len(first), new_epoch)
 
 
-def _fingerprint(row: Row) -> int:
-    return hash(tuple(column.tobytes() for column in row))
+def _fingerprint(row: Iterable[object]) -> int:
+    return hash(
+        tuple(
+            _fingerprint(column.values()) if isinstance(column, dict) else np.asarray(column).tobytes()
+            for column in row
+        )
+    )

@@ -4,84 +4,121 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from msnb.core.data import Array
-from msnb.core.tensor import Tensor
-from msnb.dataset.numbering import Numbered, Row, by_position
+from msnb.dataset import batching, numbering
+from msnb.dataset.batching import BatchInfo, PadInfo
+from msnb.dataset.epochs import Epoch, trial
+from msnb.dataset.iterators import Epochs
+from msnb.dataset.numbering import Numbered
+from msnb.dataset.rows import (
+    Columns,
+    Operation,
+    Row,
+    apply_all,
+    as_names,
+    as_row,
+    for_user,
+    parts_of,
+    positive,
+    refuse,
+)  # fmt: skip
+from msnb.dataset.workers import Workers
+from msnb.nn.arguments import flag
 
-Columns = str | Sequence[str]
-Transform = Callable[..., object]
-
-
-def as_row(item: Any) -> Row:
-    """A tuple is a row of several columns, and anything else is one column."""
-    return tuple(map(np.asarray, item if isinstance(item, tuple) else (item,)))
-
-
-def copied(item: object) -> Row:
-    """A row of its own: a source may refill its arrays, and `map` may change ours."""
-    return tuple(column.copy() for column in as_row(item))
-
-
-def as_names(columns: Columns) -> list[str]:
-    return [columns] if isinstance(columns, str) else list(columns)
-
-
-def positive(name: str, value: Any) -> int:
-    if not isinstance(value, int | np.integer) or isinstance(value, bool) or value <= 0:
-        raise ValueError(f"`{name}` must be a positive integer, not {value!r}")
-    return int(value)
+Rows = Callable[[Epoch], Iterable[Row]]
 
 
-def apply_all(operations: Any, row: Row) -> Row:
-    for operation in operations if isinstance(operations, list | tuple) else [operations]:
-        row = as_row(operation(*row))
-    return row
+class Transform:
+    """One of msnb's own operations. It keeps no state, and draws only from `epochs.chance`."""
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in vars(self).items() if name[0] != "_")
+        return f"{type(self).__name__}({settings})"
+
+    def _runs_users_code(self) -> bool:
+        return type(self).__module__.split(".")[0] != "msnb"
+
+
+def runs_users_code(operations: Iterable[Operation]) -> bool:
+    return any(not isinstance(each, Transform) or each._runs_users_code() for each in operations)
+
+
+def as_operations(operations: Operation | Sequence[Operation]) -> list[Operation]:
+    listed: list[Any] = list(operations) if isinstance(operations, list | tuple) else [operations]
+    for each in listed:
+        if not callable(each):
+            raise TypeError(f"an operation must be a transform or a function, not {each!r}")
+    return listed
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What a data set says of itself, and hands on to those that are made from it."""
+
+    batch_size: int = 1
+    repeats: int = 1
+    classes: dict[str, int] = field(default_factory=dict)
+    class_count: int | None = None
+    is_endless: bool = False
 
 
 class Dataset:
-    """Rows are made in this process, as they are asked for, so `num_parallel_workers` changes nothing."""
+    """Rows with named columns. Start from a source, such as `GeneratorDataset`, and chain its methods."""
 
     def __init__(
-        self,
-        columns: Columns,
-        rows: Callable[[], Iterable[Row]],
-        size: Callable[[], int] | None = None,
-        batch_size: int = 1,
+        self, columns: Columns, rows: Rows, size: Callable[[], int] | None = None, facts: Facts | None = None
     ) -> None:
-        self._columns, self._rows, self._size, self._batch_size = as_names(columns), rows, size, batch_size
-        self._numbered: Callable[[], Numbered] = lambda: by_position(rows)
+        self._columns, self._rows, self._size, self._facts = as_names(columns), rows, size, facts or Facts()
+        self._numbered: Callable[[], Numbered] = lambda: numbering.by_position(rows)
+        self._epochs_done = 0
         if len(set(self._columns)) != len(self._columns):
             raise ValueError(f"two columns have one name: {self._columns}")
 
     def _then(
         self,
-        rows: Callable[[], Iterable[Row]],
+        step: Callable[[Iterable[Row], Epoch], Iterable[Row]],
         size: Callable[[int], int] | None,
-        numbered: Callable[[Numbered], Numbered],
+        numbered: Callable[[Numbered], Numbered] | None,
         columns: Columns | None = None,
+        **facts: Any,
     ) -> Dataset:
         """`size` gives the new number of rows from the old; None if only counting them can.
 
-        `numbered` takes the same step as `rows`, for `split`.
+        `numbered` takes the same step for `split`; None if only reading all the rows can.
         """
-        new_size = None if size is None else lambda: size(self.get_dataset_size())
-        new = Dataset(self._columns if columns is None else columns, rows, new_size, self._batch_size)
-        new._numbered = lambda: numbered(self._numbered())
+        new = Dataset(
+            self._columns if columns is None else columns,
+            lambda epoch: step(self._rows(epoch.of_input()), epoch),
+            None if size is None else lambda: size(self.get_dataset_size()),
+            replace(self._facts, **facts),
+        )
+        if numbered is not None:
+            new._numbered = lambda: numbered(self._numbered())
         return new
-
-    def _each_row(self, change: Callable[[Row], Row], columns: Columns) -> Dataset:
-        return self._then(lambda: map(change, self._rows()), int, lambda old: old.mapped(change), columns)
 
     def _positions(self, columns: Columns) -> list[int]:
         for name in as_names(columns):
             if name not in self._columns:
                 raise ValueError(f"the data set has no column `{name}`. Its columns are {self._columns}")
         return [self._columns.index(name) for name in as_names(columns)]
+
+    def _pass(self, epoch: Epoch) -> Generator[Row]:
+        """However it ends, the workers stop, even if a traceback keeps the steps alive."""
+        with epoch.cleanup:
+            yield from self._rows(epoch)
+
+    def _next_epoch(self) -> Generator[Row]:
+        yield from self._pass(Epoch(self._epochs_done))
+        self._epochs_done += 1
+
+    def _must_end(self, action: str) -> None:
+        if self._facts.is_endless:
+            raise ValueError(f"cannot {action} a data set that repeats for ever. Give `repeat` a count")
 
     # Describing
 
@@ -90,142 +127,271 @@ class Dataset:
         return list(self._columns)
 
     def get_dataset_size(self) -> int:
-        """The rows, or the batches, in one epoch."""
+        """The rows, or the batches, in one epoch. After `repeat()` without a count, those in one pass."""
         if self._size is None:
-            count = sum(1 for _ in self._rows())
+            self._must_end("count the rows of")
+            count = sum(1 for _ in self._pass(trial()))
             self._size = lambda: count
         return self._size()
 
     __len__ = get_dataset_size
 
     def get_batch_size(self) -> int:
-        """The size given to the latest `batch`, or 1."""
-        return self._batch_size
+        """The size given to the latest `batch`, or 1. It is -1 if the size varies."""
+        return self._facts.batch_size
 
-    def output_shapes(self) -> list[list[int]]:
-        """The shape of each column in the first row."""
-        return [list(column.shape) for column in next(iter(self._rows()), ())]
+    def get_repeat_count(self) -> int:
+        """The count given to the latest `repeat`, or 1."""
+        return self._facts.repeats
+
+    def num_classes(self) -> int | None:
+        """How many classes the source has, if it knows."""
+        return self._facts.class_count
+
+    def get_class_indexing(self) -> dict[str, int]:
+        """The label of each of the source's classes, by its name."""
+        return dict(self._facts.classes)
+
+    def output_shapes(self, estimate: bool = False) -> list[list[int | None]]:
+        """The shape of each column in the first row. With `estimate`, a size that varies later is None."""
+        rows = itertools.islice(self._pass(trial()), _ROWS_TO_ESTIMATE if flag("estimate", estimate) else 1)
+        return [
+            [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes)]
+            for shapes in zip(*([*map(np.shape, row)] for row in rows))
+        ]
 
     def output_types(self) -> list[np.dtype[Any]]:
         """The NumPy dtype of each column in the first row."""
-        return [column.dtype for column in next(iter(self._rows()), ())]
+        return [np.asarray(column).dtype for column in next(self._pass(trial()), ())]
 
-    # Transforming
+    # Changing each row
 
     def map(
-        self,
-        operations: Transform | Sequence[Transform],
-        input_columns: Columns | None = None,
-        output_columns: Columns | None = None,
-        num_parallel_workers: int | None = None,
-    ) -> Dataset:
-        """Apply a function, or several in turn, to some columns of each row: by default, the first."""
-        inputs = self._positions(input_columns or self._columns[0])
-        outputs = as_names(output_columns or [self._columns[position] for position in inputs])
+        self, operations: Operation | Sequence[Operation], input_columns: Columns | None = None,
+        output_columns: Columns | None = None, num_parallel_workers: int | None = None, *,
+        python_multiprocessing: bool = False, max_rowsize: int | list[int] | None = None,
+        column_order: Columns | None = None, cache: None = None, callbacks: None = None,
+        offload: bool | None = None,
+    ) -> Dataset:  # fmt: skip
+        """Apply a function, or several in turn, to some columns of each row: by default, the first.
 
-        def merged(old: Sequence[Any], new: Sequence[Any]) -> list[Any]:
-            """As many outputs as inputs take their places. Any other number of them comes first."""
-            if len(new) == len(inputs):
-                return [new[inputs.index(i)] if i in inputs else item for i, item in enumerate(old)]
-            return [*new, *(item for i, item in enumerate(old) if i not in inputs)]
+        The workers are threads or, with `python_multiprocessing`, processes. `column_order` is `project`.
+        """
+        refuse(cache=cache, callbacks=callbacks, offload=offload)
+        steps = as_operations(operations)
+        workers = Workers.asked_for(
+            num_parallel_workers, python_multiprocessing, max_rowsize, runs_users_code(steps)
+        )
+        swap = _Swap(self, input_columns or self._columns[0], output_columns)
 
         def mapped(row: Row) -> Row:
-            results = apply_all(operations, tuple(row[position] for position in inputs))
-            if len(results) != len(outputs):
-                raise ValueError(f"`map` got {len(results)} results for the columns {outputs}")
-            return tuple(merged(row, results))
+            return swap.merged(row, as_row(apply_all(steps, swap.inputs_of(row))))
 
-        return self._each_row(mapped, merged(self._columns, outputs))
+        new = self._then(
+            lambda rows, epoch: workers.map(mapped, rows, epoch),
+            int,
+            lambda old: old.mapped(mapped).made_by(workers),
+            swap.columns,
+        )
+        return new if column_order is None else new.project(column_order)
+
+    def project(self, columns: Columns) -> Dataset:
+        """Only these columns, in this order."""
+        kept = self._positions(columns)
+
+        def projected(row: Row) -> Row:
+            return tuple(row[i] for i in kept)
+
+        return self._then(
+            lambda rows, _: map(projected, rows), int, lambda old: old.mapped(projected), columns
+        )
+
+    def rename(self, input_columns: Columns, output_columns: Columns) -> Dataset:
+        """The same rows, with new names for some columns."""
+        if len(as_names(input_columns)) != len(as_names(output_columns)):
+            raise ValueError(f"{input_columns} and {output_columns} differ in their number of columns")
+        columns = _Swap(self, input_columns, output_columns).columns
+        return self._then(lambda rows, _: rows, int, lambda old: old, columns)
+
+    # Batching
 
     def batch(
-        self, batch_size: int, drop_remainder: bool = False, num_parallel_workers: int | None = None
-    ) -> Dataset:
-        """Stack every `batch_size` rows into one. `drop_remainder` leaves out a short last batch."""
-        size = positive("batch_size", batch_size)
+        self, batch_size: int | Callable[[BatchInfo], int], drop_remainder: bool = False,
+        num_parallel_workers: int | None = None, *, per_batch_map: Operation | None = None,
+        input_columns: Columns | None = None, output_columns: Columns | None = None,
+        python_multiprocessing: bool = False, max_rowsize: int | list[int] | None = None,
+    ) -> Dataset:  # fmt: skip
+        """Stack every `batch_size` rows into one. `drop_remainder` leaves out a short last batch.
 
-        def joined(rows: Iterable[Row]) -> Row:
-            return tuple(map(_stacked, self._columns, zip(*rows)))
+        Before that, `per_batch_map` is given a list of arrays for each of `input_columns` (by default, all),
+        and a `BatchInfo`. It gives a list for each of `output_columns`.
+        """
+        if per_batch_map is None and (input_columns or output_columns):
+            raise ValueError(
+                "`input_columns` and `output_columns` are for a `per_batch_map`, and there is none"
+            )
+        swap = _Swap(self, input_columns or self._columns, output_columns)
+        workers = Workers.asked_for(
+            num_parallel_workers, python_multiprocessing, max_rowsize, per_batch_map is not None
+        )
+
+        def joined(rows: Sequence[Row], info: BatchInfo) -> Row:
+            columns = tuple(map(list, zip(*rows)))
+            if per_batch_map is not None:
+                columns = swap.merged(columns, parts_of(per_batch_map(*swap.inputs_of(columns), info)))
+            return tuple(map(batching.stacked, swap.columns, columns))
+
+        return self._batched(batch_size, drop_remainder, workers, joined, swap.columns)
+
+    def padded_batch(
+        self, batch_size: int | Callable[[BatchInfo], int], drop_remainder: bool = False,
+        num_parallel_workers: int | None = None, pad_info: PadInfo | None = None,
+    ) -> Dataset:  # fmt: skip
+        """Like `batch`, after padding columns at their ends, as in `pad_info={"ids": ([None], 0)}`.
+
+        A size of None is the largest in the batch, and a longer row is cut. `{}` pads every column with 0.
+        """
+        if pad_info is None:
+            return self.batch(batch_size, drop_remainder, num_parallel_workers)
+        self._positions(list(pad_info))
+        return self._batched(
+            batch_size,
+            drop_remainder,
+            Workers.asked_for(num_parallel_workers),
+            lambda rows, _: batching.padded_batch(self._columns, rows, pad_info),
+            self._columns,
+        )
+
+    def _batched(
+        self, batch_size: int | Callable[[BatchInfo], int], drop_remainder: bool, workers: Workers,
+        join: Callable[[Sequence[Row], BatchInfo], Row], columns: Columns,
+    ) -> Dataset:  # fmt: skip
+        flag("drop_remainder", drop_remainder)
+        size = -1 if callable(batch_size) else positive("batch_size", batch_size)
+
+        def batches(rows: Iterable[Row], epoch: Epoch) -> Iterator[Row]:
+            size_of = batch_size if callable(batch_size) else lambda _: size
+            groups = batching.groups(rows, size_of, drop_remainder, epoch.number)
+            return workers.map(lambda group: join(*group), groups, epoch)
 
         def how_many(count: int) -> int:
             return count // size if drop_remainder else math.ceil(count / size)
 
-        def batches() -> Iterator[Row]:
-            rows = iter(self._rows())
-            while (some := list(itertools.islice(rows, size))) and (len(some) == size or not drop_remainder):
-                yield joined(some)
+        def numbered(old: Numbered) -> Numbered:
+            return old.batched(size, how_many(old.count), join).made_by(workers)
 
-        batched = self._then(batches, how_many, lambda old: old.batched(size, how_many(old.count), joined))
-        batched._batch_size = size
-        return batched
+        if size == -1:
+            return self._then(batches, None, None, columns, batch_size=size)
+        return self._then(batches, how_many, numbered, columns, batch_size=size)
+
+    def bucket_batch_by_length(
+        self, column_names: Columns, bucket_boundaries: Sequence[int], bucket_batch_sizes: Sequence[int],
+        element_length_function: Callable[..., int] | None = None, pad_info: PadInfo | None = None,
+        pad_to_bucket_boundary: bool = False, drop_remainder: bool = False,
+    ) -> Dataset:  # fmt: skip
+        """Padded batches of rows of a similar length. A boundary is the least length of the next bucket."""
+        inputs, boundaries = self._positions(column_names), list(bucket_boundaries)
+        sizes = [positive("bucket_batch_sizes", size) for size in bucket_batch_sizes]
+        if len(sizes) != len(boundaries) + 1 or boundaries != sorted(set(boundaries)):
+            raise ValueError("`bucket_boundaries` must rise, and `bucket_batch_sizes` must be one longer")
+        if element_length_function is None and len(inputs) != 1:
+            raise ValueError("for several `column_names`, give an `element_length_function`")
+        self._positions(list(pad_info or ()))
+        measure: Callable[..., int] = element_length_function or len
+
+        def length_of(row: Row) -> int:
+            return int(np.asarray(measure(*(row[i] for i in inputs))).item())
+
+        def batches(rows: Iterable[Row], _: Epoch) -> Iterator[Row]:
+            for some, bucket in batching.buckets(rows, length_of, boundaries, sizes, drop_remainder):
+                if pad_to_bucket_boundary and bucket == len(boundaries):
+                    raise ValueError(f"a row of length {length_of(some[0])} has no boundary to be padded to")
+                open_size = boundaries[bucket] - 1 if pad_to_bucket_boundary else None
+                yield batching.padded_batch(self._columns, some, pad_info or {}, open_size)
+
+        return self._then(batches, None, None)
+
+    # Choosing and ordering rows
 
     def shuffle(self, buffer_size: int) -> Dataset:
         """Each row is drawn at random from the next `buffer_size`, afresh in each epoch."""
         size = positive("buffer_size", buffer_size)
 
-        def shuffled() -> Iterator[Row]:
-            rows = iter(self._rows())
+        def shuffled(rows: Iterable[Row], epoch: Epoch) -> Iterator[Row]:
+            rows, generator = iter(rows), epoch.generator()
             waiting = list(itertools.islice(rows, size))
             while waiting:
-                index = np.random.randint(len(waiting))
+                index = int(generator.random() * len(waiting))
                 waiting[index], waiting[-1] = waiting[-1], waiting[index]
                 yield waiting.pop()
                 waiting += itertools.islice(rows, 1)
 
         return self._then(shuffled, int, Numbered.shuffled)
 
-    def repeat(self, count: int) -> Dataset:
-        """Make one epoch of `count` passes."""
-        times = positive("count", count)
-        return self._then(
-            lambda: (row for _ in range(times) for row in self._rows()),
-            lambda size: size * times,
-            lambda old: old.picked([*range(old.count)] * times),
-        )
+    def repeat(self, count: int | None = None) -> Dataset:
+        """Make one epoch of `count` passes. Without a count, or with -1, it never ends."""
+        times = -1 if count is None or count == -1 else positive("count", count)
+
+        def repeated(epoch: Epoch) -> Iterator[Row]:
+            for turn in itertools.count() if times == -1 else range(times):
+                one_pass = replace(epoch.of_input(turn), number=epoch.number * abs(times) + turn)
+                rows = iter(self._rows(one_pass))
+                if (first := next(rows, None)) is None:
+                    return
+                yield first
+                yield from rows
+
+        facts = replace(self._facts, repeats=times, is_endless=self._facts.is_endless or times == -1)
+        new = Dataset(self._columns, repeated, lambda: self.get_dataset_size() * abs(times), facts)
+        new._numbered = lambda: (old := self._numbered()).picked([*range(old.count)] * abs(times))
+        return new
 
     def take(self, count: int = -1) -> Dataset:
         """Only the first `count` rows, or all for -1."""
         if count == -1:
             return self
-        most = positive("count", count)
+        most, is_endless = positive("count", count), self._facts.is_endless
         return self._then(
-            lambda: itertools.islice(self._rows(), most),
-            lambda size: min(size, most),
-            lambda old: old.sliced(0, most),
+            lambda rows, _: itertools.islice(rows, most),
+            None if is_endless else lambda size: min(size, most),
+            None if is_endless else lambda old: old.sliced(0, most),
+            is_endless=False,
         )
 
     def skip(self, count: int) -> Dataset:
         """All but the first `count` rows."""
-        first = count and positive("count", count)
+        first = positive("count", count, 0)
         return self._then(
-            lambda: itertools.islice(self._rows(), first, None),
+            lambda rows, _: itertools.islice(rows, first, None),
             lambda size: max(size - first, 0),
             lambda old: old.sliced(first, None),
         )
 
-    def filter(self, predicate: Callable[..., Any], input_columns: Columns | None = None) -> Dataset:
+    def filter(
+        self,
+        predicate: Operation,
+        input_columns: Columns | None = None,
+        num_parallel_workers: int | None = None,
+    ) -> Dataset:
         """Only the rows that `predicate` accepts. It is given `input_columns`: by default, all."""
         inputs = self._positions(input_columns or self._columns)
+        workers = Workers.asked_for(num_parallel_workers, users_code=True)
 
-        def accepts(row: Row) -> object:
-            return predicate(*(row[i] for i in inputs))
+        def accepts(row: Row) -> bool:
+            return bool(predicate(*(row[i] for i in inputs)))
 
-        return self._then(lambda: filter(accepts, self._rows()), None, lambda old: old.filtered(accepts))
+        def accepted(rows: Iterable[Row], epoch: Epoch) -> Iterator[Row]:
+            return (row for row, is_in in workers.map(lambda row: (row, accepts(row)), rows, epoch) if is_in)
 
-    def project(self, columns: Columns) -> Dataset:
-        """Only these columns, in this order."""
-        kept = self._positions(columns)
-        return self._each_row(lambda row: tuple(row[i] for i in kept), columns)
-
-    def rename(self, input_columns: Columns, output_columns: Columns) -> Dataset:
-        """The same rows, with new names for some columns."""
-        return self.map([], input_columns, output_columns)
+        return self._then(accepted, None, lambda old: old.filtered(accepts))
 
     def split(self, sizes: Sequence[float], randomize: bool = True) -> tuple[Dataset, ...]:
         """Disjoint parts, by counts or by fractions. Each keeps its samples, unlike in MindSpore.
 
         Random maps draw again in each epoch. So does the order, with `randomize` or if this is shuffled.
         """
-        whole = self._numbered().shuffled() if randomize else self._numbered()
+        self._must_end("split")
+        whole = self._numbered().shuffled() if flag("randomize", randomize) else self._numbered()
         counts = [size if isinstance(size, int) else round(size * whole.count) for size in sizes]
         if not all(isinstance(size, int) for size in sizes) and math.isclose(sum(sizes), 1):
             counts[0] += whole.count - sum(counts)
@@ -237,59 +403,129 @@ class Dataset:
         return tuple(self._part(whole.sliced(end - count, end)) for count, end in zip(counts, ends))
 
     def _part(self, numbered: Numbered) -> Dataset:
-        part = Dataset(self._columns, numbered.rows, lambda: numbered.count, self._batch_size)
+        part = Dataset(self._columns, numbered.rows, lambda: numbered.count, self._facts)
         part._numbered = lambda: numbered
         return part
+
+    # Combining
+
+    def concat(self, datasets: Dataset | Sequence[Dataset]) -> Dataset:
+        """These rows, and then those of other data sets that have the same columns. `+` does the same."""
+        return _chained([self, *_as_datasets(datasets)])
+
+    __add__ = concat
+
+    def zip(self, datasets: Dataset | Sequence[Dataset]) -> Dataset:
+        """These columns, and beside them those of other data sets, until the shortest ends."""
+        return zipped([self, *_as_datasets(datasets)])
+
+    def flat_map(self, func: Callable[..., Dataset]) -> Dataset:
+        """The rows of the data sets that `func` makes, one from each row's columns."""
+        return _chained([func(*row) for row in self._pass(Epoch())])
+
+    def apply(self, apply_func: Callable[[Dataset], Dataset]) -> Dataset:
+        """`apply_func(self)`, so that a function of data sets fits into a chain."""
+        return _as_datasets([apply_func(self)])[0]
 
     # Iterating
 
     def create_tuple_iterator(
-        self, columns: Columns | None = None, num_epochs: int = -1, output_numpy: bool = False
-    ) -> Epochs:
-        """Gives each row as a list of Tensors, or of arrays. Looping over it again starts the next epoch."""
-        source = self if columns is None else self.project(columns)
-        return Epochs(lambda: (_converted(row, output_numpy) for row in source._rows()), num_epochs)
+        self, columns: Columns | None = None, num_epochs: int = -1, output_numpy: bool = False,
+        do_copy: bool = False,
+    ) -> Epochs:  # fmt: skip
+        """Gives each row as a list of Tensors, or of arrays. Looping over it again starts the next epoch.
 
-    def create_dict_iterator(self, num_epochs: int = -1, output_numpy: bool = False) -> Epochs:
-        """Like `create_tuple_iterator`, but each row is a dict by the columns' names."""
+        Whatever `do_copy` says, the row is the caller's own.
+        """
+        kept = self._positions(self._columns if columns is None else columns)
+        flag("output_numpy", output_numpy), flag("do_copy", do_copy)
         return Epochs(
-            lambda: (dict(zip(self._columns, _converted(row, output_numpy))) for row in self._rows()),
+            self._next_epoch, lambda row: [for_user(row[i], output_numpy) for i in kept], num_epochs
+        )
+
+    def create_dict_iterator(
+        self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
+    ) -> Epochs:
+        """Like `create_tuple_iterator`, but each row is a dict by the columns' names."""
+        flag("output_numpy", output_numpy), flag("do_copy", do_copy)
+        return Epochs(
+            self._next_epoch,
+            lambda row: {name: for_user(column, output_numpy) for name, column in zip(self._columns, row)},
             num_epochs,
         )
 
     def __iter__(self) -> Iterator[Any]:
         return self.create_tuple_iterator(num_epochs=1)
 
-
-class Epochs:
-    """An iterator that stops at the end of each epoch, and can then go on."""
-
-    def __init__(self, one_epoch: Callable[[], Iterator[Any]], count: int) -> None:
-        self._one_epoch, self._left = one_epoch, math.inf if count == -1 else positive("num_epochs", count)
-        self._current: Iterator[Any] | None = None
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> Any:
-        if self._current is None and self._left:
-            self._current, self._left = self._one_epoch(), self._left - 1
-        if self._current is None or (item := next(self._current, None)) is None:
-            self._current = None
-            raise StopIteration
-        return item
+    def reset(self) -> None:
+        """Get ready for the next epoch. Each iterator starts from the beginning, so that takes nothing."""
 
 
-def _converted(row: Row, output_numpy: bool) -> list[Any]:
-    """A Tensor cannot hold text, so text stays an array."""
-    return [
-        np.array(column) if output_numpy or np.issubdtype(column.dtype, np.character) else Tensor(column)
-        for column in row
-    ]
+_ROWS_TO_ESTIMATE = 64
 
 
-def _stacked(name: str, items: Sequence[Array]) -> Array:
-    if len(shapes := dict.fromkeys(item.shape for item in items)) > 1:
-        first, second, *_ = shapes
-        raise ValueError(f"cannot batch the column `{name}`: one row has shape {first} and another {second}")
-    return np.stack(items)
+class _Swap:
+    """Some columns go into a function, and its results come in for them."""
+
+    def __init__(self, dataset: Dataset, inputs: Columns, outputs: Columns | None) -> None:
+        self._inputs, self._outputs = dataset._positions(inputs), as_names(outputs or inputs)
+        self.columns = self.merged(dataset._columns, self._outputs)
+
+    def inputs_of(self, row: Sequence[Any]) -> tuple[Any, ...]:
+        return tuple(row[position] for position in self._inputs)
+
+    def merged(self, old: Sequence[Any], new: Sequence[Any]) -> tuple[Any, ...]:
+        """As many outputs as inputs take their places. Any other number of them comes first."""
+        inputs = self._inputs
+        if len(new) != len(self._outputs):
+            raise ValueError(f"the function gave {len(new)} results for the columns {self._outputs}")
+        if len(new) == len(inputs):
+            return tuple(new[inputs.index(i)] if i in inputs else item for i, item in enumerate(old))
+        return (*new, *(item for i, item in enumerate(old) if i not in inputs))
+
+
+def _as_datasets(datasets: Dataset | Sequence[Dataset]) -> list[Dataset]:
+    listed: list[Any] = list(datasets) if isinstance(datasets, list | tuple) else [datasets]
+    if wrong := [each for each in listed if not isinstance(each, Dataset)]:
+        raise TypeError(f"a data set is needed, not {type(wrong[0]).__name__}")
+    if not listed:
+        raise ValueError("a data set is needed, and there is none")
+    return listed
+
+
+def _chained(datasets: Sequence[Dataset]) -> Dataset:
+    first, *others = parts = _as_datasets(datasets)
+    for other in others:
+        if other._columns != first._columns:
+            raise ValueError(f"cannot join data sets with the columns {first._columns} and {other._columns}")
+
+    def rows(epoch: Epoch) -> Iterator[Row]:
+        for which, part in enumerate(parts):
+            yield from part._rows(epoch.of_input(which))
+
+    facts = replace(first._facts, is_endless=any(part._facts.is_endless for part in parts))
+    new = Dataset(first._columns, rows, lambda: sum(map(len, parts)), facts)
+    new._numbered = lambda: numbering.chained([part._numbered() for part in parts])
+    return new
+
+
+def zipped(datasets: Sequence[Dataset]) -> Dataset:
+    """The columns of several data sets side by side, until the shortest ends."""
+    parts = _as_datasets(datasets)
+    finite = [part for part in parts if not part._facts.is_endless]
+
+    def rows(epoch: Epoch) -> Iterator[Row]:
+        for row in zip(*(part._rows(epoch.of_input(which)) for which, part in enumerate(parts))):
+            yield sum(row, ())
+
+    def numbered() -> Numbered:
+        each = [part._numbered() for part in parts]
+        count = min(part.count for part in each)
+        return numbering.combined(each, count, lambda sources, i: sum((at(i) for at in sources), ()))
+
+    columns = [name for part in parts for name in part._columns]
+    facts = replace(parts[0]._facts, is_endless=not finite)
+    new = Dataset(columns, rows, lambda: min(map(len, finite or parts)), facts)
+    if len(finite) == len(parts):
+        new._numbered = numbered
+    return new

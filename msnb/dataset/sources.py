@@ -4,64 +4,79 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from msnb.dataset.numbering import Numbered, Row
-from msnb.dataset.pipeline import Columns, Dataset, as_names, copied, positive
+from msnb.dataset import batching
+from msnb.dataset.epochs import Epoch, trial
+from msnb.dataset.numbering import Numbered, RowAt
+from msnb.dataset.pipeline import Dataset, Facts
+from msnb.dataset.rows import Columns, Row, as_names, copied, positive, refuse
+from msnb.dataset.samplers import Population, Sampler, checked_shard, chosen_sampler, repeatable
+from msnb.dataset.workers import Workers
+from msnb.ir import dtypes
+
+Order = Sampler | Iterable[int] | None
 
 
 class IndexedDataset(Dataset):
-    """Rows that can be fetched by number. As in MindSpore, they are shuffled unless you say otherwise."""
+    """Rows that can be fetched by number, in the order that a sampler gives."""
+
+    _sampler: Sampler | None = None
 
     def __init__(
-        self,
-        columns: Columns,
-        row_at: Callable[[int], Row],
-        count: int,
-        num_samples: int | None,
-        shuffle: bool | None,
-        sampler: Iterable[int] | None,
-    ) -> None:
-        if sampler is not None and shuffle is not None:
-            raise ValueError("a `sampler` decides the order, so `shuffle` cannot be given as well")
-        most = num_samples and positive("num_samples", num_samples)
+        self, columns: Columns, row_at: RowAt, among: Population, sampler: Sampler, workers: Workers,
+        facts: Facts | None = None,
+    ) -> None:  # fmt: skip
+        self._sampler = sampler
+        counted: dict[Sampler, int] = {}
 
-        def order() -> Iterable[int]:
-            indices = (
-                sampler
-                if sampler is not None
-                else range(count)
-                if shuffle is False
-                else np.random.permutation(count)
-            )
-            return itertools.islice(map(int, indices), most or None)
+        def order(epoch: Epoch) -> list[int]:
+            return self._own_sampler()._order(among, epoch.of_input())
+
+        def size() -> int:
+            if (sampler := self._own_sampler()) not in counted:
+                counted[sampler] = sampler._count(among)
+            return counted[sampler]
 
         def numbered() -> Numbered:
-            indices = list(order())
-            is_shuffled = shuffle is not False if sampler is None else list(order()) != indices
-            return Numbered(count, lambda: row_at, is_shuffled).picked(indices)
+            numbers = order(Epoch())
+            others = (order(Epoch(turn, trial().root).of_input(turn)) for turn in (1, 2))
+            is_shuffled = any(other != numbers for other in others)
+            return Numbered(among.size, lambda _: row_at, is_shuffled, workers).picked(numbers)
 
-        size = (lambda: min(count, most or count)) if sampler is None else None
-        super().__init__(columns, lambda: map(row_at, order()), size)
+        super().__init__(columns, lambda epoch: workers.map(row_at, order(epoch), epoch), size, facts)
         self._numbered = numbered
+
+    def _own_sampler(self) -> Sampler:
+        if self._sampler is None:
+            raise ValueError("only a source with `__getitem__` and `__len__`, and no batches, has a sampler")
+        return self._sampler
+
+    def use_sampler(self, new_sampler: Sampler | Iterable[int]) -> None:
+        """From now on, `new_sampler` chooses the rows."""
+        self._own_sampler()
+        self._sampler = chosen_sampler(None, sampler=new_sampler)
+
+    def add_sampler(self, new_sampler: Sampler | Iterable[int]) -> None:
+        """From now on, `new_sampler` chooses among the rows that the present sampler has chosen."""
+        added = copy.copy(chosen_sampler(None, sampler=new_sampler))
+        added.add_child(self._own_sampler())
+        self._sampler = added
 
 
 class NumpySlicesDataset(IndexedDataset):
     """The slices of arrays along their first axis. A tuple or a dict gives several columns."""
 
     def __init__(
-        self,
-        data: ArrayLike | tuple[ArrayLike, ...] | dict[str, ArrayLike],
-        column_names: Columns | None = None,
-        num_samples: int | None = None,
-        num_parallel_workers: int = 1,
-        shuffle: bool | None = None,
-        sampler: Iterable[int] | None = None,
-    ) -> None:
+        self, data: ArrayLike | tuple[ArrayLike, ...] | dict[str, ArrayLike],
+        column_names: Columns | None = None, num_samples: int | None = None, num_parallel_workers: int = 1,
+        shuffle: bool | None = None, sampler: Order = None, num_shards: int | None = None,
+        shard_id: int | None = None,
+    ) -> None:  # fmt: skip
         arrays = copied(tuple(data.values()) if isinstance(data, dict) else data)
         default = (
             list(data) if isinstance(data, dict) else [f"column_{index}" for index in range(len(arrays))]
@@ -74,59 +89,107 @@ class NumpySlicesDataset(IndexedDataset):
             raise ValueError(
                 f"every column needs the same number of rows, one or more, but they have {lengths}"
             )
+        super().__init__(
+            names,
+            lambda index: tuple(np.array(array[index]) for array in arrays),
+            Population(len(arrays[0])),
+            chosen_sampler(num_samples, shuffle, sampler, num_shards, shard_id),
+            Workers.asked_for(num_parallel_workers),
+        )
 
-        def row_at(index: int) -> Row:
-            return copied(tuple(array[index] for array in arrays))
 
-        super().__init__(names, row_at, len(arrays[0]), num_samples, shuffle, sampler)
+class GeneratorDataset(IndexedDataset):
+    """Rows from an object with `__getitem__` and `__len__`, an iterable, or a function that gives one.
 
-
-class GeneratorDataset(Dataset):
-    """Rows from an object with `__getitem__` and `__len__`, an iterable, or a function that gives one."""
+    Only the first kind can be shuffled, sampled or read by several workers. `batch_sampler` gives a list of
+    numbers for each batch, and `collate_fn` makes the batch from their rows.
+    """
 
     def __init__(
-        self,
-        source: Sized | Iterable[object] | Callable[[], Iterable[object]],
-        column_names: Columns,
-        num_samples: int | None = None,
-        num_parallel_workers: int = 1,
-        shuffle: bool | None = None,
-        sampler: Iterable[int] | None = None,
-        python_multiprocessing: bool = True,
-    ) -> None:
-        names = as_names(column_names)
+        self, source: Sized | Iterable[object] | Callable[[], Iterable[object]],
+        column_names: Columns | None = None, column_types: Sequence[dtypes.DType | DTypeLike] | None = None,
+        schema: None = None, num_samples: int | None = None, num_parallel_workers: int = 1,
+        shuffle: bool | None = None, sampler: Order = None, num_shards: int | None = None,
+        shard_id: int | None = None, python_multiprocessing: bool = True, max_rowsize: int | None = None,
+        batch_sampler: Iterable[Sequence[int]] | None = None, collate_fn: Callable[..., object] | None = None,
+    ) -> None:  # fmt: skip
+        refuse(schema=schema)
+        if column_names is None:
+            raise ValueError("a GeneratorDataset needs `column_names`")
+        names, at = as_names(column_names), _indexable(source)
+        checked = _checker(names, column_types)
+        workers = Workers.asked_for(num_parallel_workers, python_multiprocessing, max_rowsize, True)
+        if collate_fn is not None and batch_sampler is None:
+            raise ValueError("`collate_fn` makes the batches of a `batch_sampler`, and there is none")
+        if at is None:
+            if shuffle or sampler is not None or batch_sampler is not None:
+                raise ValueError(
+                    "only a source with `__getitem__` and `__len__` can be reordered. Use `.shuffle(n)`"
+                )
+            self._stream(source, names, checked, num_samples, checked_shard(num_shards, shard_id))
+        elif batch_sampler is None:
+            order = chosen_sampler(num_samples, shuffle, sampler, num_shards, shard_id)
+            super().__init__(names, lambda index: checked(at[index]), Population(len(at)), order, workers)
+        elif any(each is not None for each in (num_samples, shuffle, sampler, num_shards, shard_id)):
+            raise ValueError("a `batch_sampler` decides the rows alone: give no other sampling argument")
+        else:
 
-        def checked(item: Any) -> Row:
-            row = copied(tuple(item) if isinstance(item, list) and len(names) > 1 else item)
-            if len(row) != len(names):
-                raise ValueError(f"the source gave a row of {len(row)} columns, but the names are {names}")
-            return row
+            def batch(numbers: Sequence[int]) -> Row:
+                if collate_fn is not None:
+                    return checked(collate_fn([at[int(number)] for number in numbers]))
+                return tuple(map(batching.stacked, names, zip(*(checked(at[int(n)]) for n in numbers))))
 
-        if hasattr(source, "__getitem__") and isinstance(source, Sized):
-            at: Any = source
-            indexed = IndexedDataset(
-                names, lambda index: checked(at[index]), len(source), num_samples, shuffle, sampler
-            )
-            super().__init__(names, indexed._rows, indexed.get_dataset_size)
-            self._numbered = indexed._numbered
-            return
-        if shuffle or sampler is not None:
-            raise ValueError(
-                "only a source with `__getitem__` and `__len__` can be reordered. Use `.shuffle(n)`"
-            )
-        most = num_samples and positive("num_samples", num_samples)
-        epoch = _repeatable(source)
-        size = (lambda: min(len(source), most or len(source))) if isinstance(source, Sized) else None
-        super().__init__(names, lambda: map(checked, itertools.islice(epoch(), most or None)), size)
+            lists = repeatable(batch_sampler)
+            size = batch_sampler.__len__ if isinstance(batch_sampler, Sized) else None
+            Dataset.__init__(self, names, lambda epoch: workers.map(batch, map(list, lists()), epoch), size)
+
+    def _stream(
+        self, source: Any, names: list[str], checked: Callable[[Any], Row], num_samples: int | None,
+        shards: tuple[int, int],
+    ) -> None:  # fmt: skip
+        most = None if num_samples is None else positive("num_samples", num_samples, 0) or None
+        items, (step, first) = repeatable(source), shards
+
+        def rows(_: Epoch) -> Iterator[Row]:
+            return map(checked, itertools.islice(itertools.islice(items(), first, None, step), most))
+
+        size = (lambda: len(range(len(source))[first::step][:most])) if isinstance(source, Sized) else None
+        Dataset.__init__(self, names, rows, size)
 
 
-def _repeatable(source: Any) -> Callable[[], Iterable[Any]]:
-    """A generator object can be read only once, so what it gives is kept for the later epochs."""
-    if isinstance(source, Iterator) and type(source).__module__ in ("builtins", "itertools"):
-        unread = itertools.tee(map(copy.deepcopy, source), 1)[0]
-        return lambda: copy.copy(unread)
-    if isinstance(source, Iterable):
-        return lambda: source
-    if not callable(source):
-        raise TypeError(f"the source must be indexable, iterable or a function, not {type(source).__name__}")
-    return source  # type: ignore[no-any-return]
+def _indexable(source: Any) -> Any:
+    return source if hasattr(source, "__getitem__") and isinstance(source, Sized) else None
+
+
+def _checker(names: list[str], column_types: Any) -> Callable[[Any], Row]:
+    """What makes a row of an item that a source gave."""
+    if column_types is not None and (
+        not isinstance(column_types, Sequence) or len(column_types) != len(names)
+    ):
+        raise TypeError(
+            f"`column_types` must list a dtype for each of {names}, and is {column_types!r}. "
+            "Give `num_samples` and the arguments after it by name"
+        )
+    types = [np.dtype(dtypes.to_numpy(each)) for each in column_types or ()]
+
+    def checked(item: Any) -> Row:
+        row = copied(tuple(item) if isinstance(item, list) and len(names) > 1 else item)
+        if len(row) != len(names):
+            raise ValueError(f"the source gave a row of {len(row)} columns, but the names are {names}")
+        for name, column, dtype in zip(names, row, types):
+            if column.dtype != dtype:
+                raise TypeError(f"the column `{name}` is {column.dtype}, but `column_types` says {dtype}")
+        return row
+
+    return checked
+
+
+class PaddedDataset(GeneratorDataset):
+    """Rows given as a list of dicts, to `concat` onto a data set that shards do not divide."""
+
+    def __init__(self, padded_samples: Sequence[Mapping[str, ArrayLike]]) -> None:
+        if not padded_samples or not all(isinstance(sample, Mapping) for sample in padded_samples):
+            raise TypeError("`padded_samples` must be a list of one or more dicts")
+        names = list(padded_samples[0])
+        rows = [tuple(sample[name] for name in names) for sample in padded_samples]
+        super().__init__(rows, names, shuffle=False)

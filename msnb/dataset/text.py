@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from msnb.core.data import Array
-from msnb.dataset.pipeline import Columns, Dataset
+from msnb.dataset.pipeline import Dataset
+from msnb.dataset.rows import Columns
 
 __all__ = ["Lookup", "PythonTokenizer", "Vocab"]
 

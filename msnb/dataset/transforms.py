@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from msnb.core.data import Array
-from msnb.dataset.pipeline import apply_all, as_row
+from msnb.dataset.rows import apply_all, as_row
 from msnb.ir import dtypes
 
 __all__ = ["Compose", "OneHot", "TypeCast"]

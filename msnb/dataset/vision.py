@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from msnb.core.data import Array
 from msnb.ir import dtypes
+from msnb.nn.arguments import one_of
 
 __all__ = [
     "HWC2CHW", "CenterCrop", "Inter", "Normalize", "RandomCrop", "RandomHorizontalFlip",
@@ -25,7 +26,11 @@ class Inter(enum.Enum):
     """How Resize finds a value between pixels."""
 
     NEAREST = 0
-    LINEAR = BILINEAR = 2
+    ANTIALIAS = 1
+    BILINEAR = LINEAR = 2
+    BICUBIC = CUBIC = 3
+    AREA = 4
+    PILCUBIC = 5
 
 
 def _image(data: Any) -> Array:
@@ -98,6 +103,7 @@ class Resize:
 
     def __call__(self, image: ArrayLike) -> Array:
         image = _image(image)
+        one_of("interpolation", self.interpolation, [Inter.NEAREST, Inter.LINEAR])
         shorter = min(image.shape[:2])
         sizes = (
             [side * self.size // shorter for side in image.shape[:2]]

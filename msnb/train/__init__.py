@@ -3,13 +3,16 @@
 # ruff: noqa: F403
 from msnb.nn import metrics
 from msnb.nn.metrics import *
-from msnb.train import callbacks, checkpoints, model, monitors, saving
+from msnb.train import callbacks, checkpoints, model, monitors, saving, summary
 from msnb.train.callbacks import *
 from msnb.train.checkpoints import *
 from msnb.train.model import *
 from msnb.train.monitors import *
 from msnb.train.saving import *
+from msnb.train.summary import *
 
 __all__ = sorted(
-    name for part in (callbacks, checkpoints, metrics, model, monitors, saving) for name in part.__all__
+    name
+    for part in (callbacks, checkpoints, metrics, model, monitors, saving, summary)
+    for name in part.__all__
 )

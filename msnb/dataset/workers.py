@@ -1,0 +1,234 @@
+"""Applies a function to many items, in threads or processes. The results are one worker's, in order."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import copy
+import itertools
+import os
+import pickle
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from msnb.dataset import config
+from msnb.dataset.epochs import Epoch, GlobalGenerators, with_own_seed
+from msnb.dataset.rows import positive
+from msnb.nn.arguments import flag
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+Function = Callable[[Any], Any]
+Task = tuple[Any, int]  # an item and its seed
+Outcome = tuple[list[Any], BaseException | None]  # the results up to the first error, and that error
+
+
+@dataclass(frozen=True)
+class Workers:
+    count: int = 1
+    are_processes: bool = False
+    runs_users_code: bool = False  # which may draw from the global generators
+
+    @classmethod
+    def asked_for(
+        cls, count: int | None, processes: bool = False, max_rowsize: object = None, users_code: bool = False
+    ) -> Workers:
+        """From MindSpore's arguments. Rows go through pipes, which have room for any `max_rowsize`."""
+        for size in max_rowsize if isinstance(max_rowsize, list) else [max_rowsize]:
+            if size is not None:
+                positive("max_rowsize", size, -1)
+        count = config.get_num_parallel_workers() if count is None else count
+        processes = flag("python_multiprocessing", processes)
+        return cls(positive("num_parallel_workers", count), processes, users_code)
+
+    def joined(self, other: Workers) -> Workers:
+        """Workers that can do the job of both. Processes are used only where all who have a say want them."""
+        have_a_say = [each for each in (self, other) if each.runs_users_code]
+        processes = bool(have_a_say) and all(each.are_processes for each in have_a_say)
+        return Workers(max(self.count, other.count), processes, bool(have_a_say))
+
+    def map(self, function: Callable[[T], R], items: Iterable[T], epoch: Epoch) -> Iterator[R]:
+        tasks = zip(items, itertools.count(int(epoch.generator().integers(2**62))))
+        if self.count == 1:
+            return _in_turn(function, tasks, self.runs_users_code)
+        run = _in_processes if self.are_processes and _can_fork() else _in_threads
+        return epoch.cleanup.enter_context(contextlib.closing(run(function, tasks, self.count)))
+
+
+def _in_turn(function: Function, tasks: Iterable[Task], runs_users_code: bool) -> Iterator[Any]:
+    call = GlobalGenerators().call if runs_users_code else with_own_seed
+    for item, seed in tasks:
+        yield call(function, item, seed)
+
+
+def _gathered(results: Iterable[Any], kind: type[BaseException] = BaseException) -> Outcome:
+    done: list[Any] = []
+    try:
+        for result in results:
+            done.append(result)
+    except kind as error:
+        return done, error
+    return done, None
+
+
+def _replayed(outcome: Outcome) -> Iterator[Any]:
+    results, error = outcome
+    yield from results
+    if error is not None:
+        raise error
+
+
+class _Portions:
+    """Deals out the tasks: few at first, so that the first row comes soon, and then more at a time.
+
+    If reading them fails, the error waits until the rows before it have been given.
+    """
+
+    def __init__(self, tasks: Iterator[Task], workers: int) -> None:
+        self._tasks, self._workers, self._dealt = tasks, workers, 0
+        self.error: BaseException | None = None
+
+    def next(self) -> list[Task]:
+        if self.error is not None:
+            return []
+        size = min(1 + self._dealt // self._workers, config.get_prefetch_size())
+        self._dealt += 1
+        portion, self.error = _gathered(itertools.islice(self._tasks, size), Exception)
+        return portion
+
+
+# Threads
+
+
+def _in_threads(function: Function, tasks: Iterator[Task], count: int) -> Generator[Any]:
+    """The threads work in rounds, while the caller waits. So a draw from a global generator must be theirs.
+
+    Threads share those generators, and what each got would depend on the timing. So a function that is seen
+    to draw goes on in the caller's thread. The first row is made there anyway, since most show it at once.
+    """
+    generators, portions = GlobalGenerators(), _Portions(tasks, count)
+    draws = False
+    for item, seed in itertools.islice(tasks, 1):
+        result, draws = generators.watch(lambda: function(item), seed)  # noqa: B023
+        yield result
+    while not draws and any(shares := [portions.next() for _ in range(count)]):
+        outcomes, draws = generators.watch(lambda: _one_round(function, shares), 0)  # noqa: B023
+        if draws:
+            yield from _in_turn(function, itertools.chain(*shares), True)
+        else:
+            yield from itertools.chain.from_iterable(map(_replayed, outcomes))
+    yield from _replayed(([], portions.error))
+    yield from _in_turn(function, tasks, True)
+
+
+def _one_round(function: Function, shares: list[list[Task]]) -> list[Outcome]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    is_over = threading.Event()
+
+    def work(share: list[Task]) -> Outcome:
+        # The round may have to be done again, and the function may change its item.
+        wanted = (copy.deepcopy(task) for task in share if not is_over.is_set())
+        return _gathered(_in_turn(function, wanted, False))
+
+    with ThreadPoolExecutor(len(shares), "msnb-data") as threads:
+        try:
+            return list(threads.map(work, shares))
+        finally:
+            is_over.set()  # after an interrupt, each thread stops at the end of its row
+
+
+# Processes
+
+
+def _can_fork() -> bool:
+    """Only a fork can run the lambdas and the classes of a notebook. A worker may not start workers."""
+    import multiprocessing
+
+    return hasattr(os, "fork") and not multiprocessing.current_process().daemon
+
+
+def _in_processes(function: Function, tasks: Iterator[Task], count: int) -> Generator[Any]:
+    """Each process has one portion at a time, and gets the next as soon as it has handed that one in."""
+    portions = _Portions(tasks, count)
+    busy: collections.deque[_Process] = collections.deque()
+    with contextlib.ExitStack() as running:
+        while len(busy) < count and (portion := portions.next()):
+            busy.append(running.enter_context(contextlib.closing(_Process(function))))
+            busy[-1].send(portion)
+        while busy:
+            worker = busy.popleft()
+            outcome = worker.receive()
+            if outcome[1] is None and (portion := portions.next()):
+                worker.send(portion)
+                busy.append(worker)
+            yield from _replayed(outcome)
+    yield from _replayed(([], portions.error))
+
+
+class _Process:
+    def __init__(self, function: Function) -> None:
+        import multiprocessing
+
+        context, self._owner = multiprocessing.get_context("fork"), os.getpid()
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(function, theirs, self._pipe), daemon=True)
+        self._process.start()
+        theirs.close()
+
+    def send(self, portion: list[Task]) -> None:
+        with contextlib.suppress(ConnectionError):  # `receive` will say that it has died
+            self._pipe.send(portion)
+
+    def receive(self) -> Outcome:
+        try:
+            outcome: Outcome = self._pipe.recv()
+        except (EOFError, ConnectionError):
+            self._process.join()
+            raise RuntimeError(
+                f"a worker process of the data set died, with exit code {self._process.exitcode}. It may "
+                "have run out of memory. With `num_parallel_workers=1`, its work is done in this process"
+            ) from None
+        return outcome
+
+    def close(self) -> None:
+        if os.getpid() == self._owner:  # a later fork has a copy of this object
+            self._process.kill()
+            self._process.join()
+            self._pipe.close()
+
+
+def _serve(function: Function, pipe: Connection, parents_end: Connection) -> None:
+    """Runs until it is killed or, if the parent is killed first, until the pipe ends."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which stops its workers
+    parents_end.close()
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            results, error = _gathered(_in_turn(function, pipe.recv(), True))
+            for stream in (sys.stdout, sys.stderr):
+                stream.flush()  # a kill would lose what the function has printed
+            try:
+                message = pickle.dumps((results, error and _portable(error)))
+            except Exception as failure:
+                message = pickle.dumps(([], TypeError(f"a row cannot leave its worker process: {failure}")))
+            pipe.send_bytes(message)
+
+
+def _portable(error: BaseException) -> BaseException:
+    """Pickling drops an error's traceback, and not every error survives it."""
+    where = "".join(traceback.format_tb(error.__traceback__))
+    try:
+        sent: BaseException = pickle.loads(pickle.dumps(error))
+    except Exception:
+        sent = RuntimeError(f"{type(error).__name__}: {error}")
+    sent.add_note(f"It was raised in a worker process, at:\n{where.rstrip()}")
+    return sent
