@@ -7,13 +7,14 @@ have taken it. So kernels here talk over Unix sockets, and a server's port is he
 import contextlib
 import json
 import os
+import re
 import secrets
 import socket
 import subprocess
 import tempfile
 import time
 import urllib.request
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from jupyter_client import AsyncKernelManager, KernelManager
@@ -51,6 +52,60 @@ def running_kernel():
         finally:
             client.stop_channels()
             manager.shutdown_kernel(now=True)
+
+
+@dataclass
+class Ran:
+    number: int = 0
+    printed: str = ""
+    result: str | None = None
+    error: str = ""
+    shown: list = field(default_factory=list)
+
+
+class Kernel:
+    def __init__(self, manager, client):
+        self.manager, self.client = manager, client
+
+    def send(self, source, cell_id=None):
+        content = {"code": source, "silent": False, "store_history": True, "stop_on_error": False}
+        message = self.client.session.msg("execute_request", content, metadata={"cellId": cell_id})
+        self.client.shell_channel.send(message)
+        return message["header"]["msg_id"]
+
+    def collect(self, request):
+        ran = Ran()
+        while True:
+            message = self.client.get_iopub_msg(timeout=120)
+            kind, content = message["msg_type"], message["content"]
+            if message["parent_header"].get("msg_id") != request:
+                continue
+            if kind == "execute_input":
+                ran.number = content["execution_count"]
+            elif kind == "stream":
+                ran.printed += content["text"]
+            elif kind == "execute_result":
+                ran.result = content["data"]["text/plain"]
+            elif kind == "error":
+                ran.error += re.sub(r"\x1b\[[\d;]*m", "", "\n".join(content["traceback"]))
+            elif kind == "status" and content["execution_state"] == "idle":
+                self.client.get_shell_msg(timeout=120)
+                return ran
+            if kind in ("display_data", "execute_result"):
+                ran.shown.append(content["data"])
+
+    def fails(self, source, cell_id=None):
+        ran = self.collect(self.send(source, cell_id))
+        assert ran.error and "msnb/" not in ran.error and "run_cell_magic('graph" not in ran.error, ran.error
+        return ran
+
+    def run(self, source, cell_id=None):
+        ran = self.collect(self.send(source, cell_id))
+        assert not ran.error, ran.error
+        return ran
+
+    def value(self, expression):
+        return eval(self.run(expression).result)
 
 
 def execute(notebook, folder):

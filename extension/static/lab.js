@@ -1,13 +1,12 @@
 // The JupyterLab plugin: the renderer, the side panel, and the highlighted line in a cell's editor.
-import { el, prose } from "./dom.js";
+import { el } from "./dom.js";
 import { mount } from "./explorer.js";
 import { unwrap } from "./hosts.js";
+import { sidePanel } from "./lab-caches.js";
+import { slidersFactory } from "./lab-sliders.js";
 
 const MIME_TYPE = "application/vnd.msnb.explorer+json";
 const NO_KERNEL = "That needs msnb in a running kernel. Run the cell again.";
-const ICON = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24"><g class="jp-icon3" fill="#616161">
-<circle cx="5" cy="5" r="3"/><circle cx="19" cy="5" r="3"/><circle cx="12" cy="18" r="4"/>
-<path d="M4 5l7 13h2l7-13h-2l-6 11L6 5z"/></g></svg>`;
 
 // Each request opens a comm, which the kernel closes with its reply. So a restart leaves nothing stale.
 async function askKernel(notebook, request) {
@@ -46,42 +45,9 @@ function lineHighlighter({ EditorView, Decoration }, { StateEffect, StateField }
   };
 }
 
-function describeCache(cache) {
-  const entry = ({ arguments: given, reason, calls, nodes }) =>
-    el("li", {}, el("code", {}, given.join(", ") || "no arguments"), el("div", {}, prose(reason)),
-      el("div", { class: "msnb-hint" }, `${nodes} nodes, ${calls} ${calls === 1 ? "call" : "calls"}`));
-  const times = cache.compilations === 1 ? "once" : `${cache.compilations} times`;
-  return el(
-    "details",
-    { open: "" },
-    el("summary", {}, el("b", {}, cache.name), ` compiled ${times}`),
-    el("ul", {}, cache.entries.map(entry)),
-    cache.reasons.length > cache.entries.length && el("ol", {}, cache.reasons.map((reason) => el("li", {}, prose(reason)))),
-  );
-}
-
-function sidePanel(Widget, LabIcon, notebooks, executed) {
-  const list = el("div");
-  const panel = new Widget({ node: el("div", { class: "msnb-caches" }, el("h3", {}, "Compiled functions"), list) });
-  panel.id = "msnb-caches";
-  Object.assign(panel.title, { icon: new LabIcon({ name: "msnb:graph", svgstr: ICON }), caption: "Compiled functions (msnb)" });
-  let turn = 0;
-  const refresh = async () => {
-    if (!panel.isVisible) return;
-    const mine = ++turn;
-    const caches = await askKernel(notebooks.currentWidget, { op: "caches" }).catch(() => []);
-    const none = el("p", { class: "msnb-hint" }, prose("None yet. Run `%load_ext msnb`, then call a compiled function."));
-    if (mine === turn) list.replaceChildren(...(caches.length ? caches.map(describeCache) : [none]));
-  };
-  panel.onAfterShow = refresh;
-  notebooks.currentChanged.connect(refresh);
-  executed.connect(refresh);
-  return panel;
-}
-
 export async function makePlugin(shared) {
   const names = ["@lumino/widgets", "@jupyterlab/rendermime", "@jupyterlab/notebook", "@jupyterlab/ui-components", "@codemirror/view", "@codemirror/state"];
-  const [{ Widget }, { IRenderMimeRegistry }, { INotebookTracker, NotebookActions }, { LabIcon }, view, state] =
+  const [{ Panel, Widget }, { IRenderMimeRegistry }, { INotebookTracker, NotebookActions }, { LabIcon }, view, state] =
     await Promise.all(names.map(shared));
   const highlight = lineHighlighter(view, state);
 
@@ -100,7 +66,8 @@ export async function makePlugin(shared) {
     }
     // It is `safe`, so it shows in untrusted notebooks too: it takes only text and shapes from the payload.
     renderers.addFactory({ safe: true, mimeTypes: [MIME_TYPE], createRenderer: () => new Renderer() }, 0);
-    app.shell.add(sidePanel(Widget, LabIcon, notebooks, NotebookActions.executed), "right", { rank: 900 });
+    renderers.addFactory(slidersFactory(Panel, Widget, notebooks), 0);
+    app.shell.add(sidePanel(Widget, LabIcon, notebooks, NotebookActions.executed, askKernel), "right", { rank: 900 });
   }
   return { id: "msnb:explorer", autoStart: true, requires: [IRenderMimeRegistry, INotebookTracker], activate };
 }

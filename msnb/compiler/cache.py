@@ -10,6 +10,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from msnb.compiler.arguments import Arguments, Forms, plain_forms
+from msnb.compiler.reasons import (
+    KEEP_IT,
+    Change,
+    Described,
+    changed_arguments,
+    changed_reads,
+    in_words,
+    nearest,
+)
 
 if TYPE_CHECKING:
     from msnb.compiler.compilation import Compilation
@@ -30,7 +39,8 @@ class RecompileWarning(UserWarning):
 class Entry:
     compilation: Compilation
     key: Hashable
-    arguments: dict[str, tuple[Hashable, str]]  # see `Arguments.described`
+    arguments: Described
+    number: int  # which of its function's compilations it is, from 1
     reason: str
     forms: Forms | None
     calls: int = 0
@@ -55,7 +65,7 @@ class Cache:
         self.entries: list[Entry] = []  # the most recently used first
         self.reasons = collections.deque[str](maxlen=MAX_REASONS)  # for each compilation, the oldest first
         self.compilations = 0
-        self._freed: str | None = None
+        self._freed: tuple[int, Described, Change] | None = None  # of the entry that was dropped last
 
     def find(self, key: Hashable) -> Entry | None:
         for entry in self.entries:
@@ -67,8 +77,9 @@ class Cache:
 
     def add(self, arguments: Arguments, names: Sequence[str], compile: Callable[[], Compilation]) -> Entry:
         described = arguments.described(names)
-        reason, cure = self._why(arguments.key, described)
-        entry = Entry(compile(), arguments.key, described, reason, plain_forms(arguments.key))
+        reason, cure = self._why(described)
+        compilation, forms = compile(), plain_forms(arguments.key)
+        entry = Entry(compilation, arguments.key, described, self.compilations + 1, reason, forms)
         self.entries = [entry, *self.entries[: MAX_ENTRIES - 1]]
         self.reasons.append(reason)
         self.compilations += 1
@@ -83,39 +94,23 @@ class Cache:
             warnings.warn_explicit(message, RecompileWarning, line.file.name, line.line)
         return entry
 
-    def _why(self, key: Hashable, described: dict[str, tuple[Hashable, str]]) -> tuple[str, str]:
+    def _why(self, described: Described) -> tuple[str, str]:
         """The reason for compiling, and what would avoid it."""
-        keep_it = "Keep a value that changes in a Parameter, or pass it as a Tensor argument."
+        candidates = []
         if self._freed:
-            return self._freed, keep_it
+            number, earlier, change = self._freed
+            others = (each for each in changed_arguments(earlier, described) if each.what != change.what)
+            candidates.append((number, [change, *others]))
         for entry in self.entries:
-            if entry.key == key and (guard := entry.compilation.program.guards.failing()):
-                return guard.explain(), keep_it
-        if not self.entries:
-            return "first call", ""
-        earlier = self.entries[0].arguments
-        for name in described | earlier:
-            (old_key, old), (new_key, new) = (
-                each.get(name, (None, "not given")) for each in (earlier, described)
-            )
-            if old_key != new_key:
-                reason = (
-                    f"`{name}` was {old}, now {new}"
-                    if old != new
-                    else f"`{name}` is another object, still {new}"
-                )
-                if hasattr(new_key, "shape"):
-                    return (
-                        reason,
-                        "Declare the sizes that vary as None, with `set_inputs` or `input_signature`.",
-                    )
-                return reason, f"Pass `{name}` as a Tensor, or wrap it in `mutable`."
-        return "the arguments were passed in another way", "Pass them the same way each time."
+            reads = changed_reads(entry.compilation.program.guards)
+            candidates.append((entry.number, [*changed_arguments(entry.arguments, described), *reads]))
+        return in_words(nearest(candidates)) if candidates else ("first call", "")
 
     def drop(self, entry: Entry, guard: Guard | None) -> None:
         if entry in self.entries:
             self.entries = [other for other in self.entries if other is not entry]
-            self._freed = f"`{guard.label if guard else self.name}` was replaced"
+            what = guard.label if guard else self.name
+            self._freed = entry.number, entry.arguments, Change(what, f"`{what}` was replaced", KEEP_IT)
 
 
 def _dropper(cache: Cache, entry: Entry) -> Callable[[], None]:

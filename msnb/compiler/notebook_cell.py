@@ -44,7 +44,7 @@ class CompiledCell:
     """Making one runs the cell's plain Python. `run` runs its graph, and sets the names that it assigns.
 
     `grad` names the inputs, Parameters or Cells to differentiate the last expression by.
-    `varying` names numbers or Tensors that must be inputs, so that `run` can be given other values for them.
+    `varying` names numbers, Tensors or Parameters, so that `run` can be given other values for them.
     Errors in those two point to `options`.
     """
 
@@ -59,6 +59,8 @@ class CompiledCell:
     ) -> None:
         self.namespace, self._options = namespace, options
         self.cell = record_cell(listing, filename, namespace, varying, grad)
+        named = {name: self.named(name) for name in varying if name not in self.cell.trace.varied}
+        self._varied_parameters = {name: each for name, each in named.items() if isinstance(each, Parameter)}
         self.program, self._trace = self.cell.program, self.cell.trace
         for name in varying:
             self._check_varies(name)
@@ -72,17 +74,24 @@ class CompiledCell:
     def inputs(self) -> dict[str, Any]:
         """The data of the graph's inputs, by the names that they have in the notebook."""
         data = self._trace.inputs.data
-        return {str(v.name): data[v] for v in data} | {
-            name: data[v] for name, v in self._trace.varied.items()
-        }
+        varied = {name: data[v] for name, v in self._trace.varied.items()}
+        varied |= {name: each.asnumpy() for name, each in self._varied_parameters.items()}
+        return {str(v.name): data[v] for v in data} | varied
+
+    def named(self, path: str) -> Any:
+        """What a name such as `net.w` now stands for in the notebook, or None."""
+        return named_by(path, self.namespace)
 
     def run(self, changes: Mapping[str, Any] | None = None) -> CellResult:
         """`changes` gives other values for some of `varying`. A number fills a tensor."""
         data, varied = dict(self._trace.inputs.data), self._trace.varied
         for name, given in (changes or {}).items():
-            if name not in varied:
+            if (parameter := self._varied_parameters.get(name)) is not None:
+                parameter.set_data(Tensor(_as_data(given, Value(parameter._tensor_type))))
+            elif name in varied:
+                data[varied[name]] = _as_data(given, varied[name])
+            else:
                 raise ValueError(f"`{name}` cannot change: the cell was not compiled with it among `varying`")
-            data[varied[name]] = _as_data(given, varied[name])
         self.compilation.inputs = list(data.values())
         results = self.compilation.run(self.compilation.inputs)
         gradients = map(dispatch.wrap_data, results[len(self.program.graph.result_types) :])
@@ -102,11 +111,20 @@ class CompiledCell:
 
     def _check_varies(self, name: str) -> None:
         graph, value = self.program.graph, self._trace.varied.get(name)
+        if name in self._varied_parameters:
+            if self._varied_parameters[name] in self._trace.refs:
+                return
+            raise self._refusal(f"cannot vary `{name}`, which the cell's graph does not use", "", ValueError)
+        if "." in name:
+            advice = "Only a Parameter can be named by a path. Give any other value a name of its own."
+            raise self._refusal(f"cannot vary `{name}`, which is not a Parameter", advice, ValueError)
         if value is None:
             what = (
                 "is not an input" if name in self.namespace or self._is_assigned(name) else "is not defined"
             )
-            advice = "A slider sets a number or a Tensor from the notebook, or one that the cell starts with."
+            advice = (
+                "A slider sets a number, a Tensor or a Parameter: from the notebook, or the cell's start."
+            )
             raise self._refusal(f"cannot vary `{name}`, which {what}", advice, ValueError)
         uses = [node for node in graph.nodes() if value in node.inputs and node is not graph.body.exit]
         if not uses and not any(value_in(leaf) is value for leaf in self._result(graph)):

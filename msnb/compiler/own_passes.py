@@ -75,13 +75,12 @@ def _run(rule: UserRewrite, graph: Graph) -> Graph:
 class _SamePasses(Guard):
     __slots__ = ()
 
-    def explain(self) -> str:
+    def reasons(self) -> list[str]:
         old, new = ({each.name: each for each in passes} for passes in (self.expected(), added.passes))
-        name = next((name for name in old | new if old.get(name) is not new.get(name)), None)
-        if name is None:
-            return "the passes were put in another order"
-        fate = "added" if name not in old else "replaced" if name in new else "removed"
-        return f"the pass `{name}` was {fate}"
+        fates = {**dict.fromkeys(old, "removed"), **{n: "replaced" if n in old else "added" for n in new}}
+        changed = [name for name in fates if old.get(name) is not new.get(name)]
+        reasons = [f"the pass `{name}` was {fates[name]}" for name in changed]
+        return reasons or ["the passes were put in another order"]
 
 
 def guard_passes(guards: Guards) -> None:

@@ -268,7 +268,7 @@ class CellTrace(Interpreter):
             if isinstance(thing, int | float | np.integer | np.floating):
                 number = thing.item() if isinstance(thing, np.generic) else thing
                 self.varied[name] = self.inputs.add(NumberType(kind_of(number)), name, number)
-            elif isinstance(thing, Tensor):
+            elif isinstance(thing, Tensor) and not isinstance(thing, Parameter):  # which varies anyway
                 self.watcher.admit(thing, name)
                 if value := self.inputs.take(held_by(thing)):
                     self.varied[name] = value

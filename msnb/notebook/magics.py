@@ -20,6 +20,7 @@ from msnb.compiler.notebook_cell import CompiledCell
 from msnb.frontend.objects.source import Listing
 from msnb.ir.errors import LocatedError
 from msnb.notebook import views
+from msnb.notebook.live_cell import LiveCell
 from msnb.notebook.modes import awaits, over_devices, replacing_grads, run_eagerly, run_in_notebook
 from msnb.notebook.options import FLAGS, VIEWS, OptionError, Options, device_count, parse_options
 from msnb.notebook.outputs import Outputs
@@ -102,7 +103,7 @@ class Magics:
         --show VIEW        Open on ir (the default), effects, grad, shard, code or text; none draws nothing.
         --name c           Bind the Compilation to c.
         --devices N        Shard over N devices, with a search for the strategies that are not given.
-        --interact a=0:1   A slider for the number or one-element tensor a, as low:high or low:high:step.
+        --interact a=0:1   A slider for a number, Tensor or Parameter a, as low:high or low:high:step.
                            Moving it runs the graph again, without compiling.
         """
         typed, number = self.sources.place_of("graph_mode", line, body)
@@ -159,8 +160,14 @@ class Magics:
         """`numbers` names Python numbers that are to be inputs of the graph, though they have no slider."""
         varying = [*dict.fromkeys([*numbers, *(each.name for each in options.interact)])]
         where = span_in(typed, number)
-        with over_devices(options.devices):
-            cell = CompiledCell(listing, filename, self.shell.user_ns, options.grad, varying, where)
+        namespace = self.shell.user_ns
+
+        def compile() -> CompiledCell:
+            with over_devices(options.devices):
+                return CompiledCell(listing, filename, namespace, options.grad, varying, where)
+
+        live = LiveCell(compile, listing, namespace, options, where) if options.interact else None
+        cell = live.cell if live else compile()
         if options.show == "shard" and cell.compilation.plan is None:
             with _pointing_at(typed, number):
                 raise OptionError("the cell's graph is not sharded", _HOW_TO_SHARD, "shard")
@@ -177,12 +184,11 @@ class Magics:
             inputs = None if options.interact else cell.compilation.inputs
             explorer = viz.Explorer(cell.compilation, view, inputs=inputs)
         try:
-            if options.interact:
+            if live:
                 with _pointing_at(typed, number):
-                    sliders = Sliders(cell, options.interact)
+                    sliders = Sliders(self.shell, live, options.interact)
                 self.outputs.now.release.callback(sliders.close)
-                _show(sliders.widget)
-                sliders.rerun()
+                sliders.show()
             else:
                 value = run_in_notebook(cell).value
         finally:  # a run that failed can still be looked into

@@ -114,7 +114,7 @@ def replacing_grads(namespace: dict[str, Any]) -> Iterator[None]:
 
 def run_in_notebook(cell: CompiledCell, changes: Mapping[str, Any] | None = None) -> CellResult:
     """Run the graph, set `grads`, and say which names the notebook does not get."""
-    with replacing_grads(cell.namespace):
+    with replacing_grads(cell.namespace) if cell.wrt else contextlib.nullcontext():
         result = cell.run(changes)
         if cell.wrt:
             cell.namespace["grads"] = Grads(result.grads)

@@ -94,7 +94,11 @@ def _range(text: str) -> Range:
     is_range = (
         len(numbers) in (2, 3) and all(map(math.isfinite, numbers)) and 0 < numbers[1] - numbers[0] < math.inf
     )
-    if not name.isidentifier() or not is_range or any(step <= 0 for step in numbers[2:]):
+    if (
+        not all(map(str.isidentifier, name.split(".")))
+        or not is_range
+        or any(step <= 0 for step in numbers[2:])
+    ):
         advice = "Write `name=low:high` or `name=low:high:step`, with low below high, as in `a=0:1`."
         raise OptionError(f"`{text}` is not a range for a slider", advice, text)
     return Range(name, *numbers)

@@ -1,66 +1,196 @@
-"""`--interact`: sliders that run a compiled cell again with other inputs."""
+"""`--interact`: sliders that run a compiled cell again with other inputs.
+
+The page's side, which keeps a result in sight when the kernel is gone, is extension/static/lab-sliders.js.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import base64
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from IPython.display import display
+from IPython.utils.capture import CapturedIO, capture_output
 
-from msnb.compiler.notebook_cell import CompiledCell
+from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
-from msnb.notebook.modes import run_in_notebook
+from msnb.notebook.live_cell import LiveCell
 from msnb.notebook.options import OptionError, Range
+from msnb.notebook.turns import between_cells
+
+MIME_TYPE = "application/vnd.msnb.sliders+json"
 
 POSITIONS = 100
-"""How many steps a slider of floats has, unless its range gives a step."""
+"""About how many steps a slider of floats has, unless its range gives a step."""
+
+MAX_LISTED = 2000
+"""The most stops that are listed one by one."""
 
 
-def _slider(limits: Range, data: Any) -> Any:
+def _number(data: Any) -> Any:
+    """A float32 as the user typed it: 0.05, and not 0.05000000074505806."""
+    element = np.asarray(data).ravel()[0]
+    return float(str(element)) if dtypes.is_float(element.dtype) else int(element)
+
+
+def _is_whole(number: float) -> bool:
+    return abs(number - round(number)) < 1e-9
+
+
+def _step_through(low: float, high: float, start: float) -> float:
+    """A step that leads from `low` to `start`: a round number, if there is one of about the right size."""
+    widest = (high - low) / POSITIONS
+    power = 10.0 ** math.floor(math.log10(widest))
+    for step in (power * factor for factor in (5, 2, 1, 0.5, 0.2, 0.1)):
+        if step <= widest * (1 + 1e-9) and _is_whole((start - low) / step):
+            return float(f"{step:.1g}")
+    return (start - low) / math.ceil((start - low) / widest)
+
+
+def _widget(limits: Range, start: Any) -> Any:
+    """The page moves a slider to its nearest stop as soon as it is shown. So `start` has to be a stop."""
     import ipywidgets
 
-    name, data = limits.name, np.asarray(data)
-    if data.size != 1:
-        raise OptionError(f"`{name}` has {data.size} elements, and a slider sets one number", word=f"{name}=")
-    common = {"value": data.item(), "min": limits.low, "max": limits.high, "description": name}
-    if dtypes.is_float(data.dtype):
-        step = limits.step or (limits.high - limits.low) / POSITIONS
-        return ipywidgets.FloatSlider(step=step, readout_format=".4g", **common)
-    if any(number % 1 for number in (limits.low, limits.high, limits.step or 1)):
-        advice = f"Give it a float, such as `{float(data.item())}`, or give the slider whole numbers."
-        raise OptionError(f"`{name}` is an integer, but its slider has fractions", advice, f"{name}=")
-    return ipywidgets.IntSlider(step=limits.step or 1, **common)
+    low, high, step = min(limits.low, start), max(limits.high, start), limits.step
+    is_float = isinstance(start, float)
+    if step and not (_is_whole((start - low) / step) and _is_whole((limits.low - low) / step)):
+        if (count := math.floor((limits.high - limits.low) / step + 1e-9)) < MAX_LISTED:
+            stops = {type(start)(f"{limits.low + n * step:.15g}") for n in range(count + 1)} | {start}
+            return ipywidgets.SelectionSlider(options=sorted(stops), value=start, description=limits.name)
+        step = None
+    common = {"value": start, "min": low, "max": high, "description": limits.name}
+    if not is_float:
+        return ipywidgets.IntSlider(step=step or 1, **common)
+    return ipywidgets.FloatSlider(
+        step=step or _step_through(low, high, start), readout_format=".4g", **common
+    )
+
+
+class Slider:
+    def __init__(self, limits: Range, data: Any) -> None:
+        name, size = limits.name, np.size(data)
+        if size != 1:
+            raise OptionError(f"`{name}` has {size} elements, and a slider sets one number", word=f"{name}=")
+        self.limits, self.start = limits, _number(data)
+        if not math.isfinite(self.start):
+            raise OptionError(f"`{name}` is {self.start}, where no slider can start", word=f"{name}=")
+        if isinstance(self.start, int) and any(n % 1 for n in (limits.low, limits.high, limits.step or 1)):
+            advice = f"Give it a float, such as `{float(self.start)}`, or give the slider whole numbers."
+            raise OptionError(f"`{name}` is an integer, but its slider has fractions", advice, f"{name}=")
+        self.widget = _widget(limits, self.start)
+
+    @property
+    def value(self) -> Any:
+        """Without the rounding of the page's arithmetic."""
+        value, span = self.widget.value, self.limits.high - self.limits.low
+        if isinstance(self.start, int):
+            return value
+        return self.start if abs(value - self.start) <= 1e-9 * span else float(f"{value:.15g}")
 
 
 class Sliders:
     """The sliders, above the output of the latest run."""
 
-    def __init__(self, cell: CompiledCell, ranges: Sequence[Range]) -> None:
+    def __init__(self, shell: Any, live: LiveCell, ranges: Sequence[Range]) -> None:
         import ipywidgets
 
-        self.cell = cell
-        self.sliders = {each.name: _slider(each, cell.inputs[each.name]) for each in ranges}
-        self.output = ipywidgets.Output()
-        self.widget = ipywidgets.VBox([*self.sliders.values(), self.output])
+        self.shell, self.live, self.is_closed = shell, live, False
+        self.sliders = {each.name: Slider(each, live.cell.inputs[each.name]) for each in ranges}
+        self.output, self.box = ipywidgets.Output(), ipywidgets.VBox()
+        self.ran_with: dict[str, Any] = {}  # the sliders' values in the latest run
+        self.left: dict[str, Any] = {}  # and what their variables held after it
+        self._lay_out()
+
+    def _lay_out(self) -> None:
         for slider in self.sliders.values():
-            slider.observe(self.rerun, "value")
+            slider.widget.observe(self._moved, "value")
+        self.box.children = [*(slider.widget for slider in self.sliders.values()), self.output]
+
+    def _remove(self, slider: Slider) -> None:
+        """ipywidgets keeps each widget until it is closed, and a slider keeps the cell that it runs."""
+        slider.widget.unobserve(self._moved, "value")
+        slider.widget.close()
 
     def close(self) -> None:
-        """ipywidgets keeps each widget until it is closed, and a slider keeps the cell that it runs."""
+        self.is_closed = True
         for slider in self.sliders.values():
-            slider.unobserve(self.rerun, "value")
-        for widget in (self.widget, self.output, *self.sliders.values()):
-            widget.close()
+            self._remove(slider)
+        self.box.close()
+        self.output.close()
 
-    def rerun(self, _change: Any = None) -> None:
-        from IPython.display import display
+    def values(self) -> dict[str, Any]:
+        return {name: slider.value for name, slider in self.sliders.items()}
+
+    def show(self) -> None:
+        """Run the cell, and show the sliders. A copy of the result goes with them, to be saved."""
+        failure: BaseException | None = None
+        with capture_output() as captured:
+            try:
+                self._run()
+            except (Exception, KeyboardInterrupt) as error:
+                failure = error
+        settings = ", ".join(f"{name} = {value}" for name, value in self.ran_with.items())
+        outputs = [*_as_outputs(captured, failure)]
+        saved = {"caption": f"With `{settings}`. Run the cell again to move the sliders.", "outputs": outputs}
+        text = "\n".join([settings, *(each["data"].get("text/plain", "").rstrip() for each in outputs)])
+        bundle = {**self.box._repr_mimebundle_(), MIME_TYPE: saved, "text/plain": text}
+        display(bundle, raw=True)  # type: ignore[no-untyped-call]
+        with self.output:
+            captured.show()  # type: ignore[no-untyped-call]
+            if failure:
+                raise failure
+
+    def _moved(self, _change: Any) -> None:
+        if self.values() != self.ran_with:
+            between_cells(self.shell, self._rerun)
+
+    def _rerun(self) -> None:
+        if not self.is_closed and self.values() != self.ran_with:  # either may have changed while it waited
+            with self.output:  # it catches what the graph prints, draws and raises
+                self.output.clear_output(wait=True)
+                self._follow_variables()
+                self._run()
+
+    def _held(self, name: str) -> Any:
+        """The number in a slider's variable, or None if it now holds something else."""
+        thing = self.live.cell.named(name)
+        data = thing.asnumpy() if isinstance(thing, Tensor) else thing
+        is_number = isinstance(data, int | float | np.number | np.ndarray) and np.size(data) == 1
+        return _number(data) if is_number and dtypes.is_supported(np.asarray(data).dtype) else None
+
+    def _follow_variables(self) -> None:
+        """If another cell has set the variable of a slider that was not moved, the slider goes there."""
+        for name, slider in self.sliders.items():
+            now, kind = self._held(name), type(slider.start)
+            is_set = now is not None and math.isfinite(now) and now != self.left[name] and now == kind(now)
+            if is_set and slider.value == self.ran_with[name]:
+                self.sliders[name] = Slider(slider.limits, kind(now))
+                self._lay_out()
+                self._remove(slider)
+
+    def _run(self) -> None:
         from ipywidgets.widgets.interaction import show_inline_matplotlib_plots
 
-        self.output.clear_output(wait=True)
-        with self.output:  # it catches what the graph prints, draws and raises
-            result = run_in_notebook(self.cell, {name: each.value for name, each in self.sliders.items()})
-            show_inline_matplotlib_plots()
-            if result.value is not None:
-                display(result.value)  # type: ignore[no-untyped-call]
-            for name, gradient in result.grads.items():
-                print(f"grads[{name!r}] = {gradient}")
+        self.ran_with = self.values()
+        try:
+            result = self.live.run(self.ran_with)
+        finally:
+            self.left = {name: self._held(name) for name in self.sliders}
+        show_inline_matplotlib_plots()
+        if result.value is not None:
+            display(result.value)  # type: ignore[no-untyped-call]
+        for name, gradient in result.grads.items():
+            print(f"grads[{name!r}] = {gradient}")
+
+
+def _as_outputs(captured: CapturedIO, failure: BaseException | None) -> Iterator[dict[str, Any]]:
+    for text in filter(None, (captured.stdout, captured.stderr, failure and f"{failure}")):
+        yield {"data": {"text/plain": text}}
+    for output in captured.outputs:
+        data = {
+            kind: base64.b64encode(each).decode() if isinstance(each, bytes) else each
+            for kind, each in output.data.items()
+        }
+        yield {"data": data, "metadata": output.metadata}

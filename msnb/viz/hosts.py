@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from msnb.compiler.cache import all_caches
+from msnb.viz.caches import describe_caches
 from msnb.viz.pictures.layout import warm_up
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
     """The reply to a page: {"result": ...} or {"error": message}."""
     try:
         if request["op"] == "caches":
-            return {"result": _caches()}
+            return {"result": describe_caches()}
         if request["explorer"] not in _explorers:
             return {"error": "The kernel no longer has this graph. Run the cell again."}
         _explorers.move_to_end(request["explorer"])
@@ -67,26 +67,6 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
         return {"result": explorer.to_html() if request["op"] == "html" else explorer.answer(request)}
     except (Exception, KeyboardInterrupt) as error:  # the page is waiting, and is the only place to say so
         return {"error": str(error) or type(error).__name__}
-
-
-def _caches() -> list[dict[str, Any]]:
-    return [
-        {
-            "name": cache.name,
-            "compilations": cache.compilations,
-            "reasons": list(cache.reasons),
-            "entries": [
-                {
-                    "arguments": [f"{name}: {text}" for name, (_, text) in entry.arguments.items()],
-                    "reason": entry.reason,
-                    "calls": entry.calls,
-                    "nodes": len(entry.compilation.whole_graph.nodes()),
-                }
-                for entry in cache.entries
-            ],
-        }
-        for cache in all_caches()
-    ]
 
 
 def serve() -> None:

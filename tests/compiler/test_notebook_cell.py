@@ -265,7 +265,7 @@ def test_varying_inputs_and_gradients(names):
         ("y = w * 2\nw = Tensor(1.)\ny * w", {"grad": ["w"]}, "which `w`"),
         ("x.sum()", {"varying": ["nope"]}, "`nope`, which is not defined"),
         ("x.sum()", {"varying": ["w"]}, "does not use"),
-        ("p = Parameter(1.)\np * 2", {"varying": ["p"]}, "`p`, which is not an input"),
+        ("p = 'text'\nTensor(1.) * 2", {"varying": ["p"]}, "`p`, which is not an input"),
         ("y = x +", {}, "invalid syntax"),
         ("return x", {}, "'return' outside function"),
         ("def g(t):\n    yield t\n    yield t\nasync def h(t): pass\ny = h(x)", {}, "line"),

@@ -16,7 +16,7 @@ from msnb.core.operands import Operand
 from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
 from msnb.frontend.objects.origins import ATOMS, CONTAINERS, Origin, is_plain_object, items_in, origin_of
-from msnb.frontend.objects.places import MISSING, Attribute, Contents, Place, is_slot, same
+from msnb.frontend.objects.places import MISSING, Attribute, Contents, Place, is_slot, member_of_class, same
 
 MAX_DEPTH = 12
 """How far to look for outside objects inside new ones, which may refer to each other in a circle."""
@@ -42,22 +42,43 @@ class Guard:
 
     def explain(self) -> str:
         """Why it does not hold, in the user's terms."""
+        return "; ".join(self.reasons())
+
+    def reasons(self) -> list[str]:
+        """A guard on all of an object's attributes has one for each that changed."""
         if (subject := self.subject()) is None:
-            return f"`{self.label}` no longer exists"
+            return [f"`{self.label}` no longer exists"]
         label, before, now = self.label, self.expected(), self.fetch(subject, self.name)
         if self.fetch is Contents.fetch:
-            return f"the contents of `{label}` changed"
-        if self.fetch in (all_attributes, member_attributes):
-            old, new = dict(zip(*_halves(before))), dict(zip(*_halves(now)))
-            name = next(
-                (key for key in old | new if not same(old.get(key, MISSING), new.get(key, MISSING))), ""
-            )
-            label, before, now = f"{label}.{name}", old.get(name, MISSING), new.get(name, MISSING)
-        if all(value is MISSING or _is_short(value) for value in (before, now)):
-            return f"`{label}` changed from {reprlib.repr(before)} to {reprlib.repr(now)}"
-        return (
-            f"`{label}` was redefined" if callable(now) else f"`{label}` is now another {type(now).__name__}"
-        )
+            return [f"the contents of `{label}` changed"]
+        if self.fetch is Attribute.fetch:
+            return [_attribute_change(label, subject, self.name, before, now)]
+        if self.fetch not in (all_attributes, member_attributes):
+            return [_change(label, before, now)]
+        old, new = dict(zip(*_halves(before))), dict(zip(*_halves(now)))
+        pairs = {name: (old.get(name, MISSING), new.get(name, MISSING)) for name in old | new}
+        return [
+            _attribute_change(f"{label}.{name}", subject, name, *pair)
+            for name, pair in pairs.items()
+            if not same(*pair)
+        ] or [f"the attributes of `{label}` were set again"]
+
+
+def _attribute_change(label: str, owner: Any, name: str, before: Any, now: Any) -> str:
+    """Where an object has no attribute of its own, the user sees that of its class."""
+    default = member_of_class(type(owner), name)
+    seen = [default if each is MISSING and _is_short(default) else each for each in (before, now)]
+    return _change(label, *((before, now) if same(*seen) else seen))
+
+
+def _change(label: str, before: Any, now: Any) -> str:
+    if now is MISSING:
+        return f"`{label}` was deleted"
+    if before is MISSING:
+        return f"`{label}` was set" + (f" to {reprlib.repr(now)}" if _is_short(now) else "")
+    if _is_short(before) and _is_short(now):
+        return f"`{label}` changed from {reprlib.repr(before)} to {reprlib.repr(now)}"
+    return f"`{label}` was redefined" if callable(now) else f"`{label}` is now another {type(now).__name__}"
 
 
 class Guards:
@@ -199,4 +220,8 @@ def _halves(names_then_values: tuple[Any, ...]) -> tuple[tuple[Any, ...], tuple[
 
 
 def _is_short(value: Any) -> bool:
-    return all(map(_is_short, value)) if isinstance(value, tuple | list) else type(value) in ATOMS
+    return (
+        all(map(_is_short, value))
+        if isinstance(value, tuple | list)
+        else type(value) in ATOMS or isinstance(value, np.generic)
+    )

@@ -504,3 +504,43 @@ def test_a_cleared_lru_cache_is_noticed():
     rate.cache_clear()
     assert float(f(Tensor(1.0))) == 3
     assert ms.cache_info(f).reasons[-1] == "`rate(...)` changed from 2.0 to 3.0"
+
+
+def test_a_reason_is_what_differs_from_the_nearest_call():
+    step = ms.jit(lambda batch, lr: batch.sum() * lr)
+    with pytest.warns(cache.RecompileWarning, match="Pass `lr` as a Tensor"):
+        for lr in (8.0, 4.0, 2.0, 1.0, 0.5):
+            for size in (4, 4, 3):
+                step(Tensor(np.ones(size, np.float32)), lr)
+    _, batch, *others = ms.cache_info(step).reasons
+    assert batch == "`batch` was float32[4], now float32[3]"
+    assert others == [f"`lr` was {2 * lr}, now {lr}" for lr in (4.0, 2.0, 1.0, 0.5) for _ in range(2)]
+
+
+def test_a_reason_names_all_that_differs(monkeypatch):
+    f = ms.jit(lambda xs, k: sum(xs) * k * RATE)
+    f([X], 1)
+    monkeypatch.setitem(globals(), "RATE", 3.0)
+    f([X, X], 2)
+    assert last_reason(f).split("; ") == [
+        "`xs` was a list of 1, now a list of 2",
+        "`k` was 1, now 2",
+        "`RATE` changed from 2.0 to 3.0",
+    ]
+
+
+def test_an_attribute_that_its_class_gave_had_that_value():
+    class Scale(nn.Cell):
+        gain = 1.0
+
+        def construct(self, x):
+            return x * self.gain
+
+    for net, name, value, change in [
+        (Scale(), "gain", 2.0, "1.0 to 2.0"),
+        (nn.Dropout(p=0.5), "training", True, "False to True"),
+    ]:
+        ms.explain(net, X)
+        setattr(net, name, value)
+        ms.explain(net, X)
+        assert last_reason(net).endswith(f".{name}` changed from {change}"), last_reason(net)

@@ -1,0 +1,51 @@
+// The output of `--interact`. A widget lives only as long as its kernel, so the output also has the result of
+// the first run, which is shown whenever the sliders cannot be. Python's side is msnb/notebook/sliders.py.
+import { el, prose } from "./dom.js";
+
+const MIME_TYPE = "application/vnd.msnb.sliders+json";
+const WIDGET = "application/vnd.jupyter.widget-view+json";
+const STYLE = `.msnb-sliders:has(.widget-slider) > .msnb-saved, .msnb-sliders:not(:has(.widget-slider)) > .msnb-live { display: none; }
+.msnb-saved > p { margin: 4px 0; color: var(--jp-ui-font-color2); }`;
+
+export function slidersFactory(Panel, Widget, notebooks) {
+  document.head.append(el("style", {}, STYLE));
+
+  class Renderer extends Panel {
+    renderModel(model) {
+      this.model = model;
+      this.addClass("msnb-sliders");
+      if (this.isAttached) this.draw();
+      return Promise.resolve();
+    }
+
+    // Only the notebook's own registry can reach its kernel's widgets, and which notebook that is shows once it is attached.
+    onAfterAttach() {
+      if (this.model !== this.drawn) this.draw();
+    }
+
+    draw() {
+      const { data, trusted } = (this.drawn = this.model);
+      const notebook = notebooks.find((panel) => panel.node.contains(this.node)) ?? notebooks.currentWidget;
+      const registry = notebook?.content.rendermime;
+      const add = (parent, bundle, metadata = {}) => {
+        const type = registry?.preferredMimeType(bundle, trusted ? "any" : "ensure");
+        if (!type) return;
+        const renderer = registry.createRenderer(type);
+        parent.addWidget(renderer);
+        renderer.renderModel(registry.createModel({ data: bundle, metadata, trusted }));
+      };
+      [...this.widgets].forEach((widget) => widget.dispose());
+      const [live, saved] = ["msnb-live", "msnb-saved"].map((name) => {
+        const part = new Panel();
+        part.addClass(name);
+        this.addWidget(part);
+        return part;
+      });
+      if (data[WIDGET]) add(live, { [WIDGET]: data[WIDGET] });
+      const { caption, outputs } = data[MIME_TYPE];
+      saved.addWidget(new Widget({ node: el("p", {}, prose(caption)) }));
+      for (const output of outputs) add(saved, output.data, output.metadata);
+    }
+  }
+  return { safe: true, mimeTypes: [MIME_TYPE], createRenderer: () => new Renderer() };
+}
