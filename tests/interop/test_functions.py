@@ -178,6 +178,19 @@ def test_a_special_function_of_scipys_has_its_gradient(name):
     assert_has_numpys_slopes(lambda m, v: ufunc(*(m, v)[: ufunc.nin]), M / 5, V)
 
 
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda v: np.interp([-1, 0, 2, 3], [0, 1, 2], v), lambda v: np.convolve(K + 1.0, v[1:]),
+        lambda v: np.quantile(v, 0.3), lambda v: np.heaviside(v, 0.5),
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize("odd", [np.nan, -np.inf])
+def test_a_nan_or_an_infinity_spreads_no_further_than_in_numpy(f, odd):
+    v = np.array([1, odd, 2])
+    assert_same(f(Tensor(v)), f(v))
+
+
 def test_an_operator_is_the_same_from_either_side():
     x = Tensor([1.0, 2.0])
     for other in np.sqrt(2), np.arange(2):

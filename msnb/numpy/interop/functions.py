@@ -201,6 +201,11 @@ def average(a: Any, axis: Any = None, weights: Any = None, keepdims: bool = Fals
     return sum(x * weights, axis, None, keepdims) / sum(weights, axis, None, keepdims)
 
 
+def _between(low: Tensor, high: Tensor, share: Tensor) -> Tensor:
+    """Measured from the nearer end, so that it is exact at both."""
+    return ops.where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
+
+
 @instead_of(np.quantile)
 def quantile(a: Any, q: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     x, axes = over(floating(tensor(a))[0], axis)
@@ -213,7 +218,7 @@ def quantile(a: Any, q: Any, axis: Any = None, keepdims: bool = False) -> Tensor
     weights = np.reshape(fractions * last - below, fractions.shape + (1,) * (rows.ndim - 1))
     low, high = rows.take(below, 0), rows.take(np.minimum(below + 1, last), 0)
     low, high, _ = promoted([low, high, q if isinstance(q, int | float) else tensor(q)])
-    result = ops.where(ops.isnan(rows[-1]), math.nan, low + (high - low) * cast(weights, low.dtype))
+    result = ops.where(ops.isnan(rows[-1]), math.nan, _between(low, high, cast(weights, low.dtype)))
     kept = (1 if i in axes else size for i, size in enumerate(x.shape))
     return result.reshape(*fractions.shape, *kept) if keepdims else result
 
@@ -304,7 +309,9 @@ def interp(x: Any, xp: Any, fp: Any) -> Tensor:
     right = ops.clamp(ops.searchsorted(xp, inside, right=True), 1, len(xp) - 1)
     width = xp[right] - xp[right - 1]
     share = ops.where(width == 0, x >= xp[-1], (inside - xp[right - 1]) / ops.where(width == 0, 1, width))
-    return ops.lerp(fp[right - 1], fp[right], share)
+    low, high = fp[right - 1], fp[right]
+    is_beside_a_gap = ~ops.isfinite(high - low) & ((share == 0) | (share == 1))
+    return ops.where(is_beside_a_gap, ops.where(share == 0, low, high), _between(low, high, share))
 
 
 @instead_of(np.diff)
@@ -349,7 +356,8 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
     require(n and long.ndim == short.ndim == 1 and mode in ("full", "same", "valid"))
     start, count = {"full": (0, m + n - 1), "same": ((n - 1) // 2, m), "valid": (n - 1, m - n + 1)}[mode]
     windows = ops.arange(start, start + count)[:, None] + ops.arange(n)
-    return ours.pad(long, n - 1)[windows] @ short[::-1]
+    is_inside = (windows >= n - 1) & (windows < m + n - 1)  # padding times infinity would be NaN
+    return sum(ours.pad(long, n - 1)[windows] * _picked(short[::-1], is_inside, 0), -1, long.dtype)
 
 
 # Sorting. msnb's is stable, which suits every `kind`.

@@ -43,6 +43,7 @@ UFUNCS: dict[Any, Callable[..., Any]] = {
     np.divmod: lambda x, y: (_floor_divide(x, y), _remainder(x, y)),
     np.floor_divide: _floor_divide,
     np.fmod: _zero_if_by_zero(ops.fmod),
+    np.heaviside: lambda x, y: ops.where(ops.isnan(x), x, ops.heaviside(x, y)),
     np.ldexp: lambda x, exponent: cast(x, float) * 2.0 ** cast(exponent, float),
     np.matvec: lambda x, y: (x @ y[..., None])[..., 0],
     np.modf: lambda x: (ops.where(ops.isinf(x), 0, ops.frac(x)), ops.trunc(x)),
