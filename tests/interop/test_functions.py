@@ -185,6 +185,7 @@ def test_a_special_function_of_scipys_has_its_gradient(name):
         lambda v: np.quantile(v, 0.3), lambda v: np.heaviside(v, 0.5),
     ],
 )  # fmt: skip
+@pytest.mark.filterwarnings("ignore:invalid value")
 @pytest.mark.parametrize("odd", [np.nan, -np.inf])
 def test_a_nan_or_an_infinity_spreads_no_further_than_in_numpy(f, odd):
     v = np.array([1, odd, 2])
@@ -224,6 +225,10 @@ def test_what_msnb_lacks_works_unless_it_is_differentiated(f, wrap):
         gradient(Tensor(V), Tensor(V))
     only_x = wrap(ms.grad(lambda x, v: (x * Tensor(f(v)).sum()).sum()))
     np.testing.assert_allclose(only_x(Tensor(V), Tensor(V)), np.full(3, f(V).sum()))
+
+
+def test_a_long_convolution_is_left_to_numpy():
+    assert np.convolve(Tensor(np.ones(20_000)), np.ones(20_000)).max() == 20_000
 
 
 def test_a_write_by_numpy_reaches_the_tensor():

@@ -38,6 +38,9 @@ from msnb.ops.arguments import known_shape
 from msnb.ops.tensors.reductions import root
 from msnb.ops.tensors.sorting import distinct
 
+MAX_PRODUCTS = 10**7
+"""`convolve` holds all its products at once. A longer one is left to NumPy."""
+
 declared(tensors, 1, *(each for each in OVERRIDES if not isinstance(each, np.ufunc)))
 declared(tensors, 1, np.argmin, np.count_nonzero, np.argwhere, gives=np.intp)
 declared(tensors, 2, np.take, np.take_along_axis)
@@ -354,6 +357,7 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
     short, long = sorted(map(ops.atleast_1d, alike(a, v)), key=len)
     n, m = len(short), len(long)
     require(n and long.ndim == short.ndim == 1 and mode in ("full", "same", "valid"))
+    require(n * m <= MAX_PRODUCTS)
     start, count = {"full": (0, m + n - 1), "same": ((n - 1) // 2, m), "valid": (n - 1, m - n + 1)}[mode]
     windows = ops.arange(start, start + count)[:, None] + ops.arange(n)
     is_inside = (windows >= n - 1) & (windows < m + n - 1)  # padding times infinity would be NaN
