@@ -389,6 +389,20 @@ def test_a_recursive_call_may_hand_back_the_tensor_that_it_was_given():
         ms.jit(down)(Tensor(grid(2)), Tensor(1))
 
 
+def test_a_recursion_writes_a_parameter_through_a_chosen_view(run):
+    p = Parameter(Tensor([1.0, 2.0]))
+
+    def down(x, n):
+        if n > 0:
+            x = down(x + 1, n - 1)
+        part = p[::-1] if n % 2 else x * 1
+        part[0] = x.sum()
+        return x + part
+
+    assert run(down)(Tensor([0.0, 1.0]), Tensor(1)).tolist() == [4 + 8, 4 + 1]
+    assert p.tolist() == [1, 8]
+
+
 def test_only_a_program_that_needs_ties_has_their_flags():
     def f(x, n):
         h = x[0]

@@ -17,7 +17,7 @@ from msnb.frontend.objects.origins import viewed_by
 from msnb.frontend.paths import control
 from msnb.frontend.paths.control import Left
 from msnb.frontend.paths.graph_loops import MAX_ROUNDS
-from msnb.frontend.paths.heap import TIED
+from msnb.frontend.paths.heap import TIED, MayBeChanged
 from msnb.frontend.paths.join import Join
 from msnb.frontend.paths.templates import Broken, Options
 from msnb.frontend.paths.trace import Activation, Trace
@@ -163,6 +163,8 @@ class _NamedGraph:
             if trace.heap.has_changed_older(attempt.level, attempt.start) or self.changes_arguments(
                 attempt.level
             ):
+                changes = trace.heap.changes(attempt.level).values()
+                trace.needs_ties |= any(isinstance(each, MayBeChanged) for each in changes)
                 advice = "Return the new value instead, or keep it in a Parameter."
                 raise trace.error(
                     f"`{self.name}` recurses as a tensor decides, and changes a Python object", advice

@@ -208,6 +208,12 @@ class Heap:
         for source in sources:
             self._made_into[id(source)].append(merged)
 
+    def start_making_ties(self) -> None:
+        """For a second compilation, in which none of the objects that were merged so far exists."""
+        self.makes_ties = True
+        self._made_from.clear()
+        self._made_into.clear()
+
     def was_read_from(self, merged: Tensor, parameters: Iterable[Parameter]) -> None:
         """A later write to one of them does not change it, but a write to it may be meant for one of them."""
         self._made_from[id(merged)] += parameters

@@ -324,7 +324,8 @@ class Trace(Recorder):
         """Get ready to compile once more, if Ties may help. Returns whether they may."""
         if not self.needs_ties or self.heap.makes_ties:
             return False
-        self.heap.makes_ties, self.statements, self.nodes = True, 0, 0
+        self.heap.start_making_ties()
+        self.statements = self.nodes = 0
         for record in self.unrolled, self.generators, self.side_stages, self.graphs, self._graph_names:
             record.clear()
         return True
