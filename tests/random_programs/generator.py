@@ -178,8 +178,16 @@ class Writer:
 
     def vector(self):
         """Storage that can be written. A recursion may not change its arguments."""
-        views = ["m[0]", "m[k % 2]", "m[n % 2]", "m.T[1]", "m[:, 0]", "m.view(4)[1:3]", "v", "v[::-1]"]
+        views = ["m[0]", "m[k % 2]", "m[n % 2]", "m.T[1]", "m[:, 0]", "flat[1:3]", "v", "v[::-1]"]
         return self.pick([*views, "self.g[::-1]", *["u", "u[::-1]"] * (not self.is_recursive)])
+
+    def choice(self):
+        """Afterwards only the run knows what `r` shares its storage with."""
+        change = self.pick(
+            [f"r = {self.vector()}", "r = ops.sin(r)", "v, r = r, v", "v = r", "m = m.T", "m = m * 1"]
+        )
+        head = self.pick([f"if {self.comparison()}:", "for _ in range(n):"])
+        return [head, *indented([change, *[f"{self.pick('rv')}[0] = ops.sin(r[1])"] * self.chance(0.3)])]
 
     def views_statement(self, depth, in_loop, calls):
         target, value = self.pick(["r", self.vector()]), self.expression(calls)
@@ -195,7 +203,7 @@ class Writer:
             [self.pick(["m[0, 0], m[1, 1] = m[1, 1], m[0, 0]", "m.T.copy_(m)", "m = ops.sin(m.T)"])],
             [f"for row in {self.pick(['m', 'm.T'])}:", f"    row.mul_(ops.tanh({self.term()}))"],
         ]
-        return self.pick(forms)
+        return (self.choice() if self.chance(0.4) else []) + self.pick(forms)
 
     def numpy_statement(self, depth, in_loop, calls):
         forms = [
@@ -248,7 +256,7 @@ class Writer:
         start = ["a, b, k = x * 1, y * 1, 0", "box, v = [x * y], ops.stack([x * 1, y * 1])"]
         result = "ops.sin(a + v[0]) * b + box[0] * self.p + v[1] * k"
         if "views" in self.features:
-            start += ["m = ops.stack([v, v * u])", f"r, e = {self.vector()}, x * 2"]
+            start += ["m = ops.stack([v, v * u])", "flat = m.view(4)", f"r, e = {self.vector()}, x * 2"]
             result += " + (m * r)[1, 0] + m[0, 0] * m[0, 1] + m[1, 1] * r[1] + e"
         if "numbers" in self.features:
             start += [f"t = {self.number()}"]
