@@ -12,8 +12,11 @@ from msnb.compiler.jit import cache_info, explain, jit
 from msnb.compiler.mutable import mutable
 from msnb.compiler.transforms.grad import grad, value_and_grad
 from msnb.context import (
+    COMPATIBLE,
     GRAPH_MODE,
+    LAX,
     PYNATIVE_MODE,
+    STRICT,
     ParallelMode,
     get_auto_parallel_context,
     get_context,
@@ -49,18 +52,23 @@ __version__ = "0.1.0"
 _LAZY = {
     "msnb.compiler.compilation": "Compilation",
     "msnb.compiler.from_ir": "from_ir",
+    "msnb.compiler.options": "JitConfig enable_dynamic lazy_inline no_inline",
+    "msnb.compiler.sharding": "shard",
+    "msnb.context": "get_current_device set_deterministic set_recursion_limit",
+    "msnb.core.tensor": "from_numpy",
     "msnb.compiler.transforms.jacobians": "custom_vjp get_grad jacfwd jacrev jvp linearize vjp vmap",
     "msnb.notebook": "graph_check graph_debug graph_profile load_ipython_extension unload_ipython_extension",
     "msnb.ops.composite": "constexpr jit_class",
     "msnb.ops.custom": "primitive",
-    "msnb.ops.random": "Generator default_generator get_rng_state get_seed manual_seed "
+    "msnb.ops.random": "Generator default_generator get_rng_state get_seed initial_seed manual_seed "
     "set_rng_state set_seed",
     "msnb.ir.dtypes": "Type bool byte double dtype_to_nptype dtype_to_pytype float float_ "
     "half int int_ intc intp long number pytype_to_dtype short single ubyte uint uintc uintp ushort",
-    "msnb.ops": "tensor",
-    "msnb.train": "Callback CheckpointConfig LossMonitor Model ModelCheckpoint TimeMonitor "
+    "msnb.ops": "is_tensor tensor",
+    "msnb.train": "Callback CheckpointConfig DatasetHelper EarlyStopping History LambdaCallback LossMonitor "
+    "Model ModelCheckpoint RunContext SummaryRecord TimeMonitor data_sink "
     "load_checkpoint load_param_into_net save_checkpoint",
-    "msnb.amp": "DynamicLossScaleManager FixedLossScaleManager build_train_network",
+    "msnb.amp": "DynamicLossScaleManager FixedLossScaleManager LossScaleManager build_train_network",
     "msnb.viz": "diff",
 }
 _LAZY_NAMES = {name: module for module, names in _LAZY.items() for name in names.split()}
@@ -96,7 +104,7 @@ def __dir__() -> list[str]:
 
 
 __all__ = [
-    "GRAPH_MODE", "PYNATIVE_MODE", "CompileError", "ParallelMode", "Parameter",
+    "COMPATIBLE", "GRAPH_MODE", "LAX", "PYNATIVE_MODE", "STRICT", "CompileError", "ParallelMode", "Parameter",
     "ParameterTuple", "RecompileWarning", "RowTensor", "RunError", "Tensor",
     "bool_", "float16", "float32", "float64", "int8", "int16", "int32", "int64",
     "uint8", "uint16", "uint32", "uint64",

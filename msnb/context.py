@@ -12,11 +12,25 @@ from msnb.core import recording, saved
 from msnb.ir.spelling import nearest_name
 
 __all__ = [
-    "GRAPH_MODE", "PYNATIVE_MODE", "ParallelMode", "get_auto_parallel_context", "get_context",
-    "reset_auto_parallel_context", "set_auto_parallel_context", "set_context", "set_device",
+    "COMPATIBLE", "GRAPH_MODE", "LAX", "PYNATIVE_MODE", "STRICT", "ParallelMode", "get_auto_parallel_context",
+    "get_context", "get_current_device", "reset_auto_parallel_context", "set_auto_parallel_context",
+    "set_context", "set_deterministic", "set_device", "set_recursion_limit",
 ]  # fmt: skip
 
 GRAPH_MODE, PYNATIVE_MODE = 0, 1
+STRICT, COMPATIBLE, LAX = 0, 1, 2  # the values of `jit_syntax_level`
+
+# These tune MindSpore's devices, caches and limits, and change no result. They are kept, so scripts run.
+# Each takes values of the type of its first one.
+_WITHOUT_EFFECT: dict[str, Any] = {
+    "ascend_config": {}, "check_bprop": False, "compile_cache_path": "", "debug_level": 0,
+    "disable_format_transform": False, "enable_auto_mixed_precision": False, "enable_compile_cache": False,
+    "enable_ge": False, "enable_graph_kernel": False, "enable_reduce_precision": True, "enable_sparse": False,
+    "gpu_config": {}, "graph_kernel_flags": "", "inter_op_parallel_num": 0, "max_device_memory": "1024GB",
+    "memory_optimize_level": "O0", "mempool_block_size": "1GB", "op_timeout": 900,
+    "pynative_synchronize": False, "reserve_class_name_in_scope": True, "runtime_num_threads": 30,
+    "variable_memory_max_size": "0",
+}  # fmt: skip
 
 settings = types.SimpleNamespace(
     mode=PYNATIVE_MODE,
@@ -26,6 +40,12 @@ settings = types.SimpleNamespace(
     save_graphs_path=".",
     verify_passes=False,
     check_nan=False,  # stop at the first NaN or infinity that a compiled call makes
+    print_file_path="",  # a file that gets a copy of what `ops.Print` prints
+    deterministic="OFF",  # msnb always is
+    device_id=0,
+    jit_syntax_level=LAX,
+    max_call_depth=1000,
+    **_WITHOUT_EFFECT,
 )
 
 MAX_DEVICES = 65_536
@@ -56,6 +76,9 @@ _PARALLEL_DEFAULTS = {
     "enable_alltoall": False,
     "gradient_fp32_sync": True,
     "loss_repeated_mean": True,
+    "all_reduce_fusion_config": [],
+    "comm_fusion": {},
+    "pipeline_stages": 1,
 }
 parallel = types.SimpleNamespace(**_PARALLEL_DEFAULTS)
 
@@ -70,6 +93,10 @@ def _at_least(lowest: int) -> _Check:
     return f"an int of {lowest} or more", lambda value: type(value) is int and value >= lowest
 
 
+def _like(first: Any) -> _Check:
+    return f"of type {type(first).__name__}", lambda value: type(value) is type(first)
+
+
 _CHECKS: dict[str, _Check] = {
     "mode": _one_of(GRAPH_MODE, PYNATIVE_MODE),
     "device_target": _one_of("CPU", "GPU", "Ascend"),
@@ -79,13 +106,12 @@ _CHECKS: dict[str, _Check] = {
     "verify_passes": _one_of(False, True),
     "check_nan": _one_of(False, True),
     "max_saved_bytes": _at_least(2**20),
-    # These tune MindSpore's devices and limits, and change no result. They are kept, so scripts run.
+    "print_file_path": ("a path", lambda value: isinstance(value, str | os.PathLike)),
+    "deterministic": _one_of("OFF", "ON"),
     "device_id": _at_least(0),
-    "enable_graph_kernel": _one_of(False, True),
-    "enable_sparse": _one_of(False, True),
-    "jit_syntax_level": _one_of(0, 1, 2),
+    "jit_syntax_level": _one_of(STRICT, COMPATIBLE, LAX),
     "max_call_depth": _at_least(1),
-    "pynative_synchronize": _one_of(False, True),
+    **{name: _like(first) for name, first in _WITHOUT_EFFECT.items()},
 }
 
 _PARALLEL_CHECKS: dict[str, _Check] = {
@@ -111,6 +137,9 @@ _PARALLEL_CHECKS: dict[str, _Check] = {
     "enable_alltoall": _one_of(False, True),
     "gradient_fp32_sync": _one_of(False, True),
     "loss_repeated_mean": _one_of(False, True),
+    "all_reduce_fusion_config": _like([]),
+    "comm_fusion": _like({}),
+    "pipeline_stages": _one_of(1),
 }
 
 _noticed_devices: set[str] = set()
@@ -146,6 +175,8 @@ def set_context(**changes: Any) -> None:
     `save_graphs_path`, and `max_saved_bytes`, the most that one backward pass may have saved for it.
     """
     changes.update(changes.pop("jit_config", {}))
+    if changes.get("jit_level") == "O2":  # MindSpore's highest level
+        changes["jit_level"] = "O1"
     _update(_CHECKS, changes)
     if settings.device_target != "CPU" and not _noticed_devices:
         _noticed_devices.add(settings.device_target)
@@ -154,13 +185,32 @@ def set_context(**changes: Any) -> None:
 
 def get_context(attr_key: str) -> Any:
     """The value of a setting of `set_context`."""
+    if attr_key == "jit_config":
+        return {"jit_level": level} if (level := get_context("jit_level")) else {}
     _require_known(attr_key, _CHECKS)
     return recording.read_attribute(_home(attr_key), attr_key)
 
 
-def set_device(device_target: str, device_id: int = 0) -> None:
+def set_device(device_target: str, device_id: int | None = None) -> None:
     """Short for `set_context(device_target=..., device_id=...)`."""
-    set_context(device_target=device_target, device_id=device_id)
+    set_context(device_target=device_target, device_id=0 if device_id is None else device_id)
+
+
+def get_current_device() -> tuple[str, int]:
+    """The target and the number that `set_device` was given."""
+    return get_context("device_target"), get_context("device_id")
+
+
+def set_deterministic(deterministic: bool) -> None:
+    """Sets `deterministic`. A program gives the same bits on every run of msnb, whether it is on or off."""
+    if not isinstance(deterministic, bool):
+        raise TypeError(f"`deterministic` must be a bool, not {type(deterministic).__name__}")
+    set_context(deterministic="ON" if deterministic else "OFF")
+
+
+def set_recursion_limit(recursion_limit: int = 1000) -> None:
+    """Sets `max_call_depth`, MindSpore's limit on nested calls. msnb has limits of its own."""
+    set_context(max_call_depth=recursion_limit)
 
 
 def set_auto_parallel_context(**changes: Any) -> None:
@@ -169,6 +219,8 @@ def set_auto_parallel_context(**changes: Any) -> None:
     The main ones are `parallel_mode`, `device_num`, `backend`, `search_mode`, `memory_limit` and
     `enable_parallel_optimizer`.
     """
+    if "auto_parallel_search_mode" in changes:  # its name in MindSpore 1.x
+        changes["search_mode"] = changes.pop("auto_parallel_search_mode")
     _update(_PARALLEL_CHECKS, changes)
 
 

@@ -116,6 +116,13 @@ INITIALIZERS = {
     "TruncatedNormal": Record(lambda it: np.abs(filled(it(2), 5000)).max(), 2, 0.01),
     "XavierNormal": Record(lambda it: spread(it()), (0.1, 0), 0.03),
     "XavierUniform": Record(lambda it: spread(it()), (0.1, 1), 0.03),
+    "VarianceScaling": Record(
+        lambda it: [spread(it(2))[0], *spread(it(4, "fan_avg", "uniform"))], [0.2, 0.2, 1], 0.03
+    ),
+    "Sparse": Record(lambda it: (filled(it(0.5), (5, 4)) == 0).sum(0), [3, 3, 3, 3]),
+    "Dirac": Record(
+        lambda it: np.argwhere(filled(it(2), (4, 3, 3))), [[0, 0, 1], [1, 1, 1], [2, 0, 1], [3, 1, 1]]
+    ),
     "HeNormal": Record(lambda it: spread(it()), (0.2, 0), 0.03),
     "HeUniform": Record(lambda it: spread(it()), (0.2, 1), 0.03),
 }
@@ -186,6 +193,15 @@ def loaded_and_then_changed(load):
     return net.weight.item()
 
 
+def sunk(data_sink):
+    sink = data_sink(lambda x: x * 2, [(1,), (2,), (3,)], 2, ms.JitConfig())
+    return [sink().item() for _ in range(3)]
+
+
+def helped(helper):
+    return [[x.item() for (x,) in helper] for _ in range(2)]
+
+
 def summary_of_a_loss(record):
     with record(".") as summary:
         summary.add_value("scalar", "loss", Tensor(1.5))
@@ -196,6 +212,8 @@ def summary_of_a_loss(record):
 
 TRAIN = {
     "SummaryRecord": Record(summary_of_a_loss, "2a0d0a0b0a046c6f73731d0000c03f"),
+    "data_sink": Record(sunk, [4, 2, 6]),
+    "DatasetHelper": Record(lambda it: helped(it([(1,), (2,), (3,)], sink_size=2)), [[1, 2], [3, 1]]),
     "Model": Record(lambda it: trained(model=it), 1),
     "Callback": Record(lambda it: trained(subclass(it, on_train_step_end=stop)()), 4),
     "LambdaCallback": Record(lambda it: trained(it(on_train_epoch_end=stop)), 4),

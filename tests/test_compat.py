@@ -1,6 +1,8 @@
 import importlib
+import importlib.util
 import sys
 
+import numpy as np
 import pytest
 
 import msnb
@@ -61,3 +63,86 @@ def test_what_we_lack_is_an_error():
         mindspore.jacrevv  # noqa: B018
     with pytest.raises(ModuleNotFoundError):
         import mindspore.nn.probability  # noqa: F401
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("from mindspore.ops import tahn", "mindspore.ops has no `tahn`: msnb has only .* is `tanh`"),
+        ("from mindspore.nn import Dens", "is `Dense`"),
+        ("from mindspore import comon", "is `common`"),
+        ("import mindspore.nn.probability.distribution", "mindspore.nn has no `probability`: msnb has only"),
+    ],
+)
+def test_an_import_of_what_we_lack_says_so(statement, message):
+    with pytest.raises(ImportError, match=message):
+        exec(statement, {})
+
+
+def test_asking_for_a_module_is_no_error():
+    assert importlib.util.find_spec("mindspore.mindrecord") is None
+    assert importlib.util.find_spec("mindspore.nn") is not None
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("tahn", "tanh"), ("sigmiod", "sigmoid"), ("sqtr", "sqrt"), ("rleu", "relu"), ("matmull", "matmul")],
+)
+def test_a_typo_suggests_the_likely_name(typed, meant):
+    with pytest.raises(AttributeError, match=f"`{meant}`"):
+        getattr(msnb.ops, typed)
+
+
+def test_the_initializers_private_helpers_give_mindspores_values():
+    from mindspore.common import initializer as init
+
+    assert init._calculate_fan_in_and_fan_out((3, 4, 5)) == init._calculate_in_and_out(np.ones((3, 4, 5)))
+    assert init._calculate_fan_in_and_fan_out((3, 4, 5)) == (20, 15)
+    assert init._calculate_correct_fan((3, 4, 5), "fan_out") == 15
+    assert init._calculate_gain("leaky_relu") == pytest.approx(1.4141428569978354)
+
+    @init._register("all_sevens")
+    class Sevens(init.Initializer):
+        def __init__(self):
+            super().__init__(value=7)
+
+        def _initialize(self, arr):
+            init._assignment(arr, self.value)
+
+    assert init.initializer("all_sevens", 2).tolist() == [7, 7]
+
+
+def test_a_name_that_is_only_refused_can_be_imported():
+    from mindspore import Profiler
+
+    with pytest.raises(NotImplementedError, match="graph_profile"):
+        Profiler(output_path="out")
+
+
+def test_no_grad_never_lets_a_gradient_through_in_silence():
+    import mindspore
+
+    double = mindspore._no_grad()(lambda x: 2 * x)
+    assert double(msnb.Tensor(1.0)).item() == 2
+    with pytest.raises(NotImplementedError, match="stop_gradient"):
+        msnb.grad(double)(msnb.Tensor(1.0))
+
+
+def test_scripts_can_ask_for_a_device_and_log(capsys):
+    import mindspore
+    from mindspore import log
+
+    assert not mindspore.device_context.gpu.is_available() and mindspore.hal.device_count() == 1
+    assert log.get_level() == mindspore.get_level()
+
+
+def test_accumulated_gradients_make_one_step_with_their_mean(mode):
+    from mindspore import boost
+
+    weight = msnb.Parameter(msnb.Tensor(10.0), "w")
+    accumulate = boost.GradientAccumulation(2, msnb.nn.SGD([weight], 1.0))
+    seen = []
+    for gradient in (1.0, 3.0, 5.0, 1.0):
+        accumulate(msnb.Tensor(0.0), (msnb.Tensor(gradient),))
+        seen.append(weight.item())
+    assert seen == [10, 8, 8, 5]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from msnb.compiler.arguments import Arguments, argument_names, plain_data
 from msnb.compiler.cache import Cache, Entry, HoldsItsCache, cache_of, own_slot
+from msnb.compiler.options import JitConfig, check_options, level_in, own_level
 from msnb.context import GRAPH_MODE, settings
 from msnb.core import recording
 from msnb.core.errors import NeedsValueError
@@ -54,7 +55,7 @@ class Wrapper(HoldsItsCache):
         if not callable(function):
             raise TypeError(f"expected a function or a Cell, and got {type(function).__name__}")
         self.function, self.options = function, options
-        self.innermost = function
+        self.innermost, self.jit_level = function, getattr(function, "_jit_level", None)  # as a Cell has
         if isinstance(function, Wrapper):
             self.innermost = function.innermost
             self.declared_inputs, self.jit_level = function.declared_inputs, function.jit_level
@@ -119,26 +120,38 @@ def jit(
     input_signature: Any = (),
     jit_level: str | None = None,
     capture_mode: str = "ast",
+    dynamic: int = 0,
     backend: str = "",
     fullgraph: bool = False,
+    jit_config: JitConfig | None = None,
+    **options: object,
 ) -> Any:
     """Compile a function or a Cell on each new kind of call, in either mode. Works as a decorator too.
 
     `input_signature` gives Tensors whose sizes may be None, and one graph then serves all such sizes.
-    `jit_level` overrides the context's. msnb always compiles the whole function from its source, so
-    `capture_mode`, `backend` and `fullgraph` take MindSpore's values and make no difference.
+    `jit_level`, or that of `jit_config`, overrides the context's. msnb always compiles the whole function
+    from its source, and again if what it read has changed, so MindSpore's other options make no difference.
     """
-    allowed = {
-        "jit_level": (None, "O0", "O1"),
-        "capture_mode": ("ast", "bytecode", "trace"),
-        "backend": ("", "ms_backend", "GE"),
-    }
-    for name, value in (("jit_level", jit_level), ("capture_mode", capture_mode), ("backend", backend)):
-        if value not in allowed[name]:
-            raise ValueError(f"`{name}` must be one of {allowed[name]}, not {value!r}")
-    signature = input_signature if isinstance(input_signature, tuple | list) else (input_signature,)
-    make = functools.partial(Jitted, input_signature=signature, jit_level=jit_level)
+    function = options.pop("fn", function)  # as MindSpore called it until 2.5
+    options.pop("hash_args", None)  # the guards notice every change that it could name
+    given = {"jit_level": jit_level, "capture_mode": capture_mode, "dynamic": dynamic, "backend": backend}
+    check_options(given | {"fullgraph": fullgraph} | options)
+    level = own_level(jit_level) or (None if jit_config is None else level_in(jit_config))
+    signature = () if input_signature is None else input_signature
+    signature = signature if isinstance(signature, tuple | list) else (signature,)
+    make = functools.partial(_jitted, input_signature=signature, jit_level=level)
     return make if function is None else make(function)
+
+
+def _jitted(function: Any, **settings: Any) -> Any:
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(_jitted(function.__func__, **settings))
+    if isinstance(function, type) and hasattr(function, "construct"):
+        function.construct = _jitted(function.construct, **settings)
+        return function
+    if getattr(function, "__name__", "") == "__init__":  # it makes Parameters, which is no work for a graph
+        return function
+    return Jitted(function, **settings)
 
 
 def explain(function: Any, /, *args: Any, **kwargs: Any) -> Compilation:
@@ -255,5 +268,5 @@ def call_compiled(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any
     compilation, program = entry.compilation, entry.compilation.program
     if program.writes:
         program.check_arguments(objects)
-    jit_level = function.jit_level if isinstance(function, Wrapper) else None
+    jit_level = function.jit_level if isinstance(function, Wrapper) else getattr(function, "_jit_level", None)
     return program.finish(compilation.run(data, jit_level), objects)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from msnb.context import ParallelMode, parallel
 from msnb.core import dispatch, recording, trees
 from msnb.core.operands import value_in
+from msnb.core.parameter import Parameter, marked_reads
 from msnb.ir.graph import Const, Graph, Value
 from msnb.primitives import OPS, Tensor
 
@@ -58,13 +60,106 @@ def _name(operator: Any) -> str:
     return str(getattr(operator, "name", type(operator).__name__))
 
 
+def _recorder_for_strategies() -> recording.Recorder | None:
+    """None where a strategy has no effect."""
+    modes = ParallelMode.SEMI_AUTO_PARALLEL, ParallelMode.AUTO_PARALLEL
+    recorder = recording.current()
+    if recorder is None or parallel.parallel_mode not in modes or recorder.is_in_sharded_operator:
+        return None
+    return recorder
+
+
+Splits = Sequence[int] | None
+
+
+class Layouts:
+    """How a function's tensor inputs and results are split, and some of the Parameters that it reads."""
+
+    def __init__(
+        self, name: str, inputs: Sequence[Splits] | None, outputs: Sequence[Splits] | None,
+        parameters: Mapping[Parameter, Splits],
+    ) -> None:  # fmt: skip
+        self.name, self.inputs, self.outputs, self.parameters = name, inputs, outputs, parameters
+        for strategy in (inputs, outputs, [*parameters.values()]):
+            if strategy is not None:
+                is_sequence = isinstance(strategy, tuple | list)
+                well_formed(
+                    self, [each for each in strategy if each is not None] if is_sequence else strategy
+                )
+
+    def around(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @recording.guards_its_own_reads
+        def sharded(*args: Any, **kwargs: Any) -> Any:
+            return self._call(function, args, kwargs)
+
+        return sharded
+
+    def _call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if _recorder_for_strategies() is None:
+            return recording.invoke(function, *args, **kwargs)
+        marks = {
+            parameter: functools.partial(_laid_out, f"`{parameter.name}`", splits)
+            for parameter, splits in self.parameters.items()
+        }
+        args = self._each("input", self.inputs, args)
+        token = marked_reads.set({**(marked_reads.get() or {}), **marks})
+        try:
+            results = recording.invoke(function, *args, **kwargs)
+        finally:
+            marked_reads.reset(token)
+        return self._each("result", self.outputs, results)
+
+    def _each(self, what: str, strategy: Sequence[Splits] | None, tree: Any) -> Any:
+        if strategy is None:
+            return tree
+        tensors, with_tensors = trees.select(tree, lambda leaf: isinstance(leaf, Tensor))
+        if len(strategy) != len(tensors):
+            raise ValueError(
+                f"{self.name} has {len(tensors)} tensor {what}s, but {strategy} is for {len(strategy)}"
+            )
+        name = f"the {what} of {self.name}"
+        return with_tensors([_laid_out(name, splits, tensor) for splits, tensor in zip(strategy, tensors)])
+
+
+def _laid_out(name: str, splits: Splits, tensor: Tensor) -> Any:
+    if splits is None or _recorder_for_strategies() is None:
+        return tensor
+    return _marked(name, (tuple(splits),), False, lambda x: x, tensor)
+
+
+def shard(
+    fn: Callable[..., Any], in_strategy: Sequence[Splits] | None,
+    out_strategy: Sequence[Splits] | None = None, parameter_plan: Mapping[str, Splits] | None = None,
+) -> Callable[..., Any]:  # fmt: skip
+    """`fn`, with its tensor inputs and results split so, under semi_auto_parallel or auto_parallel.
+
+    A strategy has a tuple for each tensor, which says into how many pieces each dimension is cut, or None to
+    leave that to the planner. For a Cell, `parameter_plan` gives such tuples by its Parameters' names.
+    """
+    return layouts_for(fn, in_strategy, out_strategy, parameter_plan).around(fn)
+
+
+def layouts_for(
+    function: Any, inputs: Sequence[Splits] | None, outputs: Sequence[Splits] | None,
+    plan: Mapping[str, Splits] | None,
+) -> Layouts:  # fmt: skip
+    name = getattr(function, "__name__", type(function).__name__)
+    paths = (
+        dict(function.parameters_and_names()) if plan and hasattr(function, "parameters_and_names") else {}
+    )
+    known = {parameter.name: parameter for parameter in paths.values()} | paths
+    # MindSpore's examples write a path from outside the Cell, such as "self.block.dense.weight".
+    splits = {each.removeprefix("self."): given for each, given in (plan or {}).items()}
+    if unknown := [each for each in splits if each not in known]:
+        raise ValueError(f"`parameter_plan` names {unknown[0]!r}, and {name} has no such Parameter")
+    return Layouts(name, inputs, outputs, {known[each]: given for each, given in splits.items()})
+
+
 def call_sharded(
     operator: Any, call: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
     """Call a Primitive that has a strategy or `cross_batch`, and mark the nodes that it makes."""
-    modes = ParallelMode.SEMI_AUTO_PARALLEL, ParallelMode.AUTO_PARALLEL
-    recorder = recording.current()
-    if recorder is None or parallel.parallel_mode not in modes or recorder.is_in_sharded_operator:
+    if (recorder := _recorder_for_strategies()) is None:
         return call(operator, *args, **kwargs)
 
     def run(given: Any) -> Any:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
@@ -24,6 +25,11 @@ from msnb.ir.graph import Value
 from msnb.ir.types import RefType, TensorType, Type
 
 UNNAMED = "Parameter"
+
+marked_reads: ContextVar[Mapping[Parameter, Callable[[Tensor], Tensor]] | None] = ContextVar(
+    "marked reads", default=None
+)
+"""What each read of these Parameters goes through. It is how a `parameter_plan` gives them their layouts."""
 
 
 class Keeper(Protocol):
@@ -67,12 +73,29 @@ def _fits(number: float, parameter: Parameter) -> bool:
 
 
 class Parameter(Tensor):
-    """State that lasts between calls. It starts as a copy of `default_input`; its type never changes."""
+    """State that lasts between calls. It starts as a copy of `default_input`, and a write keeps its type.
+
+    The last four arguments are MindSpore's, for its devices. Here a Parameter is whole, and on the CPU.
+    """
 
     __slots__ = ("_keeper", "__dict__")
     _keeper: Keeper | None  # while it has one, it may have no `_data` until that is asked for
 
-    def __init__(self, default_input: Any, name: str | None = None, requires_grad: bool = True) -> None:
+    # What MindSpore's libraries ask of a Parameter. Ours is never a slice, cached, or waiting to be filled.
+    sliced = cache_enable = has_init = layerwise_parallel = False
+    parallel_optimizer, comm_fusion = True, 1
+
+    def __init__(
+        self, default_input: Any, name: str | None = None, requires_grad: bool = True,
+        layerwise_parallel: bool = False, parallel_optimizer: bool = True, storage_format: str = "",
+        device: str | None = None,
+    ) -> None:  # fmt: skip
+        if layerwise_parallel or storage_format or device not in (None, "CPU"):
+            raise ValueError(
+                "msnb has no `layerwise_parallel`, no `storage_format` and no `device` but the CPU"
+            )
+        if not parallel_optimizer:
+            self.parallel_optimizer = False
         if recording.current() is not None:
             raise ParameterInGraphError
         if not isinstance(name, str | None):
@@ -82,6 +105,7 @@ class Parameter(Tensor):
         self._view = self._origin = self._keeper = None
         self.name = name or UNNAMED
         self.requires_grad = requires_grad
+        self._typed_as = str(self._tensor_type)  # what a graph's guard watches
 
     @classmethod
     def _of(cls, data: Any) -> Self:
@@ -115,7 +139,8 @@ class Parameter(Tensor):
         return super()._concrete()
 
     def _read(self) -> Tensor:
-        return self._as_computed(OPS["Load"](self))
+        read = self._as_computed(OPS["Load"](self))
+        return marks[self](read) if (marks := marked_reads.get()) and self in marks else read
 
     def _as_computed(self, read: Tensor) -> Tensor:
         dtype = computing_in.get()
@@ -148,8 +173,30 @@ class Parameter(Tensor):
         """What the Parameter holds now."""
         return self._read()
 
-    def set_data(self, data: Any) -> Self:
-        """Write the Parameter. A number fills it."""
+    def init_data(self) -> Self:
+        """MindSpore fills a Parameter late, by this call. Ours is filled when it is made."""
+        return self
+
+    def set_dtype(self, dtype: dtypes.DType) -> dtypes.DType:
+        """Convert the elements in place. A graph that uses the Parameter is then compiled again."""
+        if dtypes.to_numpy(dtype) != self._tensor_type.dtype:
+            self._retype(self, dtype)
+        return self.dtype
+
+    def _retype(self, data: Any, dtype: dtypes.DType) -> None:
+        if recording.current() is not None or modes.top().tapes:
+            raise TypeError(
+                f"compiled or differentiated code cannot change the dtype or shape of `{self.name}`"
+            )
+        with storage.as_stored():
+            self._data, self._keeper = Tensor(data, dtype)._concrete(), None
+        self._typed_as = str(self._tensor_type)
+
+    def set_data(self, data: Any, slice_shape: bool = False) -> Self:
+        """Write the Parameter. A number fills it. With `slice_shape`, a tensor may give it another shape."""
+        if slice_shape and isinstance(data, Tensor) and data.shape != self.shape:
+            self._retype(data, self.dtype)
+            return self
         if isinstance(data, int | float):
             # In a float Parameter's own type, no digit is lost on the way. In any other, `Assign` checks.
             number = Tensor(data, self.dtype) if dtypes.is_float(self.dtype) or _fits(data, self) else data
@@ -158,18 +205,23 @@ class Parameter(Tensor):
         return self
 
     def clone(self, init: Any = "same") -> Any:
-        """A new Parameter like this one, holding the "same" values, "zeros", "ones" or a number.
+        """A new Parameter like this one, with the "same" values, "zeros", "ones", a number or an Initializer.
 
         A compiled function makes no Parameters, so there it is a Tensor with those values.
         """
         fill = {"zeros": 0, "ones": 1}.get(init, init)
         if isinstance(fill, str) and fill != "same":
-            raise ValueError(f'`init` must be "same", "zeros", "ones" or a number, not {init!r}')
-        data = self if isinstance(fill, str) else np.full(self.shape, fill, self.dtype.dtype)
+            raise ValueError(
+                f'`init` must be "same", "zeros", "ones", a number or an Initializer, not {init!r}'
+            )
+        if callable(fill):
+            data: Any = Tensor(shape=self.shape, dtype=self.dtype, init=fill)
+        else:
+            data = self if isinstance(fill, str) else np.full(self.shape, fill, self.dtype.dtype)
         if (recorder := recording.current()) is not None and not recorder.can_set_up:
             with storage.as_stored():
                 return OPS["stop_gradient"](data)
-        return Parameter(data, self.name, self.requires_grad)
+        return Parameter(data, self.name, self.requires_grad, parallel_optimizer=self.parallel_optimizer)
 
     __iadd__, __isub__ = _in_place(operator.add), _in_place(operator.sub)
     __imul__, __itruediv__ = _in_place(operator.mul), _in_place(operator.truediv)

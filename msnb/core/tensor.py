@@ -355,6 +355,9 @@ TensorOrTuple: TypeAlias = Tensor | Any
 _COMBINES_WITH_TENSORS = (Tensor, int, float, Number, Opaque, np.ndarray, np.generic, list, tuple)
 
 
+from_numpy = Tensor.from_numpy
+
+
 def as_tensor(data: Any) -> Tensor:
     return data if isinstance(data, Tensor) and not data._is_numpys else Tensor(data)
 

@@ -12,7 +12,7 @@ from msnb.primitives.custom import call_with_bprop
 
 
 class Hook(NamedTuple):
-    kind: str  # "forward_pre", "forward", "backward_pre" or "backward"
+    kind: str  # "forward_pre", "forward", "backward_pre", "backward", "state_pre" or "state"
     function: Callable[..., Any]
     with_kwargs: bool
 
@@ -30,14 +30,14 @@ class HookHandle:
 def call_with_hooks(
     cell: Any, hooks: Sequence[Hook], call: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
-    for hook in _of_kind(hooks, "forward_pre"):
+    for hook in of_kind(hooks, "forward_pre"):
         if hook.with_kwargs:
             args, kwargs = _unless_none(invoke(hook.function, cell, args, kwargs), (args, kwargs))
         else:
             args = _as_tuple(_unless_none(invoke(hook.function, cell, args), args))
     gradients = _GradientHooks(cell, hooks)
     output = call(gradients.watch_inputs(args), kwargs)
-    for hook in _of_kind(hooks, "forward"):
+    for hook in of_kind(hooks, "forward"):
         given = (args, kwargs) if hook.with_kwargs else (args,)
         output = _unless_none(invoke(hook.function, cell, *given, output), output)
     return gradients.watch_output(output)
@@ -48,7 +48,7 @@ class _GradientHooks:
 
     def __init__(self, cell: Any, hooks: Sequence[Hook]) -> None:
         self.cell = cell
-        self.before, self.after = _of_kind(hooks, "backward_pre"), _of_kind(hooks, "backward")
+        self.before, self.after = of_kind(hooks, "backward_pre"), of_kind(hooks, "backward")
         self.output_gradients: list[tuple[Any, ...]] = []  # from the rule that runs first to the other
 
     def watch_inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -88,7 +88,7 @@ class _GradientHooks:
         return gradients
 
 
-def _of_kind(hooks: Sequence[Hook], kind: str) -> list[Hook]:
+def of_kind(hooks: Sequence[Hook], kind: str) -> list[Hook]:
     return [hook for hook in hooks if hook.kind == kind]
 
 

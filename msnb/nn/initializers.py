@@ -21,6 +21,10 @@ Shape = tuple[int, ...]
 class Initializer:
     """Fills an array in place when called. For one of your own, define `_initialize(self, arr)`."""
 
+    def __init__(self, **kwargs: object) -> None:
+        """A subclass may hand its settings on, as MindSpore's do. They are then its attributes."""
+        vars(self).update(kwargs)
+
     def __call__(self, arr: Array) -> None:
         recording.invoke(self._initialize, arr)
 
@@ -48,6 +52,9 @@ class Constant(Initializer):
 class Zero(Initializer):
     """Zeros."""
 
+    def __init__(self) -> None:
+        super().__init__()
+
     def _initialize(self, arr: Array) -> None:
         arr[...] = 0
 
@@ -55,12 +62,18 @@ class Zero(Initializer):
 class One(Initializer):
     """Ones."""
 
+    def __init__(self) -> None:
+        super().__init__()
+
     def _initialize(self, arr: Array) -> None:
         arr[...] = 1
 
 
 class Identity(Initializer):
     """A matrix with ones on its diagonal, and zeros elsewhere."""
+
+    def __init__(self) -> None:
+        super().__init__()
 
     def _initialize(self, arr: Array) -> None:
         if arr.ndim != 2:
@@ -156,15 +169,19 @@ class XavierUniform(_Xavier):
         return _uniform_with_deviation(self._deviation(shape), shape)
 
 
+def gain_of(nonlinearity: str, slope: float) -> float:
+    """By how much an activation shrinks a deviation. `slope` is that of a leaky ReLU below zero."""
+    linear = "linear conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d sigmoid"
+    gains = dict.fromkeys(linear.split(), 1.0)
+    gains |= {"tanh": 5 / 3, "relu": math.sqrt(2), "leaky_relu": math.sqrt(2 / (1 + slope**2))}
+    return gains[one_of("nonlinearity", nonlinearity, gains)]
+
+
 class _He(_Random):
     def __init__(
         self, negative_slope: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
     ) -> None:
-        slope = number("negative_slope", negative_slope)
-        linear = "linear conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d sigmoid"
-        gains = dict.fromkeys(linear.split(), 1.0)
-        gains |= {"tanh": 5 / 3, "relu": math.sqrt(2), "leaky_relu": math.sqrt(2 / (1 + slope**2))}
-        self.gain = gains[one_of("nonlinearity", nonlinearity, gains)]
+        self.gain = gain_of(nonlinearity, number("negative_slope", negative_slope))
         self.mode = one_of("mode", mode, ("fan_in", "fan_out"))
 
     def _deviation(self, shape: Shape) -> float:
@@ -198,12 +215,83 @@ class Orthogonal(_Random):
         return self.gain * (q if rows >= columns else q.T).reshape(shape)
 
 
+class VarianceScaling(_Random):
+    """Has the variance `scale / n`, where `mode` says if n counts the inputs, the outputs or their mean."""
+
+    _DEVIATION_WITHIN_TWO = 0.8796256610342398  # of a standard normal that is cut off at -2 and 2
+
+    def __init__(
+        self, scale: float = 1.0, mode: str = "fan_in", distribution: str = "truncated_normal"
+    ) -> None:
+        self.scale = number("scale", scale, math.ulp(0))
+        self.mode = one_of("mode", mode, ("fan_in", "fan_out", "fan_avg"))
+        self.distribution = one_of(
+            "distribution", distribution, ("uniform", "truncated_normal", "untruncated_normal")
+        )
+
+    def _draw(self, shape: Shape) -> Any:
+        inputs, outputs = fans(shape)
+        fan = {"fan_in": inputs, "fan_out": outputs, "fan_avg": (inputs + outputs) / 2}[self.mode]
+        deviation = math.sqrt(self.scale / max(fan, 1))
+        if self.distribution == "uniform":
+            return _uniform_with_deviation(deviation, shape)
+        if self.distribution == "untruncated_normal":
+            return np.random.normal(0, deviation, shape)
+        return TruncatedNormal(1.0)._draw(shape) * deviation / self._DEVIATION_WITHIN_TWO
+
+
+class Sparse(_Random):
+    """A normal matrix, in each of whose columns a share `sparsity` of the elements are zero."""
+
+    def __init__(self, sparsity: float, sigma: float = 0.01) -> None:
+        self.sparsity, self.sigma = number("sparsity", sparsity, 0, 1), number("sigma", sigma, 0)
+
+    def _draw(self, shape: Shape) -> Any:
+        if len(shape) != 2:
+            raise ValueError(f"Sparse fills a matrix, not an array of shape {shape}")
+        ranks = np.random.random(shape).argsort(axis=0)
+        return np.where(
+            ranks < math.ceil(self.sparsity * shape[0]), 0, np.random.normal(0, self.sigma, shape)
+        )
+
+
+class Dirac(Initializer):
+    """The weight of a convolution that passes each group's input channels on as they are."""
+
+    def __init__(self, groups: int = 1) -> None:
+        self.groups = count("groups", groups)
+
+    def _initialize(self, arr: Array) -> None:
+        if not 3 <= arr.ndim <= 5 or len(arr) % self.groups:
+            raise ValueError(
+                f"Dirac fills a weight with 3 to 5 axes whose first `groups`, {self.groups}, divides, "
+                f"not one of shape {arr.shape}"
+            )
+        identity = np.eye(len(arr) // self.groups, arr.shape[1])
+        arr[...] = 0
+        arr[:, :, *(size // 2 for size in arr.shape[2:])] = np.tile(identity, (self.groups, 1))
+
+
 _BY_NAME: dict[str, Callable[[], Initializer]] = {
     "zeros": Zero, "zero": Zero, "ones": One, "one": One, "identity": Identity, "uniform": Uniform,
     "normal": Normal, "truncatednormal": TruncatedNormal, "orthogonal": Orthogonal,
     "xavieruniform": XavierUniform, "xaviernormal": XavierNormal,
-    "heuniform": HeUniform, "henormal": HeNormal,
+    "heuniform": HeUniform, "henormal": HeNormal, "dirac": Dirac, "variancescaling": VarianceScaling,
 }  # fmt: skip
+
+
+def _key(name: str) -> str:
+    return name.lower().replace("_", "")
+
+
+def register(*aliases: str) -> Callable[[type[Initializer]], type[Initializer]]:
+    """A decorator for an Initializer's class, after which its name and the aliases stand for it."""
+
+    def add(cls: type[Initializer]) -> type[Initializer]:
+        _BY_NAME.update(dict.fromkeys(map(_key, (cls.__name__, *aliases)), cls))
+        return cls
+
+    return add
 
 
 def initializer(init: Init, shape: Sizes | None = None, dtype: dtypes.DType = dtypes.float32) -> Tensor:
@@ -216,7 +304,7 @@ def initializer(init: Init, shape: Sizes | None = None, dtype: dtypes.DType = dt
             raise ValueError(f"the first values have shape {init.shape}, where shape {shape} is needed")
         return Tensor(init, dtype)
     if isinstance(init, str):
-        init = _BY_NAME[one_of("init", init.lower().replace("_", ""), _BY_NAME)]()
+        init = _BY_NAME[one_of("init", _key(init), _BY_NAME)]()
     elif isinstance(init, int | float | np.integer | np.floating):
         init = Constant(init)
     if not isinstance(init, Initializer):
@@ -242,6 +330,7 @@ def or_uniform(init: Any, fan_in: int) -> Any:
 
 
 __all__ = [
-    "Constant", "HeNormal", "HeUniform", "Identity", "Initializer", "Normal", "One", "Orthogonal",
-    "TruncatedNormal", "Uniform", "XavierNormal", "XavierUniform", "Zero", "initializer",
+    "Constant", "Dirac", "HeNormal", "HeUniform", "Identity", "Initializer", "Normal", "One", "Orthogonal",
+    "Sparse", "TruncatedNormal", "Uniform", "VarianceScaling", "XavierNormal", "XavierUniform", "Zero",
+    "initializer",
 ]  # fmt: skip

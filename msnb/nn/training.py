@@ -16,6 +16,7 @@ from msnb.ir import dtypes
 from msnb.nn.arguments import count, flag, number
 from msnb.nn.cell import Cell
 from msnb.nn.optim.optimizer import Gradients, Optimizer, positive, state
+from msnb.ops.composite import HyperMap
 from msnb.primitives import OPS, Parameter, Tensor
 
 __all__ = [
@@ -184,12 +185,29 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         """Set the loss scale for the next step."""
         self.scale_sense.set_data(positive("sens", float(sens)))
 
+    # MindSpore's subclasses write their own `construct` with these.
+
+    hyper_map = HyperMap()
+
+    def start_overflow_check(self, pre_cond: object, compute_input: Tensor) -> tuple[None, Tensor]:
+        """No status, and the input as it is: here an overflow shows in the gradients themselves."""
+        return None, compute_input
+
+    def get_overflow_status(self, status: None, compute_output: Gradients) -> Tensor:
+        """A bool Tensor: whether the gradients hold an infinity or a NaN."""
+        return OPS["logical_not"](all_finite(compute_output))
+
+    def process_loss_scale(self, overflow: Tensor) -> Tensor:
+        """Let the update Cell, if there is one, change the scale. Gives whether to skip the step."""
+        if self.loss_scaling_manager is None:
+            return overflow
+        return self.loss_scaling_manager(self.scale_sense, overflow)
+
     def construct(self, *inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
         scale = self.scale_sense.value()
         loss, gradients = self._loss_and_gradients(inputs, (scale,))
         gradients = unscaled(gradients, scale)
-        overflow = OPS["logical_not"](all_finite(gradients))
-        if self.loss_scaling_manager is not None:
-            self.loss_scaling_manager(self.scale_sense, overflow)
+        overflow = self.get_overflow_status(None, gradients)
+        self.process_loss_scale(overflow)
         invoke(_update_unless, overflow, self.optimizer, gradients)
         return loss, overflow, scale

@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from msnb.context import get_context
 from msnb.core import dispatch, trees
 from msnb.core.broadcasting import full
 from msnb.core.operands import Number, kind_of
@@ -206,9 +207,20 @@ def switch(condition: Any, if_true: Any, if_false: Any) -> Any:
 
 @operation(operator=True)
 def print_(*input_x: Any) -> None:
-    """Print each value on a line of its own, and a tensor with its shape and dtype."""
+    """Print each value on a line of its own, and a tensor with its shape and dtype.
+
+    If the context has a `print_file_path`, the text is added to that file too.
+    """
     shown = [invoke(repr, value._read()) if isinstance(value, Tensor) else value for value in input_x]
     invoke(print, *shown, sep="\n")
+    if path := get_context("print_file_path"):
+        invoke(_print_to, path, shown)
+
+
+@branches_on_tensors
+def _print_to(path: str, shown: list[Any]) -> None:
+    with open(path, "a", encoding="utf-8") as file:
+        print(*shown, sep="\n", file=file)
 
 
 @public()

@@ -151,6 +151,11 @@ def manual_seed(seed: int) -> Generator:
     return default_generator.manual_seed(seed)
 
 
+def initial_seed() -> int:
+    """The seed that the default generator started from."""
+    return default_generator.initial_seed()
+
+
 def get_rng_state() -> Tensor:
     """The state of the default stream, for `set_rng_state`."""
     return default_generator.get_state()

@@ -14,7 +14,8 @@ import numpy as np
 from msnb.core.data import Array
 from msnb.ir import dtypes
 from msnb.nn.arguments import flag, one_of
-from msnb.nn.cell import Cell, nothing_to_load
+from msnb.nn.cell import Cell
+from msnb.nn.holder import nothing_to_load
 from msnb.primitives import Parameter, Tensor
 from msnb.train.formats import READERS, WRITERS, FormatError
 from msnb.train.matching import matched

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection
 
-from msnb.nn.cell import Cell, names_in_mindspore
+from msnb.nn.cell import Cell
+from msnb.nn.holder import names_in_mindspore
 
 # An optimizer saves what it keeps for the weight "w" as "moments.w" or the like. That is never a weight.
 _OPTIMIZER_STATE = frozenset(

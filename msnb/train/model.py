@@ -90,17 +90,19 @@ class Model:
             self._check_can_evaluate()
         if not isinstance(valid_frequency, list):
             valid_frequency = [*range(0, epoch + 1, count("valid_frequency", valid_frequency))]
-        steps = _size(train_dataset) if sink_size == -1 else count("sink_size", sink_size)
+        steps = batch_count(train_dataset) if sink_size == -1 else count("sink_size", sink_size)
         run = self._new_run("train", epoch, steps, initial_epoch)
         run.train_dataset, run.valid_dataset = train_dataset, valid_dataset
-        endless = itertools.chain.from_iterable(map(_batches, itertools.repeat(train_dataset)))
+        endless = endless_batches(train_dataset)
         with _Listeners(callbacks, run) as listeners:
             listeners.tell("train_begin")
             while run.cur_epoch_num < epoch and not listeners.context.get_stop_requested():
                 run.cur_epoch_num += 1
                 run.eval_results = {}
                 listeners.tell("train_epoch_begin")
-                batches = _batches(train_dataset) if sink_size == -1 else itertools.islice(endless, sink_size)
+                batches = (
+                    batches_of(train_dataset) if sink_size == -1 else itertools.islice(endless, sink_size)
+                )
                 self._train_on(batches, run, listeners)
                 if valid_dataset is not None and run.cur_epoch_num in valid_frequency:
                     self._validate(run, listeners)
@@ -113,7 +115,7 @@ class Model:
         """The metrics, by name."""
         flag("dataset_sink_mode", dataset_sink_mode)
         self._check_can_evaluate()
-        run = self._new_run("eval", 1, _size(valid_dataset))
+        run = self._new_run("eval", 1, batch_count(valid_dataset))
         with _Listeners(callbacks, run) as listeners:
             self._evaluate(valid_dataset, run, listeners)
         return dict(run.metrics)
@@ -153,7 +155,7 @@ class Model:
             raise ValueError('to evaluate, a Model needs metrics, as in `Model(..., metrics={"accuracy"})`')
 
     def _validate(self, run: Run, listeners: _Listeners) -> None:
-        inner = self._new_run("eval", 1, _size(run.valid_dataset))
+        inner = self._new_run("eval", 1, batch_count(run.valid_dataset))
         inner.is_validating = True
         self._evaluate(run.valid_dataset, inner, _Listeners(listeners.callbacks, inner))
         run.metrics, run.eval_results = inner.metrics, inner.eval_results
@@ -166,7 +168,7 @@ class Model:
             metric.clear()
         run.valid_dataset, run.cur_epoch_num = dataset, 1
         listeners.tell("eval_begin", "eval_epoch_begin")
-        for batch in _batches(dataset):
+        for batch in batches_of(dataset):
             run.cur_step_in_epoch = run.cur_step_num = run.cur_step_num + 1
             listeners.tell("eval_step_begin")
             run.net_outputs = self.eval_network(*batch)
@@ -221,7 +223,7 @@ def _named_metrics(metrics: Any) -> dict[str, Metric]:
     raise TypeError('`metrics` must be a set of names, such as {"accuracy"}, or a dict of Metrics')
 
 
-def _size(dataset: Any) -> int | None:
+def batch_count(dataset: Any) -> int | None:
     """How many batches it says that it has. Only its iterator decides when an epoch ends."""
     if hasattr(dataset, "get_dataset_size"):
         return int(dataset.get_dataset_size())
@@ -232,7 +234,7 @@ def _as_input(part: Any) -> Any:
     return Tensor(part) if isinstance(part, np.ndarray | np.generic) else part
 
 
-def _batches(dataset: Any) -> Iterator[list[Any]]:
+def batches_of(dataset: Any) -> Iterator[list[Any]]:
     """One pass. Every part of a batch is data, so even a number becomes a Tensor and not a constant."""
     is_empty = True
     try:
@@ -247,3 +249,7 @@ def _batches(dataset: Any) -> Iterator[list[Any]]:
         raise ValueError(
             "the data set gave no batches. A generator runs only once: for more passes, use a list"
         )
+
+
+def endless_batches(dataset: Any) -> Iterator[list[Any]]:
+    return itertools.chain.from_iterable(map(batches_of, itertools.repeat(dataset)))

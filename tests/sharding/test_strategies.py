@@ -267,3 +267,23 @@ def test_nothing_of_the_planner_is_loaded_until_it_is_needed():
         "sys.exit('msnb.sharding' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize("shard", [nn.Cell.shard, ms.shard])
+def test_a_cell_takes_a_strategy_for_its_inputs_results_and_parameters(shard):
+    on(8)
+    x, dense = real(16, 8), nn.Dense(8, 16)
+    expected = x.asnumpy() @ dense.weight.asnumpy().T + dense.bias.asnumpy()
+    net = ms.jit(Calls(shard(dense, ((2, 1),), ((1, 8),), {"weight": (4, 1)})))
+    plan = ms.explain(net, x).plan
+    names = "the input of Dense", f"`{dense.weight.name}`", "the result of Dense"
+    assert [strategies(plan, name) for name in names] == [[((2, 1),)], [((4, 1),)], [((1, 8),)]]
+    np.testing.assert_allclose(net(x).asnumpy(), expected, atol=1e-5)
+
+
+def test_a_cells_strategy_must_fit_it():
+    on(8)
+    with pytest.raises(ValueError, match="no such Parameter"):
+        nn.Dense(8, 8).shard(None, parameter_plan={"w": (8, 1)})
+    with pytest.raises(ValueError, match="has 1 tensor inputs"):
+        ms.explain(nn.Dense(8, 8).shard(((8, 1), None)), shaped(16, 8))

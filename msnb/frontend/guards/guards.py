@@ -139,7 +139,9 @@ class Watcher:
         if storage.is_view(thing):  # it shows whatever its base holds
             self.admit(storage.base_of(thing), f"{label}.base")
             self.on_array(thing, label)
-        elif isinstance(thing, (*CONTAINERS, Tensor)) and not isinstance(thing, Parameter):
+        elif isinstance(thing, Parameter):  # its value is read on each run, but `set_dtype` needs a new graph
+            self.require(label, Attribute.fetch, thing, "_typed_as", Attribute.fetch(thing, "_typed_as"))
+        elif isinstance(thing, (*CONTAINERS, Tensor)):
             self.require(label, Contents.fetch, thing, "", Contents.fetch(thing, ""))
             if isinstance(thing, Tensor | np.ndarray):
                 self.on_array(thing, label)

@@ -13,10 +13,11 @@ from msnb.core import undo
 from msnb.core.promotion import is_half, widened
 from msnb.core.recording import invoke
 from msnb.ir.scope import Called
-from msnb.nn.arguments import flag, number
+from msnb.nn.arguments import flag, number, one_of
 from msnb.nn.cell import Cell
 from msnb.nn.containers import CellList
 from msnb.nn.optim.schedules import ListedLR
+from msnb.ops.composite import HyperMap, Map
 from msnb.ops.sparse import lookup_rows, widened_gradient
 from msnb.primitives import OPS, Parameter, ParameterTuple, RowTensor, Tensor
 
@@ -61,7 +62,8 @@ class Optimizer(Cell):
             raise ValueError(f"{self.cls_name} was given no Parameters to update")
         self.is_group = isinstance(given[0], Mapping)
         groups = _groups_by_parameter(given if self.is_group else [{"params": given}])
-        self.parameters = ParameterTuple(groups)
+        self.parameters = self._parameters = ParameterTuple(groups)
+        self.optim_filter = (True,) * len(groups)  # which of them this device updates
         self.loss_scale = positive("loss_scale", loss_scale)
         self.global_step = state("global_step", [0], np.int32)
         self.global_step_increase_tensor = 1
@@ -146,6 +148,34 @@ class Optimizer(Cell):
     def assignadd(self, variable: Parameter, value: Tensor | int) -> Tensor:
         """A subclass that takes schedules ends with `self.assignadd(self.global_step, 1)`."""
         return OPS["Assign"](variable, variable + value)
+
+    # What optimizers that were written for MindSpore expect of their base
+
+    use_parallel = False  # it never updates only one device's share of the Parameters
+    _target = "CPU"
+    hyper_map, map_, map_reverse = HyperMap(), Map(), Map(reverse=True)
+
+    @property
+    def target(self) -> str:
+        """Where MindSpore is to do the update. msnb does it on the CPU, whatever this says."""
+        return self._target
+
+    @target.setter
+    def target(self, value: str) -> None:
+        self._set_base_target(value)
+
+    def _set_base_target(self, value: str) -> None:
+        self._target = one_of("target", value, ("CPU", "GPU", "Ascend"))
+
+    def flatten_gradients(self, gradients: Gradients) -> Gradients:
+        """The gradients as they are, since msnb never joins the weights into one block."""
+        return gradients
+
+    def _grad_sparse_indices_deduplicate(self, gradients: Gradients) -> Gradients:
+        return tuple(each.coalesce() if isinstance(each, RowTensor) else each for each in gradients)
+
+    def _is_dynamic_lr_or_weight_decay(self) -> bool:
+        return self.dynamic_lr or self.dynamic_weight_decay
 
     # What msnb's own optimizers share
 

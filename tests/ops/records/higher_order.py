@@ -182,3 +182,20 @@ record(
     case(x).through(lambda register, x: x * with_setting(register).attrs["factor"]),
     like=lambda x: x * 3,
 )
+
+record(
+    "ops.WhileLoop",
+    case(x).through(lambda cls, x: cls()(lambda v: v[0] < 2, lambda v: (v[0] + 1, v[1] * x), (0, x))[1]),
+    like=lambda x: x**3,
+)
+record(
+    "ops.ForiLoop",
+    case(x).through(lambda cls, x: cls()(1, 4, lambda i, total: total + i * x * x, x)),
+    case(x).through(lambda cls, x: cls()(1, 4, lambda i, total: total + i * x * x, x, unroll=False)),
+    like=lambda x: x + 6 * x * x,
+)
+record(
+    "ops.Scan",
+    case(v).through(lambda cls, v: sum(cls()(lambda total, x: (total + x, total * x), 0.0, v)[1])),
+    like=lambda v: (v.sum() ** 2 - (v * v).sum()) / 2,
+)

@@ -1,0 +1,107 @@
+"""MindSpore's private helpers that libraries and courses import, and the names that msnb only refuses."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+from msnb import context
+from msnb.compat import log
+from msnb.compiler.options import lazy_inline
+from msnb.core import modes, recording
+from msnb.core.data import Array
+from msnb.nn import initializers
+from msnb.nn.arguments import one_of
+from msnb.nn.cell import floats_as
+from msnb.ops import validator
+
+
+def _correct_fan(shape: tuple[int, ...], mode: str) -> int:
+    return initializers.fans(shape)[one_of("mode", mode.lower(), ("fan_in", "fan_out")) == "fan_out"]
+
+
+def _gain(nonlinearity: str, param: float | None = None) -> float:
+    return initializers.gain_of(nonlinearity, 0.01 if param is None else param)
+
+
+def _assignment(arr: Array, num: Any) -> Array:
+    arr[...] = num
+    return arr
+
+
+def _unchanged(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For decorators that only note a call's arguments for MindSpore's own use."""
+    return function
+
+
+class _NoGrad(contextlib.ContextDecorator):
+    """msnb notes operations only inside `grad`, so elsewhere there is nothing to switch off."""
+
+    def __enter__(self) -> None:
+        if modes.top().tapes or recording.current() is not None:
+            raise NotImplementedError(
+                "msnb has no `_no_grad` inside code that is differentiated or compiled. "
+                "Pass the block's results through `ops.stop_gradient`"
+            )
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+
+@contextlib.contextmanager
+def _no_init_parameters() -> Iterator[None]:
+    """MindSpore puts off filling Parameters meanwhile. Ours are filled when they are made."""
+    yield
+
+
+def _parallel(name: str) -> Callable[[], Any]:
+    return functools.partial(context.get_auto_parallel_context, name)
+
+
+def _refused(name: str, advice: str) -> type:
+    """Libraries import such a name at the top of a file, and use it only if an option asks for that."""
+
+    def refuse(cls: type, *args: object, **kwargs: object) -> NoReturn:
+        raise NotImplementedError(f"msnb has no `{name}`. {advice}")
+
+    return type(name, (), {"__new__": refuse, "__doc__": f"Not in msnb. {advice}"})
+
+
+_REFUSALS = {
+    "Profiler": "`msnb.graph_profile` times each node of a compiled call",
+    "SummaryCollector SummaryLandscape": "Record values with a `SummaryRecord`, or use `train.History`",
+    "export load load_mindir save_mindir": "It neither writes nor reads MindIR: save a checkpoint",
+    "set_dump": "`msnb.graph_debug` shows each node's values",
+}
+
+INTERNALS: dict[str, dict[str, Any]] = {
+    "mindspore": {
+        "_no_grad": _NoGrad,
+        "get_level": log.get_level,
+        **{name: _refused(name, advice) for names, advice in _REFUSALS.items() for name in names.split()},
+    },
+    "mindspore._checkparam": {"Validator": validator},
+    "mindspore._extends": {"cell_attr_register": lazy_inline},
+    "mindspore.common.initializer": {
+        "_assignment": _assignment,
+        "_calculate_correct_fan": _correct_fan,
+        "_calculate_fan_in_and_fan_out": initializers.fans,
+        "_calculate_gain": _gain,
+        "_calculate_in_and_out": lambda arr: initializers.fans(arr.shape),
+        "_register": initializers.register,
+    },
+    "mindspore.nn": {"opt_init_args_register": _unchanged, "no_init_parameters": _no_init_parameters},
+    "mindspore.ops": {"_get_cache_prim": _unchanged, "mixed_precision_cast": floats_as},
+    "mindspore.parallel._utils": {
+        "_get_device_num": _parallel("device_num"),
+        "_get_enable_parallel_optimizer": _parallel("enable_parallel_optimizer"),
+        "_get_full_batch": _parallel("full_batch"),
+        "_get_global_rank": _parallel("global_rank"),
+        "_get_gradients_mean": _parallel("gradients_mean"),
+        "_get_parallel_mode": _parallel("parallel_mode"),
+        "_get_pipeline_stages": _parallel("pipeline_stages"),
+    },
+}
+"""By the module at or below which MindSpore has them. A name of msnb's own comes first."""

@@ -1,0 +1,62 @@
+"""MindSpore's ways to feed a data set to a device. Here the data is already where it is used."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from msnb.compiler.jit import jit
+from msnb.compiler.options import JitConfig
+from msnb.nn.arguments import count, flag
+from msnb.primitives import Tensor
+from msnb.train.model import Batches, batch_count, batches_of, endless_batches
+
+__all__ = ["DatasetHelper", "data_sink"]
+
+
+def data_sink(
+    fn: Callable[..., Any], dataset: Batches, sink_size: int = 1, jit_config: JitConfig | None = None,
+    input_signature: Tensor | tuple[Tensor, ...] | None = None,
+) -> Callable[[], Any]:  # fmt: skip
+    """A function that calls `fn` on the next `sink_size` batches, and gives the last result.
+
+    After the last batch it starts again. With `jit_config` or `input_signature`, `fn` is compiled.
+    """
+    steps, batches = count("sink_size", sink_size), endless_batches(dataset)
+    if jit_config is not None or input_signature is not None:
+        fn = jit(fn, input_signature=input_signature, jit_config=jit_config)
+
+    def sink() -> Any:
+        for batch in itertools.islice(batches, steps):
+            result = fn(*batch)
+        return result
+
+    return sink
+
+
+class DatasetHelper:
+    """Gives a data set's batches as lists of Tensors: in each loop a pass over it, or `sink_size` of them.
+
+    As in `Model`, `sink_size` counts only with `dataset_sink_mode`. `epoch_num` limits the loops, unless -1.
+    """
+
+    def __init__(
+        self, dataset: Batches, dataset_sink_mode: bool = True, sink_size: int = -1, epoch_num: int = -1
+    ) -> None:
+        is_sized = flag("dataset_sink_mode", dataset_sink_mode) and sink_size != -1
+        self._steps = count("sink_size", sink_size) if is_sized else None
+        self._dataset, self._batches = dataset, endless_batches(dataset)
+        self._epochs_left = count("epoch_num", epoch_num, -1)
+
+    def __iter__(self) -> Iterator[list[Tensor]]:
+        if not self._epochs_left:
+            raise RuntimeError("this DatasetHelper has given all of its `epoch_num` epochs")
+        self._epochs_left -= 1
+        return (
+            batches_of(self._dataset) if self._steps is None else itertools.islice(self._batches, self._steps)
+        )
+
+    def sink_size(self) -> int | None:
+        """How many batches a loop gives, if that is known."""
+        return self._steps or batch_count(self._dataset)
