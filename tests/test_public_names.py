@@ -16,7 +16,7 @@ OTHER_MODULES = "communication compat context exercises ir notebook rewrite viz"
 MODULES = [ms, *BY_MODULE, *(importlib.import_module(f"msnb.{name}") for name in OTHER_MODULES)]
 
 # These pass on any number of things, or settings that are not theirs to list.
-VARIADIC = {"RNN", "SequentialCell", "get_metric_fn", "ProgressBar", "Initializer"}
+VARIADIC = {"RNN", "SequentialCell", "get_metric_fn", "ProgressBar", "Slice", "Initializer"}
 
 
 def public(module):

@@ -4,6 +4,7 @@ from msnb.dataset import config, samplers, text, transforms, vision
 from msnb.dataset.batching import BatchInfo
 from msnb.dataset.cifar import Cifar10Dataset, Cifar100Dataset
 from msnb.dataset.digits import load_digits
+from msnb.dataset.files import CSVDataset, TextFileDataset
 from msnb.dataset.folders import ImageFolderDataset
 from msnb.dataset.mnist import FashionMnistDataset, KMnistDataset, MnistDataset
 from msnb.dataset.pipeline import Dataset
@@ -13,9 +14,9 @@ from msnb.dataset.sources import GeneratorDataset, NumpySlicesDataset, PaddedDat
 from msnb.ops.declaring import missing_name
 
 __all__ = [
-    "BatchInfo", "Cifar10Dataset", "Cifar100Dataset", "Dataset", "FashionMnistDataset", "GeneratorDataset",
-    "ImageFolderDataset", "KMnistDataset", "MnistDataset", "NumpySlicesDataset", "PaddedDataset",
-    "config", "load_digits", "text", "transforms", "vision", "zip",
+    "BatchInfo", "CSVDataset", "Cifar10Dataset", "Cifar100Dataset", "Dataset", "FashionMnistDataset",
+    "GeneratorDataset", "ImageFolderDataset", "KMnistDataset", "MnistDataset", "NumpySlicesDataset",
+    "PaddedDataset", "TextFileDataset", "config", "load_digits", "text", "transforms", "vision", "zip",
 ]  # fmt: skip
 __all__ += samplers.__all__
 

@@ -25,13 +25,14 @@ def decoded(data: Any, mode: str | None = "RGB") -> Image:
     """The image in Pillow's `mode`: by default 8 bits each of red, green and blue, whatever the file has."""
     from PIL import Image, UnidentifiedImageError
 
-    if not isinstance(data, bytes) and (np.ndim(data) != 1 or np.asarray(data).dtype != np.uint8):
+    array = np.asarray(data)
+    if not np.issubdtype(array.dtype, np.bytes_) and (array.ndim != 1 or array.dtype != np.uint8):
         raise TypeError(
-            f"decoding needs the bytes of a file, as uint8[n], and this is {np.asarray(data).dtype}"
-            f"{list(np.shape(data))}. Has it been decoded already?"
+            f"decoding needs the bytes of a file, as uint8[n], and this is {array.dtype}{list(array.shape)}. "
+            "Has it been decoded already?"
         )
     name = getattr(data, "path", None) or "the image"
-    contents = data if isinstance(data, bytes) else np.asarray(data).tobytes()
+    contents = data if isinstance(data, bytes) else array.tobytes()
     try:
         image = opened(io.BytesIO(contents))
         image.load()

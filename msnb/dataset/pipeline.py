@@ -21,39 +21,18 @@ from msnb.dataset.rows import (
     Row,
     apply_all,
     as_names,
+    as_operations,
     as_row,
     for_user,
     parts_of,
     positive,
     refuse,
+    runs_users_code,
 )  # fmt: skip
 from msnb.dataset.workers import Workers
 from msnb.nn.arguments import flag
 
 Rows = Callable[[Epoch], Iterable[Row]]
-
-
-class Transform:
-    """One of msnb's own operations. It keeps no state, and draws only from `epochs.chance`."""
-
-    def __repr__(self) -> str:
-        settings = ", ".join(f"{name}={value!r}" for name, value in vars(self).items() if name[0] != "_")
-        return f"{type(self).__name__}({settings})"
-
-    def _runs_users_code(self) -> bool:
-        return type(self).__module__.split(".")[0] != "msnb"
-
-
-def runs_users_code(operations: Iterable[Operation]) -> bool:
-    return any(not isinstance(each, Transform) or each._runs_users_code() for each in operations)
-
-
-def as_operations(operations: Operation | Sequence[Operation]) -> list[Operation]:
-    listed: list[Any] = list(operations) if isinstance(operations, list | tuple) else [operations]
-    for each in listed:
-        if not callable(each):
-            raise TypeError(f"an operation must be a transform or a function, not {each!r}")
-    return listed
 
 
 @dataclass(frozen=True)

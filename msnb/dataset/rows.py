@@ -69,6 +69,25 @@ def copied(item: object) -> Row:
     return tuple(copy.deepcopy(each) if isinstance(each, dict) else each.copy() for each in as_row(item))
 
 
+class Transform:
+    """One of msnb's own operations. It keeps no state, and draws only from `epochs.chance`."""
+
+    def _runs_users_code(self) -> bool:
+        return type(self).__module__.split(".")[0] != "msnb"
+
+
+def runs_users_code(operations: Iterable[Operation]) -> bool:
+    return any(not isinstance(each, Transform) or each._runs_users_code() for each in operations)
+
+
+def as_operations(operations: Operation | Sequence[Operation]) -> list[Operation]:
+    listed: list[Any] = list(operations) if isinstance(operations, list | tuple) else [operations]
+    for each in listed:
+        if not callable(each):
+            raise TypeError(f"an operation must be a transform or a function, not {each!r}")
+    return listed
+
+
 def apply_all(operations: Iterable[Operation], values: tuple[Any, ...]) -> tuple[Any, ...]:
     """Each operation gets the results of the one before. Pillow's images pass between them as they are."""
     for operation in operations:
@@ -76,8 +95,12 @@ def apply_all(operations: Iterable[Operation], values: tuple[Any, ...]) -> tuple
             raise TypeError(
                 f"{getattr(operation, '__name__', operation)} gave None. Does it lack a `return`?"
             )
-        values = tuple(part if is_picture(part) else _as_column(part) for part in parts_of(result))
+        values = as_operands(result)
     return values
+
+
+def as_operands(item: object) -> tuple[Any, ...]:
+    return tuple(part if is_picture(part) else _as_column(part) for part in parts_of(item))
 
 
 def for_user(column: Any, output_numpy: bool) -> Any:

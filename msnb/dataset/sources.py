@@ -14,7 +14,7 @@ from msnb.dataset import batching
 from msnb.dataset.epochs import Epoch, trial
 from msnb.dataset.numbering import Numbered, RowAt
 from msnb.dataset.pipeline import Dataset, Facts
-from msnb.dataset.rows import Columns, Row, as_names, copied, positive, refuse
+from msnb.dataset.rows import Columns, Row, as_names, copied, parts_of, positive, refuse
 from msnb.dataset.samplers import Population, Sampler, checked_shard, chosen_sampler, repeatable
 from msnb.dataset.workers import Workers
 from msnb.ir import dtypes
@@ -102,7 +102,7 @@ class GeneratorDataset(IndexedDataset):
     """Rows from an object with `__getitem__` and `__len__`, an iterable, or a function that gives one.
 
     Only the first kind can be shuffled, sampled or read by several workers. `batch_sampler` gives a list of
-    numbers for each batch, and `collate_fn` makes the batch from their rows.
+    numbers for each batch, and `collate_fn` is given a list of that batch's arrays for each column.
     """
 
     def __init__(
@@ -135,9 +135,11 @@ class GeneratorDataset(IndexedDataset):
         else:
 
             def batch(numbers: Sequence[int]) -> Row:
-                if collate_fn is not None:
-                    return checked(collate_fn([at[int(number)] for number in numbers]))
-                return tuple(map(batching.stacked, names, zip(*(checked(at[int(n)]) for n in numbers))))
+                columns = [*map(list, zip(*(checked(at[int(number)]) for number in numbers)))]
+                collated = columns if collate_fn is None else parts_of(collate_fn(*columns))
+                if len(collated) != len(names):
+                    raise ValueError(f"`collate_fn` gave {len(collated)} results for the columns {names}")
+                return tuple(map(batching.stacked, names, collated))
 
             lists = repeatable(batch_sampler)
             size = batch_sampler.__len__ if isinstance(batch_sampler, Sized) else None
