@@ -69,6 +69,8 @@ _LAZY = {
     "Model ModelCheckpoint RunContext SummaryRecord TimeMonitor data_sink "
     "load_checkpoint load_param_into_net save_checkpoint",
     "msnb.amp": "DynamicLossScaleManager FixedLossScaleManager LossScaleManager build_train_network",
+    "msnb.tools.comparison": "compare",
+    "msnb.tools.layers": "layers",
     "msnb.viz": "diff",
 }
 _LAZY_NAMES = {name: module for module, names in _LAZY.items() for name in names.split()}

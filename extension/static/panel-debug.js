@@ -13,6 +13,8 @@ export const style = `
 .msnb-debug-bar { display: flex; flex-wrap: wrap; align-items: center; gap: 6px 14px; }
 .msnb-debug-bar > span { display: inline-flex; align-items: center; gap: 5px; white-space: nowrap; }
 .msnb-debug-bar input { flex: 1; min-width: 100px; accent-color: var(--msnb-accent); }
+.msnb-debug-bar select { width: 110px; font: 12px var(--msnb-mono); color: inherit; background: var(--msnb-bg);
+  border: 1px solid var(--msnb-border); border-radius: 4px; }
 .msnb-debug-count { font-variant-numeric: tabular-nums; }
 .msnb-debug-muted { color: var(--msnb-muted); }
 .msnb-debug-title { font: 600 13px var(--msnb-mono); margin-right: 10px; }
@@ -82,11 +84,12 @@ function stepView(step) {
 
 function verdictView(nan) {
   if (!nan) return el("div", { class: "msnb-debug-verdict" }, "No operation made a NaN or an infinity.");
-  return el("div", { class: "msnb-debug-verdict msnb-debug-bad" }, el("b", {}, prose(nan.headline)), el("pre", {}, nan.excerpt));
+  const advice = (nan.advice?.split("\n") ?? []).map((line) => el("div", {}, prose(line)));
+  return el("div", { class: "msnb-debug-verdict msnb-debug-bad" }, el("b", {}, prose(nan.headline)), el("pre", {}, nan.excerpt), ...advice);
 }
 
 export function mountPanel(explorer, data) {
-  const notice = (text) => el("div", { class: "msnb-debug-notice" }, text);
+  const notice = (text) => el("div", { class: "msnb-debug-notice" }, text && prose(text));
   const root = el("div", { class: "msnb-debug" }, verdictView(data.nan), ...data.notices.map(notice));
   explorer.panel.append(root);
   if (!data.step) return;
@@ -98,11 +101,22 @@ export function mountPanel(explorer, data) {
   const slider = el("input", { type: "range", min: "0", max: String(data.count - 1), "aria-label": "Step" });
   const details = el("div", { class: "msnb-debug", style: "padding: 0" });
 
+  // Which of the layers around the step a move goes over. The choice lasts while steps are too shallow for it.
+  let depth = null;
+  const level = el("select", { "aria-label": "Layer to step over" });
+  level.addEventListener("change", () => (depth = Number(level.value)));
+
+  function offerLayers(names) {
+    level.replaceChildren(...(names.length ? names : ["layer"]).map((name, index) => el("option", { value: String(index) }, name)));
+    level.selectedIndex = Math.min(depth ?? Infinity, level.options.length - 1);
+  }
+
   function show(step) {
     current = step;
     slider.value = step.index;
     count.textContent = `Step ${step.index + 1} of ${data.count}`;
     trouble.textContent = "";
+    offerLayers(step.layers ?? []);
     details.replaceChildren(...stepView(step));
     explorer.mark("msnb-current", [step.uid]);
     explorer.mark("msnb-dim", step.skipped);
@@ -121,12 +135,12 @@ export function mountPanel(explorer, data) {
 
   function mover(by) {
     const button = (direction, arrow, word) =>
-      el("button", { title: `${word} ${by}`, "aria-label": `${word} ${by}`, onclick: () => go({ by, direction }) }, arrow);
-    return el("span", {}, button(-1, "‹", "Previous"), by, button(1, "›", "Next"));
+      el("button", { title: `${word} ${by}`, "aria-label": `${word} ${by}`, onclick: () => go({ by, direction, depth }) }, arrow);
+    return el("span", {}, button(-1, "‹", "Previous"), by, ...(by === "layer" ? [level] : []), button(1, "›", "Next"));
   }
 
   slider.addEventListener("change", () => go({ index: Number(slider.value) }));
-  const units = ["node", "line", ...(data.hasLoops ? ["iteration"] : [])];
+  const units = ["node", "line", ...(data.hasLoops ? ["iteration"] : []), ...(data.hasLayers ? ["layer"] : [])];
   const toNan = data.nan ? [el("button", { onclick: () => go({ index: data.nan.index }) }, "Go to the fault")] : [];
   root.append(el("div", { class: "msnb-debug-bar" }, ...units.map(mover), ...toNan, slider, count), trouble, details);
   show(current);

@@ -33,7 +33,7 @@ def evaluate(graph: Graph, *args: Any) -> list[Any]:
 
 
 class Evaluator:
-    """To watch a run or change its order, override `schedule`, `apply`, `run_region`, `branch` or `loop`."""
+    """To watch a run or change its order, override `schedule`, `apply`, `ran`, `run_region`, `branch`, ..."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -58,6 +58,9 @@ class Evaluator:
         results = op.run(*operands, **node.attrs)
         return results if op.several else (results,)
 
+    def ran(self, node: Node, values: Values) -> None:
+        """Any node has run to its end, and `values` has its results."""
+
     def call(self, graph: Graph, args: Sequence[Any]) -> Activation:
         _, results = yield from self.run_region(graph.body, args, {})
         return results
@@ -80,6 +83,7 @@ class Evaluator:
                         if exit.op != "yield":
                             return exit, results
                     values.update(zip(node.outputs, results))
+                    self.ran(node, values)
                 except Exception as error:
                     raise failure_at(node, error) from None
                 except KeyboardInterrupt as interrupt:

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-import functools
+import ast
 import math
-from collections.abc import Mapping, Sequence
+import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from msnb.backends.evaluator import Evaluator, Leaving, Values
 from msnb.backends.interface import Backend, Conditions, Job, Run
+from msnb.backends.places import InPass, PlacingEvaluator, with_unrolled
 from msnb.core.data import Rows, unboxed
 from msnb.core.parameter import array_of
+from msnb.core.record import effect_of, written_by
+from msnb.core.statistics import Statistics
 from msnb.ir import dtypes
 from msnb.ir.errors import RunError
-from msnb.ir.graph import REGION_NAMES, Const, Graph, Node, Region, Value
+from msnb.ir.graph import Const, Graph, Node, Value
+from msnb.ir.signatures import Effect
 from msnb.ir.source import Span
 from msnb.primitives import OPS, Kind, Parameter
 
@@ -38,10 +42,7 @@ def describe(data: Any) -> str:
         return "saved values" if isinstance(data, tuple) else f"a {type(data).__name__}"
     if array.size <= SHOWN_WHOLE:
         return np.array2string(array, separator=", ", formatter={"float_kind": "{:.6g}".format})
-    finite = array[np.isfinite(array)].astype(np.float64)
-    parts = [f"{name} {getattr(finite, name)():.4g}" for name in ("min", "max", "mean", "std") if finite.size]
-    counts = {"NaN": np.isnan(array).sum(), "infinite": np.isinf(array).sum()}
-    return ", ".join([*parts, *(f"{count:,} {what}" for what, count in counts.items() if count)])
+    return str(Statistics.of(array))
 
 
 def _holds(test: Any, values: Sequence[Any]) -> bool:
@@ -55,40 +56,43 @@ def name_of(value: Value) -> str:
     return value.name or ("a constant" if isinstance(value, Const) else "a temporary")
 
 
-@dataclass(frozen=True)
-class InArm:
-    """The arm of a branch that a run is in."""
+def operand_names(node: Node) -> list[str]:
+    """The variable of an unrolled loop is a constant in the graph. The source tells which operand it is."""
+    variables = {name: value for each in node.scope.iterations for name, value in each.variables}
+    try:
+        parts = ast.iter_child_nodes(ast.parse(node.source.text).body[0]) if variables else iter(())
+        parts = (inner for part in parts for inner in (part, *ast.iter_child_nodes(part)))
+        used = [part.id for part in parts if isinstance(part, ast.Name) and part.id in variables]
+    except (SyntaxError, IndexError):  # it goes on on the next line
+        used = []
 
-    node: Node
-    arm: int  # 0 for `then`
+    def name(value: Value) -> str:
+        if node.forward is None and isinstance(value, Const) and not value.name:
+            if (array := numbers_in(value.data)) is not None and not array.ndim:
+                equal = (each for each in used if np.isclose(float(array), variables[each], atol=0))
+                return next(equal, name_of(value))
+        return name_of(value)
+
+    return [*map(name, node.operands)]
+
+
+@dataclass(frozen=True)
+class Spoiled:
+    """A Parameter that was no longer finite when the run began."""
+
+    name: str
+    what: str  # "NaN" or "infinite"
+    writer: Node | None  # the node of this graph that writes it
 
     @property
-    def name(self) -> str:
-        return REGION_NAMES["if"][self.arm]
-
-    def __str__(self) -> str:
-        return f"the {self.name} branch of line {self.node.source.line}"
-
-
-@dataclass(frozen=True)
-class InPass:
-    """The pass of a loop that a run is in."""
-
-    node: Node
-    iteration: int  # from 1. A backward loop has that of the forward pass that it undoes
-
-    def __str__(self) -> str:
-        return f"iteration {self.iteration} of the loop at line {self.node.source.line}"
-
-
-Inside = InArm | InPass
-
-
-@dataclass
-class _OpenLoop:
-    node: Node
-    begun: int = 0  # passes
-    undoes: int = 0  # of a backward loop: how many passes the forward one made
+    def advice(self) -> str:
+        where = "here" if self.writer else "and this call only reads it"
+        return (
+            f"An earlier step wrote it, {where}.\n"
+            "To find that step, make the Parameters anew, call `set_context(check_nan=True)`, "
+            "and train again with the step compiled.\n"
+            "Training stops there, and `%graph_debug` with no call opens that very step."
+        )
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,7 @@ class NonFinite:
     operands: tuple[Any, ...]
     results: tuple[Any, ...]
     loops: tuple[InPass, ...]  # outermost first
+    spoiled: Spoiled | None = None  # if this is the cause, the node is innocent
 
     @property
     def op(self) -> str:
@@ -113,6 +118,8 @@ class NonFinite:
     @property
     def source(self) -> Span:
         """The user's line; for a backward node, the forward line that it differentiates."""
+        if self.spoiled and self.spoiled.writer:
+            return self.spoiled.writer.source
         return (self.forward or self.node).source
 
     @property
@@ -125,17 +132,28 @@ class NonFinite:
         return self.loops[-1].iteration if self.loops else None
 
     @property
+    def parameter(self) -> str | None:
+        """The name of the Parameter that brought it in from an earlier call."""
+        return self.spoiled.name if self.spoiled else None
+
+    @property
     def headline(self) -> str:
+        if self.spoiled:
+            return f"the Parameter `{self.spoiled.name}` was {self.spoiled.what} before this call"
         verb = "was given" if _holds(np.isnan, self.operands) else "made"
         text = f"`{self.op}` {verb} the first {self.what}"
         if self.is_backward:
             text += f", in the gradient of `{self.forward.op}`" if self.forward else ", in the backward pass"
-        return ", in ".join([text, *map(str, reversed(self.loops))])
+        cells = [call for call in self.node.scope.calls if call.is_cell]
+        layer = [f"the layer {'.'.join(call.name for call in cells)}"] if cells else []
+        return ", in ".join([text, *layer, *map(str, reversed(self.loops))])
 
     @property
     def detail(self) -> str:
-        pairs = zip(self.node.operands, self.operands)
-        lines = [f"Input {n} ({name_of(v)}, {v.type}): {describe(x)}" for n, (v, x) in enumerate(pairs, 1)]
+        if self.spoiled:
+            return self.spoiled.advice
+        inputs = enumerate(zip(operand_names(self.node), self.node.operands, self.operands), 1)
+        lines = [f"Input {n} ({name}, {value.type}): {describe(x)}" for n, (name, value, x) in inputs]
         return "\n".join([*lines, *(f"Result: {describe(result)}" for result in self.results)])
 
     def error(self) -> RunError:
@@ -145,85 +163,65 @@ class NonFinite:
         return str(self.error())
 
 
-class NanCheckingEvaluator(Evaluator):
+class NanCheckingEvaluator(PlacingEvaluator):
     """Raises at the first NaN or infinity. An infinity that comes from another, as in a mask, is fine."""
 
     def __init__(self, graph: Graph, earlier: Sequence[Graph] = ()) -> None:
-        """`earlier` stages may have forward nodes that `graph` no longer needs."""
-        super().__init__(graph)
-        self._stages = [*earlier, graph]
-        self.inside: tuple[Inside, ...] = ()
-        self._loops: list[_OpenLoop] = []
+        super().__init__(graph, earlier)
+        self.is_checking = True
+        self._refs: dict[int, Value] = {}  # by the Parameter's id
+        self._written: set[int] = set()
+        self._infinite: dict[int, tuple[weakref.ref[Any], Parameter]] = {}  # arrays with a Parameter's, by id
+
+    def run(self, args: Sequence[Any]) -> list[Any]:
+        self._refs = {id(each): ref for each, ref in zip(args, self.graph.params)}
+        return super().run(args)
 
     def found(self, first: NonFinite) -> None:
         raise first.error()
 
-    def entered(self, values: Sequence[Value], data: Sequence[Any]) -> None:
-        """The last of `inside` begins: an arm, with its condition, or a loop's body, with its variables."""
-
     def apply(self, node: Node, operands: list[Any]) -> Sequence[Any]:
         given = tuple(array_of(each) if isinstance(each, Parameter) else each for each in operands)
         results = super().apply(node, operands)
-        if OPS[node.op].kind is Kind.STACK:
-            if self._loops and self._loops[-1].begun == 1 and node is _stack_test(self._loops[-1].node):
-                self._count_saved_passes(self._loops[-1], operands[0])
-        elif what := _first_trouble(node, given, results):
-            loops = tuple(place for place in self.inside if isinstance(place, InPass))
-            self.found(NonFinite(what, node, self._nodes.get(node.forward), given, tuple(results), loops))
+        if self.is_checking and OPS[node.op].kind is not Kind.STACK and _holds(_is_not_finite, results):
+            self._look_into(node, operands, given, results)
+        if written_by(node):
+            self._written.add(id(operands[0]))
         return results
 
-    def branch(self, node: Node, arm: int, inputs: list[Any], values: Values) -> Leaving:
-        self.inside += (InArm(node, arm),)
-        self.entered(node.inputs, inputs)
-        leaving = yield from super().branch(node, arm, inputs, values)
-        self.inside = self.inside[:-1]
-        return leaving
+    def _look_into(
+        self, node: Node, operands: list[Any], given: tuple[Any, ...], results: Sequence[Any]
+    ) -> None:
+        """A Parameter may hold an infinity on purpose. It is to blame only if a NaN comes of that."""
+        is_read = effect_of(node) is Effect.READ and OPS[node.op].refs
+        if is_read and id(operands[0]) not in self._written:
+            cause = operands[0]
+        else:
+            carriers = ((each, *self._infinite[id(each)]) for each in given if id(each) in self._infinite)
+            cause = next((parameter for each, known, parameter in carriers if known() is each), None)
+        if what := _first_trouble(node, given, results):
+            loops = tuple(place for place in with_unrolled(self.inside, node) if isinstance(place, InPass))
+            spoiled = None if cause is None else self._spoiled(cause, "NaN" if is_read else "infinite")
+            forward = self.nodes.get(node.forward)
+            self.found(NonFinite(what, node, forward, given, tuple(results), loops, spoiled))
+        elif cause is not None:
+            arrays = (each for each in results if isinstance(each, np.ndarray))
+            self._infinite.update({id(each): (weakref.ref(each), cause) for each in arrays})
 
-    def loop(self, node: Node, variables: list[Any], values: Values) -> Leaving:
-        self.inside += (InPass(node, 0),)
-        self._loops.append(_OpenLoop(node))
-        leaving = yield from super().loop(node, variables, values)
-        self._loops.pop()
-        self.inside = self.inside[:-1]
-        return leaving
-
-    def run_region(self, region: Region, args: Sequence[Any], values: Values) -> Leaving:
-        if self._loops and region in (loop := self._loops[-1]).node.regions:
-            test, body = loop.node.regions
-            loop.begun += region is test
-            iteration = loop.undoes - loop.begun + 1 if loop.undoes else loop.begun
-            self.inside = (*self.inside[:-1], InPass(loop.node, iteration))
-            if region is body:
-                self.entered(body.params, args)
-        return super().run_region(region, args, values)
-
-    def _count_saved_passes(self, loop: _OpenLoop, stack: Any) -> None:
-        """A backward loop starts with the last forward pass. Its stack says which that was."""
-        depth = 0
-        while stack:
-            stack, depth = stack[0], depth + 1
-        if self._runs_backwards(loop.node):
-            loop.undoes = depth // (1 + any(node.op == "pop" for node in loop.node.regions[0].nodes))
-
-    def _runs_backwards(self, loop: Node | None) -> bool:
-        if loop is None or _stack_test(loop) is None:
-            return False
-        return not self._runs_backwards(self._nodes.get(loop.forward))
-
-    @functools.cached_property
-    def _nodes(self) -> Mapping[int | None, Node]:
-        return {node.uid: node for graph in self._stages for node in graph.nodes()}
+    def _spoiled(self, parameter: Parameter, what: str) -> Spoiled:
+        ref = self._refs.get(id(parameter))
+        writers = (node for node in self.graph.nodes() if ref is not None and written_by(node) is ref)
+        return Spoiled(ref and ref.name or parameter.name, what, next(writers, None))
 
 
-def _stack_test(loop: Node) -> Node | None:
-    """The node by which a loop goes on for as long as a stack has entries, if it is such a loop."""
-    return next((node for test in loop.regions[:1] for node in test.nodes if node.op == "has_items"), None)
+def _is_not_finite(array: Any) -> Any:
+    return ~np.isfinite(array).all()
 
 
 def _first_trouble(node: Node, operands: Sequence[Any], results: Sequence[Any]) -> str | None:
     if _holds(np.isnan, results):
         return "NaN"
-    if _holds(np.isinf, results) and not _holds(np.isinf, operands):
+    if not _holds(np.isinf, operands):
         fills = (each for each in node.attrs.values() if isinstance(each, float))
         return None if any(map(math.isinf, fills)) else "infinity"
     return None

@@ -55,6 +55,9 @@ class Recorder(Builder):
         """The graph's input for a NumPy array, if it is one and not a constant."""
         return None
 
+    def mark_outputs(self, result: Any) -> None:
+        """The call that is the last of `scope` gives this."""
+
     def recorded(self, node: Node) -> None:
         """Called after a primitive has added its node."""
 

@@ -51,19 +51,19 @@ def over_the_limit() -> MemoryError:
     )
 
 
-def _arrays_in(data: Any) -> tuple[Any, ...]:
+def arrays_in(data: Any) -> tuple[Any, ...]:
     data = unboxed(data)
     return (data,) if isinstance(data, np.ndarray) else data[:2] if isinstance(data, Rows) else ()
 
 
 def bytes_in(data: Any) -> int:
     """Of the elements of an array, or of rows. Any other data has none."""
-    return data.nbytes if type(data) is np.ndarray else sum(each.nbytes for each in _arrays_in(data))
+    return data.nbytes if type(data) is np.ndarray else sum(each.nbytes for each in arrays_in(data))
 
 
 def memory_of(data: Iterable[Any]) -> dict[int, int]:
     """The bytes that these keep alive, by the identity of each array that owns some."""
-    arrays = (array for each in data for array in _arrays_in(each))
+    arrays = (array for each in data for array in arrays_in(each))
     owners = (array.base if isinstance(array.base, np.ndarray) else array for array in arrays)
     return {id(owner): owner.nbytes for owner in owners}
 

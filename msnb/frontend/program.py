@@ -28,6 +28,7 @@ from msnb.frontend.paths.trace import Trace
 from msnb.ir.builder import with_functions
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Graph, Region, Value, tick
+from msnb.ir.source import NOWHERE, Span
 from msnb.ir.types import Type
 from msnb.primitives import OPS
 
@@ -44,6 +45,7 @@ class Program:
     result: Template
     writes: list[tuple[Place, int | None, Template]]  # changes to objects outside, or to the nth argument
     links: list[Link]  # the results that are views
+    called_at: Span = NOWHERE  # the first call's line, which nodes have if no line of the user's made them
 
     def needs_aliases(self, arguments: Sequence[Any]) -> bool:
         """Whether it matters that these arguments share storage, with each other or with a Parameter."""
@@ -147,6 +149,7 @@ def record(trace: Trace, name: str, inputs: Iterable[Value], action: Callable[[]
 
 
 def _record_once(trace: Trace, name: str, inputs: Iterable[Value], action: Callable[[], Any]) -> Program:
+    called_at = trace.source
     with compiling(trace):
         whole = functools.partial(_raising_when_run, trace, action)
         body, join = _follow(trace, Region(), trace.start, whole, trace.arguments)
@@ -157,9 +160,8 @@ def _record_once(trace: Trace, name: str, inputs: Iterable[Value], action: Calla
     _check_nothing_escaped(body)
     graph = with_functions(Graph(name, body, _types(join)), trace.graphs)
     trace.mixtures.tidy(graph.graphs())
-    return Program(
-        graph, list(trace.refs), trace.watcher.guards, trace.side_stages, join.value, writes, join.links
-    )
+    guards, stages = trace.watcher.guards, trace.side_stages
+    return Program(graph, list(trace.refs), guards, stages, join.value, writes, join.links, called_at)
 
 
 def _raising_when_run(trace: Trace, action: Callable[[], Any]) -> Any:

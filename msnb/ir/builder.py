@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from msnb.ir.graph import Graph, Node, Region, Value
-from msnb.ir.scope import TOP, Call
+from msnb.ir.scope import TOP, Call, Iteration
 from msnb.ir.signatures import SIGNATURES
 from msnb.ir.source import NOWHERE
 from msnb.ir.types import Type
@@ -65,8 +65,8 @@ class Builder:
             self.region = outer
 
     @contextlib.contextmanager
-    def calling(self, call: Call) -> Iterator[None]:
-        """The nodes made meanwhile belong to this call."""
+    def calling(self, call: Call | Iteration) -> Iterator[None]:
+        """The nodes made meanwhile belong to this call, or to this pass of a loop."""
         outer, self.scope = self.scope, self.scope.within(call)
         try:
             yield
@@ -122,7 +122,10 @@ class Rewriter(Builder):
 
     def replace(self, old: Sequence[Value], new: Sequence[Value]) -> None:
         """Later uses of the `old` values get the `new` ones."""
-        self.replaced.update(zip(old, new, strict=True))
+        for before, after in zip(old, new, strict=True):
+            self.replaced[before] = after
+            if before.marks:
+                after.mark(*before.marks)
 
     def merge(self, node: Node, twin: Node) -> None:
         """Drop `node` for an earlier one that gives the same results."""

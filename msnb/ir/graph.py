@@ -29,7 +29,7 @@ from typing import Any
 import numpy as np
 
 from msnb.ir.display import display
-from msnb.ir.scope import TOP, Scope
+from msnb.ir.scope import TOP, Output, Scope
 from msnb.ir.source import NOWHERE, Span
 from msnb.ir.strategy import NodeStrategy
 from msnb.ir.types import FLAG, NumberType, TensorType, Type, is_token
@@ -62,18 +62,33 @@ tick: Callable[[], int] = itertools.count(1).__next__
 class Value:
     """A name for one result. It is defined once: by a node, or as a parameter of a region."""
 
-    __slots__ = ("type", "name", "id")
+    __slots__ = ("type", "name", "id", "marks")
 
     def __init__(self, type: Type, name: str | None = None) -> None:
         self.type = type
         self.name = name  # the user's variable, if it was ever given to one
         self.id = tick()
+        self.marks: tuple[Mark, ...] = ()  # what it is to the model, so that tools can find it in any stage
+
+    def mark(self, *marks: Mark) -> None:
+        if marks and not isinstance(self, Const):  # one constant may serve many graphs
+            self.marks += tuple(mark for mark in marks if mark not in self.marks)
 
     def fresh(self) -> Value:
         return Value(self.type, self.name)
 
     def __repr__(self) -> str:
         return f"%{self.name or self.id}: {self.type}"
+
+
+@dataclass(frozen=True, slots=True)
+class GradientBy:
+    """Marks the whole gradient by a layer's output, or by an input or a Parameter that was asked for."""
+
+    primal: Output | Value
+
+
+Mark = Output | GradientBy
 
 
 class Const(Value):

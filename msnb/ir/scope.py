@@ -1,10 +1,11 @@
-"""Where in the program a node was made: inside which Cells, functions and composites."""
+"""Where in the program a node was made: inside which Cells, functions, composites and unrolled loops."""
 
 from __future__ import annotations
 
 import enum
+import functools
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 from msnb.ir.source import NOWHERE, Span
 
@@ -31,25 +32,46 @@ class Call:
         return self.kind in (Called.CELL, Called.OPTIMIZER)
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Iteration:
+    """A pass of a loop that ran at compile time, of which the graph has only the nodes."""
+
+    loop: Span
+    number: int  # from 1
+    variables: tuple[tuple[str, float], ...] = ()  # the loop's own, if they are numbers
+    is_rest: bool = False  # this pass and all that follow are one `loop` node
+
+
 class Scope(str):
     """The `calls` that were open, from the outermost in. As text it is the path of Cells: "Net/fc1"."""
 
-    __slots__ = ("calls",)
+    __slots__ = ("calls", "iterations")
     calls: tuple[Call, ...]
+    iterations: tuple[Iteration, ...]
 
-    def __new__(cls, *calls: Call) -> Self:
+    def __new__(cls, *calls: Call, iterations: tuple[Iteration, ...] = ()) -> Self:
         scope = super().__new__(cls, "/".join([call.name for call in calls if call.is_cell]))
-        scope.calls = calls
+        scope.calls, scope.iterations = calls, iterations
         return scope
 
-    def __reduce__(self) -> tuple[type[Scope], tuple[Call, ...]]:
-        return Scope, self.calls
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(Scope, iterations=self.iterations), self.calls
 
-    def within(self, call: Call) -> Scope:
-        return Scope(*self.calls, call)
+    def within(self, inner: Call | Iteration) -> Scope:
+        if isinstance(inner, Iteration):
+            return Scope(*self.calls, iterations=(*self.iterations, inner))
+        return Scope(*self.calls, inner, iterations=self.iterations)
 
     def outermost(self, kind: Called) -> Call | None:
         return next((call for call in self.calls if call.kind is kind), None)
 
 
 TOP = Scope()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Output:
+    """Marks a value that a Cell or a function gave: the one whose call is the last of `scope`."""
+
+    scope: Scope
+    position: int  # among the tensors that it gave

@@ -68,8 +68,12 @@ class Cell(Holder, OwnsCaches):
             return call_compiled(self, args, kwargs)
         with self._entered():
             if hooks := read_attribute(self, "_hooks"):
-                return call_with_hooks(self, hooks, self._call_construct, args, kwargs)
-            return self._call_construct(args, kwargs)
+                result = call_with_hooks(self, hooks, self._call_construct, args, kwargs)
+            else:
+                result = self._call_construct(args, kwargs)
+            if (recorder := recording.current()) is not None:
+                recorder.mark_outputs(result)
+            return result
 
     def _call_construct(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         construct, bprop = read_attribute(self, "construct"), read_attribute(self, "bprop")

@@ -6,10 +6,11 @@ from msnb.notebook.modes import graph_mode, pynative_mode
 from msnb.notebook.views import grad_graph, ir, monad, shard_plan
 from msnb.tools.checker import graph_check
 from msnb.tools.debugger import graph_debug
+from msnb.tools.layers import layers
 from msnb.tools.profiler import graph_profile
 
 __all__ = [
-    "grad_graph", "graph_check", "graph_debug", "graph_mode", "graph_profile", "ir",
+    "grad_graph", "graph_check", "graph_debug", "graph_mode", "graph_profile", "ir", "layers",
     "load_ipython_extension", "monad", "pynative_mode", "shard_plan", "unload_ipython_extension",
 ]  # fmt: skip
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import re
+import sys
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from msnb.compiler.notebook_cell import CompiledCell
 from msnb.frontend.objects.source import Listing
 from msnb.ir.errors import LocatedError
 from msnb.notebook import views
+from msnb.notebook.expressions import as_one_call
 from msnb.notebook.live_cell import LiveCell
 from msnb.notebook.modes import awaits, over_devices, replacing_grads, run_eagerly, run_in_notebook
 from msnb.notebook.options import FLAGS, VIEWS, OptionError, Options, device_count, parse_options
@@ -27,11 +29,20 @@ from msnb.notebook.outputs import Outputs
 from msnb.notebook.sliders import Sliders
 from msnb.notebook.sources import Sources, StandIn, TypedCell, span_in
 from msnb.notebook.typed_graph import TypedGraph
-from msnb.tools import checker, debugger, profiler
+from msnb.tools import checker, debugger, layers, profiler
 from msnb.tools.calls import Call
 
 CELL_MAGICS = {"graph_mode": "graph_mode", "pynative_mode": "pynative_mode", "ir": "ir_cell"}  # to methods
-LINE_MAGICS = ("ir", "monad", "grad_graph", "shard_plan", "graph_debug", "graph_check", "graph_profile")
+LINE_MAGICS = (
+    "ir",
+    "monad",
+    "grad_graph",
+    "shard_plan",
+    "graph_debug",
+    "graph_check",
+    "graph_profile",
+    "layers",
+)
 OPTIONS = {
     "%%graph_mode": FLAGS,
     "%%ir": FLAGS,
@@ -274,16 +285,25 @@ class Magics:
         Usage::
 
             %graph_debug net(x, y)
-            %graph_debug --grad net(x, y)    # the backward pass too
+            %graph_debug --grad net(x, y)    # its gradient too: by its Parameters, or else by its arguments
             %graph_debug c                   # a cell's Compilation, from `--name c`
+            %graph_debug                     # the call that `set_context(check_nan=True)` has just stopped
 
-        A recording holds up to 256 MB, and says so when it is full.
+        A recording holds up to 256 MB. It keeps statistics, and computes values again when they are wanted.
         """
 
         def with_gradient(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-            call = Call.of(function, *args, **kwargs).gradient()
+            call = Call.of(function, *args, **kwargs)
+            call.compile()
+            try:
+                call = call.training_gradient()
+            except ValueError as error:
+                headline, _, advice = str(error).partition(". ")
+                raise OptionError(headline, advice and f"{advice}.", "--grad") from None
             return debugger.graph_debug(call.function, *call.args, **call.kwargs)
 
+        if not line.partition("#")[0].strip() and hasattr(getattr(sys, "last_value", None), "failed_call"):
+            return debugger.graph_debug(sys.last_value)
         call, has_flag = _without_flag(line, "--grad")
         return self._look("graph_debug", call, local_ns, with_gradient if has_flag else debugger.graph_debug)
 
@@ -304,11 +324,28 @@ class Magics:
         Usage::
 
             %graph_profile net(x, y)             # by time
-            %graph_profile --memory net(x, y)    # by the memory allocated
+            %graph_profile --memory net(x, y)    # by what is alive at the peak
         """
         call, has_flag = _without_flag(line, "--memory")
         profile = self._look("graph_profile", call, local_ns, profiler.graph_profile)
         return profile.by_memory() if has_flag else profile
+
+    def layers(self, line: str, local_ns: Any = None) -> Any:
+        """List a model's layers, with their sizes, costs and statistics. It runs on copies of the Parameters.
+
+        Usage::
+
+            %layers net(x)
+            %layers loss_fn(net(x), y)    # a loss: with its gradients
+            %layers step(x, y)            # a training step, with the gradients that it takes
+            %layers c                     # a cell's Compilation, from `--name c`
+        """
+        if (whole := as_one_call(line, self.shell.user_ns, local_ns or {})) is None:
+            return self._look("layers", line, local_ns, layers.layers)
+        typed, number = self.sources.place_of("layers", line)
+        listing, filename = self.sources.register(typed, whole, number - 1, StandIn)
+        code = compile(listing.text, filename, "eval", dont_inherit=True)
+        return eval(code, self.shell.user_ns, {**(local_ns or {}), "__tool__": layers.layers})
 
     def _look(self, magic: str, line: str, local_ns: Any, tool: Callable[..., Any]) -> Any:
         """Evaluate `f(x)` as `tool(f, x)`, in a frame that has the user's line."""

@@ -283,7 +283,11 @@ MINIMUM = elementwise(
     takes=ANY,
 )
 RELU = elementwise(
-    "relu", lambda x: np.maximum(x, 0), lambda g, out, x: WHERE(out > 0, g, 0), code="np.maximum({0}, 0)"
+    "relu",
+    lambda x: np.maximum(x, 0),
+    lambda g, out, x: WHERE(out > 0, g, 0),
+    code="np.maximum({0}, 0)",
+    traits=Trait.RECTIFIES,
 )
 
 EXP = elementwise("exp", np.exp, lambda g, out, x: g * out, takes=FLOATS)
@@ -293,8 +297,10 @@ LOG10 = elementwise("log10", _log10, lambda g, out, x: g / math.log(10) / x, tak
 SQRT = elementwise("sqrt", np.sqrt, lambda g, out, x: g / (2 * out), takes=FLOATS)
 SIN = elementwise("sin", np.sin, lambda g, out, x: g * COS(x), takes=FLOATS)
 COS: Op = elementwise("cos", np.cos, lambda g, out, x: -g * SIN(x), takes=FLOATS)
-TANH: Op = elementwise("tanh", np.tanh, _tanh_gradient, takes=FLOATS)
-SIGMOID: Op = elementwise("sigmoid", _sigmoid, lambda g, out, x: g * (out * SIGMOID(-x)), takes=FLOATS)
+TANH: Op = elementwise("tanh", np.tanh, _tanh_gradient, takes=FLOATS, traits=Trait.SATURATES)
+SIGMOID: Op = elementwise(
+    "sigmoid", _sigmoid, lambda g, out, x: g * (out * SIGMOID(-x)), takes=FLOATS, traits=Trait.SATURATES
+)
 EXPM1 = elementwise("expm1", np.expm1, lambda g, out, x: g * EXP(x), takes=FLOATS)
 LOG1P = elementwise("log1p", np.log1p, lambda g, out, x: g / (1 + x), takes=FLOATS)
 LOGADDEXP = elementwise(

@@ -63,6 +63,19 @@ class Call:
     def trainable(self) -> list[Parameter]:
         return [parameter for parameter in self.compile().program.parameters if parameter.requires_grad]
 
+    def differentiated(self, positions: Any, weights: Any, **flags: bool) -> Call:
+        """The call's value and gradient. The arguments are those of `value_and_grad`."""
+        function = _PassingGradient(self.function, positions, weights or None, with_value=True, **flags)
+        return Call(function, self.args, self.kwargs)
+
+    def training_gradient(self, has_aux: bool = False) -> Call:
+        """The gradient that training takes: by the Parameters and not the data, unless there are none."""
+        if isinstance(self.function, Compilation):
+            return self.gradient()
+        if weights := self.trainable():
+            return self.differentiated(None, weights, has_aux=has_aux)
+        return self.differentiated(ALL, None, has_aux=True) if has_aux else self.gradient()
+
     def gradient(self) -> Call:
         """The call's gradient by its tensor arguments, and by the trainable Parameters that it uses."""
         if isinstance(self.function, Compilation):

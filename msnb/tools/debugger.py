@@ -2,142 +2,136 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
-from msnb.backends.nan_check import InPass, Inside, NanCheckingEvaluator, NonFinite, numbers_in
-from msnb.backends.nodes import writes
-from msnb.compiler.compilation import Compilation
-from msnb.core.parameter import array_of
-from msnb.core.record import Trait
+import numpy as np
+
+from msnb.backends.nan_check import SHOWN_WHOLE, NonFinite, numbers_in
+from msnb.backends.places import InPass, with_unrolled
+from msnb.core.record import is_view
+from msnb.core.statistics import Statistics
 from msnb.ir.display import display
 from msnb.ir.errors import RunError
-from msnb.ir.graph import Node, Value
-from msnb.ir.signatures import Effect
-from msnb.ir.types import is_token
-from msnb.primitives import OPS, Parameter
+from msnb.ir.graph import GradientBy, Mark, Node, Value
 from msnb.tools.calls import Call
-from msnb.tools.sandbox import copies_of, leaving_no_trace
+from msnb.tools.replay import MarkWatcher, Replay
+from msnb.tools.steps import STEP_BYTES, Data, Enough, Step, Stepper, Store
+from msnb.tools.wording import listed
 
 MEMORY_CAP = 256 * 2**20
-"""Bytes that a recording may hold."""
+"""Bytes that a recording may hold: half for the steps, and half for the values of those last looked at."""
 
-STEP_BYTES = 600  # about what a step costs, apart from its arrays
-UNITS = ("node", "line", "iteration")
-
-
-@dataclasses.dataclass(frozen=True, slots=True)
-class Step:
-    """A primitive that ran, a branch that was chosen, or the start of a pass of a loop."""
-
-    node: Node
-    inputs: tuple[tuple[Value, Any], ...]  # each value of the graph, with its data
-    outputs: tuple[tuple[Value, Any], ...]
-    inside: tuple[Inside, ...]
-    parameters: tuple[Any, ...]  # what each holds after the step
-
-    @property
-    def entered(self) -> Inside | None:
-        """The arm or the pass that begins here, if this is no primitive."""
-        return self.inside[-1] if self.node.regions else None
+UNITS = ("node", "line", "iteration", "layer")
 
 
-class _Enough(BaseException):
-    """The recording is full and the first NaN is known, so the rest of the run would show nothing."""
-
-
-class _Recorder(NanCheckingEvaluator):
-    def __init__(self, recording: Recording, parameters: Sequence[Parameter]) -> None:
-        compilation = recording.compilation
-        super().__init__(compilation.whole_graph, [step.graph for step in compilation.steps])
-        self.recording, self.parameters = recording, parameters
-        self.held = tuple(array_of(each) for each in parameters)
-        self.bytes, self.counted = 0, set[int]()
+class _Recorder(Stepper, MarkWatcher):
+    def __init__(self, recording: Recording, store: Store) -> None:
+        self.recording, self.store, self.has_room = recording, store, True
+        self.statistics: dict[Value, Statistics] = {}  # of the latest data of each large value
+        super().__init__(store.replay)
 
     def found(self, first: NonFinite) -> None:
-        self.recording.nan = self.recording.nan or first
+        self.recording.nan, self.recording.nan_step = first, len(self.recording.steps)
+        self.is_checking = False
 
-    def entered(self, values: Sequence[Value], data: Sequence[Any]) -> None:
-        self.keep(
-            self.inside[-1].node, [pair for pair in zip(values, data) if not is_token(pair[0].type)], []
-        )
+    def saw(self, mark: Mark, data: Any) -> None:
+        if isinstance(mark, GradientBy) and isinstance(mark.primal, Value) and self.recording.nan:
+            if (array := numbers_in(data)) is not None and not np.isfinite(array).all():
+                self.recording.bad_gradients.append(mark.primal.name or "<argument>")
 
-    def apply(self, node: Node, operands: list[Any]) -> Sequence[Any]:
-        given = [array_of(each) if isinstance(each, Parameter) else each for each in operands]
-        inputs, had_nan = [*zip(node.operands, given)], self.recording.nan is not None
-        try:
-            results = super().apply(node, operands)
-        except Exception:
-            self.keep(node, inputs, [], is_needed=True)
-            raise
-        if OPS[node.op].effect & Effect.WRITE:
-            self.held = tuple(array_of(each) for each in self.parameters)
-        is_first_nan = not had_nan and self.recording.nan is not None
-        if is_first_nan:
-            self.recording.nan_step = len(self.recording.steps)
-        self.keep(node, inputs, [*zip(node.outputs, results)], is_first_nan)
-        return results
-
-    def keep(self, node: Node, inputs: list[Any], outputs: list[Any], is_needed: bool = False) -> None:
-        recording = self.recording
-        if not recording.is_full:
-            self.bytes += STEP_BYTES + 8 * len(self.held) * writes(node, Trait.WHOLE | Trait.ROWS)
-            for _, data in outputs:  # an array is never changed, so keeping it takes no copy
-                if id(data) not in self.counted and (array := numbers_in(data)) is not None:
-                    self.counted.add(id(data))
-                    self.bytes += array.nbytes
-            recording.is_full = self.bytes > recording.memory_cap
+    def step(self, node: Node, data: Data, written: Any, has_failed: bool) -> None:
+        recording, store = self.recording, self.store
+        is_needed = has_failed or recording.nan_step == len(recording.steps)
+        recording.is_full |= (len(recording.steps) + 1) * STEP_BYTES > recording.memory_cap // 2
+        if is_needed:
+            store.pinned[self.count] = data
+        elif not recording.is_full:
+            store.last = self.count
+            self.has_room = self.has_room and store.window.add(self.count, data, written)
         if is_needed or not recording.is_full:
-            recording.steps.append(Step(node, tuple(inputs), tuple(outputs), self.inside, self.held))
-        if recording.is_full and recording.nan:
-            raise _Enough
+            inside = with_unrolled(self.inside, node)
+            recording.steps.append(Step(node, inside, self.count, self._summaries(node, data), store))
+        if recording.is_full and recording.nan and not has_failed:
+            raise Enough
+
+    def _summaries(self, node: Node, data: Data) -> tuple[Any, ...]:
+        summaries = []
+        for value, result in data.outputs:
+            if (array := numbers_in(result)) is not None and array.size <= SHOWN_WHOLE:
+                summaries.append(array.copy())  # a view would keep its base alive
+            elif array is not None:
+                # A weight is often only transposed, and it may be most of what a model has.
+                same = self.statistics.get(node.inputs[0]) if _has_the_same_elements(node) else None
+                self.statistics[value] = same or Statistics.of(array)
+                summaries.append(self.statistics[value])
+        return tuple(summaries)
+
+
+def _has_the_same_elements(node: Node) -> bool:
+    if not is_view(node):
+        return False
+    before, after = (getattr(value.type, "size", None) for value in (node.inputs[0], node.outputs[0]))
+    return before is not None and before == after
 
 
 class Recording:
     """One run, step by step. In a notebook it shows as the debugger."""
 
-    def __init__(self, compilation: Compilation, inputs: Sequence[Any]) -> None:
-        self.compilation, self.memory_cap = compilation, MEMORY_CAP
+    def __init__(self, replay: Replay) -> None:
+        self.replay, self.compilation, self.memory_cap = replay, replay.compilation, MEMORY_CAP
         self.steps: list[Step] = []
         self.nan: NonFinite | None = None  # the first NaN or infinity,
         self.nan_step: int | None = None  # and the step that made it
+        self.bad_gradients: list[str] = []  # the inputs and Parameters whose gradients are not finite
         self.error: RunError | None = None  # what stopped the run, at the last step
         self.is_full = False  # whether steps were left out, because of the memory cap
-        parameters = copies_of(compilation.program.parameters)
-        refs = compilation.whole_graph.params[len(inputs) :]
-        self.parameter_values = refs[: len(parameters)]
         try:
-            with leaving_no_trace(compilation.program):
-                _Recorder(self, parameters).run([*inputs, *parameters])
+            _Recorder(self, Store(replay, self.memory_cap // 2)).start()
         except RunError as error:
             self.error = error.with_traceback(None)
-        except _Enough:
-            pass
 
-    def move(self, start: int, by: str = "node", direction: int = 1) -> int:
-        """The step where the next node, line or iteration begins; with `direction` -1, the one before."""
+    def move(self, start: int, by: str = "node", direction: int = 1, depth: int | None = None) -> int:
+        """The step where the next node, line, iteration or layer begins; with `direction` -1, the one before.
+
+        A move by layer steps over all that lies deeper than `depth`. The outermost Cell has depth 0.
+        """
         if by not in UNITS or direction not in (1, -1):
             raise ValueError(f"a move is by one of {UNITS}, and its direction is 1 or -1")
         last = len(self.steps) - 1
         ahead = range(start + 1, last + 1) if direction == 1 else range(start - 1, 0, -1)
-        return next((index for index in ahead if self._begins(index, by)), last if direction == 1 else 0)
-
-    def _begins(self, index: int, unit: str) -> bool:
-        node, before = self.steps[index].node, self.steps[index - 1].node.source
-        is_new_line = (node.source.file, node.source.line) != (before.file, before.line)
-        return (
-            unit == "node" or isinstance(self.steps[index].entered, InPass) or unit == "line" and is_new_line
+        return next(
+            (index for index in ahead if self._begins(index, by, depth)), last if direction == 1 else 0
         )
+
+    def _begins(self, index: int, unit: str, depth: int | None) -> bool:
+        step, before = self.steps[index], self.steps[index - 1]
+        if unit == "layer":
+            end = None if depth is None else depth + 1
+            return step.layers[:end] != before.layers[:end]
+        unrolled = [place for place in step.inside if isinstance(place, InPass) and place.node is None]
+        if isinstance(step.entered, InPass) or any(place not in before.inside for place in unrolled):
+            return True
+        a, b = step.node.source, before.node.source
+        return unit == "node" or unit == "line" and (a.file, a.line) != (b.file, b.line)
 
     @property
     def notices(self) -> list[str]:
-        full = (
-            f"The recording reached its cap of {self.memory_cap / 2**20:g} MB. "
-            "Later steps were checked for NaN, but not kept."
-        )
-        stopped = [f"The run stopped: {self.error.headline}"] if self.error else []
-        return stopped + [full] * self.is_full
+        notices = []
+        if self.nan and self.nan.is_backward and self.bad_gradients:
+            names = [*dict.fromkeys(self.bad_gradients)]
+            notices.append(
+                f"It reaches the gradient{'s' * (len(names) > 1)} by {listed(names, 6)}, and no other."
+            )
+        elif self.nan and self.nan.is_backward and not self.is_full and not self.error:
+            notices.append("It is dropped on the way: every gradient is finite.")
+        if self.error:
+            notices.append(f"The run stopped: {self.error.headline}")
+        if self.is_full:
+            notices.append(
+                f"The recording reached its cap of {self.memory_cap / 2**20:g} MB. "
+                "Later steps were checked for NaN, but not kept."
+            )
+        return notices
 
     def __repr__(self) -> str:
         verdict = str(self.nan) if self.nan else "No operation made a NaN or an infinity."
@@ -149,6 +143,12 @@ class Recording:
 
 
 def graph_debug(function: Any, /, *args: Any, **kwargs: Any) -> Recording:
-    """Record the call `function(*args, **kwargs)` on copies of its Parameters, and find its first NaN."""
-    call = Call.of(function, *args, **kwargs)
-    return Recording(call.compile(), call.inputs())
+    """Record the call `function(*args, **kwargs)` on copies of its Parameters, and find its first NaN.
+
+    In place of a call, give an error that was raised under `check_nan`, to record the call that raised it.
+    """
+    if not isinstance(function, BaseException):
+        return Recording(Replay.of(Call.of(function, *args, **kwargs)))
+    if (failed := getattr(function, "failed_call", None)) is None or args or kwargs:
+        raise TypeError("an error can be debugged only by itself, and if a call raised it under `check_nan`")
+    return Recording(Replay(failed.compilation, failed.inputs, failed.parameters))

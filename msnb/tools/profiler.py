@@ -1,4 +1,4 @@
-"""`%graph_profile`: what each node and each source line costs on the evaluator."""
+"""`%graph_profile`: the time that each node, line and layer takes on the evaluator, and the memory's peak."""
 
 from __future__ import annotations
 
@@ -7,17 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from msnb.backends.evaluator import Evaluator
-from msnb.backends.nan_check import numbers_in
 from msnb.compiler.compilation import Compilation
-from msnb.core.record import Kind, kind_of_node
 from msnb.ir.display import display
 from msnb.ir.graph import Graph, Node
-from msnb.ir.types import IO
+from msnb.ir.source import Span
 from msnb.tools.calls import Call
-from msnb.tools.sandbox import copies_of, leaving_no_trace
+from msnb.tools.memory import Memory, measure_memory
+from msnb.tools.replay import Replay, Watcher, runs_once
+from msnb.tools.wording import duration_text, size_text, table
 
 LINES_SHOWN = 10
 RUNS = 3
@@ -27,11 +24,13 @@ RUNS = 3
 class Cost:
     node: Node  # of a line's nodes, the costliest
     seconds: float = 0
-    bytes: int = 0  # of the arrays that it made, over all its runs
+    bytes: int = 0  # of what it made, those that are alive at the peak
     runs: int = 0
+    layer: str = ""  # the path of the innermost Cell, and its class
+    source: Span | None = None  # None if no line of the user's led to it
 
 
-class _Timer(Evaluator):
+class _Timer(Watcher):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
         self.costs: dict[int, Cost] = {}
@@ -42,22 +41,20 @@ class _Timer(Evaluator):
         seconds = time.perf_counter() - start
         cost = self.costs.setdefault(node.uid, Cost(node))
         cost.seconds, cost.runs = cost.seconds + seconds, cost.runs + 1
-        given = [array for array in map(numbers_in, operands) if array is not None]
-        made = () if kind_of_node(node) is Kind.STACK else results  # a stack only hands back what it saved
-        for array in map(numbers_in, made):
-            if array is not None and not any(np.may_share_memory(array, other) for other in given):
-                cost.bytes += array.nbytes
         return results
 
 
-def duration_text(seconds: float) -> str:
-    unit, scale = next((pair for pair in (("s", 1), ("ms", 1e-3)) if seconds >= pair[1]), ("µs", 1e-6))
-    return f"{seconds / scale:.{int(seconds < 100 * scale)}f} {unit}"
-
-
-def size_text(count: int) -> str:
-    units = (("GB", 1e9), ("MB", 1e6), ("kB", 1e3))
-    return next((f"{count / scale:.1f} {unit}" for unit, scale in units if count >= scale), f"{count} B")
+def time_nodes(replay: Replay) -> dict[int, Cost]:
+    """By uid. Imports, cold caches and other programs only add time, so each node's best run counts."""
+    best: dict[int, Cost] = {}
+    for _ in range(RUNS):
+        timer = _Timer(replay.compilation.whole_graph)
+        replay.run(timer)
+        timed = {
+            uid: cost for uid, cost in timer.costs.items() if uid not in best or not runs_once(cost.node)
+        }
+        best |= {uid: cost for uid, cost in timed.items() if cost.seconds <= best.get(uid, cost).seconds}
+    return best
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,6 +63,7 @@ class Profile:
 
     compilation: Compilation
     nodes: dict[int, Cost]  # by uid
+    memory: Memory
     measure: str = "seconds"  # or "bytes": what colours the nodes and orders the lines
 
     def by_memory(self) -> Profile:
@@ -76,39 +74,33 @@ class Profile:
 
     @property
     def lines(self) -> list[Cost]:
-        """Each source line's total, costliest first. A gradient counts for its forward line."""
+        """Each line's total in each layer, costliest first. A gradient counts for its forward line."""
         totals: dict[Any, Cost] = {}
         for cost in sorted(self.nodes.values(), key=self.weight, reverse=True):
-            total = totals.setdefault((cost.node.source.file.name, cost.node.source.line), Cost(cost.node))
+            key = cost.layer, cost.node.source.file.name, cost.node.source.line
+            total = totals.setdefault(key, replace(cost, seconds=0, bytes=0, runs=0))
             total.seconds += cost.seconds
             total.bytes += cost.bytes
             total.runs += cost.runs
         return sorted(totals.values(), key=self.weight, reverse=True)
 
     def __repr__(self) -> str:
-        rows = [
-            f"{duration_text(cost.seconds):>10} {size_text(cost.bytes):>10}  "
-            f"{cost.node.source}: {cost.node.source.line_text.strip()}"
-            for cost in self.lines[:LINES_SHOWN]
-        ]
-        return "\n".join([f"{'time':>10} {'memory':>10}  line", *rows])
+        rows = [("time", "at the peak", "layer", "line")]
+        for cost in self.lines[:LINES_SHOWN]:
+            line = f"{cost.source}: {cost.source.line_text.strip()}" if cost.source else ""
+            rows.append((duration_text(cost.seconds), size_text(cost.bytes), cost.layer, line))
+        memory = repr(self.memory) if self.measure == "bytes" else self.memory.headline
+        return "\n".join([*table(rows, ">><<"), memory])
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         return display().mimebundle(self)
 
 
 def graph_profile(function: Any, /, *args: Any, **kwargs: Any) -> Profile:
-    """Time each node of the call `function(*args, **kwargs)`, on copies of its Parameters."""
-    call = Call.of(function, *args, **kwargs)
-    compilation = call.compile()
-    # Imports, cold caches and other programs only add time, so each node's best run counts.
-    has_output = any(value.type is IO for value in compilation.whole_graph.params)  # it must not be repeated
-    best: dict[int, Cost] = {}
-    for _ in range(1 if has_output else RUNS):
-        timer = _Timer(compilation.whole_graph)
-        with leaving_no_trace(compilation.program):
-            timer.run([*call.inputs(), *copies_of(compilation.program.parameters)])
-        best |= {
-            uid: cost for uid, cost in timer.costs.items() if cost.seconds <= best.get(uid, cost).seconds
-        }
-    return Profile(compilation, best)
+    """Time each node of `function(*args, **kwargs)` and find its peak, on copies of its Parameters."""
+    replay = Replay.of(Call.of(function, *args, **kwargs))
+    costs, memory, tree = time_nodes(replay), measure_memory(replay), replay.tree
+    for uid, cost in costs.items():
+        cost.bytes, cost.source = memory.made_by.get(uid, 0), tree.line_of(cost.node)
+        cost.layer = str(tree.cell_of(cost.node) or "")
+    return Profile(replay.compilation, costs, memory)

@@ -15,6 +15,7 @@ from typing import Any
 from msnb.compiler.compilation import Compilation
 from msnb.ir.graph import Graph
 from msnb.tools.debugger import Recording
+from msnb.tools.layers import Layers
 from msnb.tools.profiler import Profile
 from msnb.viz.browser import VIEWS
 from msnb.viz.explorer import Diff, Explorer
@@ -63,11 +64,13 @@ def diff(a: Graph | Compilation, b: Graph | Compilation, view: str = "ir") -> Di
 
 
 def mimebundle(
-    compilation: Compilation | Recording | Profile, view: str = "ir", **options: Any
+    compilation: Compilation | Recording | Profile | Layers, view: str = "ir", **options: Any
 ) -> dict[str, Any]:
     """One notebook output. The options here and below are those of `Explorer`, for a Compilation."""
     if isinstance(compilation, Recording):
         return debugger_bundle(compilation)
+    if isinstance(compilation, Layers):
+        return {"text/plain": repr(compilation)}
     if isinstance(compilation, Profile):
         return profile_bundle(compilation)
     return Explorer(compilation, view, **options).mimebundle()

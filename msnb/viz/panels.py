@@ -7,27 +7,30 @@ from typing import Any
 
 import numpy as np
 
-from msnb.backends.nan_check import SHOWN_WHOLE, InArm, InPass, describe, name_of, numbers_in
+from msnb.backends.nan_check import SHOWN_WHOLE, describe, name_of, numbers_in, operand_names
+from msnb.backends.places import InArm, InPass
 from msnb.ir.graph import Value
 from msnb.ir.types import STACK
-from msnb.tools.debugger import Recording, Step
-from msnb.tools.profiler import LINES_SHOWN, Profile, duration_text, size_text
+from msnb.tools.debugger import Recording
+from msnb.tools.profiler import LINES_SHOWN, Cost, Profile
+from msnb.tools.steps import Step
+from msnb.tools.wording import duration_text, size_text
 from msnb.viz.explorer import Explorer
 
 VERSION = 1  # of the data that a saved notebook keeps
 HEAT_ROWS, HEAT_COLUMNS = 16, 32
-PARAMETERS_SHOWN = 40
+PARAMETERS_SHOWN = 12
 _LEVELS = np.array(list("abcdefghijklmnopq"))  # from the most negative, through zero at "i"
 _PALE, _HOT = np.array([255, 247, 236]), np.array([255, 178, 120])
 
 
 def heat_map(array: Any) -> dict[str, Any]:
     """A letter for each block of elements: its value of largest size, or N for NaN and I for infinity."""
-    grid = np.asarray(array, np.float64).reshape(-1, array.shape[-1])
-    high = low = grid
+    high = low = grid = array.reshape(-1, array.shape[-1])
     for axis, most in enumerate((HEAT_ROWS, HEAT_COLUMNS)):
         starts = np.unique(np.linspace(0, grid.shape[axis], most, endpoint=False).astype(int))
         high, low = np.maximum.reduceat(high, starts, axis), np.minimum.reduceat(low, starts, axis)
+    high, low = high.astype(np.float64), low.astype(np.float64)
     blocks = np.where(high >= -low, high, low)
     finite = np.where(np.isfinite(blocks), blocks, 0)
     largest = float(np.abs(finite).max())
@@ -36,11 +39,9 @@ def heat_map(array: Any) -> dict[str, Any]:
     return {"rows": ["".join(row) for row in letters], "largest": f"{largest:.3g}"}
 
 
-def _value(value: Value, data: Any) -> dict[str, Any]:
+def _contents(data: Any) -> dict[str, Any]:
     array = numbers_in(data)
     return {
-        "name": name_of(value),
-        "type": str(value.type),
         "text": describe(data),
         "bad": array is not None and not np.isfinite(array).all(),
         "heat": heat_map(array) if array is not None and array.size > SHOWN_WHOLE else None,
@@ -56,51 +57,81 @@ def _title(step: Step) -> str:
     return step.node.op
 
 
-def step_data(recording: Recording, index: int) -> dict[str, Any]:
-    step = recording.steps[index]
-    skipped = [place.node.regions[1 - place.arm] for place in step.inside if isinstance(place, InArm)]
-    parameters = [*zip(recording.parameter_values, step.parameters)]
-    return {
-        "index": index,
-        "uid": step.node.uid,
-        "title": _title(step),
-        "backward": step.node.forward is not None,
-        "where": str(step.node.source),
-        "inside": [*map(str, step.inside[-4:])],
-        "skipped": [node.uid for region in skipped for node in region.walk()],
-        "inputs": [_value(*pair) for pair in step.inputs if pair[0].type is not STACK],
-        "outputs": [_value(*pair) for pair in step.outputs if pair[0].type is not STACK],
-        "parameters": [_value(*pair) for pair in parameters[:PARAMETERS_SHOWN]],
-        "moreParameters": len(parameters[PARAMETERS_SHOWN:]),
-    }
+class _Debugger:
+    def __init__(self, recording: Recording) -> None:
+        self.recording, self.replay = recording, recording.replay
+        self.at_start = functools.cache(lambda position: _contents(self.replay.arrays[position]))
+        self.positions = {id(array): position for position, array in enumerate(self.replay.arrays)}
 
+    def card(self, value: Value, data: Any, name: str | None = None) -> dict[str, Any]:
+        """A weight may be large, and is shown at many steps."""
+        contents = self.at_start(self.positions[id(data)]) if id(data) in self.positions else _contents(data)
+        return {"name": name or name_of(value), "type": str(value.type), **contents}
 
-def _answer(recording: Recording, request: dict[str, Any]) -> dict[str, Any]:
-    index = min(max(int(request["index"]), 0), len(recording.steps) - 1)
-    if "by" in request:
-        index = recording.move(index, request["by"], request["direction"])
-    return step_data(recording, index)
+    def parameters_near(self, step: Step) -> list[tuple[Value, Any]]:
+        """All of them if they are few. Otherwise those of the innermost layer that has any."""
+        held = dict(zip(self.replay.refs, step.parameters))
+        if len(held) <= PARAMETERS_SHOWN:
+            return [*held.items()]
+        own = [value for value in step.node.inputs if value in held]
+        refs = next(filter(None, (layer.refs() for layer in reversed(step.layers))), [])
+        return [(ref, held[ref]) for ref in dict.fromkeys([*own, *refs]) if ref in held][:PARAMETERS_SHOWN]
+
+    def step_data(self, index: int) -> dict[str, Any]:
+        step, tree = self.recording.steps[index], self.replay.tree
+        skipped = [place.node.regions[1 - place.arm] for place in step.inside if isinstance(place, InArm)]
+        names = {} if step.entered else dict(zip(step.node.operands, operand_names(step.node)))
+        parameters = self.parameters_near(step)
+        return {
+            "index": index,
+            "uid": step.node.uid,
+            "title": _title(step),
+            "backward": step.node.forward is not None,
+            "where": tree.place_of(step.node),
+            "layers": [layer.name for layer in step.layers],
+            "inside": [*map(str, step.inside[-4:])],
+            "skipped": [node.uid for region in skipped for node in region.walk()],
+            "inputs": [self.card(v, data, names.get(v)) for v, data in step.inputs if v.type is not STACK],
+            "outputs": [self.card(*pair) for pair in step.outputs if pair[0].type is not STACK],
+            "parameters": [self.card(*pair) for pair in parameters],
+            "moreParameters": len(self.replay.refs) - len(parameters),
+        }
+
+    def answer(self, request: dict[str, Any]) -> dict[str, Any]:
+        index = min(max(int(request["index"]), 0), len(self.recording.steps) - 1)
+        if "by" in request:
+            index = self.recording.move(index, request["by"], request["direction"], request.get("depth"))
+        return self.step_data(index)
 
 
 def debugger_bundle(recording: Recording) -> dict[str, Any]:
-    nan, steps = recording.nan, recording.steps
+    nan, steps, debugger = recording.nan, recording.steps, _Debugger(recording)
     opening = (
         recording.nan_step if recording.nan_step is not None else len(steps) - 1 if recording.error else 0
     )
     data = {
         "version": VERSION,
         "count": len(steps),
-        "hasLoops": any(isinstance(step.entered, InPass) for step in steps),
-        "nan": nan and {"index": opening, "headline": nan.headline, "excerpt": nan.source.excerpt()},
+        "hasLoops": any(isinstance(place, InPass) for step in steps for place in step.inside),
+        "hasLayers": any(layer.call.is_cell for layer in recording.replay.tree.layers),
+        "nan": nan and {
+            "index": opening,
+            "headline": nan.headline,
+            "excerpt": nan.source.excerpt(),
+            "advice": nan.spoiled and nan.spoiled.advice,
+        },
         "notices": recording.notices,
-        "step": step_data(recording, opening) if steps else None,
-    }
+        "step": debugger.step_data(opening) if steps else None,
+    }  # fmt: skip
+    note = nan and (
+        f"reads the {nan.what}" if nan.spoiled and nan.spoiled.what == "NaN" else f"first {nan.what}"
+    )
     explorer = Explorer(
         recording.compilation,
-        notes={nan.node.uid: f"first {nan.what}"} if nan else None,
+        notes={nan.node.uid: note} if nan and note else None,
         colours={nan.node.uid: "#ffc2bd"} if nan else None,
         panel=("debug", data),
-        handlers={"step": functools.partial(_answer, recording)},
+        handlers={"step": debugger.answer},
     )
     return {**explorer.mimebundle(), "text/plain": repr(recording)}
 
@@ -109,14 +140,19 @@ def _colour(share: float) -> str:
     return "#" + bytes(np.rint(_PALE + share * (_HOT - _PALE)).astype(np.uint8)).hex()
 
 
+def _note(profile: Profile, cost: Cost) -> str:
+    return duration_text(cost.seconds) if profile.measure == "seconds" else size_text(cost.bytes)
+
+
 def profile_bundle(profile: Profile) -> dict[str, Any]:
     costs, lines = profile.nodes, profile.lines
     most, total = max(map(profile.weight, costs.values()), default=0), sum(map(profile.weight, lines))
     rows = [
         {
             "uid": cost.node.uid,
-            "where": str(cost.node.source),
-            "text": cost.node.source.line_text.strip(),
+            "layer": cost.layer,
+            "where": str(cost.source or ""),
+            "text": cost.source.line_text.strip() if cost.source else "",
             "time": duration_text(cost.seconds),
             "memory": size_text(cost.bytes),
             "runs": f"{cost.runs:,}",
@@ -128,7 +164,10 @@ def profile_bundle(profile: Profile) -> dict[str, Any]:
     explorer = Explorer(
         profile.compilation,
         colours={uid: _colour(profile.weight(cost) / (most or 1)) for uid, cost in costs.items()},
-        notes={uid: f"{duration_text(cost.seconds)}, {size_text(cost.bytes)}" for uid, cost in costs.items()},
-        panel=("profile", {"version": VERSION, "measure": measure, "lines": rows}),
+        notes={uid: _note(profile, cost) for uid, cost in costs.items()},
+        panel=(
+            "profile",
+            {"version": VERSION, "measure": measure, "lines": rows, "peak": profile.memory.headline},
+        ),
     )
     return {**explorer.mimebundle(), "text/plain": repr(profile)}

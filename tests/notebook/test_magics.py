@@ -406,3 +406,35 @@ def test_autoreload_reaches_compiled_functions(kernel, tmp_path, more):
         assert kernel.value("ms.explain(mine, w).whole_graph.nodes()[0].source.line") == 6
     finally:
         kernel.run("%autoreload 0")
+
+
+def test_layers_sees_the_model_inside_an_expression(kernel):
+    kernel.run("net, data, mse = nn.SequentialCell(nn.Dense(2, 3), nn.ReLU()), x[None], nn.MSELoss()")
+    assert "weight grad" not in kernel.run("%layers net(data)").result
+    for line in "mse(net(data), ops.ones((1, 3)))", "(net(data) - w).sum()  # a loss":
+        result = kernel.run(f"%layers {line}").result
+        assert "weight grad" in result and "9 trainable Parameters" in result
+    assert (
+        "weight grad" in kernel.run("def f(t):\n    r = %layers net(t).sum()\n    return r\nf(data)").result
+    )
+    kernel.run("%%graph_mode --grad net --name c --show none\nnet(data).sum()")
+    assert "weight grad" in kernel.run("%layers c").result
+    assert "%layers net(x[:1]).sum()" in kernel.fails("%layers net(x[:1]).sum()").error
+
+
+def test_debugging_a_gradient_leaves_the_data_alone_and_needs_one(kernel):
+    kernel.run("dense = nn.Dense(2, 1)\ndef loss(data):\n    return dense(ops.sqrt(data)).sum()")
+    assert "No operation made a NaN" in kernel.run("%graph_debug --grad loss(x - 1)").result
+    assert "the gradient by `t`" in kernel.run("%graph_debug --grad (lambda t: t**0.5)(x - 1)").result
+    kernel.run("%%graph_mode --name c --show none\nx * 2")
+    error = kernel.fails("%graph_debug --grad c").error
+    assert (
+        error.startswith("MagicError: this Compilation has no gradient") and "Give its cell `--grad`" in error
+    )
+
+
+def test_the_debugger_opens_the_call_that_check_nan_stopped(kernel):
+    kernel.run("@ms.jit\ndef root(t):\n    return ops.sqrt(t)\nms.set_context(check_nan=True)")
+    kernel.fails("for n in range(5):\n    root(w - 2 * n)")
+    kernel.run("ms.set_context(check_nan=False)")
+    assert "Input 1 (t, float32[]): -1" in kernel.run("%graph_debug").result

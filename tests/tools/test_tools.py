@@ -118,7 +118,7 @@ class Busy(nn.Cell):
         return ops.tanh(y / 300), y.sum()
 
 
-@pytest.mark.parametrize("tool", [graph_debug, graph_check, graph_profile])
+@pytest.mark.parametrize("tool", [graph_debug, graph_check, graph_profile, ms.layers])
 def test_a_tool_changes_nothing(tool, mode):
     def draws(net):
         return ops.rand(1).tolist(), np.random.rand(), net.p.tolist(), net.calls, net.random.random()
@@ -214,7 +214,7 @@ def test_the_profile_counts_runs_and_memory_by_line():
 
     lines = graph_profile(f, ops.zeros(100)).by_memory().lines
     found = [(cost.node.source.line_text.strip(), cost.bytes) for cost in lines[:2]]
-    assert found == [("wide = x.reshape(-1, 1) * x", 40_000), ("x = x + 1", 2_000)] and lines[1].runs == 5
+    assert found == [("wide = x.reshape(-1, 1) * x", 40_000), ("x = x + 1", 800)] and lines[1].runs == 5
 
 
 def test_the_tools_take_a_sharded_and_fused_call():

@@ -191,13 +191,7 @@ class _Writer:
         self.depth -= 1
 
     def statements(self, region: Region) -> None:
-        large = {value for node in region.nodes for value in node.outputs if is_large(value)}
-        users = [*region.nodes, region.exit] if large else []
-        last_use = {value: node for node in users for value in data_uses(node)}
-        dying: dict[Node, list[Value]] = {}
-        for value, node in last_use.items():
-            if value in large:
-                dying.setdefault(node, []).append(value)
+        dying = freed_after(region)
         index = 0
         while index < len(region.nodes):
             segment = self.segment_from.get(region.nodes[index])
@@ -367,3 +361,15 @@ def _static_bytes(value: Value) -> int | None:
 
 def is_large(value: Value) -> bool:
     return (_static_bytes(value) or 0) >= FREED_FROM_BYTES
+
+
+def freed_after(region: Region) -> dict[Node, list[Value]]:
+    """The large values of the region's own that each node is the last to use. The code deletes them there."""
+    large = {value for node in region.nodes for value in node.outputs if is_large(value)}
+    users = [*region.nodes, region.exit] if large else []
+    last_use = {value: node for node in users for value in data_uses(node)}
+    dying: dict[Node, list[Value]] = {}
+    for value, node in last_use.items():
+        if value in large:
+            dying.setdefault(node, []).append(value)
+    return dying

@@ -40,3 +40,5 @@ class Trait(enum.Flag):
     SEES_PARAMETERS = enum.auto()  # that code may read or write any Parameter
     USERS_GRADIENT = enum.auto()  # its gradient is the user's code, in `attrs["rule"]`
     SIZED = enum.auto()  # the operands after the first are the sizes of its result
+    RECTIFIES = enum.auto()  # an activation that gives 0, with no slope, for half of all numbers
+    SATURATES = enum.auto()  # an activation that is steepest at 0, and flat far from it on both sides

@@ -63,8 +63,12 @@ def active(trace: Trace, activation: Activation) -> Iterator[None]:
 
 
 def _run(trace: Trace, activation: Activation) -> Any:
+    outer = trace.scope
     with _in_scope(trace, activation), active(trace, activation):
-        return trace.run_body(activation.function, activation.arguments)
+        result = trace.run_body(activation.function, activation.arguments)
+        if trace.scope is not outer:
+            trace.mark_outputs(result)
+        return result
 
 
 def _in_scope(trace: Trace, activation: Activation) -> contextlib.AbstractContextManager[None]:

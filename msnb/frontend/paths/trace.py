@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
-from msnb.core import recording, storage
+from msnb.core import recording, storage, trees
 from msnb.core.constants import constant_results
 from msnb.core.data import unboxed
 from msnb.core.dispatch import describe
@@ -29,8 +30,10 @@ from msnb.frontend.paths.loop_memory import LoopMemory
 from msnb.frontend.paths.mixed import Mixtures
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Const, Graph, Node, Region, Value, tick
+from msnb.ir.scope import Iteration, Output
 from msnb.ir.signatures import Effect
 from msnb.ir.source import NOWHERE, Span
+from msnb.ir.types import TensorType
 
 if TYPE_CHECKING:
     from msnb.frontend.paths.control import Target
@@ -40,6 +43,9 @@ if TYPE_CHECKING:
 MAX_NODES = 100_000
 MAX_STATEMENTS = 1_000_000
 MAX_CALL_DEPTH = 1000
+
+OUTPUT_DEPTH, MOST_OUTPUTS = 2, 16
+"""How far to look for a call's tensors in its result, which may be huge, or hold itself."""
 
 Cleanup = Callable[[Exception | None], None]
 """What an exit of the graph must do as it leaves a `try` or a `with`. It is given the exception, if any."""
@@ -238,6 +244,14 @@ class Trace(Recorder):
         if type(held := value_in(value)) is Value and held.name is None:
             held.name = name
 
+    def mark_outputs(self, result: Any) -> None:
+        parts = [result]
+        for _ in range(OUTPUT_DEPTH):
+            parts = [inner for part in parts for inner in trees.children(part)[:MOST_OUTPUTS] or [part]]
+        values = (value for value in map(value_in, parts) if value and isinstance(value.type, TensorType))
+        for position, value in enumerate(values):
+            value.mark(Output(self.scope, position))
+
     def new_graph_name(self, hint: str) -> str:
         self._graph_names[hint] += 1
         return hint if self._graph_names[hint] == 1 else f"{hint}.{self._graph_names[hint]}"
@@ -385,6 +399,17 @@ class Frame:
         """What happens next, be it a node or an error, belongs to this piece of syntax."""
         if not self.code.is_library:
             self.trace.source = self.code.span(node)
+
+    def in_pass(
+        self, loop: Any, number: int, target: Any = None, is_rest: bool = False
+    ) -> contextlib.AbstractContextManager[None]:
+        """The nodes made meanwhile remember this pass of the user's loop. `target` is what it assigns."""
+        if self.code.is_library:
+            return contextlib.nullcontext()
+        names = [each.id for each in ast.walk(target) if isinstance(each, ast.Name)] if target else []
+        held = ((name, self.scope.place_of(name).get()) for name in names)
+        numbers = tuple((name, value) for name, value in held if type(value) in (int, float))
+        return self.trace.calling(Iteration(self.code.span(loop), number, numbers, is_rest))
 
     def within(self, scope: Scope) -> Frame:
         return Frame(self.trace, self.code, scope, self.returns, self.first_argument, [], self.handling)

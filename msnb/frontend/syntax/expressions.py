@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -267,17 +268,22 @@ def _comprehension(frame: Frame, node: Any, element: Callable[[Frame], Any]) -> 
     outer = frame.scope.captured() if isinstance(node, ast.GeneratorExp) else frame.scope
     inner = frame.within(trace.heap.notice(Scope(Names(outer.names.globals, targets), outer)))
 
-    def run(index: int, iterable: Any) -> Iterator[Any]:
+    def run(index: int, iterable: Any, outer_passes: Sequence[tuple[Any, int, Any]] = ()) -> Iterator[Any]:
         clause = node.generators[index]
-        for item in protocols.iterate(trace, iterable):
+        for number, item in enumerate(protocols.iterate(trace, iterable), 1):
             trace.count_statement()
             statements.assign(inner, clause.target, item)
+            passes = [*outer_passes, (clause.target, number, clause.target)]
             what = "which items a comprehension keeps"
             if all(protocols.static_truth(trace, condition(inner, test), what) for test in clause.ifs):
                 if index + 1 < len(node.generators):
-                    yield from run(index + 1, evaluate(inner, node.generators[index + 1].iter))
+                    yield from run(index + 1, evaluate(inner, node.generators[index + 1].iter), passes)
                 else:
-                    yield element(inner)
+                    with contextlib.ExitStack() as stack:  # closed before the consumer's nodes are made
+                        for each in passes:
+                            stack.enter_context(inner.in_pass(*each))
+                        made = element(inner)
+                    yield made
 
     return run(0, evaluate(frame, node.generators[0].iter))
 

@@ -90,32 +90,40 @@ def while_statement(frame: Frame, node: ast.While) -> None:
     control.run_to_target(frame.trace, run)
 
 
-def _while(frame: Frame, node: ast.While, breaks: Target, failure: Exception | None = None) -> None:
+def _while(
+    frame: Frame, node: ast.While, breaks: Target, failure: Exception | None = None, done: int = 0
+) -> None:
     """Unroll while the test is static. Once a tensor has a say, take that pass back and make a loop."""
     trace, passes = frame.trace, 0
+
+    def the_rest() -> None:
+        with frame.in_pass(node, done + 1, is_rest=True):
+            _graph_while(frame, node, breaks)
+
     holds, is_clean = _static_test(frame, node)
     while holds:
         _check_passes(frame, node, passes := passes + 1)
         if failure and (passes > MAX_UNROLLED_AFTER_FAILURE or isinstance(node.test, ast.Constant)):
             raise failure
         with trace.attempt() as attempt:
-            _one_pass(frame, node, breaks)
+            with frame.in_pass(node, done + 1):
+                _one_pass(frame, node, breaks)
             after = _static_test(frame, node)
             tensor_decides = after[0] is None or after[0] and trace.exits_so_far() != attempt.exits
             attempt.is_discarded = bool(tensor_decides and is_clean and not failure) and not (
                 trace.heap.has_advanced_an_iterator(attempt.level, attempt.start)
             )
         if not attempt.is_discarded:
-            holds, is_clean = after
-        elif (failure := _failure_of(trace, lambda: _graph_while(frame, node, breaks))) is None:
+            (holds, is_clean), done = after, done + 1
+        elif (failure := _failure_of(trace, the_rest)) is None:
             return
     if holds is None and failure:
-        _graph_while(frame, node, breaks)
-    elif holds is None and (failure := _failure_of(trace, lambda: _graph_while(frame, node, breaks))):
-        _unroll_if_constant(frame, node, breaks, failure)
+        the_rest()
+    elif holds is None and (failure := _failure_of(trace, the_rest)):
+        _unroll_if_constant(frame, node, breaks, failure, done)
 
 
-def _unroll_if_constant(frame: Frame, node: ast.While, breaks: Target, failure: Exception) -> None:
+def _unroll_if_constant(frame: Frame, node: ast.While, breaks: Target, failure: Exception, done: int) -> None:
     """The test may be on tensors that are constants. Those do not usually unroll a loop, but they can."""
     trace = frame.trace
     repeating, trace.repeating = trace.repeating, 0
@@ -124,7 +132,7 @@ def _unroll_if_constant(frame: Frame, node: ast.While, breaks: Target, failure: 
             attempt.is_discarded = True
             if _static_test(frame, node)[0] is None:
                 raise failure
-        _while(frame, node, breaks, failure)
+        _while(frame, node, breaks, failure, done)
     finally:
         trace.repeating = repeating
 
@@ -229,42 +237,47 @@ def for_statement(frame: Frame, node: ast.For) -> None:
             frame.trace.heap.write(place, SetIfItRan(frame, node, place.name, value, has_items))
 
 
-def _unroll(frame: Frame, node: ast.For, breaks: Target, items: Iterable[Any]) -> None:
-    for passes, item in enumerate(items):
-        _check_passes(frame, node, passes)
+def _unroll(frame: Frame, node: ast.For, breaks: Target, items: Iterable[Any], done: int = 0) -> int:
+    """`done` passes came before these. Returns how many there have been after them."""
+    for item in items:
+        _check_passes(frame, node, done)
         statements.assign(frame, node.target, item)
-        _one_pass(frame, node, breaks)
+        with frame.in_pass(node, done := done + 1, node.target):
+            _one_pass(frame, node, breaks)
         frame.at(node.iter)
+    return done
 
 
 def _count_without_end(frame: Frame, node: ast.For, breaks: Target, counter: Iterator[Any]) -> None:
     """Like `while True`: unrolled until a tensor can end it, and a loop of the graph from then on."""
     trace, exits = frame.trace, frame.trace.exits_so_far()
     items = protocols.iterate(trace, counter)
-    _unroll(frame, node, breaks, (next(items) for _ in iter(lambda: trace.exits_so_far() == exits, False)))
+    until_an_exit = (next(items) for _ in iter(lambda: trace.exits_so_far() == exits, False))
+    done = _unroll(frame, node, breaks, until_an_exit)
     start, following = next(items), next(items)
-    _CountedLoop(frame, node, breaks, _Counted(start, None, following - start, _itself), start).compile()
+    with frame.in_pass(node, done + 1, is_rest=True):
+        _CountedLoop(frame, node, breaks, _Counted(start, None, following - start, _itself), start).compile()
 
 
 def _static_for(frame: Frame, node: ast.For, breaks: Target, counted: _Counted, indices: range) -> None:
     """The first pass is often unlike the others, as when a sum starts at 0. So try once more after it."""
     trace, loop = frame.trace, frame.code.span(node)
-    cause = "it is short"
+    cause, done = "it is short", 0
     for _ in range(2):
         if indices[ALWAYS_UNROLLED:] and node not in trace.unrolled:
-            with trace.counting("may_unroll"):
+            with trace.counting("may_unroll"), frame.in_pass(node, done + 1, is_rest=True):
                 failure = _failure_of(trace, _OptionalLoop(frame, node, breaks, counted, indices).compile)
             if failure is None:
                 return
             cause = _cause_of(failure, trace.as_compile_error(failure).source, loop)
-        _unroll(frame, node, breaks, map(counted.item, indices[:1]))
+        done = _unroll(frame, node, breaks, map(counted.item, indices[:1]), done)
         indices = indices[1:]
     if indices[ALWAYS_UNROLLED:]:
         trace.unrolled.setdefault(node, cause)
     reason = f"The loop at line {loop.line} is being unrolled, since {trace.unrolled.get(node, cause)}."
     trace.unrolling.append((len(indices), f"{reason}\nRun that loop in plain Python, and compile its body."))
     try:
-        _unroll(frame, node, breaks, map(counted.item, indices))
+        _unroll(frame, node, breaks, map(counted.item, indices), done)
     finally:
         trace.unrolling.pop()
 

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 
 from msnb.core import recording
 from msnb.ir.builder import with_functions
-from msnb.ir.graph import TRUE, Graph, Region, Value
+from msnb.ir.graph import TRUE, Const, GradientBy, Graph, Region, Value
 from msnb.ir.types import NumberType
 from msnb.passes.autodiff.activity import gradient_type, integer_gradients, is_differentiable, used_as_float
 from msnb.passes.autodiff.control import Reverser
@@ -55,13 +55,21 @@ def differentiate(
         forward = reverser.reverse(graph.body.nodes, found)
         reverser.stamp(graph.body.exit)
         gradients = [whole_again(graph, each, found.final(each)) for each in wrt]
-        results = (*results, *map(found.unwrap, gradients))
+        results = (*results, *map(_marked, map(found.unwrap, gradients), wrt))
     params = (*graph.params, *(seed for seed in seeds if seed is not None))
     names = {"names": (*graph.result_names, *map(gradient_name, wrt))}
     body = Region(params, [*forward, *backward.nodes], graph.body.exit.but(inputs=results, attrs=names))
     body.params += tuple(body.free_values())  # what users' rules read from outside, such as Parameters
     result_types = (*graph.result_types, *(value.type for value in results[len(graph.result_types) :]))
     return with_functions(Graph(f"grad_{graph.name}", body, result_types), reverser.functions)
+
+
+def _marked(gradient: Value, primal: Value) -> Value:
+    """A constant takes no marks, since it may be shared. So a gradient that is one gets a copy."""
+    if isinstance(gradient, Const):
+        gradient = Const(gradient.data, gradient.type, gradient.name)
+    gradient.marks += (GradientBy(primal),)
+    return gradient
 
 
 def differentiate_in_halves(graph: Graph, wrt: Sequence[Value]) -> tuple[Graph, Graph]:

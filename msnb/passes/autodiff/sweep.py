@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from msnb.core import dispatch, recording
 from msnb.ir import dtypes
-from msnb.ir.graph import TRUE, Graph, Node, Region, Value
+from msnb.ir.graph import TRUE, GradientBy, Graph, Node, Region, Value
+from msnb.ir.scope import Output
 from msnb.ir.types import FLAG, RowType, TensorType
 from msnb.passes import flags
 from msnb.passes.autodiff.activity import gradient_type, is_differentiable, spread_activity
@@ -59,6 +60,7 @@ class Sweep:
             if not reached:
                 done.append(waiting.pop())
             elif TRUE in reached or len(reached) > 1 and node.op in _KEEP_FLAGS_APART:
+                _mark_gradients(node, found)
                 done.append(self.reverse_node(waiting.pop(), found))
             else:
                 run = [waiting.pop()]
@@ -167,6 +169,13 @@ def new_pairs(primals: Sequence[Value]) -> list[Value]:
         if is_differentiable(primal.type)
         for part in (Value(gradient_type(primal.type), gradient_name(primal)), Value(FLAG, "reached"))
     ]
+
+
+def _mark_gradients(node: Node, found: Cotangents) -> None:
+    """All the uses of its results have been reversed, so their gradients are whole."""
+    for value in node.outputs:
+        if value.marks and value in found:
+            found[value].value.mark(*(GradientBy(mark) for mark in value.marks if isinstance(mark, Output)))
 
 
 def _flags_of(node: Node, found: Cotangents) -> list[Value]:

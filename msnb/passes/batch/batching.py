@@ -105,6 +105,8 @@ class _Batcher(recording.Recorder):
                     raise _DiffersByExample
                 self.stand_in_for(node)
                 self.loop(nodes[start:end], results)
+            for value in (value for each in nodes[start:end] for value in each.outputs if value.marks):
+                self.batched.get(value, value).mark(*value.marks)
             start = end
 
     def batch_inside(self, node: Node) -> bool:

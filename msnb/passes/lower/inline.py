@@ -57,6 +57,8 @@ class _Copier:
 
     def fresh(self, values: Iterable[Value]) -> tuple[Value, ...]:
         new = {value: value.fresh() for value in values}
+        for value, copy in new.items():
+            copy.marks = value.marks
         self.values.update(new)
         return tuple(new.values())
 

@@ -5,7 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from msnb.core.constants import constant_results
+from msnb.core.data import stored_part
+from msnb.ir import dtypes
 from msnb.ir.builder import Rewriter
 from msnb.ir.graph import Const, Graph, Node
 
@@ -31,4 +35,18 @@ class Folder(Rewriter):
 
 def _results(node: Node) -> Sequence[Any] | None:
     operands = [value.data for value in node.inputs if type(value) is Const]
-    return constant_results(node, operands) if len(operands) == len(node.inputs) else None
+    results = constant_results(node, operands) if len(operands) == len(node.inputs) else None
+    # The node that makes a NaN or an infinity stays, so that a search for the first one finds its line.
+    is_first = (
+        results and node.forward is None and _worst(results) > _worst([*operands, *node.attrs.values()])
+    )
+    return None if is_first else results
+
+
+def _worst(data: Sequence[Any]) -> int:
+    """2 for a NaN, 1 for an infinity, and otherwise 0."""
+    arrays = [
+        stored_part(np.asarray(each)) for each in data if isinstance(each, np.ndarray | np.generic | float)
+    ]
+    bad = [each for each in arrays if dtypes.is_float(each.dtype) and not np.isfinite(each).all()]
+    return max((1 + bool(np.isnan(each).any()) for each in bad), default=0)

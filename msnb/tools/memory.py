@@ -1,0 +1,359 @@
+"""The bytes that are alive at each node of a run, and why each array is held at the peak.
+
+It follows the graph that runs, which is fused and so has an order of its own, and frees what generated code
+frees. Arrays are told apart by the memory that they own, so a view or a saved value is not counted twice.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import tracemalloc
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from msnb.backends.calls import Activation
+from msnb.backends.evaluator import Leaving, Values
+from msnb.backends.nodes import writes
+from msnb.backends.python.codegen import FREED_FROM_BYTES
+from msnb.backends.stages import run_passes
+from msnb.backends.tiers import TIERS
+from msnb.core import saved, undo
+from msnb.core.parameter import array_of, own_array
+from msnb.core.record import Kind, Trait, kind_of_node, written_by
+from msnb.ir.graph import Const, Graph, Node, Region, Value
+from msnb.tools.layer_tree import LayerTree
+from msnb.tools.replay import Replay, Watcher
+from msnb.tools.wording import size_text, table
+
+KINDS = PARAMETERS, INPUTS, SAVED, GRADIENTS, OTHER = (
+    "Parameters", "inputs and constants", "saved for the backward pass", "gradients", "temporaries"
+)  # fmt: skip
+REASONS_SHOWN = 8
+
+
+@dataclass(eq=False, slots=True)
+class _Buffer:
+    """The memory of one array and its views. Times count the primitives that have run."""
+
+    bytes: int
+    kind: str
+    born: int = 0
+    maker: Node | None = None
+    holders: int = 0
+    used: int = -1  # when it was last an operand,
+    user: Node | None = None  # and of what
+    saver: Node | None = None  # the last backward node that needs it
+    replaced: int | None = None  # when its Parameter was given another array
+    is_result: bool = False
+
+
+@dataclass(frozen=True)
+class Held:
+    """Arrays that are alive at the peak for one reason."""
+
+    why: str
+    kind: str  # one of KINDS
+    bytes: int
+    arrays: int
+    layers: tuple[str, ...]  # their paths, those that hold most first
+    line: str  # the text of the line that `why` names
+    node: Node | None  # that the largest array is held for
+
+
+@dataclass(frozen=True, repr=False)
+class Memory:
+    schedule: list[Node]  # each primitive, as often as it ran
+    by_kind: dict[str, list[int]]  # the bytes alive while each of those ran
+    at_start: int  # Parameters, inputs and constants
+    peak: int
+    peak_step: int
+    peak_place: str
+    held: list[Held]  # at the peak, the largest first
+    saved_by: dict[Node, int]  # the bytes that were kept for each backward node
+    made_by: dict[int, int]  # by uid: the bytes that each node's results take at the peak
+
+    @property
+    def live(self) -> list[int]:
+        return [*map(sum, zip(*self.by_kind.values()))]
+
+    @property
+    def headline(self) -> str:
+        place = f", {self.peak_place}" if self.peak_place else ""
+        return f"The peak is {size_text(self.peak)}{place}. The call starts with {size_text(self.at_start)}."
+
+    def __repr__(self) -> str:
+        rows = [
+            (size_text(each.bytes), f"{each.arrays:,}", each.why, layers_text(each.layers))
+            for each in self.held[:REASONS_SHOWN]
+        ]
+        return "\n".join([self.headline, *table([("held", "arrays", "why", "layers"), *rows], ">><<")])
+
+
+def layers_text(paths: Sequence[str]) -> str:
+    return "".join(paths[:1]) + f" and {len(paths) - 1} more" * (len(paths) > 1)
+
+
+def _owner(array: Any) -> Any:
+    """The array whose memory this one looks at. A strided view has another kind of object in between."""
+    owner = array
+    while (array := getattr(array, "base", None)) is not None:
+        owner = array if isinstance(array, np.ndarray) else owner
+    return owner
+
+
+class _Ledger:
+    """Counts the holders of each array, as CPython does."""
+
+    def __init__(self) -> None:
+        self.now = self.bytes = 0
+        self.buffers: dict[int, _Buffer] = {}  # by the id of the array that owns the memory
+        self.tuples = Counter[int]()  # the holders of each stack's entry, or of rows
+        self.changes = {kind: Counter[int]() for kind in KINDS}  # by time
+        self.saved_by = Counter[Node]()
+        self.peak, self.peak_step = -1, 0
+        self.freed_since_peak: list[_Buffer] = []  # of those that were alive then
+
+    def buffers_in(self, data: Any) -> list[_Buffer]:
+        found = (self.buffers.get(id(_owner(array))) for array in saved.arrays_in(data))
+        return [buffer for buffer in found if buffer]
+
+    def hold(self, data: Any, kind: str = INPUTS, maker: Node | None = None) -> None:
+        """`kind` and `maker` are for an array that is new."""
+        for owner in self._owners(data, 1):
+            if id(owner) not in self.buffers:
+                self.buffers[id(owner)] = _Buffer(owner.nbytes, kind, self.now, maker)
+                self.bytes += owner.nbytes
+            self.buffers[id(owner)].holders += 1
+
+    def release(self, data: Any) -> None:
+        for owner in self._owners(data, -1):
+            buffer = self.buffers[id(owner)]
+            buffer.holders -= 1
+            if not buffer.holders:
+                self.close(self.buffers.pop(id(owner)))
+
+    def _owners(self, data: Any, change: int) -> Iterator[Any]:
+        """A tuple holds its items from when it gains its first holder until it loses its last."""
+        waiting = [data]
+        while waiting:
+            if isinstance(each := waiting.pop(), np.ndarray):
+                yield _owner(each)
+            elif isinstance(each, tuple):
+                self.tuples[id(each)] += change
+                waiting += each if self.tuples[id(each)] == (change > 0) else ()
+                if not self.tuples[id(each)]:
+                    del self.tuples[id(each)]
+
+    def close(self, buffer: _Buffer) -> None:
+        """Only now is it known what the array was for."""
+        self.bytes -= buffer.bytes
+        if buffer.kind == OTHER and buffer.saver:
+            buffer.kind = SAVED
+            self.saved_by[buffer.saver] += buffer.bytes
+        self.changes[buffer.kind][buffer.born] += buffer.bytes
+        self.changes[buffer.kind][self.now] -= buffer.bytes
+        if buffer.born <= self.peak_step:
+            self.freed_since_peak.append(buffer)
+
+    def tick(self, scratch: int) -> None:
+        """A primitive has run, with its operands, its results and `scratch` more bytes all alive at once."""
+        self.changes[OTHER][self.now] += scratch
+        self.changes[OTHER][self.now + 1] -= scratch
+        if self.bytes + scratch > self.peak:
+            self.peak, self.peak_step, self.freed_since_peak = self.bytes + scratch, self.now, []
+        self.now += 1
+
+
+class _Variables(Values):
+    """The variables of one call of a graph."""
+
+    def __init__(self, ledger: _Ledger) -> None:
+        self.ledger = ledger
+
+    def __setitem__(self, value: Value, data: Any) -> None:
+        self.ledger.hold(data)
+        self.ledger.release(self.get(value))
+        super().__setitem__(value, data)
+
+    def update(self, pairs: Any) -> None:
+        for value, data in pairs:
+            self[value] = data
+
+
+@contextlib.contextmanager
+def _scratch_into(found: list[int]) -> Iterator[None]:
+    """What a kernel takes for itself and gives back, which only running it can tell."""
+    was_tracing = tracemalloc.is_tracing()
+    tracemalloc.reset_peak() if was_tracing else tracemalloc.start()
+    try:
+        yield
+        now, most = tracemalloc.get_traced_memory()
+        found.append(most - now if most - now >= FREED_FROM_BYTES else 0)
+    finally:
+        if not was_tracing:
+            tracemalloc.stop()
+
+
+class _Accountant(Watcher):
+    def __init__(self, graph: Graph, ledger: _Ledger) -> None:
+        super().__init__(graph)
+        self.ledger, self.order = ledger, list[Node]()
+        self.in_passing: list[Any] = []  # held until the node that is running has named its results
+        self.in_journal: list[Any] = []  # held until an optimizer's step is whole
+        self.twins = {a: b for n in graph.nodes() if n.repeats for a, b in itertools.permutations(n.regions)}
+
+    def apply(self, node: Node, operands: list[Any]) -> Sequence[Any]:
+        ledger, scratch = self.ledger, list[int]()
+        if undo.journal.undos is None:
+            self.let_go(self.in_journal)
+        old = array_of(operands[0]) if writes(node, Trait.WHOLE) else None
+        is_stack = kind_of_node(node) is Kind.STACK
+        used = [buffer for data in operands if not is_stack for buffer in ledger.buffers_in(data)]
+        is_large = any(buffer.bytes >= FREED_FROM_BYTES // 16 for buffer in used)
+        with _scratch_into(scratch) if is_large else contextlib.nullcontext():
+            results = super().apply(node, operands)
+        for buffer in used:
+            buffer.used, buffer.user = ledger.now, node
+            buffer.saver = buffer.saver if node.forward is None else node
+        for data in results:
+            ledger.hold(data, OTHER if node.forward is None else GRADIENTS, node)
+        self.in_passing += results
+        if old is not None:
+            self.replace(old, array_of(operands[0]))
+        self.order.append(node)
+        ledger.tick(sum(scratch))
+        return results
+
+    def replace(self, old: Any, new: Any) -> None:
+        self.ledger.hold(new)
+        for buffer in self.ledger.buffers_in(old):
+            buffer.replaced = self.ledger.now
+        for buffer in self.ledger.buffers_in(new):
+            buffer.kind, buffer.replaced = PARAMETERS, None
+        self.in_journal.append(old)
+
+    def let_go(self, held: list[Any]) -> None:
+        while held:
+            self.ledger.release(held.pop())
+
+    def call(self, graph: Graph, args: Sequence[Any]) -> Activation:
+        variables = _Variables(self.ledger)
+        _, results = yield from self.run_region(graph.body, args, variables)
+        self.in_passing += variables.values()
+        return results
+
+    def run_region(self, region: Region, args: Sequence[Any], values: Values) -> Leaving:
+        """In generated code, a loop's variable has one name in the test, in the body, and afterwards."""
+        if region in self.twins:
+            values.update(zip(region.params, args))
+            values.update((value, None) for value in self.twins[region].params)
+        return super().run_region(region, args, values)
+
+    def ran(self, node: Node, values: Values) -> None:
+        self.let_go(self.in_passing)
+        renamed = [value for region in node.regions for value in region.params]
+        if node.op == "fused":  # and a group's results are made under their final names
+            [group] = node.regions
+            renamed += (value for each in group.nodes for value in each.outputs if value in group.exit.inputs)
+        values.update((value, None) for value in renamed)
+        super().ran(node, values)
+
+
+def _graph_that_runs(replay: Replay) -> Graph:
+    """On one device."""
+    compilation = replay.compilation
+    if compilation.plan is None:
+        return compilation.graph
+    return run_passes(compilation.whole_graph, TIERS.passes)[-1].graph
+
+
+def measure_memory(replay: Replay) -> Memory:
+    graph, ledger, parameters = _graph_that_runs(replay), _Ledger(), replay.copies()
+    tables = {written_by(node) for node in graph.nodes() if writes(node, Trait.ROWS)}
+    for ref, parameter in zip(replay.refs, parameters):
+        # Rows are written in place, so a real run has no second table.
+        ledger.hold(own_array(parameter) if ref in tables else array_of(parameter), PARAMETERS)
+    constants = (value.data for node in graph.nodes() for value in node.inputs if isinstance(value, Const))
+    for data in (*replay.inputs, *(each for each in constants if np.ndim(each))):
+        ledger.hold(data)
+    at_start, accountant = ledger.bytes, _Accountant(graph, ledger)
+    for result in replay.run(accountant, parameters):
+        for buffer in ledger.buffers_in(result):
+            buffer.is_result = True
+    for buffer in ledger.buffers.values():
+        ledger.close(buffer)
+    return _report(ledger, accountant.order, at_start, replay.tree)
+
+
+def _report(ledger: _Ledger, schedule: list[Node], at_start: int, tree: LayerTree) -> Memory:
+    by_kind = {
+        kind: [*itertools.accumulate(changes[time] for time in range(len(schedule)))]
+        for kind, changes in ledger.changes.items()
+    }
+    buffers, step = [each for each in ledger.freed_since_peak if each.bytes], ledger.peak_step
+    peak, made_by, place = max(ledger.peak, at_start), Counter[int](), ""
+    reasons = [(*_reason(each, step, tree), each.kind, each.bytes) for each in buffers]
+    for buffer in buffers:
+        if buffer.maker:
+            made_by[buffer.maker.uid] += buffer.bytes
+    if schedule:
+        node = schedule[step]
+        place = (
+            f"at {tree.place_of(node)}"
+            if node.forward is None
+            else f"in the backward pass, at {tree.place_of(node)}"
+        )
+        if scratch := peak - sum(each.bytes for each in buffers):
+            reasons.append((f"taken by `{node.op}` while it runs", node, OTHER, scratch))
+            made_by[node.uid] += scratch
+    held = _grouped(reasons, tree)
+    return Memory(schedule, by_kind, at_start, peak, step, place, held, dict(ledger.saved_by), dict(made_by))
+
+
+def _reason(buffer: _Buffer, peak_step: int, tree: LayerTree) -> tuple[str, Node | None]:
+    """Why it is alive at the peak, and the node that this speaks of."""
+
+    def who(node: Node) -> str:
+        line, layer = tree.line_of(node), tree.around(node.scope)
+        return f"line {line.line}" if line else layer.call.class_name if layer else f"`{node.op}`"
+
+    is_needed = buffer.used >= peak_step
+    if buffer.kind == PARAMETERS and buffer.replaced is not None and buffer.replaced <= peak_step:
+        return "old values of Parameters, kept until the step is whole", None
+    if buffer.maker is None or buffer.kind == PARAMETERS:
+        return "new values of Parameters" if buffer.maker else buffer.kind, None
+    if buffer.kind == SAVED and buffer.saver and is_needed:
+        return f"saved by {who(buffer.saver)} for the backward pass", buffer.saver
+    what = "gradient" if buffer.kind == GRADIENTS else "result"
+    if buffer.born == peak_step:
+        return f"the {what} that {who(buffer.maker)} is making", buffer.maker
+    if buffer.user and is_needed:
+        return f"a {what} that {who(buffer.user)} still needs", buffer.user
+    if buffer.is_result:
+        return f"a {what} that the call returns", buffer.maker
+    if buffer.bytes < FREED_FROM_BYTES:
+        return "small arrays, which are freed only when the call ends", None
+    return f"made by {who(buffer.maker)}, and not yet freed", buffer.maker
+
+
+def _grouped(reasons: list[tuple[str, Node | None, str, int]], tree: LayerTree) -> list[Held]:
+    groups: dict[tuple[str, str, str], list[tuple[Node | None, int]]] = {}
+    for why, node, kind, size in sorted(reasons, key=lambda reason: -reason[-1]):
+        line = tree.line_of(node) if node and "line" in why else None
+        groups.setdefault((why, kind, line.line_text.strip() if line else ""), []).append((node, size))
+    held = []
+    for (why, kind, text), members in groups.items():
+        layers = Counter[str]()
+        for node, size in members:
+            if node and (layer := tree.cell_of(node)):
+                layers[layer.path] += size
+        paths = tuple(path for path, _ in layers.most_common())
+        held.append(
+            Held(why, kind, sum(size for _, size in members), len(members), paths, text, members[0][0])
+        )
+    return sorted(held, key=lambda each: -each.bytes)
