@@ -209,7 +209,10 @@ class CellTrace(Interpreter):
     def start_again_with_ties(self) -> bool:
         """Plain Python must not run twice, so only what follows all of it can be compiled again."""
         self.has_output = False
-        return self.plain_runs == self.set_up and not self.varied and super().start_again_with_ties()
+        starts = self.plain_runs == self.set_up and not self.varied and super().start_again_with_ties()
+        if starts:
+            self.inputs.keep_first(0)
+        return starts
 
     def _as_result(self, leaf: Any) -> Any:
         """An input or a Parameter that is the result itself has a gradient too."""

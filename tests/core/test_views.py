@@ -616,3 +616,21 @@ def test_a_returned_choice_shares_the_storage_that_the_run_chose(run, f):
     compiled = run(f)
     for c in 0, 1:
         assert after_writes(compiled, Tensor, Tensor(c)) == after_writes(f, np.array, c)
+
+
+@pytest.mark.parametrize("start", [[1.0, 2.0], [100.0, 2.0], 1.0, 100.0])
+def test_a_result_is_its_argument_on_the_runs_where_python_says_so(start):
+    def grown(x):
+        y = x
+        while y.sum() < 100:
+            y = y * 3
+        return y
+
+    def written_after(function):
+        x = Tensor(start)
+        y = function(x)
+        y.add_(1)
+        x.mul_(2)
+        return x.tolist(), y.tolist()
+
+    assert written_after(ms.jit(grown)) == written_after(grown)

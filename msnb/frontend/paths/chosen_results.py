@@ -27,16 +27,12 @@ def _is_visible(join: Join, base: Tensor) -> bool:
 
 
 def has_a_choice(join: Join) -> bool:
-    """Whether a result is picked from among tensors, or parts of tensors, that the caller can see."""
+    """Whether a result is, on some path, a tensor or a part of one that the caller can see."""
     for result in _unlinked(join).values():
         base, *earlier = join.heap.sources_of([storage.base_of(result)])
         visible = [each for each in earlier if isinstance(each, Tensor) and _is_visible(join, each)]
         may_be_a_view = any(id(each) in join.heap.may_be_views for each in (base, *earlier))
-        if (
-            base.ndim
-            and visible
-            and (may_be_a_view or sum(not isinstance(e, Parameter) for e in visible) > 1)
-        ):
+        if visible and (may_be_a_view or not all(isinstance(e, Parameter) for e in visible)):
             return True
     return False
 

@@ -2,8 +2,8 @@
 
 After `row = x[0] if c else y[1]`, `row` has a value of its own, a Tie to `x` and a Tie to `y`. The graph
 carries a flag for each, and `tied_writes.py` uses those to pass a write on. That makes the graph larger, so
-it is done only for a program that would otherwise be refused. Storage that the paths themselves made has no
-name to be tied to, and is left to `Heap.may_be`.
+it is done only for a program that would otherwise be refused, or that returns such a tensor. Storage that
+the paths themselves made has no name to be tied to, and is left to `Heap.may_be`.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from msnb.frontend.objects.origins import viewed_by
 from msnb.frontend.objects.places import same
 from msnb.frontend.paths.links import Merged, storage_shared_by
 from msnb.frontend.paths.templates import Parts, Template
-from msnb.ir.types import TensorType
+from msnb.ir.types import BOOL, TensorType
 
 if TYPE_CHECKING:
     from msnb.frontend.paths.join import Join
@@ -174,7 +174,7 @@ def ties_in(join: Join, merged: Merged) -> dict[int, TiedSlot]:
     """For each slot that holds a tensor which no Link makes a view."""
     paths, linked = [_OnePath(join, merged, path) for path in join.paths], {link.slot for link in join.links}
     slots = {
-        slot: _tied_slot(join, [*map(_OnePath.sharing_of, paths, sources)])
+        slot: _tied_slot(join, join.slots[slot][0].name, [*map(_OnePath.sharing_of, paths, sources)])
         for slot, sources in merged.items()
         if slot not in linked and isinstance(join.slots[slot][0].type, TensorType)
     }
@@ -187,11 +187,14 @@ def ties_in(join: Join, merged: Merged) -> dict[int, TiedSlot]:
     return slots
 
 
-def _tied_slot(join: Join, on_paths: list[Sharing]) -> TiedSlot:
+def _tied_slot(join: Join, name: str | None, on_paths: list[Sharing]) -> TiedSlot:
     tied = TiedSlot([], [], [], _distinct([each for sharing in on_paths for each in sharing.untracked]))
     for sort, model in {sort: tie for sharing in on_paths for sort, tie in sharing.ties.items()}.items():
         ties = [sharing.ties.get(sort) or model.cut() for sharing in on_paths]
+        first = len(join.slots)
         if templates := join.exactly([(tie.holds, tie.operands) for tie in ties]):
+            for flag, _ in join.slots[first:]:
+                flag.name = f"{name or 'value'}_is_shared" if flag.type == BOOL else None
             tied.sorts.append(sort)
             tied.templates += templates
             tied.models.append(model)
