@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -38,7 +39,10 @@ def run_body(trace: Trace, function: Function, arguments: Mapping[str, Any]) -> 
             frame.at(definition.body[-1])
         finally:
             if not frame.scope.is_captured:
-                trace.heap.forget(Entry(frame.scope, name) for name in definition.local)
+                variables = [Entry(frame.scope, name) for name in definition.local]
+                trace.heap.forget(variables)
+                for path, variable in itertools.product(target.paths, variables):  # those that left early
+                    path.changes.pop(variable, None)
 
     frame.at(definition.node)
     result = control.run_to_target(trace, run, f"the result of `{definition.code.name}`")

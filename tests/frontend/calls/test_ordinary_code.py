@@ -151,3 +151,17 @@ def test_code_compiles_under_a_profiler():
         return x * sorted([Fraction(1, 2), Fraction(1, 4)])[0].denominator
 
     assert cProfile.Profile().runcall(ms.jit(f), Tensor(2.0)).item() == 8
+
+
+def test_a_called_function_may_return_early_and_then_rebind_its_argument():
+    def stepped(x):
+        for i in range(2):
+            if x[i] < 0:
+                return x
+            if x[i] > 2:
+                continue
+            x = x + 1
+        return -x
+
+    doubled = ms.jit(lambda x: stepped(x) * 2)
+    assert [doubled(Tensor(x)).tolist() for x in ([-1, 0], [0, -2], [1, 2])] == [[-2, 0], [2, -2], [-4, -6]]
