@@ -30,6 +30,7 @@ from msnb.ir import CompileError, RunError
 from msnb.ir import display as _display
 from msnb.ir import dtypes as dtype
 from msnb.ir.dtypes import (
+    bfloat16,
     bool_,
     float16,
     float32,
@@ -67,6 +68,7 @@ _LAZY = {
     "msnb.ops": "is_tensor tensor",
     "msnb.train": "Callback CheckpointConfig DatasetHelper EarlyStopping History LambdaCallback LossMonitor "
     "Model ModelCheckpoint RunContext SummaryRecord TimeMonitor data_sink "
+    "async_ckpt_thread_status ckpt_to_safetensors load_checkpoint_async safetensors_to_ckpt "
     "load_checkpoint load_param_into_net save_checkpoint",
     "msnb.amp": "DynamicLossScaleManager FixedLossScaleManager LossScaleManager build_train_network",
     "msnb.tools.comparison": "compare",
@@ -108,7 +110,7 @@ def __dir__() -> list[str]:
 __all__ = [
     "COMPATIBLE", "GRAPH_MODE", "LAX", "PYNATIVE_MODE", "STRICT", "CompileError", "ParallelMode", "Parameter",
     "ParameterTuple", "RecompileWarning", "RowTensor", "RunError", "Tensor",
-    "bool_", "float16", "float32", "float64", "int8", "int16", "int32", "int64",
+    "bfloat16", "bool_", "float16", "float32", "float64", "int8", "int16", "int32", "int64",
     "uint8", "uint16", "uint32", "uint64",
     "cache_info", "context", "dtype", "explain", "get_auto_parallel_context", "get_context", "grad", "jit",
     "mutable", "ops", "reset_auto_parallel_context", "set_auto_parallel_context", "set_context",

@@ -1,4 +1,4 @@
-"""Mixed precision: compute in float16, keep the weights in float32, and scale the loss."""
+"""Mixed precision: compute in float16 or bfloat16, keep the weights in float32, and scale the loss."""
 
 from __future__ import annotations
 
@@ -38,8 +38,8 @@ def _widen_output(cell: nn.Cell, inputs: Any, output: Any) -> Any:
     return widened(output)
 
 
-def _in_float16(cell: nn.Cell) -> None:
-    cell.to_float(dtypes.float16)
+def _compute_in(dtype: dtypes.DType, cell: nn.Cell) -> None:
+    cell.to_float(dtype)
     cell.register_forward_hook(_widen_output)
 
 
@@ -54,21 +54,21 @@ def custom_mixed_precision(
     network: nn.Cell, *, white_list: Sequence[type] | None = None, black_list: Sequence[type] | None = None,
     dtype: dtypes.DType = dtypes.float16,
 ) -> nn.Cell:  # fmt: skip
-    """Change the network to run just the white-listed layers in float16, or all but the black-listed ones.
+    """Change the network to run just the white-listed layers in `dtype`, or all but the black-listed ones.
 
     Its Parameters and its results stay float32.
     """
     if not isinstance(network, nn.Cell):
         raise TypeError(f"`network` must be a Cell, not {type(network).__name__}")
-    one_of("dtype", dtype, [dtypes.float16])
+    one_of("dtype", dtype, [dtypes.float16, dtypes.bfloat16])
     if (white_list is None) == (black_list is None):
         raise ValueError("give either `white_list` or `black_list`")
     if white_list is not None:
         for cell in _layers(network, white_list):
-            _in_float16(cell)
+            _compute_in(dtype, cell)
     else:
         kept = _layers(network, black_list or ())
-        _in_float16(network)
+        _compute_in(dtype, network)
         for cell in kept:
             cell.to_float(dtypes.float32)
     return network
@@ -77,7 +77,7 @@ def custom_mixed_precision(
 def auto_mixed_precision(
     network: nn.Cell, amp_level: str = "O0", dtype: dtypes.DType = dtypes.float16
 ) -> nn.Cell:
-    """Run in float16: nothing (O0), the white list (O1, auto), all but the black list (O2), or all (O3)."""
+    """Run in `dtype`: nothing (O0), the white list (O1, auto), all but the black list (O2), or all (O3)."""
     if one_of("amp_level", amp_level, ("O0", "O1", "O2", "O3", "auto")) == "O0":
         return network
     if amp_level in ("O1", "auto"):

@@ -210,7 +210,18 @@ def summary_of_a_loss(record):
     return path.read_bytes()[-19:-4].hex()
 
 
+def converted(convert, source, target):
+    ms.save_checkpoint(times(3), f"in/rank_0/net.{source}")
+    convert("in", "out", {"weight": "w"})
+    return ms.load_checkpoint(f"out/rank_0/net.{target}")["w"].item()
+
+
 TRAIN = {
+    "ckpt_to_safetensors": Record(lambda it: converted(it, "ckpt", "safetensors"), 3),
+    "safetensors_to_ckpt": Record(lambda it: converted(it, "safetensors", "ckpt"), 3),
+    "from_pytorch": Record(lambda it: list(it({"weight": of(1)}, nn.Embedding(1, 1))), ["embedding_table"]),
+    "load_checkpoint_async": Record(lambda it: round_trip(load=lambda name: it(name).result()), 3),
+    "async_ckpt_thread_status": Record(lambda it: (round_trip(), it())[1], False),
     "SummaryRecord": Record(summary_of_a_loss, "2a0d0a0b0a046c6f73731d0000c03f"),
     "data_sink": Record(sunk, [4, 2, 6]),
     "DatasetHelper": Record(lambda it: helped(it([(1,), (2,), (3,)], sink_size=2)), [[1, 2], [3, 1]]),

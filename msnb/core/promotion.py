@@ -17,7 +17,7 @@ from msnb.ir import dtypes
 
 P = ParamSpec("P")
 
-_HALF, _SINGLE = dtypes.float16.dtype, dtypes.float32.dtype
+_HALVES, _SINGLE = dtypes.HALVES, dtypes.float32.dtype
 _LEAST_HALF, _MOST_HALF = 2.0**-14, 65504.0  # of the numbers that float16 holds with all its digits
 
 
@@ -87,21 +87,22 @@ def scaled_floats(x: Any, y: Any) -> list[Any]:
     return scaled(x, y) if dtypes.is_float(common_dtype(x, y)) else floating(x, y)
 
 
-# float16 ends at 65504, and has three digits. It is for storing numbers, and not for working on them.
+# float16 ends at 65504, and has three digits. bfloat16 has hardly more than two. These halves are for storing
+# numbers, and not for working on them.
 
 
 def is_half(operand: Any) -> bool:
-    """Whether it holds float16. Each product asks, so this takes few steps for a tensor that has data."""
+    """Whether it holds float16 or bfloat16. Each product asks, so a tensor with data takes few steps."""
     if isinstance(operand, Tensor):
         data = operand._data
-        return bool((data.dtype if type(data) is np.ndarray else operand._tensor_type.dtype) == _HALF)
+        return (data.dtype if type(data) is np.ndarray else operand._tensor_type.dtype) in _HALVES
     if isinstance(operand, Opaque):
         return any(map(is_half, operand.examples))
-    return isinstance(operand, np.ndarray) and operand.dtype == _HALF
+    return isinstance(operand, np.ndarray) and operand.dtype in _HALVES
 
 
 def may_not_fit_half(scale: Any, half: Any) -> bool:
-    """Whether `scale` is to take the dtype of the float16 tensor `half`, which might make it inf or 0."""
+    """Whether `scale` is to take the dtype of the tensor `half`, which might make it inf or 0."""
     if isinstance(scale, Opaque) and scale.examples and isinstance(scale.examples[0], np.generic):
         return True
     if isinstance(scale, int | float | np.number):
@@ -109,23 +110,23 @@ def may_not_fit_half(scale: Any, half: Any) -> bool:
         return 0 < size < _LEAST_HALF or _MOST_HALF < size < np.inf
     if isinstance(scale, Tensor | np.ndarray | Opaque):
         scale = as_tensor(scale)
-        is_wide_float = dtypes.is_float(scale.dtype) and not is_half(scale)
+        is_wide_float = dtypes.is_float(scale.dtype) and scale.dtype != as_tensor(half).dtype
         return dtypes.is_integer(scale.dtype) or is_wide_float and not scale.ndim and as_tensor(half).ndim > 0
     return isinstance(scale, Number)
 
 
 def widened(operand: Any) -> Any:
-    """float16 as float32, and anything else as it is."""
+    """A half as float32, and anything else as it is."""
     return converted(as_tensor(operand), _SINGLE) if is_half(operand) else operand
 
 
 def in_float32(function: Callable[..., Any], *operands: Any) -> Any:
-    """`function(*operands)`. If they meet in float16, it works in float32 and its result is rounded."""
+    """`function(*operands)`. If they meet in a half, it works in float32 and its result is rounded."""
     if not any(map(is_half, operands)):
         return function(*operands)
     dtype = common_dtype(*(each if is_number(each) else as_tensor(each) for each in operands))
     result = function(*map(widened, operands))
-    return converted(result, _HALF) if dtype == _HALF else result
+    return converted(result, dtype) if dtype in _HALVES else result
 
 
 def works_in_float32(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
@@ -138,6 +139,6 @@ def works_in_float32(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
             return function(*args, **kwargs)
         dtype = common_dtype(*(as_tensor(x) for x in given if isinstance(x, Tensor | np.ndarray | Opaque)))
         result = function(*map(widened, args), **{name: widened(x) for name, x in kwargs.items()})
-        return converted(result, _HALF) if dtype == _HALF else result
+        return converted(result, dtype) if dtype in _HALVES else result
 
     return careful

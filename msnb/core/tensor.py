@@ -144,7 +144,7 @@ class Tensor(WithMethods):
 
     def item(self) -> Any:
         """The only element, as a Python number."""
-        kind = type(self._tensor_type.dtype.type().item())
+        kind = dtypes.dtype_to_pytype(self.dtype)
         return OPS["to_number"](self, kind=kind.__name__)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:

@@ -8,6 +8,13 @@ from typing import Any
 
 import numpy as np
 
+try:
+    import ml_dtypes  # noqa: F401, since all that it is needed for is to teach NumPy the name
+
+    _BRAIN_FLOAT = "bfloat16"
+except ModuleNotFoundError:  # it has no build for WebAssembly. There, two bytes that nothing can compute with
+    _BRAIN_FLOAT = "V2"
+
 NumpyDtype = np.dtype[Any]
 
 
@@ -19,7 +26,7 @@ class DType:
         _BY_NUMPY[self.dtype] = self
 
     def __str__(self) -> str:
-        return self.dtype.name.capitalize().replace("Uint", "UInt")
+        return self.dtype.name.capitalize().replace("Uint", "UInt").replace("Bfloat", "BFloat")
 
     def __repr__(self) -> str:
         return f"msnb.{self.dtype.name}"
@@ -34,6 +41,7 @@ bool_ = DType("bool")
 int8, int16, int32, int64 = map(DType, ("int8", "int16", "int32", "int64"))
 uint8, uint16, uint32, uint64 = map(DType, ("uint8", "uint16", "uint32", "uint64"))
 float16, float32, float64 = map(DType, ("float16", "float32", "float64"))
+bfloat16 = DType(_BRAIN_FLOAT)  # float32's range, with two or three digits
 
 byte, short, intc, intp, long = int8, int16, int32, int64, int64
 ubyte, ushort, uintc, uintp = uint8, uint16, uint32, uint64
@@ -41,7 +49,7 @@ half, single, double = float16, float32, float64
 
 int_type = (int8, int16, int32, int64)
 uint_type = (uint8, uint16, uint32, uint64)
-float_type = (float16, float32, float64)
+float_type = (float16, float32, float64, bfloat16)
 signed_type = (*int_type, *float_type)
 number_type = (*int_type, *uint_type, *float_type)
 all_types = (bool_, *number_type)
@@ -74,6 +82,8 @@ BOOLS = frozenset({bool_.dtype})
 SIGNED = frozenset(each.dtype for each in int_type)
 INTEGERS = SIGNED | {each.dtype for each in uint_type}
 FLOATS = frozenset(each.dtype for each in float_type)
+HALVES = frozenset({float16.dtype, bfloat16.dtype})
+"""The floats of two bytes. They are for storing numbers, and work on them is done in float32."""
 WHOLE, NUMBERS = BOOLS | INTEGERS, INTEGERS | FLOATS
 ANY = BOOLS | NUMBERS
 
@@ -84,7 +94,7 @@ def _among(members: frozenset[NumpyDtype]) -> Callable[[NumpyDtype | DType], boo
 
 
 is_bool, is_integer, is_float = _among(BOOLS), _among(INTEGERS), _among(FLOATS)
-is_signed_integer = _among(SIGNED)
+is_signed_integer, is_half = _among(SIGNED), _among(HALVES)
 is_supported = _among(ANY)
 """Whether a Tensor can hold such elements."""
 
@@ -122,8 +132,9 @@ _JUST_ABOVE = {
     "int32": ["int64"],
     "int64": ["int65"],
     "int65": ["float"],
-    "float": ["float16"],
+    "float": ["float16", "bfloat16"],
     "float16": ["float32"],
+    "bfloat16": ["float32"],
     "float32": ["float64"],
     "float64": [],
 }
@@ -154,9 +165,9 @@ def dtype_to_nptype(type_: DType) -> Any:
     return to_numpy(type_).type
 
 
-def dtype_to_pytype(type_: DType) -> type:
+def dtype_to_pytype(type_: DType | NumpyDtype) -> type:
     """Python's type for an element of a dtype: `bool`, `int` or `float`."""
-    return type(to_numpy(type_).type().item())
+    return type(np.zeros((), to_numpy(type_)).item())
 
 
 def pytype_to_dtype(obj: Any) -> DType:

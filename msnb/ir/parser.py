@@ -22,7 +22,7 @@ T = TypeVar("T")
 MAX_NESTING = 200
 MAX_RANK = 64  # as in NumPy
 _TOKEN = re.compile(r'#.*|"(?:[^"\\]|\\.)*+"?|->|-?\d[\d.]*e[+-]\d+|-?[\w.]+|\S')
-_DTYPES = {np.dtype(code).name for code in "?bhiqBHIQefd"}
+_DTYPES = {dtype.name for dtype in dtypes.ANY}
 _PLAIN_TYPES: dict[str, Type] = {
     str(each): each
     for each in (types.BOOL, types.INT, types.FLOAT, types.STACK, types.OBJECT, types.U, types.IO)
@@ -218,6 +218,7 @@ class _Parser:
         dtype = self.dtype()
         shape: Any = self.shape() if self.peek() == "[" else ()
         scalar = (lambda text: bool(_KEYWORDS[text])) if dtypes.is_bool(dtype) else dtype.type
+        scalar = float if dtype == dtypes.bfloat16.dtype else scalar  # whose own type reads no text
         data = np.array(self.listed("(", lambda: self.convert(f"a {dtype} element", scalar), ")"), dtype)
         if None in shape or len(data) not in (1, math.prod(shape)):
             raise self.error(f"{len(data)} elements do not make a {TensorType(dtype, shape)}", start)

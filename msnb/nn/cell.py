@@ -196,7 +196,7 @@ class Cell(Holder, OwnsCaches):
     def to_float(self, dst_type: dtypes.DType) -> Self:
         """Compute in this float type, here and inside. Parameters keep theirs, and are cast when read."""
         return self._set_everywhere(
-            "_float_type", one_of("dst_type", dst_type, (dtypes.float16, dtypes.float32))
+            "_float_type", one_of("dst_type", dst_type, (dtypes.float16, dtypes.bfloat16, dtypes.float32))
         )
 
     def to(self, *args: dtypes.DType | str, **kwargs: dtypes.DType | str) -> Self:
@@ -252,7 +252,11 @@ class Cell(Holder, OwnsCaches):
         for name, value in flags.items():
             setattr(self, name, value)
         self._flag_names = tuple(dict.fromkeys((*self._flag_names, *flags)))
-        for name, float_type in (("fp16", dtypes.float16), ("fp32", dtypes.float32)):
+        for name, float_type in (
+            ("fp16", dtypes.float16),
+            ("bf16", dtypes.bfloat16),
+            ("fp32", dtypes.float32),
+        ):
             if flags.get(name):
                 self._float_type = float_type
         return self

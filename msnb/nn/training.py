@@ -57,10 +57,10 @@ class WithEvalCell(Cell):
 
 
 def widened(tree: Any) -> Any:
-    """The same tensors, with float32 in place of float16."""
+    """The same tensors, with float32 in place of float16 and bfloat16."""
 
     def widen(leaf: Any) -> Any:
-        is_half = isinstance(leaf, Tensor) and leaf.dtype == dtypes.float16
+        is_half = isinstance(leaf, Tensor) and dtypes.is_half(leaf.dtype)
         return Tensor(leaf, dtypes.float32) if is_half else leaf
 
     return trees.map_leaves(widen, tree)

@@ -65,9 +65,7 @@ class EmbeddingLookup(Primitive):
 
 def widened_gradient(gradient: Tensor | RowTensor) -> Tensor | RowTensor:
     if isinstance(gradient, RowTensor):
-        return (
-            gradient.with_values(widened(gradient.values)) if gradient.dtype is dtypes.float16 else gradient
-        )
+        return gradient.with_values(widened(gradient.values)) if dtypes.is_half(gradient.dtype) else gradient
     return widened(gradient)
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,15 +23,15 @@ RUN = 256
 LONG_RUN = 2048
 """The same, where a shorter run would make everyday work slower."""
 
-HALF, SINGLE, DOUBLE = dtypes.float16.dtype, dtypes.float32.dtype, dtypes.float64.dtype
+HALVES, SINGLE, DOUBLE = dtypes.HALVES, dtypes.float32.dtype, dtypes.float64.dtype
 _add_up: Any = np.add.reduce  # its stubs want keywords, which take longer
 
 
 def summed(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
     """The sum over some axes, in the dtype of `x`."""
     dtype = x.dtype
-    if dtype == HALF:
-        return summed(x.astype(SINGLE), axes, keepdims).astype(HALF)
+    if dtype in HALVES:
+        return summed(x.astype(SINGLE), axes, keepdims).astype(dtype)
     if x.size > RUN and dtypes.is_float(dtype):
         while (axis := _axis_to_fold(x.shape, x.strides, x.itemsize, axes)) is not None:
             x = _folded(x, axis)
@@ -66,7 +67,7 @@ def _folded(x: Array, axis: int) -> Array:
 
 def running_dtype(x: Array, axis: int) -> dtypes.NumpyDtype:
     """For a total that is wanted after each term, and so cannot be made in pieces."""
-    return DOUBLE if x.dtype == HALF or x.dtype == SINGLE and x.shape[axis] > RUN else x.dtype
+    return DOUBLE if x.dtype in HALVES or x.dtype == SINGLE and x.shape[axis] > RUN else x.dtype
 
 
 def running(ufunc: np.ufunc, x: Array, axis: int) -> Any:
@@ -76,7 +77,7 @@ def running(ufunc: np.ufunc, x: Array, axis: int) -> Any:
 
 def add_at(x: Array, subscript: Any, indices: list[Array], values: Array) -> None:
     """Add to `x` in place, once for each time that the subscript's integer `indices` pick an element."""
-    if x.dtype in (HALF, SINGLE) and _repeats_more_than(1 if x.dtype == HALF else LONG_RUN, indices):
+    if x.dtype in (*HALVES, SINGLE) and _repeats_more_than(1 if x.dtype in HALVES else LONG_RUN, indices):
         wide = x.astype(DOUBLE)
         np.add.at(wide, subscript, values.astype(DOUBLE))
         x[...] = wide
@@ -92,3 +93,15 @@ def _repeats_more_than(times: int, indices: list[Array]) -> bool:
         places = places * (int(index.max()) - int(index.min()) + 1) + index
     places = np.sort(places, axis=None)
     return bool((places[times:] == places[:-times]).any())
+
+
+def in_single(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel of two arrays that multiplies and adds halves in float32, where BLAS can, and rounds once."""
+
+    @functools.wraps(kernel)
+    def careful(a: Array, b: Array, *sizes: int, **attrs: Any) -> Any:
+        if a.dtype not in HALVES:
+            return kernel(a, b, *sizes, **attrs)
+        return kernel(a.astype(SINGLE), b.astype(SINGLE), *sizes, **attrs).astype(a.dtype)
+
+    return careful

@@ -19,7 +19,7 @@ from msnb.core.tensor import Tensor, as_tensor
 from msnb.ir import dtypes
 from msnb.ir.graph import Node
 from msnb.ir.types import TensorType
-from msnb.primitives.accumulation import LONG_RUN
+from msnb.primitives.accumulation import LONG_RUN, in_single
 from msnb.primitives.reductions import SUM
 from msnb.primitives.shapes import RESHAPE, TRANSPOSE
 
@@ -117,7 +117,7 @@ MATMUL: Op = _Product(
     "matmul",
     Kind.CONTRACTION,
     _matmul_type,
-    np.matmul,
+    in_single(np.matmul),
     each(_left_gradient, _right_gradient),
     prepare=promotion.common,
     code="{0} @ {1}",
@@ -144,7 +144,7 @@ MATMUL_OVER_ROWS = Op(
     "matmul_over_rows",
     Kind.DEVICE,
     lambda a, b: TensorType(a.dtype, (a.shape[-1], b.shape[-1])),
-    lambda a, b: np.tensordot(a, b, (range(a.ndim - 1), range(b.ndim - 1))),
+    in_single(lambda a, b: np.tensordot(a, b, (range(a.ndim - 1), range(b.ndim - 1)))),
     NO_GRADIENT,
     cost=lambda out, a, b: 2 * elements(a + b[-1:]),
     factors=_factors_over_rows,

@@ -26,6 +26,7 @@ from msnb.core.rules.costs import elements
 from msnb.core.rules.factors import Factoring, Makers, named, without
 from msnb.ir.graph import Node
 from msnb.ir.types import Shape, TensorType, shape_text
+from msnb.primitives.accumulation import in_single
 from msnb.primitives.shapes import RESHAPE, sizes
 
 Pair = tuple[int, ...]
@@ -124,12 +125,14 @@ def _by_group(x: Array, groups: int) -> Array:
     return x.reshape(groups, len(x) // groups, x.shape[1] * x.shape[2] * x.shape[3])
 
 
+@in_single
 def _conv(x: Array, w: Array, groups: int, **geometry: Any) -> Array:
     columns, counts = _columns(x, w.shape[2:], groups=groups, **geometry)
     result: Array = _by_group(w, groups) @ columns
     return result.reshape(len(w), *counts, len(x)).transpose(3, 0, 1, 2)
 
 
+@in_single
 def _transpose(
     g: Array, w: Array, *image: int, stride: Pair, padding: Pair, dilation: Pair, groups: int
 ) -> Array:
@@ -144,6 +147,7 @@ def _transpose(
     return inside
 
 
+@in_single
 def _weights(x: Array, g: Array, *kernel: int, groups: int, **geometry: Any) -> Array:
     columns, _ = _columns(x, kernel, groups=groups, **geometry)
     result: Array = _by_group(g.transpose(1, 2, 3, 0), groups) @ columns.mT

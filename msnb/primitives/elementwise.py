@@ -27,7 +27,7 @@ from msnb.core.promotion import (
 )
 from msnb.core.record import NO_GRADIENT, Kind, Op, Trait, each
 from msnb.core.row_tensor import RowTensor
-from msnb.core.tensor import Tensor
+from msnb.core.tensor import Tensor, as_tensor
 from msnb.ir import dtypes
 from msnb.ir.dtypes import ANY, BOOLS, FLOATS, INTEGERS, NUMBERS, WHOLE
 from msnb.ir.graph import Const
@@ -52,8 +52,9 @@ class Scaling(Op):
 
     def __call__(self, *operands: Any, **attrs: Any) -> Any:
         x, y = operands
-        if is_half(x) and may_not_fit_half(y, x) or is_half(y) and may_not_fit_half(x, y):
-            return converted(dispatch.apply(self, (widened(x), widened(y)), attrs), dtypes.float16.dtype)
+        if (is_first := is_half(x) and may_not_fit_half(y, x)) or is_half(y) and may_not_fit_half(x, y):
+            result = dispatch.apply(self, (widened(x), widened(y)), attrs)
+            return converted(result, as_tensor(x if is_first else y).dtype.dtype)
         return dispatch.apply(self, operands, attrs)
 
 
@@ -125,8 +126,8 @@ def _winner_gradient(g: Tensor, wins: Tensor, ties: Tensor, is_first: bool) -> A
 
 
 def _sigmoid(x: Array) -> Any:
-    if x.dtype == np.float16:  # whose `exp` overflows from 11 on
-        return _sigmoid(x.astype(np.float32)).astype(np.float16)
+    if dtypes.is_half(x.dtype):  # the `exp` of float16 overflows from 11 on
+        return _sigmoid(x.astype(np.float32)).astype(x.dtype)
     return 1 / (1 + np.exp(-x))
 
 

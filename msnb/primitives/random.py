@@ -30,8 +30,9 @@ def _random(key: Array, *shape: int, distribution: str, dtype: Any) -> Any:
     generator = generator_for(key)
     if distribution == "bits":
         return generator.integers(np.iinfo(dtype).max, size=shape, dtype=dtype, endpoint=True)
-    if dtype == "float16" and distribution == "uniform":  # rounding a wider float could give 1
-        return (generator.integers(2048, size=shape) / 2048).astype(dtype)
+    if dtypes.is_half(np.dtype(dtype)) and distribution == "uniform":  # rounding a wider float could give 1
+        steps = 2 << np.finfo(dtype).nmant
+        return (generator.integers(steps, size=shape) / steps).astype(dtype)
     draw: Any = generator.random if distribution == "uniform" else generator.standard_normal
     return draw(shape, np.promote_types(dtype, np.float32)).astype(dtype, copy=False)
 

@@ -31,7 +31,7 @@ def is_float(data: Any) -> bool:
 
 def widened(thing: Any) -> Any:
     """An operand or an attribute, with float64 in place of any narrower float."""
-    if isinstance(thing, np.dtype | str) and str(thing) in ("float16", "float32"):
+    if isinstance(thing, np.dtype | str) and str(thing) in ("bfloat16", "float16", "float32"):
         return "float64" if isinstance(thing, str) else np.dtype(np.float64)
     return np.asarray(thing, np.float64) if is_float(thing) else thing
 

@@ -14,6 +14,19 @@ _OPTIMIZER_STATE = frozenset(
 )
 
 
+# For the last part of a Parameter's name, PyTorch's.
+_IN_PYTORCH = {
+    "gamma": "weight", "beta": "bias", "moving_mean": "running_mean", "moving_variance": "running_var",
+    "embedding_table": "weight", "w": "weight",
+}  # fmt: skip
+
+
+def pytorch_names(name: str) -> list[str]:
+    """What PyTorch may call the Parameter at this path."""
+    path, dot, last = name.rpartition(".")
+    return [name, path + dot + _IN_PYTORCH[last]] if last in _IN_PYTORCH else [name]
+
+
 def matched(net: Cell, entries: Collection[str], is_strict: bool) -> dict[str, str]:
     """The entry for each of the net's names that has one. No entry is used twice."""
     own = net.parameters_dict().keys()

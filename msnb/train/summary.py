@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 import io
-import itertools
 import os
 import struct
 import time
@@ -21,28 +20,9 @@ from numpy.typing import ArrayLike
 
 from msnb.core.data import Array
 from msnb.nn.arguments import count, flag, one_of
+from msnb.train.wire import field, message
 
 __all__ = ["SummaryRecord"]
-
-
-def _varint(number: int) -> bytes:
-    number &= 2**64 - 1
-    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
-
-
-def _field(number: int, value: int | float | np.float32 | bytes) -> bytes:
-    """One field of a message. Its key says how long the value is."""
-    if isinstance(value, bytes):
-        return _varint(number << 3 | 2) + _varint(len(value)) + value
-    if isinstance(value, np.float32):
-        return _varint(number << 3 | 5) + struct.pack("<f", value)
-    if isinstance(value, float):
-        return _varint(number << 3 | 1) + struct.pack("<d", value)
-    return _varint(number << 3) + _varint(value)
-
-
-def _message(*values: int | float | bytes, first: int = 1) -> bytes:
-    return b"".join(itertools.starmap(_field, enumerate(values, first)))
 
 
 @functools.cache
@@ -64,7 +44,7 @@ def _with_checksum(data: bytes) -> bytes:
 def _scalar(value: Array) -> bytes:
     if value.size != 1:
         raise ValueError(f"a scalar is one number, and this has shape {value.shape}")
-    return _field(3, np.float32(value.item()))
+    return field(3, np.float32(value.item()))
 
 
 def _image(value: Array) -> bytes:
@@ -80,24 +60,24 @@ def _image(value: Array) -> bytes:
     pixels = np.pad(pixels, [(0, -len(pixels) % across), (0, 0), (0, 0), (0, 0)])
     sheet = np.block([[*row] for row in pixels.reshape(-1, across, *pixels.shape[1:])])
     Image.fromarray(np.moveaxis(sheet, 0, -1)).save(png := io.BytesIO(), "PNG")
-    return _field(4, _message(*sheet.shape[1:], 3, png.getvalue()))
+    return field(4, message(*sheet.shape[1:], 3, png.getvalue()))
 
 
 def _tensor(value: Array) -> bytes:
     floats = 11  # the number of float32 among MindSpore's types
-    dims = b"".join(_field(1, size) for size in value.shape)
-    return _field(8, dims + _field(2, floats) + _field(3, value.astype("<f4").tobytes()))
+    dims = b"".join(field(1, size) for size in value.shape)
+    return field(8, dims + field(2, floats) + field(3, value.astype("<f4").tobytes()))
 
 
 def _histogram(value: Array) -> bytes:
     finite = value[np.isfinite(value)].astype(np.float64)
     odd = (int(test(value).sum()) for test in (np.isnan, np.isposinf, np.isneginf))
-    fields = _message(*odd, first=2) + _field(8, value.size)
+    fields = message(*odd, first=2) + field(8, value.size)
     if finite.size:
         counts, edges = np.histogram(finite, min(90, max(1, int(finite.size**0.5))))
-        fields += _message(finite.max(), finite.min(), finite.sum(), first=5)
-        fields += b"".join(_field(1, _message(*each)) for each in zip(edges, np.diff(edges), counts.tolist()))
-    return _field(9, fields)
+        fields += message(finite.max(), finite.min(), finite.sum(), first=5)
+        fields += b"".join(field(1, message(*each)) for each in zip(edges, np.diff(edges), counts.tolist()))
+    return field(9, fields)
 
 
 _WRITERS: dict[str, Callable[[Array], bytes]] = {
@@ -127,7 +107,7 @@ class SummaryRecord:
         self._folder = Path(log_dir).absolute()
         self._folder.mkdir(parents=True, exist_ok=True)
         self._path = self._new_file(file_prefix, file_suffix)
-        self._write(_field(3, b"MindSpore.Event:1"))
+        self._write(field(3, b"MindSpore.Event:1"))
 
     def _new_file(self, prefix: str, suffix: str) -> Path:
         second = int(time.time())
@@ -172,10 +152,10 @@ class SummaryRecord:
             value, (_, plugin, name) = self._waiting.pop(key), key
             try:
                 if plugin_filter is None or plugin_filter(plugin):
-                    values += _field(1, _field(1, name.encode()) + _WRITERS[plugin](value))
+                    values += field(1, field(1, name.encode()) + _WRITERS[plugin](value))
             except ValueError as error:
                 self._complain(f"cannot record `{name}`: {error}")
-        return self._write(_field(2, int(step)) + _field(5, values))
+        return self._write(field(2, int(step)) + field(5, values))
 
     def flush(self) -> None:
         """Make sure that what was recorded is in the file. `record` has seen to that already."""
@@ -185,7 +165,7 @@ class SummaryRecord:
         self._is_closed = True
 
     def _write(self, fields: bytes) -> bool:
-        event = _field(1, time.time()) + fields
+        event = field(1, time.time()) + fields
         framed = _with_checksum(struct.pack("<Q", len(event))) + _with_checksum(event)
         self._room -= len(framed)
         if self._room < 0:

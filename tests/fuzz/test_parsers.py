@@ -21,7 +21,7 @@ from msnb import Parameter, Tensor, ops
 from msnb.dataset.mnist import read_idx
 from msnb.ir import CompileError, parse
 from msnb.notebook.options import FLAGS, VIEWS, OptionError, parse_options
-from msnb.train.formats import _checkpoint_class
+from msnb.train.wire import field, message
 
 RUNS = int(os.environ.get("MSNB_FUZZ", 300))
 MEMORY = 20 * 2**20
@@ -167,8 +167,8 @@ def test_checkpoints(format, tmp_path):
 def test_checkpoints_with_impossible_shapes(format, shape, tmp_path):
     path, content = tmp_path / f"net.{format}", b"" if 0 in shape else bytes(4)
     if format == "ckpt":
-        entry = {"name": "w", "tensor": {"dims": shape, "type": "Float32", "content": content}}
-        path.write_bytes(_checkpoint_class()(entries=[entry]).SerializeToString())
+        tensor = b"".join(field(1, size) for size in shape) + message(b"Float32", content, first=2)
+        path.write_bytes(field(1, message(b"w", tensor)))
     else:
         header = json.dumps(
             {"w": {"dtype": "F32", "shape": shape, "data_offsets": [0, len(content)]}}

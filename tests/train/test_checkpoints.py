@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -71,7 +72,7 @@ def test_a_file_cut_anywhere_is_refused(tmp_path, format):
         ("a.ckpt", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
         ("a.ckpt", b"\x02" + bytes(7) + b"{}", "should end in .safetensors"),
         ("a.ckpt", b"\xc2\x3e\x02\x08\x02", "version 2"),
-        ("a.ckpt", b"\n\x11\n\x01w\x12\x0c\x12\x08BFloat16\x1a\x00", "'w' is BFloat16"),
+        ("a.ckpt", b"\n\x11\n\x01w\x12\x0c\x12\x08HiFloat8\x1a\x00", "'w' is HiFloat8"),
         ("a.ckpt", b"\n\x0f\n\x01w\x12\n\x08\x09\x12\x04Int8\x1a\x00", r"shape \(9,\), but has 0 bytes"),
     ],
 )
@@ -228,16 +229,108 @@ def test_a_name_loads_what_was_saved_under_it(tmp_path):
     assert ms.load_checkpoint(tmp_path / "best")["epoch"].item() == 4
 
 
-@pytest.mark.parametrize(
-    ("format", "ours", "foreign"), [("ckpt", b"Float16", b"Strange"), ("safetensors", b'"F16", ', b'"BF16",')]
-)
-def test_only_chosen_entries_need_a_type_that_msnb_has(tmp_path, format, ours, foreign):
+@pytest.mark.parametrize("format", FORMATS)
+def test_only_chosen_entries_need_a_type_that_msnb_has(tmp_path, format):
     header = b'{"a":{"dtype":"I8","shape":[],"data_offsets":[0,1]},'
-    header += b'"b":{"dtype":"F16", "shape":[],"data_offsets":[1,3]}}'
-    data = len(header).to_bytes(8, "little") + header + b"\x03\0\0"
+    header += b'"b":{"dtype":"F8_E5M2","shape":[],"data_offsets":[1,2]}}'
+    (path := tmp_path / f"mixed.{format}").write_bytes(len(header).to_bytes(8, "little") + header + b"\x03\0")
     if format == "ckpt":
-        data = formats.write_ckpt({"a": np.int8(3), "b": np.float16(0)}, False)
-    (path := tmp_path / f"mixed.{format}").write_bytes(data.replace(ours, foreign))
+        ms.save_checkpoint({"a": np.int8(3), "b": np.float16(0)}, path)
+        path.write_bytes(path.read_bytes().replace(b"Float16", b"Strange"))
     assert ms.load_checkpoint(path, choice_func=lambda name: name == "a")["a"].item() == 3
     with pytest.raises(ValueError, match="'b' is .*, which msnb cannot hold"):
         ms.load_checkpoint(path)
+
+
+# As MindSpore 2.10 writes Tensor([1.5, 2], bfloat16) under the name "a"
+BFLOAT16 = {
+    "ckpt": b"\n\x17\n\x01a\x12\x12\x08\x02\x12\x08BFloat16\x1a\x04\xc0?\x00@",
+    "safetensors": b'X\0\0\0\0\0\0\0{"__metadata__":{"format":"ms"},'
+    b'"a":{"dtype":"BF16","shape":[2],"data_offsets":[0,4]}}  \xc0?\x00@',
+}
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_bfloat16_is_read_and_written_as_mindspore_does(tmp_path, format):
+    (path := tmp_path / f"a.{format}").write_bytes(BFLOAT16[format])
+    found = ms.load_checkpoint(path)
+    assert (found["a"].dtype, found["a"].tolist()) == (ms.bfloat16, [1.5, 2])
+    ms.save_checkpoint(found, path)
+    assert BFLOAT16[format][-30:].rstrip(b" \xc0?\x00@") in path.read_bytes()
+    assert ms.load_checkpoint(path)["a"].tolist() == [1.5, 2]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_loading_needs_little_more_memory_than_the_weights(tmp_path, format):
+    net = nn.Dense(1000, 1000, "ones")
+    ms.save_checkpoint(net, path := tmp_path / f"net.{format}", crc_check=format == "ckpt")
+    tracemalloc.start()
+    try:
+        ms.load_checkpoint(path, net)
+        assert tracemalloc.get_traced_memory()[1] < 1.1 * path.stat().st_size
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_loaded_net_and_its_checkpoint_do_not_write_each_other(tmp_path):
+    ms.save_checkpoint(zero(), tmp_path / "a")
+    found = ms.load_checkpoint(tmp_path / "a", net := zero())
+    net.weight[0, 0] = 1
+    found["weight"][0, 0] += 2
+    assert (net.weight.item(), found["weight"].item()) == (1, 2)
+
+
+def test_prefixes_choose_entries(tmp_path):
+    ms.save_checkpoint(numbered("a.x", "a.y", "b.x", "c"), path := tmp_path / "all")
+    assert list(ms.load_checkpoint(path, None, False, "a.y", specify_prefix=["a", "c"])) == ["a.x", "c"]
+    with pytest.raises(NotImplementedError, match="takes no key"):
+        ms.load_checkpoint(path, dec_key=b"0123456789abcdef")
+
+
+def test_pytorchs_names_become_the_nets():
+    layers = {
+        "words": nn.Embedding(1, 1),
+        "conv": nn.Conv1d(1, 1, 1),
+        "norm": nn.BatchNorm1d(1),
+        "head": zero(),
+    }
+    net = nn.CellDict(layers)
+    names = "words.weight conv.weight bn.weight bn.bias bn.running_mean bn.running_var fc.weight".split()
+    shapes = [(1, 1), (1, 1, 1), 1, 1, 1, 1, (1, 1)]
+    saved = {f"module.{name}": ops.full(shape, n + 1.0) for n, (name, shape) in enumerate(zip(names, shapes))}
+    saved |= {"module.bn.num_batches_tracked": Tensor(9), "module.fc2.weight": Tensor(0.0)}
+    renamed = ms.train.from_pytorch(saved, net, {"module": "", "bn": "norm", "fc": "head"})
+    assert ms.load_param_into_net(net, renamed) == ([], ["fc2.weight"])
+    assert {each.name: each.item() for each in net.get_parameters()} == {
+        "words.embedding_table": 1, "conv.weight": 2, "norm.gamma": 3, "norm.beta": 4, "norm.moving_mean": 5,
+        "norm.moving_variance": 6, "head.weight": 7,
+    }  # fmt: skip
+    with pytest.raises(ValueError, match="'fc3', which is no part"):
+        ms.train.from_pytorch(saved, net, {"fc3": "head"})
+    with pytest.raises(ValueError, match="two entries the name 'module.fc.weight'"):
+        ms.train.from_pytorch(saved, net, {"fc2": "fc"})
+
+
+def test_a_load_that_misses_pytorchs_names_says_what_to_do():
+    net = nn.CellDict({"head": zero(), "norm": nn.LayerNorm((1,))})
+    with pytest.warns(UserWarning, match="from_pytorch"):
+        ms.load_param_into_net(net, numbered("head.weight") | {"norm.weight": Tensor([1.0])})
+
+
+def trained_with(config, folder, batches):
+    net = zero()
+    model = ms.Model(net, nn.MSELoss(), nn.SGD(net.trainable_params()))
+    model.train(1, batches, ms.ModelCheckpoint("net", folder, config))
+
+
+def test_a_run_that_fails_can_be_saved(tmp_path):
+    x = Tensor([[1.0]])
+    with pytest.raises(ValueError, match="a batch is"):
+        trained_with(ms.CheckpointConfig(100, exception_save=True), tmp_path, [(x, x), (x,)])
+    assert os.listdir(tmp_path) == ["net-1_2_breakpoint.ckpt"]
+
+
+def test_files_of_one_period_replace_each_other(tmp_path):
+    x = Tensor([[1.0]])
+    trained_with(ms.CheckpointConfig(1, 0, 0, 60), tmp_path, [(x, x)] * 3)
+    assert os.listdir(tmp_path) == ["net-1_3.ckpt"]

@@ -290,7 +290,7 @@ class _Writer:
         is_operator = op.kind is Kind.ELEMENTWISE and re.fullmatch(r"\{0\} \S+ \{1\}", op.code or "")
         is_mixed = is_operator and not all(isinstance(value, Const) for value in node.operands)
         operands = [is_mixed and _plain_number(value) or self.name(value) for value in node.operands]
-        if op.code is not None:
+        if op.code is not None and (op.kind is Kind.ELEMENTWISE or not _gives_half(node)):
             return op.code.format(*operands, all=", ".join(operands), **attrs)
         kernel = self.outside(op, f"{op.name.lower()}_kernel", op.kernel)
         return f"{kernel}({', '.join([*operands, *(f'{name}={value}' for name, value in attrs.items())])})"
@@ -335,6 +335,11 @@ class _Writer:
         self.statements(body)
         self.assign(node.outputs, body.exit.inputs, body.exit)
         self.depth -= 1
+
+
+def _gives_half(node: Node) -> bool:
+    """Then it takes the kernel, which works in float32 and rounds: `a @ b` would not give bfloat16."""
+    return any(isinstance(each.type, TensorType) and dtypes.is_half(each.type.dtype) for each in node.outputs)
 
 
 def _plain_number(value: Value) -> str | None:

@@ -227,7 +227,7 @@ class Mixtures:
                     raise
                 return None
         if isinstance(type_, TensorType) and found and not any(isinstance(each, Tensor) for each in given):
-            return NumberType(type(type_.dtype.type().item()))  # Python's own operator would have run
+            return NumberType(dtypes.dtype_to_pytype(type_.dtype))  # as Python's own operator would give
         return type_
 
     def _combined(self, op: str, a: Any, b: Any) -> Any:

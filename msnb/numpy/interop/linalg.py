@@ -30,7 +30,7 @@ from msnb.primitives.matrices import EIGH
 def _wide_floats(*operands: Any) -> list[Tensor]:
     """NumPy's linear algebra has no float16."""
     found = floating(*tensors(*operands))
-    require(found[0].dtype is not dtypes.float16)
+    require(not dtypes.is_half(found[0].dtype))
     return found
 
 
