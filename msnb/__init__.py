@@ -66,7 +66,8 @@ _LAZY = {
     "msnb.ir.dtypes": "Type bool byte double dtype_to_nptype dtype_to_pytype float float_ "
     "half int int_ intc intp long number pytype_to_dtype short single ubyte uint uintc uintp ushort",
     "msnb.ops": "is_tensor tensor",
-    "msnb.train": "Callback CheckpointConfig DatasetHelper EarlyStopping History LambdaCallback LossMonitor "
+    "msnb.train": "BackupAndRestore LearningRateScheduler OnRequestExit ReduceLROnPlateau SummaryCollector "
+    "Callback CheckpointConfig DatasetHelper EarlyStopping History LambdaCallback LossMonitor "
     "Model ModelCheckpoint RunContext SummaryRecord TimeMonitor data_sink "
     "async_ckpt_thread_status ckpt_to_safetensors load_checkpoint_async safetensors_to_ckpt "
     "load_checkpoint load_param_into_net save_checkpoint",

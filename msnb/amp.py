@@ -137,8 +137,11 @@ class LossScaleManager:
     """The settings of a loss scale. The training step that is built from them holds the scale itself."""
 
     def get_loss_scale(self) -> float:
-        """The scale to start with."""
+        """The scale: at first the one to start with, and then what `update_loss_scale` has made of it."""
         raise NotImplementedError
+
+    def update_loss_scale(self, overflow: bool) -> None:
+        """Follow one step. `Model` calls this after each."""
 
     def get_update_cell(self) -> nn.Cell | None:
         """The Cell that updates the scale, or None for a step that does not check for overflow."""
@@ -171,10 +174,17 @@ class DynamicLossScaleManager(LossScaleManager):
     ) -> None:
         self._loss_scale = positive("init_loss_scale", init_loss_scale)
         self.scale_factor = positive("scale_factor", scale_factor)
-        self.scale_window = count("scale_window", scale_window)
+        self.scale_window, self._good_steps = count("scale_window", scale_window), 0
 
     def get_loss_scale(self) -> float:
         return self._loss_scale
+
+    def update_loss_scale(self, overflow: bool) -> None:
+        self._good_steps = 0 if overflow else self._good_steps + 1
+        if overflow:
+            self._loss_scale = max(self._loss_scale / self.scale_factor, 1.0)
+        elif self._good_steps % self.scale_window == 0:
+            self._loss_scale *= self.scale_factor
 
     def get_update_cell(self) -> nn.Cell | None:
         return nn.DynamicLossScaleUpdateCell(self._loss_scale, self.scale_factor, self.scale_window)

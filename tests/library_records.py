@@ -6,9 +6,11 @@ test_public_names.py runs them. The expected values are worked out by hand or by
 import contextlib
 import io
 import math
+import signal
 from pathlib import Path
 
 import data_records
+import metric_records
 import numpy as np
 from records import Record
 
@@ -132,6 +134,7 @@ INITIALIZERS = {
 SCORES, LABELS = np.array([[6.0, 5, 4, 3, 2, 1]] * 2), np.array([0, 4])
 
 METRICS = {
+    **metric_records.METRICS,
     "Metric": Record(lambda it: it().set_indexes([1, 0]).indexes, [1, 0]),
     "get_metric_fn": Record(lambda it: it("topk", k=5)(SCORES, LABELS), 1),
     "Accuracy": Record(lambda it: it()(SCORES, LABELS), 0.5),
@@ -216,15 +219,50 @@ def converted(convert, source, target):
     return ms.load_checkpoint(f"out/rank_0/net.{target}")["w"].item()
 
 
+def resumed(backup):
+    trained(backup(".", delete_checkpoint=False))
+    return trained(backup(".")), list(Path().iterdir()) == []
+
+
+def asked_to_exit(on_request_exit):
+    ask = train.LambdaCallback(on_train_step_begin=lambda _: signal.raise_signal(signal.SIGUSR1))
+    weight = trained([ask, on_request_exit(save_mindir=False, sig=signal.SIGUSR1)])
+    return weight, ms.load_checkpoint("rank_0/Net_train.ckpt")["weight"].item()
+
+
+def tags_collected(collector):
+    trained(collector(".", 3))
+    [path] = Path().iterdir()
+    return [path.read_bytes().count(tag) for tag in (b"loss/auto", b"weight/auto")]
+
+
+def flops_of_a_product(collector):
+    """For `x @ w`, and for the gradient of `w`, each 2 * 50 ** 3. The rest is small beside them."""
+    net, x = nn.Dense(50, 50, has_bias=False), np.ones((50, 50), "f")
+    train.Model(net, nn.MSELoss(), nn.SGD([net.weight], 0.1)).train(1, [(x, x)], made := collector(1))
+    return made.flops
+
+
 TRAIN = {
     "ckpt_to_safetensors": Record(lambda it: converted(it, "ckpt", "safetensors"), 3),
     "safetensors_to_ckpt": Record(lambda it: converted(it, "safetensors", "ckpt"), 3),
     "from_pytorch": Record(lambda it: list(it({"weight": of(1)}, nn.Embedding(1, 1))), ["embedding_table"]),
     "load_checkpoint_async": Record(lambda it: round_trip(load=lambda name: it(name).result()), 3),
     "async_ckpt_thread_status": Record(lambda it: (round_trip(), it())[1], False),
+    "LearningRateScheduler": Record(
+        lambda it: trained(it(lambda rate, step: rate / 2 if step == 2 else rate)), 1.5
+    ),
+    "ReduceLROnPlateau": Record(lambda it: trained(it("loss", 0.5, 1, min_delta=100)), 1.5),
+    "BackupAndRestore": Record(resumed, (1 / 8, True)),
+    "OnRequestExit": Record(asked_to_exit, (4, 4)),
+    "SummaryCollector": Record(tags_collected, [2, 2]),
+    "FlopsUtilizationCollector": Record(flops_of_a_product, 4 * 50**3, 0.1),
+    "connect_network_with_dataset": Record(
+        lambda it: [it(times(3), helper := train.DatasetHelper([(of(2),)]))(*next(iter(helper))).item()], [6]
+    ),
     "SummaryRecord": Record(summary_of_a_loss, "2a0d0a0b0a046c6f73731d0000c03f"),
     "data_sink": Record(sunk, [4, 2, 6]),
-    "DatasetHelper": Record(lambda it: helped(it([(1,), (2,), (3,)], sink_size=2)), [[1, 2], [3, 1]]),
+    "DatasetHelper": Record(lambda it: helped(it([(1,), (2,), (3,)], True, 2, 2)), [[1, 2], [3, 1]]),
     "Model": Record(lambda it: trained(model=it), 1),
     "Callback": Record(lambda it: trained(subclass(it, on_train_step_end=stop)()), 4),
     "LambdaCallback": Record(lambda it: trained(it(on_train_epoch_end=stop)), 4),

@@ -106,6 +106,22 @@ class _Portions:
         return portion
 
 
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C waits until the end of this block. In the middle of a start, it would leave a worker unowned."""
+    if threading.current_thread() is not threading.main_thread() or not signal.getsignal(signal.SIGINT):
+        yield
+        return
+    held: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            signal.raise_signal(signal.SIGINT)
+
+
 # Threads
 
 
@@ -142,7 +158,9 @@ def _one_round(function: Function, shares: list[list[Task]]) -> list[Outcome]:
 
     with ThreadPoolExecutor(len(shares), "msnb-data") as threads:
         try:
-            return list(threads.map(work, shares))
+            with _uninterrupted():
+                outcomes = threads.map(work, shares)
+            return list(outcomes)
         finally:
             is_over.set()  # after an interrupt, each thread stops at the end of its row
 
@@ -163,7 +181,8 @@ def _in_processes(function: Function, tasks: Iterator[Task], count: int) -> Gene
     busy: collections.deque[_Process] = collections.deque()
     with contextlib.ExitStack() as running:
         while len(busy) < count and (portion := portions.next()):
-            busy.append(running.enter_context(contextlib.closing(_Process(function))))
+            with _uninterrupted():
+                busy.append(running.enter_context(contextlib.closing(_Process(function))))
             busy[-1].send(portion)
         while busy:
             worker = busy.popleft()

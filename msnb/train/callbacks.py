@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, KeysView
 from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
 
 from msnb.core import trees
-from msnb.nn.arguments import count, flag, number, one_of
 
-__all__ = ["Callback", "EarlyStopping", "History", "LambdaCallback", "RunContext"]
+__all__ = ["Callback", "History", "LambdaCallback", "RunContext"]
 
 
 class Run(SimpleNamespace):
@@ -23,6 +21,15 @@ class Run(SimpleNamespace):
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        setattr(self, name, value)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(vars(self))
+
+    def keys(self) -> KeysView[str]:
+        return vars(self).keys()
 
 
 class RunContext:
@@ -36,7 +43,7 @@ class RunContext:
         return self._run
 
     def request_stop(self) -> None:
-        """End the training after this step."""
+        """End the training, or the evaluation, after this step."""
         self._stop_requested = True
 
     def get_stop_requested(self) -> bool:
@@ -170,49 +177,3 @@ class History(Callback):
         self.epoch["epoch"].append(run.cur_epoch_num)
         for name, value in {"net_output": loss_of(run), **run.eval_results}.items():
             self.history.setdefault(name, []).append(value)
-
-
-class EarlyStopping(Callback):
-    """Stops after `patience` epochs in which `monitor` has not beaten its best by more than `min_delta`.
-
-    `monitor` is "loss", the epoch's last training loss; or, under `fit`, "eval_loss" or a metric's name.
-    """
-
-    def __init__(
-        self, monitor: str = "eval_loss", min_delta: float = 0, patience: int = 0, verbose: bool = False,
-        mode: str = "auto", baseline: float | None = None, restore_best_weights: bool = False,
-    ) -> None:  # fmt: skip
-        self.monitor, self.min_delta = monitor, abs(number("min_delta", min_delta))
-        self.patience, self.verbose = count("patience", patience, 0), flag("verbose", verbose)
-        self.baseline, self.restore_best_weights = (
-            baseline,
-            flag("restore_best_weights", restore_best_weights),
-        )
-        if one_of("mode", mode, ("auto", "min", "max")) == "auto":
-            mode = "min" if any(word in monitor.lower() for word in ("loss", "mae", "mse")) else "max"
-        self._sign = 1 if mode == "min" else -1
-
-    def on_train_begin(self, run_context: RunContext) -> None:
-        self.stopped_epoch = self._waited = 0
-        self._best = math.inf if self.baseline is None else self._sign * self.baseline
-        self._best_weights: list[tuple[Any, Any]] = []
-
-    def on_train_epoch_end(self, run_context: RunContext) -> None:
-        run = run_context.original_args()
-        figures = {"loss": loss_of(run), **run.eval_results}
-        if run.valid_dataset is not None and not run.eval_results:  # this epoch had no validation
-            return
-        score = self._sign * float(np.mean(figures[one_of("monitor", self.monitor, figures)]))
-        if score < self._best - self.min_delta:
-            self._best, self._waited = score, 0
-            if self.restore_best_weights:
-                self._best_weights = [(each, each.value()) for each in run.train_network.get_parameters()]
-            return
-        self._waited += 1
-        if self._waited >= self.patience:
-            self.stopped_epoch = run.cur_epoch_num
-            run_context.request_stop()
-            for parameter, value in self._best_weights:
-                parameter.set_data(value)
-            if self.verbose:
-                print(f"Epoch {self.stopped_epoch}: early stopping")

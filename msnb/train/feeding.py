@@ -9,10 +9,15 @@ from typing import Any
 from msnb.compiler.jit import jit
 from msnb.compiler.options import JitConfig
 from msnb.nn.arguments import count, flag
+from msnb.nn.cell import Cell
 from msnb.primitives import Tensor
-from msnb.train.model import Batches, batch_count, batches_of, endless_batches
+from msnb.train.model import Batches, batch_count, batches_of
 
-__all__ = ["DatasetHelper", "data_sink"]
+__all__ = ["DatasetHelper", "connect_network_with_dataset", "data_sink"]
+
+
+def _endless_batches(dataset: Any) -> Iterator[list[Any]]:
+    return itertools.chain.from_iterable(map(batches_of, itertools.repeat(dataset)))
 
 
 def data_sink(
@@ -23,7 +28,7 @@ def data_sink(
 
     After the last batch it starts again. With `jit_config` or `input_signature`, `fn` is compiled.
     """
-    steps, batches = count("sink_size", sink_size), endless_batches(dataset)
+    steps, batches = count("sink_size", sink_size), _endless_batches(dataset)
     if jit_config is not None or input_signature is not None:
         fn = jit(fn, input_signature=input_signature, jit_config=jit_config)
 
@@ -42,11 +47,12 @@ class DatasetHelper:
     """
 
     def __init__(
-        self, dataset: Batches, dataset_sink_mode: bool = True, sink_size: int = -1, epoch_num: int = -1
+        self, dataset: Batches, dataset_sink_mode: bool = True, sink_size: int = -1, epoch_num: int = 1
     ) -> None:
         is_sized = flag("dataset_sink_mode", dataset_sink_mode) and sink_size != -1
         self._steps = count("sink_size", sink_size) if is_sized else None
-        self._dataset, self._batches = dataset, endless_batches(dataset)
+        self._dataset, self._batches = dataset, _endless_batches(dataset)
+        self._is_sink = dataset_sink_mode
         self._epochs_left = count("epoch_num", epoch_num, -1)
 
     def __iter__(self) -> Iterator[list[Tensor]]:
@@ -60,3 +66,10 @@ class DatasetHelper:
     def sink_size(self) -> int | None:
         """How many batches a loop gives, if that is known."""
         return self._steps or batch_count(self._dataset)
+
+
+def connect_network_with_dataset(network: Cell, dataset_helper: DatasetHelper) -> Cell:
+    """The network, to be called with each batch that the helper gives. On a CPU it needs no wrapper."""
+    if not dataset_helper._is_sink:
+        raise RuntimeError("only a DatasetHelper with `dataset_sink_mode` can be connected")
+    return network

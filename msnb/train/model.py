@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -62,6 +62,25 @@ class Model:
         else:
             step = amp.auto_mixed_precision(network, amp_level)
         self.train_network = step
+        self._manager = None if loss_scale_manager is amp.BY_LEVEL else loss_scale_manager
+
+    def build(
+        self, train_dataset: Batches | None = None, valid_dataset: Batches | None = None, sink_size: int = -1,
+        epoch: int = 1, sink_mode: bool = True,
+    ) -> None:  # fmt: skip
+        """Compile the graphs for each data set's first batch, and run nothing.
+
+        The same graphs serve any `sink_size`, `epoch` and `sink_mode`.
+        """
+        count("sink_size", sink_size, -1), count("epoch", epoch), flag("sink_mode", sink_mode)
+        if valid_dataset is not None:
+            self._check_can_evaluate()
+        for cell, dataset in ((self.eval_network, valid_dataset), (self.train_network, train_dataset)):
+            if cell is not None and dataset is not None:
+                with contextlib.closing(batches_of(dataset)) as batches:
+                    cell.set_train(dataset is train_dataset and cell is self.train_network).compile(
+                        *next(batches)
+                    )
 
     def train(
         self, epoch: int, train_dataset: Batches, callbacks: Callbacks | None = None,
@@ -93,16 +112,15 @@ class Model:
         steps = batch_count(train_dataset) if sink_size == -1 else count("sink_size", sink_size)
         run = self._new_run("train", epoch, steps, initial_epoch)
         run.train_dataset, run.valid_dataset = train_dataset, valid_dataset
-        endless = endless_batches(train_dataset)
         with _Listeners(callbacks, run) as listeners:
+            passes = (listeners.closing(batches_of(train_dataset)) for _ in itertools.count())
+            endless = itertools.chain.from_iterable(passes)
             listeners.tell("train_begin")
             while run.cur_epoch_num < epoch and not listeners.context.get_stop_requested():
                 run.cur_epoch_num += 1
                 run.eval_results = {}
                 listeners.tell("train_epoch_begin")
-                batches = (
-                    batches_of(train_dataset) if sink_size == -1 else itertools.islice(endless, sink_size)
-                )
+                batches = next(passes) if sink_size == -1 else itertools.islice(endless, sink_size)
                 self._train_on(batches, run, listeners)
                 if valid_dataset is not None and run.cur_epoch_num in valid_frequency:
                     self._validate(run, listeners)
@@ -120,8 +138,12 @@ class Model:
             self._evaluate(valid_dataset, run, listeners)
         return dict(run.metrics)
 
-    def predict(self, *predict_data: Any) -> Any:
+    def predict(self, *predict_data: Any, backend: None = None, config: None = None) -> Any:
         """The network's output for these inputs, with training switched off."""
+        if backend is not None or config is not None:
+            raise NotImplementedError(
+                "`backend` and `config` are for MindSpore Lite, which msnb does not have"
+            )
         return self.predict_network.set_train(False)(*map(_as_input, predict_data))
 
     def _new_run(self, mode: str, epochs: int, steps: int | None, epochs_done: int = 0) -> Run:
@@ -130,7 +152,8 @@ class Model:
             eval_network=self.eval_network, loss_fn=self._loss_fn, optimizer=self._optimizer,
             epoch_num=epochs, batch_num=steps, cur_epoch_num=epochs_done,
             cur_step_num=0, cur_step_in_epoch=0, net_outputs=None,
-            metrics={}, eval_results={},
+            metrics={}, eval_results={}, initial_step=0, device_number=1, parallel_mode="stand_alone",
+            dataset_sink_mode=False,  # as on MindSpore's CPU, where the network gets no wrapper
         )  # fmt: skip
 
     def _train_on(self, batches: Iterable[Sequence[Any]], run: Run, listeners: _Listeners) -> None:
@@ -146,6 +169,8 @@ class Model:
             if run.cur_step_in_epoch == 1 or not self.predict_network.training:
                 self.train_network.set_train()
             run.net_outputs = self.train_network(*batch)
+            if self._manager is not None and isinstance(self.train_network, nn.TrainOneStepWithLossScaleCell):
+                self._manager.update_loss_scale(bool(run.net_outputs[1]))
             listeners.tell("train_step_end")
             if listeners.context.get_stop_requested():
                 break
@@ -157,7 +182,8 @@ class Model:
     def _validate(self, run: Run, listeners: _Listeners) -> None:
         inner = self._new_run("eval", 1, batch_count(run.valid_dataset))
         inner.is_validating = True
-        self._evaluate(run.valid_dataset, inner, _Listeners(listeners.callbacks, inner))
+        with contextlib.closing(_Listeners(listeners.callbacks, inner)) as entered_already:
+            self._evaluate(run.valid_dataset, inner, entered_already)
         run.metrics, run.eval_results = inner.metrics, inner.eval_results
 
     def _evaluate(self, dataset: Any, run: Run, listeners: _Listeners) -> None:
@@ -168,13 +194,16 @@ class Model:
             metric.clear()
         run.valid_dataset, run.cur_epoch_num = dataset, 1
         listeners.tell("eval_begin", "eval_epoch_begin")
-        for batch in batches_of(dataset):
+        for batch in listeners.closing(batches_of(dataset)):
             run.cur_step_in_epoch = run.cur_step_num = run.cur_step_num + 1
+            run.eval_dataset_element = batch
             listeners.tell("eval_step_begin")
             run.net_outputs = self.eval_network(*batch)
             for metric in metrics.values():
                 metric.update(*self._inputs_for(metric, run.net_outputs))
             listeners.tell("eval_step_end")
+            if listeners.context.get_stop_requested():
+                break
         run.eval_results = {name: metric.eval() for name, metric in metrics.items()}
         run.metrics = {name: run.eval_results[name] for name in self._metrics}
         listeners.tell("eval_epoch_end", "eval_end")
@@ -199,12 +228,17 @@ class _Listeners(contextlib.ExitStack[None]):
         for each in self.callbacks:
             if not isinstance(each, Callback):
                 raise TypeError(f"`callbacks` must be a Callback or a list of them, and holds {each!r}")
-        self.context = RunContext(run)
+        self.context, run.list_callback = RunContext(run), self.callbacks
 
     def __enter__(self) -> _Listeners:
         for each in self.callbacks:
             self.enter_context(each)
         return self
+
+    def closing(self, batches: Generator[list[Any]]) -> Generator[list[Any]]:
+        """Their workers stop with the run, even if the traceback of an error keeps its frames."""
+        self.callback(batches.close)
+        return batches
 
     def tell(self, *events: str) -> None:
         for event, each in itertools.product(events, self.callbacks):
@@ -234,7 +268,7 @@ def _as_input(part: Any) -> Any:
     return Tensor(part) if isinstance(part, np.ndarray | np.generic) else part
 
 
-def batches_of(dataset: Any) -> Iterator[list[Any]]:
+def batches_of(dataset: Any) -> Generator[list[Any]]:
     """One pass. Every part of a batch is data, so even a number becomes a Tensor and not a constant."""
     is_empty = True
     try:
@@ -249,7 +283,3 @@ def batches_of(dataset: Any) -> Iterator[list[Any]]:
         raise ValueError(
             "the data set gave no batches. A generator runs only once: for more passes, use a list"
         )
-
-
-def endless_batches(dataset: Any) -> Iterator[list[Any]]:
-    return itertools.chain.from_iterable(map(batches_of, itertools.repeat(dataset)))

@@ -7,7 +7,7 @@ import math
 import time
 from typing import TYPE_CHECKING, Any
 
-from msnb.nn.arguments import count, number
+from msnb.nn.arguments import count, flag, number
 from msnb.train.callbacks import Callback, RunContext, loss_of
 
 if TYPE_CHECKING:
@@ -39,18 +39,39 @@ class LossMonitor(Callback):
 
 
 class TimeMonitor(Callback):
-    """Prints the time of each epoch, and that over `data_size`: by default, over its number of steps."""
+    """Prints the time of each epoch, and that over `data_size`: by default, over its number of steps.
 
-    def __init__(self, data_size: int | None = None) -> None:
+    `data_time` adds how much of a step's time went on waiting for its batch.
+    """
+
+    def __init__(self, data_size: int | None = None, data_time: bool = False) -> None:
         self.data_size = None if data_size is None else count("data_size", data_size)
+        self.data_time = flag("data_time", data_time)
+        # By the run's mode, since a validation comes inside an epoch of training.
+        self._started: dict[str, float] = {}
+        self._waited: dict[str, float] = {}
 
     def on_train_epoch_begin(self, run_context: RunContext) -> None:
-        self._start = time.perf_counter()
+        mode = run_context.original_args().mode
+        self._started[mode] = self._idle_since = time.perf_counter()
+        self._waited[mode] = 0.0
+
+    def on_train_step_begin(self, run_context: RunContext) -> None:
+        self._waited[run_context.original_args().mode] += time.perf_counter() - self._idle_since
+
+    def on_train_step_end(self, run_context: RunContext) -> None:
+        self._idle_since = time.perf_counter()
 
     def on_train_epoch_end(self, run_context: RunContext) -> None:
-        total = (time.perf_counter() - self._start) * 1000
-        steps = self.data_size or run_context.original_args().cur_step_in_epoch
-        print(f"Train epoch time: {total:.3f} ms, per step time: {total / steps:.3f} ms", flush=True)
+        run = run_context.original_args()
+        total = (time.perf_counter() - self._started[run.mode]) * 1000
+        steps = run.cur_step_in_epoch if run.get("is_validating") else self.data_size or run.cur_step_in_epoch
+        line = f"{run.mode.title()} epoch time: {total:.3f} ms, per step time: {total / steps:.3f} ms"
+        waited = f" (data time: {self._waited[run.mode] * 1000 / steps:.3f} ms)"
+        print(line + waited if self.data_time else line, flush=True)
+
+    on_eval_epoch_begin, on_eval_epoch_end = on_train_epoch_begin, on_train_epoch_end
+    on_eval_step_begin, on_eval_step_end = on_train_step_begin, on_train_step_end
 
 
 class ProgressBar(Callback):

@@ -8,7 +8,16 @@ import pytest
 
 import msnb as ms
 from msnb import Tensor
-from msnb.dataset import GeneratorDataset, MnistDataset, NumpySlicesDataset, text, transforms, vision
+from msnb.dataset import (
+    DistributedSampler,
+    GeneratorDataset,
+    MnistDataset,
+    NumpySlicesDataset,
+    SequentialSampler,
+    text,
+    transforms,
+    vision,
+)
 
 
 def rows(dataset):
@@ -36,6 +45,21 @@ def abc():
         ),
         (lambda d: d.rename("a", "q").filter(lambda q: q > 2, "q"), "qbc", [[3, 2.5, 9]]),
         (lambda d: d.split([2, 1], randomize=False)[1], "abc", [[3, 2.5, 9]]),
+        (lambda d: (d.skip(2) + d).split([2, 2], False)[0], "abc", [[3, 2.5, 9], [1, 0.5, 7]]),
+        (lambda d: d.project("a").zip(d.project("c").skip(2).repeat()), "ac", [[1, 9], [2, 9], [3, 9]]),
+        (lambda d: d.project("a").repeat().batch(2).take(2), "a", [[[1, 2]], [[3, 1]]]),
+        (
+            lambda d: d.take(2).flat_map(lambda a, b, c: NumpySlicesDataset([a] * int(a), "n")),
+            "n",
+            [[1], [2], [2]],
+        ),
+        (
+            lambda d: d.project(["a", "c"]).batch(
+                2, per_batch_map=lambda c, info: [x * info.get_batch_num() for x in c], input_columns="c"
+            ),
+            "ac",
+            [[[1, 2], [0, 0]], [[3], [9]]],
+        ),
     ],
 )
 def test_pipelines(make, columns, expected):
@@ -94,6 +118,11 @@ def test_any_source_lasts_for_many_epochs(source):
         (lambda: NumpySlicesDataset(([1], [1, 2])), "same number of rows"),
         (lambda: rows(GeneratorDataset(Squares(), "one")), "a row of 2 columns"),
         (lambda: rows(GeneratorDataset([[1], [1, 2]], "x").batch(2)), "cannot batch the column `x`"),
+        (lambda: abc() + abc().project("a"), "cannot join"),
+        (lambda: abc().zip(abc()), "two columns have one name"),
+        (lambda: abc().repeat().split([1, 2]), "repeats for ever"),
+        (lambda: NumpySlicesDataset([1], num_shards=2), "give both or neither"),
+        (lambda: vision.Resize(2)(np.zeros(9, np.uint8)), "Put `Decode..` first"),
         (lambda: transforms.OneHot(3)(3), "label 3 is out of range"),
     ],
 )
@@ -241,3 +270,71 @@ def test_a_pair_of_paddings_and_an_image_with_no_channels():
     image = np.ones((4, 5), np.uint8)
     assert vision.RandomCrop((8, 7), (1, 2))(image).tolist() == np.pad(image, [(2, 2), (1, 1)]).tolist()
     assert vision.Normalize([1], [2], is_hwc=False)(image).shape == (4, 5)
+
+
+def ragged():
+    return GeneratorDataset([[1], [2, 3, 4], [5, 6], [7]], "ids", shuffle=False)
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (lambda d: d.padded_batch(2, pad_info={}), [[[1, 0, 0], [2, 3, 4]], [[5, 6], [7, 0]]]),
+        (lambda d: d.padded_batch(3, True, pad_info={"ids": ([2], 9)}), [[[1, 9], [2, 3], [5, 6]]]),
+        (lambda d: d.bucket_batch_by_length("ids", [2], [2, 2]), [[[2, 3, 4], [5, 6, 0]], [[1], [7]]]),
+        (
+            lambda d: d.bucket_batch_by_length("ids", [3, 5], [3, 3, 3], None, None, True),
+            [[[1, 0], [5, 6], [7, 0]], [[2, 3, 4, 0]]],
+        ),
+    ],
+)
+def test_padded_batches(make, expected):
+    assert [batch for [batch] in rows(make(ragged()))] == expected
+
+
+def test_shards_shuffle_alike_and_anew_in_each_epoch():
+    shards = [numbers(num_shards=2, shard_id=shard) for shard in (0, 1)]
+    next(iter(shards[0]))  # a look at one shard must not put it out of step
+    first, second = ([rows(shard) for shard in shards] for _ in range(2))
+    assert (
+        sorted(sum(first, [])) == sorted(sum(second, [])) == rows(numbers(shuffle=False)) and first != second
+    )
+
+
+def test_samplers_can_be_chained_and_replaced():
+    data = numbers(sampler=SequentialSampler(35))
+    data.add_sampler(DistributedSampler(2, 1, False, offset=1))
+    assert rows(data) == [[35], [37], [39]]
+    data.use_sampler(n for n in (3, 1))
+    assert rows(data) == rows(data) == [[3], [1]]
+
+
+def test_a_batch_sampler_and_a_column_of_dicts():
+    data = GeneratorDataset(
+        Squares(), ["n", "square"], batch_sampler=[[0, 2], [1]], collate_fn=lambda a, b: (b, a)
+    )
+    assert rows(data) == [[[0, 4], [0, 2]], [[1], [1]]]
+    [[batch]] = GeneratorDataset([{"n": 1}, {"n": 2}], "d", shuffle=False).batch(2)
+    assert batch["n"].tolist() == [1, 2]
+
+
+def test_a_generator_that_failed_does_not_look_finished():
+    data = GeneratorDataset((1 // n for n in (1, 0, 1)), "n")
+    with pytest.raises(ZeroDivisionError):
+        list(data)
+    with pytest.raises(RuntimeError, match="failed in an earlier epoch"):
+        list(data)
+
+
+def test_num_samples_in_the_place_of_column_types_says_what_to_do():
+    with pytest.raises(TypeError, match="Give `num_samples` .* by name"):
+        GeneratorDataset([1, 2], "n", 1)
+
+
+@pytest.mark.parametrize(
+    ("how", "expected"),
+    [("LINEAR", [35, 115]), ("AREA", [40, 110]), ("NEAREST", [0, 90]), ("CUBIC", [33, 117])],
+)
+def test_an_array_shrinks_as_in_opencv(how, expected):
+    line = np.array([[0, 20, 50, 90, 90, 140, 90, 120]], np.uint8)
+    assert vision.Resize((1, 2), vision.Inter[how])(line).tolist() == [expected]

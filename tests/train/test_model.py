@@ -174,3 +174,43 @@ def test_metrics_add_up_over_batches(metric, expected):
     assert metric.eval() == pytest.approx(expected)
     with pytest.raises(ValueError, match="label 3 is out of range"):
         metric.update(SCORES, LABELS + 1)
+
+
+def test_a_curve_for_each_class_over_all_batches():
+    roc = train.ROC(3)
+    roc.update(SCORES[:2], LABELS[:2])
+    roc.update(SCORES[2:], LABELS[2:])
+    false_rates, true_rates, _ = roc.eval()
+    assert [*map(train.auc, false_rates, true_rates)] == pytest.approx([2 / 3, 3 / 4, 1 / 3])
+
+
+def test_figures_for_each_sample():
+    marks, true = np.array([[0, 1, 1], [1, 0, 0], [0, 0, 0]]), np.array([[0, 1, 0], [1, 1, 1], [0, 0, 1]])
+    assert train.Precision("multilabel")(marks, true).tolist() == [0.5, 1, 0]
+    assert train.Recall("multilabel")(marks, true) == pytest.approx([1, 1 / 3, 0])
+    # The third sample has no precision, and does not count.
+    assert train.ConfusionMatrixMetric(False, "ppv", True)(marks[:, None], true[:, None]) == [0.75]
+
+
+def test_the_rate_falls_after_patience_and_then_rests():
+    (_, model), rates = halving(rate=0.4), []
+    plateau = train.ReduceLROnPlateau("loss", 0.5, patience=1, min_delta=9, cooldown=2, min_lr=0.06)
+    note = train.LambdaCallback(lambda run: rates.append(run.original_args().optimizer.learning_rate.item()))
+    model.train(9, ONES, [plateau, note])
+    assert rates == pytest.approx([0.4, 0.4, 0.2, 0.2, 0.1, 0.1, 0.06, 0.06, 0.06])
+
+
+def test_a_manager_follows_the_scale_of_the_step():
+    manager = ms.DynamicLossScaleManager(8, 2, 2)
+    _, model = halving(loss_scale_manager=manager)
+    model.train(1, ONES * 2 + [(np.float32([np.inf]),) * 2])
+    assert manager.get_loss_scale() == model.train_network.scale_sense.item() == 16
+
+
+def test_build_compiles_and_runs_nothing(capsys):
+    net, model = halving(metrics={"mse"})
+    model.build(ONES, ONES)
+    assert net.w.item() == 0 and ms.cache_info(model.train_network).compilations == 1
+    model.fit(1, ONES, ONES, callbacks=train.TimeMonitor(data_time=True))
+    lines = capsys.readouterr().out.splitlines()
+    assert [(line.split()[0], "data time" in line) for line in lines] == [("Eval", True), ("Train", True)]
