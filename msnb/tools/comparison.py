@@ -27,8 +27,8 @@ from msnb.tools.replay import Replay
 from msnb.tools.traces import Entry, Trace, dense, distance
 from msnb.tools.wording import listed
 
-TOLERANCES = {2: 2e-2, 4: 1e-4, 8: 1e-9}
-"""By the bytes of the narrower float: the share of an array's largest element that rounding may explain."""
+TOLERANCES = {"bfloat16": 1e-1, "float16": 2e-2, "float32": 1e-4, "float64": 1e-9}
+"""The share of an array's largest element that rounding may explain."""
 
 NOISE = 0.01
 """A gradient that should be 0 is only rounding. So none counts as smaller than this share of the largest."""
@@ -105,9 +105,11 @@ class _Comparer:
         self.calls, self.given, self.notices = calls, tolerance, list[str]()
         self.replays = [*map(Replay.of, calls)]
 
-    def tolerance(self, *types: Any) -> float:
-        sizes = [each.itemsize for each in types if dtypes.is_float(each)]
-        return 0.0 if not sizes else TOLERANCES[min(sizes)] if self.given is None else self.given
+    def tolerance(self, a: Trace, b: Trace) -> float:
+        """That of the narrowest float on the way: a result is no better than the float16 before it."""
+        types = {entry.dtype for trace in (a, b) for entry in trace.entries}
+        usual = (TOLERANCES[each.name] for each in types if dtypes.is_float(each))
+        return max(usual, default=0.0) if self.given is None else self.given
 
     def run(self) -> Comparison:
         a, b = map(Trace, self.replays)
@@ -133,7 +135,7 @@ class _Comparer:
                 yield _Pair(f"The new value of `{a.replay.refs[i].name}`", a.final(i), b.final(j), ends)
 
     def note_hidden_difference(self, a: Trace, b: Trace) -> None:
-        side = Side(b, a, self.tolerance, False)
+        side = Side(b, a, self.tolerance(a, b), False)
         if entry := next(filter(side.is_a_layer_that_differs, b.entries), None):
             layer = _place(b, entry).layer
             self.notices.append(f"The outputs of `{layer}` differ, though that does not show in the results.")
@@ -183,10 +185,10 @@ class _Comparer:
         )
 
     def parting(self, what: str, a: Trace, b: Trace, pairs: Sequence[_Pair]) -> Comparison | None:
-        largest = (
-            max((distance(pair.a, pair.a)[1] for pair in pairs), default=0) if what == "gradients" else 0
-        )
-        differing = {text: pair for pair in pairs if (text := self.difference(pair, NOISE * largest))}
+        tolerance = self.tolerance(a, b)
+        floats = [pair.a for pair in pairs if what == "gradients" and dtypes.is_float(pair.a.dtype)]
+        least = NOISE * max((distance(each, each)[1] for each in floats), default=0)
+        differing = {text: pair for pair in pairs if (text := _difference(pair, tolerance, least))}
         if not differing:
             return None
         if a.is_full or b.is_full:
@@ -194,7 +196,7 @@ class _Comparer:
             return Comparison(what, [*differing], notices=[*self.notices, notice])
         ends = [*zip(*(pair.ends for pair in differing.values()))]
         in_a, in_b = (
-            Side(own, other, self.tolerance, what == "gradients").first_apart(each)
+            Side(own, other, tolerance, what == "gradients").first_apart(each)
             for own, other, each in ((a, b, ends[0]), (b, a, ends[1]))
         )
         places = _place(a, in_a) if in_a else None, _place(b, in_b) if in_b else None
@@ -202,18 +204,19 @@ class _Comparer:
         first = places[0] if in_b is None or in_a and _is_sooner(a, in_a, b, in_b) else places[1]
         return Comparison(what, [*differing], *places, first, cause, notices=self.notices)
 
-    def difference(self, pair: _Pair, least_size: float) -> str:
-        name, a, b, _ = pair
-        if a.shape != b.shape:
-            return f"{name} has shape {shape_text(a.shape)} in a, and {shape_text(b.shape)} in b."
-        if not (dtypes.is_float(a.dtype) or dtypes.is_float(b.dtype)) or object in (a.dtype, b.dtype):
-            return f"{name} differs in {np.sum(a != b):,} of {a.size:,} elements." if np.any(a != b) else ""
-        gap, size = distance(a, b)
-        if gap <= self.tolerance(a.dtype, b.dtype) * max(size, least_size):
-            return ""
-        if math.isinf(gap):
-            return f"{name} has a NaN or an infinity in one and not in the other."
-        return f"{name} differs by up to {gap:.3g}, where the largest element is {size:.3g}."
+
+def _difference(pair: _Pair, tolerance: float, least_size: float) -> str:
+    name, a, b, _ = pair
+    if a.shape != b.shape:
+        return f"{name} has shape {shape_text(a.shape)} in a, and {shape_text(b.shape)} in b."
+    if not (dtypes.is_float(a.dtype) or dtypes.is_float(b.dtype)) or object in (a.dtype, b.dtype):
+        return f"{name} differs in {np.sum(a != b):,} of {a.size:,} elements." if np.any(a != b) else ""
+    gap, size = distance(a, b)
+    if gap <= tolerance * max(size, least_size):
+        return ""
+    if math.isinf(gap):
+        return f"{name} has a NaN or an infinity in one and not in the other."
+    return f"{name} differs by up to {gap:.3g}, where the largest element is {size:.3g}."
 
 
 class _Transposed(NamedTuple):
@@ -338,7 +341,7 @@ def compare(a: Any, b: Any, /, *args: Any, tolerance: float | None = None, **kwa
     """Run `a(*args, **kwargs)` and `b(*args, **kwargs)`, and find where their values or gradients first part.
 
     Two arrays are equal if they differ by no more than `tolerance` times their largest element. By default
-    that is 1e-4 for float32, 2e-2 for narrower floats and 1e-9 for float64. No Parameter is changed.
+    that follows the narrowest float that either uses: 1e-4 for float32. No Parameter is changed.
     """
     if isinstance(a, Compilation) or isinstance(b, Compilation):
         raise TypeError("`compare` runs two functions or Cells. `msnb.diff` compares Compilations")

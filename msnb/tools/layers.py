@@ -136,6 +136,8 @@ class Layers(Sequence[Layer]):
     @property
     def sentences(self) -> list[str]:
         """The findings; or that there are none, if gradients were looked at."""
+        if not self.rows:
+            return ["It has no layers: it calls no Cell, and no function of yours."]
         is_healthy = not self.findings and any(row.gradient for row in self.rows)
         healthy = "The gradient neither vanishes nor explodes, and no layer is mostly dead or saturated."
         return [healthy] if is_healthy else [*map(str, self.findings)]

@@ -57,7 +57,7 @@ class Held:
     """Arrays that are alive at the peak for one reason."""
 
     why: str
-    kind: str  # one of KINDS
+    kind: str  # one of KINDS: that of the largest
     bytes: int
     arrays: int
     layers: tuple[str, ...]  # their paths, those that hold most first
@@ -322,17 +322,16 @@ def _reason(buffer: _Buffer, peak_step: int, tree: LayerTree) -> tuple[str, Node
         line, layer = tree.line_of(node), tree.around(node.scope)
         return f"line {line.line}" if line else layer.call.class_name if layer else f"`{node.op}`"
 
-    is_needed = buffer.used >= peak_step
     if buffer.kind == PARAMETERS and buffer.replaced is not None and buffer.replaced <= peak_step:
         return "old values of Parameters, kept until the step is whole", None
     if buffer.maker is None or buffer.kind == PARAMETERS:
         return "new values of Parameters" if buffer.maker else buffer.kind, None
-    if buffer.kind == SAVED and buffer.saver and is_needed:
+    if buffer.kind == SAVED and buffer.saver:
         return f"saved by {who(buffer.saver)} for the backward pass", buffer.saver
     what = "gradient" if buffer.kind == GRADIENTS else "result"
     if buffer.born == peak_step:
         return f"the {what} that {who(buffer.maker)} is making", buffer.maker
-    if buffer.user and is_needed:
+    if buffer.user and buffer.used >= peak_step:
         return f"a {what} that {who(buffer.user)} still needs", buffer.user
     if buffer.is_result:
         return f"a {what} that the call returns", buffer.maker
@@ -342,18 +341,17 @@ def _reason(buffer: _Buffer, peak_step: int, tree: LayerTree) -> tuple[str, Node
 
 
 def _grouped(reasons: list[tuple[str, Node | None, str, int]], tree: LayerTree) -> list[Held]:
-    groups: dict[tuple[str, str, str], list[tuple[Node | None, int]]] = {}
+    groups: dict[tuple[str, str], list[tuple[Node | None, str, int]]] = {}
     for why, node, kind, size in sorted(reasons, key=lambda reason: -reason[-1]):
-        line = tree.line_of(node) if node and "line" in why else None
-        groups.setdefault((why, kind, line.line_text.strip() if line else ""), []).append((node, size))
+        line = tree.line_of(node) if node else None
+        groups.setdefault((why, line.line_text.strip() if line else ""), []).append((node, kind, size))
     held = []
-    for (why, kind, text), members in groups.items():
+    for (why, text), members in groups.items():
         layers = Counter[str]()
-        for node, size in members:
+        for node, _, size in members:
             if node and (layer := tree.cell_of(node)):
                 layers[layer.path] += size
-        paths = tuple(path for path, _ in layers.most_common())
-        held.append(
-            Held(why, kind, sum(size for _, size in members), len(members), paths, text, members[0][0])
-        )
+        paths, total = tuple(path for path, _ in layers.most_common()), sum(size for *_, size in members)
+        node, kind, _ = members[0]
+        held.append(Held(why, kind, total, len(members), paths, text, node))
     return sorted(held, key=lambda each: -each.bytes)

@@ -11,15 +11,11 @@ import bisect
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
 from msnb.tools.traces import Entry, Trace, distance
-
-Tolerance = Callable[[Any, Any], float]
-"""From two dtypes, the share of an array's largest element by which an equal one may differ."""
 
 MOST_CANDIDATES = 64
 
@@ -27,7 +23,7 @@ MOST_CANDIDATES = 64
 class Side:
     """One run, seen against the other."""
 
-    def __init__(self, own: Trace, other: Trace, tolerance: Tolerance, is_backward: bool) -> None:
+    def __init__(self, own: Trace, other: Trace, tolerance: float, is_backward: bool) -> None:
         self.own, self.other, self.tolerance, self.is_backward = own, other, tolerance, is_backward
         self._in_step = 0  # for this many entries the two runs have done the same operations
         for a, b in zip(own.entries, other.entries):
@@ -48,7 +44,7 @@ class Side:
         if b.sketch is None or math.prod(a.shape) != math.prod(b.shape):
             return False
         gap, size = distance(a.sketch, b.sketch)
-        return gap <= self.tolerance(a.dtype, b.dtype) * size
+        return gap <= (self.tolerance * size if a.is_float or b.is_float else 0)
 
     def _has_equal(self, entry: Entry) -> bool:
         if entry.sketch is None:

@@ -146,3 +146,10 @@ def test_the_tolerance_and_bad_arguments():
         ms.compare(a, b, x, tolerance=-1)
     with pytest.raises(TypeError, match="expected a function"):
         ms.compare(a, x)
+
+
+def test_mixed_precision_is_held_to_its_narrowest_float_and_an_argument_may_hold_constants():
+    net = mlp(nn.Tanh, 2)
+    assert ms.compare(net, copy.deepcopy(net).to_float(ms.float16), noise(32, 16)).ok
+    batch = {"x": noise(3), "scale": 3, "labels": tokens(2)}
+    assert ms.compare(lambda d: d["x"] * d["scale"], lambda d: d["scale"] * d["x"], batch).ok

@@ -82,7 +82,7 @@ def test_it_says_what_is_saved_and_by_which_line():
     first = waves.__code__.co_firstlineno
     saved = {each.why: (each.bytes, each.line) for each in memory.held if each.kind.startswith("saved")}
     assert saved[f"saved by line {first + 1} for the backward pass"] == (MB, "a = ops.sin(x @ x)")
-    assert saved[f"saved by line {first + 2} for the backward pass"] == (MB, "b = ops.sin(a @ x)")
+    assert saved[f"saved by line {first + 2} for the backward pass"] == (2 * MB, "b = ops.sin(a @ x)")
     assert max(memory.by_kind["saved for the backward pass"]) == 4 * MB
 
 

@@ -404,8 +404,9 @@ class Frame:
         self, loop: Any, number: int, target: Any = None, is_rest: bool = False
     ) -> contextlib.AbstractContextManager[None]:
         """The nodes made meanwhile remember this pass of the user's loop. `target` is what it assigns."""
-        if self.code.is_library:
-            return contextlib.nullcontext()
+        if self.code.is_library:  # its loop is at the user's line, and shows only if the graph has it
+            rest = Iteration(self.trace.source, number, is_rest=True)
+            return self.trace.calling(rest) if is_rest else contextlib.nullcontext()
         names = [each.id for each in ast.walk(target) if isinstance(each, ast.Name)] if target else []
         held = ((name, self.scope.place_of(name).get()) for name in names)
         numbers = tuple((name, value) for name, value in held if type(value) in (int, float))
