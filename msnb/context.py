@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import types
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from msnb.core import recording, saved
@@ -69,6 +69,7 @@ _PARALLEL_DEFAULTS = {
     "search_mode": "dynamic_programming",
     "memory_limit": None,  # the most bytes that a plan may need on one device
     "enable_parallel_optimizer": False,
+    "strategies": None,  # by the keys of a plan's operators
     "gradients_mean": False,
     "full_batch": False,
     "dataset_strategy": "data_parallel",
@@ -114,6 +115,17 @@ _CHECKS: dict[str, _Check] = {
     **{name: _like(first) for name, first in _WITHOUT_EFFECT.items()},
 }
 
+
+def _are_strategies(value: Any) -> bool:
+    def is_strategy(strategy: Any) -> bool:
+        is_nested = isinstance(strategy, tuple) and all(isinstance(each, tuple) for each in strategy)
+        return is_nested and all(type(pieces) is int and pieces > 0 for each in strategy for pieces in each)
+
+    if not isinstance(value, Mapping):
+        return value is None
+    return all(isinstance(key, str) and (each is None or is_strategy(each)) for key, each in value.items())
+
+
 _PARALLEL_CHECKS: dict[str, _Check] = {
     "parallel_mode": _one_of(*ParallelMode.MODE_LIST),
     "device_num": (
@@ -128,6 +140,7 @@ _PARALLEL_CHECKS: dict[str, _Check] = {
         lambda value: value is None or type(value) in (int, float) and value > 0,
     ),
     "enable_parallel_optimizer": _one_of(False, True),
+    "strategies": ("None, or a dict from operators' keys to strategies such as ((8, 1),)", _are_strategies),
     # In MindSpore each rank feeds its own part of a batch, and these say how the parts combine and travel.
     # Here callers pass whole tensors and get one device's results, so they change no plan.
     "gradients_mean": _one_of(False, True),
@@ -216,11 +229,13 @@ def set_recursion_limit(recursion_limit: int = 1000) -> None:
 def set_auto_parallel_context(**changes: Any) -> None:
     """Change how graphs are split across devices. If one setting is refused, none changes.
 
-    The main ones are `parallel_mode`, `device_num`, `backend`, `search_mode`, `memory_limit` and
-    `enable_parallel_optimizer`.
+    The main ones are `parallel_mode`, `device_num`, `backend`, `search_mode`, `memory_limit`,
+    `enable_parallel_optimizer` and `strategies`.
     """
     if "auto_parallel_search_mode" in changes:  # its name in MindSpore 1.x
         changes["search_mode"] = changes.pop("auto_parallel_search_mode")
+    if isinstance(changes.get("strategies"), dict):  # a change to the caller's dict would go unnoticed
+        changes["strategies"] = types.MappingProxyType(dict(changes["strategies"]))
     _update(_PARALLEL_CHECKS, changes)
 
 

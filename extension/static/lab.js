@@ -66,7 +66,7 @@ export async function makePlugin(shared) {
     }
     // It is `safe`, so it shows in untrusted notebooks too: it takes only text and shapes from the payload.
     renderers.addFactory({ safe: true, mimeTypes: [MIME_TYPE], createRenderer: () => new Renderer() }, 0);
-    renderers.addFactory(slidersFactory(Panel, Widget, notebooks), 0);
+    renderers.addFactory(slidersFactory(Panel, Widget, notebooks), -20); // ahead of ipywidgets' own
     app.shell.add(sidePanel(Widget, LabIcon, notebooks, NotebookActions.executed, askKernel), "right", { rank: 900 });
   }
   return { id: "msnb:explorer", autoStart: true, requires: [IRenderMimeRegistry, INotebookTracker], activate };

@@ -21,7 +21,7 @@ export class PlanView {
     this.items = plan.rows.map((row) => explorer.item(this.row(row), row));
     const none = !plan.rows.length && el("p", { class: "msnb-hint" }, "No collectives: the devices exchange nothing.");
     this.list = el("div", { class: "msnb-rows" }, this.items.map((item) => item.element), none);
-    this.root = el("div", { class: "msnb-plan" }, this.totals(), this.controls(), this.list);
+    this.root = el("div", { class: "msnb-plan" }, this.totals(), this.controls(), this.code(), this.list);
     this.pick(explorer.device ?? null);
   }
 
@@ -79,6 +79,19 @@ export class PlanView {
       plan.original && button("Reset", "Back to the strategies of the code", () => explorer.go({ strategies: [] })),
       plan.pages > 1 && el("span", { class: "msnb-pages" }, turn("‹", "Previous page", plan.page - 1), ` ${plan.page + 1} of ${plan.pages} `, turn("›", "Next page", plan.page + 1)),
     );
+  }
+
+  // The lines that make the changes hold for the program itself.
+  code() {
+    const text = (this.plan.code ?? []).join("\n");
+    if (!text) return null;
+    const lines = el("pre", { "aria-label": "Code that keeps this plan" }, text);
+    const copy = () => {
+      getSelection().selectAllChildren(lines); // a page that may not use the clipboard can still do this
+      navigator.clipboard?.writeText(text).catch(() => {});
+    };
+    const label = el("span", { class: "msnb-hint" }, "To keep this plan, run this before the call:");
+    return el("div", { class: "msnb-controls msnb-keep" }, label, el("button", { type: "button", onclick: copy }, "Copy"), lines);
   }
 
   row(row) {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,9 @@ from msnb.context import ParallelMode, parallel
 from msnb.core import dispatch, recording, trees
 from msnb.core.operands import value_in
 from msnb.core.parameter import Parameter, marked_reads
+from msnb.core.recording import invoke
 from msnb.ir.graph import Const, Graph, Value
+from msnb.ir.strategy import Handle
 from msnb.primitives import OPS, Tensor
 
 if TYPE_CHECKING:
@@ -155,8 +158,29 @@ def layouts_for(
     return Layouts(name, inputs, outputs, {known[each]: given for each, given in splits.items()})
 
 
+def uses_strategies() -> bool:
+    """Whether an operator that is called now would be marked with its strategy."""
+    return _recorder_for_strategies() is not None
+
+
+def call_as_operator(layer: Any, attribute: str, name: str, function: Callable[..., Any], *args: Any) -> Any:
+    """Call `function` as the layer's operator of that name, such as `dense.matmul`.
+
+    It is one operator of the plan even if it has no strategy, so that giving it one changes nothing else.
+    """
+    operator = vars(layer).get(attribute)
+    if not hasattr(operator, "in_strategy"):
+        operator = types.SimpleNamespace(name=name, in_strategy=None, out_strategy=None, cross_batch=False)
+    read = [each._read() if isinstance(each, Parameter) else each for each in args]  # as a `Layouts` says
+    return call_sharded(operator, lambda _, *given: invoke(function, *given), read, {}, (layer, attribute))
+
+
 def call_sharded(
-    operator: Any, call: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+    operator: Any,
+    call: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    part_of: tuple[Any, str] | None = None,
 ) -> Any:
     """Call a Primitive that has a strategy or `cross_batch`, and mark the nodes that it makes."""
     if (recorder := _recorder_for_strategies()) is None:
@@ -170,10 +194,12 @@ def call_sharded(
         after, before = before[:1], None  # MindSpore gives this one a strategy for its result
     recorder.is_in_sharded_operator = True
     try:
-        if before is None and not operator.cross_batch:
+        if before is None and not operator.cross_batch and not part_of:
             results = run((args, kwargs))
         else:
-            results = _marked(name, before, operator.cross_batch, run, (args, kwargs))
+            owner, attribute = part_of or (operator, "")
+            handle = Handle(id(owner), type(owner).__name__, attribute, operator.out_strategy)
+            results = _marked(name, before, operator.cross_batch, run, (args, kwargs), handle)
         return (
             results if after is None else _marked(f"the result of {name}", after, False, lambda x: x, results)
         )
@@ -186,7 +212,12 @@ def _copy(tensor: Tensor) -> Any:
 
 
 def _marked(
-    name: str, strategy: Strategy | None, cross_batch: bool, run: Callable[[Any], Any], given: Any
+    name: str,
+    strategy: Strategy | None,
+    cross_batch: bool,
+    run: Callable[[Any], Any],
+    given: Any,
+    handle: Handle | None = None,
 ) -> Any:
     from msnb.sharding.strategies import mark
 
@@ -221,6 +252,7 @@ def _marked(
         strategy,
         cross_batch,
         parallel.device_num,
+        handle,
     )
     return results
 

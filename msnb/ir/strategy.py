@@ -11,6 +11,16 @@ Labels = tuple[int | None, ...]
 
 
 @dataclass(frozen=True)
+class Handle:
+    """Which of the user's objects has the `shard` that sets a strategy. A graph must not keep it alive."""
+
+    owner_id: int  # of the operator, or of the layer that has it
+    owner_class: str
+    attribute: str  # the layer's, such as "matmul". Empty for an operator
+    out_strategy: tuple[tuple[int, ...], ...] | None
+
+
+@dataclass(frozen=True)
 class ShardedCall:
     """One call of an operator that has a strategy. It may have made many nodes."""
 
@@ -19,9 +29,10 @@ class ShardedCall:
     shapes: tuple[Shape, ...]
     operands: tuple[Labels, ...]
     sizes: tuple[int, ...]  # each factor can be cut into any number of pieces that divides this
-    counts: tuple[int, ...] | None  # into how many it is cut. None: the operator has only `cross_batch`
+    counts: tuple[int, ...] | None  # into how many it is cut. None: that is left to the planner
     stays_partial: bool
     uid: int = field(compare=False)  # tells apart calls that are alike
+    handle: Handle | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from msnb.core.rules.costs import shape_of
 from msnb.ir.graph import Node, Value
+from msnb.ir.strategy import Handle
 from msnb.ir.types import TensorType
 from msnb.sharding.layouts import Layout
 from msnb.sharding.plan import Operator, Strategy
@@ -50,6 +53,32 @@ def change_strategies(problem: Problem, changes: Mapping[int, Strategy | None]) 
         )
 
 
+def _keys(problem: Problem) -> dict[int, str]:
+    """By uid, a name for each operator that the next compilation of the same code will also give it."""
+    firsts, counts, keys = _first_steps(problem), Counter[str](), {}
+    for node in problem.grouping.by_uid.values():
+        if first := firsts.get(node.uid):
+            function = node.source.function if node.source.function.isidentifier() else ""
+            name = first.unit.call.name if first.unit.call else node.op
+            key = f"{node.scope or function or node.source.text}: {name}"
+            counts[key] += 1
+            keys[node.uid] = key if counts[key] == 1 else f"{key} {counts[key]}"
+    return keys
+
+
+def named_changes(problem: Problem, by_key: Mapping[str, Strategy | None]) -> dict[int, Strategy | None]:
+    """The context's `strategies` hold for every graph, so some may name no operator of this one."""
+    return {uid: by_key[key] for uid, key in (_keys(problem) if by_key else {}).items() if key in by_key}
+
+
+def _handles(problem: Problem) -> dict[int, Handle]:
+    """An object that is called twice gives its strategy to both calls, and so is the handle of neither."""
+    calls = {uid: first.unit.call for uid, first in _first_steps(problem).items()}
+    handles = {uid: call.handle for uid, call in calls.items() if call and call.handle}
+    uses = Counter(handles.values())
+    return {uid: handle for uid, handle in handles.items() if uses[handle] == 1}
+
+
 def _alternatives(operands: Operands, devices: int) -> list[Strategy]:
     found: list[tuple[int, ...]] = [()]
     for size in operands.sizes:
@@ -65,7 +94,11 @@ def _alternatives(operands: Operands, devices: int) -> list[Strategy]:
 def operators(problem: Problem, choice: Choice, origin: str) -> Iterator[Operator]:
     """In the order of the source. `origin` is how those that were given no strategy got theirs."""
     order = {node.uid: index for index, node in enumerate(problem.grouping.by_uid.values())}
-    ruled = [_operator(problem, choice, first, origin) for first in _first_steps(problem).values()]
+    keys, handles = _keys(problem), _handles(problem)
+    ruled = [
+        replace(_operator(problem, choice, first, origin), key=keys[uid], handle=handles.get(uid))
+        for uid, first in _first_steps(problem).items()
+    ]
     others = [_without_rule(problem, node) for node in dict.fromkeys(problem.without_rule)]
     yield from sorted(ruled + others, key=lambda operator: order[operator.uid])
 
@@ -74,11 +107,15 @@ def _operator(problem: Problem, choice: Choice, first: Step, origin: str) -> Ope
     unit, operands = first.unit, _operands(first)
     strategy = operands.strategy(_counts_of(problem, unit, choice[unit]))
     forward = [step for step in dict.fromkeys([first, *unit.steps]) if not step.is_follower]
-    used, made = dict[Value, Layout](), dict[Value, Layout]()
+    used, made, positions = dict[Value, Layout](), dict[Value, Layout](), dict[Value, int]()
+    labels = [*operands.labels] if unit.call else []
     for step in forward:
         for value, port in zip(step.node.operands, step.operands):
             if port and value not in made and (port.labels or step is first):
                 used.setdefault(value, problem.layout(port, choice))
+                positions.setdefault(
+                    value, labels.index(port.labels) if port.labels in labels else len(labels)
+                )
         made[step.node.outputs[0]] = problem.layout(step.result, choice)
     inside = {step.node for step in forward}
     users = problem.grouping.users
@@ -93,7 +130,7 @@ def _operator(problem: Problem, choice: Choice, first: Step, origin: str) -> Ope
         strategy,
         origin if unit.counts is None else "given",
         _needed_whole(unit.call.strategy, strategy) if unit.call and is_as_marked else "",
-        tuple(used.items()),
+        tuple(sorted(used.items(), key=lambda pair: positions[pair[0]])),  # as the strategy lists them
         tuple(pair for pair in leaving or [*made.items()][-1:] if isinstance(pair[0].type, TensorType)),
         tuple(dict.fromkeys(step.node for step in unit.steps)),
         functools.partial(_alternatives, operands, problem.devices),

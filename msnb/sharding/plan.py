@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from msnb.ir.graph import Graph, Node, Value
 from msnb.ir.mesh import Group
 from msnb.ir.source import Span
+from msnb.ir.strategy import Handle
 from msnb.sharding.layouts import Layout
 
 Strategy = tuple[tuple[int, ...], ...]
@@ -47,6 +48,8 @@ class Operator:
     results: tuple[tuple[Value, Layout], ...] = field(repr=False)
     nodes: tuple[Node, ...] = field(repr=False)  # in the whole graph, forward and backward
     alternatives: Callable[[], list[Strategy]] = field(repr=False)  # lists every strategy that it can take
+    key: str = ""  # its name among the context's `strategies`
+    handle: Handle | None = field(default=None, repr=False)  # set if `shard` reaches it, and no other
 
     def __str__(self) -> str:
         note = f": {self.note}" if self.note else ""
@@ -81,6 +84,7 @@ class Plan:
     memory: int  # the most bytes that a device holds at once
     parameter_memory: int  # how many of those are its shards of the Parameters
     is_optimal: bool  # a search has proved that no plan costs less
+    named_strategies: Mapping[str, Strategy | None]  # the context's `strategies`, when it was made
     replan: Callable[[Mapping[int, Strategy | None]], Plan]
 
     @property

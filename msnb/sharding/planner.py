@@ -11,7 +11,7 @@ from msnb.ir.graph import Graph
 from msnb.ir.types import RefType
 from msnb.sharding.emit.shard import Sharder
 from msnb.sharding.limits import cheapest_within
-from msnb.sharding.operators import change_strategies, operators
+from msnb.sharding.operators import change_strategies, named_changes, operators
 from msnb.sharding.plan import Plan, Strategy
 from msnb.sharding.search.memory import bytes_of, peak_memory
 from msnb.sharding.search.problem import Problem
@@ -28,6 +28,7 @@ class Request:
     search_mode: str = "dynamic_programming"
     memory_limit: float | None = None
     enable_parallel_optimizer: bool = False
+    strategies: Mapping[str, Strategy | None] | None = None
 
     @property
     def searches(self) -> bool:
@@ -43,7 +44,7 @@ def plan_for(
 ) -> Plan:
     """`earlier` is as for `Grouping`. `changes` gives other strategies to some operators, by their uids."""
     problem = Problem(graph, earlier, request.device_num, scatters_results=request.searches)
-    change_strategies(problem, changes or {})
+    change_strategies(problem, {**named_changes(problem, request.strategies or {}), **(changes or {})})
     written, is_optimal = _decide(problem, request)
     needed, limit = peak_memory(written.graph), request.memory_limit
     if limit is not None and needed > limit:
@@ -69,6 +70,7 @@ def plan_for(
             bytes_of(each) for each in written.graph.params if isinstance(each.type, RefType)
         ),
         is_optimal=is_optimal,
+        named_strategies=request.strategies or {},
         replan=lambda more: plan_for(graph, request, earlier, {**(changes or {}), **more}),
     )
 

@@ -15,7 +15,7 @@ from msnb.core.rules.factors import Factoring, factoring_of
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Node, Value, tick
 from msnb.ir.source import Span
-from msnb.ir.strategy import Labels, NodeStrategy, ShardedCall
+from msnb.ir.strategy import Handle, Labels, NodeStrategy, ShardedCall
 from msnb.ir.types import Shape, shape_text
 from msnb.sharding.plan import Strategy
 
@@ -141,6 +141,7 @@ def mark(
     strategy: Strategy | None,
     stays_partial: bool,
     devices: int,
+    handle: Handle | None = None,
 ) -> None:
     """`nodes` are all that one call of an operator has just made, from `operands`, which are distinct."""
     makers = {value: node for node in nodes for value in node.outputs}
@@ -165,7 +166,8 @@ def mark(
             marked = [each and relabelled(each, found) for each in factoring.operands] if factoring else []
             marks[node] = relabelled(factoring.result, found) if factoring else (), tuple(marked)
     call = ShardedCall(
-        name, strategy or (), tuple(given.shapes), tuple(labels), tuple(sizes), counts, stays_partial, tick()
-    )
+        name, strategy or (), tuple(given.shapes), tuple(labels), tuple(sizes), counts, stays_partial, tick(),
+        handle,
+    )  # fmt: skip
     for node, (result, each) in marks.items():
         node.strategy = NodeStrategy(call, result, each)

@@ -100,7 +100,7 @@ class Browser:
         self._diagram = functools.lru_cache(2)(self._draw)
         self._trial = functools.lru_cache(1)(self._run)
         self._replanned = functools.lru_cache(2)(self._replan)
-        self._original = self.plan
+        self._original, self._chosen = self.plan, dict[int, Strategy | None]()
 
     @property
     def name(self) -> str:
@@ -208,7 +208,7 @@ class Browser:
             return self._with_strategies(request).scene(request | {"strategies": []})
         if view == "shard":
             assert self.plan and self._original
-            page = sharding.PlanPage(self.plan, self._original, self.history)
+            page = sharding.PlanPage(self.plan, self._original, self.history, self._chosen)
             return page.scene(request.get("page", 0), request.get("collectives", False))
         if view not in PICTURES:
             summary = self._changes(stage).summary() if changes else ""
@@ -236,7 +236,7 @@ class Browser:
     def _replan(self, changes: tuple[tuple[int, Strategy | None], ...]) -> Browser:
         assert self._sharded and self.plan
         changed = Browser(self._sharded.with_plan(self.plan.replan(dict(changes))))
-        changed._original = self.plan
+        changed._original, changed._chosen = self.plan, dict(changes)
         return changed
 
     def _answer_strategies(self, request: Json) -> list[Strategy]:

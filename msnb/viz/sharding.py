@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from msnb.core.record import Trait, has_trait
@@ -19,6 +19,7 @@ from msnb.ir.types import RefType, TensorType
 from msnb.sharding.layouts import Layout
 from msnb.sharding.plan import Collective, Operator, Plan, Strategy
 from msnb.viz.history import History
+from msnb.viz.keeping import lines_that_keep
 from msnb.viz.pictures.labels import constant_label, shortened, state_action
 from msnb.viz.scenes import node_facts
 
@@ -86,10 +87,12 @@ def in_order(plan: Plan) -> list[Operator | Collective]:
 
 
 class PlanPage:
-    """One page of a plan. `original` is the plan before the dropdowns changed anything."""
+    """One page of a plan. `original` is the plan before the dropdowns made their `changes`."""
 
-    def __init__(self, plan: Plan, original: Plan, history: History) -> None:
-        self.plan, self.original, self.history = plan, original, history
+    def __init__(
+        self, plan: Plan, original: Plan, history: History, changes: Mapping[int, Strategy | None]
+    ) -> None:
+        self.plan, self.original, self.history, self.changes = plan, original, history, changes
         self.choices: dict[tuple[Strategy, ...], int] = {}  # many operators have the same list
         self.room = LISTED_STRATEGIES
         loads = (n for n in plan.whole.nodes() if has_trait(n, Trait.WHOLE) and state_action(n) == "reads")
@@ -111,6 +114,7 @@ class PlanPage:
         facts |= {
             "totals": totals(plan),
             "original": None if plan is self.original else totals(self.original),
+            "code": lines_that_keep(self.original, self.changes),
         }
         return {"plan": facts | {"rows": rows, "choices": list(self.choices), "page": page, "pages": pages}}
 

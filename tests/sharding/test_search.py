@@ -168,8 +168,8 @@ def test_a_wide_mlp_with_a_small_batch_gets_megatrons_split(batch, width, hidden
     on(8, "auto_parallel", search_mode=search_mode)
     inputs = shaped(batch, width), shaped(width, hidden), shaped(hidden, width)
     forward = ms.explain(lambda *args: two_layers(*args), *inputs).plan
-    for plan in (forward, training_plan(batch, width, hidden)):
-        assert strategies(plan, "matmul") == [((1, 1), (1, 8)), ((1, 8), (8, 1))]
+    assert strategies(forward, "matmul") == [((1, 1), (1, 8)), ((1, 8), (8, 1))]
+    assert strategies(training_plan(batch, width, hidden), "MatMul") == [((1, 1), (8, 1)), ((1, 8), (1, 8))]
     assert len(forward.collectives) == 1
 
 
@@ -178,7 +178,7 @@ def test_a_wide_mlp_with_a_small_batch_gets_megatrons_split(batch, width, hidden
 def test_a_large_batch_with_small_weights_gets_data_parallelism(batch, width, hidden, search_mode):
     on(8, "auto_parallel", search_mode=search_mode)
     plan = training_plan(batch, width, hidden)
-    assert strategies(plan, "matmul") == [((8, 1), (1, 1))] * 2
+    assert strategies(plan, "MatMul") == [((8, 1), (1, 1))] * 2
     assert set(kinds(plan)) == {"AllReduce"}
 
 

@@ -138,9 +138,8 @@ def test_a_dense_layer_takes_its_strategy_through_its_operators(shape):
     assert_same(outcome(net, [x]), expected, 1e-6)
     assert_same(eagerly(net, [x]), expected, 1e-6)
     plan = ms.explain(net, x).plan
-    assert strategies(plan, "MatMul") == [((1, 1), (8, 1))] and strategies(plan, "BiasAdd") == [
-        ((8, 1), (1,))
-    ]
+    given = [(each.name, each.strategy) for each in plan.operators if each.origin == "given"]
+    assert given == [("MatMul", ((1, 1), (8, 1))), ("BiasAdd", ((8, 1), (1,)))]
 
 
 def test_out_strategy_scatters_the_reduction():

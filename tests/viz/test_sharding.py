@@ -1,11 +1,12 @@
 """What the sharding tab and the fusion stage are given to show."""
 
 import json
+import sys
 
 import pytest
 
 import msnb as ms
-from msnb import Tensor, ops, viz
+from msnb import Tensor, nn, ops, viz
 from msnb.viz import sharding
 from msnb.viz.pictures.drawing import draw
 
@@ -97,3 +98,62 @@ def test_a_fused_group_is_a_box_with_its_code():
     }
     code = viz.Explorer(compilation).answer({"op": "code", "uid": group.node.uid})
     assert "np.tanh" in code["numpy"] and "@" not in code["numpy"] and "fadd" in code["llvm"]
+
+
+class Block(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.SequentialCell(nn.Dense(8, 16), nn.ReLU(), nn.Dense(16, 4, has_bias=False))
+        self.twice, self.tanh = nn.Dense(4, 4), ops.Tanh()
+
+    def construct(self, x):
+        return self.twice(self.twice(self.tanh(self.layers(x))) * 2).sum()
+
+
+def what_runs(plan):
+    return [(each.name, each.strategy) for each in plan.operators], plan.cost, plan.traffic, plan.memory
+
+
+@pytest.mark.parametrize(
+    "mode, shape, transform, every",
+    [
+        ("semi_auto_parallel", (8, 8), ms.jit, 1),
+        ("auto_parallel", (2, 4, 8), ms.jit, 9),
+        ("auto_parallel", (8, 8), lambda net: ms.grad(net, None, net.trainable_params()), 9),
+        ("data_parallel", (8, 8), ms.jit, 9),
+    ],
+)
+def test_the_code_that_the_tab_gives_makes_the_plan_that_it_shows(monkeypatch, mode, shape, transform, every):
+    def start():
+        ms.set_auto_parallel_context(parallel_mode=mode, device_num=4, strategies=None)
+        monkeypatch.setitem(vars(sys.modules["__main__"]), "net", net := Block())
+        net.tanh.shard(((1,) * len(shape),))
+        return net, lambda: ms.explain(transform(net), ops.ones(shape))
+
+    lines = []
+    listed = start()[1]().plan.operators
+    for index, strategy in [(i, s) for i, each in enumerate(listed) for s in each.alternatives()][::every]:
+        net, compile = start()
+        uid = (before := compile()).plan.operators[index].uid
+        [line] = plan_scene(viz.Explorer(before, "shard"), strategies=[[uid, strategy]])["code"]
+        exec(line, {"net": net})
+        assert what_runs(compile().plan) == what_runs(before.plan.with_strategy(uid, strategy)), line
+        lines.append(line)
+    if every == 1:
+        assert (
+            "net.layers[0].matmul.shard(((1, 2), (2, 2)))" in lines and "net.tanh.shard(((4, 1),))" in lines
+        )
+        assert not any("twice.matmul" in line for line in lines)  # which would change both calls
+
+
+def test_a_strategy_for_all_axes_of_a_denses_input_changes_no_result():
+    dense, x = nn.Dense(4, 6), ops.arange(16.0).reshape(2, 2, 4)
+    expected = x.asnumpy() @ dense.weight.asnumpy().T + dense.bias.asnumpy()
+    ms.set_auto_parallel_context(parallel_mode="semi_auto_parallel", device_num=4)
+    dense.matmul.shard(((1, 2, 2), (1, 2)))
+    assert ms.jit(dense)(x).asnumpy() == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_contexts_strategies_are_checked():
+    with pytest.raises(ValueError, match="a dict from operators' keys"):
+        ms.set_auto_parallel_context(strategies={"f: relu": (4, 1)})

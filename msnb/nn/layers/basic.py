@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from msnb import ops
+from msnb.compiler.sharding import call_as_operator, uses_strategies
 from msnb.core.recording import invoke
 from msnb.ir import dtypes
 from msnb.nn.arguments import Sizes, check_input, count, counts, flag, number, one_of
@@ -23,6 +24,13 @@ from msnb.primitives.shapes import normalize_axis
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     y = ops.matmul(x, weight.T)
     return y if bias is None else y + bias
+
+
+def _wants_a_matrix(operator: Any, rank: int) -> bool:
+    if not isinstance(operator, ops.MatMul | ops.BiasAdd):  # the user has put another in its place
+        return True
+    strategy = operator.in_strategy or operator.out_strategy
+    return bool(strategy) and len(strategy[0]) != rank
 
 
 class _Affine(Cell):
@@ -44,7 +52,7 @@ class _Affine(Cell):
     def construct(self, x: Tensor) -> Tensor:
         check_input(self, x, size=self.weight.shape[1])
         has_operators = "matmul" in vars(self) or "bias_add" in vars(self)
-        y = self._by_operators(x) if has_operators else linear(x, self.weight, self.bias)
+        y = self._by_operators(x) if has_operators or uses_strategies() else linear(x, self.weight, self.bias)
         return y if self.activation is None else invoke(self.activation, y)
 
     # As in MindSpore, `dense.matmul.shard(...)` gives the layer a strategy, for its input as a matrix. The
@@ -61,10 +69,15 @@ class _Affine(Cell):
         return ops.BiasAdd()
 
     def _by_operators(self, x: Any) -> Any:
-        rows = x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-        y = invoke(vars(self).get("matmul", linear), rows, self.weight)
-        y = y if self.bias is None else invoke(vars(self).get("bias_add", ops.add), y, self.bias)
-        return y if x.ndim == 2 else y.reshape(*x.shape[:-1], self.out_channels)
+        """A strategy may also be for the input as it is, with all its axes."""
+        own = {name: vars(self)[name] for name in ("matmul", "bias_add") if name in vars(self)}
+        as_matrix = x.ndim != 2 and any(_wants_a_matrix(operator, x.ndim) for operator in own.values())
+        y = x.reshape(math.prod(x.shape[:-1]), x.shape[-1]) if as_matrix else x
+        own = own if y.ndim == 2 else {}
+        y = call_as_operator(self, "matmul", "MatMul", own.get("matmul", linear), y, self.weight)
+        if self.bias is not None:
+            y = call_as_operator(self, "bias_add", "BiasAdd", own.get("bias_add", ops.add), y, self.bias)
+        return y.reshape(*x.shape[:-1], self.out_channels) if as_matrix else y
 
     def extend_repr(self) -> str:
         bias = ", has_bias=True" if self.has_bias else ""
