@@ -199,10 +199,14 @@ class _Simplifier(Folder):
         super().__init__()
         self.keeps_signs = keeps_signs  # of zeros
         self.makers: dict[Value, Node] = {}
+        self.sharded_calls: dict[int | None, int] = {}  # by uid: which call of an operator a node is part of
+        self.own_call: int | None = None  # the one whose gradient the present node is part of
 
     def made_by(self, value: Value, op: str) -> Node | None:
         node = self.makers.get(value)
-        return node if node is not None and node.op == op else None
+        if node is None or node.op != op:
+            return None
+        return None if node.strategy and node.strategy.call.uid != self.own_call else node
 
     def visit_unfolded(self, node: Node) -> None:
         if node.regions:
@@ -210,7 +214,11 @@ class _Simplifier(Folder):
             return
         if node.strategy:  # even an operator that changes no number may be there to change a layout
             self.add(node)
+            if node.op == "transpose":  # which the operator's own gradient undoes
+                self.makers[node.outputs[0]] = node
+            self.sharded_calls[node.uid] = node.strategy.call.uid
             return
+        self.own_call = self.sharded_calls.get(node.forward)
         for rule in (
             *_SIMPLIFICATIONS.get(node.op, ()),
             *(_SIMPLIFICATIONS.get(OPS[node.op].kind, ()) if node.op in OPS else ()),

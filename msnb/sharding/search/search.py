@@ -24,7 +24,17 @@ from msnb.sharding.search.elimination import Elimination, Order, Scope, Table, e
 from msnb.sharding.search.problem import Problem, nbytes
 from msnb.sharding.search.propagation import propagate
 from msnb.sharding.search.routes import route_time
-from msnb.sharding.search.units import Choice, Port, Split, Unit, all_splits, arrangements, pieces, with_axis
+from msnb.sharding.search.units import (
+    Choice,
+    Port,
+    Split,
+    Step,
+    Unit,
+    all_splits,
+    arrangements,
+    pieces,
+    with_axis,
+)
 
 # The exact search is used if it stays within all of these. They are counts, so no plan depends on the clock.
 MOST_SPLITS = 300  # for one unit
@@ -71,15 +81,17 @@ class Search:
 
     def _parameter_reads(self) -> Iterator[Term]:
         """Terms that rule out keeping a Parameter in smaller pieces than it is used in, and gathering it."""
-        carrying = {unit for unit in self.units if unit.kind == "parameter"}
+        stores = {unit for unit in self.units if unit.kind == "parameter"}
+        carrying = set[Step]()  # these only pass a Parameter on. The rest of their unit may compute with it
         for flow in self.problem.flows:
-            if flow.made.unit not in carrying or flow.maker and flow.maker.is_follower:
+            is_parameter = flow.made.unit in stores or flow.maker in carrying
+            if not is_parameter or flow.maker and flow.maker.is_follower:
                 continue
             for port, step in flow.uses:
                 if step and step.unit is not flow.made.unit and not step.is_follower:
                     yield Term(flow.type, RULED_OUT, (flow.made, self._plain(port)), 1)
                     if step.node.op in ("transpose", "reshape", "cast"):
-                        carrying.add(step.unit)
+                        carrying.add(step)
                     break
 
     def _plain(self, port: Port) -> Port:
