@@ -15,7 +15,7 @@ def installed():
     compat.install()
     yield
     for name in set(sys.modules) - before:
-        if name.partition(".")[0] == "mindspore":
+        if name.partition(".")[0] in ("mindspore", "models"):
             del sys.modules[name]
 
 
@@ -146,3 +146,33 @@ def test_accumulated_gradients_make_one_step_with_their_mean(mode):
         accumulate(msnb.Tensor(0.0), (msnb.Tensor(gradient),))
         seen.append(weight.item())
     assert seen == [10, 8, 8, 5]
+
+
+PACKAGE = {
+    "__init__": "from models.big import Big",
+    "sizes": "def doubled(n):\n    return 2 * n",
+    "small": """
+from mindspore import nn
+class Small(nn.Cell):
+    def construct(self, x):
+        return x * x
+""",
+    "big": """
+from models.sizes import doubled
+from models.small import Small
+class Big(Small):
+    def construct(self, x):
+        return super().construct(x).reshape(doubled(1), -1).sum(0)[0]
+""",
+}
+
+
+def test_all_of_an_installed_package_of_models_is_compiled(tmp_path, monkeypatch):
+    (tmp_path / "models").mkdir()
+    for name, source in PACKAGE.items():
+        (tmp_path / "models" / f"{name}.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("msnb.frontend.objects.origins._INSTALLED", (str(tmp_path),))
+    net, x = importlib.import_module("models").Big(), msnb.Tensor([1.0, 2, 3, 4])
+    assert msnb.jit(msnb.grad(net))(x).tolist() == [2, 0, 6, 0]
+    assert "python" not in {node.op for node in msnb.explain(net, x).stages["parse"].nodes()}

@@ -16,6 +16,7 @@ from msnb.nn import initializers
 from msnb.nn.arguments import one_of
 from msnb.nn.cell import floats_as
 from msnb.ops import validator
+from msnb.primitives import Tensor
 
 
 def _correct_fan(shape: tuple[int, ...], mode: str) -> int:
@@ -54,6 +55,17 @@ class _NoGrad(contextlib.ContextDecorator):
 def _no_init_parameters() -> Iterator[None]:
     """MindSpore puts off filling Parameters meanwhile. Ours are filled when they are made."""
     yield
+
+
+def _handle_loss(loss: Any) -> Any:
+    """What a callback shows of a step's results: the first of several, or a tensor's mean."""
+    if isinstance(loss, tuple | list):
+        return loss[0] if isinstance(loss[0], Tensor) else loss
+    return loss.float().mean().item() if isinstance(loss, Tensor) else loss
+
+
+def _is_sharding_propagation() -> bool:
+    return bool(context.get_auto_parallel_context("search_mode") == "sharding_propagation")
 
 
 def _parallel(name: str) -> Callable[[], Any]:
@@ -102,6 +114,8 @@ INTERNALS: dict[str, dict[str, Any]] = {
         "_get_gradients_mean": _parallel("gradients_mean"),
         "_get_parallel_mode": _parallel("parallel_mode"),
         "_get_pipeline_stages": _parallel("pipeline_stages"),
+        "_is_sharding_propagation": _is_sharding_propagation,
     },
+    "mindspore.train.callback": {"_handle_loss": _handle_loss},
 }
 """By the module at or below which MindSpore has them. A name of msnb's own comes first."""

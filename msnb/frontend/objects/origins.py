@@ -94,16 +94,22 @@ def origin_of_module(name: str) -> Origin:
     module = sys.modules.get(name)
     path = getattr(module, "__file__", None) or ""
     is_foreign = package in sys.stdlib_module_names and not path or path.startswith(_INSTALLED)
-    is_foreign = is_foreign or path.endswith((".so", ".pyd"))
+    if path.endswith((".so", ".pyd")):
+        return Origin.IMPURE
     return (
         Origin.IMPURE
-        if is_foreign and name != "__main__" and not _is_written_for_msnb(module)
+        if is_foreign and name != "__main__" and not _is_written_for_msnb(package)
         else Origin.USER
     )
 
 
-def _is_written_for_msnb(module: Any) -> bool:
-    """An installed package of models is the user's code too."""
+def _is_written_for_msnb(package: str) -> bool:
+    """An installed package of models is the user's code too, even its files that import only each other."""
+    modules = [module for name, module in list(sys.modules.items()) if name.partition(".")[0] == package]
+    return any(map(_imports_msnb, modules))
+
+
+def _imports_msnb(module: Any) -> bool:
     for value in list(getattr(module, "__dict__", {}).values()):
         if isinstance(value, types.ModuleType | type | types.FunctionType):
             name = value.__name__ if isinstance(value, types.ModuleType) else value.__module__
