@@ -2,9 +2,10 @@
 import { el, prose } from "./dom.js";
 
 const HINTS = {
-  ir: "Hover a line to light its nodes. Click a node for its details, and a box's title to fold it.",
+  ir: "Click a box with an arrow to open it, and its title to fold it. Click a node for its details. Hover a line to light its nodes.",
+  mirror: "The forward pass goes down, and the backward pass climbs beside it. A dashed rung is what a row saves for its gradient. Open a row, and click a backward node to see its rule.",
   effects: "Click a thick edge to read why it is there. Solid blue is the U chain, dashed orange the IO chain.",
-  grad: "Click a backward node to light its forward node and see the rule. Dashed purple edges carry saved values. No gradient passes a red octagon.",
+  grad: "Click a backward node to light its forward node and see the rule. No gradient passes a dashed red box.",
   shard: "Each tile is labelled with the devices that hold it. Click one to follow its device. Striped tiles are partial: they still need a sum. A dropdown tries another strategy, and changes nothing in your program.",
   fuse: "Each green box is one loop: values pass between its nodes in registers. Click a node to see the generated code, below.",
   text: "Hover a line on either side to light the other.",
@@ -15,24 +16,28 @@ export function hint(view) {
   return [el("p", { class: "msnb-hint" }, HINTS[view])];
 }
 
-export function nodeDetails(part, sources, rule, value) {
+export function nodeDetails(part, sources, value) {
   const [file, line] = part.at?.[0] ?? [];
   const rows = [
-    part.operands ? ["why", part.detail && prose(part.detail)] : ["type", part.detail && el("code", {}, part.detail)],
+    ["why", part.detail && prose(part.detail)],
+    ["class", part.call && part.aside !== "backward" && part.aside],
+    [part.opens ? "gives" : "type", part.type && el("code", {}, part.type)],
+    ["settings", !part.opens && part.settings && el("code", {}, part.settings)],
+    ["uses", part.tag],
+    ["holds", part.opens && `${part.leaves.length.toLocaleString("en")} node${part.leaves.length > 1 ? "s" : ""}`],
     ["source", sources[file] && `${sources[file].name.split(/[\\/]/).pop()}, line ${line}`],
     ["in", part.scope],
     ["origin", part.origin && prose(part.origin)],
-    ["change", part.mark],
+    ["change", part.mark === "was" ? "replaced in the next stage" : part.mark],
     ["value", value],
   ].filter(([, content]) => content);
   return [
     el("h4", {}, part.title),
     el("dl", {}, rows.flatMap(([name, content]) => [el("dt", {}, name), el("dd", {}, content)])),
-    rule && ruleDetails(rule),
   ];
 }
 
-function ruleDetails(rule) {
+export function ruleDetails(rule) {
   const where = rule.at.length ? `, line ${rule.at[0][1]}` : "";
   const body = rule.words
     ? [el("p", {}, rule.words)]
@@ -61,6 +66,6 @@ export function monadDetails({ rows, tried }) {
   return [
     title,
     el("p", {}, "Data edges alone allow another order, with another answer. Both ran on copies."),
-    el("table", {}, row("th", ["", "with", "without"]), rows.map((cells) => row("td", cells))),
+    el("table", { class: "msnb-orders" }, row("th", ["", "with", "without"]), rows.map((cells) => row("td", cells))),
   ];
 }

@@ -1,7 +1,9 @@
 // Making elements. Strings are always text, never markup.
 
-export function el(tag, attributes = {}, ...children) {
-  const element = document.createElement(tag);
+export const el = (tag, ...rest) => filled(document.createElement(tag), ...rest);
+export const shape = (tag, ...rest) => filled(document.createElementNS("http://www.w3.org/2000/svg", tag), ...rest);
+
+function filled(element, attributes = {}, ...children) {
   for (const [name, value] of Object.entries(attributes ?? {})) {
     if (typeof value === "function") element.addEventListener(name.slice("on".length), value);
     else if (value !== undefined && value !== null && value !== false) element.setAttribute(name, value);

@@ -1,119 +1,56 @@
 // The explorer. Python's side, which makes the payload and the scenes, is msnb/viz/explorer.py.
-// A host gives it `ask(request)` to reach the kernel, `loadPanel(name)`, and perhaps `showLine(file, line, text)`.
+// A host gives it `ask(request)` to reach the kernel and `loadPanel(name)`, and perhaps `showLine(file, line, text)`,
+// `openTab(payload)` and `page(payload)`. docs/architecture.md says what a panel may use.
+import { Controls } from "./controls.js";
+import { codeDetails, edgeDetails, hint, monadDetails, nodeDetails, ruleDetails } from "./details.js";
 import { download, el } from "./dom.js";
-import { codeDetails, edgeDetails, hint, monadDetails, nodeDetails } from "./details.js";
-import { sanitised, toPng, Viewport } from "./picture.js";
+import { Picture, toPng } from "./picture.js";
+import { keyOf, Scenes } from "./scenes.js";
+import { Search } from "./search.js";
 import { PlanView } from "./sharding.js";
+import { SourcePane } from "./source.js";
+import { Viewport } from "./viewport.js";
 
-const PAYLOAD_VERSION = 1;
-const TABS = { ir: "IR", effects: "Effects", grad: "Gradient", shard: "Sharding", text: "Text", code: "Code" };
-const KEYS = "Arrows pan, + and - zoom, 0 fits, n and p step through nodes, Enter folds, [ and ] change stage, / searches";
+const PAYLOAD_VERSION = 2;
+const OF_ONE_STAGE = ["code", "shard"];
+const KEYS = "Arrows pan, + and - zoom, 0 fits, 1 is actual size, n and p step through boxes, Enter opens or folds, [ and ] change stage, / searches";
 
-// `picture` is the SVG of the first scene, which a notebook stores beside the payload.
-export async function mount(parent, payload, host, picture) {
+// `still` has what a notebook stores beside the payload, `svg` or `text`, to show if the payload cannot be.
+export async function mount(parent, payload, host, still = {}) {
   try {
     if (payload.version !== PAYLOAD_VERSION) {
-      throw new Error("This output was saved by another version of msnb. Run the cell again, or upgrade msnb.");
+      throw new Error("This output was saved by another version of msnb. Run the cell again to explore it.");
     }
-    const explorer = new Explorer(payload, host, picture);
+    const explorer = new Explorer(payload, host);
     parent.replaceChildren(explorer.root);
-    await explorer.go({});
+    await explorer.go({}, payload.opening.open);
     if (payload.panel) await explorer.mountPanel(payload.panel);
     explorer.root.dataset.ready = "true";
   } catch (error) {
-    const still = picture && el("img", { alt: "The graph", src: "data:image/svg+xml," + encodeURIComponent(picture) });
-    parent.replaceChildren(el("p", { class: "msnb-failure" }, error.message), still || "");
+    const shown = still.svg ? el("img", { alt: "The graph", src: "data:image/svg+xml," + encodeURIComponent(still.svg) }) : el("pre", {}, still.text);
+    parent.replaceChildren(el("div", { class: "msnb-failure" }, el("p", {}, error.message), shown));
   }
 }
 
-// As `scene_key` in explorer.py.
-function keyOf({ stage, view, changes, collectives, page, strategies }) {
-  const ofPlan = view === "shard" ? [collectives && "collectives", page && `page ${page}`] : [];
-  return [`${stage} ${view}`, changes && "changes", ...ofPlan, strategies?.length && JSON.stringify(strategies)].filter(Boolean).join(" ");
-}
-const OF_ONE_STAGE = ["code", "shard"];
-const button = (label, title, onclick, more = {}) => el("button", { type: "button", title, onclick, ...more }, label);
-
 class Explorer {
-  constructor(payload, host, picture) {
-    Object.assign(this, { payload, host, picture, state: { ...payload.opening }, scene: {}, turn: 0 });
-    Object.assign(this, { items: [], selected: null, marks: new Map(), listeners: [], skip: 0 });
-    this.tabs = el("div", { class: "msnb-tabs", role: "tablist" }, this.makeTabs());
-    this.timeline = el("div", { class: "msnb-timeline", role: "group", "aria-label": "Passes" }, this.makeSteps());
-    this.changes = button("Changes", "Compare this stage with the one before", () => this.go({ changes: !this.state.changes }));
-    this.monad = button("Without the monad", "Run an order that data edges alone allow", () => this.showWithoutMonad());
-    this.summary = el("span", { class: "msnb-summary" });
-    this.status = el("div", { class: "msnb-status", role: "status" });
-    this.search = el("input", { type: "search", placeholder: "Search", "aria-label": "Search the graph" });
-    this.search.addEventListener("input", () => this.lightMatches());
-    this.search.addEventListener("keydown", (event) => event.key === "Enter" && this.nextMatch());
-    this.source = el("div", { class: "msnb-source" }, payload.sources.flatMap((file, index) => this.makeSource(file, index)));
+  constructor(payload, host) {
+    const { open, ...state } = payload.opening;
+    Object.assign(this, { payload, host, state, scene: {}, turn: 0, picture: null, chosenStage: null });
+    Object.assign(this, { items: [], edges: [], selected: null, marks: new Map(), listeners: [], ownTabs: new Map(), opened: new Map() });
+    this.scenes = new Scenes(payload, (request) => this.ask("scene", request));
+    this.source = new SourcePane(payload.sources, (place) => this.hover((item) => item.places.includes(place), [place]));
+    this.search = new Search(this);
     this.details = el("div", { class: "msnb-details", "aria-live": "polite" });
     this.frame = el("div", { class: "msnb-frame", tabindex: 0, role: "application", "aria-label": `Graph. ${KEYS}` });
     this.frame.addEventListener("keydown", (event) => this.key(event));
     this.viewport = new Viewport(this.frame);
+    this.controls = new Controls(this);
     this.code = el("div", { class: "msnb-code" });
     this.panel = el("div", { class: "msnb-panel" });
-    this.root = el(
-      "div",
-      { class: "msnb-explorer", "data-lm-suppress-shortcuts": "true" },
-      el("div", { class: "msnb-bar" }, this.tabs, this.monad, this.makeTools()),
-      this.timeline,
-      el("div", { class: "msnb-stage" }, this.changes, this.summary),
-      el("div", { class: "msnb-body" }, el("div", { class: "msnb-side" }, this.source, this.details), this.frame),
-      this.status,
-      this.code,
-      this.panel,
-    );
-  }
-
-  makeTabs() {
-    const open = (view) => () => {
-      const stays = this.choseStage && !OF_ONE_STAGE.includes(view); // on the pass that the user picked
-      this.go(stays ? { view } : { view, stage: this.payload.views[view], changes: this.payload.opening.changes && !OF_ONE_STAGE.includes(view) });
-    };
-    return Object.keys(TABS)
-      .filter((view) => view in this.payload.views)
-      .map((view) => button(TABS[view], null, open(view), { role: "tab", "data-view": view }));
-  }
-
-  makeSteps() {
-    return this.payload.steps.map((step, stage) =>
-      button(step.name, step.summary + (step.changed ? "" : " It changed nothing here."), () => this.goToStage(stage), {
-        class: step.changed ? "msnb-step" : "msnb-step msnb-unchanged",
-      }),
-    );
-  }
-
-  makeTools() {
-    const formats = ["SVG", "PNG", "DOT", "HTML"].map((format) => el("option", {}, format));
-    const choose = ({ target }) => {
-      const format = target.value.toLowerCase();
-      target.value = "";
-      this.export(format).catch((error) => this.say(error.message));
-    };
-    return el(
-      "div",
-      { class: "msnb-tools" },
-      this.search,
-      button("−", "Zoom out", () => this.viewport.zoom(0.8)),
-      button("+", "Zoom in", () => this.viewport.zoom(1.25)),
-      button("Fit", KEYS, () => this.viewport.fit()),
-      el("select", { "aria-label": "Export", onchange: choose }, el("option", { value: "", hidden: "" }, "Export"), formats),
-    );
-  }
-
-  makeSource(file, index) {
-    const line = (text, number) => {
-      const row = el("div", { class: "msnb-line" }, el("span", { class: "msnb-number" }, number), el("span", {}, text));
-      Object.assign(row, { place: `${index},${number}`, code: text });
-      row.onpointerenter = () => this.light("msnb-lit", (item) => item.places.includes(row.place), [row.place]);
-      row.onpointerleave = () => this.light("msnb-lit", () => false);
-      return row;
-    };
-    const lines = file.parts.flatMap(([first, text]) => text.split("\n").map((each, offset) => line(each, first + offset)));
-    for (const [first] of file.parts.slice(1)) lines.find((row) => row.place === `${index},${first}`).classList.add("msnb-after-gap");
-    return [el("div", { class: "msnb-file", title: file.name }, file.name.split(/[\\/]/).pop()), ...lines];
+    const side = el("div", { class: "msnb-side" }, this.source.element, this.details);
+    const body = el("div", { class: "msnb-body" }, side, el("div", { class: "msnb-view" }, this.controls.trail, this.frame));
+    this.root = el("div", { class: "msnb-explorer", "data-lm-suppress-shortcuts": "true" }, this.controls.bars, body, this.code, this.panel);
+    this.viewport.onResize = () => this.controls.makeRoom();
   }
 
   // What a panel may use
@@ -122,23 +59,42 @@ class Explorer {
     return this.host.ask({ ...more, op, explorer: this.payload.id });
   }
 
+  say(text) {
+    this.controls.status.textContent = text;
+  }
+
+  // A folded box has the class if any of its nodes has, but is dimmed only if they all are.
   mark(className, uids) {
     const wanted = new Set(uids);
     this.marks.set(className, wanted);
-    this.light(className, (item) => wanted.has(item.part.uid));
+    const isWanted = (uid) => wanted.has(uid);
+    this.light(className, ({ uids: own }) => own.length > 0 && (className === "msnb-dim" ? own.every(isWanted) : own.some(isWanted)));
   }
 
+  // The listener is given a node's uid, or undefined, and { call, calls, uids }: see docs/architecture.md.
   onSelect(listener) {
     this.listeners.push(listener);
   }
 
-  async reveal(uid) {
-    const find = () => this.items.findLast((item) => item.part.uid === uid && !item.part.key);
-    if (!find() && this.scene.folded?.length) await this.go({}, { folded: this.scene.folded, reveal: uid });
-    const item = find();
-    if (!item) return;
-    this.bringIntoView(item);
-    this.showSource(item);
+  reveal(uid, { select = false } = {}) {
+    const leaves = this.parts.filter((part) => !part.opens);
+    return this.revealPart(leaves.findLast((part) => part.uid === uid) ?? leaves.find((part) => part.reads?.includes(uid)), select);
+  }
+
+  revealCall(uid, { select = true } = {}) {
+    return this.revealPart(this.parts.find((part) => part.call === uid), select);
+  }
+
+  // `numbers` maps uids to amounts. A folded box has their sum, and the deepest colour goes to the largest that shows.
+  paint(numbers, describe = String) {
+    this.painting = numbers && { numbers: numbers instanceof Map ? numbers : new Map(Object.entries(numbers).map(([uid, number]) => [Number(uid), number])), describe };
+    if (this.picture) this.redraw();
+  }
+
+  // A tab that is no graph. `draw(explorer)` gives its element, or a promise of it.
+  addTab(title, draw) {
+    this.ownTabs.set(title, draw);
+    this.controls.addTab(title, title);
   }
 
   async mountPanel({ name, data }) {
@@ -150,16 +106,21 @@ class Explorer {
 
   // Scenes
 
-  say(text) {
-    this.status.textContent = text;
+  // A tab stays on the pass that the reader chose if it can, and else shows its own.
+  async openTab(view) {
+    if (this.ownTabs.has(view)) return this.go({ view });
+    const isOfOneStage = OF_ONE_STAGE.includes(view);
+    const usual = { view, stage: this.payload.views[view], changes: !("code" in this.payload.views) && this.payload.opening.changes };
+    if (this.chosenStage && !isOfOneStage && (await this.go({ view, ...this.chosenStage })) !== false) return;
+    if ((await this.go(usual)) === false && this.state.everything) await this.go({ ...usual, everything: false });
   }
 
-  goToStage(stage) {
+  async goToStage(stage, changes) {
     const step = this.payload.steps[stage];
     if (!step) return;
-    this.choseStage = true;
-    const view = { code: "text", shard: "ir" }[this.state.view] ?? this.state.view;
-    this.go({ stage, view, changes: step.changed && !step.first && !step.machine });
+    const view = { code: "text", shard: "ir" }[this.state.view] ?? (this.ownTabs.has(this.state.view) ? "ir" : this.state.view);
+    const chosen = { stage, changes: changes ?? (step.changed && !step.first && !step.machine) };
+    if (await this.go({ view, ...chosen })) this.chosenStage = chosen;
   }
 
   // An exported page has some plans that differ in one strategy, so there a change replaces the last.
@@ -172,55 +133,48 @@ class Explorer {
     return this.go({ strategies: [...kept, [uid, strategy]] });
   }
 
-  async fetchScene(state, more) {
-    if (state.stage < this.payload.views.shard) state = { ...state, strategies: [] }; // they change nothing before it
-    const saved = this.payload.scenes[keyOf(state)];
-    if (more || !saved) return this.ask("scene", { ...state, ...more });
-    const scene = JSON.parse(saved);
-    return scene.parts && !scene.svg ? { ...scene, svg: this.picture } : scene;
-  }
-
-  // A scene that cannot be had leaves the present one in place, with a message.
-  async go(change, more) {
+  // Whether it got there. A scene that cannot be had leaves the present one in place, with a message.
+  async go(change, open) {
     const [state, turn] = [{ ...this.state, ...change }, ++this.turn];
     this.say("Drawing…");
-    const scene = await this.fetchScene(state, more).catch((error) => ({ error: error.message }));
-    if (turn !== this.turn) return;
+    const own = this.ownTabs.get(state.view);
+    const fetching = own ? (async () => ({ element: await own(this) }))() : this.scenes.get(state);
+    const scene = await fetching.catch((error) => ({ error: error.message }));
+    if (turn !== this.turn) return undefined;
     this.say(scene.error ?? "");
-    if (scene.error && this.root.dataset.scene) return;
-    Object.assign(this, { state, scene, selected: null });
-    this.drawControls();
+    if (scene.error && this.root.dataset.scene) return false;
+    if (this.picture) this.opened.set(keyOf(this.state), this.openIds);
+    Object.assign(this, { state, scene, selected: null, picture: null, items: [], edges: [], justOpened: null });
+    this.viewport.show(null);
     if (scene.lines) this.drawText(scene);
     else if (scene.plan) this.drawPlan(scene, "strategies" in change);
-    else if (scene.svg) this.drawPicture(scene);
-    this.details.replaceChildren(...this.hint());
-    this.code.replaceChildren();
-    this.showSource(null);
-    for (const [className, uids] of this.marks) this.mark(className, uids);
-    this.lightMatches();
+    else if (scene.boxes) this.drawPicture(scene, open ?? this.opened.get(keyOf(state)));
+    else this.frame.replaceChildren(el("div", { class: "msnb-own-tab" }, scene.element));
+    this.controls.update();
+    this.search.settle();
+    this.search.find();
+    this.relight();
+    this.select(null);
     this.root.dataset.scene = keyOf(state);
+    return true;
   }
 
-  drawControls() {
-    const { stage, view, changes } = this.state;
-    const step = this.payload.steps[stage];
-    for (const tab of this.tabs.children) tab.setAttribute("aria-selected", tab.dataset.view === view);
-    [...this.timeline.children].forEach((each, index) => each.setAttribute("aria-pressed", index === stage));
-    this.changes.setAttribute("aria-pressed", Boolean(changes));
-    this.changes.disabled = step.first || !step.changed || OF_ONE_STAGE.includes(view);
-    this.monad.hidden = view !== "effects";
-    const outcome = step.changed ? this.scene.summary && ` ${this.scene.summary}.` : " It changed nothing here.";
-    const isChanged = this.state.strategies?.length && stage >= this.payload.views.shard;
-    const remark = isChanged ? " Shown with the dropdowns' strategies, which are not in your code." : "";
-    this.summary.replaceChildren(el("b", {}, `${step.name}: `), step.summary, el("b", {}, outcome, remark));
+  get parts() {
+    return this.picture?.boxes ?? this.items.map((item) => item.part);
   }
 
-  // An item is anything that stands for a node: a box of the picture, or a line of the text.
+  get openIds() {
+    return this.picture ? [...this.picture.open].map((box) => box.id) : undefined;
+  }
+
+  // An item is anything on the screen that stands for nodes: a box of the picture, a line of text, a row of a plan.
   item(element, part) {
-    const item = { element, part, places: (part.at ?? []).map(String) };
-    element.onpointerenter = () => this.light("msnb-lit", (other) => other === item, item.places);
-    element.onpointerleave = () => this.light("msnb-lit", () => false);
-    element.onclick = () => this.viewport.dragged || (part.key ? this.toggleFold(part.key) : this.select(item));
+    const leaves = this.picture?.open.has(part) ? [] : (part.leaves ?? [part]);
+    const places = [...new Set([part, ...leaves].flatMap((leaf) => leaf.at ?? []).map(String))];
+    const item = { element, part, leaves, places, uids: leaves.flatMap((leaf) => [leaf.uid ?? [], leaf.reads ?? []].flat()) };
+    element.onpointerenter = () => this.hover((other) => other === item, places, part);
+    element.onpointerleave = () => this.hover(() => false, []);
+    element.onclick = () => this.viewport.dragged || (part.opens ? this.toggle(part.opens) : this.select(part));
     return item;
   }
 
@@ -231,34 +185,35 @@ class Explorer {
       return this.item(row, { title: text.trim(), uid, at: place.length ? [place] : [] });
     });
     this.frame.replaceChildren(el("div", { class: "msnb-text" }, this.items.map((item) => item.element)));
-    this.viewport.show(null);
   }
 
   drawPlan({ plan }, keepsPlace) {
     const top = keepsPlace ? this.frame.querySelector(".msnb-rows")?.scrollTop : 0;
     const view = new PlanView(this, plan);
     this.items = view.items;
-    this.viewport.show(null);
     this.frame.replaceChildren(view.root);
     view.list.scrollTop = top;
   }
 
-  drawPicture(scene) {
-    const svg = sanitised(scene.svg);
-    const factsOf = (element) => scene.parts[element.dataset.id] ?? {};
-    const order = (element) => Number(element.dataset.id.slice(1));
-    const nodes = [...svg.querySelectorAll(".node")].sort((a, b) => order(a) - order(b));
-    this.items = nodes.map((element) => this.item(element, factsOf(element)));
-    for (const cluster of svg.querySelectorAll(".cluster")) {
-      const title = cluster.querySelector("text");
-      if (title) title.onclick = () => this.viewport.dragged || this.toggleFold(factsOf(cluster).key);
-    }
-    for (const edge of svg.querySelectorAll(".edge")) {
-      const [, , ...words] = String(scene.edges[edge.dataset.id]).split(" ");
-      if (words.length && edge.querySelector("path")) this.makeExplainable(edge, words.join(" "));
-    }
-    this.frame.replaceChildren(svg);
-    this.viewport.show(svg);
+  drawPicture(scene, open) {
+    const cell = (element, box) => this.items.push(this.item(element, box));
+    const line = (element, each) => {
+      this.edges.push({ element, ends: each.ends });
+      if (each.why) this.makeExplainable(element, each.why);
+    };
+    this.picture = new Picture(scene, open, { cell, line });
+    this.drawBoxes();
+    this.viewport.show(this.picture);
+    this.controls.makeRoom();
+    this.source.scrollTo(this.items.find(({ part }) => part.at && !part.side && part.kind !== "input" && !this.picture.open.has(part))?.places[0]);
+  }
+
+  drawBoxes() {
+    const { picture, painting } = this;
+    [this.items, this.edges] = [[], []];
+    picture.paint(painting ?? undefined);
+    picture.draw();
+    this.items.sort((a, b) => a.part.id - b.part.id);
   }
 
   makeExplainable(edge, why) {
@@ -270,150 +225,202 @@ class Explorer {
     edge.onclick = edge.onfocus = () => {
       this.select(null);
       edge.classList.add("msnb-selected");
-      this.details.replaceChildren(...edgeDetails(why));
+      this.showDetails(edgeDetails(why));
     };
   }
 
-  async toggleFold(key) {
-    const folded = new Set(this.scene.folded);
-    if (!folded.delete(key)) folded.add(key);
-    await this.go({}, { folded: [...folded] });
+  // Opening and folding
+
+  // `box` stays where it is on the screen, at the same zoom.
+  redraw(box) {
+    const { picture, viewport } = this;
+    const before = picture.cells.get(box) ?? picture.cells.get(box?.backward[0]);
+    this.drawBoxes();
+    viewport.redrawn();
+    const after = picture.cells.get(box) ?? picture.cells.get(box?.backward[0]);
+    if (before && after) viewport.pan((before.axis - after.axis) * viewport.scale, (before.y - after.y) * viewport.scale);
+    else viewport.moved ? viewport.place() : viewport.home();
+    this.controls.makeRoom();
+    viewport.resized();
+    this.relight();
+  }
+
+  toggle(box) {
+    const { open } = this.picture;
+    const opens = !open.delete(box);
+    for (let inner = box; opens && inner; ) {
+      open.add(inner);
+      const [only, other] = inner.children; // a box with one box in it would take a click and show nothing
+      inner = !other && only.opens && !["composite", "repeat"].includes(only.kind) ? only : null;
+    }
+    this.justOpened = opens ? box : null;
+    this.search.settle();
+    this.redraw(box);
+    this.select(box);
+    this.bringIntoView(box);
+  }
+
+  // Shows a part, through any boxes that it is in, and selects it.
+  visit(part) {
+    this.revealPart(part, true, true);
+  }
+
+  revealPart(part, selects, redraws = false) {
+    if (!part) return false;
+    const shut = this.picture ? part.around.filter((box) => !this.picture.open.has(box)) : [];
+    for (const box of shut) this.picture.open.add(box);
+    if (this.picture && (shut.length || redraws)) this.redraw(shut[0]);
+    if (this.picture && this.viewport.scale < 1) this.viewport.zoom(1 / this.viewport.scale);
+    this.bringIntoView(part);
+    if (selects) this.select(part);
+    else this.pointAt(part);
+    return true;
+  }
+
+  bringIntoView(part) {
+    const cell = this.picture?.cells.get(part) ?? this.picture?.cells.get(part.backward[0]);
+    const element = !this.picture && this.items.find((item) => item.part === part)?.element;
+    if (cell) this.viewport.bringIntoView(cell);
+    if (element) element.parentElement.scrollTop = element.offsetTop - this.frame.clientHeight / 2;
   }
 
   // Linking
 
-  light(className, isLit, places) {
+  light(className, isLit) {
     for (const item of this.items) item.element.classList.toggle(className, isLit(item));
-    for (const row of this.source.children) row.classList.toggle(className, places?.includes(row.place) ?? false);
   }
 
-  bringIntoView({ element }) {
-    if (this.viewport.svg) this.viewport.bringIntoView(element);
-    else element.parentElement.scrollTop = element.offsetTop - this.frame.clientHeight / 2;
+  hover(isLit, places, part) {
+    this.light("msnb-lit", isLit);
+    this.source.light(places);
+    for (const { element, ends } of this.edges) element.classList.toggle("msnb-lit", Boolean(part) && ends.includes(part));
   }
 
-  showSource(item) {
-    for (const row of this.source.querySelectorAll(".msnb-line")) {
-      const isHere = row.place === item?.places[0];
-      if (!isHere && !row.classList.contains("msnb-here")) continue;
-      row.classList.toggle("msnb-here", isHere);
-      const [start, end] = (isHere && item.part.columns) || [0, 0];
-      const piece = (from, to) => [...row.code].slice(from, to).join(""); // Python counts code points
-      row.lastChild.replaceChildren(piece(0, start), end ? el("mark", {}, piece(start, end)) : "", piece(end));
-      if (isHere) this.source.scrollTop = row.offsetTop - this.source.clientHeight / 2;
-    }
+  // New elements have none of the classes of the old, which went without the pointer leaving them.
+  relight() {
+    this.source.light([]);
+    for (const [className, uids] of this.marks) this.mark(className, uids);
+    this.search.light();
+    this.lightSelection();
+    this.picture?.cells.get(this.justOpened)?.outline?.classList.add("msnb-opened");
   }
 
-  select(item) {
-    this.selected = item;
-    for (const edge of this.frame.querySelectorAll(".edge.msnb-selected")) edge.classList.remove("msnb-selected");
-    const { uid, forward, at } = item?.part ?? {};
-    this.light("msnb-selected", (other) => other === item);
-    this.light("msnb-linked", ({ part }) => Boolean(uid && part.uid && (part.uid === forward || part.forward === uid)));
-    this.showSource(item);
-    const [file, line] = at?.[0] ?? [];
-    this.host.showLine?.(this.payload.sources[file], line, this.source.querySelector(".msnb-here")?.code);
-    this.showCode(item);
-    if (!item) return this.details.replaceChildren(...this.hint());
-    const rule = this.scene.rules?.[forward ?? uid];
-    const shown = nodeDetails(item.part, this.payload.sources, rule, this.valueOf(item.part));
-    this.details.replaceChildren(...shown.filter(Boolean));
-    if (uid) this.listeners.forEach((listener) => listener(uid));
+  lightSelection() {
+    const { uid, forward, opens } = this.selected ?? {};
+    const isLinked = (leaf) => leaf.uid && (leaf.uid === forward || leaf.forward === uid);
+    this.light("msnb-selected", (item) => item.part === this.selected);
+    this.light("msnb-linked", ({ part, leaves }) => Boolean(uid) && !opens && part !== this.selected && leaves.some(isLinked));
+  }
+
+  pointAt(part) {
+    const spoken = part?.at ? part : part?.leaves?.find((leaf) => leaf.at);
+    const [file, line] = spoken?.at[0] ?? [];
+    this.controls.showTrail(part);
+    return [this.payload.sources[file], line, this.source.pointAt(`${file},${line}`, (spoken === part && part?.columns) || undefined)];
+  }
+
+  showDetails(elements) {
+    this.details.replaceChildren(...elements.filter(Boolean));
+  }
+
+  select(part) {
+    this.selected = part;
+    for (const { element } of this.edges) element.classList.remove("msnb-selected");
+    this.lightSelection();
+    const place = this.pointAt(part);
+    this.host.showLine?.(...place);
+    this.showCode(part);
+    if (!part) return this.showDetails(hint(this.showsFusion ? "fuse" : this.picture?.isMirror ? "mirror" : this.state.view));
+    this.showDetails(nodeDetails(part, this.payload.sources, this.valueOf(part)));
+    this.showRule(part);
+    const calls = [...(part.around ?? []), part].flatMap((box) => box.call ?? []);
+    const uids = (part.leaves ?? [part]).flatMap((leaf) => leaf.uid ?? []);
+    for (const listener of this.listeners) listener(part.opens ? undefined : part.uid, { call: part.call, calls, uids });
   }
 
   get showsFusion() {
     const { steps } = this.payload;
-    return this.state.stage === steps.length - 1 && steps.at(-1).machine && Boolean(this.scene.parts);
+    return this.state.stage === steps.length - 1 && steps.at(-1).machine && Boolean(this.picture);
   }
 
-  hint() {
-    return hint(this.showsFusion ? "fuse" : this.state.view);
-  }
-
-  async showCode(item) {
-    const uid = this.showsFusion && (item?.part.fused ?? item?.part.uid);
+  async showCode(part) {
+    const group = part?.around && [...part.around, part].find((box) => box.kind === "fused");
+    const uid = this.showsFusion && (group ?? part)?.uid;
     this.code.replaceChildren();
     if (!uid) return;
     const code = await (this.payload.code ? this.payload.code[uid] : this.ask("code", { ...this.state, uid }).catch((error) => this.say(error.message)));
-    if (code && item === this.selected) this.code.replaceChildren(...codeDetails(code, Boolean(item.part.fused)));
+    if (code && part === this.selected) this.code.replaceChildren(...codeDetails(code, Boolean(group)));
+  }
+
+  async showRule(part) {
+    const uid = !part.opens && (part.forward ?? part.uid);
+    if (!uid || !this.picture || !("grad" in this.payload.views)) return;
+    const rule = this.scene.rules ? this.scene.rules[uid] : await this.ask("rule", { uid }).catch(() => null);
+    if (rule && part === this.selected) this.details.append(ruleDetails(rule));
   }
 
   valueOf(part) {
-    if (!this.payload.has_inputs || !part.values || this.state.changes) return null;
+    if (!part.values) return null;
+    const why = (words) => el("span", { class: "msnb-hint" }, words);
+    if (this.payload.lack) return why(`${this.payload.lack} to see values.`);
     const value = el("pre", { class: "msnb-value", title: "In a loop, its last value" }, "…");
-    this.ask("values", { stage: this.state.stage, values: part.values }).then(
+    const before = this.state.changes && part.around[1] === this.picture.boxes[1];
+    this.ask("values", { stage: this.state.stage, before, values: part.values }).then(
       (texts) => (value.textContent = texts.join("\n") || "none"),
-      (error) => value.replaceChildren(el("span", { class: "msnb-hint" }, error.message)),
+      (error) => value.replaceChildren(why(error.message)),
     );
     return value;
   }
 
   async showWithoutMonad() {
     try {
-      this.details.replaceChildren(...monadDetails(this.payload.without_monad ?? (await this.ask("without_monad"))));
+      this.showDetails(monadDetails(this.payload.without_monad ?? (await this.ask("without_monad"))));
     } catch (error) {
-      this.details.replaceChildren(el("p", {}, error.message));
+      this.say(error.message);
     }
   }
 
-  // Search and keys
-
-  lightMatches() {
-    const words = this.search.value.toLowerCase();
-    if (words !== this.searched) [this.searched, this.skip] = [words, 0];
-    const matches = ({ part }) => Boolean(words) && [part.title, part.detail, part.scope].join("\n").toLowerCase().includes(words);
-    this.light("msnb-match", matches);
-    return this.items.filter(matches);
-  }
-
-  // Only the kernel knows what is inside a fold.
-  async nextMatch() {
-    const [visible, skip, before] = [this.lightMatches(), this.skip++, this.scene];
-    if (before.folded?.length) await this.go({}, { folded: before.folded, search: this.search.value, skip });
-    const isNew = this.scene !== before;
-    const count = isNew ? this.scene.matches : visible.length;
-    const item = isNew ? this.items.find(({ element }) => element.dataset.id === this.scene.found) : visible[skip % count];
-    this.say(item ? `Match ${(skip % count) + 1} of ${count}` : this.status.textContent || "No match");
-    if (item) this.visit(item);
-  }
-
-  visit(item) {
-    this.bringIntoView(item);
-    this.select(item);
-  }
+  // Keys and files
 
   key(event) {
-    const step = (by) => this.visit(this.items.at((this.items.indexOf(this.selected) + (this.selected ? by : 1)) % this.items.length));
-    const pan = (dx, dy) => this.viewport.svg && (() => this.viewport.pan(dx, dy));
+    const step = (by) => {
+      const index = this.items.findIndex((item) => item.part === this.selected);
+      this.revealPart(this.items.at((index + (index < 0 ? 1 : by)) % this.items.length)?.part, true);
+    };
+    const pan = (dx, dy) => this.picture && (() => this.viewport.pan(dx, dy));
     const action = {
       ArrowLeft: pan(60, 0), ArrowRight: pan(-60, 0), ArrowUp: pan(0, 60), ArrowDown: pan(0, -60),
       "+": () => this.viewport.zoom(1.25), "=": () => this.viewport.zoom(1.25), "-": () => this.viewport.zoom(0.8),
-      0: () => this.viewport.fit(), n: () => step(1), p: () => step(-1), "/": () => this.search.focus(),
+      0: () => this.viewport.fit(), 1: () => this.viewport.reset(), n: () => step(1), p: () => step(-1),
       "[": () => this.goToStage(this.state.stage - 1), "]": () => this.goToStage(this.state.stage + 1),
-      Enter: () => this.foldSelected(), Escape: () => this.select(null),
+      "/": () => this.search.input.focus(), Enter: () => this.foldSelected(),
+      Escape: () => (this.selected ? this.select(null) : this.controls.fillWindow(false)),
     }[event.key];
-    if (event.target.matches("input, select, button, summary")) return; // the sharding tab's own controls
+    if (event.target.matches("input, select, button, summary")) return; // a tab's own controls
     if (!action || event.ctrlKey || event.metaKey || event.altKey || (event.shiftKey && event.key === "Enter")) return;
     event.preventDefault();
     event.stopPropagation();
     action();
   }
 
+  // On a leaf it folds the box around it, which is then the selection, so Enter opens it again.
   foldSelected() {
-    const key = this.selected?.part.key ?? this.selected?.part.within;
-    if (key) this.toggleFold(key);
+    const box = this.selected?.opens ?? this.selected?.around?.at(-1);
+    if (box?.parent) this.toggle(box);
+  }
+
+  // The payload of an explorer that opens where this one is.
+  get here() {
+    const opening = this.ownTabs.has(this.state.view) ? this.payload.opening : { ...this.state, open: this.openIds };
+    return { ...this.payload, opening };
   }
 
   async export(format) {
-    const name = `${this.payload.name}.${format}`;
-    if (format === "html") return download(name, new Blob([this.host.page ?? (await this.ask("html"))], { type: "text/html" }));
-    if (!this.scene.svg) throw new Error("This view is not a picture. Choose one, or export HTML.");
-    if (format === "dot") {
-      const { dot } = this.scene.dot ? this.scene : await this.ask("scene", { ...this.state, folded: this.scene.folded, dot: "only" });
-      return download(name, new Blob([dot], { type: "text/vnd.graphviz" }));
-    }
-    const svg = sanitised(this.scene.svg);
-    const markup = new Blob([new XMLSerializer().serializeToString(svg)], { type: "image/svg+xml" });
-    download(name, format === "png" ? await toPng(svg) : markup);
+    const save = (text, type) => download(`${this.payload.name}.${format}`, new Blob([text], { type }));
+    if (format === "html") return save(this.host.page?.(this.here) ?? (await this.ask("html", { opening: this.here.opening })), "text/html");
+    if (!this.picture) throw new Error("This view is not a picture. Choose one, or export HTML.");
+    if (format === "dot") return save(await this.ask("dot", this.here.opening), "text/vnd.graphviz");
+    const markup = this.picture.toSvg(getComputedStyle(this.root).backgroundColor);
+    return format === "png" ? save(await toPng(markup), "image/png") : save(markup, "image/svg+xml");
   }
 }

@@ -6,10 +6,14 @@ export function unwrap(reply) {
   return reply.result;
 }
 
-export function showPage(payload, loadPanel) {
-  const page = "<!doctype html>\n" + document.documentElement.outerHTML;
-  const ask = () => Promise.reject(new Error("That needs a notebook with a running kernel."));
-  return mount(document.body, payload, { ask, loadPanel, page });
+export function showPage(loadPanel) {
+  const blank = document.documentElement.cloneNode(true);
+  const page = (payload) => {
+    blank.querySelector("#msnb-payload").textContent = JSON.stringify(payload).replaceAll("<", "\\u003c");
+    return "<!doctype html>\n" + blank.outerHTML;
+  };
+  const ask = () => Promise.reject(new Error("This page does not have that. It needs a notebook with a running kernel."));
+  return mount(document.body, JSON.parse(document.getElementById("msnb-payload").textContent), { ask, loadPanel, page, isWhole: true });
 }
 
 export function showWidget({ model, el }, loadPanel) {

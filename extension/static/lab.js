@@ -52,16 +52,28 @@ export async function makePlugin(shared) {
   const highlight = lineHighlighter(view, state);
 
   function activate(app, renderers, notebooks) {
-    document.head.append(el("link", { rel: "stylesheet", href: new URL("explorer.css", import.meta.url).href }));
+    for (const sheet of ["explorer.css", "picture.css"]) document.head.append(el("link", { rel: "stylesheet", href: new URL(sheet, import.meta.url).href }));
+    const hostFor = (notebook) => ({
+      ask: (request) => askKernel(notebook(), request),
+      showLine: (...place) => highlight(notebook(), ...place),
+      loadPanel: (name) => import(`./${name}`),
+    });
+    const openTab = (notebook, payload) => {
+      const tab = new Widget({ node: el("div", { class: "msnb-whole-tab" }) });
+      tab.id = `msnb-tab-${Math.random()}`;
+      Object.assign(tab.title, { label: `Graph of ${payload.name}`, closable: true });
+      tab.onCloseRequest = () => tab.dispose();
+      app.shell.add(tab, "main");
+      app.shell.activateById(tab.id);
+      return mount(tab.node, payload, { ...hostFor(() => notebook), isWhole: true });
+    };
     class Renderer extends Widget {
       renderModel({ data }) {
         const notebook = () => notebooks.find((panel) => panel.node.contains(this.node)) ?? notebooks.currentWidget;
-        const host = {
-          ask: (request) => askKernel(notebook(), request),
-          showLine: (...place) => highlight(notebook(), ...place),
-          loadPanel: (name) => import(`./${name}`),
-        };
-        return mount(this.node, data[MIME_TYPE], host, data["image/svg+xml"] && [data["image/svg+xml"]].flat().join(""));
+        const hasTabs = "mode" in app.shell; // Notebook 7 shows one document
+        const host = { ...hostFor(notebook), openTab: hasTabs && ((payload) => openTab(notebook(), payload)) };
+        const [svg, text] = ["image/svg+xml", "text/plain"].map((type) => [data[type] ?? ""].flat().join(""));
+        return mount(this.node, data[MIME_TYPE], host, { svg, text });
       }
     }
     // It is `safe`, so it shows in untrusted notebooks too: it takes only text and shapes from the payload.

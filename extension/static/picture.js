@@ -1,129 +1,139 @@
-// The picture: an SVG that is safe to show, and can be panned and zoomed.
+// A picture whose boxes open and fold in place. Only what shows is drawn, and only ever as shapes and text.
+import { fontOf, HEADER, heightOf, SPACE, treeOf, widthOf } from "./boxes.js";
+import { shape } from "./dom.js";
+import { composeFlow } from "./flow.js";
+import { composeMirror } from "./mirror.js";
 
-const SVG = "http://www.w3.org/2000/svg";
-const TAGS = new Set("svg g rect path polygon polyline ellipse text".split(" "));
-const ATTRIBUTES = new Set(
-  ("x y width height rx ry cx cy d points viewBox transform fill stroke stroke-width stroke-dasharray " +
-    "font-family font-size font-weight text-anchor").split(" "),
-);
-const PLAIN_VALUE = /^(?:[\w\s#.,+-]|(?:scale|rotate|translate)\(|\))*$/; // so never url(...)
-const READABLE_SCALE = 0.6;
-const SMALLEST_FIRST_SCALE = 0.45; // a picture that needs less to be seen whole opens on its top, and says so
+const MARGIN = 10;
+const [PALE, HOT] = [[255, 247, 236], [255, 168, 104]];
+const PAINT = ["stroke-opacity", "fill", "stroke", "stroke-width", "stroke-dasharray", "paint-order", "opacity"];
 
-// A notebook may come from anyone, so its SVG is rebuilt from shapes and text, and all else is dropped.
-export function sanitised(markup) {
-  const copy = (source) => {
-    const element = document.createElementNS(SVG, source.localName);
-    for (const { name, value } of source.attributes) {
-      if (ATTRIBUTES.has(name) && PLAIN_VALUE.test(value)) element.setAttribute(name, value);
-    }
-    const kind = source.getAttribute("class");
-    if (["node", "edge", "cluster"].includes(kind)) {
-      element.classList.add(kind);
-      element.dataset.id = source.id;
-    }
-    if (source.localName === "text") element.textContent = source.textContent;
-    else element.append(...[...source.children].filter((child) => TAGS.has(child.localName)).map(copy));
-    return element;
+function words(line, x, y, anchor) {
+  const span = ([style, text], index) => {
+    const [weight, size, family] = fontOf(style);
+    return shape("tspan", { "data-style": style, "font-weight": weight, "font-size": size, "font-family": family, dx: index ? SPACE : null }, String(text));
   };
-  const root = new DOMParser().parseFromString(String(markup), "image/svg+xml").documentElement;
-  if (root.localName !== "svg") throw new Error("The saved picture is damaged. Run the cell again.");
-  return copy(root);
+  return shape("text", { x, y, "text-anchor": anchor }, line.map(span));
 }
 
-export async function toPng(svg) {
+export class Picture {
+  // `listeners` hears of each element: `cell(element, box)` and `line(element, line)`.
+  constructor(scene, open, listeners) {
+    Object.assign(this, { scene, listeners, boxes: treeOf(scene), svg: shape("svg", { class: "msnb-picture" }) });
+    this.open = new Set([0, ...(open ?? scene.open)].map((id) => this.boxes[id]));
+  }
+
+  get isMirror() {
+    return !this.scene.sheets;
+  }
+
+  // Gives each box that shows the sum of its nodes' numbers, as a colour and a last line. With none it takes them off.
+  paint({ numbers, describe } = {}) {
+    for (const box of this.painted ?? []) Object.assign(box, { words: box.words.slice(0, -1), measured: null, heat: null });
+    const shows = (box) => box.id && box.standIn(this.open) === box && !this.open.has(box.opens);
+    const own = (box) => new Set(box.leaves.flatMap((leaf) => (["variable", "gap"].includes(leaf.kind) ? [] : [leaf.uid, ...(leaf.reads ?? [])])));
+    const amounts = (numbers ? this.boxes.filter(shows) : []).map((box) => [box, [...own(box)].flatMap((uid) => numbers.get(uid) ?? [])]);
+    const sums = amounts.filter(([, each]) => each.length).map(([box, each]) => [box, each.reduce((a, b) => a + b)]);
+    const largest = Math.max(...sums.map(([, sum]) => sum)) || 1;
+    for (const [box, sum] of sums) {
+      const heat = `rgb(${PALE.map((pale, index) => Math.round(pale + (sum / largest) * (HOT[index] - pale))).join(" ")})`;
+      Object.assign(box, { words: [...box.words, [["remark", describe(sum)]]], measured: null, heat });
+    }
+    this.painted = sums.map(([box]) => box);
+  }
+
+  draw() {
+    const { scene, boxes, open } = this;
+    const { cells, lines, headings = [], left, right, height } = this.isMirror ? composeMirror(scene, boxes, open) : composeFlow(scene, boxes[0], open);
+    this.bounds = { x: left - MARGIN, y: -MARGIN, width: right - left + 2 * MARGIN, height: height + 2 * MARGIN };
+    this.cells = new Map(cells.filter(({ box }) => box.id).map((cell) => [cell.box, cell]));
+    const [frames, folded] = [true, false].map((isOpen) => [...this.cells.values()].filter((cell) => Boolean(cell.isOpen) === isOpen));
+    this.svg.setAttribute("viewBox", Object.values(this.bounds).join(" "));
+    for (const side of ["width", "height"]) this.svg.setAttribute(side, this.bounds[side]);
+    const layers = [
+      frames.map((cell) => this.frame(cell)),
+      lines.map((line) => this.line(line)),
+      lines.filter((line) => line.label).map(({ label, kind, at }) => shape("g", { class: "label", "data-kind": kind }, words([["detail", label]], at[0], at[1] + 4, "middle"))),
+      frames.map((cell) => this.title(cell)),
+      folded.map((cell) => this.node(cell)),
+      headings.map(({ text, x, y, isBackward }) => shape("g", { class: "label", "data-kind": isBackward ? "gradient" : "data" }, words([["name", text]], x, y, "middle"))),
+    ];
+    this.svg.replaceChildren(...layers.map((layer) => shape("g", {}, layer)));
+  }
+
+  looks(box) {
+    return { "data-kind": box.kind, "data-side": box.side, "data-family": box.family, "data-mark": box.mark };
+  }
+
+  frame(cell) {
+    const { box, x, y, width, height } = cell;
+    cell.outline = shape("g", { class: "frame", ...this.looks(box) }, shape("rect", { x, y, width, height, rx: 9 }));
+    return cell.outline;
+  }
+
+  // It is drawn over the edges, on a patch of its frame's colour.
+  title(cell) {
+    const { box, y } = cell;
+    const x = cell.titleX ?? cell.x + 4;
+    const patch = shape("rect", { x, y: y + 3, width: widthOf(box.heading) + 25, height: HEADER - 6, rx: 4 });
+    const sign = shape("path", { class: "opener", d: `M${x + 5} ${y + 10}l4 4l4 -4` });
+    cell.element = shape("g", { class: "cluster", ...this.looks(box) }, patch, sign, words(box.heading, x + 19, y + 16, "start"));
+    this.listeners.cell(cell.element, box);
+    return cell.element;
+  }
+
+  node(cell) {
+    const { box, x, y, width, height } = cell;
+    const isRound = ["input", "variable", "exit", "U", "IO"].includes(box.kind);
+    const outline = (more) => shape("rect", { x, y, width, height, rx: isRound ? Math.min(16, height / 2) : 6, ...more });
+    const copies = (box.opens?.kind === "repeat" ? [6, 3] : []).map((by) => outline({ x: x + by, y: y + by }));
+    const isListing = box.words.filter((line) => line[0][0] === "code").length > 1;
+    const middle = x + width / 2 + (box.opens ? 5 : 0);
+    const start = middle - Math.max(...box.words.map(widthOf)) / 2;
+    let top = y + (height - box.size.height) / 2 + 4;
+    const lines = box.words.map((line) => {
+      const isLeft = isListing && line[0][0] === "code";
+      return words(line, isLeft ? start : middle, (top += heightOf(line)) - 3, isLeft ? "start" : "middle");
+    });
+    const sign = box.opens && shape("path", { class: "opener", d: `M${x + 8} ${y + height / 2 - 4}l4 4l-4 4` });
+    cell.element = shape("g", { class: "node", ...this.looks(box) }, copies, outline({ class: "outline" }), sign, lines);
+    const colour = box.heat ?? (/^#[0-9a-f]{6}$/i.test(box.colour) && box.colour);
+    cell.element.classList.toggle("msnb-painted", Boolean(colour));
+    if (colour) cell.element.style.setProperty("--paint", colour);
+    this.listeners.cell(cell.element, box);
+    return cell.element;
+  }
+
+  line(line) {
+    const { kind, d, arrow, climbs } = line;
+    const head = arrow && shape("path", { class: "arrow", d: "M0 0l-7 -3.5v7z", transform: `translate(${arrow[0]} ${arrow[1]}) rotate(${arrow[2]})` });
+    const element = shape("g", { class: climbs ? "edge msnb-climbs" : "edge", "data-kind": kind }, shape("path", { class: "way", d }), head);
+    this.listeners.line(element, line);
+    return element;
+  }
+
+  // As it looks now, in a file that needs no style sheet.
+  toSvg(background) {
+    const copy = this.svg.cloneNode(true);
+    const copies = copy.querySelectorAll("*");
+    this.svg.querySelectorAll("*").forEach((element, index) => {
+      const style = getComputedStyle(element);
+      for (const name of PAINT) copies[index].setAttribute(name, style.getPropertyValue(name));
+      if (element.matches(".msnb-target")) copies[index].remove();
+    });
+    for (const element of [copy, ...copies]) element.removeAttribute("style");
+    copy.setAttribute("style", "white-space: pre");
+    copy.prepend(shape("rect", { ...this.bounds, fill: background }));
+    return new XMLSerializer().serializeToString(copy);
+  }
+}
+
+export async function toPng(markup) {
   const image = new Image();
-  image.src = "data:image/svg+xml," + encodeURIComponent(new XMLSerializer().serializeToString(svg));
+  image.src = "data:image/svg+xml," + encodeURIComponent(markup);
   await image.decode();
   const scale = Math.min(2, 8000 / Math.max(image.width, image.height));
   const canvas = new OffscreenCanvas(Math.ceil(image.width * scale), Math.ceil(image.height * scale));
   canvas.getContext("2d").drawImage(image, 0, 0, canvas.width, canvas.height);
   return canvas.convertToBlob();
-}
-
-export class Viewport {
-  constructor(frame) {
-    Object.assign(this, { frame, svg: null, x: 0, y: 0, scale: 1, moved: false, dragged: false });
-    new ResizeObserver(() => this.moved || this.fit(SMALLEST_FIRST_SCALE)).observe(frame);
-    frame.addEventListener("pointerdown", (event) => this.drag(event));
-    frame.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
-  }
-
-  show(svg) {
-    this.svg = svg;
-    this.frame.classList.remove("msnb-goes-on");
-    if (!svg) return;
-    ({ width: this.width, height: this.height } = svg.viewBox.baseVal);
-    svg.setAttribute("width", this.width);
-    svg.setAttribute("height", this.height);
-    this.frame.style.setProperty("--msnb-picture-height", `${this.height + 16}px`);
-    this.frame.style.setProperty("--msnb-readable-height", `${this.height * Math.min(READABLE_SCALE, this.across() || 1)}px`);
-    this.fit(SMALLEST_FIRST_SCALE);
-    this.moved = false;
-  }
-
-  across() {
-    return Math.min(1.15, this.frame.clientWidth / this.width);
-  }
-
-  fit(smallest = 0) {
-    const { clientWidth, clientHeight } = this.frame;
-    if (!this.svg || !clientWidth) return;
-    const whole = clientHeight / this.height;
-    this.scale = Math.min(this.across(), whole < smallest ? READABLE_SCALE : whole);
-    this.x = (clientWidth - this.width * this.scale) / 2;
-    this.y = Math.max(0, (clientHeight - this.height * this.scale) / 2);
-    this.place();
-  }
-
-  place() {
-    this.svg.style.transform = `translate(${this.x}px, ${this.y}px) scale(${this.scale})`;
-    this.frame.classList.toggle("msnb-goes-on", this.y + this.height * this.scale > this.frame.clientHeight + 12);
-  }
-
-  pan(dx, dy) {
-    if (!this.svg) return;
-    Object.assign(this, { x: this.x + dx, y: this.y + dy, moved: true });
-    this.place();
-  }
-
-  zoom(factor, x = this.frame.clientWidth / 2, y = this.frame.clientHeight / 2) {
-    const change = Math.min(6, Math.max(0.02, this.scale * factor)) / this.scale;
-    this.scale *= change;
-    this.pan((x - this.x) * (1 - change), (y - this.y) * (1 - change));
-  }
-
-  bringIntoView(element) {
-    if (this.scale < READABLE_SCALE) this.zoom(READABLE_SCALE / this.scale);
-    const [box, frame] = [element.getBoundingClientRect(), this.frame.getBoundingClientRect()];
-    const outside = (low, high) => box[low] < frame[low] || box[high] > frame[high];
-    const toCentre = (low, high) => (outside(low, high) ? (frame[low] + frame[high] - box[low] - box[high]) / 2 : 0);
-    this.pan(toCentre("left", "right"), toCentre("top", "bottom"));
-  }
-
-  // The plain wheel scrolls the notebook. A pinch arrives as a wheel with Ctrl.
-  wheel(event) {
-    if (!this.svg || !(event.ctrlKey || event.metaKey)) return;
-    event.preventDefault();
-    const frame = this.frame.getBoundingClientRect();
-    const step = Math.max(-40, Math.min(40, event.deltaY));
-    this.zoom(Math.exp(-step / 160), event.clientX - frame.left, event.clientY - frame.top);
-  }
-
-  drag(start) {
-    this.dragged = false;
-    if (!this.svg || start.button !== 0) return;
-    let last = start;
-    const listening = new AbortController();
-    const move = (event) => {
-      this.dragged ||= Math.hypot(event.clientX - start.clientX, event.clientY - start.clientY) > 4;
-      if (!this.dragged) return;
-      this.pan(event.clientX - last.clientX, event.clientY - last.clientY);
-      last = event;
-    };
-    window.addEventListener("pointermove", move, { signal: listening.signal });
-    for (const end of ["pointerup", "pointercancel"]) {
-      window.addEventListener(end, () => listening.abort(), { signal: listening.signal });
-    }
-  }
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,7 @@ class CellCompilation(Compilation):
     """A cell is its own call, so its Compilation knows what to run on."""
 
     inputs: Sequence[Any] = ()  # the data of its latest run
+    set_up: Sequence[Span] = ()  # the statements that ran as plain Python, other than imports and definitions
 
 
 class CompiledCell:
@@ -69,6 +70,8 @@ class CompiledCell:
         passes = with_transform(GRAD, self._differentiate) if grad else PIPELINE
         self.compilation = CellCompilation(self.program, passes)
         self.compilation.inputs = list(self._trace.inputs.data.values())
+        self.compilation.set_up = self._trace.plain_statements
+        self.before_run: list[Callable[[Sequence[Any], Sequence[Parameter]], None]] = []
 
     @property
     def inputs(self) -> dict[str, Any]:
@@ -93,6 +96,8 @@ class CompiledCell:
             else:
                 raise ValueError(f"`{name}` cannot change: the cell was not compiled with it among `varying`")
         self.compilation.inputs = list(data.values())
+        for listener in self.before_run:
+            listener(self.compilation.inputs, self.program.parameters)
         results = self.compilation.run(self.compilation.inputs)
         gradients = map(dispatch.wrap_data, results[len(self.program.graph.result_types) :])
         value = self.program.finish(results)

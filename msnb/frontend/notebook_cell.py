@@ -179,6 +179,7 @@ class CellTrace(Interpreter):
         self.statement_start = 0
         self.is_trying = 0  # a statement, which can be taken back
         self.plain_runs = 0
+        self.plain_statements: list[Span] = []
         self.set_up = 0  # how many statements at the cell's start have run as plain Python
 
     def run_cell(self) -> Any:
@@ -202,6 +203,8 @@ class CellTrace(Interpreter):
             ):
                 self.run_plainly(statement)
                 self.set_up += index == self.set_up
+                if not isinstance(statement, _ALWAYS_PLAIN):
+                    self.plain_statements.append(self.frame.code.span(statement))
         if self.body:
             self.returned_at = self.frame.code.span(self.body[-1])
         return result

@@ -111,7 +111,8 @@ class Magics:
 
         --grad a,b         Differentiate the last expression by these tensors, arrays, Parameters or Cells.
                            The notebook gets grads["a"] and grads["b"], until the next graph cell.
-        --show VIEW        Open on ir (the default), effects, grad, shard, code or text; none draws nothing.
+        --show VIEW        Open on ir, effects, grad, shard, code or text; none draws nothing.
+                           The default is grad if the cell has a gradient, and else ir.
         --name c           Bind the Compilation to c.
         --devices N        Shard over N devices, with a search for the strategies that are not given.
         --interact a=0:1   A slider for a number, Tensor or Parameter a, as low:high or low:high:step.
@@ -192,8 +193,9 @@ class Magics:
         self.missing.update({each.name: f"{typed.file.name}: {each}" for each in cell.cell.left_out})
         value = explorer = None
         if view != "none":  # made before the run, so that it has the Parameters as they start
-            inputs = None if options.interact else cell.compilation.inputs
-            explorer = viz.Explorer(cell.compilation, view, inputs=inputs)
+            explorer = viz.Explorer(cell.compilation, view, inputs=cell.compilation.inputs)
+            if options.interact:
+                cell.before_run.append(explorer.follow)
         try:
             if live:
                 with _pointing_at(typed, number):

@@ -34,7 +34,7 @@ class Range:
 @dataclass(frozen=True)
 class Options:
     grad: tuple[str, ...] = ()
-    show: str = "ir"
+    show: str | None = None
     name: str | None = None
     interact: tuple[Range, ...] = ()
     devices: int | None = None
@@ -67,7 +67,7 @@ def parse_options(line: str) -> Options:
         raise OptionError("`--interact` names a variable twice", word="--interact")
     grad = tuple(dict.fromkeys(_items(given.grad, "--grad")))
     devices = None if given.devices is None else device_count(given.devices)
-    return Options(grad, given.show or "ir", given.name, ranges, devices)
+    return Options(grad, given.show, given.name, ranges, devices)
 
 
 def device_count(word: str) -> int:

@@ -46,7 +46,7 @@ class TypedGraph:
 
     def only_drawn(self, options: Options, missing: Value) -> viz.Explorer | None:
         lack = f"the notebook has no variable for the input `{missing!r}`"
-        if options != Options(show=options.show) or options.show not in _VIEWS_WITHOUT_A_RUN:
+        if options != Options(show=options.show) or options.show not in (None, *_VIEWS_WITHOUT_A_RUN):
             raise OptionError(f"these options need a run, and {lack}")
         print(f"Not run: {lack}. Call `{self.name}(...)` to run it.")
         steps = [Step(dataclasses.replace(PARSE, summary="The graph as it was typed."), self.graph)]

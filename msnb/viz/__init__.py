@@ -23,8 +23,9 @@ from msnb.viz.hosts import serve
 from msnb.viz.panels import debugger_bundle, profile_bundle
 from msnb.viz.payloads import MIME_TYPE
 from msnb.viz.pictures import folding
+from msnb.viz.pictures.composing import draw
 from msnb.viz.pictures.dot import write_dot
-from msnb.viz.pictures.drawing import draw
+from msnb.viz.pictures.drawing import Style
 from msnb.viz.pictures.layout import LayoutError, lay_out
 from msnb.viz.trials import describe_value
 
@@ -36,11 +37,8 @@ __all__ = [
 
 def to_dot(graph: Graph, view: str = "ir", *, folded: bool = False) -> str:
     """The view "ir", "effects" or "grad" in Graphviz's language: whole, or folded as in the explorer."""
-    diagram = draw(graph, view)
-    if folded:
-        folding.divide_long_groups(diagram)
-        diagram = folding.fold(diagram, folding.first_folds(diagram))
-    return write_dot(diagram)
+    diagram = draw(graph, Style(view, everything=not folded, by_line=folded))
+    return write_dot(diagram, folding.first_open(diagram, view) if folded else folding.all_open(diagram))
 
 
 def to_svg(graph: Graph, view: str = "ir", *, folded: bool = False) -> str:
@@ -64,7 +62,7 @@ def diff(a: Graph | Compilation, b: Graph | Compilation, view: str = "ir") -> Di
 
 
 def mimebundle(
-    compilation: Compilation | Recording | Profile | Layers, view: str = "ir", **options: Any
+    compilation: Compilation | Recording | Profile | Layers, view: str | None = None, **options: Any
 ) -> dict[str, Any]:
     """One notebook output. The options here and below are those of `Explorer`, for a Compilation."""
     if isinstance(compilation, Recording):
@@ -76,11 +74,11 @@ def mimebundle(
     return Explorer(compilation, view, **options).mimebundle()
 
 
-def to_html(compilation: Compilation, view: str = "ir", **options: Any) -> str:
+def to_html(compilation: Compilation, view: str | None = None, **options: Any) -> str:
     """The explorer as one page, which needs no kernel and no network."""
     return Explorer(compilation, view, **options).to_html()
 
 
-def widget(compilation: Compilation, view: str = "ir", **options: Any) -> Any:
+def widget(compilation: Compilation, view: str | None = None, **options: Any) -> Any:
     """The explorer as an anywidget, for front ends other than JupyterLab."""
     return Explorer(compilation, view, **options).widget()

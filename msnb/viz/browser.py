@@ -13,10 +13,10 @@ from typing import Any
 
 from msnb.backends.stages import Role, Step
 from msnb.compiler.compilation import Compilation
-from msnb.compiler.notebook_cell import tensor_results
+from msnb.compiler.notebook_cell import CellCompilation, tensor_results
 from msnb.core.parameter import array_of
 from msnb.core.saved import memory_of
-from msnb.frontend.paths.templates import Slot
+from msnb.frontend.paths.templates import Immutable, Mutable, Slot, Template
 from msnb.ir.graph import Graph, Node
 from msnb.ir.printer import to_lines
 from msnb.primitives import Parameter
@@ -27,12 +27,12 @@ from msnb.viz import scenes, sharding
 from msnb.viz.history import History
 from msnb.viz.kernels import generated_code
 from msnb.viz.pictures import folding
-from msnb.viz.pictures.diagram import Diagram
+from msnb.viz.pictures.composing import PICTURES, draw
+from msnb.viz.pictures.diagram import Box, Diagram
 from msnb.viz.pictures.diffs import Changes, Line
-from msnb.viz.pictures.dot import names_in, write_dot
-from msnb.viz.pictures.drawing import PICTURES, draw
-from msnb.viz.pictures.layout import LayoutError, lay_out
-from msnb.viz.pictures.ordering import explain_ordering
+from msnb.viz.pictures.dot import Paint, write_dot
+from msnb.viz.pictures.drawing import Style
+from msnb.viz.pictures.layout import LayoutError
 from msnb.viz.trials import Trial, TrialError, without_monad
 
 VIEWS = (*PICTURES, "shard", "code", "text")
@@ -46,7 +46,7 @@ class Browser:
     def __init__(
         self,
         compilation: Compilation | Sequence[Step],
-        view: str = "ir",
+        view: str | None = None,
         *,
         stage: str | None = None,
         changes: bool = False,
@@ -59,7 +59,11 @@ class Browser:
         self.listing = compilation.listing if isinstance(compilation, Compilation) else None
         is_whole = self.listing is not None
         self.steps = list(compilation.steps if isinstance(compilation, Compilation) else compilation)
+        self.set_up = compilation.set_up if isinstance(compilation, CellCompilation) else ()
         names = [step.name for step in self.steps]
+        if view is None:
+            is_plain = stage is None and not (changes or colours or notes or panel)
+            view = "grad" if is_plain and self.has_backward_nodes else "ir"
         if view not in VIEWS:
             raise ValueError(f"there is no view called {view!r}. Choose from {', '.join(VIEWS)}")
         if stage is not None and stage not in names:
@@ -83,16 +87,16 @@ class Browser:
             raise ValueError(f"the stage {names[self.stage]!r} has no earlier one to be compared with")
         self.changes = changes
         self.written_back = _written_back(compilation) if isinstance(compilation, Compilation) else {}
-        self.colours, self.notes, self.panel = colours, notes, panel
+        self.paint, self.panel = Paint(colours or {}, notes or {}), panel
         self.inputs, self.parameters = inputs, list[Parameter]()
-        if isinstance(compilation, Compilation) and inputs is not None:
-            self.parameters = copies_of(compilation.program.parameters)
         self.lack = "This graph was only compiled. Run it with %%graph_mode"  # why it may have no inputs
         self._handlers: dict[str, Callable[[Json], Any]] = {
             **(handlers or {}),
             "scene": self.scene,
             "code": lambda request: self._with_strategies(request).code.get(request["uid"]),
             "strategies": self._answer_strategies,
+            "dot": self.dot,
+            "rule": lambda request: self.history.rule(request["uid"]),
             "values": self._answer_values,
             "without_monad": self._answer_without_monad,
         }
@@ -101,6 +105,12 @@ class Browser:
         self._trial = functools.lru_cache(1)(self._run)
         self._replanned = functools.lru_cache(2)(self._replan)
         self._original, self._chosen = self.plan, dict[int, Strategy | None]()
+        if isinstance(compilation, Compilation) and inputs is not None:
+            self.follow(inputs, compilation.program.parameters)
+
+    @property
+    def has_backward_nodes(self) -> bool:
+        return any(node.forward is not None for node in self.steps[-1].graph.nodes())
 
     @property
     def name(self) -> str:
@@ -108,7 +118,7 @@ class Browser:
 
     @functools.cached_property
     def history(self) -> History:
-        return History(self.steps)
+        return History(self.steps, self.set_up)
 
     @functools.cached_property
     def code(self) -> dict[int, dict[str, str]]:
@@ -122,6 +132,11 @@ class Browser:
     def arrays(self) -> dict[int, int]:
         """The size of each array that it keeps in order to show values, by the identity of its memory."""
         return memory_of([*(self.inputs or ()), *map(array_of, self.parameters)])
+
+    def follow(self, inputs: Sequence[Any], parameters: Sequence[Parameter]) -> None:
+        """Show the values of the run that is about to start from these."""
+        self.inputs, self.parameters = inputs, copies_of(parameters)
+        self._trial.cache_clear()
 
     def forget_data(self) -> None:
         self.inputs, self.parameters = None, []
@@ -154,14 +169,22 @@ class Browser:
         step = self.steps[stage]
         return Changes(step.before or step.graph, step.graph)
 
-    def _draw(self, stage: int, view: str, changes: bool) -> tuple[Diagram, str]:
-        compared = self._changes(stage) if changes else None
+    def _draw(self, stage: int, view: str, changes: bool, everything: bool) -> tuple[Diagram, str]:
+        if changes:
+            return self._changes(stage).diagram(view)
         step = self.steps[stage]
+        is_about_nodes = bool(self.paint.colours or self.paint.notes or self.panel) or step.is_for_the_machine
         names = {} if step.is_callee else self.written_back
-        diagram = compared.diagram(view) if compared else draw(step.graph, view, names, self.cuts)
-        explain_ordering(diagram)
-        folding.divide_long_groups(diagram)
-        return diagram, compared.summary() if compared else ""
+        return draw(step.graph, Style(view, everything, not is_about_nodes, names, self.cuts)), ""
+
+    def diagram(self, request: Json) -> tuple[Diagram, set[Box], str]:
+        """With the boxes that are open, and for a diff its summary."""
+        flags = request["changes"], bool(request.get("everything"))
+        diagram, summary = self._diagram(request["stage"], request["view"], *flags)
+        if "open" not in request:
+            return diagram, folding.first_open(diagram, request["view"]), summary
+        boxes = diagram.boxes()
+        return diagram, {boxes[index] for index in request["open"]}, summary
 
     def lines(self, stage: int, view: str, changes: bool) -> Iterator[Line]:
         if changes and view == "text":
@@ -172,34 +195,12 @@ class Browser:
             lines = to_lines(self.steps[stage].graph, brief=True)
         return ((" ", text, node) for text, node in lines)
 
-    def folded(self, request: Json) -> tuple[Diagram, Json]:
-        """The diagram as the request has it folded, and with the node that it looks for in sight."""
-        diagram, summary = self._diagram(request["stage"], request["view"], request["changes"])
-        folded = set(request["folded"]) if "folded" in request else folding.first_folds(diagram)
-        scene: Json = {"summary": summary}
-        if "search" in request or "reveal" in request:
-            words = request.get("search", "").casefold()
-            found = [
-                box
-                for box in diagram.root.boxes()
-                if (
-                    words
-                    and words in f"{box.title}\n{box.detail}\n{box.node and box.node.scope or ''}".casefold()
-                )
-                or (box.node and box.node.uid == request.get("reveal"))
-            ]
-            target = found[request.get("skip", 0) % len(found)] if found else None
-            folded -= folding.keys_around(diagram, [target] if target else [])
-            scene["matches"] = len(found)
-        else:
-            target = None
-        shown = folding.fold(diagram, folded)
-        if target:
-            scene["found"] = names_in(shown)[target]
-        return shown, scene | {"folded": sorted(folded)}
+    def dot(self, request: Json, caption: str = "") -> str:
+        diagram, opened, _ = self._with_strategies(request).diagram(request)
+        return write_dot(diagram, opened, self.paint, caption)
 
     def scene(self, request: Json) -> Json:
-        """`request` has "stage" (an index), "view" and "changes", and may have "folded".
+        """`request` has "stage" (an index), "view" and "changes", and may have "everything".
 
         For a sharded graph it may have "page", "collectives", and "strategies" as [uid, strategy] pairs.
         """
@@ -213,16 +214,11 @@ class Browser:
         if view not in PICTURES:
             summary = self._changes(stage).summary() if changes else ""
             return scenes.text_scene(self.lines(stage, view, changes), self.history) | {"summary": summary}
-        diagram, scene = self.folded(request)
-        dot = write_dot(diagram, self.colours, self.notes)
-        if request.get("dot"):
-            scene["dot"] = dot
-        if request.get("dot") != "only":
-            try:
-                scene["svg"] = lay_out(dot)
-            except LayoutError as error:
-                return {"error": str(error)}
-        return scene | scenes.facts_of_picture(diagram, self.history)
+        diagram, opened, summary = self.diagram(request)
+        try:
+            return scenes.picture_scene(diagram, opened, self.paint, self.history) | {"summary": summary}
+        except LayoutError as error:
+            return {"error": str(error)}
 
     # Requests from the page
 
@@ -244,18 +240,20 @@ class Browser:
         assert plan
         return sharding.operator_of(plan, request["operator"]).alternatives()
 
-    def _run(self, stage: int) -> Trial:
+    def _run(self, stage: int, is_before: bool) -> Trial:
         if self.inputs is None:
             raise TrialError(f"{self.lack} to see values.")
         if self.steps[stage].is_callee:
             raise TrialError("This stage is one function of the program. Choose a later stage to see values.")
         if self.plan and stage >= self.usual_stage("shard"):
             raise TrialError("Each device has its own values here. An earlier stage has the whole ones.")
-        graph = self.steps[stage].graph
-        return Trial(graph).on(self.inputs, self.parameters)
+        step = self.steps[stage]
+        return Trial(step.before if is_before and step.before else step.graph).on(
+            self.inputs, self.parameters
+        )
 
     def _answer_values(self, request: Json) -> list[str]:
-        trial = self._trial(request["stage"])
+        trial = self._trial(request["stage"], bool(request.get("before")))
         known = {value.id: value for node in trial.graph.nodes() for value in _values_of(node)}
         known |= {value.id: value for graph in trial.graph.graphs() for value in graph.params}
         return [text for id_ in request["values"] if id_ in known and (text := trial.describe(known[id_]))]
@@ -279,10 +277,20 @@ def _written_back(compilation: Compilation) -> dict[int, str]:
     program = compilation.program
     returned = tensor_results(program) if program.writes else []
     return {
-        template.index: str(place.name)
+        index: str(place.name)
         for place, _, template in program.writes
-        if isinstance(template, Slot) and template.index not in returned
+        for index in _slots_in(template)
+        if index not in returned
     }
+
+
+def _slots_in(template: Template | None) -> list[int]:
+    """The results that a variable gets, alone or in tuples, lists and dicts."""
+    if isinstance(template, Immutable):
+        return [index for item in template.items for index in _slots_in(item)]
+    if isinstance(template, Mutable):
+        return _slots_in(template.contents)
+    return [template.index] if isinstance(template, Slot) else []
 
 
 def _values_of(node: Node) -> list[Any]:

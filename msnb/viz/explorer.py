@@ -9,15 +9,15 @@ from msnb.backends.stages import Role, Stage, Step
 from msnb.ir.graph import Graph
 from msnb.viz import export, hosts, payloads
 from msnb.viz.browser import Browser, Json
+from msnb.viz.pictures.composing import PICTURES
 from msnb.viz.pictures.diffs import Changes
-from msnb.viz.pictures.dot import write_dot
-from msnb.viz.pictures.drawing import PICTURES
 from msnb.viz.pictures.layout import lay_out
 
 
 class Explorer(Browser):
     """A Compilation, opened on one view of one stage. Display it in a notebook, or export it.
 
+    With no `view` it opens on the gradient if there is one, and else on the IR.
     `inputs` is the data for `Compilation.run`. With it the page can show values and "Without the monad",
     computed when asked for, from the Parameters as they are now.
     `colours` and `notes` give nodes, by uid, a fill such as "#ffd8a8" and one more line of text.
@@ -32,14 +32,17 @@ class Explorer(Browser):
     def mimebundle(self) -> Json:
         """One output: the explorer, and a picture and a text for front ends that lack it."""
         hosts.keep(self)
-        return payloads.bundle_of(self)
+        bundle = payloads.bundle_of(self)
+        if hosts.needs_a_widget():
+            bundle |= hosts.widget_output(hosts.widget(bundle[payloads.MIME_TYPE]))
+        return bundle
 
     def to_dot(self) -> str:
         """The picture that the explorer opens on, in Graphviz's language."""
         still = payloads.still_of(self)
         if still["view"] not in PICTURES:
             raise ValueError(f"the view {self.view!r} is text, not a picture")
-        return write_dot(self.folded(still)[0], self.colours, self.notes)
+        return self.dot(still)
 
     def to_svg(self) -> str:
         return lay_out(self.to_dot())
@@ -47,6 +50,11 @@ class Explorer(Browser):
     def to_html(self) -> str:
         """One page that needs no kernel and no network, with every view of every stage and its diff."""
         return hosts.page(export.whole_payload(self))
+
+    def answer(self, request: Json) -> Any:
+        if request["op"] == "html":
+            return hosts.page(export.whole_payload(self, request["opening"]))
+        return super().answer(request)
 
     def widget(self) -> Any:
         """The explorer as an anywidget, for front ends other than JupyterLab."""
@@ -69,6 +77,7 @@ class Diff(Explorer):
             Step(Stage("after", Role.SOURCE, "The second graph."), after, before),
         ]
         super().__init__(steps, view, stage="after", changes=True)
+        self.lack = "`msnb.diff` has only the two graphs, and no data. Show one under %%graph_mode"
         self._compared = Changes(before, after)
         self.added, self.removed = self._compared.added, self._compared.removed
         self.replaced = self._compared.replaced

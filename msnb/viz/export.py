@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import json
 from collections.abc import Iterator
 
-from msnb.ir.errors import CompileError
 from msnb.sharding.plan import Plan
 from msnb.viz import sharding
 from msnb.viz.browser import Browser, Json
-from msnb.viz.payloads import payload_of
+from msnb.viz.payloads import pack, payload_of
 from msnb.viz.scenes import scene_key
 from msnb.viz.trials import TrialError
 
@@ -19,30 +17,36 @@ OTHER_PLANS, SMALL_GRAPH = 60, 100
 """For a graph of up to so many nodes, the dropdowns work too, for one change at a time."""
 
 
-def whole_payload(browser: Browser) -> Json:
-    payload = payload_of(browser, [])
-    views = payload["views"]
+EXPORTED_BYTES, EXPORTED_NODES = 5_000_000, 60_000
+"""Beyond the view that it opens on, a page has as many as fit in this size and draw no more nodes."""
+
+
+def whole_payload(browser: Browser, opening: Json | None = None) -> Json:
+    """`opening` is where the reader was: a request for a scene, with the boxes that were open."""
+    views = {view: browser.usual_stage(view) for view in browser.views}
     of_plan = _plan_requests(browser.plan, views["shard"]) if browser.plan else []
-    for request in (*_stage_requests(browser, views), *of_plan):
-        try:
-            scene = browser.scene(request)
-        except CompileError as error:  # such as a strategy that breaks the memory limit
-            scene = {"error": str(error)}
-        payload["scenes"][scene_key(request)] = json.dumps(scene, separators=(",", ":"))
+    requests = [*map(browser.request_for, views), *_stage_requests(browser, views), *of_plan]
+    payload = payload_of(browser, requests, EXPORTED_BYTES, EXPORTED_NODES)
+    if opening:
+        payload["scenes"][scene_key(opening)] = pack(browser.scene(opening))
+        payload["opening"] = opening
     if browser.listing:
         payload["code"] = browser.code
-    if browser.inputs is not None and "effects" in views:
+    if browser.inputs is not None and "effects" in payload["views"]:
         with contextlib.suppress(TrialError):
             payload["without_monad"] = browser.answer({"op": "without_monad"})
     return payload
 
 
 def _stage_requests(browser: Browser, views: dict[str, int]) -> Iterator[Json]:
-    for stage, step in enumerate(browser.steps):
-        for view in views:
-            for changes in [False, True] if step.changed and step.before else [False]:
-                if view not in ("code", "shard") or (stage == views[view] and not changes):
-                    yield {"stage": stage, "view": view, "changes": changes, "dot": True}
+    """The likeliest first: each stage in the view that the page opens on, as the timeline shows it."""
+    for view in sorted(set(views) - {"code", "shard"}, key=lambda view: (view != browser.view, view)):
+        for changes in True, False:
+            for stage, step in enumerate(browser.steps):
+                if not changes or (step.changed and step.before):
+                    yield {"stage": stage, "view": view, "changes": changes}
+        if view in ("ir", "grad"):
+            yield browser.request_for(view) | {"everything": True}
 
 
 def _plan_requests(plan: Plan, stage: int) -> list[Json]:

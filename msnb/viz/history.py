@@ -10,7 +10,7 @@ from typing import Any
 from msnb.backends.stages import Role, Step
 from msnb.ir.graph import Graph, Node
 from msnb.ir.printer import to_lines
-from msnb.ir.source import SourceFile
+from msnb.ir.source import SourceFile, Span
 from msnb.viz.pictures.labels import shortened
 
 WHOLE_FILE = 60
@@ -39,16 +39,20 @@ def statements(graph: Graph) -> dict[Node, str]:
 
 
 class History:
-    def __init__(self, steps: Sequence[Step]) -> None:
-        self.steps = steps
+    def __init__(self, steps: Sequence[Step], set_up: Sequence[Span] = ()) -> None:
+        """`set_up` has the statements of a cell that ran as plain Python."""
+        self.steps, self.set_up = steps, set_up
         self.first: dict[int, tuple[Step, Node]] = {}  # by uid: where each node first appears
         self.files: dict[SourceFile, int] = {}
-        for step in steps:
+        # The whole program's "parse" is listed first, but has the nodes of the gradients that it calls.
+        for step in sorted(steps, key=lambda step: not step.is_callee):
             for node in step.graph.nodes() if step.changed else ():
                 if node.uid not in self.first:
                     self.first[node.uid] = step, node
                     if node.source.line:
                         self.files.setdefault(node.source.file, len(self.files))
+        for span in set_up:
+            self.files.setdefault(span.file, len(self.files))
         self._statements = functools.cache(statements)
 
     def statement(self, graph: Graph, node: Node) -> str:
@@ -101,7 +105,12 @@ class History:
             if node.source.line:
                 used[node.source.file][node.source.function].add(node.source.line)
         return [
-            {"name": file.name, "cell": file.cell_id, "parts": _stretches(file, used[file].values())}
+            {
+                "name": file.name,
+                "cell": file.cell_id,
+                "parts": _stretches(file, used[file].values()),
+                "set_up": [span.line for span in self.set_up if span.file is file],
+            }
             for file in self.files
         ]
 

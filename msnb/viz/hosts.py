@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 import html
 import json
+import os
 import re
+import sys
 from collections import OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
@@ -25,6 +27,7 @@ KEPT_BYTES = 256 * 2**20
 """How much of that data they hold, beyond what the latest does. Then the oldest can no longer show values."""
 
 _explorers: OrderedDict[str, Explorer] = OrderedDict()  # the most recently used last
+_widgets: dict[str, list[Any]] = {}  # by the id of their explorer
 
 
 def keep(explorer: Explorer) -> None:
@@ -32,7 +35,7 @@ def keep(explorer: Explorer) -> None:
     _explorers[explorer.id] = explorer
     _explorers.move_to_end(explorer.id)
     while len(_explorers) > KEPT:
-        _explorers.popitem(last=False)
+        forget(next(iter(_explorers)))
     _limit_data()
 
 
@@ -53,6 +56,8 @@ def kept() -> Mapping[str, Explorer]:
 
 def forget(explorer_id: str) -> None:
     _explorers.pop(explorer_id, None)
+    for each in _widgets.pop(explorer_id, ()):
+        each.close()  # ipywidgets keeps a widget, and so its payload, until then
 
 
 def answer(request: dict[str, Any]) -> dict[str, Any]:
@@ -64,7 +69,7 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
             return {"error": "The kernel no longer has this graph. Run the cell again."}
         _explorers.move_to_end(request["explorer"])
         explorer = _explorers[request["explorer"]]
-        return {"result": explorer.to_html() if request["op"] == "html" else explorer.answer(request)}
+        return {"result": explorer.answer(request)}
     except (Exception, KeyboardInterrupt) as error:  # the page is waiting, and is the only place to say so
         return {"error": str(error) or type(error).__name__}
 
@@ -107,7 +112,7 @@ def _script() -> str:
 
 
 def _style() -> str:
-    return (_static_folder() / "explorer.css").read_text(encoding="utf-8")
+    return "".join(path.read_text(encoding="utf-8") for path in sorted(_static_folder().glob("*.css")))
 
 
 def page(payload: dict[str, Any]) -> str:
@@ -117,7 +122,9 @@ def page(payload: dict[str, Any]) -> str:
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         f'<title>{html.escape(payload["name"])}</title>\n<link rel="icon" href="data:,">\n'
         f'<style>{_style()}</style>\n<body class="msnb-page">\n'
-        f'<script type="module">\n{_script()}load("hosts.js").showPage({data}, load);\n'
+        '<p class="msnb-loading">Loading the explorer…<noscript> It needs JavaScript.</noscript></p>\n'
+        f'<script type="application/json" id="msnb-payload">{data}</script>\n'
+        f'<script type="module">\n{_script()}load("hosts.js").showPage(load);\n'
         "</script>\n</body>\n</html>\n"
     )
 
@@ -141,4 +148,15 @@ def widget(payload: dict[str, Any]) -> Any:
 
     made = _widget_class()(payload=payload)
     made.on_msg(reply)
+    _widgets.setdefault(payload["id"], []).append(made)
     return made
+
+
+def needs_a_widget() -> bool:
+    """Whether the front end is one that cannot load JupyterLab's extensions: VS Code or Colab."""
+    return "google.colab" in sys.modules or any(name in os.environ for name in ("VSCODE_PID", "VSCODE_CWD"))
+
+
+def widget_output(made: Any) -> dict[str, Any]:
+    view = {"version_major": 2, "version_minor": 0, "model_id": made.model_id}
+    return {"application/vnd.jupyter.widget-view+json": view}

@@ -2,53 +2,80 @@
 
 from __future__ import annotations
 
+import base64
 import json
-from collections.abc import Sequence
+import math
+import zlib
+from collections.abc import Iterable
 
 from msnb.backends.nodes import extends_chain
+from msnb.ir.errors import CompileError
 from msnb.viz.browser import Browser, Json
+from msnb.viz.pictures.composing import PICTURES
 from msnb.viz.pictures.diffs import Line
-from msnb.viz.pictures.drawing import PICTURES
+from msnb.viz.pictures.layout import LayoutError, lay_out
 from msnb.viz.scenes import scene_key
 
 MIME_TYPE = "application/vnd.msnb.explorer+json"
-PAYLOAD_VERSION = 1
+PAYLOAD_VERSION = 2
 
-SAVED_BYTES = 150_000
-"""Views other than the first are saved in the notebook while its output stays under this size."""
+SAVED_BYTES, SAVED_NODES = 150_000, 2500
+"""Other tabs are saved while an output is under this size and has drawn no more nodes, which takes time."""
 
-SAVED_PICTURE_NODES, SAVED_TEXT_NODES = 40, 1000
-"""... and only of graphs up to these sizes, so that they do not delay the first."""
+LARGEST_SCENE = 2_000_000
+"""Bytes. A view that takes more is not saved: the page asks the kernel for it."""
 
 TEXT_LINES = 200
 """How much of the graph's text goes to front ends that show only text."""
 
+STILL_CAPTION = "A still picture. To explore it, use JupyterLab or Notebook 7, or show its .widget()"
 
-def _packed(scene: Json) -> str:
-    """As one string, since a notebook gives each element of a list a line of its own."""
-    return json.dumps(scene, separators=(",", ":"), ensure_ascii=False)
+
+def pack(scene: Json) -> str:
+    """Layers repeat, so a scene deflates to about a tenth."""
+    return base64.b64encode(zlib.compress(json.dumps(scene, separators=(",", ":")).encode())).decode()
 
 
 def _tabs(browser: Browser) -> list[str]:
     """The views that have something to show."""
     nodes = browser.steps[-1].graph.nodes()
-    has_gradient = bool(browser.cuts) or any(node.forward is not None for node in nodes)
-    has = {"effects": any(map(extends_chain, nodes)), "grad": has_gradient}
+    has = {
+        "effects": any(map(extends_chain, nodes)),
+        "grad": browser.has_backward_nodes or bool(browser.cuts),
+    }
     return [view for view in browser.views if has.get(view, True) or view == browser.view]
 
 
-def payload_of(browser: Browser, requests: Sequence[Json], room: float = float("inf")) -> Json:
-    """With the scene that it opens on, and as many of `requests` as there is room for."""
-    views, sources = _tabs(browser), browser.history.sources()
-    room -= len(json.dumps(sources))
+def _scenes(browser: Browser, requests: Iterable[Json], room: float, nodes: float) -> dict[str, str]:
+    """The first, then those that there is room for. One that is like an earlier one is "=" and its key."""
     scenes: dict[str, str] = {}
-    for request in [browser.request_for(), *requests]:
-        key = scene_key(request)
-        if key not in scenes and request["view"] in views and (room > 0 or not scenes):
-            text = _packed(browser.scene(request))
-            room -= len(json.dumps(text)) * (1 if scenes else 1.5)
-            if room > 0 or not scenes:
-                scenes[key] = text
+    firsts: dict[object, str] = {}
+    for request in requests:
+        key, step = scene_key(request), browser.steps[request["stage"]]
+        looks = step.graph.body, step.is_for_the_machine, request["changes"] and step, key.partition(" ")[2]
+        if key in scenes or looks in firsts:
+            scenes.setdefault(key, f"={firsts.get(looks)}")
+            continue
+        size = 0 if request["view"] == "shard" else len(step.graph.nodes()) * (1 + request["changes"])
+        if scenes and (room <= 0 or size > nodes):
+            continue
+        try:
+            packed = pack(browser.scene(request))
+        except CompileError as error:  # such as a strategy that breaks the memory limit
+            packed = pack({"error": str(error)})
+        room, nodes = room - len(packed), nodes - size
+        if room > 0 or not scenes:
+            scenes[key], firsts[looks] = packed, key
+    return scenes
+
+
+def payload_of(
+    browser: Browser, requests: Iterable[Json], room: float = math.inf, nodes: float = math.inf
+) -> Json:
+    """With the scene that it opens on, and as many of `requests` as fit in `room` bytes and `nodes`."""
+    views, sources = _tabs(browser), browser.history.sources()
+    wanted = (each for each in (browser.request_for(), *requests) if each["view"] in views)
+    scenes = _scenes(browser, wanted, room - len(json.dumps(sources)), nodes)
     return {
         "version": PAYLOAD_VERSION,
         "id": browser.id,
@@ -66,23 +93,19 @@ def payload_of(browser: Browser, requests: Sequence[Json], room: float = float("
         "views": {view: browser.usual_stage(view) for view in views},
         "opening": browser.request_for(),
         "sources": sources,
-        "has_inputs": browser.inputs is not None,
+        "lack": browser.lack if browser.inputs is None else None,
         "panel": browser.panel and {"name": browser.panel[0], "data": browser.panel[1]},
         "scenes": scenes,
     }
 
 
 def saved_payload(browser: Browser) -> Json:
-    size = len(browser.steps[browser.usual_stage("ir")].graph.nodes())
-    requests = [
-        browser.request_for(view)
-        for view in browser.views
-        if size <= (SAVED_PICTURE_NODES if view in PICTURES else SAVED_TEXT_NODES)
-    ]
+    requests = [browser.request_for(view) for view in browser.views]
     if browser.plan:
         plan = [browser.request_for("shard") | {"collectives": only} for only in (False, True)]
-        requests = [*plan, *requests, *[_device_graph(browser)] * (size <= SAVED_PICTURE_NODES)]
-    return payload_of(browser, requests, SAVED_BYTES)
+        requests = [*plan, *requests, _device_graph(browser)]
+    payload = payload_of(browser, requests, SAVED_BYTES, SAVED_NODES)
+    return payload | {"scenes": {key: s for key, s in payload["scenes"].items() if len(s) <= LARGEST_SCENE}}
 
 
 def _device_graph(browser: Browser) -> Json:
@@ -95,16 +118,13 @@ def still_of(browser: Browser) -> Json:
 
 
 def bundle_of(browser: Browser) -> Json:
-    payload, still = saved_payload(browser), still_of(browser)
-    bundle: Json = {MIME_TYPE: payload, "text/plain": _plain_text(browser)}
-    key = scene_key(still)
-    scene = json.loads(payload["scenes"][key]) if key in payload["scenes"] else browser.scene(still)
-    if "svg" in scene:  # the page finds it there, so it is stored once
-        bundle["image/svg+xml"] = scene.pop("svg")
-        payload["scenes"][key] = _packed(scene)
-    elif "error" in scene:
-        bundle["text/plain"] = f"{scene['error']}\n{bundle['text/plain']}"
-    return bundle
+    bundle: Json = {"text/plain": _plain_text(browser)}
+    if (still := still_of(browser))["view"] in PICTURES:
+        try:
+            bundle["image/svg+xml"] = lay_out(browser.dot(still, STILL_CAPTION))
+        except LayoutError as error:
+            bundle["text/plain"] = f"{error}\n{bundle['text/plain']}"
+    return bundle | {MIME_TYPE: saved_payload(browser)}
 
 
 def _plain_text(browser: Browser) -> str:

@@ -3,68 +3,107 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from msnb.ir.graph import Node
+from msnb.ir.source import Span
 from msnb.viz.history import History
-from msnb.viz.pictures.diagram import Box, Diagram, Edge, Group
+from msnb.viz.pictures import sheets
+from msnb.viz.pictures.diagram import Box, Diagram
 from msnb.viz.pictures.diffs import Line
-from msnb.viz.pictures.dot import names_in
+from msnb.viz.pictures.dot import Paint
 from msnb.viz.pictures.labels import shortened
+from msnb.viz.pictures.summaries import family_of, rung_label
+from msnb.viz.pictures.words import NARROW, WIDE, words_of
+
+Json = dict[str, Any]
+
+RULES_SAVED = 400
+"""A picture with more boxes than this leaves the gradient rules to the kernel."""
 
 MAX_TEXT_LINES = 20_000
 
 
 def scene_key(request: Mapping[str, Any]) -> str:
     words = [str(request["stage"]), request["view"]]
-    words += [flag for flag in ("changes", "collectives") if request.get(flag)]
+    words += [flag for flag in ("changes", "everything", "collectives") if request.get(flag)]
     words += [f"page {request['page']}"] if request.get("page") else []
     words += [json.dumps(request["strategies"], separators=(",", ":"))] if request.get("strategies") else []
     return " ".join(words)
 
 
-def facts_of_picture(diagram: Diagram, history: History) -> dict[str, Any]:
-    """By the `id` of each element of the SVG. An edge is [tail, head], and its reason if it orders."""
-    names = names_in(diagram)
-    parts, edges = {}, {}
-    for part, name in names.items():
-        if isinstance(part, Box):
-            parts[name] = _box_facts(part, history)
-        elif isinstance(part, Group):
-            parts[name] = {"title": part.title, "key": part.key}
-        elif part.kind not in ("below", "beside"):
-            edges[name] = _edge_facts(part, names)
-    for group in diagram.root.groups():
-        for child in group.children:
-            parts[names[child]]["within"] = group.key
-            if group.kind == "fused" and group.node:
-                parts[names[child]]["fused"] = group.node.uid
-    nodes = [box.node for box in diagram.root.boxes() if box.node]
-    return {"parts": parts, "edges": edges, "rules": _rules(nodes, history)}
+def picture_scene(diagram: Diagram, opened: Collection[Box], paint: Paint, history: History) -> Json:
+    """Every box, folded or not, so that the page needs no kernel to open one. A box's id is its index."""
+    ids = {box: index for index, box in enumerate(diagram.boxes())}
+    width = NARROW if diagram.is_mirror else WIDE
+    boxes = [_box_facts(box, ids, width, paint, history) for box in ids]
+    scene: Json = {"boxes": boxes, "open": sorted(ids[box] for box in opened)}
+    if len(boxes) <= RULES_SAVED:
+        scene["rules"] = _rules((box.node for box in ids if box.node), history)
+    if diagram.is_mirror:
+        edges = [[ids[e.tail], ids[e.head], e.kind, int(e.goes_back)] for e in diagram.edges]
+        return scene | {"edges": edges}
+    wirings, shapes = sheets.wirings_of(diagram), dict[sheets.Shape, int]()
+    for box, wiring in wirings.items():
+        links = [_link_facts(link, wirings) for link in wiring.links.values() if not link.edge.is_hidden]
+        boxes[ids[box]] |= {
+            "sheet": shapes.setdefault(sheets.shape_of(box, wiring), len(shapes)),
+            "links": links,
+        }
+    return scene | {"sheets": sheets.sheets_for([*shapes])}
 
 
-def _edge_facts(edge: Edge, names: Mapping[Any, str]) -> str:
-    return f"{names[edge.tail]} {names[edge.head]} {edge.why}".strip()
+def _link_facts(link: sheets.Link, wirings: Mapping[Box, sheets.Wiring]) -> list[Any]:
+    """Its kind, the port that it has in the child at each end, its label and its reason."""
+    ends = (link.tail, link.head)
+    ports = [wirings[end].points.get(link, 0) if isinstance(end, Box) and end.children else 0 for end in ends]
+    is_outermost = all(isinstance(end, Box) for end in ends)
+    return [link.edge.kind, *ports, link.edge.label * is_outermost, link.edge.why]
 
 
-def _box_facts(box: Box, history: History) -> dict[str, Any]:
-    facts: dict[str, Any] = {"title": shortened(box.title, 300), "detail": shortened(box.detail, 300)}
-    facts["values"] = [value.id for value in box.values]
-    if box.node:
+def _box_facts(box: Box, ids: Mapping[Box, int], width: int, paint: Paint, history: History) -> Json:
+    colour, note = paint.on(box)
+    facts: Json = {
+        "kind": box.kind,
+        "side": "" if box.side == "forward" else str(box.side),
+        "words": words_of(box, width, note),
+        "title": shortened(box.title, 300),
+        "aside": box.aside,
+        "type": box.type,
+        "settings": shortened(box.settings, 300),
+        "tag": box.tag,
+        "values": [value.id for value in box.values],
+        "reads": [load.uid for load in box.reads],
+        "mark": box.mark,
+        "colour": colour,
+    }
+    if box.node and box.kind != "gap":
         facts |= node_facts(box.node, history)
-    if box.folded:
-        inside = (each.node for each in box.folded.boxes() if each.node)
-        facts |= {"key": box.folded.key, "at": history.places(inside), "columns": None}
-    return {name: fact for name, fact in (facts | {"mark": box.mark}).items() if fact}
+    if box.call:
+        facts |= {"call": box.call.uid, "family": family_of(box)} | place_facts(box.call.site, history)
+    facts = {name: fact for name, fact in facts.items() if fact}
+    if box.row and box.saved:
+        facts["saved"] = rung_label(box)
+    if box.row:
+        facts["row"] = ids[box.row]
+    elif box.parent:
+        facts["parent"] = ids[box.parent]
+    return facts
+
+
+def place_facts(span: Span, history: History) -> Json:
+    if not span.line or span.file not in history.files:
+        return {"at": []}
+    return {
+        "at": [[history.files[span.file], span.line]],
+        "columns": [span.column, span.column + len(span.text)],
+    }
 
 
 def node_facts(node: Node, history: History) -> dict[str, Any]:
-    span = node.source
-    return {
+    return place_facts(node.source, history) | {
         "uid": node.uid,
-        "at": history.places([node]),
-        "columns": [span.column, span.column + len(span.text)] if span.line else None,
         "scope": str(node.scope),
         "origin": history.origin(node),
         "forward": node.forward,

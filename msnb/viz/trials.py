@@ -59,6 +59,7 @@ class Trial(Evaluator):
         self.effects: list[Node] = []
         self.steps = 0
         self.error = ""
+        self.stopped = ""  # why it did not go on to the end, though the real run did
 
     def on(self, inputs: Sequence[Any], parameters: Sequence[Parameter]) -> Trial:
         self.parameters = copies_of(parameters)
@@ -66,7 +67,7 @@ class Trial(Evaluator):
         try:
             self.results = self.run([*inputs, *self.parameters])
         except TrialError as error:
-            raise TrialError(*error.args) from None
+            self.stopped = str(error)
         except LocatedError as error:
             self.error = str(error).partition("\n")[0]
         return self
@@ -98,12 +99,12 @@ class Trial(Evaluator):
             case "raise":  # it ends the trial, and changes nothing
                 pass
             case _ if OPS[node.op].kind is Kind.HOST and OPS[node.op].effect:
-                raise TrialError(
-                    f"The graph is not run again, since {action(node)}, which could change things."
-                )
+                raise TrialError(f"The run stops where {action(node)}, which could change things.")
         return super().apply(node, operands)
 
     def describe(self, value: Value) -> str:
+        if value not in self.values and self.stopped:
+            return self.stopped
         if value not in self.values:
             return f"the run stopped first: {self.error}" if self.error else "not computed in this run"
         if value.type == STACK:
@@ -116,6 +117,8 @@ class Trial(Evaluator):
 
     def outcome(self) -> dict[str, Any]:
         """All that the run gave or changed, by name."""
+        if self.stopped:
+            raise TrialError(self.stopped)
         exit = self.graph.body.exit
         found = {
             f"result {index}" + (f" (`{value.name}`)" if value.name else ""): data

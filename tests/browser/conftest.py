@@ -12,7 +12,7 @@ import nbformat
 import pytest
 from kernels import QUIET_CHROMIUM, running_lab
 
-PATIENCE = 120_000  # milliseconds
+PATIENCE = int(os.environ.get("MSNB_PATIENCE", 120)) * 1000  # milliseconds
 
 
 @pytest.fixture(scope="session")

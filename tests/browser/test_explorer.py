@@ -1,7 +1,9 @@
 """The explorer in JupyterLab, as a user drives it."""
 
+import base64
 import json
 import re
+import zlib
 
 import nbformat
 import pytest
@@ -9,6 +11,7 @@ from playwright.sync_api import expect
 from viz import programs
 
 from msnb import viz
+from msnb.viz.payloads import pack
 
 CELLS = [
     """%load_ext msnb
@@ -52,8 +55,9 @@ def tab(explorer, name):
 
 def test_source_and_graph_are_linked_both_ways(nb):
     explorer = nb.explorer(1)
+    node(explorer, "while").click()
     explorer.locator(".msnb-line", has_text="y = y * w").hover()
-    expect(node(explorer, "y = mul(y, w)")).to_have_class(re.compile("msnb-lit"))
+    expect(node(explorer, "y = y * w")).to_have_class(re.compile("msnb-lit"))
     expect(node(explorer, "less")).not_to_have_class(re.compile("msnb-lit"))
     node(explorer, "less").click()
     expect(explorer.locator(".msnb-here mark")).to_have_text("y.sum() < 100")
@@ -64,6 +68,7 @@ def test_source_and_graph_are_linked_both_ways(nb):
 
 def test_a_backward_node_lights_its_forward_node_and_shows_the_rule(nb):
     explorer = nb.explorer(1)
+    node(explorer, "d_w = sum(d_y * y)").click()
     node(explorer, "mul(d_y, y)").click()
     expect(explorer.locator("g.msnb-linked")).to_contain_text("y = mul(y, w)")
     expect(explorer.locator(".msnb-rule")).to_contain_text("The rule for mul, line 4")
@@ -71,7 +76,7 @@ def test_a_backward_node_lights_its_forward_node_and_shows_the_rule(nb):
 
 def test_zoom_pan_and_keys(nb):
     explorer = nb.explorer(1)
-    picture, frame = explorer.locator(".msnb-frame > svg"), explorer.locator(".msnb-frame")
+    picture, frame = explorer.locator(".msnb-picture"), explorer.locator(".msnb-frame")
     frame.press("0")
     fitted = picture.bounding_box()
     frame.press("+")
@@ -87,6 +92,7 @@ def test_zoom_pan_and_keys(nb):
     frame.press("Escape")
     frame.press("n")
     expect(explorer.locator(".msnb-details h4").first).to_have_text("x")
+    frame.press("1")
 
 
 @pytest.mark.parametrize(
@@ -101,9 +107,9 @@ def test_exports(nb, format, start):
 def test_a_region_folds_and_opens(nb):
     explorer = nb.explorer(1)
     explorer.get_by_role("button", name="Fit").click()
-    explorer.locator("g.cluster > text", has_text=re.compile("^loop")).click()
+    explorer.locator("g.cluster", has_text=re.compile("^loop")).click()
     expect(explorer.locator("g.node", has_text="less")).to_have_count(0)
-    node(explorer, "folded").click()
+    node(explorer, "loop · line").click()
     expect(explorer.locator("g.node", has_text="less")).to_have_count(1)
 
 
@@ -158,7 +164,7 @@ def test_the_side_panel_says_why_a_function_was_compiled_again(nb):
 
 def test_the_dark_theme_reaches_the_picture(nb):
     nb.set_theme("dark")
-    expect(nb.explorer(1).locator(".msnb-frame > svg")).to_have_css("filter", re.compile("invert"))
+    expect(node(nb.explorer(1), "x").locator("tspan").first).to_have_css("fill", "rgb(227, 231, 235)")
 
 
 def saved_cell(bundle):
@@ -168,10 +174,11 @@ def saved_cell(bundle):
 def test_a_saved_untrusted_notebook_shows_pictures_and_runs_no_script(lab):
     plain, marked_up, newer = (viz.mimebundle(programs.effects()) for _ in range(3))
     run = "window.ran = true"
-    extra = (
-        f'<script>{run}</script><image href="x" onerror="{run}"/><rect onclick="{run}" fill="url(x)"/></svg>'
-    )
-    marked_up["image/svg+xml"] = marked_up["image/svg+xml"].replace("</svg>", extra)
+    scenes = marked_up[viz.MIME_TYPE]["scenes"]
+    key = next(iter(scenes))
+    scene = json.loads(zlib.decompress(base64.b64decode(scenes[key])))
+    scene["boxes"][1] |= {"words": [[["name", f'<image href="x" onerror="{run}"/>']]], "colour": "url(x)"}
+    scenes[key] = pack(scene)
     marked_up[viz.MIME_TYPE]["steps"][0]["name"] = f'<img src=x onerror="{run}">'
     newer[viz.MIME_TYPE]["version"] += 1
     nb = lab.open([*map(saved_cell, json.loads(json.dumps([plain, marked_up, newer])))], run=False)
@@ -179,7 +186,7 @@ def test_a_saved_untrusted_notebook_shows_pictures_and_runs_no_script(lab):
     expect(node(nb.explorer(0), "UpdateState")).to_be_visible()
     nb.explorer(0).locator(".msnb-step", has_text="parse").click()
     expect(nb.explorer(0).get_by_role("status")).to_contain_text("Run the cell again")
-    assert not re.search("script|onerror|onclick|url", nb.explorer(1).locator(".msnb-frame").inner_html())
+    assert not re.search("<image|url", nb.explorer(1).locator(".msnb-frame").inner_html())
     expect(nb.explorer(1).locator(".msnb-step").first).to_contain_text("<img")
     expect(nb.output(2)).to_contain_text("another version of msnb")
     assert nb.page.evaluate("window.ran") is None

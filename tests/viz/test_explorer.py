@@ -1,6 +1,11 @@
 """The explorer's side in Python: what it saves, and what it answers."""
 
+import base64
 import json
+import sys
+import types
+import zlib
+from collections import Counter
 
 import nbformat
 import numpy as np
@@ -18,7 +23,16 @@ def scene(explorer, view="ir", **more):
 
 
 def part(scene, title):
-    return next(each for each in scene["parts"].values() if each["title"] == title)
+    return next(each for each in scene["boxes"] if each.get("title") == title)
+
+
+def saved_scene(payload):
+    return json.loads(zlib.decompress(base64.b64decode(next(iter(payload["scenes"].values())))))
+
+
+def values_of(explorer, title, **more):
+    values = part(scene(explorer, **more), title)["values"]
+    return explorer.answer({"op": "values", "stage": explorer.stage, "values": values})
 
 
 @pytest.mark.parametrize(
@@ -27,17 +41,33 @@ def part(scene, title):
 def test_one_small_output_has_the_explorer_a_picture_and_text(program):
     bundle = program()._repr_mimebundle_()
     assert set(bundle) == {viz.MIME_TYPE, "image/svg+xml", "text/plain"}
-    assert bundle[viz.MIME_TYPE]["version"] == 1
+    assert bundle[viz.MIME_TYPE]["version"] == 2
     cell = nbformat.v4.new_code_cell(outputs=[nbformat.v4.new_output("display_data", bundle)])
     assert len(nbformat.writes(nbformat.v4.new_notebook(cells=[cell])).encode()) < 200_000
 
 
-def test_a_large_graph_opens_folded_and_search_unfolds_it():
-    explorer = viz.Explorer(programs.chain(600))
-    assert len(scene(explorer)["parts"]) <= 60
-    found = scene(explorer, search="TANH", skip=150)
-    assert found["matches"] == 300
-    assert "tanh" in found["parts"][found["found"]]["title"]
+def test_a_large_graph_opens_folded_and_its_output_has_every_box():
+    saved = saved_scene(viz.mimebundle(programs.chain(600))[viz.MIME_TYPE])
+    assert sum(box.get("parent") in saved["open"] for box in saved["boxes"]) <= 10
+    assert sum("tanh(" in box.get("title", "") and "values" in box for box in saved["boxes"]) == 300
+    assert max(Counter(box.get("parent") for box in saved["boxes"]).values()) <= 48
+
+
+def test_a_gradient_is_what_an_explorer_opens_on_unless_it_is_told():
+    compilation = programs.straight()
+    views = [viz.Explorer(compilation), viz.Explorer(compilation, "ir"), viz.Explorer(programs.effects())]
+    assert [each.view for each in views] == ["grad", "ir", "ir"]
+
+
+def test_a_backward_node_of_a_called_gradient_was_made_by_grad():
+    boxes = scene(viz.Explorer(programs.power_loop()), "grad")["boxes"]
+    made = {box["origin"].split(",")[0] for box in boxes if box["kind"] == "backward"}
+    assert "made by grad" in made and not any("parse" in origin for origin in made)
+
+
+def test_the_type_of_a_box_is_only_its_type():
+    box = part(scene(viz.Explorer(programs.power_loop())), "sum(y)")
+    assert (box["type"], box["settings"]) == ("float32[]", "axes=(0,)")
 
 
 def test_each_ordering_edge_has_its_reason():
@@ -45,9 +75,8 @@ def test_each_ordering_edge_has_its_reason():
     read, write, _, later = (
         n.source.line for n in compilation.graph.nodes() if n.op in ("Load", "Assign", "print")
     )
-    reasons = {
-        edge.split(" ", 2)[-1] for edge in scene(viz.Explorer(compilation), "effects")["edges"].values()
-    }
+    boxes = scene(viz.Explorer(compilation), "effects")["boxes"]
+    reasons = {link[-1] for box in boxes for link in box.get("links", ())}
     assert f"line {read} reads `w` before line {write} writes it." in reasons
     assert f"line {write} writes `w` before line {later} reads it." in reasons
 
@@ -55,8 +84,7 @@ def test_each_ordering_edge_has_its_reason():
 def test_values_and_other_orders_run_on_copies(capsys):
     compilation = programs.effects()
     explorer = viz.Explorer(compilation, inputs=[np.float32(5.0)])
-    values = part(scene(explorer), "a = mul(·, x)")["values"]
-    assert explorer.answer({"op": "values", "stage": explorer.stage, "values": values}) == ["10."]
+    assert values_of(explorer, "a = mul(w, x)") == ["10."]
     rows = {name: answers for name, *answers in explorer.answer({"op": "without_monad"})["rows"]}
     assert rows["result 0"] == ["16.", "36."]  # 2*5 + 6, and 6*5 + 6
     assert compilation.program.parameters[0].asnumpy() == 2
@@ -67,13 +95,52 @@ def test_python_code_is_not_run_again_for_a_value():
     seen = []
 
     def f(x):
-        seen.append(x.asnumpy())
-        return x + 1
+        early = x * 3
+        seen.append(early.asnumpy())
+        return early + 1
 
     explorer = viz.Explorer(ms.explain(f, Tensor(1.0)), inputs=[np.float32(1.0)])
+    assert values_of(explorer, "early = mul(x, 3.0)") == ["3."]
+    assert "runs Python" in values_of(explorer, "add(early, 1.0)")[0]
     with pytest.raises(TrialError, match="runs Python"):
-        explorer.answer({"op": "values", "stage": explorer.stage, "values": []})
+        explorer.answer({"op": "without_monad"})
     assert seen == []
+
+
+def test_a_diff_marks_as_many_boxes_as_it_counts_and_has_values_on_both_sides():
+    def f(x):
+        a, b = ms.ops.exp(x), ms.ops.exp(x)
+        return ms.ops.sin(b) + ms.ops.cos(b) + a
+
+    explorer = viz.Explorer(ms.explain(f, Tensor(0.0)), stage="cse", changes=True, inputs=[np.float32(0)])
+    shown = explorer.scene(explorer.request_for())
+    marks = Counter(box.get("mark") for box in shown["boxes"] if "links" not in box)
+    assert shown["summary"] == "0 added, 1 removed, 2 replaced"
+    assert (marks["added"], marks["removed"], marks["replaced"]) == (0, 1, 2)
+    [gone] = [box for box in shown["boxes"] if box.get("mark") == "removed"]
+    request = {"op": "values", "stage": explorer.stage, "before": True, "values": gone["values"]}
+    assert explorer.answer(request) == ["1."]
+
+
+def test_equal_graphs_with_large_constants_do_not_differ():
+    def compiled(fill):
+        return ms.explain(lambda x: x + Tensor(np.full((64, 300), fill, np.float32)), ms.ops.ones((64, 300)))
+
+    for fill in -np.inf, np.nan:
+        changes = ms.diff(compiled(fill), compiled(fill))
+        assert changes.added == changes.removed == changes.replaced == []
+    assert [node.op for node in ms.diff(compiled(-np.inf), compiled(0.5)).replaced] == ["add"]
+    assert "no data" in changes.payload([])["lack"]
+
+
+def test_other_front_ends_get_a_widget_or_a_hint(monkeypatch):
+    widget = "application/vnd.jupyter.widget-view+json"
+    for name in "VSCODE_PID", "VSCODE_CWD":
+        monkeypatch.delenv(name, raising=False)
+    bundle = viz.mimebundle(programs.straight())
+    assert widget not in bundle and ".widget()" in bundle["image/svg+xml"]
+    monkeypatch.setitem(sys.modules, "google.colab", types.ModuleType("google.colab"))
+    assert widget in viz.mimebundle(programs.straight())
 
 
 def test_a_diff_of_unrelated_graphs():
@@ -91,7 +158,7 @@ def test_a_diff_of_unrelated_graphs():
         ["mul", "return"],
     ]
     assert [line[0] for line in str(changes).splitlines() if "sin" in line or "exp" in line] == [" ", "+"]
-    assert "+ exp" in changes._repr_mimebundle_()["image/svg+xml"]
+    assert "+ exp" in changes._repr_mimebundle_()["image/svg+xml"].replace("\xa0", " ")
     with pytest.raises(TypeError, match="msnb.explain"):
         ms.diff(f, g)
 
@@ -117,7 +184,7 @@ def test_a_request_for_a_forgotten_graph_gets_a_message():
 
 def test_text_cannot_end_the_script_of_the_page():
     page = programs.awkward_text().to_html()
-    assert page.count("</script>") == 1
+    assert page.count("</script>") == 2  # the payload, and the code
     assert json.dumps("parse") in page
 
 

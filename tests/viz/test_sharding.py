@@ -8,7 +8,8 @@ import pytest
 import msnb as ms
 from msnb import Tensor, nn, ops, viz
 from msnb.viz import sharding
-from msnb.viz.pictures.drawing import draw
+from msnb.viz.pictures.composing import draw
+from msnb.viz.pictures.drawing import Style
 
 
 @pytest.fixture(autouse=True)
@@ -90,9 +91,9 @@ def test_an_unsharded_graph_has_no_plan_to_show():
 
 def test_a_fused_group_is_a_box_with_its_code():
     compilation = ms.explain(lambda x: ops.tanh(x @ x + 1).sum(), ops.ones((128, 128)))
-    diagram = draw(compilation.stages["fuse"])
-    [group] = diagram.root.groups()
-    assert [box.node.op for box in group.boxes()] == ["add", "tanh", "sum"]
+    diagram = draw(compilation.stages["fuse"], Style())
+    [group] = [box for box in diagram.root.walk() if box.kind == "fused"]
+    assert [box.node.op for box in group.leaves()] == ["add", "tanh", "sum"]
     assert ("sum", "return") in {
         (edge.tail.node.op, edge.head.title) for edge in diagram.edges if edge.tail.node
     }

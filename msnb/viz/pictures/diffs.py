@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import difflib
+import functools
 from collections import Counter
 from collections.abc import Hashable, Iterator
 
-from msnb.ir.graph import Const, Graph, Node, Value
+import numpy as np
+
+from msnb.ir.graph import Const, Graph, Node, Unset, Value
 from msnb.ir.printer import attribute_text, to_lines
 from msnb.passes.optimize.cse import value_key
-from msnb.viz.pictures.diagram import Diagram, Group
-from msnb.viz.pictures.drawing import draw
+from msnb.viz.pictures.composing import draw
+from msnb.viz.pictures.diagram import Box, Diagram, Edge
+from msnb.viz.pictures.drawing import Style
+from msnb.viz.pictures.labels import constant_label
 
 Line = tuple[str, str, Node | None]
 """A sign ("+", "-" or " "), the text, and the node that it shows."""
@@ -27,7 +32,7 @@ class Changes:
         same = _corresponding_values(before, after, self.successor)
         for node, successor in self.successor.items():
             is_kept = _shape(node) == _shape(successor) and all(
-                value_key(a) == value_key(b) if isinstance(a, Const) else same.get(a, a) is b
+                _same_constant(a, b) if isinstance(a, Const) else same.get(a, a) is b
                 for a, b in zip(node.inputs, successor.inputs)
             )
             self.marks_before[node] = self.marks_after[successor] = "" if is_kept else "replaced"
@@ -53,19 +58,25 @@ class Changes:
     def summary(self) -> str:
         return f"{len(self.added)} added, {len(self.removed)} removed, {len(self.replaced)} replaced"
 
-    def diagram(self, view: str) -> Diagram:
-        """The two graphs side by side."""
-        whole = Diagram(self.after.name, Group("root", "", ""), [])
+    def diagram(self, view: str) -> tuple[Diagram, str]:
+        """The two graphs side by side, and a summary. Each node that it counts has one marked box."""
+        whole, style = (
+            Diagram(self.after.name, Box("root", ""), []),
+            Style(view, everything=True, by_line=False),
+        )
+        earlier = {node: "was" if mark == "replaced" else mark for node, mark in self.marks_before.items()}
+        halves, hidden = [], 0
         for title, graph, marks in (
-            ("before", self.before, self.marks_before),
-            ("after", self.after, self.marks_after),
+            ("before", self.before, earlier),
+            ("after", self.after, {**self.marks_after}),
         ):
-            half = draw(graph, view)
-            for box in half.root.boxes():
-                box.mark = marks[box.node] if box.node else ""
-            whole.root.children.append(Group("stage", title, title, None, half.root.children))
+            half = draw(graph, style, functools.partial(_take_marks, marks))
+            hidden += sum(mark not in ("", "was") for mark in marks.values())
+            halves.append(Box("stage", title).adopt(half.root.children))
             whole.edges += half.edges
-        return whole
+        whole.root.adopt(halves)
+        whole.edges.append(Edge(halves[0].leaves()[0], halves[1].leaves()[0], "beside"))
+        return whole, self.summary() + (f" ({hidden} with no box in this view)" if hidden else "")
 
     def lines(self) -> Iterator[Line]:
         """Lines are compared by their nodes, since one new value renumbers the text of all that follow."""
@@ -77,6 +88,22 @@ class Changes:
             if tag != "equal":
                 yield from (("-", *line) for line in old[a:b])
             yield from ((" " if tag == "equal" else "+", *line) for line in new[c:d])
+
+
+def _take_marks(marks: dict[Node, str], leaves: list[Box]) -> None:
+    """A loop or a branch has several boxes, and its decision stands for it."""
+    for box in sorted(leaves, key=lambda box: box.kind != "decision"):
+        box.mark = marks.pop(box.node, "") if box.node else ""
+
+
+def _same_constant(a: Const, b: Value) -> bool:
+    if not isinstance(b, Const) or a.type != b.type:
+        return False
+    if (
+        isinstance(a.data, np.ndarray) and a.data is not b.data
+    ):  # `value_key` knows a large one only by identity
+        return bool(((a.data == b.data) | ((a.data != a.data) & (b.data != b.data))).all())
+    return type(a) is type(b) and (isinstance(a, Unset) or value_key(a) == value_key(b))
 
 
 def _numbered(keys: list[Hashable]) -> list[Hashable]:
@@ -117,7 +144,7 @@ def _shape(node: Node) -> Hashable:
 
 
 def _likeness(node: Node) -> Hashable:
-    return _shape(node), tuple(value_key(value) for value in node.inputs if isinstance(value, Const))
+    return _shape(node), tuple(constant_label(value) for value in node.inputs if isinstance(value, Const))
 
 
 def _corresponding_values(before: Graph, after: Graph, successor: dict[Node, Node]) -> dict[Value, Value]:

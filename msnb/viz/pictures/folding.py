@@ -1,121 +1,93 @@
-"""Folding: a group is drawn as one box, which takes over the edges of all that is inside."""
+"""Which boxes a picture opens with, and what shows when some are folded."""
 
 from __future__ import annotations
 
-import dataclasses
-import math
-from collections import Counter, deque
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
-from msnb.frontend.program import deep_stack
-from msnb.viz.pictures.diagram import Box, Diagram, Edge, Group
+from msnb.viz.pictures.diagram import Box, Diagram, Edge, Side
 
-LARGE, LARGE_WITH_CELLS = 200, 100
-"""A diagram with more boxes than this opens folded. Cells make it wider, and are a good way to fold it."""
+COMFORTABLE = 44
+"""How many boxes a picture may have before it stops opening more by itself."""
 
-COMFORTABLE = 60
-"""How many boxes a folded diagram opens with, if its groups allow, and the most that one group holds."""
-
-STRETCHES = 16
+STRUCTURES = ("loop", "block", "arm", "graph", "stage", "fused")
+_CHAINED = ("state", "write", "host")
 
 
-def divide_long_groups(diagram: Diagram) -> None:
-    """Give a large diagram something to fold even where the program has no structure."""
-    if len(diagram.root.boxes()) > LARGE:
-        for group in [diagram.root, *diagram.root.groups()]:
-            _divide(group, group.title, 0)
+def first_open(diagram: Diagram, view: str) -> set[Box]:
+    """Control flow is open, and so is the way to what the view is about. Layers and lines are folded."""
+    opened = {diagram.root}
+    shown = list(diagram.root.children)
+
+    def unfold(boxes: list[Box]) -> bool:
+        after = [each for box in shown for each in (box.children if box in boxes else [box])]
+        if not boxes or (len(after) > COMFORTABLE and boxes[0].kind != "stage"):
+            return False
+        opened.update(boxes)
+        shown[:] = after
+        return True
+
+    while unfold([box for box in shown if box.children and _is_wanted(box, view)]) or unfold(
+        _main_part(shown)
+    ):
+        pass
+    return opened
 
 
-def _divide(group: Group, name: str, offset: int) -> None:
-    children = group.children
-    if len(children) <= COMFORTABLE:
-        return
-    size = max(math.ceil(len(children) / STRETCHES), STRETCHES)
-    group.children = []
-    for start in range(0, len(children), size):
-        part, first = children[start : start + size], offset + start
-        title = f"{name} steps {first + 1:,}–{first + len(part):,}".strip()
-        stretch = Group("stretch", title, f"{group.key} {first}+{len(part)}", None, part)
-        _divide(stretch, name, first)
-        group.children.append(stretch)
+def _is_wanted(box: Box, view: str) -> bool:
+    if box.kind in STRUCTURES or box.mark:
+        return True
+    if box.kind in ("repeat", "stretch", "optimizer", "composite"):
+        return False
+    kinds = {each.kind for each in box.walk()}
+    return "cut" in kinds or (view == "effects" and not kinds.isdisjoint(_CHAINED))
 
 
-def first_folds(diagram: Diagram) -> set[str]:
-    """The keys of the groups that start folded. The outermost are opened first, while there is room."""
-    groups = diagram.root.groups()
-    has_cells = any(group.kind == "cell" for group in groups)
-    if len(diagram.root.boxes()) <= (LARGE_WITH_CELLS if has_cells else LARGE):
-        return {group.key for group in groups if group.kind == "pure"}
-    folded, shown = {group.key for group in groups}, len(diagram.root.children)
-    level = _subgroups(diagram.root)
-    while level:  # a level opens whole or not at all, so that like groups look alike
-        shown += sum(len(group.children) - 1 for group in level)
-        if shown > COMFORTABLE:
-            break
-        folded -= {group.key for group in level}
-        level = [inner for group in level for inner in _subgroups(group)]
-    return folded
+def _main_part(shown: list[Box]) -> list[Box]:
+    """The box that is most of the program, if the picture says little without it: the model, as a rule."""
+    parts = [box for box in shown if box.side is Side.FORWARD and box.kind not in ("input", "exit")]
+    sizes = {box: len(box.leaves()) for box in parts}
+    if not (
+        boxes := [
+            box
+            for box in parts
+            if box.children and box.kind not in ("repeat", "composite", "test", "expression")
+        ]
+    ):
+        return []
+    has_layers = {box for box in boxes if any(each.kind == "cell" for each in box.walk() if each is not box)}
+    main = max(boxes, key=lambda box: (box in has_layers, sizes[box]))
+    if main in has_layers:
+        layers = sum(box.kind == "cell" for box in parts)
+        is_most = sizes[main] >= 0.7 * sum(sizes.values())
+        is_main = len(parts) <= 10 and layers <= (6 if is_most else 3)
+        return [main] * (is_main and not any(box.kind == "repeat" for box in parts))
+    is_plain_code = main.kind == "function" and sizes[main] >= 0.5 * sum(sizes.values())
+    return [main] * (len(parts) == 1 or (len(parts) <= 3 and is_plain_code))
 
 
-def _subgroups(group: Group) -> list[Group]:
-    return [child for child in group.children if isinstance(child, Group) and child.kind != "pure"]
+def all_open(diagram: Diagram) -> set[Box]:
+    return {box for box in diagram.root.walk() if box.children}
 
 
-def keys_around(diagram: Diagram, boxes: Collection[Box]) -> set[str]:
-    """The keys of the groups that must be open for these boxes to show."""
-    found: set[str] = set()
-    waiting = deque([(diagram.root, frozenset[str]())])
-    while waiting:
-        group, around = waiting.popleft()
-        for child in group.children:
-            if isinstance(child, Group):
-                waiting.append((child, around | {child.key}))
-            elif child in boxes:
-                found |= around
-    return found
+def stand_in(leaf: Box, opened: Collection[Box]) -> Box:
+    """The leaf, or the folded box that it is in. For a backward leaf, the one beside that."""
+    folded = next((box for box in leaf.lineage()[:-1] if box not in opened), None)
+    if folded is None:
+        return leaf
+    return folded.backward[0] if folded.backward and leaf.side is not folded.side else folded
 
 
-def fold(diagram: Diagram, keys: Collection[str]) -> Diagram:
-    shown: dict[Box | Group, Box | Group] = {}
-
-    def copy(group: Group) -> Box | Group:
-        if group.key in keys:
-            box = _stand_in(group)
-            shown.update(dict.fromkeys(group.walk(), box))
-            return box
-        children = [copy(child) if isinstance(child, Group) else child for child in group.children]
-        return shown.setdefault(group, dataclasses.replace(group, children=children))
-
-    with deep_stack():
-        root = copy(diagram.root)
-    assert isinstance(root, Group)
-    return Diagram(diagram.name, root, _moved(diagram.edges, shown))
-
-
-def _stand_in(group: Group) -> Box:
-    boxes = group.boxes()
-    marks = {box.mark for box in boxes} - {""}
-    mark = "replaced" if len(marks) > 1 else next(iter(marks), "")
-    detail = f"{len(boxes):,} node{'s' * (len(boxes) != 1)}, folded"
-    lines = Counter(box.node.source.line for box in boxes if box.node and box.node.source.line)
-    if group.kind == "stretch" and lines:  # its title says nothing of what it does
-        detail += f"\n{'mostly ' * (len(lines) > 1)}line {lines.most_common(1)[0][0]}"
-    if any(box.kind == "host" for box in boxes):
-        detail += "\nruns Python"
-    if any(box.kind == "cut" for box in boxes):
-        detail += "\ncuts the gradient"
-    return Box("folded", group.title, detail, group.node, mark=mark, folded=group)
-
-
-def _moved(edges: list[Edge], shown: Mapping[Box | Group, Box | Group]) -> list[Edge]:
+def shown_edges(diagram: Diagram, opened: Collection[Box]) -> list[Edge]:
+    """Edges between two boxes are one edge."""
     moved: dict[object, Edge] = {}
-    for edge in edges:
-        tail, head = shown.get(edge.tail, edge.tail), shown.get(edge.head, edge.head)
-        into = shown.get(edge.into) if edge.into else None
-        assert isinstance(tail, Box) and isinstance(head, Box)
+    for edge in diagram.edges:
+        tail, head = stand_in(edge.tail, opened), stand_in(edge.head, opened)
         if tail is not head:
-            new = dataclasses.replace(
-                edge, tail=tail, head=head, into=into if isinstance(into, Group) else None
-            )
-            moved.setdefault((tail, head, edge.kind, edge.label, edge.goes_back), new)
+            shown = Edge(tail, head, edge.kind, edge.label, edge.goes_back)
+            moved.setdefault((tail, head, strand_of(edge), edge.goes_back), shown)
     return list(moved.values())
+
+
+def strand_of(edge: Edge) -> str:
+    """The chains are never merged with each other, or with data."""
+    return edge.kind if edge.kind in ("U", "IO", "below", "beside") else ""

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from msnb.viz.pictures.svg import tidy
@@ -41,7 +42,7 @@ class _Worker:
             with contextlib.suppress(BrokenPipeError), process:  # leaving closes the pipes, and waits
                 process.kill()
 
-    def ask(self, dot: str, seconds: float) -> bytes:
+    def ask(self, request: object, seconds: float) -> bytes:
         """The worker's answer, or nothing if it died or was stopped."""
         with self.lock:
             process, line = self.start(), b""
@@ -50,7 +51,7 @@ class _Worker:
             timer.start()
             try:
                 with contextlib.suppress(BrokenPipeError):
-                    process.stdin.write(json.dumps(dot).encode() + b"\n")
+                    process.stdin.write(json.dumps(request).encode() + b"\n")
                     process.stdin.flush()
                     line = process.stdout.readline()
             finally:
@@ -73,9 +74,16 @@ def warm_up() -> None:
 
 def lay_out(dot: str, seconds: float | None = None) -> str:
     """The picture, as SVG."""
+    return tidy(run_graphviz([dot], "svg", seconds)[0])
+
+
+def run_graphviz(graphs: Sequence[str], format: str, seconds: float | None = None) -> list[str]:
+    """What `dot` writes for each graph, in one of its formats. Nothing else in msnb calls Graphviz."""
+    if not graphs:
+        return []
     seconds = SECONDS if seconds is None else seconds
     started = time.monotonic()
-    line = _WORKER.ask(dot, seconds)
+    line = _WORKER.ask({"graphs": graphs, "format": format}, seconds)
     if not line and time.monotonic() - started >= seconds:
         raise LayoutError(
             f"The layout was stopped after {seconds:g} s. Fold part of the graph, or read it as text."
@@ -83,4 +91,4 @@ def lay_out(dot: str, seconds: float | None = None) -> str:
     answer = json.loads(line) if line else {"error": "its process ended"}
     if "error" in answer:
         raise LayoutError(f"Graphviz could not lay this graph out ({answer['error']}). Read it as text.")
-    return tidy(answer["svg"])
+    return list(answer["outputs"])

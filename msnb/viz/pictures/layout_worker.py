@@ -1,4 +1,4 @@
-"""The program that runs Graphviz: a line of JSON with DOT comes in, and one with SVG or an error goes out.
+"""The program that runs Graphviz: a line of JSON with graphs comes in, and one with outputs goes out.
 
 It is run by its path and imports nothing of msnb, so that it starts quickly.
 """
@@ -15,8 +15,11 @@ def main() -> None:
 
     for line in sys.stdin:
         try:
-            svg = pygraphviz.AGraph(string=json.loads(line)).draw(format="svg", prog="dot")
-            answer = {"svg": svg.decode()}
+            request = json.loads(line)
+            graphs = (pygraphviz.AGraph(string=text) for text in request["graphs"])
+            answer: object = {
+                "outputs": [g.draw(format=request["format"], prog="dot").decode() for g in graphs]
+            }
         except Exception as error:
             answer = {"error": f"{type(error).__name__}: {error}"}
         print(json.dumps(answer), flush=True)

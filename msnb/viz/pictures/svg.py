@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from xml.etree import ElementTree
 
+from msnb.viz.pictures.style import CODE_FONT
+
 _NAMESPACE = "http://www.w3.org/2000/svg"
 _FRACTION = re.compile(r"\.\d+")
 _NUMBER = re.compile(r"-?[\d.]+")
@@ -31,8 +33,11 @@ def tidy(svg: str) -> str:
 
 
 def _tidy_text(text: ElementTree.Element) -> None:
+    is_code = text.get("font-family", "").startswith(CODE_FONT)
     for name in ("font-family", "{http://www.w3.org/XML/1998/namespace}space"):
         text.attrib.pop(name, None)
+    if is_code:
+        text.set("font-family", "Menlo, Consolas, monospace")
     if text.get("text-anchor") == "start":
         del text.attrib["text-anchor"]
     text.set("font-size", text.attrib["font-size"].removesuffix(".00"))
