@@ -39,6 +39,11 @@ def get_seed() -> int:
     return next(seed for seed in seeds if seed is not None)
 
 
+def shared_generator(epoch: int) -> np.random.Generator:
+    """For a shuffle on which all shards must agree. Scripts often give each its own `msnb.set_seed`."""
+    return np.random.default_rng([_settings.seed or 0, epoch])
+
+
 def set_num_parallel_workers(num: int) -> None:
     """The workers of each step that is made from now on with `num_parallel_workers=None`."""
     _settings.workers = positive("num", num)
@@ -50,10 +55,10 @@ def get_num_parallel_workers() -> int:
 
 
 def set_prefetch_size(size: int) -> None:
-    """The most rows that a worker makes before they are asked for."""
+    """The most rows that a worker makes at a time. It also decides which rows share a seed."""
     _settings.prefetch = positive("size", size)
 
 
 def get_prefetch_size() -> int:
-    """The most rows that a worker makes before they are asked for: at first, 16."""
+    """The most rows that a worker makes at a time: at first, 16."""
     return _settings.prefetch

@@ -76,18 +76,18 @@ def with_own_seed(function: Callable[[T], R], item: T, seed: int) -> R:
 
 
 class GlobalGenerators:
-    """Lends `np.random` and `random` to users' functions, seeded for a row, and then puts them back."""
+    """Lends `np.random` and `random` to users' functions, seeded for some rows, and then puts them back."""
 
     def __init__(self) -> None:
         self._stand_in = np.random.MT19937(0)
 
-    def call(self, function: Callable[[T], R], item: T, seed: int) -> R:
+    def call(self, work: Callable[[], R], seed: int) -> R:
         own, state, pythons = _np.get_bit_generator(), _np.get_state(legacy=False), random.getstate()
         _np.set_bit_generator(self._stand_in)  # which is much quicker than putting a state back
         try:
             np.random.seed(seed % 2**32)
             random.seed(seed)
-            return with_own_seed(function, item, seed)
+            return work()
         finally:
             _np.set_bit_generator(own)
             if state["has_gauss"]:  # normal numbers come in pairs, and the swap has dropped the second
@@ -97,11 +97,11 @@ class GlobalGenerators:
     def watch(self, work: Callable[[], R], seed: int) -> tuple[R, bool]:
         """The result of `work`, and whether it used the global generators."""
 
-        def watched(_: None) -> tuple[R, bool]:
+        def watched() -> tuple[R, bool]:
             before = self._state()
             return work(), self._state() != before
 
-        return self.call(watched, None, seed)
+        return self.call(watched, seed)
 
     def _state(self) -> object:
         state = self._stand_in.state["state"]

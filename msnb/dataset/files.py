@@ -72,7 +72,7 @@ class _ByFiles(Sampler):
     def _choose(self, among: Population, epoch: Epoch) -> Iterable[int]:
         files, (shards, own) = np.split(np.arange(among.size), self._ends[:-1]), self._shard
         if self._shuffle is not Shuffle.FALSE:
-            shared = np.random.default_rng([config.get_seed(), epoch.number])  # all shards must agree
+            shared = config.shared_generator(epoch.number)
             files = [files[i] for i in (shared if shards > 1 else epoch.generator()).permutation(len(files))]
         order = np.resize(np.concatenate(files), (shards, math.ceil(among.size / shards)))[own]
         return epoch.of_input().generator().permutation(order) if self._shuffle is Shuffle.GLOBAL else order
@@ -148,6 +148,10 @@ class _Table:
     def __init__(self, path: str, delimiter: str, names: list[str]) -> None:
         self.path, self._delimiter = path, delimiter
         text = read_text(path)
+        if text[:4] == "sep=" and text[5:6] == "\n":  # a line for Excel
+            if text[4] != delimiter:
+                raise self._error(1, f"it says that the delimiter is {text[4]!r}. Give that as `field_delim`")
+            text = text[5:]
         first = next(self._lines(text, False), None)
         if first is None:
             raise ValueError(f"cannot read {path}: it is empty")

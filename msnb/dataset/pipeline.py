@@ -19,6 +19,7 @@ from msnb.dataset.rows import (
     Columns,
     Operation,
     Row,
+    Swap,
     apply_all,
     as_names,
     as_operations,
@@ -29,6 +30,7 @@ from msnb.dataset.rows import (
     refuse,
     runs_users_code,
 )  # fmt: skip
+from msnb.dataset.samplers import DistributedSampler, Population, Sampler, chosen_sampler
 from msnb.dataset.workers import Workers
 from msnb.nn.arguments import flag
 
@@ -85,6 +87,9 @@ class Dataset:
             if name not in self._columns:
                 raise ValueError(f"the data set has no column `{name}`. Its columns are {self._columns}")
         return [self._columns.index(name) for name in as_names(columns)]
+
+    def _swap(self, inputs: Columns, outputs: Columns | None) -> Swap:
+        return Swap(self._columns, self._positions(inputs), as_names(outputs or inputs))
 
     def _pass(self, epoch: Epoch) -> Generator[Row]:
         """However it ends, the workers stop, even if a traceback keeps the steps alive."""
@@ -161,7 +166,7 @@ class Dataset:
         workers = Workers.asked_for(
             num_parallel_workers, python_multiprocessing, max_rowsize, runs_users_code(steps)
         )
-        swap = _Swap(self, input_columns or self._columns[0], output_columns)
+        swap = self._swap(input_columns or self._columns[0], output_columns)
 
         def mapped(row: Row) -> Row:
             return swap.merged(row, as_row(apply_all(steps, swap.inputs_of(row))))
@@ -189,7 +194,7 @@ class Dataset:
         """The same rows, with new names for some columns."""
         if len(as_names(input_columns)) != len(as_names(output_columns)):
             raise ValueError(f"{input_columns} and {output_columns} differ in their number of columns")
-        columns = _Swap(self, input_columns, output_columns).columns
+        columns = self._swap(input_columns, output_columns).columns
         return self._then(lambda rows, _: rows, int, lambda old: old, columns)
 
     # Batching
@@ -209,7 +214,7 @@ class Dataset:
             raise ValueError(
                 "`input_columns` and `output_columns` are for a `per_batch_map`, and there is none"
             )
-        swap = _Swap(self, input_columns or self._columns, output_columns)
+        swap = self._swap(input_columns or self._columns, output_columns)
         workers = Workers.asked_for(
             num_parallel_workers, python_multiprocessing, max_rowsize, per_batch_map is not None
         )
@@ -381,6 +386,19 @@ class Dataset:
         ends = itertools.accumulate(counts)
         return tuple(self._part(whole.sliced(end - count, end)) for count, end in zip(counts, ends))
 
+    def use_sampler(self, new_sampler: Sampler | Iterable[int]) -> None:
+        """From now on, `new_sampler` chooses among these rows, which are numbered as they are for `split`."""
+        self._must_end("sample")
+        whole, sampler = self._numbered(), chosen_sampler(None, sampler=new_sampler)
+        if whole.is_shuffled and isinstance(sampler, DistributedSampler):
+            raise ValueError("shards of shuffled rows would overlap. Leave the shuffling to the sampler")
+
+        def chosen(epoch: Epoch) -> Numbered:
+            return whole.picked(sampler._order(Population(whole.count), epoch.of_input(2)))
+
+        self._rows, self._numbered = lambda epoch: chosen(epoch).rows(epoch), lambda: chosen(Epoch())
+        self._size = lambda: sampler._count(Population(whole.count))
+
     def _part(self, numbered: Numbered) -> Dataset:
         part = Dataset(self._columns, numbered.rows, lambda: numbered.count, self._facts)
         part._numbered = lambda: numbered
@@ -441,26 +459,6 @@ class Dataset:
 
 
 _ROWS_TO_ESTIMATE = 64
-
-
-class _Swap:
-    """Some columns go into a function, and its results come in for them."""
-
-    def __init__(self, dataset: Dataset, inputs: Columns, outputs: Columns | None) -> None:
-        self._inputs, self._outputs = dataset._positions(inputs), as_names(outputs or inputs)
-        self.columns = self.merged(dataset._columns, self._outputs)
-
-    def inputs_of(self, row: Sequence[Any]) -> tuple[Any, ...]:
-        return tuple(row[position] for position in self._inputs)
-
-    def merged(self, old: Sequence[Any], new: Sequence[Any]) -> tuple[Any, ...]:
-        """As many outputs as inputs take their places. Any other number of them comes first."""
-        inputs = self._inputs
-        if len(new) != len(self._outputs):
-            raise ValueError(f"the function gave {len(new)} results for the columns {self._outputs}")
-        if len(new) == len(inputs):
-            return tuple(new[inputs.index(i)] if i in inputs else item for i, item in enumerate(old))
-        return (*new, *(item for i, item in enumerate(old) if i not in inputs))
 
 
 def _as_datasets(datasets: Dataset | Sequence[Dataset]) -> list[Dataset]:

@@ -103,6 +103,26 @@ def as_operands(item: object) -> tuple[Any, ...]:
     return tuple(part if is_picture(part) else _as_column(part) for part in parts_of(item))
 
 
+class Swap:
+    """Some columns go into a function, and its results come in for them."""
+
+    def __init__(self, columns: list[str], inputs: list[int], outputs: list[str]) -> None:
+        self._inputs, self._outputs = inputs, outputs
+        self.columns = self.merged(columns, self._outputs)
+
+    def inputs_of(self, row: Sequence[Any]) -> tuple[Any, ...]:
+        return tuple(row[position] for position in self._inputs)
+
+    def merged(self, old: Sequence[Any], new: Sequence[Any]) -> tuple[Any, ...]:
+        """As many outputs as inputs take their places. Any other number of them comes first."""
+        inputs = self._inputs
+        if len(new) != len(self._outputs):
+            raise ValueError(f"the function gave {len(new)} results for the columns {self._outputs}")
+        if len(new) == len(inputs):
+            return tuple(new[inputs.index(i)] if i in inputs else item for i, item in enumerate(old))
+        return (*new, *(item for i, item in enumerate(old) if i not in inputs))
+
+
 def for_user(column: Any, output_numpy: bool) -> Any:
     if isinstance(column, dict):
         return {

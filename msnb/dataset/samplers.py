@@ -201,7 +201,7 @@ class DistributedSampler(Sampler):
     """Every `num_shards`th row. Shards are made equally long with rows from the start.
 
     With an `offset`, they are not: the first row goes to that shard, and each row comes once.
-    All shards must shuffle alike, so the order follows only from the seed and the number of finished epochs.
+    All shards must shuffle alike, so the order follows only from `config.set_seed` and the epoch's number.
     """
 
     def __init__(
@@ -217,7 +217,7 @@ class DistributedSampler(Sampler):
     def _choose(self, among: Population, epoch: Epoch) -> Iterable[int]:
         order = np.arange(among.size)
         if self.shuffle:
-            np.random.default_rng([config.get_seed(), epoch.number]).shuffle(order)
+            config.shared_generator(epoch.number).shuffle(order)
         if self.offset != -1:
             return order[(self.shard_id - self.offset) % self.num_shards :: self.num_shards]
         evened = np.resize(order, math.ceil(among.size / self.num_shards) * self.num_shards)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from msnb.core.data import Array
 from msnb.dataset import batching
 from msnb.dataset.epochs import Epoch, trial
 from msnb.dataset.numbering import Numbered, RowAt
@@ -77,7 +78,7 @@ class NumpySlicesDataset(IndexedDataset):
         shuffle: bool | None = None, sampler: Order = None, num_shards: int | None = None,
         shard_id: int | None = None,
     ) -> None:  # fmt: skip
-        arrays = copied(tuple(data.values()) if isinstance(data, dict) else data)
+        arrays = [*map(_slices, data.values() if isinstance(data, dict) else parts_of(data))]
         default = (
             list(data) if isinstance(data, dict) else [f"column_{index}" for index in range(len(arrays))]
         )
@@ -96,6 +97,14 @@ class NumpySlicesDataset(IndexedDataset):
             chosen_sampler(num_samples, shuffle, sampler, num_shards, shard_id),
             Workers.asked_for(num_parallel_workers),
         )
+
+
+def _slices(column: Any) -> Array:
+    """A copy. Rows of unequal lengths, which `padded_batch` can join, are each an array of their own."""
+    try:
+        return np.asarray(column).copy()
+    except ValueError:
+        return np.fromiter(map(np.array, column), object)
 
 
 class GeneratorDataset(IndexedDataset):

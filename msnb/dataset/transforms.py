@@ -203,7 +203,7 @@ class Unique(Transform):
     """Three columns: each value once, in the order of appearance; each element's place among them; counts."""
 
     def __call__(self, data: ArrayLike) -> tuple[Array, Array, Array]:
-        values, firsts, places, counts = np.unique(np.asarray(data), True, True, True)
+        values, firsts, places, counts = np.unique(np.ravel(data), True, True, True)
         order = np.argsort(firsts)
         return values[order], np.argsort(order)[places].astype(np.int32), counts[order].astype(np.int32)
 

@@ -31,6 +31,8 @@ Function = Callable[[Any], Any]
 Task = tuple[Any, int]  # an item and its seed
 Outcome = tuple[list[Any], BaseException | None]  # the results up to the first error, and that error
 
+_PORTIONS_OF_A_SIZE = 8
+
 
 @dataclass(frozen=True)
 class Workers:
@@ -58,26 +60,31 @@ class Workers:
 
     def map(self, function: Callable[[T], R], items: Iterable[T], epoch: Epoch) -> Iterator[R]:
         tasks = zip(items, itertools.count(int(epoch.generator().integers(2**62))))
+        if self.count == 1 and not self.runs_users_code:
+            return (with_own_seed(function, item, seed) for item, seed in tasks)
         if self.count == 1:
-            return _in_turn(function, tasks, self.runs_users_code)
+            return _in_turn(function, _Portions(tasks))
         run = _in_processes if self.are_processes and _can_fork() else _in_threads
-        return epoch.cleanup.enter_context(contextlib.closing(run(function, tasks, self.count)))
+        return epoch.cleanup.enter_context(contextlib.closing(run(function, _Portions(tasks), self.count)))
 
 
-def _in_turn(function: Function, tasks: Iterable[Task], runs_users_code: bool) -> Iterator[Any]:
-    call = GlobalGenerators().call if runs_users_code else with_own_seed
-    for item, seed in tasks:
-        yield call(function, item, seed)
-
-
-def _gathered(results: Iterable[Any], kind: type[BaseException] = BaseException) -> Outcome:
+def _gathered(results: Iterable[Any]) -> Outcome:
     done: list[Any] = []
     try:
         for result in results:
             done.append(result)
-    except kind as error:
+    except Exception as error:
         return done, error
     return done, None
+
+
+def _worked(function: Function, tasks: Iterable[Task]) -> Outcome:
+    return _gathered(with_own_seed(function, item, seed) for item, seed in tasks)
+
+
+def _seeded(function: Function, portion: list[Task], generators: GlobalGenerators) -> Outcome:
+    """Seeding the global generators costs more than a cheap row does, so it is done once for a portion."""
+    return generators.call(lambda: _worked(function, portion), portion[0][1])
 
 
 def _replayed(outcome: Outcome) -> Iterator[Any]:
@@ -90,20 +97,28 @@ def _replayed(outcome: Outcome) -> Iterator[Any]:
 class _Portions:
     """Deals out the tasks: few at first, so that the first row comes soon, and then more at a time.
 
-    If reading them fails, the error waits until the rows before it have been given.
+    The sizes must not depend on the number of workers, since a portion shares one seed.
+    If reading the tasks fails, the error waits until the rows before it have been given.
     """
 
-    def __init__(self, tasks: Iterator[Task], workers: int) -> None:
-        self._tasks, self._workers, self._dealt = tasks, workers, 0
+    def __init__(self, tasks: Iterator[Task]) -> None:
+        self._tasks, self._dealt = tasks, 0
         self.error: BaseException | None = None
 
     def next(self) -> list[Task]:
         if self.error is not None:
             return []
-        size = min(1 + self._dealt // self._workers, config.get_prefetch_size())
+        size = min(1 + self._dealt // _PORTIONS_OF_A_SIZE, config.get_prefetch_size())
         self._dealt += 1
-        portion, self.error = _gathered(itertools.islice(self._tasks, size), Exception)
+        portion, self.error = _gathered(itertools.islice(self._tasks, size))
         return portion
+
+
+def _in_turn(function: Function, portions: _Portions, dealt: Iterable[list[Task]] = ()) -> Iterator[Any]:
+    generators = GlobalGenerators()
+    for portion in itertools.chain(filter(None, dealt), iter(portions.next, [])):
+        yield from _replayed(_seeded(function, portion, generators))
+    yield from _replayed(([], portions.error))
 
 
 @contextlib.contextmanager
@@ -125,25 +140,24 @@ def _uninterrupted() -> Iterator[None]:
 # Threads
 
 
-def _in_threads(function: Function, tasks: Iterator[Task], count: int) -> Generator[Any]:
+def _in_threads(function: Function, portions: _Portions, count: int) -> Generator[Any]:
     """The threads work in rounds, while the caller waits. So a draw from a global generator must be theirs.
 
     Threads share those generators, and what each got would depend on the timing. So a function that is seen
     to draw goes on in the caller's thread. The first row is made there anyway, since most show it at once.
     """
-    generators, portions = GlobalGenerators(), _Portions(tasks, count)
-    draws = False
-    for item, seed in itertools.islice(tasks, 1):
-        result, draws = generators.watch(lambda: function(item), seed)  # noqa: B023
-        yield result
+    generators, draws = GlobalGenerators(), False
+    to_repeat: list[list[Task]] = []
+    if first := portions.next():
+        outcome, draws = generators.watch(lambda: _worked(function, first), first[0][1])
+        yield from _replayed(outcome)
     while not draws and any(shares := [portions.next() for _ in range(count)]):
         outcomes, draws = generators.watch(lambda: _one_round(function, shares), 0)  # noqa: B023
         if draws:
-            yield from _in_turn(function, itertools.chain(*shares), True)
+            to_repeat = shares
         else:
             yield from itertools.chain.from_iterable(map(_replayed, outcomes))
-    yield from _replayed(([], portions.error))
-    yield from _in_turn(function, tasks, True)
+    yield from _in_turn(function, portions, to_repeat)
 
 
 def _one_round(function: Function, shares: list[list[Task]]) -> list[Outcome]:
@@ -154,7 +168,7 @@ def _one_round(function: Function, shares: list[list[Task]]) -> list[Outcome]:
     def work(share: list[Task]) -> Outcome:
         # The round may have to be done again, and the function may change its item.
         wanted = (copy.deepcopy(task) for task in share if not is_over.is_set())
-        return _gathered(_in_turn(function, wanted, False))
+        return _worked(function, wanted)
 
     with ThreadPoolExecutor(len(shares), "msnb-data") as threads:
         try:
@@ -175,9 +189,8 @@ def _can_fork() -> bool:
     return hasattr(os, "fork") and not multiprocessing.current_process().daemon
 
 
-def _in_processes(function: Function, tasks: Iterator[Task], count: int) -> Generator[Any]:
+def _in_processes(function: Function, portions: _Portions, count: int) -> Generator[Any]:
     """Each process has one portion at a time, and gets the next as soon as it has handed that one in."""
-    portions = _Portions(tasks, count)
     busy: collections.deque[_Process] = collections.deque()
     with contextlib.ExitStack() as running:
         while len(busy) < count and (portion := portions.next()):
@@ -230,9 +243,10 @@ def _serve(function: Function, pipe: Connection, parents_end: Connection) -> Non
     """Runs until it is killed or, if the parent is killed first, until the pipe ends."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which stops its workers
     parents_end.close()
+    generators = GlobalGenerators()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            results, error = _gathered(_in_turn(function, pipe.recv(), True))
+            results, error = _seeded(function, pipe.recv(), generators)
             for stream in (sys.stdout, sys.stderr):
                 stream.flush()  # a kill would lose what the function has printed
             try:

@@ -104,7 +104,7 @@ class SummaryRecord:
         self._room = float("inf") if max_file_size is None else count("max_file_size", max_file_size, 0)
         self._raises, self._mode, self._is_closed = flag("raise_exception", raise_exception), "train", False
         self._waiting: dict[tuple[str, str, str], Array] = {}
-        self._folder = Path(log_dir).absolute()
+        self._folder, self._count = Path(log_dir).absolute(), 0
         self._folder.mkdir(parents=True, exist_ok=True)
         self._path = self._new_file(file_prefix, file_suffix)
         self._write(field(3, b"MindSpore.Event:1"))
@@ -129,6 +129,11 @@ class SummaryRecord:
     def log_dir(self) -> str:
         """The folder of the event file."""
         return str(self._folder)
+
+    @property
+    def count(self) -> int:
+        """How many times `record` has written."""
+        return self._count
 
     def set_mode(self, mode: str) -> None:
         """Keep the values of "train" and of "eval" apart: `record` writes those of the present mode."""
@@ -155,7 +160,9 @@ class SummaryRecord:
                     values += field(1, field(1, name.encode()) + _WRITERS[plugin](value))
             except ValueError as error:
                 self._complain(f"cannot record `{name}`: {error}")
-        return self._write(field(2, int(step)) + field(5, values))
+        is_written = self._write(field(2, int(step)) + field(5, values))
+        self._count += is_written
+        return is_written
 
     def flush(self) -> None:
         """Make sure that what was recorded is in the file. `record` has seen to that already."""

@@ -295,7 +295,7 @@ def test_padded_batches(make, expected):
 def test_shards_shuffle_alike_and_anew_in_each_epoch():
     shards = [numbers(num_shards=2, shard_id=shard) for shard in (0, 1)]
     next(iter(shards[0]))  # a look at one shard must not put it out of step
-    first, second = ([rows(shard) for shard in shards] for _ in range(2))
+    first, second = ([ms.set_seed(own) or rows(shards[own]) for own in (0, 1)] for _ in range(2))
     assert (
         sorted(sum(first, [])) == sorted(sum(second, [])) == rows(numbers(shuffle=False)) and first != second
     )
@@ -338,3 +338,22 @@ def test_num_samples_in_the_place_of_column_types_says_what_to_do():
 def test_an_array_shrinks_as_in_opencv(how, expected):
     line = np.array([[0, 20, 50, 90, 90, 140, 90, 120]], np.uint8)
     assert vision.Resize((1, 2), vision.Inter[how])(line).tolist() == [expected]
+
+
+def test_the_older_transforms_for_pillow_put_channels_first():
+    from msnb.dataset.vision import py_transforms as old
+
+    steps = transforms.Compose(
+        [old.ToPIL(), old.Resize(2), old.ToTensor(), old.Normalize([1, 0, 0], [1, 1, 2])]
+    )
+    assert steps(np.full((4, 6, 3), 255, np.uint8))[:, 1, 2].tolist() == [0, 1, 0.5]
+
+
+def test_joined_data_sets_can_be_sharded():
+    data = NumpySlicesDataset([[1], [2, 2], [3]], "n", shuffle=False) + GeneratorDataset(
+        [4, 5, 6], "n", shuffle=False
+    )
+    data.use_sampler(DistributedSampler(2, 1, False))
+    assert rows(data) == [[[2, 2]], [4], [6]]
+    with pytest.raises(ValueError, match="would overlap"):
+        (numbers() + numbers()).use_sampler(DistributedSampler(2, 1))

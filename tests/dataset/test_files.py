@@ -32,8 +32,9 @@ CLEAN = 'n,x,name\n1,0.5,"Zoë, Z"\n2,1.5,b\n'
         CLEAN.replace("\n", ",,\n"),
         'n, x, name\n1, 0.5, "Zoë, Z"\n2.0, 15e-1, b\n',
         CLEAN.replace("2,", "n,x,name\n2,"),
+        "sep=,\n" + CLEAN,
     ],
-    ids=["clean", "windows", "old-mac", "empty-rows", "empty-columns", "typed", "joined"],
+    ids=["clean", "windows", "old-mac", "empty-rows", "empty-columns", "typed", "joined", "for-excel"],
 )
 def test_a_csv_as_it_was_saved(tmp_path, contents):
     data = table(tmp_path, contents)
@@ -89,7 +90,7 @@ def test_lines_of_text_and_their_shards(tmp_path):
 
 
 def test_a_vocabulary_keeps_the_numbers_of_its_lines(tmp_path):
-    (path := tmp_path / "words").write_bytes("\ufeffto,9\r\nbe,3\r\n\r\n".encode())
+    (path := tmp_path / "words").write_bytes("\ufeffto ,9\r\nbe,3\r\n  \r\n".encode())
     assert text.Vocab.from_file(path, ",", None, ["?"], False).vocab() == {"to": 0, "be": 1, "?": 2}
     path.write_text("to\n\nbe")
     with pytest.raises(ValueError, match="words: line 2 has no word"):

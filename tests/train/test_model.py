@@ -214,3 +214,19 @@ def test_build_compiles_and_runs_nothing(capsys):
     model.fit(1, ONES, ONES, callbacks=train.TimeMonitor(data_time=True))
     lines = capsys.readouterr().out.splitlines()
     assert [(line.split()[0], "data time" in line) for line in lines] == [("Eval", True), ("Train", True)]
+
+
+def test_a_summary_is_framed_as_mindspores_is(tmp_path, monkeypatch):
+    """The bytes are those of MindSpore 2.10's first record, at the same time of day."""
+    expected = (
+        bytes.fromhex("1c00000000000000c8c1951d095312ead22acdda411a11") + b"MindSpore.Event:1\xbe\x2b\x41\x87"
+    )
+    monkeypatch.setattr("time.time", lambda: np.frombuffer(expected[13:21]).item())
+    with train.SummaryRecord(tmp_path) as record:
+        [path] = tmp_path.iterdir()
+        assert path.read_bytes() == expected
+        record.add_value("image", "digits", np.ones((9, 1, 2, 2)))
+        record.add_value("scalar", "loss", [1, 2])
+        with pytest.warns(match="cannot record `loss`"):
+            record.record(1)
+    assert b"PNG" in path.read_bytes() and record.count == 1

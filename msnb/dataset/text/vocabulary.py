@@ -45,6 +45,11 @@ def words_of(tokens: ArrayLike) -> list[str]:
     return list(to_str(tokens).ravel().tolist())
 
 
+def _trimmed(word: str) -> str:
+    """In a vocabulary of characters, one space is a word."""
+    return word if len(word) == 1 else word.strip(" \t")
+
+
 class Vocab:
     """A number for each word. Make one with `from_list`, `from_dict`, `from_file` or `from_dataset`."""
 
@@ -73,12 +78,14 @@ class Vocab:
         special_tokens: Sequence[str] | None = None, special_first: bool = True,
     ) -> Vocab:  # fmt: skip
         """A word from each line of a UTF-8 file: all of the line, or what comes before `delimiter`."""
-        lines = read_text(file_path).rstrip("\n").split("\n")
+        lines = read_text(file_path).split("\n")
+        while len(lines) > 1 and not _trimmed(lines[-1]):
+            lines.pop()
         kept = lines if vocab_size in (None, -1) else lines[: count("vocab_size", vocab_size)]
         numbers: dict[str, int] = {}
         for number, line in enumerate(kept, 1):
             # To leave a line out would move the number of every word after it.
-            if not (word := line.split(delimiter)[0] if delimiter else line):
+            if not (word := _trimmed(line.split(delimiter)[0] if delimiter else line)):
                 raise ValueError(f"cannot read {file_path}: line {number} has no word")
             if word in (special_tokens or ()) or numbers.setdefault(word, number) != number:
                 raise ValueError(f"cannot read {file_path}: {word!r}, at line {number}, has a number already")

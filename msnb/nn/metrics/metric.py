@@ -14,15 +14,15 @@ from msnb.nn.arguments import count
 
 __all__ = ["MAE", "MSE", "Loss", "Metric", "rearrange_inputs"]
 
-Update = TypeVar("Update", bound=Callable[..., None])
+Update = TypeVar("Update", bound=Callable[..., object])
 
 
 def rearrange_inputs(func: Update) -> Update:
     """Decorates the `update` of a metric of your own, so that it obeys `set_indexes`."""
 
     @functools.wraps(func)
-    def update(self: Metric, *inputs: Any) -> None:
-        func(self, *(inputs if self.indexes is None else [inputs[index] for index in self.indexes]))
+    def update(self: Metric, *inputs: Any) -> Any:
+        return func(self, *(inputs if self.indexes is None else [inputs[index] for index in self.indexes]))
 
     return cast(Update, update)
 
