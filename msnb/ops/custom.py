@@ -25,7 +25,7 @@ from msnb.ops.declaring import names_in, publish
 from msnb.ops.primitive import Primitive
 from msnb.ops.validator import TensorOf
 from msnb.primitives import Kind, Op, Tensor
-from msnb.primitives.custom import _matched
+from msnb.primitives.custom import UsersRule, _matched
 
 PRIMITIVE = Op(
     "primitive",
@@ -38,7 +38,14 @@ PRIMITIVE = Op(
 )
 
 
-def _apply(name: str, args: tuple[Any, ...], declared: Any, kernel: Any, get_bprop: Callable[[], Any]) -> Any:
+def _apply(
+    name: str,
+    args: tuple[Any, ...],
+    declared: Any,
+    kernel: Any,
+    get_bprop: Callable[[], Any],
+    written: Callable[[], Any] | None = None,
+) -> Any:
     """Run or record a primitive. `declared` is its result with a TensorType for each tensor, or None."""
     found, with_operands = trees.select(args, lambda leaf: isinstance(leaf, Tensor | Number))
     operands = [each._read() if isinstance(each, Tensor) else each for each in found]
@@ -65,7 +72,7 @@ def _apply(name: str, args: tuple[Any, ...], declared: Any, kernel: Any, get_bpr
         by_position = dict(zip(positions, _matched(f"the gradient of {name}", saved_args, gradients)))
         return [by_position[position] for position in wanted]
 
-    attrs = {"call": Host(name, call), "rule": Host(f"{name}.bprop", rule)}
+    attrs = {"call": Host(name, call), "rule": UsersRule(f"{name}.bprop", rule, written or get_bprop)}
     if recorder is None:
         data = PRIMITIVE.run(*map(dispatch.to_data, operands), **attrs)
         return _like(declared, [*map(dispatch.wrap_data, data)])
@@ -267,6 +274,7 @@ def primitive(function: Any = None, *, gradient: Any = None, infer: Any = None) 
             declared,
             lambda *operands: function(*_each_tensor(Tensor.asnumpy, operands), **settings),
             lambda: functools.partial(invoke, get_bprop(), **settings),
+            get_bprop,
         )
 
     return functools.wraps(function)(apply)

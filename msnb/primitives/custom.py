@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from msnb.core import dispatch, recording, trees
@@ -16,6 +17,11 @@ from msnb.core.tensor import Tensor, as_tensor
 from msnb.ir.graph import Host
 from msnb.primitives.elementwise import STOP_GRADIENT
 from msnb.primitives.shapes import RESHAPE
+
+
+@dataclass(frozen=True, eq=False)
+class UsersRule(Host):
+    written: Callable[[], Any] = lambda: None  # gives the user's own function, for the checker to show
 
 
 def _gradient(wanted: Sequence[int], g: Any, out: Any, *operands: Any, inputs: int, rule: Host) -> list[Any]:
@@ -59,7 +65,9 @@ def call_with_bprop(
             gradients = (gradients,)
         return _matched(label, saved_args, gradients)
 
-    return with_outputs(CUSTOM_GRAD(*read, *outputs, inputs=len(read), rule=Host(label, rule)))
+    return with_outputs(
+        CUSTOM_GRAD(*read, *outputs, inputs=len(read), rule=UsersRule(label, rule, lambda: bprop))
+    )
 
 
 def _tensors_in(tree: Any) -> tuple[list[Tensor], Callable[[Sequence[Any]], Any]]:

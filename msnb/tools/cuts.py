@@ -37,8 +37,10 @@ def cuts_in(graph: Graph, wrt: Iterable[Value], of: Iterable[int] = ()) -> list[
     for node in nodes:
         for value in node.inputs:
             users[value].append(node)
-    cuts = []
+    cuts, rules = [], {node.source for node in nodes if has_trait(node, Trait.USERS_GRADIENT)}
     for node in nodes:
+        if node.op == "stop_gradient" and node.source in rules:  # before the code that a `bprop` stands for
+            continue
         feeds = not feeding.isdisjoint(node.outputs)
         if any(value in active and _is_float(value) for value in node.inputs) and not on_tensors(node):
             if name := _name_of_cut(node, users, feeds):
@@ -77,10 +79,7 @@ def _name_of_cut(node: Node, users: dict[Value, list[Node]], feeds_a_result: boo
 
 
 def _is_the_users(stop: Node, users: dict[Value, list[Node]]) -> bool:
-    """msnb stops gradients too: before the code that a `bprop` stands for, and in `logsumexp` and such."""
-    beside = users[stop.inputs[0]]
-    if any(has_trait(node, Trait.USERS_GRADIENT) and node.source == stop.source for node in beside):
-        return False
+    """msnb stops gradients too, in `logsumexp` and such."""
     is_used_elsewhere = any(node.source != stop.source for node in users[stop.outputs[0]])
     return is_used_elsewhere or "stop_gradient" in stop.source.text
 

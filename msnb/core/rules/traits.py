@@ -39,6 +39,7 @@ class Trait(enum.Flag):
     RUNS_PYTHON = enum.auto()  # it needs the caller's process: it prints, raises, or calls the user's code
     SEES_PARAMETERS = enum.auto()  # that code may read or write any Parameter
     USERS_GRADIENT = enum.auto()  # its gradient is the user's code, in `attrs["rule"]`
+    SYMMETRIC = enum.auto()  # its first operand is a symmetric matrix, and so is the gradient by that
     SIZED = enum.auto()  # the operands after the first are the sizes of its result
     RECTIFIES = enum.auto()  # an activation that gives 0, with no slope, for half of all numbers
     SATURATES = enum.auto()  # an activation that is steepest at 0, and flat far from it on both sides
