@@ -201,7 +201,7 @@ CHOLESKY = _on_matrices(
     _checked,
     np.linalg.cholesky,
     each(_cholesky_gradient),
-    traits=Trait.MAY_FAIL,
+    traits=Trait.MAY_FAIL | Trait.SYMMETRIC,
     forward=of_first(_cholesky_tangent),
 )
 SVD = _on_matrices(
@@ -219,7 +219,7 @@ EIGH = _on_matrices(
     lambda a: tuple(np.linalg.eigh(a)),
     each(_eigh_gradient),
     several=True,
-    traits=Trait.MAY_FAIL,
+    traits=Trait.MAY_FAIL | Trait.SYMMETRIC,
     forward=of_first(_eigh_tangent),
 )
 QR = _on_matrices(

@@ -162,8 +162,10 @@ class _Trial:
     def _apply_eagerly(self, operands: Sequence[Any], results: Sequence[Any], weights: Weights) -> list[Any]:
         op, out = self.op, tuple(map(dispatch.wrap_data, results))
         g = tuple(dispatch.wrap_data(weights[i]) if i in weights else None for i in range(len(out)))
-        ends = (g, out) if op.several else (g[0], out[0])
-        return op.backward(self.wanted, *ends, [*map(dispatch.wrap_data, operands)], self.node.attrs)
+        incoming, result = (g, out) if op.several else (g[0], out[0])
+        return op.backward(
+            self.wanted, incoming, result, [*map(dispatch.wrap_data, operands)], self.node.attrs
+        )
 
     def _apply_compiled(self, operands: Sequence[Any], _: Sequence[Any], weights: Weights) -> list[Any]:
         """The only way for a rule that was defined inside compiled code."""
