@@ -207,6 +207,7 @@ def run(source, constants, given):
 
     namespace = {"ops": ops, "np": np, "Base": Base, **constants}
     namespace["print"] = lambda *parts: printed.append(" ".join(map(str, parts)))
+    source = source.replace(" t += ", " t = t + ")  # as on a Tensor; the constants here are NumPy's arrays
     exec(compile(source, "<oracle>", "exec"), namespace)
     net, u, w = namespace["Net"](given.p, given.q, given.g), Tensor(cells_of(given.u)), np.array(given.w)
     x, y, tracer = Tensor(variable(given.x, 0)), Tensor(variable(given.y, 1)), sys.gettrace()

@@ -183,7 +183,7 @@ class Mixtures:
                         self.flag_of(mixed), Tensor(operand, wider), mixed.number
                     )
                     return True
-                is_wrong = _is_far_off(mixed, operand)
+                is_wrong = True
         else:
             is_wrong = bool(tensors)
         return not is_wrong

@@ -134,3 +134,12 @@ def test_it_is_printed_as_that_number(capsys):
     for n in 0, 1:
         ms.jit(f)(Tensor(n))
     assert capsys.readouterr().out == "0 1 0 1\n[1. 2. 3.] 0.5 [1. 2. 3.] 0.5\n"
+
+
+def test_one_of_several_numbers_is_not_rounded_on_its_way_to_float64():
+    def scaled(n, x):
+        return x * (0.1 if n == 0 else 0.7 if n == 1 else HALF)
+
+    assert ms.jit(scaled)(Tensor(2), Tensor([1.0], ms.float64)).tolist() == [0.5]
+    with pytest.raises(ms.RunError, match="would differ"):
+        ms.jit(scaled)(Tensor(0), Tensor([1.0], ms.float64))
