@@ -53,7 +53,7 @@ __version__ = "0.1.0"
 _LAZY = {
     "msnb.compiler.compilation": "Compilation",
     "msnb.compiler.from_ir": "from_ir",
-    "msnb.compiler.options": "JitConfig enable_dynamic lazy_inline no_inline",
+    "msnb.compiler.options": "JitConfig Symbol enable_dynamic lazy_inline no_inline",
     "msnb.compiler.sharding": "shard",
     "msnb.context": "get_current_device set_deterministic set_recursion_limit",
     "msnb.core.tensor": "from_numpy",
@@ -64,7 +64,8 @@ _LAZY = {
     "msnb.ops.random": "Generator default_generator get_rng_state get_seed initial_seed manual_seed "
     "set_rng_state set_seed",
     "msnb.ir.dtypes": "Type bool byte double dtype_to_nptype dtype_to_pytype float float_ "
-    "half int int_ intc intp long number pytype_to_dtype short single ubyte uint uintc uintp ushort",
+    "half int int_ intc intp long number pytype_to_dtype short single "
+    "tensor_type ubyte uint uintc uintp ushort",
     "msnb.ops": "is_tensor tensor",
     "msnb.train": "BackupAndRestore LearningRateScheduler OnRequestExit ReduceLROnPlateau SummaryCollector "
     "Callback CheckpointConfig DatasetHelper EarlyStopping History LambdaCallback LossMonitor "

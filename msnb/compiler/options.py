@@ -94,3 +94,20 @@ def enable_dynamic(**kwargs: Tensor | tuple[Tensor, ...] | list[Tensor]) -> Call
         return function
 
     return declare
+
+
+class Symbol(int):
+    """In the shape of a declared input, a size that is known only when the graph runs, as None is.
+
+    The arguments are promises, with which MindSpore specializes a graph. msnb's serves every size.
+    """
+
+    def __new__(
+        cls, max: int = 0, min: int = 1, divisor: int = 1, remainder: int = 0, unique: bool = False
+    ) -> Symbol:
+        if min < 1 or 0 < max < min or not 0 <= remainder < divisor:
+            raise ValueError("a Symbol needs 0 < `min` <= `max`, and 0 <= `remainder` < `divisor`")
+        return super().__new__(cls, -1)  # which a shape takes for None
+
+    def __getnewargs__(self) -> Any:
+        return ()

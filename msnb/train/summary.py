@@ -20,6 +20,7 @@ from numpy.typing import ArrayLike
 
 from msnb.core.data import Array
 from msnb.nn.arguments import count, flag, one_of
+from msnb.ops.summaries import taken_summaries
 from msnb.train.wire import field, message
 
 __all__ = ["SummaryRecord"]
@@ -105,6 +106,7 @@ class SummaryRecord:
         self._raises, self._mode, self._is_closed = flag("raise_exception", raise_exception), "train", False
         self._waiting: dict[tuple[str, str, str], Array] = {}
         self._folder, self._count = Path(log_dir).absolute(), 0
+        taken_summaries()  # those of an earlier run
         self._folder.mkdir(parents=True, exist_ok=True)
         self._path = self._new_file(file_prefix, file_suffix)
         self._write(field(3, b"MindSpore.Event:1"))
@@ -148,10 +150,12 @@ class SummaryRecord:
     def record(
         self, step: int, train_network: None = None, plugin_filter: Callable[[str], bool] | None = None
     ) -> bool:
-        """Write the values that were added, as those of `step`, if `plugin_filter` accepts their kind."""
+        """Write what was added or given to `ops.ScalarSummary` and its like, if `plugin_filter` takes it."""
         count("step", step, 0), one_of("train_network", train_network, [None])
         if self._is_closed:
             raise ValueError("this SummaryRecord has been closed")
+        for (plugin, name), value in taken_summaries().items():
+            self.add_value(plugin, name, value)
         values = b""
         for key in [key for key in self._waiting if key[0] == self._mode]:
             value, (_, plugin, name) = self._waiting.pop(key), key

@@ -59,7 +59,7 @@ def test_inputs_can_be_declared_by_name():
         def construct(self, x, y):
             return x + y
 
-    net, any_size = Add(), Tensor(shape=[None], dtype=ms.float32)
+    net, any_size = Add(), Tensor(shape=[ms.Symbol(max=8)], dtype=ms.float32)
     net.set_inputs(y=any_size)
     for function in (ms.jit(ms.enable_dynamic(y=any_size)(add)), ms.jit(net)):
         assert [function(Tensor(1.0), ops.ones(n)).sum().item() for n in (2, 3)] == [4, 6]

@@ -179,3 +179,19 @@ def test_a_wrong_input(call, error, message, mode):
 def test_a_wrong_setting(make, error, message):
     with pytest.raises(error, match=message):
         make()
+
+
+def test_a_subclass_can_call_its_layers_operators(mode):
+    class Doubling(nn.Conv2d):
+        def construct(self, x):
+            return self.bias_add(self.conv2d(x, 2 * self.weight), self.bias) + super().construct(x)
+
+    class ByColumn(nn.LayerNorm):
+        def construct(self, x):
+            return self.layer_norm(x.T, self.gamma, self.beta)[0].T
+
+    conv, norm = Doubling(1, 1, 3, 2, "pad", 1, 1, 1, True, "ones", "ones"), ByColumn((2,))
+    for _ in range(3):
+        assert conv(ms.ops.ones((1, 1, 4, 4))).tolist() == [[[[14, 20], [20, 29]]]]
+        np.testing.assert_allclose(norm(Tensor([[1.0], [5.0]])).asnumpy(), [[-1], [1]], 1e-6)
+    assert ms.cache_info(conv).compilations <= 1

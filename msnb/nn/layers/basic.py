@@ -4,7 +4,6 @@
 # mypy: no-warn-return-any
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +16,7 @@ from msnb.nn.arguments import Sizes, check_input, count, counts, flag, number, o
 from msnb.nn.cell import Cell
 from msnb.nn.initializers import Init, new_parameter, or_uniform
 from msnb.nn.layers.activations import Activation, as_activation
+from msnb.nn.layers.operators import on_demand
 from msnb.primitives import Tensor
 from msnb.primitives.shapes import normalize_axis
 
@@ -55,15 +55,14 @@ class _Affine(Cell):
         y = self._by_operators(x) if has_operators or uses_strategies() else linear(x, self.weight, self.bias)
         return y if self.activation is None else invoke(self.activation, y)
 
-    # As in MindSpore, `dense.matmul.shard(...)` gives the layer a strategy, for its input as a matrix. The
-    # operators are made when first asked for, since every compiled call checks each one that a Cell has.
+    # As in MindSpore, `dense.matmul.shard(...)` gives the layer a strategy, for its input as a matrix.
 
-    @functools.cached_property
+    @on_demand
     def matmul(self) -> Any:
         """The operator that multiplies by the weight."""
         return ops.MatMul(transpose_b=True)
 
-    @functools.cached_property
+    @on_demand
     def bias_add(self) -> Any:
         """The operator that adds the bias."""
         return ops.BiasAdd()

@@ -6,10 +6,12 @@ import math
 from typing import Any
 
 from msnb import ops
+from msnb.core.recording import invoke
 from msnb.ir import dtypes
 from msnb.nn.arguments import Sizes, check_input, count, counts, flag, one_of
 from msnb.nn.cell import Cell
 from msnb.nn.initializers import Init, new_parameter, or_uniform
+from msnb.nn.layers.operators import on_demand
 from msnb.primitives import Tensor
 from msnb.primitives.convolutions import CONV2D_TRANSPOSE
 
@@ -109,6 +111,25 @@ class _Convolution(Windowed):
 
 class Conv2d(_Convolution):
     """For (batch, channels, height, width). By default it keeps the size, and has no bias."""
+
+    @on_demand
+    def conv2d(self) -> Any:
+        """The operator that convolves an input with a weight, with this layer's settings."""
+        return ops.Conv2D(
+            self.out_channels, self.kernel_size, 1, self.pad_mode, self._sides, self.stride, self.dilation,
+            self.group, self.data_format,
+        )  # fmt: skip
+
+    @on_demand
+    def bias_add(self) -> Any:
+        """The operator that adds the bias."""
+        return ops.BiasAdd(self.data_format)
+
+    def construct(self, x: Tensor) -> Any:
+        if "conv2d" not in vars(self) and "bias_add" not in vars(self):
+            return super().construct(x)
+        y = invoke(self.conv2d, x, self.weight)
+        return y if self.bias is None else invoke(self.bias_add, y, self.bias)
 
     def __init__(
         self, in_channels: int, out_channels: int, kernel_size: Sizes, stride: Sizes = 1,

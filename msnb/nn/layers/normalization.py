@@ -5,12 +5,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from msnb import ops
+from msnb.core.recording import invoke
 from msnb.ir import dtypes
 from msnb.nn.arguments import check_input, count, flag, has_shape, number, one_of
 from msnb.nn.cell import Cell
 from msnb.nn.initializers import Init, new_parameter
+from msnb.nn.layers.operators import on_demand
 from msnb.ops.arguments import as_float
 from msnb.ops.network.normalization import LAYER_NORM
 from msnb.primitives import Tensor
@@ -94,8 +97,15 @@ class LayerNorm(Cell):
                 f"this LayerNorm takes an input whose shape is {self.normalized_shape} from "
                 f"`begin_params_axis` ({self.begin_params_axis}) on, not {input_x._tensor_type.shape}"
             )
+        if "layer_norm" in vars(self):
+            return invoke(self.layer_norm, input_x, self.gamma, self.beta)[0]
         axis = normalize_axis(self.begin_norm_axis, rank)
         return LAYER_NORM(as_float(input_x), self.gamma, self.beta, axis=axis, eps=self.epsilon)
+
+    @on_demand
+    def layer_norm(self) -> Any:
+        """The operator with this layer's settings, for a subclass to call or a script to shard."""
+        return ops.LayerNorm(self.begin_norm_axis, self.begin_params_axis, self.epsilon)
 
     def extend_repr(self) -> str:
         return self._settings("normalized_shape begin_norm_axis begin_params_axis")

@@ -199,3 +199,9 @@ record(
     case(v).through(lambda cls, v: sum(cls()(lambda total, x: (total + x, total * x), 0.0, v)[1])),
     like=lambda v: (v.sum() ** 2 - (v * v).sum()) / 2,
 )
+for plugin in ("Scalar", "Tensor", "Histogram", "Image"):  # test_summaries.py looks at what they record
+    record(
+        f"ops.{plugin}Summary",
+        case(i).through(lambda cls, i: i + (cls()("name", i) is None)),
+        like=lambda i: i + 1,
+    )
