@@ -69,7 +69,7 @@ def refusal(error, source, outcome):
         return None
     if isinstance(error, ms.CompileError):
         return SHARING if "changed on only some paths" in error.headline and "m = " in source else None
-    if "`t` is" in error.headline and "this use would differ" in error.headline:
+    if "this use would differ" in error.headline:
         return NUMBER if error.source.line in outcome.number_lines else None
     is_its_own = isinstance(error, IndexError | ZeroDivisionError)
     return CANNOT_CATCH if is_its_own and error.source.line in outcome.failed_lines else None
