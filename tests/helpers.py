@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import io
+import tracemalloc
 
 import numpy as np
 
@@ -40,3 +41,13 @@ def assert_compiles_like_python(function, *calls):
 
 def ops_of(graph):
     return [node.op for node in graph.nodes()]
+
+
+def peak_bytes(function, *args):
+    """The most memory that the call holds at once, NumPy's arrays included."""
+    tracemalloc.start()
+    try:
+        function(*args)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

@@ -6,6 +6,7 @@ So autograd's tape records it just as it does eager code, which gives the gradie
 from __future__ import annotations
 
 import contextlib
+import copy
 from collections.abc import Generator, Sequence
 from typing import Any
 
@@ -13,11 +14,12 @@ import numpy as np
 
 from msnb.backends.calls import Activation, drive, failure_at, let_go, note_interrupt
 from msnb.backends.interface import Backend, Conditions, Job, Run
-from msnb.backends.nodes import optimizer_steps
+from msnb.backends.nodes import freed_after, optimizer_steps
 from msnb.backends.stages import Role, last_step
-from msnb.core import recording, undo
+from msnb.core import recording, tape, undo
 from msnb.core.data import unboxed
 from msnb.ir.graph import Const, Graph, Node, Region, Value
+from msnb.ir.scope import Recomputed
 from msnb.primitives import OPS
 
 Values = dict[Value, Any]
@@ -133,12 +135,49 @@ def _data_of(operands: Sequence[Value], values: Values) -> list[Any]:
     return [value.data if isinstance(value, Const) else values[value] for value in operands]
 
 
+class _Freeing(Evaluator):
+    """It lets go of values where generated code does. One that watches a run may want to look back."""
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        regions = [each.body for each in graph.graphs()]
+        for region in regions:
+            regions += [inner for node in region.nodes for inner in node.regions]
+        self._dying = {node: values for region in regions for node, values in freed_after(region).items()}
+
+    def ran(self, node: Node, values: Values) -> None:
+        if node in self._dying:
+            values.update(dict.fromkeys(self._dying[node]))
+        for region in node.regions:
+            values.update(dict.fromkeys((*region.params, *self._dying.get(region.exit, ()))))
+
+
+class _Recomputing(_Freeing):
+    """It tells the open tapes where the graph's calls of `recompute` begin and end."""
+
+    _block: contextlib.ExitStack
+    _asked: tuple[Recomputed, ...] = ()
+
+    def run(self, args: Sequence[Any]) -> list[Any]:
+        run = copy.copy(self)  # another thread, or the graph's own Python, may call it meanwhile
+        with contextlib.ExitStack() as run._block:
+            return Evaluator.run(run, args)
+
+    def apply(self, node: Node, operands: list[Any]) -> Sequence[Any]:
+        if (asked := node.scope.recomputed[-1:]) != self._asked:
+            self._asked = asked
+            self._block.close()
+            for each in asked:
+                self._block.enter_context(tape.recomputing(each.keeps))
+        return super().apply(node, operands)
+
+
 class Evaluating(Backend):
     def takes(self, conditions: Conditions) -> bool:
         return conditions.jit_level == "O0"
 
     def compile(self, job: Job, conditions: Conditions) -> Run:
-        return Evaluator(job.graph).run
+        return _Freeing(job.graph).run
 
 
 class Taped(Backend):
@@ -147,4 +186,4 @@ class Taped(Backend):
 
     def compile(self, job: Job, conditions: Conditions) -> Run:
         """Optimizing drops `stop_gradient` and users' rules, which the tape still has to see."""
-        return Evaluator(last_step(job.steps, Role.ORDER).graph).run
+        return _Recomputing(last_step(job.steps, Role.ORDER).graph).run

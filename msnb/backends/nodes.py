@@ -1,13 +1,16 @@
-"""What back ends, and the tools above them, ask about a node's tokens and Parameters."""
+"""What back ends, and the tools above them, ask about a node's tokens, Parameters and memory."""
 
 from __future__ import annotations
 
 from msnb.core.record import Trait, effect_of, has_trait
-from msnb.ir.graph import Const, Graph, Node, Value
+from msnb.ir.graph import Const, Graph, Node, Region, Value
 from msnb.ir.scope import Call, Called
 from msnb.ir.signatures import Effect
-from msnb.ir.types import is_token
+from msnb.ir.types import STACK, NumberType, TensorType, is_token
 from msnb.primitives import OPS
+
+FREED_FROM_BYTES = 1 << 16
+"""An array this large is deleted after its last use, so that the next one can have its memory."""
 
 
 def only_orders(node: Node) -> bool:
@@ -53,3 +56,34 @@ def _may_write(node: Node) -> bool:
         if has_nodes_inside
         else effect_of(node).is_visible
     )
+
+
+def static_bytes(value: Value) -> int | None:
+    """Of its own elements, of which a number or a stack has none. None if only the run can tell."""
+    type_ = value.type
+    if isinstance(type_, TensorType):
+        return None if type_.size is None else type_.size * type_.dtype.itemsize
+    return 0 if type_ == STACK or isinstance(type_, NumberType) else None
+
+
+def is_large(value: Value) -> bool:
+    return (static_bytes(value) or 0) >= FREED_FROM_BYTES
+
+
+def _is_worth_freeing(value: Value, maker: Node) -> bool:
+    """It is large, or may be. Of the stacks, only one that the backward pass fills ends before the run."""
+    if value.type == STACK:
+        return maker.forward is not None and maker.op != "pop"
+    return is_large(value) or isinstance(value.type, TensorType) and value.type.size is None
+
+
+def freed_after(region: Region) -> dict[Node, list[Value]]:
+    """The large values of the region's own that each node is the last to use. They are freed there."""
+    large = {value for node in region.nodes for value in node.outputs if _is_worth_freeing(value, node)}
+    users = [*region.nodes, region.exit] if large else []
+    last_use = {value: node for node in users for value in data_uses(node)}
+    dying: dict[Node, list[Value]] = {}
+    for value, node in last_use.items():
+        if value in large:
+            dying.setdefault(node, []).append(value)
+    return dying

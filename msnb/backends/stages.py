@@ -18,6 +18,7 @@ class Role(enum.Enum):
     SOURCE = enum.auto()  # a graph as it was given
     LOWER = enum.auto()  # makes it ready for a transform
     GRADIENT = enum.auto()
+    TANGENT = enum.auto()
     BATCH = enum.auto()
     ORDER = enum.auto()  # from here on, edges alone carry the order of effects
     OPTIMIZE = enum.auto()

@@ -12,8 +12,8 @@ from typing import Any
 from msnb.backends.evaluator import Evaluating
 from msnb.backends.interface import Backend, Conditions, Job, Run
 from msnb.backends.llvm import Native, Translation
+from msnb.backends.nodes import is_large
 from msnb.backends.python.backend import GeneratedPython, loaded
-from msnb.backends.python.codegen import is_large
 from msnb.backends.stages import Pass
 
 HOT_AFTER = 2

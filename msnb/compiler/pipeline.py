@@ -40,6 +40,11 @@ GRAD = Stage(
     Role.GRADIENT,
     "Adds the backward nodes: each forward node's rule, from the result back to the inputs.",
 )
+JVP = Stage(
+    "jvp",
+    Role.TANGENT,
+    "Adds the tangents: each node's forward rule, right after the node, from the inputs on to the result.",
+)
 SHARD = Stage(
     "shard",
     Role.SHARD,

@@ -1,7 +1,8 @@
 """The stack of modes, which decides what calling a primitive does.
 
     Run         at the bottom: calls the kernel
-    Tape        notes the call for reverse mode, and passes it down (tape.py)
+    Tape        notes the call for reverse mode, and passes it down (tape/reverse.py)
+    Forward     passes the call down, and then those of its forward rule (tape/forward.py)
     Recording   adds a node to a graph, and passes nothing down (recording.py)
 
 A mode works on data: arrays, autograd's Boxes, or a graph's Values. `dispatch.py` takes that out of the
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from msnb.core.operands import Operand
     from msnb.core.record import Op
     from msnb.core.recording import Recorder
-    from msnb.core.tape import Tape
+    from msnb.core.tape.levels import Level
 
 Attrs = Mapping[str, Any]
 
@@ -40,7 +41,7 @@ class Mode:
     def __init__(self) -> None:
         self.below: Mode = top().eager
         self.eager: Mode = self  # the highest mode, from this one down, that has real data
-        self.tapes: tuple[Tape, ...] = self.below.tapes  # the open ones, from the bottom up
+        self.tapes: tuple[Level, ...] = self.below.tapes  # the open Tapes and Forwards, from the bottom up
 
     def compute(self, op: Op, data: Sequence[Any], attrs: Attrs) -> Any:
         """The data of the result, or a tuple of them if the primitive has several."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from msnb.core import modes
 from msnb.core.errors import NeedsValueError
 from msnb.ir.builder import Builder
-from msnb.ir.graph import Const, Node, Value
+from msnb.ir.graph import Const, Graph, Node, Value
 from msnb.ir.signatures import SIGNATURES
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ class Recorder(Builder):
     is_in_sharded_operator = False
     can_set_up = False  # a statement that makes a Parameter can be run again, as plain Python
     refs: Mapping[Any, Value] = {}  # the Parameters that the graph uses, where those are known
+    graphs: Mapping[str, Graph] = {}  # those that the `call` nodes which it has recorded name
 
     def value_of(self, operand: Any) -> Value:
         """The graph's value for a Tensor, or for any other operand."""

@@ -6,8 +6,8 @@ import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from msnb.ir.graph import Graph, Node, Region, Value
-from msnb.ir.scope import TOP, Call, Iteration
+from msnb.ir.graph import Graph, Node, Region, Value, tick
+from msnb.ir.scope import TOP, Call, Iteration, Recomputed
 from msnb.ir.signatures import SIGNATURES
 from msnb.ir.source import NOWHERE
 from msnb.ir.types import Type
@@ -22,6 +22,8 @@ class Builder:
         self.scope = TOP
         self.origin: tuple[int, ...] = ()
         self.forward: int | None = None
+        self.tangent_of: int | None = None
+        self.copy_of: int | None = None
 
     def node(
         self,
@@ -32,7 +34,16 @@ class Builder:
         regions: Iterable[Region] = (),
     ) -> Node:
         """A node that is in no region yet."""
-        stamp = self.source, self.scope, self.origin, self.forward
+        stamp = (
+            self.source,
+            self.scope,
+            self.origin,
+            self.forward,
+            tick(),
+            None,
+            self.tangent_of,
+            self.copy_of,
+        )
         return Node(op, tuple(inputs), tuple(outputs), attrs or {}, tuple(regions), *stamp)
 
     def add(self, node: Node) -> tuple[Value, ...]:
@@ -65,7 +76,7 @@ class Builder:
             self.region = outer
 
     @contextlib.contextmanager
-    def calling(self, call: Call | Iteration) -> Iterator[None]:
+    def calling(self, call: Call | Iteration | Recomputed) -> Iterator[None]:
         """The nodes made meanwhile belong to this call, or to this pass of a loop."""
         outer, self.scope = self.scope, self.scope.within(call)
         try:
@@ -81,6 +92,7 @@ class Builder:
             (node.uid,),
             node.forward,
         )
+        self.tangent_of, self.copy_of = node.tangent_of, node.copy_of
 
 
 class Rewriter(Builder):
@@ -144,6 +156,8 @@ class Rewriter(Builder):
         inputs = self.lookup(node.inputs) if self.replaced else node.inputs
         if node.forward in self.merged:
             return node.but(inputs=inputs, forward=self.merged[node.forward])
+        if node.tangent_of in self.merged:
+            return node.but(inputs=inputs, tangent_of=self.merged[node.tangent_of])
         return node if inputs == node.inputs else node.but(inputs=inputs)
 
 

@@ -149,6 +149,12 @@ class Node:
     forward: int | None = None  # on a backward node: the uid of the node that it differentiates
     uid: int = field(default_factory=tick)  # the same in every stage that keeps the node
     strategy: NodeStrategy | None = None  # how the user asked for it to be split over devices
+    tangent_of: int | None = (
+        None  # on a node that forward mode added: the uid of the one that it differentiates
+    )
+    copy_of: int | None = (
+        None  # on a backward node that computes a value again: the uid of the first to do so
+    )
 
     @property
     def operands(self) -> tuple[Value, ...]:
@@ -185,6 +191,7 @@ class Node:
         node = Node(
             self.op, self.inputs, self.outputs, self.attrs, self.regions,
             self.source, self.scope, self.origin, self.forward, self.uid, self.strategy,
+            self.tangent_of, self.copy_of,
         )  # fmt: skip
         for name, value in changes.items():
             setattr(node, name, value)

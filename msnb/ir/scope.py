@@ -42,25 +42,49 @@ class Iteration:
     is_rest: bool = False  # this pass and all that follow are one `loop` node
 
 
+class Keeps(enum.Enum):
+    """What is saved for the backward pass, of all that some code computes. The rest is computed again."""
+
+    NOTHING = enum.auto()
+    RESULTS = enum.auto()  # the values that other code goes on to use
+    EVERYTHING = enum.auto()  # as usual, though the code around it is recomputed
+
+
+@dataclass(frozen=True, slots=True)
+class Recomputed:
+    """One call of `recompute`, or of a Cell or an operator that it was asked of."""
+
+    uid: int
+    keeps: Keeps
+
+
 class Scope(str):
     """The `calls` that were open, from the outermost in. As text it is the path of Cells: "Net/fc1"."""
 
-    __slots__ = ("calls", "iterations")
+    __slots__ = ("calls", "iterations", "recomputed")
     calls: tuple[Call, ...]
     iterations: tuple[Iteration, ...]
+    recomputed: tuple[Recomputed, ...]
 
-    def __new__(cls, *calls: Call, iterations: tuple[Iteration, ...] = ()) -> Self:
+    def __new__(
+        cls, *calls: Call, iterations: tuple[Iteration, ...] = (), recomputed: tuple[Recomputed, ...] = ()
+    ) -> Self:
         scope = super().__new__(cls, "/".join([call.name for call in calls if call.is_cell]))
-        scope.calls, scope.iterations = calls, iterations
+        scope.calls, scope.iterations, scope.recomputed = calls, iterations, recomputed
         return scope
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(Scope, iterations=self.iterations), self.calls
+        return functools.partial(Scope, iterations=self.iterations, recomputed=self.recomputed), self.calls
 
-    def within(self, inner: Call | Iteration) -> Scope:
-        if isinstance(inner, Iteration):
-            return Scope(*self.calls, iterations=(*self.iterations, inner))
-        return Scope(*self.calls, inner, iterations=self.iterations)
+    def within(self, inner: Call | Iteration | Recomputed) -> Scope:
+        calls, iterations, recomputed = self.calls, self.iterations, self.recomputed
+        if isinstance(inner, Call):
+            calls = (*calls, inner)
+        elif isinstance(inner, Iteration):
+            iterations = (*iterations, inner)
+        else:
+            recomputed = (*recomputed, inner)
+        return Scope(*calls, iterations=iterations, recomputed=recomputed)
 
     def outermost(self, kind: Called) -> Call | None:
         return next((call for call in self.calls if call.kind is kind), None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
@@ -12,6 +13,8 @@ from msnb.compiler.cache import OwnsCaches
 from msnb.compiler.jit import call_compiled, explain
 from msnb.compiler.options import JitConfig, declared_by_name, level_in
 from msnb.compiler.sharding import Layouts, Splits, layouts_for
+from msnb.compiler.transforms.custom import call_with_bprop
+from msnb.compiler.transforms.recompute import call_recomputed, kept_with
 from msnb.context import GRAPH_MODE, settings
 from msnb.core import recording, trees
 from msnb.core.parameter import UNNAMED, Parameter
@@ -19,13 +22,12 @@ from msnb.core.recording import guards_its_own_reads, invoke, read_attribute
 from msnb.core.storage import computing_in
 from msnb.ir import dtypes
 from msnb.ir.graph import tick
-from msnb.ir.scope import Call, Called
+from msnb.ir.scope import Call, Called, Keeps
 from msnb.ir.source import Span
 from msnb.nn.arguments import count, flag, one_of
 from msnb.nn.holder import Holder, dotted, parameters_in
 from msnb.nn.hooks import Hook, HookHandle, call_with_hooks
 from msnb.primitives import Tensor
-from msnb.primitives.custom import call_with_bprop
 
 if TYPE_CHECKING:
     from msnb.compiler.compilation import Compilation
@@ -47,6 +49,7 @@ class Cell(Holder, OwnsCaches):
     _float_type: dtypes.DType | None = None
     _jit_level: str | None = None
     _layouts: Layouts | None = None
+    _keeps: Keeps | None = None
 
     def __init__(self, auto_prefix: bool = True, flags: Mapping[str, Any] | None = None) -> None:
         self.auto_prefix = auto_prefix
@@ -83,6 +86,8 @@ class Cell(Holder, OwnsCaches):
             args, kwargs = (args, kwargs) if float_type is None else floats_as(float_type, (args, kwargs))
             if (layouts := read_attribute(self, "_layouts")) is not None:
                 construct = layouts.around(construct)
+            if (keeps := read_attribute(self, "_keeps")) is not None:
+                construct = functools.partial(call_recomputed, keeps, construct)
             if bprop is None:
                 return invoke(construct, *args, **kwargs)
             return call_with_bprop(construct, bprop, f"{type(self).__name__}.bprop", args, kwargs)
@@ -225,6 +230,16 @@ class Cell(Holder, OwnsCaches):
     ) -> Self:  # fmt: skip
         """Say how the tensor inputs and results are split, and some Parameters, as `msnb.shard` does."""
         self._layouts = layouts_for(self, in_strategy, out_strategy, parameter_plan)
+        return self
+
+    def recompute(
+        self, mode: bool = True, output_recompute: bool = False, context_fn: object = None, **options: bool
+    ) -> Self:
+        """Have a gradient compute this Cell's inner values again, and not keep them, as `recompute` does.
+
+        With `mode` False they are kept, even if a Cell around this one is recomputed.
+        """
+        self._keeps = kept_with(mode, output_recompute, context_fn, options)
         return self
 
     def set_comm_fusion(self, fusion_type: int, recurse: bool = True) -> Self:

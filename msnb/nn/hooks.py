@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from msnb.compiler.transforms.custom import call_with_bprop
 from msnb.core import trees
 from msnb.core.recording import invoke
 from msnb.primitives import Tensor
-from msnb.primitives.custom import call_with_bprop
 
 
 class Hook(NamedTuple):
@@ -70,7 +70,7 @@ class _GradientHooks:
             return on_gradients(dout), None
 
         label = f"{type(self.cell).__name__}'s backward hook"
-        return call_with_bprop(lambda tensors, _: tensors, rule, label, (tensors, weights), {})
+        return call_with_bprop(lambda tensors, _: tensors, rule, label, (tensors, weights), {}, is_hook=True)
 
     def _at_output(self, gradients: tuple[Any, ...]) -> tuple[Any, ...]:
         for hook in self.before:

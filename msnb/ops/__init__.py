@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 from typing import Any
 
-from msnb.compiler.transforms import jacobians
+from msnb.compiler.transforms import jacobians, taylor
 from msnb.compiler.transforms.grad import GradOperation, grad, value_and_grad
 from msnb.ops.declaring import missing_name, names_in, publish
 from msnb.ops.primitive import Primitive, PrimitiveWithCheck, PrimitiveWithInfer, prim_attr_register
@@ -13,7 +13,7 @@ for _module in pkgutil.walk_packages(__path__, "msnb.ops."):
     importlib.import_module(_module.name)
 
 publish("ops", GradOperation=GradOperation, grad=grad, value_and_grad=value_and_grad)
-publish("ops", **{name: getattr(jacobians, name) for name in jacobians.__all__})
+publish("ops", **{name: getattr(each, name) for each in (jacobians, taylor) for name in each.__all__})
 publish(
     "ops", Primitive=Primitive, PrimitiveWithCheck=PrimitiveWithCheck, PrimitiveWithInfer=PrimitiveWithInfer
 )

@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from msnb.compiler.transforms.custom import call_with_bprop
 from msnb.context import get_context
 from msnb.core import dispatch, trees
 from msnb.core.broadcasting import full
@@ -22,7 +23,6 @@ from msnb.ops.declaring import (
 )
 from msnb.ops.primitive import Primitive
 from msnb.primitives import OPS, RowTensor, Tensor
-from msnb.primitives.custom import call_with_bprop
 
 
 def _is_number(value: Any, *kinds: type) -> bool:
@@ -237,7 +237,12 @@ class InsertGradientOf(Primitive):
             return (dout if changed is None else changed,)
 
         return call_with_bprop(
-            lambda x: x, bprop, self.name, (x._read() if isinstance(x, Tensor) else x,), {}
+            lambda x: x,
+            bprop,
+            self.name,
+            (x._read() if isinstance(x, Tensor) else x,),
+            {},
+            isinstance(self, HookBackward),
         )
 
 

@@ -13,11 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from msnb.compiler.transforms.custom import pushing_by
 from msnb.core import dispatch, recording, trees
 from msnb.core.data import type_of
 from msnb.core.operands import Number, kind_of
 from msnb.core.record import Trait
 from msnb.core.recording import invoke, read_attribute
+from msnb.core.rules.forward import UsersRule
 from msnb.ir import dtypes
 from msnb.ir.graph import Host
 from msnb.ir.types import TensorType, fits
@@ -25,14 +27,14 @@ from msnb.ops.declaring import names_in, publish
 from msnb.ops.primitive import Primitive
 from msnb.ops.validator import TensorOf
 from msnb.primitives import Kind, Op, Tensor
-from msnb.primitives.custom import UsersRule, _matched
+from msnb.primitives.custom import matched
 
 PRIMITIVE = Op(
     "primitive",
     Kind.OTHER,
     None,
     lambda *data, call, rule: call(*data),
-    lambda wanted, g, out, *operands, call, rule: rule(wanted, g, out, operands),
+    lambda wanted, g, out, *operands, call, rule: [*map(rule(operands, out, g).__getitem__, wanted)],
     several=True,
     traits=Trait.RUNS_PYTHON | Trait.MAY_FAIL | Trait.USERS_GRADIENT,
 )
@@ -64,15 +66,18 @@ def _apply(
         declared = trees.map_leaves(type_of, result) if declared is None else declared
         return _checked_results(name, result, declared)
 
-    def rule(wanted: Sequence[int], g: Any, out: Any, saved: Sequence[Any]) -> list[Any]:
+    def pull(saved: Sequence[Any], out: Any, g: Any) -> list[Any]:
         saved_args = with_operands(saved)
         gradients = invoke(get_bprop(), *saved_args, _like(declared, out), _like(declared, g))
         gradients = gradients if isinstance(gradients, tuple | list) else (gradients,)
         positions = [position for position, each in enumerate(saved) if isinstance(each, Tensor)]
-        by_position = dict(zip(positions, _matched(f"the gradient of {name}", saved_args, gradients)))
-        return [by_position[position] for position in wanted]
+        by_position = dict(zip(positions, matched(f"the gradient of {name}", saved_args, gradients)))
+        return [*map(by_position.get, range(len(saved)))]
 
-    attrs = {"call": Host(name, call), "rule": UsersRule(f"{name}.bprop", rule, written or get_bprop)}
+    def push(tangents: Sequence[Any], out: Any, *saved: Any) -> Any:
+        return pushing_by(pull, f"the gradient of {name}")(saved, out, tangents)
+
+    attrs = {"call": Host(name, call), "rule": UsersRule(f"{name}.bprop", pull, push, written or get_bprop)}
     if recorder is None:
         data = PRIMITIVE.run(*map(dispatch.to_data, operands), **attrs)
         return _like(declared, [*map(dispatch.wrap_data, data)])

@@ -8,19 +8,28 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from msnb.compiler.sharding import call_sharded, well_formed
+from msnb.compiler.transforms.recompute import kept_with
 from msnb.core import recording
+from msnb.core.tape import recomputing
+from msnb.ir.scope import Keeps
 
 
 def _shardable(call: Callable[..., Any]) -> Callable[..., Any]:
-    """An operator's `__call__`, after which its nodes carry its strategy."""
+    """An operator's `__call__`, after which its nodes carry its strategy, and are recomputed if it asks."""
 
-    @functools.wraps(call)
-    def call_with_strategy(self: Primitive, *args: Any, **kwargs: Any) -> Any:
+    def call_with_strategy(self: Primitive, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self.in_strategy is None and self.out_strategy is None and not self.cross_batch:
             return call(self, *args, **kwargs)
         return call_sharded(self, call, args, kwargs)
 
-    return call_with_strategy
+    @functools.wraps(call)
+    def call_as_asked(self: Primitive, *args: Any, **kwargs: Any) -> Any:
+        if self._keeps is None:
+            return call_with_strategy(self, args, kwargs)
+        with recomputing(self._keeps):
+            return call_with_strategy(self, args, kwargs)
+
+    return call_as_asked
 
 
 class Primitive:
@@ -34,6 +43,7 @@ class Primitive:
     in_strategy: Any = None
     out_strategy: Any = None
     cross_batch = False
+    _keeps: Keeps | None = None
 
     def __init__(self, name: str | None = None) -> None:
         self.name = name or type(self).__name__
@@ -74,6 +84,16 @@ class Primitive:
         for name, strategy in checked.items():
             if strategy != getattr(self, name):
                 self.add_prim_attr(name, strategy)
+        return self
+
+    def recompute(self, mode: bool = True) -> Self:
+        """Have a gradient compute this operator's results again, rather than keep them.
+
+        With `mode` False they are kept, even in a Cell that is recomputed.
+        """
+        keeps = kept_with(mode, True, None, {})
+        recording.before_change(self, "_keeps")
+        self._keeps = keeps
         return self
 
     def init_prim_io_names(self, inputs: Sequence[str], outputs: Sequence[str]) -> None:

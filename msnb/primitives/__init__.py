@@ -17,6 +17,7 @@ from msnb.primitives import (  # noqa: F401
     matrices,
     pooling,
     random,
+    recomputing,
     reductions,
     rows,
     scalars,

@@ -1,37 +1,46 @@
-"""Gradients that the user writes: a Cell's `bprop`, and `custom_vjp`."""
+"""The node behind a derivative that the user writes. `compiler/transforms/custom.py` has the API."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from msnb.core import dispatch, recording, trees
 from msnb.core.broadcasting import broadcast_like, broadcasts_to
+from msnb.core.gradients import dense
 from msnb.core.promotion import unchanged
 from msnb.core.record import Kind, Op, Trait
 from msnb.core.recording import invoke
 from msnb.core.row_tensor import RowTensor
+from msnb.core.rules.forward import UsersRule, total
 from msnb.core.tensor import Tensor, as_tensor
 from msnb.ir.graph import Host
 from msnb.primitives.elementwise import STOP_GRADIENT
 from msnb.primitives.shapes import RESHAPE
 
+Rule = Callable[[Sequence[Any], Sequence[Any], Sequence[Any]], Sequence[Any]]
+"""`rule(inputs, out, changes)`: from the results' gradients to the inputs', or the other way for tangents."""
 
-@dataclass(frozen=True, eq=False)
-class UsersRule(Host):
-    written: Callable[[], Any] = lambda: None  # gives the user's own function, for the checker to show
+Refill = Callable[[Sequence[Any]], Any]
+
+
+def _run(rule: Callable[..., Any], label: str, *args: Any) -> Any:
+    return (recording.current() or recording.Recorder()).run_rule(functools.partial(rule, *args), label)
 
 
 def _gradient(wanted: Sequence[int], g: Any, out: Any, *operands: Any, inputs: int, rule: Host) -> list[Any]:
     """The inputs get what the user's rule says. Parameters used inside get theirs the ordinary way."""
-    recorder, run = (
-        recording.current() or recording.Recorder(),
-        functools.partial(rule, operands[:inputs], out, g),
-    )
-    given = recorder.run_rule(run, rule.label) if min(wanted) < inputs else ()
+    given = _run(rule, rule.label, operands[:inputs], out, g) if min(wanted) < inputs else ()
     return [given[index] if index < inputs else g[index - inputs] for index in wanted]
+
+
+def _tangents(push: Rule, label: str, tangents: Sequence[Any], out: Any, *operands: Any) -> tuple[Any, ...]:
+    inputs = len(operands) - len(out)
+    if all(tangent is None for tangent in tangents[:inputs]):
+        return tuple(tangents[inputs:])
+    pushed = _run(push, label, operands[:inputs], out, tangents[:inputs])
+    return tuple(map(total, zip(map(dense, pushed), tangents[inputs:], strict=True)))
 
 
 # The user's rule is written for one example, so `vmap` loops over it.
@@ -47,57 +56,62 @@ CUSTOM_GRAD = Op(
 )
 
 
-def call_with_bprop(
-    forward: Any, bprop: Any, label: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+def with_rules(
+    forward: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    label: str,
+    written: Any,
+    rules: Callable[[Refill, Refill], tuple[Rule, Rule]],
 ) -> Any:
-    """`forward(*args)`, whose gradient is `bprop(*args, out, dout)`: one gradient for each argument."""
+    """`forward(*args)`, with other derivatives by its arguments.
+
+    `rules` gives the reverse rule and the forward one. It is told how to put tensors in the structure of the
+    arguments, and in that of the result. `written` is the user's own function, from which they come.
+    """
     inputs, with_inputs = _tensors_in(args)
     read = [tensor._read() for tensor in inputs]
     detached = [*map(STOP_GRADIENT, read)]
     outputs, with_outputs = _tensors_in(invoke(forward, *with_inputs(detached), **kwargs))
     if not outputs:
         return with_outputs([])
-
-    def rule(saved: Sequence[Any], out: Sequence[Any], dout: Sequence[Any]) -> list[Any]:
-        saved_args = with_inputs(saved)
-        gradients = invoke(bprop, *saved_args, with_outputs(out), with_outputs(dout))
-        if len(args) == 1 and not (isinstance(gradients, tuple | list) and len(gradients) == 1):
-            gradients = (gradients,)
-        return _matched(label, saved_args, gradients)
-
-    return with_outputs(
-        CUSTOM_GRAD(*read, *outputs, inputs=len(read), rule=UsersRule(label, rule, lambda: bprop))
-    )
+    pull, push = rules(with_inputs, with_outputs)
+    rule = UsersRule(label, pull, functools.partial(_tangents, push, label), lambda: written)
+    return with_outputs(CUSTOM_GRAD(*read, *outputs, inputs=len(read), rule=rule))
 
 
-def _tensors_in(tree: Any) -> tuple[list[Tensor], Callable[[Sequence[Any]], Any]]:
+def _tensors_in(tree: Any) -> tuple[list[Tensor], Refill]:
     return trees.select(tree, lambda leaf: isinstance(leaf, Tensor))
 
 
-def _matched(label: str, primal: Any, gradient: Any) -> list[Any]:
-    """One gradient for each tensor in `primal`, from what the user's rule returned for it."""
-    if gradient is None or not _tensors_in(primal)[0]:
+def matched(label: str, primal: Any, given: Any, what: str = "gradient", of: str = "an input") -> list[Any]:
+    """A gradient or a tangent for each tensor in `primal`, from what the user's rule returned for it."""
+    if given is None or not _tensors_in(primal)[0]:
         return [None] * len(_tensors_in(primal)[0])
+    noun = of.split()[-1]
     if isinstance(primal, Tensor):
-        return [_checked(label, primal, gradient)]
-    parts, given = trees.children(primal), trees.children(gradient)
-    if len(given) != len(parts):
+        if (fitted := _fitted(primal, given)) is None:
+            raise ValueError(
+                f"{label} returned a {what} of type {dispatch.describe(given)} for {of} of type "
+                f"{dispatch.describe(primal)}. A {what} has its {noun}'s shape"
+            )
+        return [fitted]
+    parts, children = trees.children(primal), trees.children(given)
+    if len(children) != len(parts):
         raise ValueError(
-            f"{label} must return {len(parts)} gradients, one for each input, not {len(given) or 1}"
+            f"{label} must return {len(parts)} {what}s, one for each {noun}, not {len(children) or 1}"
         )
-    return [leaf for pair in zip(parts, given) for leaf in _matched(label, *pair)]
+    return [leaf for part, child in zip(parts, children) for leaf in matched(label, part, child, what, of)]
 
 
-def _checked(label: str, primal: Tensor, gradient: Any) -> Any:
+def _fitted(primal: Tensor, given: Any) -> Any:
     shape = primal._tensor_type.shape
-    if isinstance(gradient, RowTensor):
-        if gradient.dense_shape == shape:
-            return gradient
-    elif broadcasts_to(as_tensor(gradient)._tensor_type.shape, shape):
-        return broadcast_like(as_tensor(gradient), primal)
-    elif as_tensor(gradient)._tensor_type.size == primal._tensor_type.size == 1:
-        return RESHAPE(gradient, *shape)
-    raise ValueError(
-        f"{label} returned a gradient of type {dispatch.describe(gradient)} for an input of type "
-        f"{dispatch.describe(primal)}. A gradient has its input's shape"
+    if isinstance(given, RowTensor):
+        return given if given.dense_shape == shape else None
+    if broadcasts_to(as_tensor(given)._tensor_type.shape, shape):
+        return broadcast_like(as_tensor(given), primal)
+    return (
+        RESHAPE(given, *shape)
+        if as_tensor(given)._tensor_type.size == primal._tensor_type.size == 1
+        else None
     )

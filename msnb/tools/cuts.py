@@ -13,6 +13,7 @@ from msnb.ir.graph import Graph, Node, Value
 from msnb.ir.types import BOOL, FLOAT, OBJECT, STACK, RefType, TensorType
 from msnb.passes.autodiff.cotangents import gradient_name
 from msnb.passes.autodiff.leaving import differentiated_values, on_tensors
+from msnb.passes.autodiff.tangents import tangent_name
 
 _GIVE_THE_NUMBERS = ("asnumpy", "numpy", "tolist")
 
@@ -60,6 +61,10 @@ def cuts_of_gradients(steps: Sequence[Step]) -> Iterator[Cut]:
                 names = set(gradient.result_names[count:])
                 wrt = [each for each in forward.params if gradient_name(each) in names]
             yield from cuts_in(forward, wrt, range(count))
+        elif step.role is Role.TANGENT and step.before:
+            names = {each.name for each in step.graph.params}
+            wrt = [each for each in step.before.params if each.name and tangent_name(each.name) in names]
+            yield from cuts_in(step.before, wrt, range(len(step.before.result_types)))
 
 
 def _is_float(value: Value) -> bool:

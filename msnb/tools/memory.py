@@ -18,8 +18,7 @@ import numpy as np
 
 from msnb.backends.calls import Activation
 from msnb.backends.evaluator import Leaving, Values
-from msnb.backends.nodes import writes
-from msnb.backends.python.codegen import FREED_FROM_BYTES
+from msnb.backends.nodes import FREED_FROM_BYTES, writes
 from msnb.backends.stages import run_passes
 from msnb.backends.tiers import TIERS
 from msnb.core import saved, undo

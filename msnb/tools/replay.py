@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from msnb.backends.evaluator import Evaluator, Leaving, Values
-from msnb.backends.python.codegen import freed_after
+from msnb.backends.nodes import freed_after
 from msnb.backends.stages import Role, last_step
 from msnb.compiler.compilation import Compilation
 from msnb.compiler.jit import arguments_as_compiled

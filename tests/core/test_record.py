@@ -7,7 +7,7 @@ import pytest
 from sharding.support import assert_any_split_works, real
 
 import msnb as ms
-from msnb import Tensor, nn
+from msnb import Tensor
 from msnb.core.record import NO_GRADIENT, Kind, Op, each, flops
 from msnb.core.registry import OPS
 from msnb.core.rules.batching import by_loop
@@ -133,17 +133,3 @@ def test_running_a_module_again_replaces_its_own_record():
         assert op(Tensor(1.0)).item() == ms.jit(lambda x, op=op: op(x))(Tensor(1.0)).item() == 4
     with pytest.raises(ValueError, match="which mine made"):
         run("yours", 5)
-
-
-def test_forward_mode_refuses_a_users_gradient():
-    class Own(nn.Cell):
-        def construct(self, x):
-            return x * 2
-
-        def bprop(self, x, out, dout):
-            return (dout,)
-
-    x = Tensor(1.0)
-    [node] = [n for n in ms.explain(Own(), x).stages["parse"].nodes() if n.op == "custom_grad"]
-    with pytest.raises(TypeError, match="only in reverse"):
-        OPS["custom_grad"].push_forward([x, None], (x,), [x, x], node.attrs)

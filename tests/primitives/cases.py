@@ -237,6 +237,9 @@ add(
     "Assign", *(rough(Ref(*each.operands), each.operands[0] + 1) for each in unary(real))
 )  # a write cuts the gradient
 
+add("again", case(real(2, 3)))
+add("as_written", rough(real(2), real(2)))
+
 # Stacks. The gradient pass differentiates these itself, and tests/random_programs checks that.
 add("push", rough((), real(2), 3))
 add("pop", rough(((), real(2))))

@@ -1,4 +1,4 @@
-"""Every primitive's record is checked against itself: type rule, kernel, generated code and gradient."""
+"""Every primitive's record is checked against itself: type rule, kernel, generated code and derivatives."""
 
 import importlib
 import pkgutil
@@ -160,7 +160,7 @@ def has_gradient_to_check(name, case):
 
 
 @pytest.mark.parametrize("name, case", [each for each in EVERY_CASE if has_gradient_to_check(*each.values)])
-def test_gradient_agrees_with_finite_differences(name, case, always_native):
+def test_gradient_and_tangent_agree_with_finite_differences(name, case, always_native):
     arrays, make = list(variables_of(case).values()), Parameter if OPS[name].refs else Tensor
     ms.set_context(verify_passes=False)  # the passes have tests of their own, and this one is long enough
     variables, loss = [make(array) for array in arrays], loss_of(name, case)
@@ -176,6 +176,29 @@ def test_gradient_agrees_with_finite_differences(name, case, always_native):
             assert list(map(type_of, gradients)) == list(map(type_of, arrays))
             actual = [(gradient * step).sum() for gradient, step in zip(gradients, steps)]
             np.testing.assert_allclose(actual, expected, rtol=2e-5, atol=2e-7)
+        # Forward mode uses other rules, and must agree with the gradient to rounding.
+        along = ms.jvp(function, variables, steps)[1].item()
+        np.testing.assert_allclose(along, sum(actual), rtol=1e-9, atol=1e-11)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in CASES if OPS[name].gradient and has_gradient_to_check(name, CASES[name][0])]
+)
+def test_taylor_mode_and_batched_tangents_agree_with_forward_mode(name):
+    case = CASES[name][0]
+    arrays, make = list(variables_of(case).values()), Parameter if OPS[name].refs else Tensor
+    variables, loss = [make(array) for array in arrays], loss_of(name, case)
+    steps = [np.random.default_rng(i).normal(size=array.shape) for i, array in enumerate(arrays)]
+
+    def slope(*given):
+        return ms.jvp(loss, given, steps)[1]
+
+    first, second = (each.item() for each in ms.jvp(slope, variables, steps))
+    series = ms.ops.jet(loss, variables, [np.stack([step, 0 * step]) for step in steps])[1]
+    np.testing.assert_allclose(series, [first, second], rtol=1e-9, atol=1e-11)
+    columns = ms.jacfwd(ms.jit(loss, jit_level="O0"), tuple(range(len(variables))))(*variables)
+    total = sum((each.asnumpy() * step).sum() for each, step in zip(gradients_as_tuple(columns), steps))
+    np.testing.assert_allclose(total, first, rtol=1e-9, atol=1e-11)
 
 
 def finite_difference(function, variables, position, step, h=1e-6):

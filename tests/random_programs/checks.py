@@ -57,6 +57,19 @@ def curvature(function, weights):
     return gradient(lambda *args: (first(*args) * Tensor(DIRECTION)).sum(), weights)
 
 
+def tangent(function, weights):
+    """The derivative along DIRECTION, in forward mode."""
+    v = tuple(Tensor(each) for each in (*DIRECTION[:4], DIRECTION[4:]))
+    return lambda x, y, *rest: ms.jvp(lambda x, y, *_: function(x, y, *rest), (x, y, *weights), v)[1]
+
+
+def recomputed_gradient(function, weights):
+    return gradient(lambda *args: ms.recompute(function, *args), weights)
+
+
+FIRST_DERIVATIVES = {"jvp": tangent, "recomputed": recomputed_gradient}
+
+
 def assert_close(actual, expected, how):
     assert np.shape(actual) == np.shape(expected), f"{how}: {actual} is not {expected}"
     error = np.abs(np.subtract(actual, expected)).max(initial=0)
@@ -82,7 +95,8 @@ class Trial:
         self.source, self.net, self.given = source, net, given
         self.outcome = oracle.run(source, CONSTANTS, given)
         jet = self.outcome.result
-        self.expected = jet.value, jet.slope, jet.curve @ DIRECTION
+        self.expected = dict(enumerate([jet.value, jet.slope, jet.curve @ DIRECTION]))  # by order
+        self.expected |= {"jvp": jet.slope @ DIRECTION, "recomputed": jet.slope}
         self.refusals = {}  # the reason for each, by its message
 
     def start(self):
@@ -139,10 +153,11 @@ def ways_to_run(function, args, order):
     return ways | {"native code": ms.jit(function, jit_level="O1")}
 
 
-def check(source, inputs, orders=(0, 1, 2)):
+def check(source, inputs, orders=(0, 1, 2), also=()):
     """Raises if any way of running it is wrong. Returns the reasons for which some were refused.
 
     `orders` are the derivatives to compile. Eager code takes them all, and is never refused.
+    `also` has names from FIRST_DERIVATIVES, each with the `jit_level` to run it at, or with "eager".
     """
     with loaded(source) as net:
         trials, weights = [Trial(source, net, given) for given in inputs], (net.p, net.q, net.g)
@@ -164,4 +179,12 @@ def check(source, inputs, orders=(0, 1, 2)):
                 for how, run in ways.items():
                     with trial.may_be_refused():
                         trial.agrees(how, order, run)
+        for name, level in also:
+            function = FIRST_DERIVATIVES[name](net, weights)
+            if level == "eager":
+                trials[0].agrees(level, name, function)
+                continue
+            for trial in trials:
+                with trial.may_be_refused():
+                    trial.agrees(level, name, ms.jit(function, jit_level=level))
     return {reason for trial in trials for reason in trial.refusals.values()}

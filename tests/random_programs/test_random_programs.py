@@ -4,7 +4,8 @@
     MSNB_PROGRAMS=1 MSNB_SEED=1234 pytest tests/random_programs      one of them, shrunk if it fails
 
 The graph of a second derivative costs more than all the rest of a program's checks. So only every fifth seed
-has it compiled, or every nth with MSNB_SECOND=n.
+has it compiled, or every nth with MSNB_SECOND=n. Every seed has `jvp` and a recomputed gradient checked
+eagerly, and some have one of them compiled: see COMPILED. With MSNB_ALL=1, each has both in both tiers.
 """
 
 import os
@@ -18,10 +19,15 @@ from random_programs.shrinking import shrunk
 FIRST, COUNT = int(os.environ.get("MSNB_SEED", 0)), int(os.environ.get("MSNB_PROGRAMS", 60))
 SECOND = int(os.environ.get("MSNB_SECOND", 5))
 MOST_REFUSED = 0.08
+COMPILED = [(name, level) for level in ("O0", "O1") for name in ("jvp", "recomputed")]
+"""Every third seed takes the next of these."""
 
 
 def check_seed(seed, source=None):
-    return check(source or program(seed), inputs(seed), (0, 1) if seed % SECOND else (0, 1, 2))
+    turn = seed % (3 * len(COMPILED))
+    compiled = COMPILED if "MSNB_ALL" in os.environ else COMPILED[turn // 3 :][: turn % 3 == 0]
+    also = [("jvp", "eager"), ("recomputed", "eager"), *compiled]
+    return check(source or program(seed), inputs(seed), (0, 1) if seed % SECOND else (0, 1, 2), also)
 
 
 def headline(error):
@@ -42,7 +48,11 @@ def shortest(seed, error):
     return shrunk(program(seed), still_fails)
 
 
-def test_random_programs_agree_with_the_oracle(always_native, capsys):
+def test_random_programs_agree_with_the_oracle(always_native, capsys, monkeypatch):
+    monkeypatch.setattr(
+        "msnb.core.tape.replay.SHORTEST_SEGMENT", 1
+    )  # so that short programs have checkpoints
+
     def report(text):
         with capsys.disabled():
             print(f"\n{text}", end="", flush=True)

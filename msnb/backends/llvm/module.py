@@ -12,7 +12,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from msnb.backends.llvm.plans.memory import ALIGNMENT, LOCAL_BYTES
-from msnb.backends.llvm.plans.steps import Branch, Frame, GiveUp, Launch, Move, Repeat, Step, StopUnless, walk
+from msnb.backends.llvm.plans.steps import (
+    Branch,
+    Frame,
+    GiveUp,
+    Launch,
+    Move,
+    Reclaim,
+    Repeat,
+    Step,
+    StopUnless,
+    walk,
+)
 from msnb.backends.llvm.plans.views import Buffer, Home, View
 from msnb.backends.llvm.registers.emitter import BOOL, RARELY, Emitter, Var
 from msnb.backends.llvm.registers.flow import INDEX, Pointer
@@ -128,6 +139,7 @@ class _Writer:
         self.module, self.code = module, Emitter(module.declarations)
         self.positions = {buffer: position for position, buffer in enumerate(arrays)}
         self.frames: dict[Frame, str] = {}  # the address of each, where it is in scope
+        self.marks: dict[Reclaim, Var] = {}  # where the free memory for frames began
         self.locals: dict[Buffer, str] = {}
         self.after_loops: list[str] = []
 
@@ -215,6 +227,10 @@ class _Writer:
                     self.leave_if(~self.pointer(step.reads[0]).load(), self.after_loops[-1])
                 case Frame():
                     (self.push if step.is_new else self.pop)(step)
+                case Reclaim(since=None):
+                    self.marks[step] = self.word("%free").load()
+                case Reclaim(since=Reclaim() as since):
+                    self.word("%free").store(self.marks[since])
                 case GiveUp():
                     self.leave_if("i1 true", Status.GAVE_UP.name)
 

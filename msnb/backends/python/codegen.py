@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from msnb.backends.calls import drive, failure_at, let_go, note_interrupt
-from msnb.backends.nodes import data_uses, only_orders, optimizer_steps
+from msnb.backends.nodes import freed_after, only_orders, optimizer_steps, static_bytes
 from msnb.backends.python.segment import Segment, SegmentCalls
 from msnb.core import saved
 from msnb.core.parameter import before_write, own_array
@@ -31,12 +31,9 @@ from msnb.ir import dtypes
 from msnb.ir.graph import Const, Graph, Host, Node, Region, Value
 from msnb.ir.printer import constant_text
 from msnb.ir.source import NOWHERE
-from msnb.ir.types import STACK, NumberType, RefType, TensorType, is_token
+from msnb.ir.types import STACK, RefType, TensorType, is_token
 from msnb.passes.optimize.cse import value_key
 from msnb.primitives import OPS, Kind, stacks
-
-FREED_FROM_BYTES = 1 << 16
-"""An array this large is deleted after its last use, so that the next one can have its memory."""
 
 _RESERVED = {*keyword.kwlist, *dir(builtins), "np", "_"}
 
@@ -190,7 +187,8 @@ class _Writer:
             self.write("yield  # called like the others, which are generators")
         self.depth -= 1
 
-    def statements(self, region: Region) -> None:
+    def statements(self, region: Region) -> list[Value]:
+        """Returns the values that can be freed once the exit has used them."""
         dying = freed_after(region)
         index = 0
         while index < len(region.nodes):
@@ -200,6 +198,13 @@ class _Writer:
             else:
                 self.statement_then_free(region.nodes[index], dying.get(region.nodes[index], []))
             index += len(segment.nodes) if segment else 1
+        return dying.get(region.exit, [])
+
+    def statements_then_assign(self, region: Region, targets: Sequence[Value]) -> None:
+        handed_on = self.statements(region)
+        self.assign(targets, region.exit.inputs, region.exit)
+        if handed_on:  # or they would last under their first names
+            self.write(f"del {self.listed(handed_on)}", region.exit)
 
     def statement_then_free(self, node: Node, dying: Sequence[Value]) -> None:
         if node in self.steps:
@@ -255,7 +260,7 @@ class _Writer:
                 self.loop(node)
             case "call":
                 self.call(node)
-            case "push" if None not in map(_static_bytes, node.inputs):
+            case "push" if None not in map(static_bytes, node.inputs):
                 self.push(node)
             case "pop":
                 self.write(f"{self.listed(node.outputs)}, _ = {self.name(node.inputs[0])}", node)
@@ -269,7 +274,7 @@ class _Writer:
 
     def push(self, node: Node) -> None:
         """What its kernel does. Most of the sizes are known, so the loop need not add them up."""
-        known = sum(stacks.ITEM_BYTES + (_static_bytes(value) or 0) for value in node.inputs)
+        known = sum(stacks.ITEM_BYTES + (static_bytes(value) or 0) for value in node.inputs)
         inner = [
             self.name(each) for each in node.inputs if each.type == STACK and not isinstance(each, Const)
         ]
@@ -309,8 +314,7 @@ class _Writer:
             self.write(head, node)
             start = len(self.lines)
             self.depth += 1
-            self.statements(arm)
-            self.assign(node.outputs, arm.exit.inputs, arm.exit)
+            self.statements_then_assign(arm, node.outputs)
             if len(self.lines) == start:
                 self.write("pass", node)
             self.depth -= 1
@@ -332,8 +336,7 @@ class _Writer:
         self.assign(node.outputs, variables, test.exit)
         self.write(f"if not {self.name(condition)}:", test.exit)
         self.write("    break", test.exit)
-        self.statements(body)
-        self.assign(node.outputs, body.exit.inputs, body.exit)
+        self.statements_then_assign(body, node.outputs)
         self.depth -= 1
 
 
@@ -354,27 +357,3 @@ def _plain_number(value: Value) -> str | None:
     number = value.data[()]
     is_exact = not dtypes.is_float(number.dtype) or number.dtype.type(float(str(number))) == number
     return str(number) if is_exact else None
-
-
-def _static_bytes(value: Value) -> int | None:
-    """Of its own elements, of which a number or a stack has none. None if only the run can tell."""
-    type_ = value.type
-    if isinstance(type_, TensorType):
-        return None if type_.size is None else type_.size * type_.dtype.itemsize
-    return 0 if type_ == STACK or isinstance(type_, NumberType) else None
-
-
-def is_large(value: Value) -> bool:
-    return (_static_bytes(value) or 0) >= FREED_FROM_BYTES
-
-
-def freed_after(region: Region) -> dict[Node, list[Value]]:
-    """The large values of the region's own that each node is the last to use. The code deletes them there."""
-    large = {value for node in region.nodes for value in node.outputs if is_large(value)}
-    users = [*region.nodes, region.exit] if large else []
-    last_use = {value: node for node in users for value in data_uses(node)}
-    dying: dict[Node, list[Value]] = {}
-    for value, node in last_use.items():
-        if value in large:
-            dying.setdefault(node, []).append(value)
-    return dying

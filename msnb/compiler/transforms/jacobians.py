@@ -1,15 +1,15 @@
-"""Products with the Jacobian, and the Jacobian itself. All are made from reverse mode and `vmap`.
-
-Forward mode has no rules of its own. A pullback `u -> Jᵀu` is linear, so its own pullback is `v -> Jv`.
-"""
+"""Products with the Jacobian, from either side, and the Jacobian itself."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from msnb.compiler.jit import Wrapper, name_of
+from msnb.compiler.transforms.custom import custom_vjp
+from msnb.compiler.transforms.forward import value_and_columns, value_and_tangents
 from msnb.compiler.transforms.grad import (
     as_primal,
     checked_flags,
@@ -19,74 +19,96 @@ from msnb.compiler.transforms.grad import (
     unless_frozen,
     writing_back_arrays,
 )
-from msnb.compiler.transforms.reverse import OnTape, is_tensor, value_and_gradients, value_and_pullback
+from msnb.compiler.transforms.reverse import OnTape, Pullback, Run, as_gradient, is_tensor, value_and_pullback
+from msnb.compiler.transforms.transposing import transposed, transposed_if_linear
 from msnb.compiler.transforms.vmap import Mapped, vmap
 from msnb.core import dispatch, recording, trees
 from msnb.core.broadcasting import full
-from msnb.core.gradients import dense, zero_gradient
+from msnb.core.gradients import dense, shaped_like_gradient, zero_gradient
 from msnb.core.parameter import Parameter
+from msnb.core.record import Trait
 from msnb.core.recording import guards_its_own_reads, invoke
+from msnb.core.rules.batching import moved
 from msnb.core.tensor import Tensor
-from msnb.primitives.custom import call_with_bprop
+from msnb.ir import dtypes
 from msnb.primitives.shapes import IOTA, RESHAPE
 
 __all__ = ["custom_vjp", "get_grad", "jacfwd", "jacrev", "jvp", "linearize", "vjp", "vmap"]
 
 
-class _Linearized:
-    """One call of a function, and the two linear maps between changes of its inputs and of its outputs.
+class Call:
+    """One call of a function. `inputs` are the tensors among its arguments at `positions`."""
 
-    `inputs` and `outputs` are the tensors among the arguments at `positions`, and in the result.
-    """
-
-    def __init__(
-        self,
-        fn: Any,
-        args: Sequence[Any],
-        positions: Sequence[int],
-        has_aux: bool,
-        weights: Sequence[Any] = (),
-    ) -> None:
+    def __init__(self, fn: Any, args: Sequence[Any], positions: Sequence[int], has_aux: bool) -> None:
+        self.fn, self.args, self.positions, self.has_aux = fn, args, positions, has_aux
         self.name = name_of(fn)
-        found, self.like_inputs = trees.select([args[position] for position in positions], is_variable)
-        self.inputs = [*map(as_primal, found)]
+        self.given, self.like_inputs = trees.select([args[position] for position in positions], is_variable)
+        self.inputs = [*map(as_primal, self.given)]
 
-        def run(primals: list[Any]) -> Any:
-            given = dict(enumerate(args)) | dict(zip(positions, self.like_inputs(primals)))
-            return invoke(fn, *given.values())
+    def run(self, primals: list[Any]) -> Any:
+        given = dict(enumerate(self.args)) | dict(zip(self.positions, self.like_inputs(primals)))
+        return invoke(self.fn, *given.values())
 
-        def chosen(value: Any) -> Any:
-            if has_aux and not (isinstance(value, tuple | list) and len(value) > 1):
-                raise ValueError(
-                    "with `has_aux`, the function must return a tuple: its result, then the rest"
-                )
-            return value[0] if has_aux else value
+    def chosen(self, value: Any) -> Any:
+        if self.has_aux and not (isinstance(value, tuple | list) and len(value) > 1):
+            raise ValueError("with `has_aux`, the function must return a tuple: its result, then the rest")
+        return value[0] if self.has_aux else value
 
-        with writing_back_arrays(found, self.inputs):
-            value, self.pullback = value_and_pullback(self.name, run, [*self.inputs, *weights], chosen)
-        self.result = chosen(value)
-        self.aux = (value[1] if len(value) == 2 else tuple(value[1:]),) if has_aux else ()
-        self.outputs, self.like_outputs = trees.select(self.result, is_tensor)
+    def under(
+        self, transform: Callable[..., tuple[Any, Any]], *settings: Any, weights: Sequence[Any] = ()
+    ) -> Any:
+        """Make the call, which sets `result` and `aux`. Gives what the transform adds to those."""
+        with writing_back_arrays(self.given, self.inputs):
+            value, found = transform(self.name, self.run, [*self.inputs, *weights], self.chosen, *settings)
+        self.result = self.chosen(value)
+        self.aux = (value[1] if len(value) == 2 else tuple(value[1:]),) if self.has_aux else ()
+        return found
+
+    def like_result(self, leaves: Iterable[Any]) -> Any:
+        return trees.select(self.result, lambda leaf: True)[1]([*leaves])
+
+    def tangents_in(self, v: Any) -> list[Any]:
+        """A tangent for each input, from the user's own structure."""
+        leaves = [shaped_like_gradient(leaf) for leaf in trees.leaves(v) if leaf is not None]
+        if len(leaves) != len(self.inputs):
+            raise ValueError(f"there are {len(self.inputs)} input tensors, but {len(leaves)} in `v`")
+        return [*map(tangent_for, self.inputs, leaves)]
+
+
+def tangent_for(x: Any, given: Any, what: str = "`v`") -> Any:
+    """Of the input's type, except that an integer's may be a float."""
+    like = shaped_like_gradient(x)
+    tangent = Tensor(given, like.dtype if dtypes.is_float(like.dtype) else None)
+    shapes = like._tensor_type.shape, tangent._tensor_type.shape
+    if like.ndim != tangent.ndim or any(m != n and None not in (m, n) for m, n in zip(*shapes)):
+        raise ValueError(
+            f"an input is {dispatch.describe(x)}, but its {what} is {Tensor(given)._tensor_type}"
+        )
+    tangent = tangent if dtypes.is_float(tangent.dtype) else Tensor(tangent, like.dtype)
+    return RESHAPE(tangent, *like.shape) if None in (*shapes[0], *shapes[1]) else tangent
+
+
+class _Linearized:
+    """A call that has saved what its derivatives need, and the two linear maps that follow from that."""
+
+    def __init__(self, call: Call, weights: Sequence[Any] = ()) -> None:
+        self.call = call
+        self.pullback: Pullback = call.under(value_and_pullback, weights=weights)
+        self.outputs, self.like_outputs = trees.select(self.pullback.like, is_tensor)
 
     def pull(self, cotangents: list[Any]) -> list[Any]:
         """Jᵀu: from a gradient for each output to one for each input."""
-        return [*map(dense, self.pullback(self.like_outputs(cotangents)))]
-
-    def push(self, tangents: list[Any]) -> list[Any]:
-        """Jv: from a change of each input to that of each output. Any `u` gives the same, so it is zero."""
-        anywhere = [*map(zero_gradient, self.outputs)]
-        return value_and_gradients(f"pullback_{self.name}", self.pull, anywhere, lambda g: g, tangents)[1]
+        return [*map(dense, self.pullback.pull(self.like_outputs(cotangents)))]
 
     def along(self, v: Any) -> Any:
-        """`push`, from and to the user's own structures."""
-        tangents = [Tensor(leaf) for leaf in trees.leaves(v) if leaf is not None]
-        if len(tangents) != len(self.inputs):
-            raise ValueError(f"there are {len(self.inputs)} input tensors, but {len(tangents)} in `v`")
-        for x, tangent in zip(self.inputs, tangents):
-            shapes = x._tensor_type.shape, tangent._tensor_type.shape
-            if x.ndim != tangent.ndim or any(m != n and None not in (m, n) for m, n in zip(*shapes)):
-                raise ValueError(f"an input is {dispatch.describe(x)}, but its `v` is {tangent._tensor_type}")
-        return _only_tensors(self.like_outputs(self.push(tangents)))
+        """Jv, from and to the user's own structures."""
+        name, tangents = self.call.name, self.call.tangents_in(v)
+        if any(Trait.USERS_GRADIENT in op.traits for op in self.pullback.primitives()):
+            refusal = f"`{name}` has a gradient rule that is not linear in `dout`, so it cannot be linearized"
+            found = transposed_if_linear(self.pull, self.outputs, tangents, refusal)
+        else:
+            found = transposed(f"pullback_{name}", self.pull, self.outputs, tangents)
+        return _only_tensors(self.like_outputs(found))
 
 
 def _only_tensors(tree: Any) -> Any:
@@ -102,7 +124,7 @@ def _linear_map(function: Callable[..., Any]) -> Callable[..., Any]:
     return OnTape(function) if recording.current() is None else function
 
 
-def _as_arguments(inputs: Any) -> tuple[Any, ...]:
+def as_arguments(inputs: Any) -> tuple[Any, ...]:
     arguments = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
     if not any(map(is_variable, trees.leaves(arguments))):
         raise TypeError(f"the inputs must be a Tensor, or a tuple or list of them, not {inputs!r}")
@@ -119,11 +141,12 @@ def vjp(fn: Any, *inputs: Any, weights: Any = None, has_aux: bool = False) -> tu
     checked_flags(has_aux=has_aux)
     weights = checked_weights(weights)
     parameters = [] if weights is None else list(trees.leaves(weights))
-    inputs = inputs if parameters else _as_arguments(inputs)
-    call = _Linearized(fn, inputs, range(len(inputs)), has_aux, parameters)
+    inputs = inputs if parameters else as_arguments(inputs)
+    call = Call(fn, inputs, range(len(inputs)), has_aux)
+    pull = _Linearized(call, parameters).pullback.pull
 
     def pullback(*v: Any) -> Any:
-        found = call.pullback(v[0] if len(v) == 1 else v)
+        found = pull(v[0] if len(v) == 1 else v)
         of_inputs = tuple(_only_tensors(call.like_inputs(found)))
         of_weights = unless_frozen(found[len(call.inputs) :], parameters)
         if weights is None:
@@ -136,40 +159,76 @@ def vjp(fn: Any, *inputs: Any, weights: Any = None, has_aux: bool = False) -> tu
 @guards_its_own_reads
 def linearize(fn: Any, inputs: Any) -> tuple[Any, Callable[..., Any]]:
     """`(fn(*inputs), pushforward)`. `pushforward(v)` is the derivative along `v`. `fn` runs once."""
-    arguments = _as_arguments(inputs)
-    call = _Linearized(fn, arguments, range(len(arguments)), False)
-    return call.result, _linear_map(lambda *v: call.along(v))
+    arguments = as_arguments(inputs)
+    linearized = _Linearized(Call(fn, arguments, range(len(arguments)), False))
+    return linearized.call.result, _linear_map(lambda *v: linearized.along(v))
 
 
 class _Jvp(Wrapper):
     prefix = "jvp_"
 
     def apply(self, *args: Any, v: Any) -> Any:
-        call = _Linearized(self.function, args, range(len(args)), bool(self.options))
-        return call.result, call.along(v), *call.aux
+        call = Call(self.function, args, range(len(args)), bool(self.options))
+        tangents = call.tangents_in(v)
+        if any(x.dtype != tangent.dtype for x, tangent in zip(call.inputs, tangents)):
+            found = _Linearized(call).along(v)  # only a gradient can be a float where its value is an integer
+        else:
+            parts = call.under(value_and_tangents, [*zip(tangents)])
+            leaves = trees.leaves(call.result)
+            found = call.like_result(each and as_gradient(each[0], y) for each, y in zip(parts, leaves))
+        return call.result, found, *call.aux
 
 
 @guards_its_own_reads
 def jvp(fn: Any, inputs: Any, v: Any, has_aux: bool = False) -> Any:
     """`(fn(*inputs), its derivative along v)`, and then with `has_aux` the results after the first."""
     checked_flags(has_aux=has_aux)
-    return _Jvp(fn, has_aux)(*_as_arguments(inputs), v=v)
+    return _Jvp(fn, has_aux)(*as_arguments(inputs), v=v)
 
 
-def _responses(linear: Any, tensors: list[Any], results: list[Any], out_axis: int) -> list[Any]:
-    """For each of `tensors`, the `results` of a linear map for a one in each element and zeros elsewhere."""
+Blocks = list[list[Any] | None]
+"""For each leaf of the result, a part of the Jacobian for each input; or None, if the leaf is a constant."""
 
-    def response(index: int) -> Any:
-        def to_basis(one: Any) -> Any:
-            return linear([one if i == index else zero_gradient(each) for i, each in enumerate(tensors)])
 
-        like = tensors[index]
-        if like._tensor_type.size == 0:
-            return [full((0,), 0, result.dtype) for result in results]
-        ones = Tensor(IOTA(like.size)[:, None] == IOTA(like.size), like.dtype)
-        return Mapped(to_basis, 0, out_axis).apply(RESHAPE(ones, like.size, *like.shape))
+def _ones_from(start: Any, count: Any, like: Any) -> Any:
+    """`count` tensors like this one. From number `start` on, each has a one in its next element."""
+    ones = Tensor(IOTA(count)[:, None] == IOTA(like.size) + start, like.dtype)
+    return RESHAPE(ones, count, *like.shape)
 
-    return [*map(response, range(len(tensors)))]
+
+def _by_rows(call: Call) -> Blocks:
+    linearized = _Linearized(call)
+    outputs = linearized.outputs
+
+    def rows_of(index: int, y: Any) -> list[Any]:
+        def pull(one: Any) -> Any:
+            return linearized.pull(
+                [one if i == index else zero_gradient(each) for i, each in enumerate(outputs)]
+            )
+
+        if y._tensor_type.size == 0:
+            return [full((*y.shape, *x.shape), 0, x.dtype) for x in call.inputs]
+        rows = Mapped(pull, 0, 0).apply(_ones_from(0, y.size, y))
+        return [RESHAPE(block, *y.shape, *x.shape) for block, x in zip(rows, call.inputs)]
+
+    blocks = itertools.starmap(rows_of, enumerate(outputs))
+    return [next(blocks) if is_tensor(leaf) else None for leaf in trees.leaves(linearized.pullback.like)]
+
+
+def _by_columns(call: Call) -> Blocks:
+    """All the columns go through the function together, so that it runs once."""
+    *starts, count = itertools.accumulate((x.size for x in call.inputs), initial=0)
+
+    def dense_run(name: str, run: Run, *rest: Any) -> Any:
+        return value_and_columns(name, lambda primals: trees.map_leaves(dense, run(primals)), *rest)
+
+    def block(columns: Any, start: Any, x: Any) -> Any:
+        return RESHAPE(
+            moved(columns[start : start + x.size], 0, columns.ndim - 1), *columns.shape[1:], *x.shape
+        )
+
+    found = call.under(dense_run, [_ones_from(start, count, x) for start, x in zip(starts, call.inputs)])
+    return [each and [block(each[0], start, x) for start, x in zip(starts, call.inputs)] for each in found]
 
 
 class _Jacobian(Wrapper):
@@ -184,17 +243,14 @@ class _Jacobian(Wrapper):
             if not any(map(is_variable, trees.leaves(args[position]))):
                 raise TypeError(f"argument {position} is a constant, so there is no Jacobian by it")
         function = functools.partial(invoke, self.function, **kwargs) if kwargs else self.function
-        call = _Linearized(function, args, positions, has_aux)
-        if is_forward:  # a column for each element of the inputs
-            blocks = list(zip(*_responses(call.push, call.inputs, call.outputs, -1)))
-        else:  # a row for each element of the outputs
-            blocks = _responses(call.pull, call.outputs, call.inputs, 0)
+        call = Call(function, args, positions, has_aux)
 
-        def by_inputs(y: Any, row: Sequence[Any]) -> Any:
-            parts = call.like_inputs([RESHAPE(b, *y.shape, *x.shape) for b, x in zip(row, call.inputs)])
+        def by_inputs(row: list[Any]) -> Any:
+            parts = _only_tensors(call.like_inputs(row))
             return parts[0] if len(positions) == 1 else tuple(parts)
 
-        jacobian = _only_tensors(call.like_outputs([*map(by_inputs, call.outputs, blocks)]))
+        blocks = _by_columns(call) if is_forward else _by_rows(call)
+        jacobian = call.like_result(row and by_inputs(row) for row in blocks)
         return (jacobian, *call.aux) if has_aux else jacobian
 
 
@@ -218,26 +274,13 @@ def jacfwd(fn: Any, grad_position: Any = 0, has_aux: bool = False) -> Wrapper:
     return _jacobian(fn, grad_position, has_aux, is_forward=True)
 
 
-class CustomVjp:
-    """A function whose gradient is the one given to `defbwd`."""
+@guards_its_own_reads
+def hessian(fn: Any, grad_position: Any = 0, has_aux: bool = False) -> Wrapper:
+    """A function that gives the second derivatives of `fn`, in the result's shape and the input's twice.
 
-    def __init__(self, fn: Any) -> None:
-        self.fn, self.bwd, self.__name__ = fn, None, name_of(fn)
-
-    def defbwd(self, bwd: Any) -> Any:
-        """`bwd(*inputs, out, dout)` gives a gradient for each input. This works as a decorator too."""
-        invoke(setattr, self, "bwd", bwd)
-        return bwd
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self.bwd is None:
-            return invoke(self.fn, *args, **kwargs)
-        return call_with_bprop(self.fn, self.bwd, f"the gradient of {self.__name__}", args, kwargs)
-
-
-def custom_vjp(fn: Any = None) -> Any:
-    """A decorator for a function that gets a gradient of your own, from `fn.defbwd(bwd)`."""
-    return CustomVjp if fn is None else CustomVjp(fn)
+    It is forward mode over reverse mode, and `fn` runs once.
+    """
+    return jacfwd(jacrev(fn, grad_position, has_aux), grad_position, has_aux)
 
 
 def get_grad(gradients: Any, identifier: Any) -> Any:

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 from msnb.core import recording, storage, tape, trees
 from msnb.core.broadcasting import broadcast_like, broadcasts_to, full
@@ -18,6 +18,7 @@ from msnb.core.interop.leaving import LostGradientError
 from msnb.core.interop.proxies import handed_back, of_class
 from msnb.core.operands import Opaque
 from msnb.core.parameter import Parameter
+from msnb.core.record import Op
 from msnb.core.row_tensor import RowTensor
 from msnb.core.tensor import Tensor
 from msnb.passes.autodiff import is_differentiable
@@ -25,11 +26,15 @@ from msnb.primitives.shapes import RESHAPE
 
 Run = Callable[[list[Any]], Any]
 Chosen = Callable[[Any], Any]
-Pullback = Callable[[Any], list[Any]]
-"""From gradients for the chosen part, in its structure, to one for each primal."""
 
 ONES: Any = object()
-"""In place of those gradients: ones throughout."""
+"""In place of the gradients of the chosen part: ones throughout."""
+
+
+class Pullback(NamedTuple):
+    pull: Callable[[Any], list[Any]]  # from gradients in the structure of `like`, to one for each primal
+    like: Any  # the chosen part, with a tensor in place of each Python float that carries a gradient
+    primitives: Callable[[], Iterable[Op]]  # those whose gradient rules it may use
 
 
 class OnTape(functools.partial[Any]):
@@ -48,7 +53,7 @@ def value_and_gradients(
 
         return reverse_graph.value_and_gradients(trace, name, run, primals, chosen, sens)
     value, pullback = _on_tape(run, primals, chosen)
-    return value, pullback(sens)
+    return value, pullback.pull(sens)
 
 
 def value_and_pullback(name: str, run: Run, primals: list[Any], chosen: Chosen) -> tuple[Any, Pullback]:
@@ -86,7 +91,7 @@ def own_results(value: Any, chosen: Chosen) -> Any:
 
 
 @contextlib.contextmanager
-def _showing_lost_gradients() -> Iterator[None]:
+def showing_lost_gradients() -> Iterator[None]:
     """For `array[0] = tensor`, NumPy hides the reason behind a remark about sequences."""
     try:
         yield
@@ -109,6 +114,15 @@ def writing_back(primals: list[Any], twins: list[Any]) -> Iterator[None]:
     for (primal, twin), held in zip(pairs, before):
         if storage.snapshot(twin) is not held:
             primal._become(twin)
+
+
+@contextlib.contextmanager
+def unshown() -> Iterator[None]:
+    """The derivatives taken meanwhile are the insides of a rule, and no stages of the compilation."""
+    stages = getattr(recording.front_end(), "side_stages", [])
+    count = len(stages)
+    yield
+    del stages[count:]
 
 
 def differentiated_in(part: Any) -> list[Any]:
@@ -161,7 +175,7 @@ def _on_tape(run: Run, primals: list[Any], chosen: Chosen) -> tuple[Any, Pullbac
                 twin, root = recorded.watch(primal)
             watched.append(twin)
             roots.append(root if isinstance(primal, Parameter) or is_differentiable(primal._type) else None)
-        with writing_back(primals, watched), _showing_lost_gradients():
+        with writing_back(primals, watched), showing_lost_gradients():
             value = own_results(run(watched), chosen)
         ends = [
             recorded.node_of(leaf) if is_differentiable(leaf._type) else None
@@ -177,4 +191,4 @@ def _on_tape(run: Run, primals: list[Any], chosen: Chosen) -> tuple[Any, Pullbac
         found = tape.backpropagate(seeds)
         return [as_gradient(own_copy(found.get(root)), primal) for root, primal in zip(roots, primals)]
 
-    return trees.map_leaves(handed_back, value), pullback
+    return trees.map_leaves(handed_back, value), Pullback(pullback, chosen(value), recorded.primitives)

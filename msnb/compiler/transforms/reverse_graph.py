@@ -18,11 +18,12 @@ from msnb.compiler.transforms.reverse import (
     writing_back,
 )
 from msnb.core import dispatch, recording, trees
+from msnb.core.broadcasting import full
 from msnb.core.gradients import zero_gradient
-from msnb.core.interop.leaving import LostGradientError
 from msnb.core.interop.proxies import of_class
 from msnb.core.operands import Number
 from msnb.core.parameter import Parameter
+from msnb.core.record import Op
 from msnb.core.registry import OPS
 from msnb.frontend.paths.trace import Trace
 from msnb.ir.graph import FALSE, TRUE, Graph, Value
@@ -36,17 +37,16 @@ from msnb.passes.autodiff import (
     whole_again,
     with_gradients_kept,
 )
-from msnb.passes.autodiff.leaving import require_results_of_the_graph
+from msnb.passes.autodiff.leaving import CARRIER, require_results_of_the_graph
 
 
 def value_and_gradients(
     trace: Trace, name: str, run: Run, primals: list[Any], chosen: Chosen, sens: Any
 ) -> tuple[Any, list[Any]]:
-    callee = _Differentiated(trace, name, run, primals, chosen)
+    callee = Differentiated(trace, name, run, primals, chosen)
     seeds = [] if sens is ONES else callee.seeds(sens)
-    positions = callee.positions + callee.floats if sens is ONES else callee.positions
-    params = [None] * len(positions) if sens is ONES else [Value(seed.type, "sens") for seed in seeds]
-    graph = differentiate(callee.graph, callee.wrt, params, positions)
+    params = [None] * len(callee.positions) if sens is ONES else [Value(seed.type, "sens") for seed in seeds]
+    graph = differentiate(callee.graph, callee.wrt, params, callee.positions)
     callee.show(GRAD, graph)
     results = callee.call(graph, [*callee.inputs, *seeds])
     count = len(callee.graph.result_types)
@@ -58,18 +58,18 @@ def value_and_gradients(
 def value_and_pullback(
     trace: Trace, name: str, run: Run, primals: list[Any], chosen: Chosen
 ) -> tuple[Any, Pullback]:
-    callee = _Differentiated(trace, name, run, primals, chosen)
-    callee.require_tensors()
-    forward, backward = differentiate_in_halves(callee.graph, callee.wrt)
+    callee = Differentiated(trace, name, run, primals, chosen)
+    forward, backward = differentiate_in_halves(callee.graph, callee.wrt, callee.floats)
     functions = {**forward.functions, **backward.functions, backward.name: backward}
     callee.show(GRAD, Graph(forward.name, forward.body, forward.result_types, functions))
     *results, stack = callee.call(forward, callee.inputs)
-    value = callee.join.install(results)
+    count = len(callee.graph.result_types)
+    value, again = callee.join.install(results[:count]), {at: count + i for i, at in enumerate(callee.floats)}
 
     def pullback(sens: Any) -> list[Any]:
         if recording.current() is not trace:
             raise TypeError("a function that `vjp` made inside compiled code can be called only there")
-        seeds = dict(zip(callee.positions, callee.seeds(sens, chosen(value))))
+        seeds = dict(zip((again.get(at, at) for at in callee.positions), callee.seeds(sens, chosen(value))))
         inputs = [stack]
         for position, result in enumerate(results):
             if is_differentiable(result.type):
@@ -88,7 +88,7 @@ def value_and_pullback(
         ]
         return [*map(as_gradient, gradients, primals)]
 
-    return value, pullback
+    return value, Pullback(pullback, callee.as_tensors(chosen(value)), callee.primitives)
 
 
 def _as_type_of(given: Value, param: Value) -> Value:
@@ -102,7 +102,7 @@ def _as_type_of(given: Value, param: Value) -> Value:
     return given
 
 
-class _Differentiated(Callee):
+class Differentiated(Callee):
     """The function to differentiate. `wrt` are its primals, and `positions` the results that are chosen."""
 
     def __init__(self, trace: Trace, name: str, run: Run, primals: list[Any], chosen: Chosen) -> None:
@@ -125,21 +125,29 @@ class _Differentiated(Callee):
             return value
 
         super().__init__(trace, name, passed, action, "differentiated")
-        self.positions = [self.join.slot_of(leaf) for leaf in differentiated_in(self.part)]
-        numbers = (
-            leaf for leaf in trees.leaves(self.part) if isinstance(leaf, Number) and leaf.kind is float
-        )
-        self.floats = [self.join.slot_of(leaf) for leaf in numbers if self.join.has_merged([leaf])]
+        leaves, tensors = list(trees.leaves(self.part)), set(map(id, differentiated_in(self.part)))
+        floats = {id(leaf): self.join.slot_of(leaf) for leaf in leaves if self._is_computed_float(leaf)}
+        ends = with_gradients_kept(self.graph, self.wrt)[1] if floats else ()
+        floats = {key: at for key, at in floats.items() if isinstance(ends[at].type, TensorType)}
+        self.floats = list(floats.values())  # the positions of the Python floats that carry a gradient
+        self.slots = [
+            self.join.slot_of(leaf) if id(leaf) in tensors else floats.get(id(leaf)) for leaf in leaves
+        ]
+        self.positions = [at for at in self.slots if at is not None]
 
-    def require_tensors(self) -> None:
-        """A float from `math` has a gradient, but only a tensor can be given one to start from."""
-        ends = with_gradients_kept(self.graph, self.wrt)[1] if self.floats else ()
-        if any(isinstance(ends[position].type, TensorType) for position in self.floats):
-            raise LostGradientError("giving a Python float as the result")
+    def _is_computed_float(self, leaf: Any) -> bool:
+        return isinstance(leaf, Number) and leaf.kind is float and self.join.has_merged([leaf])
+
+    def as_tensors(self, part: Any) -> Any:
+        """The chosen part, as its gradients are."""
+        slots = iter(self.slots)
+        return trees.map_leaves(
+            lambda leaf: full((), 0, CARRIER.dtype) if next(slots) in self.floats else leaf, part
+        )
+
+    def primitives(self) -> set[Op]:
+        return {OPS[node.op] for node in self.graph.nodes() if node.op in OPS}
 
     def seeds(self, sens: Any, part: Any = None) -> list[Value]:
-        self.require_tensors()
-        return [
-            dispatch.to_value(self.trace, seed)
-            for seed in seeds_for(self.part if part is None else part, sens)
-        ]
+        like = self.as_tensors(self.part if part is None else part)
+        return [dispatch.to_value(self.trace, seed) for seed in seeds_for(like, sens)]

@@ -9,14 +9,18 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from msnb.core.broadcasting import broadcast_like, full
 from msnb.core.gradients import shaped_like_gradient, zero_gradient
+from msnb.core.modes import Attrs
 from msnb.core.promotion import converted
 from msnb.core.registry import OPS
 from msnb.core.row_tensor import RowTensor
 from msnb.core.rules.traits import Kind, Trait
+from msnb.ir import dtypes
+from msnb.ir.graph import Host
 
 if TYPE_CHECKING:
     from msnb.core.record import Op
@@ -27,6 +31,32 @@ ForwardRule = Callable[..., Any]
 There is a tangent for each operand. None is zero, here and in the result, but not all of them are None.
 A rule is written in primitives. Its result is broadcast and cast for it.
 """
+
+
+Parts = tuple[Any, ...]
+"""What one value carries forward: a tangent for each of some directions, or its first few derivatives."""
+
+Push = Callable[["Op", Sequence[Parts | None], Sequence[Any], Sequence[Any], Attrs], Sequence[Parts | None]]
+"""`push(op, parts, results, operands, attrs)` goes from the Parts of each operand to those of each result."""
+
+
+def each_alone(
+    op: Op, given: Sequence[Parts | None], results: Sequence[Any], operands: Sequence[Any], attrs: Attrs
+) -> list[Parts | None]:
+    """The Push for tangents that have nothing to do with each other."""
+    out, count = tuple(results) if op.several else results[0], max(len(each or ()) for each in given)
+    found = [
+        op.push_forward([each and each[i] for each in given], out, operands, attrs) for i in range(count)
+    ]
+    return [None if parts[0] is None else parts for parts in (zip(*found) if op.several else [tuple(found)])]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class UsersRule(Host):
+    """The attribute "rule" of a node whose derivatives are the user's. Calling it gives the gradients."""
+
+    forward: ForwardRule | None = None
+    written: Callable[[], Any] = lambda: None  # gives the user's own function, for the checker to show
 
 
 def total(terms: Iterable[Any]) -> Any:
@@ -42,7 +72,7 @@ def of_first(rule: Callable[..., Any]) -> ForwardRule:
 
 def conformed(tangent: Any, out: Any) -> Any:
     """The tangent in its result's shape and dtype."""
-    if tangent is None:
+    if tangent is None or dtypes.is_bool(out.dtype):
         return None
     like = shaped_like_gradient(out)
     return broadcast_like(converted(tangent, like.dtype.dtype), like)
@@ -51,7 +81,7 @@ def conformed(tangent: Any, out: Any) -> Any:
 def implied(op: Op) -> ForwardRule | None:
     """The rule that follows from the rest of a record, if one does."""
     if Trait.USERS_GRADIENT in op.traits:
-        return _refused
+        return _users
     if op.kind is Kind.ELEMENTWISE:
         return functools.partial(_elementwise, op)
     if op.linear or op.linear_in_each:
@@ -59,8 +89,10 @@ def implied(op: Op) -> ForwardRule | None:
     return of_first(functools.partial(_reduction, op)) if op.kind is Kind.REDUCTION else None
 
 
-def _refused(*args: Any, rule: Any, **attrs: Any) -> Any:
-    raise TypeError(f"`{rule.label}` gives gradients only in reverse, so forward mode cannot go through it")
+def _users(*args: Any, rule: Host, **attrs: Any) -> Any:
+    if isinstance(rule, UsersRule) and rule.forward:
+        return rule.forward(*args)
+    return rule(*args)  # it was read from text, and says that it has no code
 
 
 def _elementwise(op: Op, tangents: Sequence[Any], out: Any, *operands: Any, **attrs: Any) -> Any:

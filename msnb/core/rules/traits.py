@@ -30,6 +30,7 @@ class Trait(enum.Flag):
     MAY_FAIL = enum.auto()  # it may raise an error for some values, though all types and sizes are right
     SIGNED_ZEROS = enum.auto()  # its results for 0.0 and for -0.0 can be far apart, as those of 1 / x are
     IDENTITY = enum.auto()  # when it runs, it gives operands back as they are: it is a mark or a check
+    FENCE = enum.auto()  # no earlier work is put off past it, since that would keep its operands in memory
     RESTRIDES = enum.auto()  # it only gives another way to look at its first operand. Ask `is_view`
     POSITIONS = enum.auto()  # it finds where elements are, as `argmax` does
     WHOLE = enum.auto()  # it reads or writes the whole of a Parameter, and so only hands an array over

@@ -154,11 +154,15 @@ class Trace(Recorder):
 
     def keeps_composites(self) -> bool:
         """A gradient rule is recorded after the decompose pass, and a strategy is about primitives."""
-        return self.forward is None and not self.is_in_sharded_operator
+        return not self.is_in_a_rule and not self.is_in_sharded_operator
+
+    @property
+    def is_in_a_rule(self) -> bool:
+        return self.forward is not None or self.tangent_of is not None
 
     def special_case(self, op: Op, operands: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
         mixtures = self.mixtures
-        if not mixtures.of or mixtures.is_busy or self.forward is not None:  # a gradient rule sees tensors
+        if not mixtures.of or mixtures.is_busy or self.is_in_a_rule:  # a gradient rule sees tensors
             return None
         has_stand_ins = any(value_in(each) in mixtures.of for each in operands)
         return mixtures.apply(op, operands, attrs) if has_stand_ins else None

@@ -1,10 +1,16 @@
-"""Reverse-mode differentiation, from graph to graph.
+"""Differentiation, from graph to graph.
 
     activity.py     which values depend on what is being differentiated
     leaving.py      where such a value leaves tensors, for `math` or other Python
     cotangents.py   the gradients gathered so far
     sweep.py        the walk backwards over nodes
     control.py      ... and over branches, loops and recursive calls, with the stacks that they need
+    recompute.py    ... and the values that it computes again, rather than have them kept
+    replay.py       the copy of a node that does so, with no effects
+    checkpoints.py  the segments that a loop is cut into, to be run again one at a time
+    tangents.py     what a value carries in forward mode
+    forward.py      the walk forwards
+    taylor.py       higher derivatives of one primitive, from its forward rule
 
 The graph must have had its exits lowered and its calls inlined, and must have no tokens yet.
 """
@@ -20,7 +26,9 @@ from msnb.ir.types import NumberType
 from msnb.passes.autodiff.activity import gradient_type, integer_gradients, is_differentiable, used_as_float
 from msnb.passes.autodiff.control import Reverser
 from msnb.passes.autodiff.cotangents import Cotangent, Cotangents, as_result, gradient_name, whole_again
+from msnb.passes.autodiff.forward import Has, Pusher
 from msnb.passes.autodiff.leaving import with_gradients_kept
+from msnb.passes.autodiff.tangents import Carrier
 
 __all__ = [
     "Cotangent",
@@ -29,6 +37,7 @@ __all__ = [
     "differentiate_in_halves",
     "gradient_type",
     "is_differentiable",
+    "push_tangents",
     "whole_again",
     "with_gradients_kept",
 ]
@@ -52,7 +61,7 @@ def differentiate(
         for position, seed in zip(of, seeds, strict=True):
             if not isinstance(ends[position].type, NumberType):
                 found.add(ends[position], Cotangent(found.seed(ends[position], seed), TRUE))
-        forward = reverser.reverse(graph.body.nodes, found)
+        forward = reverser.reverse_region(graph.body, found).nodes
         reverser.stamp(graph.body.exit)
         gradients = [whole_again(graph, each, found.final(each)) for each in wrt]
         results = (*results, *map(_marked, map(found.unwrap, gradients), wrt))
@@ -61,7 +70,8 @@ def differentiate(
     body = Region(params, [*forward, *backward.nodes], graph.body.exit.but(inputs=results, attrs=names))
     body.params += tuple(body.free_values())  # what users' rules read from outside, such as Parameters
     result_types = (*graph.result_types, *(value.type for value in results[len(graph.result_types) :]))
-    return with_functions(Graph(f"grad_{graph.name}", body, result_types), reverser.functions)
+    functions = {**recorder.graphs, **reverser.functions}
+    return with_functions(Graph(f"grad_{graph.name}", body, result_types), functions)
 
 
 def _marked(gradient: Value, primal: Value) -> Value:
@@ -72,15 +82,44 @@ def _marked(gradient: Value, primal: Value) -> Value:
     return gradient
 
 
-def differentiate_in_halves(graph: Graph, wrt: Sequence[Value]) -> tuple[Graph, Graph]:
+def differentiate_in_halves(
+    graph: Graph, wrt: Sequence[Value], floats: Sequence[int] = ()
+) -> tuple[Graph, Graph]:
     """The forward and backward halves as graphs of their own, so that the second can run many times.
 
     The first gives the results and a stack. The second takes the stack, then a gradient and a flag for each
     differentiable result, and gives a gradient and a flag for each of `wrt`. See `Cotangent` for the flags.
+    The Python floats at the positions `floats` come again after the results, as tensors, to take a gradient.
     """
-    graph, _ = with_gradients_kept(graph, wrt)
-    reverser = Reverser(recording.current() or recording.Recorder(), graph, ())
-    with integer_gradients(used_as_float(graph, wrt)), reverser.recording_for(graph.body.exit):
+    recorder = recording.current() or recording.Recorder()
+    graph, ends = with_gradients_kept(graph, wrt)
+    exit = graph.body.exit.but(inputs=(*graph.body.exit.inputs, *(ends[position] for position in floats)))
+    types = (*graph.result_types, *(ends[position].type for position in floats))
+    graph = Graph(graph.name, Region(graph.params, graph.body.nodes, exit), types, graph.functions)
+    reverser = Reverser(recorder, graph, ())
+    with integer_gradients(used_as_float(graph, wrt)), reverser.recording_for(exit):
         forward, backward = reverser.halves(graph, wrt)
     backward.body.params += tuple(backward.body.free_values())
-    return with_functions(forward, reverser.functions), with_functions(backward, reverser.functions)
+    functions = {**recorder.graphs, **reverser.functions}
+    return with_functions(forward, functions), with_functions(backward, functions)
+
+
+def push_tangents(graph: Graph, wrt: Sequence[Value], of: Sequence[int], carrier: Carrier) -> Graph:
+    """A graph that gives the results of `graph`, followed by the tangents of those at the positions `of`.
+
+    The tangents of `wrt` are further parameters. The carrier says what each value's tangents are.
+    """
+    graph, ends = with_gradients_kept(graph, wrt)
+    pusher, recorder, exit = Pusher(carrier, graph), carrier.recorder, graph.body.exit
+    given, found = pusher.received(wrt, [Has.ALWAYS] * len(wrt))
+    pusher.found.update(found)
+    with pusher.recording_for(exit), recorder.inside(Region((*graph.params, *given))) as body:
+        carrier.start(given)
+        pusher.push_all(graph.body.nodes)
+        pusher.stamp(exit)
+        tangents = [part for position in of for part in pusher.parts_or_zeros(ends[position])]
+    names = (*graph.result_names, *(part.name for position in of for part in carrier.new(ends[position])))
+    body.exit = exit.but(inputs=(*exit.inputs, *tangents), attrs={"names": names})
+    body.params += tuple(body.free_values())
+    types = (*graph.result_types, *(value.type for value in tangents))
+    return with_functions(Graph(f"jvp_{graph.name}", body, types), {**recorder.graphs, **pusher.functions})

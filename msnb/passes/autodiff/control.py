@@ -15,7 +15,9 @@ from msnb.ir.builder import substitute
 from msnb.ir.graph import TRUE, Const, Graph, Node, Region, Value, tick
 from msnb.ir.types import FLAG, STACK, RowType, TensorType, Type, fits
 from msnb.passes.autodiff.activity import gradient_type, is_differentiable, spread_activity
+from msnb.passes.autodiff.checkpoints import Segments
 from msnb.passes.autodiff.cotangents import Cotangent, Cotangents, gradient_name
+from msnb.passes.autodiff.recompute import Recomputer
 from msnb.passes.autodiff.sweep import Sweep, new_pairs
 from msnb.passes.branches import Branch
 from msnb.primitives.stacks import EMPTY
@@ -45,10 +47,20 @@ class Reverser(Sweep):
         super().__init__(recorder, graph, wrt)
         self.gives: dict[str, Gives] = {}  # by the name of the graph that was halved
         self.has_met_rows = False
+        self.recomputer = Recomputer(recorder, graph)
+
+    def reverse_region(self, region: Region, found: Cotangents) -> Region:
+        """Fill the recorder's region with the backward nodes of this one. Returns it as it must then be."""
+        nodes = self.recomputer.applied(region.nodes, self.reverse(region.nodes, found), region.exit.inputs)
+        return Region(region.params, nodes, region.exit)
 
     def reverse_node(self, node: Node, found: Cotangents) -> Node:
-        reverse = {"if": self.reverse_if, "loop": self.reverse_loop, "call": self.reverse_call}
-        return reverse.get(node.op, super().reverse_node)(node, found)
+        reverse = {"if": self.reverse_if, "loop": self.reverse_loop, "call": self.reverse_call}.get(node.op)
+        if reverse is None:
+            return super().reverse_node(node, found)
+        reverse = self.reverse_in_segments if self.recomputer.wants_checkpoints(node) else reverse
+        with self.recomputer.within(node):
+            return reverse(node, found)
 
     def save(
         self, node: Node, forward: Region, backward: Region, onto: Value, source: Value
@@ -79,7 +91,7 @@ class Reverser(Sweep):
                 self.stamp(node)
                 for value, part in zip(arm.exit.inputs, incoming):
                     gathered[-1].add(value, part)
-                forwards.append(Region((), self.reverse(arm.nodes, gathered[-1]), arm.exit))
+                forwards.append(self.reverse_region(arm, gathered[-1]))
         self.stamp(node)
         parts = self.merge_arms(branch, *gathered)
         self.recorder.add(branch.node())
@@ -112,7 +124,7 @@ class Reverser(Sweep):
             if carried == settled:
                 break
         self.stamp(node)
-        raised = _flags_raised(test[1], body[1]) if _runs_at_least_once(node) else set()
+        raised = flags_raised(test[1], body[1]) if runs_at_least_once(node) else set()
         stack, label = _new_stack(), tick()
         self.thread_stack(node, test, body, label)
         initial = _carried_values(carried, found, dict(zip(carried, carried)))
@@ -137,6 +149,13 @@ class Reverser(Sweep):
             inputs=(*node.inputs, EMPTY), outputs=(*node.outputs, stack), regions=(test[0], body[0])
         )
 
+    def reverse_in_segments(self, node: Node, found: Cotangents) -> Node:
+        segments, known = Segments(node), len(self.recorder.region.nodes)
+        self.recomputer.segments[segments.inner.uid] = segments
+        spread_activity([segments.outer], self.active)
+        forward = self.reverse_loop(segments.outer, found)
+        return segments.with_step_chosen(forward, self.recorder.region.nodes[known:])
+
     def reverse_pass(
         self, loop: Node, region: Region, carried: Carried, needed: Carried, outer: Cotangents
     ) -> tuple[Region, Region]:
@@ -152,7 +171,7 @@ class Reverser(Sweep):
             self.stamp(loop)
             for primal, part in _cotangents_in(carried, params).items():
                 found.add(at_end.get(primal, primal), part)
-            forward = Region(region.params, self.reverse(region.nodes, found), region.exit)
+            forward = self.reverse_region(region, found)
             self.stamp(loop)
             backward.exit = self.recorder.exit("yield", _carried_values(carried, found, at_start))
         variables = dict(zip(region.params, loop.outputs))
@@ -231,7 +250,7 @@ class Reverser(Sweep):
         with self.recorder.inside(Region((stack, *pairs))) as backward:
             self.stamp(exit)
             self.add_pairs(exit.inputs, pairs, found)
-            forward = Region(graph.params, self.reverse(graph.body.nodes, found), exit)
+            forward = self.reverse_region(graph.body, found)
             self.stamp(exit)
             given = (
                 found.as_rows(param, type_) if isinstance(type_, RowType) else found.spelled_out(param)
@@ -307,7 +326,7 @@ def _cotangents_in(carried: Carried, variables: Sequence[Value]) -> dict[Value, 
     return {v: Cotangent(next(rest), TRUE if carry.is_sure else next(rest)) for v, carry in carried.items()}
 
 
-def _runs_at_least_once(loop: Node) -> bool:
+def runs_at_least_once(loop: Node) -> bool:
     """Whether constants alone show that its first test holds, as in `for i in range(20)`."""
     test = loop.regions[0]
     known = dict(zip(test.params, loop.inputs))
@@ -319,9 +338,10 @@ def _runs_at_least_once(loop: Node) -> bool:
     return type(condition) is Const and bool(condition.data)
 
 
-def _flags_raised(test: Region, body: Region) -> set[int]:
-    """The positions of a backward loop's flags that hold after any pass."""
-    after = zip(body.exit.inputs, test.params, test.exit.inputs, strict=True)
+def flags_raised(test: Region, body: Region) -> set[int]:
+    """The positions of a loop's flags that hold after any pass."""
+    handed_on = test.exit.inputs[len(test.exit.inputs) - len(test.params) :]  # without a condition
+    after = zip(body.exit.inputs, test.params, handed_on, strict=True)
     return {
         index for index, (flag, given, kept) in enumerate(after) if flag is TRUE and kept in (given, TRUE)
     }

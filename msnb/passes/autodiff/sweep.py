@@ -81,7 +81,7 @@ class Sweep:
         with self.recorder.inside(branch.arms[0]) as arm:
             forward = self.reverse(nodes, inner)
         self.stamp(nodes[-1])
-        if _is_safe_on_zeros(arm, given):
+        if is_safe_on_zeros(arm, given):
             self.recorder.region.nodes += arm.nodes
             for value, part in inner.items():
                 found.add(value, Cotangent(part.value, flags.both(self.recorder, flag, part.reached)))
@@ -186,8 +186,8 @@ def _same_rows(a: RowType, b: RowType) -> bool:
     return a.indices.dtype == b.indices.dtype
 
 
-def _is_safe_on_zeros(backward: Region, gradients: set[Value]) -> bool:
-    """Whether these nodes turn zeros into zeros. They do if they only move gradients about."""
+def is_safe_on_zeros(backward: Region, gradients: set[Value]) -> bool:
+    """Whether these nodes turn zeros into zeros. They do if they only move gradients or tangents about."""
     if any(node.op not in OPS or OPS[node.op].effect or node.op == "pop" for node in backward.nodes):
         return False
     others = [value.type for value in backward.free_values() if value not in gradients]

@@ -75,4 +75,6 @@ class _Copier:
             uid=uid,
             origin=node.origin if uid == node.uid else (node.uid,),
             forward=self.uids.get(node.forward, node.forward),
+            tangent_of=self.uids.get(node.tangent_of, node.tangent_of),
+            copy_of=self.uids.get(node.copy_of, node.copy_of),
         )

@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from msnb.core.record import Kind, is_view
+from msnb.core.record import Kind, Trait, has_trait, is_view
 from msnb.ir.builder import Rewriter, substitute
 from msnb.ir.graph import Graph, Node, Region, Value
 from msnb.ir.types import Shape, TensorType
@@ -49,7 +49,9 @@ def _alone(node: Node, can_share_loop: Callable[[Node], bool]) -> _Group | None:
 
 def _is_barrier(node: Node) -> bool:
     """An error, such as an index out of range, must still come before a write or a print that follows it."""
-    return OPS[node.op].effect.is_visible if node.op in OPS else node.op != "UpdateState"
+    if node.op not in OPS:
+        return node.op != "UpdateState"
+    return OPS[node.op].effect.is_visible or has_trait(node, Trait.FENCE)
 
 
 class _Fuser(Rewriter):
@@ -135,6 +137,7 @@ class _Scheduler:
             node.but(outputs=(inner[value],)) if value in inner else node for node, value in zip(nodes, made)
         ]
         self.fuser.stand_in_for(nodes[-1])
-        self.fuser.origin, self.fuser.forward = (), None
+        self.fuser.origin = ()
+        self.fuser.forward = self.fuser.tangent_of = self.fuser.copy_of = None
         body = substitute(Region((), nodes, self.fuser.exit("yield", results)), inner)
         return self.fuser.node("fused", (), results, regions=[body])

@@ -168,7 +168,7 @@ class _Gradient:
 
         primals = [dispatch.wrap_data(self.args[index]) for index in self.wrt]
         _, pullback = value_and_pullback("", run_on_tape, primals, lambda results: results)
-        return pullback([*map(dispatch.wrap_data, weights.values())])
+        return pullback.pull([*map(dispatch.wrap_data, weights.values())])
 
     def _first_to_differ(self, weights: Weights) -> Finding | None:
         expected = self.subject.outcome(lambda: self._by_autograd(weights), self.labels)

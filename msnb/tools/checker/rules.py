@@ -18,13 +18,13 @@ from msnb.backends.nan_check import describe
 from msnb.core import dispatch
 from msnb.core.gradients import dense
 from msnb.core.record import Kind, Trait, has_trait
+from msnb.core.rules.forward import UsersRule
 from msnb.frontend.interpreter import Interpreter
 from msnb.frontend.objects import source
 from msnb.frontend.program import compiling
 from msnb.ir.graph import Graph, Node, Region, Value
 from msnb.passes.autodiff import differentiate
 from msnb.primitives import OPS
-from msnb.primitives.custom import UsersRule
 from msnb.tools.checker.differences import (
     BANDS,
     Comparison,

@@ -154,6 +154,16 @@ record(
     like=lambda x, y: y,
     shares="operand",
 )
+record(
+    "ops.derivative",
+    case(x).through(lambda derivative, x: derivative(cube, x, 2)),
+    like=lambda x: (x**3, 6 * x),
+)
+record(
+    "ops.jet",
+    case(x, y).through(lambda jet, x, y: jet(cube, x, np.stack([y, x]))),
+    like=lambda x, y: (x**3, np.stack([3 * x**2 * y, 6 * x * y**2 + 3 * x**3])),
+)
 record("ops.jacfwd", case(v).through(lambda jacobian, v: jacobian(cube)(v)), like=lambda v: np.diag(3 * v**2))
 record("ops.jacrev", case(v).through(lambda jacobian, v: jacobian(cube)(v)), like=lambda v: np.diag(3 * v**2))
 record(

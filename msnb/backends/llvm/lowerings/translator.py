@@ -13,9 +13,20 @@ from typing import Any
 
 from msnb.backends.llvm.kernels.loops import copied, copy, mapped
 from msnb.backends.llvm.lowerings import indexing
+from msnb.backends.llvm.lowerings.frames import keeps_frames, last_need_of_frames
 from msnb.backends.llvm.lowerings.groups import lower_group, shape_of_loop
 from msnb.backends.llvm.lowerings.table import LOWERINGS, Form, InLoop, OnNode, form_of, register
-from msnb.backends.llvm.plans.steps import Branch, Frame, GiveUp, Launch, Plan, Repeat, Step, StopUnless
+from msnb.backends.llvm.plans.steps import (
+    Branch,
+    Frame,
+    GiveUp,
+    Launch,
+    Plan,
+    Reclaim,
+    Repeat,
+    Step,
+    StopUnless,
+)
 from msnb.backends.llvm.plans.views import Buffer, Home, NotNativeError, Picked, View, constant_view, new_view
 from msnb.backends.nodes import data_uses, writes
 from msnb.core.record import Trait
@@ -73,16 +84,22 @@ class Translator(Plan):
         held = self.values.get(value)
         return held.part if isinstance(held, indexing.Selection) else self.held(value)
 
-    def lower(self, nodes: Sequence[Node]) -> None:
+    def lower(self, nodes: Sequence[Node], handed_on: Sequence[Value] = ()) -> None:
         for node in nodes:
             for value in dict.fromkeys(data_uses(node)):
                 self.users.setdefault(value, []).append(node)
+        last_need, marks = last_need_of_frames(nodes, handed_on), dict[Node, Reclaim]()
         for node in nodes:
+            if node in last_need:
+                self.add(mark := Reclaim())
+                marks.setdefault(last_need[node], mark)
             self.node, outputs = node, _data(node.outputs)
             for value, result in zip(outputs, self.results_of(node)):
                 if isinstance(result, View) and (result.dtype, result.shape) != form_of(value.type):
                     raise NotNativeError
                 self.values[value] = result
+            if node in marks:
+                self.add(Reclaim(since=marks[node]))
 
     def results_of(self, node: Node) -> Sequence[Any]:
         lowering = LOWERINGS[node.op]
@@ -121,7 +138,7 @@ class Translator(Plan):
         self, region: Region, steps: list[Step], variables: Sequence[Held], refs: list[Value]
     ) -> None:
         with self.inside(steps):
-            self.lower(region.nodes)
+            self.lower(region.nodes, region.exit.inputs)
             if region.exit.op == "unreachable":
                 self.add(GiveUp())
             else:
@@ -142,7 +159,7 @@ class Translator(Plan):
         (test, body), refs, results = node.regions, assigned_in(node.regions), _data(node.outputs)
         variables, condition = self.new_variables([*results, *refs]), new_view(bool, ())
         self.assign(variables, [*node.operands, *refs])
-        self.add(step := Repeat(keeps_frames=any(value.type == STACK for value in results), node=node))
+        self.add(step := Repeat(keeps_frames=keeps_frames(node), node=node))
         self.values.update(zip([*_data(test.params), *refs], variables))
         self.run_region(test, step.before, [condition, *variables], refs)
         step.before.append(StopUnless([condition]))
@@ -232,6 +249,8 @@ register(
         "if": OnNode(Translator.branch, _carries_no_rows),
         "loop": OnNode(Translator.loop, _carries_no_rows),
         "Depend": OnNode(Translator.same_values),
+        "again": OnNode(Translator.same_values),
+        "as_written": OnNode(Translator.same_values),
         "Load": OnNode(Translator.same_values),
         "Assign": OnNode(Translator.write),
         "LoadRows": OnNode(Translator.load_rows),

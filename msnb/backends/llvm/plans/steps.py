@@ -84,6 +84,13 @@ class Frame(Step):
     bytes: int
 
 
+@dataclass(eq=False)
+class Reclaim(Step):
+    """Frees all the frames that were made `since` an earlier one. With None it only marks the place."""
+
+    since: Reclaim | None = None
+
+
 class Plan:
     def __init__(self, vector_bytes: int, declarations: set[str]) -> None:
         self.vector_bytes = vector_bytes

@@ -11,45 +11,59 @@ import dataclasses
 import functools
 import weakref
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from autograd.core import VJPNode
-from autograd.tracer import Box, new_box
+from autograd.tracer import new_box
 from autograd.util import toposort
 
 from msnb.core import gradients, modes, saved, storage
-from msnb.core.data import Rows, type_of
+from msnb.core.data import type_of
 from msnb.core.dispatch import wrap_data
-from msnb.core.modes import Attrs, Mode, live
+from msnb.core.modes import Attrs
 from msnb.core.operands import Operand
 from msnb.core.storage import Patch
+from msnb.core.tape.levels import Level, release
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
-from msnb.ir.graph import tick
 from msnb.ir.types import TensorType
 
 if TYPE_CHECKING:
     from msnb.core.record import Op
-
-
-class _RowsBox(Box):  # type: ignore[misc]
-    __slots__ = ()
-
-
-_RowsBox.register(Rows)
+    from msnb.core.tape.replay import Replayer
 
 
 CALL_BYTES = 700
 """About what Python itself takes for a call on the tape, apart from the elements of its arrays."""
 
 
-class _Call(VJPNode):  # type: ignore[misc]
+class Saving(VJPNode):  # type: ignore[misc]
+    """A node that holds data for the backward pass."""
+
+    __slots__ = ("parents", "__weakref__")
+    parents: list[VJPNode]
+
+    def saved(self) -> Sequence[Any]:
+        raise NotImplementedError
+
+    def primitives(self) -> Iterable[Op]:
+        """Those whose gradient rules it will use."""
+        raise NotImplementedError
+
+    def forget(self) -> None:
+        raise NotImplementedError
+
+
+def freed_error() -> RuntimeError:
+    return RuntimeError("this gradient cannot be taken: an error has freed the values that it needs")
+
+
+class Call(Saving):
     """The node for a call of a primitive, with what its rule needs."""
 
-    __slots__ = ("parents", "op", "wanted", "out", "operands", "attrs", "__weakref__")
-    parents: list[VJPNode]
+    __slots__ = ("op", "wanted", "out", "operands", "attrs")
 
     def __init__(
         self, parents: list[VJPNode], op: Op, wanted: list[int], out: Any, operands: list[Any], attrs: Attrs
@@ -62,9 +76,15 @@ class _Call(VJPNode):  # type: ignore[misc]
     def saved(self) -> tuple[Any, ...]:
         return (*self.out, *self.operands) if type(self.out) is tuple else (self.out, *self.operands)
 
+    def primitives(self) -> Iterable[Op]:
+        return (self.op,)
+
+    def forget(self) -> None:
+        self.out, self.operands = None, []
+
     def vjp(self, g: Any) -> list[Any]:
         if not self.operands:
-            raise RuntimeError("this gradient cannot be taken: an error has freed the values that it needs")
+            raise freed_error()
         if self.op.several:
             g, out = [g.get(index) for index in range(len(self.out))], tuple(map(wrap_data, self.out))
         else:
@@ -72,36 +92,38 @@ class _Call(VJPNode):  # type: ignore[misc]
         return gradients.by_rule(self.op, self.wanted, g, out, [*map(wrap_data, self.operands)], self.attrs)
 
 
-def open_tapes() -> tuple[Tape, ...]:
-    return modes.top().tapes
-
-
-class Tape(Mode):
-    """One level of differentiation. Tapes nest, which gives derivatives of any order."""
+class Tape(Level):
+    """A Box's node is where the value came from, and leads back to the roots."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.tapes = (*self.tapes, self)
-        self.level = tick()  # the Box of a later tape is outside that of an earlier one
-        self.parameter_roots: dict[int, VJPNode] = {}
-        self._calls: list[weakref.ref[_Call]] = []  # weakly: what nothing leads back to is freed at once
+        self.replayer: Replayer | None = None  # it takes over, once `recompute` has been used
+        self._calls: list[weakref.ref[Saving]] = []  # weakly: what nothing leads back to is freed at once
         self._bytes = 0  # a running total, as saved.py explains
         self._counted = 0  # how many calls the last proper count found
 
     def compute(self, op: Op, data: Sequence[Any], attrs: Attrs) -> Any:
         if op.sees_tape:
             return self.below.compute(op, data, attrs)
-        inner, wanted, parents = list(data), [], []
-        for position, each in enumerate(data):
-            while isinstance(each, Box) and each._trace >= self.level:
-                if each._trace == self.level:
-                    wanted.append(position)
-                    parents.append(each._node)
-                inner[position] = each = each._value
+        inner, wanted, parents = self.opened_boxes(data)
+        if self.replayer is not None:
+            return self.replayer.compute(op, inner, wanted, parents, attrs)
         out = self.below.compute(op, inner, attrs)
         if not wanted or op.gradient is None:
             return out
-        node = _Call(parents, op, wanted, out, inner, attrs)
+        return self.results_of(Call(parents, op, wanted, out, inner, attrs), out)
+
+    def results_of(self, call: Call, out: Any) -> Any:
+        self.count(call)
+        if not call.op.several:
+            return new_box(out, self.level, call)
+        return tuple(
+            new_box(each, self.level, _node([call], functools.partial(_as_part, index)))
+            for index, each in enumerate(out)
+        )
+
+    def count(self, node: Saving) -> None:
+        """Add what a new node has saved to the total, which has a limit."""
         self._calls.append(weakref.ref(node))
         size = CALL_BYTES
         for each in node.saved():
@@ -116,15 +138,13 @@ class Tape(Mode):
         # A count goes over every call, so the next one waits until there are an eighth more.
         if self._bytes > saved.limit.max_saved_bytes and len(self._calls) > self._counted * 9 / 8:
             self._recount()
-        if not op.several:
-            return new_box(out, self.level, node)
-        return tuple(
-            new_box(each, self.level, _node([node], functools.partial(_as_part, index)))
-            for index, each in enumerate(out)
-        )
 
-    def _live_calls(self) -> list[_Call]:
+    def _live_calls(self) -> list[Saving]:
         return [call for reference in self._calls if (call := reference()) is not None]
+
+    def primitives(self) -> set[Op]:
+        """Those whose gradient rules a backward pass may use."""
+        return {op for call in self._live_calls() for op in call.primitives()}
 
     def _recount(self) -> None:
         count, self._calls = saved.Count(), [*map(weakref.ref, self._live_calls())]
@@ -139,7 +159,8 @@ class Tape(Mode):
     def abandon(self) -> None:
         """Free what has been saved. The variables in a traceback's frames would keep it all alive."""
         for call in self._live_calls():
-            call.out, call.operands, call.parents = None, [], [VJPNode.new_root()]
+            call.forget()
+            call.parents = [VJPNode.new_root()]
         self._calls, self._bytes, self._counted = [], 0, 0
         saved.give_memory_back()
 
@@ -152,15 +173,17 @@ class Tape(Mode):
         except BaseException:
             self.abandon()
             raise
+        finally:
+            self.replayer = None  # the two hold each other
 
     def watch(self, operand: Operand) -> tuple[Operand, VJPNode]:
         """A copy of a Tensor or a RowTensor that is on this tape, and the node at which its gradient ends."""
         root = VJPNode.new_root()
-        return operand._of(new_box(live(operand._contents()), self.level, root)), root
+        return self.boxed(operand, root), root
 
     def watch_parameter(self, parameter: object) -> VJPNode:
         """Every read of a Parameter leads back to one root, so its gradient is the sum over its reads."""
-        return self.parameter_roots.setdefault(id(parameter), VJPNode.new_root())
+        return self.parameter_nodes.setdefault(id(parameter), VJPNode.new_root())
 
     @contextlib.contextmanager
     def watching_in_place(self, tensors: Sequence[Tensor]) -> Iterator[None]:
@@ -173,24 +196,6 @@ class Tape(Mode):
         finally:
             for tensor in tensors:
                 release(tensor)
-
-    def node_of(self, operand: Operand) -> VJPNode | None:
-        """Where the operand is on this tape, if it is. Ask while the tape is open."""
-        data = live(operand._contents())
-        return data._node if isinstance(data, Box) and data._trace == self.level else None
-
-
-def release(operand: Operand) -> None:
-    """Take an operand off the tapes that have closed, so that it keeps nothing of theirs alive."""
-    operand._data = live(operand._data)
-
-
-def linked(parameter: object, data: Any) -> Any:
-    """A Parameter's data as a read of it gives it: on each tape that watches the Parameter."""
-    for tape in modes.top().tapes:
-        if (root := tape.parameter_roots.get(id(parameter))) is not None:
-            data = new_box(data, tape.level, root)
-    return data
 
 
 def _node(parents: Sequence[VJPNode], backward: Any) -> VJPNode:
@@ -251,7 +256,8 @@ def _sum(a: Any, b: Any) -> Any:
     if a is None or b is None:
         return b if a is None else a
     if isinstance(a, dict):
-        return {index: _sum(a.get(index), b.get(index)) for index in a | b}
+        a.update({index: _sum(a.get(index), part) for index, part in b.items()})
+        return a
     return gradients.add_gradients(a, b)
 
 
