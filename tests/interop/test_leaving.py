@@ -215,8 +215,8 @@ def test_a_float_from_math_can_be_the_result():
     value, slope = ms.jit(ms.value_and_grad(lambda x: math.sin(x)))(Tensor([0.5]))
     assert (value, slope.tolist()) == (pytest.approx(math.sin(0.5)), [pytest.approx(math.cos(0.5))])
     assert type(value) is float and slope.dtype is ms.float32
-    with pytest.raises(TypeError, match="gradient"):
-        ms.jit(lambda x: ms.vjp(lambda x: math.sin(x), x)[0])(Tensor(0.5))
+    [weighted] = ms.jit(lambda x: ms.vjp(lambda x: math.sin(x), x)[1](3.0))(Tensor(0.5))
+    assert weighted.item() == pytest.approx(3 * math.cos(0.5))
 
 
 def test_math_is_pythons_where_nothing_is_differentiated():

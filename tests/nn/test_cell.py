@@ -256,6 +256,6 @@ def test_a_missing_name_says_what_is_nearest():
     with pytest.raises(AttributeError, match="Conv3d.*Conv[12]d"):
         nn.Conv3d  # noqa: B018
     with pytest.raises(AttributeError, match="only part of MindSpore's API$"):
-        ms.hessian  # noqa: B018
+        ms.quantization  # noqa: B018
     with pytest.raises(AttributeError, match="Gradients come from `msnb.grad`"):
         Tensor(1.0).backward()
