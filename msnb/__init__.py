@@ -80,7 +80,18 @@ _LAZY = {
     "msnb.viz": "diff",
 }
 _LAZY_NAMES = {name: module for module, names in _LAZY.items() for name in names.split()}
-_LAZY_MODULES = ("amp", "communication", "compat", "dataset", "mint", "nn", "numpy", "rewrite", "train")
+_LAZY_MODULES = (
+    "amp",
+    "communication",
+    "compat",
+    "dataset",
+    "experimental",
+    "mint",
+    "nn",
+    "numpy",
+    "rewrite",
+    "train",
+)
 
 
 def _load_display() -> _display.Display:

@@ -8,9 +8,9 @@ from typing import Any
 from msnb import nn
 from msnb.core import trees
 from msnb.ir import dtypes
-from msnb.nn.arguments import count, flag, one_of
+from msnb.nn.arguments import count, flag, one_of, positive
 from msnb.nn.layers.normalization import BatchNorm
-from msnb.nn.optim.optimizer import positive, state
+from msnb.nn.optim.optimizer import state
 from msnb.nn.training import adjust_scale, all_finite, unscaled, widened
 from msnb.primitives import OPS, Tensor
 
@@ -25,13 +25,20 @@ __all__ = [
 
 def get_white_list() -> list[type]:
     """The layers that level O1 runs in float16."""
-    convolutions = [nn.Conv1d, nn.Conv2d, nn.Conv1dTranspose, nn.Conv2dTranspose]
+    convolutions = [
+        nn.Conv1d,
+        nn.Conv2d,
+        nn.Conv3d,
+        nn.Conv1dTranspose,
+        nn.Conv2dTranspose,
+        nn.Conv3dTranspose,
+    ]
     return [*convolutions, nn.Dense, nn.Linear, nn.LSTMCell, nn.RNNCell, nn.GRUCell, nn.PReLU, nn.ReLU]
 
 
 def get_black_list() -> list[type]:
     """The layers that level O2 keeps in float32."""
-    return [nn.BatchNorm1d, nn.BatchNorm2d, nn.LayerNorm]
+    return [nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.LayerNorm]
 
 
 def _widen_output(cell: nn.Cell, inputs: Any, output: Any) -> Any:

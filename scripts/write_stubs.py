@@ -83,7 +83,7 @@ def body_of(namespace):
 
 def module_stub(namespace):
     imports = "from msnb.ops.random import Seed\n"
-    imports += "from msnb.mint import nn as nn\n" * (namespace == "mint")
+    imports += "from msnb.mint import nn as nn, optim as optim\n" * (namespace == "mint")
     return f"{HEADER}{imports}\n{body_of(namespace)}"
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import data_records
 import metric_records
 import numpy as np
+from nn import records as nn_records
 from records import Record
 
 import msnb as ms
@@ -312,9 +313,10 @@ AMP = {
 }
 
 BY_MODULE = {
-    nn: NN | METRICS,
+    nn: NN | METRICS | nn_records.NN,
     init: INITIALIZERS,
     train: TRAIN | METRICS,
     amp: AMP,
+    **nn_records.BY_MODULE,
     **data_records.BY_MODULE,
 }

@@ -15,8 +15,10 @@ import msnb as ms
 OTHER_MODULES = "communication compat context exercises ir notebook rewrite viz".split()
 MODULES = [ms, *BY_MODULE, *(importlib.import_module(f"msnb.{name}") for name in OTHER_MODULES)]
 
+BORROWS_FROM = {ms.mint.nn: ms.nn, ms.mint.optim: ms.experimental.optim}  # and so shares its records
+
 # These pass on any number of things, or settings that are not theirs to list.
-VARIADIC = {"RNN", "SequentialCell", "get_metric_fn", "ProgressBar", "Slice", "Initializer"}
+VARIADIC = {"RNN", "Identity", "SequentialCell", "get_metric_fn", "ProgressBar", "Slice", "Initializer"}
 
 
 def public(module):
@@ -67,8 +69,12 @@ def test_signatures_name_their_arguments_and_types(module):
 
 @each_module(BY_MODULE)
 def test_every_name_has_one_record(module):
-    recorded = [*BY_MODULE[module], *(peer_cases.RECORDS if module is ms.nn else ())]
-    assert sorted(recorded) == sorted(public(module))
+    paths = (path.rpartition(".") for path in peer_cases.RECORDS)
+    compared = [name for owner, _, name in paths if f"msnb.{owner or 'nn'}" == module.__name__]
+    borrowed = public(BORROWS_FROM[module]).values() if module in BORROWS_FROM else ()
+    assert sorted([*BY_MODULE[module], *compared]) == sorted(
+        name for name, thing in public(module).items() if thing not in borrowed
+    )
 
 
 def test_a_class_is_a_kind_of_another_only_where_it_is_in_mindspore():
@@ -78,7 +84,8 @@ def test_a_class_is_a_kind_of_another_only_where_it_is_in_mindspore():
     assert parents == {
         "Callback", "Cell", "Dataset", "Fbeta", "Initializer", "LearningRateSchedule", "LossBase",
         "LossScaleManager", "LossScaler", "Metric", "Optimizer", "TopKCategoricalAccuracy",
-        "TrainOneStepCell", "Sampler", "SubsetSampler", "GeneratorDataset",
+        "TrainOneStepCell", "AdamW", "LRScheduler",
+        "Sampler", "SubsetSampler", "GeneratorDataset",
     }  # fmt: skip
 
 

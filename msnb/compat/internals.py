@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NoReturn
 
-from msnb import context
+from msnb import context, mint
 from msnb.compat import log
 from msnb.compiler.options import lazy_inline
 from msnb.core import modes, recording
@@ -51,12 +51,6 @@ class _NoGrad(contextlib.ContextDecorator):
         pass
 
 
-@contextlib.contextmanager
-def _no_init_parameters() -> Iterator[None]:
-    """MindSpore puts off filling Parameters meanwhile. Ours are filled when they are made."""
-    yield
-
-
 def _handle_loss(loss: Any) -> Any:
     """What a callback shows of a step's results: the first of several, or a tensor's mean."""
     if isinstance(loss, tuple | list):
@@ -88,6 +82,10 @@ _REFUSALS = {
     "set_dump": "`msnb.graph_debug` shows each node's values",
 }
 
+# `nn` has these layers of `mint.nn` too, with "Ext" after their names.
+_OF_MINT = """AvgPool1d AvgPool2d AvgPool3d Dropout Dropout2d Embedding L1Loss LayerNorm LogSoftmax MaxPool2d
+PReLU"""
+
 INTERNALS: dict[str, dict[str, Any]] = {
     "mindspore": {
         "_no_grad": _NoGrad,
@@ -104,7 +102,10 @@ INTERNALS: dict[str, dict[str, Any]] = {
         "_calculate_in_and_out": lambda arr: initializers.fans(arr.shape),
         "_register": initializers.register,
     },
-    "mindspore.nn": {"opt_init_args_register": _unchanged, "no_init_parameters": _no_init_parameters},
+    "mindspore.nn": {
+        "opt_init_args_register": _unchanged,
+        **{f"{name}Ext": getattr(mint.nn, name) for name in _OF_MINT.split()},
+    },
     "mindspore.ops": {"_get_cache_prim": _unchanged, "mixed_precision_cast": floats_as},
     "mindspore.parallel._utils": {
         "_get_device_num": _parallel("device_num"),

@@ -30,11 +30,17 @@ _MODULES = {
     "msnb.dataset.transforms": "dataset.transforms dataset.transforms:c_transforms,py_transforms,transforms",
     "msnb.dataset.vision": "dataset.vision dataset.vision:c_transforms,transforms,utils",
     "msnb.dataset.vision.py_transforms": "dataset.vision:py_transforms",
+    "msnb.experimental": "experimental",
+    "msnb.experimental.optim": """
+        experimental.optim experimental.optim:adadelta,adagrad,adam,adamax,adamw,asgd,nadam,optimizer,radam
+        experimental.optim:rmsprop,rprop,sgd""",
+    "msnb.experimental.optim.lr_scheduler": "experimental.optim.lr_scheduler",
     "msnb.mint": "mint",
-    "msnb.mint.nn": "mint.nn",
+    "msnb.mint.nn": "mint.nn mint.nn:layer mint.nn.layer:activation,basic,conv,normalization,padding,pooling",
+    "msnb.mint.optim": "mint.optim mint.optim:adam,adamw,sgd",
     "msnb.mint.nn.functional": "mint.nn.functional",
     "msnb.nn": """
-        nn nn:cell,grad,layer,loss,optim,utils,wrap nn.loss:loss nn.grad:cell_grad
+        nn nn:cell,grad,layer,loss,optim,utils,wrap nn.loss:loss nn.grad:cell_grad nn.utils:init
         nn.layer:activation,basic,channel_shuffle,combined,container,conv,dense,embedding,image,math
         nn.layer:normalization,padding,pooling,rnn_cells,rnns,timedistributed,transformer
         nn.optim:ada_grad,adadelta,adafactor,adam,adamax,asgd,ftrl,lamb,lars,lazyadam,momentum,optimizer

@@ -1,5 +1,6 @@
 """The everyday part of `mindspore.mint`: PyTorch's names and arguments, for the operations of `msnb.ops`."""
 
+import importlib
 from typing import Any
 
 from msnb.mint import functions, nn  # noqa: F401
@@ -10,4 +11,6 @@ __all__ = ["nn", *names_in("mint")]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "optim":  # imported when first used, as it brings all of `nn` with it
+        return importlib.import_module(f"{__name__}.optim")
     raise missing_name(__name__, name, __all__)

@@ -9,7 +9,7 @@ from msnb.core.tensor import Axes, DTypeLike, Integer, Numeric, Size as _Size, S
 from msnb.core.tensor import Tensor, TensorLike, TensorOrTuple, Tensors
 from msnb.ir import dtypes
 from msnb.ops.random import Seed
-from msnb.mint import nn as nn
+from msnb.mint import nn as nn, optim as optim
 
 def abs(input: TensorLike) -> Tensor: ...
 def acos(input: TensorLike) -> Tensor: ...

@@ -22,6 +22,7 @@ from msnb.ir import dtypes
 from msnb.ops.arguments import require_rank, spread
 from msnb.ops.declaring import (
     mint_function,
+    operation,
 )
 from msnb.ops.random import Seed
 from msnb.ops.tensors.reductions import in_total_dtype, reduce
@@ -39,7 +40,7 @@ def empty(*size: Sizes, dtype: DTypeLike | None = None) -> Tensor:
     return ops.zeros(spread(size), dtype)
 
 
-@mint_function()
+@operation(ops=False, mint=True, functional=True)
 def flatten(input: TensorLike, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """The axes from `start_dim` to `end_dim`, merged into one."""
     return ops.flatten(input, start_dim=start_dim, end_dim=end_dim)

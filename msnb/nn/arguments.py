@@ -36,6 +36,19 @@ def number(name: str, value: Any, least: float = float("-inf"), most: float = fl
     return float(value)
 
 
+def positive(name: str, value: Any) -> float:
+    if number(name, value) <= 0:
+        raise ValueError(f"`{name}` must be greater than 0, not {value}")
+    return float(value)
+
+
+def two_numbers(name: str, value: Any, most: float = float("inf")) -> tuple[float, float]:
+    """Two numbers that are not negative."""
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        raise TypeError(f"`{name}` must be a tuple of two numbers, not {value!r}")
+    return number(name, value[0], 0, most), number(name, value[1], 0, most)
+
+
 def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool):
         raise TypeError(f"`{name}` must be a bool, not {type(value).__name__}")

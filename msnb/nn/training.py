@@ -13,9 +13,9 @@ from msnb.core import trees
 from msnb.core.gradients import shaped_like_gradient
 from msnb.core.recording import branches_on_tensors, invoke, read_attribute
 from msnb.ir import dtypes
-from msnb.nn.arguments import count, flag, number
+from msnb.nn.arguments import count, flag, number, positive
 from msnb.nn.cell import Cell
-from msnb.nn.optim.optimizer import Gradients, Optimizer, positive, state
+from msnb.nn.optim.optimizer import Gradients, Optimizer, state
 from msnb.ops.composite import HyperMap
 from msnb.primitives import OPS, Parameter, Tensor
 

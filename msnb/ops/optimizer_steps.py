@@ -136,7 +136,7 @@ class SGD(Primitive):
         return _subtract(parameters, learning_rate * _where(has_momentum, direction, gradient))
 
 
-def _adagrad(
+def adagrad_step(
     part: Part, var: Tensor, accum: Tensor, lr: Numeric, epsilon: float, update_slots: bool
 ) -> Tensors:
     squares = part.read(accum)
@@ -157,7 +157,7 @@ class ApplyAdagrad(Primitive):
     def __init__(self, update_slots: bool = True) -> None: ...
 
     def __call__(self, var: Tensor, accum: Tensor, lr: Numeric, grad: Tensor) -> Tensors:
-        return _adagrad(Part(grad), var, accum, lr, self.epsilon, self.update_slots)
+        return adagrad_step(Part(grad), var, accum, lr, self.epsilon, self.update_slots)
 
 
 @public()
@@ -182,7 +182,7 @@ class SparseApplyAdagradV2(Primitive):
     ) -> None: ...
 
     def __call__(self, var: Tensor, accum: Tensor, grad: Tensor, indices: TensorLike) -> Tensors:
-        return _adagrad(_rows(var, grad, indices), var, accum, self.lr, self.epsilon, self.update_slots)
+        return adagrad_step(_rows(var, grad, indices), var, accum, self.lr, self.epsilon, self.update_slots)
 
 
 def _proximal(part: Part, var: Tensor, rate: Numeric, l1: Numeric, l2: Numeric) -> Tensor:
@@ -190,7 +190,7 @@ def _proximal(part: Part, var: Tensor, rate: Numeric, l1: Numeric, l2: Numeric) 
     return part.write(var, _towards_zero(moved, rate * l1) / (1 + rate * l2))
 
 
-def _proximal_adagrad(
+def proximal_adagrad_step(
     part: Part, var: Tensor, accum: Tensor, lr: Numeric, l1: Numeric, l2: Numeric
 ) -> Tensors:
     squares = part.write(accum, part.read(accum) + part.gradient * part.gradient)
@@ -213,7 +213,7 @@ class ApplyProximalAdagrad(_Step):
     def __call__(
         self, var: Tensor, accum: Tensor, lr: Numeric, l1: Numeric, l2: Numeric, grad: Tensor
     ) -> Tensors:
-        return _proximal_adagrad(Part(grad), var, accum, lr, l1, l2)
+        return proximal_adagrad_step(Part(grad), var, accum, lr, l1, l2)
 
 
 @public()
@@ -224,10 +224,10 @@ class SparseApplyProximalAdagrad(_Step):
         self, var: Tensor, accum: Tensor, lr: Numeric, l1: Numeric, l2: Numeric, grad: Tensor,
         indices: TensorLike,
     ) -> Tensors:  # fmt: skip
-        return _proximal_adagrad(_rows(var, grad, indices), var, accum, lr, l1, l2)
+        return proximal_adagrad_step(_rows(var, grad, indices), var, accum, lr, l1, l2)
 
 
-def _ftrl(
+def ftrl_step(
     part: Part, var: Tensor, accum: Tensor, linear: Tensor, lr: Numeric, l1: Numeric, l2: Numeric,
     lr_power: Numeric,
 ) -> Tensor:  # fmt: skip
@@ -245,7 +245,7 @@ class ApplyFtrl(_Step):
         self, var: Tensor, accum: Tensor, linear: Tensor, grad: Tensor, lr: Numeric, l1: Numeric, l2: Numeric,
         lr_power: Numeric,
     ) -> Tensor:  # fmt: skip
-        return Tensor(_ftrl(Part(grad), var, accum, linear, lr, l1, l2, lr_power), var.dtype)
+        return Tensor(ftrl_step(Part(grad), var, accum, linear, lr, l1, l2, lr_power), var.dtype)
 
 
 @public()
@@ -265,8 +265,42 @@ class SparseApplyFtrl(Primitive):
     def __call__(
         self, var: Tensor, accum: Tensor, linear: Tensor, grad: Tensor, indices: TensorLike
     ) -> Tensors:
-        _ftrl(_rows(var, grad, indices), var, accum, linear, self.lr, self.l1, self.l2, self.lr_power)
+        ftrl_step(_rows(var, grad, indices), var, accum, linear, self.lr, self.l1, self.l2, self.lr_power)
         return _now(var, accum, linear)
+
+
+@public()
+class FusedSparseFtrl(SparseApplyFtrl):
+    """`ApplyFtrl` on the rows `indices` alone, as in `SparseApplyFtrl`."""
+
+
+@public()
+class FusedSparseProximalAdagrad(SparseApplyProximalAdagrad):
+    """`ApplyProximalAdagrad` on the rows `indices` alone, as in `SparseApplyProximalAdagrad`."""
+
+
+@public()
+class ApplyAdagradDA(_Step):
+    """Adagrad by dual averaging: `var` follows from the sums of all gradients and of their squares."""
+
+    def __call__(
+        self, var: Tensor, gradient_accumulator: Tensor, gradient_squared_accumulator: Tensor, grad: Tensor,
+        lr: Numeric, l1: Numeric, l2: Numeric, global_step: Numeric,
+    ) -> Tensor:  # fmt: skip
+        total = widened(_write(gradient_accumulator, gradient_accumulator + grad))
+        squares = widened(_write(gradient_squared_accumulator, gradient_squared_accumulator + _square(grad)))
+        return _write(
+            var, -lr * _towards_zero(total, l1 * global_step) / (l2 * global_step * lr + _sqrt(squares))
+        )
+
+
+def adadelta_step(
+    part: Part, var: Tensor, accum: Tensor, accum_update: Tensor, lr: Numeric, rho: Numeric, epsilon: Numeric
+) -> None:
+    g = part.gradient
+    step = _sqrt(part.read(accum_update) + epsilon) / _sqrt(part.average(accum, rho, g * g) + epsilon) * g
+    part.average(accum_update, rho, step * step)
+    part.subtract(var, lr * step)
 
 
 @public()
@@ -277,13 +311,25 @@ class ApplyAdadelta(_Step):
         self, var: Tensor, accum: Tensor, accum_update: Tensor, lr: Numeric, rho: Numeric, epsilon: Numeric,
         grad: Tensor,
     ) -> Tensors:  # fmt: skip
-        step = (
-            _sqrt(widened(accum_update) + epsilon)
-            / _sqrt(_average(accum, rho, _square(grad)) + epsilon)
-            * grad
-        )
-        _average(accum_update, rho, step * step)
-        return _subtract(var, lr * step), *_now(accum, accum_update)
+        adadelta_step(Part(grad), var, accum, accum_update, lr, rho, epsilon)
+        return _now(var, accum, accum_update)
+
+
+@public()
+class SparseApplyAdadelta(Primitive):
+    """`ApplyAdadelta` on the rows `indices` alone."""
+
+    epsilon: float
+
+    @prim_attr_register
+    def __init__(self, epsilon: float, use_locking: bool = False) -> None: ...
+
+    def __call__(
+        self, var: Tensor, accum: Tensor, accum_update: Tensor, lr: Numeric, rho: Numeric, grad: Tensor,
+        indices: TensorLike,
+    ) -> Tensors:  # fmt: skip
+        adadelta_step(_rows(var, grad, indices), var, accum, accum_update, lr, rho, self.epsilon)
+        return _now(var, accum, accum_update)
 
 
 def _rms_step(var: Tensor, moment: Tensor, momentum: Numeric, change: Tensor, square: Tensor) -> Tensor:
@@ -300,6 +346,26 @@ class ApplyRMSProp(_Step):
     ) -> Tensor:  # fmt: skip
         square = _average(mean_square, decay, _square(grad))
         return _rms_step(var, moment, momentum, learning_rate * grad, square + epsilon)
+
+
+@public()
+class SparseApplyRMSProp(Primitive):
+    """`ApplyRMSProp` on the rows `indices` alone."""
+
+    rho: float
+    momentum: float
+    epsilon: float
+
+    @prim_attr_register
+    def __init__(self, rho: float, momentum: float, epsilon: float, use_locking: bool = False) -> None: ...
+
+    def __call__(
+        self, var: Tensor, ms: Tensor, mom: Tensor, lr: Numeric, grad: Tensor, indices: TensorLike
+    ) -> Tensors:
+        part = _rows(var, grad, indices)
+        spread = _sqrt(part.average(ms, self.rho, part.gradient * part.gradient) + self.epsilon)
+        part.subtract(var, part.write(mom, self.momentum * part.read(mom) + lr * part.gradient / spread))
+        return _now(var, ms, mom)
 
 
 @public()
@@ -380,6 +446,62 @@ class ApplyAdamWithAmsgrad(Primitive):
     ) -> Tensors:  # fmt: skip
         direction = adam_direction(Part(grad), m, v, self.beta1, self.beta2, self.epsilon, largest_v=vhat)
         return _subtract(var, adam_rate(lr, beta1_power, beta2_power) * direction), *_now(m, v, vhat)
+
+
+@public()
+class ApplyAdamWithAmsgradV2(_Step):
+    """`ApplyAdamWithAmsgrad`, with the betas and epsilon as operands."""
+
+    def __call__(
+        self, var: Tensor, m: Tensor, v: Tensor, vhat: Tensor, beta1_power: Numeric, beta2_power: Numeric,
+        lr: Numeric, beta1: Numeric, beta2: Numeric, epsilon: Numeric, grad: Tensor,
+    ) -> Tensors:  # fmt: skip
+        direction = adam_direction(Part(grad), m, v, beta1, beta2, epsilon, largest_v=vhat)
+        return _subtract(var, adam_rate(lr, beta1_power, beta2_power) * direction), *_now(m, v, vhat)
+
+
+@public()
+class AdamNoUpdateParam(_WithNesterov):
+    """Updates Adam's moments, and gives what is to be added to the weights."""
+
+    def __call__(
+        self, m: Tensor, v: Tensor, beta1_power: Numeric, beta2_power: Numeric, lr: Numeric, beta1: Numeric,
+        beta2: Numeric, epsilon: Numeric, gradient: Tensor,
+    ) -> Tensor:  # fmt: skip
+        direction = adam_direction(Part(gradient), m, v, beta1, beta2, epsilon, self.use_nesterov)
+        return Tensor(-adam_rate(lr, beta1_power, beta2_power) * direction, gradient.dtype)
+
+
+def lars_gradient(
+    weight: Tensor, gradient: Tensor, norms: Tensors, decay: Numeric, rate: Numeric, epsilon: float,
+    coefficient: float, clips: bool,
+) -> Tensor:  # fmt: skip
+    """The decayed gradient, scaled by how large the weight is beside it. `norms` are those of the two."""
+    trust = coefficient * norms[0] / (norms[1] + decay * norms[0] + epsilon)
+    trust = _where((norms[0] > 0) & (norms[1] > 0), trust, 1)
+    return (OPS["minimum"](trust / rate, 1) if clips else trust) * (gradient + decay * weight)
+
+
+@public()
+class LARSUpdate(Primitive):
+    """The gradient that layer-wise adaptive rate scaling steps by. The two norms are sums of squares."""
+
+    epsilon: float
+    hyperpara: float
+    use_clip: bool
+
+    @prim_attr_register
+    def __init__(self, epsilon: float = 1e-5, hyperpara: float = 0.001, use_clip: bool = False) -> None: ...
+
+    def __call__(
+        self, weight: Tensor, gradient: Tensor, norm_weight: Tensor, norm_gradient: Tensor,
+        weight_decay: Numeric, learning_rate: Numeric,
+    ) -> Tensor:  # fmt: skip
+        norms, settings = (
+            (_sqrt(norm_weight), _sqrt(norm_gradient)),
+            (self.epsilon, self.hyperpara, self.use_clip),
+        )
+        return lars_gradient(weight, gradient, norms, weight_decay, learning_rate, *settings)
 
 
 @public()

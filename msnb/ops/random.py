@@ -350,7 +350,7 @@ def dropout1d(input: TensorLike, p: float = 0.5, training: bool = True) -> Tenso
     return _dropped(require_rank("dropout1d", input, 2, 3), p, training, shared_axes=1)
 
 
-@operation(functional=True)
+@operation()
 def dropout2d(input: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
     """`dropout` of whole channels of images."""
     return _dropped(require_rank("dropout2d", input, 3, 4), p, training, shared_axes=2)

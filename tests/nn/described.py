@@ -42,8 +42,15 @@ def made(thing, names):
 
 
 class Library:
+    """The names of `nn` or, with a path, those of the module that `made` is given under that path."""
+
+    def __init__(self, path=None):
+        self._path = path
+
     def __getattr__(self, name):
-        return named(name)
+        if self._path is None:
+            return named(name)
+        return Described(f"{self._path}.{name}", lambda names: getattr(names[self._path], name))
 
 
 class Case(NamedTuple):

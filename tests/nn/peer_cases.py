@@ -4,6 +4,7 @@ After adding a case, store the peers' results for it with `scripts/compare_peers
 interpreters import this file too, so it does not import msnb.
 """
 
+from nn.cases import layers, like_torch, training
 from nn.described import Case, Library, named
 
 nn = torch = Library()
@@ -386,5 +387,6 @@ RECORDS = {
     ],
     "Adagrad": [Case(nn.Dense(3, 2), [x(4, 3)], optimizer=nn.Adagrad(params, 0.2, 0.1))],
 }
+RECORDS |= layers.RECORDS | training.RECORDS | like_torch.RECORDS
 
 CASES = [case for cases in RECORDS.values() for case in cases]

@@ -1,5 +1,6 @@
 """How msnb, MindSpore and PyTorch each run a case of peer_cases.py. The peers import this file too."""
 
+import importlib
 import math
 import zlib
 from pathlib import Path
@@ -9,13 +10,15 @@ from nn.described import made
 
 STORED = Path(__file__).with_name("data") / "peers.npz"
 STEPS = 4
+LIKE_TORCH = {"mint.nn": "nn", "mint.optim": "optim", "experimental.optim": "optim"}
+"""These modules have the names of those of PyTorch, so one description serves for both."""
 
 
 class fixed:
     """An input that is not differentiated."""
 
     def __init__(self, array):
-        self.array = array
+        self.array = np.asarray(array, np.float32 if np.asarray(array).dtype == float else None)
 
 
 class Data:
@@ -65,7 +68,9 @@ def arguments(case, tensor, step=0):
 
 def first_value(index, name, shape):
     value = Data(f"parameter {index}").x(*shape)
-    return np.abs(value) + 0.5 if "variance" in name else value
+    if "batches" in name:
+        return np.zeros(shape, np.int64)
+    return np.abs(value) + 0.5 if "var" in name else value
 
 
 def flat(output):
@@ -85,6 +90,7 @@ def weighted_sum(outputs, tensor, squared):
 def build(case, ms):
     """The layer, with its first values, and the optimizer or None. `ms` is the module mindspore or msnb."""
     names = {name: getattr(ms.nn, name) for name in ms.nn.__all__} | {"Tensor": ms.Tensor}
+    names |= {path: importlib.import_module(f"{ms.__name__}.{path}") for path in LIKE_TORCH}
     layer = made(case.layer, names).set_train(case.training)
     for index, parameter in enumerate(layer.get_parameters()):
         parameter.set_data(ms.Tensor(first_value(index, parameter.name, parameter.shape)))
@@ -116,12 +122,13 @@ def run(case, ms):
 
 
 def run_in_torch(case, torch):
-    layer = made(case.torch, vars(torch.nn))
-    layer = layer.train(case.training) if isinstance(layer, torch.nn.Module) else layer
-    params = list(layer.parameters()) if isinstance(layer, torch.nn.Module) else []
-    for index, parameter in enumerate(params):
-        parameter.data = torch.tensor(first_value(index, "", parameter.shape))
-    optimizer = made(case.torch_optimizer, vars(torch.optim) | {"params": params})
+    names = {path: getattr(torch, theirs) for path, theirs in LIKE_TORCH.items()} | {"Tensor": torch.tensor}
+    layer = made(case.torch, vars(torch.nn) | names).train(case.training)
+    params = list(layer.parameters())
+    statistics = {name: each for name, each in layer.named_buffers() if name.startswith(("running", "num_"))}
+    for index, (name, tensor) in enumerate([*layer.named_parameters(), *statistics.items()]):
+        tensor.data = torch.tensor(first_value(index, name, tensor.shape))
+    optimizer = made(case.torch_optimizer, vars(torch.optim) | names | {"params": params})
 
     for step in range(STEPS if optimizer else 1):
         variables, filled = arguments(case, torch.tensor, step)
@@ -130,7 +137,11 @@ def run_in_torch(case, torch):
         if optimizer:
             optimizer.step()
             optimizer.zero_grad()
-    parts = ([], [], params) if optimizer else (outputs, [each.grad for each in variables + params], [])
+    parts = (
+        ([], [], params)
+        if optimizer
+        else (outputs, [each.grad for each in variables + params], statistics.values())
+    )
     return labelled(*parts, lambda tensor: tensor.detach().numpy())
 
 

@@ -171,7 +171,7 @@ def test_a_wrong_input(call, error, message, mode):
         (lambda: nn.Conv2d(3, 4, 3, group=2), ValueError, "divisible"),
         (lambda: nn.MaxPool2d(2, 2, ceil_mode=True), ValueError, 'pad_mode="pad"'),
         (lambda: nn.Dropout(0.0), ValueError, "keep_prob"),
-        (lambda: nn.Dropout(0.5, 0.5), ValueError, "not both"),
+        (lambda: nn.Dropout(0.4, 0.5), ValueError, "not both"),
         (lambda: nn.MultiheadAttention(5, 2), ValueError, "divisible"),
         (lambda: nn.MSELoss("average"), ValueError, "`reduction` must be one of"),
     ],

@@ -7,6 +7,7 @@ import msnb as ms
 from msnb import Parameter, Tensor, nn, ops
 from msnb.backends.evaluator import evaluate
 from msnb.core.record import flops
+from msnb.experimental import optim
 from msnb.ir.scope import Called
 from msnb.primitives import OPS, Kind
 
@@ -30,7 +31,7 @@ def attending():
     return lambda x: attend(x, x, x)[0]
 
 
-IMAGES, LABELS = normal(2, 4, 5, 5), Tensor([2, 0])
+IMAGES, VOLUMES, LABELS = normal(2, 4, 5, 5), normal(1, 2, 3, 3, 3), Tensor([2, 0])
 USES = {
     "layer_norm": (lambda: nn.LayerNorm((5,)), [IMAGES]),
     "batch_norm": (lambda: nn.BatchNorm2d(4).set_train(), [IMAGES]),
@@ -40,6 +41,22 @@ USES = {
     "avg_pool2d": (lambda: nn.AvgPool2d(3, 2, "same"), [IMAGES]),
     "adaptive_avg_pool": (lambda: nn.AdaptiveAvgPool2d((2, 3)), [IMAGES]),
     "adaptive_max_pool": (lambda: lambda x: ops.adaptive_max_pool2d(x, 2), [IMAGES]),
+    "max_pool3d": (lambda: lambda x: ops.max_pool3d(x, 2), [VOLUMES]),
+    "avg_pool3d": (lambda: lambda x: ops.avg_pool3d(x, 2), [VOLUMES]),
+    "lp_pool": (lambda: lambda x: ops.lp_pool2d(x, 2, 2), [IMAGES]),
+    "max_unpool": (
+        lambda: lambda x: ops.max_unpool2d(*ops.max_pool2d(x, 2, return_indices=True), 2, None, 0, (5, 5)),
+        [IMAGES],
+    ),
+    "fractional_max_pool": (
+        lambda: lambda x, shifts: ops.fractional_max_pool2d(x, 2, 3, _random_samples=shifts),
+        [IMAGES, normal(2, 4, 2).sigmoid()],
+    ),
+    "conv3d": (lambda: ops.conv3d, [VOLUMES, normal(2, 2, 2, 2, 2)]),
+    "conv3d_transpose": (lambda: ops.conv3d_transpose, [VOLUMES, normal(2, 2, 2, 2, 2)]),
+    "grid_sample": (lambda: ops.grid_sample, [IMAGES, normal(2, 3, 3, 2)]),
+    "lrn": (lambda: ops.lrn, [IMAGES]),
+    "instance_norm": (lambda: nn.InstanceNorm2d(4).set_train(), [IMAGES]),
     "cross_entropy": (nn.CrossEntropyLoss, [normal(2, 3), LABELS]),
     "nll_loss": (nn.NLLLoss, [normal(2, 3), LABELS]),
     "attention": (attending, [normal(3, 2, 4)]),
@@ -49,6 +66,20 @@ USES = {
     "adam_weight_decay": stepping(lambda weights: nn.AdamWeightDecay(weights, weight_decay=0.1)),
     "rmsprop": stepping(nn.RMSProp),
     "adagrad": stepping(nn.Adagrad),
+    "adagrad_v2": stepping(optim.Adagrad),
+    "proximal_adagrad": stepping(nn.ProximalAdagrad),
+    "ftrl": stepping(nn.FTRL),
+    "adadelta": stepping(nn.Adadelta),
+    "rmsprop_v2": stepping(optim.RMSprop),
+    "rprop": stepping(nn.Rprop),
+    "asgd": stepping(nn.ASGD),
+    "adamax": stepping(nn.AdaMax),
+    "adam_v2": stepping(optim.AdamW),
+    "radam": stepping(optim.RAdam),
+    "nadam": stepping(optim.NAdam),
+    "lamb": stepping(lambda weights: nn.Lamb(weights, 0.1)),
+    "lars": stepping(lambda weights: nn.LARS(nn.SGD(weights))),
+    "adafactor": stepping(nn.AdaFactor),
 }
 
 

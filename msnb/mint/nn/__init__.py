@@ -1,11 +1,28 @@
-"""Of `mindspore.mint.nn`, msnb has the functions. The layers are in `msnb.nn`."""
+"""Layers with PyTorch's arguments, defaults and Parameter names, and their `functional` forms.
 
-from typing import Any
+The layers are imported when one is first used, since a program may want only the functions.
+"""
 
-from msnb.mint.nn import functional
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["functional"]
+from msnb.mint.nn import functional as functional
+from msnb.ops.declaring import missing_name
+
+if TYPE_CHECKING:
+    from msnb.mint.nn.layers import *  # noqa: F403
 
 
 def __getattr__(name: str) -> Any:
-    raise AttributeError(f"{__name__} has no `{name}`: it has only `functional`. The layers are in `msnb.nn`")
+    if name.startswith("__") and name != "__all__":
+        raise AttributeError(name)
+    layers = importlib.import_module(f"{__name__}.layers")
+    globals().update({each: getattr(layers, each) for each in layers.__all__})
+    names = globals().setdefault("__all__", ["functional", *layers.__all__])
+    if name not in globals():
+        raise missing_name(__name__, name, names)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted(__getattr__("__all__"))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msnb.mint.nn import functions  # noqa: F401
+import msnb.mint.nn.functions  # noqa: F401
 from msnb.ops.declaring import missing_name, names_in
 
 globals().update(names_in("functional"))

@@ -30,8 +30,8 @@ class _Plain(Cell):
 class ReLU(_Plain):
     """`max(x, 0)`."""
 
-    def construct(self, x: Tensor) -> Tensor:
-        return ops.relu(x)
+    def construct(self, input: Tensor) -> Tensor:
+        return ops.relu(input)
 
 
 class ReLU6(_Plain):
@@ -58,8 +58,8 @@ class Sigmoid(_Plain):
 class LogSigmoid(_Plain):
     """`log(sigmoid(x))`."""
 
-    def construct(self, x: Tensor) -> Tensor:
-        return ops.logsigmoid(x)
+    def construct(self, input_x: Tensor) -> Tensor:
+        return ops.logsigmoid(input_x)
 
 
 class SiLU(_Plain):
@@ -72,15 +72,15 @@ class SiLU(_Plain):
 class Mish(_Plain):
     """`x * tanh(log(1 + exp(x)))`."""
 
-    def construct(self, x: Tensor) -> Tensor:
-        return ops.mish(x)
+    def construct(self, input_x: Tensor) -> Tensor:
+        return ops.mish(input_x)
 
 
 class SeLU(_Plain):
     """An ELU, scaled so that it keeps a mean of 0 and a variance of 1."""
 
-    def construct(self, x: Tensor) -> Tensor:
-        return ops.selu(x)
+    def construct(self, input_x: Tensor) -> Tensor:
+        return ops.selu(input_x)
 
 
 class Softsign(_Plain):
@@ -93,15 +93,15 @@ class Softsign(_Plain):
 class HSwish(_Plain):
     """`x * relu6(x + 3) / 6`: a cheaper SiLU."""
 
-    def construct(self, x: Tensor) -> Tensor:
-        return ops.hardswish(x)
+    def construct(self, input: Tensor) -> Tensor:
+        return ops.hardswish(input)
 
 
 class HSigmoid(_Plain):
     """`relu6(x + 3) / 6`: a sigmoid made of straight lines."""
 
-    def construct(self, x: Tensor) -> Tensor:
-        return ops.hardsigmoid(x)
+    def construct(self, input: Tensor) -> Tensor:
+        return ops.hardsigmoid(input)
 
 
 class _WithAlpha(Cell):
@@ -171,8 +171,8 @@ class _AlongAxis(Cell):
 class Softmax(_AlongAxis):
     """Turns scores into probabilities that sum to 1 along `axis`."""
 
-    def construct(self, x: Tensor) -> Tensor:
-        return ops.softmax(x, self.axis)
+    def construct(self, input: Tensor) -> Tensor:
+        return ops.softmax(input, self.axis)
 
 
 class Softmin(_AlongAxis):
@@ -225,15 +225,15 @@ class _Shrink(Cell):
 class SoftShrink(_Shrink):
     """Moves each element towards 0 by `lambd`, and no further than 0."""
 
-    def construct(self, x: Tensor) -> Tensor:
-        return ops.softshrink(x, self.lambd)
+    def construct(self, input: Tensor) -> Tensor:
+        return ops.softshrink(input, self.lambd)
 
 
 class HShrink(_Shrink):
     """Zeroes the elements within `lambd` of 0."""
 
-    def construct(self, x: Tensor) -> Tensor:
-        return ops.hardshrink(x, self.lambd)
+    def construct(self, input: Tensor) -> Tensor:
+        return ops.hardshrink(input, self.lambd)
 
 
 class Threshold(Cell):
@@ -243,8 +243,34 @@ class Threshold(Cell):
         super().__init__()
         self.threshold, self.value = number("threshold", threshold), number("value", value)
 
+    def construct(self, input_x: Tensor) -> Tensor:
+        return ops.threshold(input_x, self.threshold, self.value)
+
+
+class FastGelu(_Plain):
+    """`x * sigmoid(1.702 * x)`, which is close to GELU."""
+
     def construct(self, x: Tensor) -> Tensor:
-        return ops.threshold(x, self.threshold, self.value)
+        return ops.fast_gelu(x)
+
+
+class Softmax2d(_Plain):
+    """The softmax over the channels of each pixel."""
+
+    def construct(self, x: Tensor) -> Tensor:
+        check_input(self, x, (3, 4))
+        return ops.softmax(x, -3)
+
+
+class RReLU(Cell):
+    """A LeakyReLU with a random slope for each element. As in MindSpore, also outside training."""
+
+    def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3) -> None:
+        super().__init__()
+        self.lower, self.upper = number("lower", lower), number("upper", upper, lower)
+
+    def construct(self, x: Tensor) -> Tensor:
+        return ops.rrelu(x, self.lower, self.upper)
 
 
 _BY_NAME: dict[str, Callable[[], Cell]] = {
@@ -252,13 +278,15 @@ _BY_NAME: dict[str, Callable[[], Cell]] = {
     for cls in (
         ReLU, ReLU6, Tanh, Sigmoid, LogSigmoid, SiLU, Mish, SeLU, Softsign, HSwish, HSigmoid, ELU, CELU,
         LeakyReLU, GELU, Hardtanh, Softmax, Softmin, LogSoftmax, GLU, PReLU, Tanhshrink, SoftShrink, HShrink,
+        Softmax2d, RReLU,
     )
-}  # fmt: skip
+} | {"fast_gelu": FastGelu}  # fmt: skip
 
 
-def get_activation(name: str | None) -> Cell | None:
-    """The activation with a name such as "relu", with its default settings."""
-    return None if name is None else _BY_NAME[one_of("activation", name, _BY_NAME)]()
+def get_activation(name: str | None, prim_name: str | None = None) -> Cell | None:
+    """The activation with a name such as "relu", with its default settings. An error names `prim_name`."""
+    what = "activation" if prim_name is None else f"{prim_name}.activation"
+    return None if name is None else _BY_NAME[one_of(what, name, _BY_NAME)]()
 
 
 def as_activation(activation: Any) -> Any:
@@ -271,7 +299,8 @@ def as_activation(activation: Any) -> Any:
 
 
 __all__ = [
-    "CELU", "ELU", "GELU", "GLU", "HShrink", "HSigmoid", "HSwish", "Hardtanh", "LeakyReLU", "LogSigmoid",
-    "LogSoftmax", "Mish", "PReLU", "ReLU", "ReLU6", "SeLU", "SiLU", "Sigmoid", "SoftShrink", "Softmax",
-    "Softmin", "Softsign", "Tanh", "Tanhshrink", "Threshold", "get_activation",
+    "CELU", "ELU", "FastGelu", "GELU", "GLU", "HShrink", "HSigmoid", "HSwish", "Hardtanh", "LeakyReLU",
+    "LogSigmoid", "LogSoftmax", "Mish", "PReLU", "RReLU", "ReLU", "ReLU6", "SeLU", "SiLU", "Sigmoid",
+    "SoftShrink", "Softmax", "Softmax2d", "Softmin", "Softsign", "Tanh", "Tanhshrink", "Threshold",
+    "get_activation",
 ]  # fmt: skip

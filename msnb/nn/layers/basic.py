@@ -1,4 +1,4 @@
-"""Dense, and the layers that only reshape, pad or drop."""
+"""Dense, and the layers that only reshape or drop."""
 
 # Tensor's operators give `Any`, and so may operations.
 # mypy: no-warn-return-any
@@ -12,7 +12,7 @@ from msnb import ops
 from msnb.compiler.sharding import call_as_operator, uses_strategies
 from msnb.core.recording import invoke
 from msnb.ir import dtypes
-from msnb.nn.arguments import Sizes, check_input, count, counts, flag, number, one_of
+from msnb.nn.arguments import check_input, count, flag, number
 from msnb.nn.cell import Cell
 from msnb.nn.initializers import Init, new_parameter, or_uniform
 from msnb.nn.layers.activations import Activation, as_activation
@@ -100,8 +100,35 @@ class Linear(_Affine):
         self.in_features, self.out_features = in_features, out_features
 
 
+class BiDense(Cell):
+    """`input1 @ weight[i] @ input2 + bias[i]` for each output i."""
+
+    def __init__(
+        self, in1_channels: int, in2_channels: int, out_channels: int, weight_init: Init | None = None,
+        bias_init: Init | None = None, has_bias: bool = True, dtype: dtypes.DType = dtypes.float32,
+    ) -> None:  # fmt: skip
+        super().__init__()
+        self.in1_channels = first = count("in1_channels", in1_channels)
+        self.in2_channels = second = count("in2_channels", in2_channels)
+        self.out_channels = outputs = count("out_channels", out_channels)
+        self.has_bias = flag("has_bias", has_bias)
+        self.weight = new_parameter("weight", or_uniform(weight_init, first), (outputs, first, second), dtype)
+        self.bias = (
+            new_parameter("bias", or_uniform(bias_init, first), (outputs,), dtype) if has_bias else None
+        )
+
+    def construct(self, input1: Tensor, input2: Tensor) -> Tensor:
+        return ops.bidense(input1, input2, self.weight, self.bias)
+
+    def extend_repr(self) -> str:
+        return self._settings("in1_channels in2_channels out_channels has_bias")
+
+
 class Identity(Cell):
-    """Gives its input itself, not a copy."""
+    """Gives its input itself, not a copy. It takes any arguments, so that it can stand in for any layer."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        super().__init__()
 
     def construct(self, input: Tensor) -> Tensor:
         return input
@@ -132,17 +159,21 @@ class Unflatten(Cell):
         super().__init__()
         self.axis, self.unflattened_size = axis, tuple(unflattened_size)
 
-    def construct(self, x: Tensor) -> Tensor:
-        axis = normalize_axis(self.axis, x.ndim)
-        return ops.reshape(x, (*x.shape[:axis], *self.unflattened_size, *x.shape[axis + 1 :]))
+    def construct(self, input_x: Tensor) -> Tensor:
+        axis, shape = normalize_axis(self.axis, input_x.ndim), input_x.shape
+        return ops.reshape(input_x, (*shape[:axis], *self.unflattened_size, *shape[axis + 1 :]))
 
 
 class _Dropout(Cell):
-    def __init__(self, keep_prob: float | None = None, p: float | None = None) -> None:
+    def __init__(
+        self, keep_prob: float = 0.5, p: float | None = None, dtype: dtypes.DType = dtypes.float32
+    ) -> None:
         super().__init__()
-        if keep_prob is not None and p is not None:
+        if keep_prob != 0.5 and p is not None:
             raise ValueError("Dropout takes `p` or `keep_prob`, which is `1 - p`, and not both")
-        keeps = 0.5 if keep_prob is None else number("keep_prob", keep_prob, 0, 1)
+        if not dtypes.is_float(dtype):
+            raise TypeError(f"`dtype` is that of the input, which must hold floats, not {dtype}")
+        keeps = number("keep_prob", keep_prob, 0, 1)
         self.p = 1 - keeps if p is None else number("p", p, 0, 1)
         if self.p == 1:
             raise ValueError("this Dropout would keep nothing. Its first argument is `keep_prob`; try `p=`")
@@ -180,96 +211,14 @@ class Dropout2d(_ChannelDropout):
         return ops.dropout2d(x, self.p, True) if self.training and self.p else x
 
 
-class Pad(Cell):
-    """`paddings` has a pair (before, after) for each axis. Of the mirrors, "SYMMETRIC" repeats the edge."""
-
-    def __init__(self, paddings: Sequence[Sequence[int]], mode: str = "CONSTANT") -> None:
-        super().__init__()
-        if not isinstance(paddings, tuple | list) or not all(isinstance(p, tuple | list) for p in paddings):
-            raise TypeError(f"`paddings` must be a tuple with a pair for each axis, not {paddings!r}")
-        self.paddings = tuple(counts("paddings", pair, 2, least=0) for pair in paddings)
-        self.mode = one_of("mode", mode, ("CONSTANT", "REFLECT", "SYMMETRIC"))
+class Dropout3d(_ChannelDropout):
+    """Drops whole channels of (batch, channels, depth, height, width)."""
 
     def construct(self, x: Tensor) -> Tensor:
-        check_input(self, x, ranks=(len(self.paddings),))
-        if self.mode == "CONSTANT":
-            return ops.pad(x, [size for pair in reversed(self.paddings) for size in pair])
-        for axis, (before, after) in enumerate(self.paddings):
-            x = self._mirrored(x, axis, before, after) if before or after else x
-        return Tensor(x)  # a copy, even with nothing to pad
-
-    def _mirrored(self, x: Any, axis: int, before: int, after: int) -> Any:
-        edge, size, earlier = int(self.mode == "REFLECT"), x.shape[axis], (slice(None),) * axis
-        if isinstance(size, int) and max(before, after) > size - edge:
-            raise ValueError(f"cannot mirror {max(before, after)} elements of axis {axis}, of size {size}")
-        mirror = x[(*earlier, slice(None, None, -1))]
-        head = mirror[(*earlier, slice(size - edge - before, size - edge))]
-        return ops.concat([head, x, mirror[(*earlier, slice(edge, edge + after))]], axis)
-
-    def extend_repr(self) -> str:
-        return self._settings("paddings mode")
-
-
-class _ConstantPad(Cell):
-    _axes = 2
-
-    def __init__(self, padding: Sizes, value: float) -> None:
-        super().__init__()
-        self.padding = tuple(padding) if isinstance(padding, tuple | list) else (padding,) * 2 * self._axes
-        self.value = value
-
-    def construct(self, x: Tensor) -> Tensor:
-        return ops.pad(x, self.padding, value=self.value)
-
-    def extend_repr(self) -> str:
-        return self._settings("padding value")
-
-
-class ConstantPad2d(_ConstantPad):
-    """`padding` is one size for all sides, or (left, right, top, bottom)."""
-
-
-class ConstantPad1d(_ConstantPad):
-    """`padding` is one size for both ends of the last axis, or a pair."""
-
-    _axes = 1
-
-
-class ZeroPad2d(_ConstantPad):
-    """Pads with zeros. `padding` is one size for all sides, or (left, right, top, bottom)."""
-
-    def __init__(self, padding: Sizes) -> None:
-        super().__init__(padding, 0)
-
-
-class ReflectionPad2d(Cell):
-    """`padding` is one size for all sides, or (left, right, top, bottom)."""
-
-    def __init__(self, padding: Sizes) -> None:
-        super().__init__()
-        self.padding = counts("padding", padding, 4, least=0)
-
-    def construct(self, x: Tensor) -> Tensor:
-        return ops.pad(x, self.padding, "reflect")
-
-
-class Upsample(Cell):
-    """`ops.interpolate`, with these settings."""
-
-    def __init__(
-        self, size: Sizes | None = None, scale_factor: float | Sequence[float] | None = None,
-        mode: str = "nearest", align_corners: bool | None = None, recompute_scale_factor: bool | None = None,
-    ) -> None:  # fmt: skip
-        super().__init__()
-        self.size, self.scale_factor, self.mode = size, scale_factor, mode
-        self.align_corners, self.recompute_scale_factor = align_corners, recompute_scale_factor
-
-    def construct(self, x: Tensor) -> Tensor:
-        settings = self.size, self.scale_factor, self.mode, self.align_corners, self.recompute_scale_factor
-        return ops.interpolate(x, *settings)
+        return ops.dropout3d(x, self.p, True) if self.training and self.p else x
 
 
 __all__ = [
-    "ConstantPad1d", "ConstantPad2d", "Dense", "Dropout", "Dropout1d", "Dropout2d", "Flatten", "Identity",
-    "Linear", "Pad", "ReflectionPad2d", "Unflatten", "Upsample", "ZeroPad2d",
+    "BiDense", "Dense", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "Flatten", "Identity", "Linear",
+    "Unflatten",
 ]  # fmt: skip

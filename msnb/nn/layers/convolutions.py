@@ -12,12 +12,13 @@ from msnb.nn.arguments import Sizes, check_input, count, counts, flag, one_of
 from msnb.nn.cell import Cell
 from msnb.nn.initializers import Init, new_parameter, or_uniform
 from msnb.nn.layers.operators import on_demand
+from msnb.ops.network.convolutions import convolved, transposed
+from msnb.ops.network.windows import each_result
 from msnb.primitives import Tensor
-from msnb.primitives.convolutions import CONV2D_TRANSPOSE
 
 
 class Windowed(Cell):
-    """A layer that slides a window over images, or over signals that it treats as images of one row."""
+    """A layer that slides a window over volumes, images, or signals, which are images of one row to it."""
 
     _axes = 2
     _channels: int | None = None
@@ -33,33 +34,35 @@ class Windowed(Cell):
         data_format: str,
     ) -> None:
         super().__init__()
-        self.kernel_size, self.stride = self._pair("kernel_size", kernel_size), self._pair("stride", stride)
-        self.dilation, self.padding = self._pair("dilation", dilation), padding
+        self.kernel_size, self.stride = self._sizes("kernel_size", kernel_size), self._sizes("stride", stride)
+        self.dilation, self.padding = self._sizes("dilation", dilation), padding
         self.pad_mode = one_of("pad_mode", str(pad_mode).lower(), ("same", "valid", "pad"))
-        self.data_format = one_of("data_format", data_format, ("NCHW", "NHWC"))
+        self.data_format = one_of(
+            "data_format", data_format, ("NCDHW",) if self._axes == 3 else ("NCHW", "NHWC")
+        )
         if isinstance(padding, tuple | list) and len(padding) == self._axes:
             padding = [side for size in padding for side in (size, size)]
-        self._sides = (0, 0, *counts("padding", padding, 2 * self._axes, least=0))[-4:]
+        self._sides = (0, 0) * (self._axes == 1) + counts("padding", padding, 2 * self._axes, least=0)
         self._needs_pad_mode("padding", any(self._sides))
 
-    def _pair(self, name: str, given: Any) -> tuple[int, ...]:
-        return (1, *counts(name, given, self._axes))[-2:]
+    def _sizes(self, name: str, given: Any) -> tuple[int, ...]:
+        return (1,) * (self._axes == 1) + counts(name, given, self._axes)
 
     def _needs_pad_mode(self, name: str, is_given: bool) -> None:
         if is_given and self.pad_mode != "pad":
             raise ValueError(f'`{name}` needs pad_mode="pad", and this {self.cls_name} has "{self.pad_mode}"')
 
-    def construct(self, x: Tensor) -> Tensor | tuple[Tensor, ...]:
+    def construct(self, x: Tensor) -> Any:
         is_last, rank = self.data_format == "NHWC", self._axes + 2
         ranks = (rank - 1, rank) if self._batch_is_optional else (rank,)
         check_input(self, x, ranks, axis=-1 if is_last else 1, size=self._channels)
         x = ops.movedim(x, -1, -3) if is_last else x
-        result = self._on_images(x if self._axes == 2 else x[..., None, :])
+        result = self._on_images(x[..., None, :] if self._axes == 1 else x)
 
         def as_given(y: Any) -> Any:
-            return ops.movedim(y, -3, -1) if is_last else y if self._axes == 2 else y[..., 0, :]
+            return ops.movedim(y, -3, -1) if is_last else y[..., 0, :] if self._axes == 1 else y
 
-        return tuple(map(as_given, result)) if isinstance(result, tuple) else as_given(result)
+        return each_result(result, as_given)
 
     def _on_images(self, x: Any) -> Any:
         raise NotImplementedError
@@ -100,9 +103,8 @@ class _Convolution(Windowed):
 
     def _on_images(self, x: Any) -> Any:
         weight = ops.movedim(self.weight, -1, 1) if self.data_format == "NHWC" else self.weight
-        return ops.conv2d(
-            x, weight, self.bias, self.stride, self.pad_mode, self._sides, self.dilation, self.group
-        )
+        window = self.stride, self.pad_mode, self._sides, self.dilation
+        return convolved(len(self.stride), x, weight, self.bias, *window, self.group)
 
     def extend_repr(self) -> str:
         channels = f"input_channels={self.in_channels}, output_channels={self.out_channels}"
@@ -141,6 +143,21 @@ class Conv2d(_Convolution):
         self._add_weights(in_channels, out_channels, group, has_bias, weight_init, bias_init, dtype)
 
 
+class Conv3d(_Convolution):
+    """For (batch, channels, depth, height, width). By default it keeps the size, and has no bias."""
+
+    _axes = 3
+
+    def __init__(
+        self, in_channels: int, out_channels: int, kernel_size: Sizes, stride: Sizes = 1,
+        pad_mode: str = "same", padding: Sizes = 0, dilation: Sizes = 1, group: int = 1,
+        has_bias: bool = False, weight_init: Init | None = None, bias_init: Init | None = None,
+        data_format: str = "NCDHW", dtype: dtypes.DType = dtypes.float32,
+    ) -> None:  # fmt: skip
+        super().__init__(kernel_size, stride, pad_mode, padding, dilation, data_format)
+        self._add_weights(in_channels, out_channels, group, has_bias, weight_init, bias_init, dtype)
+
+
 class _OnSignals(_Convolution):
     _axes = 1
 
@@ -160,26 +177,14 @@ class Conv1d(_OnSignals):
 class _Transposed(_Convolution):
     """The gradient of a convolution by its input. With "same", each size is multiplied by the stride."""
 
+    _reaches_further: Sizes = 0
+
     def _weight_shape(self) -> tuple[int, ...]:
         return (self.in_channels, self.out_channels // self.group, *self.kernel_size)
 
     def _on_images(self, x: Any) -> Any:
-        image: list[Any] = []
-        sides: list[int] = []
-        for axis, step in enumerate(self.stride):
-            span = self.dilation[axis] * (self.kernel_size[axis] - 1) + 1
-            overlap, cut = max(span - step, 0), self._sides[2 * axis : 2 * axis + 2]
-            more = {"same": 0, "valid": overlap, "pad": span - step - sum(cut)}[self.pad_mode]
-            image.append(x.shape[2 + axis] * step + more)
-            sides += (overlap // 2, overlap - overlap // 2) if self.pad_mode == "same" else cut
-        settings = {
-            "stride": self.stride,
-            "padding": tuple(sides),
-            "dilation": self.dilation,
-            "groups": self.group,
-        }
-        y = CONV2D_TRANSPOSE(x, self.weight, *image, **settings)
-        return y if self.bias is None else ops.bias_add(y, self.bias)
+        window = self.stride, self.pad_mode, self._sides, self._reaches_further, self.dilation
+        return transposed(len(self.stride), x, self.weight, self.bias, *window, self.group)
 
 
 class Conv2dTranspose(_Transposed):
@@ -205,4 +210,21 @@ class Conv1dTranspose(_Transposed, _OnSignals):
     """Makes signals longer. It takes the arguments of Conv1d."""
 
 
-__all__ = ["Conv1d", "Conv1dTranspose", "Conv2d", "Conv2dTranspose"]
+class Conv3dTranspose(_Transposed):
+    """Makes volumes larger. `output_padding` keeps that much more of the result at the end of each axis."""
+
+    _axes = 3
+
+    def __init__(
+        self, in_channels: int, out_channels: int, kernel_size: Sizes, stride: Sizes = 1,
+        pad_mode: str = "same", padding: Sizes = 0, dilation: Sizes = 1, group: int = 1,
+        output_padding: Sizes = 0, has_bias: bool = False, weight_init: Init | None = None,
+        bias_init: Init | None = None, data_format: str = "NCDHW", dtype: dtypes.DType = dtypes.float32,
+    ) -> None:  # fmt: skip
+        super().__init__(kernel_size, stride, pad_mode, padding, dilation, data_format)
+        self.output_padding = self._reaches_further = counts("output_padding", output_padding, 3, least=0)
+        self._needs_pad_mode("output_padding", any(self.output_padding))
+        self._add_weights(in_channels, out_channels, group, has_bias, weight_init, bias_init, dtype)
+
+
+__all__ = ["Conv1d", "Conv1dTranspose", "Conv2d", "Conv2dTranspose", "Conv3d", "Conv3dTranspose"]

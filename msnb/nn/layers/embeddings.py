@@ -4,11 +4,12 @@
 # mypy: no-warn-return-any
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from msnb import ops
 from msnb.ir import dtypes
-from msnb.nn.arguments import count, flag, number, one_of
+from msnb.nn.arguments import check_input, count, flag, number, one_of
 from msnb.nn.cell import Cell
 from msnb.nn.initializers import Init, new_parameter
 from msnb.ops.sparse import lookup_rows
@@ -51,12 +52,7 @@ class Embedding(_Table):
         return table[ids]
 
 
-class EmbeddingLookup(_Table):
-    """With `sparse`, the table's gradient is a RowTensor of only the rows that were used.
-
-    A row longer than `max_norm` is scaled down to that on its way out. Both targets run on the CPU.
-    """
-
+class _Lookup(_Table):
     def __init__(
         self, vocab_size: int, embedding_size: int, param_init: Init = "normal", target: str = "CPU",
         slice_mode: str = "batch_slice", manual_shapes: None = None, max_norm: float | None = None,
@@ -68,7 +64,7 @@ class EmbeddingLookup(_Table):
         one_of("manual_shapes", manual_shapes, (None,))
         self.max_norm = None if max_norm is None else number("max_norm", max_norm, 0)
 
-    def construct(self, indices: Tensor) -> Tensor:
+    def _rows(self, indices: Tensor) -> Tensor:
         ids, table = self._checked(indices), self.embedding_table
         rows = lookup_rows(table, ids) if self.sparse else table.value()[ids]  # one id would give a view
         if self.max_norm is None:
@@ -77,4 +73,47 @@ class EmbeddingLookup(_Table):
         return rows * (self.max_norm / ops.sqrt(squared_norms))
 
 
-__all__ = ["Embedding", "EmbeddingLookup"]
+class EmbeddingLookup(_Lookup):
+    """With `sparse`, the table's gradient is a RowTensor of only the rows that were used.
+
+    A row longer than `max_norm` is scaled down to that on its way out. Both targets run on the CPU.
+    """
+
+    def construct(self, indices: Tensor) -> Tensor:
+        return self._rows(indices)
+
+
+class MultiFieldEmbeddingLookup(_Lookup):
+    """Weighs the rows of (batch, length) ids, and combines those of each field by "SUM", "MEAN" or "MAX".
+
+    An id whose weight is 0 is padding. A field that has no other gives zeros.
+    """
+
+    def __init__(
+        self, vocab_size: int, embedding_size: int, field_size: int, param_init: Init = "normal",
+        target: str = "CPU", slice_mode: str = "batch_slice", feature_num_list: None = None,
+        max_norm: float | None = None, sparse: bool = True, operator: str = "SUM",
+        dtype: dtypes.DType = dtypes.float32,
+    ) -> None:  # fmt: skip
+        one_of("feature_num_list", feature_num_list, (None,))
+        super().__init__(
+            vocab_size, embedding_size, param_init, target, slice_mode, None, max_norm, sparse, dtype
+        )
+        self.field_size = count("field_size", field_size)
+        self.operator = one_of("operator", operator, ("SUM", "MEAN", "MAX"))
+
+    def construct(self, input_indices: Tensor, input_values: Tensor, field_ids: Tensor) -> Tensor:
+        check_input(self, input_indices, (2,))
+        rows = self._rows(input_indices) * input_values[..., None]
+        fields = IN_RANGE(field_ids, self.field_size, what="field")[:, None]
+        belongs = (fields == ops.arange(self.field_size)[:, None]) & (input_values != 0)[:, None]
+        members = ops.cast(belongs, rows.dtype)
+        sizes = ops.sum(members, 2, True)
+        if self.operator == "MAX":
+            return ops.where(
+                sizes > 0, ops.amax(ops.where(belongs[..., None], rows[:, None], -math.inf), 2), 0
+            )
+        return members @ rows if self.operator == "SUM" else members @ rows / ops.maximum(sizes, 1)
+
+
+__all__ = ["Embedding", "EmbeddingLookup", "MultiFieldEmbeddingLookup"]

@@ -13,7 +13,7 @@ from msnb.core import undo
 from msnb.core.promotion import is_half, widened
 from msnb.core.recording import invoke
 from msnb.ir.scope import Called
-from msnb.nn.arguments import flag, number, one_of
+from msnb.nn.arguments import flag, number, one_of, positive
 from msnb.nn.cell import Cell
 from msnb.nn.containers import CellList
 from msnb.nn.optim.schedules import ListedLR
@@ -33,21 +33,55 @@ def state(name: str, value: Any, dtype: Any = np.float32) -> Parameter:
     return Parameter(np.array(value, dtype), name, requires_grad=False)
 
 
-def positive(name: str, value: Any) -> float:
-    if number(name, value) <= 0:
-        raise ValueError(f"`{name}` must be greater than 0, not {value}")
-    return float(value)
+def states_like(parameters: ParameterTuple, prefix: str, init: str | float) -> ParameterTuple:
+    """That of a float16 weight is float32: the square of a usual gradient is too small for float16."""
+    clones = parameters.clone(prefix, init)
+    states = [Parameter(widened(each), each.name) if is_half(each) else each for each in clones]
+    for each in states:
+        each.requires_grad = False
+    return ParameterTuple(states)
 
 
-class Optimizer(Cell):
+class Stepping(Cell):
+    """What the optimizers of `nn` and of `experimental.optim` share."""
+
+    _called_as = Called.OPTIMIZER
+    parameters: ParameterTuple
+
+    def _call_construct(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """A graph's back end finds the step by its scope, and does the same."""
+        with undo.whole_or_nothing():
+            return super()._call_construct(args, kwargs)
+
+    def _checked(self, gradients: Sequence[Any]) -> Sequence[Any]:
+        count = len(self.parameters)
+        if not isinstance(gradients, tuple | list):
+            raise TypeError(f"{self.cls_name} takes a tuple of gradients, not {type(gradients).__name__}")
+        if len(gradients) != count:
+            raise ValueError(
+                f"{self.cls_name} updates {count} Parameters, but got {len(gradients)} gradients"
+            )
+        for parameter, gradient in zip(self.parameters, gradients):
+            if not isinstance(gradient, Tensor | RowTensor):
+                raise TypeError(
+                    f"the gradient of `{parameter.name}` must be a Tensor, not {type(gradient).__name__}. "
+                    "To get only the weights' gradients, pass `grad_position=None`"
+                )
+            shape = gradient.shape if isinstance(gradient, RowTensor) else gradient._tensor_type.shape
+            if None not in shape and shape != parameter.shape:
+                raise ValueError(
+                    f"`{parameter.name}` has shape {parameter.shape}, but its gradient has {shape}"
+                )
+        return gradients
+
+
+class Optimizer(Stepping):
     """Subclass this, and define `construct(self, gradients)`: one gradient for each of `self.parameters`.
 
     `parameters` is a list of Parameters, or of groups such as `{"params": [...], "lr": 0.1}`.
     A learning rate is a number, a list with one for each step, or a Cell that is given the step's number.
     Without groups, weight decay spares each Parameter that has "gamma" or "beta" in its name.
     """
-
-    _called_as = Called.OPTIMIZER
 
     def __init__(
         self,
@@ -96,11 +130,6 @@ class Optimizer(Cell):
             flag("grad_centralization", group.get("grad_centralization", False)) for group in groups.values()
         )
 
-    def _call_construct(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """A graph's back end finds the step by its scope, and does the same."""
-        with undo.whole_or_nothing():
-            return super()._call_construct(args, kwargs)
-
     # For subclasses. Call them in this order: get_lr, decay_weight, gradients_centralization, scale_grad.
 
     def get_lr(self) -> Tensor | tuple[Tensor, ...]:
@@ -124,17 +153,8 @@ class Optimizer(Cell):
 
     def decay_weight(self, gradients: Gradients) -> Gradients:
         """Add each weight, times its decay, to its gradient. A RowTensor decays only its own rows."""
-
-        def decayed(gradient: Any, parameter: Parameter, decay: Any) -> Any:
-            if isinstance(decay, float) and not decay:
-                return gradient
-            decay = decay * self.loss_scale  # `scale_grad` divides it out again
-            if not isinstance(gradient, RowTensor):
-                return gradient + decay * Tensor(parameter, gradient.dtype)
-            rows = gradient.coalesce()
-            return rows.with_values(rows.values + decay * lookup_rows(parameter, rows.indices))
-
-        return tuple(map(decayed, self._checked(gradients), self.parameters, self._decays()))
+        decays = (decay * self.loss_scale for decay in self._decays())  # `scale_grad` divides it out again
+        return tuple(map(decayed, self._checked(gradients), self.parameters, decays))
 
     def gradients_centralization(self, gradients: Gradients) -> Gradients:
         """In the groups that ask for it, give each output's slice of a gradient a mean of zero."""
@@ -179,13 +199,15 @@ class Optimizer(Cell):
 
     # What msnb's own optimizers share
 
-    def _state_for_each(self, prefix: str, init: Any = "zeros") -> ParameterTuple:
-        """That of a float16 weight is float32: the square of a usual gradient is too small for float16."""
-        clones = self.parameters.clone(prefix, init)
-        states = [Parameter(widened(each), each.name) if is_half(each) else each for each in clones]
-        for each in states:
-            each.requires_grad = False
-        return ParameterTuple(states)
+    def _state_for_each(self, prefix: str, init: str | float = "zeros") -> ParameterTuple:
+        return states_like(self.parameters, prefix, init)
+
+    def _number_for_each(self, prefix: str, value: float) -> ParameterTuple:
+        return ParameterTuple(state(prefix + each.name, value) for each in self.parameters)
+
+    def _steps(self) -> Tensor:
+        """How many steps have begun."""
+        return OPS["reshape"](self.global_step)
 
     def _updates(self, gradients: Sequence[Any], decay: bool = True) -> Iterator[tuple[int, Any, Any]]:
         """Count a step, and give the position, the gradient and the learning rate of each Parameter."""
@@ -210,26 +232,14 @@ class Optimizer(Cell):
         step = Tensor(self.global_step[0])  # a copy, which the schedule may change
         return OPS["reshape"](Tensor(setting(step), np.float32))
 
-    def _checked(self, gradients: Sequence[Any]) -> Sequence[Any]:
-        count = len(self.parameters)
-        if not isinstance(gradients, tuple | list):
-            raise TypeError(f"{self.cls_name} takes a tuple of gradients, not {type(gradients).__name__}")
-        if len(gradients) != count:
-            raise ValueError(
-                f"{self.cls_name} updates {count} Parameters, but got {len(gradients)} gradients"
-            )
-        for parameter, gradient in zip(self.parameters, gradients):
-            if not isinstance(gradient, Tensor | RowTensor):
-                raise TypeError(
-                    f"the gradient of `{parameter.name}` must be a Tensor, not {type(gradient).__name__}. "
-                    "To get only the weights' gradients, pass `grad_position=None`"
-                )
-            shape = gradient.shape if isinstance(gradient, RowTensor) else gradient._tensor_type.shape
-            if None not in shape and shape != parameter.shape:
-                raise ValueError(
-                    f"`{parameter.name}` has shape {parameter.shape}, but its gradient has {shape}"
-                )
-        return gradients
+
+def decayed(gradient: Any, parameter: Parameter, decay: Any) -> Any:
+    if isinstance(decay, int | float) and not decay:
+        return gradient
+    if not isinstance(gradient, RowTensor):
+        return gradient + decay * Tensor(parameter, gradient.dtype)
+    rows = gradient.coalesce()
+    return rows.with_values(rows.values + decay * lookup_rows(parameter, rows.indices))
 
 
 def _read_once(rate: Any) -> Any:

@@ -76,14 +76,14 @@ def softmin(x: TensorLike, axis: int = -1, *, dtype: DTypeLike | None = None) ->
     return softmax(-as_tensor(x), axis, dtype)
 
 
-@operation(functional=True)
+@operation()
 def hardtanh(input: TensorLike, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
     """Each element, kept between the bounds. Unlike in `clamp`, one on a bound gets no gradient."""
     x = Tensor(input)
     return WHERE(x <= min_val, min_val, WHERE(x >= max_val, max_val, x))
 
 
-@operation(operator="ReLU6", functional=True)
+@operation(operator="ReLU6")
 def relu6(x: TensorLike) -> Tensor:
     """Each element, kept between 0 and 6."""
     return hardtanh(x, 0, 6)
@@ -110,7 +110,7 @@ def prelu(input: TensorLike, weight: TensorLike) -> Tensor:
     return leaky_relu(x, RESHAPE(slopes, slopes.size, *[1] * (x.ndim - 2)))
 
 
-@operation(functional=True)
+@operation()
 def elu(input_x: TensorLike, alpha: float = 1.0) -> Tensor:
     """`alpha * (exp(x) - 1)` below 0, and x above."""
     x = Tensor(input_x)
@@ -127,7 +127,7 @@ def celu(x: TensorLike, alpha: float = 1.0) -> Tensor:
     return WHERE(x > 0, x, alpha * expm1(clamp(x, max=0) / alpha))
 
 
-@operation(operator="SeLU", functional=True)
+@operation(operator="SeLU", functional=respelled(input="input_x"))
 @works_in_float32
 def selu(input_x: TensorLike) -> Tensor:
     """`elu`, with the constants that keep a mean of 0 and a variance of 1."""
@@ -158,7 +158,7 @@ def fast_gelu(x: TensorLike) -> Tensor:
     return _gated(x, lambda x: sigmoid(1.702 * x))
 
 
-@operation(functional=True)
+@operation()
 @works_in_float32
 def silu(input: TensorLike) -> Tensor:
     """`x * sigmoid(x)`."""
@@ -173,13 +173,13 @@ def softplus(input: TensorLike, beta: Numeric = 1, threshold: Numeric = 20) -> T
     return WHERE(x * beta > threshold, x, logaddexp(x * beta, 0) / beta)
 
 
-@operation(functional=True)
+@operation(functional=respelled(input="x"))
 def logsigmoid(x: TensorLike) -> Tensor:
     """The logarithm of `sigmoid`, without underflow."""
     return -logaddexp(-as_float(x), 0)
 
 
-@operation(operator=True, functional=True)
+@operation(operator=True, functional=respelled(input="x"))
 @works_in_float32
 def mish(x: TensorLike) -> Tensor:
     """`x * tanh(softplus(x))`."""
@@ -209,14 +209,14 @@ def hardswish(input: TensorLike) -> Tensor:
     return _gated(input, hardsigmoid)
 
 
-@operation(method=True, functional=True)
+@operation(method=True, operator="HShrink", settings=("lambd",), functional=True)
 def hardshrink(input: TensorLike, lambd: float = 0.5) -> Tensor:
     """Zero in place of each element that is within `lambd` of zero."""
     x = Tensor(input)
     return WHERE(abs(x) <= lambd, 0, x)
 
 
-@operation(functional=True)
+@operation("soft_shrink", operator="SoftShrink", settings=("lambd",), functional="softshrink")
 def softshrink(input: TensorLike, lambd: float = 0.5) -> Tensor:
     """Each element, moved towards zero by up to `lambd`."""
     if lambd < 0:
@@ -239,16 +239,24 @@ def tanhshrink(input: TensorLike) -> Tensor:
     return WHERE(is_near, near * excess / (1 + excess), x - tanh(x))
 
 
-@operation(functional=respelled(threshold="thr"))
+@operation()
 def threshold(input: TensorLike, thr: Numeric, value: Numeric) -> Tensor:
     """`value` in place of each element that is at most `thr`."""
     x = Tensor(input)
     return WHERE(x <= thr, value, x)
 
 
-@operation(functional=True)
+@operation(operator="GLU", settings=("axis",), functional=respelled(input="x"))
 @works_in_float32
 def glu(x: TensorLike, axis: int = -1) -> Tensor:
     """The first half along an axis, times the sigmoid of the second half."""
     values, gates = equal_parts(x, 2, axis)
     return values * sigmoid(gates)
+
+
+@operation()
+@works_in_float32
+def swiglu(input: TensorLike, dim: int = -1) -> Tensor:
+    """`silu` of the first half along an axis, times the second half."""
+    gates, values = equal_parts(input, 2, dim)
+    return silu(gates) * values

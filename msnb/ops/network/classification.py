@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from msnb.core.promotion import widened
+from msnb.core.promotion import widened, works_in_float32
 from msnb.core.tensor import TensorLike, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import as_float, choice, known_shape, probability, require_rank, require_same_shape
@@ -17,7 +17,8 @@ from msnb.ops.tensors.reductions import mean
 from msnb.primitives import Tensor
 from msnb.primitives.composites import Composite, composite
 from msnb.primitives.elementwise import WHERE
-from msnb.primitives.shapes import RESHAPE
+from msnb.primitives.indexing import IN_RANGE
+from msnb.primitives.shapes import IOTA, RESHAPE
 
 
 def _weighted(values: Tensor, weight: Tensor | None) -> Tensor:
@@ -117,3 +118,41 @@ def cross_entropy(
         what = "a target of floats, which are probabilities,"
         require_same_shape(what, known_shape(target), known_shape(x))
     return _checked_loss(CROSS_ENTROPY, x, target, weight, ignore_index, reduction, label_smoothing)
+
+
+@operation()
+@works_in_float32
+def multi_margin_loss(
+    input: TensorLike, target: TensorLike, p: int = 1, margin: float = 1, weight: TensorLike | None = None,
+    reduction: str = "mean",
+) -> Tensor:  # fmt: skip
+    """The hinge loss of [batch, classes]: by how much the label fails to lead each class by `margin`."""
+    x, p = as_float(require_rank("multi_margin_loss", input, 2)), choice("p", p, 1, 2)
+    require_same_shape(f"the labels for {x._tensor_type}", known_shape(target), known_shape(x)[:1])
+    labels = IN_RANGE(target, x.shape[1], what="label")
+    is_label = labels[:, None] == IOTA(x.shape[1])
+    shortfalls = WHERE(is_label, 0, (margin - (WHERE(is_label, x, 0).sum(1)[:, None] - x)).clamp(min=0))
+    if weight is not None:
+        require_same_shape("`weight`, with a number for each class,", known_shape(weight), known_shape(x)[1:])
+        weight = as_tensor(weight)[labels]
+    return reduced(mean(shortfalls if p == 1 else shortfalls * shortfalls, 1), reduction, weight)
+
+
+def times_listed(target: TensorLike, x: Tensor) -> Tensor:
+    """How often each class is among a sample's labels, which end at the first negative one."""
+    labels = as_tensor(target)
+    require_same_shape(f"the labels for {x._tensor_type}", known_shape(labels), known_shape(x))
+    counts = (labels < 0).cumsum(-1) == 0
+    labels = IN_RANGE(WHERE(counts, labels, 0), x.shape[-1], what="label")
+    return ((labels[..., None] == IOTA(x.shape[-1])) & counts[..., None]).sum(-2)
+
+
+@operation()
+@works_in_float32
+def multilabel_margin_loss(input: TensorLike, target: TensorLike, reduction: str = "mean") -> Tensor:
+    """The hinge loss of each label against each other class. A row of `target` lists labels, up to a -1."""
+    x = as_float(require_rank("multilabel_margin_loss", input, 1, 2))
+    times = times_listed(target, x)
+    pairs = Tensor(times[..., None] * (times == 0)[..., None, :], x.dtype)
+    shortfalls = (1 - (x[..., None] - x[..., None, :])).clamp(min=0)
+    return reduced(WHERE(pairs == 0, 0, shortfalls * pairs).sum((-2, -1)) / x.shape[-1], reduction)

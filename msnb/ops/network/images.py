@@ -1,4 +1,4 @@
-"""Padding, resizing and rearranging the last axes of a tensor."""
+"""Padding and rearranging the last axes of a tensor."""
 
 # mypy: no-warn-return-any
 from __future__ import annotations
@@ -15,14 +15,14 @@ from msnb.core.tensor import (
     TensorLike,
     as_tensor,
 )
-from msnb.ir import dtypes
-from msnb.ops.arguments import as_float, as_tuple, choice, larger, require_rank, whole_numbers
+from msnb.ops.arguments import as_tuple, choice, larger, require_rank, whole_numbers
 from msnb.ops.declaring import (
     operation,
+    operator_class,
     respelled,
 )
 from msnb.ops.tensors.arrays import transpose
-from msnb.primitives import OPS, Tensor
+from msnb.primitives import Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.indexing import along, written
 from msnb.primitives.shapes import IOTA, RESHAPE
@@ -95,50 +95,6 @@ def pad(
     return x[(..., *itertools.starmap(slice, kept))]
 
 
-def _resized(x: Tensor, axis: int, count: Size, step: Size, mode: str, align_corners: bool) -> Tensor:
-    """`step` is the distance between neighbours in the result, measured in the input."""
-    size, index = x.shape[axis], Tensor(IOTA(count), dtypes.float64)
-    if mode.startswith("nearest"):
-        places = (index + (0.5 if mode == "nearest-exact" else 0)) * step + 1e-9
-        return x[along(axis, Tensor(places, int).clamp(max=size - 1))]
-    places = index * (size - 1) / larger(count - 1, 1) if align_corners else (index + 0.5) * step - 0.5
-    places = places.clamp(0, size - 1)
-    below = Tensor(places, int)
-    share = RESHAPE(Tensor(places - below, x.dtype), count, *[1] * (x.ndim - axis - 1))
-    return x[along(axis, below)] * (1 - share) + x[along(axis, (below + 1).clamp(max=size - 1))] * share
-
-
-@operation("upsample", functional="interpolate")
-def interpolate(
-    input: TensorLike, size: Sizes | None = None, scale_factor: float | Sequence[float] | None = None,
-    mode: str = "nearest", align_corners: bool | None = None, recompute_scale_factor: bool | None = None,
-) -> Tensor:  # fmt: skip
-    """Resize the axes after the batch and the channels."""
-    ranks = {
-        "nearest": (3, 4, 5),
-        "nearest-exact": (3, 4, 5),
-        "linear": (3,),
-        "bilinear": (4,),
-        "trilinear": (5,),
-    }
-    mode = choice("mode", mode, *ranks)
-    x = require_rank(f"{mode} interpolation", input, *ranks[mode])
-    if (size is None) == (scale_factor is None):
-        raise ValueError("interpolate needs either `size` or `scale_factor`, and not both")
-    if align_corners is not None and mode.startswith("nearest"):
-        raise ValueError("`align_corners` means nothing for nearest neighbours")
-    given = as_tuple(scale_factor if size is None else size)
-    if len(given) not in (1, x.ndim - 2) or any(isinstance(n, int | float) and n <= 0 for n in given):
-        raise ValueError(f"resizing {x._tensor_type} takes one positive number or {x.ndim - 2}, not {given}")
-    x = x if mode.startswith("nearest") else as_float(x)
-    for axis, wanted in zip(range(2, x.ndim), itertools.cycle(given)):
-        count = wanted if size is not None else x.shape[axis] * wanted
-        count = int(count) if isinstance(count, int | float) else OPS["to_number"](count, kind="int")
-        step = 1 / wanted if size is None and not recompute_scale_factor else x.shape[axis] / count
-        x = _resized(x, axis, count, step, mode, bool(align_corners))
-    return x
-
-
 @operation(functional=True)
 def pixel_shuffle(input: TensorLike, upscale_factor: int) -> Tensor:
     """Spread groups of channels over the height and width, which both grow by the factor."""
@@ -159,3 +115,54 @@ def pixel_unshuffle(input: TensorLike, downscale_factor: int) -> Tensor:
     *batch, channels, height, width = x.shape
     blocks = RESHAPE(x, math.prod(batch), channels, height // r, r, width // r, r)
     return RESHAPE(transpose(blocks, (0, 1, 3, 5, 2, 4)), *batch, channels * r * r, height // r, width // r)
+
+
+@operation()
+def channel_shuffle(x: TensorLike, groups: int) -> Tensor:
+    """Divide the channels (axis 1) into groups, and take one from each group in turn."""
+    x, [groups] = require_rank("channel_shuffle", x, at_least=3), whole_numbers("groups", groups, 1)
+    batch, channels, *image = x.shape
+    if isinstance(channels, int) and channels % groups:
+        raise ValueError(f"{channels} channels do not divide into {groups} groups")
+    return RESHAPE(RESHAPE(x, batch, groups, channels // groups, *image).swapaxes(1, 2), *x.shape)
+
+
+@operator_class()
+def ChannelShuffle(x: TensorLike, *, group: int) -> Tensor:
+    """Divide the channels into `group` groups, and take one from each in turn."""
+    return channel_shuffle(x, group)
+
+
+def _padded(x: TensorLike, paddings: Sequence[Sizes] | Tensor, mode: str) -> Tensor:
+    widths = [as_tuple(pair) for pair in paddings]
+    return pad_axes(require_rank(f"padding by {len(widths)} pairs", x, len(widths)), widths, mode)
+
+
+@operator_class()
+def Pad(x: TensorLike, *, paddings: Sequence[Sizes] | Tensor) -> Tensor:
+    """Add zeros round the edges. `paddings` has a pair (before, after) for every axis, from the first."""
+    return _padded(x, paddings, "constant")
+
+
+@operator_class()
+def MirrorPad(x: TensorLike, paddings: Sequence[Sizes] | Tensor, *, mode: str = "REFLECT") -> Tensor:
+    """Pad with a mirror image, which repeats the edge if it is "SYMMETRIC" and not if "REFLECT"."""
+    return mirror_pad(x, paddings, mode)
+
+
+@operation()
+def mirror_pad(input_x: TensorLike, paddings: Sequence[Sizes] | Tensor, mode: str) -> Tensor:
+    """`paddings` has a pair for every axis. The mirror repeats the edge if "SYMMETRIC", not if "REFLECT"."""
+    return _padded(input_x, paddings, choice("mode", mode, "reflect", "symmetric"))
+
+
+@operator_class()
+def PadV3(
+    x: TensorLike, paddings: Sizes, constant_value: Numeric | None = None, *, mode: str = "constant",
+    paddings_contiguous: bool = True,
+) -> Tensor:  # fmt: skip
+    """`pad`, where "replicate" is "edge". Unless `paddings_contiguous`, the widths before all come first."""
+    widths, mode = as_tuple(paddings), choice("mode", mode, "constant", "reflect", "edge", "circular")
+    if not paddings_contiguous and len(widths) % 2 == 0:
+        widths = tuple(width for pair in zip(widths, widths[len(widths) // 2 :]) for width in pair)
+    return pad(x, widths, "replicate" if mode == "edge" else mode, constant_value)

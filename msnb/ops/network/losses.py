@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -145,7 +146,7 @@ def kl_div(logits: TensorLike, labels: TensorLike, reduction: str = "mean") -> T
     return reduced(losses, reduction)
 
 
-@operation(functional=True)
+@operation(operator=True, settings=("reduction",), functional=True)
 @works_in_float32
 def soft_margin_loss(input: TensorLike, target: TensorLike, reduction: str = "mean") -> Tensor:
     """`log(1 + exp(-target * input))`, for targets of 1 and -1."""
@@ -205,6 +206,15 @@ def cosine_embedding_loss(
     return reduced(WHERE(y == 1, 1 - cosine, 0) + WHERE(y == -1, clamp(cosine - margin, min=0), 0), reduction)
 
 
+def triplet_loss_by(
+    distance: Callable[..., Tensor], anchor: TensorLike, positive: TensorLike, negative: TensorLike,
+    margin: Numeric, swap: bool, reduction: str,
+) -> Tensor:  # fmt: skip
+    apart = distance(anchor, negative)
+    apart = OPS["minimum"](apart, distance(positive, negative)) if swap else apart
+    return reduced(clamp(margin + distance(anchor, positive) - apart, min=0), reduction)
+
+
 @operation()
 @works_in_float32
 def triplet_margin_loss(
@@ -216,9 +226,7 @@ def triplet_margin_loss(
     def distance(a: TensorLike, b: TensorLike) -> Tensor:
         return vector_norm(as_float(a) - b + eps, p, -1)
 
-    apart = distance(anchor, negative)
-    apart = OPS["minimum"](apart, distance(positive, negative)) if swap else apart
-    return reduced(clamp(margin + distance(anchor, positive) - apart, min=0), reduction)
+    return triplet_loss_by(distance, anchor, positive, negative, margin, swap, reduction)
 
 
 @operation()

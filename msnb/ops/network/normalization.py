@@ -10,6 +10,7 @@ from typing import Any
 from msnb.core.promotion import widened
 from msnb.core.tensor import (
     Numeric,
+    Size,
     Sizes,
     TensorLike,
     Tensors,
@@ -18,6 +19,7 @@ from msnb.core.tensor import (
 from msnb.ops.arguments import (
     as_float,
     as_tuple,
+    choice,
     known_shape,
     larger,
     probability,
@@ -29,6 +31,7 @@ from msnb.ops.declaring import (
     operation,
     respelled,
 )
+from msnb.ops.network.pooling import window_sums
 from msnb.ops.tensors.reductions import mean
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.composites import composite
@@ -67,6 +70,19 @@ def _one_per_channel(name: str, values: TensorLike | None, x: Tensor) -> Tensor 
     return as_tensor(values)
 
 
+def _moved(
+    running_mean: Tensor | None, running_var: Tensor | None, centre: Tensor, variance: Tensor, count: Size,
+    momentum: Numeric,
+) -> list[Tensor]:  # fmt: skip
+    """The next running statistics, after seeing this mean and variance of `count` elements."""
+    moved = []
+    for running, seen in (running_mean, centre), (running_var, variance * (count / larger(count - 1, 1))):
+        if running is not None:
+            updated = (1 - momentum) * widened(running) + momentum * RESHAPE(seen, seen.size)
+            moved.append(Tensor(OPS["stop_gradient"](updated), running.dtype))
+    return moved
+
+
 @composite("batch_norm")
 def BATCH_NORM(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, running_mean: Tensor | None,
@@ -77,10 +93,7 @@ def BATCH_NORM(
     if training:
         y, centre, variance = _standardized(x, (0, *range(2, x.ndim)), eps)
         count = math.prod((x.shape[0], *x.shape[2:]))
-        for running, seen in (running_mean, centre), (running_var, variance * (count / larger(count - 1, 1))):
-            if running is not None:
-                updated = (1 - momentum) * widened(running) + momentum * RESHAPE(seen, x.shape[1])
-                moved.append(Tensor(OPS["stop_gradient"](updated), running.dtype))
+        moved = _moved(running_mean, running_var, centre, variance, count, momentum)
     else:
         centre, variance = _along_channels(running_mean, x), _along_channels(running_var, x)
         y = (x - centre) * (1 / SQRT(variance + eps))
@@ -118,6 +131,19 @@ def batch_norm(
     They move by `momentum`, in place, towards the mean and the unbiased variance.
     """
     return batch_normalized(input_x, running_mean, running_var, weight, bias, training, momentum, eps)[0]
+
+
+@composite("instance_norm")
+def INSTANCE_NORM(
+    x: Tensor, weight: Tensor, bias: Tensor, running_mean: Tensor | None, running_var: Tensor | None, *,
+    momentum: Numeric, eps: Numeric,
+) -> Tensors:  # fmt: skip
+    """Over each channel of each sample. It also gives the next running statistics, if it has those."""
+    y, centre, variance = _standardized(x, range(2, x.ndim), eps)
+    y, count = _affine(y, _along_channels(weight, x), _along_channels(bias, x), x), math.prod(x.shape[2:])
+    if running_mean is None:
+        return (y,)
+    return y, *_moved(running_mean, running_var, mean(centre, 0), mean(variance, 0), count, momentum)
 
 
 @composite("layer_norm")
@@ -186,7 +212,26 @@ def RMS_NORM(x: Tensor, gamma: Tensor, *, eps: Numeric) -> Tensors:
     return _affine(wide * scale, gamma, None, x), scale
 
 
-@operation()
+@operation(operator="RmsNorm", settings=("epsilon",))
 def rms_norm(x: TensorLike, gamma: TensorLike, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
     """Divide by the root mean square over the axes that `gamma` has, and scale. Gives its reciprocal too."""
     return RMS_NORM(as_float(x), require_rank("the `gamma` of rms_norm", gamma, at_least=1), eps=epsilon)
+
+
+@composite("lrn")
+def LRN(x: Tensor, *, radius: int, bias: float, alpha: float, beta: float) -> Tensor:
+    wide = widened(x)
+    squares = RESHAPE(wide * wide, *x.shape[:2], math.prod(x.shape[2:]))
+    sums = window_sums(squares, [(radius, radius), (0, 0)], (2 * radius + 1, 1), (1, 1))
+    return Tensor(wide * (bias + alpha * RESHAPE(sums, *x.shape)) ** -beta, x.dtype)
+
+
+@operation(operator="LRN", settings=("depth_radius", "bias", "alpha", "beta", "norm_region"))
+def lrn(
+    x: TensorLike, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5,
+    norm_region: str = "ACROSS_CHANNELS",
+) -> Tensor:  # fmt: skip
+    """`x / (bias + alpha * s) ** beta`, where s sums the squares of the channels within `depth_radius`."""
+    choice("norm_region", norm_region, "ACROSS_CHANNELS")
+    [radius] = whole_numbers("depth_radius", depth_radius, 1, least=0)
+    return LRN(as_float(require_rank("lrn", x, at_least=3)), radius=radius, bias=bias, alpha=alpha, beta=beta)

@@ -132,18 +132,6 @@ def _take_method(self: Tensor, indices: TensorLike, axis: int | None = None, mod
     return gather(x, indices, axis)
 
 
-@operation(functional=True)
-def embedding(input: TensorLike, weight: TensorLike, padding_idx: int | None = None) -> Tensor:
-    """The rows of `weight` at these ids. The row at `padding_idx` gets no gradient."""
-    table = require_rank("the table of an embedding", weight, 2)
-    ids = IN_RANGE(input, table.shape[0], what="id")
-    rows = table[ids]
-    if padding_idx is None:
-        return rows
-    padding = IN_RANGE(padding_idx + table.shape[0] * (padding_idx < 0), table.shape[0], what="`padding_idx`")
-    return WHERE((ids == padding)[..., None], OPS["stop_gradient"](rows), rows)
-
-
 @operation(method=True, operator=True, mint=True)
 def masked_select(input: TensorLike, mask: TensorLike) -> Tensor:
     """The elements where the mask is true, as a vector."""

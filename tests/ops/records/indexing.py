@@ -27,6 +27,8 @@ record(
     "ops.embedding",
     case(idx, m).via("functional.embedding"),
     case(idx, m, 0).via("functional.embedding").rough(),
+    case(idx, m, scale_grad_by_freq=True).via("functional.embedding").rough(),
+    case(idx, state(m), max_norm=3.0, norm_type=1.0).via("functional.embedding"),
 )
 record("ops.masked_select", case(x, b))
 record("ops.nonzero", case(b), case(b, as_tuple=True).via("mint.nonzero"))

@@ -32,6 +32,8 @@ m = _real(3, 3) + 4 * np.eye(3, dtype="f4")  # which has an inverse
 im, k, kg = _real(1, 2, 5, 4), _real(2, 2, 3, 2), _real(4, 1, 2, 2)  # an image, a kernel, and one for groups
 c = _real(2)
 seq, k1 = _real(1, 2, 7), _real(2, 2, 3)  # a sequence and a kernel
+vol, k3 = (np.sin(np.arange(n) ** 2.0).astype("f4") for n in (72, 16))  # a volume and a kernel
+vol, k3 = vol.reshape(1, 2, 4, 3, 3), k3.reshape(2, 2, 2, 1, 2)
 ties = np.array([3, 1, 3, 0, 1, 1], "f4")
 i, j = np.array([[4, -7, 2], [1, 5, -3]], "i4"), np.array([2, 3, 1], "i4")
 labels, idx = np.array([2, 0], "i8"), np.array([[1, 0, 1], [0, 0, 1]], "i8")

@@ -78,3 +78,45 @@ record(
     case(x, w),
     like=lambda x, gamma: (x * (scale := 1 / np.sqrt((x * x).mean(1, keepdims=True) + 1e-6)) * gamma, scale),
 )
+
+
+def across_channels(x, radius, bias, alpha, beta):
+    sums = np.stack(
+        [(x[:, max(at - radius, 0) : at + radius + 1] ** 2).sum(1) for at in range(x.shape[1])], 1
+    )
+    return x / (bias + alpha * sums) ** beta
+
+
+record("ops.lrn", case(im.reshape(1, 5, 4, 2), 1, 2.0, 0.5, 0.75), like=across_channels)
+record("ops.NLLLoss", case(x, labels.astype("i4"), fixed(w)))
+record("ops.multi_margin_loss", case(x, labels, 2, 2, fixed(w), "none"))
+record("ops.MultiMarginLoss", case(x, labels, fixed(w)))
+
+LISTS = np.array([[2, 0, -1], [1, -1, 2]], "i4")
+
+
+def label_margins(x, lists, reduction="mean"):
+    pairs = [[(2, 1), (0, 1)], [(1, 0), (1, 2)]]  # each label with each other class
+    return np.mean([sum(max(0, 1 - row[a] + row[b]) for a, b in each) / 3 for row, each in zip(x, pairs)])
+
+
+record("ops.multilabel_margin_loss", case(x, LISTS), like=label_margins)
+record(
+    "ops.MultilabelMarginLoss",
+    case(x, LISTS),
+    like=lambda x, lists: (label_margins(x, lists), np.array([[1, 0, 1], [0, 1, 0]])),
+)
+record(
+    "ops.TripletMarginLoss",
+    case(x, y, p, 1.0, swap=True),
+    like=lambda x, y, p, margin, swap: triplet_loss(x, y, p, swap),
+)
+
+# The peers' gradient of a CTC loss is not the derivative: it is right only after a `log_softmax`.
+SCORES, SPELLED = im.reshape(5, 2, 4) - 2, np.array([[1, 1, 3], [2, 3, 0]], "i4")
+record(
+    "ops.ctc_loss",
+    case(SCORES, SPELLED, np.array([5, 4], "i4"), np.array([3, 2], "i4")).value_only().rough().first(),
+)
+record("ops.CTCLossV2", case(SCORES, SPELLED, (5, 4), (3, 2)).value_only().rough())
+record("ops.ctc_greedy_decoder", case(fixed(SCORES), np.array([5, 3], "i4")).unbatched())

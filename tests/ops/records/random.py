@@ -99,6 +99,15 @@ record("ops.dropout1d", case(np.ones((40, 50, 2), "f4"), 0.2), holds=drops_chann
 record("ops.dropout2d", case(np.ones((40, 50, 2, 2), "f4"), 0.2), holds=drops_channels)
 record("ops.dropout3d", case(np.ones((40, 50, 2, 1, 2), "f4"), 0.2), holds=drops_channels)
 record(
+    "functional.dropout2d", case(np.ones((40, 50, 2, 2), "f4"), 0.2), holds=drops_channels, shares="operand"
+)
+for name, shape in ("Dropout2D", (40, 50, 2, 2)), ("Dropout3D", (40, 50, 2, 1, 2)):
+    record(
+        f"ops.{name}",
+        case(np.ones(shape, "f4"), keep_prob=0.8),
+        holds=lambda result, mask: drops_channels(result) and np.array_equal(mask, result != 0),
+    )
+record(
     "ops.Dropout",
     case(MANY, keep_prob=0.8),
     holds=lambda result, mask: has_shares({0: 0.2, 1: 0.8})(mask) and np.allclose(result, mask * 1.25),

@@ -123,3 +123,48 @@ record(
     case(state(x), state(p), state(q), state(p), fixed(0.8), fixed(0.9), fixed(0.1), y),
 )
 record("ops.ApplyAdaMax", case(state(x), state(p), state(q), 0.8, 0.1, 0.9, 0.95, 0.01, y))
+record("ops.ApplyAdamWithAmsgradV2", case(state(x), state(p), state(q), state(p), *map(fixed, ADAM), y))
+record("ops.AdamNoUpdateParam", case(state(p), state(q), *map(fixed, ADAM), y))
+
+
+def dual_averaging(var, total, squares, g, lr, l1, l2, step):
+    total, squares = total + g, squares + g * g
+    shrunk = np.sign(total) * np.maximum(abs(total) - l1 * step, 0)
+    return -lr * shrunk / (l2 * step * lr + np.sqrt(squares)), total, squares
+
+
+record("ops.ApplyAdagradDA", case(state(x), state(p), state(q), y, 0.3, 0.2, 0.1, 2), like=dual_averaging)
+ROWS = labels.astype("i4")
+ALL_ROWS = np.array([2, 0, 1], "i4")  # MindSpore takes no fewer here
+
+
+def sparse_adadelta(var, squares, steps, lr, rho, g, rows, epsilon):
+    squares[rows] = rho * squares[rows] + (1 - rho) * g * g
+    step = np.sqrt((steps[rows] + epsilon) / (squares[rows] + epsilon)) * g
+    var[rows], steps[rows] = var[rows] - lr * step, rho * steps[rows] + (1 - rho) * step * step
+    return var, squares, steps
+
+
+record(
+    "ops.SparseApplyAdadelta",
+    case(state(m), state(m * m), state(abs(m)), 0.1, 0.9, x, ROWS, epsilon=0.01),
+    like=sparse_adadelta,
+)
+record(
+    "ops.SparseApplyRMSProp",
+    case(state(m), state(m * m), state(m / 2), 0.1, m.T, ALL_ROWS, rho=0.9, momentum=0.5, epsilon=0.01),
+)
+record(
+    "ops.FusedSparseFtrl",
+    case(state(m), state(m * m), state(m / 2), x, ROWS, lr=0.3, l1=0.8, l2=0.2, lr_power=-0.5),
+)
+record(
+    "ops.FusedSparseProximalAdagrad",
+    case(state(m), state(m * m), 0.3, 0.8, 0.2, x, ROWS),
+    like=sparse_proximal_adagrad,
+)
+record(
+    "ops.LARSUpdate",
+    case(fixed(x), fixed(y), fixed(9.0), fixed(16.0), 0.5, 0.1, epsilon=0.5, hyperpara=0.2),
+    like=lambda w, g, *_, **settings: 0.2 * 3 / (4 + 0.5 * 3 + 0.5) * (g + 0.5 * w),
+)

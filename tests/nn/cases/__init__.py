@@ -1,0 +1,1 @@
+"""More records for peer_cases.py, by family."""
