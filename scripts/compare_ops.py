@@ -49,6 +49,7 @@ class Torch:
     def __init__(self):
         self.torch = torch = importlib.import_module("torch")
         self.namespaces = {"ops": torch, "mint": torch, "functional": torch.nn.functional}
+        self.namespaces |= {"linalg": torch.linalg, "special": torch.special}
 
     def tensor(self, array):
         return self.torch.tensor(np.array(array))

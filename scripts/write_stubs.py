@@ -15,7 +15,7 @@ PACKAGE = Path(msnb.__file__).parent
 HEADER = """\
 # Written by `make api` from the declarations. Do not edit.
 import builtins
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from msnb.core.data import Array
@@ -37,7 +37,7 @@ def parameters_of(signature, words):
     for word in sorted(words.keys() - signature.parameters.keys()):
         annotation = signature.parameters[words[word]].annotation
         listed.append(Parameter(word, Parameter.KEYWORD_ONLY, default=..., annotation=annotation))
-    return listed
+    return sorted(listed, key=lambda each: each.kind is each.VAR_KEYWORD)
 
 
 def definition(name, function, words=None, is_method=False):
@@ -76,19 +76,22 @@ def body_of(namespace):
     text = "".join(f"{line}\n" for _, each in sorted(spellings.items()) for line in lines_for(each))
     text = re.sub(r"^(import .*\n)(?=(?:.*\n)*?\1)", "", text, flags=re.M)
     # A name such as `Tensor.int` or `ops.Size` hides the type of that name.
-    for hidden in {"bool", "float", "int"} & spellings.keys():
+    for hidden in {"bool", "float", "int", "slice"} & spellings.keys():
         text = re.sub(rf"(?<!def )\b{hidden}\b", f"builtins.{hidden}", text)
     return re.sub(r"(?<!class )\bSize\b", "_Size", text)
 
 
 def module_stub(namespace):
-    imports = "from msnb.ops.random import Seed\n"
-    imports += "from msnb.mint import nn as nn, optim as optim\n" * (namespace == "mint")
+    imports = "from msnb.ops.random import Seed\nfrom msnb.ops.sparse_tensors import COOTensor, CSRTensor\n"
+    imports += "from msnb.ops.distributed import CommHandle\n" * (namespace == "ops")
+    for name in ("distributed", "linalg", "nn", "optim", "special") if namespace == "mint" else ():
+        imports += f"from msnb.mint import {name} as {name}\n"
     return f"{HEADER}{imports}\n{body_of(namespace)}"
 
 
 def methods_stub():
     body = re.sub(r"\bSeed\b", "object", body_of("Tensor"))  # the core cannot know of a Generator
+    body = re.sub(r"\b(COO|CSR)Tensor\b", "Any", body)
     members = "".join(f"    {line}\n" for line in body.splitlines())
     return f"{HEADER}from msnb.core.operands import Operand\n\nclass WithMethods(Operand):\n{members}"
 
@@ -96,7 +99,7 @@ def methods_stub():
 def stubs():
     """The text of each stub, by its path."""
     found = {PACKAGE / "core" / "methods.pyi": methods_stub()}
-    for namespace in "ops", "mint", "functional", "numpy":
+    for namespace in "ops", "mint", "functional", "linalg", "special", "numpy":
         path = PACKAGE.parent.joinpath(*MODULES[namespace].split("."))
         found[path / "__init__.pyi" if path.is_dir() else path.with_suffix(".pyi")] = module_stub(namespace)
     return found

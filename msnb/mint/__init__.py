@@ -1,13 +1,13 @@
-"""The everyday part of `mindspore.mint`: PyTorch's names and arguments, for the operations of `msnb.ops`."""
+"""`mindspore.mint`: PyTorch's names and arguments, for the operations of `msnb.ops`."""
 
 import importlib
 from typing import Any
 
-from msnb.mint import functions, nn  # noqa: F401
+from msnb.mint import distributed, functions, linalg, nn, special  # noqa: F401
 from msnb.ops.declaring import missing_name, names_in
 
 globals().update(names_in("mint"))
-__all__ = ["nn", *names_in("mint")]
+__all__ = ["distributed", "linalg", "nn", "special", *names_in("mint")]
 
 
 def __getattr__(name: str) -> Any:

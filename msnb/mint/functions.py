@@ -19,7 +19,7 @@ from msnb.core.tensor import (
     as_tensor,
 )
 from msnb.ir import dtypes
-from msnb.ops.arguments import require_rank, spread
+from msnb.ops.arguments import choice, require_device, require_rank, spread
 from msnb.ops.declaring import (
     mint_function,
     operation,
@@ -35,9 +35,37 @@ def _with_wide_indices(values: Tensor, indices: TensorLike) -> tuple[Tensor, Ten
 
 
 @mint_function()
-def empty(*size: Sizes, dtype: DTypeLike | None = None) -> Tensor:
+def empty(
+    *size: Sizes, dtype: DTypeLike | None = None, device: str | None = None, pin_memory: bool = False
+) -> Tensor:
     """A tensor whose values are not to be relied on. In msnb they are zeros."""
+    require_device(device)
+    choice("pin_memory", pin_memory, False)
     return ops.zeros(spread(size), dtype)
+
+
+@mint_function()
+def empty_like(
+    input: TensorLike, *, dtype: DTypeLike | None = None, device: str | None = None, pin_memory: bool = False
+) -> Tensor:
+    """`empty`, with the shape and dtype of `input`."""
+    return empty(ops.shape(input), dtype=dtype or ops.dtype(input), device=device, pin_memory=pin_memory)
+
+
+@mint_function()
+def item(input: TensorLike) -> Numeric:
+    """The only element, as a Python number."""
+    return as_tensor(input).item()
+
+
+@mint_function()
+def cdist(
+    x1: TensorLike, x2: TensorLike, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary"
+) -> Tensor:
+    """The distance from each row of `x1` to each of `x2`. In every mode it is found from the differences."""
+    modes = "use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist"
+    choice("compute_mode", compute_mode, *modes)
+    return ops.cdist(x1, x2, p)
 
 
 @operation(ops=False, mint=True, functional=True)
@@ -220,7 +248,7 @@ def unique(
     sorted: bool = True,
     return_inverse: bool = False,
     return_counts: bool = False,
-    dim: None = None,
+    dim: int | None = None,
 ) -> TensorOrTuple:
     """The distinct elements; and if asked, which of them each element is, and how often each occurs."""
     return as_tensor(input).unique(sorted, return_inverse, return_counts, dim)
@@ -233,23 +261,52 @@ def bincount(input: TensorLike, weights: TensorLike | None = None, minlength: in
 
 
 @mint_function()
-def rand(*size: Sizes, generator: Seed = None, dtype: DTypeLike | None = None) -> Tensor:
+def rand(
+    *size: Sizes, generator: Seed = None, dtype: DTypeLike | None = None, device: str | None = None
+) -> Tensor:
     """Random numbers, spread evenly from 0 up to 1."""
+    require_device(device)
     return ops.rand(*size, seed=generator, dtype=dtype)
 
 
 @mint_function()
-def randn(*size: Sizes, generator: Seed = None, dtype: DTypeLike | None = None) -> Tensor:
+def randn(
+    *size: Sizes, generator: Seed = None, dtype: DTypeLike | None = None, device: str | None = None
+) -> Tensor:
     """Random numbers from the standard normal distribution."""
+    require_device(device)
     return ops.randn(*size, seed=generator, dtype=dtype)
+
+
+@mint_function()
+def rand_like(input: TensorLike, *, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
+    """`rand`, with the shape and dtype of `input`."""
+    return rand(ops.shape(input), dtype=dtype or ops.dtype(input), device=device)
+
+
+@mint_function()
+def randn_like(input: TensorLike, *, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
+    """`randn`, with the shape and dtype of `input`."""
+    return randn(ops.shape(input), dtype=dtype or ops.dtype(input), device=device)
+
+
+@mint_function()
+def randint_like(
+    input: TensorLike, low: Integer = 0, high: Integer | None = None, *, dtype: DTypeLike | None = None,
+    device: str | None = None,
+) -> Tensor:  # fmt: skip
+    """Random integers below `high`, like `input`: `randint_like(x, high)` or `randint_like(x, low, high)`."""
+    bounds = (0, low) if high is None else (low, high)
+    return randint(*bounds, ops.shape(input), dtype=dtype or ops.dtype(input), device=device)
 
 
 @mint_function()
 def randint(
     low: Integer = 0, high: Sizes | None = None, size: Sizes | None = None, *, generator: Seed = None,
-    dtype: DTypeLike | None = None,
+    dtype: DTypeLike | None = None, device: str | None = None,
 ) -> Tensor:  # fmt: skip
     """Random integers below `high`: `randint(high, size)` or `randint(low, high, size)`."""
+    require_device(device)
     given: list[Any] = [each for each in (low, high, size) if each is not None]
     if len(given) < 2:
         raise TypeError("randint() needs `high` and `size`")
@@ -269,12 +326,6 @@ def normal(
 ) -> Tensor:
     """Random numbers from a normal distribution. `mean` and `std` broadcast with the size."""
     return ops.normal(() if size is None else size, mean, std, generator)
-
-
-@mint_function()
-def bernoulli(input: TensorLike, *, generator: Seed = None) -> Tensor:
-    """1 with the probability that each element gives, and otherwise 0."""
-    return ops.bernoulli(input, as_tensor(input), generator)
 
 
 @mint_function()

@@ -3,11 +3,15 @@
 # mypy: no-warn-return-any
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from msnb import ops
+from msnb.core.operands import Number
+from msnb.core.recording import invoke
 from msnb.core.tensor import (
     Axes,
     DTypeLike,
@@ -21,13 +25,12 @@ from msnb.core.tensor import (
 )
 from msnb.ir import dtypes
 from msnb.ir.dtypes import bool_, float32, float64, int32, int64
-from msnb.ops.arguments import axis_of, choice, require_rank
+from msnb.ops.arguments import axis_of, choice, require_rank, required
 from msnb.ops.declaring import (
     Gives,
     numpy_function,
     publish,
 )
-from msnb.ops.network.images import pad_axes
 from msnb.ops.tensors.arrays import equal_parts
 from msnb.ops.tensors.sorting import distinct
 from msnb.primitives import Tensor
@@ -39,7 +42,7 @@ publish(
 )
 
 
-def _narrowed(x: TensorLike, dtype: DTypeLike | None) -> Tensor:
+def narrowed(x: TensorLike, dtype: DTypeLike | None) -> Tensor:
     """In `dtype` if there is one, and otherwise in no more than 32 bits."""
     dtype = int32 if dtype is int else dtype
     return Tensor(x, dtype or {int64: int32, float64: float32}.get(as_tensor(x).dtype))
@@ -51,7 +54,7 @@ def array(obj: TensorLike, dtype: DTypeLike | None = None, copy: bool = True, nd
     obj = as_tensor(obj) if isinstance(obj, Tensor | np.ndarray) else obj
     if isinstance(obj, Tensor) and not copy and dtype in (None, obj.dtype) and obj.ndim >= ndmin:
         return obj
-    x = _narrowed(obj, dtype or (obj.dtype if isinstance(obj, Tensor) else None))
+    x = narrowed(obj, dtype or (obj.dtype if isinstance(obj, Tensor) else None))
     return x[(None,) * (ndmin - x.ndim)] if ndmin > x.ndim else x
 
 
@@ -111,7 +114,7 @@ def arange(
     start: Numeric, stop: Numeric | None = None, step: Numeric | None = None, dtype: DTypeLike | None = None
 ) -> Tensor:
     """The numbers from `start` up to but not including `stop`, `step` apart."""
-    return _narrowed(ops.arange(start, stop, 1 if step is None else step, dtype=dtype), dtype)
+    return narrowed(ops.arange(start, stop, 1 if step is None else step, dtype=dtype), dtype)
 
 
 @numpy_function()
@@ -122,14 +125,15 @@ def linspace(
     endpoint: bool = True,
     retstep: bool = False,
     dtype: DTypeLike | None = None,
+    axis: int = 0,
 ) -> TensorOrTuple:
     """`num` evenly spaced numbers from `start` to `stop`. `retstep` gives their spacing too.
 
-    Between vectors or matrices, the steps are along a new first axis.
+    Between vectors or matrices, the steps are along a new `axis`.
     """
     first, last = Tensor(start, float64)[..., None], Tensor(stop, float64)[..., None]
-    points = ops.linspace(first, last, num + (not endpoint), dtype=float64)[..., :num].moveaxis(-1, 0)
-    points = _narrowed(points, dtype)
+    points = ops.linspace(first, last, num + (not endpoint), dtype=float64)[..., :num].moveaxis(-1, axis)
+    points = narrowed(points, dtype)
     return (points, ops.sub(stop, start) / (num - endpoint)) if retstep else points
 
 
@@ -141,15 +145,37 @@ def logspace(
     endpoint: bool = True,
     base: float = 10.0,
     dtype: DTypeLike | None = None,
+    axis: int = 0,
 ) -> Tensor:
     """`base` to the power of each number of `linspace`."""
-    return _narrowed(base ** linspace(start, stop, num, endpoint, dtype=float64), dtype)
+    return narrowed(base ** linspace(start, stop, num, endpoint, dtype=float64, axis=axis), dtype)
+
+
+@numpy_function(overrides=False)
+def geomspace(
+    start: Numeric,
+    stop: Numeric,
+    num: int = 50,
+    endpoint: bool = True,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
+) -> Tensor:
+    """`num` numbers from `start` to `stop`, each the same multiple of the one before."""
+    first, last = Tensor(start, float64), Tensor(stop, float64)
+    ratio = required(
+        last / first, first * last > 0, "the ends of a geometric sequence must have one sign, and not be 0"
+    )
+    exact = first * ratio ** linspace(0 * ratio, 1, num, endpoint, dtype=float64)
+    is_whole = dtype is not None and not dtypes.is_float(dtypes.to_numpy(dtype))
+    return narrowed(
+        (exact * (1 + 1e-14) if is_whole else exact).moveaxis(0, axis), dtype
+    )  # 999.99... is 1000
 
 
 @numpy_function()
 def eye(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = float32) -> Tensor:
     """A matrix with ones on the diagonal `k`, and zeros elsewhere."""
-    return _narrowed(IOTA(N if M is None else M) == IOTA(N)[:, None] + k, dtype or float32)
+    return narrowed(IOTA(N if M is None else M) == IOTA(N)[:, None] + k, dtype or float32)
 
 
 @numpy_function()
@@ -172,9 +198,19 @@ def diag(v: TensorLike, k: int = 0) -> Tensor:
 
 
 @numpy_function()
-def meshgrid(*xi: TensorLike, indexing: str = "xy") -> Tensors:
-    """For each vector, its coordinate at every point of their grid. "xy" swaps the first two axes."""
-    return ops.meshgrid(*map(ops.ravel, xi), indexing=indexing)
+def meshgrid(*xi: TensorLike, sparse: bool = False, indexing: str = "xy") -> Tensors:
+    """For each vector, its coordinate at every point of their grid. "xy" swaps the first two axes.
+
+    Those that are `sparse` have size 1 along the other axes, and broadcast.
+    """
+    vectors = [asarray(each).ravel() for each in xi]
+    if not sparse:
+        return ops.meshgrid(*vectors, indexing=indexing)
+    spread = [
+        x[(*[None] * axis, slice(None), *[None] * (len(xi) - axis - 1))] for axis, x in enumerate(vectors)
+    ]
+    swaps = choice("indexing", indexing, "xy", "ij") == "xy" and len(xi) > 1
+    return tuple(x.swapaxes(0, 1) if swaps else x for x in spread)
 
 
 @numpy_function()
@@ -225,12 +261,6 @@ def nonzero(a: TensorLike) -> Tensors:
 
 
 @numpy_function()
-def take(a: TensorLike, indices: TensorLike, axis: int | None = None, mode: str = "raise") -> Tensor:
-    """The slices at these indices. Those out of range "raise", "wrap" or "clip", as `mode` says."""
-    return as_tensor(a).take(indices, axis, mode)
-
-
-@numpy_function()
 def take_along_axis(arr: TensorLike, indices: TensorLike, axis: int | None) -> Tensor:
     """An element for each index along an axis, as `argsort` gives them."""
     if axis is None:
@@ -241,17 +271,6 @@ def take_along_axis(arr: TensorLike, indices: TensorLike, axis: int | None) -> T
     ]
     whole = ops.broadcast_to(arr, (*shape[:axis], -1, *shape[axis + 1 :]))
     return ops.gather_elements(whole, axis, ops.broadcast_to(indices, shape))
-
-
-@numpy_function()
-def pad(
-    arr: TensorLike, pad_width: int | Sequence[Axes], mode: str = "constant", constant_values: Numeric = 0
-) -> Tensor:
-    """Add elements round the edges. `pad_width` is (before, after), for every axis or for each."""
-    x, mode = as_tensor(arr), choice("mode", mode, "constant", "edge", "reflect", "symmetric", "wrap")
-    if as_tensor(constant_values).ndim or mode != "constant" and constant_values != 0:
-        raise ValueError('`constant_values` must be one number, and needs the "constant" mode')
-    return pad_axes(x, np.broadcast_to(pad_width, (x.ndim, 2)).tolist(), mode, constant_values)
 
 
 @numpy_function()
@@ -292,7 +311,7 @@ def searchsorted(
     a: TensorLike, v: TensorLike, side: str = "left", sorter: TensorLike | None = None
 ) -> Tensor:
     """Where each value would go in a sorted vector: to the "left" or "right" of its equals."""
-    return ops.searchsorted(a, v, side=side, sorter=sorter)
+    return ops.searchsorted(a, v, side=side, sorter=sorter, out_int32=True)
 
 
 @numpy_function()
@@ -311,3 +330,93 @@ def atleast_2d(*arys: TensorLike) -> TensorOrTuple:
 def atleast_3d(*arys: TensorLike) -> TensorOrTuple:
     """Each tensor with axes of size 1 added, up to rank 3. Several give a tuple."""
     return ops.atleast_3d(as_tensor(arys[0]) if len(arys) == 1 else arys)
+
+
+@numpy_function(overrides=False)
+def asfarray(a: TensorLike, dtype: DTypeLike = float32) -> Tensor:
+    """A tensor of the data, as floats: in `dtype` if that is one of floats, and else in float32."""
+    return array(a, dtype if dtypes.is_float(dtypes.to_numpy(dtype)) else float32)
+
+
+@numpy_function(overrides=False)
+def array_str(a: TensorLike) -> str:
+    """The elements as text."""
+    return invoke(str, asarray(a))
+
+
+@numpy_function(overrides=False)
+def isscalar(element: object) -> bool:
+    """Whether it is a Python number or a string. No tensor is."""
+    return isinstance(element, int | float | str | Number)
+
+
+@numpy_function(overrides=False)
+def result_type(*arrays_and_dtypes: TensorLike | DTypeLike) -> dtypes.DType:
+    """The dtype that these tensors, numbers and dtypes are brought to when they are combined."""
+
+    def dtype_of(each: Any) -> dtypes.NumpyDtype:
+        is_dtype = isinstance(each, dtypes.DType | np.dtype | type | str)
+        return (narrowed(0, each) if is_dtype else asarray(each)).dtype.dtype
+
+    return dtypes.from_numpy(dtypes.promote(map(dtype_of, arrays_and_dtypes)))
+
+
+@numpy_function(overrides=False)
+def promote_types(type1: DTypeLike, type2: DTypeLike) -> dtypes.DType:
+    """The dtype that two others are brought to when they are combined."""
+    return result_type(type1, type2)
+
+
+@numpy_function()
+def broadcast_arrays(*args: TensorLike) -> list[Tensor]:
+    """Each tensor, repeated to fill the shape that they all broadcast to."""
+    tensors = [*map(asarray, args)]
+    shape = functools.reduce(ops.logical_or, tensors).shape
+    return [ops.broadcast_to(each, shape) for each in tensors]
+
+
+@numpy_function(gives=Gives.VIEW, overrides=False)
+def rollaxis(x: TensorLike, axis: int, start: int = 0) -> Tensor:
+    """A view with an axis moved to just before the one that was at `start`."""
+    source, rank = axis_of(x, axis), as_tensor(x).ndim
+    before = rank if start == rank else axis_of(x, start)
+    return ops.moveaxis(x, source, before - (source < before))
+
+
+@numpy_function()
+def vsplit(x: TensorLike, indices_or_sections: Sizes) -> list[Tensor]:
+    """`split` along the first axis."""
+    return split(x, indices_or_sections, 0)
+
+
+@numpy_function()
+def hsplit(x: TensorLike, indices_or_sections: Sizes) -> list[Tensor]:
+    """`split` along the second axis, or along a vector."""
+    return split(x, indices_or_sections, min(1, as_tensor(x).ndim - 1))
+
+
+@numpy_function()
+def dsplit(x: TensorLike, indices_or_sections: Sizes) -> list[Tensor]:
+    """`split` along the third axis."""
+    return split(x, indices_or_sections, 2)
+
+
+@numpy_function()
+def rand(*shape: Sizes, dtype: DTypeLike = float32) -> Tensor:
+    """Random numbers, spread evenly from 0 up to 1."""
+    return ops.rand(*shape, dtype=dtype)
+
+
+@numpy_function()
+def randn(*shape: Sizes, dtype: DTypeLike = float32) -> Tensor:
+    """Random numbers from the standard normal distribution."""
+    return ops.randn(*shape, dtype=dtype)
+
+
+@numpy_function()
+def randint(
+    minval: Numeric, maxval: Numeric | None = None, shape: Sizes | None = None, dtype: DTypeLike = int32
+) -> Tensor:
+    """Random integers from `minval` up to but not including `maxval`. One bound alone is the upper."""
+    low, high = (0, minval) if maxval is None else (minval, maxval)
+    return narrowed(ops.randint(low, high, (1,) if shape is None else shape), dtype)

@@ -3,26 +3,31 @@
 # mypy: no-warn-return-any
 from __future__ import annotations
 
+import builtins
 import functools
 import math
 from collections.abc import Sequence
 
 from msnb import ops
+from msnb.core.broadcasting import broadcast
 from msnb.core.promotion import works_in_float32
 from msnb.core.tensor import (
     Axes,
     DTypeLike,
     Numeric,
     TensorLike,
+    TensorOrTuple,
     as_tensor,
 )
-from msnb.ops.arguments import as_float, known_shape, require_same_shape
+from msnb.numpy.arrays import asarray
+from msnb.ops.arguments import as_float, known_shape, require_rank, require_same_shape
 from msnb.ops.declaring import (
     numpy_function,
     operation,
     publish,
     respelled,
 )
+from msnb.ops.network.images import pad_axes
 from msnb.ops.tensors.reductions import reduce
 from msnb.primitives import Tensor
 from msnb.primitives.shapes import RESHAPE
@@ -51,10 +56,49 @@ def allclose(
 
 
 @numpy_function()
-def array_equal(a1: TensorLike, a2: TensorLike) -> Tensor:
+def array_equal(a1: TensorLike, a2: TensorLike, equal_nan: bool = False) -> Tensor:
     """Whether the shapes and all the elements are equal."""
     a, b = as_tensor(a1), as_tensor(a2)
-    return (a == b).all() if a.shape == b.shape else Tensor(False)
+    if a.shape != b.shape:
+        return Tensor(False)
+    return ((a == b) | a.isnan() & b.isnan() if equal_nan else a == b).all()
+
+
+@numpy_function(overrides=False)
+def array_equiv(a1: TensorLike, a2: TensorLike) -> Tensor:
+    """Whether the shapes broadcast, and all the elements are then equal."""
+    fit = broadcast(known_shape(a1), known_shape(a2)) is not None
+    return ops.equal(as_tensor(a1), a2).all() if fit else Tensor(False)
+
+
+@numpy_function(overrides=False)
+def divmod(x1: TensorLike, x2: TensorLike, dtype: DTypeLike | None = None) -> tuple[Tensor, Tensor]:
+    """The quotient, rounded down, and what that leaves over."""
+    return Tensor(ops.floor_divide(x1, x2), dtype), Tensor(ops.remainder(x1, x2), dtype)
+
+
+@numpy_function("max")
+def amax(
+    a: TensorLike,
+    axis: Axes | None = None,
+    keepdims: bool = False,
+    initial: Numeric | None = None,
+    where: TensorLike = True,
+) -> Tensor:
+    """The largest element over the axes. Only those that `where` picks count, and so does `initial`."""
+    return ops.amax(a, axis, keepdims, initial=initial, where=where)
+
+
+@numpy_function("min")
+def amin(
+    a: TensorLike,
+    axis: Axes | None = None,
+    keepdims: bool = False,
+    initial: Numeric | None = None,
+    where: TensorLike = True,
+) -> Tensor:
+    """The smallest element over the axes. Only those that `where` picks count, and so does `initial`."""
+    return ops.amin(a, axis, keepdims, initial=initial, where=where)
 
 
 @numpy_function()
@@ -102,9 +146,20 @@ def mean(
 
 
 @numpy_function()
+def average(
+    x: TensorLike, axis: Axes | None = None, weights: TensorLike | None = None, returned: bool = False
+) -> TensorOrTuple:
+    """The mean, in which each element counts by its weight; and if `returned`, the sum of the weights."""
+    found = _weighted_mean(x, axis, weights)
+    if not returned:
+        return found
+    counted = ops.ones_like(x) if weights is None else as_tensor(weights)
+    total = counted.sum(axis if counted.ndim == as_tensor(x).ndim else None, found.dtype)
+    return found, total.expand_as(found)
+
+
 @works_in_float32
-def average(x: TensorLike, axis: Axes | None = None, weights: TensorLike | None = None) -> Tensor:
-    """The mean, in which each element counts by its weight."""
+def _weighted_mean(x: TensorLike, axis: Axes | None, weights: TensorLike | None) -> Tensor:
     if weights is None:
         return mean(x, axis)
     x, weights = as_float(x), as_tensor(weights)
@@ -149,9 +204,48 @@ def tensordot(a: TensorLike, b: TensorLike, axes: int | Sequence[Axes] = 2) -> T
 
 
 @numpy_function()
-def cross(a: TensorLike, b: TensorLike, axis: int = -1) -> Tensor:
-    """The cross product of the vectors along an axis."""
-    return ops.cross(a, b, axis)
+def cross(
+    a: TensorLike, b: TensorLike, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Tensor:
+    """The cross product of the vectors along an axis of each. Of two that lie in a plane, it is a number."""
+    axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
+    pair = asarray(a).moveaxis(axisa, -1), asarray(b).moveaxis(axisb, -1)
+    are_flat = [known_shape(each)[-1] == 2 for each in pair]
+    first, second = (pad_axes(each, [(0, int(is_flat))]) for each, is_flat in zip(pair, are_flat))
+    product = ops.cross(first, second, -1)
+    return product[..., 2] if all(are_flat) else product.moveaxis(-1, axisc)
+
+
+def _cheapest(sizes: Sequence[int]) -> dict[tuple[int, int], int]:
+    """For each run of matrices, where to cut it so that its product takes the fewest multiplications."""
+    count = len(sizes) - 1
+    costs, cuts = {(at, at + 1): 0 for at in range(count)}, {}
+    for length in range(2, count + 1):
+        for start, end in zip(range(count), range(length, count + 1)):
+            costs[start, end], cuts[start, end] = builtins.min(
+                (costs[start, cut] + costs[cut, end] + sizes[start] * sizes[cut] * sizes[end], cut)
+                for cut in range(start + 1, end)
+            )
+    return cuts
+
+
+@numpy_function()
+def multi_dot(arrays: Sequence[TensorLike]) -> Tensor:
+    """The product of several matrices, taken in the cheapest order. The first and the last may be vectors."""
+    if len(factors := [*map(asarray, arrays)]) < 3:
+        return ops.dot(*factors)
+    inner = [known_shape(require_rank("multi_dot", each, 2))[0] for each in factors[1:-1]]
+    first, last = known_shape(factors[0]), known_shape(factors[-1])
+    cuts = _cheapest([size or 1 for size in ((1, *first)[-2], *inner, *(*last, 1)[:2])])
+
+    def product(start: int, end: int) -> Tensor:
+        return (
+            factors[start]
+            if end == start + 1
+            else product(start, cuts[start, end]) @ product(cuts[start, end], end)
+        )
+
+    return product(0, len(factors))
 
 
 @numpy_function()

@@ -10,7 +10,7 @@ from msnb.core.operands import Number
 from msnb.core.tensor import Size, TensorLike, as_tensor
 from msnb.ir import dtypes
 from msnb.ir.types import Shape, shape_text
-from msnb.primitives import Tensor
+from msnb.primitives import OPS, Tensor
 from msnb.primitives.shapes import normalize_axis
 
 P = TypeVar("P")
@@ -100,3 +100,22 @@ def writable(x: TensorLike) -> Tensor:
     if not isinstance(x, Tensor):
         raise TypeError(f"only a Tensor can be written in place, not a {type(x).__name__}")
     return x
+
+
+def required(x: TensorLike, condition: TensorLike, message: str) -> Tensor:
+    """`x`; or a ValueError, when the graph runs, unless the whole of the condition is true."""
+    checked: Tensor = OPS["required"](as_tensor(x), as_tensor(condition), message=message)
+    return checked
+
+
+DEVICES = ("CPU", "GPU", "Ascend")
+"""The devices that a script may name. Each of them is the CPU."""
+
+
+def is_device(name: str) -> bool:
+    return name.partition(":")[0].lower() in ("cpu", "gpu", "ascend", "npu")
+
+
+def require_device(device: str | None) -> None:
+    if device is not None and not is_device(str(device)):
+        raise ValueError(f"`device` must be {' or '.join(map(repr, DEVICES))}, not {device!r}")

@@ -25,7 +25,7 @@ from msnb.core.tensor import (
     as_tensor,
 )
 from msnb.ir import dtypes
-from msnb.ops.arguments import as_float, as_tuple, probability, require_rank, spread, whole_numbers
+from msnb.ops.arguments import as_float, as_tuple, choice, probability, require_rank, spread, whole_numbers
 from msnb.ops.declaring import (
     operation,
 )
@@ -199,13 +199,13 @@ def randn(*size: Sizes, dtype: DTypeLike | None = None, seed: Seed = None) -> Te
     return draw("normal", spread(size), dtype, seed)
 
 
-@operation(mint=True)
+@operation()
 def rand_like(input: TensorLike, seed: Seed = None, *, dtype: DTypeLike | None = None) -> Tensor:
     """`rand`, with the shape and dtype of `input`."""
     return draw("uniform", as_tensor(input).shape, dtype or as_tensor(input).dtype, seed)
 
 
-@operation(mint=True)
+@operation()
 def randn_like(input: TensorLike, seed: Seed = None, *, dtype: DTypeLike | None = None) -> Tensor:
     """`randn`, with the shape and dtype of `input`."""
     return draw("normal", as_tensor(input).shape, dtype or as_tensor(input).dtype, seed)
@@ -233,7 +233,7 @@ def randint_like(
     return randint(low, high, as_tensor(input).shape, seed, dtype=dtype or as_tensor(input).dtype)
 
 
-def _shape_with(shape: Sizes, *parameters: TensorLike) -> tuple[Size, ...]:
+def shape_with(shape: Sizes, *parameters: TensorLike) -> tuple[Size, ...]:
     """Each element gets a draw of its own, even where the parameters have more axes than `shape`."""
     shaped = [each for each in map(as_tensor, parameters) if each.ndim]
     return sum(shaped, BROADCAST_TO(0, *as_tuple(shape))).shape
@@ -248,7 +248,7 @@ def standard_normal(shape: Sizes, seed: Seed = None) -> Tensor:
 @operation()
 def normal(shape: Sizes, mean: Numeric, stddev: Numeric, seed: Seed = None) -> Tensor:
     """Random numbers from a normal distribution. `mean` and `stddev` broadcast with the shape."""
-    noise = standard_normal(_shape_with(shape, mean, stddev), seed)
+    noise = standard_normal(shape_with(shape, mean, stddev), seed)
     centre, spread, noise = promotion.common(mean, stddev, noise)
     return centre + spread * noise
 
@@ -258,44 +258,57 @@ def uniform(
     shape: Sizes, minval: Numeric, maxval: Numeric, seed: Seed = None, dtype: DTypeLike = dtypes.float32
 ) -> Tensor:
     """Random numbers, spread evenly from `minval` up to but not including `maxval`."""
-    shape = _shape_with(shape, minval, maxval)
+    shape = shape_with(shape, minval, maxval)
     if not dtypes.is_float(dtypes.to_numpy(dtype)):
         return randint(minval, maxval, shape, seed, dtype=dtype)
     return Tensor(minval + (maxval - minval) * draw("uniform", shape, dtype, seed), dtype)
 
 
-@operation(method=True)
+@operation()
 def bernoulli(input: TensorLike, p: Numeric = 0.5, seed: Seed = None) -> Tensor:
     """A tensor like `input` in which each element is 1 with probability `p`, and otherwise 0."""
     x = as_tensor(input)
     return Tensor(draw("uniform", x.shape, seed=seed) < probability("p", p), x.dtype)
 
 
-@operation()
-def randperm(n: Integer, seed: Seed = None, *, dtype: DTypeLike = dtypes.int64) -> Tensor:
-    """The integers below `n`, in a random order."""
-    return Tensor(OPS["argsort"](draw("bits", n, dtypes.int64, seed), axis=0, descending=False), dtype)
+def _unless_zero(seed: Seed, offset: int = 0) -> Seed:
+    """For an operation whose `seed` is 0 by default. That and -1 mean the default stream."""
+    if isinstance(seed, int) and not isinstance(seed, bool):
+        return None if seed == -1 else joined_seed(seed, offset)
+    choice("offset", offset, 0)
+    return seed
+
+
+def random_order(n: Integer, seed: Seed) -> Tensor:
+    return OPS["argsort"](draw("bits", n, dtypes.int64, seed), axis=0, descending=False)
+
+
+@operation(operator="RandpermV2", settings=("seed", "offset", "dtype"))
+def randperm(n: Integer, seed: Seed = 0, offset: int = 0, dtype: DTypeLike = dtypes.int64) -> Tensor:
+    """The integers below `n`, in a random order. Each pair of `seed` and `offset` has a stream of its own."""
+    return Tensor(random_order(n, _unless_zero(seed, offset)), dtype)
 
 
 @operation()
 def shuffle(x: TensorLike, seed: Seed = None) -> Tensor:
     """The rows in a random order."""
     x = require_rank("shuffle", x, at_least=1)
-    return x[randperm(x.shape[0], seed)]
+    return x[random_order(x.shape[0], seed)]
 
 
-def _gumbel(shape: Sizes, seed: Seed) -> Tensor:
+def gumbel(shape: Sizes, seed: Seed) -> Tensor:
     """Adding this noise to log-probabilities and taking the largest draws from those probabilities."""
     return -LOG(-LOG(draw("uniform", shape, dtypes.float64, seed) + 1e-300))
 
 
-@operation()
+@operation(method=True, operator=True, settings=("dtype",))
 def random_categorical(
-    logits: TensorLike, num_sample: int, seed: Seed = None, dtype: DTypeLike = dtypes.int64
+    logits: TensorLike, num_sample: int, seed: Seed = 0, dtype: DTypeLike = dtypes.int64
 ) -> Tensor:
     """For each row of logits, `num_sample` classes drawn by their softmax."""
     x = require_rank("random_categorical", logits, 2)
-    return Tensor((x[:, None] + _gumbel((x.shape[0], num_sample, x.shape[1]), seed)).argmax(-1), dtype)
+    noise = gumbel((x.shape[0], num_sample, x.shape[1]), _unless_zero(seed))
+    return Tensor((x[:, None] + noise).argmax(-1), dtype)
 
 
 @operation(method=True)
@@ -308,7 +321,7 @@ def multinomial(input: TensorLike, num_samples: int, replacement: bool = True, s
     weights = OPS["required"](weights, usable >= (1 if replacement else count), message=problem)
     if not replacement:
         order = OPS["argsort"](
-            LOG(weights) + _gumbel(weights.shape, seed), axis=weights.ndim - 1, descending=True
+            LOG(weights) + gumbel(weights.shape, seed), axis=weights.ndim - 1, descending=True
         )
         return Tensor(order[..., :count], dtypes.int32)
     ends = OPS["cumsum"](weights, axis=weights.ndim - 1)
@@ -322,7 +335,7 @@ def gumbel_softmax(logits: TensorLike, tau: float = 1.0, hard: bool = False, dim
     if tau <= 0:
         raise ValueError(f"`tau` must be positive, not {tau}")
     x = as_float(logits)
-    soft = softmax((x + Tensor(_gumbel(x.shape, None), x.dtype)) / tau, dim)
+    soft = softmax((x + Tensor(gumbel(x.shape, None), x.dtype)) / tau, dim)
     if not hard:
         return soft
     chosen = one_hot(soft.argmax(dim), x.shape[dim], True, False, dim)

@@ -7,27 +7,20 @@ the effects pass has to order. The optimizers' updates are in `optimizer_steps.p
 # mypy: no-warn-return-any
 from __future__ import annotations
 
-import math
-import operator
-from collections.abc import Callable
-from typing import Any
-
 from msnb.core import dispatch
 from msnb.core.broadcasting import broadcasts_to
-from msnb.core.recording import branches_on_tensors, invoke
 from msnb.core.tensor import (
     Numeric,
     TensorLike,
-    Tensors,
     as_tensor,
 )
-from msnb.ir import dtypes
+from msnb.ops.arguments import writable
 from msnb.ops.declaring import (
     operation,
     operator_class,
 )
+from msnb.ops.tensors.scattering import scattered
 from msnb.primitives import OPS, Parameter, Tensor
-from msnb.primitives.indexing import added_at, written
 from msnb.primitives.shapes import RESHAPE
 
 
@@ -59,62 +52,13 @@ def assign_sub(variable: Tensor, value: Numeric) -> Tensor:
     return assign(variable, variable - value)
 
 
-# Scattering. Each way to put updates into a tensor is `put(x, subscript, updates)`, and gives a new tensor.
-
-Put = Callable[[Any, Any, Any], Any]
-
-
-@branches_on_tensors
-def _one_by_one(
-    combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, subscript: Tensors, updates: Tensor
-) -> Tensor:
-    """In order, so that an index given twice takes in both of its updates."""
-    for number in range(updates.shape[0]):
-        place = tuple(indices[number] for indices in subscript)
-        x = written(x, place, combine(x[place], updates[number]))
-    return x
-
-
-def _combining(combine: Callable[[Any, Any], Any]) -> Put:
-    return lambda x, subscript, updates: invoke(_one_by_one, combine, x, subscript, updates)
-
-
-def _divided(x: Tensor, y: Tensor) -> Tensor:
-    """A quotient of integers is cut towards zero when it is written."""
-    return x / y if dtypes.is_float(x.dtype) else (x - OPS["fmod"](x, y)) // y
-
-
-_PUTS: dict[str, Put] = {
-    "Update": written,
-    "Add": added_at,
-    "Sub": lambda x, subscript, updates: added_at(x, subscript, -updates),
-    "Mul": _combining(operator.mul),
-    "Div": _combining(_divided),
-    "Max": _combining(OPS["maximum"]),
-    "Min": _combining(OPS["minimum"]),
-}
+# Scattering
 
 
 def _scatter(way: str, target: Tensor, indices: TensorLike, updates: TensorLike) -> Tensor:
-    """The last axis of `indices` holds a position on each of the first axes of `target`."""
-    put, coordinates = _PUTS[way], as_tensor(indices)
     if not isinstance(target, Tensor):
         raise TypeError(f"scattering writes a Parameter or a Tensor, not {dispatch.describe(target)}")
-    if not dtypes.is_integer(coordinates.dtype):
-        raise TypeError(f"indices must be integers, not {coordinates.dtype}")
-    depth = coordinates._tensor_type.shape[-1] if coordinates.ndim else None
-    if not depth or depth > target.ndim:
-        raise ValueError(
-            f"{dispatch.describe(coordinates)} holds no positions in {dispatch.describe(target)}"
-        )
-    updates = Tensor(updates, target.dtype)
-    shape = coordinates._tensor_type.shape[:-1] + target._tensor_type.shape[depth:]
-    given = updates._tensor_type.shape
-    if len(given) != len(shape) or any(m != n and None not in (m, n) for m, n in zip(given, shape)):
-        raise ValueError(f"these indices need updates of shape {list(shape)}, not {list(given)}")
-    coordinates = RESHAPE(coordinates, math.prod(coordinates.shape[:-1]), depth)
-    updates = RESHAPE(updates, coordinates.shape[0], *target.shape[depth:])
-    return assign(target, put(target._read(), tuple(coordinates[:, axis] for axis in range(depth)), updates))
+    return assign(target, scattered(way, target, indices, updates))
 
 
 def _scatter_rows(way: str, target: Tensor, indices: TensorLike, updates: TensorLike) -> Tensor:
@@ -126,7 +70,7 @@ def _scatter_rows(way: str, target: Tensor, indices: TensorLike, updates: Tensor
 
 @operation(operator=True, settings=("use_locking",))
 def scatter_update(
-    input_x: Tensor, indices: TensorLike, updates: TensorLike, use_locking: bool = False
+    input_x: Tensor, indices: TensorLike, updates: TensorLike, use_locking: bool = True
 ) -> Tensor:
     """Write `updates` over the rows `indices` of `input_x`, in place."""
     return _scatter_rows("Update", input_x, indices, updates)
@@ -180,9 +124,9 @@ def scatter_min(
     return _scatter_rows("Min", input_x, indices, updates)
 
 
-@operator_class()
-def ScatterNdUpdate(
-    input_x: Tensor, indices: TensorLike, updates: TensorLike, *, use_locking: bool = False
+@operation(operator=True, settings=("use_locking",))
+def scatter_nd_update(
+    input_x: Tensor, indices: TensorLike, updates: TensorLike, use_locking: bool = True
 ) -> Tensor:
     """Write `updates` over the parts of `input_x` at these coordinates, in place."""
     return _scatter("Update", input_x, indices, updates)
@@ -234,3 +178,9 @@ def scatter_nd_min(
 ) -> Tensor:
     """Lower the parts of `input_x` at these coordinates to at most `updates`, in place."""
     return _scatter("Min", input_x, indices, updates)
+
+
+@operation(operator=True, settings=("axis",))
+def inplace_index_add(var: Tensor, indices: TensorLike, updates: TensorLike, axis: int) -> Tensor:
+    """Add `updates` at these indices of an axis of `var`, in place."""
+    return assign(var, Tensor(writable(var)).index_add(indices, updates, axis))

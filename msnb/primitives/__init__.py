@@ -23,6 +23,7 @@ from msnb.primitives import (  # noqa: F401
     scalars,
     scans,
     shapes,
+    special,
     stacks,
     state,
 )

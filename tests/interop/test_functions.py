@@ -24,6 +24,10 @@ np.sum(m, where=m > 1, initial=2); np.prod(m, 1); np.max(m); np.min(m, 1); np.am
 np.amin(m, initial=0, where=m > 1); np.ptp(m, 0); np.mean(m); np.mean(m, 1, where=m > -1)
 np.var(m, 0, ddof=1); np.std(m); np.std(m, axis=1, correction=1); np.var(m, where=m > -1); np.nansum(m)
 np.nanprod(v); np.nanmean(m, 0); np.nanvar(m); np.nanstd(m, 1); np.nanmax(m, 0); np.nanmin(m)
+np.polyadd(v, K[:2]); np.polysub(v[:2], K); np.nancumsum(m, 1); np.nanmedian(m, 0)
+np.nanquantile(m, [0.2, 1])
+np.nanpercentile(m, 30, 1); np.choose(K, m); np.unwrap(m * 3); np.pad(v, 1, "mean"); np.linalg.cond(m, 1)
+np.take(v, [-1, 5], mode="clip"); np.gradient(m, K * 2, axis=0, edge_order=2); np.cov(m, aweights=K + 1)
 np.all(m > 1, 0); np.any(m, where=m > 1); np.argmax(m); np.argmin(m, 1); np.count_nonzero(m, 0)
 np.argwhere(m > 1); np.average(m); np.average(m, 0, K + 1.0); np.median(m); np.median(m, 0)
 np.median(m, (0, 1)); np.quantile(m, 0.3, 1, keepdims=True); np.percentile(m, [10, 75]); np.cumsum(m)
@@ -174,8 +178,8 @@ def test_a_ufunc_has_its_gradient(ufunc):
 @pytest.mark.parametrize("name", SCIPY_SPECIAL)
 def test_a_special_function_of_scipys_has_its_gradient(name):
     ufunc = getattr(scipy.special, name)
-    assert_same(ufunc(*(Tensor(M / 5), V)[: ufunc.nin]), ufunc(*(M / 5, V)[: ufunc.nin]))
-    assert_has_numpys_slopes(lambda m, v: ufunc(*(m, v)[: ufunc.nin]), M / 5, V)
+    assert_same(ufunc(*(Tensor(M / 5), V, 0.4)[: ufunc.nin]), ufunc(*(M / 5, V, 0.4)[: ufunc.nin]))
+    assert_has_numpys_slopes(lambda m, v: ufunc(*(m, v, 0.4)[: ufunc.nin]), M / 5, V)
 
 
 @pytest.mark.parametrize(
@@ -212,8 +216,8 @@ def test_what_is_a_view_in_numpy_is_one_here():
 @pytest.mark.parametrize(
     "f",
     [
-        lambda v: np.unwrap(v), lambda v: np.fft.fft(v).real, lambda v: np.nextafter(v, 1),
-        lambda v: np.pad(v, 1, "mean"), lambda v: np.sum(v, axis=()), lambda v: np.histogram(v, 2)[1],
+        lambda v: np.unwrap(v, period=4), lambda v: np.fft.fft(v).real, lambda v: np.spacing(v),
+        lambda v: np.sort_complex(v).real, lambda v: np.sum(v, axis=()), lambda v: np.histogram(v, 2)[1],
         lambda v: np.add(v, 1j).real, lambda v: np.add.reduceat(v, [0, 1]),
     ],
 )  # fmt: skip

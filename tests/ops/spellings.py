@@ -13,6 +13,7 @@ from msnb.ops.declaring import forms
 from msnb.ops.declaring.names import SPELLINGS
 
 NAMESPACES = {"ops": ops, "mint": mint, "functional": mint.nn.functional, "numpy": ms.numpy, "Tensor": Tensor}
+NAMESPACES |= {"linalg": mint.linalg, "special": mint.special}
 
 
 class Way(NamedTuple):
@@ -24,7 +25,7 @@ class Way(NamedTuple):
 def public_names():
     listed = {name: getattr(each, "__all__", None) or dir(each) for name, each in NAMESPACES.items()}
     names = {f"{space}.{name}" for space in listed for name in listed[space] if not name.startswith("_")}
-    return names - {"mint.nn"}
+    return {name for name in names if not inspect.ismodule(find(name))}
 
 
 def find(path):

@@ -65,8 +65,17 @@ def test_signatures_are_real():
     assert shown(ops.ReduceSum()) == [("x", required), ("axis", ())]
     assert "ReduceSum(keep_dims, skip_mode)(x, axis=())" in ops.ReduceSum.__doc__
     assert shown(Tensor([1.0]).add_) == [("other", required), ("alpha", 1)]
-    assert shown(ms.numpy.exp) == [("input", required), ("dtype", None)]
-    assert "`axis` is also called `dim`" in mint.amax.__doc__
+    assert shown(ms.numpy.exp) == [("x", required), ("dtype", None)]
+    assert "`dim` is also called" in mint.amax.__doc__
+    assert shown(mint.amax)[:3] == [("input", required), ("dim", None), ("keepdim", False)]
+    assert shown(ops.Add) == [] and shown(ops.floor_div) == [("x", required), ("y", required)]
+
+
+def test_a_renamed_parameter_is_taken_under_both_names():
+    x = Tensor([[1.0, 4.0]])
+    assert ops.sqrt(x=x).tolist() == ops.sqrt(input=x).tolist() == ms.numpy.sqrt(x=x).tolist() == [[1, 2]]
+    assert ms.numpy.subtract(x2=1, x1=x).tolist() == [[0, 3]]
+    assert ms.numpy.swapaxes(x[None], axis1=0, axis2=2).shape == (2, 1, 1)
 
 
 def test_every_form_can_be_pickled():

@@ -51,14 +51,14 @@ def test_a_label_out_of_range_is_named(function, label):
         (lambda: ops.einsum("ij,ij->k", X, X), ValueError, "come from an input"),
         (lambda: ops.einsum("ij,ji", X, X), ValueError, "different sizes"),
         (lambda: ops.inverse(X), ValueError, "square"),
-        (lambda: ops.svd(X, full_matrices=True), ValueError, "full_matrices"),
+        (lambda: ops.qr(X, "raw"), ValueError, "`mode` must be"),
         (lambda: ops.multinomial(-X, 1), ValueError, "none negative"),
         (lambda: ops.randint(3, 3, (1,)), ValueError, "low bound"),
         (lambda: X.sum(axis=0, dim=1), TypeError, "two names"),
         (lambda: ops.conv4d, AttributeError, "nearest that it has is `conv"),
         (lambda: ops.Conv4D, AttributeError, "nearest that it has is `Conv"),
         (lambda: mint.softmaxx, AttributeError, "`softmax`"),
-        (lambda: ms.numpy.histogram, AttributeError, "has no `histogram`"),
+        (lambda: ms.numpy.busday_count, AttributeError, "has no `busday_count`"),
     ],
 )
 def test_bad_input_is_refused_in_both_modes(function, kind, message):

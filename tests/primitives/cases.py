@@ -246,6 +246,12 @@ add("pop", rough(((), real(2))))
 add("has_items", rough(()), rough(((), real())))
 add("add_stacks", rough(((), real(2)), ((), real(2))), rough((), ((), real())))
 
+# The quantile functions, which only random draws use
+_shares = np.array([0.02, 0.5, 0.9])
+add("normal_quantile", case(_shares))
+add("gamma_quantile", case(np.array([0.7, 3.0, 40.0]), _shares))
+add("poisson_quantile", rough(np.array([0.0, 3.0, 40.0]), _shares))
+
 WITHOUT_CASES = {
     "print python raise to_tensor": "They run the user's Python. tests/frontend checks them.",
     "custom_grad primitive": "Their kernel, type and gradient are the user's, and differ from node to node.",

@@ -152,6 +152,10 @@ class Proxy(Tensor):
             raise TypeError("an array that is an input of a graph cannot be viewed as another type")
         return self[...]
 
+    def resize(self, *args: Any, **kwargs: Any) -> Any:
+        raise TypeError("an array that is an input of a graph cannot be resized in place. Use `np.resize`")
+
+    device = property(lambda self: "cpu")
     T = property(np.transpose)
     mT = property(np.matrix_transpose)
     real = property(np.real)

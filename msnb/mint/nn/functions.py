@@ -19,6 +19,7 @@ from msnb.ops.arguments import writable
 from msnb.ops.declaring import (
     Gives,
     functional,
+    operation,
 )
 from msnb.ops.network.adaptive_pooling import adaptive_max
 from msnb.ops.network.convolutions import convolved
@@ -43,7 +44,7 @@ def softmax(input: TensorLike, dim: int | None = None, dtype: DTypeLike | None =
     return ops.softmax(input, _class_axis(input, dim), dtype)
 
 
-@functional()
+@operation(ops=False, functional=True, special=True)
 def log_softmax(input: TensorLike, dim: int | None = None, *, dtype: DTypeLike | None = None) -> Tensor:
     """The logarithm of `softmax`, without overflow."""
     return ops.log_softmax(Tensor(input, dtype), _class_axis(input, dim))

@@ -6,7 +6,6 @@ The rest are written out: MindSpore's function of that name has other options, o
 # mypy: no-warn-return-any
 from __future__ import annotations
 
-import builtins
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -34,17 +33,17 @@ from msnb.numpy.interop.operands import (
     tensors,
 )
 from msnb.numpy.overrides import OVERRIDES
+from msnb.numpy.signals import MAX_PRODUCTS
+from msnb.numpy.statistics import variance_where
 from msnb.ops.arguments import known_shape
 from msnb.ops.tensors.reductions import root
 from msnb.ops.tensors.sorting import distinct
 
-MAX_PRODUCTS = 10**7
-"""`convolve` holds all its products at once. A longer one is left to NumPy."""
-
 declared(tensors, 1, *(each for each in OVERRIDES if not isinstance(each, np.ufunc)))
 declared(tensors, 1, np.argmin, np.count_nonzero, np.argwhere, gives=np.intp)
-declared(tensors, 2, np.take, np.take_along_axis)
-declared(alike, 2, np.append, np.searchsorted, np.polyval)
+declared(tensors, 2, np.take_along_axis)
+declared(alike, 2, np.append, np.polyval, np.polyadd, np.polysub)
+declared(alike, 2, np.searchsorted, gives=np.intp)
 declared(floating, 1, np.sinc)
 declared(floating, 2, np.isclose)
 instead_of(np.tril)(lambda m, k=0: ops.tril(tensor(m), k))
@@ -63,9 +62,7 @@ def allclose(a: Any, b: Any, **options: Any) -> bool:
 @instead_of(np.array_equal)
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     a, b = alike(a1, a2)
-    if a.shape != b.shape:
-        return False
-    return ((a == b) | ops.isnan(a) & ops.isnan(b) if equal_nan else a == b).all().item()
+    return a.shape == b.shape and ours.array_equal(a, b, equal_nan).item()
 
 
 @instead_of(np.result_type)
@@ -157,9 +154,7 @@ def var(
     x, axis, ddof = *over(x, axis), correction or ddof
     if where is True and isinstance(ddof, int):
         return cast(ops.var(x, axis, ddof, keepdims), dtype)
-    deviations = _picked(_picked(x, where, 0) - mean(x, axis, None, True, where), where, 0)
-    degrees = ops.maximum(_count(x, axis, keepdims, where) - ddof, 0)
-    return cast(sum(deviations * deviations, axis, None, keepdims) / degrees, dtype)
+    return cast(variance_where(x, tensor(where), axis, ddof, keepdims), dtype)
 
 
 @instead_of(np.std)
@@ -179,19 +174,6 @@ instead_of(np.nanvar)(functools.partial(_without_nans, var))
 instead_of(np.nanstd)(functools.partial(_without_nans, std))
 
 
-def _extreme_number(function: Callable[..., Tensor], worst: float, a: Any, **options: Any) -> Tensor:
-    x = tensor(a)
-    if not dtypes.is_float(x.dtype):
-        return function(x, **options)
-    require(options.keys() <= {"axis", "keepdims"})
-    best = function(ops.where(ops.isnan(x), worst, x), **options)
-    return ops.where(all(ops.isnan(x), **options), math.nan, best)
-
-
-instead_of(np.nanmax)(functools.partial(_extreme_number, max, -math.inf))
-instead_of(np.nanmin)(functools.partial(_extreme_number, min, math.inf))
-
-
 @instead_of(np.average)
 def average(a: Any, axis: Any = None, weights: Any = None, keepdims: bool = False) -> Tensor:
     if weights is None:
@@ -204,31 +186,20 @@ def average(a: Any, axis: Any = None, weights: Any = None, keepdims: bool = Fals
     return sum(x * weights, axis, None, keepdims) / sum(weights, axis, None, keepdims)
 
 
-def _between(low: Tensor, high: Tensor, share: Tensor) -> Tensor:
-    """Measured from the nearer end, so that it is exact at both."""
-    return ops.where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
+def _quantile(
+    function: Callable[..., Tensor], whole: int, a: Any, q: Any, axis: Any = None, keepdims: bool = False
+) -> Tensor:
+    """`q` is out of `whole`."""
+    x, axes = over(floating(tensor(a), q if isinstance(q, int | float) else tensor(q))[0], axis)
+    require(0 not in known_shape(x))
+    return function(x, cast(q, float) / whole, axes, keepdims)
 
 
-@instead_of(np.quantile)
-def quantile(a: Any, q: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    x, axes = over(floating(tensor(a))[0], axis)
-    axes, fractions = axes or tuple(range(x.ndim)), np.asarray(q, float)
-    require(((fractions >= 0) & (fractions <= 1)).all())
-    moved = ops.moveaxis(x, axes, range(len(axes)))
-    rows = ours.sort(moved.reshape(-1, *moved.shape[len(axes) :]), 0)
-    last = len(rows) - 1
-    below = np.floor(fractions * last).astype(int)
-    weights = np.reshape(fractions * last - below, fractions.shape + (1,) * (rows.ndim - 1))
-    low, high = rows.take(below, 0), rows.take(np.minimum(below + 1, last), 0)
-    low, high, _ = promoted([low, high, q if isinstance(q, int | float) else tensor(q)])
-    result = ops.where(ops.isnan(rows[-1]), math.nan, _between(low, high, cast(weights, low.dtype)))
-    kept = (1 if i in axes else size for i, size in enumerate(x.shape))
-    return result.reshape(*fractions.shape, *kept) if keepdims else result
-
-
-@instead_of(np.percentile)
-def percentile(a: Any, q: Any, **options: Any) -> Tensor:
-    return quantile(a, q / 100 if isinstance(q, int | float) else np.asarray(q) / 100, **options)
+quantile = instead_of(np.quantile)(functools.partial(_quantile, ops.quantile, 1))
+instead_of(np.percentile)(functools.partial(_quantile, ops.quantile, 100))
+instead_of(np.nanquantile)(functools.partial(_quantile, ops.nanquantile, 1))
+instead_of(np.nanpercentile)(functools.partial(_quantile, ops.nanquantile, 100))
+instead_of(np.nanmedian)(lambda a, **options: _quantile(ops.nanquantile, 1, a, 0.5, **options))
 
 
 @instead_of(np.median)
@@ -243,6 +214,11 @@ def median(a: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
     x = accumulating(a, dtype)
     return ops.cumsum(x, axis, x.dtype)
+
+
+instead_of(np.nancumsum)(
+    lambda a, axis=None, dtype=None: ours.nancumsum(x := accumulating(a, dtype), axis, x.dtype)
+)
 
 
 @instead_of(np.cumprod)
@@ -262,18 +238,14 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
     return ops.trapz(y, dim=axis) * spacing if x is None else ops.trapz(y, spacing, dim=axis)
 
 
-@instead_of(np.cov)
-def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None) -> Tensor:
-    parts = [cast(each, float) for each in (m, y) if each is not None]
-    rows = ops.vstack([each if rowvar else each.T for each in parts])
-    return ops.squeeze(ops.cov(rows, correction=int(not bias) if ddof is None else ddof))
+def _of_variables(
+    function: Callable[..., Tensor], m: Any, y: Any = None, dtype: Any = float, **options: Any
+) -> Tensor:
+    return function(cast(m, dtype), None if y is None else cast(y, dtype), **options)
 
 
-@instead_of(np.corrcoef)
-def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Tensor:
-    c = cov(x, y, rowvar)
-    spreads = ops.sqrt(ops.diagonal(c) if c.ndim else c[None])
-    return ops.clamp(c / spreads[:, None] / spreads, -1, 1).reshape(c.shape)
+instead_of(np.cov)(functools.partial(_of_variables, ours.cov))
+instead_of(np.corrcoef)(functools.partial(_of_variables, ours.corrcoef))
 
 
 # Element by element
@@ -286,10 +258,8 @@ def where(condition: Any, *choices: Any) -> Any:
 
 @instead_of(np.select)
 def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Tensor:
-    *choices, result = promoted([*choicelist, default])
-    for condition, choice in reversed([*zip(condlist, choices, strict=True)]):
-        result = ops.where(tensor(condition), choice, result)
-    return result
+    *choices, otherwise = promoted([*choicelist, default])
+    return ours.select(tensors(*condlist), choices, otherwise)
 
 
 @instead_of(np.clip)
@@ -305,16 +275,8 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any
 
 
 @instead_of(np.interp)
-def interp(x: Any, xp: Any, fp: Any) -> Tensor:
-    x, xp, fp = (cast(each, float) for each in (x, xp, fp))
-    require(xp.ndim == 1 and known_shape(xp) == known_shape(fp) and len(xp) > 1)
-    inside = ops.clamp(x, xp[0], xp[-1])
-    right = ops.clamp(ops.searchsorted(xp, inside, right=True), 1, len(xp) - 1)
-    width = xp[right] - xp[right - 1]
-    share = ops.where(width == 0, x >= xp[-1], (inside - xp[right - 1]) / ops.where(width == 0, 1, width))
-    low, high = fp[right - 1], fp[right]
-    is_beside_a_gap = ~ops.isfinite(high - low) & ((share == 0) | (share == 1))
-    return ops.where(is_beside_a_gap, ops.where(share == 0, low, high), _between(low, high, share))
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Tensor:
+    return ours.interp(cast(x, float), cast(xp, float), cast(fp, float), left, right)
 
 
 @instead_of(np.diff)
@@ -323,45 +285,26 @@ def diff(a: Any, n: int = 1, axis: int = -1, **edges: Any) -> Tensor:
     return ops.diff(x, n, axis, **dict(zip(edges, parts))) if n else Tensor(a)
 
 
-@instead_of(np.ediff1d)
-def ediff1d(ary: Any) -> Tensor:
-    return ops.diff(ops.ravel(ary))
+instead_of(np.ediff1d)(lambda ary, **ends: ours.ediff1d(tensor(ary), **ends))
+instead_of(np.unwrap)(lambda p, **options: ours.unwrap(floating(tensor(p))[0], **options))
 
 
 @instead_of(np.gradient)
-def gradient(f: Any, *steps: Any, axis: Any = None) -> Any:
-    """Differences are central inside, and one-sided at the ends. Each step is one number."""
+def gradient(f: Any, *steps: Any, axis: Any = None, edge_order: int = 1) -> Any:
     x, axes = over(floating(tensor(f))[0], axis)
-    axes = axes or range(x.ndim)
-    require(not builtins.any(map(np.ndim, steps)))
-
-    def slopes(axis: int, step: Any) -> Tensor:
-        y = ops.moveaxis(x, axis, 0)
-        require(len(y) > 1)
-        rises = ops.cat([y[1:2] - y[:1], (y[2:] - y[:-2]) / 2, y[-1:] - y[-2:-1]])
-        return ops.moveaxis(rises, 0, axis) / cast(step, x.dtype)
-
-    steps = steps if len(steps) > 1 else (steps or (1,)) * len(axes)
-    found = tuple(slopes(*each) for each in zip(axes, steps, strict=True))
-    return found if len(found) > 1 else found[0]
+    found = ours.gradient(x, *tensors(*steps), axis=axes, edge_order=edge_order)
+    return tuple(found) if isinstance(found, list) else found
 
 
-@instead_of(np.correlate)
-def correlate(a: Any, v: Any, mode: str = "valid") -> Tensor:
-    require(mode != "same" or len(a) >= len(v))
-    return convolve(a, tensor(v)[::-1], mode)
+def _sliding(function: Callable[..., Tensor], a: Any, v: Any, *mode: str, **options: Any) -> Tensor:
+    """NumPy is much quicker at a long one."""
+    x, y = alike(a, v)
+    require(math.prod(map(len, ops.atleast_1d([x, y]))) <= MAX_PRODUCTS)
+    return function(x, y, *mode, **options)
 
 
-@instead_of(np.convolve)
-def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
-    short, long = sorted(map(ops.atleast_1d, alike(a, v)), key=len)
-    n, m = len(short), len(long)
-    require(n and long.ndim == short.ndim == 1 and mode in ("full", "same", "valid"))
-    require(n * m <= MAX_PRODUCTS)
-    start, count = {"full": (0, m + n - 1), "same": ((n - 1) // 2, m), "valid": (n - 1, m - n + 1)}[mode]
-    windows = ops.arange(start, start + count)[:, None] + ops.arange(n)
-    is_inside = (windows >= n - 1) & (windows < m + n - 1)  # padding times infinity would be NaN
-    return sum(ours.pad(long, n - 1)[windows] * _picked(short[::-1], is_inside, 0), -1, long.dtype)
+instead_of(np.convolve)(functools.partial(_sliding, ours.convolve))
+instead_of(np.correlate)(functools.partial(_sliding, ours.correlate))
 
 
 # Sorting. msnb's is stable, which suits every `kind`.
@@ -411,8 +354,8 @@ instead_of(np.ones_like)(lambda a, **options: _like(a, 1, **options))
 @instead_of(np.linspace)
 def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, axis: int = 0) -> Tensor:
     start, stop = floating(start, stop)
-    return Tensor(ops.moveaxis(ours.linspace(start, stop, num, endpoint, dtype=start.dtype), 0, axis))
+    return ours.linspace(start, stop, num, endpoint, dtype=start.dtype, axis=axis)
 
 
 instead_of(np.logspace)(lambda start, stop, base=10.0, **options: base ** linspace(start, stop, **options))
-instead_of(np.meshgrid)(lambda *xi, indexing="xy": ours.meshgrid(*tensors(*xi), indexing=indexing))
+instead_of(np.meshgrid)(lambda *xi, **options: ours.meshgrid(*tensors(*xi), **options))

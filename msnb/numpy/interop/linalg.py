@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from msnb import numpy as ours
 from msnb import ops
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
@@ -56,9 +57,9 @@ def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Tensor:
 
 
 @instead_of(np.cross, np.linalg.cross)
-def cross(a: Any, b: Any, axis: int = -1) -> Tensor:
-    a, b = (ops.moveaxis(each, axis, -1) for each in alike(a, b))
-    return Tensor(ops.moveaxis(ops.cross(a, b, -1), -1, axis))
+def cross(a: Any, b: Any, **axes: Any) -> Tensor:
+    x, y = alike(a, b)
+    return ours.cross(x, y, **axes)
 
 
 @instead_of(np.linalg.norm)
@@ -103,7 +104,7 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
 instead_of(np.linalg.svdvals)(lambda x: svd(x, compute_uv=False))
 instead_of(np.linalg.qr)(lambda a: _named_like(np.linalg.qr, *ops.qr(_wide_floats(a)[0])))
 instead_of(np.linalg.slogdet)(lambda a: _named_like(np.linalg.slogdet, *ops.slogdet(*_wide_floats(a))))
-instead_of(np.linalg.multi_dot)(lambda arrays: functools.reduce(FUNCTIONS[np.dot], arrays))
+instead_of(np.linalg.multi_dot)(lambda arrays: ours.multi_dot(alike(*arrays)))
 
 
 def _symmetric(a: Any, is_upper: bool) -> Tensor:
@@ -129,9 +130,8 @@ instead_of(np.linalg.eigvalsh)(lambda a, UPLO="L": eigh(a, UPLO)[0])
 
 
 @instead_of(np.linalg.cond)
-def cond(x: Any) -> Tensor:
-    s = svd(x, compute_uv=False)
-    return ops.where(s[..., 0] == 0, np.inf, s[..., 0] / s[..., -1])
+def cond(x: Any, p: Any = None) -> Tensor:
+    return ops.cond(_wide_floats(x)[0], p)
 
 
 @instead_of(np.linalg.lstsq)
@@ -151,10 +151,7 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Tensor, ...]:
 
 @instead_of(np.vander)
 def vander(x: Any, N: int | None = None, increasing: bool = False) -> Tensor:
-    x = cast(x, np.promote_types(tensor(x).dtype.dtype, int))
-    require(x.ndim == 1)
-    powers = np.arange(len(x) if N is None else N, dtype=x.dtype.dtype)
-    return x[:, None] ** (powers if increasing else powers[::-1])
+    return ours.vander(cast(x, np.promote_types(tensor(x).dtype.dtype, int)), N, increasing)
 
 
 @instead_of(np.polyfit)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from msnb import numpy as ours
 from msnb import ops
 from msnb.core import storage, trees
 from msnb.core.interop.proxies import ArrayProxy
@@ -18,6 +19,8 @@ from msnb.core.tensor import Tensor, as_tensor
 from msnb.numpy.interop.operands import cast, dtype_of, instead_of, promoted, require, tensor
 from msnb.numpy.overrides import OVERRIDES
 from msnb.ops.arguments import as_tuple, known_shape, smaller
+from msnb.ops.tensors.indexing import within
+from msnb.ops.tensors.memory import layout_of
 from msnb.primitives.indexing import along
 from msnb.primitives.shapes import RESHAPE
 
@@ -34,14 +37,8 @@ def _can_be_viewed_as(x: Tensor, shape: Any) -> bool:
     steps, whole = storage.steps_of(x), known_shape(storage.base_of(x))
     if not steps or None in (*whole, *shape):
         return True
-    blank = np.empty(storage.base_of(x).shape, bool)
     try:
-        for step in steps:
-            sizes = (
-                each if isinstance(each, int) else 1 if step.op is RESHAPE else 0 for each in step.operands
-            )
-            blank = step.op.kernel(blank, *sizes, **step.attrs)
-        np.reshape(blank, shape, copy=False)
+        np.reshape(layout_of(x), shape, copy=False)
     except (ValueError, IndexError):
         return False
     return True
@@ -178,9 +175,7 @@ def broadcast_to(array: Any, shape: Any) -> Tensor:
 
 @instead_of(np.broadcast_arrays)
 def broadcast_arrays(*args: Any) -> tuple[Tensor, ...]:
-    tensors = [*map(tensor, args)]
-    shape = functools.reduce(ops.logical_or, tensors).shape
-    return tuple(ops.broadcast_to(each, shape) for each in tensors)
+    return tuple(ours.broadcast_arrays(*map(tensor, args)))
 
 
 @instead_of(np.roll)
@@ -191,9 +186,20 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Tensor:
     return ops.roll(tensor(a), sum(shifts)) if axis is None else ops.roll(tensor(a), shifts, axes)
 
 
+@instead_of(np.take)
+def take(a: Any, indices: Any, axis: int | None = None, mode: str = "raise") -> Tensor:
+    x = tensor(a)
+    return x.take(within(tensor(indices), x.size if axis is None else x.shape[axis], mode), axis, "raise")
+
+
+@instead_of(np.choose)
+def choose(a: Any, choices: Any, mode: str = "raise") -> Tensor:
+    return tensor(a).choose(promoted(choices), mode)
+
+
 @instead_of(np.compress)
 def compress(condition: Any, a: Any, axis: int | None = None) -> Tensor:
-    return tensor(a).take(ops.nonzero(tensor(condition))[:, 0], axis)
+    return tensor(a).take(ops.nonzero(tensor(condition))[:, 0], axis, "raise")
 
 
 @instead_of(np.delete)

@@ -19,6 +19,7 @@ from msnb.numpy.interop import functions
 from msnb.numpy.interop.operands import cast, dtype_of, is_weak, promoted, require, tensor
 from msnb.numpy.overrides import OVERRIDES
 from msnb.primitives.indexing import added_at
+from msnb.primitives.special import BETAINC, NORMAL_QUANTILE
 
 MAX_UNROLLED = 1000
 
@@ -38,13 +39,12 @@ _floor_divide, _remainder = map(_zero_if_by_zero, (ops.floor_divide, ops.remaind
 
 UFUNCS: dict[Any, Callable[..., Any]] = {
     **{theirs: ours for theirs, ours in OVERRIDES.items() if isinstance(theirs, np.ufunc)},
-    np.cbrt: lambda x: ops.sign(x) * abs(x) ** (1 / 3),
     np.conjugate: Tensor,
     np.divmod: lambda x, y: (_floor_divide(x, y), _remainder(x, y)),
     np.floor_divide: _floor_divide,
     np.fmod: _zero_if_by_zero(ops.fmod),
     np.heaviside: lambda x, y: ops.where(ops.isnan(x), x, ops.heaviside(x, y)),
-    np.ldexp: lambda x, exponent: cast(x, float) * 2.0 ** cast(exponent, float),
+    np.ldexp: ops.ldexp,
     np.matvec: lambda x, y: (x @ y[..., None])[..., 0],
     np.modf: lambda x: (ops.where(ops.isinf(x), 0, ops.frac(x)), ops.trunc(x)),
     np.remainder: _remainder,
@@ -53,7 +53,9 @@ UFUNCS: dict[Any, Callable[..., Any]] = {
 SCIPY_SPECIAL: dict[str, Callable[..., Any]] = {
     "erf": ops.erf, "erfc": ops.erfc, "erfinv": ops.erfinv, "expit": ops.sigmoid, "expm1": ops.expm1,
     "log1p": ops.log1p, "log_expit": ops.logsigmoid, "logit": ops.logit, "xlogy": ops.xlogy,
-    "ndtr": lambda x: ops.erfc(x * -(0.5**0.5)) / 2,
+    "ndtr": lambda x: ops.erfc(x * -(0.5**0.5)) / 2, "ndtri": NORMAL_QUANTILE, "gammaln": ops.lgamma,
+    "psi": ops.digamma, "gammainc": ops.igamma, "gammaincc": ops.igammac, "betainc": BETAINC,
+    **{name: getattr(ops, f"bessel_{name}") for name in "i0 i0e i1 i1e j0 j1 k0 k0e k1 k1e y0 y1".split()},
 }  # fmt: skip
 """SciPy's special functions are ufuncs too. They go by name, so that SciPy need not be imported."""
 _FOR_BOOLEANS: dict[Any, Callable[..., Any]] = {

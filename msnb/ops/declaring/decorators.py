@@ -54,9 +54,10 @@ def _spell(
 
 
 def operation(
-    *aliases: str, ops: bool = True, method: Names = False, in_place: Names = False, operator: Names = False,
+    *aliases: str, ops: Names = True, method: Names = False, in_place: Names = False, operator: Names = False,
     settings: tuple[str, ...] = (), mint: Names = False, functional: Names = False, numpy: Names = False,
-    ufunc: Names = False, overrides: bool | str = True, gives: Gives = Gives.OWN,
+    ufunc: Names = False, linalg: Names = False, special: Names = False, overrides: bool | str = True,
+    gives: Gives = Gives.OWN,
 ) -> Callable[[F], F]:  # fmt: skip
     """Declare a function of `ops`, under its own name and the `aliases`, and its names elsewhere.
 
@@ -65,6 +66,7 @@ def operation(
     operator    classes in `ops`. True gives the name in CamelCase. They take the parameters that `settings`
                 names when they are made, and the others when they are called
     mint, functional, numpy     in `mint`, `mint.nn.functional` and `msnb.numpy`
+    linalg, special             in `mint.linalg` and `mint.special`
     ufunc       in `msnb.numpy` too, where it takes only its operands and a `dtype`
     overrides   whether it can stand in for the NumPy functions that it is named after in `msnb.numpy`. Or the
                 path of another that it stands in for, such as "linalg.det"
@@ -80,6 +82,8 @@ def operation(
         _spell(declaration, "ops", operator, forms.as_operator, (name.title().replace("_", ""),))
         _spell(declaration, "mint", mint, forms.as_function, own)
         _spell(declaration, "functional", functional, forms.as_function, own)
+        _spell(declaration, "linalg", linalg, forms.as_function, own)
+        _spell(declaration, "special", special, forms.as_function, own)
         _spell(declaration, "numpy", numpy, forms.as_function, own)
         _spell(declaration, "numpy", ufunc, forms.as_ufunc, own)
         _spell(declaration, "overrides", overrides is not True and overrides, forms.as_function, own)
@@ -121,9 +125,9 @@ def functional(gives: Gives = Gives.OWN) -> Callable[[F], F]:
     return operation(ops=False, functional=True, gives=gives)
 
 
-def numpy_function(*aliases: str, gives: Gives = Gives.OWN) -> Callable[[F], F]:
+def numpy_function(*aliases: str, gives: Gives = Gives.OWN, overrides: bool = True) -> Callable[[F], F]:
     """Declare a function that only `msnb.numpy` has."""
-    return operation(*aliases, ops=False, numpy=True, gives=gives)
+    return operation(*aliases, ops=False, numpy=True, gives=gives, overrides=overrides)
 
 
 def operator_class(*aliases: str) -> Callable[[Callable[..., Any]], type[Primitive]]:

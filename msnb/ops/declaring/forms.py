@@ -17,30 +17,44 @@ from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import known_shape, require_same_shape
 from msnb.ops.declaring.names import MODULES, Gives, Spelling
+from msnb.ops.declaring.parameters import SYNONYMS, renamed
 from msnb.ops.declaring.results import own
 from msnb.ops.primitive import Primitive
 
 Function = Callable[..., Any]
 
-# MindSpore has both NumPy's words and PyTorch's for these arguments, often on the same method.
-_SYNONYMS = [
-    ("axis", "dim", "dims", "axes"), ("keepdims", "keep_dims", "keepdim"), ("shape", "size"),
-    ("axis0", "dim0"), ("shifts", "shift"), ("other", "tensor2", "mat2", "vec2"),
-    ("split_size_or_sections", "split_size"),
-]  # fmt: skip
 _SELF = Parameter("self", Parameter.POSITIONAL_OR_KEYWORD)
 
 
-def other_words(spelling: Spelling) -> dict[str, str]:
-    """The keywords that a spelling takes besides its parameters' names, each with the one that it means."""
-    if spelling.namespace == "ops":
-        return {}
+def _renamed(spelling: Spelling) -> dict[str, str]:
+    return renamed(spelling.namespace, spelling.name, _parameter_names(spelling.declaration.definition))
+
+
+def _translations(spelling: Spelling) -> dict[str, str]:
+    """The keywords that a spelling takes and its definition lacks, each with the one that it means."""
     taken = _parameter_names(spelling.declaration.definition)
     words: dict[str, str] = {}
-    for group in _SYNONYMS:
+    for group in SYNONYMS if spelling.namespace != "ops" else ():
         if meant := next((word for word in group if word in taken), None):
             words |= {word: meant for word in group if word not in taken}
-    return words | dict(spelling.words)
+    return words | dict(spelling.words) | {word: own for own, word in _renamed(spelling).items()}
+
+
+def other_words(spelling: Spelling) -> dict[str, str]:
+    """The keywords that a spelling takes besides those in its signature, each with the one that it means."""
+    shown = _renamed(spelling)
+    words = {word: shown.get(meant, meant) for word, meant in _translations(spelling).items()} | shown
+    return {word: meant for word, meant in words.items() if word not in shown.values()}
+
+
+def _signature(spelling: Spelling) -> Signature | None:
+    """None if it is the definition's own."""
+    if not (shown := _renamed(spelling)):
+        return None
+    whole = inspect.signature(spelling.declaration.definition)
+    return whole.replace(
+        parameters=[each.replace(name=shown.get(name, name)) for name, each in whole.parameters.items()]
+    )
 
 
 def keyword_only_names(function: Function) -> tuple[str, ...]:
@@ -103,14 +117,16 @@ def as_it_is(spelling: Spelling) -> Any:
 
 
 def as_function(spelling: Spelling) -> Any:
-    declaration, words = spelling.declaration, other_words(spelling)
+    declaration, words = spelling.declaration, _translations(spelling)
     first = declaration.spellings[0]
-    if spelling.namespace == first.namespace == "ops" and spelling is not first:
-        return first.value  # an alias
+    is_alias = spelling.namespace == first.namespace == "ops" and spelling is not first
+    if is_alias and _renamed(spelling) == _renamed(first):
+        return first.value
     call = _caller(declaration.definition, declaration.gives, words)
     if call is declaration.definition and spelling is not first:
         return call  # which has been labelled already
-    return _labelled(call, spelling, _help(spelling, _about_words(words)))
+    text = _help(spelling, _about_words(other_words(spelling) if words else {}))
+    return _labelled(call, spelling, text, _signature(spelling))
 
 
 def as_property(spelling: Spelling) -> property:
@@ -122,13 +138,18 @@ def as_ufunc(spelling: Spelling) -> Any:
     function = spelling.declaration.definition
     signature, count = inspect.signature(function), inspect.unwrap(function).__code__.co_argcount
 
+    names = ["x"] if count == 1 else ["x1", "x2"]
+
     @functools.wraps(function)
-    def call(*operands: Any, dtype: Any = None) -> Tensor:
+    def call(*operands: Any, dtype: Any = None, **named: Any) -> Tensor:
+        operands += tuple(named.pop(name) for name in names[len(operands) :] if name in named)
+        if named:
+            raise TypeError(f"{spelling.name}() got an unexpected keyword argument {min(named)!r}")
         if len(operands) == count + 1 and dtype is None:
             operands, dtype = operands[:count], operands[count]
         return Tensor(function(*operands), dtype)
 
-    shown = [each.replace(kind=each.POSITIONAL_ONLY) for each in [*signature.parameters.values()][:count]]
+    shown = [each.replace(name=name) for each, name in zip(signature.parameters.values(), names)]
     shown.append(_SELF.replace(name="dtype", default=None, annotation="DTypeLike | None"))
     text = _help(spelling, "The result is converted to `dtype`, if one is given.")
     return _labelled(call, spelling, text, signature.replace(parameters=shown))
@@ -136,7 +157,7 @@ def as_ufunc(spelling: Spelling) -> Any:
 
 def as_in_place_method(spelling: Spelling) -> Any:
     """It writes what the definition computes into the tensor, and so into its base or its Parameter."""
-    name, function, words = spelling.name, spelling.declaration.definition, other_words(spelling)
+    name, function, words = spelling.name, spelling.declaration.definition, _translations(spelling)
 
     @functools.wraps(function)
     def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
@@ -180,11 +201,17 @@ def as_operator(spelling: Spelling) -> type[Primitive]:
 
     usage = f"{spelling.name}({', '.join(names)})({', '.join(map(_without_type, operands))})"
     text = _help(spelling, f"An operator: make one, then call it, as `{usage}`.")
-    members = {"__doc__": text, "__module__": "msnb.ops"}
+    members: dict[str, Any] = {"__doc__": text, "__module__": "msnb.ops"}
     members["__call__"] = _member(call, spelling, "__call__", operands, whole.return_annotation)
     if names:
         members["__init__"] = _member(set_up, spelling, "__init__", [*settings.parameters.values()], "None")
+    else:
+        members["__init__"] = _without_settings
     return type(spelling.name, (Primitive,), members)
+
+
+def _without_settings(self: Primitive) -> None:
+    Primitive.__init__(self)
 
 
 def _without_type(parameter: Parameter) -> str:

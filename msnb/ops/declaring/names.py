@@ -14,6 +14,8 @@ MODULES = {
     "ops": "msnb.ops",
     "mint": "msnb.mint",
     "functional": "msnb.mint.nn.functional",
+    "linalg": "msnb.mint.linalg",
+    "special": "msnb.mint.special",
     "numpy": "msnb.numpy",
     "Tensor": "msnb.core.tensor",
     "overrides": "msnb.numpy.overrides",  # its names are NumPy's, such as "linalg.det"

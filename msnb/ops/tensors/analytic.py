@@ -21,19 +21,19 @@ from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import WHERE
 
 
-@operation(method=True, in_place=True, operator=True, mint=True, ufunc=True)
+@operation("tensor_exp", method="exp", in_place=True, operator=True, mint="exp", ufunc="exp")
 def exp(input: TensorLike) -> Tensor:
     """e to the power of each element."""
     return OPS["exp"](input)
 
 
-@operation(method=True, operator=True, mint=True, ufunc=True)
+@operation("tensor_expm1", method="expm1", operator=True, mint="expm1", special="expm1", ufunc="expm1")
 def expm1(input: TensorLike) -> Tensor:
     """`exp(x) - 1`, which keeps its digits near 0."""
     return OPS["expm1"](input)
 
 
-@operation(mint=True, ufunc=True)
+@operation(mint=True, ufunc=True, special=True)
 def exp2(input: TensorLike) -> Tensor:
     """2 to the power of each element."""
     return pow(2.0, input)
@@ -45,7 +45,7 @@ def log(input: TensorLike) -> Tensor:
     return OPS["log"](input)
 
 
-@operation(method=True, operator="Log1p", mint=True, ufunc=True)
+@operation(method=True, operator="Log1p", mint=True, ufunc=True, special=True)
 def log1p(input: TensorLike) -> Tensor:
     """`log(1 + x)`, which keeps its digits near 0."""
     return OPS["log1p"](input)
@@ -168,7 +168,7 @@ def rad2deg(x: TensorLike) -> Tensor:
     return mul(x, 180 / math.pi)
 
 
-@operation(method=True, operator=True, mint=True, ufunc=True)
+@operation(method=True, operator=True, mint=True, ufunc=True, special=True)
 def sinc(input: TensorLike) -> Tensor:
     """sin(pi x) / (pi x). Near 0 it is its Taylor series, so that its derivatives are right there too."""
     return in_float32(_sinc, as_float(input))
@@ -227,7 +227,7 @@ def erf(input: TensorLike) -> Tensor:
     return OPS["erf"](input)
 
 
-@operation(method=True, operator=True, mint=True)
+@operation(method=True, operator=True, mint=True, special=True)
 def erfc(input: TensorLike) -> Tensor:
     """`1 - erf(x)`, which keeps its digits for large x."""
     return OPS["erfc"](input)

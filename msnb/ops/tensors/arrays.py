@@ -27,6 +27,7 @@ from msnb.ops.arguments import (
     larger,
     require_rank,
     require_same_shape,
+    required,
     smaller,
     spread,
     whole_numbers,
@@ -144,7 +145,7 @@ def atleast_3d(inputs: TensorLike) -> TensorOrTuple:
 # Reordering
 
 
-@operation(operator=True, numpy=True, gives=Gives.VIEW)
+@operation(operator=("Transpose", "TransposeView"), numpy=True, gives=Gives.VIEW)
 def transpose(input: TensorLike, dims: Axes | None = None, *, input_perm: Axes | None = None) -> Tensor:
     """A view with the axes in the order `dims`, or else reversed. `input_perm` is an older name for it."""
     if dims is not None and input_perm is not None:
@@ -174,7 +175,7 @@ def swapaxes(input: TensorLike, axis0: int, axis1: int) -> Tensor:
     return transpose(input, order)
 
 
-@operation(method=True, mint="transpose", gives=Gives.VIEW)
+@operation(method=True, operator="TransposeExtView", mint="transpose", gives=Gives.VIEW)
 def swapdims(input: TensorLike, dim0: int, dim1: int) -> Tensor:
     """A view with two axes swapped."""
     return swapaxes(input, dim0, dim1)
@@ -268,7 +269,7 @@ def stack(tensors: Sequence[TensorLike], axis: int = 0) -> Tensor:
     return concat([expand_dims(part, axis) for part in parts], axis)
 
 
-@operation(numpy=True)
+@operation("row_stack", numpy="vstack")
 def vstack(inputs: Sequence[TensorLike]) -> Tensor:
     """The tensors, joined along the first axis. A vector counts as a row."""
     return concat([atleast_2d(each) for each in _several(inputs)])
@@ -377,7 +378,7 @@ def dsplit(input: TensorLike, indices_or_sections: Sizes) -> Tensors:
 # Repeating
 
 
-@operation(mint=True, numpy=True)
+@operation("expand", operator="Expand", mint="broadcast_to", numpy="broadcast_to")
 def broadcast_to(input: TensorLike, shape: Sizes) -> Tensor:
     """The tensor, repeated to fill a shape. A size of -1 keeps the size that the axis has."""
     x, sizes = as_tensor(input), list(as_tuple(shape))
@@ -404,8 +405,19 @@ def tile(input: TensorLike, dims: Sizes) -> Tensor:
 
 
 @operation(method=True, mint=True, numpy="repeat")
-def repeat_interleave(input: TensorLike, repeats: Sizes, axis: int | None = None) -> Tensor:
-    """Each element along an axis, repeated: all equally often, or each by its own count."""
+def repeat_interleave(
+    input: TensorLike, repeats: Sizes, axis: int | None = None, *, output_size: int | None = None
+) -> Tensor:
+    """Each element along an axis, repeated: all equally often, or each by its own count.
+
+    `output_size` is the size that this gives the axis. It is checked, and the compiler then knows it.
+    """
+    if output_size is not None:
+        y, axis = repeat_interleave(input, repeats, axis), axis_of(input, axis) if axis else 0
+        y = required(
+            y, y.shape[axis] == output_size, f"the repeats do not add up to `output_size`, {output_size}"
+        )
+        return RESHAPE(y, *y.shape[:axis], output_size, *y.shape[axis + 1 :])
     x, axis = (ravel(input), 0) if axis is None else (as_tensor(input), axis_of(input, axis))
     if known_shape(repeats) in ((), (1,)):
         [count], before, after = as_tuple(repeats), x.shape[:axis], x.shape[axis + 1 :]

@@ -19,9 +19,20 @@ from msnb.core.tensor import (
     as_tensor,
 )
 from msnb.ir import dtypes
-from msnb.ops.arguments import as_number, as_tuple, choice, larger, require_rank
+from msnb.ops.arguments import (
+    as_number,
+    as_tuple,
+    choice,
+    known_shape,
+    larger,
+    require_rank,
+    require_same_shape,
+    required,
+    whole_numbers,
+)
 from msnb.ops.declaring import (
     operation,
+    operator_class,
 )
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import WHERE
@@ -73,7 +84,7 @@ def full_like(input: TensorLike, fill_value: Numeric, *, dtype: DTypeLike | None
     return full(x.shape, fill_value, dtype=dtype or x.dtype)
 
 
-@operation(in_place="zero_", operator=True, mint=("zeros_like", "empty_like"))
+@operation(in_place="zero_", operator=True, mint=True)
 def zeros_like(input: TensorLike, *, dtype: DTypeLike | None = None) -> Tensor:
     """Zeros, with the shape and dtype of `input`."""
     return full_like(input, 0, dtype=dtype)
@@ -85,7 +96,7 @@ def ones_like(input: TensorLike, *, dtype: DTypeLike | None = None) -> Tensor:
     return full_like(input, 1, dtype=dtype)
 
 
-@operation("range", mint="arange")
+@operation(mint=True)
 def arange(
     start: Numeric = 0, end: Numeric | None = None, step: Numeric = 1, *, dtype: DTypeLike | None = None
 ) -> Tensor:
@@ -160,7 +171,7 @@ def meshgrid(*inputs: TensorLike, indexing: str = "xy") -> Tensors:
     )
 
 
-@operation(operator=True)
+@operation("scalar_to_array", operator=("ScalarToTensor", "ScalarToArray"))
 def scalar_to_tensor(input_x: TensorLike, dtype: DTypeLike = dtypes.float32) -> Tensor:
     """A number as a 0-d tensor."""
     return Tensor(input_x, dtype)
@@ -171,3 +182,44 @@ def tuple_to_array(input_x: Sequence[TensorLike]) -> Tensor:
     """A tuple of numbers as a tensor. Integers become int32, and floats float32."""
     x = Tensor(input_x)
     return Tensor(x, dtypes.int32) if x.dtype in dtypes.int_ else x
+
+
+@operation(ops=("range", "tensor_range"), operator="Range", settings=("maxlen",))
+def _range(start: Numeric, end: Numeric, step: Numeric, maxlen: int = 1000000) -> Tensor:
+    """The numbers from `start` up to but not including `end`, `step` apart.
+
+    More than `maxlen` is an error.
+    """
+    is_float = isinstance(start, Tensor) and dtypes.is_float(start.dtype)
+    numbers = arange(start, end, step, dtype=as_tensor(start).dtype if is_float else None)
+    fits = numbers.size <= maxlen
+    return (
+        numbers if fits is True else required(numbers, fits, f"the range is longer than `maxlen`, {maxlen}")
+    )
+
+
+@operator_class()
+def LogSpace(
+    start: Numeric, end: Numeric, *, steps: int = 10, base: int = 10, dtype: DTypeLike = dtypes.float32
+) -> Tensor:
+    """`base` to the power of `steps` evenly spaced numbers from `start` to `end`."""
+    return logspace(start, end, steps, base, dtype=dtype)
+
+
+@operator_class()
+def RaggedRange(starts: TensorLike, limits: TensorLike, deltas: TensorLike, *, Tsplits: DTypeLike) -> Tensors:
+    """Several ranges: where each begins and ends among all their numbers, and those numbers."""
+    first, step = as_tensor(starts), required(deltas, as_tensor(deltas) != 0, "a range's step cannot be 0")
+    counts = Tensor(-((first - limits) // step), dtypes.int64).ravel().maximum(0)
+    splits = OPS["concat"](Tensor([0]), counts.cumsum(0), axis=0)
+    owner = IOTA(counts.size).repeat_interleave(counts)
+    first, step = (BROADCAST_TO(each, counts.size)[owner] for each in (first, step))
+    return Tensor(splits, Tsplits), first + Tensor(IOTA(owner.size) - splits[owner], first.dtype) * step
+
+
+@operation(operator=True, settings=("pad_dim_size",))
+def padding(x: TensorLike, pad_dim_size: int = 8) -> Tensor:
+    """The tensor with its last axis, of size 1, lengthened with zeros."""
+    x, [size] = require_rank("padding", x, at_least=2), whole_numbers("pad_dim_size", pad_dim_size, 1)
+    require_same_shape("the last axis", known_shape(x)[-1:], (1,))
+    return WHERE(IOTA(size) == 0, x, False)

@@ -1,18 +1,17 @@
-"""Picking elements out, and putting them in. None of these changes its input."""
+"""Picking elements and slices out."""
 
 # mypy: no-warn-return-any
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from msnb.core.broadcasting import full
 from msnb.core.tensor import (
     Integer,
-    Numeric,
     Size,
     Sizes,
     TensorLike,
@@ -29,22 +28,21 @@ from msnb.ops.arguments import (
     known_shape,
     require_rank,
     require_same_shape,
-    smaller,
+    whole_numbers,
 )
 from msnb.ops.declaring import (
     operation,
-    respelled,
+    operator_class,
     tensor_method,
 )
 from msnb.ops.tensors.arrays import moveaxis, ravel, stack
-from msnb.primitives import OPS, Parameter, Tensor
+from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import WHERE
-from msnb.primitives.indexing import IN_RANGE, added_at, along, written
-from msnb.primitives.matrices import offsets
+from msnb.primitives.indexing import IN_RANGE, along, written
 from msnb.primitives.shapes import BROADCAST_TO, IOTA, RESHAPE
 
 
-def _integers(indices: TensorLike) -> Tensor:
+def integers(indices: TensorLike) -> Tensor:
     """As a subscript, booleans would be taken for a mask."""
     indices = as_tensor(indices)
     if not dtypes.is_integer(indices.dtype):
@@ -60,7 +58,7 @@ def _grid(shape: Sequence[Size], trailing: int = 0) -> list[Tensor]:
 @operation()
 def gather(input_params: TensorLike, input_indices: TensorLike, axis: int, batch_dims: int = 0) -> Tensor:
     """The slices at these indices of an axis. The first `batch_dims` axes of both go together."""
-    x, indices, axis = as_tensor(input_params), _integers(input_indices), axis_of(input_params, axis)
+    x, indices, axis = as_tensor(input_params), integers(input_indices), axis_of(input_params, axis)
     if not batch_dims:
         return x[along(axis, indices)]
     batch = batch_dims + indices.ndim if batch_dims < 0 else batch_dims
@@ -77,8 +75,8 @@ def index_select(input: TensorLike, axis: int, index: TensorLike) -> Tensor:
     return gather(input, require_rank("the index of index_select", index, 1), axis)
 
 
-def _elementwise_subscript(x: TensorLike, dim: int, index: TensorLike) -> Tensors:
-    index = _integers(require_rank(f"the index for {as_tensor(x)._tensor_type}", index, as_tensor(x).ndim))
+def elementwise_subscript(x: TensorLike, dim: int, index: TensorLike) -> Tensors:
+    index = integers(require_rank(f"the index for {as_tensor(x)._tensor_type}", index, as_tensor(x).ndim))
     subscript = _grid(index.shape)
     subscript[axis_of(x, dim)] = index
     return tuple(subscript)
@@ -87,7 +85,7 @@ def _elementwise_subscript(x: TensorLike, dim: int, index: TensorLike) -> Tensor
 @operation("gather_d", method="gather_elements", operator="GatherD", mint="gather")
 def gather_elements(input: TensorLike, dim: int, index: TensorLike) -> Tensor:
     """An element for each index. For `dim` 1: result[i, j] = input[i, index[i, j]]."""
-    return as_tensor(input)[_elementwise_subscript(input, dim, index)]
+    return as_tensor(input)[elementwise_subscript(input, dim, index)]
 
 
 @tensor_method("gather")
@@ -105,15 +103,15 @@ def _gather_method(
     return gather(self, first, second, batch_dims)
 
 
-def _coordinates(indices: TensorLike) -> Tensors:
+def coordinates_in(indices: TensorLike) -> Tensors:
     """The last axis of `indices` holds a position on each of the first axes of some tensor."""
-    return tuple(_integers(require_rank("a tensor of coordinates", indices, at_least=1)).unbind(-1))
+    return tuple(integers(require_rank("a tensor of coordinates", indices, at_least=1)).unbind(-1))
 
 
 @operation(method=True, operator=True)
 def gather_nd(input_x: TensorLike, indices: TensorLike) -> Tensor:
     """The elements or slices at the coordinates that the last axis of `indices` holds."""
-    return as_tensor(input_x)[_coordinates(indices)]
+    return as_tensor(input_x)[coordinates_in(indices)]
 
 
 @operation(mint=True)
@@ -122,14 +120,36 @@ def take(input: TensorLike, index: TensorLike) -> Tensor:
     return gather(ravel(input), index, 0)
 
 
-@tensor_method("take")
-def _take_method(self: Tensor, indices: TensorLike, axis: int | None = None, mode: str = "raise") -> Tensor:
-    """The slices at these indices. Those out of range "raise", "wrap" or "clip", as `mode` says."""
-    x, axis = (ravel(self), 0) if axis is None else (self, axis_of(self, axis))
-    indices, size = _integers(indices), x.shape[axis]
-    if choice("mode", mode, "raise", "wrap", "clip") != "raise":
-        indices = indices % size if mode == "wrap" else indices.clamp(0, size - 1)
-    return gather(x, indices, axis)
+def within(indices: TensorLike, size: Size, mode: str) -> Tensor:
+    """Indices for an axis of this size. Those beyond its ends "raise", "wrap" or "clip"."""
+    places = integers(indices)
+    if choice("mode", mode, "raise", "wrap", "clip") == "raise":
+        return places
+    return Tensor(places, int) % size if mode == "wrap" else Tensor(places, int).clamp(0, size - 1)
+
+
+@operation(ops=False, method="take", numpy="take", overrides=False)
+def _take(a: TensorLike, indices: TensorLike, axis: int | None = None, mode: str = "clip") -> Tensor:
+    """The slices at these indices.
+
+    A negative one counts from the end. Beyond, they "clip", "wrap" or "raise".
+    """
+    x, axis = (ravel(a), 0) if axis is None else (as_tensor(a), axis_of(a, axis))
+    places, size = integers(indices), x.shape[axis]
+    return gather(
+        x, within(Tensor(places, int) + (places < 0) * size if mode == "clip" else places, size, mode), axis
+    )
+
+
+@operation(ops=False, method="choose", numpy="choose", overrides=False)
+def _choose(a: TensorLike, choices: TensorLike, mode: str = "clip") -> Tensor:
+    """For each index in `a`, the element in that place of the choice that it names."""
+    options = [*map(as_tensor, choices if isinstance(choices, tuple | list) else as_tensor(choices))]
+    places = IN_RANGE(within(a, len(options), mode), len(options), what="choice")
+    chosen = options[0]
+    for number, option in enumerate(options):
+        chosen = WHERE(places == number, option, chosen)
+    return chosen
 
 
 @operation(method=True, operator=True, mint=True)
@@ -144,7 +164,7 @@ def nonzero(input: TensorLike, *, as_tuple: bool = False) -> TensorOrTuple:
     """The position of each element that is not zero: as rows of a matrix, or as a vector for each axis."""
     x = require_rank("nonzero", input, at_least=1)
     flat = IOTA(x.size)[ravel(x != 0)]
-    positions = tuple(flat // math.prod(x.shape[axis + 1 :]) % size for axis, size in enumerate(x.shape))
+    positions = unravelled(flat, x.shape)
     return positions if as_tuple else stack(positions, 1)
 
 
@@ -221,171 +241,65 @@ def slice_scatter(
     return written(as_tensor(input), along(axis_of(input, axis), slice(start, end, step)), src)
 
 
-# Scattering
+# Positions
+
+
+@operation(method=True, operator=True, settings=("seq_dim", "batch_dim"))
+def reverse_sequence(x: TensorLike, seq_lengths: TensorLike, seq_dim: int, batch_dim: int = 0) -> Tensor:
+    """Each sequence of a batch, with its first so many elements in reverse order."""
+    rows = moveaxis(x, (batch_dim, seq_dim), (0, 1))
+    require_same_shape("`seq_lengths`", known_shape(seq_lengths), known_shape(rows)[:1])
+    lengths, steps = IN_RANGE(seq_lengths, rows.shape[1] + 1, what="length")[:, None], IOTA(rows.shape[1])
+    turned = rows[IOTA(rows.shape[0])[:, None], WHERE(steps < lengths, lengths - 1 - steps, steps)]
+    return moveaxis(turned, (0, 1), (batch_dim, seq_dim))
+
+
+def unravelled(flat: Tensor, shape: Sequence[Size]) -> Tensors:
+    """Positions that are counted row by row, as a position on each axis."""
+    return tuple(flat // math.prod(shape[axis + 1 :]) % size for axis, size in enumerate(shape))
+
+
+@operator_class()
+def UnravelIndex(indices: TensorLike, dims: Sizes) -> Tensor:
+    """Positions that are counted row by row in the shape `dims`, as a row of positions for each axis."""
+    shape = as_tuple(dims)
+    return stack(unravelled(IN_RANGE(indices, math.prod(shape), what="index"), shape))
 
 
 @operation()
-def tensor_scatter_elements(
-    input_x: TensorLike, indices: TensorLike, updates: TensorLike, axis: int = 0, reduction: str = "none"
+def cartesian_prod(*inputs: TensorLike) -> Tensor:
+    """A row for each way to take one element from each vector."""
+    vectors = [require_rank("cartesian_prod", each, 1) for each in inputs]
+    sizes = [each.size for each in vectors]
+    return stack([each[at] for each, at in zip(vectors, unravelled(IOTA(math.prod(sizes)), sizes))], 1)
+
+
+@operation()
+def combinations(input: TensorLike, r: int = 2, with_replacement: bool = False) -> Tensor:
+    """A row for each way to take `r` elements of a vector, in their order."""
+    x, [r] = require_rank("combinations", input, 1), whole_numbers("r", r, 1, least=0)
+    ways = itertools.combinations_with_replacement if with_replacement else itertools.combinations
+    return x[np.array([*ways(range(len(x)), r)], np.int64).reshape(-1, r)] if r else x[:0]
+
+
+def _axis_numbers(src_format: str, dst_format: str) -> Tensor:
+    if sorted(src_format) != sorted(set(dst_format)):
+        raise ValueError(
+            f"the formats {src_format!r} and {dst_format!r} must have the same letters, once each"
+        )
+    return Tensor([*map(dst_format.index, src_format)])
+
+
+@operator_class()
+def DataFormatDimMap(input_x: TensorLike, *, src_format: str = "NHWC", dst_format: str = "NCHW") -> Tensor:
+    """For axes of one layout, their numbers in another."""
+    return Tensor(gather(_axis_numbers(src_format, dst_format), input_x, 0), as_tensor(input_x).dtype)
+
+
+@operator_class()
+def DataFormatVecPermute(
+    input_x: TensorLike, *, src_format: str = "NHWC", dst_format: str = "NCHW"
 ) -> Tensor:
-    """The opposite of `gather_elements`. Of repeated indices the last wins, unless `reduction` is "add"."""
-    put = added_at if choice("reduction", reduction, "none", "add") == "add" else written
-    updates = as_tensor(updates)
-    updates = updates[tuple(map(slice, as_tensor(indices).shape))] if updates.ndim else updates
-    return put(as_tensor(input_x), _elementwise_subscript(input_x, axis, indices), updates)
-
-
-@operation(method=True, mint=True)
-def scatter(input: TensorLike, axis: int, index: TensorLike, src: TensorLike) -> Tensor:
-    """The tensor with elements of `src` where `index` says: the opposite of `gather_elements`."""
-    return tensor_scatter_elements(input, index, src, axis)
-
-
-@operation(operator=True)
-def tensor_scatter_update(input_x: TensorLike, indices: TensorLike, updates: TensorLike) -> Tensor:
-    """The tensor with `updates` at the coordinates that the last axis of `indices` holds."""
-    return written(as_tensor(input_x), _coordinates(indices), updates)
-
-
-@operation(operator=True)
-def tensor_scatter_add(input_x: TensorLike, indices: TensorLike, updates: TensorLike) -> Tensor:
-    """The tensor with `updates` added at the coordinates that the last axis of `indices` holds."""
-    return added_at(as_tensor(input_x), _coordinates(indices), updates)
-
-
-@operation(method="scatter_sub", operator=True)
-def tensor_scatter_sub(input_x: TensorLike, indices: TensorLike, updates: TensorLike) -> Tensor:
-    """The tensor with `updates` subtracted at the coordinates that the last axis of `indices` holds."""
-    return tensor_scatter_add(input_x, indices, -as_tensor(updates))
-
-
-@tensor_method("scatter_add")
-def _scatter_add_method(self: Tensor, dim: Any, index: TensorLike, src: TensorLike | None = None) -> Tensor:
-    """A sum, by `x.scatter_add(dim, index, src)`, or `x.scatter_add(indices, updates)`."""
-    return (
-        tensor_scatter_add(self, dim, index)
-        if src is None
-        else tensor_scatter_elements(self, index, src, dim, "add")
-    )
-
-
-@operation(operator=True)
-def scatter_nd(indices: TensorLike, updates: TensorLike, shape: Sizes) -> Tensor:
-    """Zeros of a shape, with `updates` added at the coordinates that the last axis of `indices` holds."""
-    return tensor_scatter_add(full(as_tuple(shape), 0, as_tensor(updates).dtype), indices, updates)
-
-
-@operation(method=True, operator=True)
-def index_fill(x: TensorLike, axis: int, index: TensorLike, value: Numeric) -> Tensor:
-    """The tensor with `value` in the slices at these indices of an axis."""
-    return written(as_tensor(x), along(axis_of(x, axis), _integers(index)), value)
-
-
-@tensor_method("index_put")
-def _index_put(
-    self: Tensor, indices: Sequence[TensorLike], values: Tensor, accumulate: bool = False
-) -> Tensor:
-    """The tensor with `values` at a subscript of one tensor for each axis. `accumulate` adds them."""
-    return (added_at if accumulate else written)(self, tuple(indices), values)
-
-
-@operation(operator=True, settings=("axis",))
-def index_add(x: TensorLike, indices: TensorLike, y: TensorLike, axis: int) -> Tensor:
-    """`x` with `y` added at these indices of an axis. As in MindSpore, a Parameter is written."""
-    result = added_at(as_tensor(x), along(axis_of(x, axis), _integers(indices)), y)
-    return OPS["Assign"](x, result) if isinstance(x, Parameter) else result
-
-
-def _segments(x: TensorLike, segment_ids: TensorLike, num_segments: Integer) -> tuple[Tensor, Tensor, Size]:
-    """The slices of `x` and their ids, with one more segment for the negative ids, which are left out."""
-    x, ids, count = as_tensor(x), _integers(segment_ids), as_number(num_segments)
-    require_same_shape("`segment_ids`", known_shape(ids), known_shape(x)[: ids.ndim])
-    ids = WHERE(ids < 0, count, IN_RANGE(OPS["maximum"](Tensor(ids, int), 0), count, what="segment id"))
-    return RESHAPE(x, ids.size, *x.shape[ids.ndim :]), ravel(ids), count
-
-
-@operation(operator=True)
-def unsorted_segment_sum(input_x: TensorLike, segment_ids: TensorLike, num_segments: Integer) -> Tensor:
-    """For each segment, the sum of the slices that have its id. A negative id leaves one out."""
-    slices, ids, count = _segments(input_x, segment_ids, num_segments)
-    return added_at(full((count + 1, *slices.shape[1:]), 0, slices.dtype), ids, slices)[:-1]
-
-
-def _by_segment(op: str, x: TensorLike, segment_ids: TensorLike, num_segments: Integer) -> Tensor:
-    slices, ids, count = _segments(x, segment_ids, num_segments)
-    limits = (np.finfo if slices.dtype in dtypes.float_ else np.iinfo)(slices.dtype.dtype)
-    neutral = np.array({"max": limits.min, "min": limits.max, "prod": 1}[op], slices.dtype.dtype)
-    belongs = (IOTA(count)[:, None] == ids)[(..., *[None] * (slices.ndim - 1))]
-    return OPS[op](WHERE(belongs, slices, neutral), axes=(1,), keepdims=False)
-
-
-@operation(method=True, operator=True)
-def unsorted_segment_max(x: TensorLike, segment_ids: TensorLike, num_segments: Integer) -> Tensor:
-    """For each segment, the maximum of the slices that have its id. A negative id leaves one out."""
-    return _by_segment("max", x, segment_ids, num_segments)
-
-
-@operation(method=True, operator=True)
-def unsorted_segment_min(x: TensorLike, segment_ids: TensorLike, num_segments: Integer) -> Tensor:
-    """For each segment, the minimum of the slices that have its id. A negative id leaves one out."""
-    return _by_segment("min", x, segment_ids, num_segments)
-
-
-@operation(method=True, operator=True)
-def unsorted_segment_prod(x: TensorLike, segment_ids: TensorLike, num_segments: Integer) -> Tensor:
-    """For each segment, the product of the slices that have its id. A negative id leaves one out."""
-    return _by_segment("prod", x, segment_ids, num_segments)
-
-
-# Diagonals and triangles
-
-
-@operation(method=True, mint=True, numpy=respelled(k="diagonal"))
-def tril(input: TensorLike, diagonal: int = 0) -> Tensor:
-    """Each matrix with zeros above a diagonal. 0 is the main one, and those above it are positive."""
-    x = require_rank("tril", input, at_least=2)
-    return WHERE(offsets(*x.shape[-2:]) <= diagonal, x, False)
-
-
-@operation(method=True, mint=True, numpy=respelled(k="diagonal"))
-def triu(input: TensorLike, diagonal: int = 0) -> Tensor:
-    """Each matrix with zeros below a diagonal. 0 is the main one, and those above it are positive."""
-    x = require_rank("triu", input, at_least=2)
-    return WHERE(offsets(*x.shape[-2:]) >= diagonal, x, False)
-
-
-@operation()
-def diagonal(input: TensorLike, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
-    """A copy of the diagonal over two axes, as the last axis."""
-    x = moveaxis(input, (dim1, dim2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
-    positions = IOTA(smaller(*x.shape[-2:]))
-    return x[..., positions, positions]
-
-
-@tensor_method("diagonal")
-def _diagonal_method(self: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
-    """A copy of the diagonal over two axes, as the last axis."""
-    return diagonal(self, offset, axis1, axis2)
-
-
-@operation()
-def diag_embed(input: TensorLike, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
-    """Matrices that have the last axis of `input` on a diagonal."""
-    x = require_rank("diag_embed", input, at_least=1)
-    positions, order = IOTA(x.shape[-1]), x.shape[-1] + abs(offset)
-    subscript = ..., positions + max(-offset, 0), positions + max(offset, 0)
-    return moveaxis(
-        written(full((*x.shape[:-1], order, order), 0, x.dtype), subscript, x), (-2, -1), (dim1, dim2)
-    )
-
-
-@operation(method=True, numpy=respelled(k="offset"))
-def diagflat(input: TensorLike, offset: int = 0) -> Tensor:
-    """A matrix that has all the elements on a diagonal."""
-    return diag_embed(ravel(input), offset)
-
-
-@operation(method=True, operator=True)
-def diag(input: TensorLike) -> Tensor:
-    """A tensor of twice the rank, with `input` on its diagonal. To read a diagonal, use `diagonal`."""
-    return RESHAPE(diagflat(input), *as_tensor(input).shape * 2)
+    """A row for each axis of one layout, in the order of another."""
+    require_same_shape("the first axis", known_shape(input_x)[:1], (len(src_format),))
+    return gather(input_x, _axis_numbers(dst_format, src_format), 0)

@@ -1,43 +1,37 @@
-"""Products of vectors and matrices, and small linear algebra."""
+"""Products of vectors and matrices."""
 
 # mypy: no-warn-return-any
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
-from msnb.core.promotion import common, floating, in_float32, widened
+from msnb.core.promotion import common, floating, in_float32
 from msnb.core.tensor import (
     Axes,
     DTypeLike,
     Numeric,
     TensorLike,
-    TensorOrTuple,
     as_tensor,
 )
 from msnb.ops.arguments import (
-    as_float,
     as_tuple,
-    choice,
+    axis_of,
     known_shape,
-    larger,
     require_rank,
     require_same_shape,
 )
 from msnb.ops.declaring import (
     operation,
+    operator_class,
     tensor_method,
 )
 from msnb.ops.tensors.arrays import moveaxis, transpose
-from msnb.ops.tensors.indexing import diagonal, tril, triu
-from msnb.ops.tensors.reductions import centred, in_total_dtype, reduce, vector_norm
-from msnb.primitives import OPS, Tensor, matrices
-from msnb.primitives.contractions import MATMUL, matrix_transpose
-from msnb.primitives.elementwise import WHERE
-from msnb.primitives.shapes import BROADCAST_TO, RESHAPE
+from msnb.ops.tensors.diagonals import diagonal
+from msnb.ops.tensors.reductions import in_total_dtype, reduce, vector_norm
+from msnb.primitives import Tensor
+from msnb.primitives.contractions import MATMUL
+from msnb.primitives.shapes import IOTA, RESHAPE
 
 
 @operation(method=True, mint=True, ufunc=True)
@@ -81,7 +75,7 @@ def _blended(
     return in_float32(lambda x, a, b: beta * x + alpha * multiply(a, b), input, a, b)
 
 
-@operation(method=True, mint=True)
+@operation(method=True, in_place=True, mint=True)
 def addmm(
     input: TensorLike, mat1: TensorLike, mat2: TensorLike, *, beta: Numeric = 1, alpha: Numeric = 1
 ) -> Tensor:
@@ -97,7 +91,7 @@ def addmv(
     return _blended(input, mv, mat, vec, beta, alpha)
 
 
-@operation(method=True, mint=True)
+@operation("baddbmm_ext", method="baddbmm", mint="baddbmm")
 def baddbmm(
     input: TensorLike, batch1: TensorLike, batch2: TensorLike, beta: Numeric = 1, alpha: Numeric = 1
 ) -> Tensor:
@@ -188,7 +182,7 @@ def _trace_method(
     return reduce("sum", in_total_dtype(diagonal(self, offset, axis1, axis2), dtype), -1)
 
 
-@operation(mint=True)
+@operation(operator=True, settings=("p",))
 def cdist(x1: TensorLike, x2: TensorLike, p: float = 2.0) -> Tensor:
     """The distance from each row of `x1` to each row of `x2`."""
     a, b = require_rank("cdist", x1, at_least=2), require_rank("cdist", x2, at_least=2)
@@ -198,130 +192,36 @@ def cdist(x1: TensorLike, x2: TensorLike, p: float = 2.0) -> Tensor:
 
 
 @operation(method=True)
-def cov(input: TensorLike, *, correction: int = 1) -> Tensor:
-    """The covariance matrix. Each row is a variable, and each column an observation."""
-    x = as_float(require_rank("cov", input, 1, 2))
-    deviations, _ = centred(widened(x), -1)
-    return Tensor(deviations @ transpose(deviations) / larger(x.shape[-1] - correction, 0), x.dtype)
+def addr(x: TensorLike, vec1: TensorLike, vec2: TensorLike, beta: Numeric = 1, alpha: Numeric = 1) -> Tensor:
+    """`beta * x + alpha * outer(vec1, vec2)`."""
+    return _blended(x, outer, vec1, vec2, beta, alpha)
 
 
-# Solving and factoring
-
-
-@operation(method=True, mint=True, overrides="linalg.inv")
-def inverse(input: TensorLike) -> Tensor:
-    """The inverse of each square matrix."""
-    return matrices.inverse(as_tensor(input))
-
-
-@operation(operator=True, settings=("adjoint",))
-def matrix_solve(matrix: TensorLike, rhs: TensorLike, adjoint: bool = False) -> Tensor:
-    """The x for which `matrix @ x == rhs`. With `adjoint`, the matrix is transposed first."""
-    return matrices.SOLVE(matrix_transpose(as_tensor(matrix)) if adjoint else matrix, rhs)
-
-
-@operation("matrix_determinant", method=True, operator="MatrixDeterminant", overrides="linalg.det")
-def det(input: TensorLike) -> Tensor:
-    """The determinant of each square matrix."""
-    return matrices.DET(input)
-
-
-@operation("log_matrix_determinant", method=True, overrides="linalg.slogdet")
-def slogdet(input: TensorLike) -> tuple[Tensor, Tensor]:
-    """The sign of the determinant, and the logarithm of its size."""
-    return matrices.SLOGDET(input)
-
-
-@operation(method=True)
-def logdet(input: TensorLike) -> Tensor:
-    """The logarithm of each determinant, which is NaN where that is negative."""
-    sign, size = slogdet(input)
-    return WHERE(sign < 0, math.nan, size)
-
-
-@operation(method=True, numpy=True, overrides="linalg.matrix_power")
-def matrix_power(input: TensorLike, n: int) -> Tensor:
-    """Each square matrix times itself, `n` times over. A negative `n` takes the inverse."""
-    x = require_rank("matrix_power", input, at_least=2)
-    require_same_shape("a square matrix's last axis", known_shape(x)[-1:], known_shape(x)[-2:-1])
-    if operator.index(n) < 0:
-        return matrix_power(inverse(x), -n)
-    if n <= 1:
-        return (
-            Tensor(x) if n else BROADCAST_TO(Tensor(matrices.offsets(*x.shape[-2:]) == 0, x.dtype), *x.shape)
-        )
-    half = matrix_power(x, n // 2)
-    return half @ half @ x if n % 2 else half @ half
-
-
-@operation(method=True, overrides="linalg.cholesky")
-def cholesky(input_x: TensorLike, upper: bool = False) -> Tensor:
-    """The lower triangular L for which `L @ L.T` is the matrix; or with `upper`, its transpose."""
-    if upper:
-        return matrix_transpose(cholesky(matrix_transpose(as_tensor(input_x))))
-    return matrices.CHOLESKY(input_x)
-
-
-@operation(method=True)
-def cholesky_solve(input: TensorLike, input2: TensorLike, upper: bool = False) -> Tensor:
-    """Solve `a @ x = input`, where `input2` is the Cholesky factor of `a`."""
-    lower = matrix_transpose(triu(input2)) if upper else tril(input2)
-    return matrix_solve(lower, matrix_solve(lower, input), adjoint=True)
-
-
-@operation(method=True)
-def svd(input: TensorLike, full_matrices: bool = False, compute_uv: bool = True) -> TensorOrTuple:
-    """The singular value decomposition (s, u, v), with `input == u @ diag(s) @ v.T`; or only `s`."""
-    choice("full_matrices", full_matrices, False)
-    u, s, vt = matrices.SVD(input)
-    return (s, u, matrix_transpose(vt)) if compute_uv else s
+@operator_class()
+def Cross(x1: TensorLike, x2: TensorLike, *, dim: int = -65530) -> Tensor:
+    """The cross product along `dim`. The default stands for the first axis of size 3."""
+    return cross(x1, x2, None if dim == -65530 else dim)
 
 
 @operation()
-def qr(input: TensorLike, mode: str = "reduced") -> tuple[Tensor, Tensor]:
-    """Q with orthonormal columns and an upper triangular R, whose product is the matrix."""
-    choice("mode", mode, "reduced")
-    return matrices.QR(input)
-
-
-@operation(overrides="linalg.pinv")
-def pinv(x: TensorLike, *, atol: float | None = None, rtol: float | None = None) -> Tensor:
-    """The pseudo-inverse. Singular values up to `atol`, or `rtol` times the largest, count as zero."""
-    s, u, v = svd(x)
-    if rtol is None:
-        rtol = 0 if atol else float(np.finfo(s.dtype.dtype).eps) * larger(u.shape[-2], v.shape[-2])
-    counts = s > OPS["maximum"](rtol * s[..., :1], atol or 0)
-    return v * WHERE(counts, 1 / WHERE(counts, s, 1), 0)[..., None, :] @ matrix_transpose(u)
+def batch_dot(x1: TensorLike, x2: TensorLike, axes: Axes | None = None) -> Tensor:
+    """For each pair in two batches, the sum over an axis of each: by default, as in a matrix product."""
+    a, b = (require_rank("batch_dot", each, at_least=2) for each in (x1, x2))
+    given = (-1, max(b.ndim - 2, 1)) if axes is None else as_tuple(axes)
+    of_a, of_b = axis_of(a, given[0]), axis_of(b, given[-1])
+    if len(given) > 2 or 0 in (of_a, of_b):
+        raise ValueError(f"`axes` must be one axis or two, and not the batch's, but is {axes}")
+    require_same_shape("the batch of `x2`", known_shape(b)[:1], known_shape(a)[:1])
+    a, b = moveaxis(a, of_a, -1), moveaxis(b, of_b, 1)
+    left, right = a.shape[1:-1], b.shape[2:]
+    product = RESHAPE(a, a.shape[0], math.prod(left), a.shape[-1]) @ RESHAPE(
+        b, *b.shape[:2], math.prod(right)
+    )
+    return RESHAPE(product, a.shape[0], *((*left, *right) or (1,)))
 
 
 @operation()
-def matrix_norm(
-    A: TensorLike, ord: float | str = "fro", axis: Axes = (-2, -1), keepdims: bool = False, *,
-    dtype: DTypeLike | None = None,
-) -> Tensor:  # fmt: skip
-    """A norm of each matrix: "fro", "nuc", or of order 1, 2 or infinity, or their negatives."""
-    ord = choice("ord", ord, "fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
-    x = moveaxis(as_float(Tensor(A, dtype)), axis, (-2, -1))
-    if ord == "fro":
-        result = vector_norm(x, 2, (-2, -1))
-    else:
-        sizes = (
-            svd(x, compute_uv=False) if ord in ("nuc", 2, -2) else abs(x).sum(-2 if ord in (1, -1) else -1)
-        )
-        result = reduce("sum" if ord == "nuc" else "max" if ord > 0 else "min", sizes, -1)
-    return moveaxis(result[..., None, None], (-2, -1), axis) if keepdims else result
-
-
-@operation(method=True, numpy=True, overrides="linalg.norm")
-def norm(
-    A: TensorLike, ord: float | str | None = None, dim: Axes | None = None, keepdim: bool = False, *,
-    dtype: DTypeLike | None = None,
-) -> Tensor:  # fmt: skip
-    """A norm, as in NumPy: over two axes `ord` names a matrix norm, and over one a vector norm."""
-    x = as_tensor(A)
-    axes = tuple(range(x.ndim)) if dim is None else as_tuple(dim)
-    if ord is not None and len(axes) == 2:
-        return matrix_norm(x, ord, axes, keepdim, dtype=dtype)
-    if ord is not None and len(axes) > 2:
-        raise ValueError("a norm with an `ord` is over one axis or two. For more, use `vector_norm`")
-    return vector_norm(x, 2 if ord is None else ord, dim, keepdim, dtype=dtype)
+def vander(x: TensorLike, N: int | None = None) -> Tensor:
+    """A row for each element, with its `N` powers from the highest down to 1."""
+    x = require_rank("vander", x, 1)
+    return x[:, None] ** Tensor(IOTA(x.shape[0] if N is None else N)[::-1], x.dtype)

@@ -76,7 +76,7 @@ def approximate_equal(x: TensorLike, y: TensorLike, tolerance: float = 1e-5) -> 
     return abs(OPS["sub"](x, y)) < tolerance
 
 
-@operation(method=True, operator="IsNan", mint=True, ufunc=True)
+@operation("isnan_ext", method="isnan", operator="IsNan", mint="isnan", ufunc="isnan")
 def isnan(input: TensorLike) -> Tensor:
     """Whether each element is NaN."""
     return OPS["isnan"](input)
@@ -137,7 +137,9 @@ def logical_xor(input: TensorLike, other: TensorLike) -> Tensor:
     return logical_not(input) != logical_not(other)
 
 
-@operation(method=("invert", "bitwise_not"), operator=True, mint="bitwise_not", ufunc=True)
+@operation(
+    method=("invert", "bitwise_not"), operator=True, mint="bitwise_not", ufunc=("invert", "bitwise_not")
+)
 def invert(input: TensorLike) -> Tensor:
     """Each integer or boolean with its bits flipped."""
     return OPS["invert"](input)

@@ -16,20 +16,18 @@ from msnb.core.tensor import (
     TensorOrTuple,
 )
 from msnb.ir import dtypes
-from msnb.ops import random
-from msnb.ops.arguments import spread
+from msnb.ops.arguments import is_device, larger, require_device, spread
 from msnb.ops.declaring import (
     Gives,
     in_place_method,
+    operation,
     tensor_method,
     tensor_property,
 )
 from msnb.ops.network import activations
-from msnb.ops.random import Seed
 from msnb.ops.tensors import arrays, creation, logic, pointwise, reductions
 from msnb.primitives import Tensor
-
-_DEVICES = ("CPU", "GPU", "Ascend")
+from msnb.primitives.indexing import written
 
 
 @tensor_method("astype", gives=Gives.OPERAND)
@@ -42,12 +40,31 @@ def _astype(self: Tensor, dtype: DTypeLike, copy: bool = True) -> Tensor:
     return self if not copy and dtypes.to_numpy(dtype) == self.dtype.dtype else pointwise.cast(self, dtype)
 
 
-@tensor_method("move_to", "to")
-def _to(self: Tensor, dtype: DTypeLike | Tensor) -> Tensor:
-    """A copy in a dtype, in that of another tensor, or on a device. Every device is the CPU."""
-    if isinstance(dtype, str) and dtype in _DEVICES:
-        return Tensor(self)
-    return pointwise.cast(self, dtype.dtype if isinstance(dtype, Tensor) else dtype)
+@tensor_method("to")
+def _to(
+    self: Tensor, dtype: DTypeLike | Tensor | None = None, non_blocking: bool | DTypeLike = False,
+    copy: bool = False, *, device: str | None = None,
+) -> Tensor:  # fmt: skip
+    """A copy in a dtype or in that of another tensor, on a device, or as `x.to(device, dtype)` both.
+
+    Every device is the CPU, and a copy is always made and at once, which the flags allow either way.
+    """
+    if isinstance(dtype, str) and is_device(dtype):
+        dtype = None if isinstance(non_blocking, bool) else non_blocking
+    require_device(device)
+    return Tensor(self, dtype.dtype if isinstance(dtype, Tensor) else dtype)
+
+
+@tensor_method("move_to")
+def _move_to(self: Tensor, to: DTypeLike | Tensor, blocking: bool = True) -> Tensor:
+    """A copy on a device. Every device is the CPU, so the copy is done at once, whatever `blocking` is."""
+    return _to(self, to)
+
+
+@tensor_method("type")
+def _type(self: Tensor, dtype: DTypeLike | None = None) -> TensorOrTuple:
+    """The elements in another dtype; or, with none, the name of the dtype that they have."""
+    return str(self.dtype) if dtype is None else pointwise.cast(self, dtype)
 
 
 @tensor_method("bool")
@@ -234,7 +251,7 @@ def _std(
     return reductions.std(self, **_spread_arguments(older, dim, keepdim, correction))
 
 
-@tensor_method("clone", "copy", "contiguous")
+@tensor_method("clone", "copy", "contiguous", "value")
 def _clone(self: Tensor) -> Tensor:
     """A copy, through which gradients flow."""
     return Tensor(self)
@@ -270,10 +287,10 @@ def _broadcast_to(self: Tensor, *shape: Sizes) -> Tensor:
     return arrays.broadcast_to(self, spread(shape))
 
 
-@tensor_method("fill", "fills", in_place="fill_")
-def _fill(self: Tensor, value: Numeric) -> Tensor:
+@operation(ops="fills", method=("fill", "fills"), in_place="fill_", operator="Fills")
+def _fill(x: Tensor, value: Numeric) -> Tensor:
     """A tensor of this shape and dtype, with `value` everywhere."""
-    return creation.full_like(self, value)
+    return creation.full_like(x, value)
 
 
 @tensor_method("new_zeros")
@@ -292,6 +309,37 @@ def _new_ones(self: Tensor, size: Sizes, dtype: DTypeLike | None = None) -> Tens
 def _new_full(self: Tensor, size: Sizes, fill_value: Numeric, *, dtype: DTypeLike | None = None) -> Tensor:
     """A tensor with one value everywhere, by default in this tensor's dtype."""
     return creation.full(size, fill_value, dtype=dtype or self.dtype)
+
+
+@tensor_method("new_empty")
+def _new_empty(
+    self: Tensor, size: Sizes, *, dtype: DTypeLike | None = None, device: str | None = None
+) -> Tensor:
+    """A tensor whose values are not to be relied on, by default in this one's dtype.
+
+    In msnb they are zeros.
+    """
+    require_device(device)
+    return self.new_zeros(size, dtype)
+
+
+@tensor_method("resize")
+def _resize(self: Tensor, *new_shape: Sizes) -> Tensor:
+    """A copy of the elements, row by row, in a shape of any size. They are cut short, or zeros follow."""
+    shape = spread(new_shape) if new_shape else self.shape
+    size = math.prod(shape)
+    return arrays.concat([self.ravel(), self.new_zeros(larger(size - self.size, 0))])[:size].reshape(shape)
+
+
+@tensor_method("itemset")
+def _itemset(self: Tensor, *args: Any) -> Tensor:
+    """A copy with the last argument in one place: at a flat position, a tuple of them, or the only one."""
+    *place, value = args
+    position = spread(tuple(place))
+    if len(position) != self.ndim and (len(position) > 1 or not position and self.size != 1):
+        raise ValueError(f"itemset needs one flat position, or one for each of the {self.ndim} axes")
+    x = self if len(position) == self.ndim else self.ravel()
+    return written(x, position, value).reshape(self.shape)
 
 
 @tensor_method("where")
@@ -355,30 +403,12 @@ def _transposed_matrices(self: Tensor) -> Tensor:
     return arrays.swapaxes(self, -1, -2)
 
 
-@tensor_property("itemsize")
-def _itemsize(self: Tensor) -> int:
-    """The bytes of one element."""
-    return self.dtype.dtype.itemsize
-
-
-@tensor_property("nbytes")
-def _nbytes(self: Tensor) -> Size:
-    """The bytes of all the elements."""
-    return self.size * self.itemsize
-
-
-@tensor_property("strides")
-def _strides(self: Tensor) -> tuple[Size, ...]:
-    """The bytes from one position to the next on each axis, were the elements stored row by row."""
-    return tuple(math.prod(self.shape[axis + 1 :]) * self.itemsize for axis in range(self.ndim))
-
-
 # Methods that only write
 
 
 @in_place_method("copy_")
-def _copy(self: Tensor, src: TensorLike) -> Tensor:
-    """The elements of `src`, broadcast and converted to this tensor's shape and dtype."""
+def _copy(self: Tensor, src: TensorLike, non_blocking: bool = False) -> Tensor:
+    """The elements of `src`, broadcast and converted to this tensor's shape and dtype. It is done at once."""
     return arrays.expand_as(Tensor(src, self.dtype), self)
 
 
@@ -386,15 +416,3 @@ def _copy(self: Tensor, src: TensorLike) -> Tensor:
 def _assign_value(self: Tensor, value: TensorLike) -> Tensor:
     """The elements of `value`, which must have this tensor's shape, in its dtype."""
     return Tensor(value, self.dtype)
-
-
-@in_place_method("uniform_")
-def _uniform(self: Tensor, from_: Numeric = 0, to: Numeric = 1, *, generator: Seed = None) -> Tensor:
-    """Random numbers, spread evenly between the bounds."""
-    return from_ + (to - from_) * random.rand_like(self, generator)
-
-
-@in_place_method("normal_")
-def _normal(self: Tensor, mean: Numeric = 0, std: Numeric = 1, *, generator: Seed = None) -> Tensor:
-    """Random numbers from a normal distribution."""
-    return mean + std * random.randn_like(self, generator)

@@ -18,12 +18,23 @@ from msnb.core.tensor import (
     as_tensor,
 )
 from msnb.ir import dtypes
-from msnb.ops import random
-from msnb.ops.arguments import as_tuple, axis_of, known_shape, require_rank, require_same_shape
+from msnb.ops.arguments import as_tuple, axis_of, known_shape, require_rank, require_same_shape, required
 from msnb.ops.declaring import (
     operator_class,
 )
-from msnb.ops.tensors import arrays, creation, indexing, linalg, logic, pointwise, reductions, sorting
+from msnb.ops.tensors import (
+    arrays,
+    creation,
+    diagonals,
+    indexing,
+    linalg,
+    logic,
+    pointwise,
+    reductions,
+    scattering,
+    solvers,
+    sorting,
+)
 from msnb.ops.tensors.summation import einsum
 from msnb.primitives import Tensor
 from msnb.primitives.elementwise import WHERE
@@ -62,12 +73,6 @@ def IsClose(
 ) -> Tensor:
     """Whether each element of `x` is within `atol + rtol * abs(y)` of that of `y`."""
     return logic.isclose(x, y, rtol, atol, equal_nan)
-
-
-@operator_class()
-def Range(start: Numeric, limit: Numeric, delta: Numeric) -> Tensor:
-    """The numbers from `start` up to but not including `limit`, `delta` apart."""
-    return creation.arange(start, limit, delta, dtype=start.dtype if isinstance(start, Tensor) else None)
 
 
 @operator_class()
@@ -258,19 +263,19 @@ def TensorScatterElements(
     x: TensorLike, indices: TensorLike, updates: TensorLike, *, axis: int = 0, reduction: str = "none"
 ) -> Tensor:
     """The opposite of `GatherD`. Of repeated indices the last wins, unless `reduction` is "add"."""
-    return indexing.tensor_scatter_elements(x, indices, updates, axis, reduction)
+    return scattering.tensor_scatter_elements(x, indices, updates, axis, reduction)
 
 
 @operator_class()
 def Tril(x: TensorLike, *, diagonal: int = 0) -> Tensor:
     """Each matrix with zeros above a diagonal."""
-    return indexing.tril(x, diagonal)
+    return diagonals.tril(x, diagonal)
 
 
 @operator_class()
 def Triu(x: TensorLike, *, diagonal: int = 0) -> Tensor:
     """Each matrix with zeros below a diagonal."""
-    return indexing.triu(x, diagonal)
+    return diagonals.triu(x, diagonal)
 
 
 # Matrices
@@ -304,39 +309,83 @@ def Einsum(operands: Sequence[TensorLike], *, equation: str) -> Tensor:
 @operator_class()
 def MatrixInverse(x: TensorLike, *, adjoint: bool = False) -> Tensor:
     """The inverse of each square matrix, or with `adjoint` of its transpose."""
-    return linalg.inverse(as_tensor(x).mT if adjoint else x)
+    return solvers.inverse(as_tensor(x).mT if adjoint else x)
 
 
 @operator_class()
 def Cholesky(x: TensorLike, *, upper: bool = False) -> Tensor:
     """The lower triangular L for which `L @ L.T` is the matrix; or with `upper`, its transpose."""
-    return linalg.cholesky(x, upper)
+    return solvers.cholesky(x, upper)
 
 
-# Random numbers
-
-
-@operator_class()
-def StandardNormal(shape: Sizes, *, seed: int = 0, seed2: int = 0) -> Tensor:
-    """Random numbers from the standard normal distribution."""
-    return random.standard_normal(shape, random.joined_seed(seed, seed2))
+# Searching, joining and checking
 
 
 @operator_class()
-def UniformReal(shape: Sizes, *, seed: int = 0, seed2: int = 0) -> Tensor:
-    """Random numbers, spread evenly from 0 up to 1."""
-    return random.rand(shape, seed=random.joined_seed(seed, seed2))
+def SearchSorted(
+    sorted_sequence: TensorLike, values: TensorLike, sorter: TensorLike | None = None, *,
+    dtype: DTypeLike = dtypes.int64, right: bool = False,
+) -> Tensor:  # fmt: skip
+    """Where each value would go in a sorted sequence: before its equals, or with `right` after them."""
+    return Tensor(sorting.searchsorted(sorted_sequence, values, right=right, sorter=sorter), dtype)
 
 
 @operator_class()
-def UniformInt(shape: Sizes, minval: Numeric, maxval: Numeric, *, seed: int = 0, seed2: int = 0) -> Tensor:
-    """Random integers, from `minval` up to but not including `maxval`."""
-    return random.randint(minval, maxval, shape, random.joined_seed(seed, seed2), dtype=dtypes.int32)
+def LowerBound(sorted_x: TensorLike, values: TensorLike, *, out_type: DTypeLike = dtypes.int32) -> Tensor:
+    """Where each value would go in its sorted row, before its equals."""
+    return Tensor(sorting.searchsorted(sorted_x, values), out_type)
 
 
 @operator_class()
-def Multinomial(
-    x: TensorLike, num_samples: int, *, seed: int = 0, seed2: int = 0, dtype: DTypeLike = dtypes.int32
-) -> Tensor:
-    """Draw positions along the last axis, with replacement, in proportion to the weights there."""
-    return Tensor(random.multinomial(x, num_samples, True, random.joined_seed(seed, seed2)), dtype)
+def UpperBound(sorted_x: TensorLike, values: TensorLike, *, out_type: DTypeLike = dtypes.int32) -> Tensor:
+    """Where each value would go in its sorted row, after its equals."""
+    return Tensor(sorting.searchsorted(sorted_x, values, right=True), out_type)
+
+
+@operator_class()
+def Bucketize(input: TensorLike, *, boundaries: Sequence[float]) -> Tensor:
+    """The number of the bucket that each element falls in. A boundary is in the bucket above it."""
+    return sorting.bucketize(input, boundaries, right=True)
+
+
+@operator_class()
+def ListDiff(x: TensorLike, y: TensorLike, *, out_idx: DTypeLike = dtypes.int32) -> tuple[Tensor, Tensor]:
+    """The elements of the vector `x` that are not in `y`, and their indices."""
+    x = require_rank("ListDiff", x, 1)
+    places = indexing.nonzero(~sorting.is_among(x, y))[:, 0]
+    return x[places], Tensor(places, out_idx)
+
+
+@operator_class()
+def ParallelConcat(values: Sequence[TensorLike]) -> Tensor:
+    """The tensors, joined along the first axis."""
+    return arrays.concat(values)
+
+
+@operator_class()
+def SplitV(input_x: TensorLike, *, size_splits: Sequence[int], split_dim: int, num_split: int) -> Tensors:
+    """Parts of the listed sizes along an axis. One size may be -1, for what is left."""
+    if len(size_splits) != num_split or list(size_splits).count(-1) > 1:
+        raise ValueError(
+            f"`size_splits` must be {num_split} sizes, of which one may be -1, not {size_splits}"
+        )
+    rest = as_tensor(input_x).shape[axis_of(input_x, split_dim)] - sum(size_splits) - 1
+    return arrays.split(input_x, [rest if size == -1 else size for size in size_splits], split_dim)
+
+
+@operator_class()
+def IdentityN(x: Sequence[TensorLike]) -> Tensors:
+    """A copy of each tensor."""
+    return tuple(map(Tensor, x))
+
+
+@operator_class()
+def CheckNumerics(x: TensorLike) -> Tensor:
+    """The tensor; or an error, if it holds NaN or an infinity."""
+    return required(x, logic.isfinite(x), "the tensor holds NaN or an infinity")
+
+
+@operator_class()
+def FloatStatus(x: TensorLike) -> Tensor:
+    """A vector of one float: 1 if the tensor holds NaN or an infinity, and otherwise 0."""
+    return Tensor(~logic.isfinite(x).all(), dtypes.float32)[None]

@@ -74,8 +74,8 @@ def trunc(input: TensorLike) -> Tensor:
 
 
 @operation(
-    "multiply", "tensor_mul", method=("mul", "multiply"), in_place=True, operator=True, mint="mul",
-    ufunc="multiply",
+    "multiply", "tensor_mul", "tensor_muls", method=("mul", "multiply"), in_place=True, operator=True,
+    mint="mul", ufunc="multiply",
 )  # fmt: skip
 def mul(input: TensorLike, other: TensorLike) -> Tensor:
     """The product, element by element."""
@@ -89,7 +89,7 @@ def true_divide(input: TensorLike, other: TensorLike) -> Tensor:
 
 
 @operation(
-    "floor_div", "tensor_floordiv", method="floor_divide", in_place=True, operator="FloorDiv",
+    "floor_div", "floordiv", "tensor_floordiv", method="floor_divide", in_place=True, operator="FloorDiv",
     mint="floor_divide", ufunc="floor_divide",
 )  # fmt: skip
 def floor_divide(input: TensorLike, other: TensorLike) -> Tensor:
@@ -98,15 +98,15 @@ def floor_divide(input: TensorLike, other: TensorLike) -> Tensor:
 
 
 @operation(
-    "floor_mod", "tensor_mod", method="remainder", in_place=True, operator="FloorMod", mint="remainder",
-    ufunc=("remainder", "mod"),
+    "floor_mod", "floormod", "tensor_mod", method="remainder", in_place=True, operator="FloorMod",
+    mint="remainder", ufunc=("remainder", "mod"),
 )  # fmt: skip
 def remainder(input: TensorLike, other: TensorLike) -> Tensor:
     """What `floor_divide` leaves over. It has the sign of `other`."""
     return OPS["mod"](input, other)
 
 
-@operation(method=True, operator=("Mod", "TruncateMod"), mint=True, ufunc=True)
+@operation("truncate_mod", method="fmod", operator=("Mod", "TruncateMod"), mint="fmod", ufunc="fmod")
 def fmod(input: TensorLike, other: TensorLike) -> Tensor:
     """What a division that rounds towards zero leaves over. It has the sign of `input`."""
     return OPS["fmod"](input, other)
@@ -161,13 +161,13 @@ def truncate_div(x: TensorLike, y: TensorLike) -> Tensor:
     return trunc(x / y) if x.dtype in dtypes.float_ else (x - fmod(x, y)) // y
 
 
-@operation("tensor_pow", method="pow", operator=True, mint="pow", ufunc="power")
+@operation("pows", "tensor_pow", method="pow", operator=True, mint="pow", ufunc="power")
 def pow(input: TensorLike, exponent: TensorLike) -> Tensor:
     """Each element to the power of `exponent`."""
     return OPS["pow"](input, exponent)
 
 
-@operation(method=True, mint=True, ufunc=True)
+@operation("float_power_ext", method="float_power", mint="float_power", ufunc="float_power")
 def float_power(input: TensorLike, exponent: TensorLike) -> Tensor:
     """Each element to the power of `exponent`, in float64."""
     return Tensor(input, dtypes.float64) ** exponent
@@ -180,7 +180,7 @@ def square(input: TensorLike) -> Tensor:
     return x * x
 
 
-@operation(method=True, operator=("Rint", "Round"), mint=True, numpy=("round", "around"))
+@operation(method=True, operator=("Rint", "Round"), mint=True, special=True, numpy=("round", "around"))
 def round(input: TensorLike, decimals: int = 0) -> Tensor:
     """Each element, rounded to `decimals` places. Halves go to the even neighbour."""
     places = operator.index(decimals)
@@ -239,7 +239,7 @@ def fmin(input: TensorLike, other: TensorLike) -> Tensor:
     return WHERE(less_equal(input, other) | isnan(other), input, other)
 
 
-@operation(method=True, operator=True, mint=True)
+@operation(method=True, operator=("Lerp", "LerpScalar"), mint=True)
 def lerp(input: Numeric, end: TensorLike, weight: Numeric) -> Tensor:
     """The point that is a share `weight` of the way from `input` to `end`."""
 
@@ -266,7 +266,7 @@ def addcdiv(input: TensorLike, tensor1: TensorLike, tensor2: TensorLike, value: 
     return in_float32(lambda x, a, b: add(x, div(a, b), alpha=value), input, tensor1, tensor2)
 
 
-@operation(operator="AddN")
+@operation("accumulate_n", operator=("AddN", "AccumulateNV2"))
 def addn(x: Sequence[TensorLike]) -> Tensor:
     """The sum of several tensors, element by element."""
     if not isinstance(x, tuple | list) or not x:
@@ -284,7 +284,7 @@ def clamp(input: TensorLike, min: Numeric | None = None, max: Numeric | None = N
     return x if max is None else WHERE(x > max, max, x)
 
 
-@operation(method=True, mint=True, numpy=True)
+@operation(method=True, operator=True, settings=("nan", "posinf", "neginf"), mint=True, numpy=True)
 def nan_to_num(
     input: TensorLike,
     nan: Numeric | None = None,

@@ -80,7 +80,7 @@ def all(input: TensorLike, axis: Axes | None = None, keep_dims: bool = False) ->
     return reduce("all", input, axis, keep_dims)
 
 
-@operation(method=True, mint=True, numpy=True)
+@operation(method=True, mint=True, numpy=("any", "sometrue"))
 def any(input: TensorLike, axis: Axes | None = None, keep_dims: bool = False) -> Tensor:
     """Whether any element is true, over the axes or over all of them."""
     return reduce("any", input, axis, keep_dims)
@@ -113,7 +113,7 @@ def _extreme(
     return OPS[f"{op}imum"](reduce(op, x, axis, keepdims), Tensor(initial, x.dtype))
 
 
-@operation(method=True, mint=True, numpy=("amax", "max"))
+@operation(method=True, mint=True)
 def amax(
     input: TensorLike, axis: Axes | None = None, keepdims: bool = False, *, initial: Numeric | None = None,
     where: TensorLike | None = None,
@@ -122,7 +122,7 @@ def amax(
     return _extreme("max", input, axis, keepdims, initial, where)
 
 
-@operation(method=True, mint=True, numpy=("amin", "min"))
+@operation(method=True, mint=True)
 def amin(
     input: TensorLike, axis: Axes | None = None, keepdims: bool = False, *, initial: Numeric | None = None,
     where: TensorLike | None = None,
@@ -288,7 +288,7 @@ def nanmean(
     return in_float32(lambda x: nansum(x, axis, keepdims) / count, Tensor(input, dtype))
 
 
-@operation()
+@operation(linalg=True)
 def vector_norm(
     x: TensorLike, ord: float | str = 2, axis: Axes | None = None, keepdims: bool = False, *,
     dtype: DTypeLike | None = None,

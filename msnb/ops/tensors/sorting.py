@@ -9,6 +9,7 @@ from msnb.core.record import Op
 from msnb.core.tensor import (
     DTypeLike,
     Integer,
+    Numeric,
     TensorLike,
     TensorOrTuple,
     as_tensor,
@@ -31,7 +32,7 @@ from msnb.ops.tensors.arrays import concat, ravel, squeeze, unsqueeze
 from msnb.ops.tensors.indexing import gather_elements, narrow
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import WHERE
-from msnb.primitives.indexing import IN_RANGE, added_at, along
+from msnb.primitives.indexing import IN_RANGE, added_at, along, written
 from msnb.primitives.scans import ARGSORT, CUMPROD, CUMSUM, RUNNING_MAX, SEARCHSORTED, shifted
 from msnb.primitives.shapes import BROADCAST_TO, IOTA, RESHAPE
 
@@ -41,14 +42,19 @@ def _order(x: TensorLike, axis: int, descending: bool = False) -> Tensor:
 
 
 @operation(method=True, numpy=True)
-def argsort(input: TensorLike, axis: int = -1, descending: bool = False) -> Tensor:
-    """The indices that sort along an axis. Equal elements keep their order."""
+def argsort(input: TensorLike, axis: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
+    """The indices that sort along an axis.
+
+    Equal elements keep their order, which `stable=False` allows too.
+    """
     return Tensor(_order(input, axis, descending), dtypes.int32)
 
 
 @operation(method=True)
-def sort(input_x: TensorLike, axis: int = -1, descending: bool = False) -> tuple[Tensor, Tensor]:
-    """The sorted values, and where each came from."""
+def sort(
+    input_x: TensorLike, axis: int = -1, descending: bool = False, stable: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The sorted values, and where each came from. It is always stable, which `stable=False` allows too."""
     order = argsort(input_x, axis, descending)
     return gather_elements(input_x, axis, order), order
 
@@ -80,11 +86,11 @@ def _at_index(x: Tensor, axis: int, index: Tensor, keepdims: bool) -> tuple[Tens
     return (values, index) if keepdims else (squeeze(values, axis), squeeze(index, axis))
 
 
-@tensor_method("kthvalue")
-def _kthvalue(self: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+@operation(ops=False, method=True, mint=True)
+def kthvalue(input: TensorLike, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, Tensor]:
     """The `k`-th smallest element along an axis, counted from 1, and its index."""
     [k] = whole_numbers("k", k, 1)
-    return _at_index(self, dim, narrow(_order(self, dim), dim, k - 1, 1), keepdim)
+    return _at_index(as_tensor(input), dim, narrow(_order(input, dim), dim, k - 1, 1), keepdim)
 
 
 @operation(method=True)
@@ -127,20 +133,55 @@ def bucketize(input: TensorLike, boundaries: TensorLike, *, right: bool = False)
     return searchsorted(boundaries, input, right=right, out_int32=True)
 
 
+def is_among(elements: TensorLike, others: TensorLike) -> Tensor:
+    """Whether each element equals one of the others."""
+    ordered = sort(ravel(others))[0]
+    is_met = searchsorted(ordered, elements, right=True) > searchsorted(ordered, elements)
+    return is_met & ~OPS["isnan"](elements)
+
+
 def _starts_run(x: Tensor) -> Tensor:
-    return (x != shifted(x, 0, 0)) | (IOTA(x.size) == 0)
+    """Whether each slice along the first axis differs from the one before."""
+    differs = x != shifted(x, 0, 0)
+    return (differs.any([*range(1, x.ndim)]) if x.ndim > 1 else differs) | (IOTA(x.shape[0]) == 0)
 
 
-def distinct(input: TensorLike, in_order_of_appearance: bool = False) -> tuple[Tensor, Tensor, Tensor]:
-    """The distinct elements, sorted or not; which of them each element is; and how often each occurs."""
-    x = ravel(input)
-    order = _order(x, 0)
+def _slice_order(x: Tensor) -> Tensor:
+    """The order of the slices along the first axis: by their first elements, then their second, and so on."""
+    if x.ndim == 1:
+        return _order(x, 0)
+    order = IOTA(x.shape[0])
+    for column in reversed(x.flatten(1).unbind(1)):
+        order = order[_order(column[order], 0)]
+    return order
+
+
+def _slices(input: TensorLike, dim: int | None) -> Tensor:
+    return ravel(input) if dim is None else as_tensor(input).moveaxis(dim, 0)
+
+
+def _described(
+    input: TensorLike, dim: int | None, values: Tensor, which: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The values and `which`, laid out as the input is, and the counts."""
+    counts = added_at(full(values.shape[:1], 0, int), which, 1)
+    if dim is None:
+        return values, RESHAPE(which, *as_tensor(input).shape), counts
+    return values.moveaxis(0, dim), which, counts
+
+
+def distinct(
+    input: TensorLike, in_order_of_appearance: bool = False, dim: int | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The distinct elements or slices, sorted or not; which of them each is; and how often each occurs."""
+    x = _slices(input, dim)
+    order = _slice_order(x)
     is_first = _starts_run(x[order])
     firsts, which = order[is_first], (cumsum(is_first, 0, int) - 1)[_order(order, 0)]
     if in_order_of_appearance:
         appearance = _order(firsts, 0)
         firsts, which = firsts[appearance], _order(appearance, 0)[which]
-    return x[firsts], RESHAPE(which, *as_tensor(input).shape), added_at(full(firsts.shape, 0, int), which, 1)
+    return _described(input, dim, x[firsts], which)
 
 
 @operation(operator=True)
@@ -148,6 +189,14 @@ def unique(input: TensorLike) -> tuple[Tensor, Tensor]:
     """The distinct elements in order of appearance, and which of them each element is."""
     values, which, _ = distinct(input, in_order_of_appearance=True)
     return values, Tensor(which, dtypes.int32)
+
+
+@operation(method=True, operator=True)
+def unique_with_pad(x: TensorLike, pad_num: Numeric) -> tuple[Tensor, Tensor]:
+    """`unique` of a vector, whose result is lengthened with `pad_num` to the vector's size."""
+    x = require_rank("unique_with_pad", x, 1)
+    values, which = unique(x)
+    return written(full(x.shape, pad_num, x.dtype), IOTA(values.size), values), which
 
 
 def _as_asked(
@@ -163,27 +212,25 @@ def _unique_method(
     sorted: bool = True,
     return_inverse: bool = False,
     return_counts: bool = False,
-    dim: None = None,
+    dim: int | None = None,
 ) -> TensorOrTuple:
     """The distinct elements; and if asked, which of them each element is, and how often each occurs."""
-    choice("dim", dim, None)
-    values, which, counts = distinct(self, in_order_of_appearance=not sorted)
+    values, which, counts = distinct(self, not sorted, dim)
     return _as_asked(values, which, counts, return_inverse, return_counts)
 
 
-@operation(method=True, mint=True)
+@operation(method=True, operator=True, settings=("return_inverse", "return_counts", "dim"), mint=True)
 def unique_consecutive(
-    input: TensorLike, return_inverse: bool = False, return_counts: bool = False, dim: None = None
+    input: TensorLike, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> TensorOrTuple:
     """One element of each run of equal ones; and if asked, each element's run, and the runs' lengths."""
-    choice("dim", dim, None)
-    x = ravel(input)
-    values, which = x[_starts_run(x)], cumsum(_starts_run(x), 0, int) - 1
-    counts = added_at(full(values.shape, 0, int), which, 1)
-    return _as_asked(values, RESHAPE(which, *as_tensor(input).shape), counts, return_inverse, return_counts)
+    x = _slices(input, dim)
+    is_first = _starts_run(x)
+    values, which, counts = _described(input, dim, x[is_first], cumsum(is_first, 0, int) - 1)
+    return _as_asked(values, which, counts, return_inverse, return_counts)
 
 
-@operation(method=True, numpy=True, overrides=False)
+@operation(method=True)
 def bincount(input: TensorLike, weights: TensorLike | None = None, minlength: int = 0) -> Tensor:
     """How often each integer from 0 on occurs, as float32 like MindSpore; or the sum of its weights."""
     x = Tensor(IN_RANGE(require_rank("bincount", input, 1), 2**31, what="bin"), int)
@@ -224,14 +271,14 @@ def _running_extreme(x: Tensor, keys: Tensor, axis: int) -> tuple[Tensor, Tensor
     return gather_elements(x, axis, index), index
 
 
-@operation(method=True, mint=True)
+@operation(method=True, operator=True, settings=("axis",), mint=True)
 def cummax(input: TensorLike, axis: int) -> tuple[Tensor, Tensor]:
     """The largest so far, and where it last was."""
     x = Tensor(input)
     return _running_extreme(x, x, axis)
 
 
-@operation(method=True)
+@operation(method=True, operator=True, settings=("axis",))
 def cummin(input: TensorLike, axis: int) -> tuple[Tensor, Tensor]:
     """The smallest so far, and where it last was. As in MindSpore, the indices are int32."""
     x = Tensor(input)

@@ -1,12 +1,13 @@
-"""Questions about a tensor's type, and MindSpore 1.x's helpers for tuples and numbers."""
+"""Questions about a tensor's type and shape, and copies of it."""
 
 # mypy: no-warn-return-any
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
+from msnb.core import trees
+from msnb.core.broadcasting import broadcast, stretched_axes
 from msnb.core.errors import NeedsValueError
 from msnb.core.operands import Operand
 from msnb.core.tensor import (
@@ -17,15 +18,17 @@ from msnb.core.tensor import (
     as_tensor,
 )
 from msnb.ir import dtypes
+from msnb.ops.arguments import as_tuple, require_device, require_rank
 from msnb.ops.declaring import (
-    Gives,
     operation,
+    operator_class,
 )
 from msnb.ops.tensors import reductions
 from msnb.primitives import OPS, Tensor
+from msnb.primitives.reductions import normalize_axes
 
 
-@operation(operator=True, numpy=True)
+@operation("shape_", operator=True, numpy="shape")
 def shape(input_x: TensorLike) -> tuple[Size, ...]:
     """The size of each axis, as a tuple."""
     return as_tensor(input_x).shape
@@ -73,7 +76,7 @@ def identity(x: TensorLike) -> Tensor:
     return Tensor(x)
 
 
-@operation()
+@operation(operator=True)
 def scalar_cast(input_x: Numeric, input_y: dtypes.DType) -> Numeric:
     """A number as the Python bool, int or float that goes with a dtype."""
     kind = dtypes.dtype_to_pytype(input_y)
@@ -102,51 +105,6 @@ def is_sequence_value_unknown(x: Sequence[object]) -> bool:
 
 
 @operation()
-def make_range(*bounds: int) -> tuple[int, ...]:
-    """A `range`, as a tuple."""
-    return tuple(range(*bounds))
-
-
-@operation(gives=Gives.OPERAND)
-def make_tuple(*items: Any) -> tuple[Any, ...]:
-    """The arguments themselves, as a tuple."""
-    return items
-
-
-@operation(gives=Gives.OPERAND)
-def make_list(*items: Any) -> list[Any]:
-    """The arguments themselves, as a list."""
-    return list(items)
-
-
-@operation("list_len")
-def tuple_len(items: Sequence[object]) -> int:
-    """The length of a tuple or a list."""
-    return len(items)
-
-
-@operation("list_getitem", gives=Gives.OPERAND)
-def tuple_getitem(items: Sequence[Any], index: int) -> Any:
-    """`items[index]`: the item itself."""
-    return items[index]
-
-
-@operation()
-def shape_mul(input_data: Sequence[Size]) -> Size:
-    """The product of the sizes."""
-    return math.prod(input_data)
-
-
-@operation(operator=True)
-def invert_permutation(input_x: Sequence[int]) -> tuple[int, ...]:
-    """The permutation that undoes this one."""
-    order = list(input_x)
-    if sorted(order) != list(range(len(order))):
-        raise ValueError(f"{input_x} is not a permutation of the numbers from 0 to {len(order) - 1}")
-    return tuple(map(order.index, range(len(order))))
-
-
-@operation()
 def reduce_sum(x: TensorLike, axis: Axes = ()) -> Tensor:
     """The sum over the axes, or over all of them, in the dtype of `x`."""
     return reductions.reduce("sum", x, axis)
@@ -164,82 +122,57 @@ def reduce_min(x: TensorLike, axis: Axes = ()) -> Tensor:
     return reductions.reduce("min", x, axis)
 
 
-# Numbers. A Number stands for one that a tensor decides.
+@operation()
+def is_nonzero(input: TensorLike) -> bool:
+    """Whether the only element is not zero."""
+    return (as_tensor(input) != 0).item()
 
 
 @operation()
-def scalar_add(a: Numeric, b: Numeric) -> Numeric:
-    """`a + b`, for Python numbers."""
-    return a + b
+def is_sequence_shape_unknown(x: Sequence[object]) -> bool:
+    """Whether its length is known only when the graph runs. In msnb no sequence's is."""
+    return not isconstant(len(x))
 
 
 @operation()
-def scalar_sub(a: Numeric, b: Numeric) -> Numeric:
-    """`a - b`, for Python numbers."""
-    return a - b
+def array_to_scalar(x: TensorLike) -> Numeric:
+    """The only element, as a Python number."""
+    return as_tensor(x).item()
+
+
+@operator_class()
+def TensorToTuple(input_tensor: TensorLike) -> tuple[Numeric, ...]:
+    """The elements of a vector, as Python numbers."""
+    return as_tuple(require_rank("TensorToTuple", input_tensor, 0, 1))
+
+
+@operation(operator=True)
+def move_to(input: TensorLike, to: str = "CPU", blocking: bool = True) -> Tensor:
+    """A copy on a device. Every device is the CPU, so the copy is done at once, whatever `blocking` is."""
+    require_device(to)
+    return Tensor(input)
 
 
 @operation()
-def scalar_mul(a: Numeric, b: Numeric) -> Numeric:
-    """`a * b`, for Python numbers."""
-    return a * b
+def mixed_precision_cast(dst_dtype: dtypes.DType, x: Any) -> Any:
+    """The value, with each tensor of floats in it converted to a dtype."""
+
+    def cast(leaf: Any) -> Any:
+        return Tensor(leaf, dst_dtype) if isinstance(leaf, Tensor) and is_floating_point(leaf) else leaf
+
+    return trees.map_leaves(cast, x)
 
 
 @operation()
-def scalar_div(a: Numeric, b: Numeric) -> Numeric:
-    """`a / b`, for Python numbers."""
-    return a / b
+def reduced_shape(shape: Sequence[Size], axis: Axes) -> tuple[Size, ...]:
+    """The shape that a reduction over the axes gives, if it keeps them."""
+    axes = normalize_axes(axis, len(shape))
+    return tuple(1 if each in axes else size for each, size in enumerate(shape))
 
 
 @operation()
-def scalar_floordiv(a: Numeric, b: Numeric) -> Numeric:
-    """`a // b`, for Python numbers."""
-    return a // b
-
-
-@operation()
-def scalar_mod(a: Numeric, b: Numeric) -> Numeric:
-    """`a % b`, for Python numbers."""
-    return a % b
-
-
-@operation()
-def scalar_pow(a: Numeric, b: Numeric) -> Numeric:
-    """`a ** b`, for Python numbers."""
-    return a**b
-
-
-@operation()
-def scalar_eq(a: Numeric, b: Numeric) -> Numeric:
-    """`a == b`, for Python numbers."""
-    return a == b
-
-
-@operation()
-def scalar_lt(a: Numeric, b: Numeric) -> Numeric:
-    """`a < b`, for Python numbers."""
-    return a < b
-
-
-@operation()
-def scalar_le(a: Numeric, b: Numeric) -> Numeric:
-    """`a <= b`, for Python numbers."""
-    return a <= b
-
-
-@operation()
-def scalar_gt(a: Numeric, b: Numeric) -> Numeric:
-    """`a > b`, for Python numbers."""
-    return a > b
-
-
-@operation()
-def scalar_ge(a: Numeric, b: Numeric) -> Numeric:
-    """`a >= b`, for Python numbers."""
-    return a >= b
-
-
-@operation()
-def scalar_usub(a: Numeric) -> Numeric:
-    """`-a`, for a Python number."""
-    return -a
+def broadcast_gradient_args(x: Sequence[int], y: Sequence[int]) -> tuple[tuple[int, ...], ...]:
+    """For each of two shapes, the axes that broadcasting them together adds or stretches."""
+    if (both := broadcast(tuple(x), tuple(y))) is None:
+        raise ValueError(f"the shapes {tuple(x)} and {tuple(y)} do not broadcast")
+    return stretched_axes(both, tuple(x)), stretched_axes(both, tuple(y))

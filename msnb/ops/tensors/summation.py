@@ -18,7 +18,7 @@ from msnb.ops.declaring import (
     operation,
 )
 from msnb.ops.tensors.arrays import transpose
-from msnb.ops.tensors.indexing import diagonal
+from msnb.ops.tensors.diagonals import diagonal
 from msnb.ops.tensors.reductions import reduce
 from msnb.primitives import Tensor
 from msnb.primitives.shapes import RESHAPE
@@ -89,7 +89,7 @@ def _product(a: Tensor, of_a: _Labels, b: Tensor, of_b: _Labels, needed: set[str
     return RESHAPE(product, *product.shape[:-2], *map(sizes_of.get, rows + columns)), batch + rows + columns
 
 
-@operation(mint=True, numpy=True)
+@operation("einsum_ext", mint="einsum", numpy="einsum")
 def einsum(equation: str, *operands: TensorLike) -> Tensor:
     """Products and sums of tensors, in the index notation of an equation such as "ij,jk->ik"."""
     if not isinstance(equation, str):

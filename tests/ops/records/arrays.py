@@ -72,6 +72,7 @@ record(
     case(x, 2, 1),
     case(v, j, 0).value_only(),
     case(x, j.astype("i8"), dim=1).via("mint.repeat_interleave"),
+    case(x, j.astype("i8"), 1, output_size=6).via("mint.repeat_interleave"),
     case(x, 2, axis=0).via("numpy.repeat"),
 )
 record("ops.repeat_elements", case(x, 2))

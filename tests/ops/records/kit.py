@@ -8,6 +8,7 @@ arrays become Tensors, and for an operator class its keywords are the settings. 
 """
 
 import dataclasses
+import importlib
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,7 @@ import numpy as np
 
 MINDSPORE, TORCH, NUMPY = "mindspore", "torch", "numpy"
 PEERS = {"ops": MINDSPORE, "Tensor": MINDSPORE, "mint": TORCH, "functional": TORCH, "numpy": NUMPY}
+PEERS |= {"linalg": TORCH, "special": TORCH}
 
 _random = np.random.RandomState(0)  # whose numbers are the same in every version of NumPy
 
@@ -116,6 +118,16 @@ class Case:
 
 def case(*args, **kwargs):
     return Case(args, kwargs)
+
+
+def value(*args, **kwargs):
+    """A case whose gradient only finite differences check."""
+    return case(*args, **kwargs).value_only()
+
+
+def scipys(name):
+    """A function of `scipy.special`, which a peer need not have."""
+    return lambda *args: getattr(importlib.import_module("scipy.special"), name)(*args)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

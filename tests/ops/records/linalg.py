@@ -2,8 +2,10 @@
 
 import numpy as np
 from ops.records.kit import (
+    TORCH,
     c,
     case,
+    j,
     m,
     record,
     t,
@@ -31,7 +33,7 @@ record("ops.kron", case(x, m))
 record("ops.cross", case(x, y, 1))
 record("ops.trace", case(m))
 record("ops.cdist", case(x, m))
-record("ops.cov", case(x))
+record("ops.cov", case(x), case(x, fweights=j, aweights=w).ask(TORCH).value_only())
 record("ops.inverse", case(m))
 record("ops.matrix_solve", case(m, x.T))
 record("ops.det", case(m))
@@ -44,9 +46,9 @@ record(
     case(x.T, np.tril(m)),
     like=lambda rhs, factor: np.linalg.solve(factor @ factor.T, rhs),
 )
-record("ops.svd", case(x, compute_uv=False))
-record("ops.qr", case(x.T), like=np.linalg.qr)
-record("ops.pinv", case(x).value_only())
+record("ops.svd", case(x, compute_uv=False), case(x.T, True).known_sizes().value_only().first())
+record("ops.qr", case(x.T), case(x.T, "complete").known_sizes(), like=np.linalg.qr)
+record("ops.pinv", case(x).value_only(), case(m, hermitian=True).value_only())
 record("ops.matrix_norm", case(t, np.inf, keepdims=True))
 record("ops.norm", case(x), case(x, 1, 1), case(x, 2).value_only(), case(m, 1), case(m, "nuc").value_only())
 record(

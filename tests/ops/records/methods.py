@@ -19,6 +19,7 @@ from ops.records.kit import (
     t,
     ties,
     v,
+    value,
     x,
     y,
 )
@@ -26,7 +27,7 @@ from ops.records.kit import (
 record("Tensor.reshape_as", case(x, fixed(x.T)), like=lambda x, other: x.reshape(other.shape))
 record("Tensor.sum_to_size", case(t, 3, 1).ask(TORCH))
 record("Tensor.gather", case(x, labels, 1), case(x, 1, idx).ask(TORCH))
-record("Tensor.take", case(x, j))
+record("Tensor.take", case(x, j), value(x, j * 5 - 6, 1), case(x, j, 1, mode="wrap").via("numpy.take"))
 record(
     "Tensor.select",
     case(t, 1, -1).ask(TORCH),

@@ -78,5 +78,10 @@ record("mint.cummin", case(i, 1))
 record("mint.sort", case(x, descending=True))
 record("mint.argsort", case(x, dim=0, descending=True))
 record("mint.topk", case(x, 2))
-record("mint.unique", case(ties, return_inverse=True, return_counts=True).value_only().rough())
+record(
+    "mint.unique",
+    case(ties, return_inverse=True, return_counts=True).value_only().rough(),
+    case(idx.T[[0, 1, 2, 0]], True, True, True, 0).known_sizes().unbatched(),
+)
 record("mint.bincount", case(j))
+record("mint.cdist", case(x, m, 3.0))

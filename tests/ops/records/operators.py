@@ -72,7 +72,6 @@ record(
 )
 record("ops.SquaredDifference", case(x, v))
 record("ops.IsClose", case(x, y, atol=0.5), like=np.isclose)
-record("ops.Range", case(1, 6, 2))
 record("ops.OneHot", case(labels, 3, fixed(2.0), fixed(-1.0), axis=0))
 record(
     "ops.Meshgrid",

@@ -1,5 +1,7 @@
 """Random draws. Each test starts from the same seed."""
 
+import importlib
+
 import numpy as np
 from ops.records.kit import (
     case,
@@ -118,3 +120,80 @@ record(
     "ops.UniformInt", case((40, 50), np.array(2, "i4"), np.array(4, "i4")), holds=has_shares({2: 0.5, 3: 0.5})
 )
 record("ops.Multinomial", case(fixed([1, 0, 4]), 2000), holds=has_shares({0: 0.2, 2: 0.8}))
+
+
+# Further distributions
+
+
+def follows(name, *parameters, shape=MANY.shape):
+    """The share of the draws below each quintile of one of SciPy's distributions is as it should be."""
+
+    def holds(draws):
+        distribution = getattr(importlib.import_module("scipy.stats"), name)(*parameters)
+        marks = distribution.ppf([0.2, 0.4, 0.6, 0.8])
+        below = [(draws <= mark).mean() for mark in marks]
+        return draws.shape == shape and np.allclose(below, distribution.cdf(marks), atol=0.04)
+
+    return holds
+
+
+three, four, coin = np.array(3, "f4"), np.array(4, "f4"), has_shares({0: 0.5, 1: 0.5})
+record("mint.rand_like", case(MANY), holds=is_uniform(0, 1))
+record("mint.randn_like", case(MANY), holds=is_normal(0, 1))
+record("mint.randint_like", case(MANY.astype("i4"), 2), case(fixed(MANY), 0, 2), holds=coin)
+record("ops.gamma", case((40, 50), three, four), holds=follows("gamma", 3, 0, 4))
+record("ops.Gamma", case((40, 50), fixed(3), fixed(4), seed=1), holds=follows("gamma", 3, 0, 4))
+record("ops.random_gamma", case((40,), MANY[0] / 2), holds=follows("gamma", 0.5))
+record("ops.RandomGamma", case((40,), fixed(MANY[0] / 2)), holds=follows("gamma", 0.5))
+record("ops.poisson", case((40, 50), fixed(3)), holds=follows("poisson", 3))
+record("ops.Poisson", case((40, 50), fixed(0.5)), holds=follows("poisson", 0.5))
+record("ops.random_poisson", case((40,), fixed(MANY[0] * 500)), holds=follows("poisson", 500))
+record("ops.RandomPoisson", case((40,), fixed(MANY[0] * 9)), holds=follows("poisson", 9))
+record("ops.standard_laplace", case((40, 50)), holds=follows("laplace"))
+record("ops.StandardLaplace", case((40, 50), seed=3), holds=follows("laplace"))
+record("ops.laplace", case((40, 50), three, four), holds=follows("laplace", 3, 4))
+record("ops.Cauchy", case(size=[40, 50], median=1.0, sigma=2.0), holds=follows("cauchy", 1, 2))
+record("Tensor.cauchy", case(MANY), holds=follows("cauchy"))
+record("Tensor.log_normal", case(MANY), holds=follows("lognorm", 2, 0, np.e))
+record("Tensor.exponential_", case(MANY, 2), holds=follows("expon", 0, 0.5))
+record("Tensor.bernoulli_", case(MANY, 0.2), holds=has_shares({0: 0.8, 1: 0.2}))
+record("Tensor.random_", case(MANY, 0, 2), case(MANY > 0), holds=coin)
+record("ops.Bernoulli", case(MANY, 0.2), holds=has_shares({0: 0.8, 1: 0.2}))
+record("ops.TruncatedNormal", case((40, 50)), holds=follows("truncnorm", -2, 2))
+record(
+    "ops.ParameterizedTruncatedNormal",
+    case((40, 50), three, four, fixed(43), fixed(50)),
+    holds=follows("truncnorm", 10, 11.75, 3, 4),
+)
+record("ops.NonDeterministicInts", case((40, 50)), holds=lambda draws: coin(draws < 0) and coin(draws % 2))
+record("ops.RandomShuffle", case(np.arange(20, dtype="f4")), holds=is_shuffled)
+record(
+    "ops.Randperm",
+    case(np.array([20]), max_length=22),
+    holds=lambda x: is_shuffled(x[:20]) and x[20:].tolist() == [-1, -1],
+)
+record(
+    "ops.multinomial_with_replacement",
+    case(fixed([1, 0, 4]), 1, 2, 2000, True),
+    holds=has_shares({0: 0.2, 2: 0.8}),
+)
+
+
+def finds_the_diagonal(places, are_real):
+    return sorted(places[:3].tolist()) == [[0, 0], [1, 1], [2, 2]] and are_real.tolist() == [1, 1, 1, 0]
+
+
+record("ops.choice_with_mask", case(np.eye(3) > 0, 4), holds=finds_the_diagonal)
+record("ops.RandomChoiceWithMask", case(np.eye(3) > 0, count=4), holds=finds_the_diagonal)
+record(
+    "ops.uniform_candidate_sampler",
+    case(np.array([[1]]), 1, 3, True, 4, 0, True),
+    holds=lambda drawn, of_true, of_drawn: sorted(drawn) == [0, 2, 3] and np.allclose(of_drawn, 3 / 4),
+)
+record(
+    "ops.log_uniform_candidate_sampler",
+    case(np.array([[0]]), 1, 2000, False, 3),
+    holds=lambda drawn, of_true, _: (
+        has_shares({0: 0.5, 1: 0.292, 2: 0.208})(drawn) and np.allclose(of_true, 1000)
+    ),
+)

@@ -33,7 +33,7 @@ record(
 record("ops.all", case(b, 0))
 record("ops.any", case(b), case(b, axis=0, keepdims=True).via("numpy.any"))
 record("ops.count_nonzero", case(ties))
-record("ops.amax", case(x, 1), case(ties), case(x, 1, initial=1.0).via("numpy.amax").ask(MINDSPORE))
+record("ops.amax", case(x, 1), case(ties), case(x, 1, initial=1.0))
 record("ops.amin", case(x))
 record("ops.aminmax", case(x).value_only())
 record("ops.argmax", case(x), case(x, 1, True), case(x, axis=1).via("numpy.argmax"))

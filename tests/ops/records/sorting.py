@@ -2,9 +2,11 @@
 
 import numpy as np
 from ops.records.kit import (
+    TORCH,
     c,
     case,
     i,
+    idx,
     j,
     record,
     ties,
@@ -22,7 +24,11 @@ record("ops.median", case(x))
 record("ops.searchsorted", case(np.sort(v), x), case(np.sort(x), y, right=True))
 record("ops.bucketize", case(x, [-1.0, 0.0, 0.5]), like=lambda x, boundaries: np.searchsorted(boundaries, x))
 record("ops.unique", case(ties).value_only().rough())
-record("ops.unique_consecutive", case(ties).value_only().rough())
+record(
+    "ops.unique_consecutive",
+    case(ties).value_only().rough(),
+    case(idx[[0, 0, 1]].T, True, True, 1).ask(TORCH).unbatched(),
+)
 record("ops.bincount", case(j))
 record("ops.cumsum", case(x, 1), case(i).via("Tensor.cumsum"), case(x).via("numpy.cumsum"))
 record("ops.cumprod", case(x, 1), case(x, axis=1).via("numpy.cumprod"))
