@@ -20,6 +20,7 @@ from msnb.nn.layers.activations import Activation, as_activation
 from msnb.ops.arguments import as_float, known_shape, require_same_shape
 from msnb.ops.network.ctc import ctc_losses
 from msnb.ops.network.losses import masked_product, triplet_loss_by
+from msnb.ops.tensors.creation import one_hot_of_classes
 from msnb.primitives import Tensor
 
 
@@ -382,7 +383,7 @@ class FocalLoss(LossBase):
         log_p = ops.log_softmax(widened(x).reshape(*x.shape[:2], math.prod(x.shape[2:])), 1)
         labels = labels.reshape(*labels.shape[:2], log_p.shape[2])
         if are_numbers:
-            labels = ops.one_hot(Tensor(labels[:, 0], dtypes.int64), x.shape[1], axis=1)
+            labels = one_hot_of_classes(Tensor(labels[:, 0], dtypes.int64), x.shape[1], axis=1)
         missed = -ops.expm1(log_p)
         is_sure = missed == 0  # where a power below 1 has no slope to multiply
         losses = -masked_product(labels, log_p) * ops.where(is_sure, 1, missed) ** self.gamma

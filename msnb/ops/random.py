@@ -30,7 +30,7 @@ from msnb.ops.declaring import (
     operation,
 )
 from msnb.ops.network.activations import softmax
-from msnb.ops.tensors.creation import one_hot
+from msnb.ops.tensors.creation import one_hot_of_classes
 from msnb.primitives import OPS, Parameter, Tensor
 from msnb.primitives.elementwise import LOG, WHERE
 from msnb.primitives.random import RANDOM
@@ -338,7 +338,7 @@ def gumbel_softmax(logits: TensorLike, tau: float = 1.0, hard: bool = False, dim
     soft = softmax((x + Tensor(gumbel(x.shape, None), x.dtype)) / tau, dim)
     if not hard:
         return soft
-    chosen = one_hot(soft.argmax(dim), x.shape[dim], True, False, dim)
+    chosen = one_hot_of_classes(soft.argmax(dim), x.shape[dim], True, False, dim)
     return chosen + (soft - OPS["stop_gradient"](soft))  # one-hot, with the gradient of the soft sample
 
 

@@ -221,3 +221,21 @@ def test_decay_spares_gamma_and_beta_outside_groups_and_steps_are_counted(make, 
     optimizer((0 * ONE,) * 5)
     assert [value < 1 for value in values(params)] == [in_a_group] * 3 + [True] * 2
     assert optimizer.global_step.tolist() == [1]
+
+
+def test_an_optimizer_that_was_written_for_mindspore_finds_what_it_expects(mode):
+    update = ms.ops.MultitypeFuncGraph("update")
+
+    @update.register("Tensor", "Tensor", "Tensor", "Tensor", "Bool")
+    def _(rate, decay, weight, gradient, is_ours):
+        return ms.ops.assign(weight, weight - rate * (gradient + decay.astype(weight.dtype) * weight))
+
+    class Own(nn.Optimizer):
+        def construct(self, gradients):
+            gradients = self._grad_sparse_indices_deduplicate(self.flatten_gradients(gradients))
+            step = ms.ops.partial(update, self.get_lr())
+            self.map_(step, self.weight_decay, self._parameters, gradients, self.optim_filter)
+
+    weight = Parameter(Tensor(8.0), "w")
+    Own(0.5, [{"params": [weight], "weight_decay": 0.25}])((Tensor(2.0),))
+    assert weight.item() == 6

@@ -145,3 +145,15 @@ def test_bucketize_counts_the_boundaries_below():
 def test_every_listed_name_exists_once(module):
     assert len(set(module.__all__)) == len(module.__all__)
     assert all(hasattr(module, name) for name in module.__all__)
+
+
+def test_identity_keeps_a_tuple_of_gradients_apart():
+    assert [each.tolist() for each in ops.identity((Tensor([1.0, 2.0]), Tensor(3.0)))] == [[1, 2], 3]
+
+
+def test_one_hot_takes_a_negative_label_for_padding():
+    assert ops.one_hot(Tensor([1, -1]), 2).tolist() == [[0, 1], [0, 0]]
+    with pytest.raises(IndexError, match="label 2 is out of range"):
+        ms.jit(ops.one_hot)(Tensor([2, -1]), 2)
+    with pytest.raises(IndexError, match="label -1 is out of range"):
+        ops.cross_entropy(ops.ones((1, 2)), Tensor([-1]), label_smoothing=0.1)

@@ -24,6 +24,7 @@ from msnb.ops.declaring import (
 from msnb.ops.network.adaptive_pooling import adaptive_max
 from msnb.ops.network.convolutions import convolved
 from msnb.ops.network.resizing import interpolated
+from msnb.ops.tensors.creation import one_hot_of_classes
 from msnb.primitives import Tensor
 
 
@@ -136,7 +137,7 @@ def normalize(input: TensorLike, p: float = 2.0, dim: int = 1, eps: float = 1e-1
 @functional()
 def one_hot(tensor: TensorLike, num_classes: int = -1) -> Tensor:
     """A new last axis with a 1 at each label. With -1 there is one class more than the largest label."""
-    return ops.one_hot(tensor, ops.amax(tensor) + 1 if num_classes == -1 else num_classes)
+    return one_hot_of_classes(tensor, ops.amax(tensor) + 1 if num_classes == -1 else num_classes)
 
 
 def convolved_as_mint(

@@ -121,6 +121,9 @@ class Optimizer(Stepping):
             self.dynamic_lr = isinstance(self.learning_rate, Cell)
 
         decays = tuple(_decay(group.get("weight_decay", weight_decay)) for group in groups.values())
+        if not type(self).construct.__module__.startswith("msnb."):
+            # An update that was written for MindSpore expects Tensors. Ours can leave out a decay of 0.0.
+            decays = tuple(each if isinstance(each, Cell) else Tensor(each) for each in decays)
         self.weight_decay = decays if self.is_group else decays[0]
         self.decay_flags = tuple(
             self.is_group or not ("gamma" in each.name or "beta" in each.name) for each in self.parameters

@@ -12,7 +12,7 @@ from msnb.ops.arguments import as_float, choice, known_shape, probability, requi
 from msnb.ops.declaring import operation, respelled
 from msnb.ops.network.activations import log_softmax
 from msnb.ops.network.losses import masked_product, reduced
-from msnb.ops.tensors.creation import one_hot
+from msnb.ops.tensors.creation import one_hot_of_classes
 from msnb.ops.tensors.reductions import mean
 from msnb.primitives import Tensor
 from msnb.primitives.composites import Composite, composite
@@ -36,7 +36,7 @@ def _for_labels(
 ) -> Tensor:  # fmt: skip
     labels = Tensor(labels, dtypes.int64) if labels.dtype in dtypes.uint else labels
     counts = labels == labels if ignore_index is None else labels != ignore_index
-    is_label = one_hot(WHERE(counts, labels, 0), log_p.shape[1], True, False, axis=1)
+    is_label = one_hot_of_classes(WHERE(counts, labels, 0), log_p.shape[1], True, False, axis=1)
     weighted = _weighted(log_p, weight)
     picked = WHERE(is_label, weighted, 0).sum(1)  # not a product: another class may have -inf
     if label_smoothing:

@@ -25,7 +25,7 @@ from msnb.ops.declaring import (
 from msnb.ops.network import activations, classification, convolutions, losses, normalization
 from msnb.ops.network.windows import channels_first, in_format
 from msnb.ops.tensors import reductions
-from msnb.ops.tensors.creation import one_hot
+from msnb.ops.tensors.creation import one_hot_of_classes
 from msnb.primitives import Tensor
 from msnb.primitives.elementwise import WHERE
 
@@ -115,7 +115,7 @@ def SparseSoftmaxCrossEntropyWithLogits(
     x = require_rank("SparseSoftmaxCrossEntropyWithLogits", logits, 2)
     if not is_grad:
         return classification.cross_entropy(x, labels, ignore_index=None)
-    return (activations.softmax(x) - one_hot(labels, x.shape[1])) / x.shape[0]
+    return (activations.softmax(x) - one_hot_of_classes(labels, x.shape[1])) / x.shape[0]
 
 
 @operator_class()

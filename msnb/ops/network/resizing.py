@@ -161,6 +161,14 @@ def ResizeNearestNeighborV2(
 
 
 @operator_class()
+def ResizeBilinear(
+    x: TensorLike, *, size: Sizes, align_corners: bool = False, half_pixel_centers: bool = False
+) -> Tensor:
+    """As `ResizeBilinearV2`, to the `size` that it is made with. MindSpore had it until 2.2."""
+    return _resized_images(x, size, "linear", align_corners, half_pixel_centers)
+
+
+@operator_class()
 def ResizeBilinearV2(
     x: TensorLike, size: Sizes, *, align_corners: bool = False, half_pixel_centers: bool = False
 ) -> Tensor:

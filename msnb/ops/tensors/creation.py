@@ -142,9 +142,24 @@ def eye(n: Integer, m: Integer | None = None, dtype: DTypeLike | None = None) ->
 def one_hot(
     indices: TensorLike, depth: Integer, on_value: Numeric = 1, off_value: Numeric = 0, axis: int = -1
 ) -> Tensor:
-    """A new axis of size `depth`, with `on_value` at each index and `off_value` elsewhere."""
+    """A new axis of size `depth`, with `on_value` at each index and `off_value` elsewhere.
+
+    A negative index is padding, and has `off_value` all along.
+    """
+    labels, depth = as_tensor(indices), as_number(depth)
+    checked = IN_RANGE(WHERE(labels < 0, 0, labels), depth, what="label")
+    return _marks(WHERE(labels < 0, labels, checked), depth, on_value, off_value, axis)
+
+
+def one_hot_of_classes(
+    labels: TensorLike, depth: Integer, on_value: Numeric = 1, off_value: Numeric = 0, axis: int = -1
+) -> Tensor:
+    """`one_hot` where there is no padding, so that a negative label is a mistake too."""
     depth = as_number(depth)
-    labels = IN_RANGE(indices, depth, what="label")
+    return _marks(IN_RANGE(labels, depth, what="label"), depth, on_value, off_value, axis)
+
+
+def _marks(labels: Tensor, depth: Integer, on_value: Numeric, off_value: Numeric, axis: int) -> Tensor:
     axis = normalize_axis(axis, labels.ndim + 1)
     classes = RESHAPE(IOTA(depth), depth, *[1] * (labels.ndim - axis))
     return WHERE(labels[along(axis, None)] == classes, on_value, off_value)

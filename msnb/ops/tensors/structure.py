@@ -15,6 +15,7 @@ from msnb.core.tensor import (
     Numeric,
     Size,
     TensorLike,
+    TensorOrTuple,
     as_tensor,
 )
 from msnb.ir import dtypes
@@ -71,8 +72,10 @@ def is_floating_point(input: TensorLike) -> bool:
 
 
 @operation("deepcopy", operator=True, mint="clone")
-def identity(x: TensorLike) -> Tensor:
-    """A copy, through which gradients flow."""
+def identity(x: TensorLike) -> TensorOrTuple:
+    """A copy, through which gradients flow. Of a tuple of tensors, such as gradients, a tuple of copies."""
+    if isinstance(x, tuple) and x and all(isinstance(each, Tensor) for each in x):
+        return tuple(map(Tensor, x))
     return Tensor(x)
 
 

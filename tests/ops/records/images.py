@@ -67,3 +67,8 @@ record(
     "ops.deformable_conv2d",
     case(im, kg.reshape(2, 2, 2, 2), OFFSETS, (2, 2), (1, 1, 3, 2), (1, 0, 0, 1), c, deformable_groups=2),
 )
+record(
+    "ops.ResizeBilinear",
+    case(np.float32([[[[0, 4]]]]), size=(1, 3), align_corners=True),
+    like=lambda x, size, align_corners: np.linspace(x[..., 0], x[..., 1], 3, axis=-1),
+)
