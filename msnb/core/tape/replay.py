@@ -248,9 +248,12 @@ class Replayer:
             op = OPS[op.name]  # the segment is about to hold that array, so it must not be overwritten
         out = tape.below.compute(op, inner, attrs)
         results = out if op.several else (out,)
-        if not is_differentiated and not all(type(each) is np.ndarray for each in results):
+        is_noted = is_differentiated or all(type(each) is np.ndarray for each in results)
+        sources = tuple([block.source_of(each, nodes.get(at)) for at, each in enumerate(inner) if is_noted])
+        if op.in_place is not None:  # that array may no longer be what the segment made
+            block.plain.pop(id(inner[0]), None)
+        if not is_noted:
             return out
-        sources = tuple([block.source_of(each, nodes.get(at)) for at, each in enumerate(inner)])
         first = len(block.segment.steps)
         block.note(_Step(OPS[op.name], sources, attrs), results)
         if not is_differentiated:

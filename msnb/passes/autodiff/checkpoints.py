@@ -79,7 +79,7 @@ class Segments(Builder):
         one_pass = sum(
             _bytes_pushed(each.walk(), each.defined_values()) for n in copies for each in n.regions
         )
-        step = Const(max(1, (checkpoint + ITEM_BYTES) // (one_pass + ITEM_BYTES)))
+        step = Const(max(1, round((checkpoint + ITEM_BYTES) / (one_pass + ITEM_BYTES))))
         return substitute(Region((), [forward]), {self.step: step}).nodes[0]
 
 

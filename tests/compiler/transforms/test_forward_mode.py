@@ -113,6 +113,20 @@ def test_writes_through_views(mode):
     assert ms.jvp(f, wide([1.0, 2.0]), wide([1.0, 10.0]))[1].tolist() == [[2, 40], [10, 40], [2, 40]]
 
 
+def test_an_eager_write_copies_no_tangent_and_harms_none():
+    def fill(x):
+        table = ops.zeros((1000, 100), ms.float64)
+        table[0] = x
+        before = table.copy()
+        table[1] = 2 * x
+        assert peak_bytes(table.__setitem__, 2, 3 * x) < table.nbytes / 10
+        return before[:3, 0], table[:3, 0]
+
+    assert [each.tolist() for each in ms.jvp(fill, ONE, ONE)[1]] == [[1, 0, 0], [1, 2, 3]]
+    x, v = wide([1.0, 2.0]) * 1, wide([3.0, 4.0])
+    assert ms.jvp(lambda x: x.__setitem__(0, 5) or x, x, v)[1].tolist() == [0, 4] and v.tolist() == [3, 4]
+
+
 def test_with_vmap_either_way_round(mode):
     xs = wide([2.0, 5.0])
     assert ms.vmap(lambda x: ms.jvp(power, x, ONE)[1])(xs).tolist() == [80, 10]

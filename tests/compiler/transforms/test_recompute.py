@@ -122,6 +122,18 @@ def test_an_array_that_is_written_in_place_is_not_harmed(mode, monkeypatch):
     assert_allclose(ms.grad(lambda x: ms.recompute(spread, x))(x), ms.grad(spread)(x), rtol=1e-4)
 
 
+def test_an_array_that_was_overwritten_and_then_stored_has_its_new_numbers():
+    stored = Parameter(ops.zeros(2))
+
+    def f(x):
+        table = ops.ones(2) * 2
+        table[0] = x
+        stored.set_data(table)
+        return stored * x
+
+    assert ms.grad(lambda x: ms.recompute(f, x))(Tensor(5.0)).item() == 5 + 2
+
+
 def waves(x):
     return ops.sin(ops.sin(ops.sin(x)))
 
