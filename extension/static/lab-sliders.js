@@ -23,6 +23,16 @@ export function slidersFactory(Panel, Widget, notebooks) {
       if (this.model !== this.drawn) this.draw();
     }
 
+    // As a page loads, ipywidgets puts in a factory that knows the kernel. It sends no signal, and cannot find a renderer in here.
+    async followFactory(registry) {
+      const [factory, model] = [registry.getFactory(WIDGET), this.drawn];
+      for (let tries = 0; tries < 120; tries++) {
+        await new Promise((resolve) => setTimeout(resolve, 500));
+        if (this.isDisposed || this.drawn !== model || this.node.querySelector(".widget-slider")) return;
+        if (registry.getFactory(WIDGET) !== factory) return this.draw();
+      }
+    }
+
     draw() {
       const { data, trusted } = (this.drawn = this.model);
       const notebook = notebooks.find((panel) => panel.node.contains(this.node)) ?? notebooks.currentWidget;
@@ -42,6 +52,7 @@ export function slidersFactory(Panel, Widget, notebooks) {
         return part;
       });
       if (data[WIDGET]) add(live, { [WIDGET]: data[WIDGET] });
+      if (registry) this.followFactory(registry);
       const { caption, outputs } = data[MIME_TYPE];
       saved.addWidget(new Widget({ node: el("p", {}, prose(caption)) }));
       for (const output of outputs) add(saved, output.data, output.metadata);

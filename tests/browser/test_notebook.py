@@ -31,6 +31,15 @@ def run_again(nb, index):
     nb.command("notebook:run-cell")
 
 
+def reload(nb):
+    nb.command("docmanager:save")
+    nb.page.reload()
+    nb.page.wait_for_function("window.jupyterapp")
+    nb.page.evaluate("async () => { await jupyterapp.restored }")
+    nb.command("docmanager:open", path=nb.path.name, factory="Notebook")
+    nb.panel_id = nb.page.evaluate("jupyterapp.shell.currentWidget.id")
+
+
 def test_a_slider_that_is_only_shown_changes_nothing(nb):
     expect(nb.output(1).locator(".widget-readout")).to_have_text(["1.000", "0.05000"])
     run_again(nb, 3)
@@ -38,6 +47,12 @@ def test_a_slider_that_is_only_shown_changes_nothing(nb):
     nb.output(1).locator(".noUi-handle").first.press("ArrowRight")
     expect(nb.output(1).locator(".msnb-live")).to_contain_text("twice 2.04")
     expect(nb.output(1).locator(".msnb-saved")).to_be_hidden()
+
+
+def test_a_slider_works_on_after_a_reload(nb):
+    reload(nb)
+    nb.output(1).locator(".noUi-handle").first.press("ArrowRight")
+    expect(nb.output(1).locator(".msnb-live")).to_contain_text("twice 2.08")
 
 
 def test_the_sharding_tab_gives_the_line_that_keeps_a_choice(nb):
@@ -63,12 +78,8 @@ def test_the_side_panel_keeps_what_was_closed_and_forgets_a_restarted_kernel(nb)
 
 
 def test_a_slider_cell_shows_its_result_once_its_kernel_is_gone(nb):
-    nb.command("docmanager:save")
     nb.page.evaluate(f"async () => {{ await {KERNEL}.restart() }}")
-    nb.page.reload()
-    nb.page.wait_for_function("window.jupyterapp")
-    nb.page.evaluate("async () => { await jupyterapp.restored }")
-    nb.command("docmanager:open", path=nb.path.name, factory="Notebook")
+    reload(nb)
     saved = nb.page.locator(".msnb-saved")
     expect(saved).to_be_visible()
     expect(saved).to_contain_text("With a = 1.0, k = 0.05")
