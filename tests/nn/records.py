@@ -104,6 +104,13 @@ NN = {
     "MatrixDiagPart": gives((), [[MATRIX]], [[1, 4]]),
     "MatrixSetDiag": gives((), [[MATRIX], [[7.0, 8.0]]], [[[7, 2], [3, 8]]]),
     "MatInverse": gives((), [MATRIX], [[-2, 1], [1.5, -0.5]]),
+    "LGamma": gives((), [[5.0]], [math.log(24)]),
+    "DiGamma": gives((), [[1.0]], [-np.euler_gamma]),
+    "IGamma": gives((), [[1.0], [2.0]], [1 - math.exp(-2)]),
+    "LBeta": gives((), [[1.0], [1e6]], [math.log(1e-6)]),
+    "SparseToDense": Record(
+        lambda it: it()(ms.COOTensor(Tensor([[0, 1]]), Tensor([3.0]), (1, 2))).asnumpy(), [[0, 3]]
+    ),
     "MatDet": gives((), [MATRIX], -2),
     "SparseTensorDenseMatmul": Record(
         lambda it: it(True)(Tensor([[0, 2], [1, 2]]), Tensor([2.0, 1.0]), (2, 3), Tensor(MATRIX)).asnumpy(),

@@ -2,20 +2,20 @@
 
 # ruff: noqa: I001
 from msnb.mint.nn.plain import (
-    AdaptiveMaxPool1d, AvgPool1d, AvgPool2d, AvgPool3d, BCEWithLogitsLoss, Dropout, Dropout2d, ELU, Fold,
-    GELU, GLU, Hardtanh, KLDivLoss, LogSoftmax, MaxPool2d, ReLU6, SiLU, SmoothL1Loss, Softmax, Threshold,
-    Unfold, Upsample, UpsamplingBilinear2d, UpsamplingNearest2d, ZeroPad1d, ZeroPad3d,
+    AdaptiveMaxPool1d, AvgPool1d, AvgPool2d, AvgPool3d, BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, Dropout,
+    Dropout2d, ELU, Fold, GELU, GLU, Hardtanh, KLDivLoss, LogSoftmax, MSELoss, MaxPool2d, NLLLoss, ReLU6,
+    SiLU, SmoothL1Loss, Softmax, Threshold, Unfold, Upsample, UpsamplingBilinear2d, UpsamplingNearest2d,
+    ZeroPad1d, ZeroPad3d,
 )  # fmt: skip
 from msnb.mint.nn.weighted import (
     BatchNorm1d, BatchNorm2d, BatchNorm3d, Conv1d, Conv2d, Conv3d, ConvTranspose2d, Embedding, GroupNorm,
     LayerNorm, PReLU, SyncBatchNorm,
 )  # fmt: skip
 from msnb.nn import (
-    AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d, AdaptiveMaxPool2d, BCELoss, Cell, ConstantPad1d,
-    ConstantPad2d, ConstantPad3d, CosineEmbeddingLoss, CrossEntropyLoss, Flatten, Identity, L1Loss, Linear,
-    LogSigmoid, MSELoss, MaxUnpool2d, Mish, NLLLoss, PixelShuffle, ReLU, ReflectionPad1d, ReflectionPad2d,
-    ReflectionPad3d, ReplicationPad1d, ReplicationPad2d, ReplicationPad3d, Sigmoid, SoftMarginLoss, Tanh,
-    ZeroPad2d,
+    AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d, AdaptiveMaxPool2d, Cell, ConstantPad1d,
+    ConstantPad2d, ConstantPad3d, CosineEmbeddingLoss, Flatten, Identity, L1Loss, Linear, LogSigmoid,
+    MaxUnpool2d, Mish, PixelShuffle, ReLU, ReflectionPad1d, ReflectionPad2d, ReflectionPad3d,
+    ReplicationPad1d, ReplicationPad2d, ReplicationPad3d, Sigmoid, SoftMarginLoss, Tanh, ZeroPad2d,
     HShrink as Hardshrink, HSigmoid as Hardsigmoid, HSwish as Hardswish, SeLU as SELU,
     SoftShrink as Softshrink,
 )  # fmt: skip

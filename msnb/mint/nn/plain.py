@@ -279,3 +279,37 @@ class SmoothL1Loss(_Loss):
 
     def __init__(self, reduction: str = "mean", beta: float = 1.0) -> None:
         super().__init__(F.smooth_l1_loss, reduction=reduction, beta=beta)
+
+
+class MSELoss(_Loss):
+    """The squared error."""
+
+    def __init__(self, reduction: str = "mean") -> None:
+        super().__init__(F.mse_loss, reduction=reduction)
+
+
+class BCELoss(_Loss):
+    """For probabilities."""
+
+    def __init__(self, weight: Tensor | None = None, reduction: str = "mean") -> None:
+        super().__init__(F.binary_cross_entropy, weight=weight, reduction=reduction)
+
+
+class NLLLoss(_Loss):
+    """For log-probabilities, with the classes along axis 1, and targets that are class numbers."""
+
+    def __init__(
+        self, weight: Tensor | None = None, ignore_index: int = -100, reduction: str = "mean"
+    ) -> None:
+        super().__init__(F.nll_loss, weight=weight, ignore_index=ignore_index, reduction=reduction)
+
+
+class CrossEntropyLoss(_Loss):
+    """For raw scores, with the classes along axis 1. Targets are class numbers, or probabilities."""
+
+    def __init__(
+        self, weight: Tensor | None = None, ignore_index: int = -100, reduction: str = "mean",
+        label_smoothing: float = 0.0,
+    ) -> None:  # fmt: skip
+        settings = {"ignore_index": ignore_index, "reduction": reduction, "label_smoothing": label_smoothing}
+        super().__init__(F.cross_entropy, weight=weight, **settings)

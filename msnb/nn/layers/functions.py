@@ -13,6 +13,7 @@ from msnb.ir import dtypes
 from msnb.nn.arguments import Sizes, count, flag, positive
 from msnb.nn.cell import Cell
 from msnb.ops.arguments import as_float, known_shape, require_same_shape
+from msnb.ops.sparse_tensors import COOTensor
 from msnb.primitives import Tensor
 
 
@@ -186,6 +187,42 @@ class MatDet(_Plain):
         return ops.det(a)
 
 
+class LGamma(_Plain):
+    """The logarithm of the size of the gamma function."""
+
+    def construct(self, x: Tensor) -> Tensor:
+        return ops.lgamma(x)
+
+
+class DiGamma(_Plain):
+    """The derivative of LGamma."""
+
+    def construct(self, x: Tensor) -> Tensor:
+        return ops.digamma(x)
+
+
+class IGamma(_Plain):
+    """The share of the gamma function's integral at `a` that lies below `x`."""
+
+    def construct(self, a: Tensor, x: Tensor) -> Tensor:
+        return ops.igamma(a, x)
+
+
+class LBeta(_Plain):
+    """The logarithm of the beta function. It works in float64, since its three terms nearly cancel."""
+
+    def construct(self, x: Tensor, y: Tensor) -> Tensor:
+        a, b = Tensor(x, dtypes.float64), Tensor(y, dtypes.float64)
+        return Tensor(ops.lgamma(a) + ops.lgamma(b) - ops.lgamma(a + b), as_float(x + y).dtype)
+
+
+class SparseToDense(_Plain):
+    """The Tensor that a COOTensor stands for."""
+
+    def construct(self, sparse_tensor: COOTensor) -> Tensor:
+        return sparse_tensor.to_dense()
+
+
 class SparseTensorDenseMatmul(Cell):
     """The product of a sparse matrix, given as its indices, values and shape, and a dense one."""
 
@@ -204,7 +241,7 @@ class SparseTensorDenseMatmul(Cell):
 
 
 __all__ = [
-    "ClipByNorm", "L1Regularizer", "MatDet", "MatInverse", "MatMul", "MatrixDiag", "MatrixDiagPart",
-    "MatrixSetDiag", "Moments", "Norm", "OneHot", "Range", "ReduceLogSumExp", "Roll",
-    "SparseTensorDenseMatmul", "Tril", "Triu",
+    "ClipByNorm", "DiGamma", "IGamma", "L1Regularizer", "LBeta", "LGamma", "MatDet", "MatInverse", "MatMul",
+    "MatrixDiag", "MatrixDiagPart", "MatrixSetDiag", "Moments", "Norm", "OneHot", "Range", "ReduceLogSumExp",
+    "Roll", "SparseTensorDenseMatmul", "SparseToDense", "Tril", "Triu",
 ]  # fmt: skip

@@ -16,6 +16,7 @@ from msnb.nn.arguments import check_input, count, flag, has_shape, number, one_o
 from msnb.nn.cell import Cell
 from msnb.nn.initializers import new_parameter, or_uniform
 from msnb.nn.layers.basic import linear
+from msnb.ops.network.recurrent import gates, lstm_step
 from msnb.primitives import OPS, Parameter, Tensor
 
 _LONG = 64  # steps
@@ -34,21 +35,10 @@ def _relu_step(from_input: Any, from_hidden: Any, state: State) -> State:
 
 
 def _gru_step(from_input: Any, from_hidden: Any, state: State) -> State:
-    (x_reset, x_keep, x_new), (h_reset, h_keep, h_new) = _gates(from_input, 3), _gates(from_hidden, 3)
+    (x_reset, x_keep, x_new), (h_reset, h_keep, h_new) = gates(from_input, 3), gates(from_hidden, 3)
     reset, keep = ops.sigmoid(x_reset + h_reset), ops.sigmoid(x_keep + h_keep)
     new = ops.tanh(x_new + reset * h_new)
     return (new + keep * (state[0] - new),)
-
-
-def _lstm_step(from_input: Any, from_hidden: Any, state: State) -> State:
-    write, keep, new, show = _gates(from_input + from_hidden, 4)
-    memory = ops.sigmoid(keep) * state[1] + ops.sigmoid(write) * ops.tanh(new)
-    return ops.sigmoid(show) * ops.tanh(memory), memory
-
-
-def _gates(joined: Any, parts: int) -> list[Any]:
-    size = joined.shape[-1] // parts
-    return [joined[..., start : start + size] for start in range(0, parts * size, size)]
 
 
 @branches_on_tensors
@@ -172,7 +162,7 @@ class LSTMCell(_OneStep):
     def __init__(
         self, input_size: int, hidden_size: int, has_bias: bool = True, dtype: dtypes.DType = dtypes.float32
     ) -> None:
-        super().__init__(input_size, hidden_size, has_bias, _lstm_step, dtype)
+        super().__init__(input_size, hidden_size, has_bias, lstm_step, dtype)
 
 
 class _Layers(_Recurrent):
@@ -261,7 +251,7 @@ class GRU(_Layers):
 class LSTM(_Layers):
     """Its state is a pair `(h, c)`."""
 
-    _gate_count, _state_count, _default_step = 4, 2, _lstm_step
+    _gate_count, _state_count, _default_step = 4, 2, lstm_step
 
 
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]

@@ -175,6 +175,7 @@ class Optimizer(Stepping):
     # What optimizers that were written for MindSpore expect of their base
 
     use_parallel = False  # it never updates only one device's share of the Parameters
+    unique = True  # the repeated rows of a RowTensor are always summed first
     _target = "CPU"
     hyper_map, map_, map_reverse = HyperMap(), Map(), Map(reverse=True)
 

@@ -11,7 +11,7 @@ import math
 from collections.abc import Sequence
 
 from msnb.core.broadcasting import full
-from msnb.core.promotion import in_float32
+from msnb.core.promotion import in_float32, works_in_float32
 from msnb.core.tensor import Size, Sizes, TensorLike, as_tensor
 from msnb.ops.arguments import choice, known_shape, larger, require_rank, require_same_shape, whole_numbers
 from msnb.ops.declaring import operation
@@ -53,6 +53,7 @@ def _with_depth_in_channels(w: Tensor) -> Tensor:
 
 
 @composite("conv3d")
+@works_in_float32
 def CONV3D(x: Tensor, w: Tensor, *, stride: Ints, padding: Ints, dilation: Ints, groups: int) -> Tensor:
     x = pad_axes(x, [padding[:2], (0, 0), (0, 0)])
     (batch, channels, depth, *image), width = x.shape, w.shape[2]
@@ -64,6 +65,7 @@ def CONV3D(x: Tensor, w: Tensor, *, stride: Ints, padding: Ints, dilation: Ints,
 
 
 @composite("conv3d_transpose")
+@works_in_float32
 def CONV3D_TRANSPOSE(
     x: Tensor, w: Tensor, *, size: tuple[Size, ...], stride: Ints, padding: Ints, dilation: Ints, groups: int
 ) -> Tensor:

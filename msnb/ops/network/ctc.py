@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 
+from msnb.compiler.transforms.jacobians import vjp
 from msnb.core.broadcasting import full
 from msnb.core.promotion import widened
 from msnb.core.recording import branches_on_tensors, invoke
@@ -16,12 +17,13 @@ from msnb.core.tensor import Sizes, TensorLike, Tensors, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import as_float, choice, known_shape, require_rank, require_same_shape
 from msnb.ops.declaring import operation, operator_class
+from msnb.ops.network.activations import log_softmax
 from msnb.ops.network.images import pad_axes
-from msnb.ops.tensors.arrays import stack
+from msnb.ops.tensors.arrays import roll, stack
 from msnb.ops.tensors.reductions import extreme_with_index, logsumexp, mean
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import WHERE
-from msnb.primitives.indexing import IN_RANGE
+from msnb.primitives.indexing import IN_RANGE, added_at, written
 from msnb.primitives.shapes import IOTA, RESHAPE
 
 
@@ -110,6 +112,37 @@ def CTCLossV2(
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
     """`ctc_loss`, by default with a loss for each sample."""
     return ctc_loss(log_probs, targets, input_lengths, target_lengths, blank, reduction, zero_infinity)
+
+
+@operator_class()
+def CTCLoss(
+    x: TensorLike, labels_indices: TensorLike, labels_values: TensorLike, sequence_length: TensorLike, *,
+    preprocess_collapse_repeated: bool = False, ctc_merge_repeated: bool = True,
+    ignore_longer_outputs_than_inputs: bool = False,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    """The loss of each sample, and its gradient by the raw scores `x`, in which the last class is the blank.
+
+    The labels are sparse: each index is (sample, position). A target that cannot fit has an infinite loss or,
+    with `ignore_longer_outputs_than_inputs`, none.
+    """
+    choice("preprocess_collapse_repeated", preprocess_collapse_repeated, False)
+    choice("ctc_merge_repeated", ctc_merge_repeated, True)
+    scores, places = (
+        as_float(require_rank("CTCLoss", x, 3)),
+        require_rank("`labels_indices`", labels_indices, 2),
+    )
+    (_, batch, classes), samples, positions = scores.shape, places[:, 0], places[:, 1]
+    labels = IN_RANGE(Tensor(labels_values, int), classes - 1, what="label") + 1
+    targets = written(full((batch, positions.amax().item() + 1), 0, int), (samples, positions), labels)
+    counts = added_at(full((batch,), 0, int), samples, 1)
+
+    def losses_of(scores: Tensor) -> Tensor:
+        log_probs = roll(log_softmax(scores), 1, 2)  # with the blank first
+        settings = 0, "none", ignore_longer_outputs_than_inputs
+        return ctc_losses(log_probs, targets, sequence_length, counts, *settings, gives_alphas=False)[0]
+
+    losses, pullback = vjp(losses_of, scores)
+    return losses, pullback(full(losses.shape, 1, losses.dtype))[0]
 
 
 @operation(operator="CTCGreedyDecoder", settings=("merge_repeated",))

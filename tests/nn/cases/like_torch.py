@@ -65,6 +65,10 @@ RECORDS = by_name(
     same(nn.Embedding(4, 2, -1, scale_grad_by_freq=True), [fixed([[3, 1], [1, 0]])]),
     same(nn.BCEWithLogitsLoss(pos_weight=Tensor([2.0, 1.0, 0.5])), [x(2, 3), fixed(chances(2, 3))]),
     same(nn.KLDivLoss(reduction="batchmean", log_target=True), [x(2, 3), x(2, 3)]),
+    same(nn.MSELoss(reduction="sum"), [x(2, 3), x(2, 3)]),
+    same(nn.BCELoss(Tensor([2.0, 1.0, 0.5])), [chances(2, 3), fixed(chances(2, 3))]),
+    same(nn.NLLLoss(ignore_index=1), [x(3, 3), fixed([2, 1, 0])]),
+    same(nn.CrossEntropyLoss(Tensor([2.0, 1.0, 0.5]), label_smoothing=0.1), [x(2, 3), fixed([2, 0])]),
     same(nn.SmoothL1Loss(beta=0.5), [x(2, 3), x(2, 3)]),
     stepping(optim.SGD(params, 0.1, 0.9, 0.3, 0.1, maximize=True)),
     stepping(

@@ -120,3 +120,16 @@ record(
 )
 record("ops.CTCLossV2", case(SCORES, SPELLED, (5, 4), (3, 2)).value_only().rough())
 record("ops.ctc_greedy_decoder", case(fixed(SCORES), np.array([5, 3], "i4")).unbatched())
+record(
+    "ops.CTCLoss",
+    case(
+        fixed(SCORES), np.array([[0, 0], [0, 1], [1, 0]]), np.array([1, 1, 0], "i4"), np.array([5, 3], "i4")
+    ).unbatched(),
+)  # fmt: skip
+record(
+    "ops.LSTM",
+    case(
+        t, v[None, :, None], w[None, :, None], t.reshape(12, 1, 1) / 2, input_size=2,
+        hidden_size=1, num_layers=1, has_bias=False, bidirectional=False, dropout=0.0,
+    ).first().value_only(),
+)  # fmt: skip
