@@ -4,6 +4,7 @@
 import { Controls } from "./controls.js";
 import { codeDetails, edgeDetails, hint, monadDetails, nodeDetails, ruleDetails } from "./details.js";
 import { download, el } from "./dom.js";
+import { memoryTab } from "./memory.js";
 import { Picture, toPng } from "./picture.js";
 import { keyOf, Scenes } from "./scenes.js";
 import { Search } from "./search.js";
@@ -24,6 +25,7 @@ export async function mount(parent, payload, host, still = {}) {
     const explorer = new Explorer(payload, host);
     parent.replaceChildren(explorer.root);
     await explorer.go({}, payload.opening.open);
+    if (payload.memory) explorer.addTab("Memory", memoryTab);
     if (payload.panel) await explorer.mountPanel(payload.panel);
     explorer.root.dataset.ready = "true";
   } catch (error) {
@@ -87,7 +89,18 @@ class Explorer {
 
   // `numbers` maps uids to amounts. A folded box has their sum, and the deepest colour goes to the largest that shows.
   paint(numbers, describe = String) {
-    this.painting = numbers && { numbers: numbers instanceof Map ? numbers : new Map(Object.entries(numbers).map(([uid, number]) => [Number(uid), number])), describe };
+    const amountOf = (uid) => (numbers instanceof Map ? numbers.get(uid) : numbers[uid]) ?? [];
+    const looksOf = (boxes) => {
+      const sums = boxes.map(({ uids }) => uids.flatMap(amountOf)).map((each) => (each.length ? each.reduce((a, b) => a + b) : null));
+      const largest = Math.max(...sums) || 1;
+      return sums.map((sum) => sum !== null && { share: sum / largest, text: describe(sum) });
+    };
+    this.paintBy(numbers && looksOf);
+  }
+
+  // For what does not add up. `looksOf` is given each box that shows as { call, uids }, and gives each a look or null.
+  paintBy(looksOf) {
+    this.painting = looksOf;
     if (this.picture) this.redraw();
   }
 

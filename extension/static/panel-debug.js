@@ -2,6 +2,7 @@
 import { el, prose } from "./dom.js";
 
 export const style = `
+.msnb-explorer:has(.msnb-debug) .msnb-body { max-height: max(300px, 100vh - 560px); }
 .msnb-debug { padding: 10px 12px; display: grid; gap: 10px; grid-template-columns: minmax(0, 1fr); }
 .msnb-debug pre { margin: 0; padding: 0; background: none; color: inherit; font: 12px/1.4 var(--msnb-mono);
   white-space: pre; overflow-x: auto; }

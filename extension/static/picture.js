@@ -27,19 +27,20 @@ export class Picture {
     return !this.scene.sheets;
   }
 
-  // Gives each box that shows the sum of its nodes' numbers, as a colour and a last line. With none it takes them off.
-  paint({ numbers, describe } = {}) {
-    for (const box of this.painted ?? []) Object.assign(box, { words: box.words.slice(0, -1), measured: null, heat: null });
+  // Gives each box that shows a colour, and perhaps a last line. `looksOf` has all their calls and uids, and gives
+  // each one's { share, text } or null. With none it takes them off.
+  paint(looksOf) {
+    for (const [box, words] of this.painted ?? []) Object.assign(box, { words, measured: null, heat: null });
     const shows = (box) => box.id && box.standIn(this.open) === box && !this.open.has(box.opens);
     const own = (box) => new Set(box.leaves.flatMap((leaf) => (["variable", "gap"].includes(leaf.kind) ? [] : [leaf.uid, ...(leaf.reads ?? [])])));
-    const amounts = (numbers ? this.boxes.filter(shows) : []).map((box) => [box, [...own(box)].flatMap((uid) => numbers.get(uid) ?? [])]);
-    const sums = amounts.filter(([, each]) => each.length).map(([box, each]) => [box, each.reduce((a, b) => a + b)]);
-    const largest = Math.max(...sums.map(([, sum]) => sum)) || 1;
-    for (const [box, sum] of sums) {
-      const heat = `rgb(${PALE.map((pale, index) => Math.round(pale + (sum / largest) * (HOT[index] - pale))).join(" ")})`;
-      Object.assign(box, { words: [...box.words, [["remark", describe(sum)]]], measured: null, heat });
-    }
-    this.painted = sums.map(([box]) => box);
+    const boxes = looksOf ? this.boxes.filter(shows) : [];
+    this.painted = boxes.map((box) => [box, box.words]);
+    looksOf?.(boxes.map((box) => ({ call: box.call ?? box.opens?.call, uids: [...own(box)] }))).forEach((look, index) => {
+      if (!look) return;
+      const box = boxes[index];
+      const heat = `rgb(${PALE.map((pale, channel) => Math.round(pale + look.share * (HOT[channel] - pale))).join(" ")})`;
+      Object.assign(box, { words: look.text ? [...box.words, [["remark", look.text]]] : box.words, measured: null, heat });
+    });
   }
 
   draw() {

@@ -22,7 +22,7 @@ class Display(Protocol):
     def widget(self, compilation: Any) -> Any: ...
 
     def mimebundle(self, shown: Any, /) -> dict[str, Any]:
-        """Of a Compilation, the debugger's Recording, or a Profile."""
+        """Of a Compilation, the debugger's Recording, a Profile, or Layers."""
 
 
 _load: Callable[[], Display]

@@ -73,6 +73,10 @@ class Column:
     is_count: bool = False  # a 0 is left blank
     spans_decades: bool = False  # it is best seen on a logarithmic scale
 
+    @property
+    def is_share(self) -> bool:
+        return self.as_text is _SHARE
+
     def text(self, row: Layer) -> str:
         value = getattr(row, self.attribute)
         return "" if value is None or self.is_count and not value else self.as_text(value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -33,6 +34,15 @@ class LayerCall:
     def inner_path(self) -> str:
         """Without the outermost Cell, whose class may differ between two models that are otherwise alike."""
         return ".".join(each.name for each in self.chain[1:])
+
+    @property
+    def pattern(self) -> str:
+        """The same for a layer in each of a row of blocks: "Net.blocks.*.fc (Dense)"."""
+        names = (
+            re.sub(r"(?<![^.])\d+(?![^.])", "*", each.name) if each.children else each.name
+            for each in self.chain
+        )
+        return f"{'.'.join(names)} ({self.call.class_name})"
 
     @property
     def is_optimizer(self) -> bool:

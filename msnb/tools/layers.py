@@ -43,7 +43,8 @@ class Layers(Sequence[Layer]):
 
     def __init__(self, replay: Replay, training: Replay | None, notices: Sequence[str]) -> None:
         """`training` is the call with its gradient, which may be `replay` itself."""
-        self.replay, self.compilation, self.notices = replay, replay.compilation, list(notices)
+        self.compilation, self.tree, self.notices = replay.compilation, replay.tree, list(notices)
+        self.has_gradient = replay.has_gradient
         costs, self._activity, tree = time_nodes(replay), Activity(replay), replay.tree
         self.memory: Memory = measure_memory(replay)
         with_gradient = self.memory if training in (None, replay) else measure_memory(training)

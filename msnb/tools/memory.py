@@ -19,10 +19,10 @@ import numpy as np
 from msnb.backends.calls import Activation
 from msnb.backends.evaluator import Leaving, Values
 from msnb.backends.nodes import FREED_FROM_BYTES, writes
-from msnb.backends.stages import run_passes
+from msnb.backends.stages import Role, Step, run_passes
 from msnb.backends.tiers import TIERS
 from msnb.core import saved, undo
-from msnb.core.parameter import array_of, own_array
+from msnb.core.parameter import Parameter, array_of, own_array
 from msnb.core.record import Kind, Trait, kind_of_node, written_by
 from msnb.ir.graph import Const, Graph, Node, Region, Value
 from msnb.tools.layer_tree import LayerTree
@@ -75,6 +75,7 @@ class Memory:
     held: list[Held]  # at the peak, the largest first
     saved_by: dict[Node, int]  # the bytes that were kept for each backward node
     made_by: dict[int, int]  # by uid: the bytes that each node's results take at the peak
+    tree: LayerTree
 
     @property
     def live(self) -> list[int]:
@@ -198,13 +199,30 @@ def _scratch_into(found: list[int]) -> Iterator[None]:
             tracemalloc.stop()
 
 
-class _Accountant(Watcher):
-    def __init__(self, graph: Graph, ledger: _Ledger) -> None:
+class Accountant(Watcher):
+    """Run it on these inputs and Parameters, and then give the results to `report`."""
+
+    def __init__(self, graph: Graph, inputs: Sequence[Any], parameters: Sequence[Parameter]) -> None:
         super().__init__(graph)
-        self.ledger, self.order = ledger, list[Node]()
+        self.ledger, self.order, self.parameters = _Ledger(), list[Node](), parameters
         self.in_passing: list[Any] = []  # held until the node that is running has named its results
         self.in_journal: list[Any] = []  # held until an optimizer's step is whole
         self.twins = {a: b for n in graph.nodes() if n.repeats for a, b in itertools.permutations(n.regions)}
+        tables = {written_by(node) for node in graph.nodes() if writes(node, Trait.ROWS)}
+        for ref, parameter in zip(graph.params[len(inputs) :], parameters):
+            # Rows are written in place, so a real run has no second table.
+            self.ledger.hold(own_array(parameter) if ref in tables else array_of(parameter), PARAMETERS)
+        constants = (each.data for node in graph.nodes() for each in node.inputs if isinstance(each, Const))
+        for data in (*inputs, *(each for each in constants if np.ndim(each))):
+            self.ledger.hold(data)
+        self.at_start = self.ledger.bytes
+
+    def report(self, results: Sequence[Any], tree: LayerTree) -> Memory:
+        for buffer in (buffer for result in results for buffer in self.ledger.buffers_in(result)):
+            buffer.is_result = True
+        for buffer in self.ledger.buffers.values():
+            self.ledger.close(buffer)
+        return _report(self.ledger, self.order, self.at_start, tree)
 
     def apply(self, node: Node, operands: list[Any]) -> Sequence[Any]:
         ledger, scratch = self.ledger, list[int]()
@@ -263,30 +281,15 @@ class _Accountant(Watcher):
         super().ran(node, values)
 
 
-def _graph_that_runs(replay: Replay) -> Graph:
+def graph_that_runs(steps: Sequence[Step]) -> Graph:
     """On one device."""
-    compilation = replay.compilation
-    if compilation.plan is None:
-        return compilation.graph
-    return run_passes(compilation.whole_graph, TIERS.passes)[-1].graph
+    sharded = next((step for step in steps if step.role is Role.SHARD), None)
+    return (run_passes(sharded.before, TIERS.passes) if sharded and sharded.before else steps)[-1].graph
 
 
 def measure_memory(replay: Replay) -> Memory:
-    graph, ledger, parameters = _graph_that_runs(replay), _Ledger(), replay.copies()
-    tables = {written_by(node) for node in graph.nodes() if writes(node, Trait.ROWS)}
-    for ref, parameter in zip(replay.refs, parameters):
-        # Rows are written in place, so a real run has no second table.
-        ledger.hold(own_array(parameter) if ref in tables else array_of(parameter), PARAMETERS)
-    constants = (value.data for node in graph.nodes() for value in node.inputs if isinstance(value, Const))
-    for data in (*replay.inputs, *(each for each in constants if np.ndim(each))):
-        ledger.hold(data)
-    at_start, accountant = ledger.bytes, _Accountant(graph, ledger)
-    for result in replay.run(accountant, parameters):
-        for buffer in ledger.buffers_in(result):
-            buffer.is_result = True
-    for buffer in ledger.buffers.values():
-        ledger.close(buffer)
-    return _report(ledger, accountant.order, at_start, replay.tree)
+    accountant = Accountant(graph_that_runs(replay.compilation.steps), replay.inputs, replay.copies())
+    return accountant.report(replay.run(accountant, accountant.parameters), replay.tree)
 
 
 def _report(ledger: _Ledger, schedule: list[Node], at_start: int, tree: LayerTree) -> Memory:
@@ -311,7 +314,9 @@ def _report(ledger: _Ledger, schedule: list[Node], at_start: int, tree: LayerTre
             reasons.append((f"taken by `{node.op}` while it runs", node, OTHER, scratch))
             made_by[node.uid] += scratch
     held = _grouped(reasons, tree)
-    return Memory(schedule, by_kind, at_start, peak, step, place, held, dict(ledger.saved_by), dict(made_by))
+    return Memory(
+        schedule, by_kind, at_start, peak, step, place, held, dict(ledger.saved_by), dict(made_by), tree
+    )
 
 
 def _reason(buffer: _Buffer, peak_step: int, tree: LayerTree) -> tuple[str, Node | None]:

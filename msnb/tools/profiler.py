@@ -74,11 +74,17 @@ class Profile:
 
     @property
     def lines(self) -> list[Cost]:
-        """Each line's total in each layer, costliest first. A gradient counts for its forward line."""
+        """Each line's total in each layer, costliest first. A gradient counts for its forward line.
+
+        The blocks of a list count together, or a deep model's costliest rows would all say the same.
+        """
         totals: dict[Any, Cost] = {}
         for cost in sorted(self.nodes.values(), key=self.weight, reverse=True):
-            key = cost.layer, cost.node.source.file.name, cost.node.source.line
+            layer = self.memory.tree.cell_of(cost.node)
+            key = layer and layer.pattern, cost.node.source.file.name, cost.node.source.line
             total = totals.setdefault(key, replace(cost, seconds=0, bytes=0, runs=0))
+            if layer and total.layer != cost.layer:
+                total.layer = layer.pattern
             total.seconds += cost.seconds
             total.bytes += cost.bytes
             total.runs += cost.runs

@@ -87,10 +87,9 @@ def runs_once(node: Node) -> bool:
 class Watcher(Evaluator):
     """The base of the tools' evaluators. It lets go of an array where generated code does."""
 
-    answers: Answers
-
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
+        self.answers: Answers = defaultdict(list)
         self._asked = Counter[Hashable]()
         self._planned: set[Region] = set()
         self._dying: dict[Node, list[Value]] = {}

@@ -4,7 +4,8 @@ pictures/     a graph as a picture
 browser.py    scenes.py, sharding.py, history.py, trials.py and kernels.py put together for the page
 payloads.py   what a page is given at first; export.py, all that a page with no kernel needs
 explorer.py   the two of them, as users have them
-panels.py     the explorer with the debugger's or the profiler's panel
+panels.py     the explorer with the debugger's or the profiler's panel; layers.py, with the table of layers
+memory.py     the Memory tab
 hosts.py      the ways to a page: a comm, a widget, a file
 """
 
@@ -20,6 +21,7 @@ from msnb.tools.profiler import Profile
 from msnb.viz.browser import VIEWS
 from msnb.viz.explorer import Diff, Explorer
 from msnb.viz.hosts import serve
+from msnb.viz.layers import layers_bundle
 from msnb.viz.panels import debugger_bundle, profile_bundle
 from msnb.viz.payloads import MIME_TYPE
 from msnb.viz.pictures import folding
@@ -68,7 +70,7 @@ def mimebundle(
     if isinstance(compilation, Recording):
         return debugger_bundle(compilation)
     if isinstance(compilation, Layers):
-        return {"text/plain": repr(compilation)}
+        return layers_bundle(compilation)
     if isinstance(compilation, Profile):
         return profile_bundle(compilation)
     return Explorer(compilation, view, **options).mimebundle()

@@ -19,13 +19,16 @@ from msnb.core.saved import memory_of
 from msnb.frontend.paths.templates import Immutable, Mutable, Slot, Template
 from msnb.ir.graph import Graph, Node
 from msnb.ir.printer import to_lines
+from msnb.ir.source import NOWHERE
 from msnb.primitives import Parameter
 from msnb.sharding.plan import Strategy
 from msnb.tools.cuts import cuts_of_gradients
+from msnb.tools.memory import Memory
 from msnb.tools.sandbox import copies_of
 from msnb.viz import scenes, sharding
 from msnb.viz.history import History
 from msnb.viz.kernels import generated_code
+from msnb.viz.memory import memory_data, memory_on
 from msnb.viz.pictures import folding
 from msnb.viz.pictures.composing import PICTURES, draw
 from msnb.viz.pictures.diagram import Box, Diagram
@@ -55,6 +58,7 @@ class Browser:
         notes: Mapping[int, str] | None = None,
         panel: tuple[str, Any] | None = None,
         handlers: Mapping[str, Callable[[Json], Any]] | None = None,
+        memory: Memory | None = None,
     ) -> None:
         self.listing = compilation.listing if isinstance(compilation, Compilation) else None
         is_whole = self.listing is not None
@@ -89,6 +93,8 @@ class Browser:
         self.written_back = _written_back(compilation) if isinstance(compilation, Compilation) else {}
         self.paint, self.panel = Paint(colours or {}, notes or {}), panel
         self.inputs, self.parameters = inputs, list[Parameter]()
+        self.memory = memory and memory_data(memory)  # for its tab, which can also work it out from `inputs`
+        self._called_at = compilation.program.called_at if isinstance(compilation, Compilation) else NOWHERE
         self.lack = "This graph was only compiled. Run it with %%graph_mode"  # why it may have no inputs
         self._handlers: dict[str, Callable[[Json], Any]] = {
             **(handlers or {}),
@@ -98,6 +104,7 @@ class Browser:
             "dot": self.dot,
             "rule": lambda request: self.history.rule(request["uid"]),
             "values": self._answer_values,
+            "memory": self._answer_memory,
             "without_monad": self._answer_without_monad,
         }
         # Clicking about one picture asks for the same things again and again.
@@ -257,6 +264,11 @@ class Browser:
         known = {value.id: value for node in trial.graph.nodes() for value in _values_of(node)}
         known |= {value.id: value for graph in trial.graph.graphs() for value in graph.params}
         return [text for id_ in request["values"] if id_ in known and (text := trial.describe(known[id_]))]
+
+    def _answer_memory(self, request: Json) -> Json:
+        if self.inputs is None:
+            raise TrialError(f"{self.lack} to see its memory.")
+        return memory_data(memory_on(self.steps, self._called_at, self.inputs, self.parameters))
 
     def _answer_without_monad(self, request: Json) -> Json:
         before = next((step.before for step in self.steps if step.role is Role.ORDER), None)

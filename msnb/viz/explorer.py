@@ -22,7 +22,7 @@ class Explorer(Browser):
     computed when asked for, from the Parameters as they are now.
     `colours` and `notes` give nodes, by uid, a fill such as "#ffd8a8" and one more line of text.
     `panel` is the name of a module extension/static/panel-NAME.js, and the data that it is mounted with;
-    `handlers` answer that panel's requests.
+    `handlers` answer that panel's requests. `memory` is for the Memory tab, if it has been measured already.
     """
 
     def payload(self, requests: Sequence[Json], room: float = float("inf")) -> Json:

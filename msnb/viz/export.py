@@ -32,6 +32,10 @@ def whole_payload(browser: Browser, opening: Json | None = None) -> Json:
         payload["opening"] = opening
     if browser.listing:
         payload["code"] = browser.code
+    if payload["memory"] is True:
+        payload["memory"] = False
+        with contextlib.suppress(TrialError):
+            payload["memory"] = browser.answer({"op": "memory"})
     if browser.inputs is not None and "effects" in payload["views"]:
         with contextlib.suppress(TrialError):
             payload["without_monad"] = browser.answer({"op": "without_monad"})

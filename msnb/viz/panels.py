@@ -12,7 +12,7 @@ from msnb.backends.places import InArm, InPass
 from msnb.ir.graph import Value
 from msnb.ir.types import STACK
 from msnb.tools.debugger import Recording
-from msnb.tools.profiler import LINES_SHOWN, Cost, Profile
+from msnb.tools.profiler import LINES_SHOWN, Profile
 from msnb.tools.steps import Step
 from msnb.tools.wording import duration_text, size_text
 from msnb.viz.explorer import Explorer
@@ -140,10 +140,6 @@ def _colour(share: float) -> str:
     return "#" + bytes(np.rint(_PALE + share * (_HOT - _PALE)).astype(np.uint8)).hex()
 
 
-def _note(profile: Profile, cost: Cost) -> str:
-    return duration_text(cost.seconds) if profile.measure == "seconds" else size_text(cost.bytes)
-
-
 def profile_bundle(profile: Profile) -> dict[str, Any]:
     costs, lines = profile.nodes, profile.lines
     most, total = max(map(profile.weight, costs.values()), default=0), sum(map(profile.weight, lines))
@@ -161,13 +157,20 @@ def profile_bundle(profile: Profile) -> dict[str, Any]:
         for cost in lines[:LINES_SHOWN]
     ]
     measure = "time" if profile.measure == "seconds" else "memory"
+    weights = {
+        str(uid): round(profile.weight(cost), 7) for uid, cost in costs.items() if profile.weight(cost)
+    }
+    data = {
+        "version": VERSION,
+        "measure": measure,
+        "lines": rows,
+        "costs": weights,
+        "peak": size_text(profile.memory.peak),
+    }
     explorer = Explorer(
         profile.compilation,
         colours={uid: _colour(profile.weight(cost) / (most or 1)) for uid, cost in costs.items()},
-        notes={uid: _note(profile, cost) for uid, cost in costs.items()},
-        panel=(
-            "profile",
-            {"version": VERSION, "measure": measure, "lines": rows, "peak": profile.memory.headline},
-        ),
+        panel=("profile", data),
+        memory=profile.memory,
     )
     return {**explorer.mimebundle(), "text/plain": repr(profile)}

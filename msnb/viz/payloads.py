@@ -94,6 +94,7 @@ def payload_of(
         "opening": browser.request_for(),
         "sources": sources,
         "lack": browser.lack if browser.inputs is None else None,
+        "memory": browser.memory or browser.listing is not None and browser.inputs is not None,
         "panel": browser.panel and {"name": browser.panel[0], "data": browser.panel[1]},
         "scenes": scenes,
     }

@@ -2,11 +2,13 @@
 
 import tracemalloc
 
+import numpy as np
 import pytest
 from real_models import GPT, ResNet18, mlp, noise, tokens
 
 import msnb as ms
 from msnb import Tensor, nn, ops
+from msnb.notebook import ir
 
 MB = 1_000_000
 
@@ -95,3 +97,21 @@ def test_a_sequential_cells_profile_has_a_row_for_each_layer_and_no_stray_line()
     assert {cost.source for cost in lines} == {None}
     lines = ms.graph_profile(lambda x: net(x) * 2, noise(4, 16)).lines
     assert len(lines) == 5 and all("net(x) * 2" in cost.source.line_text for cost in lines)
+
+
+def test_the_tab_prints_nothing_and_runs_no_python(capsys):
+    def printing(x):
+        print(x)
+        return x @ x
+
+    data = ir(printing, noise(300, 300)).answer({"op": "memory"})
+    assert data["peak"] == 2 * 300 * 300 * 4 and not capsys.readouterr().out
+    with pytest.raises(Exception, match="calls Python"):
+        ir(lambda x: x * np.random.rand(), noise(3)).answer({"op": "memory"})
+
+
+def test_the_blocks_of_a_list_count_together_in_a_profile():
+    rows = {cost.layer: cost.runs for cost in ms.graph_profile(GPT(depth=3), tokens(1, 4)).lines}
+    # Two reads, a transpose, a product and a sum.
+    assert rows["GPT.blocks.*.mlp.0 (Dense)"] == rows["GPT.blocks.*.mlp.2 (Dense)"] == 3 * 5
+    assert "GPT.words (Embedding)" in rows
