@@ -29,8 +29,9 @@ from msnb.tools.layer_tree import LayerTree
 from msnb.tools.replay import Replay, Watcher
 from msnb.tools.wording import size_text, table
 
-KINDS = PARAMETERS, INPUTS, SAVED, GRADIENTS, OTHER = (
-    "Parameters", "inputs and constants", "saved for the backward pass", "gradients", "temporaries"
+KINDS = PARAMETERS, INPUTS, SAVED, GRADIENTS, OTHER, AGAIN = (
+    "Parameters", "inputs and constants", "saved for the backward pass", "gradients", "temporaries",
+    "recomputed",
 )  # fmt: skip
 REASONS_SHOWN = 8
 
@@ -237,8 +238,9 @@ class Accountant(Watcher):
         for buffer in used:
             buffer.used, buffer.user = ledger.now, node
             buffer.saver = buffer.saver if node.forward is None else node
+        kind = AGAIN if node.copy_of is not None else OTHER if node.forward is None else GRADIENTS
         for data in results:
-            ledger.hold(data, OTHER if node.forward is None else GRADIENTS, node)
+            ledger.hold(data, kind, node)
         self.in_passing += results
         if old is not None:
             self.replace(old, array_of(operands[0]))
@@ -332,6 +334,8 @@ def _reason(buffer: _Buffer, peak_step: int, tree: LayerTree) -> tuple[str, Node
         return "new values of Parameters" if buffer.maker else buffer.kind, None
     if buffer.kind == SAVED and buffer.saver:
         return f"saved by {who(buffer.saver)} for the backward pass", buffer.saver
+    if buffer.kind == AGAIN:
+        return f"computed again by {who(buffer.maker)} for the backward pass", buffer.maker
     what = "gradient" if buffer.kind == GRADIENTS else "result"
     if buffer.born == peak_step:
         return f"the {what} that {who(buffer.maker)} is making", buffer.maker

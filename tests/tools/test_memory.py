@@ -115,3 +115,16 @@ def test_the_blocks_of_a_list_count_together_in_a_profile():
     # Two reads, a transpose, a product and a sum.
     assert rows["GPT.blocks.*.mlp.0 (Dense)"] == rows["GPT.blocks.*.mlp.2 (Dense)"] == 3 * 5
     assert "GPT.words (Embedding)" in rows
+
+
+def test_recomputing_shows_as_fewer_saved_bytes_and_a_lower_peak():
+    def layers(recomputes):
+        net = nn.SequentialCell([mlp(nn.Tanh, 4, 250) for _ in range(3)])
+        for block in net if recomputes else ():
+            block.recompute()
+        return ms.layers(lambda x: (net(x) ** 2).mean(), noise(1000, 250))
+
+    plain, again = layers(False), layers(True)
+    assert (plain[1].saved_bytes, again[1].saved_bytes) == (4 * MB, MB)  # each tanh's result, or the block's
+    assert again.memory.peak < plain.memory.peak - 4 * MB
+    assert any(each.why.startswith("computed again by line") for each in again.memory.held)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -389,6 +390,11 @@ class Attempt:
             self.outer.nodes += self.region.nodes
 
 
+@functools.lru_cache(maxsize=256)
+def _names_in(target: ast.expr | None) -> list[str]:
+    return [each.id for each in ast.walk(target) if isinstance(each, ast.Name)] if target else []
+
+
 @dataclass(eq=False)
 class Frame:
     trace: Trace
@@ -411,9 +417,8 @@ class Frame:
         if self.code.is_library:  # its loop is at the user's line, and shows only if the graph has it
             rest = Iteration(self.trace.source, number, is_rest=True)
             return self.trace.calling(rest) if is_rest else contextlib.nullcontext()
-        names = [each.id for each in ast.walk(target) if isinstance(each, ast.Name)] if target else []
-        held = ((name, self.scope.place_of(name).get()) for name in names)
-        numbers = tuple((name, value) for name, value in held if type(value) in (int, float))
+        held = [(name, self.scope.place_of(name).get()) for name in _names_in(target)]
+        numbers = tuple([(name, value) for name, value in held if type(value) in (int, float)])
         return self.trace.calling(Iteration(self.code.span(loop), number, numbers, is_rest))
 
     def within(self, scope: Scope) -> Frame:
