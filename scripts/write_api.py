@@ -1,6 +1,7 @@
-"""Writes docs/api.md, which lists every public name. `make api` runs it."""
+"""Writes docs/api.md, which has the coverage of MindSpore's API and every public name. `make api` runs it."""
 
 import importlib
+import runpy
 import textwrap
 import types
 from collections import defaultdict
@@ -18,6 +19,9 @@ MODULES = {
     "msnb.nn.initializers": "mindspore.common.initializer",
     "msnb.numpy": "mindspore.numpy",
     "msnb.mint": "mindspore.mint",
+    "msnb.mint.linalg": "mindspore.mint.linalg",
+    "msnb.mint.special": "mindspore.mint.special",
+    "msnb.mint.distributed": "mindspore.mint.distributed",
     "msnb.mint.nn": "mindspore.mint.nn",
     "msnb.mint.nn.functional": "mindspore.mint.nn.functional",
     "msnb.mint.optim": "mindspore.mint.optim",
@@ -36,17 +40,22 @@ MODULES = {
     "msnb.viz": None,
     "msnb.exercises": None,
 }
-CLASSES = ["Tensor", "Parameter", "RowTensor", "nn.Cell", "dataset.Dataset"]
+CLASSES = ["Tensor", "Parameter", "RowTensor", "COOTensor", "CSRTensor", "nn.Cell", "dataset.Dataset"]
 
 INTRODUCTION = """\
 # API coverage
 
-Every public name. Those that MindSpore has too take its arguments and defaults, but for the
+How much of MindSpore 2.10's API msnb has, what it leaves out, and then every public name. Those that
+MindSpore has too take its arguments and defaults, but for the
 [differences](limits.md#differences-from-mindspore). `help(name)` gives the arguments.
 A name that is not here raises an `AttributeError` that suggests the nearest one.
 
 `make api` writes this page from the code, and a test fails if they differ.
 """
+MEASURED = """\
+A name counts if a script finds it under `msnb run`. MindSpore's are those in a module's `__all__`, and for
+`Tensor` all that do not start with `_`. [Operations](operations.md#mindspores-own-examples) says how many
+of its examples match."""
 
 
 def listed(title, names):
@@ -66,7 +75,7 @@ def module_section(name, namesake):
     paragraphs = [
         listed(sort, sorts[sort]) for sort in ("Functions", "Classes", "Modules", "Values") if sorts[sort]
     ]
-    return [f"## {name}", f"As `{namesake}`." if namesake else "msnb's own.", *paragraphs]
+    return [f"### {name}", f"As `{namesake}`." if namesake else "msnb's own.", *paragraphs]
 
 
 def sort_of(thing):
@@ -81,12 +90,37 @@ def class_section(path):
         cls = getattr(cls, word)
     names = {name for name in dir(cls) if not name.startswith("_")}
     if cls is msnb.Parameter:
-        return [f"## {path}", listed("Those of a Tensor, and", names - set(dir(msnb.Tensor)))]
-    return [f"## {path}", listed("Methods and attributes", names)]
+        return [f"### {path}", listed("Those of a Tensor, and", names - set(dir(msnb.Tensor)))]
+    return [f"### {path}", listed("Methods and attributes", names)]
+
+
+def coverage_sections():
+    script = runpy.run_path(str(Path(__file__).with_name("coverage_of_names.py")))
+    found, not_yet = script["coverage"](), script["NOT_YET"]
+    rows = [
+        "| Namespace | In MindSpore | In msnb | Share | Left out on purpose | Not written yet |",
+        "|---|--:|--:|--:|--:|--:|",
+    ]
+    left_out = {reason: defaultdict(list) for reason in (not_yet, *script["REASONS"])}
+    for namespace, (total, lacking) in found.items():
+        had, waiting = total - len(lacking), [*lacking.values()].count(not_yet)
+        cells = namespace, total, had, f"{100 * had // total}%", len(lacking) - waiting, waiting
+        rows.append(f"| {' | '.join(map(str, cells))} |")
+        for name, reason in lacking.items():
+            left_out[reason][namespace].append(name)
+    yield ["## By namespace", "\n".join(rows), MEASURED]
+    yield ["## Left out"]
+    for reason, by_namespace in left_out.items():
+        yield [f"### {reason}", *(listed(*each) for each in by_namespace.items())]
+    yield ["## Every name"]
 
 
 def page():
-    sections = [*(module_section(*each) for each in MODULES.items()), *map(class_section, CLASSES)]
+    sections = [
+        *coverage_sections(),
+        *(module_section(*each) for each in MODULES.items()),
+        *map(class_section, CLASSES),
+    ]
     return INTRODUCTION + "".join(f"\n{paragraph}\n" for section in sections for paragraph in section)
 
 

@@ -31,7 +31,16 @@ def _among(tables: dict[str, dict[str, Any]], path: str) -> dict[str, Any]:
     return {name: value for names in fitting for name, value in names.items()}
 
 
-def _find(path: str, name: str) -> Any:
+def _behind_mint(name: str) -> Any:
+    """MindSpore defines `mint.f` as `ops.f_ext`, and some methods such as `x.f_` as `ops.f_`."""
+    if name.endswith("_ext"):
+        word = name.removesuffix("_ext")
+        return vars(msnb.mint).get(word) or vars(msnb.mint.nn.functional).get(word)
+    return vars(msnb.Tensor).get(name) if name.endswith("_") and not name.startswith("_") else None
+
+
+def find(path: str, name: str) -> Any:
+    """What a script gets for a name in one of MindSpore's modules."""
     if name in (others := _among(OTHER_NAMES, path)):
         return others[name]
     target = TARGETS[path]
@@ -40,6 +49,8 @@ def _find(path: str, name: str) -> Any:
     for other in ALSO_IN.get(target, "").split():
         if name in _public_names(other):
             return getattr(sys.modules[other], name)
+    if target == "msnb.ops" and (found := _behind_mint(name)):
+        return found
     from msnb.compat.internals import INTERNALS
 
     if name in (internals := _among(INTERNALS, path)):
@@ -58,14 +69,14 @@ def _alias(path: str) -> types.ModuleType:
     module.__spec__ = importlib.machinery.ModuleSpec(path, None, is_package=True)
     module.__path__ = []
 
-    def find(name: str) -> Any:
+    def attribute(name: str) -> Any:
         if name == "__all__":
             return _public_names(TARGETS[path])
         if name.startswith("__") and name != "__version__":  # tools ask every module for these
             raise AttributeError(name)
-        return vars(module).setdefault(name, _find(path, name))
+        return vars(module).setdefault(name, find(path, name))
 
-    vars(module).update(__getattr__=find, __dir__=lambda: _public_names(TARGETS[path]), _is_msnb=True)
+    vars(module).update(__getattr__=attribute, __dir__=lambda: _public_names(TARGETS[path]), _is_msnb=True)
     return module
 
 

@@ -35,7 +35,7 @@ _MODULES = {
         experimental.optim experimental.optim:adadelta,adagrad,adam,adamax,adamw,asgd,nadam,optimizer,radam
         experimental.optim:rmsprop,rprop,sgd""",
     "msnb.experimental.optim.lr_scheduler": "experimental.optim.lr_scheduler",
-    "msnb.mint": "mint",
+    "msnb.mint": "mint ops:functional_overload",
     "msnb.mint.distributed": "mint.distributed mint.distributed:distributed",
     "msnb.mint.linalg": "mint.linalg",
     "msnb.mint.special": "mint.special",
@@ -95,6 +95,7 @@ OTHER_NAMES: dict[str, dict[str, Any]] = {
 ALSO_IN = {
     "msnb": "msnb.amp msnb.train",
     "msnb.nn": "msnb.amp msnb.train",
+    "msnb.ops": "msnb.mint.distributed",
     "msnb.train": "msnb.amp",
 }
 """MindSpore offers these modules' names in a second place, which msnb's layers do not allow."""

@@ -81,6 +81,11 @@ class Tensor(WithMethods):
         return Tensor(array)
 
     @classmethod
+    def convert_bytes_to_tensor(cls, data: bytes, shape: Sequence[int], dtype: DTypeLike) -> Tensor:
+        """The Tensor whose `get_bytes` gave these."""
+        return Tensor(np.frombuffer(data, dtypes.to_numpy(dtype)).reshape(shape))
+
+    @classmethod
     def from_dlpack(cls, source: Any) -> Tensor:
         """A copy of any array that has `__dlpack__`, such as PyTorch's or JAX's."""
         return Tensor(np.from_dlpack(source))

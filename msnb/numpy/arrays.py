@@ -283,7 +283,7 @@ def sort(a: TensorLike, axis: int | None = -1) -> Tensor:
 def unique(x: TensorLike, return_inverse: bool = False) -> TensorOrTuple:
     """The distinct elements, sorted; and if asked, which of them each element is."""
     values, which, _ = distinct(x)
-    return (values, which) if return_inverse else values
+    return (values, Tensor(which, int32)) if return_inverse else values
 
 
 @numpy_function()

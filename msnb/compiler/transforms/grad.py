@@ -148,9 +148,12 @@ class Gradient(Wrapper):
 
 
 def _without_constants(gradient: Any, argument: Any) -> Any:
-    """In a container, a constant's place holds None."""
-    parts = iter(trees.leaves(gradient))
-    return trees.map_leaves(lambda leaf: [None, next(parts)][is_variable(leaf)], argument)
+    """In a container, a constant's place holds None. A sparse tensor keeps its places and its shape."""
+    if (found := trees.split(argument)) is None:
+        return gradient if is_variable(argument) else None
+    if hasattr(type(argument), "with_values"):
+        return argument.with_values(gradient.values)
+    return trees.join(found[0], map(_without_constants, trees.children(gradient), found[1]))
 
 
 def unless_frozen(gradients: Sequence[Any], weights: Sequence[Parameter]) -> list[Any]:
@@ -214,11 +217,18 @@ def grad(
 
 @guards_its_own_reads
 def value_and_grad(
-    fn: Any, grad_position: Any = 0, weights: Any = None, has_aux: bool = False, return_ids: bool = False
+    fn: Any,
+    grad_position: Any = 0,
+    weights: Any = None,
+    has_aux: bool = False,
+    return_ids: bool = False,
+    sens_param: bool = False,
 ) -> Gradient:
     """Like `grad`, but the function gives `(what fn returns, gradients)`."""
     positions = checked_positions(grad_position, weights)
-    return Gradient(fn, positions, weights, has_aux=has_aux, return_ids=return_ids, with_value=True)
+    return Gradient(
+        fn, positions, weights, has_aux=has_aux, return_ids=return_ids, sens_param=sens_param, with_value=True
+    )
 
 
 class GradOperation:

@@ -160,7 +160,7 @@ def conv1d(
     return convolved_as_mint(1, input, weight, bias, stride, padding, dilation, groups)
 
 
-@functional()
+@operation(ops=False, mint=True, functional=True)
 def conv2d(
     input: TensorLike, weight: TensorLike, bias: TensorLike | None = None, stride: Sizes = 1,
     padding: Sizes | str = 0, dilation: Sizes = 1, groups: int = 1,

@@ -17,7 +17,7 @@ from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import known_shape, require_same_shape
 from msnb.ops.declaring.names import MODULES, Gives, Spelling
-from msnb.ops.declaring.parameters import SYNONYMS, renamed
+from msnb.ops.declaring.parameters import SYNONYMS, operands_of_ufunc, renamed
 from msnb.ops.declaring.results import own
 from msnb.ops.primitive import Primitive
 
@@ -138,7 +138,7 @@ def as_ufunc(spelling: Spelling) -> Any:
     function = spelling.declaration.definition
     signature, count = inspect.signature(function), inspect.unwrap(function).__code__.co_argcount
 
-    names = ["x"] if count == 1 else ["x1", "x2"]
+    names = operands_of_ufunc(spelling.name, count)
 
     @functools.wraps(function)
     def call(*operands: Any, dtype: Any = None, **named: Any) -> Tensor:

@@ -23,15 +23,17 @@ _PREFERRED = {
 # For each namespace: the first parameters, and the names that have them.
 _LEADING = {
     "ops": {
-        "x": "arcsin inv invert sqrt",
+        "x": "arcsin inv invert shape_ sqrt",
         "x y": "floor_div floor_mod floormod tensor_div tensor_mod truncate_mod",
         "x dim": "gather_d",
-        "x size": "expand",
+        "input_x size": "expand",
+        "tensor": "isnan_ext",
         "input": "numel tensor_slice",
         "input_x": "deepcopy",
         "dividend divisor": "true_divide",
         "tensors": "row_stack",
     },
+    "linalg": {"A": "qr"},
     "mint": {
         "input": "bmm clone diff frac mean mv",
         "input dims": "permute",
@@ -40,13 +42,14 @@ _LEADING = {
         "size": "ones",
     },
     "numpy": {
-        "a": "cumsum diff expand_dims moveaxis",
+        "a": "cumsum diff expand_dims logical_not moveaxis negative positive",
         "a b": "dot inner isclose kron",
         "a k axes": "rot90",
         "a reps": "tile",
         "a shift axis": "roll",
         "a axes": "transpose",
         "array": "broadcast_to",
+        "input": "arccos",
         "arrays": "stack",
         "m": "fliplr flipud",
         "m k": "tril triu",
@@ -59,6 +62,7 @@ _LEADING = {
     },
     "Tensor": {
         "self dim": "cumsum",
+        "self input2 input3": "ormqr",
         "self other": "approximate_equal float_power",
         "self value": "multiply",
     },
@@ -69,6 +73,10 @@ _BY_NAME = {
     for leading, names in table.items()
     for name in names.split()
 }
+
+
+def operands_of_ufunc(name: str, count: int) -> list[str]:
+    return _BY_NAME.get(("numpy", name), ["x"] if count == 1 else ["x1", "x2"])
 
 
 def renamed(namespace: str, name: str, parameters: tuple[str, ...]) -> dict[str, str]:

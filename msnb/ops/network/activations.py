@@ -216,7 +216,9 @@ def hardshrink(input: TensorLike, lambd: float = 0.5) -> Tensor:
     return WHERE(abs(x) <= lambd, 0, x)
 
 
-@operation("soft_shrink", operator="SoftShrink", settings=("lambd",), functional="softshrink")
+@operation(
+    "soft_shrink", method="soft_shrink", operator="SoftShrink", settings=("lambd",), functional="softshrink"
+)
 def softshrink(input: TensorLike, lambd: float = 0.5) -> Tensor:
     """Each element, moved towards zero by up to `lambd`."""
     if lambd < 0:

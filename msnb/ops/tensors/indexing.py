@@ -245,7 +245,7 @@ def slice_scatter(
 
 
 @operation(method=True, operator=True, settings=("seq_dim", "batch_dim"))
-def reverse_sequence(x: TensorLike, seq_lengths: TensorLike, seq_dim: int, batch_dim: int = 0) -> Tensor:
+def reverse_sequence(x: TensorLike, seq_lengths: TensorLike, seq_dim: int = 0, batch_dim: int = 0) -> Tensor:
     """Each sequence of a batch, with its first so many elements in reverse order."""
     rows = moveaxis(x, (batch_dim, seq_dim), (0, 1))
     require_same_shape("`seq_lengths`", known_shape(seq_lengths), known_shape(rows)[:1])

@@ -96,7 +96,7 @@ def baddbmm(
     input: TensorLike, batch1: TensorLike, batch2: TensorLike, beta: Numeric = 1, alpha: Numeric = 1
 ) -> Tensor:
     """`beta * input + alpha * batch1 @ batch2`."""
-    return _blended(input, bmm, batch1, batch2, beta, alpha)
+    return _blended(input, matmul, batch1, batch2, beta, alpha)
 
 
 @operation(method=True, mint=True)
@@ -104,7 +104,7 @@ def addbmm(
     input: TensorLike, batch1: TensorLike, batch2: TensorLike, *, beta: Numeric = 1, alpha: Numeric = 1
 ) -> Tensor:
     """`beta * input`, plus `alpha` times the sum of the products of two batches of matrices."""
-    return _blended(input, lambda a, b: reduce("sum", bmm(a, b), 0), batch1, batch2, beta, alpha)
+    return _blended(input, lambda a, b: reduce("sum", matmul(a, b), 0), batch1, batch2, beta, alpha)
 
 
 @operation()

@@ -35,6 +35,18 @@ def layout_of(x: Tensor) -> Array:
     return np.asarray(blank)
 
 
+@tensor_method("storage_offset")
+def _storage_offset(self: Tensor) -> int:
+    """How many elements of its base come before its first."""
+    if not storage.is_view(self) or not self.size:
+        return 0
+    base = storage.base_of(self)
+    numbers = np.arange(math.prod(map(int, base.shape))).reshape(base.shape)
+    for step in storage.steps_of(self):
+        numbers = step.op.kernel(numbers, *map(int, step.operands), **step.attrs)
+    return int(numbers.flat[0])
+
+
 @tensor_method("is_contiguous")
 def _is_contiguous(self: Tensor) -> bool:
     """Whether the elements lie row by row with no gaps. Only those of a view may not."""
@@ -112,9 +124,9 @@ def _ready(self: Tensor) -> Tensor:
     return self
 
 
-@tensor_method("is_pinned", "is_shared")
+@tensor_method("is_pinned", "is_shared", "is_meta")
 def _is_in_special_memory(self: Tensor) -> bool:
-    """Whether a device or another process can reach its memory. None can."""
+    """Whether its memory is pinned for a device, shared with a process, or only pretended. It never is."""
     return False
 
 
@@ -122,3 +134,8 @@ def _is_in_special_memory(self: Tensor) -> bool:
 def _has_init(self: Tensor) -> bool:
     """Whether an initializer has yet to make its values. In msnb they are made at once."""
     return False
+
+
+@tensor_method("flush_from_cache", "data_sync", "wait_pipeline")
+def _catch_up(self: Tensor, need_wait: bool = True) -> None:
+    """Wait until its values are in the CPU's memory. In msnb they always are."""

@@ -103,6 +103,12 @@ def _half(self: Tensor) -> Tensor:
     return pointwise.cast(self, dtypes.float16)
 
 
+@tensor_method("bfloat16")
+def _bfloat16(self: Tensor) -> Tensor:
+    """The elements as bfloat16."""
+    return pointwise.cast(self, dtypes.bfloat16)
+
+
 @tensor_method("float")
 def _float(self: Tensor) -> Tensor:
     """The elements as float32."""

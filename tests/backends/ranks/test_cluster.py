@@ -18,7 +18,7 @@ from msnb.backends.ranks.launcher import ONLY_THIS_MACHINE, find_launcher
 HERE = Path(__file__).parent
 
 
-@pytest.mark.parametrize("script", ["collectives.py", "training.py"])
+@pytest.mark.parametrize("script", ["collectives.py", "distributed.py", "training.py"])
 def test_a_script_passes_its_own_checks_on_four_ranks(script):
     command = [find_launcher(), "-n", "4", sys.executable, HERE / "scripts" / script]
     environment = (

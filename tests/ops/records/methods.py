@@ -115,3 +115,11 @@ record(
 record("Tensor.shape", case(t), like=np.shape)
 record("Tensor.size", case(t), like=np.size)
 record("Tensor.tolist", case(i).unbatched(), like=np.ndarray.tolist)
+record("Tensor.bfloat16", case(fixed([1.001, 3])).through(lambda f, x: f(x).float()), like=np.round)
+record("Tensor.storage_offset", case(t).through(lambda f, t: (f(t), f(t[1, 1:]))), like=lambda t: (0, 8))
+record("Tensor.flush_from_cache", case(x).through(lambda f, x: x + (f(x) is None)), like=lambda x: x + 1)
+record(
+    "Tensor.convert_bytes_to_tensor",
+    case().through(lambda make: make(b"\1\0\2\0", (2, 1), "int16")),
+    like=lambda: np.array([[1], [2]]),
+)
