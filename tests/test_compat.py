@@ -1,5 +1,6 @@
 import importlib
 import importlib.util
+import logging
 import sys
 
 import numpy as np
@@ -128,12 +129,22 @@ def test_no_grad_never_lets_a_gradient_through_in_silence():
         msnb.grad(double)(msnb.Tensor(1.0))
 
 
-def test_scripts_can_ask_for_a_device_and_log(capsys):
+def test_scripts_can_ask_for_a_device_and_the_version(capsys):
     import mindspore
-    from mindspore import log
 
     assert not mindspore.device_context.gpu.is_available() and mindspore.hal.device_count() == 1
-    assert log.get_level() == mindspore.get_level()
+    assert mindspore.__version__ == mindspore.version.__version__ == "2.10.0"
+    mindspore.run_check()
+    assert f"msnb {msnb.__version__} stands in" in capsys.readouterr().out
+
+
+def test_the_log_shows_warnings_and_hides_less(caplog):
+    from mindspore import log
+
+    logging.getLogger("mindspore").addHandler(caplog.handler)
+    log.info("hidden"), log.warning("%d shown", 1)
+    logging.getLogger("mindspore").removeHandler(caplog.handler)
+    assert set(caplog.messages) == {"1 shown"}
 
 
 def test_accumulated_gradients_make_one_step_with_their_mean(mode):

@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+import msnb
 from msnb import context, mint
 from msnb.compat import log
 from msnb.compiler.options import lazy_inline
@@ -51,6 +52,14 @@ class _NoGrad(contextlib.ContextDecorator):
         pass
 
 
+def _run_check() -> None:
+    """What MindSpore's guide to installing ends with."""
+    x = Tensor([1.0, 2.0])
+    if (product := (x * x).tolist()) != [1, 4]:
+        raise RuntimeError(f"msnb is not installed properly: the squares of 1 and 2 came out as {product}")
+    print(f"msnb {msnb.__version__} stands in for MindSpore, and multiplies correctly on the CPU.")
+
+
 def _handle_loss(loss: Any) -> Any:
     """What a callback shows of a step's results: the first of several, or a tensor's mean."""
     if isinstance(loss, tuple | list):
@@ -90,6 +99,7 @@ INTERNALS: dict[str, dict[str, Any]] = {
     "mindspore": {
         "_no_grad": _NoGrad,
         "get_level": log.get_level,
+        "run_check": _run_check,
         **{name: _refused(name, advice) for names, advice in _REFUSALS.items() for name in names.split()},
     },
     "mindspore._checkparam": {"Validator": validator},

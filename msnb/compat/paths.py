@@ -80,7 +80,8 @@ ALSO_FUNCTIONS = """
 _EXECUTOR = types.SimpleNamespace(compile=msnb.explain)
 
 OTHER_NAMES: dict[str, dict[str, Any]] = {
-    "mindspore": {"ms_function": msnb.jit, "ms_class": composite.jit_class},
+    # Libraries choose between the spellings of 1.x and 2.x by the version, so it is that of the API.
+    "mindspore": {"__version__": "2.10.0", "ms_function": msnb.jit, "ms_class": composite.jit_class},
     "mindspore.common.api": {"_executor": _EXECUTOR, "_cell_graph_executor": _EXECUTOR},
     "mindspore.ops.composite": {
         "add": operator.add,

@@ -316,6 +316,17 @@ class Cell(Holder, OwnsCaches):
         """`hook(cell, state_dict, prefix, local_metadata)` runs afterwards, and may change the dict."""
         return self._add_hook(Hook("state", hook, False))
 
+    def register_load_state_dict_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
+        """The hook runs before anything is loaded. It may change its copy of the dict, and add to the lists:
+
+        `hook(cell, state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs)`
+        """
+        return self._add_hook(Hook("load_pre", hook, False))
+
+    def register_load_state_dict_post_hook(self, hook: Callable[..., Any]) -> HookHandle:
+        """`hook(cell, incompatible_keys)` runs once `load_state_dict` has loaded all that it can."""
+        return self._add_hook(Hook("load", hook, False))
+
     def _add_hook(self, hook: Hook, prepend: bool = False) -> HookHandle:
         if not callable(hook.function):
             raise TypeError(f"a hook must be a function, not {type(hook.function).__name__}")

@@ -270,27 +270,41 @@ class Holder:
         cells = [(path, cell) for path, cell, is_leaving in self._every_path("") if not is_leaving]
         own = {path + name: tensor for path, cell in cells for name, tensor in cell._own_state()}
         extras = {path + _EXTRA_STATE: cell for path, cell in cells if cell._has_extra_state()}
+        state_dict, missing, unexpected, errors = dict(state_dict), list[str](), list[str](), list[str]()
+        for path, cell in cells:
+            for hook in of_kind(cell._hooks, "load_pre"):
+                hook.function(cell, state_dict, path, {}, strict, missing, unexpected, errors)
+        if errors:
+            raise RuntimeError(f"cannot load into {self.cls_name}: {'. '.join(errors)}")
         found = {id(tensor) for name, tensor in own.items() if name in state_dict}
-        missing = [name for name, tensor in own.items() if id(tensor) not in found]
+        missing += [name for name, tensor in own.items() if id(tensor) not in found]
         missing += [name for name in extras if name not in state_dict]
-        unexpected = [name for name in state_dict if name not in own and name not in extras]
+        unexpected += [name for name in state_dict if name not in own and name not in extras]
         if strict and (missing or unexpected):
             raise RuntimeError(
                 f"cannot load into {self.cls_name}: missing {missing}, unexpected {unexpected}"
             )
-        values = {name: Tensor(state_dict[name], own[name].dtype) for name in own if name in state_dict}
-        if own and not values:
-            raise nothing_to_load(own, state_dict)
-        for name, value in values.items():
-            if value.shape != own[name].shape:
-                raise RuntimeError(
-                    f"cannot load shape {value.shape} into `{name}` of shape {own[name].shape}"
-                )
+        values = _fitted(own, state_dict)
         for name in extras.keys() & state_dict.keys():
             extras[name].set_extra_state(state_dict[name])
         for name, value in values.items():
             own[name]._become(value)
-        return IncompatibleKeys(missing, unexpected)
+        result = IncompatibleKeys(missing, unexpected)
+        for _, cell in reversed(cells):
+            for hook in of_kind(cell._hooks, "load"):
+                hook.function(cell, result)
+        return result
+
+
+def _fitted(own: Mapping[str, Tensor], state_dict: Mapping[str, Any]) -> dict[str, Tensor]:
+    """The entries that have a place, each in its dtype."""
+    values = {name: Tensor(state_dict[name], own[name].dtype) for name in own if name in state_dict}
+    if own and not values:
+        raise nothing_to_load(own, state_dict)
+    for name, value in values.items():
+        if value.shape != own[name].shape:
+            raise RuntimeError(f"cannot load shape {value.shape} into `{name}` of shape {own[name].shape}")
+    return values
 
 
 def names_in_mindspore(net: Cell) -> dict[str, str]:

@@ -12,7 +12,7 @@ from msnb.primitives import Tensor
 
 
 class Hook(NamedTuple):
-    kind: str  # "forward_pre", "forward", "backward_pre", "backward", "state_pre" or "state"
+    kind: str  # "forward", "backward", "state" or "load". With "_pre" after it, the hook runs before that
     function: Callable[..., Any]
     with_kwargs: bool
 

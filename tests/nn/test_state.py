@@ -98,3 +98,14 @@ def test_a_hook_can_go_first():
     net.register_forward_hook(lambda cell, inputs, y: y * 2)
     net.register_forward_hook(lambda cell, inputs, y: y + 1, prepend=True)
     assert net(Tensor(1)).item() == 4
+
+
+def test_hooks_can_mend_a_state_dict_and_see_what_was_left():
+    def renamed(cell, state, prefix, *rest):
+        state[f"{prefix}weight"] = state.pop("kernel")
+
+    net, saved, left = nn.SequentialCell(nn.Dense(1, 1)), {"kernel": Tensor([[5.0]])}, []
+    net[0].register_load_state_dict_pre_hook(renamed)
+    net.register_load_state_dict_post_hook(lambda cell, keys: left.extend(keys.missing_keys))
+    net.load_state_dict(saved, strict=False)
+    assert (net[0].weight.item(), left, list(saved)) == (5, ["0.bias"], ["kernel"])
