@@ -184,6 +184,7 @@ class CellTrace(Interpreter):
 
     def run_cell(self) -> Any:
         result = None
+        self.left_out.clear()  # it may be recorded a second time, with Ties
         for base in self._differentiated_bases():
             storage.set_apart(base)  # which makes the graph take its views again
         for index, statement in [*enumerate(self.body)][self.set_up :]:
