@@ -157,3 +157,10 @@ def test_one_hot_takes_a_negative_label_for_padding():
         ms.jit(ops.one_hot)(Tensor([2, -1]), 2)
     with pytest.raises(IndexError, match="label -1 is out of range"):
         ops.cross_entropy(ops.ones((1, 2)), Tensor([-1]), label_smoothing=0.1)
+
+
+def test_pad_takes_a_pair_for_each_axis_as_in_mindspore_1():
+    x, pairs = np.arange(6).reshape(2, 3), ((1, 0), (0, 2))
+    assert ops.pad(Tensor(x), paddings=pairs).tolist() == np.pad(x, pairs).tolist()
+    with pytest.raises(ValueError, match="one for each axis"):
+        ops.pad(Tensor(x), pairs[:1])

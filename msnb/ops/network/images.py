@@ -64,7 +64,7 @@ def _sources(positions: Tensor, size: Size, mode: str) -> Tensor:
     return WHERE(positions < size, positions, period - positions - (mode == "symmetric"))
 
 
-@operation(functional=respelled(input="input_x", pad="padding"))
+@operation(ops=respelled(paddings="padding"), functional=respelled(input="input_x", pad="padding"))
 def pad(
     input_x: TensorLike,
     padding: Sizes | Sequence[Sizes],
@@ -73,8 +73,14 @@ def pad(
 ) -> Tensor:
     """Add elements round the edges, or with a negative width crop them.
 
-    `padding` is (before, after) for the last axis, then for the one before it, and so on.
+    `padding` is (before, after) for the last axis, then for the one before it, and so on. As in MindSpore
+    1.x, where it was `paddings`, it may also be a pair for each axis, from the first on.
     """
+    if isinstance(padding, tuple | list) and padding and isinstance(padding[0], tuple | list):
+        pairs = [as_tuple(pair) for pair in padding]
+        if [*map(len, pairs)] != [2] * as_tensor(input_x).ndim:
+            raise ValueError(f"`padding` in pairs needs one for each axis of the tensor, unlike {padding}")
+        padding = [width for pair in reversed(pairs) for width in pair]
     modes = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
     mode, x, flat = modes[choice("mode", mode, *modes)], as_tensor(input_x), as_tuple(padding)
     if mode != "constant" and value not in (None, 0):
