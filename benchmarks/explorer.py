@@ -2,10 +2,13 @@
 
     python benchmarks/explorer.py
 
-The times are in a real, warm kernel, from sending a cell to having its outputs. The browser is not included.
+The first two times are in a real, warm kernel, from sending a cell to having its outputs. The others are
+for a graph that has been compiled: the kernel's time to make its output, and Chromium's to draw that and
+then to open each box in turn, up to 60 of them.
 """
 
 import json
+import shutil
 import statistics
 import sys
 import time
@@ -13,7 +16,11 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
-from kernels import running_kernel
+from kernels import QUIET_CHROMIUM, running_kernel
+from playwright.sync_api import sync_playwright
+from viz import models
+
+from msnb.viz import MIME_TYPE, hosts
 
 SETUP = """%load_ext msnb
 import msnb as ms
@@ -47,21 +54,48 @@ penalty = 0.1 * w * w
 loss + penalty
 """
 
+OPEN_BOXES = """async () => {
+  const painted = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+  while (!document.querySelector("[data-ready]")) await painted();
+  await painted();
+  const times = [performance.now()];
+  for (let box; times.length <= 60 && (box = document.querySelector("g.node:has(.opener)")); ) {
+    const start = performance.now();
+    box.dispatchEvent(new MouseEvent("click"));
+    await painted();
+    times.push(performance.now() - start);
+  }
+  return times.map((time) => time / 1000);
+}"""
+
 
 def run(client, code):
-    """The seconds that a cell took, and the bytes of its outputs."""
+    """The seconds that a cell took, and the bytes of its outputs, and those."""
     messages = []
     start = time.perf_counter()
     reply = client.execute_interactive(code, output_hook=messages.append)["content"]
     seconds = time.perf_counter() - start
     assert reply["status"] == "ok", reply
     outputs = [message["content"]["data"] for message in messages if "data" in message["content"]]
-    return seconds, len(json.dumps(outputs, indent=1))
+    return seconds, len(json.dumps(outputs, indent=1)), outputs
 
 
 def report(name, runs):
-    seconds, sizes = zip(*runs)
+    seconds, sizes, _ = zip(*runs)
     print(f"{name:<48}{statistics.median(seconds):6.3f} s {max(sizes) / 1000:6.0f} kB")
+
+
+def report_models(client, page):
+    run(client, models.SETUP)
+    print(f"\n{'':<24}{'kernel':>8}{'page':>9}{'slowest box':>13}{'output':>9}")
+    for name, (before, cell) in models.cells("--name c").items():
+        run(client, before)
+        run(client, cell.replace(" --show grad", "").replace("--name c", "--name c --show none"))
+        seconds, size, [output] = run(client, "c")
+        page.goto("about:blank")
+        page.set_content(hosts.page(output[MIME_TYPE]))
+        drawn, *boxes = page.evaluate(OPEN_BOXES)
+        print(f"{name:<24}{seconds:6.2f} s{drawn:7.2f} s{max(boxes):11.2f} s{size / 1000:6.0f} kB")
 
 
 def main():
@@ -74,6 +108,11 @@ def main():
         )
         run(client, "c = ms.explain(long, x)")
         report("a compiled graph of 10,000 nodes, opened folded", [run(client, "c") for _ in range(3)])
+        with sync_playwright() as playwright:
+            browser = playwright.chromium.launch(
+                executable_path=shutil.which("chromium"), args=QUIET_CHROMIUM
+            )
+            report_models(client, browser.new_page(viewport={"width": 1440, "height": 900}))
 
 
 if __name__ == "__main__":

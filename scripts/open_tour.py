@@ -31,7 +31,7 @@ assert "<script" in ms.explain(f, ms.ops.ones(2)).to_html()
 def take_the_tour(page, server):
     page.goto(f"{server.url}/?token={server.token}")
     explorer = page.locator(".msnb-explorer[data-ready]").first
-    expect(explorer.locator("g.node", has_text="mul").first).to_be_attached()  # the stored picture
+    expect(explorer.locator("g.node", has_text="*").first).to_be_attached()  # the stored picture
     assert page.evaluate("jupyterapp.shell.currentWidget.context.path") == "01-tour.ipynb"
 
     kernel = "jupyterapp.shell.currentWidget.sessionContext.session?.kernel"

@@ -150,6 +150,7 @@ def _configure(home):
     files["jupyter_server_config.json"] = {
         "ServerApp": {"allow_root": True, "port_retries": 0},
         "KernelManager": {"transport": "ipc"},
+        "JupyterNotebookApp": {"expose_app_in_browser": True},
         "LabApp": {"expose_app_in_browser": True, "extension_manager": "readonly"},
     }
     for name, values in files.items():

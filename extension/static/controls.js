@@ -80,7 +80,7 @@ export class Controls {
       if (picture.bounds.width > frame.clientWidth) root.style.setProperty("--msnb-spare", `${spare - 16}px`);
       return;
     }
-    root.style.setProperty("--msnb-spare", picture ? `${spare - (picture.isMirror ? 90 : 200)}px` : "30%");
+    root.style.setProperty("--msnb-spare", picture ? `${spare - (picture.isMirror ? 90 : 130)}px` : "30%");
     this.showSource(this.wantsSource ?? (spare >= NARROWEST_SOURCE - 20 || !picture));
   }
 

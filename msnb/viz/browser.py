@@ -16,7 +16,7 @@ from msnb.compiler.compilation import Compilation
 from msnb.compiler.notebook_cell import CellCompilation, tensor_results
 from msnb.core.parameter import array_of
 from msnb.core.saved import memory_of
-from msnb.frontend.paths.templates import Immutable, Mutable, Slot, Template
+from msnb.frontend.paths.templates import Immutable, Mutable, Options, Slot, Template
 from msnb.ir.graph import Graph, Node
 from msnb.ir.printer import to_lines
 from msnb.ir.source import NOWHERE
@@ -287,19 +287,18 @@ class Browser:
 def _written_back(compilation: Compilation) -> dict[int, str]:
     """The results of the graph that only set a variable, such as those that a cell gives to the notebook."""
     program = compilation.program
-    returned = tensor_results(program) if program.writes else []
-    return {
-        index: str(place.name)
-        for place, _, template in program.writes
-        for index in _slots_in(template)
-        if index not in returned
-    }
+    returned = tensor_results(program) if program.writes or program.links else []
+    named = [(str(place.name), template) for place, _, template in program.writes]
+    named += [("a view", template) for link in program.links for template in (link.holds, link.indices)]
+    return {index: name for name, template in named for index in _slots_in(template) if index not in returned}
 
 
 def _slots_in(template: Template | None) -> list[int]:
     """The results that a variable gets, alone or in tuples, lists and dicts."""
     if isinstance(template, Immutable):
         return [index for item in template.items for index in _slots_in(item)]
+    if isinstance(template, Options):
+        return [index for item in (template.index, *template.options) for index in _slots_in(item)]
     if isinstance(template, Mutable):
         return _slots_in(template.contents)
     return [template.index] if isinstance(template, Slot) else []

@@ -12,7 +12,7 @@ import nbformat
 import pytest
 from kernels import QUIET_CHROMIUM, running_lab
 
-PATIENCE = int(os.environ.get("MSNB_PATIENCE", 120)) * 1000  # milliseconds
+PATIENCE = int(os.environ.get("MSNB_PATIENCE", 120)) * 1000  # milliseconds, from seconds
 
 
 @pytest.fixture(scope="session")
@@ -28,16 +28,21 @@ def browser():
         yield playwright.chromium.launch(executable_path=path, args=QUIET_CHROMIUM)
 
 
-@pytest.fixture(scope="session")
-def server(browser, tmp_path_factory):
+@contextlib.contextmanager
+def serving_checkout(home):
     """The address of a JupyterLab with this checkout's extension, and the folder that it serves."""
-    home = tmp_path_factory.mktemp("jupyter")
     (home / "notebooks").mkdir()
     shutil.copytree(Path(__file__).parents[2] / "extension", home / "data/labextensions/msnb")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     command = [sys.executable, "-m", "jupyterlab", "--ip=127.0.0.1"]
     with running_lab(command, home, home / "notebooks", os.environ | {"PATH": path}) as lab:
         yield lab.url, lab.token, home / "notebooks"
+
+
+@pytest.fixture(scope="session")
+def server(browser, tmp_path_factory):
+    with serving_checkout(tmp_path_factory.mktemp("jupyter")) as serving:
+        yield serving
 
 
 @contextlib.contextmanager

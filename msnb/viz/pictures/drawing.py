@@ -6,6 +6,7 @@ no box: they are named in the one that uses them. A value that only passes throu
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -13,7 +14,7 @@ from msnb.backends.nodes import extends_chain
 from msnb.core.record import Trait, kind_of_node
 from msnb.ir.graph import REGION_NAMES, Const, Graph, Node, Region, Value
 from msnb.ir.scope import Called
-from msnb.ir.types import FLAG, STACK, RefType, RowType, is_token
+from msnb.ir.types import BOOL, FLAG, STACK, RefType, RowType, is_token
 from msnb.primitives import OPS, Kind
 from msnb.viz.pictures import labels
 from msnb.viz.pictures.diagram import Box, Edge, Frame, Side
@@ -64,6 +65,17 @@ class Drawer:
         for each in graph.graphs():
             self.inside = (Frame("graph", each.name),) if graph.functions else ()
             self.graph(each, is_main=each is graph)
+        if not style.everything:
+            self.drop_idle_flags()
+
+    def drop_idle_flags(self) -> None:
+        """They matter only to a result that has no box, as when a variable may still share another's data."""
+        tails = {edge.tail for edge in self.edges if not edge.is_hidden}
+        idle = {
+            box for box in self.leaves if box.kind == "variable" and box.type == "bool" and box not in tails
+        }
+        self.leaves = [box for box in self.leaves if box not in idle]
+        self.edges = [edge for edge in self.edges if edge.tail not in idle and edge.head not in idle]
 
     # Where a node is
 
@@ -184,6 +196,7 @@ class Drawer:
                 pill = self.pill("input", param, None, "input")
                 if pill and is_backward:
                     pill.side, pill.undoes = Side.BACKWARD, nodes[0].forward
+        self.edges += [Edge(*pair, "beside") for pair in itertools.pairwise(self.leaves[first:])]
         self.nodes(nodes)
         if graph.body.exit.op == "return":
             self.results(graph, self.style.written_back if is_main else {})
@@ -350,7 +363,8 @@ class Drawer:
         params = node.regions[0].params
         if not self.is_mirror:
             return [self.pill("variable", value, node, "carried") for value in params]
-        shown = tuple(v for v in params if self.shows(v) and (v.name or self.style.everything))
+        is_plain = self.style.everything
+        shown = tuple(v for v in params if self.shows(v) and (is_plain or (v.name and v.type != BOOL)))
         names = labels.listed([*dict.fromkeys(value.name or "·" for value in shown)])
         box = Box("variable", names or "carried", labels.types_of(shown[:2]), node=node, values=shown)
         self.boxes.update(dict.fromkeys(params, self.add(box)))

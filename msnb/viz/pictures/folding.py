@@ -39,7 +39,8 @@ def _is_wanted(box: Box, view: str) -> bool:
     if box.kind in ("repeat", "stretch", "optimizer", "composite"):
         return False
     kinds = {each.kind for each in box.walk()}
-    return "cut" in kinds or (view == "effects" and not kinds.isdisjoint(_CHAINED))
+    effects = ("host",) if box.kind == "cell" else _CHAINED  # every layer reads its Parameters
+    return "cut" in kinds or (view == "effects" and not kinds.isdisjoint(effects))
 
 
 def _main_part(shown: list[Box]) -> list[Box]:

@@ -23,6 +23,7 @@ def find_updates(leaves: Sequence[Box], edges: Sequence[Edge]) -> None:
         *leaves[leaves.index(backward[-1]) :],
         *_reached((b for b in leaves if b.kind == "write"), earlier),
     }
+    late.update(box for box in leaves if box.kind == "exit" and len(box.path) <= 1)
     for box in (_reached(backward, later) & late) - _reached(backward, earlier):
         if box.kind not in ("variable", "decision"):  # they stay at the head of their loop or branch
             box.side = Side.UPDATE

@@ -5,9 +5,10 @@ from __future__ import annotations
 import bisect
 import itertools
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
+from msnb.ir.scope import Iteration
 from msnb.ir.source import Span
 from msnb.viz.pictures import labels
 from msnb.viz.pictures.diagram import Box, Edge, Frame, Side
@@ -16,6 +17,8 @@ from msnb.viz.pictures.drawing import Style
 CALLS = ("cell", "optimizer", "function", "composite")
 OF_A_LINE = ("op", "backward", "state", "write", "decision", "gap", "host", "cut", "call")
 """The leaves that go into the box of their line."""
+
+_ENDS = ("input", "exit", "U", "IO", "depend")
 
 MOST_CHILDREN, STRETCHES = 48, 12
 """A box with more children than the first has them in about as many stretches as the second."""
@@ -34,6 +37,7 @@ def nest(leaves: Sequence[Box], edges: Sequence[Edge], style: Style, is_mirror: 
     for box in reversed([box for box in root.walk() if box.children]):  # the innermost first
         repeats.note(box)
         if box.kind != "fused":
+            box.adopt(_by_pass(box.children, _shared_passes(box)))
             box.adopt(repeats.gathered(box))
     for box in [box for box in root.walk() if box.children and box.kind != "fused"]:
         if style.view == "effects":
@@ -65,11 +69,14 @@ def _by_path(leaves: Sequence[Box], is_mirror: bool) -> Box:
 
 
 def _drop_wrappers(root: Box) -> None:
-    """A function that only calls a model and its loss is no part of the model."""
+    """A function that is the whole program needs no box, and nor does one that calls a model and its loss."""
 
     def is_wrapper(box: Box) -> bool:
+        if box.kind != "function":
+            return False
+        others = (each for each in root.children if not (each.call and box.call and each.call == box.call))
         has_layers = any(each.kind in ("cell", "optimizer") for each in box.walk())
-        return box.kind == "function" and has_layers and len(box.children) <= 6
+        return all(each.kind in _ENDS for each in others) or (has_layers and len(box.children) <= 6)
 
     while wrappers := [box for box in root.children if is_wrapper(box)]:
         if len({box.call.uid for box in wrappers if box.call}) > 1:
@@ -77,8 +84,53 @@ def _drop_wrappers(root: Box) -> None:
         root.adopt([each for box in root.children for each in (box.children if box in wrappers else [box])])
 
 
+def _passes(box: Box) -> tuple[Iteration, ...]:
+    """Of the loops that Python unrolled, the passes that the box starts in."""
+    while box.children:
+        box = box.children[0]
+    return box.node.scope.iterations if box.node else ()
+
+
+def _shared_passes(parent: Box) -> int:
+    """How many of those its children are all in."""
+    columns = zip(*map(_passes, parent.children))
+    return sum(1 for _ in itertools.takewhile(lambda column: len(set(column)) == 1, columns))
+
+
+def _by_pass(children: list[Box], depth: int) -> list[Box]:
+    """An unrolled loop is one box, with one in it for each pass. A loop over layers is left as its layers."""
+
+    def pass_of(box: Box) -> Iteration | None:
+        return next((each for each in _passes(box)[depth : depth + 1] if not each.is_rest), None)
+
+    result: list[Box] = []
+    for loop, run in itertools.groupby(
+        children, lambda box: (each := pass_of(box)) and (each.loop, box.side)
+    ):
+        members = list(run)
+        passes = [(each, list(part)) for each, part in itertools.groupby(members, pass_of) if each]
+        inside = [each for box in members for each in box.walk()] if loop else []
+        if (
+            not loop
+            or len(passes) < 3
+            or len(inside) < REPEATED_NODES
+            or any(e.kind == "cell" for e in inside)
+        ):
+            result += members
+            continue
+        boxes = [Box("pass", _pass_title(each)).adopt(_by_pass(part, depth + 1)) for each, part in passes]
+        header = labels.source_text([loop[0]], True)
+        what = labels.shortened(header, 32) if header.startswith(("for ", "while ")) else "step"
+        result.append(Box("repeat", f"{what} × {len(passes)}").adopt(boxes))
+    return result
+
+
+def _pass_title(iteration: Iteration) -> str:
+    return ", ".join(f"{name} = {value}" for name, value in iteration.variables) or f"pass {iteration.number}"
+
+
 class _Repeats:
-    """Finds runs of equal layers, and the passes of a loop that Python has unrolled."""
+    """Finds runs of equal layers, and of anything else that is done again and again."""
 
     def __init__(self, edges: Sequence[Edge]) -> None:
         self.numbers: dict[Hashable, int] = {}
@@ -102,7 +154,7 @@ class _Repeats:
     def likeness(self, box: Box) -> int:
         """The passes of a loop may differ in settings, such as an index, but come from the same code."""
         if box.children:
-            return self.shapes[box]
+            return self.shapes[box] if box in self.shapes else self.number(box)
         is_plain = box.node and box.kind not in ("input", "variable", "exit")
         return self.number((_operation(box), box.type, box.node.source) if box.node and is_plain else box)
 
@@ -122,13 +174,24 @@ class _Repeats:
             # A run is cut from its end: what comes before a loop often looks like the end of a pass.
             first, end = start + length % period, start + length
             if self.is_worth_a_box(children[first:end], period, parent):
-                result += [*children[start:first], _repeat(children[first:end], period)]
+                result += children[start:first]
+                opening = self.first_pass(result, children[first : first + period])
+                result[len(result) - len(opening) :] = [_repeat(opening, children[first:end], period)]
                 start = end
             else:
                 step = max(length - period, 1) if length >= 2 * period else 1
                 result += children[start : start + step]
                 start += step
         return result
+
+    def first_pass(self, before: list[Box], second: list[Box]) -> list[Box]:
+        """A loop's first pass may have a few more nodes than the rest, which they all share."""
+        wanted = Counter(map(self.likeness, second))
+        for count, box in enumerate(reversed(before[-len(second) * 3 // 2 :]), 1):
+            wanted -= Counter([self.likeness(box)])
+            if not wanted and not any(each.children for each in before[-count:]):
+                return before[-count:]
+        return []
 
     def is_worth_a_box(self, run: list[Box], period: int, parent: Box) -> bool:
         times = len(run) // period
@@ -155,14 +218,12 @@ def _run_length(keys: Sequence[int], start: int, period: int) -> int:
     return end - start
 
 
-def _repeat(run: list[Box], period: int) -> Box:
-    times, calls = len(run) // period, [box for box in run if box.kind in CALLS]
-    classes = [box.call.class_name for box in run[:period] if box.call]
-    if len(calls) < len(run):
-        passes = [run[start : start + period] for start in range(0, len(run), period)]
-        run = [Box("pass", f"pass {index + 1}").adopt(each) for index, each in enumerate(passes)]
-    what = labels.shortened(", ".join(classes), 28) or labels.counted(period, "node")
-    return Box("repeat", f"{what} × {times}").adopt(run)
+def _repeat(opening: list[Box], run: list[Box], period: int) -> Box:
+    passes = [*[opening] * bool(opening), *(run[at : at + period] for at in range(0, len(run), period))]
+    what = labels.shortened(", ".join(box.call.class_name for box in run[:period] if box.call), 28) or "step"
+    if not all(box.kind in CALLS for box in run):
+        run = [Box("pass", f"step {index + 1}").adopt(each) for index, each in enumerate(passes)]
+    return Box("repeat", f"{what} × {len(passes)}").adopt(run)
 
 
 def _by_purity(children: list[Box]) -> list[Box]:
@@ -211,6 +272,11 @@ def _line(members: list[Box], is_whole: bool) -> Box:
     first = members[0]
     nodes = [leaf.node for box in members for leaf in box.leaves() if leaf.node]
     text = labels.source_text([node.source for node in nodes], is_whole)
+    if (keyword := text.partition(" ")[0]) in ("if", "elif", "while"):
+        # A pass may have made a `while` into several decisions. Only the one that it says has its words.
+        deciding = [box.node.op for box in members if box.node and box.kind == "decision"]
+        if ("loop" if keyword == "while" else "if") not in deciding:
+            text = "" if first.kind == "decision" else text.partition(" ")[2]
     if len(members) > 1:
         return Box("line" if is_whole else "expression", text or f"line {nodes[0].source.line}").adopt(
             members

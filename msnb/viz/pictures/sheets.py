@@ -71,7 +71,9 @@ def wirings_of(diagram: Diagram) -> dict[Box, Wiring]:
         for box in diagram.root.walk()
         if box.children
     }
-    for edge in diagram.edges:
+    # Ports are numbered in the order of the leaves that feed them, which is likely their order outside too.
+    order = {box: index for index, box in enumerate(diagram.root.walk())}
+    for edge in sorted(diagram.edges, key=lambda edge: (order[edge.tail], order[edge.head])):
         leaves, enters = parting(edge)
         if not leaves or not enters or not leaves[0].parent:
             continue
@@ -108,8 +110,10 @@ class _Layers:
 
     def __init__(self, shape: Shape) -> None:
         self.shape, self.rows = shape, _rows(shape)
+        ports = [point for point in range(shape.children, shape.points) if self.rows[point] == 0]
         self.passing: dict[tuple[object, ...], int] = {}
         self.beside = [wire[:2] for wire in shape.wires if wire.kind == "beside"]
+        self.beside += itertools.pairwise(ports)
         wires = [wire for wire in shape.wires if wire.kind not in ("below", "beside")]
         long = [wire for wire in wires if abs(self.rows[wire.head] - self.rows[wire.tail]) > 1]
         self.fans = Counter(end for wire in long for end in (("from", wire.tail), ("to", wire.head)))

@@ -139,7 +139,7 @@ class _Summaries:
             box.settings = labels.counted(len(leaves), "node")
 
     def steps(self, leaves: Sequence[Box]) -> list[str]:
-        decisions = [leaf.title for leaf in leaves if leaf.kind == "decision"]
+        decisions = dict.fromkeys(leaf.title for leaf in leaves if leaf.kind == "decision")
         written = formulas(leaves, self.uses, self.names)
         is_whole = written or not any(leaf.kind == "backward" for leaf in leaves)
         return [*decisions, *written] if is_whole else []
