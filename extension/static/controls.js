@@ -131,7 +131,7 @@ export class Controls {
       explorer.viewport.reset();
     };
     const boxes = part ? [...part.around, ...(picture.open.has(part) ? [part] : [])] : picture.boxes.slice(0, 1);
-    const crumb = (box) => button(box.parent ? box.title : explorer.payload.name, "Fold what is open inside it", () => goTo(box));
+    const crumb = (box) => button(box.parent ? box.title : "graph", "Fold what is open inside it", () => goTo(box));
     this.trail.replaceChildren(...boxes.map(crumb));
   }
 }

@@ -34,6 +34,12 @@ export async function mount(parent, payload, host, still = {}) {
   }
 }
 
+// Or an arrow on a slider would go to another cell, and an `x` would cut this one.
+function keepFromNotebook(event) {
+  const isCommand = event.ctrlKey || event.metaKey || event.altKey || (event.shiftKey && event.key === "Enter");
+  if (!isCommand) event.stopPropagation();
+}
+
 class Explorer {
   constructor(payload, host) {
     const { open, ...state } = payload.opening;
@@ -51,7 +57,7 @@ class Explorer {
     this.panel = el("div", { class: "msnb-panel" });
     const side = el("div", { class: "msnb-side" }, this.source.element, this.details);
     const body = el("div", { class: "msnb-body" }, side, el("div", { class: "msnb-view" }, this.controls.trail, this.frame));
-    this.root = el("div", { class: "msnb-explorer", "data-lm-suppress-shortcuts": "true" }, this.controls.bars, body, this.code, this.panel);
+    this.root = el("div", { class: "msnb-explorer", onkeydown: keepFromNotebook }, this.controls.bars, body, this.code, this.panel);
     this.viewport.onResize = () => this.controls.makeRoom();
   }
 

@@ -70,7 +70,9 @@ function spread(parts, paths) {
       if (column.joined.length) column.x = Math.min(most(column, "x"), Math.max(least(column, "x"), mean));
     }
   }
-  const axis = ordered.reduce((best, column) => (column.boxes > best.boxes ? column : best)).x;
+  const spine = ordered.reduce((best, column) => (column.boxes > best.boxes ? column : best));
+  const xs = ordered.filter((column) => column.boxes).map((column) => column.x);
+  const axis = spine.boxes > 2 ? spine.x : (Math.min(...xs) + Math.max(...xs)) / 2;
   for (const part of parts) part.x = Math.round(columns[part.column].x - axis);
 }
 

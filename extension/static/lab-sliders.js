@@ -14,7 +14,6 @@ export function slidersFactory(Panel, Widget, notebooks) {
     renderModel(model) {
       this.model = model;
       this.addClass("msnb-sliders");
-      this.node.dataset.lmSuppressShortcuts = "true"; // or the up and down arrows would go to another cell
       if (this.isAttached) this.draw();
       return Promise.resolve();
     }

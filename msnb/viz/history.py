@@ -51,7 +51,10 @@ class History:
                     self.first[node.uid] = step, node
                     if node.source.line:
                         self.files.setdefault(node.source.file, len(self.files))
-        for span in set_up:
+        scopes = {id(node.scope): node.scope for _, node in self.first.values()}
+        sites = {call.uid: call.site for scope in scopes.values() for call in scope.calls}
+        self.sites = [span for span in sites.values() if span.line]
+        for span in (*self.sites, *set_up):
             self.files.setdefault(span.file, len(self.files))
         self._statements = functools.cache(statements)
 
@@ -101,9 +104,9 @@ class History:
     def sources(self) -> list[dict[str, Any]]:
         """For each file: its name, its cell, and the stretches to show as [first line, text]."""
         used: dict[SourceFile, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
-        for _, node in self.first.values():
-            if node.source.line:
-                used[node.source.file][node.source.function].add(node.source.line)
+        for span in (*(node.source for _, node in self.first.values()), *self.sites):
+            if span.line:
+                used[span.file][span.function].add(span.line)
         return [
             {
                 "name": file.name,

@@ -59,7 +59,7 @@ def watched_page(browser):
 
     def check_error(error):
         stack = error.stack or ""
-        is_jupyters = "/static/lab/" in stack or "/lab/extensions/" in stack
+        is_jupyters = any(part in stack for part in ("/static/lab/", "/static/notebook/", "/lab/extensions/"))
         if "/extensions/msnb/" in stack or not is_jupyters:
             faults.append(stack)
 

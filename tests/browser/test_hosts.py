@@ -4,6 +4,8 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
+from msnb.viz import MIME_TYPE
+
 CELL = "%%graph_mode --grad w\ny = x * w\n(y * y).sum()"
 CELLS = [
     "%load_ext msnb\nfrom msnb import Tensor\nx, w = Tensor([1., 2.]), Tensor(3.)",
@@ -36,14 +38,13 @@ def test_notebook_7_and_the_widget_show_the_explorer_and_reach_the_kernel(page, 
     )
     assert page.evaluate("jupyterapp.name") == "Jupyter Notebook"
     page.evaluate("async () => { await jupyterapp.commands.execute('notebook:run-all-cells') }")
-    for index, widgets in (1, 0), (3, 1):
+    for index, is_native in (1, True), (3, False):
         cell = page.locator(".jp-Cell").nth(index)
         explorer = cell.locator(".msnb-explorer[data-ready]")
         explorer.locator("g.node", has_text="d_w = sum(d_y * x)").click()
         explorer.locator("g.node", has_text="y = mul(x, w)").click()
         expect(explorer.locator(".msnb-value")).to_have_text("[3., 6.]")
-        expect(cell.locator(".jupyter-widgets .msnb-explorer, .jupyter-widgets.msnb-explorer")).to_have_count(
-            widgets
-        )
+        outputs = f"jupyterapp.shell.currentWidget.content.model.cells.get({index}).outputs"
+        assert (MIME_TYPE in page.evaluate(f"Object.keys({outputs}.get(0).data)")) == is_native
         expect(explorer.get_by_role("button", name="New tab")).to_have_count(0)
     page.evaluate("async () => { await jupyterapp.serviceManager.sessions.shutdownAll() }")

@@ -16,7 +16,7 @@ SMALL = [
     'p, k = ms.Parameter(Tensor(2.0), "a_long_name_" * 5), 2.0',
     "%%graph_mode --show effects\nscale = 2 + 3\nb = p * w\nops.assign(p, b)\nops.assign(p, p * scale)\nb",
     "%%graph_mode --interact k=0:4:1\nw * k",
-    "%graph_debug ops.log(ops.sin(w) - 2)",
+    "%graph_debug (lambda t: ops.log(ops.sin(t) - 2))(w)",
 ]
 EFFECTS, SLIDER, DEBUGGER = range(len(CELLS) + 1, len(CELLS) + 4)
 
@@ -86,7 +86,7 @@ def test_a_convolutions_backward_node_is_three_clicks_away_and_no_click_loses_th
         assert_legible(explorer)
     expect(node(explorer, "conv2d_weights")).to_be_in_viewport()
     expect(explorer.locator(".msnb-trail button")).to_have_text(
-        ["cell", "ResNet", "layer1", "layer1.1", "conv2"]
+        ["graph", "ResNet", "layer1", "layer1.1", "conv2"]
     )
     expect(explorer.locator(".msnb-overview")).to_be_visible()
     explorer.locator(".msnb-trail button").first.click()
@@ -206,7 +206,7 @@ def test_with_no_kernel_every_box_opens_every_tab_comes_back_and_old_outputs_sho
         expect(explorer.locator(content)).to_be_visible()
     expect(explorer.get_by_role("status")).to_be_empty()
     search = shown(reloaded, 1).get_by_label("Search the graph")
-    search.fill("d_layer4.1.conv2.weight")
+    search.fill("d_layer4.1.conv2.weight =")
     search.press("Enter")
     expect(reloaded.explorer(1).locator("g.node.msnb-selected")).to_contain_text("conv2d_weights")
     still = reloaded.output(2).get_by_alt_text("The graph")

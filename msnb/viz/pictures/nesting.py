@@ -33,6 +33,8 @@ PERIODS_TRIED = 12
 def nest(leaves: Sequence[Box], edges: Sequence[Edge], style: Style, is_mirror: bool) -> Box:
     root = _by_path(leaves, is_mirror)
     _drop_wrappers(root)
+    for box in root.walk():
+        _drop_methods(box)
     repeats = _Repeats(edges)
     for box in reversed([box for box in root.walk() if box.children]):  # the innermost first
         repeats.note(box)
@@ -82,6 +84,22 @@ def _drop_wrappers(root: Box) -> None:
         if len({box.call.uid for box in wrappers if box.call}) > 1:
             return
         root.adopt([each for box in root.children for each in (box.children if box in wrappers else [box])])
+
+
+def _drop_methods(box: Box) -> None:
+    """A model that runs its layers through methods, such as `forward_features`, is still its layers."""
+    calls = Counter(child.title for child in box.children if child.kind == "function")
+    methods = {
+        child
+        for child in (box.children if box.kind == "cell" else ())
+        if child.kind == "function" and calls[child.title] == 1
+        if any(each.kind == "cell" for each in child.walk())
+    }
+    if methods:
+        box.adopt(
+            [each for child in box.children for each in (child.children if child in methods else [child])]
+        )
+        _drop_methods(box)
 
 
 def _passes(box: Box) -> tuple[Iteration, ...]:

@@ -29,7 +29,7 @@ _FAMILIES = {
 
 def family_of(box: Box) -> str:
     name = box.call.class_name.lower() if box.call and box.kind != "function" else ""
-    is_a_layer = not any(child.kind == "cell" for child in box.children) or "attention" in name
+    is_a_layer = not any(each.kind == "cell" for each in box.walk() if each is not box) or "attention" in name
     return next((each for each, words in _FAMILIES.items() if is_a_layer and re.search(words, name)), "")
 
 
