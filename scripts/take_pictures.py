@@ -1,4 +1,4 @@
-"""Takes the pictures in docs/images, in real JupyterLab at 1440 x 900 with the file browser open.
+"""Takes the explorer's pictures in docs/images, in real JupyterLab at 1440 x 900 with the file browser open.
 
 python scripts/take_pictures.py           # the pictures in the docs
 python scripts/take_pictures.py FOLDER    # also each program of tests/viz/models.py, in both themes
@@ -26,15 +26,6 @@ OTHERS = {
         "matmul, u, v = ops.MatMul().shard(((1, 4), (4, 1))), ops.ones((16, 32)), ops.ones((32, 8))",
         "%%graph_mode --devices 4 --show shard\nops.ReLU().shard(((1, 1),))(matmul(u, v))",
     ),
-    "debugger": (
-        """field = Tensor(np.sin(np.arange(400, dtype=np.float32) / 9).reshape(20, 20))
-def sink(x, field):
-    while x > -2:
-        field = field * ops.sqrt(field + x)
-        x = x - 1
-    return field.sum()""",
-        "%graph_debug sink(Tensor(3.5), field)",
-    ),
 }
 PROGRAMS = models.cells() | OTHERS
 
@@ -61,7 +52,6 @@ PICTURES = {  # the program, and what is done before the picture is taken
     "explorer-gradient": ("loop, gradient", opening()),
     "explorer-effects": ("effects", pressing("Without the monad")),
     "explorer-sharding": ("sharding", by_batch),
-    "debugger": ("debugger", opening()),
 }
 
 
@@ -78,8 +68,6 @@ def take_all(page, notebook, folder):
             shown(name)
             page.screenshot(path=Path(folder, f"{name}, {theme}.png"))
     for file, (name, act) in PICTURES.items():
-        if name == "debugger":  # its panel is under the picture
-            page.set_viewport_size({"width": 1440, "height": 1300})
         act(shown(name))
         page.mouse.move(0, 0)
         shown(name).screenshot(path=ROOT / "docs" / "images" / f"{file}.png")

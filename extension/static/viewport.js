@@ -1,7 +1,7 @@
 // Which part of a picture shows: panning, zooming, and the overview. A picture is shrunk only when the reader asks.
 import { shape } from "./dom.js";
 
-const OVERVIEW = { width: 84, height: 130 };
+const OVERVIEW = { width: 56, height: 130 };
 const ROOM = 8; // around a box that is brought into view
 
 export class Viewport {
@@ -96,7 +96,9 @@ export class Viewport {
   bringIntoView(cell) {
     const { scale, frame } = this;
     const shift = (start, size, room) => Math.max(Math.min(0, room - ROOM - start - size), ROOM - start);
-    const [left, width] = [this.x + cell.x * scale, cell.width * scale];
+    const { bounds } = this.picture;
+    const across = bounds.width * scale <= frame.clientWidth - 2 * ROOM ? bounds : cell;
+    const [left, width] = [this.x + across.x * scale, across.width * scale];
     const dx = width <= frame.clientWidth - 2 * ROOM ? shift(left, width, frame.clientWidth) : shift(this.x + cell.axis * scale - 100, 200, frame.clientWidth);
     const dy = shift(this.y + cell.y * scale, cell.height * scale, frame.clientHeight);
     if (!frame.clientWidth) return;

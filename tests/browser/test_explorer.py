@@ -68,7 +68,7 @@ def test_source_and_graph_are_linked_both_ways(nb):
 
 def test_a_backward_node_lights_its_forward_node_and_shows_the_rule(nb):
     explorer = nb.explorer(1)
-    node(explorer, "d_w = sum(d_y * y)").click()
+    node(explorer, "sum(d_y * y)").click()
     node(explorer, "mul(d_y, y)").click()
     expect(explorer.locator("g.msnb-linked")).to_contain_text("y = mul(y, w)")
     expect(explorer.locator(".msnb-rule")).to_contain_text("The rule for mul, line 4")

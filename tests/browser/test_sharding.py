@@ -81,7 +81,7 @@ def test_a_long_list_of_strategies_is_fetched_when_it_is_needed(nb):
 
 def test_a_fused_group_shows_its_code(nb):
     explorer = nb.explorer(3)
-    expect(explorer.locator("g.cluster")).to_have_count(0)
+    expect(explorer.locator("g.cluster", has_text="fused")).to_have_count(0)
     explorer.get_by_role("button", name="fuse", exact=True).click()
     expect(explorer.locator("g.cluster")).to_contain_text("fused")
     explorer.locator("g.node", has_text="tanh").click()

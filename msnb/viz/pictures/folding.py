@@ -34,7 +34,7 @@ def first_open(diagram: Diagram, view: str) -> set[Box]:
 
 
 def _is_wanted(box: Box, view: str) -> bool:
-    if box.kind in STRUCTURES or box.mark:
+    if box.kind in STRUCTURES or box.mark or (box.kind == "function" and len(box.leaves()) == 1):
         return True
     if box.kind in ("repeat", "stretch", "optimizer", "composite"):
         return False

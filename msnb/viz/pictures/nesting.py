@@ -121,10 +121,11 @@ def _by_pass(children: list[Box], depth: int) -> list[Box]:
     def pass_of(box: Box) -> Iteration | None:
         return next((each for each in _passes(box)[depth : depth + 1] if not each.is_rest), None)
 
+    def loop_of(box: Box) -> tuple[Span, Side] | None:
+        return (each.loop, box.side) if (each := pass_of(box)) else None
+
     result: list[Box] = []
-    for loop, run in itertools.groupby(
-        children, lambda box: (each := pass_of(box)) and (each.loop, box.side)
-    ):
+    for loop, run in itertools.groupby(children, loop_of):
         members = list(run)
         passes = [(each, list(part)) for each, part in itertools.groupby(members, pass_of) if each]
         inside = [each for box in members for each in box.walk()] if loop else []

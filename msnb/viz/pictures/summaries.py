@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
 from msnb.ir.graph import Value
@@ -51,7 +51,6 @@ class _Summaries:
                 self.outputs[box, edge.tail.side] = edge.tail
         self.uses = Counter(value for box in leaves if box.node and box.kind != "gap" for value in _used(box))
         self.names = {load.outputs[0]: labels.parameter_name(load) for box in leaves for load in box.reads}
-        self.gradient_names = {f"d_{load.inputs[0].name}" for box in leaves for load in box.reads}
         spans = {box.node.source: box for box in leaves if box.node and box.kind == "op"}  # the last of each
         for span, box in spans.items():
             if len(box.values) == 1 and not box.values[0].name and span.line:
@@ -61,10 +60,9 @@ class _Summaries:
         for popped, pushed in diagram.recalled.items():
             if name := pushed.name or self.names.get(pushed):
                 self.names[popped] = name
-        self.takers: dict[Box, set[Box]] = defaultdict(set)  # one for each gradient that a leaf gives
-        for edge in filter(_leaves_with_a_gradient, diagram.edges):
-            steps = (box for box in edge.head.lineage() if box.kind == "composite")
-            self.takers[edge.tail].add(next(steps, edge.tail))
+        self.returned = {edge.tail for edge in diagram.edges if _returns_a_gradient(edge)}
+        updates = (box for box in leaves if box.side is Side.UPDATE and box.kind == "write")
+        self.updated = {ref for box in updates for ref in _parameters(box)}
         for box in leaves:
             self.names |= {value: "·" for value in box.saved if not value.name and value not in self.names}
 
@@ -144,6 +142,15 @@ class _Summaries:
         is_whole = written or not any(leaf.kind == "backward" for leaf in leaves)
         return [*decisions, *written] if is_whole else []
 
+    def gradients_of(self, box: Box, leaves: Sequence[Box], names: Sequence[str]) -> str:
+        """Of its Parameters. Two may share one gradient, so those that are updated are the surest count."""
+        refs = dict.fromkeys(ref for leaf in box.leaves() for ref in _parameters(leaf))
+        found = [ref.name or "" for ref in refs if ref in self.updated or f"d_{ref.name}" in names]
+        count = min(len(refs), max(len(found), len(self.returned.intersection(leaves))))
+        if len(found) == count <= 2:
+            return ", ".join(f"d_{name.rpartition('.')[2]}" for name in found)
+        return labels.counted(count, "gradient")
+
     def twin(self, box: Box, leaves: Sequence[Box]) -> Box:
         """The one box that stands beside a folded one, for all its backward leaves."""
         twin = Box("twin", "backward", side=Side.BACKWARD, row=box, mark=box.mark)
@@ -161,22 +168,14 @@ class _Summaries:
         )
         output = self.outputs.get((box, Side.BACKWARD))
         twin.type = labels.short_type(output.values[0].type) if output and output.values else ""
-        gradients = [name[2:].rpartition(".")[2] for name in reversed(names) if name in self.gradient_names]
-        count = max(len(gradients), len({each for leaf in leaves for each in self.takers[leaf]}))
-        is_listed = len(gradients) == count <= 2
-        twin.tag = (
-            ", ".join(f"d_{each}" for each in gradients) if is_listed else labels.counted(count, "gradient")
-        )
-        twin.tag = twin.tag if box.tag else ""
+        twin.tag = self.gradients_of(box, leaves, names)
         twin.settings = "" if twin.type or twin.tag else labels.counted(len(leaves), "node")
         return twin
 
 
-def _leaves_with_a_gradient(edge: Edge) -> bool:
-    """For an optimizer, or as a result that is no input's gradient."""
-    return edge.kind == "update" or (
-        edge.kind == "gradient" and edge.head.kind == "exit" and not edge.head.row
-    )
+def _returns_a_gradient(edge: Edge) -> bool:
+    """One that is no input's, and so has no row to go to."""
+    return edge.kind == "gradient" and edge.head.kind == "exit" and not edge.head.row
 
 
 def _used(leaf: Box) -> Sequence[Value]:

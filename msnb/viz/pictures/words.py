@@ -25,7 +25,7 @@ def words_of(box: Box, width: int, note: str = "") -> list[Line]:
     if box.code:
         lines = [line for each in box.code for line in _code(each, width)]
         if is_leaf:
-            details = [] if box.kind == "decision" else [box.title, box.type]
+            details = [] if box.kind == "decision" else [box.title, *details]
     elif is_leaf and box.kind not in _NAMED:
         lines = _code(sign + box.title, width)
     else:
