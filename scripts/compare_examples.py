@@ -35,7 +35,7 @@ CANNOT_RUN = re.compile(
     r"multiprocessing|rmtree|os\.remove|socket"
 )
 ASSUMED = """import numpy as np, mindspore, mindspore as ms
-from mindspore import Parameter, ParameterTuple, Tensor, dtype as mstype, mint, nn, ops"""
+from mindspore import Parameter, ParameterTuple, Tensor, dtype as mstype, mint, nn, ops, ops as P"""
 """What many examples use and do not import."""
 TOKEN = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|[A-Za-z_]\w*")
 

@@ -19,11 +19,13 @@ from msnb.core.tensor import (
     as_tensor,
 )
 from msnb.ir import dtypes
-from msnb.ops.arguments import choice, require_device, require_rank, spread
+from msnb.ops.arguments import choice, require_device, require_rank, spread, writable
 from msnb.ops.declaring import (
+    Gives,
     mint_function,
     operation,
 )
+from msnb.ops.network.images import pad_axes
 from msnb.ops.random import Seed
 from msnb.ops.tensors.reductions import in_total_dtype, reduce
 from msnb.primitives import Tensor
@@ -334,3 +336,24 @@ def multinomial(
 ) -> Tensor:
     """Draw positions along the last axis, in proportion to the weights there."""
     return Tensor(ops.multinomial(input, num_samples, replacement, generator), dtypes.int64)
+
+
+@mint_function()
+def vdot(input: TensorLike, other: TensorLike) -> Tensor:
+    """The sum of the products of the elements of two vectors."""
+    return dot(input, other)
+
+
+@operation(ops=False, mint=True, gives=Gives.OPERAND)
+def addr_(input: Tensor, vec1: TensorLike, vec2: TensorLike, beta: Numeric = 1, alpha: Numeric = 1) -> Tensor:
+    """Write `beta * input + alpha * outer(vec1, vec2)` into `input`, and give that."""
+    total = ops.addr(writable(input), vec1, vec2, beta, alpha)
+    return input.zero_().add_(total)
+
+
+@mint_function()
+def conv_tbc(input: TensorLike, weight: TensorLike, bias: TensorLike, pad: int = 0) -> Tensor:
+    """A convolution of [time, batch, channels], with a kernel of [width, channels in, channels out]."""
+    x, kernel = require_rank("conv_tbc", input, 3), require_rank("the weight of conv_tbc", weight, 3)
+    padded = pad_axes(x.permute(1, 2, 0), [(pad, pad)])
+    return ops.conv1d(padded, kernel.permute(2, 1, 0), bias).permute(2, 0, 1)

@@ -6,7 +6,8 @@ from typing import Any
 
 from msnb.compiler.transforms import jacobians, taylor
 from msnb.compiler.transforms.grad import GradOperation, grad, value_and_grad
-from msnb.ops.declaring import missing_name, names_in, publish
+from msnb.ops.declaring import missing_name, publish
+from msnb.ops.declaring.names import SPELLINGS
 from msnb.ops.primitive import Primitive, PrimitiveWithCheck, PrimitiveWithInfer, prim_attr_register
 
 for _module in pkgutil.walk_packages(__path__, "msnb.ops."):
@@ -19,9 +20,16 @@ publish(
 )
 publish("ops", prim_attr_register=prim_attr_register)
 
-globals().update(names_in("ops"))
-__all__ = [*names_in("ops")]
+__all__ = sorted(SPELLINGS["ops"])
+# What the declarations have not made yet, as most operator classes, is made when it is first used.
+globals().update({name: each.value for name, each in SPELLINGS["ops"].items() if "value" in vars(each)})
 
 
 def __getattr__(name: str) -> Any:
-    raise missing_name(__name__, name, __all__)
+    if name not in SPELLINGS["ops"]:
+        raise missing_name(__name__, name, __all__)
+    return globals().setdefault(name, SPELLINGS["ops"][name].value)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,4 +1,4 @@
-"""Moving the blocks of an image to its batch or its channels, and back."""
+"""Moving the blocks of an image to its batch, its channels or columns, and back."""
 
 # mypy: no-warn-return-any
 from __future__ import annotations
@@ -13,6 +13,7 @@ from msnb.core.tensor import (
     TensorLike,
 )
 from msnb.ops.arguments import (
+    as_tuple,
     known_shape,
     require_rank,
     whole_numbers,
@@ -21,6 +22,7 @@ from msnb.ops.declaring import (
     operation,
     operator_class,
 )
+from msnb.ops.network.convolutions import fold, unfold
 from msnb.ops.network.images import pad_axes
 from msnb.primitives import Tensor
 from msnb.primitives.shapes import RESHAPE
@@ -106,3 +108,43 @@ def DepthToSpace(x: TensorLike, *, block_size: int) -> Tensor:
     return batch_to_space_nd(
         RESHAPE(moved, places * count, channels // places, *sides), block_size, [(0, 0)] * 2
     )
+
+
+@operator_class()
+def Im2Col(
+    x: TensorLike, *, ksizes: Sizes, strides: Sizes = 1, dilations: Sizes = 1, pads: Sizes = 0
+) -> Tensor:
+    """`unfold`, with the channels on an axis of their own: [batch, channels, kh * kw, windows]."""
+    images = require_rank("Im2Col", x, 4)
+    columns = unfold(images, ksizes, dilations, pads, strides)
+    return RESHAPE(
+        columns, *images.shape[:2], math.prod(whole_numbers("ksizes", ksizes, 2)), columns.shape[-1]
+    )
+
+
+@operation(method=True)
+def col2im(
+    input_x: TensorLike,
+    output_size: Sizes,
+    kernel_size: Sizes,
+    dilation: Sizes,
+    padding_value: Sizes,
+    stride: Sizes,
+) -> Tensor:
+    """`fold`, of columns as `Im2Col` gives them. `padding_value` is the width of the padding."""
+    columns = require_rank("col2im", input_x, 4).flatten(1, 2)
+    return fold(columns, [*map(int, as_tuple(output_size))], kernel_size, dilation, padding_value, stride)
+
+
+@operator_class()
+def Col2Im(
+    x: TensorLike,
+    output_size: Sizes,
+    *,
+    kernel_size: Sizes,
+    dilation: Sizes = 1,
+    padding: Sizes = 0,
+    stride: Sizes = 1,
+) -> Tensor:
+    """`fold`, of columns as `Im2Col` gives them."""
+    return col2im(x, output_size, kernel_size, dilation, padding, stride)

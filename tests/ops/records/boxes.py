@@ -37,3 +37,17 @@ record(
 record("ops.check_valid", case(fixed(anchors), fixed([14, 30, 0.5])))
 chain = fixed([[2, 0, 12, 10, 0.8], [0, 0, 10, 10, 0.9], [4, 0, 14, 10, 0.7], [30, 0, 31, 1, 0.1]])
 record("ops.NMSWithMask", case(chain), case(chain, iou_threshold=0.68))
+
+columns = np.resize(im, (1, 2, 4, 6))
+
+
+def folded(columns, *_, **__):
+    images = np.zeros((1, 2, 3, 4))
+    for place, (row, column) in enumerate(np.ndindex(2, 2)):
+        images[..., row : row + 2, column : column + 3] += columns[:, :, place].reshape(1, 2, 2, 3)
+    return images
+
+
+record("ops.Im2Col", value(im, ksizes=2, strides=2, pads=1))
+record("ops.col2im", case(columns, (3, 4), 2, 1, 0, 1), like=folded)
+record("ops.Col2Im", case(columns, (3, 4), kernel_size=2), like=folded)

@@ -18,6 +18,7 @@ from ops.records.kit import (
     p,
     record,
     seq,
+    state,
     t,
     ties,
     v,
@@ -85,3 +86,11 @@ record(
 )
 record("mint.bincount", case(j))
 record("mint.cdist", case(x, m, 3.0))
+record("mint.vdot", case(v, w))
+record(
+    "mint.addr_",
+    case(state(x), c, v, 2, 3),
+    like=lambda x, a, b, *_: 2 * x + 3 * np.outer(a, b),
+    shares="operand",
+)
+record("mint.conv_tbc", case(np.ascontiguousarray(seq.transpose(2, 0, 1)), np.ascontiguousarray(k1.T), c, 1))
