@@ -17,7 +17,7 @@ from msnb.ir.graph import Value
 from msnb.ir.types import NumberType, Type
 
 if TYPE_CHECKING:
-    from msnb.core.storage import View
+    from msnb.core.storage import Doubt, View
 
 
 class Operand:
@@ -26,7 +26,7 @@ class Operand:
     __slots__ = ("_data", "__weakref__")
     _data: Any
     _view: View | None = None  # only a Tensor has these two, which storage.py explains
-    _origin: View | None = None
+    _origin: View | Doubt | None = None
 
     @classmethod
     def _of(cls, data: Any) -> Self:

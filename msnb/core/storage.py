@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -75,6 +76,28 @@ class View:
             route, step = route
             steps.append(step)
         return steps[::-1]
+
+
+@dataclass(slots=True)
+class Doubt:
+    """A compiled call's result may be a part of another tensor, and its graph could not tell."""
+
+    part: weakref.ref[Tensor]
+    wholes: list[weakref.ref[Tensor]]
+    message: str
+
+    def require_apart(self) -> None:
+        """Before a write to one of them. A part would have no element that the whole lacks."""
+        part, *wholes = (unboxed(getattr(each(), "_data", None)) for each in (self.part, *self.wholes))
+        for whole in wholes:
+            if isinstance(part, np.ndarray) and isinstance(whole, np.ndarray) and np.isin(part, whole).all():
+                raise ValueError(self.message)
+
+
+def doubt(part: Tensor, wholes: Sequence[Tensor], message: str) -> None:
+    shared = Doubt(weakref.ref(part), [*map(weakref.ref, wholes)], message)
+    for each in part, *wholes:
+        each._origin = each._origin if isinstance(each._origin, View) else shared
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,12 +184,13 @@ def base_of(tensor: Tensor) -> Tensor:
 
 def picked_from(thing: object) -> Tensor | None:
     """For one element of a tensor: the base that a write through it reaches."""
-    return None if not isinstance(thing, Operand) or thing._origin is None else thing._origin.base
+    return thing._origin.base if isinstance(thing, Operand) and isinstance(thing._origin, View) else None
 
 
 def element_as_view(element: Tensor) -> Tensor:
     """A view that leads to where an element came from. It is for finding the way, and not for reading."""
     made = element._of(element._data)
+    assert isinstance(element._origin, View)
     made._view = element._origin
     return made
 

@@ -314,7 +314,10 @@ class Tensor(WithMethods):
         """Write this tensor, and so its base and all the views of that."""
         if self._view is not None:
             return storage.write_through(self._view, value)
-        if self._origin is not None:
+        if isinstance(self._origin, storage.Doubt):
+            self._origin.require_apart()
+            self._origin = None
+        elif self._origin is not None:
             value = storage.computed(value)
             recording.before_change(self)
             storage.write_through(self._origin, value)

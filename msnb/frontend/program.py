@@ -45,6 +45,7 @@ class Program:
     result: Template
     writes: list[tuple[Place, int | None, Template]]  # changes to objects outside, or to the nth argument
     links: list[Link]  # the results that are views
+    untracked: list[chosen_results.Untracked]
     called_at: Span = NOWHERE  # the first call's line, which nodes have if no line of the user's made them
 
     def needs_aliases(self, arguments: Sequence[Any]) -> bool:
@@ -76,7 +77,7 @@ class Program:
 
     def finish(self, data: Sequence[Any], arguments: Sequence[Any] = ()) -> Any:
         """The Python result for the graph's results. The changes that the code makes outside happen now."""
-        if type(self.result) is Slot and not self.writes and not self.links:
+        if type(self.result) is Slot and not (self.writes or self.links or self.untracked):
             return dispatch.wrap_data(data[self.result.index], self.graph.result_types[self.result.index])
         parts = Parts([*map(dispatch.wrap_data, data, self.graph.result_types)], arguments)
         for link in self.links:
@@ -94,6 +95,8 @@ class Program:
                 owner._become(value)
         for link in self.links:
             link.attach(parts)
+        for each in self.untracked:
+            each.attach(parts)
         return result
 
 
@@ -156,12 +159,15 @@ def _record_once(trace: Trace, name: str, inputs: Iterable[Value], action: Calla
         for generator in trace.generators:
             generator.require_finished()
         writes = list(_outside_writes(trace, join))
+        untracked = list(chosen_results.untracked_choices(join))
     body.params = (*inputs, *trace.refs.values())
     _check_nothing_escaped(body)
     graph = with_functions(Graph(name, body, _types(join)), trace.graphs)
     trace.mixtures.tidy(graph.graphs())
     guards, stages = trace.watcher.guards, trace.side_stages
-    return Program(graph, list(trace.refs), guards, stages, join.value, writes, join.links, called_at)
+    return Program(
+        graph, list(trace.refs), guards, stages, join.value, writes, join.links, untracked, called_at
+    )
 
 
 def _raising_when_run(trace: Trace, action: Callable[[], Any]) -> Any:

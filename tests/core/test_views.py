@@ -634,3 +634,20 @@ def test_a_result_is_its_argument_on_the_runs_where_python_says_so(start):
         return x.tolist(), y.tolist()
 
     assert written_after(ms.jit(grown)) == written_after(grown)
+
+
+@pytest.mark.parametrize("written", [0, 1])
+def test_a_write_is_refused_if_no_flag_can_tell_what_it_should_reach(written):
+    @ms.jit
+    def tail(x, n):
+        while n > 0:
+            x, n = x[1:], n - 1
+        return x
+
+    x = ops.arange(8)
+    pair = x, tail(x, Tensor(6))
+    with pytest.raises(ValueError, match="may share its storage"):
+        pair[written].add_(1)
+    assert [each.tolist() for each in pair] == [[*range(8)], [6, 7]]
+    del pair
+    assert x.add_(1).tolist() == [*range(1, 9)]

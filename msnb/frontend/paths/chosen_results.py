@@ -6,12 +6,14 @@ Such a program is compiled with Ties. Their flags are further results, which say
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from msnb.core import storage
 from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
 from msnb.frontend.paths.join import Join
 from msnb.frontend.paths.links import Link
+from msnb.frontend.paths.templates import Parts, Template
 from msnb.frontend.paths.ties import Tie
 
 
@@ -35,6 +37,37 @@ def has_a_choice(join: Join) -> bool:
         if visible and (may_be_a_view or not all(isinstance(e, Parameter) for e in visible)):
             return True
     return False
+
+
+@dataclass
+class Untracked:
+    """A result that may share the caller's storage, where no flag can tell. A write to either is refused."""
+
+    slot: int
+    bases: list[Template]
+    message: str
+
+    def attach(self, parts: Parts) -> None:
+        bases = [base for each in self.bases if isinstance(base := each.build(parts), Tensor)]
+        if isinstance(result := parts.slots[self.slot], Tensor) and not storage.is_view(result):
+            storage.doubt(result, [*map(storage.base_of, bases)], self.message)
+
+
+def untracked_choices(join: Join) -> Iterator[Untracked]:
+    for slot, [result] in join.merged_tensors().items():
+        if not isinstance(result, Tensor):
+            continue
+        base = storage.base_of(result)
+        tied = join.heap.tied_to(base)
+        earlier = [each for one in tied for each in join.heap.sources_of([one])[1:]]
+        visible = [each for each in earlier if not isinstance(each, Parameter) and join.is_callers(each)]
+        if visible and (bases := join.exactly(*([each] for each in visible))):
+            name = join.slots[slot][0].name
+            message = (
+                f"{f'`{name}`' if name else 'a result'} of compiled code may share its storage with one of "
+                "that code's inputs, so it is not known what this write should reach. Write to a `.copy()`"
+            )
+            yield Untracked(slot, bases, message)
 
 
 def link_choices(join: Join) -> None:
