@@ -13,7 +13,7 @@ export class Controls {
     const { payload } = explorer;
     this.explorer = explorer;
     this.tabs = el("div", { class: "msnb-tabs", role: "tablist" });
-    for (const view of Object.keys(TABS)) if (view in payload.views) this.addTab(view, TABS[view]);
+    for (const view of Object.keys(TABS)) if (view in payload.views) this.addTab(view, view === "grad" && payload.tangents ? "Tangents" : TABS[view]);
     const step = ({ name, summary, changed }, stage) =>
       button(name, summary + (changed ? "" : " It changed nothing here."), () => explorer.goToStage(stage), { class: changed ? "msnb-step" : "msnb-step msnb-unchanged" });
     this.timeline = el("div", { class: "msnb-timeline", role: "group", "aria-label": "Passes" }, payload.steps.map(step));

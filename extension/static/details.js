@@ -4,6 +4,7 @@ import { el, prose } from "./dom.js";
 const HINTS = {
   ir: "Click a box with an arrow to open it, and its title to fold it. Click a node for its details. Hover a line to light its nodes.",
   mirror: "The forward pass goes down, and the backward pass climbs beside it. A dashed rung is what a row saves for its gradient. Open a row, and click a backward node to see its rule.",
+  tangents: "Each tangent is beside its value, and both go down. A dashed rung is a value that the tangent's rule uses at once: nothing is saved.",
   effects: "Click a thick edge to read why it is there. Solid blue is the U chain, dashed orange the IO chain.",
   grad: "Click a backward node to light its forward node and see the rule. No gradient passes a dashed red box.",
   shard: "Each tile is labelled with the devices that hold it. Click one to follow its device. Striped tiles are partial: they still need a sum. A dropdown tries another strategy, and changes nothing in your program.",
@@ -20,7 +21,7 @@ export function nodeDetails(part, sources, value) {
   const [file, line] = part.at?.[0] ?? [];
   const rows = [
     ["why", part.detail && prose(part.detail)],
-    ["class", part.call && part.aside !== "backward" && part.aside],
+    ["class", part.call && !["backward", "tangent"].includes(part.aside) && part.aside],
     [part.opens ? "gives" : "type", part.type && el("code", {}, part.type)],
     ["settings", !part.opens && part.settings && el("code", {}, part.settings)],
     ["uses", part.tag],

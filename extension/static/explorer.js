@@ -349,7 +349,7 @@ class Explorer {
     const place = this.pointAt(part);
     this.host.showLine?.(...place);
     this.showCode(part);
-    if (!part) return this.showDetails(hint(this.showsFusion ? "fuse" : this.picture?.isMirror ? "mirror" : this.state.view));
+    if (!part) return this.showDetails(hint(this.showsFusion ? "fuse" : this.picture?.isMirror ? (this.payload.tangents ? "tangents" : "mirror") : this.state.view));
     this.showDetails(nodeDetails(part, this.payload.sources, this.valueOf(part)));
     this.showRule(part);
     const calls = [...(part.around ?? []), part].flatMap((box) => box.call ?? []);

@@ -1,6 +1,6 @@
 // The gradient as a mirror: the forward pass goes down the left, and the backward pass climbs the right.
 // Each backward box is on the row of its forward one, so what was saved for it is a short rung between them.
-// An edge that skips a row takes a lane on the outside.
+// An edge that skips a row takes a lane on the outside. In forward mode the right has the tangents, which go down.
 import { HEADER, rounded, widthOf } from "./boxes.js";
 
 const RUNG = 68;
@@ -11,7 +11,7 @@ export function composeMirror(scene, boxes, open) {
   const picture = { cells: [], lines: [], headings: [] };
   const [forward, backward] = [[], []];
   const height = lay(boxes[0], open, HEADER, { picture, forward, backward });
-  const columns = [column(forward, -1), column(backward, 1)];
+  const columns = [column(forward, -1, true), column(backward, 1, Boolean(scene.tangents))];
   const cellOf = new Map([...forward, ...backward].map((cell) => [cell.box, cell]));
   for (const edge of shownEdges(scene.edges, boxes, open)) {
     const [tail, head] = edge.ends.map((box) => cellOf.get(box));
@@ -27,7 +27,7 @@ export function composeMirror(scene, boxes, open) {
     Object.assign(cell, { x: left + inset, width: right - left - 2 * inset, titleX: columns[0].outside - 8 });
   }
   const titles = frames.map((cell) => cell.titleX + widthOf(cell.box.heading) + 40);
-  picture.headings = ["forward ↓", "backward ↑"].map((text, index) => ({ text, x: columns[index].middle, y: 13, isBackward: index }));
+  picture.headings = (scene.tangents ? ["value ↓", "tangent ↓"] : ["forward ↓", "backward ↑"]).map((text, index) => ({ text, x: columns[index].middle, y: 13, isBackward: index }));
   return { ...picture, left, right: Math.max(right, ...titles), height };
 }
 
@@ -66,9 +66,9 @@ function lay(parent, open, top, into, depth = 1) {
   return y - STEP;
 }
 
-function column(cells, sign) {
+function column(cells, sign, goesDown) {
   const width = Math.max(130, ...cells.map((cell) => cell.box.size.width));
-  const made = { sign, inside: (sign * RUNG) / 2, middle: (sign * (RUNG + width)) / 2, outside: sign * (RUNG / 2 + width), bundles: new Map() };
+  const made = { sign, goesDown, inside: (sign * RUNG) / 2, middle: (sign * (RUNG + width)) / 2, outside: sign * (RUNG / 2 + width), bundles: new Map() };
   cells.forEach((cell, index) => Object.assign(cell, { x: made.middle - width / 2, width, column: made, index, bundles: [] }));
   return made;
 }
@@ -94,7 +94,7 @@ function addEdge({ tail, head, ...line }, picture) {
     return picture.lines.push({ ...line, kind: "far", d: rounded([from, [x, from[1]], [x, to[1]], to]), arrow: [...to, head.column.sign > 0 ? 0 : 180] });
   }
   const goesDown = upper === tail;
-  if (lower.index === upper.index + 1 && goesDown === column.sign < 0) {
+  if (lower.index === upper.index + 1 && goesDown === column.goesDown) {
     const [top, bottom] = [upper.y + upper.height, lower.y];
     const arrow = goesDown ? [column.middle, bottom, 90] : [column.middle, top, -90];
     return picture.lines.push({ ...line, climbs: false, d: `M${column.middle} ${top}V${bottom}`, arrow });

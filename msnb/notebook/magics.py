@@ -184,7 +184,9 @@ class Magics:
             with _pointing_at(typed, number):
                 raise OptionError("the cell's graph is not sharded", _HOW_TO_SHARD, "shard")
         view = options.show
-        if view == "grad" and not any(step.role is Role.GRADIENT for step in cell.compilation.steps):
+        if view == "grad" and not any(
+            step.role in (Role.GRADIENT, Role.TANGENT) for step in cell.compilation.steps
+        ):
             with _pointing_at(typed, number):
                 raise OptionError(
                     "the cell has no gradient to show: add `--grad`", "As in `--grad x`.", "grad"

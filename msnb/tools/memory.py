@@ -279,6 +279,7 @@ class Accountant(Watcher):
         if node.op == "fused":  # and a group's results are made under their final names
             [group] = node.regions
             renamed += (value for each in group.nodes for value in each.outputs if value in group.exit.inputs)
+        renamed += (value for region in node.regions for value in self._dying.get(region.exit, ()))
         values.update((value, None) for value in renamed)
         super().ran(node, values)
 

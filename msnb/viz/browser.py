@@ -67,7 +67,7 @@ class Browser:
         names = [step.name for step in self.steps]
         if view is None:
             is_plain = stage is None and not (changes or colours or notes or panel)
-            view = "grad" if is_plain and self.has_backward_nodes else "ir"
+            view = "grad" if is_plain and self.has_derivatives else "ir"
         if view not in VIEWS:
             raise ValueError(f"there is no view called {view!r}. Choose from {', '.join(VIEWS)}")
         if stage is not None and stage not in names:
@@ -116,8 +116,8 @@ class Browser:
             self.follow(inputs, compilation.program.parameters)
 
     @property
-    def has_backward_nodes(self) -> bool:
-        return any(node.forward is not None for node in self.steps[-1].graph.nodes())
+    def has_derivatives(self) -> bool:
+        return any(node.forward or node.tangent_of for node in self.steps[-1].graph.nodes())
 
     @property
     def name(self) -> str:
@@ -165,7 +165,7 @@ class Browser:
     def _has_forward_pass(self, graph: Graph) -> bool:
         nodes = graph.nodes()
         present = {uid for node in nodes for uid in (node.uid, *node.origin)}
-        wanted = {node.forward for node in nodes if node.forward is not None} | self.cuts.keys()
+        wanted = {uid for node in nodes if (uid := node.forward or node.tangent_of)} | self.cuts.keys()
         first = self.history.first if wanted - present else {}
         # Reads are merged and exits are inlined away: neither leaves a gap in the picture.
         return all(uid not in first or first[uid][1].op in ("Load", "return") for uid in wanted - present)

@@ -14,6 +14,7 @@ from msnb.viz.browser import Browser, Json
 from msnb.viz.pictures.composing import PICTURES
 from msnb.viz.pictures.diffs import Line
 from msnb.viz.pictures.layout import LayoutError, lay_out
+from msnb.viz.pictures.mirror import has_only_tangents
 from msnb.viz.scenes import scene_key
 
 MIME_TYPE = "application/vnd.msnb.explorer+json"
@@ -41,7 +42,7 @@ def _tabs(browser: Browser) -> list[str]:
     nodes = browser.steps[-1].graph.nodes()
     has = {
         "effects": any(map(extends_chain, nodes)),
-        "grad": browser.has_backward_nodes or bool(browser.cuts),
+        "grad": browser.has_derivatives or bool(browser.cuts),
     }
     return [view for view in browser.views if has.get(view, True) or view == browser.view]
 
@@ -91,6 +92,7 @@ def payload_of(
             for step in browser.steps
         ],
         "views": {view: browser.usual_stage(view) for view in views},
+        "tangents": has_only_tangents(browser.steps[-1].graph),
         "opening": browser.request_for(),
         "sources": sources,
         "lack": browser.lack if browser.inputs is None else None,

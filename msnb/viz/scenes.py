@@ -38,12 +38,14 @@ def picture_scene(diagram: Diagram, opened: Collection[Box], paint: Paint, histo
     ids = {box: index for index, box in enumerate(diagram.boxes())}
     width = NARROW if diagram.is_mirror else WIDE
     boxes = [_box_facts(box, ids, width, paint, history) for box in ids]
+    for box in (box for box in ids if box.row and box.saved):
+        boxes[ids[box]]["saved"] = rung_label(box, not diagram.of_tangents)
     scene: Json = {"boxes": boxes, "open": sorted(ids[box] for box in opened)}
     if len(boxes) <= RULES_SAVED:
         scene["rules"] = _rules((box.node for box in ids if box.node), history)
     if diagram.is_mirror:
         edges = [[ids[e.tail], ids[e.head], e.kind, int(e.goes_back)] for e in diagram.edges]
-        return scene | {"edges": edges}
+        return scene | {"edges": edges, "tangents": diagram.of_tangents}
     wirings, shapes = sheets.wirings_of(diagram), dict[sheets.Shape, int]()
     for box, wiring in wirings.items():
         links = [_link_facts(link, wirings) for link in wiring.links.values() if not link.edge.is_hidden]
@@ -83,8 +85,6 @@ def _box_facts(box: Box, ids: Mapping[Box, int], width: int, paint: Paint, histo
     if box.call:
         facts |= {"call": box.call.uid, "family": family_of(box)} | place_facts(box.call.site, history)
     facts = {name: fact for name, fact in facts.items() if fact}
-    if box.row and box.saved:
-        facts["saved"] = rung_label(box)
     if box.row:
         facts["row"] = ids[box.row]
     elif box.parent:
@@ -106,7 +106,7 @@ def node_facts(node: Node, history: History) -> dict[str, Any]:
         "uid": node.uid,
         "scope": str(node.scope),
         "origin": history.origin(node),
-        "forward": node.forward,
+        "forward": node.forward or node.tangent_of,
     }
 
 

@@ -100,6 +100,7 @@ class Diagram:
     edges: list[Edge]
     is_mirror: bool = False
     recalled: dict[Value, Value] = field(default_factory=dict)  # for what a stack gives back: what was pushed
+    of_tangents: bool = False  # the mirror's "backward" boxes are those of forward mode
 
     def boxes(self) -> list[Box]:
         """The root first, and each backward box after its row."""

@@ -7,7 +7,7 @@ no box: they are named in the one that uses them. A value that only passes throu
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from msnb.backends.nodes import extends_chain
@@ -44,8 +44,11 @@ class _Target:
 
 
 class Drawer:
-    def __init__(self, graph: Graph, style: Style, is_mirror: bool) -> None:
+    def __init__(
+        self, graph: Graph, style: Style, is_mirror: bool, tangents: Set[Value] = frozenset()
+    ) -> None:
         self.style, self.is_mirror = style, is_mirror
+        self.tangents = tangents  # in a mirror of forward mode: the values that go on the right
         self.has_tokens = style.view == "effects"
         self.leaves: list[Box] = []
         self.edges: list[Edge] = []
@@ -112,12 +115,20 @@ class Drawer:
         box.path = self.path_of(node) if node else self.inside
         if node and node.forward is not None:
             box.side, box.undoes = Side.BACKWARD, node.forward
+        elif node and self.tangents and (node.tangent_of or not self.tangents.isdisjoint(self.sources(box))):
+            box.side, box.undoes = Side.BACKWARD, node.tangent_of or node.uid
         elif node and node.scope.outermost(Called.OPTIMIZER):
             box.side = Side.UPDATE
         self.leaves.append(box)
         if self.gate:
             self.edges.append(Edge(self.gate, box, "below"))
         return box
+
+    def sources(self, box: Box) -> list[Value]:
+        """Of a variable or a result."""
+        return [
+            each for value in box.values if box.kind in ("variable", "exit") for each in self.resolve(value)
+        ]
 
     def define(self, box: Box) -> Box:
         self.boxes.update(dict.fromkeys(box.values, box))
@@ -257,6 +268,8 @@ class Drawer:
                 if self.has_tokens:
                     chain = str(node.outputs[0].type)
                     self.wire(node, Box(chain, f"UpdateState {chain}", node=node, values=node.outputs))
+            case "again" if not self.style.everything:
+                self.alias(node.outputs[0], *node.inputs)
             case "Load" if self.is_tag(node):
                 self.loads[node.outputs[0]] = node
             case _ if kind_of_node(node) is Kind.STACK and not self.style.everything:
@@ -306,6 +319,8 @@ class Drawer:
             box.remark = at_line("runs Python", node)
         elif self.has_tokens and state_action(node):
             box.remark = at_line(state_action(node), node)
+        elif node.copy_of:
+            box.remark = labels.AGAIN
         return box
 
     def kind_of(self, node: Node) -> str:
@@ -320,7 +335,8 @@ class Drawer:
             return "write" if action == "writes" else "state"
         if self.has_tokens:
             return "pure"
-        return "stack" if op.kind is Kind.STACK else "op" if node.forward is None else "backward"
+        is_derivative = node.forward is not None or node.tangent_of is not None
+        return "stack" if op.kind is Kind.STACK else "backward" if is_derivative else "op"
 
     # Control flow
 
@@ -330,6 +346,8 @@ class Drawer:
         box = self.add(Box("decision", f"{word} {name}".strip(), node=node))
         if node.forward is not None:
             box.title = "each pass, last first" if node.repeats else "the same branch"
+        if node.copy_of and node.repeats:
+            box.title, box.remark = "each pass of the segment", labels.AGAIN
         self.connect(condition, box)
         return box
 
@@ -363,12 +381,13 @@ class Drawer:
         params = node.regions[0].params
         if not self.is_mirror:
             return [self.pill("variable", value, node, "carried") for value in params]
-        is_plain = self.style.everything
-        shown = tuple(v for v in params if self.shows(v) and (is_plain or (v.name and v.type != BOOL)))
-        names = labels.listed([*dict.fromkeys(value.name or "·" for value in shown)])
-        box = Box("variable", names or "carried", labels.types_of(shown[:2]), node=node, values=shown)
-        self.boxes.update(dict.fromkeys(params, self.add(box)))
-        return [box] * len(params)
+        is_plain, tangents = self.style.everything, [value for value in params if value in self.tangents]
+        for group in filter(None, ([value for value in params if value not in tangents], tangents)):
+            shown = tuple(v for v in group if self.shows(v) and (is_plain or (v.name and v.type != BOOL)))
+            names = labels.listed([*dict.fromkeys(value.name or "·" for value in shown)])
+            box = Box("variable", names or "carried", labels.types_of(shown[:2]), node=node, values=shown)
+            self.boxes.update(dict.fromkeys(group, self.add(box)))
+        return [self.boxes[value] for value in params]
 
     def loop(self, node: Node) -> None:
         test, body = node.regions

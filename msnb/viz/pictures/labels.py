@@ -23,6 +23,8 @@ from msnb.primitives import OPS, Kind
 LONGEST = 56
 SHOWN_ELEMENTS = 4
 
+AGAIN = "computed again"
+
 
 def shortened(text: str, longest: int = LONGEST) -> str:
     return text if len(text) <= longest else text[: longest - 1] + "…"

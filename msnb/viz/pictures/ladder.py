@@ -91,7 +91,10 @@ class Ladder:
         for box, cell in self.cells.items():
             if box.saved and box.row and box.row in self.cells:
                 y = cell.middle[1] + 4
-                words = {"label": graphviz.escape(rung_label(box)), "lp": f"0,{10 - y}"}
+                words = {
+                    "label": graphviz.escape(rung_label(box, not self.diagram.of_tangents)),
+                    "lp": f"0,{10 - y}",
+                }
                 rung = _spline([(-RUNG / 2, y), (RUNG / 2, y)])
                 dot.edge(names[box.row], names[box], pos=rung, **style.EDGES["saved"] | words)
 
@@ -104,8 +107,9 @@ class Ladder:
         if sign != head.sign:
             start, end = tail.bottom - 6, head.bottom - 6
             return [(sign * RUNG / 2, start), (RUNG / 4, start), (RUNG / 4, end), (-sign * RUNG / 2, end)]
-        if head.index == tail.index - sign:
-            return [(x, tail.bottom), (x, head.top)] if sign < 0 else [(x, tail.top), (x, head.bottom)]
+        goes_down = sign < 0 or self.diagram.of_tangents
+        if head.index == tail.index + (1 if goes_down else -1):
+            return [(x, tail.bottom), (x, head.top)] if goes_down else [(x, tail.top), (x, head.bottom)]
         outside, lane = sign * (RUNG / 2 + WIDTH), self.lane_x(sign, self.lane_for(edge))
         return [(outside, start + 5), (lane, start + 5), (lane, end - 5), (outside, end - 5)]
 

@@ -1,11 +1,33 @@
-"""The gradient as a mirror: which pass each leaf is in, and which forward row a backward leaf goes beside."""
+"""The gradient as a mirror: which pass each leaf is in, and which forward row a backward leaf goes beside.
+
+A graph in forward mode alone is drawn in the same way, with its tangents where the backward pass would be.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from msnb.ir.graph import Graph, Value
 from msnb.viz.pictures.diagram import Box, Edge, Side
+
+
+def has_only_tangents(graph: Graph) -> bool:
+    nodes = graph.nodes()
+    return any(node.tangent_of for node in nodes) and not any(node.forward for node in nodes)
+
+
+def tangents_in(graph: Graph) -> set[Value]:
+    """The values that forward mode computes, and the variables that carry them."""
+    nodes, known = graph.nodes(), -1
+    found = {value for node in nodes if node.tangent_of for value in node.outputs}
+    while known != len(found):
+        known = len(found)
+        for node in nodes:
+            for index, value in enumerate(node.outputs if node.regions else ()):
+                if not found.isdisjoint(node.sources(index)):
+                    found.update([value, *(region.params[index] for region in node.regions if node.repeats)])
+    return found
 
 
 def find_updates(leaves: Sequence[Box], edges: Sequence[Edge]) -> None:

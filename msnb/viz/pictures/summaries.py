@@ -43,6 +43,7 @@ def summarize(diagram: Diagram) -> None:
 class _Summaries:
     def __init__(self, diagram: Diagram) -> None:
         leaves = [box for box in diagram.boxes() if not box.children]
+        self.of_tangents = diagram.of_tangents
         self.order = {box: box.node.uid if box.node else 0 for box in leaves}
         self.outputs: dict[tuple[Box, Side], Box] = {}  # the leaf that gives what goes on from a box
         for edge in diagram.edges:
@@ -82,9 +83,8 @@ class _Summaries:
             self.describe_line(box, leaves)
         else:
             self.describe_layer(box, leaves)
-        backward = [
-            each for row in reversed(rows) for each in (row.backward or [row]) if each.side != box.side
-        ]
+        in_order = rows if self.of_tangents else reversed(rows)
+        backward = [each for row in in_order for each in (row.backward or [row]) if each.side != box.side]
         if backward and any(row.backward for row in rows):
             box.backward = [self.twin(box, backward)]
 
@@ -153,7 +153,10 @@ class _Summaries:
 
     def twin(self, box: Box, leaves: Sequence[Box]) -> Box:
         """The one box that stands beside a folded one, for all its backward leaves."""
-        twin = Box("twin", "backward", side=Side.BACKWARD, row=box, mark=box.mark)
+        word = "tangent" if self.of_tangents else "backward"
+        twin = Box("twin", word, side=Side.BACKWARD, row=box, mark=box.mark)
+        if copies := sum(bool(leaf.node and leaf.node.copy_of) for leaf in leaves):
+            twin.remark = f"{labels.counted(copies, 'node')} {labels.AGAIN}"
         twin.saved = [*dict.fromkeys(value for leaf in leaves for value in leaf.saved)]
         names = [*dict.fromkeys(v.name for leaf in leaves for v in leaf.values if v.name)]
         if box.kind in ("line", "test"):
@@ -164,11 +167,11 @@ class _Summaries:
         is_one = box.kind == "expression" and len(box.children) == 1 and box.children[0].node
         twin.title, twin.aside = (
             is_one.op if is_one and box.children[0].kind == "op" else box.title,
-            "backward",
+            word,
         )
         output = self.outputs.get((box, Side.BACKWARD))
         twin.type = labels.short_type(output.values[0].type) if output and output.values else ""
-        twin.tag = self.gradients_of(box, leaves, names)
+        twin.tag = "" if self.of_tangents else self.gradients_of(box, leaves, names)
         twin.settings = "" if twin.type or twin.tag else labels.counted(len(leaves), "node")
         return twin
 
@@ -188,9 +191,9 @@ def _parameters(leaf: Box) -> list[Value]:
     return [node.inputs[0] for node in nodes if isinstance(node.inputs[0].type, RefType)]
 
 
-def rung_label(box: Box) -> str:
+def rung_label(box: Box, is_kept: bool = True) -> str:
     """What the forward pass keeps for a backward box: a few names, or else how much memory that takes."""
-    types = [value.type for value in box.saved if isinstance(value.type, TensorType)]
+    types = [value.type for value in box.saved if is_kept and isinstance(value.type, TensorType)]
     size = sum((type_.size or 0) * type_.dtype.itemsize for type_ in types)
     names = [*dict.fromkeys(value.name for value in box.saved if value.name)]
     is_all = all(value.name for value in box.saved)
