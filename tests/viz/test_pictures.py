@@ -265,3 +265,34 @@ def test_a_folded_box_has_the_deepest_colour_inside_it():
         compilation, stage="parse", colours={first.uid: "#ffeedd", second.uid: "#ff8800"}
     ).to_dot()
     assert "#ff8800" in dot and "#ffeedd" not in dot
+
+
+def beside(diagram):
+    """For each row of the user's lines, the text on its right."""
+    rows = (box for box in diagram.root.walk() if box.kind == "line" and box.backward)
+    return {box.title: (*box.backward[0].code, box.backward[0].remark) for box in rows}
+
+
+def test_each_tangent_is_beside_its_value():
+    def power(x):
+        y = x
+        while y < 20:
+            y = y * x
+        return y
+
+    compilation = ms.explain(lambda x, x_dot: ms.jvp(power, x, x_dot), Tensor(2.0), Tensor(1.0))
+    diagram = draw(compilation.stages["dce"], Style("grad"))
+    assert diagram.of_tangents and beside(diagram) == {"y = y * x": ("y_dot = y_dot * x + x_dot * y", "")}
+    rows = {box.title: [each.title for each in box.backward] for box in diagram.root.leaves()}
+    assert (rows["y"], rows["return y"]) == (["y_dot"], ["return y_dot"])
+    assert "y_dot" in " ".join(words(compilation.stages["dce"].to_svg("grad")))
+
+
+def test_the_mirror_says_what_is_computed_again():
+    def block(x):
+        a = ops.exp(x)
+        return ops.sin(a)
+
+    graph = ms.explain(ms.value_and_grad(lambda x: ms.recompute(block, x)), ops.ones(3)).stages["dce"]
+    rows = beside(draw(graph, Style("grad")))
+    assert (rows["a = ops.exp(x)"][0], rows["a = ops.exp(x)"][-1]) == ("a = exp(x)", "1 node computed again")

@@ -14,6 +14,7 @@ from collections.abc import Iterable
 
 from msnb.ir.builder import Builder, substitute
 from msnb.ir.graph import FALSE, Const, Node, Region, Value, tick
+from msnb.ir.source import NOWHERE
 from msnb.ir.types import BOOL, INT, TensorType
 from msnb.passes.autodiff.replay import inside
 from msnb.passes.branches import Branch
@@ -29,6 +30,7 @@ class Segments(Builder):
     def __init__(self, loop: Node) -> None:
         super().__init__()
         self.stand_in_for(loop)
+        self.source = NOWHERE  # the counting is in no line of the user's
         self.step, label = Value(INT, "step"), tick()
         outputs = (*loop.outputs, Value(INT, "length"), Value(BOOL, "unfinished"))
         with self.inside(Region(tuple(map(Value.fresh, outputs)))) as test:
@@ -41,6 +43,7 @@ class Segments(Builder):
                 self.apply("scalar_add", length, self.step),
                 self.apply("scalar_eq", self.passes, length),
             )
+            longer.name, is_full.name = (value.name for value in outputs[-2:])
             body.exit = self.exit("continue", [*variables, longer, is_full], label)
         inputs = (*loop.inputs, self.step, Const(True))
         self.outer = loop.but(inputs=inputs, outputs=outputs, attrs={"label": label}, regions=(test, body))
@@ -50,6 +53,7 @@ class Segments(Builder):
         old_test, old_body = loop.regions
         with self.inside(Region((*old_test.params, count := Value(INT, "passes")))) as test:
             branch = Branch(self, self.apply("scalar_lt", count, length))
+            branch.condition.name = "has_room"
             condition, *tested = old_test.exit.inputs
             branch.arms[0].nodes += old_test.nodes
             stop = Const(False) if condition.type == BOOL else FALSE
@@ -61,12 +65,15 @@ class Segments(Builder):
                 inputs=(*old_body.exit.inputs, self.apply("scalar_add", count, Const(1)))
             )
         outputs = map(Value.fresh, (*loop.outputs, count))
-        return self.node("loop", [*variables, Const(0)], outputs, loop.attrs, (test, body))
+        return self.node("loop", [*variables, Const(0)], outputs, loop.attrs, (test, body)).but(
+            source=loop.source
+        )
 
     def with_passes_known(self, copy: Node) -> Node:
         """The second run makes as many passes as the first. Rounding could make the test say otherwise."""
         old, body = copy.regions
         self.stand_in_for(copy)
+        self.source = NOWHERE
         with self.inside(Region(old.params, [*old.nodes])) as test:
             more = self.apply("scalar_lt", old.params[len(self.inner.outputs) - 1], self.passes)
         test.exit = old.exit.but(inputs=(more, *old.exit.inputs[1:]))

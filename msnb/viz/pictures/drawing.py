@@ -55,6 +55,7 @@ class Drawer:
         self.boxes: dict[Value, Box] = {}  # where each value comes from
         self.same: dict[Value, list[Value]] = {}  # values that are one of some others, under a new name
         self.loads: dict[Value, Node] = {}  # values that are a Parameter's, and a tag on their users
+        self.fenced: dict[Value, Value] = {}  # what a second computation starts from, and the value that is
         self.pushes: dict[int | None, Node] = {}  # by uid
         self.popped: dict[Value, Value] = {}  # what each was when it was pushed
         self.ends: dict[Value, Box] = {}  # for a loop's result: the loop's last box, which its users go below
@@ -157,6 +158,7 @@ class Drawer:
     def connect(self, value: Value, head: Box | None, label: str = "", goes_back: bool = False) -> None:
         if head is None or not self.shows(value):
             return
+        value = self.fenced.get(value, value)
         for source in self.resolve(value):
             tail = self.boxes.get(source)
             if source in self.loads and self.loads[source] not in head.reads:
@@ -270,6 +272,7 @@ class Drawer:
                     self.wire(node, Box(chain, f"UpdateState {chain}", node=node, values=node.outputs))
             case "again" if not self.style.everything:
                 self.alias(node.outputs[0], *node.inputs)
+                self.fenced[node.outputs[0]] = node.inputs[0]
             case "Load" if self.is_tag(node):
                 self.loads[node.outputs[0]] = node
             case _ if kind_of_node(node) is Kind.STACK and not self.style.everything:
