@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from msnb.core.recording import Recorder
@@ -19,6 +20,9 @@ from msnb.ir.signatures import Effects
 from msnb.ir.types import FLAG, NumberType, TensorType
 from msnb.passes.autodiff.checkpoints import Segments
 from msnb.passes.autodiff.replay import Replay, can_replay
+
+LONGEST_STRETCH = 500
+"""Of nodes that are computed again together. What passes from one stretch to the next is kept."""
 
 
 class Recomputer:
@@ -72,7 +76,7 @@ class Recomputer:
             and (node.uid in self.segments or not node.repeats and self.can_replay(node))
         }
         for depth in reversed(range(max(map(len, blocks.values()), default=0))):
-            block_of = {uid: each[depth] for uid, each in blocks.items() if len(each) > depth}
+            block_of = _in_stretches({uid: each[depth] for uid, each in blocks.items() if len(each) > depth})
             dropped = _dropped(forward, results, block_of, copyable)
             replays = self.replays(forward, dropped, copyable)
             self.insert(replays)
@@ -136,6 +140,18 @@ class Recomputer:
                 }
                 self.recorder.add(Node("again", (value,), (fenced[value],), **stamp))  # type: ignore[arg-type]
         return node if node.regions else _with_values(node, fenced)
+
+
+def _in_stretches(block_of: Mapping[int, Recomputed]) -> dict[int, Recomputed]:
+    """A long block, such as a loop that was unrolled, becomes several. So it has checkpoints too."""
+    members = defaultdict(list)
+    for uid, block in block_of.items():
+        members[block].append(uid)
+    found = dict(block_of)
+    for uids in (uids for uids in members.values() if len(uids) > LONGEST_STRETCH):
+        for index, uid in enumerate(uids):
+            found[uid] = Recomputed(uids[index - index % LONGEST_STRETCH], Keeps.RESULTS)
+    return found
 
 
 def _dropped(

@@ -207,6 +207,22 @@ def test_a_loops_memory_grows_as_the_square_root(level, monkeypatch):
     )
 
 
+def test_a_loop_that_is_unrolled_has_checkpoints_too(monkeypatch):
+    monkeypatch.setattr("msnb.passes.autodiff.recompute.LONGEST_STRETCH", 10)
+
+    def settle(x):
+        for _ in [None] * 100:
+            x = ops.sin(x)
+        return x
+
+    def frugal(x):
+        return ms.recompute(settle, x)
+
+    x = ops.ones(20_000)
+    assert_allclose(gradient_at("O0", frugal)(x), ms.grad(settle)(x), rtol=1e-4)
+    assert peak_of("O0", frugal, x) < 30 * x.nbytes
+
+
 @pytest.mark.parametrize("reads_it", [False, True])
 def test_a_table_that_a_loop_fills_is_not_kept_many_times(mode, reads_it, monkeypatch):
     monkeypatch.setattr("msnb.core.tape.replay.SHORTEST_SEGMENT", 10)
