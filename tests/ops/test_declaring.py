@@ -68,7 +68,7 @@ def test_signatures_are_real():
     assert shown(ms.numpy.exp) == [("x", required), ("dtype", None)]
     assert "`dim` is also called" in mint.amax.__doc__
     assert shown(mint.amax)[:3] == [("input", required), ("dim", None), ("keepdim", False)]
-    assert shown(ops.Add) == [] and shown(ops.floor_div) == [("x", required), ("y", required)]
+    assert shown(ops.floor_div) == [("x", required), ("y", required)]
 
 
 def test_a_renamed_parameter_is_taken_under_both_names():

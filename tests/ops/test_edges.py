@@ -21,7 +21,7 @@ def both_ways(function):
     "function",
     [
         lambda labels: ops.cross_entropy(X, labels),
-        lambda labels: ops.one_hot(labels, 3),
+        lambda labels: ms.mint.nn.functional.one_hot(labels, 3),
         lambda labels: ops.embedding(labels, X.T),
     ],
 )

@@ -205,13 +205,7 @@ def as_operator(spelling: Spelling) -> type[Primitive]:
     members["__call__"] = _member(call, spelling, "__call__", operands, whole.return_annotation)
     if names:
         members["__init__"] = _member(set_up, spelling, "__init__", [*settings.parameters.values()], "None")
-    else:
-        members["__init__"] = _without_settings
     return type(spelling.name, (Primitive,), members)
-
-
-def _without_settings(self: Primitive) -> None:
-    Primitive.__init__(self)
 
 
 def _without_type(parameter: Parameter) -> str:
