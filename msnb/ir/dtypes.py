@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 try:
-    import ml_dtypes  # noqa: F401, since all that it is needed for is to teach NumPy the name
+    import ml_dtypes  # it teaches NumPy the name
 
     _BRAIN_FLOAT = "bfloat16"
 except ModuleNotFoundError:  # it has no build for WebAssembly. There, two bytes that nothing can compute with
@@ -97,6 +97,12 @@ is_bool, is_integer, is_float = _among(BOOLS), _among(INTEGERS), _among(FLOATS)
 is_signed_integer, is_half = _among(SIGNED), _among(HALVES)
 is_supported = _among(ANY)
 """Whether a Tensor can hold such elements."""
+
+
+def finfo(dtype: NumpyDtype) -> np.finfo[Any]:
+    """The limits of a float. NumPy's own function does not know bfloat16."""
+    ask: Callable[[NumpyDtype], np.finfo[Any]] = ml_dtypes.finfo if dtype == bfloat16.dtype else np.finfo
+    return ask(dtype)
 
 
 def from_numpy(dtype: NumpyDtype) -> DType:

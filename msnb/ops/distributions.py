@@ -369,7 +369,7 @@ def _whole_numbers(
 ) -> Tensor:
     """Random whole numbers from `from_` on and below `to`: by default, as far as the dtype holds them all."""
     if to is None and dtypes.is_float(self.dtype):
-        to = 2 ** (np.finfo(self.dtype.dtype).nmant + 1) + 1
+        to = 2 ** (dtypes.finfo(self.dtype.dtype).nmant + 1) + 1
     elif to is None:
         to = 2 if dtypes.is_bool(self.dtype) else min(np.iinfo(self.dtype.dtype).max + 1, 2**63 - 1)
     return randint(from_, to, self.shape, generator, dtype=self.dtype)

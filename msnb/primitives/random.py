@@ -31,7 +31,7 @@ def _random(key: Array, *shape: int, distribution: str, dtype: Any) -> Any:
     if distribution == "bits":
         return generator.integers(np.iinfo(dtype).max, size=shape, dtype=dtype, endpoint=True)
     if dtypes.is_half(np.dtype(dtype)) and distribution == "uniform":  # rounding a wider float could give 1
-        steps = 2 << np.finfo(dtype).nmant
+        steps = 2 << dtypes.finfo(dtype).nmant
         return (generator.integers(steps, size=shape) / steps).astype(dtype)
     draw: Any = generator.random if distribution == "uniform" else generator.standard_normal
     return draw(shape, np.promote_types(dtype, np.float32)).astype(dtype, copy=False)

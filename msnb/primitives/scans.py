@@ -47,10 +47,15 @@ def _carried_back(g: Tensor, factors: Tensor, axis: int) -> Any:
     return flipped(RECURRENCE(shifted(flipped(factors, axis), axis, 0), flipped(g, axis), axis=axis), axis)
 
 
+def _sortable(x: Array) -> Array:
+    """NumPy does not put the NaNs of bfloat16 last."""
+    return x.astype(np.float32) if dtypes.is_half(x.dtype) else x
+
+
 def _argsort(x: Array, axis: int, descending: bool) -> Array:
     """Equal elements keep their order, in either direction. NaN counts as the largest."""
     if not descending:
-        return np.argsort(x, axis, kind="stable").astype(np.int64, copy=False)
+        return np.argsort(_sortable(x), axis, kind="stable").astype(np.int64, copy=False)
     order: Array = x.shape[axis] - 1 - np.flip(_argsort(np.flip(x, axis), axis, False), axis)
     return order
 
@@ -143,7 +148,9 @@ SEARCHSORTED = Op(
     "searchsorted",
     Kind.OTHER,
     _search_type,
-    lambda ordered, values, side: np.searchsorted(ordered, values, side).astype(np.int64),
+    lambda ordered, values, side: np.searchsorted(_sortable(ordered), _sortable(values), side).astype(
+        np.int64
+    ),
     NO_GRADIENT,
     prepare=promotion.common,
     traits=Trait.POSITIONS,

@@ -137,7 +137,7 @@ def cond(x: Any, p: Any = None) -> Tensor:
 @instead_of(np.linalg.lstsq)
 def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Tensor, ...]:
     a, b = _wide_floats(a, b)
-    (m, n), eps = a.shape, float(np.finfo(a.dtype.dtype).eps)
+    (m, n), eps = a.shape, float(dtypes.finfo(a.dtype.dtype).eps)
     require(b.ndim in (1, 2))
     rcond = eps * max(m, n) if rcond is None else eps if rcond < 0 else rcond
     x, s = ops.pinv(a, rtol=rcond) @ b, svd(a, compute_uv=False)
@@ -160,5 +160,5 @@ def polyfit(x: Any, y: Any, deg: int) -> Tensor:
     x, y = (floating(tensor(each))[0] for each in (x, y))
     powers = vander(x, deg + 1)
     lengths = ops.vector_norm(powers, 2, 0)
-    scaled = lstsq(powers / lengths, y, len(x) * float(np.finfo(x.dtype.dtype).eps))[0]
+    scaled = lstsq(powers / lengths, y, len(x) * float(dtypes.finfo(x.dtype.dtype).eps))[0]
     return scaled / (lengths if y.ndim == 1 else lengths[:, None])

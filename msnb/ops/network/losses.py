@@ -6,14 +6,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from msnb.core.promotion import works_in_float32
 from msnb.core.tensor import (
     Numeric,
     TensorLike,
     as_tensor,
 )
+from msnb.ir import dtypes
 from msnb.ops.arguments import as_float, choice, known_shape, require_same_shape
 from msnb.ops.declaring import (
     operation,
@@ -118,7 +117,7 @@ def binary_cross_entropy(
     """The loss of yes-or-no predictions. Despite MindSpore's name for them, `logits` are probabilities."""
     p, y = as_float(logits), Tensor(labels)
     require_same_shape("the labels", known_shape(y), known_shape(p))
-    return _of_probabilities(p, Tensor(y, p.dtype), weight, reduction, float(np.finfo(p.dtype.dtype).max))
+    return _of_probabilities(p, Tensor(y, p.dtype), weight, reduction, float(dtypes.finfo(p.dtype.dtype).max))
 
 
 @operation()

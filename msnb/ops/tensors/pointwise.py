@@ -7,8 +7,6 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from msnb.core import promotion
 from msnb.core.promotion import in_float32
 from msnb.core.tensor import (
@@ -295,7 +293,7 @@ def nan_to_num(
     x = Tensor(input)
     if x.dtype not in dtypes.float_:
         return x
-    largest = float(np.finfo(x.dtype.dtype).max)
+    largest = float(dtypes.finfo(x.dtype.dtype).max)
     result = WHERE(isnan(x), 0 if nan is None else nan, x)
     result = WHERE(isposinf(x), largest if posinf is None else posinf, result)
     return WHERE(isneginf(x), -largest if neginf is None else neginf, result)

@@ -337,7 +337,7 @@ def unsorted_segment_sum(input_x: TensorLike, segment_ids: TensorLike, num_segme
 
 def _by_segment(op: str, x: TensorLike, segment_ids: TensorLike, num_segments: Integer) -> Tensor:
     slices, ids, count = _segments(x, segment_ids, num_segments)
-    limits = (np.finfo if slices.dtype in dtypes.float_ else np.iinfo)(slices.dtype.dtype)
+    limits = (dtypes.finfo if slices.dtype in dtypes.float_ else np.iinfo)(slices.dtype.dtype)
     neutral = np.array({"max": limits.min, "min": limits.max, "prod": 1}[op], slices.dtype.dtype)
     belongs = (IOTA(count)[:, None] == ids)[(..., *[None] * (slices.ndim - 1))]
     return OPS[op](WHERE(belongs, slices, neutral), axes=(1,), keepdims=False)

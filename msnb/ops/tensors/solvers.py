@@ -7,8 +7,6 @@ import math
 import operator
 from typing import Any
 
-import numpy as np
-
 from msnb.core.broadcasting import full
 from msnb.core.promotion import floating
 from msnb.core.tensor import (
@@ -145,7 +143,7 @@ def pinv(
     """
     s, u, v = svd(tril(x) + tril(x, -1).mT if hermitian else x)
     if rtol is None:
-        rtol = 0 if atol else float(np.finfo(s.dtype.dtype).eps) * larger(u.shape[-2], v.shape[-2])
+        rtol = 0 if atol else float(dtypes.finfo(s.dtype.dtype).eps) * larger(u.shape[-2], v.shape[-2])
     counts = s > OPS["maximum"](rtol * s[..., :1], atol or 0)
     return v * WHERE(counts, 1 / WHERE(counts, s, 1), 0)[..., None, :] @ matrix_transpose(u)
 
