@@ -4,7 +4,7 @@
 
 The first two times are in a real, warm kernel, from sending a cell to having its outputs. The others are
 for a graph that has been compiled: the kernel's time to make its output, and Chromium's to draw that and
-then to open each box in turn, up to 60 of them.
+then to open each box in turn, up to 20 of them.
 """
 
 import json
@@ -59,7 +59,7 @@ OPEN_BOXES = """async () => {
   while (!document.querySelector("[data-ready]")) await painted();
   await painted();
   const times = [performance.now()];
-  for (let box; times.length <= 60 && (box = document.querySelector("g.node:has(.opener)")); ) {
+  for (let box; times.length <= 20 && (box = document.querySelector("g.node:has(.opener)")); ) {
     const start = performance.now();
     box.dispatchEvent(new MouseEvent("click"));
     await painted();

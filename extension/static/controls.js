@@ -73,14 +73,14 @@ export class Controls {
   // The source takes the room that the picture leaves. Until the reader says otherwise, it gives way altogether
   // to one that opens too wide.
   makeRoom() {
-    const { picture, root, frame, viewport } = this.explorer;
+    const { picture, root, side, frame, viewport } = this.explorer;
     if (!root.clientWidth) return;
     const spare = root.clientWidth - (picture?.bounds.width ?? 0);
     if (picture && viewport.moved) {
-      if (picture.bounds.width > frame.clientWidth) root.style.setProperty("--msnb-spare", `${spare - 16}px`);
+      if (picture.bounds.width > frame.clientWidth) side.style.setProperty("--msnb-spare", `${spare - 16}px`);
       return;
     }
-    root.style.setProperty("--msnb-spare", picture ? `${spare - (picture.isMirror ? 90 : 130)}px` : "30%");
+    side.style.setProperty("--msnb-spare", picture ? `${spare - (picture.isMirror ? 90 : 130)}px` : "30%");
     this.showSource(this.wantsSource ?? (spare >= NARROWEST_SOURCE - 20 || !picture));
   }
 

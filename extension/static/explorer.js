@@ -55,8 +55,8 @@ class Explorer {
     this.controls = new Controls(this);
     this.code = el("div", { class: "msnb-code" });
     this.panel = el("div", { class: "msnb-panel" });
-    const side = el("div", { class: "msnb-side" }, this.source.element, this.details);
-    const body = el("div", { class: "msnb-body" }, side, el("div", { class: "msnb-view" }, this.controls.trail, this.frame));
+    this.side = el("div", { class: "msnb-side" }, this.source.element, this.details);
+    const body = el("div", { class: "msnb-body" }, this.side, el("div", { class: "msnb-view" }, this.controls.trail, this.frame));
     this.root = el("div", { class: "msnb-explorer", onkeydown: keepFromNotebook }, this.controls.bars, body, this.code, this.panel);
     this.viewport.onResize = () => this.controls.makeRoom();
   }
@@ -315,9 +315,9 @@ class Explorer {
     for (const { element, ends } of this.edges) element.classList.toggle("msnb-lit", Boolean(part) && ends.includes(part));
   }
 
-  // New elements have none of the classes of the old, which went without the pointer leaving them.
+  // New elements have none of the classes of the old, which moved or went without the pointer leaving them.
   relight() {
-    this.source.light([]);
+    this.hover(() => false, []);
     for (const [className, uids] of this.marks) this.mark(className, uids);
     this.search.light();
     this.lightSelection();

@@ -20,6 +20,8 @@ export class Picture {
   // `listeners` hears of each element: `cell(element, box)` and `line(element, line)`.
   constructor(scene, open, listeners) {
     Object.assign(this, { scene, listeners, boxes: treeOf(scene), svg: shape("svg", { class: "msnb-picture" }) });
+    Object.assign(this, { under: shape("g"), nodes: shape("g"), drawn: new Map() });
+    this.svg.append(this.under, this.nodes);
     this.open = new Set([0, ...(open ?? scene.open)].map((id) => this.boxes[id]));
   }
 
@@ -51,15 +53,31 @@ export class Picture {
     const [frames, folded] = [true, false].map((isOpen) => [...this.cells.values()].filter((cell) => Boolean(cell.isOpen) === isOpen));
     this.svg.setAttribute("viewBox", Object.values(this.bounds).join(" "));
     for (const side of ["width", "height"]) this.svg.setAttribute(side, this.bounds[side]);
+    const label = ({ kind }, ...text) => shape("g", { class: "label", "data-kind": kind }, words(...text, "middle"));
     const layers = [
       frames.map((cell) => this.frame(cell)),
       lines.map((line) => this.line(line)),
-      lines.filter((line) => line.label).map(({ label, kind, at }) => shape("g", { class: "label", "data-kind": kind }, words([["detail", label]], at[0], at[1] + 4, "middle"))),
+      lines.filter((line) => line.label).map((line) => label(line, [["detail", line.label]], line.at[0], line.at[1] + 4)),
       frames.map((cell) => this.title(cell)),
-      folded.map((cell) => this.node(cell)),
-      headings.map(({ text, x, y, isBackward }) => shape("g", { class: "label", "data-kind": isBackward ? "gradient" : "data" }, words([["name", text]], x, y, "middle"))),
+      headings.map(({ text, x, y, isBackward }) => label({ kind: isBackward ? "gradient" : "data" }, [["name", text]], x, y)),
     ];
-    this.svg.replaceChildren(...layers.map((layer) => shape("g", {}, layer)));
+    this.under.replaceChildren(...layers.map((layer) => shape("g", {}, layer)));
+    this.placeNodes(folded);
+  }
+
+  // Text is slow to lay out, so a box that looks as it did is only moved.
+  placeNodes(cells) {
+    const before = this.drawn;
+    this.drawn = new Map();
+    let next = null;
+    for (const cell of cells.toReversed()) {
+      const key = JSON.stringify([cell.box.id, cell.width, cell.height, cell.box.heat, cell.box.words.at(-1)]);
+      cell.element = before.get(key) ?? this.nodes.insertBefore(this.node({ ...cell, x: 0, y: 0 }), next);
+      cell.element.setAttribute("transform", `translate(${cell.x} ${cell.y})`);
+      this.drawn.set(key, (next = cell.element));
+      this.listeners.cell(cell.element, cell.box);
+    }
+    for (const [key, element] of before) if (!this.drawn.has(key)) element.remove();
   }
 
   looks(box) {
@@ -97,12 +115,11 @@ export class Picture {
       return words(line, isLeft ? start : middle, (top += heightOf(line)) - 3, isLeft ? "start" : "middle");
     });
     const sign = box.opens && shape("path", { class: "opener", d: `M${x + 8} ${y + height / 2 - 4}l4 4l-4 4` });
-    cell.element = shape("g", { class: "node", ...this.looks(box) }, copies, outline({ class: "outline" }), sign, lines);
+    const element = shape("g", { class: "node", ...this.looks(box) }, copies, outline({ class: "outline" }), sign, lines);
     const colour = box.heat ?? (/^#[0-9a-f]{6}$/i.test(box.colour) && box.colour);
-    cell.element.classList.toggle("msnb-painted", Boolean(colour));
-    if (colour) cell.element.style.setProperty("--paint", colour);
-    this.listeners.cell(cell.element, box);
-    return cell.element;
+    element.classList.toggle("msnb-painted", Boolean(colour));
+    if (colour) element.style.setProperty("--paint", colour);
+    return element;
   }
 
   line(line) {

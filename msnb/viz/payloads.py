@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterable
 
 from msnb.backends.nodes import extends_chain
+from msnb.frontend.program import deep_stack
 from msnb.ir.errors import CompileError
 from msnb.viz.browser import Browser, Json
 from msnb.viz.pictures.composing import PICTURES
@@ -120,6 +121,7 @@ def still_of(browser: Browser) -> Json:
     return _device_graph(browser) if browser.view == "shard" else browser.request_for()
 
 
+@deep_stack()
 def bundle_of(browser: Browser) -> Json:
     bundle: Json = {"text/plain": _plain_text(browser)}
     if (still := still_of(browser))["view"] in PICTURES:

@@ -58,6 +58,7 @@ def name_range(first: str, last: str) -> str:
     return f"{first}–{last[len(stem) :]}" if is_numbered else f"{first} … {last}"
 
 
+@functools.lru_cache(1024)
 def short_type(type_: Type) -> str:
     """For a layer, whose reader wants the shape: "2×64×16×16"."""
     if not isinstance(type_, TensorType) or len(type_.shape) < 2:
@@ -66,6 +67,7 @@ def short_type(type_: Type) -> str:
     return sizes if type_.dtype == np.float32 else f"{type_.dtype.name} {sizes}"
 
 
+@functools.lru_cache(1024)
 def type_label(type_: Type) -> str:
     if isinstance(type_, RowType):
         return f"sparse rows of {type_.values.dtype.name}{shape_text(type_.shape)}"

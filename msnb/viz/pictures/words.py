@@ -42,7 +42,9 @@ def words_of(box: Box, width: int, note: str = "") -> list[Line]:
 def _code(text: str, width: int) -> list[Line]:
     """Two lines of about the same length read better than a long one and a word."""
     text = shortened(printable(text), 2 * width - 8)
-    for room in range(width if len(text) <= width else len(text) // 2 + 2, width + 1):
+    if len(text) <= width:
+        return [[("code", text)]]
+    for room in range(len(text) // 2 + 2, width + 1):
         if (
             len(lines := textwrap.wrap(text, room, subsequent_indent="  ", break_long_words=room == width))
             <= 2
