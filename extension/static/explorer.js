@@ -10,6 +10,7 @@ import { keyOf, Scenes } from "./scenes.js";
 import { Search } from "./search.js";
 import { PlanView } from "./sharding.js";
 import { SourcePane } from "./source.js";
+import { drawLaidOut, upgraded } from "./version-1.js";
 import { Viewport } from "./viewport.js";
 
 const PAYLOAD_VERSION = 2;
@@ -19,7 +20,8 @@ const KEYS = "Arrows pan, + and - zoom, 0 fits, 1 is actual size, n and p step t
 // `still` has what a notebook stores beside the payload, `svg` or `text`, to show if the payload cannot be.
 export async function mount(parent, payload, host, still = {}) {
   try {
-    if (payload.version !== PAYLOAD_VERSION) {
+    if (payload.version === 1) payload = upgraded(payload, still.svg);
+    else if (payload.version !== PAYLOAD_VERSION) {
       throw new Error("This output was saved by another version of msnb. Run the cell again to explore it.");
     }
     const explorer = new Explorer(payload, host);
@@ -167,6 +169,7 @@ class Explorer {
     this.viewport.show(null);
     if (scene.lines) this.drawText(scene);
     else if (scene.plan) this.drawPlan(scene, "strategies" in change);
+    else if (scene.svg) drawLaidOut(this, scene);
     else if (scene.boxes) this.drawPicture(scene, open ?? this.opened.get(keyOf(state)));
     else this.frame.replaceChildren(el("div", { class: "msnb-own-tab" }, scene.element));
     this.controls.update();
@@ -373,7 +376,7 @@ class Explorer {
 
   async showRule(part) {
     const uid = !part.opens && (part.forward ?? part.uid);
-    if (!uid || !this.picture || !("grad" in this.payload.views)) return;
+    if (!uid || !(this.picture || this.scene.rules) || !("grad" in this.payload.views)) return;
     const rule = this.scene.rules ? this.scene.rules[uid] : await this.ask("rule", { uid }).catch(() => null);
     if (rule && part === this.selected) this.details.append(ruleDetails(rule));
   }

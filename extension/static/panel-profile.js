@@ -29,7 +29,7 @@ export async function mountPanel(explorer, data) {
     const where = line.where.replace(/^.*[\\/]|, in .*/g, ""); // a file's folders would crowd out its line
     const cells = [line.time, line.memory, line.runs, line.layer ?? "", where, line.text].map((text) => el("td", { title: text }, text));
     const choose = async () => {
-      if (!explorer.picture) await explorer.openTab("ir");
+      if (!explorer.picture && explorer.state.view !== "ir") await explorer.openTab("ir");
       explorer.mark("msnb-current", [line.uid]);
       explorer.reveal(line.uid);
     };
@@ -47,5 +47,5 @@ export async function mountPanel(explorer, data) {
   );
   explorer.panel.append(el("div", { class: "msnb-profile" }, table));
   explorer.paint(data.costs, (amount) => inUnits(amount, UNITS[data.measure]));
-  if (data.measure === "memory") await explorer.openTab("Memory");
+  if (data.measure === "memory" && explorer.payload.memory) await explorer.openTab("Memory");
 }

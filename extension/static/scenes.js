@@ -25,6 +25,7 @@ export class Scenes {
     const strategies = state.stage < views.shard ? [] : state.strategies; // they change nothing before it
     const request = { ...state, strategies, everything: hasMore(state) && state.everything };
     const saved = scenes[keyOf(request)];
+    if (typeof saved === "object") return saved; // as `upgraded` leaves it
     return saved ? unpack(saved.startsWith("=") ? scenes[saved.slice(1)] : saved) : this.ask(request);
   }
 }

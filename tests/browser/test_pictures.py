@@ -209,6 +209,8 @@ def test_with_no_kernel_every_box_opens_every_tab_comes_back_and_old_outputs_sho
     search.fill("d_layer4.1.conv2.weight =")
     search.press("Enter")
     expect(reloaded.explorer(1).locator("g.node.msnb-selected")).to_contain_text("conv2d_weights")
-    still = reloaded.output(2).get_by_alt_text("The graph")
-    still.scroll_into_view_if_needed()
-    assert still.evaluate("async (image) => { await image.decode(); return image.naturalWidth }") > 100
+    old = shown(reloaded, 2)
+    old.locator(".msnb-laid-out text", has_text="mul").first.click()
+    expect(old.locator(".msnb-details")).to_contain_text("line")
+    old.get_by_role("tab", name="Text").click()
+    expect(old.locator(".msnb-text")).to_contain_text("graph ")
