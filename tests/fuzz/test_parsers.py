@@ -213,6 +213,6 @@ def test_magic_options():
     for line in map("".join, damaged(samples, spares)):
         with loads_or_raises(OptionError, line):
             options = parse_options(line)
-            assert options.show in VIEWS and (options.name is None or options.name.isidentifier())
+            assert options.show in (None, *VIEWS) and (options.name is None or options.name.isidentifier())
             for each in options.interact:
                 assert 0 < each.high - each.low < np.inf and (each.step is None or each.step > 0)

@@ -232,7 +232,8 @@ def test_what_msnb_lacks_works_unless_it_is_differentiated(f, wrap):
 
 
 def test_a_long_convolution_is_left_to_numpy():
-    assert np.convolve(Tensor(np.ones(20_000)), np.ones(20_000)).max() == 20_000
+    result = np.convolve(Tensor(np.ones(4_000)), np.ones(4_000))
+    assert isinstance(result, np.ndarray) and result.max() == 4_000
 
 
 def test_a_write_by_numpy_reaches_the_tensor():

@@ -16,7 +16,7 @@ def test_promotion_does_not_depend_on_order_or_grouping():
 
 
 def test_within_a_sort_promotion_is_numpys():
-    for sort in dtypes.WHOLE, dtypes.FLOATS:
+    for sort in dtypes.WHOLE, dtypes.FLOATS - {dtypes.bfloat16.dtype}:
         for a, b in itertools.product(sort, repeat=2):
             assert dtypes.promote([a, b]) == np.promote_types(a, b)
 

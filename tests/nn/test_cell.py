@@ -253,8 +253,8 @@ def test_backward_hooks(mode, capsys):
 
 
 def test_a_missing_name_says_what_is_nearest():
-    with pytest.raises(AttributeError, match="Conv3d.*Conv[12]d"):
-        nn.Conv3d  # noqa: B018
+    with pytest.raises(AttributeError, match="Conv4d.*Conv[123]d"):
+        nn.Conv4d  # noqa: B018
     with pytest.raises(AttributeError, match="only part of MindSpore's API$"):
         ms.quantization  # noqa: B018
     with pytest.raises(AttributeError, match="Gradients come from `msnb.grad`"):
