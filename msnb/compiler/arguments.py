@@ -21,7 +21,7 @@ from msnb.core.operands import kind_of
 from msnb.core.parameter import Parameter
 from msnb.core.row_tensor import RowTensor
 from msnb.core.storage import computing_in
-from msnb.core.tensor import Tensor, plain_arrays
+from msnb.core.tensor import Tensor
 from msnb.frontend.objects.origins import ATOMS
 from msnb.ir import dtypes
 from msnb.ir.graph import Value
@@ -223,13 +223,6 @@ def plain_forms(key: Any) -> Forms | None:
     """The shape and dtype of each argument, if the key is that of a call with plain Tensors alone."""
     is_plain = key[0] is None and all(type(each) is TensorType for each in key[1:])
     return [(each.shape, each.dtype) for each in key[1:]] if is_plain else None
-
-
-def plain_data(args: Sequence[Any], forms: Forms | None) -> list[Any] | None:
-    """The arguments' data if they have these forms, found in fewer steps than their key would take."""
-    if forms is None or len(forms) != len(args) or computing_in.get() is not None:
-        return None
-    return plain_arrays(args, forms)
 
 
 def _declared_type(actual: Type, declared: Any) -> Type:

@@ -22,7 +22,7 @@ from msnb.compiler.own_passes import guard_passes
 from msnb.compiler.pipeline import DCE, PARSE, PIPELINE, SHARD, with_added
 from msnb.compiler.sharding import plan_of
 from msnb.context import parallel, settings
-from msnb.core import tape
+from msnb.core import modes
 from msnb.core.parameter import array_of
 from msnb.frontend.program import Program, deep_stack
 from msnb.ir.display import display
@@ -112,7 +112,7 @@ class Compilation:
     def run(self, inputs: Sequence[Any], jit_level: str | None = None) -> Sequence[Any]:
         """The graph's results for the data of its inputs."""
         devices = None if self.plan is None else parallel.backend
-        conditions = jit_level or settings.jit_level, settings.check_nan, bool(tape.open_tapes()), devices
+        conditions = jit_level or settings.jit_level, settings.check_nan, bool(modes.top().tapes), devices
         run, args = self._executable[conditions], [*inputs, *self.program.parameters]
         if not settings.check_nan:
             return run(args)

@@ -10,13 +10,14 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
-from msnb.compiler.arguments import Arguments, argument_names, plain_data
+from msnb.compiler.arguments import Arguments, argument_names
 from msnb.compiler.cache import Cache, Entry, HoldsItsCache, cache_of, own_slot
 from msnb.compiler.options import JitConfig, check_options, level_in, own_level
 from msnb.context import GRAPH_MODE, settings
-from msnb.core import recording
+from msnb.core import modes
 from msnb.core.errors import NeedsValueError
 from msnb.core.recording import guards_its_own_reads, invoke
+from msnb.core.tensor import plain_arrays
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Value
 
@@ -77,7 +78,7 @@ class Wrapper(HoldsItsCache):
 
     @guards_its_own_reads
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if recording.current() is None and self.compiles:
+        if modes.top().recorder is None and self.compiles:
             return call_compiled(self, args, kwargs)
         return self.apply(*args, **kwargs)
 
@@ -258,15 +259,15 @@ def call_compiled(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any
     """A small graph runs in microseconds, so a call like the one before takes as few steps as can be."""
     entries, objects = (own_slot(function, "__cache__") or cache_info(function)).entries, args
     is_simple = entries and not kwargs and not _declared_inputs(function)
-    data = plain_data(args, (entry := entries[0]).forms) if is_simple else None
+    data = plain_arrays(args, (entry := entries[0]).forms) if is_simple else None
     if data is None or not entry.is_surely_valid() or entry.compilation.program.writes:
         arguments = arguments_for(function, args, kwargs)
         entry, data, objects = entry_for(function, arguments), arguments.data, tuple(arguments.objects)
         if Value in map(type, data):
             raise NeedsValueError("an argument that has a type but no data")
+        if entry.compilation.program.writes:
+            entry.compilation.program.check_arguments(objects)
     entry.calls += 1
-    compilation, program = entry.compilation, entry.compilation.program
-    if program.writes:
-        program.check_arguments(objects)
+    compilation = entry.compilation
     jit_level = function.jit_level if isinstance(function, Wrapper) else getattr(function, "_jit_level", None)
-    return program.finish(compilation.run(data, jit_level), objects)
+    return compilation.program.finish(compilation.run(data, jit_level), objects)

@@ -443,16 +443,23 @@ def _stacked(items: list[Any] | tuple[Any, ...], dtype: dtypes.NumpyDtype | None
     return OPS["concat"](*(Tensor(item, dtype)[None] for item in items), axis=0)
 
 
-def plain_arrays(args: Sequence[Any], forms: Sequence[tuple[Any, Any]]) -> list[Array] | None:
+def plain_arrays(args: Sequence[Any], forms: Sequence[tuple[Any, Any]] | None) -> list[Array] | None:
     """The arrays of arguments that are ordinary Tensors, with these shapes and dtypes, in few steps."""
+    if forms is None or len(forms) != len(args) or storage.computing_in.get() is not None:
+        return None
     found = []
-    for arg, form in zip(args, forms):
+    for arg, (shape, dtype) in zip(args, forms):
         if type(arg) is not Tensor or arg._const_arg:
             return None
-        if arg._view is not None and type(arg._view.base) is not Tensor:
+        if (view := arg._view) is not None and type(view.base) is not Tensor:
             return None
-        data = arg._data if arg._view is None else arg._contents()
-        if type(data) is not np.ndarray or (data.shape, data.dtype) != form:
+        data = arg._data if view is None else arg._contents()
+        if (
+            type(data) is not np.ndarray
+            or data.shape != shape
+            or data.dtype is not dtype
+            and data.dtype != dtype
+        ):
             return None
         found.append(data)
     return found

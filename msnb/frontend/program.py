@@ -29,7 +29,7 @@ from msnb.ir.builder import with_functions
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Graph, Region, Value, tick
 from msnb.ir.source import NOWHERE, Span
-from msnb.ir.types import Type
+from msnb.ir.types import TensorType, Type
 from msnb.primitives import OPS
 
 PYTHON_FRAMES = 40_000
@@ -78,7 +78,9 @@ class Program:
     def finish(self, data: Sequence[Any], arguments: Sequence[Any] = ()) -> Any:
         """The Python result for the graph's results. The changes that the code makes outside happen now."""
         if type(self.result) is Slot and not (self.writes or self.links or self.untracked):
-            return dispatch.wrap_data(data[self.result.index], self.graph.result_types[self.result.index])
+            only, type_ = data[self.result.index], self.result.type
+            is_plain = type(only) is np.ndarray and type(type_) is TensorType
+            return Tensor._of(only) if is_plain else dispatch.wrap_data(only, type_)
         parts = Parts([*map(dispatch.wrap_data, data, self.graph.result_types)], arguments)
         for link in self.links:
             _view_of_an_array(link, parts)

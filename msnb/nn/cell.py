@@ -16,7 +16,7 @@ from msnb.compiler.sharding import Layouts, Splits, layouts_for
 from msnb.compiler.transforms.custom import call_with_bprop
 from msnb.compiler.transforms.recompute import call_recomputed, kept_with
 from msnb.context import GRAPH_MODE, settings
-from msnb.core import recording, trees
+from msnb.core import modes, recording, trees
 from msnb.core.parameter import UNNAMED, Parameter
 from msnb.core.recording import guards_its_own_reads, invoke, read_attribute
 from msnb.core.storage import computing_in
@@ -67,7 +67,7 @@ class Cell(Holder, OwnsCaches):
 
     @guards_its_own_reads
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if settings.mode == GRAPH_MODE and recording.current() is None:
+        if settings.mode == GRAPH_MODE and modes.top().recorder is None:
             return call_compiled(self, args, kwargs)
         with self._entered():
             if hooks := read_attribute(self, "_hooks"):

@@ -135,12 +135,14 @@ class NativeCall:
             scratch = Scratch(np.empty(self.shared.workspace_bytes, np.uint8))
         if self.takes_scalars:  # they may be Python's or NumPy's
             data = (*map(np.asarray, data),)
-        rest = *scratch.arrays_for(self.name, self.outputs), *self.constants, scratch.workspace
+        outputs = scratch.arrays_for(self.name, self.outputs)
         if self.saves:  # the limit may have been lowered
             scratch.frames[1] = min(scratch.frames.nbytes, saved.limit.max_saved_bytes)
         # A call that does not end well keeps no scratch, whose frames may have grown to the limit.
         try:
-            while status := self.function(arrays := (*data, *rest, scratch.frames, self.forms)):
+            while status := self.function(
+                arrays := (*data, *outputs, *self.constants, scratch.workspace, scratch.frames, self.forms)
+            ):
                 if status == Status.OUT_OF_FRAMES:
                     if (size := int(scratch.frames[1])) >= saved.limit.max_saved_bytes:
                         return None  # NumPy, which saves no copies, may fit. If not, it says so

@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from msnb.core.parameter import Parameter
 from msnb.core.storage import CONTENTS_CODE
 from msnb.core.tensor import Tensor
 from msnb.frontend.guards.guards import Guard, all_attributes, class_of, is_member, member_attributes
@@ -27,7 +28,7 @@ def check():
 
 def quick_check(guards: list[Guard]) -> Callable[[], bool]:
     """The guards must hold now."""
-    writer = _Writer()
+    writer = _Writer({id(guard.subject()) for guard in guards if guard.fetch is member_attributes})
     whole = {id(guard.subject()) for guard in guards if guard.fetch is all_attributes}
     needed = [guard for guard in guards if not (_is_in_dict(guard) and id(guard.subject()) in whole)]
     conditions = dict.fromkeys(condition for guard in needed for condition in writer.conditions(guard))
@@ -46,7 +47,8 @@ def _is_in_dict(guard: Guard) -> bool:
 
 
 class _Writer:
-    def __init__(self) -> None:
+    def __init__(self, with_known_keys: set[int]) -> None:
+        self.with_known_keys = with_known_keys  # such an object cannot have gained an attribute
         self.namespace: dict[str, Any] = {"__name__": __name__}
         self.constants: dict[int, str] = {}
         self.variables: dict[int, str] = {}
@@ -79,7 +81,8 @@ class _Writer:
         if fetch is Entry.fetch and type(subject) is dict:
             yield self.entry(it, name, expected)
         elif _is_in_dict(guard):
-            yield self.entry(self.dict_of(guard), name, expected)
+            if name in vars(subject) or id(subject) not in self.with_known_keys:
+                yield self.entry(self.dict_of(guard), name, expected)
         elif fetch is getattr and type(subject) is types.SimpleNamespace:
             yield self.entry(self.dict_of(guard), name, expected)
         elif fetch is Contents.fetch and isinstance(subject, Tensor):
@@ -101,11 +104,16 @@ class _Writer:
         """It is fetched where it is first needed, and kept in a variable."""
         if (key := id(guard.subject())) in self.variables:
             return self.variables[key]
+        if isinstance(guard.subject(), Parameter):  # its `__getattr__` makes every attribute slow to fetch
+            return self.constant(vars(guard.subject()))
         self.variables[key] = f"v{len(self.variables)}"
         return f"({self.variables[key]} := {self.referred_to(guard.subject)}.__dict__)"
 
     def attributes(self, guard: Guard) -> Iterator[str]:
         attributes = vars(guard.subject())
+        if isinstance(guard.subject(), Parameter) and {*map(type, attributes.values())} <= {str, bool}:
+            yield f"{self.dict_of(guard)} == {self.constant(dict(attributes))}"  # a model has many of these
+            return
         if sum(map(is_member, attributes.values())) > 1:  # the order of a Cell's layers and Parameters counts
             yield f"[*{self.dict_of(guard)}] == {self.constant([*attributes])}"
         else:
