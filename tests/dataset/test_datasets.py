@@ -188,7 +188,7 @@ def test_mnist_as_people_download_it(tmp_path, suffix, pack):
         (b"", "not an IDX file"),
         (b"<!DOCTYPE html>", "not an IDX file.*DOCTYP"),
         (LABELS, "images have 3"),
-        (gzip.compress(IMAGES)[:-12], "gzip data is damaged"),
+        (gzip.compress(IMAGES, mtime=0)[:-12], "gzip data is damaged"),
         (struct.pack(">4I", 0x803, 2**31, 28, 28), "past the limit"),
         (struct.pack(">4I", 0x803, 1, 1, 1) + b"x", "has 1 images, but .* has 2 labels"),
     ],
