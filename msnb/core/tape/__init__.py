@@ -7,8 +7,8 @@ replay.py    ... and the calls that save nothing, since they are run again on th
 """
 
 from msnb.core.tape.forward import Forward
-from msnb.core.tape.levels import linked, open_tapes, release
+from msnb.core.tape.levels import linked, release
 from msnb.core.tape.replay import recomputing
 from msnb.core.tape.reverse import Tape, backpropagate
 
-__all__ = ["Forward", "Tape", "backpropagate", "linked", "open_tapes", "recomputing", "release"]
+__all__ = ["Forward", "Tape", "backpropagate", "linked", "recomputing", "release"]

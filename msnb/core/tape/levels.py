@@ -51,10 +51,6 @@ class Level(Mode):
         return data._node if isinstance(data, Box) and data._trace == self.level else None
 
 
-def open_tapes() -> tuple[Level, ...]:
-    return modes.top().tapes
-
-
 def release(operand: Operand) -> None:
     """Take an operand off the levels that have closed, so that it keeps nothing of theirs alive."""
     operand._data = live(operand._data)
