@@ -9,15 +9,11 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 from typing import TypeVar
 
-import numpy as np
-
-from msnb.core.record import Kind, Trait, has_trait
-from msnb.ir import dtypes
 from msnb.ir.builder import Rewriter
 from msnb.ir.graph import Const, Graph, Node, Region, Value
 from msnb.ir.signatures import Effects
-from msnb.ir.types import INT, NumberType, TensorType
-from msnb.primitives import OPS
+from msnb.ir.types import INT
+from msnb.passes.failures import may_fail
 
 T = TypeVar("T")
 
@@ -42,7 +38,7 @@ class _Liveness:
             self._parents.update((inner, node) for region in node.regions for inner in region.nodes)
             if not node.regions and (node.uid in spare or effects.of(node).is_visible):
                 self._need_node(node)
-            elif node.repeats and not _surely_ends(node) or _may_fail(node):
+            elif node.repeats and not _surely_ends(node) or may_fail(node):
                 self._need_node(node)
         while self._waiting:
             self._need_value(self._waiting.pop())
@@ -63,24 +59,6 @@ class _Liveness:
         self._need_node(node)
         if node.regions:
             self._waiting += [node.outputs[index], *node.sources(index)]
-
-
-def _may_fail(node: Node) -> bool:
-    """For some values. A backward node does not count, since it can fail only if its forward one does."""
-    if node.forward is not None or not (node.callee or has_trait(node, Trait.MAY_FAIL)):
-        return False
-    if node.callee or has_trait(node, Trait.IDENTITY):  # a recursion, or a check
-        return True
-    op, (first, *others), result = OPS[node.op], node.operands, node.outputs[0].type
-    if op.kind is Kind.INDEX:  # a subscript of constants has been checked, if the sizes are known
-        return len(node.operands) > op.linear or getattr(first.type, "size", None) is None
-    if op.kind not in (Kind.ELEMENTWISE, Kind.SCALAR):
-        return True
-    if isinstance(result, TensorType) and dtypes.is_float(result.dtype):  # it gives NaN or infinity instead
-        return False
-    if others:  # a divisor or an exponent
-        return not (isinstance(others[0], Const) and np.all(others[0].data > 0))
-    return NumberType in (type(first.type), type(result))
 
 
 def _surely_ends(loop: Node) -> bool:

@@ -6,6 +6,7 @@ only those that are needed outside the group reach memory.
 A group stays open, and out of the graph, until something that cannot join it needs one of its values. So it
 can never come to depend on a node that depends on it. Views wait in the same way, to stay by their users;
 and so do updates, which can be made in place if they come after the other uses of what they update.
+Nodes that may fail keep their order, so that the error is the one that eager code would meet first.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from msnb.core.record import Kind, Trait, has_trait, is_view
 from msnb.ir.builder import Rewriter, substitute
 from msnb.ir.graph import Graph, Node, Region, Value
 from msnb.ir.types import Shape, TensorType
+from msnb.passes.failures import may_fail
 from msnb.primitives import OPS
 
 MOST_NODES = 64
@@ -70,11 +72,16 @@ class _Scheduler:
         self.position = {node: index for index, node in enumerate(region.nodes)}
         self.uses = {node: node.uses() for node in [*region.nodes, region.exit]}
         self.use_count = Counter(value for values in self.uses.values() for value in values)
+        self.last_user = {value: node for node, values in self.uses.items() for value in values}
         self.open: dict[Value | None, _Group] = {}
         self.last_read_for: dict[Value, Value] = {}
 
     def run(self) -> Region:
+        latest_risk: list[Value] = []
         for node in self.region.nodes:
+            if may_fail(node):
+                self.close_makers_of(latest_risk)
+                latest_risk = [] if self.must_wait(node) else [*node.outputs]
             if group := _alone(node, self.fuser.can_share_loop):
                 self.join(group)
                 continue
@@ -82,6 +89,11 @@ class _Scheduler:
             self.nodes.append(self.fuser.with_rewritten_regions(node))
         self.close_makers_of(list(self.open))
         return Region(self.region.params, self.nodes, self.region.exit)
+
+    def must_wait(self, node: Node) -> bool:
+        """Whether it is an update of a tensor that is still to be read. Made now, it would need a copy."""
+        is_update = node.op in OPS and OPS[node.op].in_place is not None
+        return is_update and self.last_user[node.inputs[0]] is not node
 
     def join(self, group: _Group) -> None:
         [node] = group.nodes
