@@ -46,6 +46,7 @@ class Program:
     writes: list[tuple[Place, int | None, Template]]  # changes to objects outside, or to the nth argument
     links: list[Link]  # the results that are views
     untracked: list[chosen_results.Untracked]
+    whole_parameters: dict[int, Template]  # the results that are Parameters, by position
     called_at: Span = NOWHERE  # the first call's line, which nodes have if no line of the user's made them
 
     def needs_aliases(self, arguments: Sequence[Any]) -> bool:
@@ -77,11 +78,16 @@ class Program:
 
     def finish(self, data: Sequence[Any], arguments: Sequence[Any] = ()) -> Any:
         """The Python result for the graph's results. The changes that the code makes outside happen now."""
-        if type(self.result) is Slot and not (self.writes or self.links or self.untracked):
+        if type(self.result) is Slot and not (
+            self.writes or self.links or self.untracked or self.whole_parameters
+        ):
             only, type_ = data[self.result.index], self.result.type
             is_plain = type(only) is np.ndarray and type(type_) is TensorType
             return Tensor._of(only) if is_plain else dispatch.wrap_data(only, type_)
-        parts = Parts([*map(dispatch.wrap_data, data, self.graph.result_types)], arguments)
+        slots = [*map(dispatch.wrap_data, data, self.graph.result_types)]
+        parts = Parts(slots, arguments)
+        for slot, parameter in self.whole_parameters.items():
+            slots[slot] = parameter.build(parts)
         for link in self.links:
             _view_of_an_array(link, parts)
         result = self.result.build(parts)
@@ -168,7 +174,16 @@ def _record_once(trace: Trace, name: str, inputs: Iterable[Value], action: Calla
     trace.mixtures.tidy(graph.graphs())
     guards, stages = trace.watcher.guards, trace.side_stages
     return Program(
-        graph, list(trace.refs), guards, stages, join.value, writes, join.links, untracked, called_at
+        graph,
+        list(trace.refs),
+        guards,
+        stages,
+        join.value,
+        writes,
+        join.links,
+        untracked,
+        join.parameters,
+        called_at,
     )
 
 
@@ -226,6 +241,8 @@ def _follow(
     elif arguments is not None:
         trace.needs_ties = chosen_results.has_a_choice(join)
     outer, trace.source = trace.source, path.source
+    if arguments is not None:
+        join.parameters = chosen_results.parameters_returned(join)
     if isinstance(join.value, Broken):
         trace.checked(join.value.conflict)
     body.exit = trace.exit("return", join.operands(path))

@@ -12,7 +12,7 @@ from msnb.core.data import Array, unboxed
 from msnb.core.errors import DtypeError, ShapeError
 from msnb.core.operands import Opaque
 from msnb.core.parameter import Parameter, array_of, store, store_rows
-from msnb.core.record import NO_GRADIENT, Kind, Op, Trait, each
+from msnb.core.record import EVERY_OPERAND, NO_GRADIENT, Kind, Op, Trait, each
 from msnb.core.rules import factors
 from msnb.core.rules.batching import by_loop
 from msnb.core.rules.costs import shape_of
@@ -24,7 +24,7 @@ from msnb.core.tensor import Tensor, as_tensor
 from msnb.ir import dtypes
 from msnb.ir.graph import Node
 from msnb.ir.signatures import Effect
-from msnb.ir.types import OBJECT, RefType, TensorType, Type, common_type
+from msnb.ir.types import INT, OBJECT, RefType, TensorType, Type, common_type
 from msnb.primitives.indexing import gather_factors, own_rows
 from msnb.primitives.rows import GATHER_ROWS, checked_rows, looked_up_type, lookup_gradient
 from msnb.primitives.shapes import RESHAPE
@@ -94,6 +94,18 @@ ASSIGN = Op(
     traits=Trait.WHOLE,
     forward=of_first(lambda t, out, parameter, value: t),
     factors=factors.elementwise,
+)
+
+# After `p = a if c else b`, only the run knows which Parameter `p` is.
+WHICH_PARAMETER = Op(
+    "which_parameter",
+    Kind.STATE,
+    lambda chosen, *candidates: INT,
+    lambda chosen, *candidates: next(i for i, each in enumerate(candidates) if each is chosen),
+    NO_GRADIENT,
+    prepare=promotion.unchanged,
+    refs=EVERY_OPERAND,
+    batch=by_loop,
 )
 
 # Rows. These two cost what the rows do, however large the table is.

@@ -287,9 +287,11 @@ class Browser:
 def _written_back(compilation: Compilation) -> dict[int, str]:
     """The results of the graph that only set a variable, such as those that a cell gives to the notebook."""
     program = compilation.program
-    returned = tensor_results(program) if program.writes or program.links else []
+    returned = tensor_results(program) if program.writes or program.links or program.whole_parameters else []
     named = [(str(place.name), template) for place, _, template in program.writes]
     named += [("a view", template) for link in program.links for template in (link.holds, link.indices)]
+    choices = (each.index for each in program.whole_parameters.values() if isinstance(each, Options))
+    named += [("a Parameter", index) for index in choices]
     return {index: name for name, template in named for index in _slots_in(template) if index not in returned}
 
 

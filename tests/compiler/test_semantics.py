@@ -79,7 +79,7 @@ def test_what_was_handed_out_never_changes(mode):
     source = np.array([1.0, 2.0], np.float32)
     tensor = Tensor(source)
     p = Parameter(tensor)
-    array, read = p.asnumpy(), ms.jit(lambda: p)()
+    array, read = p.asnumpy(), ms.jit(lambda: p.value())()
     source[0] = array[1] = 50
     ms.jit(lambda: ops.assign_add(p, 1))()
     assert [tensor.tolist(), read.tolist(), array.tolist(), p.tolist()] == [[1, 2], [1, 2], [1, 50], [2, 3]]

@@ -105,6 +105,7 @@ LOOPS = {
     "random",
     "iota",
     "Load",
+    "which_parameter",
     "custom_grad",
     "make_rows",
     "row_indices",

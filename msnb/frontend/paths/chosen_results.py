@@ -9,12 +9,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from msnb.core import storage
+from msnb.core.operands import value_in
 from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
 from msnb.frontend.paths.join import Join
 from msnb.frontend.paths.links import Link
-from msnb.frontend.paths.templates import Parts, Template
+from msnb.frontend.paths.templates import Keep, Options, Parts, Slot, Template
 from msnb.frontend.paths.ties import Tie
+from msnb.primitives.state import WHICH_PARAMETER
 
 
 def _unlinked(join: Join) -> dict[int, Tensor]:
@@ -91,3 +93,19 @@ def _to_the_caller(join: Join, tie: Tie) -> Iterator[Tie]:
             yield from _to_the_caller(join, longer)
         elif longer.way or not isinstance(longer.base, Parameter):
             yield longer
+
+
+def parameters_returned(join: Join) -> dict[int, Template]:
+    """The slots that were read from a whole Parameter. In their place, the caller gets the Parameter."""
+    results = {slot: sources[0] for slot, sources in join.merged_tensors().items()}
+    return {slot: _itself(join, each) for slot, each in results.items() if isinstance(each, Parameter)}
+
+
+def _itself(join: Join, parameter: Parameter) -> Template:
+    if (chosen := value_in(parameter)) is None:
+        return Keep(parameter)
+    candidates = [each for each, ref in join.trace.refs.items() if ref.type == chosen.type]
+    with join.trace.inside(join.paths[0].region):
+        index = join.unify([WHICH_PARAMETER(parameter, *candidates)])
+    assert isinstance(index, Slot)
+    return Options(index, tuple(map(Keep, candidates)))

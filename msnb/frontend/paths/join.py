@@ -66,6 +66,7 @@ class Join(Unifier):
         makes_ties = self.heap.makes_ties and not copies and not reads_tensors
         self.ties = ties_in(self, self.merged_tensors()) if makes_ties else {}
         self.mixed: dict[int, Mixed] = {}  # the slots that hold a stand-in for a number, on some path
+        self.parameters: dict[int, Template] = {}  # see `chosen_results.parameters_returned`
         if not reads_tensors:
             self._find_mixed()
 
