@@ -1,8 +1,9 @@
 """Run the workloads in each framework in turn, and print msnb's speed-up over the best peer.
 
-    python compare.py msnb=.venv/bin/python jax=PYTHON torch=PYTHON mindspore=PYTHON [WORKLOAD ...]
+    python compare.py msnb=.venv/bin/python jax=PYTHON torch=PYTHON inductor=PYTHON ... [WORKLOAD ...]
 
-Keep the peers in venvs of their own: jax, torch==2.13.0, and mindspore==2.10.0 with 'numpy<2'.
+The peers are jax, torch, inductor (which is torch.compile) and mindspore. Keep them in venvs of their own:
+jax, torch==2.13.0, and mindspore==2.10.0 with 'numpy<2'.
 Each figure is the best of ROUNDS processes (default 3). Exits 1 if values disagree or a target is missed.
 """
 
@@ -16,12 +17,15 @@ from pathlib import Path
 
 STEP_TARGETS = {
     "mlp_small": 4,
-    "mlp_large": 1,
+    "mlp_large": 1.1,
     "cnn": 2,
     "attention": 1.4,
     "embedding": 3,
     "loop": 3,
     "elementwise": 1.1,
+    "resnet": 1.5,
+    "gpt": 1.5,
+    "eager": 1,
 }
 FIRST_CALL_TARGET = 4
 FIGURES = ("step_ms", "first_ms", "pause_ms", "peak_mb")
@@ -37,13 +41,13 @@ def run(python, framework, workload):
 
 def measure(pythons, workload):
     rounds = [
-        {name: run(python, name, workload) for name, python in pythons.items()}
+        {name: result for name, python in pythons.items() if (result := run(python, name, workload))}
         for _ in range(int(os.environ.get("ROUNDS", 3)))
     ]
     for values in zip(*(result["values"] for result in rounds[0].values())):
         if not all(math.isclose(value, values[0], rel_tol=2e-4) for value in values):
-            sys.exit(f"{workload}: values disagree: {dict(zip(pythons, values))}")
-    return {name: {key: min(each[name][key] for each in rounds) for key in FIGURES} for name in pythons}
+            sys.exit(f"{workload}: values disagree: {dict(zip(rounds[0], values))}")
+    return {name: {key: min(each[name][key] for each in rounds) for key in FIGURES} for name in rounds[0]}
 
 
 def main(arguments):

@@ -60,3 +60,52 @@ def loop():
 
 def elementwise():
     return _normal(np.random.default_rng(0), 1_000_000)
+
+
+RESNET_BLOCKS = [
+    (64, 64, 1),
+    (64, 64, 1),
+    (64, 128, 2),
+    (128, 128, 1),
+    (128, 256, 2),
+    (256, 256, 1),
+    (256, 512, 2),
+    (512, 512, 1),
+]
+
+
+def resnet(batch=16, size=32):
+    """ResNet-18 for small images: each convolution's kernel, scale and shift in turn, then the classifier."""
+    rng = np.random.default_rng(0)
+    convolutions = [(3, 64, 3)]
+    for fan_in, fan_out, stride in RESNET_BLOCKS:
+        convolutions += [(fan_in, fan_out, 3), (fan_out, fan_out, 3)] + [(fan_in, fan_out, 1)] * (stride > 1)
+    weights = []
+    for fan_in, fan_out, k in convolutions:
+        kernel = _normal(rng, fan_out, fan_in, k, k, scale=(fan_in * k * k) ** -0.5 * 8)
+        weights += [kernel, np.ones(fan_out, np.float32), np.zeros(fan_out, np.float32)]
+    weights.append(_normal(rng, 512, 10, scale=0.02))
+    return weights, _normal(rng, batch, 3, size, size), _one_hot(rng, batch, 10)
+
+
+GPT_LAYERS, GPT_HEADS = 4, 4
+
+
+def gpt(batch=8, length=128, width=256, words=4096):
+    """A decoder: word and position tables, eight arrays a layer, a last norm; then ids and the next ids."""
+    rng = np.random.default_rng(0)
+    weights = [_normal(rng, words, width, scale=0.02), _normal(rng, length, width, scale=0.02)]
+    norm = [np.ones(width, np.float32), np.zeros(width, np.float32)]
+    for _ in range(GPT_LAYERS):
+        weights += [*norm, _normal(rng, width, 3 * width, scale=0.02), _normal(rng, width, width, scale=0.02)]
+        weights += [
+            *norm,
+            _normal(rng, width, 4 * width, scale=0.02),
+            _normal(rng, 4 * width, width, scale=0.02),
+        ]
+    ids = rng.integers(words, size=(batch, length + 1)).astype(np.int32)
+    return [each.copy() for each in weights + norm], ids[:, :-1].copy(), ids[:, 1:].copy()
+
+
+def causal_mask(length):
+    return np.triu(np.full((length, length), -1e9, np.float32), 1)

@@ -30,6 +30,42 @@ def attention(w, x, target):
     return ((x + scores @ v @ w[3] - target) ** 2).mean()
 
 
+def normalized(x, axes):
+    return (x - x.mean(axes, keepdims=True)) * lax.rsqrt(x.var(axes, keepdims=True) + 1e-5)
+
+
+def resnet(w, x, labels):
+    layers = iter(zip(w[0::3], w[1::3], w[2::3]))
+
+    def conv(x, stride):
+        kernel, scale, shift = next(layers)
+        padding = [(kernel.shape[-1] // 2,) * 2] * 2
+        x = lax.conv_general_dilated(
+            x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "OIHW", "NHWC")
+        )
+        return normalized(x, (0, 1, 2)) * scale + shift
+
+    x = jax.nn.relu(conv(x.transpose(0, 2, 3, 1), 1))
+    for _, _, stride in data.RESNET_BLOCKS:
+        y = conv(jax.nn.relu(conv(x, stride)), 1)
+        x = jax.nn.relu(y + (conv(x, stride) if stride > 1 else x))
+    return cross_entropy(x.mean((1, 2)) @ w[-1], labels)
+
+
+def gpt(w, ids, following):
+    x = w[0][ids] + w[1]
+    batch, length, width = x.shape
+    for layer in range(data.GPT_LAYERS):
+        scale, shift, qkv, out, scale2, shift2, up, down = w[2 + 8 * layer : 10 + 8 * layer]
+        h = (normalized(x, -1) * scale + shift) @ qkv
+        q, k, v = h.reshape(batch, length, 3, data.GPT_HEADS, -1).transpose(2, 0, 3, 1, 4)
+        scores = jax.nn.softmax(q @ k.transpose(0, 1, 3, 2) * q.shape[-1] ** -0.5 + data.causal_mask(length))
+        x = x + (scores @ v).transpose(0, 2, 1, 3).reshape(x.shape) @ out
+        x = x + jax.nn.gelu((normalized(x, -1) * scale2 + shift2) @ up) @ down
+    logits = (normalized(x, -1) * w[-2] + w[-1]).reshape(-1, width) @ w[0].T
+    return -jnp.take_along_axis(jax.nn.log_softmax(logits), following.reshape(-1, 1), 1).mean()
+
+
 def stepper(update, state, batch):
     update = jax.jit(update, donate_argnums=0)
     state, batch = jax.device_put(state), jax.device_put(batch)
@@ -101,6 +137,8 @@ WORKLOADS = {
     "cnn": lambda: trained(cnn, data.cnn),
     "attention": lambda: trained(attention, data.attention),
     "embedding": embedding,
+    "resnet": lambda: trained(resnet, data.resnet),
+    "gpt": lambda: trained(gpt, data.gpt),
     "loop": lambda: gradient(swing, *data.loop()),
     "elementwise": lambda: gradient(smooth, data.elementwise()),
 }

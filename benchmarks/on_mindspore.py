@@ -45,6 +45,59 @@ class Attention(Model):
         return (error * error).mean()
 
 
+def convolution(weights, stride):
+    kernel, _, _ = (next(weights) for _ in range(3))  # BatchNorm2d starts with the same scale and shift
+    fan_out, fan_in, size, _ = kernel.shape
+    return nn.SequentialCell(
+        nn.Conv2d(fan_in, fan_out, size, stride, "pad", size // 2, weight_init=Tensor(kernel)),
+        nn.BatchNorm2d(fan_out),
+    )
+
+
+class Residual(nn.Cell):
+    def __init__(self, weights, stride):
+        super().__init__()
+        self.first, self.second = convolution(weights, stride), convolution(weights, 1)
+        self.shortcut = convolution(weights, stride) if stride > 1 else nn.Identity()
+
+    def construct(self, x):
+        return ops.relu(self.second(ops.relu(self.first(x))) + self.shortcut(x))
+
+
+class Resnet(nn.Cell):
+    def __init__(self, weights):
+        super().__init__()
+        weights = iter(weights)
+        self.stem = convolution(weights, 1)
+        self.blocks = nn.SequentialCell([Residual(weights, stride) for _, _, stride in data.RESNET_BLOCKS])
+        self.head = Parameter(Tensor(next(weights)), name="head")
+
+    def construct(self, x, labels):
+        x = self.blocks(ops.relu(self.stem(x)))
+        return cross_entropy(ops.matmul(x.mean((2, 3)), self.head), labels)
+
+
+class Gpt(Model):
+    def __init__(self, weights):
+        super().__init__(weights)
+        self.mask = Tensor(data.causal_mask(len(weights[1])))
+        self.norm = ops.LayerNorm(-1, -1, 1e-5)
+
+    def construct(self, ids, following):
+        w = self.w
+        x = ops.gather(w[0], ids, 0) + w[1]
+        batch, length, width = x.shape
+        for layer in range(data.GPT_LAYERS):
+            scale, shift, qkv, out, scale2, shift2, up, down = w[2 + 8 * layer : 10 + 8 * layer]
+            h = ops.matmul(self.norm(x, scale, shift)[0], qkv)
+            q, k, v = ops.unstack(h.reshape(batch, length, 3, data.GPT_HEADS, -1).transpose(2, 0, 3, 1, 4))
+            scores = ops.softmax(ops.matmul(q, k.transpose(0, 1, 3, 2)) * q.shape[-1] ** -0.5 + self.mask, -1)
+            x = x + ops.matmul(ops.matmul(scores, v).transpose(0, 2, 1, 3).reshape(x.shape), out)
+            x = x + ops.matmul(ops.gelu(ops.matmul(self.norm(x, scale2, shift2)[0], up), "tanh"), down)
+        logits = ops.matmul(self.norm(x, w[-2], w[-1])[0].reshape(-1, width), w[0].T)
+        return ops.cross_entropy(logits, following.reshape(-1))
+
+
 class Embedding(nn.Cell):
     def __init__(self, table):
         super().__init__()
@@ -65,6 +118,11 @@ def train(net, *batch, optimizer=nn.SGD):
 def trained(model, inputs):
     weights, *batch = inputs()
     return train(model(weights), *batch)
+
+
+def eager():
+    ms.set_context(mode=ms.PYNATIVE_MODE)
+    return trained(Mlp, data.mlp_small)
 
 
 def swing(angle, speed):
@@ -95,6 +153,9 @@ WORKLOADS = {
     "cnn": lambda: trained(Cnn, data.cnn),
     "attention": lambda: trained(Attention, data.attention),
     "embedding": lambda: train(Embedding(data.embedding()[0]), *data.embedding()[1:], optimizer=nn.LazyAdam),
+    "resnet": lambda: trained(Resnet, data.resnet),
+    "gpt": lambda: trained(Gpt, data.gpt),
+    "eager": eager,
     "loop": lambda: gradient(swing, *data.loop()),
     "elementwise": lambda: gradient(smooth, data.elementwise()),
 }

@@ -27,6 +27,35 @@ def attention(w, x, target):
     return ((x + scores @ v @ w[3] - target) ** 2).mean()
 
 
+def resnet(w, x, labels):
+    layers = iter(zip(w[0::3], w[1::3], w[2::3]))
+
+    def conv(x, stride):
+        kernel, scale, shift = next(layers)
+        x = F.conv2d(x, kernel, stride=stride, padding=kernel.shape[-1] // 2)
+        return F.batch_norm(x, None, None, scale, shift, training=True)
+
+    x = F.relu(conv(x, 1))
+    for _, _, stride in data.RESNET_BLOCKS:
+        y = conv(F.relu(conv(x, stride)), 1)
+        x = F.relu(y + (conv(x, stride) if stride > 1 else x))
+    return cross_entropy(x.mean((2, 3)) @ w[-1], labels)
+
+
+def gpt(w, ids, following):
+    x = F.embedding(ids, w[0]) + w[1]
+    batch, length, width = x.shape
+    for layer in range(data.GPT_LAYERS):
+        scale, shift, qkv, out, scale2, shift2, up, down = w[2 + 8 * layer : 10 + 8 * layer]
+        h = F.layer_norm(x, (width,), scale, shift) @ qkv
+        q, k, v = h.reshape(batch, length, 3, data.GPT_HEADS, -1).permute(2, 0, 3, 1, 4)
+        h = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+        x = x + h.transpose(1, 2).reshape(x.shape) @ out
+        x = x + F.gelu(F.layer_norm(x, (width,), scale2, shift2) @ up, approximate="tanh") @ down
+    logits = F.layer_norm(x, (width,), w[-2], w[-1]).reshape(-1, width) @ w[0].T
+    return F.cross_entropy(logits, following.reshape(-1).long())
+
+
 def lookup(w, ids, target):
     return ((F.embedding(ids, w[0], sparse=True) - target) ** 2).mean()
 
@@ -74,6 +103,9 @@ WORKLOADS = {
     "embedding": lambda: train(
         lookup, data.embedding()[:1], *data.embedding()[1:], optimizer=torch.optim.SparseAdam
     ),
+    "resnet": lambda: train(resnet, *data.resnet()),
+    "gpt": lambda: train(gpt, *data.gpt()),
+    "eager": lambda: train(mlp, *data.mlp_small()),
     "loop": lambda: gradient(swing, *data.loop()),
     "elementwise": lambda: gradient(smooth, data.elementwise()),
 }
