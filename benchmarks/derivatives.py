@@ -76,7 +76,7 @@ def resident(what):
 def measure(name, size, tier):
     function, *args = workload(name, size)
     if tier == "python":
-        tiers.HOT_AFTER, tiers.NATIVE_AFTER = 0, 10**9
+        tiers.Tiers.compile = tiers.PYTHON.compile
     if tier != "eager":
         function = ms.jit(function, jit_level=None if tier == "python" else tier)
     function(args[0], *[Tensor(1)] * len(args[1:]))

@@ -127,7 +127,7 @@ def measure(name, tier):
     """The median step and the longest pause, in milliseconds."""
     ms.set_context(mode=ms.GRAPH_MODE)
     if tier == "numpy":
-        tiers.NATIVE_AFTER = 10**9
+        tiers.Tiers.compile = tiers.PYTHON.compile
     step, times = MODELS[name](), []
     while len(times) < WARM_CALLS + 15 or sum(times[WARM_CALLS:]) < 0.7:
         start = time.perf_counter()

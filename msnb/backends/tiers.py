@@ -1,11 +1,12 @@
 """The usual way to run a graph: on the evaluator, then as generated Python, and then as native code.
 
-The switch goes by count, never by the clock, so that every run of a program is the same.
+The switch goes by counted runs and work, never by the clock, so that every run of a program is the same.
 """
 
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,12 +16,16 @@ from msnb.backends.llvm import Native, Translation
 from msnb.backends.nodes import is_large
 from msnb.backends.python.backend import GeneratedPython, loaded
 from msnb.backends.stages import Pass
+from msnb.backends.work import Meter, work_of_compiling
 
 HOT_AFTER = 2
 """Runs on the evaluator before code is generated. A light graph that runs once is not worth the wait."""
 
 NATIVE_AFTER = 8
-"""Runs before that code gets its native calls, which take a hundred times longer to make."""
+"""Runs before that code gets its native calls, which take a hundred times longer to make.
+
+A heavy graph gets them sooner: once its runs have been as much work as compiling will be.
+"""
 
 NODES_PER_RUN = 25
 """A large graph takes seconds to compile, so it waits one run for every so many nodes, if that is longer."""
@@ -50,7 +55,7 @@ class _Warming:
 
     def __init__(self, job: Job, conditions: Conditions) -> None:
         self.job, self.conditions = job, conditions
-        self.runs = 0
+        self.runs, self.meter, self.is_ready = 0, Meter(), False
         self.translation: Translation | None = Translation(job.graph)  # until there is a final tier
 
     def run(self, args: Sequence[Any]) -> Sequence[Any]:
@@ -59,18 +64,31 @@ class _Warming:
 
     def next_tier(self, translation: Translation) -> Run:
         self.runs += 1
-        if self.runs <= HOT_AFTER:
-            return self.numpy if self.is_heavy else EVALUATOR.compile(self.job, self.conditions)
-        if self.runs <= self.native_after:
-            translation.prepare(parts_left=self.native_after - self.runs + 1)
+        if self.runs <= HOT_AFTER and not self.is_heavy:
+            return EVALUATOR.compile(self.job, self.conditions)
+        if not self.is_ready:
+            if self.runs > 1:  # the first answer waits for nothing
+                runs_left = self.runs_left()
+                translation.prepare(parts_left=runs_left)
+                self.is_ready = runs_left == 1
             return self.numpy
-        self.final = loaded(self.job.graph, translation.calls) if translation.calls else self.numpy
+        self.final = loaded(self.job.graph, translation.calls)
         self.translation = None  # with its text and its plans
         return self.final
 
+    def runs_left(self) -> int:
+        """On NumPy, this one included, if they are as heavy as those so far."""
+        by_count, done = self.native_after - self.runs + 1, self.meter.work
+        by_work = math.ceil((self.work_of_compiling - done) * (self.runs - 1) / done) if done else by_count
+        return max(1, min(by_count, by_work))
+
     @functools.cached_property
     def numpy(self) -> Run:
-        return PYTHON.compile(self.job, self.conditions)
+        return loaded(self.job.graph, {}, self.meter)
+
+    @functools.cached_property
+    def work_of_compiling(self) -> int:
+        return work_of_compiling(self.job.graph)
 
     @functools.cached_property
     def native_after(self) -> int:

@@ -6,6 +6,7 @@ from msnb.backends.evaluator import Evaluator
 from msnb.backends.interface import Backend, Conditions, Job, Run
 from msnb.backends.python.codegen import generate
 from msnb.backends.python.segment import SegmentCalls
+from msnb.backends.work import Meter
 from msnb.ir.graph import Graph
 
 
@@ -14,9 +15,9 @@ class GeneratedPython(Backend):
         return loaded(job.graph, {})
 
 
-def loaded(graph: Graph, calls: SegmentCalls) -> Run:
+def loaded(graph: Graph, calls: SegmentCalls, meter: Meter | None = None) -> Run:
     """The graph's function, which tries `calls` for some of its parts."""
-    code = generate(graph, calls)
+    code = generate(graph, calls, meter)
     try:
         code.load()
     except SyntaxError as error:

@@ -22,6 +22,7 @@ import numpy as np
 from msnb.backends.calls import drive, failure_at, let_go, note_interrupt
 from msnb.backends.nodes import freed_after, only_orders, optimizer_steps, static_bytes
 from msnb.backends.python.segment import Segment, SegmentCalls
+from msnb.backends.work import Meter, work_of
 from msnb.core import saved
 from msnb.core.parameter import before_write, own_array
 from msnb.core.record import kind_of_node
@@ -78,9 +79,9 @@ class GeneratedCode:
         return node
 
 
-def generate(graph: Graph, native: SegmentCalls | None = None) -> GeneratedCode:
+def generate(graph: Graph, native: SegmentCalls | None = None, meter: Meter | None = None) -> GeneratedCode:
     """The graph's exits must have been lowered. A part that has a `native` call tries that first."""
-    writer = _Writer(graph, native or {})
+    writer = _Writer(graph, native or {}, meter)
     for each in graph.graphs():
         writer.function(each)
     lines = [*((line, None) for line in writer.legend), *writer.lines[not writer.legend :]]
@@ -93,8 +94,8 @@ def _data(values: Iterable[Value]) -> list[Value]:
 
 
 class _Writer:
-    def __init__(self, main: Graph, native: SegmentCalls) -> None:
-        self.main, self.native = main, native
+    def __init__(self, main: Graph, native: SegmentCalls, meter: Meter | None) -> None:
+        self.main, self.native, self.meter = main, native, meter
         self.segment_from = {segment.nodes[0]: segment for segment in native}
         covered = {node for segment in native for node in segment.nodes}
         self.steps, self.is_in_step = optimizer_steps(main), False
@@ -181,11 +182,16 @@ class _Writer:
         self.depth, self.yields = self.depth + 1, False
         if any(kind_of_node(node) is Kind.STACK for node in graph.body.walk()):
             self.write(f"{self.room} = {self.outside('limit', 'limit', saved.limit)}.max_saved_bytes")
+        self.count(graph.body)
         self.statements(graph.body)
         self.write(f"return {self.as_tuple(_data(graph.body.exit.inputs))}", graph.body.exit)
         if self.main.functions and not self.yields:
             self.write("yield  # called like the others, which are generators")
         self.depth -= 1
+
+    def count(self, region: Region) -> None:
+        if self.meter and (work := work_of(region)):
+            self.write(f"{self.outside('meter', 'meter', self.meter)}.work += {work}")
 
     def statements(self, region: Region) -> list[Value]:
         """Returns the values that can be freed once the exit has used them."""
@@ -201,6 +207,7 @@ class _Writer:
         return dying.get(region.exit, [])
 
     def statements_then_assign(self, region: Region, targets: Sequence[Value]) -> None:
+        self.count(region)
         handed_on = self.statements(region)
         self.assign(targets, region.exit.inputs, region.exit)
         if handed_on:  # or they would last under their first names
@@ -327,6 +334,7 @@ class _Writer:
         self.assign(node.outputs, node.inputs, node)
         self.write("while True:", node)
         self.depth += 1
+        self.count(test)
         self.statements(test)
         condition, *variables = test.exit.inputs
         if condition in test.params and tuple(variables) != test.params:  # it is about to be overwritten

@@ -19,6 +19,28 @@ def test_a_graph_goes_native_by_count(outcomes):
     assert counts == [0] * NATIVE_AFTER + [1, 2]
 
 
+def first_native_call(outcomes, function, *args):
+    f = ms.jit(function)
+    return next(call for call in range(1, 20) if (f(*args), outcomes)[1])
+
+
+@pytest.mark.parametrize(("passes", "call"), [(2, NATIVE_AFTER + 1), (20_000, 3)])
+def test_a_heavy_graph_goes_native_sooner(outcomes, passes, call):
+    def f(x, n):
+        while n > 0:
+            x, n = x * 0.5 + 1, n - 1
+        return x
+
+    assert first_native_call(outcomes, f, Tensor(np.ones(3, np.float32)), Tensor(passes)) == call
+
+
+def test_a_branch_that_is_not_taken_is_no_work(outcomes):
+    def f(x):
+        return ops.exp(x[:, None] * x).sum() if x[0] < 0 else x.sum()
+
+    assert first_native_call(outcomes, f, Tensor(np.ones(10_000, np.float32))) == NATIVE_AFTER + 1
+
+
 def test_variables_that_swap_and_lie_in_each_other(outcomes):
     def f(a, b, n):
         while n > 0:
