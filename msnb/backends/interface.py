@@ -42,6 +42,7 @@ class Job:
     graph: Graph  # that of one device, after the passes that the back end wants
     steps: Sequence[Step] = ()  # the stages of the whole program, up to sharding
     plan: Plan | None = None
+    compilation: Callable[[], Any] = lambda: None  # a weak reference to the one that it is for
 
 
 class Backend(abc.ABC):

@@ -227,10 +227,29 @@ def _first_trouble(node: Node, operands: Sequence[Any], results: Sequence[Any]) 
     return None
 
 
+@dataclass(frozen=True)
+class FailedCall:
+    """Under `check_nan`, an error has this as its `failed_call`, so that the debugger can run that again."""
+
+    compilation: Any
+    inputs: Sequence[Any]
+    parameters: Sequence[Any]  # the arrays that they held when it began
+
+
 class NanChecking(Backend):
     def takes(self, conditions: Conditions) -> bool:
         return conditions.checks_nan
 
     def compile(self, job: Job, conditions: Conditions) -> Run:
         *earlier, whole = (step.graph for step in job.steps)
-        return lambda args: NanCheckingEvaluator(whole, earlier).run(args)
+
+        def run(args: Sequence[Any]) -> Sequence[Any]:
+            before = [array_of(each) for each in args if isinstance(each, Parameter)]
+            try:
+                return NanCheckingEvaluator(whole, earlier).run(args)
+            except RunError as error:
+                inputs = args[: len(args) - len(before)]
+                vars(error).setdefault("failed_call", FailedCall(job.compilation(), inputs, before))
+                raise
+
+        return run

@@ -42,7 +42,7 @@ class Entry:
     arguments: Described
     number: int  # which of its function's compilations it is, from 1
     reason: str
-    forms: Forms | None
+    forms: Forms | None  # arguments that have these need no further look
     calls: int = 0
     is_surely_valid: Callable[[], bool] = bool  # which gives False, until the entry is hot
 
@@ -78,7 +78,8 @@ class Cache:
     def add(self, arguments: Arguments, names: Sequence[str], compile: Callable[[], Compilation]) -> Entry:
         described = arguments.described(names)
         reason, cure = self._why(described)
-        compilation, forms = compile(), plain_forms(arguments.key)
+        compilation = compile()
+        forms = None if compilation.program.writes else plain_forms(arguments.key)
         entry = Entry(compilation, arguments.key, described, self.compilations + 1, reason, forms)
         self.entries = [entry, *self.entries[: MAX_ENTRIES - 1]]
         self.reasons.append(reason)
@@ -137,9 +138,14 @@ def all_caches() -> list[Cache]:
 
 
 class HoldsItsCache:
-    """A base for what is called often, and so keeps its cache at hand once that has been looked up."""
+    """A base for what is called often, and so keeps its cache at hand once that has been looked up.
 
-    __slots__ = ("__cache__",)
+    It also holds the caches of its transforms and methods, so that they are all freed together.
+    """
+
+    __slots__ = ("__cache__", "__caches__")
+    declared_inputs: Sequence[Any] = ()
+    _jit_level: str | None = None
 
     def __getstate__(self) -> object:
         """A copy compiles for itself: these graphs read the Parameters of the original."""
@@ -151,10 +157,8 @@ class HoldsItsCache:
         }
 
 
-class OwnsCaches(HoldsItsCache):
-    """A base for objects, such as Cells, that hold their own caches, so that they are freed together."""
-
-    __slots__ = ("__caches__",)
+cache_at_hand: Callable[[HoldsItsCache], Cache] = vars(HoldsItsCache)["__cache__"].__get__
+"""Raises AttributeError if it has not been looked up. Like `own_slot`, it asks no `__getattr__`."""
 
 
 def own_slot(thing: Any, name: str) -> Any:
@@ -172,7 +176,7 @@ def cache_of(root: Any, variant: Hashable, name: str) -> Cache:
     """The cache for one transform of a function. `grad(f)` finds the same one each time it is written."""
     if hasattr(root, "__func__"):
         root, variant = root.__self__, (root.__func__, variant)
-    if isinstance(root, OwnsCaches):
+    if isinstance(root, HoldsItsCache):
         if own_slot(root, "__caches__") is None:
             object.__setattr__(root, "__caches__", {})
         caches: dict[Hashable, Cache] = root.__caches__  # type: ignore[attr-defined]

@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import itertools
 import re
+import weakref
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,10 +24,8 @@ from msnb.compiler.pipeline import DCE, PARSE, PIPELINE, SHARD, with_added
 from msnb.compiler.sharding import plan_of
 from msnb.context import parallel, settings
 from msnb.core import modes
-from msnb.core.parameter import array_of
 from msnb.frontend.program import Program, deep_stack
 from msnb.ir.display import display
-from msnb.ir.errors import RunError
 from msnb.ir.graph import Graph
 
 if TYPE_CHECKING:
@@ -34,15 +33,6 @@ if TYPE_CHECKING:
 
 _VIEWS = {Role.ORDER: "effects", Role.GRADIENT: "grad"}
 """The picture that shows best what a stage did, where that is not the plain one."""
-
-
-@dataclasses.dataclass(frozen=True)
-class FailedCall:
-    """Under `check_nan`, an error has this as its `failed_call`, so that the debugger can run that again."""
-
-    compilation: Compilation
-    inputs: Sequence[Any]
-    parameters: Sequence[Any]  # the arrays that they held when it began
 
 
 class Compilation:
@@ -68,7 +58,7 @@ class Compilation:
         self.plan, self.steps = plan, list(self._whole_steps)
         if plan is not None:
             self.steps.append(Step(SHARD, plan.graph, plan.whole))
-        self._executable = Executable(Job(self.graph, self._whole_steps, plan), BACKENDS)
+        self._executable = Executable(Job(self.graph, self._whole_steps, plan, weakref.ref(self)), BACKENDS)
         self.steps += self._executable.steps_for(TIERS)
         self.listing = Listing(self.graph)
 
@@ -112,16 +102,8 @@ class Compilation:
     def run(self, inputs: Sequence[Any], jit_level: str | None = None) -> Sequence[Any]:
         """The graph's results for the data of its inputs."""
         devices = None if self.plan is None else parallel.backend
-        conditions = jit_level or settings.jit_level, settings.check_nan, bool(modes.top().tapes), devices
-        run, args = self._executable[conditions], [*inputs, *self.program.parameters]
-        if not settings.check_nan:
-            return run(args)
-        before = [*map(array_of, self.program.parameters)]
-        try:
-            return run(args)
-        except RunError as error:
-            vars(error).setdefault("failed_call", FailedCall(self, list(inputs), before))
-            raise
+        conditions = jit_level or settings.jit_level, settings.check_nan, modes.top().tapes != (), devices
+        return self._executable[conditions]([*inputs, *self.program.parameters])
 
     def save(self, folder: str | Path) -> list[Path]:
         """Write the text and the DOT of each stage that changed something. No earlier file is replaced."""

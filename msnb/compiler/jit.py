@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from msnb.compiler.arguments import Arguments, argument_names
-from msnb.compiler.cache import Cache, Entry, HoldsItsCache, cache_of, own_slot
+from msnb.compiler.cache import Cache, Entry, HoldsItsCache, cache_at_hand, cache_of, own_slot
 from msnb.compiler.options import JitConfig, check_options, level_in, own_level
 from msnb.context import GRAPH_MODE, settings
 from msnb.core import modes
@@ -49,23 +49,26 @@ class Wrapper(HoldsItsCache):
 
     __slots__ = ("function", "innermost", "options", "__dict__", "__weakref__")
     prefix = ""
-    declared_inputs: Sequence[Any] = ()
-    jit_level: str | None = None
+    signature: Sequence[Any] = ()
 
     def __init__(self, function: Any, options: Hashable = ()) -> None:
         if not callable(function):
             raise TypeError(f"expected a function or a Cell, and got {type(function).__name__}")
         self.function, self.options = function, options
-        self.innermost, self.jit_level = function, getattr(function, "_jit_level", None)  # as a Cell has
+        self.innermost, self._jit_level = function, getattr(function, "_jit_level", None)
         if isinstance(function, Wrapper):
-            self.innermost = function.innermost
-            self.declared_inputs, self.jit_level = function.declared_inputs, function.jit_level
+            self.innermost, self.signature = function.innermost, function.signature
         self.__name__ = self.prefix + name_of(function)
         if isinstance(self.innermost, types.FunctionType):  # %autoreload updates only a module's own objects
             self.__module__ = self.innermost.__module__
 
     def apply(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
+
+    @property
+    def declared_inputs(self) -> Sequence[Any]:  # type: ignore[override]
+        """Those given to `jit`, or else to the Cell's `set_inputs`."""
+        return self.signature or _own_declared_inputs(self.innermost)
 
     @property
     def compiles(self) -> bool:
@@ -96,8 +99,8 @@ class Jitted(Wrapper):
         super().__init__(function)
         if isinstance(function, types.FunctionType):
             functools.update_wrapper(self, function, updated=())
-        self.declared_inputs = input_signature or self.declared_inputs
-        self.jit_level = jit_level or self.jit_level
+        self.signature = input_signature or self.signature
+        self._jit_level = jit_level or self._jit_level
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         """A decorated function is pickled by its name, as the function itself would be."""
@@ -193,17 +196,12 @@ def _innermost(function: Any) -> Any:
     return function.innermost if isinstance(function, Wrapper) else function
 
 
-def _declared_inputs(function: Any) -> Sequence[Any]:
-    """Those given to `jit`, or else to the Cell's `set_inputs`."""
-    if isinstance(function, Wrapper):
-        if function.declared_inputs:
-            return function.declared_inputs
-        function = function.innermost
+def _own_declared_inputs(function: Any) -> Sequence[Any]:
     return getattr(function, "__dict__", {}).get("declared_inputs") or ()
 
 
 def arguments_for(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:
-    declared = _declared_inputs(function)
+    declared = function.declared_inputs if isinstance(function, Wrapper) else _own_declared_inputs(function)
     is_method = declared and len(args) > len(declared) and argument_names(_innermost(function), 1) == ["self"]
     return Arguments(args, kwargs, (None, *declared) if is_method else declared)
 
@@ -255,19 +253,20 @@ def _compile(function: Any, arguments: Arguments, names: Sequence[str]) -> Compi
     return Compilation(program)
 
 
-def call_compiled(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+def call_compiled(function: HoldsItsCache, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
     """A small graph runs in microseconds, so a call like the one before takes as few steps as can be."""
-    entries, objects = (own_slot(function, "__cache__") or cache_info(function)).entries, args
-    is_simple = entries and not kwargs and not _declared_inputs(function)
-    data = plain_arrays(args, (entry := entries[0]).forms) if is_simple else None
-    if data is None or not entry.is_surely_valid() or entry.compilation.program.writes:
+    try:
+        entry = cache_at_hand(function).entries[0]
+    except (AttributeError, IndexError):  # it has no graph yet
+        data = None
+    else:
+        data = None if kwargs or function.declared_inputs else plain_arrays(args, entry.forms)
+    if data is None or not entry.is_surely_valid():
         arguments = arguments_for(function, args, kwargs)
-        entry, data, objects = entry_for(function, arguments), arguments.data, tuple(arguments.objects)
+        entry, data, args = entry_for(function, arguments), arguments.data, tuple(arguments.objects)
         if Value in map(type, data):
             raise NeedsValueError("an argument that has a type but no data")
-        if entry.compilation.program.writes:
-            entry.compilation.program.check_arguments(objects)
+        entry.compilation.program.check_arguments(args)
     entry.calls += 1
     compilation = entry.compilation
-    jit_level = function.jit_level if isinstance(function, Wrapper) else getattr(function, "_jit_level", None)
-    return compilation.program.finish(compilation.run(data, jit_level), objects)
+    return compilation.program.finish(compilation.run(data, function._jit_level), args)

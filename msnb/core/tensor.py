@@ -31,6 +31,7 @@ Size = Any
 """An int or, in compiled code, a Number where the size is known only when the graph runs."""
 
 
+_ARRAY = np.ndarray  # `np.` takes longer than the rest of a test for it
 _NO_BACKWARD = "Gradients come from `msnb.grad` and `msnb.value_and_grad`."
 _INSTEAD = {"backward": _NO_BACKWARD, "grad": _NO_BACKWARD}
 
@@ -137,7 +138,7 @@ class Tensor(WithMethods):
 
     def asnumpy(self) -> Array:
         """A copy of the data: changing it changes no Tensor, and nothing changes it."""
-        if type(data := self._data) is np.ndarray and self._view is None and type(modes.top()) is modes.Run:
+        if type(data := self._data) is _ARRAY and self._view is None and type(modes.top()) is modes.Run:
             return data.copy()
         return np.array(self._concrete(), order="C")
 
@@ -445,21 +446,14 @@ def _stacked(items: list[Any] | tuple[Any, ...], dtype: dtypes.NumpyDtype | None
 
 def plain_arrays(args: Sequence[Any], forms: Sequence[tuple[Any, Any]] | None) -> list[Array] | None:
     """The arrays of arguments that are ordinary Tensors, with these shapes and dtypes, in few steps."""
-    if forms is None or len(forms) != len(args) or storage.computing_in.get() is not None:
-        return None
-    found = []
-    for arg, (shape, dtype) in zip(args, forms):
+    arrays, found = [], []
+    for arg in args:
         if type(arg) is not Tensor or arg._const_arg:
             return None
         if (view := arg._view) is not None and type(view.base) is not Tensor:
             return None
-        data = arg._data if view is None else arg._contents()
-        if (
-            type(data) is not np.ndarray
-            or data.shape != shape
-            or data.dtype is not dtype
-            and data.dtype != dtype
-        ):
+        if type(data := arg._data if view is None else arg._contents()) is not _ARRAY:
             return None
-        found.append(data)
-    return found
+        arrays.append(data)
+        found.append((data.shape, data.dtype))
+    return arrays if found == forms and storage.computing_in.get() is None else None

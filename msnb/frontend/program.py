@@ -32,6 +32,8 @@ from msnb.ir.source import NOWHERE, Span
 from msnb.ir.types import TensorType, Type
 from msnb.primitives import OPS
 
+_ARRAY = np.ndarray
+
 PYTHON_FRAMES = 40_000
 """Room on Python's stack for the deepest calls and regions that the front end allows."""
 
@@ -60,7 +62,7 @@ class Program:
 
     def check_arguments(self, arguments: Sequence[Any]) -> None:
         """The graph was compiled as if an argument that it changes in place had no other name."""
-        names = [*map(_storage_of, arguments)]
+        names = [*map(_storage_of, arguments)] if self.writes else []
         for place, position, _ in self.writes:
             if position is None:
                 others, changed = names, [place.owner]
@@ -76,14 +78,15 @@ class Program:
                 headline = "the function changes an argument in place that it also has by another name"
                 raise CompileError.at(self.graph.body.exit.source, headline, "Pass a copy.", ValueError)
 
+    def __post_init__(self) -> None:
+        is_plain = not (self.writes or self.links or self.untracked or self.whole_parameters)
+        is_first = type(self.result) is Slot and not self.result.index
+        self._is_one_tensor = is_plain and is_first and type(self.graph.result_types[0]) is TensorType
+
     def finish(self, data: Sequence[Any], arguments: Sequence[Any] = ()) -> Any:
         """The Python result for the graph's results. The changes that the code makes outside happen now."""
-        if type(self.result) is Slot and not (
-            self.writes or self.links or self.untracked or self.whole_parameters
-        ):
-            only, type_ = data[self.result.index], self.result.type
-            is_plain = type(only) is np.ndarray and type(type_) is TensorType
-            return Tensor._of(only) if is_plain else dispatch.wrap_data(only, type_)
+        if self._is_one_tensor and type(only := data[0]) is _ARRAY:
+            return Tensor._of(only)
         slots = [*map(dispatch.wrap_data, data, self.graph.result_types)]
         parts = Parts(slots, arguments)
         for slot, parameter in self.whole_parameters.items():

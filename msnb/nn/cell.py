@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Self
 
-from msnb.compiler.cache import OwnsCaches
+from msnb.compiler.cache import HoldsItsCache
 from msnb.compiler.jit import call_compiled, explain
 from msnb.compiler.options import JitConfig, declared_by_name, level_in
 from msnb.compiler.sharding import Layouts, Splits, layouts_for
@@ -37,7 +37,7 @@ __all__ = ["Cell"]
 _running: ContextVar[tuple[Cell, ...]] = ContextVar("running cells", default=())
 
 
-class Cell(Holder, OwnsCaches):
+class Cell(Holder, HoldsItsCache):
     """Define `construct`, and call the Cell. `bprop(self, *inputs, out, dout)` replaces its gradient."""
 
     training = False
@@ -47,7 +47,6 @@ class Cell(Holder, OwnsCaches):
     _called_as = Called.CELL
     _flag_names: tuple[str, ...] = ()
     _float_type: dtypes.DType | None = None
-    _jit_level: str | None = None
     _layouts: Layouts | None = None
     _keeps: Keeps | None = None
 
