@@ -20,9 +20,9 @@ class AccumulateNV2(Primitive):
     def __call__(self, x: Sequence[TensorLike]) -> Tensor: ...
 class Acosh(Primitive):
     def __call__(self, input: TensorLike) -> Tensor: ...
-from msnb.ops.optimizer_steps import Adam as Adam
-from msnb.ops.optimizer_steps import AdamNoUpdateParam as AdamNoUpdateParam
-from msnb.ops.optimizer_steps import AdamWeightDecay as AdamWeightDecay
+from msnb.ops.adam_steps import Adam as Adam
+from msnb.ops.adam_steps import AdamNoUpdateParam as AdamNoUpdateParam
+from msnb.ops.adam_steps import AdamWeightDecay as AdamWeightDecay
 class AdaptiveAvgPool2D(Primitive):
     def __init__(self, output_size: Sizes) -> None: ...
     def __call__(self, x: TensorLike) -> Tensor: ...
@@ -45,13 +45,13 @@ class Addcmul(Primitive):
 from msnb.ops.collectives import AllGather as AllGather
 from msnb.ops.collectives import AllReduce as AllReduce
 from msnb.ops.collectives import AlltoAll as AlltoAll
-from msnb.ops.optimizer_steps import ApplyAdaMax as ApplyAdaMax
+from msnb.ops.adam_steps import ApplyAdaMax as ApplyAdaMax
 from msnb.ops.optimizer_steps import ApplyAdadelta as ApplyAdadelta
 from msnb.ops.optimizer_steps import ApplyAdagrad as ApplyAdagrad
 from msnb.ops.optimizer_steps import ApplyAdagradDA as ApplyAdagradDA
 from msnb.ops.optimizer_steps import ApplyAdagradV2 as ApplyAdagradV2
-from msnb.ops.optimizer_steps import ApplyAdamWithAmsgrad as ApplyAdamWithAmsgrad
-from msnb.ops.optimizer_steps import ApplyAdamWithAmsgradV2 as ApplyAdamWithAmsgradV2
+from msnb.ops.adam_steps import ApplyAdamWithAmsgrad as ApplyAdamWithAmsgrad
+from msnb.ops.adam_steps import ApplyAdamWithAmsgradV2 as ApplyAdamWithAmsgradV2
 from msnb.ops.optimizer_steps import ApplyAddSign as ApplyAddSign
 from msnb.ops.optimizer_steps import ApplyCenteredRMSProp as ApplyCenteredRMSProp
 from msnb.ops.optimizer_steps import ApplyFtrl as ApplyFtrl
@@ -375,6 +375,7 @@ class FractionalMaxPool3DWithFixedKsize(Primitive):
 class FractionalMaxPoolWithFixedKsize(Primitive):
     def __init__(self, ksize: Sizes, output_shape: Sizes, data_format: str = ...) -> None: ...
     def __call__(self, input_x: TensorLike, random_samples: TensorLike) -> tuple[Tensor, Tensor]: ...
+from msnb.ops.adam_steps import FusedCastAdamWeightDecay as FusedCastAdamWeightDecay
 from msnb.ops.sparse import FusedSparseAdam as FusedSparseAdam
 from msnb.ops.optimizer_steps import FusedSparseFtrl as FusedSparseFtrl
 from msnb.ops.sparse import FusedSparseLazyAdam as FusedSparseLazyAdam
@@ -983,6 +984,7 @@ class SpaceToDepth(Primitive):
     def __init__(self, block_size: int) -> None: ...
     def __call__(self, x: TensorLike) -> Tensor: ...
 from msnb.ops.optimizer_steps import SparseApplyAdadelta as SparseApplyAdadelta
+from msnb.ops.optimizer_steps import SparseApplyAdagrad as SparseApplyAdagrad
 from msnb.ops.optimizer_steps import SparseApplyAdagradV2 as SparseApplyAdagradV2
 from msnb.ops.optimizer_steps import SparseApplyFtrl as SparseApplyFtrl
 from msnb.ops.optimizer_steps import SparseApplyProximalAdagrad as SparseApplyProximalAdagrad

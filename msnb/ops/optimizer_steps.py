@@ -1,4 +1,4 @@
-"""One step of each optimizer, as an operation that writes a Parameter and its accumulators.
+"""One step of each optimizer but Adam, as an operation that writes a Parameter and its accumulators.
 
 Each gives what it wrote. `use_locking` makes no difference, since writes never overlap in time.
 """
@@ -16,14 +16,14 @@ from msnb.ops.declaring import (
     public,
 )
 from msnb.ops.primitive import Primitive, prim_attr_register
-from msnb.ops.sparse import Part, adam_direction, adam_rate
+from msnb.ops.sparse import Part
 from msnb.ops.updates import assign
 from msnb.primitives import OPS, RowTensor, Tensor
 
 _sqrt, _sign, _maximum, _where = OPS["sqrt"], OPS["sign"], OPS["maximum"], OPS["where"]
 
 
-def _now(*variables: Tensor) -> Tensors:
+def values_of(*variables: Tensor) -> Tensors:
     return tuple(map(Tensor, variables))
 
 
@@ -54,17 +54,26 @@ def _towards_zero(x: Tensor, distance: Numeric) -> Tensor:
     return _sign(x) * _maximum(abs(x) - distance, 0)
 
 
-class _Step(Primitive):
+class Step(Primitive):
     @prim_attr_register
     def __init__(self, use_locking: bool = False) -> None: ...
 
 
 @public()
-class ApplyGradientDescent(_Step):
+class ApplyGradientDescent(Step):
     """`var -= alpha * delta`."""
 
     def __call__(self, var: Tensor, alpha: Numeric, delta: Tensor) -> Tensor:
         return _subtract(var, alpha * delta)
+
+
+def momentum_step(
+    part: Part, var: Tensor, velocity: Tensor, rate: Numeric, momentum: Numeric, nesterov: bool,
+    added: Tensor | None = None,
+) -> None:  # fmt: skip
+    """The velocity takes in the gradient, or `added` in its place."""
+    step = part.write(velocity, momentum * part.read(velocity) + (part.gradient if added is None else added))
+    part.subtract(var, rate * (part.gradient + momentum * step if nesterov else step))
 
 
 @public()
@@ -83,14 +92,12 @@ class ApplyMomentum(Primitive):
         self, variable: Tensor, accumulation: Tensor, learning_rate: Numeric, gradient: Tensor,
         momentum: Numeric,
     ) -> Tensor:  # fmt: skip
-        gradient = gradient * self.gradient_scale
-        velocity = _write(accumulation, accumulation * momentum + gradient)
-        return _subtract(
-            variable, learning_rate * (gradient + velocity * momentum if self.use_nesterov else velocity)
-        )
+        part = Part(widened(gradient) * self.gradient_scale)
+        momentum_step(part, variable, accumulation, learning_rate, momentum, self.use_nesterov)
+        return Tensor(variable)
 
 
-class _WithNesterov(Primitive):
+class StepWithNesterov(Primitive):
     use_nesterov: bool
 
     @prim_attr_register
@@ -98,7 +105,7 @@ class _WithNesterov(Primitive):
 
 
 @public()
-class ApplyKerasMomentum(_WithNesterov):
+class ApplyKerasMomentum(StepWithNesterov):
     """Momentum whose accumulator has the learning rate in it."""
 
     def __call__(self, var: Tensor, accum: Tensor, lr: Numeric, grad: Tensor, momentum: Numeric) -> Tensors:
@@ -143,7 +150,7 @@ def adagrad_step(
     if update_slots:
         squares = part.write(accum, squares + part.gradient * part.gradient)
     part.subtract(var, lr * part.gradient / (_sqrt(squares) + epsilon))
-    return _now(var, accum)
+    return values_of(var, accum)
 
 
 @public()
@@ -185,6 +192,16 @@ class SparseApplyAdagradV2(Primitive):
         return adagrad_step(_rows(var, grad, indices), var, accum, self.lr, self.epsilon, self.update_slots)
 
 
+@public()
+class SparseApplyAdagrad(SparseApplyAdagradV2):
+    """`ApplyAdagrad` on the rows `indices` alone."""
+
+    epsilon = 0.0
+
+    @prim_attr_register
+    def __init__(self, lr: float, update_slots: bool = True, use_locking: bool = False) -> None: ...
+
+
 def _proximal(part: Part, var: Tensor, rate: Numeric, l1: Numeric, l2: Numeric) -> Tensor:
     moved = part.read(var) - rate * part.gradient
     return part.write(var, _towards_zero(moved, rate * l1) / (1 + rate * l2))
@@ -195,11 +212,11 @@ def proximal_adagrad_step(
 ) -> Tensors:
     squares = part.write(accum, part.read(accum) + part.gradient * part.gradient)
     _proximal(part, var, lr / _sqrt(squares), l1, l2)
-    return _now(var, accum)
+    return values_of(var, accum)
 
 
 @public()
-class ApplyProximalGradientDescent(_Step):
+class ApplyProximalGradientDescent(Step):
     """One step of gradient descent, and then one towards zero for the L1 and L2 penalties."""
 
     def __call__(self, var: Tensor, alpha: Numeric, l1: Numeric, l2: Numeric, delta: Tensor) -> Tensor:
@@ -207,7 +224,7 @@ class ApplyProximalGradientDescent(_Step):
 
 
 @public()
-class ApplyProximalAdagrad(_Step):
+class ApplyProximalAdagrad(Step):
     """`ApplyProximalGradientDescent` at Adagrad's rate."""
 
     def __call__(
@@ -217,7 +234,7 @@ class ApplyProximalAdagrad(_Step):
 
 
 @public()
-class SparseApplyProximalAdagrad(_Step):
+class SparseApplyProximalAdagrad(Step):
     """`ApplyProximalAdagrad` on the rows `indices` alone."""
 
     def __call__(
@@ -238,7 +255,7 @@ def ftrl_step(
 
 
 @public()
-class ApplyFtrl(_Step):
+class ApplyFtrl(Step):
     """One step of "follow the regularised leader"."""
 
     def __call__(
@@ -266,7 +283,7 @@ class SparseApplyFtrl(Primitive):
         self, var: Tensor, accum: Tensor, linear: Tensor, grad: Tensor, indices: TensorLike
     ) -> Tensors:
         ftrl_step(_rows(var, grad, indices), var, accum, linear, self.lr, self.l1, self.l2, self.lr_power)
-        return _now(var, accum, linear)
+        return values_of(var, accum, linear)
 
 
 @public()
@@ -280,7 +297,7 @@ class FusedSparseProximalAdagrad(SparseApplyProximalAdagrad):
 
 
 @public()
-class ApplyAdagradDA(_Step):
+class ApplyAdagradDA(Step):
     """Adagrad by dual averaging: `var` follows from the sums of all gradients and of their squares."""
 
     def __call__(
@@ -304,7 +321,7 @@ def adadelta_step(
 
 
 @public()
-class ApplyAdadelta(_Step):
+class ApplyAdadelta(Step):
     """One Adadelta step, scaled by the running sizes of the steps and of the gradients."""
 
     def __call__(
@@ -312,7 +329,7 @@ class ApplyAdadelta(_Step):
         grad: Tensor,
     ) -> Tensors:  # fmt: skip
         adadelta_step(Part(grad), var, accum, accum_update, lr, rho, epsilon)
-        return _now(var, accum, accum_update)
+        return values_of(var, accum, accum_update)
 
 
 @public()
@@ -329,7 +346,7 @@ class SparseApplyAdadelta(Primitive):
         indices: TensorLike,
     ) -> Tensors:  # fmt: skip
         adadelta_step(_rows(var, grad, indices), var, accum, accum_update, lr, rho, self.epsilon)
-        return _now(var, accum, accum_update)
+        return values_of(var, accum, accum_update)
 
 
 def _rms_step(var: Tensor, moment: Tensor, momentum: Numeric, change: Tensor, square: Tensor) -> Tensor:
@@ -337,7 +354,7 @@ def _rms_step(var: Tensor, moment: Tensor, momentum: Numeric, change: Tensor, sq
 
 
 @public()
-class ApplyRMSProp(_Step):
+class ApplyRMSProp(Step):
     """One step with momentum, divided by the running root mean square of the gradients."""
 
     def __call__(
@@ -365,11 +382,11 @@ class SparseApplyRMSProp(Primitive):
         part = _rows(var, grad, indices)
         spread = _sqrt(part.average(ms, self.rho, part.gradient * part.gradient) + self.epsilon)
         part.subtract(var, part.write(mom, self.momentum * part.read(mom) + lr * part.gradient / spread))
-        return _now(var, ms, mom)
+        return values_of(var, ms, mom)
 
 
 @public()
-class ApplyCenteredRMSProp(_Step):
+class ApplyCenteredRMSProp(Step):
     """`ApplyRMSProp`, with the running variance of the gradients in place of their mean square."""
 
     def __call__(
@@ -381,7 +398,7 @@ class ApplyCenteredRMSProp(_Step):
 
 
 @public()
-class ApplyAddSign(_Step):
+class ApplyAddSign(Step):
     """The step grows where the gradient agrees in sign with its average `m`, and shrinks elsewhere."""
 
     def __call__(
@@ -401,75 +418,6 @@ class ApplyPowerSign(ApplyAddSign):
 
     def _factor(self, alpha: Numeric, agreement: Tensor) -> Tensor:
         return OPS["exp"](alpha * agreement)
-
-
-@public()
-class Adam(_WithNesterov):
-    """One Adam step on `var` and its two moments, given the powers of the betas for this step."""
-
-    def __call__(
-        self, var: Tensor, m: Tensor, v: Tensor, beta1_power: Numeric, beta2_power: Numeric, lr: Numeric,
-        beta1: Numeric, beta2: Numeric, epsilon: Numeric, gradient: Tensor,
-    ) -> Tensors:  # fmt: skip
-        direction = adam_direction(Part(gradient), m, v, beta1, beta2, epsilon, self.use_nesterov)
-        return _subtract(var, adam_rate(lr, beta1_power, beta2_power) * direction), *_now(m, v)
-
-
-@public()
-class AdamWeightDecay(_Step):
-    """One Adam step with no correction for its start, and a decay of the weights apart from it."""
-
-    def __call__(
-        self, var: Tensor, m: Tensor, v: Tensor, lr: Numeric, beta1: Numeric, beta2: Numeric,
-        epsilon: Numeric, decay: Numeric, gradient: Tensor,
-    ) -> Tensors:  # fmt: skip
-        direction = adam_direction(Part(gradient), m, v, beta1, beta2, epsilon)
-        return _subtract(var, lr * (direction + decay * var)), *_now(m, v)
-
-
-@public()
-class ApplyAdamWithAmsgrad(Primitive):
-    """One Adam step that divides by the largest second moment so far, `vhat`."""
-
-    beta1: float
-    beta2: float
-    epsilon: float
-
-    @prim_attr_register
-    def __init__(
-        self, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8, use_locking: bool = False
-    ) -> None: ...
-
-    def __call__(
-        self, var: Tensor, m: Tensor, v: Tensor, vhat: Tensor, beta1_power: Numeric, beta2_power: Numeric,
-        lr: Numeric, grad: Tensor,
-    ) -> Tensors:  # fmt: skip
-        direction = adam_direction(Part(grad), m, v, self.beta1, self.beta2, self.epsilon, largest_v=vhat)
-        return _subtract(var, adam_rate(lr, beta1_power, beta2_power) * direction), *_now(m, v, vhat)
-
-
-@public()
-class ApplyAdamWithAmsgradV2(_Step):
-    """`ApplyAdamWithAmsgrad`, with the betas and epsilon as operands."""
-
-    def __call__(
-        self, var: Tensor, m: Tensor, v: Tensor, vhat: Tensor, beta1_power: Numeric, beta2_power: Numeric,
-        lr: Numeric, beta1: Numeric, beta2: Numeric, epsilon: Numeric, grad: Tensor,
-    ) -> Tensors:  # fmt: skip
-        direction = adam_direction(Part(grad), m, v, beta1, beta2, epsilon, largest_v=vhat)
-        return _subtract(var, adam_rate(lr, beta1_power, beta2_power) * direction), *_now(m, v, vhat)
-
-
-@public()
-class AdamNoUpdateParam(_WithNesterov):
-    """Updates Adam's moments, and gives what is to be added to the weights."""
-
-    def __call__(
-        self, m: Tensor, v: Tensor, beta1_power: Numeric, beta2_power: Numeric, lr: Numeric, beta1: Numeric,
-        beta2: Numeric, epsilon: Numeric, gradient: Tensor,
-    ) -> Tensor:  # fmt: skip
-        direction = adam_direction(Part(gradient), m, v, beta1, beta2, epsilon, self.use_nesterov)
-        return Tensor(-adam_rate(lr, beta1_power, beta2_power) * direction, gradient.dtype)
 
 
 def lars_gradient(
@@ -502,19 +450,3 @@ class LARSUpdate(Primitive):
             (self.epsilon, self.hyperpara, self.use_clip),
         )
         return lars_gradient(weight, gradient, norms, weight_decay, learning_rate, *settings)
-
-
-@public()
-class ApplyAdaMax(_Step):
-    """One Adam step that divides by a decaying maximum of the gradients' sizes."""
-
-    def __call__(
-        self, var: Tensor, m: Tensor, v: Tensor, beta1_power: Numeric, lr: Numeric, beta1: Numeric,
-        beta2: Numeric, epsilon: Numeric, grad: Tensor,
-    ) -> Tensors:  # fmt: skip
-        mean, largest = _average(m, beta1, grad), _write(v, _maximum(beta2 * v, abs(grad)))
-        return (
-            _subtract(var, lr / (1 - beta1_power) * mean / (widened(largest) + epsilon)),
-            Tensor(m),
-            largest,
-        )

@@ -11,14 +11,16 @@ from msnb.core.gradients import dense
 from msnb.core.promotion import widened
 from msnb.core.tensor import Numeric
 from msnb.ir import dtypes
+from msnb.ops.adam_steps import adam_weight_decay_step
 from msnb.ops.optimizer_steps import (
     adadelta_step,
     adagrad_step,
     ftrl_step,
     lars_gradient,
+    momentum_step,
     proximal_adagrad_step,
 )
-from msnb.ops.sparse import Part, adam_direction
+from msnb.ops.sparse import Part
 from msnb.ops.tensors.reductions import vector_norm
 from msnb.primitives import OPS, Parameter, RowTensor, Tensor
 from msnb.primitives.composites import composite
@@ -43,8 +45,7 @@ def MOMENTUM_UPDATE(
     if is_first is not None:
         added = OPS["where"](is_first > 0, g, (1 - dampening) * g)
         is_first.set_data(0)
-    step = part.write(velocity, momentum * part.read(velocity) + added)
-    part.subtract(weight, rate * (g + momentum * step if nesterov else step))
+    momentum_step(part, weight, velocity, rate, momentum, nesterov, added)
 
 
 @composite("adam_weight_decay", refs=3)
@@ -52,10 +53,7 @@ def ADAM_WEIGHT_DECAY_UPDATE(
     weight: Parameter, m: Parameter, v: Parameter, gradient: Gradient, rate: Tensor, decay: Numeric, *,
     beta1: float, beta2: float, eps: float,
 ) -> None:  # fmt: skip
-    part = Part(dense(gradient))
-    step = adam_direction(part, m, v, beta1, beta2, eps)
-    has_decay = not isinstance(decay, float) or decay > 0
-    part.subtract(weight, rate * (step + decay * part.read(weight) if has_decay else step))
+    adam_weight_decay_step(Part(dense(gradient)), weight, m, v, rate, beta1, beta2, eps, decay)
 
 
 def _spread(part: Part, mean_square: Parameter, mean: Parameter | None, decay: float) -> Tensor:

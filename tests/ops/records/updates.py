@@ -21,6 +21,12 @@ TWICE, PLACES = np.array([2, 2]), np.array([[0, 1], [2, 0], [0, 1]])
 ADAM = 0.8, 0.9, 0.1, 0.9, 0.95, 0.01  # the powers of the betas, the rate, the betas, and epsilon
 
 
+def sparse_adagrad(var, accum, g, rows, lr):
+    accum[rows] += g * g
+    var[rows] -= lr * g / np.sqrt(accum[rows])
+    return var, accum
+
+
 def in_rows(combine):
     def scatter(target, places, updates):
         for place, update in zip(places, updates):
@@ -167,4 +173,13 @@ record(
     "ops.LARSUpdate",
     case(fixed(x), fixed(y), fixed(9.0), fixed(16.0), 0.5, 0.1, epsilon=0.5, hyperpara=0.2),
     like=lambda w, g, *_, **settings: 0.2 * 3 / (4 + 0.5 * 3 + 0.5) * (g + 0.5 * w),
+)
+record(
+    "ops.SparseApplyAdagrad",
+    case(state(m), state(m * m), x, labels.astype("i4"), lr=0.1),
+    like=lambda var, accum, g, rows, lr: sparse_adagrad(var.copy(), accum.copy(), g, rows, lr),
+)
+record(
+    "ops.FusedCastAdamWeightDecay",
+    case(state(x), state(p), state(q), 0.1, 0.9, 0.95, 0.01, 0.3, y.astype("f2"), fixed(2.0)),
 )
