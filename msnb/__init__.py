@@ -32,6 +32,8 @@ from msnb.ir import dtypes as dtype
 from msnb.ir.dtypes import (
     bfloat16,
     bool_,
+    complex64,
+    complex128,
     float16,
     float32,
     float64,
@@ -66,7 +68,7 @@ _LAZY = {
     "msnb.ops.sparse_tensors": "COOTensor CSRTensor",
     "msnb.ops.random": "Generator default_generator get_rng_state get_seed initial_seed manual_seed "
     "set_rng_state set_seed",
-    "msnb.ir.dtypes": "Type bool byte double dtype_to_nptype dtype_to_pytype float float_ "
+    "msnb.ir.dtypes": "Type bool byte cdouble cfloat double dtype_to_nptype dtype_to_pytype float float_ "
     "half int int_ intc intp long number pytype_to_dtype short single "
     "tensor_type ubyte uint uintc uintp ushort",
     "msnb.ops": "is_tensor tensor",
@@ -126,8 +128,8 @@ def __dir__() -> list[str]:
 __all__ = [
     "COMPATIBLE", "GRAPH_MODE", "LAX", "PYNATIVE_MODE", "STRICT", "CompileError", "ParallelMode", "Parameter",
     "ParameterTuple", "RecompileWarning", "RowTensor", "RunError", "Tensor",
-    "bfloat16", "bool_", "float16", "float32", "float64", "int8", "int16", "int32", "int64",
-    "uint8", "uint16", "uint32", "uint64",
+    "bfloat16", "bool_", "complex64", "complex128", "float16", "float32", "float64",
+    "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
     "cache_info", "context", "dtype", "explain", "get_auto_parallel_context", "get_context", "grad", "jit",
     "mutable", "ops", "reset_auto_parallel_context", "set_auto_parallel_context", "set_context",
     "set_device", "value_and_grad",

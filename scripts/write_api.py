@@ -18,6 +18,7 @@ MODULES = {
     "msnb.nn": "mindspore.nn",
     "msnb.nn.initializers": "mindspore.common.initializer",
     "msnb.numpy": "mindspore.numpy",
+    "msnb.numpy.fft": "mindspore.numpy.fft",
     "msnb.mint": "mindspore.mint",
     "msnb.mint.linalg": "mindspore.mint.linalg",
     "msnb.mint.special": "mindspore.mint.special",

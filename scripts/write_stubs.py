@@ -84,6 +84,7 @@ def body_of(namespace):
 def module_stub(namespace):
     imports = "from msnb.ops.random import Seed\nfrom msnb.ops.sparse_tensors import COOTensor, CSRTensor\n"
     imports += "from msnb.ops.distributed import CommHandle\n" * (namespace == "ops")
+    imports += "from msnb.numpy import fft as fft\n" * (namespace == "numpy")
     for name in ("distributed", "linalg", "nn", "optim", "special") if namespace == "mint" else ():
         imports += f"from msnb.mint import {name} as {name}\n"
     return f"{HEADER}{imports}\n{body_of(namespace)}"
@@ -99,7 +100,7 @@ def methods_stub():
 def stubs():
     """The text of each stub, by its path."""
     found = {PACKAGE / "core" / "methods.pyi": methods_stub()}
-    for namespace in "ops", "mint", "functional", "linalg", "special", "numpy":
+    for namespace in "ops", "mint", "functional", "linalg", "special", "numpy", "fft":
         path = PACKAGE.parent.joinpath(*MODULES[namespace].split("."))
         found[path / "__init__.pyi" if path.is_dir() else path.with_suffix(".pyi")] = module_stub(namespace)
     return found

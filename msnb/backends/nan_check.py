@@ -32,7 +32,7 @@ def numbers_in(data: Any) -> Any:
     """Run-time data as an array, or None if it holds no numbers."""
     data = unboxed(array_of(data) if isinstance(data, Parameter) else data)
     data = data.values if isinstance(data, Rows) else data
-    array = np.asarray(data) if isinstance(data, np.ndarray | np.generic | int | float) else None
+    array = np.asarray(data) if isinstance(data, np.ndarray | np.generic | int | float | complex) else None
     return array if array is not None and dtypes.is_supported(array.dtype) else None
 
 
@@ -47,7 +47,7 @@ def describe(data: Any) -> str:
 
 def _holds(test: Any, values: Sequence[Any]) -> bool:
     arrays = (
-        array for array in map(numbers_in, values) if array is not None and dtypes.is_float(array.dtype)
+        array for array in map(numbers_in, values) if array is not None and dtypes.is_inexact(array.dtype)
     )
     return any(test(array).any() for array in arrays)
 
@@ -69,7 +69,7 @@ def operand_names(node: Node) -> list[str]:
     def name(value: Value) -> str:
         if node.forward is None and isinstance(value, Const) and not value.name:
             if (array := numbers_in(value.data)) is not None and not array.ndim:
-                equal = (each for each in used if np.isclose(float(array), variables[each], atol=0))
+                equal = (each for each in used if np.isclose(array.item(), variables[each], atol=0))
                 return next(equal, name_of(value))
         return name_of(value)
 

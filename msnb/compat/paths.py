@@ -52,6 +52,7 @@ _MODULES = {
     "msnb.nn.initializers": "common.initializer",
     "msnb.nn.optim.schedules": "nn:dynamic_lr,learning_rate_schedule",
     "msnb.numpy": "numpy numpy:array_creations,array_ops,logic_ops,math_ops",
+    "msnb.numpy.fft": "numpy.fft",
     "msnb.ops": """
         ops ops:_grad,_grad_experimental,_primitive_cache,auto_generate,composite,deprecated,function
         ops:functional,operations,primitive,vm_impl_registry ops._grad:grad_base

@@ -85,7 +85,7 @@ def _operands(graph: Graph, args: Sequence[Any]) -> list[Any]:
     for param, arg in zip(graph.params, args):
         if isinstance(arg, Parameter) and not isinstance(param.type, RefType):
             arg = arg._read()
-        if isinstance(arg, int | float):
+        if isinstance(arg, int | float | complex):
             arg = kind_of(arg)(arg)
         if not fits(arg._type if isinstance(arg, Operand) else NumberType(type(arg)), param.type):
             given = arg._type if isinstance(arg, Operand) else type(arg).__name__

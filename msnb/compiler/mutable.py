@@ -19,6 +19,10 @@ class MutableFloat(float):
     pass
 
 
+class MutableComplex(complex):
+    pass
+
+
 class MutableBool(int):
     """bool cannot be subclassed, so this is an int that says what it stands for."""
 
@@ -28,11 +32,16 @@ class MutableBool(int):
         return repr(bool(self))
 
 
-MUTABLE_NUMBERS: dict[type, type] = {bool: MutableBool, int: MutableInt, float: MutableFloat}
+MUTABLE_NUMBERS: dict[type, type] = {
+    bool: MutableBool,
+    int: MutableInt,
+    float: MutableFloat,
+    complex: MutableComplex,
+}
 
 
 def is_mutable_number(value: Any) -> bool:
-    return isinstance(value, MutableBool | MutableInt | MutableFloat)
+    return isinstance(value, MutableBool | MutableInt | MutableFloat | MutableComplex)
 
 
 def mutable(input_data: Any, dynamic_len: bool = False) -> Any:
@@ -54,7 +63,7 @@ def _as_input(leaf: Any) -> Any:
         return Tensor(leaf)
     if isinstance(leaf, Operand | np.ndarray):
         return leaf
-    if not isinstance(leaf, int | float):
+    if not isinstance(leaf, int | float | complex):
         raise TypeError(
             f"`mutable` takes numbers, Tensors, and containers of them, not {type(leaf).__name__}"
         )

@@ -50,7 +50,7 @@ def sum_to(x: Tensor, like: Tensor) -> Any:
 
 def full(shape: Sequence[Size], value: Any, dtype: Any) -> Any:
     """A tensor with `value` everywhere. Of a known shape, it is a constant that stores one element."""
-    if isinstance(value, int | float) and all(isinstance(size, int) for size in shape):
+    if isinstance(value, int | float | complex) and all(isinstance(size, int) for size in shape):
         return Tensor._of(np.broadcast_to(np.array(value, dtypes.to_numpy(dtype)), shape))
     return OPS["broadcast_to"](Tensor(value, dtype), *shape)
 

@@ -1,7 +1,7 @@
 """What values are when a graph runs.
 
     tensor      a NumPy array, never changed in place unless one Tensor alone holds it
-    number      a Python bool, int or float
+    number      a Python bool, int, float or complex
     ref         the Parameter itself
     rows        a `Rows`
     stack       `()`, or a tuple of the rest of the stack followed by the values on top, and its bytes
@@ -19,7 +19,7 @@ import numpy as np
 from autograd.tracer import Box
 
 from msnb.ir.graph import Value
-from msnb.ir.types import OBJECT, NumberType, RowType, TensorType, Type
+from msnb.ir.types import NUMBER_KINDS, OBJECT, NumberType, RowType, TensorType, Type
 
 Array = np.ndarray[Any, Any]
 
@@ -59,4 +59,4 @@ def type_of(data: Any) -> Type:
     if isinstance(data, Rows):
         indices, values = (TensorType(part.dtype, part.shape) for part in data[:2])
         return RowType(indices, values, data.shape)
-    return NumberType(type(data)) if type(data) in (bool, int, float) else OBJECT
+    return NumberType(type(data)) if type(data) in NUMBER_KINDS else OBJECT

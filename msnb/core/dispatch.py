@@ -20,7 +20,7 @@ from msnb.core.rules.traits import Kind
 from msnb.core.tensor import Tensor
 from msnb.ir.dtypes import NumpyDtype
 from msnb.ir.graph import Const, Value
-from msnb.ir.types import OBJECT, NumberType, RefType, RowType, TensorType, Type
+from msnb.ir.types import NUMBER_KINDS, OBJECT, NumberType, RefType, RowType, TensorType, Type
 
 if TYPE_CHECKING:
     from msnb.core.record import Op
@@ -78,7 +78,7 @@ def _run(mode: Mode, op: Op, operands: Sequence[Any], attrs: Attrs) -> Any:
         elif isinstance(each, Tensor) and isinstance(held := each._data, _WITH_A_SHAPE):
             data.append(held)
             key.append((held.dtype, held.shape))
-        elif type(each) in (bool, int, float):
+        elif type(each) in NUMBER_KINDS:
             data.append(each)
             key.append(type(each))
             numbers.append(each)
@@ -95,7 +95,7 @@ def _run(mode: Mode, op: Op, operands: Sequence[Any], attrs: Attrs) -> Any:
         _remember(key, numbers, operands, prepared, attrs)
     for position, dtype in conversions or ():
         each = data[position]
-        is_number = isinstance(each, int | float)
+        is_number = isinstance(each, int | float | complex)
         data[position] = (
             np.array(each, dtype) if is_number else mode.compute(OPS["cast"], [each], {"dtype": dtype.name})
         )
@@ -119,7 +119,9 @@ def _remember(
     if are_casts and all(map(is_plain, attrs.values())):
         if len(_passed) >= MAX_REMEMBERED:
             _passed.clear()
-        has_sizes = any(isinstance(each, int | float) for each in prepared)  # whose values the type rule sees
+        has_sizes = any(
+            isinstance(each, int | float | complex) for each in prepared
+        )  # whose values the type rule sees
         _passed[(*key, *numbers) if has_sizes else tuple(key)] = tuple(
             (i, new.dtype.dtype) for i, new in changed
         )
@@ -162,7 +164,7 @@ def _as_operand(op: Op, position: int, operand: Any) -> Any:
                 f"{op.name} needs a Parameter, and was given {{0}}", "Only a Parameter holds state."
             )
         return operand
-    if type(operand) in (bool, int, float):
+    if type(operand) in NUMBER_KINDS:
         return operand
     if isinstance(operand, Tensor):
         return operand._read()
@@ -172,7 +174,7 @@ def _as_operand(op: Op, position: int, operand: Any) -> Any:
         return operand
     if isinstance(operand, np.generic):
         return operand.item()
-    if isinstance(operand, int | float):
+    if isinstance(operand, int | float | complex):
         return kind_of(operand)(operand)
     if isinstance(operand, np.ndarray | list | tuple):
         return Tensor(operand)

@@ -10,6 +10,8 @@ from msnb.core.modes import Attrs
 from msnb.core.promotion import converted
 from msnb.core.registry import OPS
 from msnb.core.row_tensor import RowTensor
+from msnb.core.rules.complex_numbers import conj, is_complex, real
+from msnb.core.rules.traits import Trait
 from msnb.core.storage import Patch
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
@@ -47,6 +49,7 @@ def conformed(gradient: Any, primal: Any) -> Any:
     """The gradient in its input's shape and dtype: this undoes broadcasting and promotion.
 
     An integer that was used as a float gets a float, since its gradient need not be whole.
+    A real number that was used as a complex one can move only along the real axis.
     """
     if gradient is None or not isinstance(primal, Tensor | RowTensor):
         return None
@@ -54,6 +57,8 @@ def conformed(gradient: Any, primal: Any) -> Any:
         return gradient
     like = shaped_like_gradient(primal)
     dtype = like.dtype.dtype
+    if dtype not in dtypes.COMPLEX:
+        gradient = real(gradient)
     if (
         dtypes.is_integer(dtype)
         and isinstance(gradient, Tensor | RowTensor)
@@ -76,5 +81,9 @@ def by_rule(
         g = tuple(zero_gradient(result) if part is None else dense(part) for part, result in zip(g, out))
     elif isinstance(g, RowTensor) and not op.keeps_rows:
         g = g.to_dense()
-    gradients = op.gradient(wanted, g, out, *operands, **attrs)
+    if is_complex(out[0] if op.several else out) and Trait.HOLOMORPHIC in op.traits:
+        g = tuple(map(conj, g)) if op.several else conj(g)
+        gradients: Sequence[Any] = [*map(conj, op.gradient(wanted, g, out, *operands, **attrs))]
+    else:
+        gradients = op.gradient(wanted, g, out, *operands, **attrs)
     return [conformed(gradient, operands[i]) for i, gradient in zip(wanted, gradients, strict=True)]

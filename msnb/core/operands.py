@@ -14,7 +14,7 @@ from msnb.core.data import type_of
 from msnb.core.errors import NeedsValueError
 from msnb.core.registry import OPS
 from msnb.ir.graph import Value
-from msnb.ir.types import NumberType, Type
+from msnb.ir.types import NUMBER_KINDS, NumberType, Type
 
 if TYPE_CHECKING:
     from msnb.core.storage import Doubt, View
@@ -80,7 +80,7 @@ def operator_methods(op: str, accepts: Callable[[], tuple[type, ...]]) -> tuple[
 
 
 def _scalar(op: str) -> tuple[Method, Method]:
-    return operator_methods(f"scalar_{op}", lambda: (Number, int, float))
+    return operator_methods(f"scalar_{op}", lambda: (Number, *NUMBER_KINDS))
 
 
 def _on_value(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -90,7 +90,7 @@ def _on_value(function: Callable[..., Any]) -> Callable[..., Any]:
 class Number(Operand):
     """A Python number that a tensor decides, such as a counter in a `while` on a tensor.
 
-    It exists only while recording: when the graph runs, it is a plain bool, int or float again.
+    It exists only while recording: when the graph runs, it is a plain number again.
     """
 
     __slots__ = ()
@@ -133,10 +133,17 @@ class Number(Operand):
     def __abs__(self) -> Any:
         return OPS["scalar_abs"](self)
 
+    real = property(lambda self: OPS["scalar_real"](self))
+    imag = property(lambda self: OPS["scalar_imag"](self))
+
+    def conjugate(self) -> Any:
+        return OPS["scalar_conjugate"](self)
+
     def __divmod__(self, other: Any) -> Any:
         return self // other, self % other
 
     __bool__, __int__, __float__ = _on_value(bool), _on_value(int), _on_value(float)
+    __complex__ = _on_value(complex)
     __index__, __round__, __trunc__ = _on_value(operator.index), _on_value(round), _on_value(math.trunc)
     __hash__, __repr__, __format__ = _on_value(hash), _on_value(repr), _on_value(format)
 
@@ -148,12 +155,10 @@ class Number(Operand):
 
 
 def kind_of(number: Any) -> type:
-    """bool, int or float, for a Python number, an instance of a subclass of one, or a Number."""
+    """bool, int, float or complex, for a Python number, an instance of a subclass of one, or a Number."""
     if isinstance(number, Number):
         return number.kind
-    return getattr(number, "python_kind", None) or next(
-        k for k in (bool, int, float) if isinstance(number, k)
-    )
+    return getattr(number, "python_kind", None) or next(k for k in NUMBER_KINDS if isinstance(number, k))
 
 
 def value_in(thing: object) -> Value | None:

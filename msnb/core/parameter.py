@@ -68,7 +68,7 @@ def _in_place(combine: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     return method
 
 
-def _fits(number: float, parameter: Parameter) -> bool:
+def _fits(number: complex, parameter: Parameter) -> bool:
     return isinstance(number, int) and dtypes.is_integer(parameter.dtype)
 
 
@@ -197,9 +197,9 @@ class Parameter(Tensor):
         if slice_shape and isinstance(data, Tensor) and data.shape != self.shape:
             self._retype(data, self.dtype)
             return self
-        if isinstance(data, int | float):
+        if isinstance(data, int | float | complex):
             # In a float Parameter's own type, no digit is lost on the way. In any other, `Assign` checks.
-            number = Tensor(data, self.dtype) if dtypes.is_float(self.dtype) or _fits(data, self) else data
+            number = Tensor(data, self.dtype) if dtypes.is_inexact(self.dtype) or _fits(data, self) else data
             data = OPS["broadcast_to"](number, *self.shape)
         self._become(data)
         return self

@@ -22,12 +22,12 @@ _LEAST_HALF, _MOST_HALF = 2.0**-14, 65504.0  # of the numbers that float16 holds
 
 
 def is_number(operand: Any) -> bool:
-    return isinstance(operand, int | float | Number)
+    return isinstance(operand, int | float | complex | Number)
 
 
 def converted(operand: Any, dtype: dtypes.NumpyDtype) -> Tensor:
     """A tensor or a number as a tensor of `dtype`."""
-    if isinstance(operand, int | float):
+    if isinstance(operand, int | float | complex):
         return Tensor._of(np.array(operand, dtype))
     if isinstance(operand, Tensor) and operand._tensor_type.dtype == dtype:
         return operand
@@ -60,7 +60,7 @@ def common(*operands: Any) -> list[Any]:
 
 
 def floating(*operands: Any) -> list[Any]:
-    """All as tensors of one floating-point dtype."""
+    """All as tensors of one floating-point dtype, which is complex if one of them is."""
     return common(*operands, 0.0)[:-1]
 
 
@@ -84,7 +84,7 @@ def scaled(x: Any, y: Any) -> list[Any]:
 def scaled_floats(x: Any, y: Any) -> list[Any]:
     """Like `floating`, with the rule of `scaled`. An integer scale is not narrowed on its way to a float."""
     x, y = (Tensor(operand) if isinstance(operand, Opaque) else operand for operand in (x, y))
-    return scaled(x, y) if dtypes.is_float(common_dtype(x, y)) else floating(x, y)
+    return scaled(x, y) if dtypes.is_inexact(common_dtype(x, y)) else floating(x, y)
 
 
 # float16 ends at 65504, and has three digits. bfloat16 has hardly more than two. These halves are for storing
@@ -104,15 +104,15 @@ def is_half(operand: Any) -> bool:
 def may_not_fit_half(scale: Any, half: Any) -> bool:
     """Whether `scale` is to take the dtype of the tensor `half`, which might make it inf or 0."""
     if isinstance(scale, Opaque) and scale.examples and isinstance(scale.examples[0], np.generic):
-        return True
-    if isinstance(scale, int | float | np.number):
+        return not np.iscomplexobj(scale.examples[0])
+    if isinstance(scale, int | float | np.number) and not isinstance(scale, np.complexfloating):
         size = abs(float(scale))
         return 0 < size < _LEAST_HALF or _MOST_HALF < size < np.inf
     if isinstance(scale, Tensor | np.ndarray | Opaque):
         scale = as_tensor(scale)
         is_wide_float = dtypes.is_float(scale.dtype) and scale.dtype != as_tensor(half).dtype
         return dtypes.is_integer(scale.dtype) or is_wide_float and not scale.ndim and as_tensor(half).ndim > 0
-    return isinstance(scale, Number)
+    return isinstance(scale, Number) and scale.kind is not complex
 
 
 def widened(operand: Any) -> Any:

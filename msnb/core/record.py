@@ -19,7 +19,7 @@ from msnb.core.errors import OperandError
 from msnb.core.modes import Attrs
 from msnb.core.operands import Operand
 from msnb.core.registry import OPS, register
-from msnb.core.rules import batching, costs
+from msnb.core.rules import batching, complex_numbers, costs
 from msnb.core.rules import factors as factoring
 from msnb.core.rules import forward as forward_mode
 from msnb.core.rules.batching import BatchRule
@@ -110,6 +110,9 @@ class Op:
 
     def _fill_in(self) -> None:
         """The rules that follow from the rest of the record."""
+        self.traits |= complex_numbers.implied(self)
+        if self.type_rule and not self.traits & (Trait.HOLOMORPHIC | Trait.COMPLEX):
+            self.type_rule = complex_numbers.refusing(self.name, self.type_rule)
         self.cost = self.cost or costs.BY_KIND.get(self.kind, costs.free)
         self.factors = self.factors or factoring.BY_KIND.get(self.kind)
         self.forward = self.forward or (forward_mode.implied(self) if self.gradient else None)
@@ -191,7 +194,7 @@ def each(*rules: Callable[..., Any] | None) -> Gradient:
     def one(index: int, g: Any, out: Any, /, *operands: Any, **attrs: Any) -> Any:
         if index < len(rules):
             return None if (rule := rules[index]) is None else rule(g, out, *operands, **attrs)
-        if isinstance(operands[index], Tensor) and dtypes.is_float(operands[index].dtype):
+        if isinstance(operands[index], Tensor) and dtypes.is_inexact(operands[index].dtype):
             raise TypeError(f"this primitive has no gradient rule for operand {index}, nor says NO_GRADIENT")
         return None
 

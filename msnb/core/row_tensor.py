@@ -87,7 +87,9 @@ class RowTensor(Operand):
 
     def _for_any_row(self, factor: Any) -> Any:
         """The factor must be the same for every row, since `values` holds only some."""
-        shape = () if isinstance(factor, int | float | Number) else Tensor(factor)._tensor_type.shape
+        shape = (
+            () if isinstance(factor, int | float | complex | Number) else Tensor(factor)._tensor_type.shape
+        )
         if len(shape) >= len(self.dense_shape) and shape[0] != 1:
             raise TypeError(
                 f"a RowTensor can be scaled by a number or by one row, not by a tensor of shape {shape}. "

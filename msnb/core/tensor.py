@@ -186,6 +186,10 @@ class Tensor(WithMethods):
             raise leaving.LostGradientError("making a Python float, as `float` and `math` do,")
         return number
 
+    def __complex__(self) -> complex:
+        leaving.require_no_gradient(self, "making a Python number, as `complex` and `cmath` do,")
+        return complex(self._only_element())
+
     def __floor__(self) -> int:
         return int(math.floor(self._only_element()))
 
@@ -196,7 +200,7 @@ class Tensor(WithMethods):
         return int(self)
 
     def __index__(self) -> int:
-        if dtypes.is_float(self._tensor_type.dtype):
+        if dtypes.is_inexact(self._tensor_type.dtype):
             raise TypeError(
                 f"only an integer tensor can be used as an integer, and this is {self._tensor_type}"
             )
@@ -352,7 +356,7 @@ Integer: TypeAlias = int | Number | Tensor
 """An integer, which may be known only when the graph runs."""
 Numeric: TypeAlias = float | Number | Tensor
 """A number or a tensor: what arithmetic works on."""
-TensorLike: TypeAlias = Numeric | np.generic | Array | Sequence[Any]
+TensorLike: TypeAlias = Numeric | complex | np.generic | Array | Sequence[Any]
 """What a Tensor can be made of."""
 Axes: TypeAlias = int | Sequence[int]
 Sizes: TypeAlias = Integer | Sequence[Integer]
@@ -361,7 +365,7 @@ Tensors: TypeAlias = tuple[Tensor, ...]
 TensorOrTuple: TypeAlias = Tensor | Any
 """A Tensor or a tuple of them, as the arguments decide. With a true union, every caller would have to ask."""
 
-_COMBINES_WITH_TENSORS = (Tensor, int, float, Number, Opaque, np.ndarray, np.generic, list, tuple)
+_COMBINES_WITH_TENSORS = (Tensor, int, float, complex, Number, Opaque, np.ndarray, np.generic, list, tuple)
 
 
 from_numpy = Tensor.from_numpy
@@ -420,6 +424,8 @@ def _from_data(data: Any, dtype: dtypes.NumpyDtype | None) -> Any:
         return OPS["cast"](data, dtype=(dtypes.DEFAULTS[data.kind] if dtype is None else dtype).name)._data
     array = np.array(data, order="C")
     found = dtypes.to_numpy(array.dtype)
+    if dtype is not None and found in dtypes.COMPLEX:
+        OPS["cast"].check(type_of(array), dtype=dtype.name)
     if dtype is None and found == np.float64 and not isinstance(data, np.ndarray | np.generic):
         dtype = dtypes.float32.dtype
     return array.astype(found if dtype is None else dtype, copy=False)

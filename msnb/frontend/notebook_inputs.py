@@ -76,7 +76,7 @@ class Inputs:
 
 
 def _is_float_array(thing: object) -> bool:
-    return type(thing) is np.ndarray and dtypes.is_supported(thing.dtype) and dtypes.is_float(thing.dtype)
+    return type(thing) is np.ndarray and dtypes.is_supported(thing.dtype) and dtypes.is_inexact(thing.dtype)
 
 
 class ArraysAsTensors:

@@ -42,16 +42,19 @@ int8, int16, int32, int64 = map(DType, ("int8", "int16", "int32", "int64"))
 uint8, uint16, uint32, uint64 = map(DType, ("uint8", "uint16", "uint32", "uint64"))
 float16, float32, float64 = map(DType, ("float16", "float32", "float64"))
 bfloat16 = DType(_BRAIN_FLOAT)  # float32's range, with two or three digits
+complex64, complex128 = map(DType, ("complex64", "complex128"))
 
 byte, short, intc, intp, long = int8, int16, int32, int64, int64
 ubyte, ushort, uintc, uintp = uint8, uint16, uint32, uint64
 half, single, double = float16, float32, float64
+cfloat, cdouble = complex64, complex128
 
 int_type = (int8, int16, int32, int64)
 uint_type = (uint8, uint16, uint32, uint64)
 float_type = (float16, float32, float64, bfloat16)
-signed_type = (*int_type, *float_type)
-number_type = (*int_type, *uint_type, *float_type)
+complex_type = (complex64, complex128)
+signed_type = (*int_type, *float_type, *complex_type)
+number_type = (*int_type, *uint_type, *float_type, *complex_type)
 all_types = (bool_, *number_type)
 Type = DType
 
@@ -73,7 +76,12 @@ int_, uint, float_ = Family("int_", int_type), Family("uint", uint_type), Family
 number = Family("number", number_type)
 tensor = tensor_type = Family("tensor_type", all_types)
 
-DEFAULTS: dict[type, NumpyDtype] = {bool: bool_.dtype, int: int64.dtype, float: float32.dtype}
+DEFAULTS: dict[type, NumpyDtype] = {
+    bool: bool_.dtype,
+    int: int64.dtype,
+    float: float32.dtype,
+    complex: complex128.dtype,
+}
 """The dtype that a Python number gets when no tensor decides."""
 
 # Ask these, and never NumPy's kind letter: that of bfloat16 is "V", and that of a complex number is not "f".
@@ -84,7 +92,8 @@ INTEGERS = SIGNED | {each.dtype for each in uint_type}
 FLOATS = frozenset(each.dtype for each in float_type)
 HALVES = frozenset({float16.dtype, bfloat16.dtype})
 """The floats of two bytes. They are for storing numbers, and work on them is done in float32."""
-WHOLE, NUMBERS = BOOLS | INTEGERS, INTEGERS | FLOATS
+COMPLEX = frozenset(each.dtype for each in complex_type)
+WHOLE, NUMBERS = BOOLS | INTEGERS, INTEGERS | FLOATS | COMPLEX
 ANY = BOOLS | NUMBERS
 
 
@@ -95,6 +104,9 @@ def _among(members: frozenset[NumpyDtype]) -> Callable[[NumpyDtype | DType], boo
 
 is_bool, is_integer, is_float = _among(BOOLS), _among(INTEGERS), _among(FLOATS)
 is_signed_integer, is_half = _among(SIGNED), _among(HALVES)
+is_complex = _among(COMPLEX)
+is_inexact = _among(FLOATS | COMPLEX)
+"""Whether such elements change smoothly, are rounded, and can be NaN."""
 is_supported = _among(ANY)
 """Whether a Tensor can hold such elements."""
 
@@ -103,6 +115,16 @@ def finfo(dtype: NumpyDtype) -> np.finfo[Any]:
     """The limits of a float. NumPy's own function does not know bfloat16."""
     ask: Callable[[NumpyDtype], np.finfo[Any]] = ml_dtypes.finfo if dtype == bfloat16.dtype else np.finfo
     return ask(dtype)
+
+
+def real_of(dtype: NumpyDtype) -> NumpyDtype:
+    """The dtype of the two parts of a complex number. Any other is its own."""
+    return np.finfo(dtype).dtype if dtype in COMPLEX else dtype
+
+
+def complex_of(dtype: NumpyDtype) -> NumpyDtype:
+    """The complex dtype that such elements take when they meet a complex number."""
+    return promote([dtype], [complex])
 
 
 def from_numpy(dtype: NumpyDtype) -> DType:
@@ -114,17 +136,21 @@ def to_numpy(dtype: Any) -> NumpyDtype:
     found = DEFAULTS[dtype] if isinstance(dtype, type) and dtype in DEFAULTS else np.dtype(dtype)
     found = found.newbyteorder("=")
     if found not in _BY_NUMPY:
-        raise TypeError(f"a Tensor holds booleans, integers or floats, not elements of type {found}")
+        raise TypeError(
+            f"a Tensor holds booleans, integers, floats or complex numbers, not elements of type {found}"
+        )
     return _BY_NUMPY[found].dtype
 
 
 def holds(dtype: NumpyDtype, other: NumpyDtype) -> bool:
-    """Whether `dtype` is of the same sort as `other` or a later one, in the order bool, integer, float."""
+    """Whether `dtype` is of the same sort as `other` or a later one: bool, integer, float, complex."""
+    if is_complex(dtype) or is_complex(other):
+        return is_complex(dtype)
     return is_float(dtype) or is_bool(other) or is_integer(dtype) and is_integer(other)
 
 
 # The promotion lattice: for each type, those just above it. Operands meet at the lowest type above them all.
-# Python's `int` and `float` lie below the dtypes of their sort, so a number never widens a tensor of its own
+# Python's numbers lie below the dtypes of their sort, so a number never widens a tensor of its own
 # sort. All integers lie below all floats, so unlike in NumPy an integer never widens a float.
 _JUST_ABOVE = {
     "bool": ["int"],
@@ -138,13 +164,16 @@ _JUST_ABOVE = {
     "int32": ["int64"],
     "int64": ["int65"],
     "int65": ["float"],
-    "float": ["float16", "bfloat16"],
+    "float": ["float16", "bfloat16", "complex"],
     "float16": ["float32"],
     "bfloat16": ["float32"],
-    "float32": ["float64"],
-    "float64": [],
+    "float32": ["float64", "complex64"],
+    "float64": ["complex128"],
+    "complex": ["complex64"],
+    "complex64": ["complex128"],
+    "complex128": [],
 }
-_STANDS_IN = {"int": int64.dtype, "int65": float64.dtype, "float": float32.dtype}
+_STANDS_IN = {"int": int64.dtype, "int65": float64.dtype, "float": float32.dtype, "complex": complex64.dtype}
 """For the places in the lattice that are no dtype."""
 
 
@@ -172,7 +201,7 @@ def dtype_to_nptype(type_: DType) -> Any:
 
 
 def dtype_to_pytype(type_: DType | NumpyDtype) -> type:
-    """Python's type for an element of a dtype: `bool`, `int` or `float`."""
+    """Python's type for an element of a dtype: `bool`, `int`, `float` or `complex`."""
     return type(np.zeros((), to_numpy(type_)).item())
 
 

@@ -21,11 +21,21 @@ T = TypeVar("T")
 
 MAX_NESTING = 200
 MAX_RANK = 64  # as in NumPy
-_TOKEN = re.compile(r'#.*|"(?:[^"\\]|\\.)*+"?|->|-?\d[\d.]*e[+-]\d+|-?[\w.]+|\S')
+_PART = r"(?:\d[\d.]*+(?:e[+-]\d++)?|inf|nan)"  # of a complex number
+_TOKEN = re.compile(rf'#.*|"(?:[^"\\]|\\.)*+"?|->|-?{_PART}[+-]{_PART}j|-?\d[\d.]*e[+-]\d+|-?[\w.]+|\S')
 _DTYPES = {dtype.name for dtype in dtypes.ANY}
 _PLAIN_TYPES: dict[str, Type] = {
     str(each): each
-    for each in (types.BOOL, types.INT, types.FLOAT, types.STACK, types.OBJECT, types.U, types.IO)
+    for each in (
+        types.BOOL,
+        types.INT,
+        types.FLOAT,
+        types.COMPLEX,
+        types.STACK,
+        types.OBJECT,
+        types.U,
+        types.IO,
+    )
 }
 _KEYWORDS = {"True": True, "False": False, "None": None}
 
@@ -210,7 +220,7 @@ class _Parser:
             return Const((), types.STACK)
         if self.peek() in _DTYPES:
             return self.tensor()
-        literal = self.convert("a value or a constant", _literal)
+        literal = self.convert("a value or a constant", complex if self.peek().endswith("j") else _literal)
         return Const(None, types.OBJECT) if literal is None else Const(literal)
 
     def tensor(self) -> Const:

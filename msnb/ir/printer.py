@@ -32,14 +32,21 @@ def constant_text(const: Const, brief: bool = False) -> str:
     if const.type == STACK:
         return "stack()"
     if not isinstance(const.type, TensorType):
-        return repr(const.data)
+        return _element_text(const.data) if isinstance(const.data, complex) else repr(const.data)
     data = np.asarray(const.data)
     head = str(TensorType(data.dtype, data.shape)) if data.ndim else data.dtype.name
     if data.size and not any(data.strides):  # one element, repeated
-        return f"{head}({data.flat[0]!s})"
+        return f"{head}({_element_text(data.flat[0])})"
     if brief and data.size > BRIEF_ELEMENTS:
         return f"{head}(...)"
-    return f"{head}({', '.join(map(str, data.flat))})"
+    return f"{head}({', '.join(map(_element_text, data.flat))})"
+
+
+def _element_text(number: Any) -> str:
+    """A complex number always has both its parts, and no brackets."""
+    if not isinstance(number, complex | np.complexfloating):
+        return str(number)
+    return f"{number.real!s}{'-' if np.signbit(number.imag) else '+'}{abs(number.imag)!s}j"
 
 
 def attribute_text(value: Any) -> str:

@@ -33,7 +33,7 @@ class TensorType:
 
 @dataclass(frozen=True, slots=True)
 class NumberType:
-    """A Python bool, int or float that is known only when the graph runs, such as a loop counter."""
+    """A Python number that is known only when the graph runs, such as a loop counter."""
 
     kind: type
 
@@ -75,7 +75,9 @@ class NamedType:
 
 Type = TensorType | NumberType | RefType | RowType | NamedType
 
-BOOL, INT, FLOAT = NumberType(bool), NumberType(int), NumberType(float)
+NUMBER_KINDS = bool, int, float, complex
+"""Python's numbers. Each holds those before it."""
+BOOL, INT, FLOAT, COMPLEX = map(NumberType, NUMBER_KINDS)
 FLAG = TensorType(np.dtype(bool), ())
 STACK = NamedType("stack")  # values that the forward pass saves for the backward pass
 OBJECT = NamedType("object")  # whatever a Python node returned

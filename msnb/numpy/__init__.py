@@ -5,7 +5,7 @@ As in MindSpore, Python's numbers make 32-bit tensors here.
 
 from typing import Any
 
-from msnb.numpy import arrays, functional, grids, mathematics, padding, signals, statistics  # noqa: F401
+from msnb.numpy import arrays, fft, functional, grids, mathematics, padding, signals, statistics  # noqa: F401
 from msnb.ops.declaring import missing_name, names_in
 
 globals().update(names_in("numpy"))

@@ -37,9 +37,7 @@ from msnb.primitives import Tensor
 from msnb.primitives.shapes import IOTA
 
 publish("numpy", bool_=bool_, int_=int32, uint=dtypes.uint32, float_=float32, newaxis=None)
-publish(
-    "numpy", **{each.dtype.name: each for each in (*dtypes.int_type, *dtypes.uint_type, *dtypes.float_type)}
-)
+publish("numpy", **{each.dtype.name: each for each in dtypes.number_type})
 
 
 def narrowed(x: TensorLike, dtype: DTypeLike | None) -> Tensor:

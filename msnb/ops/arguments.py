@@ -47,6 +47,17 @@ def as_float(x: TensorLike) -> Tensor:
     return Tensor(x, None if x.dtype in dtypes.float_ else dtypes.float32)
 
 
+def as_inexact(x: TensorLike) -> Tensor:
+    """`as_float`, for code that is right for complex numbers too. That one refuses them."""
+    x = as_tensor(x)
+    return Tensor(x) if dtypes.is_complex(x.dtype) else as_float(x)
+
+
+def real_dtype(x: Tensor) -> dtypes.DType:
+    """That of the sizes of its elements."""
+    return dtypes.from_numpy(dtypes.real_of(x.dtype.dtype))
+
+
 def larger(a: Size, b: Size) -> Size:
     """`max` for sizes, which may be Numbers and so cannot be compared while compiling."""
     return (a + b + abs(a - b)) // 2

@@ -105,7 +105,7 @@ def _like(declared: Any, leaves: Sequence[Any]) -> Any:
 def _as_arrays(name: str, result: Any) -> Any:
     if isinstance(result, tuple | list):
         return tuple(_as_arrays(name, part) for part in result)
-    if not isinstance(result, Tensor | np.ndarray | np.generic | int | float):
+    if not isinstance(result, Tensor | np.ndarray | np.generic | int | float | complex):
         raise TypeError(f"the kernel of {name} must give arrays or Tensors, not {dispatch.describe(result)}")
     return Tensor(result).asnumpy()
 
@@ -219,7 +219,7 @@ def _described(arg: Any) -> dict[str, Any]:
     described: dict[str, Any] = {"shape": [], "dtype": None, "value": arg if is_known else None}
     if isinstance(arg, tuple | list):
         described |= {key: tuple(_described(item)[key] for item in arg) for key in ("shape", "dtype")}
-    elif isinstance(arg, int | float | Number):
+    elif isinstance(arg, int | float | complex | Number):
         described["dtype"] = dtypes.from_numpy(dtypes.DEFAULTS[kind_of(arg)])
     return described
 

@@ -7,7 +7,7 @@ import numpy as np
 from msnb.core.record import Kind, Trait, has_trait
 from msnb.ir import dtypes
 from msnb.ir.graph import Const, Node
-from msnb.ir.types import NumberType, TensorType
+from msnb.ir.types import COMPLEX, NumberType, TensorType
 from msnb.primitives import OPS
 
 
@@ -23,8 +23,8 @@ def may_fail(node: Node) -> bool:
     (first, *others), result = node.operands, node.outputs[0].type
     if op.kind is Kind.INDEX:  # a subscript of constants has been checked, if the sizes are known
         return len(node.operands) > op.linear or getattr(first.type, "size", None) is None
-    if isinstance(result, TensorType) and dtypes.is_float(result.dtype):  # it gives NaN or infinity instead
+    if isinstance(result, TensorType) and dtypes.is_inexact(result.dtype):  # it gives NaN or infinity instead
         return False
     if others:  # a divisor or an exponent
-        return not (isinstance(others[0], Const) and np.all(others[0].data > 0))
+        return not (isinstance(others[0], Const) and COMPLEX != result and np.all(others[0].data > 0))
     return NumberType in (type(first.type), type(result))

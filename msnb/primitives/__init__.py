@@ -8,10 +8,12 @@ from msnb.core.row_tensor import RowTensor
 from msnb.core.tensor import Tensor
 from msnb.primitives import (  # noqa: F401
     collectives,
+    complex_numbers,
     contractions,
     convolutions,
     custom,
     elementwise,
+    fourier,
     host,
     indexing,
     matrices,

@@ -24,6 +24,7 @@ LONG_RUN = 2048
 """The same, where a shorter run would make everyday work slower."""
 
 HALVES, SINGLE, DOUBLE = dtypes.HALVES, dtypes.float32.dtype, dtypes.float64.dtype
+SINGLES = SINGLE, dtypes.complex64.dtype
 _add_up: Any = np.add.reduce  # its stubs want keywords, which take longer
 
 
@@ -32,7 +33,7 @@ def summed(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
     dtype = x.dtype
     if dtype in HALVES:
         return summed(x.astype(SINGLE), axes, keepdims).astype(dtype)
-    if x.size > RUN and dtypes.is_float(dtype):
+    if x.size > RUN and dtypes.is_inexact(dtype):
         while (axis := _axis_to_fold(x.shape, x.strides, x.itemsize, axes)) is not None:
             x = _folded(x, axis)
     return _add_up(x, axes, dtype, None, keepdims)
@@ -67,7 +68,8 @@ def _folded(x: Array, axis: int) -> Array:
 
 def running_dtype(x: Array, axis: int) -> dtypes.NumpyDtype:
     """For a total that is wanted after each term, and so cannot be made in pieces."""
-    return DOUBLE if x.dtype in HALVES or x.dtype == SINGLE and x.shape[axis] > RUN else x.dtype
+    is_narrow = x.dtype in HALVES or x.dtype in SINGLES and x.shape[axis] > RUN
+    return dtypes.promote([x.dtype, DOUBLE]) if is_narrow else x.dtype
 
 
 def running(ufunc: np.ufunc, x: Array, axis: int) -> Any:
@@ -77,9 +79,9 @@ def running(ufunc: np.ufunc, x: Array, axis: int) -> Any:
 
 def add_at(x: Array, subscript: Any, indices: list[Array], values: Array) -> None:
     """Add to `x` in place, once for each time that the subscript's integer `indices` pick an element."""
-    if x.dtype in (*HALVES, SINGLE) and _repeats_more_than(1 if x.dtype in HALVES else LONG_RUN, indices):
-        wide = x.astype(DOUBLE)
-        np.add.at(wide, subscript, values.astype(DOUBLE))
+    if x.dtype in (*HALVES, *SINGLES) and _repeats_more_than(1 if x.dtype in HALVES else LONG_RUN, indices):
+        wide = x.astype(dtypes.promote([x.dtype, DOUBLE]))
+        np.add.at(wide, subscript, values.astype(wide.dtype))
         x[...] = wide
     else:
         np.add.at(x, subscript, values)

@@ -80,7 +80,7 @@ class Composite(Op):
         return results if isinstance(results, tuple) else () if results is None else (results,)
 
     def _result_types(self, *types: Any, **attrs: Any) -> tuple[Type, ...]:
-        inputs = [Const(each) if isinstance(each, int | float) else Value(each) for each in types]
+        inputs = [Const(each) if isinstance(each, int | float | complex) else Value(each) for each in types]
         return tuple(value.type for value in self.record(recording.Recorder(), inputs, attrs))
 
     def _kernel(self, *data: Any, **attrs: Any) -> tuple[Any, ...]:

@@ -16,10 +16,9 @@ from msnb.core.rules.costs import elements, shape_of
 from msnb.core.rules.factors import Factoring, Makers, axes_of, last, named
 from msnb.core.rules.shards import Shards
 from msnb.core.tensor import Tensor, as_tensor
-from msnb.ir import dtypes
 from msnb.ir.graph import Node
 from msnb.ir.types import TensorType
-from msnb.primitives.accumulation import LONG_RUN, in_single
+from msnb.primitives.accumulation import LONG_RUN, SINGLES, in_single
 from msnb.primitives.reductions import SUM
 from msnb.primitives.shapes import RESHAPE, TRANSPOSE
 
@@ -100,7 +99,7 @@ class _Product(Op):
 def _long_product(a: Tensor, b: Tensor) -> Any:
     """BLAS sums a product of two matrices in blocks, but one with a vector in a single run. So cut that."""
     rows, columns = a.shape[-2] if a.ndim > 1 else 1, b.shape[-1] if b.ndim > 1 else 1
-    if a.dtype is not dtypes.float32 or not any(type(size) is int and size == 1 for size in (rows, columns)):
+    if a.dtype.dtype not in SINGLES or not any(type(size) is int and size == 1 for size in (rows, columns)):
         return dispatch.apply(MATMUL, (a, b), {})
     left, right = a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None]
     count, rest = divmod(a.shape[-1], LONG_RUN)

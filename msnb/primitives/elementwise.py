@@ -27,6 +27,8 @@ from msnb.core.promotion import (
 )
 from msnb.core.record import NO_GRADIENT, Kind, Op, Trait, each
 from msnb.core.row_tensor import RowTensor
+from msnb.core.rules.complex_numbers import conj, is_complex, is_complex_type, real
+from msnb.core.rules.forward import of_first
 from msnb.core.tensor import Tensor, as_tensor
 from msnb.ir import dtypes
 from msnb.ir.dtypes import ANY, BOOLS, FLOATS, INTEGERS, NUMBERS, WHOLE
@@ -63,7 +65,7 @@ def elementwise(
     kernel: Callable[..., Any],
     *rules: Callable[..., Any] | None,
     takes: frozenset[dtypes.NumpyDtype] = NUMBERS,
-    gives: dtypes.DType | None = None,
+    gives: dtypes.DType | Callable[[dtypes.NumpyDtype], dtypes.NumpyDtype] | None = None,
     code: str | None = None,
     prepare: Callable[..., Sequence[Any]] | None = None,
     record: type[Op] = Op,
@@ -72,6 +74,7 @@ def elementwise(
     """Define an operation on tensors of one dtype, with a `rule(g, out, *operands)` for each operand.
 
     NO_GRADIENT stands for an operand's rule, or alone for all of them. `fields` are those of `Op`.
+    A complex dtype counts as that of its parts for `takes`: the traits say whether it is allowed.
     """
     has_gradient = rules != (NO_GRADIENT,)
     count = getattr(kernel, "nin", len(rules) or 1)  # only a ufunc says. For the rest, `each` checks later
@@ -83,11 +86,12 @@ def elementwise(
 
     def type_rule(*operands: TensorType, **attrs: Any) -> TensorType:
         dtype = operands[0].dtype
-        if dtype not in takes or any(operand.dtype != dtype for operand in operands):
+        if dtypes.real_of(dtype) not in takes or any(operand.dtype != dtype for operand in operands):
             raise DtypeError(
                 f"{name} is not defined for {dtype} elements", "Convert them first, with `astype`."
             )
-        return TensorType(gives.dtype if gives else dtype, broadcast_operands(name, operands))
+        dtype = gives(dtype) if callable(gives) else gives.dtype if gives else dtype
+        return TensorType(dtype, broadcast_operands(name, operands))
 
     if code is None and isinstance(kernel, np.ufunc):
         code = f"np.{kernel.__name__}({', '.join(f'{{{index}}}' for index in range(kernel.nin))})"
@@ -104,6 +108,13 @@ def elementwise(
     )
 
 
+def holomorphic(
+    name: str, kernel: Callable[..., Any], rule: Callable[..., Any], traits: Trait = Trait.NONE
+) -> Op:
+    """A function of one float, whose kernel and rule hold for a complex number too."""
+    return elementwise(name, kernel, rule, takes=FLOATS, traits=traits | Trait.HOLOMORPHIC)
+
+
 def literal(x: Tensor) -> Any:
     """The number in a 0-d tensor that is a constant, else None."""
     data = x._contents()
@@ -115,7 +126,7 @@ def _pow_base_gradient(g: Tensor, out: Tensor, x: Tensor, y: Tensor) -> Any:
     """y * x**(y - 1), where x**0 must give 0 and not 0 * infinity."""
     if (power := literal(y)) is not None:
         return None if power == 0 else g * (power * (x if power == 2 else x ** (power - 1)))
-    is_flat = (y == 0) & (x == 0) if dtypes.is_float(x.dtype) else y == 0
+    is_flat = (y == 0) & (x == 0) if dtypes.is_inexact(x.dtype) else y == 0
     return g * y * x ** WHERE(is_flat, 1, y - 1)
 
 
@@ -128,12 +139,15 @@ def _winner_gradient(g: Tensor, wins: Tensor, ties: Tensor, is_first: bool) -> A
 def _sigmoid(x: Array) -> Any:
     if dtypes.is_half(x.dtype):  # the `exp` of float16 overflows from 11 on
         return _sigmoid(x.astype(np.float32)).astype(x.dtype)
+    if dtypes.is_complex(x.dtype):  # 1 over a complex infinity is NaN
+        small = np.exp(np.where(x.real < 0, x, -x))
+        return np.where(x.real < 0, small, 1) / (1 + small)
     return 1 / (1 + np.exp(-x))
 
 
 def _log10(x: Array) -> Any:
     """NumPy's float32 kernel can miss the powers of ten, which matters to whoever counts digits."""
-    return np.log10(x, dtype=np.float64).astype(x.dtype, copy=False)
+    return np.log10(x, dtype=np.promote_types(x.dtype, np.float64)).astype(x.dtype, copy=False)
 
 
 def _from_math(function: Callable[[float], float]) -> Callable[[Array], Any]:
@@ -172,6 +186,15 @@ def _tanh_gradient(g: Tensor, out: Tensor, x: Tensor) -> Any:
 def _one_less_square(x: Tensor) -> Any:
     """1 - x * x. Near 1 that cancels, and near 0 the derivative of the factored form does."""
     return WHERE(ABS(x) < 0.5, 1 - x * x, (1 - x) * (1 + x))
+
+
+def _root_of_one_more_square(x: Tensor) -> Any:
+    return SQRT(1 + x * x) if is_complex(x) else HYPOT(x, 1)
+
+
+def direction(x: Tensor) -> Any:
+    """`x / abs(x)`, and 0 at 0. Unlike the sign of a real number, that of a complex one changes smoothly."""
+    return x / WHERE(x == 0, math.inf, ABS(x)) if is_complex(x) else SIGN(x)
 
 
 def _share_of(length: Tensor, side: Tensor) -> Any:
@@ -260,15 +283,22 @@ POW = elementwise(
     np.power,
     _pow_base_gradient,
     lambda g, out, x, y: g * out * LOG(WHERE((x == 0) | (out == 0), 1, x)),
-    traits=Trait.MAY_FAIL | Trait.SIGNED_ZEROS,
+    traits=Trait.MAY_FAIL | Trait.SIGNED_ZEROS | Trait.HOLOMORPHIC,
 )
 NEG = elementwise("neg", np.negative, lambda g, out, x: -g, code="-{0}", linear=1)
-ABS = elementwise("abs", np.absolute, lambda g, out, x: g * SIGN(x))
+ABS: Op = elementwise(
+    "abs",
+    np.absolute,
+    lambda g, out, x: g * direction(x),
+    gives=dtypes.real_of,
+    traits=Trait.COMPLEX,
+    forward=of_first(lambda t, out, x: real(t * conj(direction(x)))),
+)
 SIGN: Op = elementwise("sign", np.sign, NO_GRADIENT)
 FLOOR = elementwise("floor", np.floor, NO_GRADIENT)
 CEIL = elementwise("ceil", np.ceil, NO_GRADIENT)
 TRUNC = elementwise("trunc", np.trunc, NO_GRADIENT)
-ROUND: Op = elementwise("round", lambda x, decimals: np.round(x, decimals), NO_GRADIENT)
+ROUND: Op = elementwise("round", lambda x, decimals: np.round(x, decimals), NO_GRADIENT, traits=Trait.COMPLEX)
 MAXIMUM = elementwise(
     "maximum",
     np.maximum,
@@ -291,19 +321,17 @@ RELU = elementwise(
     traits=Trait.RECTIFIES,
 )
 
-EXP = elementwise("exp", np.exp, lambda g, out, x: g * out, takes=FLOATS)
-LOG: Op = elementwise("log", np.log, lambda g, out, x: g / x, takes=FLOATS)
-LOG2 = elementwise("log2", np.log2, lambda g, out, x: g / x / math.log(2), takes=FLOATS)
-LOG10 = elementwise("log10", _log10, lambda g, out, x: g / math.log(10) / x, takes=FLOATS)
-SQRT = elementwise("sqrt", np.sqrt, lambda g, out, x: g / (2 * out), takes=FLOATS)
-SIN = elementwise("sin", np.sin, lambda g, out, x: g * COS(x), takes=FLOATS)
-COS: Op = elementwise("cos", np.cos, lambda g, out, x: -g * SIN(x), takes=FLOATS)
-TANH: Op = elementwise("tanh", np.tanh, _tanh_gradient, takes=FLOATS, traits=Trait.SATURATES)
-SIGMOID: Op = elementwise(
-    "sigmoid", _sigmoid, lambda g, out, x: g * (out * SIGMOID(-x)), takes=FLOATS, traits=Trait.SATURATES
-)
-EXPM1 = elementwise("expm1", np.expm1, lambda g, out, x: g * EXP(x), takes=FLOATS)
-LOG1P = elementwise("log1p", np.log1p, lambda g, out, x: g / (1 + x), takes=FLOATS)
+EXP = holomorphic("exp", np.exp, lambda g, out, x: g * out)
+LOG: Op = holomorphic("log", np.log, lambda g, out, x: g / x)
+LOG2 = holomorphic("log2", np.log2, lambda g, out, x: g / x / math.log(2))
+LOG10 = holomorphic("log10", _log10, lambda g, out, x: g / math.log(10) / x)
+SQRT = holomorphic("sqrt", np.sqrt, lambda g, out, x: g / (2 * out))
+SIN = holomorphic("sin", np.sin, lambda g, out, x: g * COS(x))
+COS: Op = holomorphic("cos", np.cos, lambda g, out, x: -g * SIN(x))
+TANH: Op = holomorphic("tanh", np.tanh, _tanh_gradient, Trait.SATURATES)
+SIGMOID: Op = holomorphic("sigmoid", _sigmoid, lambda g, out, x: g * (out * SIGMOID(-x)), Trait.SATURATES)
+EXPM1 = holomorphic("expm1", np.expm1, lambda g, out, x: g * EXP(x))
+LOG1P = holomorphic("log1p", np.log1p, lambda g, out, x: g / (1 + x))
 LOGADDEXP = elementwise(
     "logaddexp",
     np.logaddexp,
@@ -311,9 +339,9 @@ LOGADDEXP = elementwise(
     lambda g, out, x, y: _logaddexp_gradient(g, y, x),
     takes=FLOATS,
 )
-TAN = elementwise("tan", np.tan, lambda g, out, x: g * (1 + out * out), takes=FLOATS)
-ASIN = elementwise("asin", np.arcsin, _by_operand(lambda g, x: g / SQRT(_one_less_square(x))), takes=FLOATS)
-ACOS = elementwise("acos", np.arccos, _by_operand(lambda g, x: -g / SQRT(_one_less_square(x))), takes=FLOATS)
+TAN = holomorphic("tan", np.tan, lambda g, out, x: g * (1 + out * out))
+ASIN = holomorphic("asin", np.arcsin, _by_operand(lambda g, x: g / SQRT(_one_less_square(x))))
+ACOS = holomorphic("acos", np.arccos, _by_operand(lambda g, x: -g / SQRT(_one_less_square(x))))
 HYPOT: Op = elementwise(
     "hypot",
     np.hypot,
@@ -322,7 +350,7 @@ HYPOT: Op = elementwise(
     takes=FLOATS,
     traits=Trait.COMMUTATIVE,
 )
-ATAN = elementwise("atan", np.arctan, lambda g, out, x: g * (1 / HYPOT(x, 1)) ** 2, takes=FLOATS)
+ATAN = holomorphic("atan", np.arctan, lambda g, out, x: g * (1 / _root_of_one_more_square(x)) ** 2)
 ATAN2 = elementwise(
     "atan2",
     np.arctan2,
@@ -331,18 +359,20 @@ ATAN2 = elementwise(
     takes=FLOATS,
     traits=Trait.SIGNED_ZEROS,
 )
-SINH = elementwise("sinh", np.sinh, lambda g, out, x: g * COSH(x), takes=FLOATS)
-COSH: Op = elementwise("cosh", np.cosh, lambda g, out, x: g * SINH(x), takes=FLOATS)
-ASINH = elementwise("asinh", np.arcsinh, lambda g, out, x: g / HYPOT(x, 1), takes=FLOATS)
-ACOSH = elementwise("acosh", np.arccosh, lambda g, out, x: g / SQRT(x - 1) / SQRT(x + 1), takes=FLOATS)
-ATANH = elementwise("atanh", np.arctanh, _by_operand(lambda g, x: g / _one_less_square(x)), takes=FLOATS)
+SINH = holomorphic("sinh", np.sinh, lambda g, out, x: g * COSH(x))
+COSH: Op = holomorphic("cosh", np.cosh, lambda g, out, x: g * SINH(x))
+ASINH = holomorphic("asinh", np.arcsinh, lambda g, out, x: g / _root_of_one_more_square(x))
+ACOSH = holomorphic("acosh", np.arccosh, lambda g, out, x: g / SQRT(x - 1) / SQRT(x + 1))
+ATANH = holomorphic("atanh", np.arctanh, _by_operand(lambda g, x: g / _one_less_square(x)))
 ERF = elementwise("erf", _from_math(math.erf), lambda g, out, x: g * _erf_slope(x), takes=FLOATS)
 ERFC = elementwise("erfc", _from_math(math.erfc), lambda g, out, x: -g * _erf_slope(x), takes=FLOATS)
 ERFINV = elementwise("erfinv", from_scipy("erfinv"), lambda g, out, x: g / _erf_slope(out), takes=FLOATS)
 
-ISNAN = elementwise("isnan", np.isnan, NO_GRADIENT, takes=ANY, gives=dtypes.bool_)
-ISINF = elementwise("isinf", np.isinf, NO_GRADIENT, takes=ANY, gives=dtypes.bool_)
-ISFINITE = elementwise("isfinite", np.isfinite, NO_GRADIENT, takes=ANY, gives=dtypes.bool_)
+ISNAN = elementwise("isnan", np.isnan, NO_GRADIENT, takes=ANY, gives=dtypes.bool_, traits=Trait.COMPLEX)
+ISINF = elementwise("isinf", np.isinf, NO_GRADIENT, takes=ANY, gives=dtypes.bool_, traits=Trait.COMPLEX)
+ISFINITE = elementwise(
+    "isfinite", np.isfinite, NO_GRADIENT, takes=ANY, gives=dtypes.bool_, traits=Trait.COMPLEX
+)
 LESS = elementwise("less", np.less, NO_GRADIENT, takes=ANY, gives=dtypes.bool_, code="{0} < {1}")
 LESS_EQUAL = elementwise(
     "less_equal", np.less_equal, NO_GRADIENT, takes=ANY, gives=dtypes.bool_, code="{0} <= {1}"
@@ -352,7 +382,13 @@ GREATER_EQUAL = elementwise(
     "greater_equal", np.greater_equal, NO_GRADIENT, takes=ANY, gives=dtypes.bool_, code="{0} >= {1}"
 )
 EQUAL = elementwise(
-    "equal", np.equal, NO_GRADIENT, takes=ANY, gives=dtypes.bool_, code="{0} == {1}", traits=Trait.COMMUTATIVE
+    "equal",
+    np.equal,
+    NO_GRADIENT,
+    takes=ANY,
+    gives=dtypes.bool_,
+    code="{0} == {1}",
+    traits=Trait.COMMUTATIVE | Trait.COMPLEX,
 )
 NOT_EQUAL = elementwise(
     "not_equal",
@@ -361,7 +397,7 @@ NOT_EQUAL = elementwise(
     takes=ANY,
     gives=dtypes.bool_,
     code="{0} != {1}",
-    traits=Trait.COMMUTATIVE,
+    traits=Trait.COMMUTATIVE | Trait.COMPLEX,
 )
 
 LOGICAL_NOT = elementwise(
@@ -411,19 +447,25 @@ WHERE: Op = Op(
     each(NO_GRADIENT, lambda g, out, c, x, y: WHERE(c, g, 0), lambda g, out, c, x, y: WHERE(c, 0, g)),
     prepare=lambda condition, x, y: [*common(condition), *common(x, y)],
     code="np.where({0}, {1}, {2})",
+    traits=Trait.COMPLEX,
 )
 
 
 def _cast_type(x: Any, *, dtype: str) -> TensorType:
-    if not isinstance(x, TensorType | NumberType | int | float):
+    if not isinstance(x, TensorType | NumberType | int | float | complex):
         raise DtypeError("cannot change the dtype of {0}")
+    if is_complex_type(x) and dtype != "bool" and not dtypes.is_complex(dtypes.to_numpy(dtype)):
+        raise DtypeError(
+            f"complex numbers cannot be used as {dtype} here: their imaginary parts would be lost",
+            "Take their `real`, `imag` or `abs` first, or make the other tensor complex.",
+        )
     return TensorType(dtypes.to_numpy(dtype), x.shape if isinstance(x, TensorType) else ())
 
 
 def _cast_gradient(g: Tensor, out: Tensor, x: Any, dtype: str) -> Any:
     """A float that becomes an integer is rounded, and like `trunc` has no slope."""
     is_rounded = (
-        isinstance(x, Tensor | RowTensor) and dtypes.is_float(x.dtype) and not dtypes.is_float(out.dtype)
+        isinstance(x, Tensor | RowTensor) and dtypes.is_float(x.dtype) and not dtypes.is_inexact(out.dtype)
     )
     return None if is_rounded or dtype == "bool" else g
 
@@ -436,5 +478,5 @@ CAST = Op(
     each(_cast_gradient),
     prepare=unchanged,
     keeps_rows=True,
-    traits=Trait.MAY_FAIL,
+    traits=Trait.MAY_FAIL | Trait.COMPLEX,
 )

@@ -80,7 +80,7 @@ def _pick_shape(item: Any, sizes: Shape, axis: int) -> Shape:
         if any(m != n and None not in (m, n) for m, n in zip(item.shape, sizes)):
             raise BadIndexError(f"a mask of shape {shape_text(item.shape)} does not fit {{0}} at axis {axis}")
         return (None,)
-    if isinstance(item, TensorType) and not dtypes.is_float(item.dtype):
+    if isinstance(item, TensorType) and not dtypes.is_inexact(item.dtype):
         return item.shape
     if item != INT and not isinstance(item, int):
         raise BadIndexError(f"cannot index {{0}} by {item}", "An index must be an integer or a boolean.")

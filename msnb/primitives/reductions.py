@@ -172,7 +172,7 @@ def _position(name: str, find: Callable[..., Any], extreme: Op) -> Op:
 
 
 SUM = reduction("sum", summed, _sum_gradient, combine="sum", linear=1)
-PROD = reduction("prod", _reducing(np.multiply), _prod_gradient, combine="prod")
+PROD = reduction("prod", _reducing(np.multiply), _prod_gradient, combine="prod", traits=Trait.HOLOMORPHIC)
 MAX = reduction("max", _reducing(np.maximum), _extreme_gradient, needs_elements=True, combine="max")
 MIN = reduction("min", _reducing(np.minimum), _extreme_gradient, needs_elements=True, combine="min")
 ARGMAX = _position("argmax", np.argmax, MAX)
@@ -182,6 +182,7 @@ ALL = reduction(
     lambda x, axes, keepdims: x.all(axes, keepdims=keepdims),
     NO_GRADIENT,
     gives=dtypes.bool_,
+    traits=Trait.COMPLEX,
     combine="min",
 )
 ANY = reduction(
@@ -189,6 +190,7 @@ ANY = reduction(
     lambda x, axes, keepdims: x.any(axes, keepdims=keepdims),
     NO_GRADIENT,
     gives=dtypes.bool_,
+    traits=Trait.COMPLEX,
     combine="max",
 )
 

@@ -91,7 +91,7 @@ MAKE_ROWS = Op(
     _make_rows,
     each(NO_GRADIENT, lambda g, out, indices, values, shape: g),
     prepare=lambda indices, values: [as_tensor(indices), as_tensor(values)],
-    traits=Trait.MAY_FAIL,
+    traits=Trait.MAY_FAIL | Trait.COMPLEX,
     batch=by_loop,
     forward=lambda tangents, *_, shape: tangents[1],
 )
@@ -137,6 +137,7 @@ MERGE_ROWS = Op(
     prepare=unchanged,
     batch=by_loop,
     linear_in_each=1,
+    traits=Trait.COMPLEX,
 )
 
 # The indices and the summed values of the distinct rows, as they first appear, and then the first row over

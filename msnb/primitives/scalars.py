@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 
 from msnb.core.data import unboxed
-from msnb.core.errors import ShapeError
+from msnb.core.errors import DtypeError, ShapeError
 from msnb.core.interop.leaving import LostGradientError, is_on_a_tape
 from msnb.core.promotion import unchanged
 from msnb.core.record import NO_GRADIENT, Kind, Op, Trait
 from msnb.core.registry import OPS
-from msnb.ir.types import NumberType, TensorType
+from msnb.core.rules.complex_numbers import is_complex_type
+from msnb.ir.types import NUMBER_KINDS, NumberType, TensorType
 
-_KINDS: dict[str, type] = {"bool": bool, "int": int, "float": float}
+_KINDS: dict[str, type] = {kind.__name__: kind for kind in NUMBER_KINDS}
 _TRAITS = {
     **dict.fromkeys(["add", "mul", "and", "or", "xor", "eq", "ne"], Trait.COMMUTATIVE),
     **dict.fromkeys(["div", "floordiv", "mod", "pow", "lshift", "rshift"], Trait.MAY_FAIL),
@@ -46,7 +47,7 @@ def _scalar(name: str, function: Callable[..., Any], code: str | None = None) ->
 
 def _power(base: Any, exponent: Any) -> Any:
     result = base**exponent
-    if isinstance(result, complex):
+    if isinstance(result, complex) and not isinstance(base * exponent, complex):
         raise ValueError(f"{base} ** {exponent} is a complex number")
     if isinstance(base, int) and isinstance(exponent, int) and exponent < 0:
         raise ValueError(f"{base} ** {exponent} is a float where the graph has an int. Make the base a float")
@@ -66,6 +67,9 @@ for _name, _function, _symbol in [
 _scalar("pow", _power)
 _scalar("neg", operator.neg, "-{0}")
 _scalar("abs", abs, "abs({0})")
+_scalar("real", operator.attrgetter("real"), "({0}).real")
+_scalar("imag", operator.attrgetter("imag"), "({0}).imag")
+_scalar("conjugate", operator.methodcaller("conjugate"), "({0}).conjugate()")
 SCALAR_NOT = _scalar("not", operator.not_, "not {0}")
 
 
@@ -75,6 +79,8 @@ def _to_number_type(x: Any, *, kind: str, by: str | None = None) -> NumberType:
             f"{{0}} has {x.size} elements, so it is not one {'condition' if kind == 'bool' else 'number'}",
             "Reduce it first, with `.any()`, `.all()` or `.sum()`.",
         )
+    if kind in ("int", "float") and is_complex_type(x):
+        raise DtypeError(f"{{0}} is complex, so it makes no Python {kind}", "Take its `real` or its `abs`.")
     return NumberType(_KINDS[kind])
 
 

@@ -110,6 +110,7 @@ CUMPROD = Op(
     forward=of_first(
         lambda t, out, x, axis: RECURRENCE(x, t * shifted(out, axis, 1), axis=axis)
     ),  # never divides by x
+    traits=Trait.HOLOMORPHIC,
 )
 
 # y[i] = factors[i] * y[i - 1] + terms[i]
@@ -124,6 +125,7 @@ RECURRENCE: Op = Op(
     ),
     prepare=promotion.common,
     forward=_recurrence_tangent,
+    traits=Trait.HOLOMORPHIC,
 )
 
 # These three find positions. Indexing by the positions gives the values, and their gradient.

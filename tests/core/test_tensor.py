@@ -25,9 +25,9 @@ def test_the_dtype_follows_mindspore(data, dtype):
     assert Tensor(data).dtype is dtype
 
 
-@pytest.mark.parametrize("data", ["text", [None], 1j, {"a": 1}])
+@pytest.mark.parametrize("data", ["text", [None], {"a": 1}])
 def test_what_is_no_number_is_refused(data):
-    with pytest.raises(TypeError, match="booleans, integers or floats"):
+    with pytest.raises(TypeError, match="booleans, integers, floats or complex"):
         Tensor(data)
 
 

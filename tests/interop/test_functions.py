@@ -39,6 +39,12 @@ np.round(m, 1); np.around(v); np.fix(m); np.sinc(v); np.nan_to_num(m); np.isclos
 np.isneginf(m); np.real(m); np.imag(m); np.astype(m, float); np.copy(m); np.dot(v, v); np.dot(m, K)
 np.dot(2.5, v); np.inner(m, v); np.outer(v, K); np.vdot(m, m); np.kron(v, m); np.tensordot(m, m, 1)
 np.einsum("ij,j->i", m, v); np.einsum("ii", m, optimize=True); np.cross(m, v); np.polyval(v, m)
+np.angle(v + 1j * m); np.angle(1 - 1j * v, deg=True); np.iscomplex(v * 1j); np.isreal(v); np.iscomplexobj(v)
+np.fft.fft(m).imag; np.fft.ifft(m, 4, 0).real; np.abs(np.fft.rfft(v, norm="ortho")); np.fft.irfft(m * 1j, 5)
+np.fft.hfft(v + 1j); np.fft.ihfft(v).imag; np.fft.fft2(m).imag; np.fft.ifft2(m, (2, 4)).imag
+np.fft.rfft2(m).real; np.fft.irfft2(m); np.fft.fftn(m, axes=[0]).imag; np.fft.ifftn(m).real
+np.fft.rfftn(m).imag; np.fft.irfftn(m, (3, 3), (0, 1)); np.fft.fftshift(m); np.fft.ifftshift(m, 1)
+np.real_if_close(v); np.real(np.conj(v + 1j) ** 2)
 np.linalg.multi_dot([m, m, v]); np.linalg.norm(v); np.linalg.norm(m, 1)
 np.linalg.norm(m, axis=1, keepdims=True); np.linalg.vector_norm(m, ord=3); np.linalg.matrix_norm(m)
 np.linalg.inv(m); np.linalg.det(m); np.linalg.slogdet(m).logabsdet; np.linalg.solve(m, v)
@@ -216,9 +222,9 @@ def test_what_is_a_view_in_numpy_is_one_here():
 @pytest.mark.parametrize(
     "f",
     [
-        lambda v: np.unwrap(v, period=4), lambda v: np.fft.fft(v).real, lambda v: np.spacing(v),
+        lambda v: np.unwrap(v, period=4), lambda v: np.roots(v).real, lambda v: np.spacing(v),
         lambda v: np.sort_complex(v).real, lambda v: np.sum(v, axis=()), lambda v: np.histogram(v, 2)[1],
-        lambda v: np.add(v, 1j).real, lambda v: np.add.reduceat(v, [0, 1]),
+        lambda v: np.add.reduceat(v, [0, 1]),
     ],
 )  # fmt: skip
 @pytest.mark.parametrize("wrap", [lambda f: f, ms.jit], ids=["eager", "compiled"])

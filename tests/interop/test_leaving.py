@@ -91,10 +91,10 @@ def test_a_graph_carries_the_gradient_where_it_can(grad, leave):
 
 def test_a_result_from_python_is_refused_where_it_left_the_graph():
     def f(x):
-        spectrum = np.fft.rfft(x)
-        return np.abs(spectrum).sum()
+        gaps = np.spacing(x)
+        return np.abs(gaps).sum()
 
-    with pytest.raises(ms.CompileError, match="no gradient: `rfft`") as caught:
+    with pytest.raises(ms.CompileError, match="no gradient: `spacing`") as caught:
         compiled(f)(Tensor([1.0, 2.0]))
     assert caught.value.source.line == f.__code__.co_firstlineno + 1
 

@@ -38,6 +38,6 @@ def test_integers_and_numbers_widen_no_float(tensors, numbers, expected):
 
 def test_predicates_take_our_dtypes_and_numpys_in_either_byte_order():
     assert all(map(dtypes.is_float, [ms.float16, np.dtype("<f4"), np.dtype(">f8")]))
-    assert not any(map(dtypes.is_supported, map(np.dtype, ["complex64", "U3", "V2", "O"])))
+    assert not any(map(dtypes.is_supported, map(np.dtype, ["clongdouble", "U3", "V2", "O"])))
     assert dtypes.is_integer(ms.uint8) and not dtypes.is_signed_integer(ms.uint8)
     assert not dtypes.is_integer(ms.bool_)

@@ -13,7 +13,7 @@ from msnb.ops.declaring import forms
 from msnb.ops.declaring.names import SPELLINGS
 
 NAMESPACES = {"ops": ops, "mint": mint, "functional": mint.nn.functional, "numpy": ms.numpy, "Tensor": Tensor}
-NAMESPACES |= {"linalg": mint.linalg, "special": mint.special}
+NAMESPACES |= {"linalg": mint.linalg, "special": mint.special, "fft": ms.numpy.fft}
 
 
 class Way(NamedTuple):
@@ -49,10 +49,9 @@ def names_of(record):
 
 def tensors_of(case, floats=None):
     """New tensors for the case's arrays. `floats` is another dtype for those that are float32."""
+    wider = {"float32": floats, "complex64": floats and np.promote_types(floats, np.complex64)}
     return [
-        (Parameter if isinstance(each, kit.State) else Tensor)(
-            np.array(each, floats if each.dtype == np.float32 else None)
-        )
+        (Parameter if isinstance(each, kit.State) else Tensor)(np.array(each, wider.get(each.dtype.name)))
         for each in kit.arrays_of(case)
     ]
 

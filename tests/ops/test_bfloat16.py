@@ -43,7 +43,7 @@ def test_an_operation_takes_bfloat16_as_it_does_float16(name):
             continue
         for found, half, wide in zip(outcome(record, case, ms.bfloat16), halves, exact, strict=True):
             assert found.dtype is half.dtype or (found.dtype, half.dtype) == (ms.bfloat16, ms.float16)
-            found, half, wide = (np.array(each.tolist(), float) for each in (found, half, wide))
+            found, half, wide = (np.array(each.tolist(), complex) for each in (found, half, wide))
             size = np.abs(wide[np.isfinite(wide)]).max(initial=1)
             if not record.holds and np.allclose(half, wide, 0, size * 2**-9):
                 np.testing.assert_allclose(found, wide, 0, size * 2**-4)

@@ -127,7 +127,9 @@ def check_sharing(record, case, result, tensors, what):
             np.testing.assert_array_equal(tensor.asnumpy(), array, err_msg=f"{what} wrote an input")
     if record.shares == "storage":
         overwrite(result)
-        np.testing.assert_array_equal(tensors[0].asnumpy(), kit.arrays_of(case)[0] == 0, err_msg=what)
+        whole = tensors[0].asnumpy(), kit.arrays_of(case)[0]
+        now, before = (record.like(each) for each in whole) if tensors[0].is_complex() else whole
+        np.testing.assert_array_equal(now, before == 0, err_msg=what)
     elif record.shares is None:
         assert not any(isinstance(each, Parameter) for each in results), what
         everything = tensors + results
@@ -253,7 +255,8 @@ def test_unknown_sizes_and_the_peers_gradient(record, case):
 
 
 def floats_in(results):
-    return [each for each in leaves(results) if isinstance(each, Tensor) and ms.dtype.is_float(each.dtype)]
+    found = [each for each in leaves(results) if isinstance(each, Tensor) and ms.dtype.is_inexact(each.dtype)]
+    return [ms.ops.view_as_real(each) if each.is_complex() else each for each in found]
 
 
 @over([(record, case) for record, case in CASES if case.is_smooth and kit.variable_positions(case)])
@@ -264,14 +267,17 @@ def test_the_gradient_agrees_with_finite_differences(record, case):
 
     def loss(*given):
         results = floats_in(seeded(function, *given))
-        return sum(((each.double() * kit.weights_for(each.shape)).sum() for each in results), given[at].sum())
+        return sum(
+            ((each.double() * kit.weights_for(each.shape)).sum() for each in results), given[at].sum().real
+        )
 
     for at in kit.variable_positions(case):
         step = np.random.default_rng(at).uniform(-1, 1, tensors[at].shape)
+        step = step * np.exp(9j * step) if tensors[at].is_complex() else step
         after, before = (
             float(loss(*tensors[:at], tensors[at] + d * step, *tensors[at + 1 :])) for d in (h, -h)
         )
-        slope = (ms.grad(loss, at)(*tensors).asnumpy() * step).sum()
+        slope = (ms.grad(loss, at)(*tensors).asnumpy().conj() * step).sum().real
         np.testing.assert_allclose(slope, (after - before) / (2 * h), rtol=tolerance, atol=tolerance)
 
 

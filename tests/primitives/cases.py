@@ -58,6 +58,13 @@ def regular(*shape):
     return real(*shape) + 5 * np.eye(shape[-1])
 
 
+def plane(*shape):
+    """Complex numbers, away from the axes, where the branch cuts are."""
+    return np.asarray(
+        real(*shape, low=0.2, high=1.2) * np.exp(1j * real(*shape, low=0.2, high=1.3)) * 1j ** whole(*shape)
+    )
+
+
 def ints(*values):
     return np.array(values, np.int64)
 
@@ -254,6 +261,36 @@ add("normal_quantile", case(_shares))
 add("gamma_quantile", case(np.array([0.7, 3.0, 40.0]), _shares))
 add("poisson_quantile", rough(np.array([0.0, 3.0, 40.0]), _shares))
 
+# Complex numbers
+add("real imag conj", *unary(plane))
+add("complex", *binary(real))
+add("neg abs exp expm1 log log2 log10 log1p sqrt sigmoid isnan isinf isfinite", case(plane(2, 3)))
+add("sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh", case(plane(8)))
+add("add sub mul div pow equal not_equal", case(plane(2, 3), plane(3)))
+add("round", case(plane(3), decimals=1))
+add("where", case(flags(3), plane(3), plane()))
+add("cast", case(real(3), dtype="complex128"), case(plane(3), dtype="bool"), case(2j, dtype="complex64"))
+add("sum prod all any", case(plane(2, 3), axes=(1,), keepdims=False))
+add("cumsum cumprod", case(plane(2, 3), axis=1))
+add("recurrence", case(plane(4), plane(4), axis=0))
+add("matmul", case(plane(2, 3), plane(3, 2)), case(plane(3), plane(3)))
+add("getitem", case(plane(3), ints(0, 2, 0), key="?"))
+add("setitem add_at", case(plane(3), plane(2), ints(0, 2), key="?"))
+add("gather_rows", case(plane(3, 2), ints(0, 2, 0)))
+add("make_rows", case(ints(2, 0, 2), plane(3, 2), shape=(4, 2)))
+add("rows_to_dense merge_rows", case(Rows(ints(2, 0, 2), plane(3, 2), (4, 2))))
+_attrs = {"stride": (1, 2), "padding": (1, 0, 0, 1), "dilation": (1, 1), "groups": 1}
+add("conv2d", case(plane(1, 2, 3, 3), plane(2, 2, 2, 2), **_attrs))
+add("conv2d_transpose", case(plane(1, 2, 3, 2), plane(2, 2, 2, 2), 3, 3, **_attrs))
+add("conv2d_weights", case(plane(1, 2, 3, 3), plane(1, 2, 3, 2), 2, 2, **_attrs))
+add("scalar_add scalar_mul scalar_div scalar_pow scalar_eq", case(1 + 2j, 3))
+add("scalar_real scalar_imag scalar_conjugate scalar_abs", case(1 + 2j), case(2.5))
+for _length, _axis, _norm in (4, 1, "backward"), (5, 0, "ortho"), (1, 1, "forward"):
+    _shape, _half = ((size, 2)[:: -1 if _axis else 1] for size in (_length, _length // 2 + 1))
+    add("fft ifft", case(plane(*_shape), axis=_axis, norm=_norm))
+    add("rfft", case(real(*_shape), axis=_axis, norm=_norm))
+    add("irfft", case(plane(*_half), _length, axis=_axis, norm=_norm))
+
 WITHOUT_CASES = {
     "print python raise to_tensor": "They run the user's Python. tests/frontend checks them.",
     "custom_grad primitive": "Their kernel, type and gradient are the user's, and differ from node to node.",
@@ -263,6 +300,16 @@ WITHOUT_CASES = {
     "which_parameter": "It asks which object its operand is. tests/frontend/paths checks it.",
     "communicate": "It needs several ranks. tests/backends/ranks checks it.",
 }
+
+
+def symmetric(x):
+    return x + x.mT.conj()
+
+
+def direction_for(array, random):
+    """A random step, which for complex numbers has both parts."""
+    step = random.normal(size=array.shape)
+    return np.asarray(step + 1j * random.normal(size=array.shape) if np.iscomplexobj(array) else step)
 
 
 def cases_from_records(names):

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from primitives.cases import CASES, SYMMETRIC, Ref
+from primitives.cases import CASES, SYMMETRIC, Ref, direction_for, symmetric
 
 import msnb as ms
 from msnb import Parameter, RowTensor, Tensor, ops
@@ -12,6 +12,8 @@ from msnb.core.data import Rows
 from msnb.core.record import Trait, flops
 from msnb.core.rules.batching import by_loop
 from msnb.primitives import OPS, Kind
+
+WIDE = np.float64, np.complex128
 
 
 def parts_of(op, result):
@@ -25,7 +27,7 @@ def numbers(operand):
 
 
 def can_change(operand):
-    return isinstance(numbers(operand), np.ndarray) and numbers(operand).dtype == np.float64
+    return isinstance(numbers(operand), np.ndarray) and numbers(operand).dtype in WIDE
 
 
 def as_operand(operand, change=None):
@@ -39,10 +41,6 @@ def as_operand(operand, change=None):
         if isinstance(data, np.ndarray)
         else data
     )
-
-
-def symmetric(x):
-    return x + x.mT
 
 
 def values_of(result):
@@ -64,10 +62,10 @@ def test_the_forward_rule_agrees_with_finite_differences(name, h=1e-6):
         free = [at for at, each in enumerate(given) if can_change(each)]
         operands = [*map(as_operand, given)]
         out = op(*operands, **case.attrs)
-        if not all(values_of(each).dtype == np.float64 for each in parts_of(op, out)):
+        if not all(values_of(each).dtype in WIDE for each in parts_of(op, out)):
             continue  # a cast to integers: it passes a change on, where finite differences see steps
         for changing in {tuple(free), *((at,) for at in free)}:
-            steps = {at: np.asarray(random.normal(size=numbers(given[at]).shape)) for at in changing}
+            steps = {at: direction_for(numbers(given[at]), random) for at in changing}
             steps = {at: symmetric(step) if name in SYMMETRIC else step for at, step in steps.items()}
             above, below = (
                 op(
@@ -126,7 +124,7 @@ def test_only_what_has_no_room_for_a_batch_takes_a_loop():
 
 def examples_of(name, array, position):
     """Different ones that are all valid: floats are scaled, and anything else goes round."""
-    if array.dtype == np.float64:
+    if array.dtype in WIDE:
         array = symmetric(array) if name in SYMMETRIC else array
         return np.stack([array * (1 - 0.05 * n) for n in range(SIZE)])
     is_fixed = "maxima" in name and position  # the maxima belong to those very images

@@ -5,11 +5,12 @@ import pkgutil
 
 import numpy as np
 import pytest
-from primitives.cases import CASES, SYMMETRIC, WITHOUT_CASES, Ref
+from primitives.cases import CASES, SYMMETRIC, WITHOUT_CASES, Ref, direction_for, symmetric
 
 import msnb as ms
 from msnb import Parameter, RowTensor, Tensor
 from msnb.core.data import Rows, type_of
+from msnb.core.record import Trait
 from msnb.ir.types import OBJECT, STACK, RefType, TensorType, fits
 from msnb.primitives import OPS, Kind
 
@@ -27,7 +28,7 @@ def test_every_primitive_has_cases_or_a_reason():
 
 
 def is_float(operand):
-    return isinstance(operand, np.ndarray) and operand.dtype.kind == "f"
+    return isinstance(operand, np.ndarray) and operand.dtype.kind in "fc"
 
 
 def as_data(operand, dtype):
@@ -37,6 +38,7 @@ def as_data(operand, dtype):
     if isinstance(operand, Rows):
         return Rows(operand.indices, as_data(operand.values, dtype), operand.shape)
     if isinstance(operand, np.ndarray):
+        dtype = np.promote_types(dtype, np.complex64) if np.iscomplexobj(operand) else dtype
         operand = operand.astype(dtype if is_float(operand) else operand.dtype)
         operand.flags.writeable = False
     return operand
@@ -74,7 +76,7 @@ def check_types(op, data, attrs, actual):
     def promised(operands):
         return results_of(op, op.type_rule(*operands, **attrs))
 
-    exact = promised([each if type(each) in (bool, int, float) else as_type(each) for each in data])
+    exact = promised([each if type(each) in (bool, int, float, complex) else as_type(each) for each in data])
     assert all(map(fits, actual, exact)) and len(actual) == len(exact)
     if (
         not any(isinstance(each, np.ndarray) and each.dtype == bool for each in data)
@@ -97,7 +99,7 @@ def run_as_generated(op, data, attrs):
 def numbers_in(data):
     if isinstance(data, tuple | list):
         return np.concatenate([np.zeros(0), *map(numbers_in, data)])
-    return np.zeros(0) if as_type(data) is OBJECT else np.ravel(data).astype(float)
+    return np.zeros(0) if as_type(data) is OBJECT else np.ravel(data).astype(complex)
 
 
 # Gradients
@@ -117,7 +119,8 @@ def dense(tensor):
 
 def waves(tensor):
     """A number that depends on each element in its own way, and not linearly."""
-    x = Tensor(dense(tensor), ms.float64).ravel()
+    x = Tensor(dense(tensor))
+    x = Tensor(ms.ops.view_as_real(x) if x.is_complex() else x, ms.float64).ravel()
     return (x * 0.3 + ms.ops.arange(x.size)).sin().sum()
 
 
@@ -128,7 +131,7 @@ def loss_of(name, case):
         operands = list(case.operands)
         for position, x in zip(positions, variables):
             was = operands[position]
-            x = x + x.mT if name in SYMMETRIC else x
+            x = symmetric(x) if name in SYMMETRIC else x
             operands[position] = RowTensor(was.indices, x, was.shape) if isinstance(was, Rows) else x
         result = OPS[name](*operands, **case.attrs)
         return sum([waves(each) for each in results_of(OPS[name], result)])
@@ -165,7 +168,7 @@ def test_gradient_and_tangent_agree_with_finite_differences(name, case, always_n
     ms.set_context(verify_passes=False)  # the passes have tests of their own, and this one is long enough
     variables, loss = [make(array) for array in arrays], loss_of(name, case)
     for function in (loss, slope_of(loss, variables))[: 2 if OPS[name].gradient else 1]:
-        steps = [np.random.default_rng(i).normal(size=array.shape) for i, array in enumerate(arrays)]
+        steps = [direction_for(array, np.random.default_rng(i)) for i, array in enumerate(arrays)]
         expected = [finite_difference(function, variables, i, step) for i, step in enumerate(steps)]
         is_compiled_too = function is loss or case is CASES[name][0]  # which is slow, and uses the same rules
         for version in [function, ms.jit(function, jit_level="O1")][: 1 + is_compiled_too]:
@@ -174,21 +177,35 @@ def test_gradient_and_tangent_agree_with_finite_differences(name, case, always_n
                 for each in gradients_as_tuple(gradient_of(version, variables)(*variables))
             ]
             assert list(map(type_of, gradients)) == list(map(type_of, arrays))
-            actual = [(gradient * step).sum() for gradient, step in zip(gradients, steps)]
+            actual = [np.vdot(gradient, step).real for gradient, step in zip(gradients, steps)]
             np.testing.assert_allclose(actual, expected, rtol=2e-5, atol=2e-7)
         # Forward mode uses other rules, and must agree with the gradient to rounding.
         along = ms.jvp(function, variables, steps)[1].item()
         np.testing.assert_allclose(along, sum(actual), rtol=1e-9, atol=1e-11)
 
 
+def is_complex(case):
+    return any(map(np.iscomplexobj, variables_of(case).values()))
+
+
+def first_cases(name):
+    """The first of all, and the first with complex numbers."""
+    return [CASES[name][0], *[each for each in CASES[name][1:] if is_complex(each)][:1]]
+
+
 @pytest.mark.parametrize(
-    "name", [name for name in CASES if OPS[name].gradient and has_gradient_to_check(name, CASES[name][0])]
+    "name, case",
+    [
+        pytest.param(name, case, id=f"{name}-{i}")
+        for name in CASES
+        for i, case in enumerate(first_cases(name))
+        if OPS[name].gradient and has_gradient_to_check(name, case)
+    ],
 )
-def test_taylor_mode_and_batched_tangents_agree_with_forward_mode(name):
-    case = CASES[name][0]
+def test_taylor_mode_and_batched_tangents_agree_with_forward_mode(name, case):
     arrays, make = list(variables_of(case).values()), Parameter if OPS[name].refs else Tensor
     variables, loss = [make(array) for array in arrays], loss_of(name, case)
-    steps = [np.random.default_rng(i).normal(size=array.shape) for i, array in enumerate(arrays)]
+    steps = [direction_for(array, np.random.default_rng(i)) for i, array in enumerate(arrays)]
 
     def slope(*given):
         return ms.jvp(loss, given, steps)[1]
@@ -196,9 +213,25 @@ def test_taylor_mode_and_batched_tangents_agree_with_forward_mode(name):
     first, second = (each.item() for each in ms.jvp(slope, variables, steps))
     series = ms.ops.jet(loss, variables, [np.stack([step, 0 * step]) for step in steps])[1]
     np.testing.assert_allclose(series, [first, second], rtol=1e-9, atol=1e-11)
+    if is_complex(case):  # which has no one Jacobian
+        return
     columns = ms.jacfwd(ms.jit(loss, jit_level="O0"), tuple(range(len(variables))))(*variables)
     total = sum((each.asnumpy() * step).sum() for each, step in zip(gradients_as_tuple(columns), steps))
     np.testing.assert_allclose(total, first, rtol=1e-9, atol=1e-11)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if any(map(variables_of, CASES[name]))])
+def test_a_primitive_is_checked_on_complex_numbers_or_refuses_them(name):
+    op, case = OPS[name], next(filter(variables_of, CASES[name]))
+    only_moves = op.linear or op.refs or op.kind is Kind.STACK or Trait.IDENTITY in op.traits
+    if (
+        any(map(is_complex, CASES[name]))
+        or only_moves
+        or name in ("dim", "to_number", "row_indices", "distinct_rows")
+    ):
+        return
+    with pytest.raises(TypeError, match="complex"):
+        op(*(Tensor(each + 1j) if is_float(each) else each for each in case.operands), **case.attrs)
 
 
 def finite_difference(function, variables, position, step, h=1e-6):

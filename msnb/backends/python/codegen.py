@@ -360,6 +360,7 @@ def _plain_number(value: Value) -> str | None:
         or np.ndim(value.data)
         or not np.isfinite(value.data)
         or value.data.dtype == bool
+        or dtypes.is_complex(value.data.dtype)
     ):
         return None
     number = value.data[()]

@@ -121,7 +121,7 @@ def _zero_if_constant(leaf: Any) -> Any:
         leaf
         if isinstance(leaf, Tensor)
         else 0.0
-        if isinstance(leaf, int | float | Number | np.number)
+        if isinstance(leaf, int | float | complex | Number | np.number)
         else None
     )
 

@@ -34,7 +34,7 @@ def is_variable(leaf: Any) -> bool:
 
 def _is_float(value: Any) -> bool:
     """A Python float is a constant, unless a gradient is asked for nothing else, as in `grad(f)(3.0)`."""
-    return isinstance(value, float) or isinstance(value, Number) and value.kind is float
+    return isinstance(value, float | complex) or isinstance(value, Number) and value.kind in (float, complex)
 
 
 def as_primal(leaf: Any) -> Any:

@@ -29,8 +29,10 @@ from msnb.core.parameter import Parameter
 from msnb.core.record import Trait
 from msnb.core.recording import guards_its_own_reads, invoke
 from msnb.core.rules.batching import moved
+from msnb.core.rules.complex_numbers import is_complex
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
+from msnb.primitives.complex_numbers import COMPLEX
 from msnb.primitives.shapes import IOTA, RESHAPE
 
 __all__ = ["custom_vjp", "get_grad", "jacfwd", "jacrev", "jvp", "linearize", "vjp", "vmap"]
@@ -78,13 +80,13 @@ class Call:
 def tangent_for(x: Any, given: Any, what: str = "`v`") -> Any:
     """Of the input's type, except that an integer's may be a float."""
     like = shaped_like_gradient(x)
-    tangent = Tensor(given, like.dtype if dtypes.is_float(like.dtype) else None)
+    tangent = Tensor(given, like.dtype if dtypes.is_inexact(like.dtype) else None)
     shapes = like._tensor_type.shape, tangent._tensor_type.shape
     if like.ndim != tangent.ndim or any(m != n and None not in (m, n) for m, n in zip(*shapes)):
         raise ValueError(
             f"an input is {dispatch.describe(x)}, but its {what} is {Tensor(given)._tensor_type}"
         )
-    tangent = tangent if dtypes.is_float(tangent.dtype) else Tensor(tangent, like.dtype)
+    tangent = tangent if dtypes.is_inexact(tangent.dtype) else Tensor(tangent, like.dtype)
     return RESHAPE(tangent, *like.shape) if None in (*shapes[0], *shapes[1]) else tangent
 
 
@@ -208,7 +210,9 @@ def _by_rows(call: Call) -> Blocks:
 
         if y._tensor_type.size == 0:
             return [full((*y.shape, *x.shape), 0, x.dtype) for x in call.inputs]
-        rows = Mapped(pull, 0, 0).apply(_ones_from(0, y.size, y))
+        rows = Mapped(pull, 0, 0).apply(ones := _ones_from(0, y.size, y))
+        if is_complex(y):  # those were of its real parts
+            rows = [*map(COMPLEX, rows, Mapped(pull, 0, 0).apply(1j * ones))]
         return [RESHAPE(block, *y.shape, *x.shape) for block, x in zip(rows, call.inputs)]
 
     blocks = itertools.starmap(rows_of, enumerate(outputs))
@@ -244,6 +248,11 @@ class _Jacobian(Wrapper):
                 raise TypeError(f"argument {position} is a constant, so there is no Jacobian by it")
         function = functools.partial(invoke, self.function, **kwargs) if kwargs else self.function
         call = Call(function, args, positions, has_aux)
+        if any(map(is_complex, call.inputs)):
+            raise TypeError(
+                "there is no one Jacobian by complex numbers, which can move in two directions. "
+                "Pass their real and imaginary parts, or use `jvp` or `vjp`"
+            )
 
         def by_inputs(row: list[Any]) -> Any:
             parts = _only_tensors(call.like_inputs(row))

@@ -37,7 +37,7 @@ from msnb.passes.autodiff import (
     whole_again,
     with_gradients_kept,
 )
-from msnb.passes.autodiff.leaving import CARRIER, require_results_of_the_graph
+from msnb.passes.autodiff.leaving import CARRIERS, require_results_of_the_graph
 
 
 def value_and_gradients(
@@ -136,13 +136,13 @@ class Differentiated(Callee):
         self.positions = [at for at in self.slots if at is not None]
 
     def _is_computed_float(self, leaf: Any) -> bool:
-        return isinstance(leaf, Number) and leaf.kind is float and self.join.has_merged([leaf])
+        return isinstance(leaf, Number) and leaf._type in CARRIERS and self.join.has_merged([leaf])
 
     def as_tensors(self, part: Any) -> Any:
         """The chosen part, as its gradients are."""
         slots = iter(self.slots)
         return trees.map_leaves(
-            lambda leaf: full((), 0, CARRIER.dtype) if next(slots) in self.floats else leaf, part
+            lambda leaf: full((), 0, CARRIERS[leaf._type].dtype) if next(slots) in self.floats else leaf, part
         )
 
     def primitives(self) -> set[Op]:

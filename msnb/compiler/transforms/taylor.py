@@ -79,7 +79,7 @@ class _Jet(Wrapper):
 
 
 def _as_float(leaf: Any) -> Any:
-    is_whole = isinstance(leaf, Tensor | np.ndarray) and not dtypes.is_float(leaf.dtype)
+    is_whole = isinstance(leaf, Tensor | np.ndarray) and not dtypes.is_inexact(leaf.dtype)
     return Tensor(leaf, dtypes.float32) if is_whole else leaf
 
 

@@ -15,6 +15,7 @@ from typing import Any
 from msnb.compiler.transforms.reverse import unshown, value_and_gradients
 from msnb.core.broadcasting import full
 from msnb.core.gradients import dense, zero_gradient
+from msnb.core.rules.complex_numbers import conj, is_complex, real
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.primitives.elementwise import SIN
@@ -45,7 +46,7 @@ def transposed_if_linear(
 
     def weighted(probes: list[Any]) -> Any:
         pairs = zip(linear(probes), weights, strict=True)
-        terms = [_wide(result) * _wide(w) for result, w in pairs if result is not None and w is not None]
+        terms = [_product(result, w) for result, w in pairs if result is not None and w is not None]
         return _total(terms), _size(terms)
 
     found, faults = [], []
@@ -55,7 +56,7 @@ def transposed_if_linear(
             (value, size), slopes = value_and_gradients("rule", weighted, probes, operator.itemgetter(0))
         found.append([*map(dense, slopes)])
         # Euler: a linear function is its gradient times its argument.
-        terms = [_wide(probe) * _wide(slope) for probe, slope in zip(probes, found[-1])]
+        terms = [_product(probe, slope) for probe, slope in zip(probes, found[-1])]
         faults.append(abs(value - _total(terms)) > tolerance * (size + _size(terms)) + abs(scale) * noise)
     differences = (_wide(a) - _wide(b) for a, b in zip(*found))
     faults.append(_size(differences) > tolerance * _size(found[0]) + noise)
@@ -65,14 +66,20 @@ def transposed_if_linear(
 
 def _probe(like: Tensor, scale: float, number: int, offset: int) -> Any:
     """Elements of both signs and many sizes, in no pattern that a rule is likely to share."""
-    if not dtypes.is_float(like.dtype):
+    if not dtypes.is_inexact(like.dtype):
         return full(like.shape, number + 1, like.dtype)
     waves = SIN(_wide(IOTA(like.size)) * 2.4 + (1 + offset))
+    waves = waves + 1j * SIN(waves * 7) if is_complex(like) else waves
     return RESHAPE(Tensor(waves * scale, like.dtype), *like.shape)
 
 
 def _wide(tensor: Any) -> Any:
-    return Tensor(dense(tensor), dtypes.float64)
+    return Tensor(dense(tensor), dtypes.complex128 if is_complex(tensor) else dtypes.float64)
+
+
+def _product(a: Any, b: Any) -> Any:
+    """The terms of an inner product, in which a complex number counts as two real ones."""
+    return real(_wide(a) * conj(_wide(b)))
 
 
 def _total(tensors: Any) -> Any:

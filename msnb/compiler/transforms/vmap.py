@@ -185,7 +185,9 @@ def _with_length(x: Any, first: Any, size: int | None) -> Any:
 
 
 def _as_result(leaf: Any) -> Any:
-    if isinstance(leaf, Tensor | RowTensor | Number | Opaque | np.ndarray | np.generic | int | float):
+    if isinstance(
+        leaf, Tensor | RowTensor | Number | Opaque | np.ndarray | np.generic | int | float | complex
+    ):
         return Tensor(dense(leaf))
     return leaf
 

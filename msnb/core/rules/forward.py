@@ -18,6 +18,7 @@ from msnb.core.modes import Attrs
 from msnb.core.promotion import converted
 from msnb.core.registry import OPS
 from msnb.core.row_tensor import RowTensor
+from msnb.core.rules.complex_numbers import conj
 from msnb.core.rules.traits import Kind, Trait
 from msnb.ir import dtypes
 from msnb.ir.graph import Host
@@ -105,7 +106,11 @@ def _elementwise(op: Op, tangents: Sequence[Any], out: Any, *operands: Any, **at
 def _reduction(op: Op, t: Any, out: Any, *operands: Any, **attrs: Any) -> Any:
     """Each element goes into one result, so the gradient of all the results holds each one's derivative."""
     [slopes] = op.backward([0], full(out.shape, 1, out.dtype), out, operands, attrs)
-    return None if slopes is None else OPS["sum"](t * slopes, axes=attrs["axes"], keepdims=attrs["keepdims"])
+    return (
+        None
+        if slopes is None
+        else OPS["sum"](t * conj(slopes), axes=attrs["axes"], keepdims=attrs["keepdims"])
+    )
 
 
 def _in_place_of(operand: Any, tangent: Any) -> Any:

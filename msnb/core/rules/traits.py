@@ -44,3 +44,5 @@ class Trait(enum.Flag):
     SIZED = enum.auto()  # the operands after the first are the sizes of its result
     RECTIFIES = enum.auto()  # an activation that gives 0, with no slope, for half of all numbers
     SATURATES = enum.auto()  # an activation that is steepest at 0, and flat far from it on both sides
+    HOLOMORPHIC = enum.auto()  # it takes complex numbers, and its gradient rule is written as for real ones
+    COMPLEX = enum.auto()  # it takes complex numbers, and its rules have what conjugates they need

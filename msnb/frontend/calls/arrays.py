@@ -86,7 +86,7 @@ def _is_numbers(thing: Any) -> bool:
         return all(map(_is_numbers, thing))
     if type(thing) is np.ndarray or isinstance(thing, np.generic):
         return dtypes.is_supported(thing.dtype)
-    return isinstance(thing, Tensor | Number | int | float)
+    return isinstance(thing, Tensor | Number | int | float | complex)
 
 
 def _is_from_the_graph(trace: Trace, leaf: Any) -> bool:
@@ -156,7 +156,7 @@ def joined(trace: Trace, owner: Any, key: Any) -> Any:
     parts: Any = key if isinstance(key, tuple) else (key,)
     if not (owner is np.r_ or owner is np.c_) or not _needs_the_graph(trace, parts):
         return MISSING
-    parts = [each if isinstance(each, Number | int | float) else _as_array(each) for each in parts]
+    parts = [each if isinstance(each, Number | int | float | complex) else _as_array(each) for each in parts]
     examples = (each.example() if isinstance(each, Proxy) else kind_of(each)() for each in parts)
     dtype = np.result_type(*examples)
     arrays = [np.atleast_1d(np.astype(_as_array(each), dtype)) for each in parts]

@@ -191,7 +191,7 @@ def _sum(trace: Trace, items: Any, *args: Any, **kwargs: Any) -> Any:
         return MISSING
     numbers, rest = list[Any](), protocols.iterate(trace, items)
     for item in rest:
-        if not isinstance(item, int | float):
+        if not isinstance(item, int | float | complex):
             return calls.call(trace, prelude.sum_, (itertools.chain(numbers, [item], rest), *args), kwargs)
         numbers.append(item)
     return sum(numbers, *args, **kwargs)

@@ -94,7 +94,9 @@ def binary(trace: Trace, function: Callable[..., Any], left: Any, right: Any) ->
         raise CannotStayLoop  # the exponent's sign decides whether this is an int or a float
     if (result := arrays.binary(trace, function, left, right)) is not MISSING:
         return result
-    if isinstance(left, Tensor | Number | int | float) and isinstance(right, Tensor | Number | int | float):
+    if isinstance(left, Tensor | Number | int | float | complex) and isinstance(
+        right, Tensor | Number | int | float | complex
+    ):
         return function(left, right)
     if (result := control.with_choices_made(trace, binary, function, left, right)) is not MISSING:
         return result
@@ -136,7 +138,7 @@ def identical(trace: Trace, left: Any, right: Any) -> Any:
 def _may_be(trace: Trace, this: Any, other: Any) -> bool:
     """Whether two objects that are distinct now could be one when the graph runs."""
     if isinstance(this, Number):
-        return isinstance(other, Number | int | float)
+        return isinstance(other, Number | int | float | complex)
     if type(this) is not type(other):
         return False
     if isinstance(this, Parameter):

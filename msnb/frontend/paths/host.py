@@ -25,7 +25,7 @@ from msnb.frontend.paths.templates import Parts
 from msnb.frontend.paths.trace import Trace
 from msnb.frontend.paths.unify import Path
 from msnb.ir.graph import Host, Value
-from msnb.ir.types import BOOL, FLOAT, OBJECT, NumberType, Type
+from msnb.ir.types import BOOL, FLOAT, NUMBER_KINDS, OBJECT, NumberType, Type
 from msnb.primitives.scalars import MATH, MATH_QUESTIONS
 
 
@@ -176,7 +176,7 @@ def _refuse_unseen_changes(trace: Trace, label: str, callbacks: list[Any]) -> No
 
 
 def _are_numbers(first: Any, second: Any) -> bool:
-    return type(first) is type(second) and type(first) in (bool, int, float)
+    return type(first) is type(second) and type(first) in NUMBER_KINDS
 
 
 def _without_changing_constants(label: str, function: Any, given: Any, is_constant: list[bool]) -> Any:

@@ -201,7 +201,7 @@ def built(place: Place, template: Template, parts: Parts) -> Any:
 
 
 def _story(model: Value, given: Sequence[Any]) -> str:
-    known = next((repr(each) for each in given if isinstance(each, int | float)), "a Python number")
+    known = next((repr(each) for each in given if isinstance(each, int | float | complex)), "a Python number")
     first = "an int" if isinstance(model.type, NumberType) else known
     return (
         f"{f'`{model.name}`' if model.name else 'a value'} is {first} on one path and {model.type} on another"

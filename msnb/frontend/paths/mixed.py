@@ -25,12 +25,12 @@ from msnb.core.registry import OPS
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ir.graph import Const, Graph, Value
-from msnb.ir.types import FLAG, FLOAT, NumberType, TensorType, Type
+from msnb.ir.types import COMPLEX, FLAG, FLOAT, NUMBER_KINDS, NumberType, TensorType, Type
 
 if TYPE_CHECKING:
     from msnb.frontend.paths.trace import Trace
 
-Scalar = bool | int | float
+Scalar = bool | int | float | complex
 ROUNDING = 1e-6
 
 
@@ -105,8 +105,8 @@ class Mixtures:
         kind, number = kind_of(value), None if isinstance(value, Number) else value
         if isinstance(type_, NumberType):
             return (
-                Mixed(NumberType(int), None, False, False, story)
-                if type_ == FLOAT and kind is not float
+                Mixed(FLOAT if kind is float else NumberType(int), None, False, False, story)
+                if type_ in (FLOAT, COMPLEX) and kind is not type_.kind
                 else None
             )
         if kind is bool and type_ == FLAG:  # these two act alike
@@ -177,7 +177,7 @@ class Mixtures:
         elif isinstance(real, TensorType) and isinstance(usual, TensorType):
             is_wrong = real.dtype != usual.dtype and not all(dtypes.is_bool(each.dtype) for each in others)
             wider = promotion.common_dtype(*operands)
-            if not is_wrong and mixed.has_lost_digits and wider.itemsize > operand.dtype.dtype.itemsize:
+            if not is_wrong and mixed.has_lost_digits and _width(wider) > _width(operand.dtype.dtype):
                 if mixed.number is not None:
                     operands[position] = OPS["where"](
                         self.flag_of(mixed), Tensor(operand, wider), mixed.number
@@ -271,12 +271,16 @@ class Mixtures:
 
 
 def _breadth(type_: NumberType | TensorType) -> int:
-    return (bool, int, float).index(type_.kind) if isinstance(type_, NumberType) else 3
+    return NUMBER_KINDS.index(type_.kind) if isinstance(type_, NumberType) else len(NUMBER_KINDS)
 
 
 def _scalar(type_: Type) -> TensorType:
     assert isinstance(type_, TensorType)
     return TensorType(type_.dtype, ())
+
+
+def _width(dtype: dtypes.NumpyDtype) -> int:
+    return dtypes.real_of(dtype).itemsize
 
 
 def _stored(number: Scalar, dtype: dtypes.NumpyDtype) -> Any:
@@ -286,7 +290,7 @@ def _stored(number: Scalar, dtype: dtypes.NumpyDtype) -> Any:
 
 def _loses_digits(number: Scalar | None, kind: type, dtype: dtypes.NumpyDtype) -> bool:
     if number is None:
-        return kind is not bool and dtype.itemsize < 8
+        return kind is not bool and _width(dtype) < 8
     return number == number and _stored(number, dtype) != number
 
 
@@ -306,7 +310,7 @@ def _shows(mixed: Mixed, stand_in: Any) -> bool:
 def _worked_out(op: Op, operands: Sequence[Any], attrs: Attrs, found: dict[int, Mixed]) -> Scalar | None:
     """What Python would have computed, if all the numbers are known."""
     numbers = [found[i].number if i in found else each for i, each in enumerate(operands)]
-    if op.kind is Kind.SCALAR or not all(isinstance(each, int | float) for each in numbers):
+    if op.kind is Kind.SCALAR or not all(isinstance(each, int | float | complex) for each in numbers):
         return None
     try:
         with np.errstate(all="ignore"):

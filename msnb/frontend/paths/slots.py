@@ -19,7 +19,7 @@ from msnb.core.tensor import Tensor
 from msnb.frontend.paths.templates import Parts, Slot
 from msnb.ir import dtypes
 from msnb.ir.graph import Const, Host, Unset, Value
-from msnb.ir.types import OBJECT, NumberType, RefType, TensorType, Type, common_type
+from msnb.ir.types import NUMBER_KINDS, OBJECT, NumberType, RefType, TensorType, Type, common_type
 from msnb.primitives.scalars import TO_NUMBER
 
 ABSENT: Any = object()
@@ -46,14 +46,14 @@ class NumpySlot(Slot):
 
 
 def fits_a_slot(value: Any) -> bool:
-    return isinstance(value, Operand | int | float) and not isinstance(value, enum.Enum)
+    return isinstance(value, Operand | int | float | complex) and not isinstance(value, enum.Enum)
 
 
 def slot_type(values: Sequence[Any], keep_refs: bool) -> Type | None:
     """Tensors must agree in dtype and rank. A number takes the other side's type, if that can hold it."""
     numbers = [value for value in values if is_number(value)]
     if len(numbers) == len(values):
-        return NumberType(max(map(kind_of, numbers), key=(bool, int, float).index))
+        return NumberType(max(map(kind_of, numbers), key=NUMBER_KINDS.index))
     types = [value._type for value in values if not is_number(value)]
     if numbers or not keep_refs or any(type_ != types[0] for type_ in types):
         types = [type_.tensor if isinstance(type_, RefType) else type_ for type_ in types]
@@ -66,7 +66,7 @@ def slot_type(values: Sequence[Any], keep_refs: bool) -> Type | None:
 
 
 def _holds(type_: TensorType, number: Any) -> bool:
-    if isinstance(number, Number) or dtypes.is_float(type_.dtype):
+    if isinstance(number, Number) or isinstance(number, complex) or dtypes.is_inexact(type_.dtype):
         return dtypes.holds(type_.dtype, dtypes.DEFAULTS[kind_of(number)])
     with np.errstate(all="ignore"):
         return abs(number) < 2**63 and bool(np.array(number).astype(type_.dtype).item() == number)

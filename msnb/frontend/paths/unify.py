@@ -152,7 +152,8 @@ class Unifier:
         if class_where_paths_meet(values):
             values = [ScalarProxy.of(Tensor(v)) if isinstance(v, np.number) else v for v in values]
         values = [
-            value.item() if isinstance(value, np.float64 | np.int64 | np.bool_) else value for value in values
+            value.item() if isinstance(value, np.complex128 | np.float64 | np.int64 | np.bool_) else value
+            for value in values
         ]
         if all(fits_a_slot(value) or value is ABSENT for value in values):
             return self._operands(key, values)
@@ -195,7 +196,7 @@ class Unifier:
             return True
         if isinstance(value, Parameter):
             return (chosen := value_in(value)) is not None and chosen.id > self.start
-        if isinstance(value, int | float | np.generic | Definition | frozenset):
+        if isinstance(value, int | float | complex | np.generic | Definition | frozenset):
             return False
         return Immutable.items_of(value) is not None or self.heap.born(value) > self.start
 

@@ -387,7 +387,9 @@ class _OptionalLoop(_CountedLoop):
                 and not self.indices[UNROLLED_FOR_NUMBERS:]
             ):
                 assert self.first is not None
-                if all(isinstance(head.read(path, place), int | float) for path in self.first.continues):
+                if all(
+                    isinstance(head.read(path, place), int | float | complex) for path in self.first.continues
+                ):
                     raise CannotStayLoop
 
 

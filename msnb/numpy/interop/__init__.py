@@ -4,6 +4,7 @@ protocol.py     what NumPy calls: it finds an operation, or else lets NumPy do t
 operands.py     NumPy's rules for converting and promoting
 ufuncs.py       ufuncs and their methods
 functions.py    the other functions that compute
+fourier.py      complex numbers and `np.fft`
 linalg.py       products, `np.linalg` and polynomials
 shapes.py       those that only rearrange, which give views where NumPy does
 """

@@ -70,10 +70,6 @@ def result_type(*given: Any) -> Any:
     return np.result_type(*(dtype_of(each) if isinstance(each, Tensor) else each for each in given))
 
 
-instead_of(np.iscomplexobj)(lambda x: False)
-instead_of(np.isrealobj)(lambda x: True)
-
-
 # Reductions
 
 
@@ -131,7 +127,7 @@ def any(a: Any, axis: Any = None, keepdims: bool = False, where: Any = True) -> 
 def _in_floats(a: Any, dtype: Any) -> tuple[Tensor, Any]:
     """What a statistic is computed from, and the dtype of its result."""
     [x] = floating(tensor(a)) if dtype is None else [cast(a, dtype)]
-    require(dtypes.is_float(x.dtype))
+    require(dtypes.is_inexact(x.dtype))
     return cast(x, np.promote_types(x.dtype.dtype, np.float32)), x.dtype
 
 
@@ -151,7 +147,7 @@ def var(
 ) -> Tensor:  # fmt: skip
     require(correction is None or not ddof)
     x, dtype = _in_floats(a, dtype)
-    x, axis, ddof = *over(x, axis), correction or ddof
+    x, axis, ddof, dtype = *over(x, axis), correction or ddof, dtypes.real_of(dtype.dtype)
     if where is True and isinstance(ddof, int):
         return cast(ops.var(x, axis, ddof, keepdims), dtype)
     return cast(variance_where(x, tensor(where), axis, ddof, keepdims), dtype)
@@ -160,7 +156,7 @@ def var(
 @instead_of(np.std)
 def std(a: Any, **options: Any) -> Tensor:
     x, dtype = _in_floats(a, options.pop("dtype", None))
-    return cast(root(var(x, **options)), dtype)
+    return cast(root(var(x, **options)), dtypes.real_of(dtype.dtype))
 
 
 def _without_nans(function: Callable[..., Tensor], a: Any, where: Any = True, **options: Any) -> Tensor:
@@ -178,7 +174,7 @@ instead_of(np.nanstd)(functools.partial(_without_nans, std))
 def average(a: Any, axis: Any = None, weights: Any = None, keepdims: bool = False) -> Tensor:
     if weights is None:
         return mean(a, axis, None, keepdims)
-    require(dtypes.is_float(dtype_of(a)) or dtype_of(weights).itemsize == 8)
+    require(dtypes.is_inexact(dtype_of(a)) or dtype_of(weights).itemsize == 8)
     x, weights = floating(tensor(a), tensor(weights))
     if known_shape(weights) != known_shape(x):
         require(isinstance(axis, int) and known_shape(weights) == (known_shape(x)[axis],))

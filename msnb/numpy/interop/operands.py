@@ -42,7 +42,7 @@ def require(holds: object) -> None:
 
 def is_weak(operand: Any) -> bool:
     """A Python number takes the dtype of the arrays that it meets. A NumPy scalar does not."""
-    return isinstance(operand, int | float | Number) and not isinstance(operand, np.generic)
+    return isinstance(operand, int | float | complex | Number) and not isinstance(operand, np.generic)
 
 
 def tensor(operand: Any) -> Tensor:
@@ -53,7 +53,7 @@ def tensor(operand: Any) -> Tensor:
         return as_tensor(operand)
     if isinstance(operand, list | tuple) and any(isinstance(leaf, Operand) for leaf in trees.leaves(operand)):
         return ops.stack(promoted(map(tensor, operand)))
-    require(isinstance(operand, list | tuple | range | int | float | np.generic | np.memmap))
+    require(isinstance(operand, list | tuple | range | int | float | complex | np.generic | np.memmap))
     return Tensor(np.asarray(operand))
 
 

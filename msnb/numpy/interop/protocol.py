@@ -24,7 +24,13 @@ from msnb.core.interop.proxies import OPERATORS, ArrayProxy, Proxy, ScalarProxy,
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ir.errors import CompileError
-from msnb.numpy.interop import functions, linalg, shapes, ufuncs  # noqa: F401, since these fill FUNCTIONS
+from msnb.numpy.interop import (  # noqa: F401, since these fill FUNCTIONS
+    fourier,  # noqa: F401
+    functions,
+    linalg,
+    shapes,
+    ufuncs,
+)
 from msnb.numpy.interop.operands import FUNCTIONS, dtype_of, require, tensor
 from msnb.ops.arguments import known_shape
 
@@ -201,5 +207,5 @@ def _loses_nothing(result: Any, differentiated: list[Tensor]) -> bool:
     if not isinstance(result, int | np.ndarray | np.generic):
         return False
     dtype = np.asarray(result).dtype
-    are_floats = all(dtypes.is_float(each.dtype) for each in differentiated)
+    are_floats = all(dtypes.is_inexact(each.dtype) for each in differentiated)
     return dtypes.is_bool(dtype) or dtypes.is_integer(dtype) and are_floats

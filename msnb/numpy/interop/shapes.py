@@ -19,8 +19,10 @@ from msnb.core.tensor import Tensor, as_tensor
 from msnb.numpy.interop.operands import cast, dtype_of, instead_of, promoted, require, tensor
 from msnb.numpy.overrides import OVERRIDES
 from msnb.ops.arguments import as_tuple, known_shape, smaller
+from msnb.ops.scientific.complex_numbers import part_of
 from msnb.ops.tensors.indexing import within
 from msnb.ops.tensors.memory import layout_of
+from msnb.primitives.complex_numbers import IMAG, REAL
 from msnb.primitives.indexing import along
 from msnb.primitives.shapes import RESHAPE
 
@@ -96,8 +98,8 @@ def transpose(a: Any, axes: Any = None) -> Tensor:
 instead_of(np.swapaxes)(lambda a, first, second: ops.swapaxes(_whole(a), first, second))
 instead_of(np.moveaxis)(lambda a, source, destination: ops.moveaxis(_whole(a), source, destination))
 instead_of(np.matrix_transpose, np.linalg.matrix_transpose)(lambda x: ops.swapaxes(_whole(x), -1, -2))
-instead_of(np.real)(lambda val: _whole(val)[...])
-instead_of(np.imag)(lambda val: ops.zeros_like(tensor(val)))
+instead_of(np.real)(lambda val: part_of(_whole(val), REAL))
+instead_of(np.imag)(lambda val: part_of(_whole(val), IMAG))
 
 
 @instead_of(np.flip)
@@ -159,7 +161,7 @@ def unstack(x: Any, axis: int = 0) -> tuple[Tensor, ...]:
 
 @instead_of(np.astype)
 def astype(x: Any, dtype: Any, copy: bool = True) -> Tensor:
-    return x if not copy and dtype_of(x) == np.dtype(dtype) else Tensor(cast(x, dtype))
+    return x if not copy and dtype_of(x) == np.dtype(dtype) else ops.cast(tensor(x), np.dtype(dtype))
 
 
 @instead_of(np.copy)

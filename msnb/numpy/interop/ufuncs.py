@@ -39,7 +39,7 @@ _floor_divide, _remainder = map(_zero_if_by_zero, (ops.floor_divide, ops.remaind
 
 UFUNCS: dict[Any, Callable[..., Any]] = {
     **{theirs: ours for theirs, ours in OVERRIDES.items() if isinstance(theirs, np.ufunc)},
-    np.conjugate: Tensor,
+    np.conjugate: ops.conj,
     np.divmod: lambda x, y: (_floor_divide(x, y), _remainder(x, y)),
     np.floor_divide: _floor_divide,
     np.fmod: _zero_if_by_zero(ops.fmod),
@@ -48,7 +48,7 @@ UFUNCS: dict[Any, Callable[..., Any]] = {
     np.matvec: lambda x, y: (x @ y[..., None])[..., 0],
     np.modf: lambda x: (ops.where(ops.isinf(x), 0, ops.frac(x)), ops.trunc(x)),
     np.remainder: _remainder,
-    np.vecmat: lambda x, y: (x[..., None, :] @ y)[..., 0, :],
+    np.vecmat: lambda x, y: (ops.conj(x)[..., None, :] @ y)[..., 0, :],
 }
 SCIPY_SPECIAL: dict[str, Callable[..., Any]] = {
     "erf": ops.erf, "erfc": ops.erfc, "erfinv": ops.erfinv, "expit": ops.sigmoid, "expm1": ops.expm1,

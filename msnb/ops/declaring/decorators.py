@@ -56,8 +56,8 @@ def _spell(
 def operation(
     *aliases: str, ops: Names = True, method: Names = False, in_place: Names = False, operator: Names = False,
     settings: tuple[str, ...] = (), mint: Names = False, functional: Names = False, numpy: Names = False,
-    ufunc: Names = False, linalg: Names = False, special: Names = False, overrides: bool | str = True,
-    gives: Gives = Gives.OWN,
+    ufunc: Names = False, linalg: Names = False, special: Names = False, fft: Names = False,
+    overrides: bool | str = True, gives: Gives = Gives.OWN,
 ) -> Callable[[F], F]:  # fmt: skip
     """Declare a function of `ops`, under its own name and the `aliases`, and its names elsewhere.
 
@@ -67,6 +67,7 @@ def operation(
                 names when they are made, and the others when they are called
     mint, functional, numpy     in `mint`, `mint.nn.functional` and `msnb.numpy`
     linalg, special             in `mint.linalg` and `mint.special`
+    fft         in `msnb.numpy.fft`
     ufunc       in `msnb.numpy` too, where it takes only its operands and a `dtype`
     overrides   whether it can stand in for the NumPy functions that it is named after in `msnb.numpy`. Or the
                 path of another that it stands in for, such as "linalg.det"
@@ -84,6 +85,7 @@ def operation(
         _spell(declaration, "functional", functional, forms.as_function, own)
         _spell(declaration, "linalg", linalg, forms.as_function, own)
         _spell(declaration, "special", special, forms.as_function, own)
+        _spell(declaration, "fft", fft, forms.as_function, own)
         _spell(declaration, "numpy", numpy, forms.as_function, own)
         _spell(declaration, "numpy", ufunc, forms.as_ufunc, own)
         _spell(declaration, "overrides", overrides is not True and overrides, forms.as_function, own)

@@ -17,6 +17,7 @@ MODULES = {
     "linalg": "msnb.mint.linalg",
     "special": "msnb.mint.special",
     "numpy": "msnb.numpy",
+    "fft": "msnb.numpy.fft",
     "Tensor": "msnb.core.tensor",
     "overrides": "msnb.numpy.overrides",  # its names are NumPy's, such as "linalg.det"
 }

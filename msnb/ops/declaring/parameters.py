@@ -17,6 +17,7 @@ _PREFERRED = {
     "mint": _PYTORCHS,
     "linalg": _PYTORCHS,
     "special": _PYTORCHS,
+    "fft": {"dim": "axis", "input": "a"},
     "numpy": {"dim": "axis", "keepdim": "keepdims", "keep_dims": "keepdims", "input": "a"},
 }
 
@@ -32,6 +33,10 @@ _LEADING = {
         "input_x": "deepcopy",
         "dividend divisor": "true_divide",
         "tensors": "row_stack",
+    },
+    "fft": {
+        "a s axes": "fft2 fftn hfft2 hfftn ifft2 ifftn ihfft2 ihfftn irfft2 irfftn rfft2 rfftn",
+        "x axes": "fftshift ifftshift",
     },
     "linalg": {"A": "qr"},
     "mint": {

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from msnb.core.promotion import common, floating, in_float32
+from msnb.core.rules.complex_numbers import conj
 from msnb.core.tensor import (
     Axes,
     DTypeLike,
@@ -143,8 +144,10 @@ def outer(input: TensorLike, vec2: TensorLike) -> Tensor:
 
 @operation(overrides="vecdot")
 def vecdot(x: TensorLike, y: TensorLike, *, axis: int = -1) -> Tensor:
-    """The sum of the products of the elements, along an axis. That of integers is int64."""
-    return in_float32(lambda a, b: reduce("sum", in_total_dtype(a, None) * b, axis), *common(as_tensor(x), y))
+    """The sum of the products of `conj(x)` and `y`, along an axis. That of integers is int64."""
+    return in_float32(
+        lambda a, b: reduce("sum", conj(in_total_dtype(a, None)) * b, axis), *common(as_tensor(x), y)
+    )
 
 
 @operation(numpy=True)

@@ -52,7 +52,9 @@ def _to(
     if isinstance(dtype, str) and is_device(dtype):
         dtype = None if isinstance(non_blocking, bool) else non_blocking
     require_device(device)
-    return Tensor(self, dtype.dtype if isinstance(dtype, Tensor) else dtype)
+    return pointwise.cast(
+        self, dtype.dtype if isinstance(dtype, Tensor) else self.dtype if dtype is None else dtype
+    )
 
 
 @tensor_method("move_to")

@@ -4,11 +4,15 @@
 from __future__ import annotations
 
 import operator
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from msnb.core import promotion
 from msnb.core.promotion import in_float32
+from msnb.core.rules.complex_numbers import imag, is_complex, real
 from msnb.core.tensor import (
     DTypeLike,
     Numeric,
@@ -32,7 +36,8 @@ from msnb.ops.tensors.logic import (
     signbit,
 )
 from msnb.primitives import OPS, RowTensor, Tensor
-from msnb.primitives.elementwise import WHERE
+from msnb.primitives.complex_numbers import COMPLEX
+from msnb.primitives.elementwise import WHERE, direction
 
 
 @operation("absolute", method=True, operator=True, mint="abs", ufunc=("abs", "absolute", "fabs"))
@@ -49,8 +54,8 @@ def neg(input: TensorLike) -> Tensor:
 
 @operation(method=True, in_place=True, operator=True, mint=True, ufunc=True)
 def sign(input: TensorLike) -> Tensor:
-    """-1, 0 or 1, by the sign of each element."""
-    return OPS["sign"](input)
+    """-1, 0 or 1, by the sign of each element. A complex one is divided by its size."""
+    return direction(as_tensor(input))
 
 
 @operation(method=True, in_place=True, operator=True, mint=True, ufunc=True)
@@ -167,8 +172,9 @@ def pow(input: TensorLike, exponent: TensorLike) -> Tensor:
 
 @operation("float_power_ext", method="float_power", mint="float_power", ufunc="float_power")
 def float_power(input: TensorLike, exponent: TensorLike) -> Tensor:
-    """Each element to the power of `exponent`, in float64."""
-    return Tensor(input, dtypes.float64) ** exponent
+    """Each element to the power of `exponent`, in float64 or complex128."""
+    is_real = not is_complex(as_tensor(input))
+    return Tensor(input, dtypes.float64 if is_real else dtypes.complex128) ** exponent
 
 
 @operation(method=True, operator=True, mint=True, ufunc=True)
@@ -291,6 +297,8 @@ def nan_to_num(
 ) -> Tensor:
     """Numbers in place of NaN and the infinities: by default 0, and the largest that the dtype holds."""
     x = Tensor(input)
+    if is_complex(x):
+        return COMPLEX(*(nan_to_num(part(x), nan, posinf, neginf) for part in (real, imag)))
     if x.dtype not in dtypes.float_:
         return x
     largest = float(dtypes.finfo(x.dtype.dtype).max)
@@ -313,8 +321,13 @@ def masked_fill(input_x: TensorLike, mask: TensorLike, value: Numeric) -> Tensor
 
 @operation(operator=True)
 def cast(input: TensorLike | RowTensor, dtype: DTypeLike) -> TensorOrTuple:
-    """The elements in another dtype."""
-    return input.astype(dtype) if isinstance(input, RowTensor) else Tensor(input, dtypes.to_numpy(dtype))
+    """The elements in another dtype. Complex ones that become real lose a part, with NumPy's warning."""
+    wanted = dtypes.to_numpy(dtype)
+    if is_complex(input) and not dtypes.is_complex(wanted) and not dtypes.is_bool(wanted):
+        message = f"converting complex numbers to {wanted} drops their imaginary parts. Say so with `.real`"
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=2)
+        input = real(input)
+    return input.astype(dtype) if isinstance(input, RowTensor) else Tensor(input, wanted)
 
 
 @operation(method=True)

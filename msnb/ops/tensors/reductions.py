@@ -10,6 +10,7 @@ import operator
 import numpy as np
 
 from msnb.core.promotion import in_float32, widened
+from msnb.core.rules.complex_numbers import is_complex, squared_size
 from msnb.core.tensor import (
     Axes,
     DTypeLike,
@@ -19,7 +20,7 @@ from msnb.core.tensor import (
     as_tensor,
 )
 from msnb.ir import dtypes
-from msnb.ops.arguments import as_float, axis_of, known_shape, larger
+from msnb.ops.arguments import as_float, as_inexact, axis_of, known_shape, larger, real_dtype
 from msnb.ops.declaring import (
     operation,
 )
@@ -39,7 +40,7 @@ def reduce(op: str, input: TensorLike, axis: Axes | None = None, keepdims: bool 
 def in_total_dtype(input: TensorLike, dtype: DTypeLike | None) -> Tensor:
     """Booleans and integers are added up and multiplied as int64, unless `dtype` says otherwise."""
     x = as_tensor(input)
-    return Tensor(x, dtype or (x.dtype if x.dtype in dtypes.float_ else dtypes.int64))
+    return Tensor(x, dtype or (x.dtype if dtypes.is_inexact(x.dtype) else dtypes.int64))
 
 
 def _count(x: Tensor, axis: Axes | None) -> Size:
@@ -68,7 +69,7 @@ def mean(
 ) -> Tensor:
     """The mean over the axes, or over all of them. As in MindSpore, that of integers is an integer."""
     x = Tensor(x, dtype)
-    if x.dtype in (dtypes.float32, dtypes.float64):
+    if x.dtype in (dtypes.float32, dtypes.float64, *dtypes.complex_type):
         return sum(x, axis, keep_dims) / _count(x, axis)
     wide = mean(x, axis, keep_dims, dtype=dtypes.float64)  # the sum may not fit, though the mean does
     return Tensor(wide, dtypes.float32 if x.dtype is dtypes.bool_ else x.dtype)
@@ -242,10 +243,10 @@ def var_mean(
     input: TensorLike, axis: Axes | None = None, ddof: int = 0, keepdims: bool = False
 ) -> tuple[Tensor, Tensor]:
     """The variance, which divides by n - `ddof`, and the mean."""
-    x = as_float(input)
+    x = as_inexact(input)
     deviations, centre = centred(widened(x), axis)
-    variance = sum(deviations * deviations, axis, keepdims) / larger(_count(x, axis) - ddof, 0)
-    return Tensor(variance, x.dtype), Tensor(RESHAPE(centre, *variance.shape), x.dtype)
+    variance = sum(squared_size(deviations), axis, keepdims) / larger(_count(x, axis) - ddof, 0)
+    return Tensor(variance, real_dtype(x)), Tensor(RESHAPE(centre, *variance.shape), x.dtype)
 
 
 @operation()
@@ -253,10 +254,10 @@ def std_mean(
     input: TensorLike, axis: Axes | None = None, ddof: int = 0, keepdims: bool = False
 ) -> tuple[Tensor, Tensor]:
     """The standard deviation, which divides by n - `ddof`, and the mean."""
-    x = as_float(input)
+    x = as_inexact(input)
     deviations, centre = centred(widened(x), axis)
     spread = _norm(deviations, 2, axis, keepdims) / larger(_count(x, axis) - ddof, 0) ** 0.5
-    return Tensor(spread, x.dtype), Tensor(RESHAPE(centre, *spread.shape), x.dtype)
+    return Tensor(spread, real_dtype(x)), Tensor(RESHAPE(centre, *spread.shape), x.dtype)
 
 
 @operation(numpy=True)
@@ -294,25 +295,25 @@ def vector_norm(
     dtype: DTypeLike | None = None,
 ) -> Tensor:  # fmt: skip
     """The norm of order `ord`, with all the elements over the axes taken as one vector."""
-    x = as_float(Tensor(x, dtype))
+    x = as_inexact(Tensor(x, dtype))
     if isinstance(ord, str):
         raise ValueError(f"the order of a vector's norm must be a number, not {ord!r}")
     if ord in (math.inf, -math.inf):
         return reduce("max" if ord > 0 else "min", abs(x), axis, keepdims)
     if ord in (0, 1):
-        return sum(abs(x) if ord else x != 0, axis, keepdims, dtype=x.dtype)
-    return Tensor(_norm(x, ord, axis, keepdims), x.dtype)
+        return sum(abs(x) if ord else x != 0, axis, keepdims, dtype=real_dtype(x))
+    return Tensor(_norm(x, ord, axis, keepdims), real_dtype(x))
 
 
 def _norm(x: Tensor, order: float, axis: Axes | None, keepdims: bool) -> Tensor:
     """In float64, which holds the square of any narrower float. Other powers are of scaled elements."""
-    wide = Tensor(x, dtypes.float64)
-    if order == 2 and x.dtype is not dtypes.float64:
-        return root(sum(wide * wide, axis, keepdims))
+    wide = Tensor(x, dtypes.complex128 if is_complex(x) else dtypes.float64)
+    if order == 2 and x.dtype is not wide.dtype:
+        return root(sum(squared_size(wide), axis, keepdims))
     scale = _scale_for(abs(wide), order, axis)
     ratios = wide / scale
     if order == 2:
-        powers = ratios * ratios
+        powers = squared_size(ratios)
     else:  # at 0 a power below 1 has no slope
         powers = WHERE(ratios == 0, 0 if order > 0 else math.inf, abs(WHERE(ratios == 0, 1, ratios)) ** order)
     total = sum(powers, axis, keepdims)

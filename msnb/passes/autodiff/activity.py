@@ -39,7 +39,7 @@ def used_as_float(graph: Graph, wrt: Iterable[Value]) -> dtypes.NumpyDtype | Non
             spread_activity(callee.body.nodes, active)
     casts = [node for node in nodes if node.op == "cast" and node.inputs[0] in active]
     made = [dtypes.to_numpy(node.attrs["dtype"]) for node in casts if _is_integer(node.inputs[0].type)]
-    found = [*filter(dtypes.is_float, made)]
+    found = [*filter(dtypes.is_float, map(dtypes.real_of, made))]
     return dtypes.promote(found) if found else None
 
 

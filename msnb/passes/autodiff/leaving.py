@@ -18,22 +18,27 @@ from msnb.core import dispatch, modes, recording, tape, trees
 from msnb.core.interop import leaving
 from msnb.core.interop.leaving import LostGradientError
 from msnb.core.operands import Opaque, value_in
+from msnb.core.rules.complex_numbers import conj, imag, is_complex_type, real
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Graph, Host, Node, Region, Value
-from msnb.ir.types import FLOAT, TensorType, Type
+from msnb.ir.types import COMPLEX, FLOAT, TensorType, Type
 from msnb.passes.autodiff.activity import is_differentiable, spread_activity
 from msnb.primitives.scalars import MATH, MATH_QUESTIONS
 from msnb.primitives.shapes import RESHAPE
 
-CARRIER = TensorType(dtypes.float64.dtype, ())
-"""What a differentiated Python float becomes."""
+CARRIERS: dict[Type, TensorType] = {
+    FLOAT: TensorType(dtypes.float64.dtype, ()),
+    COMPLEX: TensorType(dtypes.complex128.dtype, ()),
+}
+"""What a differentiated Python number becomes."""
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "scalar_add": operator.add, "scalar_sub": operator.sub, "scalar_mul": operator.mul,
     "scalar_div": operator.truediv, "scalar_mod": operator.mod, "scalar_pow": operator.pow,
     "scalar_neg": operator.neg, "scalar_abs": operator.abs, "to_number": operator.pos,
+    "scalar_real": real, "scalar_imag": imag, "scalar_conjugate": conj,
 }  # fmt: skip
 
 
@@ -55,8 +60,8 @@ def on_tensors(node: Node) -> Callable[..., Any] | None:
         return MATH.get(node.attrs["call"].label)
     if node.op == "to_number" and "by" in node.attrs:
         return operator.pos
-    is_arithmetic = node.op in _ARITHMETIC and node.outputs[0].type == FLOAT
-    return _ARITHMETIC[node.op] if is_arithmetic and FLOAT in (each.type for each in node.inputs) else None
+    is_arithmetic = node.op in _ARITHMETIC and node.outputs[0].type in CARRIERS
+    return _ARITHMETIC[node.op] if is_arithmetic and any(x.type in CARRIERS for x in node.inputs) else None
 
 
 def _is_any_python(node: Node) -> bool:
@@ -84,7 +89,9 @@ class _Keeper(recording.Recorder):
     def __init__(self, graph: Graph, wrt: Sequence[Value]) -> None:
         super().__init__()
         self.graph, self.active = graph, differentiated_values(graph, wrt)
-        self.carriers = {value: Value(CARRIER, value.name) for value in self.active if value.type == FLOAT}
+        self.carriers = {
+            value: Value(CARRIERS[value.type], value.name) for value in self.active if value.type in CARRIERS
+        }
         refs = (recording.current() or self).refs
         self.parameters = [parameter for parameter, ref in refs.items() if ref in self.active]
 
@@ -101,7 +108,7 @@ class _Keeper(recording.Recorder):
 
     def function(self, graph: Graph) -> Graph:
         results = graph.body.exit.inputs
-        types = (CARRIER if v in self.carriers else t for v, t in zip(results, graph.result_types))
+        types = (CARRIERS[v.type] if v in self.carriers else t for v, t in zip(results, graph.result_types))
         return Graph(graph.name, self.copied(graph.body, results), tuple(types))
 
     def copied(self, region: Region, targets: Sequence[Value]) -> Region:
@@ -124,12 +131,13 @@ class _Keeper(recording.Recorder):
         )
 
     def as_carrier(self, value: Value) -> Tensor:
-        wide = Tensor(dispatch.wrap(self.carriers.get(value, value)), CARRIER.dtype)
+        dtype = CARRIERS[COMPLEX if is_complex_type(value.type) else FLOAT].dtype
+        wide = Tensor(dispatch.wrap(self.carriers.get(value, value)), dtype)
         return RESHAPE(wide) if wide.ndim else wide
 
     def as_it_was(self, value: Value, **attrs: str) -> Value:
         carrier = self.carriers.get(value)
-        return value if carrier is None else self.apply("to_number", carrier, kind="float", **attrs)
+        return value if carrier is None else self.apply("to_number", carrier, kind=str(value.type), **attrs)
 
     def visit(self, node: Node) -> None:
         is_active = not self.active.isdisjoint(node.inputs)
@@ -174,14 +182,14 @@ def _on_a_tape(call: Host, types: dict[int, Type], parameters: Sequence[Any]) ->
         with modes.entered(watching):
             for parameter in parameters:
                 watching.watch_parameter(parameter)
-            for position in (position for position, type_ in types.items() if type_ != FLOAT):
+            for position in (position for position, type_ in types.items() if type_ not in CARRIERS):
                 given[position] = dispatch.to_data(watching.watch(dispatch.wrap_data(data[position]))[0])
             result = call(*given)
             tensors = (leaf for leaf in trees.leaves(result) if isinstance(leaf, Tensor))
             is_lost = any(leaving.is_differentiated(t) and watching.node_of(t._read()) for t in tensors)
         # A float cannot be watched. But no text, truth or count changes smoothly with it.
         is_smooth = not all(isinstance(leaf, str | int | np.bool_ | None) for leaf in trees.leaves(result))
-        if is_lost or is_smooth and FLOAT in types.values():
+        if is_lost or is_smooth and not CARRIERS.keys().isdisjoint(types.values()):
             raise LostGradientError(f"`{call.label}`, which runs as Python outside the graph,")
         return result
 

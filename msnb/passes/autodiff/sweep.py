@@ -191,4 +191,4 @@ def is_safe_on_zeros(backward: Region, gradients: set[Value]) -> bool:
     if any(node.op not in OPS or OPS[node.op].effect or node.op == "pop" for node in backward.nodes):
         return False
     others = [value.type for value in backward.free_values() if value not in gradients]
-    return not any(isinstance(type_, TensorType) and dtypes.is_float(type_.dtype) for type_ in others)
+    return not any(isinstance(type_, TensorType) and dtypes.is_inexact(type_.dtype) for type_ in others)

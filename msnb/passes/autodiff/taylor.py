@@ -54,7 +54,7 @@ def _described(data: Any, parts: Parts | None) -> _Operand:
     if isinstance(known, np.ndarray) and not known.ndim:
         known = known.item()
     return _Operand(
-        type_of(data), bool(parts), known if isinstance(known, int | float) and not parts else None
+        type_of(data), bool(parts), known if isinstance(known, int | float | complex) and not parts else None
     )
 
 

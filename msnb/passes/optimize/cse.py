@@ -26,7 +26,7 @@ def value_key(value: Value) -> Hashable:
     data = value.data
     if isinstance(data, np.ndarray | np.generic):
         return value.type, data.tobytes() if data.nbytes <= COMPARED_BYTES else id(data)
-    return value.type, data.hex() if isinstance(data, float) else data
+    return value.type, repr(data) if isinstance(data, float | complex) else data
 
 
 class _Merger(Rewriter):

@@ -46,7 +46,9 @@ def _results(node: Node) -> Sequence[Any] | None:
 def _worst(data: Sequence[Any]) -> int:
     """2 for a NaN, 1 for an infinity, and otherwise 0."""
     arrays = [
-        stored_part(np.asarray(each)) for each in data if isinstance(each, np.ndarray | np.generic | float)
+        stored_part(np.asarray(each))
+        for each in data
+        if isinstance(each, np.ndarray | np.generic | float | complex)
     ]
-    bad = [each for each in arrays if dtypes.is_float(each.dtype) and not np.isfinite(each).all()]
+    bad = [each for each in arrays if dtypes.is_inexact(each.dtype) and not np.isfinite(each).all()]
     return max((1 + bool(np.isnan(each).any()) for each in bad), default=0)

@@ -13,6 +13,7 @@ import numpy as np
 
 from msnb.core.broadcasting import broadcast
 from msnb.core.record import Kind, Trait, has_trait
+from msnb.core.rules.complex_numbers import is_complex_type
 from msnb.ir import dtypes
 from msnb.ir.builder import substitute
 from msnb.ir.graph import Const, Graph, Node, Region, Value
@@ -57,6 +58,8 @@ _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1, "pow": 1, "logical_and": 1, 
 def _neutral_operand(node: Node, made_by: MadeBy) -> Rewrite:
     """x + 0, 1 * x, x / 1 and the like are x."""
     x, y = node.inputs
+    if node.forward is None and node.op != "add" and is_complex_type(x.type):
+        return None  # even a factor of 1 mixes the two parts, which makes NaN of an infinity
     if _only_element(y) == _NEUTRAL[node.op]:
         return [x]
     return [y] if has_trait(node, Trait.COMMUTATIVE) and _only_element(x) == _NEUTRAL[node.op] else None
@@ -81,7 +84,7 @@ def _the_condition_itself(node: Node, made_by: MadeBy) -> Rewrite:
     return [condition] if is_same and condition.type == node.outputs[0].type and _shape(condition) else None
 
 
-@_rule("neg", "logical_not")
+@_rule("neg", "logical_not", "conj")
 def _twice_undone(node: Node, made_by: MadeBy) -> Rewrite:
     """--x is x."""
     inner = made_by(node.inputs[0], node.op)
@@ -182,13 +185,18 @@ def simplify(graph: Graph) -> Graph:
 
 
 def _tells_zeros_apart(node: Node) -> bool:
-    """A division or a power does not, if its divisor or its exponent is a positive constant."""
+    """A division or a power does not, if its divisor or its exponent is a positive constant.
+
+    The sign of a complex number's zero part says on which side of a branch cut it lies.
+    """
+    if any(is_complex_type(value.type) for value in node.inputs):
+        return True
     return has_trait(node, Trait.SIGNED_ZEROS) and not (_only_element(node.inputs[-1]) or 0) > 0
 
 
 def _may_clear_a_sign(node: Node) -> bool:
     """-0.0 + 0 is 0.0. A backward node adds zeros only where eager code adds nothing."""
-    is_float = isinstance(type_ := node.outputs[0].type, TensorType) and dtypes.is_float(type_.dtype)
+    is_float = isinstance(type_ := node.outputs[0].type, TensorType) and dtypes.is_inexact(type_.dtype)
     return node.op == "add" and node.forward is None and is_float
 
 

@@ -36,6 +36,7 @@ c = _real(2)
 seq, k1 = _real(1, 2, 7), _real(2, 2, 3)  # a sequence and a kernel
 vol, k3 = (np.sin(np.arange(n) ** 2.0).astype("f4") for n in (72, 16))  # a volume and a kernel
 vol, k3 = vol.reshape(1, 2, 4, 3, 3), k3.reshape(2, 2, 2, 1, 2)
+z, zm = (x + 1j * y).astype("c8"), (m + 1j * np.outer(v, w)).astype("c8")  # complex
 ties = np.array([3, 1, 3, 0, 1, 1], "f4")
 i, j = np.array([[4, -7, 2], [1, 5, -3]], "i4"), np.array([2, 3, 1], "i4")
 labels, idx = np.array([2, 0], "i8"), np.array([[1, 0, 1], [0, 0, 1]], "i8")
@@ -160,9 +161,14 @@ def record(name, *cases, **about):
     RECORDS[name] = Record(name, list(cases), **about)
 
 
+def _numbers(array):
+    """A complex number is two."""
+    return np.ravel([array.real, array.imag] if array.dtype.kind == "c" else array).astype(float)
+
+
 def _text(arg):
     if isinstance(arg, np.ndarray):
-        digest = zlib.crc32(" ".join(f"{n:.3g}" for n in arg.astype(float).flat).encode())
+        digest = zlib.crc32(" ".join(f"{n:.3g}" for n in _numbers(arg)).encode())
         return f"{arg.dtype.name}{list(arg.shape)}#{digest % 16**3:03x}"
     if isinstance(arg, tuple | list):
         return f"[{', '.join(map(_text, arg))}]"
@@ -205,7 +211,7 @@ def variable_positions(case):
     arrays = arrays_of(case)
     if any(isinstance(each, State) for each in arrays):
         return ()
-    return tuple(at for at, each in enumerate(arrays) if type(each) is np.ndarray and each.dtype.kind == "f")
+    return tuple(at for at, each in enumerate(arrays) if type(each) is np.ndarray and each.dtype.kind in "fc")
 
 
 def answer_in(case, result, tensors):
@@ -218,8 +224,7 @@ def described(results):
     """Results as JSON."""
     arrays = [np.asarray(each.asnumpy() if hasattr(each, "asnumpy") else each) for each in leaves(results)]
     return [
-        [each.dtype.name, list(each.shape), [float(f"{n:.6g}") for n in each.astype(float).flat]]
-        for each in arrays
+        [each.dtype.name, list(each.shape), [float(f"{n:.6g}") for n in _numbers(each)]] for each in arrays
     ]
 
 

@@ -43,6 +43,8 @@ record(
     case(x).through(lambda dtype, x: str(x.astype(dtype).dtype) == "BFloat16").rough(),
     like=lambda x: True,
 )
+record("numpy.complex64", value=np.dtype("complex64"))
+record("numpy.complex128", value=np.dtype("complex128"))
 record("numpy.float32", value=np.dtype("float32"))
 record("numpy.float64", value=np.dtype("float64"))
 record("numpy.array", case([1, 2]).ask(MINDSPORE), case([[1.5]], ndmin=3).ask(MINDSPORE), shares="operand")

@@ -16,7 +16,7 @@ from msnb.backends.nodes import writes
 from msnb.core.record import Trait
 from msnb.ir import dtypes
 from msnb.ir.graph import Const, Node, Value
-from msnb.ir.types import INT, STACK, NumberType, RefType, RowType, TensorType, Type, is_token
+from msnb.ir.types import BOOL, FLOAT, INT, STACK, RefType, RowType, TensorType, Type, is_token
 from msnb.primitives import OPS
 
 _FLOATS = frozenset({dtypes.float32.dtype, dtypes.float64.dtype})
@@ -52,7 +52,7 @@ def _is_plain(type_: Type) -> bool:
         return bool(type_.size) and (dtype in _FLOATS or is_whole)
     if isinstance(type_, RowType):
         return _is_plain(type_.indices) and _is_plain(type_.values)
-    return isinstance(type_, NumberType) or type_ == STACK or is_token(type_)
+    return type_ in (BOOL, INT, FLOAT) or type_ == STACK or is_token(type_)
 
 
 def _fits(value: Value) -> bool:

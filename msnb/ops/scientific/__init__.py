@@ -1,0 +1,1 @@
+"""Operations for science and signals: complex numbers, Fourier transforms and functions of matrices."""
