@@ -12,6 +12,7 @@ On autograd's tape, a tensor or a `Rows` is inside a Box.
 
 from __future__ import annotations
 
+import contextvars
 import functools
 from typing import Any, NamedTuple
 
@@ -41,14 +42,23 @@ def stored_part(array: Array) -> Array:
     return array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
 
 
+def _without_warnings() -> contextvars.Context:
+    context = contextvars.Context()
+    context.run(np.seterr, all="ignore")
+    return context
+
+
+quiet = _without_warnings().copy
+"""`quiet().run(kernel, ...)` does what `np.errstate(all="ignore")` would, in a tenth of the time."""
+
 # Eager mode asks for a type several times in each operation, so these are made once.
-_ARRAYS = np.ndarray, np.generic
+ARRAYS = np.ndarray, np.generic
 _tensor_type = functools.lru_cache(maxsize=1024)(TensorType)
 
 
 def type_of(data: Any) -> Type:
     """The type of run-time data, or of the graph's value that stands for it."""
-    if isinstance(data, _ARRAYS):
+    if isinstance(data, ARRAYS):
         return _tensor_type(data.dtype, data.shape)
     if isinstance(data, Value):
         return data.type

@@ -37,6 +37,7 @@ class Mode:
     """By default a mode leaves everything to the one below, which was on top when it was made."""
 
     recorder: Recorder | None = None
+    takes_shortcuts = False  # whether a call may go round `compute`: see shortcuts/
 
     def __init__(self) -> None:
         self.below: Mode = top().eager
@@ -54,7 +55,8 @@ class Mode:
 
 class Run(Mode):
     def __init__(self) -> None:
-        self.eager, self.tapes = self, ()
+        self.eager, self.tapes, self.takes_shortcuts = self, (), True
+        self.level, self.parameter_nodes = 0, dict[int, Any]()  # as a Tape has, but nothing is on it
 
     def compute(self, op: Op, data: Sequence[Any], attrs: Attrs) -> Any:
         if op.sees_tape:

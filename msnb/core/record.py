@@ -14,11 +14,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from msnb.core import dispatch, gradients, modes, promotion
+from msnb.core import dispatch, gradients, modes, promotion, shortcuts
 from msnb.core.errors import OperandError
 from msnb.core.modes import Attrs
 from msnb.core.operands import Operand
-from msnb.core.registry import OPS, register
+from msnb.core.registry import OPS, is_ours, register
 from msnb.core.rules import batching, complex_numbers, costs
 from msnb.core.rules import factors as factoring
 from msnb.core.rules import forward as forward_mode
@@ -134,7 +134,23 @@ class Op:
         return None
 
     def __call__(self, *operands: Any, **attrs: Any) -> Any:
+        return shortcuts.call(self, operands, attrs)
+
+    call = shortcuts.call  # the same with a tuple and a dict, which is quicker
+
+    def in_full(self, operands: Sequence[Any], attrs: Attrs) -> Any:
+        """What a call does. A subclass may write some calls in other primitives."""
         return dispatch.apply(self, operands, attrs)
+
+    is_ours = property(is_ours)
+
+    @property
+    def takes_any_number(self) -> bool:
+        return self.kind is Kind.ELEMENTWISE
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+        shortcuts.forget()  # they were made from the records as they were
 
     def check(self, *operands: Any, **attrs: Any) -> Any:
         """The type of the result, or the error that these operands deserve."""
@@ -181,7 +197,7 @@ class Op:
         """The same primitive, with the kernel that works in place."""
         assert self.in_place is not None
         twin = copy.copy(self)
-        twin.kernel = self.in_place
+        vars(twin)["kernel"] = self.in_place
         return twin
 
 

@@ -41,6 +41,10 @@ class Recorder(Builder):
         """The data of an operand that is the same on every run."""
         raise NeedsValueError
 
+    def literal(self, value: Value) -> Any:
+        """Its data if it is a constant, else None. For a rule that has a quicker way for some numbers."""
+        return value.data if isinstance(value, Const) else None
+
     def keeps_composites(self) -> bool:
         """Whether a composite is recorded as one node. Otherwise it is decomposed at once."""
         return False

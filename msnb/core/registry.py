@@ -38,3 +38,8 @@ def _top_level() -> tuple[str, CodeType]:
     while frame.f_code.co_name != "<module>" and frame.f_back is not None:
         frame = frame.f_back
     return frame.f_globals.get("__name__", "a script"), frame.f_code
+
+
+def is_ours(op: Op) -> bool:
+    """Whether it is the record of its name, and one of msnb's own modules made it."""
+    return OPS[op.name] is op and _made_by[op.name][0].startswith("msnb.")

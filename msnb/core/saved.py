@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from msnb.core.data import Rows, unboxed
+from msnb.ir.types import TensorType
 
 MOST_BY_DEFAULT = 16 * 2**30
 
@@ -58,7 +59,9 @@ def arrays_in(data: Any) -> tuple[Any, ...]:
 
 def bytes_in(data: Any) -> int:
     """Of the elements of an array, or of rows. Any other data has none."""
-    return data.nbytes if type(data) is np.ndarray else sum(each.nbytes for each in arrays_in(data))
+    if type(data) is np.ndarray:
+        return data.nbytes
+    return 0 if type(data) is TensorType else sum(each.nbytes for each in arrays_in(data))
 
 
 def memory_of(data: Iterable[Any]) -> dict[int, int]:

@@ -49,7 +49,7 @@ class Composite(Op):
     def _problem(self) -> None:
         return None
 
-    def __call__(self, *operands: Any, **attrs: Any) -> Any:
+    def in_full(self, operands: Sequence[Any], attrs: Attrs) -> Any:
         recorder = recording.current()
         if recorder is None:
             results = self._results(operands, attrs)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from msnb.core import dispatch, promotion
 from msnb.core.broadcasting import broadcast, row_length
 from msnb.core.errors import ShapeError
+from msnb.core.modes import Attrs
 from msnb.core.record import NO_GRADIENT, Kind, Op, each
 from msnb.core.rules.batching import BatchedCall, moved, padded
 from msnb.core.rules.costs import elements, shape_of
@@ -88,7 +90,7 @@ LONG = 1 << 15
 
 
 class _Product(Op):
-    def __call__(self, *operands: Any, **attrs: Any) -> Any:
+    def in_full(self, operands: Sequence[Any], attrs: Attrs) -> Any:
         if row_length(operands[0]) <= LONG:
             return dispatch.apply(self, operands, attrs)
         a, b = promotion.common(*map(as_tensor, operands))

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from msnb.core import dispatch
+from msnb.core import dispatch, recording
 from msnb.core.broadcasting import broadcast
-from msnb.core.data import Array
+from msnb.core.data import ARRAYS, Array
 from msnb.core.errors import DtypeError, ShapeError
+from msnb.core.modes import Attrs
 from msnb.core.promotion import (
     boolean,
     common,
@@ -32,7 +33,7 @@ from msnb.core.rules.forward import of_first
 from msnb.core.tensor import Tensor, as_tensor
 from msnb.ir import dtypes
 from msnb.ir.dtypes import ANY, BOOLS, FLOATS, INTEGERS, NUMBERS, WHOLE
-from msnb.ir.graph import Const
+from msnb.ir.graph import Value
 from msnb.ir.types import NumberType, TensorType
 
 _VERBS = {"add": "add", "sub": "subtract", "mul": "multiply", "div": "divide"}
@@ -52,7 +53,7 @@ def broadcast_operands(name: str, operands: Sequence[TensorType]) -> tuple[int |
 class Scaling(Op):
     """A product or a quotient. float16 cannot hold a scale such as 65536, though it may hold the result."""
 
-    def __call__(self, *operands: Any, **attrs: Any) -> Any:
+    def in_full(self, operands: Sequence[Any], attrs: Attrs) -> Any:
         x, y = operands
         if (is_first := is_half(x) and may_not_fit_half(y, x)) or is_half(y) and may_not_fit_half(x, y):
             result = dispatch.apply(self, (widened(x), widened(y)), attrs)
@@ -118,7 +119,8 @@ def holomorphic(
 def literal(x: Tensor) -> Any:
     """The number in a 0-d tensor that is a constant, else None."""
     data = x._contents()
-    data = data.data if isinstance(data, Const) else data
+    if isinstance(data, Value) and (recorder := recording.current()) is not None:
+        data = recorder.literal(data)
     return data.item() if isinstance(data, np.ndarray) and not data.ndim else None
 
 
@@ -474,7 +476,7 @@ CAST = Op(
     "cast",
     Kind.ELEMENTWISE,
     _cast_type,
-    lambda x, dtype: x.astype(dtype) if isinstance(x, np.ndarray | np.generic) else np.array(x, dtype),
+    lambda x, dtype: x.astype(dtype) if isinstance(x, ARRAYS) else np.array(x, dtype),
     each(_cast_gradient),
     prepare=unchanged,
     keeps_rows=True,

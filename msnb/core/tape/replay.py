@@ -22,7 +22,7 @@ from msnb.core import modes, saved, storage
 from msnb.core.data import Rows, type_of, unboxed
 from msnb.core.modes import Attrs
 from msnb.core.registry import OPS
-from msnb.core.tape.reverse import CALL_BYTES, Call, Saving, Tape, backpropagate, freed_error
+from msnb.core.tape.reverse import CALL_BYTES, Call, Part, Saving, Tape, backpropagate, freed_error
 from msnb.core.tensor import Tensor
 from msnb.ir.graph import tick
 from msnb.ir.scope import Keeps, Recomputed
@@ -43,7 +43,7 @@ def recomputing(keeps: Keeps) -> Iterator[None]:
             blocks.enter_context(mode.recorder.calling(Recomputed(tick(), keeps)))
         for tape in mode.tapes if mode.recorder is None else ():
             if isinstance(tape, Tape):
-                tape.replayer = tape.replayer or Replayer(tape)
+                tape.replayer, tape.takes_shortcuts = tape.replayer or Replayer(tape), False
                 blocks.enter_context(tape.replayer.block(keeps))
         yield
 
@@ -60,6 +60,7 @@ class _Segment(Saving):
     """Its gradient is a dict, by the place of each result among `steps`."""
 
     __slots__ = ("steps", "inputs", "watched", "keeps_results")
+    parents: list[VJPNode]
 
     def __init__(self, keeps_results: bool) -> None:
         self.steps: list[_Step | None] = []  # None holds the place of a call's further results
@@ -126,18 +127,6 @@ def _in_place_if_free(op: Op, data: list[Any]) -> Op:
     return op.overwriting if is_free else op
 
 
-class _Result(VJPNode):  # type: ignore[misc]
-    """The node of a value that a segment made."""
-
-    __slots__ = ("parents", "place")
-
-    def __init__(self, segment: _Segment, place: int) -> None:
-        self.parents, self.place = (segment,), place
-
-    def vjp(self, g: Any) -> list[Any]:
-        return [{self.place: g}]
-
-
 class _CallOnDropped(Call):
     """A call outside a block that does not keep its results. It has only the types of those."""
 
@@ -153,7 +142,7 @@ class _CallOnDropped(Call):
 
 
 def _is_dropped(node: VJPNode) -> bool:
-    return type(node) is _Result and not node.parents[0].keeps_results
+    return type(maker := node.parents and node.parents[0]) is _Segment and not maker.keeps_results
 
 
 class _Block:
@@ -177,7 +166,7 @@ class _Block:
     def place_of(self, data: Any, node: VJPNode | None) -> int | None:
         """Where this segment made it, if it did."""
         if node is not None:
-            return node.place if type(node) is _Result and node.parents[0] is self.segment else None
+            return node.place if type(node) is Part and node.parents[0] is self.segment else None
         array, place = self.plain.get(id(data), (None, None))
         return place if array is not None and array() is data else None
 
@@ -200,6 +189,8 @@ class _Block:
     def note(self, step: _Step, results: Sequence[Any]) -> None:
         with contextlib.suppress(TypeError):  # an attribute that cannot be hashed
             step = self.steps.setdefault((step.op, step.sources, *step.attrs.items()), step)
+        if not self.segment.steps:  # all that it will use has been made by now
+            self.segment.order = tick()
         self.segment.steps += [step, *[None] * (len(results) - 1)]
         self.made_bytes += CALL_BYTES + (0 if step.op.linear else sum(map(saved.bytes_in, results)))
 
@@ -259,9 +250,7 @@ class Replayer:
         if not is_differentiated:
             block.plain.update((id(each), (weakref.ref(each), at)) for at, each in enumerate(results, first))
             return out
-        boxes = [
-            new_box(each, tape.level, _Result(block.segment, at)) for at, each in enumerate(results, first)
-        ]
+        boxes = [new_box(each, tape.level, Part(block.segment, at)) for at, each in enumerate(results, first)]
         return tuple(boxes) if op.several else boxes[0]
 
 

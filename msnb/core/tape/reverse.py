@@ -12,15 +12,15 @@ import functools
 import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from autograd.core import VJPNode
 from autograd.tracer import new_box
-from autograd.util import toposort
 
 from msnb.core import gradients, modes, saved, storage
-from msnb.core.data import type_of
+from msnb.core.data import quiet, type_of
 from msnb.core.dispatch import wrap_data
 from msnb.core.modes import Attrs
 from msnb.core.operands import Operand
@@ -28,6 +28,7 @@ from msnb.core.storage import Patch
 from msnb.core.tape.levels import Level, release
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
+from msnb.ir.graph import tick
 from msnb.ir.types import TensorType
 
 if TYPE_CHECKING:
@@ -39,11 +40,44 @@ CALL_BYTES = 700
 """About what Python itself takes for a call on the tape, apart from the elements of its arrays."""
 
 
-class Saving(VJPNode):  # type: ignore[misc]
+SMALL = 4096
+"""Elements. Up to here, making a whole gradient takes less time than keeping track of a patch."""
+
+_ARRAY = np.ndarray
+
+
+class Maker(VJPNode):  # type: ignore[misc]
+    """The node of a value that was made from others. A root has no parents, and is a plain VJPNode."""
+
+    __slots__ = ("parents", "order")
+    parents: Sequence[VJPNode]
+    order: int  # larger than that of each parent
+
+    def send_back(self, totals: Totals) -> None:
+        """Take this node's gradient, which is now whole, and add to those of its parents."""
+        g = as_operand(totals.pop(self))
+        # Patches come last: by then the parts that were cut from `g` have been copied, and let go of it.
+        parts = sorted(zip(self.parents, self.vjp(g)), key=lambda pair: isinstance(pair[1], Patch))
+        while parts:
+            totals.add(*parts.pop(0))
+
+
+class Part(Maker):
+    """One of several results. The gradient of what made them is a dict, by their places."""
+
+    __slots__ = ("place",)
+
+    def __init__(self, whole: Maker, place: int) -> None:
+        self.parents, self.order, self.place = (whole,), tick(), place
+
+    def send_back(self, totals: Totals) -> None:
+        totals.add(self.parents[0], {self.place: totals.pop(self)})
+
+
+class Saving(Maker):
     """A node that holds data for the backward pass."""
 
-    __slots__ = ("parents", "__weakref__")
-    parents: list[VJPNode]
+    __slots__ = ("__weakref__",)
 
     def saved(self) -> Sequence[Any]:
         raise NotImplementedError
@@ -66,12 +100,18 @@ class Call(Saving):
     __slots__ = ("op", "wanted", "out", "operands", "attrs")
 
     def __init__(
-        self, parents: list[VJPNode], op: Op, wanted: list[int], out: Any, operands: list[Any], attrs: Attrs
+        self,
+        parents: Sequence[VJPNode],
+        op: Op,
+        wanted: list[int],
+        out: Any,
+        operands: list[Any],
+        attrs: Attrs,
     ) -> None:
         if op.linear:  # its rule needs only types, so the arrays can be freed
             out, operands = type_of(out), [*map(_type_alone, operands[: op.linear]), *operands[op.linear :]]
         self.parents, self.op, self.wanted, self.attrs = parents, op, wanted, attrs
-        self.out, self.operands = out, operands
+        self.out, self.operands, self.order = out, operands, tick()
 
     def saved(self) -> tuple[Any, ...]:
         return (*self.out, *self.operands) if type(self.out) is tuple else (self.out, *self.operands)
@@ -89,7 +129,21 @@ class Call(Saving):
             g, out = [g.get(index) for index in range(len(self.out))], tuple(map(wrap_data, self.out))
         else:
             out = wrap_data(self.out)
-        return gradients.by_rule(self.op, self.wanted, g, out, [*map(wrap_data, self.operands)], self.attrs)
+        return by_rule(self.op, self.wanted, g, out, [*map(wrap_data, self.operands)], self.attrs)
+
+
+def by_rule(
+    op: Op, wanted: Sequence[int], g: Any, out: Any, operands: Sequence[Any], attrs: Attrs
+) -> list[Any]:
+    """The gradients of the `wanted` operands. One is a Patch only for a small part of a large operand."""
+    return [
+        storage.computed(part) if isinstance(part, Patch) and _is_cheap(part, operands[position]) else part
+        for position, part in zip(wanted, gradients.by_rule(op, wanted, g, out, operands, attrs))
+    ]
+
+
+def _is_cheap(patch: Patch, whole: Tensor) -> bool:
+    return bool(whole.size <= max(SMALL, 4 * getattr(patch.operands[0], "size", 1)))
 
 
 class Tape(Level):
@@ -97,6 +151,7 @@ class Tape(Level):
 
     def __init__(self) -> None:
         super().__init__()
+        self.takes_shortcuts = type(self.below) is modes.Run
         self.replayer: Replayer | None = None  # it takes over, once `recompute` has been used
         self._calls: list[weakref.ref[Saving]] = []  # weakly: what nothing leads back to is freed at once
         self._bytes = 0  # a running total, as saved.py explains
@@ -117,24 +172,12 @@ class Tape(Level):
         self.count(call)
         if not call.op.several:
             return new_box(out, self.level, call)
-        return tuple(
-            new_box(each, self.level, _node([call], functools.partial(_as_part, index)))
-            for index, each in enumerate(out)
-        )
+        return tuple(new_box(each, self.level, Part(call, index)) for index, each in enumerate(out))
 
-    def count(self, node: Saving) -> None:
-        """Add what a new node has saved to the total, which has a limit."""
+    def count(self, node: Saving, size: int = 0) -> None:
+        """Add what a new node has saved to the total, which has a limit. Its `size` may be known already."""
         self._calls.append(weakref.ref(node))
-        size = CALL_BYTES
-        for each in node.saved():
-            size += (
-                each.nbytes
-                if type(each) is np.ndarray
-                else 0
-                if type(each) is TensorType
-                else saved.bytes_in(each)
-            )
-        self._bytes += size
+        self._bytes += size or CALL_BYTES + sum(map(saved.bytes_in, node.saved()))
         # A count goes over every call, so the next one waits until there are an eighth more.
         if self._bytes > saved.limit.max_saved_bytes and len(self._calls) > self._counted * 9 / 8:
             self._recount()
@@ -198,51 +241,59 @@ class Tape(Level):
                 release(tensor)
 
 
-def _node(parents: Sequence[VJPNode], backward: Any) -> VJPNode:
-    node = VJPNode.new_root()
-    node.parents, node.vjp = parents, backward
-    return node
-
-
 def _type_alone(data: Any) -> Any:
     return type_ if isinstance(type_ := type_of(data), TensorType) else data
 
 
-def _as_part(index: int, g: Any) -> list[Any]:
-    """The gradient of a primitive that has several results is a dict, by position."""
-    return [{index: g}]
-
-
-class _Totals:
-    """The gradients gathered so far. Each is an object of its own, which a patch may change in place."""
+class Totals:
+    """The gradients gathered so far. One that is on no tape is held as a bare array."""
 
     def __init__(self) -> None:
         self.sums: dict[VJPNode, Any] = {}
         self.waiting: dict[VJPNode, list[Patch]] = defaultdict(list)  # for a sum to be added to
+        self.queue: list[tuple[int, Maker]] = []  # a heap of the nodes that have some, with the latest on top
 
     def add(self, node: VJPNode, part: Any) -> None:
-        if isinstance(part, Patch) and part.start is None:
-            self.waiting[node].append(part)
-        elif part is not None:
-            part = _patched(part.start, part) if isinstance(part, Patch) else _own(part)
-            self.sums[node] = _sum(self.sums.get(node), part)
-        if node in self.waiting and node in self.sums:
+        if part is None:
+            return
+        if node not in self.sums:
+            self.sums[node] = None
+            if node.parents:
+                heappush(self.queue, (-node.order, node))
+        if type(part) is not _ARRAY:
+            if isinstance(part, Patch) and part.start is None:
+                self.waiting[node].append(part)
+                part = None
+            else:
+                part = _own(_patched(part.start, part) if isinstance(part, Patch) else part)
+        self.sums[node] = part if self.sums[node] is None else _sum(self.sums[node], part)
+        if self.waiting and node in self.waiting and self.sums[node] is not None:
+            del part
             self._apply_patches(node)
 
     def pop(self, node: VJPNode) -> Any:
-        if node in self.waiting:
+        if self.waiting and node in self.waiting:
             self.sums[node] = self.waiting[node][0].zeros()
             self._apply_patches(node)
-        return self.sums.pop(node, None)
+        return self.sums.pop(node)
 
     def _apply_patches(self, node: VJPNode) -> None:
-        self.sums[node] = functools.reduce(_patched, self.waiting.pop(node), gradients.dense(self.sums[node]))
+        total = gradients.dense(as_operand(self.sums.pop(node)))
+        self.sums[node] = _own(functools.reduce(_patched, self.waiting.pop(node), total))
+
+
+def as_operand(total: Any) -> Any:
+    if type(total) is dict:
+        return {place: as_operand(part) for place, part in total.items()}
+    return Tensor._of(total) if type(total) is _ARRAY else total
 
 
 def _own(part: Any) -> Any:
-    if isinstance(part, Tensor):
-        return Tensor._of(storage.compacted(part._contents()))
-    return part
+    """A patch may change a total in place, so no two are the same Tensor."""
+    if not isinstance(part, Tensor):
+        return part
+    data = storage.compacted(part._contents())
+    return data if type(data) is _ARRAY else Tensor._of(data)
 
 
 def _patched(total: Any, patch: Patch) -> Any:
@@ -253,27 +304,21 @@ def _patched(total: Any, patch: Patch) -> Any:
 
 
 def _sum(a: Any, b: Any) -> Any:
+    if type(a) is _ARRAY and type(b) is _ARRAY and a.dtype is b.dtype:
+        return quiet().run(np.add, a, b, out=...)
     if a is None or b is None:
         return b if a is None else a
     if isinstance(a, dict):
         a.update({index: _sum(a.get(index), part) for index, part in b.items()})
         return a
-    return gradients.add_gradients(a, b)
+    return _own(gradients.add_gradients(as_operand(a), as_operand(b)))
 
 
 def backpropagate(seeds: Sequence[tuple[VJPNode, Any]]) -> dict[VJPNode, Any]:
-    """The gradient at each root that the seeds reach."""
-    end = _node([node for node, _ in seeds], lambda _: [gradient for _, gradient in seeds])
-    totals, at_roots = _Totals(), {}
-    totals.sums[end] = True
-    for node in toposort(end):
-        if (g := totals.pop(node)) is None:
-            continue
-        if not node.parents:
-            at_roots[node] = g
-            continue
-        # Patches come last: by then the parts that were cut from `g` have been copied, and let go of it.
-        parts = sorted(zip(node.parents, node.vjp(g)), key=lambda pair: isinstance(pair[1], Patch))
-        while parts:
-            totals.add(*parts.pop(0))
-    return at_roots
+    """The gradient at each root that the seeds reach. It goes back over the nodes from the last one made."""
+    totals = Totals()
+    for node, seed in seeds:
+        totals.add(node, seed)
+    while totals.queue:
+        heappop(totals.queue)[1].send_back(totals)
+    return {root: as_operand(totals.pop(root)) for root in list(totals.sums)}
