@@ -9,12 +9,15 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from msnb.backends.interface import Backend, Conditions, Job, Run, Support, fusion_for
 from msnb.backends.python.backend import loaded
 from msnb.backends.python.codegen import GeneratedCode, generate
 from msnb.backends.python.segment import Segment
 from msnb.backends.stages import Pass
-from msnb.ir.graph import Graph, Node
+from msnb.ir.graph import Graph, Node, Region
+from msnb.ir.types import TensorType
 
 if TYPE_CHECKING:
     from msnb.backends.llvm.calls import NativeCall
@@ -84,7 +87,10 @@ class Translation:
     def written(self) -> tuple[Module, dict[Segment, NativeCall]]:
         from msnb.backends.llvm.calls import write_module
 
-        return write_module(self.segments, self.machine.vector_bytes) if self.machine else write_module([], 0)
+        if self.machine is None:
+            return write_module([], 0)
+        segments = [each for each in self.segments if self.machine.has_float16 or not _has_float16(each)]
+        return write_module(segments, self.machine.vector_bytes)
 
     @cached_property
     def calls(self) -> dict[Segment, NativeCall]:
@@ -94,6 +100,11 @@ class Translation:
             for call in calls.values():
                 call.function = code.function(call.name)
         return calls
+
+
+def _has_float16(segment: Segment) -> bool:
+    values = (value for node in Region((), segment.nodes).walk() for value in (*node.inputs, *node.outputs))
+    return any(isinstance(each.type, TensorType) and each.type.dtype == np.float16 for each in values)
 
 
 class Listing:

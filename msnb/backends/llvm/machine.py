@@ -90,6 +90,7 @@ class Machine:
         llvm.initialize_native_asmprinter()
         self.features = llvm.get_host_cpu_features()
         self.vector_bytes = 64 if self.features.get("avx512f") else 32 if self.features.get("avx") else 16
+        self.has_float16 = self.features.get("f16c", True)  # only x86 has this feature, and may lack it
         self.target = self._new_target()
         for name in _FROM_PYTHON:
             llvm.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)

@@ -41,20 +41,9 @@ def test_an_operation_with_no_lowering_leaves_its_neighbours_native(cube_root, o
     assert alone.op == cube_root.name
 
 
-@pytest.mark.parametrize(
-    ("step", "expected"),
-    [
-        (lambda y: y // 0.75, lambda y: y // 0.75),
-        (
-            lambda y: y.astype(ms.float16).astype(ms.float32),
-            lambda y: y.astype(np.float16).astype(np.float32),
-        ),
-    ],
-    ids=["a case that its lowering leaves out", "a dtype that native code lacks"],
-)
-def test_so_does_one_whose_lowering_does_not_apply(step, expected, outcomes):
-    result = ms.jit(lambda x: step(x * 2 + 1) * 3 - 1, jit_level="O1")(Tensor(X))
-    np.testing.assert_array_equal(result.asnumpy(), expected(X * 2 + 1) * 3 - 1)
+def test_so_does_one_whose_lowering_does_not_apply(outcomes):
+    result = ms.jit(lambda x: (x * 2 + 1) // 0.75 * 3 - 1, jit_level="O1")(Tensor(X))
+    np.testing.assert_array_equal(result.asnumpy(), (X * 2 + 1) // 0.75 * 3 - 1)
     assert outcomes == [True, True]
 
 

@@ -10,6 +10,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from msnb.backends.llvm.lowerings.halves import working_dtype
 from msnb.backends.llvm.lowerings.numbers import number_as
 from msnb.backends.llvm.lowerings.table import InLoop, form_of, gives_floats, register
 from msnb.backends.llvm.registers import elements
@@ -48,7 +49,7 @@ def _may_not_fit(node: Node) -> bool:
 
 
 def _taken_in(node: Node, x: Var) -> Var:
-    return x.to(form_of(node.outputs[0].type).dtype)
+    return x.to(working_dtype(form_of(node.outputs[0].type).dtype))
 
 
 # fmt: off

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from msnb.backends.llvm.kernels.loops import Target, Total, new_total, reduce, run_loop
+from msnb.backends.llvm.lowerings.halves import converted, widened_var, working_dtype
 from msnb.backends.llvm.lowerings.table import LOWERINGS, InLoop, form_of
 from msnb.backends.llvm.plans.steps import Plan
 from msnb.backends.llvm.plans.views import Picked, Sizes, View, common_order, new_view
@@ -43,7 +44,7 @@ def lower_group(
     def target(value: Value) -> View | Total:
         node, dtype = makers[value], form_of(value.type).dtype
         if _reduces(node):
-            return new_total(node.op, dtype, shape, axes, order)
+            return new_total(node.op, working_dtype(dtype), shape, axes, order)
         return new_view(dtype, shape, order)
 
     def body(*operands: Var) -> list[Var]:
@@ -61,8 +62,8 @@ def lower_group(
             flag if flag.size == 1 else reduce(plan, "any", range(len(shape)), lambda x: x, bool, flag)
         )
     return [
-        each.view.reshaped(*form_of(value.type).shape) if isinstance(each, Total) else each
-        for value, each in zip(results, targets)
+        converted(plan, each.view.reshaped(*form.shape), form.dtype) if isinstance(each, Total) else each
+        for form, each in zip((form_of(value.type) for value in results), targets)
     ]
 
 
@@ -70,10 +71,10 @@ def _computed(nodes: Sequence[Node], values: dict[Value, Var]) -> tuple[dict[Val
     """Each node's value (for a reduction, what it takes in), and whether a check failed, if any is made."""
     is_wrong: list[Var] = []
     for node in nodes:
-        [output], operands = node.outputs, [values[value] for value in node.inputs]
+        [output], operands = node.outputs, [widened_var(values[value]) for value in node.inputs]
         result = _lowering(node).function(node, *operands)
         if isinstance(result, Checked):
             is_wrong = [is_wrong[0] | result.is_wrong if is_wrong else result.is_wrong]
             result = result.value
-        values[output] = result
+        values[output] = result if _reduces(node) else result.to(form_of(output.type).dtype)
     return values, is_wrong

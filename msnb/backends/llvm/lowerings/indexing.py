@@ -109,12 +109,12 @@ def _has_no_mask(node: Node, first_index: int = 2) -> bool:
     )
 
 
-@lowers("getitem", when=lambda node: _has_no_mask(node, first_index=1))
+@lowers("getitem", when=lambda node: _has_no_mask(node, first_index=1), takes_halves=True)
 def _getitem(plan: Plan, out: Form, x: View, *indices: View, key: str) -> View:
     return gather(plan, select(plan, x, decode(key, indices)))
 
 
-@lowers("setitem", when=_has_no_mask)
+@lowers("setitem", when=_has_no_mask, takes_halves=True)
 def _setitem(plan: Plan, out: Form, x: View, values: View, *indices: View, key: str) -> View:
     """The copy is planned away if nothing needs `x` afterwards."""
     result = copied(plan, x, common_order(x.shape, [x, values]))
@@ -125,7 +125,14 @@ def _setitem(plan: Plan, out: Form, x: View, values: View, *indices: View, key: 
 MANY_PICKS = 1 << 14
 
 
-@lowers("add_at", when=_has_no_mask)
+def _can_add_at(node: Node) -> bool:
+    """The whole of a 16-bit tensor is made float32 first, which a few additions would not repay."""
+    x, values = (form_of(value.type) for value in node.inputs[:2])
+    is_slight = dtypes.is_half(x.dtype) and math.prod(x.shape) > 16 * math.prod(values.shape) + 4096
+    return _has_no_mask(node) and not is_slight
+
+
+@lowers("add_at", when=_can_add_at)
 def _add_at(plan: Plan, out: Form, x: View, values: View, *indices: View, key: str) -> View:
     """Where many additions share few elements, each may get a long run of them, and needs a wide total."""
     picks = math.prod(np.broadcast_shapes(*(index.shape for index in indices)))
@@ -149,7 +156,7 @@ class Rows(NamedTuple):
     shape: Sizes
 
 
-@lowers("gather_rows")
+@lowers("gather_rows", takes_halves=True)
 def _gather_rows(plan: Plan, out: Form, table: View, indices: View) -> View:
     return gather(plan, select_rows(plan, table, indices))
 

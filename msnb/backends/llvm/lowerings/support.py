@@ -7,6 +7,7 @@ from msnb.backends.llvm.lowerings import (  # noqa: F401  (they fill the table)
     elementwise,
     pooling,
     products,
+    random,
     reductions,
     shapes,
     translator,
@@ -18,8 +19,6 @@ from msnb.ir import dtypes
 from msnb.ir.graph import Const, Node, Value
 from msnb.ir.types import BOOL, FLOAT, INT, STACK, RefType, RowType, TensorType, Type, is_token
 from msnb.primitives import OPS
-
-_FLOATS = frozenset({dtypes.float32.dtype, dtypes.float64.dtype})
 
 
 def support_for(node: Node) -> Support:
@@ -49,9 +48,9 @@ def _is_plain(type_: Type) -> bool:
     if isinstance(type_, TensorType):
         dtype = type_.dtype
         is_whole = dtypes.is_integer(dtype) or dtypes.is_bool(dtype)
-        return bool(type_.size) and (dtype in _FLOATS or is_whole)
+        return bool(type_.size) and (dtypes.is_float(dtype) or is_whole)
     if isinstance(type_, RowType):
-        return _is_plain(type_.indices) and _is_plain(type_.values)
+        return _is_plain(type_.indices) and _is_plain(type_.values) and not dtypes.is_half(type_.values.dtype)
     return type_ in (BOOL, INT, FLOAT) or type_ == STACK or is_token(type_)
 
 

@@ -48,8 +48,11 @@ class Lowering:
     applies: Callable[[Node], bool] = _always
 
 
+@dataclass(frozen=True)
 class OnViews(Lowering):
     """`function(plan, out, *views, **attrs)` adds steps, and gives the View of a result of the Form `out`."""
+
+    takes_halves: bool = False  # if not, it is given float32 for a 16-bit float, and its result is rounded
 
 
 @dataclass(frozen=True)
@@ -79,11 +82,11 @@ def register(lowerings: Mapping[str, Lowering]) -> None:
     LOWERINGS.update(lowerings)
 
 
-def lowers(name: str, when: Callable[[Node], bool] = _always) -> Callable[[F], F]:
+def lowers(name: str, when: Callable[[Node], bool] = _always, takes_halves: bool = False) -> Callable[[F], F]:
     """Registers a function as an `OnViews`."""
 
     def decorator(function: F) -> F:
-        register({name: OnViews(function, when)})
+        register({name: OnViews(function, when, takes_halves)})
         return function
 
     return decorator

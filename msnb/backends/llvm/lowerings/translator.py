@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from msnb.backends.llvm.kernels.loops import copied, copy, mapped
-from msnb.backends.llvm.lowerings import indexing
+from msnb.backends.llvm.lowerings import halves, indexing
 from msnb.backends.llvm.lowerings.frames import keeps_frames, last_need_of_frames
 from msnb.backends.llvm.lowerings.groups import lower_group, shape_of_loop
-from msnb.backends.llvm.lowerings.table import LOWERINGS, Form, InLoop, OnNode, form_of, register
+from msnb.backends.llvm.lowerings.table import LOWERINGS, Form, InLoop, OnNode, OnViews, form_of, register
 from msnb.backends.llvm.plans.steps import (
     Branch,
     Frame,
@@ -30,6 +30,7 @@ from msnb.backends.llvm.plans.steps import (
 from msnb.backends.llvm.plans.views import Buffer, Home, NotNativeError, Picked, View, constant_view, new_view
 from msnb.backends.nodes import data_uses, writes
 from msnb.core.record import Trait
+from msnb.ir import dtypes
 from msnb.ir.graph import Const, Node, Region, Value
 from msnb.ir.types import STACK, RowType, is_token
 
@@ -107,9 +108,17 @@ class Translator(Plan):
             return lowering.function(self, node) or ()
         if isinstance(lowering, InLoop):
             return lower_group(self, [node], node.outputs, self.held)
-        out, operands = form_of(node.outputs[0].type), map(self.held, node.operands)
+        out, operands = form_of(node.outputs[0].type), (self.held(value) for value in node.operands)
+        if isinstance(lowering, OnViews) and not lowering.takes_halves:
+            out = Form(halves.working_dtype(out.dtype), out.shape)
+            operands = (halves.widened(self, operand) for operand in operands)
         results = lowering.function(self, out, *operands, **node.attrs)
-        return results if len(node.outputs) > 1 else [results]
+        return [
+            halves.converted(self, each, dtype)
+            if dtypes.is_half(dtype := form_of(value.type).dtype)
+            else each
+            for value, each in zip(node.outputs, results if len(node.outputs) > 1 else [results])
+        ]
 
     def fused(self, node: Node) -> Sequence[View]:
         [region] = node.regions

@@ -15,7 +15,8 @@ BOOL = np.dtype(np.bool_)
 RARELY = '!prof !{!"branch_weights", i32 1, i32 9999}'
 """After a branch: its first way is seldom taken, so LLVM keeps that way's costs out of the other."""
 
-_FLOATS = {2: "half", 4: "float", 8: "double"}
+_FLOATS = {2: "i16", 4: "float", 8: "double"}
+"""A 16-bit float is only stored and moved, as its bits. `to` makes it a float32, for arithmetic."""
 
 
 def _width(dtype: np.dtype[Any]) -> int:
@@ -40,6 +41,8 @@ def _literal(number: float, dtype: np.dtype[Any]) -> str:
         return str(int(number))
     # LLVM takes a float of any width as the bits of a double, which must fit that width exactly.
     with np.errstate(over="ignore"):
+        if dtypes.is_half(dtype):
+            return str(np.array(number, dtype).view(np.int16))
         return "0x" + struct.pack(">d", dtype.type(number)).hex().upper()
 
 
@@ -51,7 +54,7 @@ def _operator(
     def method(self: Var, other: Var | float) -> Var:
         whole = signed if dtypes.is_signed_integer(self.dtype) else unsigned or signed
         instruction = floats if dtypes.is_float(self.dtype) else whole
-        if not instruction:
+        if not instruction or dtypes.is_half(self.dtype):
             raise TypeError(f"`{floats or signed}` is not defined for {self.dtype}")
         left, right = (self.like(other), self) if reflected else (self, self.like(other))
         return self.code.emit(
@@ -124,6 +127,10 @@ class Var:
         old, new = self.dtype, np.dtype(dtype)
         if new == old:
             return self
+        if dtypes.is_half(old):
+            return self._from_half().to(new)
+        if dtypes.is_half(new):
+            return self._to_float16() if new == np.float16 else self._to_bfloat16()
         if dtypes.is_bool(new):
             return self.ne(0)
         target = type_text(new, self.lanes)
@@ -143,6 +150,31 @@ class Var:
                 "trunc" if _width(new) < _width(old) else "sext" if dtypes.is_signed_integer(old) else "zext"
             )
         return self.code.emit(new, self.lanes, f"{instruction} {self} to {target}")
+
+    def _from_half(self) -> Var:
+        if self.dtype != np.float16:  # a bfloat16 is the upper half of a float32
+            return (self.bits(np.uint16).to(np.uint32) << 16).bits(np.float32)
+        half, single = self.type.replace("i16", "half"), self.type.replace("i16", "float")
+        number = self.code.emit(self.dtype, self.lanes, f"bitcast {self} to {half}")
+        return self.code.emit(np.float32, self.lanes, f"fpext {half} {number.name} to {single}")
+
+    def _to_float16(self) -> Var:
+        single = self.to(np.float32)
+        if self.dtype == np.float64:  # cut off, and odd if that lost anything: then only one step rounds
+            back = single.to(np.float64)
+            went_up = self.code.intrinsic("fabs", back) > self.code.intrinsic("fabs", self)
+            cut = single.bits(np.uint32) - went_up.to(np.uint32)
+            single = (cut | back.ne(self).to(np.uint32)).bits(np.float32)
+        half, stored = single.type.replace("float", "half"), single.type.replace("float", "i16")
+        number = self.code.emit(np.float16, self.lanes, f"fptrunc {single} to {half}")
+        return self.code.emit(np.float16, self.lanes, f"bitcast {half} {number.name} to {stored}")
+
+    def _to_bfloat16(self) -> Var:
+        single = self.to(np.float32)
+        bits = single.bits(np.uint32)
+        nearest_even = bits + 0x7FFF + (bits >> 16 & 1)
+        kept = single.ne(single).select(bits | 0x400000, nearest_even) >> 16  # a NaN stays one
+        return kept.to(np.uint16).bits(dtypes.bfloat16.dtype)
 
     def bits(self, dtype: DTypeLike) -> Var:
         """The same bits, read as another dtype of the same width."""
