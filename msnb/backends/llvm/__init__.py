@@ -96,7 +96,7 @@ class Translation:
     def calls(self) -> dict[Segment, NativeCall]:
         module, calls = self.written
         if calls and self.machine:
-            code = self.machine.compile(str(module))
+            code = self.machine.compile(*module.parts())
             for call in calls.values():
                 call.function = code.function(call.name)
         return calls

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import os
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib import resources
 from typing import Any
+
+import numpy as np
+
+from msnb.backends.llvm.plans.threads import SCRATCH_BYTES, thread_count
 
 _FROM_PYTHON = (
     "PyEval_SaveThread PyEval_RestoreThread PyErr_CheckSignals PyLong_FromSsize_t "
@@ -18,6 +21,12 @@ _FROM_PYTHON = (
 
 SLOW_FROM_CHARACTERS = 300_000
 """A module this long takes about half a second to compile."""
+
+BATCH_CHARACTERS = 100_000
+"""New kernels are compiled together, since LLVM takes as long to start as to compile a small one."""
+
+KEPT_BYTES = 16 << 20
+"""Of the machine code of kernels, for later graphs. A large model has about a thirtieth of this."""
 
 _loading = threading.Lock()
 
@@ -42,13 +51,6 @@ def load() -> Machine | None:
 @functools.cache
 def _load_once() -> Machine | None:
     return Machine(llvm) if (llvm := import_llvm()) else None
-
-
-def thread_count() -> int:
-    """One for each core that this process may use, or as many as OMP_NUM_THREADS says."""
-    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
-        return int(asked)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class _MethodDef(ctypes.Structure):
@@ -92,6 +94,8 @@ class Machine:
         self.vector_bytes = 64 if self.features.get("avx512f") else 32 if self.features.get("avx") else 16
         self.has_float16 = self.features.get("f16c", True)  # only x86 has this feature, and may lack it
         self.target = self._new_target()
+        self.compiled: dict[str, bytes] = {}  # the object file that has each kernel; the last used is last
+        self.compiling = threading.Lock()  # so that no kernel is in two of those
         for name in _FROM_PYTHON:
             llvm.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
         self._start_threads()
@@ -124,21 +128,45 @@ class Machine:
     def assembly(self, text: str) -> str:
         return str(self._translated(text, self.target.emit_assembly))
 
-    def _engine(self, text: str) -> Any:
-        machine_code = self.llvm.ObjectFileRef.from_data(self._translated(text, self.target.emit_object))
+    def _engine(self, text: str, kernels: Sequence[bytes] = ()) -> Any:
         engine = self.llvm.create_mcjit_compiler(self.llvm.parse_assembly(""), self._new_target())
-        engine.add_object_file(machine_code)
+        for object_file in (*kernels, self._translated(text, self.target.emit_object)):
+            engine.add_object_file(self.llvm.ObjectFileRef.from_data(object_file))
         engine.finalize_object()
         return engine
 
-    def compile(self, text: str) -> Code:
-        if len(text) < SLOW_FROM_CHARACTERS:
-            return Code(self._engine(text))
+    def _object_files(self, kernels: Mapping[str, str], declarations: str) -> list[bytes]:
+        """A kernel's name follows from its text, so one that any graph has had is not compiled again."""
+        with self.compiling:
+            for batch in _batches({name: kernels[name] for name in kernels if name not in self.compiled}):
+                text = "\n".join([*batch.values(), declarations])
+                self.compiled |= dict.fromkeys(batch, self._translated(text, self.target.emit_object))
+            needed = {name: self.compiled.pop(name) for name in kernels}
+            self.compiled |= needed
+            self._forget_the_oldest()
+        return list(dict.fromkeys(needed.values()))
+
+    def _forget_the_oldest(self) -> None:
+        kept, room = set(), KEPT_BYTES
+        for object_file in dict.fromkeys(reversed(self.compiled.values())):
+            if (room := room - len(object_file)) >= 0:
+                kept.add(object_file)
+        if room < 0:
+            self.compiled = {name: each for name, each in self.compiled.items() if each in kept}
+
+    def compile(self, text: str, kernels: Mapping[str, str], declarations: str) -> Code:
+        """`text` calls the kernels, which are given by name. All of them may use the declarations."""
+
+        def made() -> Code:
+            return Code(self._engine(f"{text}\n{declarations}", self._object_files(kernels, declarations)))
+
+        if len(text) + sum(map(len, kernels.values())) < SLOW_FROM_CHARACTERS:
+            return made()
         from concurrent.futures import ThreadPoolExecutor
 
         # LLVM cannot be interrupted, but waiting for it can.
         pool = ThreadPoolExecutor(1)
-        compiling = pool.submit(lambda: Code(self._engine(text)))
+        compiling = pool.submit(made)
         pool.shutdown(wait=False)
         return compiling.result()
 
@@ -153,7 +181,23 @@ class Machine:
         for name in ("msnb_gate", "msnb_nap"):
             acquire(lock := new_lock(), 1)
             ctypes.c_void_p.from_address(engine.get_global_value_address(name)).value = lock
-        work = ctypes.CFUNCTYPE(None)(engine.get_function_address("msnb_work"))
+        work = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address("msnb_work"))
         engine.detach()  # never freed: the workers are still in it when Python exits
+
+        def live() -> None:
+            scratch = np.empty(SCRATCH_BYTES + 64, np.uint8)
+            work(scratch.ctypes.data + 63 & -64)
+
         for number in range(1, thread_count()):
-            threading.Thread(target=work, name=f"msnb worker {number}", daemon=True).start()
+            threading.Thread(target=live, name=f"msnb worker {number}", daemon=True).start()
+
+
+def _batches(kernels: Mapping[str, str]) -> Iterator[dict[str, str]]:
+    batch: dict[str, str] = {}
+    for name, text in kernels.items():
+        batch[name] = text
+        if sum(map(len, batch.values())) > BATCH_CHARACTERS:
+            yield batch
+            batch = {}
+    if batch:
+        yield batch

@@ -7,6 +7,7 @@ and reads their addresses from the objects themselves, which is many times faste
 from __future__ import annotations
 
 import enum
+import hashlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -80,46 +81,56 @@ def function_text(head: str, body: str) -> str:
 class Module:
     def __init__(self) -> None:
         self.declarations: set[str] = set()
-        self.kernels: dict[tuple[str, int], str] = {}
-        self.functions: dict[str, str] = {}
+        self.kernels: dict[str, str] = {}  # by name. These are compiled apart, and kept for other graphs
+        self.functions: dict[str, str] = {}  # those of the plans, and the kernels that are copied into them
         self.launched: dict[int, dict[str, None]] = {}  # by the uid of a node: the names of its kernels
 
     def __str__(self) -> str:
-        return (
-            "\n\n".join([*self.functions.values(), "\n".join([_SHARED, *sorted(self.declarations)])]) + "\n"
-        )
+        return "\n\n".join([*self.kernels.values(), *self.functions.values(), self._declared()]) + "\n"
+
+    def _declared(self) -> str:
+        return "\n".join([_SHARED, *sorted(self.declarations)])
+
+    def parts(self) -> tuple[str, dict[str, str], str]:
+        """What `Machine.compile` takes."""
+        others = (f"declare void {name}(ptr, i64, ptr)" for name in self.kernels)
+        return "\n".join([*self.functions.values(), *others]), self.kernels, self._declared()
 
     def kernel(self, step: Launch) -> str:
-        """Kernels that do the same, as those of two equal layers do, are compiled once."""
-        key = step.code, len(step.reads) + len(step.writes)
-        if key not in self.kernels:
-            name = self.kernels[key] = f"@kernel{len(self.kernels) + 1}"
-            pointers = "".join(f"ptr %p{index}, " for index in range(key[1]))
-            head = f"internal void {name}({pointers}i64 %task)"
-            self.functions[name] = function_text(head, step.code + "\nret void")
-        return self.kernels[key]
-
-    def kernel_for_threads(self, step: Launch) -> str:
-        """The same kernel, taking its pointers from an array."""
-        kernel, count = self.kernel(step), len(step.reads) + len(step.writes)
-        if (name := f"{kernel}.task") not in self.functions:
+        """A function of an array of pointers. Equal layers, in this graph or another, get the same name."""
+        count = len(step.reads) + len(step.writes)
+        name = self._named("kernel", step)
+        if name not in self.kernels:
             lines = [
                 f"%at{i} = getelementptr ptr, ptr %all, i64 {i}\n%p{i} = load ptr, ptr %at{i}"
                 for i in range(count)
             ]
-            lines += [
-                f"call void {kernel}({''.join(f'ptr %p{i}, ' for i in range(count))}i64 %task)",
-                "ret void",
-            ]
-            self.functions[name] = function_text(
-                f"internal void {name}(ptr %all, i64 %task)", "\n".join(lines)
-            )
+            if step.has_scratch:
+                lines[-1] = lines[-1].replace(f"%p{count - 1} =", "%given =")
+                lines.append("%is_worker = icmp ne ptr %own, null")
+                lines.append(f"%p{count - 1} = select i1 %is_worker, ptr %own, ptr %given")
+            body = "\n".join([*lines, "br label %entry", step.code, "ret void"])
+            self.kernels[name] = function_text(f"void {name}(ptr %all, i64 %task, ptr %own)", body)
+        return name
+
+    def kernel_to_inline(self, step: Launch) -> str:
+        """The same, as a function of the pointers themselves."""
+        name = self._named("inlined", step)
+        pointers = "".join(f"ptr %p{index}, " for index in range(len(step.reads) + len(step.writes)))
+        head = f"internal void {name}({pointers}i64 %task)"
+        self.functions[name] = function_text(head, step.code + "\nret void")
+        return name
+
+    def _named(self, prefix: str, step: Launch) -> str:
+        text = f"{len(step.reads) + len(step.writes)} {step.has_scratch} {step.code}"
+        name = f"@{prefix}_{hashlib.blake2b(text.encode(), digest_size=10).hexdigest()}"
+        if step.node:
+            self.launched.setdefault(step.node.uid, {})[name] = None
         return name
 
     def kernels_by_node(self) -> dict[int, str]:
-        return {
-            uid: "\n\n".join(self.functions[name] for name in each) for uid, each in self.launched.items()
-        }
+        texts = self.kernels | self.functions
+        return {uid: "\n\n".join(texts[name] for name in each) for uid, each in self.launched.items()}
 
     def add_plan(self, name: str, steps: Sequence[Step], arrays: Sequence[Buffer]) -> None:
         """The tuple has these arrays, then the workspace, the memory for frames, and the table of forms."""
@@ -129,9 +140,6 @@ class Module:
         is_plain = not writer.locals and len(writer.code.lines) > 400
         head = f"ptr @{name}(ptr %self, ptr %arrays){' noinline optnone' * is_plain}"
         self.functions[name] = function_text(head, "\n".join(writer.code.lines))
-        for step in walk(steps):
-            if isinstance(step, Launch) and step.node:
-                self.launched.setdefault(step.node.uid, {})[self.kernel(step)] = None
 
 
 class _Writer:
@@ -235,21 +243,22 @@ class _Writer:
                     self.leave_if("i1 true", Status.GAVE_UP.name)
 
     def launch(self, step: Launch) -> None:
-        pointers = [self.pointer(view).name for view in (*step.reads, *step.writes)]
-        if not step.is_for_threads:
-            views = *step.reads, *step.writes
-            is_tiny = all(
-                view.bytes <= LOCAL_BYTES for view in views if view.buffer.home is not Home.CONSTANT
-            )
-            is_inlined = is_tiny and any(view.buffer.final.home is Home.LOCAL for view in views)
-            call = f"call void {self.module.kernel(step)}({''.join(f'ptr {each}, ' for each in pointers)}"
-            for task in range(step.tasks):
-                self.code.write(f"{call}i64 {task}){' alwaysinline' * is_inlined}")
+        views = *step.reads, *step.writes
+        pointers = [self.pointer(view).name for view in views]
+        is_tiny = all(view.bytes <= LOCAL_BYTES for view in views if view.buffer.home is not Home.CONSTANT)
+        if is_tiny and step.tasks == 1 and any(view.buffer.final.home is Home.LOCAL for view in views):
+            given = "".join(f"ptr {each}, " for each in pointers)
+            self.code.write(f"call void {self.module.kernel_to_inline(step)}({given}i64 0) alwaysinline")
             return
         for index, pointer in enumerate(pointers):
             self.code.write(f"store ptr {pointer}, ptr {self.word('%pointers', index).name}")
+        kernel = self.module.kernel(step)
+        if not step.is_for_threads:
+            for task in range(step.tasks):
+                self.code.write(f"call void {kernel}(ptr %pointers, i64 {task}, ptr null)")
+            return
         self.note_place(step)
-        job = f"ptr {self.module.kernel_for_threads(step)}, ptr %pointers, i64 {step.tasks}, i64 {step.work}"
+        job = f"ptr {kernel}, ptr %pointers, i64 {step.tasks}, i64 {step.work}"
         self.leave_if(
             self.code.emit(BOOL, 0, f"call i1 @msnb_run(ptr %call, {job})"), Status.INTERRUPTED.name
         )

@@ -145,7 +145,8 @@ done:
 }
 
 ; A worker's whole life. Between jobs it spins for a fraction of a millisecond, and then sleeps.
-define void @msnb_work() nounwind {
+; It has scratch memory of its own. The caller gives null, and so uses what is among the arguments.
+define void @msnb_work(ptr %scratch) nounwind {
   br label %rested
 rested:
   br label %look
@@ -158,7 +159,7 @@ work:
   call void @wake_one()
   %kernel = load ptr, ptr @kernel
   %arguments = load ptr, ptr @arguments
-  call void %kernel(ptr %arguments, i64 %task)
+  call void %kernel(ptr %arguments, i64 %task, ptr %scratch)
   atomicrmw add ptr @finished, i64 1 release
   br label %rested
 idle:
@@ -183,7 +184,7 @@ entry:
 
 alone:
   %own = phi i64 [0, %entry], [%next_own, %alone]
-  call void %kernel(ptr %arguments, i64 %own)
+  call void %kernel(ptr %arguments, i64 %own, ptr null)
   %stop_alone = call i1 @msnb_spend(ptr %call, i64 %work)
   %next_own = add i64 %own, 1
   %was_last = icmp eq i64 %next_own, %count
@@ -210,7 +211,7 @@ taken:
   br i1 %stopped, label %next, label %perform
 perform:
   call void @wake_one()
-  call void %kernel(ptr %arguments, i64 %task)
+  call void %kernel(ptr %arguments, i64 %task, ptr null)
   %stop = call i1 @msnb_spend(ptr %call, i64 %work)
   br label %next
 wait:

@@ -37,6 +37,14 @@ class Axis:
         """The elements in a block."""
         return self.size if self.blocks == 1 else self.block * self.tile
 
+    @property
+    def most(self) -> int:
+        """The elements in the longest block. The last one also takes what is left over."""
+        return min(self.share + self.size % self.tile, self.size)
+
+    def step(self, pointer: int) -> int:
+        return self.steps[pointer] if self.steps else self.strides[pointer] * self.tile
+
     def split(self, most: int) -> None:
         """Into blocks of nearly equal length, none of more than `most` elements unless a tile has."""
         count = -(-self.tiles // max(most // self.tile, 1))
@@ -115,7 +123,7 @@ def nest(
         return body(pointers, widths, carried)
     code, axis = pointers[0].code, axes[0]
     begin, end = bounds.get(axis, (0, axis.tiles))
-    steps = axis.steps or [stride * axis.tile for stride in axis.strides]
+    steps = [axis.step(index) for index in range(len(pointers))]
 
     def visit(index: Index, carried: Vars, width: int = axis.tile) -> Vars:
         distances = {step: index * step for step in dict.fromkeys(steps) if step}

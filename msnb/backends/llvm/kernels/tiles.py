@@ -1,7 +1,8 @@
 """The kernel for products: matrix multiplication and convolution are both this, with other strides.
 
-It holds a tile of the result in registers: a few rows, each two vectors wide. For each step along the
-summed axes it loads one row of `b` and one number of `a` for each row, so 8 loads feed 12 multiply-adds.
+It holds a tile of the result in registers: with AVX-512, 6 rows of 4 vectors. For each step along the summed
+axes it loads one row of `b` and one number of `a` for each row, so 10 loads feed 24 multiply-adds. All the
+rest is there to have those loads find their data in the first cache. blocking.py chooses the sizes.
 """
 
 from __future__ import annotations
@@ -9,22 +10,22 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from msnb.backends.llvm.kernels.blocking import OUT, PACKED_A, PACKED_B, SUMS, A, B, Blocking, share_of
 from msnb.backends.llvm.kernels.loops import copy, reduce
 from msnb.backends.llvm.kernels.nests import (
     Axis,
+    Bounds,
     Widths,
     arguments,
-    axes_of,
     block_numbers,
     block_range,
     bounds_of,
     count_blocks,
-    merged,
     nest,
-    split_outwards,
 )
+from msnb.backends.llvm.kernels.prefetch import Prefetch
 from msnb.backends.llvm.plans.steps import Plan
-from msnb.backends.llvm.plans.views import Buffer, Sizes, View, dense_strides
+from msnb.backends.llvm.plans.views import Buffer, Sizes, View
 from msnb.backends.llvm.registers.emitter import Var
 from msnb.backends.llvm.registers.flow import (
     Index,
@@ -34,25 +35,13 @@ from msnb.backends.llvm.registers.flow import (
     divided,
     narrowed,
     repeat,
+    transposed,
+    when,
     whole_lanes,
     widened,
 )
 
-A, B, OUT = range(3)
-
-REGISTERS = 12
-"""For the tile. A processor has at least 16, and the row of `b` and the number of `a` need the rest."""
-
-DEPTH = 256
-"""How far to sum before moving to the next tile, so that those rows of `b` stay in the first cache."""
-
-MOST_ROWS, MOST_COLUMNS = 96, 128
-"""The part of the result in one task, whose share of `a` then stays in the second cache."""
-
-LEAST_WORK, ENOUGH_TASKS = 1 << 18, 16
-
-FAR_BYTES = 1024
-"""Rows this far apart fall in so few of a cache's sets that they push each other out."""
+Pointers = Sequence[Pointer]
 
 
 def contract(plan: Plan, out: View, a: View, b: View, shape: Sizes, summed: Sequence[int]) -> None:
@@ -60,141 +49,201 @@ def contract(plan: Plan, out: View, a: View, b: View, shape: Sizes, summed: Sequ
 
     Its last axis is the vectors': along it, `a` must not change and `out` must have stride 1.
     """
-    _Product(plan, [a, b, out], shape, summed).launch()
+    blocking = Blocking([a, b, out], shape, summed, plan.vector_bytes)
+    if blocking.parts == 1:
+        return _Product(plan, blocking).launch(a, b, out)
+    span = 1 + sum((size - 1) * stride for size, stride in zip(out.shape, out.strides))
+    buffer = Buffer(blocking.parts * span * out.dtype.itemsize)
+    partial = View(buffer, out.dtype, (blocking.parts, *out.shape), (span, *out.strides))
+    _Product(plan, blocking).launch(a, b, partial)
+    copy(plan, out, reduce(plan, "sum", [0], lambda x: x, out.dtype, partial)[0])
 
 
 class _Product:
-    def __init__(self, plan: Plan, views: list[View], shape: Sizes, summed: Sequence[int]) -> None:
-        self.plan, self.views, self.code = plan, views, plan.emitter()
-        self.itemsize = views[OUT].dtype.itemsize
-        *axes, self.columns = axes_of(shape, views)
-        self.depth = sorted((axes[index] for index in summed), key=lambda axis: -abs(axis.strides[A]))
-        others = merged(
-            sorted((each for each in axes if each not in self.depth), key=lambda x: -x.strides[OUT])
-        )
-        candidates = [axis for axis in reversed(others) if not axis.strides[B]] or [Axis(1, (0, 0, 0))]
-        self.rows = max(candidates, key=lambda axis: min(axis.size, 24))
-        self.outer = [axis for axis in others if axis is not self.rows]
-        self.choose_tile()
-        self.pack_where_it_pays()
-        self.depth = merged(self.depth)
-        self.split()
+    """A method for each level of loops, from the outermost in."""
 
-    def choose_tile(self) -> None:
-        self.lanes = self.plan.vector_bytes // self.itemsize
-        vectors = min(-(-self.columns.size // self.lanes), max(2, min(REGISTERS // self.rows.size, 4)))
-        self.columns.tile = min(vectors * self.lanes, self.columns.size)
-        tiles = -(-self.rows.size // min(REGISTERS // vectors, 8))
-        self.rows.tile = -(-self.rows.size // tiles)  # 8 rows are better as 4 + 4 than as 6 + 2
+    def __init__(self, plan: Plan, blocking: Blocking) -> None:
+        self.plan, self.code, self.blocking = plan, plan.emitter(), blocking
+        self.rows, self.columns, self.depth = blocking.rows[-1], blocking.columns, blocking.depth
+        self.a, self.b = PACKED_A if blocking.packs_a else A, PACKED_B if blocking.packs_b else B
+        self.zero = as_var(self.code, 0)
+        self.fetches: dict[int, Prefetch] = {}  # by pointer: what the innermost loops are to ask for
 
-    def pack_where_it_pays(self) -> None:
-        def is_far(operand: int) -> bool:
-            nearest = min((abs(axis.strides[operand]) for axis in self.depth if axis.size > 1), default=0)
-            return nearest * self.itemsize >= FAR_BYTES
+    def launch(self, a: View, b: View, out: View) -> None:
+        blocking = self.blocking
+        starts, room = blocking.lay_out_scratch()
+        task, (*pointers, scratch) = arguments(self.code, [a, b, out, out])
+        pointers += [scratch.moved(start) for start in starts if room]
+        self.chunks: tuple[Index, Index] = 0, count_blocks(self.depth)
+        if blocking.parts > 1:
+            part, task = divided(task, blocking.tasks // blocking.parts)
+            pointers[OUT] = pointers[OUT].moved(part, out.strides[0])
+            self.chunks = block_range(part, blocking.chunks_each, count_blocks(self.depth))
+        self.block = bounds_of(block_numbers(blocking.kept, task))
+        nest(blocking.batch, self.block, pointers, {}, (), self.one_block)
+        writes = [out, self.plan.scratch(room * blocking.itemsize)] if room else [out]
+        self.plan.launch(self.code, [a, b], writes, blocking.tasks, blocking.work)
 
-        uses_of_b = math.prod(axis.size for axis in (*self.outer, self.rows) if not axis.strides[B])
-        if self.columns.size > 1 and self.columns.strides[B] != 1 or is_far(B) and uses_of_b >= 24:
-            self.pack(B, self.columns)
-        if is_far(A) and self.columns.size >= 64:
-            self.pack(A, self.rows)
+    def one_block(self, pointers: Pointers, *_: object) -> Vars:
+        if self.blocking.chunks_each == 1:
+            return self.one_chunk(pointers, self.chunks[0])
+        return repeat(self.code, *self.chunks, lambda chunk, _: self.one_chunk(pointers, chunk), ())
 
-    def pack(self, operand: int, tiled: Axis) -> None:
-        """Copy an operand into the order in which the kernel reads it: by tiles, and in each by steps."""
-        source, tiles = self.views[operand], -(-tiled.size // tiled.tile)
-        outer = [axis for axis in self.outer if axis.strides[operand]]
-        shape = (*(axis.size for axis in outer), tiles, *(axis.size for axis in self.depth), tiled.tile)
-        if math.prod(shape) * self.itemsize > 2 * source.buffer.bytes and operand == A:
-            return  # the windows of a convolution overlap, and a copy would repeat each element many times
-        at, stride = len(outer), tiled.strides[operand]
-        old = [axis.strides[operand] for axis in (*outer, *self.depth)]
-        old = [*old[:at], stride * tiled.tile, *old[at:], stride]
-        new = dense_strides(shape, range(len(shape)))
-        packed = View(Buffer(math.prod(shape) * self.itemsize), source.dtype, shape, new)
-        padded = View(source.buffer, source.dtype, shape, tuple(old), source.start)
-        before = (slice(None),) * at
-        copy(self.plan, packed[(*before, slice(tiled.tiles))], padded[(*before, slice(tiled.tiles))])
-        if rest := tiled.size % tiled.tile:
-            last = (*before, tiled.tiles, ..., slice(rest))
-            copy(self.plan, packed[last], padded[last])
-        self.views[operand] = packed
-        tiled.steps = _replaced(
-            tiled.steps or [each * tiled.tile for each in tiled.strides], operand, new[at]
-        )
-        for axis, packed_stride in zip((*outer, *self.depth, tiled), (*new[:at], *new[at + 1 :])):
-            axis.strides = _replaced(axis.strides, operand, packed_stride)
+    def bounds_in(self, chunk: Var) -> Bounds:
+        return {**self.block, **bounds_of(block_numbers(self.depth, chunk))}
 
-    def split(self) -> None:
-        """Into tasks by parts of the result. If that gives too few, then by parts of the sum as well."""
-        self.kept = [*self.outer, self.rows, self.columns]
-        depth = math.prod(axis.size for axis in self.depth)
-        total = depth * math.prod(axis.size for axis in self.kept)
-        split_outwards(self.depth, DEPTH)
-        results = max(
-            min(total // depth // ENOUGH_TASKS, MOST_ROWS * MOST_COLUMNS), LEAST_WORK // depth, 4096
-        )
-        self.columns.split(max(MOST_COLUMNS, results // min(self.rows.size, MOST_ROWS) // 2))
-        split_outwards(self.kept[:-1], max(results // self.columns.share, min(self.rows.size, 48)))
-        tasks, chunks = count_blocks(self.kept), count_blocks(self.depth)
-        wanted = max(min(ENOUGH_TASKS // (2 * tasks), total // tasks // LEAST_WORK), total // tasks >> 28, 1)
-        self.chunks_each = -(-chunks // wanted)
-        self.parts = -(-chunks // self.chunks_each)
-        self.tasks, self.work = tasks * self.parts, total // (tasks * self.parts * self.columns.tile) + 1
-
-    def launch(self) -> None:
-        out = self.views[OUT]
-        task, pointers = arguments(self.code, self.views)
-        chunks: tuple[Index, Index] = 0, count_blocks(self.depth)
-        if self.parts > 1:
-            span = 1 + sum((size - 1) * stride for size, stride in zip(out.shape, out.strides))
-            buffer = Buffer(self.parts * span * self.itemsize)
-            self.views[OUT] = View(buffer, out.dtype, (self.parts, *out.shape), (span, *out.strides))
-            part, task = divided(task, self.tasks // self.parts)
-            pointers[OUT] = pointers[OUT].moved(part, span)
-            chunks = block_range(part, self.chunks_each, count_blocks(self.depth))
-        bounds = bounds_of(block_numbers(self.kept, task))
-
-        def one_chunk(chunk: Index, _: Vars) -> Vars:
-            number = as_var(self.code, chunk)
-            self.depth_bounds = bounds_of(block_numbers(self.depth, number))
-            self.is_first = number.eq(chunks[0]) if self.chunks_each > 1 else None
-            return nest([*self.outer, self.columns, self.rows], bounds, pointers, {}, (), self.one_tile)
-
-        if self.chunks_each == 1:
-            one_chunk(chunks[0], ())
-        else:
-            repeat(self.code, *chunks, one_chunk, ())
-        self.plan.launch(self.code, self.views[:OUT], self.views[OUT:], self.tasks, self.work)
-        if self.parts > 1:
-            copy(self.plan, out, reduce(self.plan, "sum", [0], lambda x: x, out.dtype, self.views[OUT])[0])
-
-    def vectors(self, widths: Widths) -> list[tuple[int, int]]:
-        """Where each vector of a tile's row starts, and how many of its lanes are in use."""
-        width = widths[self.columns]
-        return [(start, min(self.lanes, width - start)) for start in range(0, width, self.lanes)]
-
-    def one_tile(self, pointers: Sequence[Pointer], widths: Widths, _: Vars) -> Vars:
-        places = [(row, *vector) for row in range(widths[self.rows]) for vector in self.vectors(widths)]
-        zeros = [self.code.constant(0, self.views[OUT].dtype, whole_lanes(lanes)) for _, _, lanes in places]
-        sums = nest(self.depth, self.depth_bounds, pointers, widths, zeros, self.one_step)
-        for (row, start, lanes), total in zip(places, sums):
-            place, total = pointers[OUT].moved(row * self.rows.strides[OUT] + start), narrowed(total, lanes)
-            place.store(
-                total if self.is_first is None else total + self.is_first.select(0, place.load(lanes))
-            )
+    def one_chunk(self, pointers: Pointers, index: Index) -> Vars:
+        blocking, chunk = self.blocking, as_var(self.code, index)
+        self.bounds = self.bounds_in(chunk)
+        self.is_first, self.is_last = chunk.eq(self.chunks[0]), (chunk + 1).eq(self.chunks[1])
+        # The loops count from the start of the operands, but the scratch memory holds only this block.
+        pointers = [
+            _moved(pointer, slot, self.bounds, -1) if slot > OUT else pointer
+            for slot, pointer in enumerate(pointers)
+        ]
+        if blocking.packs_a:
+            nest([*blocking.rows, *self.depth], self.bounds, pointers, {}, (), self.pack_a)
+        if blocking.is_large:
+            self.next_b = self.start_of_next_chunk(pointers, B, chunk)
+        if blocking.packs_a:
+            start, extents = self.start_of_next_chunk(pointers, A, chunk), [*blocking.rows, *self.depth]
+            tiles = share_of([*blocking.rows, self.columns]) // (self.rows.tile * self.columns.tile)
+            self.fetch(A, start, {axis: axis.share for axis in extents}, tiles, self.zero)
+        nest([self.columns], self.bounds, pointers, {}, [self.zero, self.zero], self.one_panel)
         return ()
 
-    def one_step(self, pointers: Sequence[Pointer], widths: Widths, sums: Vars) -> Vars:
+    def one_panel(self, pointers: Pointers, widths: Widths, counts: Vars) -> Vars:
+        """Within a chunk, the loops count the panels and the groups of steps that they have been through."""
+        blocking, (panels, groups) = self.blocking, counts
+        if blocking.packs_b:
+            nest(self.depth, self.bounds, pointers, widths, (), self.pack_b)
+        if blocking.is_large:
+            beside = self.start_of_chunk(pointers, B).moved(self.columns.step(B))
+            start = beside.unless(panels + 1 >= -(-self.columns.share // self.columns.tile), self.next_b)
+            extents = {**{axis: axis.share for axis in self.depth}, self.columns: self.columns.tile}
+            self.fetch(B, start, extents, share_of(blocking.rows) // self.rows.tile, groups)
+        return [panels + 1, *nest(blocking.rows, self.bounds, pointers, widths, [groups], self.one_tile)]
+
+    def one_tile(self, pointers: Pointers, widths: Widths, counts: Vars) -> Vars:
+        if self.blocking.is_large:
+            self.fetch_around(pointers, widths, *counts)
+        places = [(row, *vector) for row in range(widths[self.rows]) for vector in self.vectors(widths)]
+        zeros = [self.code.constant(0, pointers[OUT].dtype, whole_lanes(lanes)) for _, _, lanes in places]
+        groups, *sums = nest(self.depth, self.bounds, pointers, widths, [*counts, *zeros], self.one_group)
+        target, pitch = pointers[OUT], self.rows.strides[OUT]
+        rows = [target.moved(row, pitch) for row in range(widths[self.rows])]
+        if self.blocking.chunks_each > 1:  # the sums so far wait in the scratch memory
+            waiting = [pointers[SUMS].moved(row, self.rows.strides[SUMS]) for row in range(len(rows))]
+            earlier = (waiting[row].moved(start).load(lanes) for row, start, lanes in places)
+            sums = [*when(self.code, ~self.is_first, lambda: [*map(_added, sums, earlier)], sums)]
+            rows = [each.unless(self.is_last, last) for each, last in zip(waiting, rows)]
+        for (row, start, lanes), total in zip(places, sums):
+            rows[row].moved(start).store(narrowed(total, lanes))
+        return [groups]
+
+    def one_group(self, pointers: Pointers, widths: Widths, carried: Vars) -> Vars:
+        """As many steps as a cache line has numbers. Memory is asked for a little between each two groups."""
+        (groups, *sums), steps = carried, self.depth[-1]
+        if widths[self.rows] == self.rows.tile and widths[steps] == steps.tile:
+            for each in self.fetches.values():
+                each.ask(groups)
+
+        def one_step(index: Index, sums: Vars) -> Vars:
+            a, b = (pointers[slot].moved(index, steps.strides[slot]) for slot in (self.a, self.b))
+            return self.multiply_and_add(a, b, widths, sums)
+
+        return [groups + 1, *repeat(self.code, 0, widths[steps], one_step, sums)]
+
+    def multiply_and_add(self, a: Pointer, b: Pointer, widths: Widths, sums: Vars) -> Vars:
         row_of_b = [
-            widened(pointers[B].moved(start).load(lanes), whole_lanes(lanes))
+            widened(b.moved(start).load(whole_lanes(lanes) if self.b != B else lanes), whole_lanes(lanes))
             for start, lanes in self.vectors(widths)
         ]
         totals: list[Var] = []
         for row in range(widths[self.rows]):
-            a = pointers[A].moved(row, self.rows.strides[A]).load(row_of_b[0].lanes, stride=0)
-            for b in row_of_b:
-                totals.append(self.code.intrinsic("fmuladd", narrowed(a, b.lanes), b, sums[len(totals)]))
+            number = a.moved(row, self.rows.strides[self.a]).load(row_of_b[0].lanes, stride=0)
+            for vector in row_of_b:
+                so_far = sums[len(totals)]
+                totals.append(self.code.intrinsic("fmuladd", narrowed(number, vector.lanes), vector, so_far))
         return totals
 
+    def vectors(self, widths: Widths) -> list[tuple[int, int]]:
+        """Where each vector of a tile's row starts, and how many of its lanes are in use."""
+        width, lanes = widths[self.columns], self.blocking.lanes
+        return [(start, min(lanes, width - start)) for start in range(0, width, lanes)]
 
-def _replaced(numbers: Sequence[int], position: int, number: int) -> Sizes:
-    return (*numbers[:position], number, *numbers[position + 1 :])
+    # Packing
+
+    def pack_a(self, pointers: Pointers, widths: Widths, _: Vars) -> Vars:
+        steps = self.depth[-1]
+        for index in range(widths[steps]):
+            source, target = (pointers[slot].moved(index, steps.strides[slot]) for slot in (A, PACKED_A))
+            target.store(source.load(widths[self.rows]))
+        return ()
+
+    def pack_b(self, pointers: Pointers, widths: Widths, _: Vars) -> Vars:
+        steps, stride = self.depth[-1], self.columns.strides[B]
+
+        def one_step(index: Index, _: Vars) -> Vars:
+            source, target = (pointers[slot].moved(index, steps.strides[slot]) for slot in (B, PACKED_B))
+            for start, lanes in self.vectors(widths):
+                vector = source.moved(start, stride).load(lanes, stride)
+                target.moved(start).store(widened(vector, whole_lanes(lanes)))
+            return ()
+
+        if not self.blocking.turns_b:
+            return repeat(self.code, 0, widths[steps], one_step, ())
+        squares = [
+            Axis(widths[each], (each.strides[B], each.strides[PACKED_B])) for each in (self.columns, steps)
+        ]
+        for axis in squares:
+            axis.tile = min(self.blocking.lanes, axis.size)
+
+        def one_square(ends: Pointers, sides: Widths, _: Vars) -> Vars:
+            (source, target), (columns, length) = ends, sides.values()
+            lines = [source.moved(column, stride).load(length) for column in range(columns)]
+            for index, vector in enumerate(transposed(lines)):
+                target.moved(index, steps.strides[PACKED_B]).store(widened(vector, whole_lanes(columns)))
+            return ()
+
+        return nest(squares, {}, [pointers[B], pointers[PACKED_B]], {}, (), one_square)
+
+    # Asking ahead for what comes next
+
+    def fetch(self, slot: int, start: Pointer, extents: Widths, tiles: int, since: Var) -> Prefetch:
+        """Have a block of one operand asked for, while so many tiles are made."""
+        groups = tiles * math.prod(axis.share // axis.tile for axis in self.depth)
+        block = [(size, axis.strides[slot]) for axis, size in extents.items()]
+        self.fetches[slot] = Prefetch(start, block, groups, since)
+        return self.fetches[slot]
+
+    def fetch_around(self, pointers: Pointers, widths: Widths, groups: Var) -> None:
+        """The place of this tile's results, and the rows of `a` for the next tile."""
+        results = self.fetch(OUT, pointers[OUT], {x: widths[x] for x in (self.rows, self.columns)}, 1, groups)
+        results.condition = self.is_last if self.blocking.chunks_each > 1 else True
+        if self.a == A and self.depth[-1].strides[A] == 1 and share_of(self.blocking.rows) > self.rows.tile:
+            onward = self.rows if self.rows.size > self.rows.tile else self.blocking.rows[-2]
+            start = self.start_of_chunk(pointers, A).moved(onward.step(A))
+            extents = {self.rows: self.rows.tile, **{axis: axis.share for axis in self.depth}}
+            self.fetch(A, start, extents, 1, groups).cache = 1
+
+    def start_of_chunk(self, pointers: Pointers, slot: int) -> Pointer:
+        return _moved(pointers[slot], slot, {x: self.bounds[x] for x in self.depth if x in self.bounds})
+
+    def start_of_next_chunk(self, pointers: Pointers, slot: int, chunk: Var) -> Pointer:
+        """After a block's last chunk comes the first one of the next matrix in the batch."""
+        bounds = self.bounds_in(self.is_last.select(as_var(self.code, self.chunks[0]), chunk + 1))
+        start = _moved(pointers[slot], slot, {x: bounds[x] for x in bounds if x not in self.blocking.batch})
+        onward = sum(axis.strides[slot] for axis in self.blocking.batch[-1:])
+        return start.unless(self.is_last, start.moved(onward))
+
+
+def _moved(pointer: Pointer, slot: int, bounds: Bounds, sign: int = 1) -> Pointer:
+    """To where the bounds begin."""
+    for axis, (begin, _) in bounds.items():
+        pointer = pointer.moved(begin, sign * axis.step(slot))
+    return pointer
+
+
+def _added(total: Var, earlier: Var) -> Var:
+    return total + widened(earlier, total.lanes)

@@ -6,7 +6,10 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from msnb.backends.llvm.plans.views import View
+import numpy as np
+
+from msnb.backends.llvm.plans.threads import SCRATCH_BYTES, is_for_threads
+from msnb.backends.llvm.plans.views import Buffer, View
 from msnb.backends.llvm.registers.emitter import Emitter
 from msnb.ir.graph import Node, Value
 
@@ -30,11 +33,11 @@ class Launch(Step):
     work: int  # about how many cycles a task takes
     node: Node | None
     is_pointwise: bool = False  # it reads each place before it writes the same place of a result
+    has_scratch: bool = False  # the last of `writes`, in place of which a worker uses its own
 
     @property
     def is_for_threads(self) -> bool:
-        """A few light tasks take less time than their data would take to reach another core's cache."""
-        return self.tasks > 3 or self.tasks > 1 and self.tasks * self.work >= 1 << 16
+        return is_for_threads(self.tasks, self.work)
 
 
 class Move(Step):
@@ -98,6 +101,7 @@ class Plan:
         self.steps: list[Step] = []
         self.users: dict[Value, list[Node]] = {}
         self.node: Node | None = None  # the one that steps are now being made for
+        self._scratch = Buffer(0)
 
     def add(self, step: Step) -> None:
         self.steps.append(step)
@@ -107,10 +111,17 @@ class Plan:
         code.start("entry")
         return code
 
+    def scratch(self, size: int) -> View:
+        """So many bytes for a task to work in. All kernels get the same ones, which so stay in the cache."""
+        assert size <= SCRATCH_BYTES
+        self._scratch.bytes = max(self._scratch.bytes, size)
+        return View(self._scratch, np.dtype(np.uint8), (size,), (1,))
+
     def launch(
         self, code: Emitter, reads: Sequence[View], writes: Sequence[View], tasks: int, work: int
     ) -> Launch:
         step = Launch(reads, writes, code="\n".join(code.lines), tasks=tasks, work=work, node=self.node)
+        step.has_scratch = any(view.buffer is self._scratch for view in writes)
         self.add(step)
         return step
 

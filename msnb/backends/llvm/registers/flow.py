@@ -11,6 +11,9 @@ from msnb.backends.llvm.registers.emitter import BOOL, RARELY, Emitter, Var, typ
 from msnb.ir import dtypes
 
 INDEX = np.dtype(np.int64)
+LINE_BYTES = 64
+"""Of a cache."""
+
 Index = Var | int
 Vars = Sequence[Var]
 
@@ -31,6 +34,10 @@ class Pointer:
         text = f"getelementptr {type_text(self.stored, 0)}, ptr {self.name}, {as_var(self.code, distance)}"
         return Pointer(self.code, self.dtype, self.code.emit(INDEX, 0, text).name)
 
+    def unless(self, condition: Var, other: Pointer) -> Pointer:
+        text = f"select {condition}, ptr {other.name}, ptr {self.name}"
+        return Pointer(self.code, self.dtype, self.code.emit(INDEX, 0, text).name)
+
     def load(self, lanes: int = 0, stride: int = 1) -> Var:
         if lanes > 1 and stride != 1:
             if stride == 0:
@@ -39,11 +46,11 @@ class Pointer:
         text = f"load {type_text(self.stored, lanes)}, ptr {self.name}, align 1"
         return self.code.emit(self.stored, lanes, text).to(self.dtype)
 
-    def prefetch(self, ahead: int) -> None:
-        """Ask for the cache line this many bytes on. The address need not be valid."""
+    def prefetch(self, ahead: int, cache: int = 1) -> None:
+        """Bring the line this many bytes on to the first or second cache. The address need not be valid."""
         self.code.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
         place = self.moved(ahead // self.stored.itemsize).name
-        self.code.write(f"call void @llvm.prefetch.p0(ptr {place}, i32 0, i32 3, i32 1)")
+        self.code.write(f"call void @llvm.prefetch.p0(ptr {place}, i32 0, i32 {4 - cache}, i32 1)")
 
     def store(self, value: Var, stride: int = 1) -> None:
         if value.lanes > 1 and stride != 1:
@@ -92,6 +99,23 @@ def widened(vector: Var, lanes: int, padding: float = 0) -> Var:
 
 def narrowed(vector: Var, lanes: int) -> Var:
     return vector if vector.lanes == lanes else shuffled(vector, vector, range(lanes))
+
+
+def transposed(rows: Vars) -> Vars:
+    """The columns of a small matrix. Each round swaps the corners of blocks half as large as the last's."""
+    size = whole_lanes(max(len(rows), rows[0].lanes))
+    square = [widened(row, size) for row in rows]
+    square += [square[0].like(0)] * (size - len(rows))
+    half = size // 2
+    while half:
+        low = [size + i - half if i & half else i for i in range(size)]
+        high = [size + i if i & half else i + half for i in range(size)]
+        for i in range(size):
+            if not i & half:
+                pair = square[i], square[i + half]
+                square[i], square[i + half] = shuffled(*pair, low), shuffled(*pair, high)
+        half //= 2
+    return [narrowed(column, len(rows)) for column in square[: rows[0].lanes]]
 
 
 def whole_lanes(lanes: int) -> int:
