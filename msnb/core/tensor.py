@@ -13,6 +13,7 @@ import numpy as np
 from msnb.core import modes, recording, storage, subscripts
 from msnb.core.data import Array, type_of
 from msnb.core.errors import NeedsValueError
+from msnb.core.growing import Growing, growing_in
 from msnb.core.interop import leaving
 from msnb.core.operands import Number, Opaque, Operand, operator_methods
 from msnb.core.registry import OPS
@@ -417,7 +418,7 @@ def _from_data(data: Any, dtype: dtypes.NumpyDtype | None) -> Any:
     if isinstance(data, Opaque):
         data = OPS["to_tensor"](data)
     if isinstance(data, list | tuple) and _holds_operands(data):
-        data = _stacked(data, dtype)
+        data = growing.as_tensor(dtype) if (growing := growing_in(data)) else _stacked(data, dtype)
     if isinstance(data, Tensor):
         return _copied(data, dtype)
     if isinstance(data, Number):
@@ -443,7 +444,9 @@ def _copied(tensor: Tensor, dtype: dtypes.NumpyDtype | None) -> Any:
 
 
 def _holds_operands(items: list[Any] | tuple[Any, ...]) -> bool:
-    return any(isinstance(i, Operand) or isinstance(i, list | tuple) and _holds_operands(i) for i in items)
+    return any(
+        isinstance(i, Operand | Growing) or isinstance(i, list | tuple) and _holds_operands(i) for i in items
+    )
 
 
 def _stacked(items: list[Any] | tuple[Any, ...], dtype: dtypes.NumpyDtype | None) -> Any:

@@ -7,6 +7,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
+from msnb.core.growing import NOT_A_TREE, Growing
+
 Outline = tuple[type, Hashable]
 """What a container is apart from its children: its class, and its length, keys or fields."""
 
@@ -59,6 +61,8 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
 
 def select(tree: Any, wanted: Callable[[Any], bool]) -> tuple[list[Any], Callable[[Sequence[Any]], Any]]:
     """The wanted leaves, and a function that makes the tree with others in their places."""
+    if any(isinstance(leaf, Growing) for leaf in leaves(tree)):
+        raise TypeError(NOT_A_TREE)
     hole = object()
     found = [leaf for leaf in leaves(tree) if wanted(leaf)]
     frame = map_leaves(lambda leaf: hole if wanted(leaf) else leaf, tree)

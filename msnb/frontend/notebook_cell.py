@@ -12,10 +12,12 @@ import numpy as np
 
 from msnb.core import dispatch, modes, recording, storage, tape, trees
 from msnb.core.errors import NeedsValueError
+from msnb.core.growing import Growing
 from msnb.core.operands import Operand, kind_of, value_in
 from msnb.core.parameter import Parameter, ParameterInGraphError, array_of, store
 from msnb.core.record import Op
 from msnb.core.tensor import Tensor
+from msnb.frontend.calls import lists
 from msnb.frontend.calls.arrays import replaced
 from msnb.frontend.interpreter import Interpreter
 from msnb.frontend.notebook_inputs import ArraysAsTensors, Inputs, held_by
@@ -178,6 +180,7 @@ class CellTrace(Interpreter):
         self.arrays = ArraysAsTensors(namespace, grad)
         self.statement_start = 0
         self.is_trying = 0  # a statement, which can be taken back
+        self.has_read_a_list = False  # in this statement, one whose items the graph holds
         self.plain_runs = 0
         self.plain_statements: list[Span] = []
         self.set_up = 0  # how many statements at the cell's start have run as plain Python
@@ -191,6 +194,7 @@ class CellTrace(Interpreter):
             self.arrays.replace_named()
             self.vary(index)
             self.frame.at(statement)
+            self.has_read_a_list = False
             if statement is self.body[-1] and isinstance(statement, ast.Expr):
                 if _has_magic(statement):
                     self.watcher.admit(result := self.run_plainly(statement.value), "the result")
@@ -210,10 +214,10 @@ class CellTrace(Interpreter):
             self.returned_at = self.frame.code.span(self.body[-1])
         return result
 
-    def start_again_with_ties(self) -> bool:
+    def start_again(self, has_failed: bool) -> bool:
         """Plain Python must not run twice, so only what follows all of it can be compiled again."""
         self.has_output = False
-        starts = self.plain_runs == self.set_up and not self.varied and super().start_again_with_ties()
+        starts = self.plain_runs == self.set_up and not self.varied and super().start_again(has_failed)
         if starts:
             self.inputs.keep_first(0)
         return starts
@@ -222,6 +226,9 @@ class CellTrace(Interpreter):
         """An input or a Parameter that is the result itself has a gradient too."""
         if isinstance(leaf, Tensor):
             return Tensor._of(self.value_of(leaf._read()))
+        if isinstance(leaf, Growing):
+            headline = "`--grad` cannot differentiate a list whose length a tensor decides"
+            raise self.error(headline, "End the cell with a tensor, such as `ops.stack(xs)` or `sum(xs)`.")
         return leaf
 
     # Inputs
@@ -255,6 +262,11 @@ class CellTrace(Interpreter):
         value = self.input_for(held_by(operand)) or super().value_of(operand)
         self.is_using_graph |= not isinstance(value, Const) and value.id < self.statement_start
         return value
+
+    def checked(self, value: Any) -> Any:
+        if self.heap.has_growing_lists and lists.growing_lists_in(value):
+            self.is_using_graph = self.has_read_a_list = True
+        return super().checked(value)
 
     def ref_of(self, parameter: Any) -> Value:
         self.is_using_graph = True
@@ -389,8 +401,13 @@ class CellTrace(Interpreter):
             tree, self.filename, "eval" if isinstance(node, ast.expr) else "exec", dont_inherit=True
         )
         before = dict(self.namespace)
-        self.plain_runs += 1
         self.frame.at(node)
+        if self.heap.has_growing_lists and not isinstance(node, ast.FunctionDef):
+            names = (each.id for each in ast.walk(node) if isinstance(each, ast.Name))
+            if self.has_read_a_list or lists.growing_lists_in([self.namespace.get(name) for name in names]):
+                headline = "this set-up needs a list that the cell's graph has yet to fill"
+                raise self.error(headline, _MAGICS_OWN_CELL if _has_magic(node) else _OWN_CELL)
+        self.plain_runs += 1
         with recording.using(None), self._guarding_parameters(), self._watching_gradients() as depends:
             try:
                 self.is_in_plain_python = True

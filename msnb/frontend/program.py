@@ -153,13 +153,19 @@ def compiling(trace: Trace) -> Iterator[None]:
 
 def record(trace: Trace, name: str, inputs: Iterable[Value], action: Callable[[], Any]) -> Program:
     """Compile what `action` does. It may add to `inputs`. Nothing outside is left changed."""
-    try:
-        program = _record_once(trace, name, inputs, action)
-    except CompileError:
-        if not trace.start_again_with_ties():
-            raise
-        return _record_once(trace, name, inputs, action)
-    return _record_once(trace, name, inputs, action) if trace.start_again_with_ties() else program
+    failure = None
+    while True:
+        try:
+            program = _record_once(trace, name, inputs, action)
+        except CompileError as error:
+            if failure is not None and error in trace.limits_met:  # unrolled, it is too large
+                raise failure from None
+            if not trace.start_again(has_failed=True):
+                raise
+            failure = error
+        else:
+            if not trace.start_again(has_failed=False):
+                return program
 
 
 def _record_once(trace: Trace, name: str, inputs: Iterable[Value], action: Callable[[], Any]) -> Program:

@@ -14,7 +14,7 @@ from msnb.ir import dtypes, types
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import EXITS, REGION_NAMES, Const, Graph, Host, Node, Region, Unset, Value, tick
 from msnb.ir.source import SourceFile, Span
-from msnb.ir.types import RefType, RowType, Shape, TensorType, Type
+from msnb.ir.types import ListType, RefType, RowType, Shape, TensorType, Type
 from msnb.ir.verifier import verify
 
 T = TypeVar("T")
@@ -24,6 +24,7 @@ MAX_RANK = 64  # as in NumPy
 _PART = r"(?:\d[\d.]*+(?:e[+-]\d++)?|inf|nan)"  # of a complex number
 _TOKEN = re.compile(rf'#.*|"(?:[^"\\]|\\.)*+"?|->|-?{_PART}[+-]{_PART}j|-?\d[\d.]*e[+-]\d+|-?[\w.]+|\S')
 _DTYPES = {dtype.name for dtype in dtypes.ANY}
+_NUMBERS = {str(each): each for each in (types.BOOL, types.INT, types.FLOAT)}
 _PLAIN_TYPES: dict[str, Type] = {
     str(each): each
     for each in (
@@ -218,6 +219,11 @@ class _Parser:
             self.expect("(")
             self.expect(")")
             return Const((), types.STACK)
+        if self.peek() == "list":
+            empty = Const(None, self.type())
+            self.expect("(")
+            self.expect(")")
+            return empty
         if self.peek() in _DTYPES:
             return self.tensor()
         literal = self.convert("a value or a constant", complex if self.peek().endswith("j") else _literal)
@@ -268,6 +274,12 @@ class _Parser:
             rows = RowType(indices, values, self.shape())
             self.expect(">")
             return rows
+        if self.accept("list"):
+            self.expect("<")
+            is_tensor = self.peek(1) == "["
+            item = self.tensor_type() if is_tensor else self.convert("an item's type", _NUMBERS.__getitem__)
+            self.expect(">")
+            return ListType(item)
         return self.tensor_type() if self.peek(1) == "[" else self.convert("a type", _PLAIN_TYPES.__getitem__)
 
     def tensor_type(self) -> TensorType:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from msnb.ir.graph import EXITS, REGION_NAMES, Const, Graph, Host, Node, Region, Unset, Value
-from msnb.ir.types import STACK, TensorType
+from msnb.ir.types import STACK, ListType, TensorType
 
 BRIEF_ELEMENTS = 8
 
@@ -31,6 +31,8 @@ def constant_text(const: Const, brief: bool = False) -> str:
         return f"unset({const.type})"
     if const.type == STACK:
         return "stack()"
+    if isinstance(const.type, ListType):
+        return f"{const.type}()"
     if not isinstance(const.type, TensorType):
         return _element_text(const.data) if isinstance(const.data, complex) else repr(const.data)
     data = np.asarray(const.data)

@@ -64,6 +64,16 @@ class RowType:
 
 
 @dataclass(frozen=True, slots=True)
+class ListType:
+    """Tensors or numbers of one type, by position. How many there are is a value of its own."""
+
+    item: TensorType | NumberType
+
+    def __str__(self) -> str:
+        return f"list<{self.item}>"
+
+
+@dataclass(frozen=True, slots=True)
 class NamedType:
     """A type that has no parts."""
 
@@ -73,7 +83,7 @@ class NamedType:
         return self.name
 
 
-Type = TensorType | NumberType | RefType | RowType | NamedType
+Type = TensorType | NumberType | RefType | RowType | ListType | NamedType
 
 NUMBER_KINDS = bool, int, float, complex
 """Python's numbers. Each holds those before it."""

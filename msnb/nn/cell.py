@@ -17,6 +17,7 @@ from msnb.compiler.transforms.custom import call_with_bprop
 from msnb.compiler.transforms.recompute import call_recomputed, kept_with
 from msnb.context import GRAPH_MODE, settings
 from msnb.core import modes, recording, trees
+from msnb.core.growing import NOT_A_TREE, Growing
 from msnb.core.parameter import UNNAMED, Parameter
 from msnb.core.recording import guards_its_own_reads, invoke, read_attribute
 from msnb.core.storage import computing_in
@@ -351,6 +352,8 @@ class Cell(Holder, HoldsItsCache):
 
 def floats_as(dtype: dtypes.DType, tree: Any) -> Any:
     def cast(leaf: Any) -> Any:
+        if isinstance(leaf, Growing):
+            raise TypeError(f"under `to_float`, {NOT_A_TREE}")
         is_other_float = isinstance(leaf, Tensor) and dtypes.is_float(leaf.dtype) and leaf.dtype != dtype
         return Tensor(leaf, dtype) if is_other_float else leaf
 

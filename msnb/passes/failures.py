@@ -18,6 +18,8 @@ def may_fail(node: Node) -> bool:
     if node.callee or has_trait(node, Trait.IDENTITY):  # a recursion, or a check
         return True
     op = OPS[node.op]
+    if op.kind is Kind.LIST:  # a third operand is what to give in place of an error
+        return len(node.operands) < 3
     if op.kind not in (Kind.INDEX, Kind.ELEMENTWISE, Kind.SCALAR):
         return True
     (first, *others), result = node.operands, node.outputs[0].type

@@ -16,6 +16,7 @@ from msnb.primitives import (  # noqa: F401
     fourier,
     host,
     indexing,
+    lists,
     matrices,
     pooling,
     random,

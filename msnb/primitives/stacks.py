@@ -8,6 +8,7 @@ The last item of a stack's tuple is the running total of its bytes, which `core/
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from msnb.core import saved
@@ -15,6 +16,7 @@ from msnb.core.record import NO_GRADIENT, Kind, Op
 from msnb.ir.graph import Const
 from msnb.ir.types import BOOL, STACK
 from msnb.primitives.elementwise import ADD
+from msnb.primitives.lists import add_lists
 
 EMPTY = Const((), STACK)
 
@@ -54,13 +56,15 @@ def _add_stacks(a: Stack, b: Stack) -> Stack:
     tops = []
     while a and b:
         pairs = zip(a[1:-1], b[1:-1])
-        tops.append([_add_stacks(x, y) if isinstance(x, tuple) else ADD.run(x, y) for x, y in pairs])
+        tops.append([_ADDERS.get(type(x), ADD.run)(x, y) for x, y in pairs])
         a, b = a[0], b[0]
     total = a or b
     for top in reversed(tops):
         total = _push(total, *top)
     return total
 
+
+_ADDERS: dict[type, Callable[..., Any]] = {tuple: _add_stacks, dict: add_lists, type(None): add_lists}
 
 PUSH = Op("push", Kind.STACK, lambda *_: STACK, _push, NO_GRADIENT, sees_tape=True)
 POP = Op("pop", Kind.STACK, None, lambda stack: stack[:-1], NO_GRADIENT, several=True, sees_tape=True)

@@ -116,7 +116,7 @@ def a_view_of_a_dict_that_grows_in_a_branch(x):
     return len(keys)  # here
 
 
-@refused(TypeError, "has 2 items on one path")
+@refused(TypeError, "a tensor decides how many it has")
 def an_iterator_over_a_list_that_grows_in_a_branch(x):
     items = [1]
     numbered = enumerate(itertools.chain(items))
@@ -197,8 +197,8 @@ def a_fraction_meets_an_integer_tensor(x):
 
 
 @refused(TypeError, "`items` has 0 items on one path .* and 1 item on another")
-def list_grows_in_a_loop(x):
-    items = []
+def deque_grows_in_a_loop(x):
+    items = collections.deque()
     while x[0] < 5:
         items.append(x)  # here
         x = x + 1
@@ -302,11 +302,11 @@ def a_view_of_an_array_changed_in_a_branch(x):
     return x + array[0, 0]  # here
 
 
-@refused(TypeError, "has 2 items on one path")
+@refused(TypeError, "items must be alike, but one is int and another is 'two'")
 def a_list_inside_another_grows_in_a_branch(x):
     lists = [[1]]
     if x[0] > 0:
-        lists[0].append(2)
+        lists[0].append("two")
     return sum(map(len, lists))  # here
 
 
@@ -355,9 +355,9 @@ def test_an_oversized_graph_names_the_loop_that_was_unrolled_and_why(monkeypatch
     def growing(x):
         found = []
         for _ in range(300):  # here
-            found.append(x * 2)
+            found.append({x * 2})
 
-    for function, reason in ((by_index, r"`rates\[i\]` at line"), (growing, "otherwise `found` has 1 item")):
+    for function, reason in ((by_index, r"`rates\[i\]` at line"), (growing, "otherwise .* `found`")):
         with pytest.raises(ms.CompileError, match=f"loop at line {marked_line(function)} .*since {reason}"):
             ms.jit(function)(X)
 

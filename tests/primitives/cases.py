@@ -297,6 +297,7 @@ WITHOUT_CASES = {
     "AllReduce ReduceScatter AllGather AllToAll own_slice as_partial own_position matmul_over_rows": (
         "They need several devices. tests/sharding checks them."
     ),
+    "list_put list_get list_drop list_has list_join list_split list_add": "test_lists.py checks them.",
     "which_parameter": "It asks which object its operand is. tests/frontend/paths checks it.",
     "communicate": "It needs several ranks. tests/backends/ranks checks it.",
 }

@@ -12,7 +12,7 @@ from msnb.backends.nodes import data_uses, only_orders, optimizer_steps, writes
 from msnb.backends.python.segment import Segment
 from msnb.core.record import Kind, Trait, has_trait, is_view, kind_of_node
 from msnb.ir.graph import Graph, Node, Region, Value
-from msnb.ir.types import OBJECT, STACK, RefType, RowType, TensorType
+from msnb.ir.types import OBJECT, STACK, ListType, RefType, RowType, TensorType
 
 CALL_COST = 4.0
 """What a native call costs, in small NumPy operations. Each array that it takes or gives adds a tenth."""
@@ -27,7 +27,7 @@ def find_segments(graph: Graph) -> list[Segment]:
 
 def _stays_inside(value: Value) -> bool:
     """Native code makes no objects, and holds stacks and rows in a way that Python cannot read."""
-    return value.type in (STACK, OBJECT) or isinstance(value.type, RowType)
+    return value.type in (STACK, OBJECT) or isinstance(value.type, RowType | ListType)
 
 
 def _inside(node: Node) -> Iterator[Node]:

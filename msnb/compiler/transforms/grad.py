@@ -14,6 +14,7 @@ from msnb.compiler.mutable import is_mutable_number
 from msnb.compiler.transforms.reverse import ONES, is_tensor, value_and_gradients
 from msnb.core import recording, storage, trees
 from msnb.core.gradients import zero_gradient
+from msnb.core.growing import Growing
 from msnb.core.interop.proxies import ArrayProxy
 from msnb.core.operands import Number
 from msnb.core.parameter import Parameter
@@ -29,7 +30,7 @@ def is_variable(leaf: Any) -> bool:
         return not leaf.const_arg
     if isinstance(leaf, Number):  # unless it stands for a mutable argument, it is a plain number eagerly
         return id(leaf) in getattr(recording.current(), "arguments", ())
-    return is_tensor(leaf) or isinstance(leaf, np.ndarray) or is_mutable_number(leaf)
+    return is_tensor(leaf) or isinstance(leaf, np.ndarray | Growing) or is_mutable_number(leaf)
 
 
 def _is_float(value: Any) -> bool:

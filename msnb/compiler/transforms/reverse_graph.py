@@ -20,11 +20,13 @@ from msnb.compiler.transforms.reverse import (
 from msnb.core import dispatch, recording, trees
 from msnb.core.broadcasting import full
 from msnb.core.gradients import zero_gradient
+from msnb.core.growing import NOT_A_TREE
 from msnb.core.interop.proxies import of_class
 from msnb.core.operands import Number
 from msnb.core.parameter import Parameter
 from msnb.core.record import Op
 from msnb.core.registry import OPS
+from msnb.frontend.calls import lists
 from msnb.frontend.paths.trace import Trace
 from msnb.ir.graph import FALSE, TRUE, Graph, Value
 from msnb.ir.types import TensorType
@@ -43,14 +45,15 @@ from msnb.passes.autodiff.leaving import CARRIERS, require_results_of_the_graph
 def value_and_gradients(
     trace: Trace, name: str, run: Run, primals: list[Any], chosen: Chosen, sens: Any
 ) -> tuple[Any, list[Any]]:
-    callee = Differentiated(trace, name, run, primals, chosen)
+    callee = Differentiated(trace, name, run, primals, chosen, sums_lists=sens is ONES)
     seeds = [] if sens is ONES else callee.seeds(sens)
     params = [None] * len(callee.positions) if sens is ONES else [Value(seed.type, "sens") for seed in seeds]
     graph = differentiate(callee.graph, callee.wrt, params, callee.positions)
     callee.show(GRAD, graph)
     results = callee.call(graph, [*callee.inputs, *seeds])
     count = len(callee.graph.result_types)
-    return callee.join.install(results[:count]), [
+    value = callee.join.install(results[:count])
+    return value[0] if callee.totals else value, [
         *map(as_gradient, map(dispatch.wrap, results[count:]), primals)
     ]
 
@@ -103,9 +106,14 @@ def _as_type_of(given: Value, param: Value) -> Value:
 
 
 class Differentiated(Callee):
-    """The function to differentiate. `wrt` are its primals, and `positions` the results that are chosen."""
+    """The function to differentiate. `wrt` are its primals, and `positions` the results that are chosen.
 
-    def __init__(self, trace: Trace, name: str, run: Run, primals: list[Any], chosen: Chosen) -> None:
+    With `sums_lists`, the `totals` of the growing lists among those take their place. They follow the value.
+    """
+
+    def __init__(
+        self, trace: Trace, name: str, run: Run, primals: list[Any], chosen: Chosen, sums_lists: bool = False
+    ) -> None:
         outer = [dispatch.to_value(trace, primal) for primal in primals]
         self.wrt = [
             value if isinstance(primal, Parameter) else Value(value.type, value.name)
@@ -119,10 +127,15 @@ class Differentiated(Callee):
 
         def action() -> Any:
             with writing_back(primals, watched):
-                value = trace.heap.notice(own_results(trace.checked(run(watched)), chosen))
-            self.part = chosen(value)
+                value = trace.checked(run(watched))
+                growing = lists.growing_lists_in(chosen(value)) if trace.heap.has_growing_lists else []
+                if growing and not sums_lists and lists.given_back(trace, (growing,)) is None:
+                    raise TypeError(NOT_A_TREE)
+                self.totals = [t for each in growing if sums_lists for t in lists.totals(trace, each)]
+                value = trace.heap.notice(own_results(value, chosen))
+            self.part = (chosen(value), self.totals) if self.totals else chosen(value)
             require_results_of_the_graph(trace.region.walk(), trees.leaves(self.part))
-            return value
+            return (value, self.totals) if self.totals else value
 
         super().__init__(trace, name, passed, action, "differentiated")
         leaves, tensors = list(trees.leaves(self.part)), set(map(id, differentiated_in(self.part)))

@@ -16,6 +16,7 @@ from msnb.compiler.jit import Wrapper, name_of
 from msnb.compiler.transforms.reverse import OnTape
 from msnb.core import dispatch, recording, storage, trees
 from msnb.core.gradients import dense
+from msnb.core.growing import NOT_A_TREE, Growing
 from msnb.core.interop.proxies import ArrayProxy, ScalarProxy
 from msnb.core.operands import Number, Opaque
 from msnb.core.parameter import Parameter
@@ -185,6 +186,8 @@ def _with_length(x: Any, first: Any, size: int | None) -> Any:
 
 
 def _as_result(leaf: Any) -> Any:
+    if isinstance(leaf, Growing):
+        raise TypeError(NOT_A_TREE)
     if isinstance(
         leaf, Tensor | RowTensor | Number | Opaque | np.ndarray | np.generic | int | float | complex
     ):

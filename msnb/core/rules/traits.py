@@ -19,6 +19,7 @@ class Kind(enum.Enum):
     STATE = enum.auto()  # reads or writes a Parameter
     HOST = enum.auto()  # runs Python
     STACK = enum.auto()
+    LIST = enum.auto()  # takes or gives a list, whose derivative is a list too
     DEVICE = enum.auto()  # only sharding makes it, after every gradient and `vmap`
     COMPOSITE = enum.auto()  # it is written in primitives, and the decompose pass puts those in its place
     OTHER = enum.auto()

@@ -56,6 +56,10 @@ def is_offered_to_tensors(function: Any) -> bool:
     return is_ufunc or type(function) is type(np.sum)
 
 
+def takes_a_sequence(function: Any) -> bool:
+    return function in _TAKE_SEQUENCES
+
+
 def with_arrays_taken_in(
     trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]
 ) -> Any:

@@ -14,7 +14,7 @@ import numpy as np
 from msnb.core.interop.proxies import Proxy
 from msnb.core.operands import Number, Opaque, Operand
 from msnb.core.tensor import Tensor
-from msnb.frontend.calls import arrays, attributes, calls, compile_time, protocols, stand_ins
+from msnb.frontend.calls import arrays, attributes, calls, compile_time, lists, protocols, stand_ins
 from msnb.frontend.objects import prelude
 from msnb.frontend.objects.functions import Function
 from msnb.frontend.objects.origins import is_plain_object
@@ -90,6 +90,8 @@ def _print(trace: Trace, *values: Any, **options: Any) -> None:
 
 @_instead_of(len)
 def _len(trace: Trace, value: Any) -> Any:
+    if items := lists.grown(trace, value):
+        return items.length.value()
     return value.shape[0] if isinstance(value, Tensor) and value.ndim else _by_method(trace, len, value)
 
 
@@ -117,6 +119,8 @@ def _bool(function: Any, trace: Trace, value: Any = False) -> Any:
 def _through_method(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
     if not args or kwargs or function is next and len(args) > 1:
         return MISSING
+    if function is reversed and lists.grown(trace, args[0]):
+        return prelude.Backwards(args, _len(trace, *args))
     if function is format and args[1:] in ((), ("",)) and is_plain_object(args[0]):
         if attributes.class_member(trace, type(args[0]), "__format__") is object.__format__:
             return calls.call(trace, str, args[:1], {})
@@ -171,6 +175,9 @@ def _stand_in(value: Any) -> Any:
 
 @_instead_of(min, max)
 def _extreme(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
+    if len(args) == 1 and prelude.has_unknown_length(args[0]):
+        items = calls.call(trace, list, args, {})
+        return calls.call(trace, prelude.extreme_of_list, (function is max, items), kwargs)
     return (
         calls.call(trace, prelude.extreme, (function is max, *args), kwargs) if _has_items(args) else MISSING
     )
@@ -210,9 +217,12 @@ def _over_iterables(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> A
         has_items = any(attributes.special(trace, value, name) for name in ("__iter__", "__getitem__"))
         return has_items and not (function in (map, filter) and value is args[0])
 
-    if function in (zip, enumerate) and any(map(prelude.has_unknown_length, args)):
-        together = prelude.zip_ if function is zip else prelude.enumerate_
-        return calls.call(trace, together, args, kwargs)
+    if any(map(prelude.has_unknown_length, args)):
+        if together := {zip: prelude.zip_, enumerate: prelude.enumerate_, map: prelude.map_}.get(function):
+            return calls.call(trace, together, args, kwargs)
+        if function in (list, tuple) and len(args) == 1:
+            lists.extend(trace, made := trace.heap.notice([]), trace.checked(args[0]))
+            return function(made)
     if function is iter and len(args) == 1 and attributes.special(trace, args[0], "__next__"):
         return attributes.call_method(trace, args[0], "__iter__")
     unrolled = tuple(protocols.iterate(trace, value) if is_users(value) else value for value in args)

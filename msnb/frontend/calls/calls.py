@@ -13,7 +13,7 @@ from typing import Any
 from msnb.core import recording, trees
 from msnb.core.operands import Opaque, value_in
 from msnb.core.recording import COMPILED_IN_PLACE
-from msnb.frontend.calls import attributes, builtins, compile_time, recursion
+from msnb.frontend.calls import attributes, builtins, compile_time, lists, recursion
 from msnb.frontend.objects.functions import Choice, Function
 from msnb.frontend.objects.origins import Origin, origin_of
 from msnb.frontend.objects.places import MISSING
@@ -56,6 +56,8 @@ def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Any:
         return host.defer(trace, host.call_method, (function, "__call__", *args), kwargs)
     if not callable(function):
         raise TypeError(f"'{type(function).__name__}' object is not callable")
+    if trace.heap.has_growing_lists and (result := lists.call(trace, function, args, kwargs)) is not MISSING:
+        return result
     if (result := builtins.call(trace, function, args, kwargs)) is not MISSING:
         return result
     if method := attributes.special(trace, function, "__call__"):

@@ -15,9 +15,11 @@ import numpy as np
 
 from msnb.core import recording, trees
 from msnb.core.errors import NeedsValueError
+from msnb.core.growing import growing_in
 from msnb.core.operands import Number, Opaque, Operand
 from msnb.core.tensor import Tensor, as_tensor
-from msnb.frontend.calls import arrays, callbacks, stand_ins
+from msnb.frontend.calls import arrays, callbacks, lists, stand_ins
+from msnb.frontend.objects import prelude
 from msnb.frontend.objects.origins import (
     ATOMS,
     CONTAINERS,
@@ -74,7 +76,29 @@ def call_library(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Map
         for value in (*args, *kwargs.values()):
             if not isinstance(value, Operand):
                 _hand_over(trace, value, is_library=True)
+        may_look = trace.heap.has_growing_lists and getattr(function, "__module__", "") != prelude.__name__
+        if may_look and lists.growing_lists_in((args, dict(kwargs))):
+            return _call_library_on_lists(trace, function, args, kwargs)
     return stand_ins.checking_shapes(trace, functools.partial(function, *args, **kwargs), args)
+
+
+def _call_library_on_lists(
+    trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+) -> Any:
+    """Library code that did not make one tensor of each growing list has taken it for a list of one."""
+    expected = trace.lists_joined + len(lists.growing_lists_in((args, dict(kwargs))))
+    with trace.attempt() as attempt:
+        try:
+            result = function(*args, **kwargs)
+        except Exception:
+            if trace.lists_joined >= expected:
+                raise
+        if trace.lists_joined >= expected:
+            return result
+        attempt.is_discarded = True
+    if (given := lists.given_back(trace, (*args, *kwargs.values()))) is None:
+        raise lists.refusal(trace, f"`{getattr(function, '__name__', type(function).__name__)}`")
+    return call_library(trace, function, given[: len(args)], dict(zip(kwargs, given[len(args) :])))
 
 
 def call_now(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
@@ -82,6 +106,12 @@ def call_now(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping
     name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
     owner = None if isinstance(owner, types.ModuleType) else owner
     habits = _habits(function)
+    if trace.heap.has_growing_lists and lists.is_looked_into(function, owner, args, kwargs):
+        is_text = function in (str, repr, format) or isinstance(owner, str)
+        if is_text or (whole := lists.given_back(trace, (owner, *args, *kwargs.values()))) is None:
+            return host.defer(trace, function, args, kwargs)
+        function = function if whole[0] is owner else getattr(whole[0], name)
+        return call_now(trace, function, whole[1 : 1 + len(args)], dict(zip(kwargs, whole[1 + len(args) :])))
     if arrays.is_offered_to_tensors(function):
         args, kwargs = arrays.with_arrays_taken_in(trace, function, args, kwargs)
     if (
@@ -185,7 +215,7 @@ def _hand_over(trace: Trace, value: Any, is_library: bool) -> None:
 
 
 def _check_throughout(trace: Trace, value: Any, depth: int = 8) -> None:
-    for _, item in items_in(trace.checked(value)) if depth else ():
+    for _, item in items_in(value) if not growing_in(trace.checked(value)) and depth else ():
         _check_throughout(trace, item, depth - 1)
 
 

@@ -12,12 +12,13 @@ import numpy as np
 
 from msnb.core import subscripts
 from msnb.core.errors import NeedsValueError
+from msnb.core.growing import growing_in
 from msnb.core.interop.proxies import ScalarProxy
 from msnb.core.operands import Number, Opaque, Operand, kind_of, value_in
 from msnb.core.parameter import Parameter
 from msnb.core.promotion import is_number
 from msnb.core.tensor import Tensor
-from msnb.frontend.calls import arrays, attributes, calls, compile_time
+from msnb.frontend.calls import arrays, attributes, calls, compile_time, lists
 from msnb.frontend.objects import prelude
 from msnb.frontend.objects.origins import CONTAINERS, has_hidden_state
 from msnb.frontend.objects.places import MISSING
@@ -45,6 +46,8 @@ def truth(trace: Trace, value: Any) -> Any:
         if not trace.repeating and (known := known_value(value)) is not MISSING:
             return bool(known)
         return value if value._type in (FLAG, BOOL) else TO_NUMBER(value, kind="bool")
+    if items := lists.grown(trace, value):
+        return items.length.value() > 0
     for name in ("__bool__", "__len__"):
         if method := attributes.special(trace, value, name):
             return truth(trace, calls.call(trace, method, (), {}))
@@ -92,6 +95,8 @@ def binary(trace: Trace, function: Callable[..., Any], left: Any, right: Any) ->
     )
     if is_whole_power and trace.may_unroll and is_number(left) and kind_of(left) is not float:
         raise CannotStayLoop  # the exponent's sign decides whether this is an int or a float
+    if trace.heap.has_growing_lists and (result := lists.binary(trace, function, left, right)) is not MISSING:
+        return result
     if (result := arrays.binary(trace, function, left, right)) is not MISSING:
         return result
     if isinstance(left, Tensor | Number | int | float | complex) and isinstance(
@@ -161,7 +166,12 @@ def contains(trace: Trace, container: Any, item: Any) -> Any:
     is_searched = isinstance(container, list | tuple) and isinstance(item, Tensor)
     is_searched |= isinstance(container, list | tuple | set | frozenset | dict) and isinstance(item, Number)
     is_searched |= isinstance(container, Iterator) and bool(trace.heap.born(container))
-    if has_operands or is_searched or attributes.special(trace, container, "__iter__"):
+    if (
+        has_operands
+        or is_searched
+        or growing_in(container)
+        or attributes.special(trace, container, "__iter__")
+    ):
         return calls.call(trace, prelude.contains, (container, item), {})
     return as_python_bool(
         truth(trace, compile_time.call_now(trace, operator.contains, (container, item), {}))
@@ -174,6 +184,8 @@ def contains(trace: Trace, container: Any, item: Any) -> Any:
 def get_item(trace: Trace, owner: Any, key: Any) -> Any:
     if isinstance(owner, Tensor):
         return owner[_subscript(trace, key)]
+    if items := lists.grown(trace, owner):
+        return lists.get_item(trace, owner, items, key)
     if (result := arrays.joined(trace, owner, key)) is not MISSING:
         return result
     if isinstance(owner, dict) and isinstance(key, ScalarProxy):
@@ -194,7 +206,10 @@ def get_item(trace: Trace, owner: Any, key: Any) -> Any:
 def set_item(trace: Trace, owner: Any, key: Any, value: Any) -> None:
     """A value of MISSING deletes."""
     function: Any = operator.delitem if value is MISSING else operator.setitem
+    if type(owner) is list and lists.set_item(trace, owner, key, value):
+        return
     if type(owner) is np.ndarray and value is not MISSING:
+        key, value = lists.with_arrays(trace, (key, value)) if trace.heap.has_growing_lists else (key, value)
         owner = arrays.to_be_written(trace, owner, (key, value))
     key = _subscript(trace, key) if isinstance(owner, Tensor) else key
     args = (key,) if value is MISSING else (key, value)
@@ -236,6 +251,8 @@ def iterate(trace: Trace, iterable: Any) -> Iterator[Any]:
     """The items, which must be of a number that is known at compile time."""
     if isinstance(iterable, Opaque):
         return _opaque_items(trace, iterable)
+    if growing_in(iterable):
+        return lists.one_by_one(trace, iterable)
     if method := attributes.special(trace, iterable, "__iter__"):
         iterator = calls.call(trace, method, (), {})
         step = attributes.special(trace, iterator, "__next__")
@@ -254,7 +271,7 @@ def iterate(trace: Trace, iterable: Any) -> Iterator[Any]:
 
 def _tracked(trace: Trace, iterator: Iterator[Any]) -> Iterator[Any]:
     while True:
-        compile_time.advance(trace, iterator)
+        compile_time.advance(trace, trace.checked(iterator) if trace.heap.has_growing_lists else iterator)
         if (item := next(iterator, MISSING)) is MISSING:
             return
         yield item
@@ -285,7 +302,9 @@ def _while_unspoiled(trace: Trace, container: Any) -> Iterator[Any]:
     """The loop's own body may change the container, on some paths only."""
     for item in container:
         yield item
-        trace.checked(container)
+        if growing_in(trace.checked(container)):
+            advice = "Write it as `while i < len(items)`."
+            raise trace.error("a tensor changes the length of the list that this loop goes over", advice)
 
 
 def pairs(trace: Trace, mapping: Any) -> list[tuple[Any, Any]]:

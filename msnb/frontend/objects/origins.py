@@ -60,6 +60,8 @@ _INSTALLED = tuple({sysconfig.get_path("stdlib"), *site.getsitepackages(), site.
 class HiddenState:
     """The base of the front end's own objects whose state cannot be copied or undone."""
 
+    __slots__ = ()
+
 
 def origin_of(thing: Any) -> Origin:
     """Of a class, of a function, or of a method built into Python or an extension."""

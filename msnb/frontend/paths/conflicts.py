@@ -31,8 +31,7 @@ def conflict_between(
         first, second = (f"{len(side)} item{'s' * (len(side) != 1)}" for side in (first, second))
         return Conflict(
             f"{what} has {first} on one path through line {lines[0]}, and {second} on another",
-            "A tensor cannot decide how long a container is, or its keys.\n"
-            "To collect values in such a loop, use `ops.concat` or fill a tensor of the full size.",
+            "A tensor can decide how long a list is, but no other container, and no keys. Use a list.",
         )
     return Conflict(
         f"{what} is {_describe(first)} on one path (line {lines[0]}) "

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from msnb.core import storage
+from msnb.core.growing import Growing, growing_in
 from msnb.core.operands import Operand, value_in
 from msnb.core.parameter import Parameter
 from msnb.frontend.guards.guards import Watcher
@@ -62,6 +63,7 @@ class Heap:
         self.namespaces: set[int] = set()  # the ids of the dicts that `vars` has given
         self.outside_bases: set[int] = set()  # the ids of the arrays that those from outside are views of
         self.may_be_views: set[int] = set()  # the ids of merged tensors that are a view on some path
+        self.has_growing_lists = False  # until then, nothing need look out for one
         self.makes_ties = False
         self.sharing: dict[int, Sharing] = {}  # by id, for each tensor that was merged while it did
         self.tied: dict[int, Tensor] = {}  # those of them that the path being followed has, oldest first
@@ -208,9 +210,8 @@ class Heap:
         for source in sources:
             self._made_into[id(source)].append(merged)
 
-    def start_making_ties(self) -> None:
-        """For a second compilation, in which none of the objects that were merged so far exists."""
-        self.makes_ties = True
+    def start_again(self) -> None:
+        """For another compilation, in which none of the objects that were merged so far exists."""
         self._made_from.clear()
         self._made_into.clear()
 
@@ -264,10 +265,22 @@ class Heap:
                 "That line changes an object in place, and a tensor decides whether it is this one.\n"
                 "Copy it before the change.",
             )
+            if isinstance(other, Growing):
+                conflict = MayBeChanged(
+                    f"line {source.line} changes in place what may be an item of the list used here",
+                    "A list that grows in the graph holds values, and would miss the change.\n"
+                    "Append a copy, as in `xs.append(x.copy())`, and copy an item before you change it.",
+                )
             self.write(self.spoilage(other), conflict)
 
     def conflict_in(self, thing: Any) -> Conflict | None:
         """Why the contents of an object, or of one that it is a window on, cannot be known."""
+        if self.has_growing_lists:
+            if isinstance(thing, Growing) or any(map(growing_in, viewed_by(thing))):
+                headline = "this takes the items of a list one by one, but a tensor decides how many it has"
+                return Conflict(headline, "Use a `for` statement or a list comprehension.")
+            if (growing := growing_in(thing)) and id(growing) in self.spoiled:
+                return self.spoiled[id(growing)]
         for each in (thing, *viewed_by(thing)) if self.spoiled or self.namespaces else ():
             values = each.values() if id(each) in self.namespaces else [self.spoiled.get(id(each))]
             if conflict := next((value for value in values if isinstance(value, Conflict)), None):

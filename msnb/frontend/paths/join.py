@@ -24,9 +24,11 @@ from msnb.frontend.objects.places import (
     same,
 )
 from msnb.frontend.objects.scopes import Scope
+from msnb.frontend.paths import lists
 from msnb.frontend.paths.links import Merged, links_in, storage_shared_by
+from msnb.frontend.paths.lists import GrowingList
 from msnb.frontend.paths.mixed import Mixed
-from msnb.frontend.paths.slots import ABSENT, into_slot
+from msnb.frontend.paths.slots import ABSENT, Pending, into_slot
 from msnb.frontend.paths.templates import (
     Broken,
     Parts,
@@ -106,6 +108,7 @@ class Join(Unifier):
         self.trace.source = path.source if path.source.line else outer
         with self.trace.inside(path.region):
             own = [(given[index], model.type) for model, given in self.slots if given]
+            own = [(value.make() if isinstance(value, Pending) else value, type_) for value, type_ in own]
             flags = [mixtures.flag_for(own[slot][1], own[slot][0]) for slot in self.mixed]
             if self.ends_a_call:
                 own = [(mixtures.handed_back(value), type_) for value, type_ in own]
@@ -128,7 +131,10 @@ class Join(Unifier):
         for template, sources in self._seen.values():
             made = template.build(parts)
             self.heap.notice(made)
-            if isinstance(made, Opaque):
+            if isinstance(template, GrowingList):
+                objects = [each for side in template.sides for each in lists.objects_of(side)]
+                self.heap.may_be(made[0], lists.with_ties(self.trace, objects))
+            elif isinstance(made, Opaque):
                 made._examples = _shared_examples([source for source in sources if source is not ABSENT])
             elif isinstance(template, Slot) and template.index in self.ties:
                 self.heap.tie(made, self.ties[template.index].build(parts))
@@ -139,6 +145,9 @@ class Join(Unifier):
                     self.heap.may_be_views.add(id(made))
                 self.heap.was_read_from(made, [each for each in sources if isinstance(each, Parameter)])
         return self.heap.notice(result)
+
+    def growing_lists(self) -> list[GrowingList]:
+        return [template for template, _ in self._seen.values() if isinstance(template, GrowingList)]
 
     # Objects that share memory
 
@@ -179,9 +188,7 @@ class Join(Unifier):
         is_preludes = isinstance(place.owner, Scope) and place.owner.names.globals is vars(prelude)
         self._name = place.name if place.name.isidentifier() and not is_preludes else None
         if isinstance(place, Contents):
-            watcher, label = self.trace.watcher, self.trace.container_names.get(id(place.owner))
-            label = watcher.label(place.owner) if watcher.is_outside(place.owner) else label
-            what = f"`{label}`" if label else f"this {type(place.owner).__name__}"
+            what = self.trace.describe_container(place.owner)
             values = [*map(Tensor._of, values)] if isinstance(place.owner, Tensor) else values
         else:
             what = f"the attribute `{place.name}`" if isinstance(place, Attribute) else f"`{place.name}`"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,13 @@ from msnb.primitives.scalars import TO_NUMBER
 
 ABSENT: Any = object()
 """Stands for a value on a path that never uses it."""
+
+
+@dataclass(eq=False)
+class Pending:
+    """What a path puts in a slot, if that takes nodes to make. They are added only once the join is final."""
+
+    make: Callable[[], Any]
 
 
 @dataclass
@@ -87,7 +94,7 @@ def run_time_object(constant: Any) -> Opaque:
 def into_slot(recorder: Recorder, value: Any, type_: Type) -> Value:
     if value is ABSENT:
         return Unset(type_)
-    if isinstance(value, Opaque) and type(known := value_in(value)) is Const:  # IR text cannot spell it
+    if type_ is OBJECT and type(known := value_in(value)) is Const:  # IR text cannot spell it
         return recorder.emit("python", (), [OBJECT], {"call": Host("array", lambda: known.data)})[0]
     if isinstance(type_, NumberType):
         if not isinstance(value, Number):

@@ -115,6 +115,9 @@ class Trace(Recorder):
         self.optional_since = 0  # when the innermost of those began
         self.unrolled: dict[object, str] = {}  # those for which that has failed, each with the reason
         self.unrolling: list[tuple[int, str]] = []  # for each being unrolled, its passes and the reason
+        self.keeps_list_loops = True  # a long `for` that appends may stay a loop
+        self.has_kept_a_list_loop = False
+        self.lists_joined = 0  # how often library code has made one tensor of a list that grows
         self.messages: set[Span] = set()  # the expressions whose text is only printed or raised
         self.container_names: dict[int, str] = {}  # by id, for messages
         self.statements = self.nodes = 0
@@ -249,6 +252,11 @@ class Trace(Recorder):
         if type(held := value_in(value)) is Value and held.name is None:
             held.name = name
 
+    def describe_container(self, container: Any) -> str:
+        is_outside = self.watcher.is_outside(container)
+        label = self.watcher.label(container) if is_outside else self.container_names.get(id(container))
+        return f"`{label}`" if label else f"this {type(container).__name__}"
+
     def mark_outputs(self, result: Any) -> None:
         parts = [result]
         for _ in range(OUTPUT_DEPTH):
@@ -339,11 +347,15 @@ class Trace(Recorder):
 
     # Trying something out
 
-    def start_again_with_ties(self) -> bool:
-        """Get ready to compile once more, if Ties may help. Returns whether they may."""
-        if not self.needs_ties or self.heap.makes_ties:
+    def start_again(self, has_failed: bool) -> bool:
+        """Get ready to compile once more, if Ties or unrolling may help. Returns whether they may."""
+        if self.needs_ties and not self.heap.makes_ties:
+            self.heap.makes_ties = True
+        elif has_failed and self.has_kept_a_list_loop and self.keeps_list_loops:
+            self.keeps_list_loops = False  # what follows such a loop may need its items as they are
+        else:
             return False
-        self.heap.start_making_ties()
+        self.heap.start_again()
         self.statements = self.nodes = 0
         for record in self.unrolled, self.generators, self.side_stages, self.graphs, self._graph_names:
             record.clear()

@@ -8,6 +8,7 @@ differs becomes a Conflict, which is an error if it is ever read.
 from __future__ import annotations
 
 import dataclasses
+import functools
 import types
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from msnb.core import storage
+from msnb.core.growing import growing_in
 from msnb.core.interop.proxies import ArrayProxy, ScalarProxy, class_where_paths_meet
 from msnb.core.operands import Opaque, Operand, value_in
 from msnb.core.parameter import Parameter
@@ -33,8 +35,19 @@ from msnb.frontend.objects.places import (
     same,
 )
 from msnb.frontend.objects.scopes import Scope
+from msnb.frontend.paths import lists
 from msnb.frontend.paths.conflicts import conflict_between
-from msnb.frontend.paths.slots import ABSENT, NumpySlot, fits_a_slot, is_exact, run_time_object, slot_type
+from msnb.frontend.paths.items import Item, Layout, Unlike
+from msnb.frontend.paths.lists import GrowingList, Grown
+from msnb.frontend.paths.slots import (
+    ABSENT,
+    NumpySlot,
+    Pending,
+    fits_a_slot,
+    is_exact,
+    run_time_object,
+    slot_type,
+)
 from msnb.frontend.paths.templates import (
     Again,
     Argument,
@@ -105,7 +118,7 @@ class Unifier:
     def _or_conflict(self, values: Sequence[Any], what: str, place: Place | None) -> Template:
         mark = len(self.slots), len(self._seen)
         try:
-            return self.unify(values)
+            return self._contents(place.owner, values) if isinstance(place, Contents) else self.unify(values)
         except _Disagreement as disagreement:
             self._back_to(*mark)
             return Broken(self._conflict(what, place, values, *disagreement.args))
@@ -190,7 +203,7 @@ class Unifier:
         return operands
 
     def _must_be_rebuilt(self, value: Any) -> bool:
-        if isinstance(value, Tensor) and self._reads_tensors:
+        if isinstance(value, Tensor | Grown) and self._reads_tensors:
             return True
         if self._copies and self.heap.has_changed(value):
             return True
@@ -229,6 +242,8 @@ class Unifier:
         for side in present:
             if type(side[1]) is not type(first):
                 raise _Disagreement(present[0], side)
+        if type(first) is tuple and any(growing_in(value) for _, value in present):
+            return self._growing(values, "this tuple")
         if Immutable.items_of(first) is not None:
             return self._immutables(values, present, is_same)
         is_old_scope = isinstance(first, Scope) and any(self.heap.born(v) < self.start for _, v in present)
@@ -296,7 +311,7 @@ class Unifier:
             return template
         if isinstance(first, CONTAINERS):
             try:
-                template.contents = self.unify(column(Contents, ""))
+                template.contents = self._contents(first, column(Contents, ""))
             except _Disagreement as inner:
                 is_about_these = all(isinstance(value, tuple | bytes | frozenset) for _, value in inner.args)
                 raise (
@@ -308,6 +323,79 @@ class Unifier:
             )
             template.attributes = {name: self.unify(column(Attribute, name)) for name in dict.fromkeys(names)}
         return template
+
+    def _contents(self, owner: Any, values: Sequence[Any]) -> Template:
+        """Of a container. Only a list may have a different length on each path."""
+        present = [value for value in values if value is not ABSENT]
+        if type(owner) is not list or len({*map(len, present)}) == 1 and not any(map(growing_in, present)):
+            return self.unify(values)
+        return self._growing(values, self.trace.describe_container(owner))
+
+    def _growing(self, values: Sequence[Any], what: str) -> Template:
+        present = [(path, value) for path, value in zip(self.paths, values) if value is not ABSENT]
+        try:
+            sides = [self._side(*each) for each in present]
+            if all(side is sides[0] for side in sides) and not self._must_be_rebuilt(sides[0]):
+                return Keep(present[0][1])
+            items = ([side.layout.example(self.trace)] if isinstance(side, Grown) else side for side in sides)
+            layout = Layout.of(self.trace, every := [item for each in items for item in each])
+        except Unlike as unlike:
+            headline = f"a tensor decides how long {what} is, so its items must be alike, but {unlike}"
+            raise _Disagreement((0, Conflict(headline, lists.ADVICE))) from None
+        self.heap.has_growing_lists = True
+        self.is_exact &= all(
+            leaf._tensor_type == column.type
+            for item in every
+            for leaf, column in zip(item.leaves, layout.columns)
+            if isinstance(leaf, Tensor)
+        )
+
+        def slot(type_: Type, name: str | None, make: Callable[[Any], Any]) -> Slot:
+            given = (Pending(functools.partial(make, side)) for side in sides)
+            self.slots.append((Value(type_, name), [v if v is ABSENT else next(given) for v in values]))
+            return Slot(len(self.slots) - 1, type_)
+
+        name = what.strip("`") if what.strip("`").isidentifier() else self._name
+        slots = [
+            slot(store.type, name, functools.partial(lists.list_of, self.trace, layout=layout, store=store))
+            for store in layout.stores
+        ]
+        lengths = [*map(lists.length_of, sides)]
+        is_known = all(each.unknown is None and each.known == lengths[0].known for each in lengths)
+        length = (
+            Keep(lengths[0].known)
+            if is_known
+            else slot(INT, name and f"len_{name}", lambda side: lists.length_of(side).value())
+        )
+        template = GrowingList(
+            layout, slots, length, self._first_items([value for _, value in present]), sides
+        )
+        self._seen[id(template),] = template, values
+        return template
+
+    def _side(self, path: Path, contents: tuple[Any, ...]) -> Grown | list[Item]:
+        grown = growing_in(contents)
+        side = (
+            grown
+            if isinstance(grown, Grown)
+            else [Item.of(each, functools.partial(self.read, path)) for each in contents]
+        )
+        for each in lists.objects_of(side):
+            if (spoilage := self.read(path, self.heap.spoilage(each))) is not MISSING:
+                raise _Disagreement((0, spoilage))
+        return side
+
+    def _first_items(self, contents: Sequence[tuple[Any, ...]]) -> list[Template]:
+        """Those that every path begins with stay the objects that they are."""
+        found: list[Template] = []
+        for items in zip(
+            *(grown.first if isinstance(grown := growing_in(each), Grown) else each for each in contents)
+        ):
+            is_old = not any(map(self._must_be_rebuilt, _parts_of(items[0])))
+            if len(self.paths) > 1 and not (is_old and all(same(item, items[0]) for item in items)):
+                break
+            found.append(Keep(items[0]) if len(self.paths) > 1 else self.unify(items))
+        return found
 
     def _options(self, values: Sequence[Any]) -> Template:
         """Different functions on different paths: the graph carries a number that says which."""
@@ -336,6 +424,10 @@ class Unifier:
             with self.trace.inside(path.region):
                 given.append(_option_number(value, [list(columns).index(key) for key in keys]))
         return Options(self._slot(INT, given), tuple(map(self.unify, columns.values())))
+
+
+def _parts_of(item: Any) -> list[Any]:
+    return [each for part in item for each in _parts_of(part)] if isinstance(item, tuple) else [item]
 
 
 def _option_number(value: Any, numbers: list[int]) -> Any:

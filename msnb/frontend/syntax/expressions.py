@@ -7,19 +7,21 @@ import builtins
 import contextlib
 import functools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from msnb.core.errors import OperandError
+from msnb.core.growing import growing_in
 from msnb.core.operands import Opaque, Operand, value_in
 from msnb.core.parameter import Parameter
-from msnb.frontend.calls import attributes, calls, compile_time, protocols
+from msnb.frontend.calls import attributes, calls, compile_time, lists, protocols
+from msnb.frontend.objects import prelude
 from msnb.frontend.objects.origins import is_plain_object
 from msnb.frontend.objects.places import MISSING, Conflict, Entry
 from msnb.frontend.objects.scopes import Names, Scope, bound_names
 from msnb.frontend.paths import control
 from msnb.frontend.paths.trace import Frame, Trace
-from msnb.frontend.syntax import definitions, statements
+from msnb.frontend.syntax import comprehensions, definitions, statements
 
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
@@ -222,7 +224,19 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         function = trace.callee(frame, node.func, evaluate)
     if trace.may_unroll and (function is print or compile_time.is_exception(function)):
         trace.messages.update(map(frame.code.span, node.args))
-    args, kwargs = arguments(frame, node.args, node.keywords)
+    if (
+        function is zip
+        and len(node.args) == 1
+        and isinstance(node.args[0], ast.Starred)
+        and not node.keywords
+    ):
+        return _unzip(frame, node, evaluate(frame, node.args[0].value))
+    if node.args and isinstance(node.args[0], ast.GeneratorExp) and any(function is f for f in _CONSUMERS):
+        first = trace.heap.notice(_elements(frame, node.args[0], consumer=function))
+        rest, kwargs = arguments(frame, node.args[1:], node.keywords)
+        args = first, *rest
+    else:
+        args, kwargs = arguments(frame, node.args, node.keywords)
     frame.at(node)
     if function is super and not args:
         args = _name(frame, ast.copy_location(ast.Name("__class__"), node)), frame.first_argument
@@ -232,7 +246,29 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         return calls.call(trace, function, args, kwargs)
 
 
+def _unzip(frame: Frame, node: ast.Call, items: Any) -> Any:
+    frame.at(node)
+    if (result := lists.unzipped(frame.trace, items)) is not MISSING:
+        return result
+    return calls.call(frame.trace, zip, tuple(protocols.iterate(frame.trace, items)), {})
+
+
 # Displays and comprehensions
+
+_CONSUMERS = sum, min, max, list, tuple, sorted, any, all
+"""These take a generator's items at once. So one whose length a tensor decides can be made a list first."""
+
+
+def _display(frame: Frame, node: ast.List | ast.Tuple) -> list[Any]:
+    trace, items = frame.trace, list[Any]()
+    for each in node.elts:
+        value = evaluate(frame, each.value if isinstance(each, ast.Starred) else each)
+        more = value if isinstance(each, ast.Starred) else [value]
+        if growing_in(items) or prelude.has_unknown_length(more):
+            lists.extend(trace, trace.heap.notice(items), more)
+        else:
+            items += protocols.iterate(trace, more) if more is value else more
+    return items
 
 
 def _items(frame: Frame, nodes: Sequence[ast.expr]) -> list[Any]:
@@ -261,12 +297,19 @@ def _key(frame: Frame, key: Any) -> Any:
     return key
 
 
-def _comprehension(frame: Frame, node: Any, element: Callable[[Frame], Any]) -> Iterator[Any]:
-    """Its items, computed as they are asked for. Only the first iterable is evaluated at once."""
+def _comprehension(
+    frame: Frame, node: Any, element: Callable[[Frame], Any], consumer: Any = None
+) -> Iterable[Any]:
+    """Its items, computed as they are asked for. Only the first iterable is evaluated at once.
+
+    `consumer` is the built-in that is about to take them, if there is one.
+    """
     trace = frame.trace
     targets = bound_names([clause.target for clause in node.generators])[0]
     outer = frame.scope.captured() if isinstance(node, ast.GeneratorExp) else frame.scope
-    inner = frame.within(trace.heap.notice(Scope(Names(outer.names.globals, targets), outer)))
+    inner = frame.within(
+        trace.heap.notice(Scope(Names(outer.names.globals, targets | {comprehensions.RESULT}), outer))
+    )
 
     def run(index: int, iterable: Any, outer_passes: Sequence[tuple[Any, int, Any]] = ()) -> Iterator[Any]:
         clause = node.generators[index]
@@ -285,11 +328,16 @@ def _comprehension(frame: Frame, node: Any, element: Callable[[Frame], Any]) -> 
                         made = element(inner)
                     yield made
 
-    return run(0, evaluate(frame, node.generators[0].iter))
+    iterable = evaluate(frame, node.generators[0].iter)
+    if consumer and prelude.has_unknown_length(iterable):
+        return comprehensions.collected(inner, node, iterable, consumer)
+    return run(0, iterable)
 
 
-def _elements(frame: Frame, node: ast.ListComp | ast.SetComp | ast.GeneratorExp) -> Iterator[Any]:
-    return _comprehension(frame, node, lambda inner: evaluate(inner, node.elt))
+def _elements(
+    frame: Frame, node: ast.ListComp | ast.SetComp | ast.GeneratorExp, consumer: Any = None
+) -> Iterable[Any]:
+    return _comprehension(frame, node, lambda inner: evaluate(inner, node.elt), consumer)
 
 
 def _dict_comprehension(frame: Frame, node: ast.DictComp) -> dict[Any, Any]:
@@ -332,10 +380,10 @@ _HANDLERS: dict[type, Callable[[Frame, Any], Any]] = {
     ast.BinOp: _binary, ast.UnaryOp: _unary, ast.Compare: _compare, ast.BoolOp: _bool_op,
     ast.IfExp: _if_expression, ast.NamedExpr: _named, ast.JoinedStr: _joined, ast.Dict: _dict,
     ast.Lambda: lambda frame, node: definitions.make_function(frame, node),
-    ast.Tuple: lambda frame, node: tuple(_items(frame, node.elts)),
-    ast.List: lambda frame, node: _items(frame, node.elts),
+    ast.Tuple: lambda frame, node: tuple(_display(frame, node)),
+    ast.List: _display,
     ast.Set: lambda frame, node: {_key(frame, item) for item in _items(frame, node.elts)},
-    ast.ListComp: lambda frame, node: list(_elements(frame, node)),
+    ast.ListComp: lambda frame, node: list(_elements(frame, node, consumer=list)),
     ast.SetComp: lambda frame, node: {_key(frame, item) for item in _elements(frame, node)},
     ast.GeneratorExp: _elements,
     ast.DictComp: _dict_comprehension,

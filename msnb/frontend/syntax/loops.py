@@ -10,15 +10,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from msnb.core.growing import growing_in
 from msnb.core.tensor import Tensor
 from msnb.frontend.calls import protocols
-from msnb.frontend.objects.places import MISSING, Entry, Place, is_unset
+from msnb.frontend.objects.places import MISSING, Entry, Place, is_unset, same
 from msnb.frontend.objects.prelude import DynamicRange, Zipped, item_at
 from msnb.frontend.objects.scopes import Names, Scope, bound_names, own_nodes
 from msnb.frontend.paths import control
 from msnb.frontend.paths.control import CannotStayLoop, Jump, Target
 from msnb.frontend.paths.graph_loops import GraphLoop, Round, TestChangesState
 from msnb.frontend.paths.join import Join
+from msnb.frontend.paths.lists import Grown, length_of
 from msnb.frontend.paths.slots import ABSENT
 from msnb.frontend.paths.templates import Broken, Slot
 from msnb.frontend.paths.trace import Frame, Trace
@@ -27,7 +29,7 @@ from msnb.frontend.syntax.loop_targets import SetIfItRan, targets_used_later
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Const, Region
 from msnb.ir.source import Span
-from msnb.ir.types import NumberType
+from msnb.ir.types import NumberType, TensorType
 from msnb.primitives import OPS, Kind
 
 _COUNTER = "index"
@@ -40,6 +42,9 @@ ALWAYS_UNROLLED = 16
 
 UNROLLED_FOR_NUMBERS = 1_000
 """Up to this many passes, a `for` that changes a Python number is unrolled, so the number stays known."""
+
+UNROLLED_FOR_LISTS = 64
+"""A `for` that appends no more items than this is unrolled, so that native code can take the whole of it."""
 
 
 def _one_pass(frame: Frame, node: ast.While | ast.For, breaks: Target, again: Target | None = None) -> None:
@@ -181,6 +186,7 @@ class _Counted:
     stop: Any
     step: Any
     item: Callable[[Any], Any]
+    lengths: Callable[[], list[Any]] = list  # of the lists that it goes over, which the loop may change
 
     @property
     def indices(self) -> range | None:
@@ -190,6 +196,8 @@ class _Counted:
     def has(self, index: Any) -> Any:
         if self.stop is None:
             return True
+        if self.indices is None and (lengths := self.lengths()):
+            return functools.reduce(operator.and_, [index < length for length in lengths])
         if isinstance(self.step, int):
             return index < self.stop if self.step > 0 else index > self.stop
         return (self.stop - index) * self.step > 0
@@ -202,20 +210,37 @@ def _itself(index: Any) -> Any:
 def _counted(trace: Trace, iterable: Any) -> _Counted | None:
     if isinstance(iterable, range | DynamicRange):
         return _Counted(iterable.start, iterable.stop, iterable.step, _itself)
-    if isinstance(iterable, Zipped):
+    if isinstance(iterable, Zipped) or growing_in(iterable):
+        limits = _limits_of(iterable) if any(type(each) is list for each in _limits_of(iterable)) else []
         return _Counted(
-            0, iterable.length, 1, lambda position: trace.invoke(item_at, (iterable, position), {})
+            0,
+            trace.invoke(len, (iterable,), {}),
+            1,
+            lambda position: trace.invoke(item_at, (iterable, position), {}),
+            lambda: [trace.invoke(len, (each,), {}) for each in limits],
         )
     if isinstance(iterable, Tensor) and iterable.ndim:
         return _Counted(0, iterable.shape[0], 1, functools.partial(operator.getitem, iterable))
     return None
 
 
+def _limits_of(iterable: Any) -> list[Any]:
+    """The sequences whose ends end it."""
+    if not isinstance(iterable, Zipped) or not iterable.limits:
+        return [iterable]
+    return [each for limit in iterable.limits for each in _limits_of(limit)]
+
+
 def for_statement(frame: Frame, node: ast.For) -> None:
-    iterable = expressions.evaluate(frame, node.iter)
+    loop_over(frame, node, expressions.evaluate(frame, node.iter))
+
+
+def loop_over(frame: Frame, node: ast.For, iterable: Any, keeps_targets: bool = True) -> None:
     frame.at(node.iter)
     counted = _counted(frame.trace, iterable)
-    lasting = targets_used_later(frame, node) if counted and counted.indices is None else []
+    is_counted_by_the_run = counted and counted.indices is None
+    lasting = targets_used_later(frame, node) if is_counted_by_the_run and keeps_targets else []
+    lengths = counted.lengths() if counted and not is_counted_by_the_run else []
     has_items = counted and lasting and counted.has(counted.start)
 
     def run(breaks: Target) -> None:
@@ -232,6 +257,11 @@ def for_statement(frame: Frame, node: ast.For) -> None:
 
     frame.at(node)
     control.run_to_target(frame.trace, run)
+    if counted and lengths and not same(tuple(lengths), tuple(counted.lengths())):
+        frame.at(node)
+        raise frame.trace.error(
+            "this loop changes the length of the list that it goes over", "Go over a copy."
+        )
     for place in lasting:
         if not is_unset(value := place.get()):
             frame.trace.heap.write(place, SetIfItRan(frame, node, place.name, value, has_items))
@@ -370,13 +400,12 @@ class _OptionalLoop(_CountedLoop):
                     self.need_not_be_set(place, latest)
 
     def accept(self, latest: Round, head: Join) -> None:
-        ops = {node.op for node in latest.body.walk()}
-        if not head.is_exact or not any(
-            op == "call" or op in OPS and OPS[op].kind is not Kind.SCALAR for op in ops
-        ):
+        if not head.is_exact or not _works_on_tensors(latest.body):
             raise CannotStayLoop
         if _counting_can_leave(latest.body, {target.label for target in self.trace.targets}):
             raise CannotStayLoop  # unrolled, Python would know which way it goes, and merge nothing
+        if head.growing_lists():
+            self.accept_lists(latest, head)
         for place, template in head.writes.items():
             if isinstance(template, Broken) and place not in self.maybe_unset:
                 raise CannotStayLoop
@@ -391,6 +420,32 @@ class _OptionalLoop(_CountedLoop):
                     isinstance(head.read(path, place), int | float | complex) for path in self.first.continues
                 ):
                     raise CannotStayLoop
+
+    def accept_lists(self, latest: Round, head: Join) -> None:
+        """A list that gains as many items on each pass has a known length afterwards."""
+        assert self.first is not None
+        at_first = self.join([self.entry, *self.first.continues]).growing_lists()
+        if not _works_on_tensors(self.first.body) and not any(each.has_operands for each in at_first):
+            raise CannotStayLoop  # it may well be pure Python
+        for each in head.growing_lists():
+            if len(each.sides) < len(head.paths):  # each pass makes it anew
+                continue
+            before, at_head, *after = map(length_of, each.sides)
+            gains = {end.known - at_head.known if end.unknown is at_head.unknown else None for end in after}
+            gain = gains.pop() if len(gains) == 1 and not latest.breaks else None
+            if gain is not None:
+                each.length_after = before + gain * len(self.indices)
+            if not isinstance(each.sides[0], Grown):
+                has_tensors = any(isinstance(column.type, TensorType) for column in each.layout.columns)
+                most = UNROLLED_FOR_LISTS if has_tensors else UNROLLED_FOR_NUMBERS
+                if not self.trace.keeps_list_loops or abs(gain or 1) * len(self.indices) <= most:
+                    raise CannotStayLoop
+                self.trace.has_kept_a_list_loop = True
+
+
+def _works_on_tensors(body: Region) -> bool:
+    ops = {node.op for node in body.walk()}
+    return any(op == "call" or op in OPS and OPS[op].kind is not Kind.SCALAR for op in ops)
 
 
 def _counting_can_leave(body: Region, labels: set[int]) -> bool:

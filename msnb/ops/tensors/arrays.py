@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from msnb.core import storage
 from msnb.core.broadcasting import sum_to
+from msnb.core.growing import growing_in
 from msnb.core.tensor import (
     Axes,
     Size,
@@ -256,6 +257,8 @@ def _several(tensors: Sequence[TensorLike]) -> list[Tensor]:
 @operation("cat", operator="Concat", settings=("axis",), mint=True)
 def concat(tensors: Sequence[TensorLike], axis: int = 0) -> Tensor:
     """The tensors, joined along an axis that they have."""
+    if growing := growing_in(tensors):
+        return growing.joined(axis, new_axis=False)
     parts = _several(tensors)
     return CONCAT(*parts, axis=axis_of(parts[0], axis))
 
@@ -263,6 +266,8 @@ def concat(tensors: Sequence[TensorLike], axis: int = 0) -> Tensor:
 @operation(operator=("Stack", "Pack"), settings=("axis",), mint=True, numpy=True)
 def stack(tensors: Sequence[TensorLike], axis: int = 0) -> Tensor:
     """The tensors, joined along a new axis."""
+    if growing := growing_in(tensors):
+        return growing.joined(axis, new_axis=True)
     parts = _several(tensors)
     for part in parts:
         require_same_shape("each tensor to stack", known_shape(part), known_shape(parts[0]))
@@ -272,12 +277,16 @@ def stack(tensors: Sequence[TensorLike], axis: int = 0) -> Tensor:
 @operation("row_stack", numpy="vstack")
 def vstack(inputs: Sequence[TensorLike]) -> Tensor:
     """The tensors, joined along the first axis. A vector counts as a row."""
+    if growing := growing_in(inputs):
+        return growing.as_rows()
     return concat([atleast_2d(each) for each in _several(inputs)])
 
 
 @operation(mint=True, numpy=True)
 def hstack(tensors: Sequence[TensorLike]) -> Tensor:
     """The tensors, joined along the second axis. Vectors are joined end to end."""
+    if growing := growing_in(tensors):
+        return growing.side_by_side()
     parts = [atleast_1d(each) for each in _several(tensors)]
     return concat(parts, min(1, parts[0].ndim - 1))
 
@@ -291,6 +300,8 @@ def dstack(tensors: Sequence[TensorLike]) -> Tensor:
 @operation(numpy=True)
 def column_stack(tensors: Sequence[TensorLike]) -> Tensor:
     """The tensors, joined along the second axis. A vector counts as a column."""
+    if growing := growing_in(tensors):
+        return growing.as_columns()
     return concat([x if x.ndim > 1 else RESHAPE(x, x.size, 1) for x in _several(tensors)], 1)
 
 

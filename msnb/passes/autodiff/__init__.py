@@ -4,6 +4,7 @@
     leaving.py      where such a value leaves tensors, for `math` or other Python
     cotangents.py   the gradients gathered so far
     sweep.py        the walk backwards over nodes
+    lists.py        ... and over the primitives of lists
     control.py      ... and over branches, loops and recursive calls, with the stacks that they need
     recompute.py    ... and the values that it computes again, rather than have them kept
     replay.py       the copy of a node that does so, with no effects

@@ -9,13 +9,18 @@ from typing import TypeGuard
 
 from msnb.ir import dtypes
 from msnb.ir.graph import Graph, Node, Value
-from msnb.ir.types import STACK, RefType, RowType, TensorType, Type
+from msnb.ir.types import STACK, ListType, RefType, RowType, TensorType, Type
 from msnb.primitives import OPS, Kind
+
+CONTAINERS = Kind.STACK, Kind.LIST
+"""Their records have no rules, since their derivatives are no tensors. The passes have those."""
 
 _of_integers: ContextVar[dtypes.NumpyDtype | None] = ContextVar("gradients of integers", default=None)
 
 
 def gradient_type(type_: Type) -> Type:
+    if isinstance(type_, ListType) and isinstance(item := gradient_type(type_.item), TensorType):
+        return ListType(item)
     like = (
         type_.tensor if isinstance(type_, RefType) else type_.values if isinstance(type_, RowType) else type_
     )
@@ -54,7 +59,7 @@ def integer_gradients(dtype: dtypes.NumpyDtype | None) -> Iterator[None]:
 
 
 def is_differentiable(type_: Type) -> bool:
-    gradient = gradient_type(type_)
+    gradient = gradient_type(type_.item if isinstance(type_, ListType) else type_)
     return gradient is STACK or isinstance(gradient, TensorType) and not dtypes.is_bool(gradient.dtype)
 
 
@@ -85,4 +90,4 @@ def spread_activity(nodes: Sequence[Node], active: set[Value]) -> None:
 
 
 def _has_gradient(node: Node) -> bool:
-    return bool(node.callee) or OPS[node.op].gradient is not None or OPS[node.op].kind is Kind.STACK
+    return bool(node.callee) or OPS[node.op].gradient is not None or OPS[node.op].kind in CONTAINERS

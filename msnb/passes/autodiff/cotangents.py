@@ -15,10 +15,10 @@ from msnb.core.row_tensor import RowTensor
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ir.graph import FALSE, TRUE, Const, Graph, Value
-from msnb.ir.types import STACK, RowType, TensorType, fits
+from msnb.ir.types import STACK, ListType, RowType, TensorType, fits
 from msnb.passes import flags
 from msnb.passes.autodiff.activity import gradient_type, used_as_float
-from msnb.primitives import OPS
+from msnb.primitives import OPS, lists
 from msnb.primitives.shapes import IOTA
 from msnb.primitives.stacks import EMPTY
 
@@ -46,6 +46,8 @@ class Cotangents(dict[Value, Cotangent]):
         if part is None or primal not in self.active:
             return
         value, reached = part.value, part.reached
+        if isinstance(value.type, ListType):  # its gaps say what has not been reached
+            reached = TRUE
         if isinstance(value.type, TensorType) and not fits(value.type, type_ := gradient_type(primal.type)):
             assert isinstance(type_, TensorType)
             fitted = gradients.conformed(dispatch.wrap(value), dispatch.wrap(primal))
@@ -70,8 +72,8 @@ class Cotangents(dict[Value, Cotangent]):
         return self.unwrap(_every_row_if(dispatch.wrap(part.reached), dispatch.wrap(part.value), like))
 
     def sum(self, a: Value, b: Value) -> Value:
-        if a.type is STACK:
-            return self.recorder.apply("add_stacks", a, b)
+        if a.type is STACK or isinstance(a.type, ListType):
+            return self.recorder.apply("add_stacks" if a.type is STACK else "list_add", a, b)
         return self.unwrap(gradients.add_gradients(dispatch.wrap(a), dispatch.wrap(b)))
 
     def unwrap(self, operand: Any) -> Value:
@@ -81,7 +83,7 @@ class Cotangents(dict[Value, Cotangent]):
         """A gradient for `primal` that has `number` everywhere."""
         type_ = gradient_type(primal.type)
         if not isinstance(type_, TensorType):
-            return EMPTY
+            return lists.empty(type_) if isinstance(type_, ListType) else EMPTY
         is_known = type_.size is not None
         shape = type_.shape if is_known else gradients.shaped_like_gradient(dispatch.wrap(primal)).shape
         return self.unwrap(full(shape, number, type_.dtype))

@@ -18,8 +18,9 @@ from msnb.core.record import Trait, has_trait
 from msnb.ir.graph import FALSE, TRUE, Const, Graph, Node, Region, Value
 from msnb.ir.types import FLAG, STACK
 from msnb.passes import flags
-from msnb.passes.autodiff.activity import is_differentiable
+from msnb.passes.autodiff.activity import CONTAINERS, is_differentiable
 from msnb.passes.autodiff.control import flags_raised, runs_at_least_once
+from msnb.passes.autodiff.lists import joined
 from msnb.passes.autodiff.sweep import is_safe_on_zeros
 from msnb.passes.autodiff.tangents import Carrier, Tangent, Values
 from msnb.passes.branches import Branch
@@ -88,7 +89,7 @@ class Pusher:
 
     def flags_of(self, node: Node) -> list[Value]:
         """Those of the tangents that go into its rule."""
-        if OPS[node.op].gradient is None and OPS[node.op].kind is not Kind.STACK:
+        if OPS[node.op].gradient is None and OPS[node.op].kind not in CONTAINERS:
             return []
         return list(dict.fromkeys(self.found[value].given for value in node.inputs if value in self.found))
 
@@ -108,6 +109,8 @@ class Pusher:
             return {}
         if OPS[node.op].kind is Kind.STACK:
             return self.stack_tangents(node)
+        if OPS[node.op].kind is Kind.LIST:
+            return self.list_tangents(node, flags.any_of(self.recorder, given))
         if len(run) == 1 and OPS[node.op].linear:  # it makes zeros of zeros
             return self.flagged(self.by_rules(run, given), flags.any_of(self.recorder, given))
         if self.carrier.order > 1:
@@ -215,6 +218,44 @@ class Pusher:
                 stack = recorder.apply(node.op, *(self.parts_or_zeros(value)[0] for value in node.inputs))
                 return {first: Tangent((stack,), flags.any_of(recorder, self.flags_of(node)))}
         return {}
+
+    def list_tangents(self, node: Node, given: Value) -> Found:
+        """A list of tangents has a gap for each item that has none."""
+        recorder, [out], [first, second, *rest] = self.recorder, node.outputs, node.inputs
+        if not is_differentiable(out.type) or node.op == "list_split" and first not in self.found:
+            return {}
+
+        def tangent(make: Callable[..., Value], *primals: Value, flag: Value = given) -> Found:
+            parts = tuple(map(make, *map(self.parts_or_zeros, primals)))
+            return {out: Tangent(self.named(parts, out), flag)}
+
+        def dropped() -> Found:
+            return tangent(lambda dots: recorder.apply("list_drop", dots, second), first)
+
+        def put() -> Found:
+            return tangent(lambda dots, dot: recorder.apply("list_put", dots, second, dot), first, *rest)
+
+        match node.op:
+            case "list_put" if rest[0] in self.found:
+                return self.either(self.found[rest[0]].given, put, dropped)
+            case "list_put" | "list_drop":
+                return dropped()
+            case "list_get":
+                has = recorder.apply("list_has", self.parts_or_zeros(first)[0], second)
+                return tangent(
+                    lambda dots, zeros: recorder.apply(node.op, dots, second, zeros), first, out, flag=has
+                )
+            case "list_join":
+                return tangent(lambda dots, zeros: joined(recorder, node, dots, zeros), first, out)
+            case "list_split":
+                return self.either(
+                    self.found[first].given,
+                    lambda: tangent(
+                        lambda dot: recorder.apply(node.op, dot, second, *rest, **node.attrs), first
+                    ),
+                    dict,
+                )
+        return tangent(functools.partial(recorder.apply, node.op), first, second)
 
     def popped(self, node: Node) -> Found:
         values, made = self.received(node.outputs, _maybe(node.outputs))
@@ -333,7 +374,7 @@ class Pusher:
 def _can_wait(node: Node) -> bool:
     """Whether its tangent may come after the next nodes. The user's rule may read or write a Parameter."""
     return (
-        node.op in OPS and OPS[node.op].kind is not Kind.STACK and not has_trait(node, Trait.USERS_GRADIENT)
+        node.op in OPS and OPS[node.op].kind not in CONTAINERS and not has_trait(node, Trait.USERS_GRADIENT)
     )
 
 

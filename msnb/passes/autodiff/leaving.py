@@ -23,7 +23,7 @@ from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Graph, Host, Node, Region, Value
-from msnb.ir.types import COMPLEX, FLOAT, TensorType, Type
+from msnb.ir.types import COMPLEX, FLOAT, ListType, TensorType, Type
 from msnb.passes.autodiff.activity import is_differentiable, spread_activity
 from msnb.primitives.scalars import MATH, MATH_QUESTIONS
 from msnb.primitives.shapes import RESHAPE
@@ -182,18 +182,22 @@ def _on_a_tape(call: Host, types: dict[int, Type], parameters: Sequence[Any]) ->
         with modes.entered(watching):
             for parameter in parameters:
                 watching.watch_parameter(parameter)
-            for position in (position for position, type_ in types.items() if type_ not in CARRIERS):
+            for position in (position for position, type_ in types.items() if not _is_unwatched(type_)):
                 given[position] = dispatch.to_data(watching.watch(dispatch.wrap_data(data[position]))[0])
             result = call(*given)
             tensors = (leaf for leaf in trees.leaves(result) if isinstance(leaf, Tensor))
             is_lost = any(leaving.is_differentiated(t) and watching.node_of(t._read()) for t in tensors)
-        # A float cannot be watched. But no text, truth or count changes smoothly with it.
+        # No text, truth or count changes smoothly with what cannot be watched.
         is_smooth = not all(isinstance(leaf, str | int | np.bool_ | None) for leaf in trees.leaves(result))
-        if is_lost or is_smooth and not CARRIERS.keys().isdisjoint(types.values()):
+        if is_lost or is_smooth and any(map(_is_unwatched, types.values())):
             raise LostGradientError(f"`{call.label}`, which runs as Python outside the graph,")
         return result
 
     return Host(call.label, run)
+
+
+def _is_unwatched(type_: Type) -> bool:
+    return type_ in CARRIERS or isinstance(type_, ListType)
 
 
 def require_results_of_the_graph(nodes: Iterable[Node], results: Iterable[Any]) -> None:

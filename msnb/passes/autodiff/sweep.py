@@ -13,6 +13,7 @@ from msnb.ir.types import FLAG, RowType, TensorType
 from msnb.passes import flags
 from msnb.passes.autodiff.activity import gradient_type, is_differentiable, spread_activity
 from msnb.passes.autodiff.cotangents import Cotangent, Cotangents, gradient_name
+from msnb.passes.autodiff.lists import reverse_list_node
 from msnb.passes.branches import Branch
 from msnb.primitives import OPS, Kind
 
@@ -113,6 +114,8 @@ class Sweep:
     def reverse_node(self, node: Node, found: Cotangents) -> Node:
         if OPS[node.op].kind is Kind.STACK:
             self.reverse_stack_node(node, found)
+        elif OPS[node.op].kind is Kind.LIST:
+            reverse_list_node(node, found)
         else:
             self.apply_rule(node, found)
         return node
@@ -189,6 +192,8 @@ def _same_rows(a: RowType, b: RowType) -> bool:
 def is_safe_on_zeros(backward: Region, gradients: set[Value]) -> bool:
     """Whether these nodes turn zeros into zeros. They do if they only move gradients or tangents about."""
     if any(node.op not in OPS or OPS[node.op].effect or node.op == "pop" for node in backward.nodes):
+        return False
+    if any(OPS[node.op].kind is Kind.LIST for node in backward.nodes):  # zeros would fill a list's gaps
         return False
     others = [value.type for value in backward.free_values() if value not in gradients]
     return not any(isinstance(type_, TensorType) and dtypes.is_inexact(type_.dtype) for type_ in others)

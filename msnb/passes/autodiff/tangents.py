@@ -13,11 +13,11 @@ from msnb.core.recording import Recorder
 from msnb.core.rules.forward import Push
 from msnb.ir.builder import substitute, with_functions
 from msnb.ir.graph import Graph, Node, Region, Value
-from msnb.ir.types import STACK, RefType, RowType, TensorType, Type
+from msnb.ir.types import STACK, ListType, RefType, RowType, TensorType, Type
 from msnb.passes.batch.batching import batch
 from msnb.passes.lower.exits import lower_exits
 from msnb.passes.lower.inline import inline_calls
-from msnb.primitives import OPS
+from msnb.primitives import OPS, lists
 from msnb.primitives.shapes import BROADCAST_TO
 from msnb.primitives.stacks import EMPTY
 
@@ -53,6 +53,8 @@ class Carrier:
         """These are the tangents of the graph's inputs."""
 
     def type_for(self, type_: Type) -> Type:
+        if isinstance(type_, ListType) and isinstance(item := self.type_for(type_.item), TensorType):
+            return ListType(item)
         return (
             type_.tensor
             if isinstance(type_, RefType)
@@ -70,6 +72,8 @@ class Carrier:
     def zeros(self, primal: Value) -> Values:
         if primal.type is STACK:
             return (EMPTY,)
+        if isinstance(primal.type, ListType):
+            return (lists.empty(self.type_for(primal.type)),) * self.order
         type_, like = Carrier.type_for(self, primal.type), dispatch.wrap(primal)
         assert isinstance(type_, TensorType)
         shape = shaped_like_gradient(like).shape if type_.size is None else type_.shape
