@@ -1,6 +1,8 @@
 """The record of each public name of dataset. Values are worked out by hand, or are MindSpore 2.10's."""
 
+import functools
 import struct
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -67,7 +69,34 @@ def written(contents):
     return "data"
 
 
+def schema_of(cls):
+    schema = cls()
+    (
+        schema.add_column("a", ms.uint8, [2, 3]),
+        schema.add_column("b", "float32"),
+        schema.add_column("c", bool, [-1]),
+    )
+    return schema
+
+
+def outline(data):
+    """Also whether two epochs have the same rows, and the rows differ."""
+    first, second = (sorted(row[0].tolist() for row in data) for _ in range(2))
+    types = [each.name for each in data.output_types()]
+    return str((len(data), data.output_shapes(), types, first == second and first[0] != first[1]))
+
+
 DATASET = {
+    "FakeImageDataset": Record(
+        lambda it: outline(it(5, (2, 3, 3))), "(5, [[2, 3, 3], []], ['uint8', 'uint32'], True)"
+    ),
+    "RandomDataset": Record(
+        lambda it: outline(it(5, schema_of(dataset.Schema), ["a", "b"])),
+        "(5, [[2, 3], []], ['uint8', 'float32'], True)",
+    ),
+    "Schema": Record(
+        lambda it: str(dataset.RandomDataset(9, schema_of(it)).output_shapes(True)), "[[2, 3], [], [None]]"
+    ),
     "CSVDataset": Record(
         lambda it: column(it(written("n,s\n1,x\n2,y\n"), ",", [0, ""], shuffle=False)), [1, 2]
     ),
@@ -148,7 +177,60 @@ def changes_of(augment):
 
 MOVED = np.pad(GREY, [(1, 0), (1, 0)])[:4, :5]
 
+FIELD, BOX = np.pad(np.full((3, 2), 255, np.uint8), [(1, 2), (1, 5)]), np.array([[1, 1, 2, 3, 7]], "f")
+
+
+def boxes_follow_pixels(transform):
+    """The box is white on black. Says how many of its rows there were, over many tries."""
+    results = [transform(FIELD, BOX) for _ in range(60)]
+    for image, boxes in results:
+        marked = np.zeros(image.shape, bool)
+        for left, top, width, height, label in boxes.round().astype(int):
+            marked[top : top + height, left : left + width] = label == 7
+        assert np.array_equal(marked, image > 127)
+    return sorted({len(boxes) for _, boxes in results})
+
+
+def reread(write):
+    write("image", COLOURS)
+    return vision.read_image("image")
+
+
+FLAT = np.full((8, 8, 3), 100, np.uint8)
+
 VISION = {
+    "AutoAugment": Record(
+        lambda it: [changes_of(it(each)) for each in vision.AutoAugmentPolicy], [(True, True)] * 3
+    ),
+    "AutoAugmentPolicy": Record(lambda it: [each.value for each in it], ["imagenet", "cifar10", "svhn"]),
+    "Erase": Transform(
+        (1, 1, 2, 3, 9), GREY[:3], [[0, 10, 20, 30, 40], [50, 9, 9, 9, 90], [100, 9, 9, 9, 140]]
+    ),
+    "RandomLighting": Record(  # the roots of the sums of squares of AlexNet's components
+        lambda it: np.std([it(0.1)(np.zeros((1, 1, 3)))[0, 0] for _ in range(500)], 0),
+        [3.17, 3.22, 3.25],
+        0.15,
+    ),
+    "MixUp": Record(lambda it: labels_follow_images(it(2, 1.0)), True),
+    "LinearTransformation": Transform(
+        (np.array([[1, 2], [3, 4]]), np.array([1, 0])), np.array([[[2, 1]]]), [[[4, 6]]]
+    ),
+    "SlicePatches": Record(lambda it: it(1, 2)(GREY[:1]), [[[0, 10, 20]], [[30, 40, 0]]]),
+    "SliceMode": Record(lambda it: vision.SlicePatches(1, 2, it.DROP)(GREY[:1]), [[[0, 10]], [[20, 30]]]),
+    "ResizeWithBBox": Record(lambda it: it((12, 4))(FIELD, BOX)[1], [[0.5, 2, 1, 6, 7]]),
+    "RandomResizeWithBBox": Record(lambda it: it(12)(FIELD, BOX)[1], [[2, 2, 4, 6, 7]]),
+    "RandomHorizontalFlipWithBBox": Record(lambda it: boxes_follow_pixels(it()), [1]),
+    "RandomVerticalFlipWithBBox": Record(lambda it: it(1.0)(FIELD, BOX)[1], [[1, 2, 2, 3, 7]]),
+    "RandomCropWithBBox": Record(lambda it: boxes_follow_pixels(it((9, 3), (1, 0, 2, 1), True)), [0, 1]),
+    "RandomResizedCropWithBBox": Record(
+        lambda it: boxes_follow_pixels(it(12, (1 / 3, 1 / 3), (1, 1), vision.Inter.NEAREST)), [0, 1]
+    ),
+    "BoundingBoxAugment": Record(lambda it: it(vision.Invert(), 1)(FIELD, BOX)[0].max(), 0),
+    "encode_png": Record(lambda it: vision.Decode()(it(COLOURS)), COLOURS),
+    "encode_jpeg": Record(lambda it: vision.Decode()(it(FLAT, 100)), FLAT),
+    "write_png": Record(reread, COLOURS),
+    "write_jpeg": Record(lambda it: (reread(it), Path("image").read_bytes()[6:10])[1], b"JFIF"),
+    "write_file": Record(lambda it: reread(lambda name, _: it(name, encoded())), COLOURS),
     "Inter": Record(lambda it: vision.Resize((1, 2), it.NEAREST)(IMAGE).ravel(), [0, 2]),
     "Decode": Record(lambda it: it()(encoded()), COLOURS),
     "read_file": Record(lambda it: it(png())[1:4].tobytes(), b"PNG"),
@@ -300,5 +382,29 @@ CONFIG = {
     "set_prefetch_size": Record(lambda it: after_setting(it, config.get_prefetch_size, 3), 3),
     "get_prefetch_size": Record(lambda it: it(), 16),
 }
+
+
+def workers_when_debugging(set_debug_mode):
+    set_debug_mode(True)
+    try:
+        data = numbers().map(lambda _: threading.get_ident(), num_parallel_workers=3)
+    finally:
+        set_debug_mode(False)
+    return column(data) == [threading.get_ident()] * 3
+
+
+CONFIG |= {
+    "set_debug_mode": Record(workers_when_debugging, True),
+    "get_debug_mode": Record(lambda it: it(), False),
+}
+TUNING = {
+    "auto_num_workers": False, "enable_autotune": False, "enable_shared_mem": True, "enable_watchdog": True,
+    "numa_enable": False, "callback_timeout": 60, "monitor_sampling_interval": 1000,
+    "multiprocessing_timeout_interval": 300,
+}  # fmt: skip
+for name, default in TUNING.items():
+    other, getter = not default if isinstance(default, bool) else 5, getattr(config, f"get_{name}")
+    CONFIG[f"get_{name}"] = Record(lambda it: it(), default)
+    CONFIG[f"set_{name}"] = Record(functools.partial(after_setting, getter=getter, value=other), other)
 
 BY_MODULE = {dataset: DATASET, config: CONFIG, vision: VISION, transforms: TRANSFORMS, text: TEXT}

@@ -6,6 +6,7 @@ from msnb.dataset.cifar import Cifar10Dataset, Cifar100Dataset
 from msnb.dataset.digits import load_digits
 from msnb.dataset.files import CSVDataset, TextFileDataset
 from msnb.dataset.folders import ImageFolderDataset
+from msnb.dataset.made_up import FakeImageDataset, RandomDataset, Schema
 from msnb.dataset.mnist import FashionMnistDataset, KMnistDataset, MnistDataset
 from msnb.dataset.pipeline import Dataset
 from msnb.dataset.pipeline import zipped as zip
@@ -17,6 +18,7 @@ __all__ = [
     "BatchInfo", "CSVDataset", "Cifar10Dataset", "Cifar100Dataset", "Dataset", "FashionMnistDataset",
     "GeneratorDataset", "ImageFolderDataset", "KMnistDataset", "MnistDataset", "NumpySlicesDataset",
     "PaddedDataset", "TextFileDataset", "config", "load_digits", "text", "transforms", "vision", "zip",
+    "FakeImageDataset", "RandomDataset", "Schema",
 ]  # fmt: skip
 __all__ += samplers.__all__
 

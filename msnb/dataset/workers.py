@@ -50,7 +50,8 @@ class Workers:
                 positive("max_rowsize", size, -1)
         count = config.get_num_parallel_workers() if count is None else count
         processes = flag("python_multiprocessing", processes)
-        return cls(positive("num_parallel_workers", count), processes, users_code)
+        count = positive("num_parallel_workers", count)
+        return cls(1 if config.get_debug_mode() else count, processes, users_code)
 
     def joined(self, other: Workers) -> Workers:
         """Workers that can do the job of both. Processes are used only where all who have a say want them."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,19 +15,16 @@ from msnb.core.data import Array
 from msnb.dataset.epochs import chance
 from msnb.dataset.rows import Operation, Transform, runs_users_code
 from msnb.dataset.transforms import Compose
-from msnb.dataset.vision import colour
-from msnb.dataset.vision.cropping import box_by_area, random_box
+from msnb.dataset.vision.cropping import Box, box_by_area, random_box
 from msnb.dataset.vision.images import Fill, ImageTransform, fill_for, pixels_of, rounded_to, span
-from msnb.dataset.vision.resampling import Inter, checked_inter
-from msnb.dataset.vision.warping import Affine
 from msnb.nn.arguments import count, flag, number, one_of
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 __all__ = [
-    "CutMixBatch", "CutOut", "ImageBatchFormat", "MixUpBatch", "RandAugment", "RandomErasing",
-    "RandomSelectSubpolicy", "TrivialAugmentWide", "UniformAugment",
+    "CutMixBatch", "CutOut", "ImageBatchFormat", "MixUpBatch", "RandomErasing", "RandomSelectSubpolicy",
+    "UniformAugment", "Erase", "MixUp", "RandomLighting",
 ]  # fmt: skip
 
 
@@ -91,6 +88,47 @@ class RandomErasing(Transform):
         return result
 
 
+@dataclass
+class Erase(Transform):
+    """Fills a box of an image, whose channels come last, with a number or with one for each channel."""
+
+    top: int
+    left: int
+    height: int
+    width: int
+    value: Fill = 0.0
+    inplace: bool = False
+
+    def __post_init__(self) -> None:
+        count("height", self.height), count("width", self.width), flag("inplace", self.inplace)
+
+    def __call__(self, image: ArrayLike) -> Array:
+        result = pixels_of(image) if self.inplace else pixels_of(image).copy()
+        Box(self.top, self.left, self.height, self.width).of(result)[...] = fill_for(result, self.value)
+        return result
+
+
+# The principal components of ImageNet's colours, as columns, and their sizes on a scale of 0 to 255.
+_COMPONENTS = np.array([[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]])
+_COMPONENT_SIZES = np.array([55.46, 4.794, 1.148])
+
+
+@dataclass
+class RandomLighting(ImageTransform):
+    """AlexNet's noise: adds one colour to all pixels, with a deviation of `alpha` for each component."""
+
+    alpha: float = 0.05
+
+    def __post_init__(self) -> None:
+        number("alpha", self.alpha, 0)
+
+    def _apply(self, image: Array) -> Array:
+        if image.shape[2:] != (3,):
+            raise ValueError(f"RandomLighting needs red, green and blue, and the shape is {image.shape}")
+        strengths = _COMPONENT_SIZES * [chance().gauss(0, self.alpha) for _ in range(3)]
+        return rounded_to(image + _COMPONENTS @ strengths, image.dtype)
+
+
 # Mixing the images of a batch
 
 
@@ -125,6 +163,32 @@ class MixUpBatch(Transform):
         share = chance().betavariate(self.alpha, self.alpha)
         blended = rounded_to(share * images + (1 - share) * images[partners], images.dtype)
         return blended, share * labels + (1 - share) * labels[partners]
+
+
+@dataclass
+class MixUp(Transform):
+    """Blends each image of a batch, and its one-hot label, with the next. Each has a share of its own."""
+
+    batch_size: int
+    alpha: float
+    is_single: bool = True
+
+    def __post_init__(self) -> None:
+        count("batch_size", self.batch_size), number("alpha", self.alpha, 1e-9)
+        one_of(
+            "is_single", self.is_single, [True]
+        )  # with the batch before, a result would depend on the workers
+
+    def __call__(self, image: ArrayLike, label: ArrayLike) -> tuple[Array, Array]:
+        images, labels, _ = _batch(image, label)
+        if len(images) != self.batch_size:
+            raise ValueError(f"`batch_size` is {self.batch_size}, and this batch has {len(images)} images")
+        shares = np.array([chance().betavariate(self.alpha, self.alpha) for _ in images], np.float32)
+
+        def blended(batch: Array) -> Array:
+            return np.asarray((shares * batch.T + (1 - shares) * np.roll(batch, -1, 0).T).T)
+
+        return blended(images), blended(labels)
 
 
 @dataclass
@@ -191,83 +255,3 @@ class RandomSelectSubpolicy(Transform):
 
     def _runs_users_code(self) -> bool:
         return super()._runs_users_code() or runs_users_code(each for one in self.policy for each, _ in one)
-
-
-class _ByMagnitude(ImageTransform):
-    """The fourteen changes of RandAugment (Cubuk and others, 2020), each with a strength from 0 to 1."""
-
-    interpolation: Inter
-    fill_value: Fill
-
-    def _changed(
-        self, image: Array, strength: float, shear: float, move: Sequence[float], turn: float, tint: float,
-        bits: int,
-    ) -> Array:  # fmt: skip
-        """The arguments after `strength` say what each kind of change is at its strongest."""
-        generator = chance()
-        signed = generator.choice((-1, 1)) * strength
-        slant = math.degrees(math.atan(signed * shear))
-
-        def moved(
-            degrees: float = 0, by: Sequence[float] = (0, 0), slants: Sequence[float] = (0, 0)
-        ) -> Affine:
-            return Affine(degrees, by, 1, slants, self.interpolation, self.fill_value)
-
-        changes: list[Callable[[], ImageTransform]] = [
-            lambda: colour.AdjustBrightness(1),  # no change
-            lambda: moved(slants=(slant, 0)),
-            lambda: moved(slants=(0, slant)),
-            lambda: moved(by=(signed * move[0], 0)),
-            lambda: moved(by=(0, signed * move[1])),
-            lambda: moved(signed * turn),
-            lambda: colour.AdjustBrightness(1 + signed * tint),
-            lambda: colour.AdjustSaturation(1 + signed * tint),
-            lambda: colour.AdjustContrast(1 + signed * tint),
-            lambda: colour.AdjustSharpness(1 + signed * tint),
-            lambda: colour.Posterize(8 - round(strength * bits)),
-            lambda: colour.Solarize(255 * (1 - strength)),
-            colour.AutoContrast,
-            colour.Equalize,
-        ]
-        return generator.choice(changes)()._apply(image)
-
-
-@dataclass
-class RandAugment(_ByMagnitude):
-    """`num_ops` random changes of shape or colour, each as strong as `magnitude` of `num_magnitude_bins`."""
-
-    num_ops: int = 2
-    magnitude: int = 9
-    num_magnitude_bins: int = 31
-    interpolation: Inter = Inter.NEAREST
-    fill_value: Fill = 0
-
-    def __post_init__(self) -> None:
-        count("num_ops", self.num_ops, 0), checked_inter("interpolation", self.interpolation)
-        number("magnitude", self.magnitude, 0, count("num_magnitude_bins", self.num_magnitude_bins, 2) - 1)
-
-    def _apply(self, image: Array) -> Array:
-        strength = self.magnitude / (self.num_magnitude_bins - 1)
-        for _ in range(self.num_ops):
-            image = self._changed(image, strength, shear=0.3, move=[150 / 331] * 2, turn=30, tint=0.9, bits=4)
-        return image
-
-
-@dataclass
-class TrivialAugmentWide(_ByMagnitude):
-    """One random change of shape or colour, with one of `num_magnitude_bins` strengths."""
-
-    num_magnitude_bins: int = 31
-    interpolation: Inter = Inter.NEAREST
-    fill_value: Fill = 0
-
-    def __post_init__(self) -> None:
-        (
-            count("num_magnitude_bins", self.num_magnitude_bins, 2),
-            checked_inter("interpolation", self.interpolation),
-        )
-
-    def _apply(self, image: Array) -> Array:
-        strength = chance().randrange(self.num_magnitude_bins) / (self.num_magnitude_bins - 1)
-        move = [32 / side for side in image.shape[1::-1]]
-        return self._changed(image, strength, shear=0.99, move=move, turn=135, tint=0.99, bits=6)

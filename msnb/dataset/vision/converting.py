@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import io
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,7 +27,8 @@ if TYPE_CHECKING:
 __all__ = [
     "HWC2CHW", "ConvertColor", "ConvertMode", "Decode", "ImageReadMode", "Normalize", "NormalizePad",
     "Rescale", "ToNumpy", "ToPIL", "ToTensor", "ToType", "get_image_num_channels", "get_image_size",
-    "read_file", "read_image",
+    "read_file", "read_image", "LinearTransformation", "encode_jpeg", "encode_png", "write_file",
+    "write_jpeg", "write_png",
 ]  # fmt: skip
 
 
@@ -59,6 +61,41 @@ def read_image(filename: str | os.PathLike[str], mode: ImageReadMode = ImageRead
     data = file_bytes(Path(filename).read_bytes(), os.fspath(filename))
     pillows = (None, "L", "RGB")[one_of("mode", mode, [*ImageReadMode])]
     return np.atleast_3d(np.array(decoding.decoded(data, pillows)))
+
+
+def _encoded(image: ArrayLike | Image, format: str, **settings: int) -> Array:
+    pixels = np.atleast_3d(pixels_of(image))
+    if pixels.dtype != np.uint8 or pixels.shape[2] not in (1, 3):
+        raise TypeError(f"encoding needs uint8 with 1 or 3 channels, not {pixels.dtype}{list(pixels.shape)}")
+    picture_of(pixels).save(file := io.BytesIO(), format, **settings)
+    return np.frombuffer(file.getbuffer(), np.uint8).copy()
+
+
+def encode_jpeg(image: ArrayLike | Image, quality: int = 75) -> Array:
+    """The bytes of a JPEG file, as uint8[n]. `quality` is from 1 to 100."""
+    return _encoded(image, "JPEG", quality=int(number("quality", quality, 1, 100)))
+
+
+def encode_png(image: ArrayLike | Image, compression_level: int = 6) -> Array:
+    """The bytes of a PNG file, as uint8[n]. `compression_level` is from 0 to 9."""
+    return _encoded(image, "PNG", compress_level=int(number("compression_level", compression_level, 0, 9)))
+
+
+def write_file(filename: str | os.PathLike[str], data: ArrayLike) -> None:
+    """Write uint8[n] as a file's bytes."""
+    if (contents := np.asarray(data)).dtype != np.uint8 or contents.ndim != 1:
+        raise TypeError(f"a file's bytes are uint8[n], and this is {contents.dtype}{list(contents.shape)}")
+    Path(filename).write_bytes(contents.tobytes())
+
+
+def write_jpeg(filename: str | os.PathLike[str], image: ArrayLike | Image, quality: int = 75) -> None:
+    """Write an image as a JPEG file."""
+    write_file(filename, encode_jpeg(image, quality))
+
+
+def write_png(filename: str | os.PathLike[str], image: ArrayLike | Image, compression_level: int = 6) -> None:
+    """Write an image as a PNG file."""
+    write_file(filename, encode_png(image, compression_level))
 
 
 def get_image_size(image: ArrayLike | Image) -> list[int]:
@@ -150,6 +187,28 @@ class NormalizePad(Transform):
         channels = normalized if normalized.ndim == 3 else np.expand_dims(normalized, axis)
         padded = np.insert(channels, channels.shape[axis], 0, axis)
         return padded.astype(one_of("dtype", self.dtype, ("float32", "float16")))
+
+
+@dataclass
+class LinearTransformation(Transform):
+    """`(image - mean_vector) @ transformation_matrix`, with the image as one vector, as for whitening."""
+
+    transformation_matrix: Array
+    mean_vector: Array
+
+    def __post_init__(self) -> None:
+        matrix, vector = np.shape(self.transformation_matrix), np.shape(self.mean_vector)
+        if len(vector) != 1 or matrix != vector * 2:
+            raise ValueError(
+                f"a square matrix and a vector of its size are needed, not shapes {matrix} and {vector}"
+            )
+
+    def __call__(self, image: ArrayLike) -> Array:
+        if (pixels := decoded_array(image)).size != len(self.mean_vector):
+            raise ValueError(
+                f"an image of shape {pixels.shape} is no vector of {len(self.mean_vector)} numbers"
+            )
+        return np.reshape((pixels.ravel() - self.mean_vector) @ self.transformation_matrix, pixels.shape)
 
 
 class HWC2CHW(Transform):

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Border", "CenterCrop", "Crop", "FiveCrop", "Pad", "PadToSize", "RandomCrop", "RandomCropDecodeResize",
-    "RandomResize", "RandomResizedCrop", "Resize", "ResizedCrop", "TenCrop",
+    "RandomResize", "RandomResizedCrop", "Resize", "ResizedCrop", "SliceMode", "SlicePatches", "TenCrop",
 ]  # fmt: skip
 
 
@@ -189,13 +189,19 @@ class RandomCrop(ImageTransform):
         one_of("padding_mode", self.padding_mode, [*Border])
 
     def _apply(self, image: Array) -> Array:
-        height, width = _pair(self.size)
+        padded, box, _ = self._placed(image)
+        return box.of(padded)
+
+    def _placed(self, image: Array) -> tuple[Array, Box, tuple[int, int]]:
+        """The padded image, the part to take, and the padding at the left and at the top."""
+        (height, width), (left, top, *_) = _pair(self.size), _sides(self.padding or 0)
         if self.padding:
             image = _padded(image, self.padding, self.fill_value, self.padding_mode)
         if self.pad_if_needed:
             lack = max(width - image.shape[1], 0), max(height - image.shape[0], 0)
             image = _padded(image, lack, self.fill_value, self.padding_mode)
-        return random_box(image.shape, height, width).of(image)
+            left, top = left + lack[0], top + lack[1]
+        return image, random_box(image.shape, height, width), (left, top)
 
 
 def _five_crops(image: Array, size: Size, as_pictures: bool) -> tuple[Any, ...]:
@@ -230,6 +236,43 @@ class TenCrop(Transform):
         pixels = pixels_of(image)
         both = pixels, np.flip(pixels, 0 if flag("use_vertical_flip", self.use_vertical_flip) else 1)
         return tuple(crop for each in both for crop in _five_crops(each, self.size, is_picture(image)))
+
+
+class SliceMode(enum.IntEnum):
+    """Whether `SlicePatches` pads an image that does not divide evenly, or drops the rest."""
+
+    PAD = 0
+    DROP = 1
+
+
+@dataclass
+class SlicePatches(Transform):
+    """Cuts an image into a grid of equal patches, which come row by row."""
+
+    num_height: int = 1
+    num_width: int = 1
+    slice_mode: SliceMode = SliceMode.PAD
+    fill_value: Fill = 0
+
+    def __post_init__(self) -> None:
+        count("num_height", self.num_height), count("num_width", self.num_width)
+        one_of("slice_mode", self.slice_mode, [*SliceMode])
+
+    def __call__(self, image: ArrayLike | Image) -> tuple[Array, ...]:
+        pixels, grid = pixels_of(image), (self.num_height, self.num_width)
+        if pixels.shape[0] < grid[0] or pixels.shape[1] < grid[1]:
+            raise ValueError(
+                f"an image of shape {pixels.shape} is too small for {grid[0]} by {grid[1]} patches"
+            )
+        if self.slice_mode == SliceMode.PAD:
+            pixels = _padded(
+                pixels, (0, 0, -pixels.shape[1] % grid[1], -pixels.shape[0] % grid[0]), self.fill_value
+            )
+        height, width = pixels.shape[0] // grid[0], pixels.shape[1] // grid[1]
+        return tuple(
+            Box(row * height, column * width, height, width).of(pixels).copy()
+            for row, column in np.ndindex(grid)
+        )
 
 
 # Resizing
@@ -295,7 +338,7 @@ class ResizedCrop(_Resizing):
 
 
 @dataclass
-class _RandomPart(_Resizing):
+class RandomPart(_Resizing):
     size: Size
     scale: Sequence[float] = (0.08, 1.0)
     ratio: Sequence[float] = (3 / 4, 4 / 3)
@@ -311,24 +354,27 @@ class _RandomPart(_Resizing):
         )
 
     def _part(self, image: Array) -> Array:
+        return self._box(image).of(image)
+
+    def _box(self, image: Array) -> Box:
         if box := box_by_area(image.shape, self.scale, self.ratio, self.max_attempts):
-            return box.of(image)
+            return box
         (height, width), (narrowest, widest) = image.shape[:2], self.ratio
         largest = min(height, round(width / narrowest) or 1), min(width, round(height * widest) or 1)
-        return _middle(image.shape, *largest).of(image)
+        return _middle(image.shape, *largest)
 
     def _new_size(self, part: Array) -> tuple[int, int]:
         return _pair(self.size)
 
 
-class RandomResizedCrop(_RandomPart):
+class RandomResizedCrop(RandomPart):
     """A random part, resized. It has a share of the area from `scale`, and a width over height from `ratio`.
 
     If `max_attempts` draws do not fit, it is the largest middle part that `ratio` allows.
     """
 
 
-class RandomCropDecodeResize(_RandomPart):
+class RandomCropDecodeResize(RandomPart):
     """`Decode`, and then `RandomResizedCrop`."""
 
     def __call__(self, image: ArrayLike | Image) -> Any:
