@@ -31,8 +31,8 @@ dataset.transforms""".split()
 SECONDS = 10
 # Examples that need files or other ranks, or that would start a server, a process or a download.
 CANNOT_RUN = re.compile(
-    r"/path/to|path/to/|\binit\(|init_process_group|https?://|TCPStore|download|subprocess|os\.system|"
-    r"multiprocessing|rmtree|os\.remove|socket"
+    r"/path/to|path/to/|dataset_dir|_save_path|\binit\(|init_process_group|https?://|TCPStore|download|"
+    r"subprocess|os\.system|multiprocessing|rmtree|os\.remove|socket"
 )
 ASSUMED = """import numpy as np, mindspore, mindspore as ms
 from mindspore import Parameter, ParameterTuple, Tensor, dtype as mstype, mint, nn, ops, ops as P"""

@@ -19,20 +19,16 @@ dataset.vision dataset.transforms""".split()
 # Why a name is left out. The first pattern that fits the whole name decides.
 REASONS = {
     "Ascend's own kernels, and tools to build kernels": """
-        .*(flash|fusion|fused_infer|ring)_attention.* PagedAttention.* (moe|nsa|npu)_.* NPU.* .*RegOp kernel
+        .*(flash|fusion|fused_infer|ring)_attention.* PagedAttention.* (moe|nsa)_.* NPU.* .*RegOp kernel
         ms_kernel .*info_register CustomOpBuilder add_(layer|rms)_norm all_gather_matmul matmul_reduce_scatter
         lightning_indexer multi_scale_deformable_attn_function rotated_iou ApplyRotaryPosEmb ReshapeAndCache
-        Dynamic(GRUV2|RNN) BasicLSTMCell GroupTopk Dropout(Do|Gen)Mask GetNext.* RNNTLoss BatchToSpaceNDV2
-        tensordump TensorDump DumpGradient .*Thor thor Convert(Model|Net)Utils FusedWeightScaleApplyMomentum
-        batch_norm_(elemt|gather_stats_with_counts|stats)""",
-    "Parameter servers, clusters and deployment": """
+        Dynamic(GRUV2|RNN) BasicLSTMCell GroupTopk Dropout(Do|Gen)Mask GetNext.* BatchToSpaceNDV2
+        tensordump TensorDump DumpGradient FusedWeightScaleApplyMomentum stop_gradient_
+        NeighborExchange.* (AllGather|AlltoAll|ReduceScatter)VC? all_to_all_v_c BatchISendIRecv
+        OptTFTWrapper TrainFaultTolerance AdaSum.*""",
+    "Parameter servers and deployment": """
         Pu(ll|sh) Map(CacheIdx|Uniform) SubAndFilter make_map_parameter TCPStore GraphCell export_split_mindir
-        OptTFTWrapper TrainFaultTolerance AdaSum.* Pipeline.* VirtualDataset.* .*_strategy
-        restore_group_info_list
-        load_distributed_checkpoint merge_sliced_parameter [Rr]eshard DatasetCache OBSMindDataset""",
-    "Messages from one rank to one other, and collectives that msnb lacks": """
-        i?(send|recv)(_object_list)? batch_isend_irecv BatchISendIRecv P2POp Send Receive Reduce Collective.*
-        NeighborExchange.* (AllGather|AlltoAll|ReduceScatter)VC? all_to_all_v_c set_comm_ops_inplace""",
+        get_ckpt_path_with_strategy restore_group_info_list DatasetCache OBSMindDataset""",
     "The insides of MindSpore's compiler and runtime": """
         J SliceGetItem add_flags array_reduce augassign_.* distribute embed env_get environ_.* ref_to_embed
         geswitch GeSwitch [Mm]erge get_vm_impl_fn hastype typeof is_dynamic_sequence_element_unknown
@@ -40,11 +36,10 @@ REASONS = {
         recompute_block tensor_operator_registry CopyWithSlice DataType DtypeToEnum PyExecute Reusing
         UpdateState SelectView LogSoftmaxExt assign_value_cpp delta_seed .*item_index_info index
         index_of_parent_ init init_f(inished|lag) is_init param_info parent_tensor_ symbolic_shape
-        virtual_flag set_(cast_dtype|device_address|init_flag|param_info)""",
+        virtual_flag set_(cast_dtype|device_address|init_flag|param_info) VirtualDataset.*
+        set_comm_ops_inplace hooks remove_hook""",
     "A tensor's raw memory, which only the [view rules](language.md#views) may share": """
-        data data_ptr delete_ offload.* set_ set_dtype (untyped_)?storage""",
-    "Gradient state on a tensor. Use `grad`, `stop_gradient` and `InsertGradientOf`": """
-        hooks (register|remove)_hook requires_grad_ stop_gradient_""",
+        data_ptr delete_ offload.* set_ (untyped_)?storage""",
 }
 NOT_YET = "Not written yet"
 

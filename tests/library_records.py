@@ -137,6 +137,7 @@ SCORES, LABELS = np.array([[6.0, 5, 4, 3, 2, 1]] * 2), np.array([0, 4])
 METRICS = {
     **metric_records.METRICS,
     "Metric": Record(lambda it: it().set_indexes([1, 0]).indexes, [1, 0]),
+    "get_metrics": Record(lambda it: it({"acc"})["acc"](SCORES, LABELS), 0.5),
     "get_metric_fn": Record(lambda it: it("topk", k=5)(SCORES, LABELS), 1),
     "Accuracy": Record(lambda it: it()(SCORES, LABELS), 0.5),
     "TopKCategoricalAccuracy": Record(lambda it: it(4)(SCORES, LABELS), 0.5),
@@ -244,7 +245,34 @@ def flops_of_a_product(collector):
     return made.flops
 
 
+def strategy_file():
+    """MindSpore 2.10 wrote it. On 2 by 2 ranks, `w` has the tensor map [0, 1], and `b` has [-1, 1]."""
+    Path("strategy").write_bytes(
+        bytes.fromhex(
+            "08001a1b0a017712160a04080208021204080008011a0022002800300038001a240a0162121f0a0408020802120d"
+            "08ffffffffffffffffff0108011a002200280030003800"
+        )
+    )
+    return "strategy"
+
+
+def slices_of(name):
+    return [ms.Parameter(ms.Tensor([[float(rank)]]), name) for rank in range(4)]
+
+
+def joined_from_files(load):
+    net, files = nn.Cell(), [f"{rank}.ckpt" for rank in range(4)]
+    net.w, net.b = ms.Parameter(np.zeros((2, 2), "f")), ms.Parameter(np.zeros((1, 2), "f"))
+    for file, *parameters in zip(files, slices_of("w"), slices_of("b")):
+        ms.save_checkpoint(parameters, file)
+    load(net, files, None, strategy_file())
+    return [*net.w.tolist(), *net.b.tolist()]
+
+
 TRAIN = {
+    "build_searched_strategy": Record(lambda it: it(strategy_file())["b"][:2], [[2, 2], [-1, 1]]),
+    "merge_sliced_parameter": Record(lambda it: it(slices_of("w")).tolist(), [[0], [1], [2], [3]]),
+    "load_distributed_checkpoint": Record(joined_from_files, [[0, 2], [1, 3], [1, 3]]),
     "ckpt_to_safetensors": Record(lambda it: converted(it, "ckpt", "safetensors"), 3),
     "safetensors_to_ckpt": Record(lambda it: converted(it, "safetensors", "ckpt"), 3),
     "from_pytorch": Record(lambda it: list(it({"weight": of(1)}, nn.Embedding(1, 1))), ["embedding_table"]),

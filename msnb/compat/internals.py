@@ -112,11 +112,18 @@ INTERNALS: dict[str, dict[str, Any]] = {
         "_calculate_in_and_out": lambda arr: initializers.fans(arr.shape),
         "_register": initializers.register,
     },
+    "mindspore.dataset": {"not_random": _unchanged},
     "mindspore.nn": {
         "opt_init_args_register": _unchanged,
         **{f"{name}Ext": getattr(mint.nn, name) for name in _OF_MINT.split()},
     },
-    "mindspore.ops": {"_get_cache_prim": _unchanged, "mixed_precision_cast": floats_as},
+    "mindspore.ops": {
+        "_get_cache_prim": _unchanged,
+        "mixed_precision_cast": floats_as,
+        "empty": mint.empty,
+        "empty_like": mint.empty_like,
+        "inplace_sigmoid": mint.nn.functional.sigmoid_,
+    },
     "mindspore.parallel._utils": {
         "_get_device_num": _parallel("device_num"),
         "_get_enable_parallel_optimizer": _parallel("enable_parallel_optimizer"),

@@ -96,6 +96,7 @@ OTHER_NAMES: dict[str, dict[str, Any]] = {
 
 ALSO_IN = {
     "msnb": "msnb.amp msnb.train",
+    "msnb.dataset": "msnb.dataset.config",
     "msnb.nn": "msnb.amp msnb.train",
     "msnb.ops": "msnb.mint.distributed",
     "msnb.train": "msnb.amp",

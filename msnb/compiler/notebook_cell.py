@@ -10,6 +10,7 @@ import numpy as np
 
 from msnb.compiler.compilation import Compilation
 from msnb.compiler.pipeline import GRAD, PIPELINE, with_transform
+from msnb.compiler.transforms.hooks import after_hooks
 from msnb.core import dispatch, storage, trees
 from msnb.core.operands import Opaque, value_in
 from msnb.core.parameter import Parameter
@@ -65,6 +66,7 @@ class CompiledCell:
         self.program, self._trace = self.cell.program, self.cell.trace
         for name in varying:
             self._check_varies(name)
+        self._named: dict[str, Tensor] = {}  # those of `wrt` that may have hooks
         self.wrt = dict(pair for name in grad for pair in self._resolve(name))
         self._positions = self._result_positions() if grad else []
         passes = with_transform(GRAD, self._differentiate) if grad else PIPELINE
@@ -105,7 +107,8 @@ class CompiledCell:
         removed = [each.name for each in self.cell.left_out if each.name in self.namespace]
         for name in removed:  # what they held before the cell would now be stale
             del self.namespace[name]
-        return CellResult(value, dict(zip(self.wrt, gradients)), removed)
+        grads = {name: after_hooks(each, self._named.get(name)) for name, each in zip(self.wrt, gradients)}
+        return CellResult(value, grads, removed)
 
     def _refusal(self, headline: str, detail: str, kind: type[Exception]) -> CompileError:
         return CompileError.at(self._options, headline, detail, kind)
@@ -166,6 +169,7 @@ class CompiledCell:
                 raise self._refusal(
                     f"`{name}` has no trainable Parameter to differentiate by", "", ValueError
                 )
+            self._named |= {f"{name}.{path}": each for path, each in named}
             return [(f"{name}.{path}", self._ref_of(each)) for path, each in named]
         if not isinstance(thing, Tensor) or thing.const_arg:
             what = "is not defined" if thing is None else "is a constant"
@@ -177,6 +181,7 @@ class CompiledCell:
             raise self._refusal(
                 headline, f"Make it a tensor of its own: `{name} = {name}.copy()`.", ValueError
             )
+        self._named[name] = thing
         return [(name, self._ref_of(thing))]
 
     def _reads(self, tensor: Tensor) -> bool:

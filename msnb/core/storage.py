@@ -341,6 +341,14 @@ def as_it_was(tensor: Tensor, held: Any) -> Tensor:
     return earlier
 
 
+def rename(tensor: Tensor, same: Tensor) -> None:
+    """From now on a tensor is `same`, which has the same elements. A view's base is not written."""
+    if tensor._view is None:
+        tensor._hold(same)
+    else:
+        current(tensor)._data = same._contents()
+
+
 def set_apart(tensor: Tensor) -> None:
     """Give a tensor an array object of its own, so that it can be told from its copies by that."""
     tensor._data = unboxed(tensor._data).view()

@@ -50,6 +50,7 @@ class Tensor(WithMethods):
 
     __slots__ = ("_const_arg", "_view", "_origin", "_version")
     _version: int  # how many times it has been written
+    _hooks: tuple[Any, ...] = ()  # see `compiler/transforms/hooks.py`
     _is_numpys = False  # see `interop/proxies.py`
     __array_priority__ = 100  # so that `masked_array * tensor` comes to our `__rmul__`
 
@@ -60,7 +61,10 @@ class Tensor(WithMethods):
         shape: Any = None,
         init: Callable[[Array], object] | None = None,
         const_arg: bool = False,
+        device: str | None = None,
     ) -> None:
+        if device is not None and device != "CPU":
+            raise ValueError(f'a Tensor is kept on the "CPU", and not on {device!r}')
         wanted = None if dtype is None else dtypes.to_numpy(dtype)
         if (input_data is None) == (shape is None):
             raise ValueError("a Tensor needs either `input_data` or a `shape`, and not both")

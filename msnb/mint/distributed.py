@@ -10,6 +10,16 @@ import numpy as np
 
 from msnb import communication, ops
 from msnb.core.tensor import Tensor
+from msnb.mint.messages import (
+    P2POp,
+    batch_isend_irecv,
+    irecv,
+    isend,
+    recv,
+    recv_object_list,
+    send,
+    send_object_list,
+)
 from msnb.ops.arguments import choice
 from msnb.ops.collectives import ReduceOp
 from msnb.ops.declaring import missing_name
@@ -43,6 +53,7 @@ __all__ = [
     "get_process_group_ranks", "get_rank", "get_world_size", "init_process_group", "is_available",
     "is_initialized", "new_group", "reduce", "reduce_scatter", "reduce_scatter_tensor",
     "reduce_scatter_tensor_uneven", "scatter", "scatter_object_list",
+    "P2POp", "batch_isend_irecv", "irecv", "isend", "recv", "recv_object_list", "send", "send_object_list",
 ]  # fmt: skip
 
 

@@ -188,6 +188,46 @@ class Broadcast(_Collective):
 
 
 @public()
+class Reduce(_Reducing):
+    """The group's rank `dest_rank` gets what `AllReduce` gives. The others get zeros."""
+
+    def __init__(self, dest_rank: int, op: str = ReduceOp.SUM, group: str = WORLD_GROUP) -> None:
+        super().__init__(op, group)
+        self.add_prim_attr("dest_rank", choice("dest_rank", dest_rank, *range(len(self._ranks))))
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return OPS["where"](
+            world.rank == self._ranks[self.attrs["dest_rank"]], self._reduce(x, "AllReduce"), 0
+        )
+
+
+@public()
+class CollectiveGather(_Collective):
+    """The rank `dest_rank`, by its number among all, gets what `AllGather` gives. The others get zeros."""
+
+    def __init__(self, dest_rank: int, group: str = WORLD_GROUP) -> None:
+        super().__init__(group)
+        self.add_prim_attr("dest_rank", choice("dest_rank", dest_rank, *self._ranks))
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return OPS["where"](world.rank == self.attrs["dest_rank"], self._send(x, "AllGather", join=0), 0)
+
+
+@public()
+class CollectiveScatter(_Collective):
+    """Each rank gets its part, along axis 0, of the tensor of `src_rank`, a number among all ranks."""
+
+    def __init__(self, src_rank: int = 0, group: str = WORLD_GROUP) -> None:
+        super().__init__(group)
+        self.add_prim_attr("src_rank", choice("src_rank", src_rank, *self._ranks))
+
+    def __call__(self, x: Tensor) -> Tensor:
+        parts, count = self._send(x, "AlltoAll", split=0, join=0), len(self._ranks)
+        by_rank = RESHAPE(parts, count, x.shape[0] // count, *x.shape[1:])
+        return by_rank[self._ranks.index(self.attrs["src_rank"])]
+
+
+@public()
 class Barrier(_Collective):
     """Waits until every rank of the group is here."""
 

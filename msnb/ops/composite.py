@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from msnb.compiler.transforms import hooks
 from msnb.compiler.transforms.custom import call_with_bprop
 from msnb.context import get_context
 from msnb.core import dispatch, trees
@@ -20,6 +21,7 @@ from msnb.ops.declaring import (
     operation,
     public,
     publish,
+    tensor_method,
 )
 from msnb.ops.primitive import Primitive
 from msnb.primitives import OPS, RowTensor, Tensor
@@ -221,6 +223,15 @@ def print_(*input_x: Any) -> None:
 def _print_to(path: str, shown: list[Any]) -> None:
     with open(path, "a", encoding="utf-8") as file:
         print(*shown, sep="\n", file=file)
+
+
+@tensor_method("register_hook", gives=Gives.OPERAND)
+def _register_hook(self: Tensor, hook: Callable[[Tensor], Any]) -> Any:
+    """Have `hook(gradient)` see this tensor's gradient. Unless it gives None, its result replaces that.
+
+    It gives a handle, whose `remove()` ends this.
+    """
+    return hooks.register(self, hook)
 
 
 @public()

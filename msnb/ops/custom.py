@@ -1,4 +1,4 @@
-"""Primitives that users write: as a subclass of `Primitive`, or by `msnb.primitive` on a NumPy function.
+"""Primitives that users write: as a subclass of `Primitive`, or on a NumPy function, as by `msnb.primitive`.
 
 Either way a call is one `primitive` node, which carries the user's kernel and gradient as attributes.
 """
@@ -7,37 +7,48 @@ from __future__ import annotations
 
 import copy
 import functools
+import inspect
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from msnb.compiler.transforms.custom import pushing_by
+from msnb.compiler.transforms.custom import call_with_bprop, pushing_by
 from msnb.core import dispatch, recording, trees
 from msnb.core.data import type_of
 from msnb.core.operands import Number, kind_of
 from msnb.core.record import Trait
 from msnb.core.recording import invoke, read_attribute
 from msnb.core.rules.forward import UsersRule
+from msnb.core.tensor import DTypeLike, Tensors
 from msnb.ir import dtypes
 from msnb.ir.graph import Host
+from msnb.ir.signatures import Effect
 from msnb.ir.types import TensorType, fits
-from msnb.ops.declaring import names_in, publish
+from msnb.ops.arguments import choice
+from msnb.ops.declaring import names_in, public, publish
 from msnb.ops.primitive import Primitive
 from msnb.ops.validator import TensorOf
 from msnb.primitives import Kind, Op, Tensor
 from msnb.primitives.custom import matched
 
-PRIMITIVE = Op(
-    "primitive",
-    Kind.OTHER,
-    None,
-    lambda *data, call, rule: call(*data),
-    lambda wanted, g, out, *operands, call, rule: [*map(rule(operands, out, g).__getitem__, wanted)],
-    several=True,
-    traits=Trait.RUNS_PYTHON | Trait.MAY_FAIL | Trait.USERS_GRADIENT,
-)
+
+def _record(name: str, effect: Effect) -> Op:
+    return Op(
+        name,
+        Kind.OTHER,
+        None,
+        lambda *data, call, rule: call(*data),
+        lambda wanted, g, out, *operands, call, rule: [*map(rule(operands, out, g).__getitem__, wanted)],
+        effect=effect,
+        several=True,
+        traits=Trait.RUNS_PYTHON | Trait.MAY_FAIL | Trait.USERS_GRADIENT,
+    )
+
+
+PRIMITIVE = _record("primitive", Effect.NONE)
+STATEFUL = _record("stateful_primitive", Effect.OUTPUT)  # each call runs, in its turn
 
 
 def _apply(
@@ -47,6 +58,7 @@ def _apply(
     kernel: Any,
     get_bprop: Callable[[], Any],
     written: Callable[[], Any] | None = None,
+    op: Op = PRIMITIVE,
 ) -> Any:
     """Run or record a primitive. `declared` is its result with a TensorType for each tensor, or None."""
     found, with_operands = trees.select(args, lambda leaf: isinstance(leaf, Tensor | Number))
@@ -79,10 +91,10 @@ def _apply(
 
     attrs = {"call": Host(name, call), "rule": UsersRule(f"{name}.bprop", pull, push, written or get_bprop)}
     if recorder is None:
-        data = PRIMITIVE.run(*map(dispatch.to_data, operands), **attrs)
+        data = op.run(*map(dispatch.to_data, operands), **attrs)
         return _like(declared, [*map(dispatch.wrap_data, data)])
     inputs = [dispatch.to_value(recorder, each) for each in operands]
-    results = recorder.emit(PRIMITIVE.name, inputs, _type_list(declared), attrs)
+    results = recorder.emit(op.name, inputs, _type_list(declared), attrs)
     return _like(declared, [*map(dispatch.wrap, results)])
 
 
@@ -111,14 +123,17 @@ def _as_arrays(name: str, result: Any) -> Any:
 
 
 def _checked_results(name: str, result: Any, declared: Any) -> list[Any]:
-    arrays, expected = list(trees.leaves(result)), _type_list(declared)
-    actual = [type_of(array) for array in arrays]
+    arrays = list(trees.leaves(result))
+    _require_types(name, [*map(type_of, arrays)], _type_list(declared))
+    return arrays
+
+
+def _require_types(name: str, actual: Sequence[Any], expected: Sequence[TensorType]) -> None:
     if len(actual) != len(expected) or not all(map(fits, actual, expected)):
         raise TypeError(
             f"the kernel of {name} gave {', '.join(map(str, actual))}, "
             f"but its result was inferred to be {', '.join(map(str, expected))}"
         )
-    return arrays
 
 
 def _types_by_example(name: str, run: Callable[[Sequence[Any]], Any], operands: Sequence[Any]) -> Any:
@@ -262,11 +277,7 @@ def primitive(function: Any = None, *, gradient: Any = None, infer: Any = None) 
     if function is None:
         return functools.partial(primitive, gradient=gradient, infer=infer)
     name = getattr(function, "__name__", "primitive")
-
-    def get_bprop() -> Any:
-        if gradient is None:
-            raise NotImplementedError(f"the primitive {name} has no gradient. Give `primitive` a `gradient`")
-        return gradient
+    get_bprop = _gradient_from(name, gradient, "Give `primitive` a `gradient`")
 
     def apply(*args: Any, **settings: Any) -> Any:
         if any(isinstance(leaf, Tensor | Number) for leaf in trees.leaves(settings)):
@@ -291,3 +302,114 @@ def _outline(tensor: Tensor) -> Any:
 
 def _each_tensor(change: Callable[[Tensor], Any], args: Any) -> Any:
     return trees.map_leaves(lambda leaf: change(leaf) if isinstance(leaf, Tensor) else leaf, args)
+
+
+# MindSpore's operators around a Python function
+
+
+def _gradient_from(name: str, bprop: Any, advice: str) -> Callable[[], Any]:
+    def get_bprop() -> Any:
+        if bprop is None:
+            raise NotImplementedError(f"the primitive {name} has no gradient. {advice}")
+        return bprop
+
+    return get_bprop
+
+
+def _on_arrays(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *operands: function(*_each_tensor(Tensor.asnumpy, operands))
+
+
+@public()
+class Custom(Primitive):
+    """An operator whose kernel is `func`, a pure function of NumPy arrays. Only "pyfunc" is a `func_type`.
+
+    `out_shape` and `out_dtype` are values, or functions of the operands' shapes and of their dtypes. Without
+    them the result is as the kernel gives it. `bprop(*inputs, out, dout)` gives a gradient for each input.
+    """
+
+    def __init__(
+        self, func: Callable[..., Any], out_shape: Any = None, out_dtype: Any = None,
+        func_type: str = "pyfunc", bprop: Callable[..., Any] | None = None, reg_info: None = None,
+    ) -> None:  # fmt: skip
+        super().__init__(getattr(func, "__name__", "Custom"))
+        choice("func_type", func_type, "pyfunc"), choice("reg_info", reg_info, None)
+        if not callable(func):
+            raise TypeError(f"`func` must be a Python function, not {type(func).__name__}")
+        if (out_shape is None) != (out_dtype is None):
+            raise TypeError("give both `out_shape` and `out_dtype`, or neither")
+        self.func, self.out_shape, self.out_dtype, self.bprop = func, out_shape, out_dtype, bprop
+
+    def __call__(self, *args: Any) -> Any:
+        args = _with_tensors(args)
+        shape, dtype = (
+            invoke(rule, *(_described(each)[key] for each in args)) if inspect.isroutine(rule) else rule
+            for rule, key in ((self.out_shape, "shape"), (self.out_dtype, "dtype"))
+        )
+        declared = None if self.out_shape is None else _declared(self.name, shape, dtype)
+        get_bprop = _gradient_from(self.name, self.bprop, "Give `Custom` a `bprop`")
+        return _apply(self.name, args, declared, _on_arrays(self.func), get_bprop)
+
+
+@public()
+class PyFunc(Primitive):
+    """Calls `fn` on the arrays of a tuple of tensors, and gives a tuple of tensors. It has no gradient.
+
+    The types and shapes of both are listed. If it is `stateful`, no call is ever dropped, shared or moved.
+    """
+
+    def __init__(
+        self, fn: Callable[..., Any], in_types: Sequence[DTypeLike], in_shapes: Sequence[Sequence[int]],
+        out_types: Sequence[DTypeLike], out_shapes: Sequence[Sequence[int]], stateful: bool = True,
+    ) -> None:  # fmt: skip
+        super().__init__(getattr(fn, "__name__", "PyFunc"))
+        self.fn, self.stateful = fn, stateful
+        self.takes = _declared(self.name, in_shapes, tuple(in_types))
+        self.gives = _declared(self.name, out_shapes, tuple(out_types))
+
+    def __call__(self, inputs: Sequence[Tensor]) -> Tensors:
+        operands = tuple(map(Tensor, inputs if isinstance(inputs, tuple | list) else (inputs,)))
+        given = [each._tensor_type for each in operands]
+        if len(given) != len(self.takes) or not all(map(fits, given, self.takes)):
+            expected, found = (", ".join(map(str, each)) for each in (self.takes, given))
+            raise TypeError(f"{self.name} was declared to take ({expected}), and is given ({found})")
+        function, gives = _on_arrays(self.fn), self.gives
+
+        def kernel(*tensors: Tensor) -> Any:
+            result = function(*tensors)
+            if not gives:
+                return np.int32(0)  # a node has a result, and so has MindSpore's
+            return result if isinstance(result, tuple | list) else (result,)
+
+        get_bprop = _gradient_from(self.name, None, "Use `Custom`, with a `bprop`")
+        declared = gives or TensorType(np.dtype(np.int32), ())
+        op = STATEFUL if self.stateful else PRIMITIVE
+        results: Tensors = _apply(self.name, operands, declared, kernel, get_bprop, op=op)
+        return results if gives else ()
+
+
+@public()
+class Morph(Primitive):
+    """`fn`, a function of tensors, as an operator. `bprop_fn(*inputs, out, dout)` may replace its gradient.
+
+    Its result must have the shape that `infer_shape` gives, and the dtype that `infer_dtype` does.
+    """
+
+    def __init__(
+        self, fn: Callable[..., Any], infer_shape: Callable[..., Any], infer_dtype: Callable[..., Any],
+        bprop_fn: Callable[..., Any] | None = None,
+    ) -> None:  # fmt: skip
+        super().__init__()
+        self.fn, self.rules, self.bprop_fn = fn, {"shape": infer_shape, "dtype": infer_dtype}, bprop_fn
+
+    def __call__(self, *args: Any) -> Any:
+        inferred = (
+            invoke(rule, *(_described(each)[key] for each in args)) for key, rule in self.rules.items()
+        )
+        expected = _type_list(_declared(self.name, *inferred))
+        if self.bprop_fn is None:
+            result = invoke(self.fn, *args)
+        else:
+            result = call_with_bprop(self.fn, self.bprop_fn, "the gradient of Morph", args, {})
+        _require_types(self.name, [Tensor(each)._tensor_type for each in trees.leaves(result)], expected)
+        return result

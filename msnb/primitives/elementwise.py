@@ -430,8 +430,23 @@ LEFT_SHIFT = elementwise("left_shift", np.left_shift, NO_GRADIENT, takes=INTEGER
 RIGHT_SHIFT = elementwise("right_shift", np.right_shift, NO_GRADIENT, takes=INTEGERS)
 INVERT = elementwise("invert", np.invert, NO_GRADIENT, takes=WHOLE)
 
+
+def _written_unseen(whole: Any, part: Any) -> Any:
+    """For a write through `x.data`: the elements of `part`, with the gradient of `whole`."""
+    if not dtypes.is_float(whole.dtype):
+        return part
+    held = STOP_GRADIENT(whole)
+    return STOP_GRADIENT(part) + WHERE(held - held == 0, whole - held, 0)  # an infinity less itself is NaN
+
+
 STOP_GRADIENT = elementwise(
-    "stop_gradient", lambda x: x, NO_GRADIENT, takes=ANY, code="{0}", traits=Trait.IDENTITY
+    "stop_gradient",
+    lambda x: x,
+    NO_GRADIENT,
+    takes=ANY,
+    code="{0}",
+    traits=Trait.IDENTITY,
+    view=_written_unseen,
 )
 
 

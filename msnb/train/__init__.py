@@ -15,10 +15,12 @@ from msnb.train.model import *
 from msnb.train.monitors import *
 from msnb.train.recovery import *
 from msnb.train.saving import *
+from msnb.train.slices import *
 from msnb.train.steering import *
 from msnb.train.summary import *
 
-_PARTS = "callbacks checkpoints collectors converting feeding model monitors recovery saving steering summary"
+_PARTS = """callbacks checkpoints collectors converting feeding model monitors recovery saving slices steering
+summary"""
 
 __all__ = [name for part in _PARTS.split() for name in sys.modules[f"msnb.train.{part}"].__all__]
 __all__ += metrics.__all__

@@ -12,7 +12,7 @@ import numpy as np
 from msnb import amp, nn
 from msnb.core.tensor import as_tensor
 from msnb.nn.arguments import count, flag
-from msnb.nn.metrics import Loss, Metric, get_metric_fn
+from msnb.nn.metrics import Loss, Metric, get_metrics
 from msnb.primitives import Tensor
 from msnb.train.callbacks import Callback, Run, RunContext
 
@@ -42,7 +42,7 @@ class Model:
     ) -> None:  # fmt: skip
         if not isinstance(network, nn.Cell):
             raise TypeError(f"`network` must be a Cell, not {type(network).__name__}")
-        self._loss_fn, self._optimizer, self._metrics = loss_fn, optimizer, _named_metrics(metrics)
+        self._loss_fn, self._optimizer, self._metrics = loss_fn, optimizer, get_metrics(metrics)
         if eval_network is None and loss_fn is not None:
             eval_network, eval_indexes = nn.WithEvalCell(network, loss_fn), (0, 1, 2)
         if self._metrics and eval_network is None:
@@ -243,18 +243,6 @@ class _Listeners(contextlib.ExitStack[None]):
     def tell(self, *events: str) -> None:
         for event, each in itertools.product(events, self.callbacks):
             getattr(each, f"on_{event}")(self.context)
-
-
-def _named_metrics(metrics: Any) -> dict[str, Metric]:
-    if isinstance(metrics, set | list | tuple):
-        return {name: get_metric_fn(name) for name in sorted(metrics)}
-    if (
-        metrics is None
-        or isinstance(metrics, Mapping)
-        and all(isinstance(m, Metric) for m in metrics.values())
-    ):
-        return dict(metrics or {})
-    raise TypeError('`metrics` must be a set of names, such as {"accuracy"}, or a dict of Metrics')
 
 
 def batch_count(dataset: Any) -> int | None:

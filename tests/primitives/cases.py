@@ -293,7 +293,7 @@ for _length, _axis, _norm in (4, 1, "backward"), (5, 0, "ortho"), (1, 1, "forwar
 
 WITHOUT_CASES = {
     "print python raise to_tensor": "They run the user's Python. tests/frontend checks them.",
-    "custom_grad primitive": "Their kernel, type and gradient are the user's, and differ from node to node.",
+    "custom_grad primitive stateful_primitive": "Their kernel, type and gradient are the user's.",
     "AllReduce ReduceScatter AllGather AllToAll own_slice as_partial own_position matmul_over_rows": (
         "They need several devices. tests/sharding checks them."
     ),

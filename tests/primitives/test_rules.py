@@ -121,7 +121,10 @@ def test_only_what_has_no_room_for_a_batch_takes_a_loop():
         for op in OPS.values()
         if op.kind not in (Kind.SCALAR, Kind.STACK, Kind.LIST) and not op.effect.is_visible
     ]
-    assert {op.name for op in on_tensors if op.batch is by_loop} - {"primitive"} == LOOPS
+    assert {op.name for op in on_tensors if op.batch is by_loop} - {
+        "primitive",
+        "stateful_primitive",
+    } == LOOPS
 
 
 def examples_of(name, array, position):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import os
 import time
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,6 +27,7 @@ EAGER_SECONDS, LONGEST_NAP = 0.02, 0.001
 So a rank gives way at each turn, and after a while sleeps a little."""
 
 _PIECE, _END, _GONE, _QUESTION, _ANSWER = "piece", "end", "gone", "question", "answer"
+_LETTER = "letter"
 
 
 class Transport:
@@ -46,6 +47,9 @@ class Transport:
         self._inbox: defaultdict[int, deque[tuple[str, str, Any]]] = defaultdict(deque)
         self._answers: dict[int, Any] = {}
         self._sending: list[Any] = []
+        # Letters between two ranks are numbered, for each topic, as they arrive and as they are asked for.
+        self._letters: dict[tuple[int, str, int], Any] = {}
+        self._arrived, self._expected = Counter[tuple[int, str]](), Counter[tuple[int, str]]()
 
     def exchange(self, group: Sequence[int], pieces: Sequence[Any], doing: str = "") -> list[Any]:
         """Send `pieces[i]` to the rank `group[i]`, and return what each of them sent here.
@@ -85,6 +89,27 @@ class Transport:
         """Each rank combines one part, so what it sends does not grow with the size of the group."""
         part = self.reduce_scatter(np.array_split(x.ravel(), len(group)), group, reduce, doing)
         return np.concatenate(self.all_gather(part, group, doing)).reshape(x.shape)
+
+    def post(self, rank: int, topic: str, content: Any) -> None:
+        """Send a letter to one rank, which need not be expecting it yet."""
+        self._send(rank, _LETTER, content, topic)
+        self._wait_until(lambda: True)
+
+    def expect(self, rank: int, topic: str) -> Callable[[], Any]:
+        """Gives a function that waits for that rank's next letter on the topic, and gives it."""
+        self._expected[rank, topic] += 1
+        key = rank, topic, self._expected[rank, topic]
+
+        def collect() -> Any:
+            # Whatever else that rank has sent, it now waits for this one, or has ended. No letter can follow.
+            self._wait_until(lambda: key in self._letters or bool(self._inbox[rank]))
+            if key not in self._letters:
+                self._require_present(rank, topic)
+                theirs = self._inbox[rank][0][1] or "the end of a sharded call"
+                raise RankError(f"rank {self.rank} waits for {topic}, but rank {rank} is at {theirs}")
+            return self._letters.pop(key)
+
+        return collect
 
     def tell_all(self, news: Any, doing: str) -> list[Any]:
         """Every rank's news, by rank."""
@@ -153,11 +178,14 @@ class Transport:
         status, has_news = MPI.Status(), False
         while message := self._world.improbe(status=status):
             sender, has_news = status.Get_source(), True
-            kind, _, content = letter = message.recv()
+            kind, topic, content = envelope = message.recv()
             if kind == _QUESTION:
                 self._send(sender, _ANSWER, self.answer(content))
             elif kind == _ANSWER:
                 self._answers[sender] = content
+            elif kind == _LETTER:
+                self._arrived[sender, topic] += 1
+                self._letters[sender, topic, self._arrived[sender, topic]] = content
             else:
-                self._inbox[sender].append(letter)
+                self._inbox[sender].append(envelope)
         return has_news

@@ -11,6 +11,7 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from msnb.compiler.transforms.hooks import after_hooks
 from msnb.core import recording, storage, tape, trees
 from msnb.core.broadcasting import broadcast_like, broadcasts_to, full
 from msnb.core.gradients import shaped_like_gradient, zero_gradient
@@ -66,9 +67,9 @@ def value_and_pullback(name: str, run: Run, primals: list[Any], chosen: Chosen) 
 
 def as_gradient(gradient: Any, primal: Any) -> Any:
     gradient = zero_gradient(primal) if gradient is None else gradient
-    return (
-        RowTensor(primal.indices, gradient, primal.dense_shape) if isinstance(primal, RowTensor) else gradient
-    )
+    if isinstance(primal, RowTensor):
+        return RowTensor(primal.indices, gradient, primal.dense_shape)
+    return after_hooks(gradient, primal)
 
 
 def own_copy(leaf: Any) -> Any:

@@ -185,6 +185,11 @@ class Tape(Level):
     def _live_calls(self) -> list[Saving]:
         return [call for reference in self._calls if (call := reference()) is not None]
 
+    def has_used(self, operand: Operand) -> bool:
+        """Whether a call that is still on the tape has taken this operand."""
+        node = self.node_of(operand)
+        return node is not None and any(node in call.parents for call in self._live_calls())
+
     def primitives(self) -> set[Op]:
         """Those whose gradient rules a backward pass may use."""
         return {op for call in self._live_calls() for op in call.primitives()}

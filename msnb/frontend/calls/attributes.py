@@ -82,6 +82,8 @@ def get_attribute(trace: Trace, owner: Any, name: str) -> Any:
     if isinstance(owner, Operand) and not (isinstance(owner, Parameter) and name in vars(owner)):
         if name in stand_ins.ABOUT_THE_SHAPE:
             stand_ins.require_true_shape(trace, owner)
+        if isinstance(owner, Parameter) and not hasattr(type(member_of_class(type(owner), name)), "__get__"):
+            trace.heap.read(Attribute(owner, name))  # it may be given an attribute of its own later
         return getattr(owner, name)
     if isinstance(owner, super):
         instance, cls = owner.__self__, owner.__self_class__  # type: ignore[attr-defined]

@@ -14,8 +14,6 @@ from msnb.core.promotion import widened
 from msnb.nn.arguments import Sizes, check_input, count, counts, number, one_of, positive
 from msnb.nn.cell import Cell
 from msnb.ops.arguments import as_float, known_shape, require_same_shape
-from msnb.ops.network.convolutions import patches
-from msnb.ops.network.windows import padding_for
 from msnb.primitives import OPS, Tensor
 
 
@@ -95,9 +93,7 @@ class Unfold(Cell):
 
     def construct(self, input_x: Tensor) -> Tensor:
         check_input(self, input_x, (4,))
-        sides = padding_for(self.padding, 0, input_x.shape[2:], self.ksizes, self.strides, self.rates)
-        windows = patches(input_x, self.ksizes, self.strides, sides, self.rates)
-        return ops.flatten(ops.movedim(windows, 1, 3), start_dim=1, end_dim=3)
+        return ops.ExtractImagePatches(self.ksizes, self.strides, self.rates, self.padding)(input_x)
 
 
 class CentralCrop(Cell):

@@ -141,7 +141,7 @@ def _gated(input: TensorLike, gate: Callable[[Tensor], Tensor]) -> Tensor:
     return WHERE(x > 1000, x, near * gate(near))
 
 
-@operation(functional=True)
+@operation(functional=True, mint="npu_gelu")
 @works_in_float32
 def gelu(input: TensorLike, approximate: str = "none") -> Tensor:
     """x times the normal distribution function of x, which `approximate="tanh"` approximates."""

@@ -10,6 +10,7 @@ from msnb.core.broadcasting import full
 from msnb.core.promotion import widened, works_in_float32
 from msnb.core.recording import branches_on_tensors, invoke
 from msnb.core.tensor import (
+    Numeric,
     TensorLike,
     Tensors,
     as_tensor,
@@ -126,3 +127,35 @@ def NMSWithMask(bboxes: TensorLike, *, iou_threshold: float = 0.5) -> Tensors:
     shared, across, down = _overlaps(widened(ranked[:, :4]), widened(ranked[:, :4]), edge=0)
     hides = (shared > iou_threshold * (across + down - shared)).triu(1)
     return ranked, Tensor(IOTA(ranked.shape[0]), dtypes.int32), invoke(_survivors, hides)
+
+
+def _selected(hides: Tensor, scores: TensorLike, most: Numeric, least_score: Numeric) -> Tensor:
+    """The numbers of the best boxes that survive. `hides` says which boxes overlap too much."""
+    require_same_shape("`scores`", known_shape(scores), known_shape(hides)[:1])
+    order = as_tensor(scores).argsort(descending=True)
+    is_kept = invoke(_survivors, hides[order][:, order].triu(1)) & (as_tensor(scores)[order] > least_score)
+    return Tensor(order[is_kept & (is_kept.long().cumsum(0) <= most)], dtypes.int32)
+
+
+@operator_class()
+def NonMaxSuppressionV3(
+    boxes: TensorLike, scores: TensorLike, max_output_size: Numeric, iou_threshold: Numeric,
+    score_threshold: Numeric,
+) -> Tensor:  # fmt: skip
+    """The numbers of the boxes that `NMSWithMask` keeps, best first. A box is any two opposite corners."""
+    one, other = map(widened, _corners(boxes))
+    upright = concat([one.minimum(other), one.maximum(other)], 1)
+    shared, across, down = _overlaps(upright, upright, edge=0)
+    return _selected(
+        shared > iou_threshold * (across + down - shared), scores, max_output_size, score_threshold
+    )
+
+
+@operator_class()
+def NonMaxSuppressionWithOverlaps(
+    overlaps: TensorLike, scores: TensorLike, max_output_size: Numeric, overlap_threshold: Numeric,
+    score_threshold: Numeric,
+) -> Tensor:  # fmt: skip
+    """`NonMaxSuppressionV3`, given how much each two boxes overlap. The threshold itself is too much."""
+    require_same_shape("`overlaps`", known_shape(overlaps), known_shape(scores) * 2)
+    return _selected(as_tensor(overlaps).T >= overlap_threshold, scores, max_output_size, score_threshold)

@@ -28,6 +28,7 @@ from msnb.ops.arguments import (
     whole_numbers,
 )
 from msnb.ops.declaring import (
+    mint_function,
     operation,
     respelled,
 )
@@ -35,7 +36,7 @@ from msnb.ops.network.pooling import window_sums
 from msnb.ops.tensors.reductions import mean
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.composites import composite
-from msnb.primitives.elementwise import SQRT
+from msnb.primitives.elementwise import SQRT, WHERE
 from msnb.primitives.shapes import RESHAPE
 
 
@@ -131,6 +132,56 @@ def batch_norm(
     They move by `momentum`, in place, towards the mean and the unbiased variance.
     """
     return batch_normalized(input_x, running_mean, running_var, weight, bias, training, momentum, eps)[0]
+
+
+# The three parts of a batch norm whose batch is spread over ranks
+
+
+@mint_function()
+def batch_norm_stats(input: TensorLike, eps: float) -> tuple[Tensor, Tensor]:
+    """The mean of each channel, and one over its standard deviation."""
+    x = as_float(require_rank("batch_norm_stats", input, at_least=2))
+    _, centre, variance = _standardized(x, (0, *range(2, x.ndim)), eps)
+    return RESHAPE(centre, x.shape[1]), RESHAPE(1 / SQRT(variance + eps), x.shape[1])
+
+
+@mint_function()
+def batch_norm_gather_stats_with_counts(
+    input: TensorLike, mean: TensorLike, invstd: TensorLike, running_mean: Tensor | None = None,
+    running_var: Tensor | None = None, momentum: float = 0.1, eps: float = 1e-5,
+    counts: TensorLike | None = None,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    """`batch_norm_stats` of a whole batch, from a row of each for each part. It moves the running statistics.
+
+    `counts` has the elements of a channel in each part. Without it, each has as many as `input`.
+    """
+    x = require_rank("batch_norm_gather_stats_with_counts", input, at_least=2)
+    means, scales = widened(as_float(mean)), widened(as_float(invstd))
+    require_same_shape("`mean`", known_shape(means), (None, known_shape(x)[1]))
+    require_same_shape("`invstd`", known_shape(scales), known_shape(means))
+    sizes = Tensor(x.size // x.shape[1] if counts is None else counts, means.dtype).reshape(-1, 1)
+    sizes = sizes.broadcast_to((means.shape[0], 1))
+    shares = sizes / sizes.sum()
+    centre = WHERE(sizes > 0, shares * means, 0).sum(0)
+    variance = WHERE(sizes > 0, shares * (scales**-2 - eps + (means - centre) ** 2), 0).sum(0)
+    moved = _moved(running_mean, running_var, centre, variance, sizes.sum(), momentum)
+    for running, value in zip((each for each in (running_mean, running_var) if each is not None), moved):
+        running.copy_(value)
+    return centre, 1 / SQRT(variance + eps)
+
+
+@mint_function()
+def batch_norm_elemt(
+    input: TensorLike, weight: TensorLike | None = None, bias: TensorLike | None = None,
+    mean: TensorLike | None = None, invstd: TensorLike | None = None, eps: float = 1e-5,
+) -> Tensor:  # fmt: skip
+    """`(input - mean) * invstd * weight + bias`, channel by channel. `invstd` has `eps` in it already."""
+    x = as_float(require_rank("batch_norm_elemt", input, at_least=2))
+    if mean is None or invstd is None:
+        raise TypeError("batch_norm_elemt needs a `mean` and an `invstd`")
+    given = {"mean": mean, "invstd": invstd, "weight": weight, "bias": bias}
+    centre, scale, factor, shift = (_along_channels(_one_per_channel(*pair, x), x) for pair in given.items())
+    return _affine((widened(x) - centre) * scale, factor, shift, x)
 
 
 @composite("instance_norm")

@@ -108,7 +108,7 @@ def GridSampler2D(
     return grid_sample(input_x, grid, interpolation_mode, padding_mode, align_corners)
 
 
-@operation()
+@operation(operator=True, settings=("align_corners",))
 @works_in_float32
 def affine_grid(theta: TensorLike, size: Sizes, align_corners: bool = False) -> Tensor:
     """The grid with which `grid_sample` applies affine maps: [batch, 2, 3] or [batch, 3, 4]."""

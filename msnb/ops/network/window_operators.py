@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from msnb.core.tensor import DTypeLike, Sizes, TensorLike
+from msnb.core.tensor import DTypeLike, Sizes, TensorLike, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import (
     as_float,
@@ -24,6 +24,7 @@ from msnb.ops.network.images import pad_axes
 from msnb.ops.network.windows import channels_first, each_result, in_format, in_pairs, padding_for, sizes_of
 from msnb.primitives import Tensor
 from msnb.primitives.convolutions import CONV2D_TRANSPOSE
+from msnb.primitives.shapes import IOTA
 
 
 def _checked_weight(
@@ -61,6 +62,30 @@ def Conv3D(
         3, weight, out_channel, kernel_size, mode, choice("data_format", data_format, "NCDHW")
     )
     return convolutions.conv3d(x, w, None, stride, pad_mode, pad, dilation, group)
+
+
+@operator_class()
+def DepthwiseConv2dNative(
+    x: TensorLike, weight: TensorLike, *, channel_multiplier: int, kernel_size: Sizes, mode: int = 3,
+    pad_mode: str = "valid", pad: Sizes = 0, stride: Sizes = 1, dilation: Sizes = 1, group: int = 1,
+) -> Tensor:  # fmt: skip
+    """Convolve each channel with a kernel of its own. The weight is [1, channels, *kernel_size]."""
+    choice("channel_multiplier", channel_multiplier, 1), choice("mode", mode, 3), choice("group", group, 1)
+    w = _checked_weight(2, weight, 1, kernel_size, 1, "NCHW")
+    return convolutions.conv2d(x, w.swapaxes(0, 1), None, stride, pad_mode, pad, dilation, w.shape[1])
+
+
+@operator_class()
+def ExtractImagePatches(
+    input_x: TensorLike, *, ksizes: Sizes, strides: Sizes, rates: Sizes, padding: str = "VALID"
+) -> Tensor:
+    """Puts each window's pixels in the channels, one pixel after another. Sizes are [1, 1, rows, columns]."""
+    x, padding = require_rank("ExtractImagePatches", input_x, 4), choice("padding", padding, "valid", "same")
+    window = sizes_of("ksizes", ksizes, 2), sizes_of("strides", strides, 2), sizes_of("rates", rates, 2)
+    sides = padding_for(padding, 0, x.shape[2:], *window)
+    return (
+        convolutions.patches(x, *window[:2], sides, window[2]).movedim(1, 3).flatten(start_dim=1, end_dim=3)
+    )
 
 
 @operator_class("Conv2DBackpropInput")
@@ -130,6 +155,19 @@ def MaxPool(
     """The largest element of each window of the images."""
     pad_mode = choice("pad_mode", pad_mode, "valid", "same")
     return _pooled(2, pooling.pooled_max, x, kernel_size, strides, pad_mode, data_format)
+
+
+@operator_class()
+def MaxPoolWithArgmax(
+    x: TensorLike, *, kernel_size: Sizes = 1, strides: Sizes = 1, pad_mode: str = "valid",
+    data_format: str = "NCHW",
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    """The largest element of each window of the images, and where in its image, of all channels, that is."""
+    window = kernel_size, strides, choice("pad_mode", pad_mode, "valid", "same")
+    choice("data_format", data_format, "NCHW")
+    maxima, places = _pooled(2, pooling.pooled_max, x, *window, "NCHW", return_indices=True)
+    _, channels, height, width = as_tensor(x).shape
+    return maxima, Tensor(places + IOTA(channels)[:, None, None] * (height * width), dtypes.int32)
 
 
 @operator_class()

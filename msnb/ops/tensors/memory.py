@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from msnb.core import storage
+from msnb.core import recording, storage
 from msnb.core.data import Array
 from msnb.core.tensor import (
     Size,
@@ -23,6 +23,7 @@ from msnb.ops.declaring import (
     tensor_property,
 )
 from msnb.primitives import Tensor
+from msnb.primitives.elementwise import STOP_GRADIENT
 from msnb.primitives.shapes import RESHAPE
 
 
@@ -61,6 +62,24 @@ def _stride(self: Tensor, dim: int | None = None) -> Size:
     else:
         strides = [math.prod(self.shape[axis + 1 :]) for axis in range(self.ndim)]
     return strides if dim is None else strides[axis_of(self, dim)]
+
+
+@tensor_property("data", Gives.VIEW)
+def _data(self: Tensor) -> Tensor:
+    """A view of the whole tensor, through which no gradient flows. A write through it changes no gradient."""
+    return storage.view(self, STOP_GRADIENT)
+
+
+@tensor_method("set_dtype")
+def _set_dtype(self: Tensor, dtype: dtypes.DType) -> dtypes.DType:
+    """Convert the elements in place. It is for no view, and in compiled code only for a tensor made there."""
+    trace = recording.front_end()
+    if storage.is_view(self) or trace and (not trace.heap.born(self) or id(self) in trace.arguments):
+        raise TypeError(
+            "a view, or a tensor from outside compiled code, cannot change its dtype. Use `astype`"
+        )
+    self._hold(Tensor(self, dtype))
+    return self.dtype
 
 
 @tensor_property("itemsize")

@@ -387,13 +387,13 @@ def _ptp(self: Tensor, axis: Axes | None = None, keepdims: bool = False) -> Tens
 @tensor_method("argmax_with_value")
 def _argmax_with_value(self: Tensor, axis: int | None = 0, keep_dims: bool = False) -> tuple[Tensor, Tensor]:
     """The maxima along an axis, and their indices."""
-    return reductions.max(self, axis, keep_dims)
+    return reductions.max(self, axis, keep_dims and axis is not None)
 
 
 @tensor_method("argmin_with_value")
 def _argmin_with_value(self: Tensor, axis: int | None = 0, keep_dims: bool = False) -> tuple[Tensor, Tensor]:
     """The minima along an axis, and their indices."""
-    return reductions.min(self, axis, keep_dims)
+    return reductions.min(self, axis, keep_dims and axis is not None)
 
 
 # Attributes

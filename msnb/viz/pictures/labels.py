@@ -185,7 +185,7 @@ def title_of(node: Node, called: Mapping[Value, str]) -> str:
             return f"pop {listed([*map(operand_label, outputs[1:])])}".strip()
         case "call":
             head = f"call {node.attrs['graph']}"
-        case "primitive":
+        case "primitive" | "stateful_primitive":
             head = node.attrs["call"].label
         case "communicate":
             head = node.attrs["kind"]
@@ -221,7 +221,7 @@ def settings_of(node: Node) -> str:
         return _between_devices(node.attrs)
     words = []
     match node.op:
-        case "primitive":
+        case "primitive" | "stateful_primitive":
             words.append("your primitive")
         case "print":
             words.append(node.attrs["text"].removesuffix("\n").format(*["{}"] * len(node.operands)))

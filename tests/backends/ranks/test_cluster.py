@@ -21,9 +21,8 @@ HERE = Path(__file__).parent
 @pytest.mark.parametrize("script", ["collectives.py", "distributed.py", "training.py"])
 def test_a_script_passes_its_own_checks_on_four_ranks(script):
     command = [find_launcher(), "-n", "4", sys.executable, HERE / "scripts" / script]
-    environment = (
-        os.environ | ONLY_THIS_MACHINE | {"PYTHONPATH": str(HERE.parents[1]), "OMP_NUM_THREADS": "1"}
-    )
+    paths = os.pathsep.join([str(HERE.parents[1]), str(Path(ms.__file__).parents[1])])
+    environment = os.environ | ONLY_THIS_MACHINE | {"PYTHONPATH": paths, "OMP_NUM_THREADS": "1"}
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, env=environment, text=True, start_new_session=True, **pipes) as job:
         try:

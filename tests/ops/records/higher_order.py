@@ -215,3 +215,36 @@ for plugin in ("Scalar", "Tensor", "Histogram", "Image"):  # test_summaries.py l
         case(i).through(lambda cls, i: i + (cls()("name", i) is None)),
         like=lambda i: i + 1,
     )
+
+
+def slope_with_hook(register, x):
+    def function(x):
+        y = x * 3
+        register(y, cube)
+        return y * 2
+
+    return slope(function, x)
+
+
+record("Tensor.register_hook", case(x).through(slope_with_hook), like=lambda x: x * 0 + 24)
+record("Tensor.data", case(x).through(lambda _, x: slope(lambda x: x * x.data, x)).rough(), like=same)
+record(
+    "Tensor.set_dtype",
+    case().through(lambda f: f(library().Tensor([1.5]), library().int8) == library().int8),
+    like=lambda: True,
+)
+record(
+    "ops.Custom",
+    case(x)
+    .through(lambda cls, x: cls(np.square, same, same, "pyfunc", lambda x, out, g: (2 * x * g,))(x))
+    .known_sizes(),
+    like=np.square,
+)
+record(
+    "ops.PyFunc",
+    case(i)
+    .through(lambda cls, i: cls(np.negative, ["i4"], [(-1, -1)], ["i4"], [(-1, -1)], False)((i,)))
+    .unbatched(),
+    like=np.negative,
+)
+record("ops.Morph", case(x).through(lambda cls, x: cls(cube, same, same)(x)), like=cube)

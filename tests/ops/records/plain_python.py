@@ -126,6 +126,8 @@ def into_zeros(call):
     return case(x).through(use)
 
 
+for name in "Reduce", "CollectiveGather", "CollectiveScatter":
+    record(f"ops.{name}", case(x).through(lambda cls, x: cls(0)(x)), like=same)
 record("ops.get_rank", case(), like=lambda: 0)
 record("ops.get_world_size", case(), like=lambda: 1)
 record("ops.get_process_group_ranks", case(), like=lambda: [0])

@@ -1,7 +1,7 @@
 """Each of four ranks runs this, with `mint.distributed`. The expected values are NumPy's."""
 
 import numpy as np
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_raises_regex
 
 import msnb as ms
 from msnb import Tensor, ops
@@ -64,5 +64,34 @@ dist.scatter_object_list(mine, things if rank == 1 else None, 1)
 assert (things, first, mine) == (["", "x", "xx", "xxx"], [2, "from"], ["x" * rank])
 dist.gather_object(rank, things, 0)
 assert (things == [0, 1, 2, 3]) == (rank == 0)
+
+assert_allclose(ops.Reduce(2)(x).asnumpy(), xs.sum(0) * (rank == 2))
+assert_allclose(ops.CollectiveGather(1)(x).asnumpy(), np.concatenate(xs) * (rank == 1))
+assert_allclose(ms.jit(lambda x: ops.CollectiveScatter(3)(x))(x).asnumpy(), xs[3, own])
+
+# Round a ring: all ask before any sends, and letters are taken in another order than they were sent.
+after, before = (rank + 1) % 4, (rank - 1) % 4
+early, late, tagged, large = x * 0, x * 0, x * 0, ops.zeros(10**5)
+calls = [
+    ("irecv", early, before),
+    (dist.irecv, late, before),
+    ("isend", x, after),
+    (dist.isend, x * 2, after),
+]
+dist.send(x * 3, after, tag=7)
+for handle in reversed(dist.batch_isend_irecv([dist.P2POp(*each) for each in calls])):
+    handle.wait()
+dist.send(large + rank, after)
+dist.recv(large, before), dist.recv(tagged, before, tag=7)
+assert_allclose([each.asnumpy() for each in (early, late, tagged)], [xs[before] * n for n in (1, 2, 3)])
+assert (large == before).all()
+dist.send_object_list(["from", rank], after)
+dist.recv_object_list(first, before)
+assert first == ["from", before]
+if rank == 0:  # nothing is sent, and rank 1 goes on to the barrier
+    with assert_raises_regex(ms.communication.RankError, "rank 1 is at Barrier"):
+        dist.recv(early, 1)
+with assert_raises_regex(TypeError, "compiled code cannot send"):
+    ms.jit(lambda x: dist.send(x, after))(x)
 ops.barrier()
 print(f"rank {rank} is done\n", end="")
