@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core.data import stretched
 from msnb.core.registry import OPS
 from msnb.core.tensor import Size, Tensor
 from msnb.ir import dtypes
@@ -51,7 +52,8 @@ def sum_to(x: Tensor, like: Tensor) -> Any:
 def full(shape: Sequence[Size], value: Any, dtype: Any) -> Any:
     """A tensor with `value` everywhere. Of a known shape, it is a constant that stores one element."""
     if isinstance(value, int | float | complex) and all(isinstance(size, int) for size in shape):
-        return Tensor._of(np.broadcast_to(np.array(value, dtypes.to_numpy(dtype)), shape))
+        element = np.array(value, dtypes.to_numpy(dtype))
+        return Tensor._of(stretched(element, tuple(shape)) if shape else element)
     return OPS["broadcast_to"](Tensor(value, dtype), *shape)
 
 

@@ -38,9 +38,26 @@ def unboxed(data: Any) -> Any:
     return data
 
 
+def stretched(array: Any, shape: tuple[int, ...]) -> Array:
+    """`np.broadcast_to`, which takes as long as five small kernels."""
+    if type(array) is np.ndarray and 0 < array.size and array.ndim <= len(shape):
+        strides = [0] * (len(shape) - array.ndim)
+        for size, wanted, stride in zip(array.shape, shape[len(strides) :], array.strides):
+            if size != wanted and size != 1:
+                break
+            strides.append(0 if size == 1 else stride)
+        else:
+            memory = array if array.flags.c_contiguous else stored_part(array)
+            if memory.flags.c_contiguous:
+                result = np.ndarray(shape, array.dtype, memory, 0, strides)
+                result.flags.writeable = False
+                return result
+    return np.broadcast_to(array, shape)
+
+
 def stored_part(array: Array) -> Array:
     """Without the repeats that broadcasting made: each such axis is cut to one element."""
-    return array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
+    return array[(*[slice(None if stride else 1) for stride in array.strides], ...)]
 
 
 def _without_warnings() -> contextvars.Context:
@@ -54,13 +71,13 @@ quiet = _without_warnings().copy
 
 # Eager mode asks for a type several times in each operation, so these are made once.
 ARRAYS = np.ndarray, np.generic
-_tensor_type = functools.lru_cache(maxsize=1024)(TensorType)
+tensor_type = functools.lru_cache(maxsize=1024)(TensorType)
 
 
 def type_of(data: Any) -> Type:
     """The type of run-time data, or of the graph's value that stands for it."""
     if isinstance(data, ARRAYS):
-        return _tensor_type(data.dtype, data.shape)
+        return tensor_type(data.dtype, data.shape)
     if isinstance(data, Value):
         return data.type
     if isinstance(data, Box):

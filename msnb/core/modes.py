@@ -69,7 +69,7 @@ class Run(Mode):
         return np.asarray(result) if isinstance(result, np.generic) else result
 
     def known(self, operand: Operand) -> Any:
-        if isinstance(data := operand._contents(), Value | TensorType):
+        if isinstance(data := operand._contents(), (Value, TensorType)):
             raise NeedsValueError
         return unboxed(data)
 

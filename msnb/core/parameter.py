@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
@@ -13,9 +12,10 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from msnb.core import modes, recording, storage
-from msnb.core.data import Array
+from msnb.core.data import Array, tensor_type
 from msnb.core.errors import NeedsValueError
 from msnb.core.interop import leaving
+from msnb.core.operands import Operand
 from msnb.core.registry import OPS
 from msnb.core.storage import Patch, computing_in
 from msnb.core.tensor import Tensor
@@ -121,7 +121,10 @@ class Parameter(Tensor):
         if isinstance(data, Value):  # one of several Parameters, chosen when the graph runs
             assert isinstance(data.type, RefType)
             return data.type.tensor
-        return TensorType(data.dtype, data.shape)
+        return tensor_type(data.dtype, data.shape)
+
+    def _typed(self) -> Array | TensorType:
+        return data if self._keeper is None and type(data := self._data) is np.ndarray else self._tensor_type
 
     @property
     def _type(self) -> Type:
@@ -139,7 +142,9 @@ class Parameter(Tensor):
         return super()._concrete()
 
     def _read(self) -> Tensor:
-        read = self._as_computed(OPS["Load"](self))
+        read = self._as_computed(
+            Tensor._of(self._data) if type(modes.top()) is modes.Run else OPS["Load"](self)
+        )
         return marks[self](read) if (marks := marked_reads.get()) and self in marks else read
 
     def _as_computed(self, read: Tensor) -> Tensor:
@@ -253,7 +258,7 @@ def array_of(parameter: Parameter) -> Array:
 def before_write(parameter: Parameter) -> None:
     """If a step is open, note how to undo the write of a new array."""
     if (undos := journal.undos) is not None and (old := array_at_hand(parameter)) is not None:
-        undos.append(functools.partial(store, parameter, old))
+        undos.append((store, parameter, old))
 
 
 def store(parameter: Parameter, array: Array) -> None:
@@ -264,7 +269,7 @@ def store(parameter: Parameter, array: Array) -> None:
 def store_rows(parameter: Parameter, rows: Array, values: Array) -> None:
     """In place, so that it costs what the rows do."""
     if (undos := journal.undos) is not None:
-        undos.append(functools.partial(store_rows, parameter, rows, parameter._data[rows]))
+        undos.append((store_rows, parameter, rows, parameter._data[rows]))
     own_array(parameter)[rows] = values
 
 
@@ -283,10 +288,13 @@ def hand_over(parameter: Parameter, keeper: Keeper | None) -> None:
         del parameter._data
 
 
+_held_by = vars(Operand)["_data"].__get__
+
+
 def array_at_hand(parameter: Parameter) -> Array | None:
     """The array, unless it would have to be fetched."""
     try:
-        array: Array = object.__getattribute__(parameter, "_data")
+        array: Array = _held_by(parameter)
     except AttributeError:
         return None
     return array

@@ -118,7 +118,7 @@ def using(recorder: Recorder | None) -> contextlib.AbstractContextManager[None]:
 
 def invoke(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """How library code calls a function that may be the user's, so that the front end compiles it."""
-    recorder = current()
+    recorder = modes.top().recorder
     return function(*args, **kwargs) if recorder is None else recorder.invoke(function, args, kwargs)
 
 
@@ -130,7 +130,7 @@ def before_change(target: Any, attribute: str | None = None) -> None:
 
 def read_attribute(target: Any, name: str, default: Any = None) -> Any:
     """`getattr`, for library code that reads an object it was not handed: the read is guarded."""
-    recorder = current()
+    recorder = modes.top().recorder
     return (
         getattr(target, name, default) if recorder is None else recorder.read_attribute(target, name, default)
     )

@@ -41,16 +41,16 @@ CONTENTS_CODE = "{0}._data"
 """What a base holds, as an expression for generated code."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Step:
     """A call of a primitive that has the `view` trait, but for its first operand."""
 
     op: Op
     operands: tuple[Any, ...]
-    attrs: Attrs
+    attrs: dict[str, Any]
 
     def taken_from(self, whole: Tensor) -> Tensor:
-        part: Tensor = self.op(whole, *self.operands, **self.attrs)
+        part: Tensor = self.op.call((whole, *self.operands), self.attrs)
         return part
 
     def undone(self, whole: Tensor, part: Tensor) -> Tensor | Patch:
@@ -126,7 +126,8 @@ def computed(value: Any) -> Any:
 
 def view(x: Tensor, op: Op, *operands: Any, **attrs: Any) -> Tensor:
     """`op(x, *operands, **attrs)`, as a view of `x`."""
-    step, base = Step(op, operands, attrs), base_of(x)
+    step = Step(op, operands, attrs)
+    base, route = (x, None) if (known := x._view) is None else (known.base, known.route)
     if computing_in.get() is None:
         result = step.taken_from(x)
     else:
@@ -134,7 +135,7 @@ def view(x: Tensor, op: Op, *operands: Any, **attrs: Any) -> Tensor:
             result = step.taken_from(x)
     if base._version:  # more writes may follow, which could not be in place while this held the array
         result._data = compacted(result._data)
-    result._view = View(base, (_route_to(x), step), base._stamp())
+    result._view = View(base, (route, step), base._stamp())
     return result
 
 

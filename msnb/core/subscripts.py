@@ -19,6 +19,8 @@ def is_a_run_time_tuple(subscript: Any) -> bool:
 
 def encode(subscript: Any, as_index: Callable[[Any], Any]) -> tuple[str, list[Any]]:
     """The key and its operands. `as_index` makes the operand for an item that has no spelling."""
+    if type(subscript) is int:
+        return str(subscript), []
     if is_a_run_time_tuple(subscript):
         raise NeedsValueError("a tuple of indices")
     operands: list[Any] = []
@@ -30,14 +32,16 @@ def encode(subscript: Any, as_index: Callable[[Any], Any]) -> tuple[str, list[An
     def bound(part: Any) -> str:
         if isinstance(part, Operand):
             return hole(part if isinstance(part, Number) else as_index(part).item())
-        return "" if part is None else str(operator.index(part))
+        return str(operator.index(part))
 
     def text(item: Any) -> str:
         if item is None or item is Ellipsis:
             return "None" if item is None else "..."
         if isinstance(item, slice):
-            return ":".join([bound(item.start), bound(item.stop), bound(item.step)]).removesuffix(":")
-        if isinstance(item, int | np.integer) and not isinstance(item, bool):
+            start = "" if item.start is None else bound(item.start)
+            stop = "" if item.stop is None else bound(item.stop)
+            return f"{start}:{stop}" if item.step is None else f"{start}:{stop}:{bound(item.step)}"
+        if type(item) is int or isinstance(item, int | np.integer) and not isinstance(item, bool):
             return str(int(item))
         return hole(as_index(item))
 
@@ -77,6 +81,7 @@ def decode(key: str, operands: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(map(filled, _parse(key)))
 
 
+@functools.lru_cache(maxsize=4096)
 def picks_one_element(key: str, rank: int) -> bool:
     """For a key whose operands are single integers: whether it has an integer for each axis, and no more."""
     items = _parse(key)

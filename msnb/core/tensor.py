@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
+from autograd.numpy.numpy_boxes import ArrayBox
 
 from msnb.core import modes, recording, storage, subscripts
 from msnb.core.data import Array, type_of
@@ -104,15 +105,22 @@ class Tensor(WithMethods):
         assert isinstance(type_, TensorType)
         return type_
 
+    def _typed(self) -> Array | TensorType:
+        """Something with its `dtype` and `shape`. An array is at hand, and a type would have to be found."""
+        data = self._data
+        if type(data) is ArrayBox:
+            data = data._value
+        return data if type(data) is _ARRAY else self._tensor_type
+
     @property
     def dtype(self) -> dtypes.DType:
         """The type of the elements."""
-        return dtypes.from_numpy(self._tensor_type.dtype)
+        return dtypes.from_numpy(self._typed().dtype)
 
     @property
     def shape(self) -> tuple[Size, ...]:
         """The size of each axis."""
-        shape = self._tensor_type.shape
+        shape = self._typed().shape
         if None not in shape or recording.current() is None:
             return shape
         return tuple(OPS["dim"](self, axis=axis) if size is None else size for axis, size in enumerate(shape))
@@ -120,7 +128,7 @@ class Tensor(WithMethods):
     @property
     def ndim(self) -> int:
         """The number of axes."""
-        return len(self._tensor_type.shape)
+        return len(self._typed().shape)
 
     @property
     def size(self) -> Size:
@@ -155,6 +163,8 @@ class Tensor(WithMethods):
 
     def item(self) -> Any:
         """The only element, as a Python number."""
+        if type(modes.top()) is modes.Run and type(data := self._contents()) is _ARRAY and data.size == 1:
+            return data.item()
         kind = dtypes.dtype_to_pytype(self.dtype)
         return OPS["to_number"](self, kind=kind.__name__)
 
@@ -176,7 +186,8 @@ class Tensor(WithMethods):
         return np.empty(0).__dlpack_device__()
 
     def _only_element(self) -> Any:
-        OPS["to_number"].check(self, kind="bool")
+        if self._typed().shape:
+            OPS["to_number"].check(self, kind="bool")
         return self._concrete().item()
 
     def __bool__(self) -> bool:
@@ -295,11 +306,14 @@ class Tensor(WithMethods):
     def __getitem__(self, subscript: Any) -> Any:
         """Integers, slices, `...` and None give a view. Tensors of indices, and masks, give a copy."""
         key, indices = subscripts.encode(subscript, as_index)
-        if not all(map(_is_one_integer, indices)):
-            return OPS["getitem"](self, *indices, key=key)
-        as_they_are_now = (Tensor(each) if isinstance(each, Tensor) else each for each in indices)
+        if indices:
+            if not all(map(_is_one_integer, indices)):
+                return OPS["getitem"](self, *indices, key=key)
+            indices = [
+                Tensor(each) if isinstance(each, Tensor) else each for each in indices
+            ]  # as they are now
         take = storage.element if subscripts.picks_one_element(key, self.ndim) else storage.view
-        return take(self, OPS["getitem"], *as_they_are_now, key=key)
+        return take(self, OPS["getitem"], *indices, key=key)
 
     def __setitem__(self, subscript: Any, value: Any) -> None:
         self._become(item_set(self, subscript, value))
@@ -416,6 +430,8 @@ def _from_shape(shape: Any, dtype: dtypes.NumpyDtype | None, init: Callable[[Arr
 
 
 def _from_data(data: Any, dtype: dtypes.NumpyDtype | None) -> Any:
+    if isinstance(data, Tensor):
+        return _copied(data, dtype)
     recorder = recording.current()
     if isinstance(data, np.ndarray) and recorder and (value := recorder.input_for(data)):
         data = Tensor._of(value)
@@ -438,13 +454,13 @@ def _from_data(data: Any, dtype: dtypes.NumpyDtype | None) -> Any:
 
 def _copied(tensor: Tensor, dtype: dtypes.NumpyDtype | None) -> Any:
     tensor = tensor._read()
-    if dtype is not None and dtype != tensor._tensor_type.dtype:
+    if dtype is not None and dtype != tensor._typed().dtype:
         return OPS["cast"](tensor, dtype=dtype.name)._data
     if (recorder := recording.current()) is not None:
         value = recorder.value_of(tensor)
         return value.data if isinstance(value, Const) else value
     # A shared array is never changed in place, so a copy can share it. `view` keeps the two apart as inputs.
-    return tensor._data.view() if isinstance(tensor._data, np.ndarray) else tensor._data
+    return data.view() if type(data := tensor._data) is _ARRAY else data
 
 
 def _holds_operands(items: list[Any] | tuple[Any, ...]) -> bool:

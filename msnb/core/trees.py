@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 from msnb.core.growing import NOT_A_TREE, Growing
+from msnb.core.operands import Operand
 
 Outline = tuple[type, Hashable]
 """What a container is apart from its children: its class, and its length, keys or fields."""
@@ -20,7 +21,7 @@ def split(tree: Any) -> tuple[Outline, list[Any]] | None:
         return (cls, len(tree)), list(tree)
     if cls is dict or cls is OrderedDict:
         return (cls, tuple(tree)), list(tree.values())
-    if dataclasses.is_dataclass(cls) and hasattr(tree, "__dict__"):
+    if not isinstance(tree, Operand) and dataclasses.is_dataclass(cls) and hasattr(tree, "__dict__"):
         return (cls, tuple(vars(tree))), list(vars(tree).values())
     return None
 
@@ -46,21 +47,28 @@ def children(tree: Any) -> list[Any]:
 
 
 def leaves(tree: Any) -> Iterator[Any]:
-    if (found := split(tree)) is None:
-        yield tree
-    else:
-        for child in found[1]:
-            yield from leaves(child)
+    return iter(_leaves_of([tree], []))
+
+
+def _leaves_of(trees: list[Any], leaves: list[Any]) -> list[Any]:
+    for tree in trees:
+        if isinstance(tree, Operand) or (found := split(tree)) is None:
+            leaves.append(tree)
+        else:
+            _leaves_of(found[1], leaves)
+    return leaves
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
-    if (found := split(tree)) is None:
+    if isinstance(tree, Operand) or (found := split(tree)) is None:
         return function(tree)
     return join(found[0], [map_leaves(function, child) for child in found[1]])
 
 
 def select(tree: Any, wanted: Callable[[Any], bool]) -> tuple[list[Any], Callable[[Sequence[Any]], Any]]:
     """The wanted leaves, and a function that makes the tree with others in their places."""
+    if type(tree) is list and all([isinstance(each, Operand) and wanted(each) for each in tree]):
+        return tree.copy(), lambda replacements: list(replacements[: len(tree)])
     if any(isinstance(leaf, Growing) for leaf in leaves(tree)):
         raise TypeError(NOT_A_TREE)
     hole = object()

@@ -8,11 +8,14 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import Any
 
 
 class _Journal(threading.local):
-    undos: list[Callable[[], object]] | None = None  # None unless a step is open
+    undos: list[tuple[Any, ...]] | None = (
+        None  # each a function and its arguments. None unless a step is open
+    )
 
 
 journal = _Journal()
@@ -24,12 +27,12 @@ def whole_or_nothing() -> Iterator[None]:
     if journal.undos is not None:
         yield
         return
-    undos: list[Callable[[], object]] = []
+    undos: list[tuple[Any, ...]] = []
     try:
         journal.undos = undos
         yield
         undos.clear()
     finally:
         journal.undos = None
-        for undo in reversed(undos):
-            undo()
+        for undo, *arguments in reversed(undos):
+            undo(*arguments)

@@ -133,6 +133,8 @@ def from_numpy(dtype: NumpyDtype) -> DType:
 
 def to_numpy(dtype: Any) -> NumpyDtype:
     """The NumPy dtype for one of ours, NumPy's, a name, or a Python number type."""
+    if type(dtype) is DType:
+        return dtype.dtype
     found = DEFAULTS[dtype] if isinstance(dtype, type) and dtype in DEFAULTS else np.dtype(dtype)
     found = found.newbyteorder("=")
     if found not in _BY_NUMPY:

@@ -6,6 +6,8 @@ import numbers
 from collections.abc import Collection, Sequence
 from typing import Any, TypeVar
 
+from msnb.primitives import Tensor
+
 T = TypeVar("T")
 
 Sizes = int | Sequence[int]
@@ -63,19 +65,26 @@ def one_of(name: str, value: T, allowed: Collection[Any]) -> T:
 
 def has_shape(x: Any, shape: tuple[Any, ...]) -> bool:
     """Whether `x` has this shape, as far as can be told before the graph runs."""
-    known = [pair for pair in zip(x.shape, shape) if all(isinstance(size, int) for size in pair)]
-    return x.ndim == len(shape) and all(given == wanted for given, wanted in known)
+    for given, wanted in zip(x.shape, shape):
+        if isinstance(given, int) and isinstance(wanted, int) and given != wanted:
+            return False
+    return bool(x.ndim == len(shape))
+
+
+def _named(layer: Any) -> str:
+    return f"the {layer.cls_name} `{layer._path}`" if layer._path else f"this {layer.cls_name}"
 
 
 def check_input(layer: Any, x: Any, ranks: Collection[int] = (), axis: int = -1, size: Any = None) -> None:
     """Refuse an input of another rank than the layer takes, or with another size at `axis`."""
-    name = f"the {layer.cls_name} `{layer._path}`" if layer._path else f"this {layer.cls_name}"
-    shape = getattr(getattr(x, "_tensor_type", x), "shape", None)
+    shape = x._typed().shape if isinstance(x, Tensor) else getattr(x, "shape", None)
     if shape is None:
-        raise TypeError(f"{name} takes a Tensor, not {type(x).__name__}")
+        raise TypeError(f"{_named(layer)} takes a Tensor, not {type(x).__name__}")
     if ranks and len(shape) not in ranks:
         wanted = " or ".join(map(str, ranks))
-        raise ValueError(f"{name} takes an input with {wanted} axes, and this one has shape {shape}")
+        raise ValueError(f"{_named(layer)} takes an input with {wanted} axes, and this one has shape {shape}")
     if size is not None and (not -len(shape) <= axis < len(shape) or shape[axis] not in (size, None)):
         where = "its last axis" if axis == -1 else f"axis {axis}"
-        raise ValueError(f"{name} takes an input of size {size} at {where}, not one of shape {shape}")
+        raise ValueError(
+            f"{_named(layer)} takes an input of size {size} at {where}, not one of shape {shape}"
+        )

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Self
 
@@ -37,6 +36,9 @@ __all__ = ["Cell"]
 
 _running: ContextVar[tuple[Cell, ...]] = ContextVar("running cells", default=())
 
+_Read = Callable[[Any, str, Any], Any]
+"""`getattr` or, while compiling, a function like it that guards what it reads."""
+
 
 class Cell(Holder, HoldsItsCache):
     """Define `construct`, and call the Cell. `bprop(self, *inputs, out, dout)` replaces its gradient."""
@@ -67,46 +69,41 @@ class Cell(Holder, HoldsItsCache):
 
     @guards_its_own_reads
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if settings.mode == GRAPH_MODE and modes.top().recorder is None:
+        recorder = modes.top().recorder
+        if recorder is None and settings.mode == GRAPH_MODE:
             return call_compiled(self, args, kwargs)
-        with self._entered():
-            if hooks := read_attribute(self, "_hooks"):
-                result = call_with_hooks(self, hooks, self._call_construct, args, kwargs)
-            else:
-                result = self._call_construct(args, kwargs)
-            if (recorder := recording.current()) is not None:
+        callers = _running.get()
+        token = _running.set((*callers, self))
+        try:
+            if recorder is None:
+                return self._call_with_hooks(getattr, args, kwargs)
+            with recorder.calling(self._as_call(callers, recorder.source)):  # the scope of its nodes
+                result = self._call_with_hooks(recorder.read_attribute, args, kwargs)
                 recorder.mark_outputs(result)
-            return result
+                return result
+        finally:
+            _running.reset(token)
 
-    def _call_construct(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        construct, bprop = read_attribute(self, "construct"), read_attribute(self, "bprop")
-        float_type = read_attribute(self, "_float_type")
+    def _call_with_hooks(self, read: _Read, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if hooks := read(self, "_hooks", None):
+            return call_with_hooks(self, hooks, functools.partial(self._call_construct, read), args, kwargs)
+        return self._call_construct(read, args, kwargs)
+
+    def _call_construct(self, read: _Read, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        construct, bprop = read(self, "construct", None), read(self, "bprop", None)
+        float_type = read(self, "_float_type", None)
         token = computing_in.set(float_type)
         try:
             args, kwargs = (args, kwargs) if float_type is None else floats_as(float_type, (args, kwargs))
-            if (layouts := read_attribute(self, "_layouts")) is not None:
+            if (layouts := read(self, "_layouts", None)) is not None:
                 construct = layouts.around(construct)
-            if (keeps := read_attribute(self, "_keeps")) is not None:
+            if (keeps := read(self, "_keeps", None)) is not None:
                 construct = functools.partial(call_recomputed, keeps, construct)
             if bprop is None:
                 return invoke(construct, *args, **kwargs)
             return call_with_bprop(construct, bprop, f"{type(self).__name__}.bprop", args, kwargs)
         finally:
             computing_in.reset(token)
-
-    @contextlib.contextmanager
-    def _entered(self) -> Iterator[None]:
-        """Nodes made meanwhile have this call in their scope."""
-        callers, recorder = _running.get(), recording.current()
-        token = _running.set((*callers, self))
-        try:
-            if recorder is None:
-                yield
-            else:
-                with recorder.calling(self._as_call(callers, recorder.source)):
-                    yield
-        finally:
-            _running.reset(token)
 
     def _as_call(self, callers: tuple[Cell, ...], site: Span) -> Call:
         paths = (path for each in callers[-1:] for path, cell in each.cells_and_names() if cell is self)

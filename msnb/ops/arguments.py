@@ -18,12 +18,12 @@ P = TypeVar("P")
 
 def as_number(value: Any) -> Any:
     """A Python number, or a Number, for one that may have come as a Tensor or from NumPy."""
-    return value.item() if isinstance(value, Tensor | np.generic) else value
+    return value.item() if type(value) is not int and isinstance(value, Tensor | np.generic) else value
 
 
 def as_tuple(given: Any) -> tuple[Any, ...]:
     """Sizes or axes, from one of them, a sequence, or a vector."""
-    is_several = isinstance(given, tuple | list | range) or getattr(given, "ndim", 0) > 0
+    is_several = isinstance(given, (tuple, list, range)) or getattr(given, "ndim", 0) > 0
     return tuple(map(as_number, given if is_several else [given]))
 
 

@@ -15,7 +15,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from msnb.core import promotion
 from msnb.core.data import Array
@@ -113,11 +112,11 @@ def _columns(x: Array, kernel: Pair, stride: Pair, padding: Pair, dilation: Pair
     counts = window_counts(x.shape[2:], kernel, stride, dilation, padding)
     canvas, inside = _canvas(batch, channels, x.shape[2:], padding, x.dtype)
     inside[...] = x
-    spans = tuple(gap * (width - 1) + 1 for width, gap in zip(kernel, dilation))
-    windows = sliding_window_view(canvas, spans, (1, 2))
-    windows = windows[:, :: stride[0], :: stride[1], :, :: dilation[0], :: dilation[1]]
+    plane, row, column, image = canvas.strides
+    steps = plane, row * dilation[0], column * dilation[1], row * stride[0], column * stride[1], image
+    windows = np.ndarray((channels, *kernel, *counts, batch), x.dtype, canvas, 0, steps)
     shape = (groups, channels // groups * kernel[0] * kernel[1], counts[0] * counts[1] * batch)
-    return windows.transpose(0, 4, 5, 1, 2, 3).reshape(shape), counts
+    return windows.reshape(shape), counts
 
 
 def _by_group(x: Array, groups: int) -> Array:

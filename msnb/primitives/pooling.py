@@ -5,6 +5,7 @@ Of equal elements in a window, the first is the maximum and gets the whole gradi
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,13 +29,14 @@ def _pool_type(x: TensorType, *, kernel: Pair, stride: Pair, dilation: Pair) -> 
     return TensorType(x.dtype, x.shape[:-2] + window_counts(x.shape[-2:], kernel, stride, dilation))
 
 
-def _places(x: Array, kernel: Pair, stride: Pair, dilation: Pair) -> list[Any]:
-    counts = window_counts(x.shape[-2:], kernel, stride, dilation)
+@functools.lru_cache(maxsize=64)
+def _places(shape: tuple[int, ...], kernel: Pair, stride: Pair, dilation: Pair) -> list[Any]:
+    counts = window_counts(shape[-2:], kernel, stride, dilation)
     return [(..., *place) for place in window_places(kernel, counts, stride, dilation)]
 
 
 def _max_pool(x: Array, **window: Any) -> Array:
-    first, *others = _places(x, **window)
+    first, *others = _places(x.shape, **window)
     result: Array = x[first].copy(order="K")
     for place in others:
         np.maximum(result, x[place], out=result)
@@ -45,7 +47,7 @@ def _winners(x: Array, maxima: Array, **window: Any) -> Iterator[tuple[Any, Arra
     """Each place in a window, with a mask of the windows whose first maximum is there."""
     undecided = np.ones_like(maxima, bool)
     has_nan = np.isnan(maxima).any()
-    for place in _places(x, **window):
+    for place in _places(x.shape, **window):
         wins = x[place] == maxima
         if has_nan:
             wins |= np.isnan(x[place])

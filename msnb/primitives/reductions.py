@@ -205,10 +205,15 @@ def along_axis_type(x: TensorType, *, axis: int) -> TensorType:
 # the lowest finite number, and its total as 1. Any other row's total is at least 1 already.
 
 
+@functools.cache
+def _lowest(dtype: dtypes.NumpyDtype) -> Any:
+    return np.finfo(dtype).min
+
+
 def _shifted(x: Array, axis: int) -> Any:
     """Subtracting the maximum changes no softmax, and keeps `exp` from overflowing."""
-    wide = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
-    return wide - np.maximum.reduce(wide, axis, keepdims=True, initial=np.finfo(wide.dtype).min)
+    wide = x.astype(np.float32) if x.dtype in dtypes.HALVES else x
+    return wide - np.maximum.reduce(wide, axis, keepdims=True, initial=_lowest(wide.dtype))
 
 
 def _total(weights: Array, axis: int) -> Any:

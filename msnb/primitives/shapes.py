@@ -12,7 +12,7 @@ import numpy as np
 
 from msnb.core import promotion
 from msnb.core.broadcasting import broadcasts_to, stretched_axes
-from msnb.core.data import Array
+from msnb.core.data import Array, stretched
 from msnb.core.errors import DtypeError, ShapeError
 from msnb.core.record import EVERY_OPERAND, NO_GRADIENT, Kind, Op, Trait, each
 from msnb.core.rules import batching, factors
@@ -135,7 +135,7 @@ BROADCAST_TO = Op(
     "broadcast_to",
     Kind.SHAPE,
     _broadcast_type,
-    lambda x, *shape: np.broadcast_to(x, shape),
+    lambda x, *shape: stretched(x, shape),
     each(lambda g, out, x, *shape: g),
     prepare=with_sizes,
     linear=1,

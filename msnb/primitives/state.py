@@ -72,7 +72,7 @@ def _assign_type(ref: RefType, value: TensorType) -> TensorType:
 
 def _assign(parameter: Parameter, value: Any) -> Any:
     """The Parameter gets a new array, so what was read from it before stays as it was."""
-    data = np.asarray(unboxed(value))  # a write cuts the gradient
+    data = value if type(value) is np.ndarray else np.asarray(unboxed(value))  # a write cuts the gradient
     if data.shape != array_of(parameter).shape:
         raise ValueError(
             f"cannot assign shape {data.shape} to a Parameter of shape {array_of(parameter).shape}"

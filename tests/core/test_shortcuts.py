@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 import pytest
+from ops import spellings
+from ops.records import kit
 from primitives.cases import CASES
 from primitives.test_composites import USES
 
@@ -96,6 +98,37 @@ def test_a_composite_gives_the_same_bits(name, monkeypatch):
     assert_same_both_ways(action, monkeypatch)
 
 
+def has_shortcuts(function):
+    while function is not None and getattr(function, "__globals__", None) is not vars(taking):
+        function = getattr(function, "__wrapped__", None)
+    return function is not None
+
+
+SHORTENED = {each.name: each for each in kit.RECORDS.values() if has_shortcuts(spellings.find(each.name))}
+
+
+def test_the_usual_functions_have_shortcuts():
+    assert {"ops.mean", "ops.gelu", "ops.cross_entropy"} <= SHORTENED.keys()
+
+
+@pytest.mark.parametrize("name", SHORTENED)
+def test_a_function_gives_the_same_bits(name, monkeypatch):
+    def action():
+        return [
+            with_gradients(
+                lambda *tensors, case=case: spellings.run(
+                    spellings.ways_to_call(record, case)[0], case, tensors
+                ),
+                spellings.tensors_of(case, floats),
+            )
+            for case in record.cases
+            for floats in (np.float32, np.float16)
+        ]
+
+    record = SHORTENED[name]
+    assert_same_both_ways(action, monkeypatch)
+
+
 def training(optimizer=nn.Adam):
     ms.set_seed(0)
     net = nn.SequentialCell(
@@ -111,7 +144,7 @@ def test_training_gives_the_same_bits(monkeypatch):
 
 
 def test_a_warm_step_computes_nothing_in_full(monkeypatch):
-    assert set(calls_in_full(training(), monkeypatch)) <= {"Load"}
+    assert calls_in_full(training(), monkeypatch) == []
 
 
 def test_one_shortcut_serves_every_number(monkeypatch):

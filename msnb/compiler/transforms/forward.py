@@ -15,9 +15,8 @@ from msnb.compiler.transforms.reverse import (
     is_tensor,
     own_copy,
     own_results,
-    showing_lost_gradients,
+    run_on_twins,
     unshown,
-    writing_back,
 )
 from msnb.core import dispatch, modes, recording, tape, trees
 from msnb.core.broadcasting import full
@@ -78,8 +77,7 @@ def _eagerly(run: Run, primals: list[Any], given: Sequence[Parts], chosen: Chose
         else:
             twins[position] = mode.watch(primals[position], parts)
     with modes.entered(mode):
-        with writing_back(primals, twins), showing_lost_gradients():
-            value = own_results(run(twins), chosen)
+        value = run_on_twins(lambda given: own_results(run(given), chosen), primals, twins)
         leaves = list(trees.leaves(chosen(value)))
         found = [mode.tangents_of(leaf) if is_tensor(leaf) else None for leaf in leaves]
     for leaf in filter(is_tensor, trees.leaves(value)):

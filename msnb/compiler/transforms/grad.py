@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import operator
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,14 +43,16 @@ def as_primal(leaf: Any) -> Any:
     return leaf if is_tensor(leaf) else Tensor(leaf)
 
 
-@contextlib.contextmanager
-def writing_back_arrays(given: Sequence[Any], primals: Sequence[Any]) -> Iterator[None]:
-    """What the function writes to an array's proxy reaches the array."""
+def writing_back_arrays(given: Sequence[Any], primals: Sequence[Any]) -> Callable[[], None]:
+    """Gives a function to call afterwards: what was written to an array's proxy then reaches the array."""
     arrays = [(a, p, storage.snapshot(p)) for a, p in zip(given, primals) if isinstance(a, np.ndarray)]
-    yield
-    for array, proxy, before in arrays:
-        if storage.snapshot(proxy) is not before:
-            invoke(operator.setitem, array, ..., proxy)
+
+    def write_back() -> None:
+        for array, proxy, before in arrays:
+            if storage.snapshot(proxy) is not before:
+                invoke(operator.setitem, array, ..., proxy)
+
+    return write_back
 
 
 class _Options(NamedTuple):
@@ -64,8 +65,7 @@ class _Options(NamedTuple):
 
 
 def _ids_of(weights: Any) -> Hashable:
-    ids: Hashable = None if weights is None else trees.map_leaves(id, weights)
-    return ids
+    return None if weights is None else tuple(map(id, weights)) if type(weights) is tuple else id(weights)
 
 
 class Gradient(Wrapper):
@@ -98,19 +98,17 @@ class Gradient(Wrapper):
         weights = [] if self.weights is None else list(trees.leaves(self.weights))
 
         def run(primals: list[Any]) -> Any:
-            given = dict(enumerate(values)) | dict(zip(positions, refill(primals[: len(variables)])))
-            keywords = {name: given[len(args) + index] for index, name in enumerate(kwargs)}
-            return invoke(self.function, *map(given.get, range(len(args))), **keywords)
+            given = values.copy()
+            for position, value in zip(positions, refill(primals[: len(variables)])):
+                given[position] = value
+            return invoke(self.function, *given[: len(args)], **dict(zip(kwargs, given[len(args) :])))
 
         primals = [*map(as_primal, variables), *weights]
-        with writing_back_arrays(variables, primals):
-            value, found = value_and_gradients(name_of(self.function), run, primals, self._loss, sens)
-        gradients = self._arranged(
-            positions,
-            refill(found[: len(variables)]),
-            values,
-            unless_frozen(found[len(variables) :], weights),
-        )
+        write_back = writing_back_arrays(variables, primals)
+        value, found = value_and_gradients(name_of(self.function), run, primals, self._loss, sens)
+        write_back()
+        by_weight = unless_frozen(found[len(variables) :], weights)
+        gradients = self._arranged(positions, refill(found[: len(variables)]), values, by_weight)
         if options.with_value:
             return value, gradients
         return (gradients, tuple(value[1:])) if options.has_aux else gradients

@@ -60,8 +60,9 @@ class Call:
         self, transform: Callable[..., tuple[Any, Any]], *settings: Any, weights: Sequence[Any] = ()
     ) -> Any:
         """Make the call, which sets `result` and `aux`. Gives what the transform adds to those."""
-        with writing_back_arrays(self.given, self.inputs):
-            value, found = transform(self.name, self.run, [*self.inputs, *weights], self.chosen, *settings)
+        write_back = writing_back_arrays(self.given, self.inputs)
+        value, found = transform(self.name, self.run, [*self.inputs, *weights], self.chosen, *settings)
+        write_back()
         self.result = self.chosen(value)
         self.aux = (value[1] if len(value) == 2 else tuple(value[1:]),) if self.has_aux else ()
         return found

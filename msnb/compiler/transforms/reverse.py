@@ -43,7 +43,7 @@ class OnTape(functools.partial[Any]):
 
 
 def is_tensor(leaf: Any) -> bool:
-    return isinstance(leaf, Tensor | RowTensor)
+    return isinstance(leaf, (Tensor, RowTensor))
 
 
 def value_and_gradients(
@@ -85,36 +85,32 @@ def own_copy(leaf: Any) -> Any:
 
 def own_results(value: Any, chosen: Chosen) -> Any:
     """What is differentiated is a Tensor. Elsewhere an array stays an array."""
+    if type(value) is Tensor:
+        return Tensor(value)
     differentiated = set(map(id, trees.leaves(chosen(value))))
     return trees.map_leaves(
         lambda leaf: own_copy(leaf) if id(leaf) in differentiated else of_class(leaf, own_copy(leaf)), value
     )
 
 
-@contextlib.contextmanager
-def showing_lost_gradients() -> Iterator[None]:
-    """For `array[0] = tensor`, NumPy hides the reason behind a remark about sequences."""
-    try:
-        yield
-    except ValueError as error:
-        if isinstance(error.__cause__, LostGradientError):
-            raise error.__cause__.with_traceback(error.__traceback__) from None
-        raise
-
-
-@contextlib.contextmanager
-def writing_back(primals: list[Any], twins: list[Any]) -> Iterator[None]:
+def run_on_twins(run: Run, primals: list[Any], twins: list[Any]) -> Any:
     """The function is given twins of its primals. What it writes to one reaches the caller's own tensor."""
     pairs = [
-        (primal, twin)
+        (primal, twin, storage.snapshot(twin))
         for primal, twin in zip(primals, twins)
-        if isinstance(twin, Tensor) and twin is not primal
+        if twin is not primal and isinstance(twin, Tensor)
     ]
-    before = [storage.snapshot(twin) for _, twin in pairs]
-    yield
-    for (primal, twin), held in zip(pairs, before):
+    try:
+        value = run(twins)
+    except ValueError as error:
+        # For `array[0] = tensor`, NumPy hides the reason behind a remark about sequences.
+        if isinstance(error.__cause__, LostGradientError) and recording.current() is None:
+            raise error.__cause__.with_traceback(error.__traceback__) from None
+        raise
+    for primal, twin, held in pairs:
         if storage.snapshot(twin) is not held:
             primal._become(twin)
+    return value
 
 
 @contextlib.contextmanager
@@ -127,6 +123,8 @@ def unshown() -> Iterator[None]:
 
 
 def differentiated_in(part: Any) -> list[Any]:
+    if type(part) is Tensor:
+        return [part]
     if any(isinstance(leaf, Opaque) for leaf in trees.leaves(part)):
         raise TypeError(
             "the result comes from Python code that runs outside the graph, so it has no gradient"
@@ -176,11 +174,11 @@ def _on_tape(run: Run, primals: list[Any], chosen: Chosen) -> tuple[Any, Pullbac
                 twin, root = recorded.watch(primal)
             watched.append(twin)
             roots.append(root if isinstance(primal, Parameter) or is_differentiable(primal._type) else None)
-        with writing_back(primals, watched), showing_lost_gradients():
-            value = own_results(run(watched), chosen)
+        value = run_on_twins(lambda twins: own_results(run(twins), chosen), primals, watched)
+        part = chosen(value)
         ends = [
             recorded.node_of(leaf) if is_differentiable(leaf._type) else None
-            for leaf in differentiated_in(chosen(value))
+            for leaf in differentiated_in(part)
         ]
     for leaf in filter(is_tensor, trees.leaves(value)):
         tape.release(leaf)
@@ -188,8 +186,8 @@ def _on_tape(run: Run, primals: list[Any], chosen: Chosen) -> tuple[Any, Pullbac
     def pullback(sens: Any) -> list[Any]:
         if recording.current() is not None:
             raise TypeError("a function that `vjp` made in eager code cannot be called in compiled code")
-        seeds = [(end, seed) for end, seed in zip(ends, seeds_for(chosen(value), sens)) if end is not None]
+        seeds = [(end, seed) for end, seed in zip(ends, seeds_for(part, sens)) if end is not None]
         found = tape.backpropagate(seeds)
         return [as_gradient(own_copy(found.get(root)), primal) for root, primal in zip(roots, primals)]
 
-    return trees.map_leaves(handed_back, value), Pullback(pullback, chosen(value), recorded.primitives)
+    return trees.map_leaves(handed_back, value), Pullback(pullback, part, recorded.primitives)

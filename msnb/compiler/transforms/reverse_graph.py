@@ -14,8 +14,8 @@ from msnb.compiler.transforms.reverse import (
     as_gradient,
     differentiated_in,
     own_results,
+    run_on_twins,
     seeds_for,
-    writing_back,
 )
 from msnb.core import dispatch, recording, trees
 from msnb.core.broadcasting import full
@@ -125,14 +125,16 @@ class Differentiated(Callee):
             for inner, primal in zip(self.wrt, primals)
         ]
 
+        def results(twins: list[Any]) -> Any:
+            value = trace.checked(run(twins))
+            growing = lists.growing_lists_in(chosen(value)) if trace.heap.has_growing_lists else []
+            if growing and not sums_lists and lists.given_back(trace, (growing,)) is None:
+                raise TypeError(NOT_A_TREE)
+            self.totals = [t for each in growing if sums_lists for t in lists.totals(trace, each)]
+            return trace.heap.notice(own_results(value, chosen))
+
         def action() -> Any:
-            with writing_back(primals, watched):
-                value = trace.checked(run(watched))
-                growing = lists.growing_lists_in(chosen(value)) if trace.heap.has_growing_lists else []
-                if growing and not sums_lists and lists.given_back(trace, (growing,)) is None:
-                    raise TypeError(NOT_A_TREE)
-                self.totals = [t for each in growing if sums_lists for t in lists.totals(trace, each)]
-                value = trace.heap.notice(own_results(value, chosen))
+            value = run_on_twins(results, primals, watched)
             self.part = (chosen(value), self.totals) if self.totals else chosen(value)
             require_results_of_the_graph(trace.region.walk(), trees.leaves(self.part))
             return (value, self.totals) if self.totals else value

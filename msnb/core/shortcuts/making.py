@@ -9,7 +9,7 @@ import numpy as np
 from autograd.numpy.numpy_boxes import ArrayBox
 
 from msnb.core import dispatch, gradients, recording, storage
-from msnb.core.data import quiet
+from msnb.core.data import quiet, stored_part
 from msnb.core.registry import OPS
 from msnb.core.rules.traits import Trait
 from msnb.core.shortcuts.formulas import Formula, formula, values_in
@@ -21,6 +21,8 @@ from msnb.ir.types import OBJECT, TensorType
 
 if TYPE_CHECKING:
     from msnb.core.record import Op
+
+MOST_NODES = 500
 
 _ARRAY = np.ndarray
 _RUNS_USERS_CODE = Trait.RUNS_PYTHON | Trait.USERS_GRADIENT
@@ -40,12 +42,22 @@ class _Recorder(recording.Recorder):
         _require(type(ref := self.value_of(parameter)) is Value)  # one of the operands
         return ref
 
+    def known(self, operand: Any) -> Any:
+        raise NoShortcutError
+
     def literal(self, value: Value) -> Any:
         _require(isinstance(value, Const) or getattr(value.type, "shape", ()))  # eager code would look at it
         return super().literal(value)
 
+    def value_of(self, operand: Any) -> Value:
+        """A shortcut holds its constants for good, so none may be large."""
+        value = super().value_of(operand)
+        _require(not isinstance(value, Const) or stored_part(value.data).size <= reverse.SMALL)
+        return value
+
     def recorded(self, node: Node) -> None:
         op = OPS[node.op]
+        _require(len(self.region.nodes) <= MOST_NODES)
         _require(op.is_ours and not op.traits & _RUNS_USERS_CODE)
         _require(Trait.WHOLE in op.traits or not (op.effect or op.sees_tape))
         _require(all(type(each.type) is TensorType and each.type.size is not None for each in node.outputs))
@@ -63,7 +75,8 @@ class Shortcut:
         with recording.using(recorder):
             result = _values_of(action(operands), operands)
         self.results = values_in(result)
-        _require(len({*self.results, *given}) == len(self.results) + len({*given}))
+        _require(len({*self.results, *given}) == len(self.results) + len({*given}))  # each is a new array
+        _require(not any(isinstance(each, Const) for each in self.results))
         self.watched: list[Value] = [given[position] for position in watched]
         self._follow(recorder.region.nodes)
         self.kept: list[Value] = []

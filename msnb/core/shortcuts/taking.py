@@ -61,7 +61,7 @@ def call(callee: Callee, given: Sequence[Any], attrs: dict[str, Any]) -> Any:
         return callee.in_full(given, attrs)
     form: list[Any] = [callee]  # and the types of the operands, with the position of each that is on the tape
     data: list[Any] = []
-    parents: tuple[Any, ...] = ()
+    parents: list[Any] = []
     constants: tuple[Any, ...] = ()
     for each in given:
         cls = type(each)
@@ -72,7 +72,8 @@ def call(callee: Callee, given: Sequence[Any], attrs: dict[str, Any]) -> Any:
                 held = each._read()._data if computing_in.get() is None else None
             if type(held) is ArrayBox and held._trace == mode.level:
                 form.append(len(data))
-                parents, held = (*parents, held._node), held._value
+                parents.append(held._node)
+                held = held._value
             data.append(held)
         elif cls in _CONSTANTS:
             form.append(cls)
@@ -82,13 +83,13 @@ def call(callee: Callee, given: Sequence[Any], attrs: dict[str, Any]) -> Any:
         elif cls is not Parameter:
             return callee.in_full(given, attrs)
         elif len(data) < callee.refs and id(each) not in mode.parameter_nodes:
-            form.append(cls)
+            form += cls, each._data.dtype, each._data.shape  # holding the array would stop a write in place
             data.append(each)
-            held = each._data
+            continue
         elif len(data) >= callee.refs and computing_in.get() is None and marked_reads.get() is None:
             if (node := mode.parameter_nodes.get(id(each))) is not None:
                 form.append(len(data))
-                parents += (node,)
+                parents.append(node)
             data.append(held := each._data)
         else:
             return callee.in_full(given, attrs)

@@ -22,7 +22,7 @@ from msnb.core import modes, saved, storage
 from msnb.core.data import Rows, type_of, unboxed
 from msnb.core.modes import Attrs
 from msnb.core.registry import OPS
-from msnb.core.tape.reverse import CALL_BYTES, Call, Part, Saving, Tape, backpropagate, freed_error
+from msnb.core.tape.reverse import CALL_BYTES, Call, Part, Root, Saving, Tape, backpropagate, freed_error
 from msnb.core.tensor import Tensor
 from msnb.ir.graph import tick
 from msnb.ir.scope import Keeps, Recomputed
@@ -79,7 +79,7 @@ class _Segment(Saving):
 
     def vjp(self, g: Mapping[int, Any]) -> list[Any]:
         again, inputs = Tape(), list(self.inputs)
-        roots = [VJPNode.new_root() for _ in self.watched]
+        roots = [Root() for _ in self.watched]
         for number, root in zip(self.watched, roots if inputs else ()):
             inputs[number] = new_box(inputs[number], again.level, root)
         with again.opened():

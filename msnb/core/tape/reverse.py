@@ -46,8 +46,16 @@ SMALL = 4096
 _ARRAY = np.ndarray
 
 
+class Root(VJPNode):  # type: ignore[misc]
+    """The node of a value that a gradient is asked for."""
+
+    __slots__ = ()
+    parents = ()
+    __init__ = object.__init__
+
+
 class Maker(VJPNode):  # type: ignore[misc]
-    """The node of a value that was made from others. A root has no parents, and is a plain VJPNode."""
+    """The node of a value that was made from others."""
 
     __slots__ = ("parents", "order")
     parents: Sequence[VJPNode]
@@ -208,7 +216,7 @@ class Tape(Level):
         """Free what has been saved. The variables in a traceback's frames would keep it all alive."""
         for call in self._live_calls():
             call.forget()
-            call.parents = [VJPNode.new_root()]
+            call.parents = [Root()]
         self._calls, self._bytes, self._counted = [], 0, 0
         saved.give_memory_back()
 
@@ -226,12 +234,12 @@ class Tape(Level):
 
     def watch(self, operand: Operand) -> tuple[Operand, VJPNode]:
         """A copy of a Tensor or a RowTensor that is on this tape, and the node at which its gradient ends."""
-        root = VJPNode.new_root()
+        root = Root()
         return self.boxed(operand, root), root
 
     def watch_parameter(self, parameter: object) -> VJPNode:
         """Every read of a Parameter leads back to one root, so its gradient is the sum over its reads."""
-        return self.parameter_nodes.setdefault(id(parameter), VJPNode.new_root())
+        return self.parameter_nodes.setdefault(id(parameter), Root())
 
     @contextlib.contextmanager
     def watching_in_place(self, tensors: Sequence[Tensor]) -> Iterator[None]:

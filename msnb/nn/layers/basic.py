@@ -11,6 +11,7 @@ from typing import Any
 from msnb import ops
 from msnb.compiler.sharding import call_as_operator, uses_strategies
 from msnb.core.recording import invoke
+from msnb.core.shortcuts import with_shortcuts
 from msnb.ir import dtypes
 from msnb.nn.arguments import check_input, count, flag, number
 from msnb.nn.cell import Cell
@@ -21,6 +22,7 @@ from msnb.primitives import Tensor
 from msnb.primitives.shapes import normalize_axis
 
 
+@with_shortcuts
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     y = ops.matmul(x, weight.T)
     return y if bias is None else y + bias

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from msnb import ops
 from msnb.core.recording import branches_on_tensors, invoke
+from msnb.core.shortcuts import with_shortcuts
 from msnb.frontend.syntax.loops import ALWAYS_UNROLLED
 from msnb.ir import dtypes
 from msnb.nn.arguments import check_input, count, flag, has_shape, number, one_of
@@ -35,10 +36,15 @@ def _relu_step(from_input: Any, from_hidden: Any, state: State) -> State:
 
 
 def _gru_step(from_input: Any, from_hidden: Any, state: State) -> State:
+    return (_gated(from_input, from_hidden, state[0]),)
+
+
+@with_shortcuts
+def _gated(from_input: Any, from_hidden: Any, hidden: Any) -> Any:
     (x_reset, x_keep, x_new), (h_reset, h_keep, h_new) = gates(from_input, 3), gates(from_hidden, 3)
     reset, keep = ops.sigmoid(x_reset + h_reset), ops.sigmoid(x_keep + h_keep)
     new = ops.tanh(x_new + reset * h_new)
-    return (new + keep * (state[0] - new),)
+    return new + keep * (hidden - new)
 
 
 @branches_on_tensors

@@ -42,18 +42,24 @@ def states_like(parameters: ParameterTuple, prefix: str, init: str | float) -> P
     return ParameterTuple(states)
 
 
+class _Checked(tuple[Any, ...]):
+    """Gradients that fit the Parameters. Each stage of a step would otherwise check them again."""
+
+
 class Stepping(Cell):
     """What the optimizers of `nn` and of `experimental.optim` share."""
 
     _called_as = Called.OPTIMIZER
     parameters: ParameterTuple
 
-    def _call_construct(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _call_construct(self, read: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """A graph's back end finds the step by its scope, and does the same."""
         with undo.whole_or_nothing():
-            return super()._call_construct(args, kwargs)
+            return super()._call_construct(read, args, kwargs)
 
     def _checked(self, gradients: Sequence[Any]) -> Sequence[Any]:
+        if type(gradients) is _Checked:
+            return gradients
         count = len(self.parameters)
         if not isinstance(gradients, tuple | list):
             raise TypeError(f"{self.cls_name} takes a tuple of gradients, not {type(gradients).__name__}")
@@ -62,13 +68,13 @@ class Stepping(Cell):
                 f"{self.cls_name} updates {count} Parameters, but got {len(gradients)} gradients"
             )
         for parameter, gradient in zip(self.parameters, gradients):
-            if not isinstance(gradient, Tensor | RowTensor):
+            if not isinstance(gradient, (Tensor, RowTensor)):
                 raise TypeError(
                     f"the gradient of `{parameter.name}` must be a Tensor, not {type(gradient).__name__}. "
                     "To get only the weights' gradients, pass `grad_position=None`"
                 )
-            shape = gradient.shape if isinstance(gradient, RowTensor) else gradient._tensor_type.shape
-            if None not in shape and shape != parameter.shape:
+            shape = gradient.shape if isinstance(gradient, RowTensor) else gradient._typed().shape
+            if shape != parameter._typed().shape and None not in shape:
                 raise ValueError(
                     f"`{parameter.name}` has shape {parameter.shape}, but its gradient has {shape}"
                 )
@@ -156,17 +162,19 @@ class Optimizer(Stepping):
 
     def decay_weight(self, gradients: Gradients) -> Gradients:
         """Add each weight, times its decay, to its gradient. A RowTensor decays only its own rows."""
-        decays = (decay * self.loss_scale for decay in self._decays())  # `scale_grad` divides it out again
+        decays = [decay * self.loss_scale for decay in self._decays()]  # `scale_grad` divides it out again
+        if all([type(decay) is float and not decay for decay in decays]):
+            return _as_tuple(self._checked(gradients))
         return tuple(map(decayed, self._checked(gradients), self.parameters, decays))
 
     def gradients_centralization(self, gradients: Gradients) -> Gradients:
         """In the groups that ask for it, give each output's slice of a gradient a mean of zero."""
         pairs = zip(self._checked(gradients), self.grad_centralization_flags)
-        return tuple(_centered(gradient) if wanted else gradient for gradient, wanted in pairs)
+        return tuple([_centered(gradient) if wanted else gradient for gradient, wanted in pairs])
 
     def scale_grad(self, gradients: Gradients) -> Gradients:
         """Undo the `loss_scale`."""
-        return tuple(each if self.loss_scale == 1 else each / self.loss_scale for each in gradients)
+        return tuple(gradients if self.loss_scale == 1 else [each / self.loss_scale for each in gradients])
 
     def assignadd(self, variable: Parameter, value: Tensor | int) -> Tensor:
         """A subclass that takes schedules ends with `self.assignadd(self.global_step, 1)`."""
@@ -216,7 +224,7 @@ class Optimizer(Stepping):
     def _updates(self, gradients: Sequence[Any], decay: bool = True) -> Iterator[tuple[int, Any, Any]]:
         """Count a step, and give the position, the gradient and the learning rate of each Parameter."""
         rates = self._for_each(_read_once(invoke(self.get_lr)))
-        gradients = tuple(map(widened_gradient, self._checked(gradients)))
+        gradients = _Checked(map(widened_gradient, self._checked(gradients)))
         gradients = self.decay_weight(gradients) if decay else gradients
         gradients = self.scale_grad(self.gradients_centralization(gradients))
         self.assignadd(self.global_step, 1)
@@ -238,12 +246,16 @@ class Optimizer(Stepping):
 
 
 def decayed(gradient: Any, parameter: Parameter, decay: Any) -> Any:
-    if isinstance(decay, int | float) and not decay:
+    if isinstance(decay, (int, float)) and not decay:
         return gradient
     if not isinstance(gradient, RowTensor):
         return gradient + decay * Tensor(parameter, gradient.dtype)
     rows = gradient.coalesce()
     return rows.with_values(rows.values + decay * lookup_rows(parameter, rows.indices))
+
+
+def _as_tuple(gradients: Gradients) -> Gradients:
+    return gradients if isinstance(gradients, tuple) else tuple(gradients)
 
 
 def _read_once(rate: Any) -> Any:

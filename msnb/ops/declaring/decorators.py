@@ -9,6 +9,7 @@ makes `ops.abs`, `ops.absolute`, `x.abs()`, `x.absolute()`, `ops.Abs`, `mint.abs
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
@@ -91,7 +92,8 @@ def operation(
         _spell(declaration, "overrides", overrides is not True and overrides, forms.as_function, own)
         first = declaration.spellings[0]
         if first.value is not function:  # Python's messages about arguments then have the public name
-            function.__name__ = function.__qualname__ = first.name
+            for each in function, inspect.unwrap(function):
+                each.__name__ = each.__qualname__ = first.name
         return cast(F, first.value)
 
     return declare

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 
 from msnb.core.promotion import works_in_float32
+from msnb.core.shortcuts import with_shortcuts
 from msnb.core.tensor import (
     Axes,
     DTypeLike,
@@ -59,12 +60,14 @@ def _normalized(op: str, x: TensorLike, axis: Axes) -> Tensor:
 
 
 @operation(method=True, mint=True)
+@with_shortcuts
 def softmax(input: TensorLike, axis: Axes = -1, dtype: DTypeLike | None = None) -> Tensor:
     """The exponentials, scaled to add up to 1 along an axis."""
     return _normalized("softmax", input if dtype is None else Tensor(input, dtype), axis)
 
 
 @operation(method=True)
+@with_shortcuts
 def log_softmax(logits: TensorLike, axis: int = -1) -> Tensor:
     """The logarithm of `softmax`, without overflow."""
     return _normalized("log_softmax", logits, axis)
@@ -84,12 +87,14 @@ def hardtanh(input: TensorLike, min_val: float = -1.0, max_val: float = 1.0) -> 
 
 
 @operation(operator="ReLU6")
+@with_shortcuts
 def relu6(x: TensorLike) -> Tensor:
     """Each element, kept between 0 and 6."""
     return hardtanh(x, 0, 6)
 
 
 @operation()
+@with_shortcuts
 def leaky_relu(input: TensorLike, alpha: Numeric = 0.2) -> Tensor:
     """Each negative element times `alpha`, and the others as they are."""
     x = Tensor(input)
@@ -101,6 +106,7 @@ def leaky_relu(input: TensorLike, alpha: Numeric = 0.2) -> Tensor:
 
 
 @operation(operator="PReLU", functional=True)
+@with_shortcuts
 def prelu(input: TensorLike, weight: TensorLike) -> Tensor:
     """`leaky_relu` with slopes to learn: `weight` is one slope, or one for each channel (axis 1)."""
     x, slopes = as_tensor(input), require_rank("the weight of prelu", weight, 0, 1)
@@ -111,6 +117,7 @@ def prelu(input: TensorLike, weight: TensorLike) -> Tensor:
 
 
 @operation()
+@with_shortcuts
 def elu(input_x: TensorLike, alpha: float = 1.0) -> Tensor:
     """`alpha * (exp(x) - 1)` below 0, and x above."""
     x = Tensor(input_x)
@@ -118,6 +125,7 @@ def elu(input_x: TensorLike, alpha: float = 1.0) -> Tensor:
 
 
 @operation(operator="CeLU", settings=("alpha",))
+@with_shortcuts
 @works_in_float32
 def celu(x: TensorLike, alpha: float = 1.0) -> Tensor:
     """`alpha * (exp(x / alpha) - 1)` below 0, and x above."""
@@ -128,6 +136,7 @@ def celu(x: TensorLike, alpha: float = 1.0) -> Tensor:
 
 
 @operation(operator="SeLU", functional=respelled(input="input_x"))
+@with_shortcuts
 @works_in_float32
 def selu(input_x: TensorLike) -> Tensor:
     """`elu`, with the constants that keep a mean of 0 and a variance of 1."""
@@ -142,6 +151,7 @@ def _gated(input: TensorLike, gate: Callable[[Tensor], Tensor]) -> Tensor:
 
 
 @operation(functional=True, mint="npu_gelu")
+@with_shortcuts
 @works_in_float32
 def gelu(input: TensorLike, approximate: str = "none") -> Tensor:
     """x times the normal distribution function of x, which `approximate="tanh"` approximates."""
@@ -152,6 +162,7 @@ def gelu(input: TensorLike, approximate: str = "none") -> Tensor:
 
 
 @operation(operator=("FastGeLU", "FastGelu"))
+@with_shortcuts
 @works_in_float32
 def fast_gelu(x: TensorLike) -> Tensor:
     """`x * sigmoid(1.702 * x)`, which is close to `gelu`."""
@@ -159,6 +170,7 @@ def fast_gelu(x: TensorLike) -> Tensor:
 
 
 @operation()
+@with_shortcuts
 @works_in_float32
 def silu(input: TensorLike) -> Tensor:
     """`x * sigmoid(x)`."""
@@ -166,6 +178,7 @@ def silu(input: TensorLike) -> Tensor:
 
 
 @operation(operator=True, functional=True)
+@with_shortcuts
 @works_in_float32
 def softplus(input: TensorLike, beta: Numeric = 1, threshold: Numeric = 20) -> Tensor:
     """`log(1 + exp(beta * x)) / beta`, or just x once `beta * x` is above `threshold`."""
@@ -174,12 +187,14 @@ def softplus(input: TensorLike, beta: Numeric = 1, threshold: Numeric = 20) -> T
 
 
 @operation(functional=respelled(input="x"))
+@with_shortcuts
 def logsigmoid(x: TensorLike) -> Tensor:
     """The logarithm of `sigmoid`, without underflow."""
     return -logaddexp(-as_float(x), 0)
 
 
 @operation(operator=True, functional=respelled(input="x"))
+@with_shortcuts
 @works_in_float32
 def mish(x: TensorLike) -> Tensor:
     """`x * tanh(softplus(x))`."""
@@ -187,6 +202,7 @@ def mish(x: TensorLike) -> Tensor:
 
 
 @operation(operator=True)
+@with_shortcuts
 @works_in_float32
 def softsign(x: TensorLike) -> Tensor:
     """`x / (1 + abs(x))`."""
@@ -197,12 +213,14 @@ def softsign(x: TensorLike) -> Tensor:
 
 
 @operation(operator="HSigmoid", functional=True)
+@with_shortcuts
 def hardsigmoid(input: TensorLike) -> Tensor:
     """A straight line from 0 at -3 to 1 at 3, and flat beyond."""
     return relu6(as_float(input) + 3) / 6
 
 
 @operation(operator="HSwish", functional=True)
+@with_shortcuts
 @works_in_float32
 def hardswish(input: TensorLike) -> Tensor:
     """`x * hardsigmoid(x)`."""
@@ -249,6 +267,7 @@ def threshold(input: TensorLike, thr: Numeric, value: Numeric) -> Tensor:
 
 
 @operation(operator="GLU", settings=("axis",), functional=respelled(input="x"))
+@with_shortcuts
 @works_in_float32
 def glu(x: TensorLike, axis: int = -1) -> Tensor:
     """The first half along an axis, times the sigmoid of the second half."""

@@ -6,6 +6,7 @@ from __future__ import annotations
 from typing import Any
 
 from msnb.core.promotion import widened, works_in_float32
+from msnb.core.shortcuts import with_shortcuts
 from msnb.core.tensor import TensorLike, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import as_float, choice, known_shape, probability, require_rank, require_same_shape
@@ -98,6 +99,7 @@ def _checked_loss(
 
 
 @operation(functional=respelled(input="inputs"))
+@with_shortcuts
 def nll_loss(
     inputs: TensorLike, target: TensorLike, weight: TensorLike | None = None, ignore_index: int | None = -100,
     reduction: str = "mean", label_smoothing: float = 0.0,
@@ -108,6 +110,7 @@ def nll_loss(
 
 
 @operation(functional=True)
+@with_shortcuts
 def cross_entropy(
     input: TensorLike, target: TensorLike, weight: TensorLike | None = None, ignore_index: int | None = -100,
     reduction: str = "mean", label_smoothing: float = 0.0,

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 from msnb.core.broadcasting import full
 from msnb.core.promotion import in_float32, works_in_float32
+from msnb.core.shortcuts import with_shortcuts
 from msnb.core.tensor import Size, Sizes, TensorLike, as_tensor
 from msnb.ops.arguments import choice, known_shape, larger, require_rank, require_same_shape, whole_numbers
 from msnb.ops.declaring import operation
@@ -33,6 +34,7 @@ from msnb.primitives.shapes import RESHAPE
 
 
 @operation()
+@with_shortcuts
 def bias_add(input_x: TensorLike, bias: TensorLike) -> Tensor:
     """Add a number to each channel (axis 1)."""
     x, bias = require_rank("bias_add", input_x, at_least=2), as_tensor(bias)
@@ -84,6 +86,7 @@ def _check_channels(name: str, x: Tensor, wanted: Size) -> None:
         raise ValueError(f"the weight of {name} takes {wanted} channels, and was given {x._tensor_type}")
 
 
+@with_shortcuts
 def convolved(
     axes: int, input: TensorLike, weight: TensorLike, bias: TensorLike | None, stride: Sizes, pad_mode: str,
     padding: Sizes, dilation: Sizes, groups: int,

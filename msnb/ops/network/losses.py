@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 
 from msnb.core.promotion import works_in_float32
+from msnb.core.shortcuts import with_shortcuts
 from msnb.core.tensor import (
     Numeric,
     TensorLike,
@@ -38,6 +39,7 @@ def reduced(losses: Tensor, reduction: str, weight: TensorLike | None = None) ->
 
 
 @operation(functional=True)
+@with_shortcuts
 @works_in_float32
 def mse_loss(input: TensorLike, target: TensorLike, reduction: str = "mean") -> Tensor:
     """The squared error."""
@@ -45,6 +47,7 @@ def mse_loss(input: TensorLike, target: TensorLike, reduction: str = "mean") -> 
 
 
 @operation(functional=True)
+@with_shortcuts
 @works_in_float32
 def l1_loss(input: TensorLike, target: TensorLike, reduction: str = "mean") -> Tensor:
     """The absolute error."""
@@ -57,6 +60,7 @@ def _huber(error: Tensor, delta: float) -> Tensor:
 
 
 @operation()
+@with_shortcuts
 @works_in_float32
 def huber_loss(input: TensorLike, target: TensorLike, reduction: str = "mean", delta: float = 1.0) -> Tensor:
     """Half the squared error up to `delta`, and a straight line beyond."""
@@ -66,6 +70,7 @@ def huber_loss(input: TensorLike, target: TensorLike, reduction: str = "mean", d
 
 
 @operation()
+@with_shortcuts
 @works_in_float32
 def smooth_l1_loss(
     input: TensorLike, target: TensorLike, beta: float = 1.0, reduction: str = "none"
@@ -111,6 +116,7 @@ def _of_logits(
 
 
 @operation(operator=True, settings=("reduction",), functional=respelled(input="logits", target="labels"))
+@with_shortcuts
 def binary_cross_entropy(
     logits: TensorLike, labels: TensorLike, weight: TensorLike | None = None, reduction: str = "mean"
 ) -> Tensor:
@@ -121,6 +127,7 @@ def binary_cross_entropy(
 
 
 @operation()
+@with_shortcuts
 def binary_cross_entropy_with_logits(
     input: TensorLike,
     target: TensorLike,
@@ -135,6 +142,7 @@ def binary_cross_entropy_with_logits(
 
 
 @operation(operator="KLDivLoss", settings=("reduction",))
+@with_shortcuts
 @works_in_float32
 def kl_div(logits: TensorLike, labels: TensorLike, reduction: str = "mean") -> Tensor:
     """The divergence of log-probabilities, `logits`, from `labels`. "batchmean" divides by the batch."""
@@ -183,6 +191,7 @@ def hinge_embedding_loss(
 
 
 @operation()
+@with_shortcuts
 @works_in_float32
 def cosine_similarity(x1: TensorLike, x2: TensorLike, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between the vectors along an axis."""

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from msnb.core.promotion import widened
+from msnb.core.shortcuts import with_shortcuts
 from msnb.core.tensor import (
     Numeric,
     Size,
@@ -213,6 +214,7 @@ def LAYER_NORM(
 
 
 @operation(functional=True)
+@with_shortcuts
 def layer_norm(
     input: TensorLike,
     normalized_shape: Sizes,
@@ -238,6 +240,7 @@ def GROUP_NORM(x: Tensor, weight: Tensor | None, bias: Tensor | None, *, groups:
 
 
 @operation(functional=True)
+@with_shortcuts
 def group_norm(
     input: TensorLike,
     num_groups: int,
@@ -264,6 +267,7 @@ def RMS_NORM(x: Tensor, gamma: Tensor, *, eps: Numeric) -> Tensors:
 
 
 @operation(operator="RmsNorm", settings=("epsilon",))
+@with_shortcuts
 def rms_norm(x: TensorLike, gamma: TensorLike, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
     """Divide by the root mean square over the axes that `gamma` has, and scale. Gives its reciprocal too."""
     return RMS_NORM(as_float(x), require_rank("the `gamma` of rms_norm", gamma, at_least=1), eps=epsilon)

@@ -12,6 +12,7 @@ import numpy as np
 
 from msnb.core.broadcasting import full
 from msnb.core.promotion import in_float32
+from msnb.core.shortcuts import with_shortcuts
 from msnb.core.tensor import Size, Sizes, TensorLike, TensorOrTuple, Tensors, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import (
@@ -112,6 +113,7 @@ _MAX_POOLS = {axes: Composite(f"max_pool{axes}d", _max_pool, refs=0) for axes in
 _AVG_POOLS = {axes: Composite(f"avg_pool{axes}d", _avg_pool, refs=0) for axes in (2, 3)}
 
 
+@with_shortcuts
 def pooled_max(
     x: Tensor, kernel: Ints, stride: Ints, sides: Sequence[Size], dilation: Ints | None = None,
     ceil_mode: bool = False, return_indices: bool = False,
@@ -121,6 +123,7 @@ def pooled_max(
     return _MAX_POOLS[len(kernel)](x, **window, ceil_mode=ceil_mode, return_indices=return_indices)
 
 
+@with_shortcuts
 def pooled_mean(
     x: TensorLike, kernel: Ints, stride: Ints, sides: Sequence[Size], ceil_mode: bool = False,
     count_padding: bool = False, divisor: int | None = None,

@@ -8,6 +8,7 @@ import math
 
 from msnb.core.broadcasting import full
 from msnb.core.recording import branches_on_tensors, invoke
+from msnb.core.shortcuts import with_shortcuts
 from msnb.core.tensor import TensorLike, Tensors
 from msnb.ops import random
 from msnb.ops.arguments import as_float, choice, known_shape, require_rank, require_same_shape
@@ -25,8 +26,13 @@ def gates(joined: Tensor, parts: int) -> list[Tensor]:
 
 
 def lstm_step(from_input: Tensor, from_hidden: Tensor, state: Tensors) -> Tensors:
+    return _next_state(from_input, from_hidden, state[1])
+
+
+@with_shortcuts
+def _next_state(from_input: Tensor, from_hidden: Tensor, memory: Tensor) -> Tensors:
     write, keep, new, show = gates(from_input + from_hidden, 4)
-    memory = sigmoid(keep) * state[1] + sigmoid(write) * tanh(new)
+    memory = sigmoid(keep) * memory + sigmoid(write) * tanh(new)
     return sigmoid(show) * tanh(memory), memory
 
 

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from msnb.core import storage
 from msnb.core.broadcasting import sum_to
 from msnb.core.growing import growing_in
+from msnb.core.shortcuts import with_shortcuts
 from msnb.core.tensor import (
     Axes,
     Size,
@@ -47,6 +48,7 @@ from msnb.primitives.shapes import BROADCAST_TO, CONCAT, IOTA, RESHAPE, TRANSPOS
 
 
 @operation(operator=True, mint=True, numpy=respelled(new_shape="shape", newshape="shape"))
+@with_shortcuts
 def reshape(input: TensorLike, shape: Sizes) -> Tensor:
     """A copy of the elements in another shape. One size may be -1, for what is left."""
     return RESHAPE(input, *as_tuple(shape))
@@ -77,6 +79,7 @@ def ravel(input: TensorLike) -> Tensor:
 
 
 @operation()
+@with_shortcuts
 def flatten(input: TensorLike, order: str = "C", *, start_dim: int = 1, end_dim: int = -1) -> Tensor:
     """The axes from `start_dim` to `end_dim`, merged into one."""
     x = as_tensor(input)
@@ -152,8 +155,11 @@ def transpose(input: TensorLike, dims: Axes | None = None, *, input_perm: Axes |
     if dims is not None and input_perm is not None:
         raise TypeError("transpose() takes `dims` or `input_perm`, not both")
     order = input_perm if dims is None else dims
-    order = range(as_tensor(input).ndim)[::-1] if order is None else as_tuple(order)
-    return storage.view(as_tensor(input), TRANSPOSE, axes=tuple(axis_of(input, axis) for axis in order))
+    rank = (x := as_tensor(input)).ndim
+    axes = (
+        range(rank - 1, -1, -1) if order is None else [normalize_axis(each, rank) for each in as_tuple(order)]
+    )
+    return storage.view(x, TRANSPOSE, axes=tuple(axes))
 
 
 @operation(mint=True, gives=Gives.VIEW)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from msnb.core import broadcasting, promotion
 from msnb.core.data import Array
 from msnb.core.operands import kind_of
+from msnb.core.shortcuts import with_shortcuts
 from msnb.core.tensor import (
     DTypeLike,
     Integer,
@@ -139,6 +140,7 @@ def eye(n: Integer, m: Integer | None = None, dtype: DTypeLike | None = None) ->
 
 
 @operation()
+@with_shortcuts
 def one_hot(
     indices: TensorLike, depth: Integer, on_value: Numeric = 1, off_value: Numeric = 0, axis: int = -1
 ) -> Tensor:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from msnb.core.promotion import common, floating, in_float32
 from msnb.core.rules.complex_numbers import conj
+from msnb.core.shortcuts import with_shortcuts
 from msnb.core.tensor import (
     Axes,
     DTypeLike,
@@ -60,6 +61,7 @@ def mv(mat: TensorLike, vec: TensorLike) -> Tensor:
 
 
 @operation(operator=True, functional="linear")
+@with_shortcuts
 def dense(input: TensorLike, weight: TensorLike, bias: TensorLike | None = None) -> Tensor:
     """`input @ weight.T + bias`."""
     y = MATMUL(input, transpose(require_rank("the weight of dense", weight, 1, 2)))

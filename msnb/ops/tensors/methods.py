@@ -6,6 +6,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from msnb.core.shortcuts import with_shortcuts
 from msnb.core.tensor import (
     Axes,
     DTypeLike,
@@ -130,6 +131,7 @@ def _view(self: Tensor, *sizes: Sizes, shape: Sizes | None = None) -> Tensor:
 
 
 @tensor_method("reshape")
+@with_shortcuts
 def _reshape(self: Tensor, *sizes: Sizes, shape: Sizes | None = None) -> Tensor:
     """A copy of the elements in another shape. One size may be -1, for what is left."""
     return arrays.reshape(self, spread(sizes if shape is None else (*sizes, shape)))
@@ -142,6 +144,7 @@ def _transpose(self: Tensor, *axes: Any) -> Tensor:
 
 
 @tensor_method("flatten")
+@with_shortcuts
 def _flatten(self: Tensor, start_dim: int | str = 0, end_dim: int = -1, *, order: str = "C") -> Tensor:
     """The axes from `start_dim` to `end_dim`, merged into one."""
     if isinstance(start_dim, str):  # the older form, `x.flatten("F")`
@@ -169,6 +172,7 @@ def _repeat(self: Tensor, *repeats: Sizes, axis: int | None = None) -> Tensor:
 
 
 @tensor_method("sum")
+@with_shortcuts
 def _sum(
     self: Tensor,
     axis: Axes | None = None,

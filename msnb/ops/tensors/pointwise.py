@@ -13,6 +13,7 @@ import numpy as np
 from msnb.core import promotion
 from msnb.core.promotion import in_float32
 from msnb.core.rules.complex_numbers import imag, is_complex, real
+from msnb.core.shortcuts import with_shortcuts
 from msnb.core.tensor import (
     DTypeLike,
     Numeric,
@@ -178,6 +179,7 @@ def float_power(input: TensorLike, exponent: TensorLike) -> Tensor:
 
 
 @operation(method=True, operator=True, mint=True, ufunc=True)
+@with_shortcuts
 def square(input: TensorLike) -> Tensor:
     """Each element times itself."""
     x = Tensor(input)
@@ -279,6 +281,7 @@ def addn(x: Sequence[TensorLike]) -> Tensor:
 
 
 @operation("clip", method=True, in_place=True, mint=True)
+@with_shortcuts
 def clamp(input: TensorLike, min: Numeric | None = None, max: Numeric | None = None) -> Tensor:
     """Each element, kept between the bounds. One that lies on a bound keeps its gradient."""
     if min is None and max is None:
@@ -314,6 +317,7 @@ def where(condition: TensorLike, input: TensorLike, other: TensorLike) -> Tensor
 
 
 @operation(method=True, in_place=True, operator=True)
+@with_shortcuts
 def masked_fill(input_x: TensorLike, mask: TensorLike, value: Numeric) -> Tensor:
     """The tensor with `value` wherever the mask is true."""
     return WHERE(mask, Tensor(value, as_tensor(input_x).dtype), input_x)

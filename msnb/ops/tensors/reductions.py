@@ -11,6 +11,7 @@ import numpy as np
 
 from msnb.core.promotion import in_float32, widened
 from msnb.core.rules.complex_numbers import is_complex, squared_size
+from msnb.core.shortcuts import with_shortcuts
 from msnb.core.tensor import (
     Axes,
     DTypeLike,
@@ -48,6 +49,7 @@ def _count(x: Tensor, axis: Axes | None) -> Size:
 
 
 @operation(mint=True)
+@with_shortcuts
 def sum(
     input: TensorLike, dim: Axes | None = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
 ) -> Tensor:
@@ -64,6 +66,7 @@ def prod(
 
 
 @operation("reduce_mean", method="mean", mint="mean")
+@with_shortcuts
 def mean(
     x: TensorLike, axis: Axes | None = None, keep_dims: bool = False, *, dtype: DTypeLike | None = None
 ) -> Tensor:
@@ -115,6 +118,7 @@ def _extreme(
 
 
 @operation(method=True, mint=True)
+@with_shortcuts
 def amax(
     input: TensorLike, axis: Axes | None = None, keepdims: bool = False, *, initial: Numeric | None = None,
     where: TensorLike | None = None,
@@ -124,6 +128,7 @@ def amax(
 
 
 @operation(method=True, mint=True)
+@with_shortcuts
 def amin(
     input: TensorLike, axis: Axes | None = None, keepdims: bool = False, *, initial: Numeric | None = None,
     where: TensorLike | None = None,
@@ -203,6 +208,7 @@ def min(
 
 
 @operation(method=True, mint=True)
+@with_shortcuts
 def logsumexp(input: TensorLike, dim: Axes, keepdim: bool = False) -> Tensor:
     """`log(sum(exp(x)))` over the axes, without overflow."""
     return in_float32(lambda x: _logsumexp(x, dim, keepdim), as_float(input))
@@ -261,12 +267,14 @@ def std_mean(
 
 
 @operation(numpy=True)
+@with_shortcuts
 def var(input: TensorLike, axis: Axes | None = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
     """The variance over the axes. It divides by n - `ddof`."""
     return var_mean(input, axis, ddof, keepdims)[0]
 
 
 @operation(numpy=True)
+@with_shortcuts
 def std(input: TensorLike, axis: Axes | None = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
     """The standard deviation over the axes. It divides by n - `ddof`."""
     return std_mean(input, axis, ddof, keepdims)[0]
@@ -290,6 +298,7 @@ def nanmean(
 
 
 @operation(linalg=True)
+@with_shortcuts
 def vector_norm(
     x: TensorLike, ord: float | str = 2, axis: Axes | None = None, keepdims: bool = False, *,
     dtype: DTypeLike | None = None,
