@@ -29,6 +29,7 @@ MODULES = {
     "msnb.experimental.optim": "mindspore.experimental.optim",
     "msnb.experimental.optim.lr_scheduler": "mindspore.experimental.optim.lr_scheduler",
     "msnb.train": "mindspore.train",
+    "msnb.nn.distributions": "mindspore.nn.probability.distribution",
     "msnb.amp": "mindspore.amp",
     "msnb.dataset": "mindspore.dataset",
     "msnb.dataset.vision": "mindspore.dataset.vision",

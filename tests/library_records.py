@@ -10,6 +10,7 @@ import signal
 from pathlib import Path
 
 import data_records
+import distribution_records
 import metric_records
 import numpy as np
 from nn import records as nn_records
@@ -347,4 +348,5 @@ BY_MODULE = {
     amp: AMP,
     **nn_records.BY_MODULE,
     **data_records.BY_MODULE,
+    **distribution_records.BY_MODULE,
 }

@@ -63,7 +63,7 @@ def test_what_we_lack_is_an_error():
     with pytest.raises(AttributeError, match="`jacrev`"):
         mindspore.jacrevv  # noqa: B018
     with pytest.raises(ModuleNotFoundError):
-        import mindspore.nn.probability  # noqa: F401
+        import mindspore.nn.probability.bijector  # noqa: F401
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,10 @@ def test_what_we_lack_is_an_error():
         ("from mindspore.ops import tahn", "mindspore.ops has no `tahn`: msnb has only .* is `tanh`"),
         ("from mindspore.nn import Dens", "is `Dense`"),
         ("from mindspore import comon", "is `common`"),
-        ("import mindspore.nn.probability.distribution", "mindspore.nn has no `probability`: msnb has only"),
+        (
+            "import mindspore.nn.probability.bijector",
+            "mindspore.nn.probability has no `bijector`: msnb has only",
+        ),
     ],
 )
 def test_an_import_of_what_we_lack_says_so(statement, message):

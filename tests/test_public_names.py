@@ -85,7 +85,7 @@ def test_a_class_is_a_kind_of_another_only_where_it_is_in_mindspore():
         "Callback", "Cell", "Dataset", "Fbeta", "Initializer", "LearningRateSchedule", "LossBase",
         "LossScaleManager", "LossScaler", "Metric", "Optimizer", "TopKCategoricalAccuracy",
         "TrainOneStepCell", "AdamW", "LRScheduler",
-        "Sampler", "SubsetSampler", "GeneratorDataset",
+        "Sampler", "SubsetSampler", "GeneratorDataset", "Distribution",
     }  # fmt: skip
 
 

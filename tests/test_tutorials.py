@@ -200,3 +200,28 @@ def test_model(mnist, tmp_path, capsys):
     assert model.eval(batches(mnist / "test"))["accuracy"] > 0.8
     assert "Eval result: epoch 2, metrics: {'accuracy': 0." in capsys.readouterr().out
     assert saver.latest_ckpt_file_name.endswith("mnist-2_20.ckpt")
+
+
+def test_the_words_of_earlier_versions():
+    x = Tensor([[0.0, 0.0], [1.0, 3.0]])
+    np.testing.assert_allclose(ops.logsumexp(x, axis=1, keep_dims=True)[0].asnumpy(), [np.log(2)])
+    assert ops.amax(x, axis=1, keep_dims=True).tolist() == [[0], [3]]
+    assert ops.argmax(x, axis=0).tolist() == [1, 1]
+    assert ops.tile(x, multiples=(1, 2)).shape == (2, 4)
+    assert x.clip(xmin=1, xmax=2).tolist() == [[1, 1], [1, 2]]
+    assert (x.item(2), x.item((1, 1))) == (1, 3)
+
+
+def test_a_subclass_uses_what_mindspores_base_classes_hold():
+    class Loss(nn.LossBase):
+        def construct(self, x, y):
+            return self.reduce_sum(self.mul(x, self.cast(y, mindspore.float32)))
+
+    class Step(nn.TrainOneStepCell):
+        def construct(self, *inputs):
+            gradients = self.grad(self.network, self.weights)(*inputs, 1.0)
+            return self.optimizer(self.grad_reducer(gradients) if self.reducer_flag else gradients)
+
+    net = nn.SequentialCell(nn.Dense(1, 1, "ones", has_bias=False))
+    Step(nn.WithLossCell(net, Loss()), nn.SGD(net.trainable_params(), 0.5))(Tensor([[2.0]]), Tensor([[3]]))
+    assert net.cell_list[0].weight.item() == -2

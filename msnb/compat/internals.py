@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
+import types
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import msnb
 from msnb import context, mint
-from msnb.compat import log
+from msnb.compat import devices, log
 from msnb.compiler.options import lazy_inline
 from msnb.core import modes, recording
 from msnb.core.data import Array
 from msnb.nn import initializers
-from msnb.nn.arguments import one_of
+from msnb.nn.arguments import counts, one_of
 from msnb.nn.cell import floats_as
+from msnb.nn.layers.normalization import BatchNorm
+from msnb.nn.losses import LossBase
 from msnb.ops import validator
 from msnb.primitives import Tensor
+from msnb.train.callbacks import Run
 
 
 def _correct_fan(shape: tuple[int, ...], mode: str) -> int:
@@ -67,6 +72,11 @@ def _handle_loss(loss: Any) -> Any:
     return loss.float().mean().item() if isinstance(loss, Tensor) else loss
 
 
+def _make_directory(path: str) -> str:
+    os.makedirs(absolute := os.path.realpath(path), exist_ok=True)
+    return absolute
+
+
 def _is_sharding_propagation() -> bool:
     return bool(context.get_auto_parallel_context("search_mode") == "sharding_propagation")
 
@@ -102,7 +112,7 @@ INTERNALS: dict[str, dict[str, Any]] = {
         "run_check": _run_check,
         **{name: _refused(name, advice) for names, advice in _REFUSALS.items() for name in names.split()},
     },
-    "mindspore._checkparam": {"Validator": validator},
+    "mindspore._checkparam": {"Validator": validator, "twice": lambda value: counts("size", value, 2)},
     "mindspore._extends": {"cell_attr_register": lazy_inline},
     "mindspore.common.initializer": {
         "_assignment": _assignment,
@@ -115,6 +125,8 @@ INTERNALS: dict[str, dict[str, Any]] = {
     "mindspore.dataset": {"not_random": _unchanged},
     "mindspore.nn": {
         "opt_init_args_register": _unchanged,
+        "_BatchNorm": BatchNorm,
+        "_Loss": LossBase,
         **{f"{name}Ext": getattr(mint.nn, name) for name in _OF_MINT.split()},
     },
     "mindspore.ops": {
@@ -134,6 +146,8 @@ INTERNALS: dict[str, dict[str, Any]] = {
         "_get_pipeline_stages": _parallel("pipeline_stages"),
         "_is_sharding_propagation": _is_sharding_propagation,
     },
-    "mindspore.train.callback": {"_handle_loss": _handle_loss},
+    "mindspore.train.callback": {"_handle_loss": _handle_loss, "_InternalCallbackParam": Run},
+    "mindspore.train._utils": {"_make_directory": _make_directory},
+    "mindspore.common.api": {"_pynative_executor": types.SimpleNamespace(sync=devices.synchronize)},
 }
 """By the module at or below which MindSpore has them. A name of msnb's own comes first."""

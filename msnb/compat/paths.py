@@ -49,6 +49,7 @@ _MODULES = {
         nn.optim:ada_grad,adadelta,adafactor,adam,adamax,asgd,ftrl,lamb,lars,lazyadam,momentum,optimizer
         nn.optim:proximal_ada_grad,rmsprop,rprop,sgd
         nn.wrap:cell_wrapper,grad_reducer,loss_scale""",
+    "msnb.nn.distributions": "nn:probability nn.probability:distribution",
     "msnb.nn.initializers": "common.initializer",
     "msnb.nn.optim.schedules": "nn:dynamic_lr,learning_rate_schedule",
     "msnb.numpy": "numpy numpy:array_creations,array_ops,logic_ops,math_ops",
@@ -70,7 +71,7 @@ _MODULES = {
         train train:callback,data_sink,dataset_helper,metrics,model,serialization,summary nn:metrics profiler
         train.callback:_callback,_checkpoint,_early_stop,_history,_loss_monitor,_time_monitor
         train.metrics:accuracy,error,fbeta,loss,metric,precision,recall,topk nn.metrics:accuracy,metric
-        train.summary:summary_record""",
+        train.summary:summary_record train:_utils""",
 }
 
 ALSO_FUNCTIONS = """

@@ -161,8 +161,10 @@ class Tensor(WithMethods):
         """The elements as Python numbers, in nested lists."""
         return self._concrete().tolist()
 
-    def item(self) -> Any:
-        """The only element, as a Python number."""
+    def item(self, index: int | tuple[int, ...] | None = None) -> Any:
+        """The only element as a Python number; or the one at `index`, where one integer counts row by row."""
+        if index is not None:
+            return (self if isinstance(index, tuple) else OPS["reshape"](self, self.size))[index].item()
         if type(modes.top()) is modes.Run and type(data := self._contents()) is _ARRAY and data.size == 1:
             return data.item()
         kind = dtypes.dtype_to_pytype(self.dtype)

@@ -33,6 +33,8 @@ class Epochs:
             self.stop()
             raise
 
+    get_next = __next__
+
     def stop(self) -> None:
         """End this epoch now, and stop its workers. Dropping the iterator does the same."""
         if self._current is not None:

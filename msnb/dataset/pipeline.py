@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -121,6 +122,10 @@ class Dataset:
     def get_batch_size(self) -> int:
         """The size given to the latest `batch`, or 1. It is -1 if the size varies."""
         return self._facts.batch_size
+
+    # A subclass may have attributes of its own with these names.
+    column_names = functools.cached_property(get_col_names)
+    batch_size = functools.cached_property(get_batch_size)
 
     def get_repeat_count(self) -> int:
         """The count given to the latest `repeat`, or 1."""

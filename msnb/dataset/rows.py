@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -71,6 +71,12 @@ def copied(item: object) -> Row:
 
 class Transform:
     """One of msnb's own operations. It keeps no state, and draws only from `epochs.chance`."""
+
+    def device(self, device_target: str = "CPU") -> Self:
+        """The transform itself: for any device, it runs on the CPU."""
+        if device_target not in ("CPU", "Ascend"):
+            raise ValueError(f'`device_target` must be "CPU" or "Ascend", not {device_target!r}')
+        return self
 
     def _runs_users_code(self) -> bool:
         return type(self).__module__.split(".")[0] != "msnb"

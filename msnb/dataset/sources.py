@@ -125,7 +125,7 @@ class GeneratorDataset(IndexedDataset):
         refuse(schema=schema)
         if column_names is None:
             raise ValueError("a GeneratorDataset needs `column_names`")
-        names, at = as_names(column_names), _indexable(source)
+        names, at, self.source = as_names(column_names), _indexable(source), source
         checked = _checker(names, column_types)
         workers = Workers.asked_for(num_parallel_workers, python_multiprocessing, max_rowsize, True)
         if collate_fn is not None and batch_sampler is None:

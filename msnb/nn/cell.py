@@ -195,6 +195,10 @@ class Cell(Holder, HoldsItsCache):
         self.phase = "train" if flag("mode", mode) else "predict"
         return self._set_everywhere("training", mode)
 
+    def cast(self, x: Any, dtype: Any) -> Any:
+        """`ops.cast`, which code for earlier versions of MindSpore finds on every Cell."""
+        return Tensor(x, dtype)
+
     def to_float(self, dst_type: dtypes.DType) -> Self:
         """Compute in this float type, here and inside. Parameters keep theirs, and are cast when read."""
         return self._set_everywhere(

@@ -29,6 +29,19 @@ class _Sequence(_Container):
     def _members(self) -> list[Cell]:
         return list(self.name_cells().values())
 
+    @property
+    def cell_list(self) -> list[Cell]:
+        """The Cells in order, as a new list."""
+        return self._members()
+
+    @cell_list.setter
+    def cell_list(self, cells: Iterable[Cell]) -> None:
+        """MindSpore needs this after `insert_child_to_cell`. Here the list follows by itself."""
+        if [*map(id, cells)] != [*map(id, self._members())]:
+            raise ValueError(
+                f"`cell_list` lists the Cells of this {self.cls_name}. Change those, as in a list"
+            )
+
     def __iter__(self) -> Iterator[Cell]:
         return iter(self._members())
 

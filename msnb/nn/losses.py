@@ -17,6 +17,7 @@ from msnb.ir import dtypes
 from msnb.nn.arguments import Sizes, check_input, count, flag, has_shape, number, one_of, positive
 from msnb.nn.cell import Cell
 from msnb.nn.layers.activations import Activation, as_activation
+from msnb.nn.layers.operators import on_demand
 from msnb.ops.arguments import as_float, known_shape, require_same_shape
 from msnb.ops.network.ctc import ctc_losses
 from msnb.ops.network.losses import masked_product, triplet_loss_by
@@ -32,6 +33,23 @@ class LossBase(Cell):
     def __init__(self, reduction: str | None = "mean") -> None:
         super().__init__()
         self.reduction = one_of("reduction", reduction, self._reductions) or "none"
+
+    # MindSpore's subclasses compute with these.
+
+    @on_demand
+    def reduce_mean(self) -> Any:
+        """An `ops.ReduceMean`."""
+        return ops.ReduceMean()
+
+    @on_demand
+    def reduce_sum(self) -> Any:
+        """An `ops.ReduceSum`."""
+        return ops.ReduceSum()
+
+    @on_demand
+    def mul(self) -> Any:
+        """An `ops.Mul`."""
+        return ops.Mul()
 
     def get_axis(self, x: Tensor) -> tuple[int, ...]:
         """All the axes of `x`."""

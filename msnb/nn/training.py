@@ -80,7 +80,9 @@ class TrainOneStepCell(Cell):
         self.sens = 1.0 if sens is None else number("sens", sens)
         self.return_grad = flag("return_grad", return_grad)
 
-    # MindSpore's subclasses write their own `construct` with these two.
+    # MindSpore's subclasses write their own `construct` with these.
+
+    reducer_flag = False  # whether `grad_reducer` does anything
 
     @property
     def grad(self) -> GradOperation:

@@ -62,6 +62,7 @@ class Model:
         else:
             step = amp.auto_mixed_precision(network, amp_level)
         self.train_network = step
+        self._network, self._train_network = network, step  # as callbacks written for MindSpore find them
         self._manager = None if loss_scale_manager is amp.BY_LEVEL else loss_scale_manager
 
     def build(

@@ -98,6 +98,9 @@ NN = {
     "MSSSIM": gives((1.0, (0.3, 0.7), 2), [A[None, None], B[None, None]], [at_two_scales(A, B)]),
     "ClipByNorm": gives((1,), [[[3.0, 4.0], [0.3, 0.4]], 1.0], [[0.6, 0.8], [0.3, 0.4]]),
     "OneHot": gives((0, 3, 5.0, -1.0), [[2, 0]], [[-1, 5], [-1, -1], [5, -1]]),
+    "ResizeBilinear": Record(
+        lambda it: it()(ms.Tensor([[[[0.0, 2.0]]]]), None, 2)[0, 0].asnumpy(), [[0, 1, 2, 2]] * 2
+    ),
     "Range": gives((1, 6, 2), [], [1, 3, 5]),
     "Roll": gives((1, 1), [MATRIX], [[2, 1], [4, 3]]),
     "MatrixDiag": gives((), [[[1.0, 2.0]]], [[[1, 0], [0, 2]]]),

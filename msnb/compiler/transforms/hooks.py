@@ -98,7 +98,7 @@ def _require_fresh(recorder: recording.Recorder, tensor: Tensor) -> None:
         users = [node for node in region.walk() if value in node.inputs]
         if any(node.op not in OPS or OPS[node.op].gradient is not None for node in users):
             raise _used_already()
-        if value in region.params or any(value in node.outputs for node in region.nodes):
+        if any(value in node.outputs for node in region.nodes):
             return
     raise TypeError(
         "compiled code can register a hook only on a tensor that it has just computed, and that is no view. "

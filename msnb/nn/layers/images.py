@@ -11,7 +11,7 @@ import numpy as np
 
 from msnb import ops
 from msnb.core.promotion import widened
-from msnb.nn.arguments import Sizes, check_input, count, counts, number, one_of, positive
+from msnb.nn.arguments import Sizes, check_input, count, counts, flag, number, one_of, positive
 from msnb.nn.cell import Cell
 from msnb.ops.arguments import as_float, known_shape, require_same_shape
 from msnb.primitives import OPS, Tensor
@@ -38,6 +38,23 @@ class Upsample(Resizing):
 
     def construct(self, x: Tensor) -> Tensor:
         return ops.interpolate(x, *self._arguments())
+
+
+class ResizeBilinear(Cell):
+    """Resizes images to a `size`, or by a whole `scale_factor`. It is MindSpore's before 2.3."""
+
+    def __init__(self, half_pixel_centers: bool = False) -> None:
+        super().__init__()
+        self.half_pixel_centers = flag("half_pixel_centers", half_pixel_centers)
+
+    def construct(
+        self, x: Tensor, size: Sequence[int] | None = None, scale_factor: int | None = None,
+        align_corners: bool = False,
+    ) -> Tensor:  # fmt: skip
+        if (size is None) == (scale_factor is None):
+            raise ValueError("ResizeBilinear needs either `size` or `scale_factor`, and not both")
+        new_size = size or [side * count("scale_factor", scale_factor) for side in x.shape[2:]]
+        return ops.ResizeBilinearV2(align_corners, self.half_pixel_centers)(x, new_size)
 
 
 class PixelShuffle(Cell):
@@ -212,5 +229,6 @@ def _power_above_zero(x: Tensor, power: float) -> Any:
 
 __all__ = [
     "CentralCrop", "ChannelShuffle", "ImageGradients", "MSSSIM", "PSNR", "PixelShuffle", "PixelUnshuffle",
+    "ResizeBilinear",
     "SSIM", "Unfold", "Upsample",
 ]  # fmt: skip

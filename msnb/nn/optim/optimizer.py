@@ -103,6 +103,7 @@ class Optimizer(Stepping):
         self.is_group = isinstance(given[0], Mapping)
         groups = _groups_by_parameter(given if self.is_group else [{"params": given}])
         self.parameters = self._parameters = ParameterTuple(groups)
+        self.param_length = len(groups)
         self.optim_filter = (True,) * len(groups)  # which of them this device updates
         self.loss_scale = positive("loss_scale", loss_scale)
         self.global_step = state("global_step", [0], np.int32)

@@ -17,7 +17,7 @@ from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import known_shape, require_same_shape
 from msnb.ops.declaring.names import MODULES, Gives, Spelling
-from msnb.ops.declaring.parameters import SYNONYMS, operands_of_ufunc, renamed
+from msnb.ops.declaring.parameters import EARLIER, SYNONYMS, operands_of_ufunc, renamed
 from msnb.ops.declaring.results import own
 from msnb.ops.primitive import Primitive
 
@@ -33,7 +33,7 @@ def _renamed(spelling: Spelling) -> dict[str, str]:
 def _translations(spelling: Spelling) -> dict[str, str]:
     """The keywords that a spelling takes and its definition lacks, each with the one that it means."""
     taken = _parameter_names(spelling.declaration.definition)
-    words: dict[str, str] = {}
+    words = dict(EARLIER.get((spelling.namespace, spelling.name), {}))
     for group in SYNONYMS if spelling.namespace != "ops" else ():
         if meant := next((word for word in group if word in taken), None):
             words |= {word: meant for word in group if word not in taken}

@@ -80,6 +80,22 @@ _BY_NAME = {
 }
 
 
+_KEEP_DIMS = {"keep_dims": "keepdims"}
+EARLIER = {
+    ("ops", "logsumexp"): {"axis": "dim", "keep_dims": "keepdim"},
+    **{("ops", name): _KEEP_DIMS for name in ("max", "min", "amax", "amin")},
+    ("ops", "argmax"): {"axis": "dim"},
+    ("ops", "repeat_interleave"): {"dim": "axis"},
+    ("ops", "tile"): {"multiples": "dims"},
+    ("ops", "avg_pool2d"): {"strides": "stride"},
+    ("ops", "binary_cross_entropy_with_logits"): {"logits": "input", "label": "target"},
+    **{("ops", name): {"type": "dtype"} for name in ("ones", "zeros")},
+    ("Tensor", "tile"): {"reps": "dims", "multiples": "dims"},
+    ("Tensor", "clip"): {"xmin": "min", "xmax": "max"},
+}
+"""Keywords that notebooks written for earlier versions of MindSpore use, each with today's."""
+
+
 def operands_of_ufunc(name: str, count: int) -> list[str]:
     return _BY_NAME.get(("numpy", name), ["x"] if count == 1 else ["x1", "x2"])
 
