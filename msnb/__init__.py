@@ -93,6 +93,7 @@ _LAZY_MODULES = (
     "nn",
     "numpy",
     "rewrite",
+    "scipy",
     "train",
 )
 
@@ -135,4 +136,6 @@ __all__ = [
     "set_device", "value_and_grad",
 ]  # fmt: skip
 # A star import must not hide Python's own bool, float and int.
-__all__ += [name for name in (*_LAZY_NAMES, *_LAZY_MODULES) if name not in ("bool", "float", "int", "numpy")]
+__all__ += [
+    name for name in (*_LAZY_NAMES, *_LAZY_MODULES) if name not in ("bool", "float", "int", "numpy", "scipy")
+]

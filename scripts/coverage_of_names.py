@@ -14,7 +14,7 @@ from pathlib import Path
 NAMES = Path(__file__).with_name("mindspore_names.txt")
 NAMESPACES = """ops Tensor numpy mint mint.linalg mint.special mint.distributed mint.nn mint.nn.functional
 mint.optim experimental.optim experimental.optim.lr_scheduler nn common.initializer train amp dataset
-dataset.vision dataset.transforms""".split()
+dataset.vision dataset.transforms numpy.fft scipy.fft scipy.linalg scipy.optimize""".split()
 
 # Why a name is left out. The first pattern that fits the whole name decides.
 REASONS = {

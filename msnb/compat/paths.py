@@ -65,6 +65,10 @@ _MODULES = {
         ops.function.grad:grad_func
         ops.operations:_inner_ops,array_ops,comm_ops,control_ops,debug_ops,image_ops,inner_ops,linalg_ops
         ops.operations:manually_defined,math_ops,nn_ops,other_ops,random_ops,spectral_ops""",
+    "msnb.scipy": "scipy",
+    "msnb.scipy.fft": "scipy.fft",
+    "msnb.scipy.linalg": "scipy.linalg",
+    "msnb.scipy.optimize": "scipy.optimize scipy.optimize:line_search,linear_sum_assignment,minimize",
     "msnb.ops.validator": "_checkparam",
     "msnb.ir.dtypes": "dtype common.dtype",
     "msnb.train": """
@@ -76,7 +80,7 @@ _MODULES = {
 
 ALSO_FUNCTIONS = """
     common:lazy_inline,mutable,no_inline,recompute,tensor ops:vm_impl_registry parallel:shard
-    train:data_sink"""
+    train:data_sink scipy.optimize:line_search,linear_sum_assignment,minimize"""
 """Importing one of these modules must not hide the function of the same name."""
 
 _EXECUTOR = types.SimpleNamespace(compile=msnb.explain)

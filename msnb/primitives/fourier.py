@@ -1,4 +1,4 @@
-"""Discrete Fourier transforms along one axis. The kernels are NumPy's, and `norm` is as there.
+"""Discrete Fourier transforms along one axis. The kernels are NumPy's and SciPy's, and `norm` is as there.
 
 Each is linear. Its gradient is the transform in the other direction, scaled as this one is.
 """
@@ -102,3 +102,30 @@ IFFT: Op = _transform(
 # The spectrum of real numbers is symmetric, so these two give and take only its first half.
 RFFT: Op = _transform("rfft", _rfft_type, np.fft.rfft, _rfft_gradient)
 IRFFT: Op = _transform("irfft", _irfft_type, np.fft.irfft, _irfft_gradient)
+
+
+# Cosine and sine transforms, of the four types. These are orthonormal, so each one's gradient is its inverse.
+
+INVERSE_TYPE = {1: 1, 2: 3, 3: 2, 4: 4}
+
+
+def _wave_type(x: TensorType, *, axis: int, wave: str, type: int) -> TensorType:
+    if wave not in ("cosine", "sine") or type not in INVERSE_TYPE:
+        raise ValueError(f"there is no {wave} transform of type {type!r}: the types are 1 to 4")
+    if _checked(x, axis, "ortho", dtypes.is_complex(x.dtype)) == 1 and (wave, type) == ("cosine", 1):
+        raise ShapeError("a cosine transform of type 1 needs two points, and {0} has one")
+    return x
+
+
+def _wave_transform(x: Array, axis: int, wave: str, type: int) -> Any:
+    from scipy import fft
+
+    return (fft.dct if wave == "cosine" else fft.dst)(x, type, axis=axis, norm="ortho")
+
+
+WAVE_TRANSFORM: Op = _transform(
+    "wave_transform",
+    _wave_type,
+    _wave_transform,
+    lambda g, out, x, type, **attrs: WAVE_TRANSFORM(g, type=INVERSE_TYPE[type], **attrs),
+)

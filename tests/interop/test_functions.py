@@ -46,6 +46,8 @@ np.fft.hfft(v); np.fft.ihfft(v).imag; np.fft.fft2(m).imag; np.fft.ifft2(m, (2, 4
 np.fft.rfft2(m).real; np.fft.irfft2(m); np.fft.fftn(m, axes=[0]).imag; np.fft.ifftn(m).real
 np.fft.rfftn(m).imag; np.fft.irfftn(m, (3, 3), (0, 1)); np.fft.fftshift(m); np.fft.ifftshift(m, 1)
 np.iscomplexobj(v); np.real_if_close(v); np.real(np.conj(np.add(v, 1j)) ** 2)
+np.abs(np.linalg.eig(m).eigenvectors); np.real(np.linalg.eigvals(m)); np.linalg.qr(m[:, :2], "complete")
+np.linalg.svd(m[:2]); np.linalg.svd(m[:, 1:]).U; np.linalg.qr(m, "r")
 np.linalg.multi_dot([m, m, v]); np.linalg.norm(v); np.linalg.norm(m, 1)
 np.linalg.norm(m, axis=1, keepdims=True); np.linalg.vector_norm(m, ord=3); np.linalg.matrix_norm(m)
 np.linalg.inv(m); np.linalg.det(m); np.linalg.slogdet(m).logabsdet; np.linalg.solve(m, v)

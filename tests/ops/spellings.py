@@ -14,6 +14,7 @@ from msnb.ops.declaring.names import SPELLINGS
 
 NAMESPACES = {"ops": ops, "mint": mint, "functional": mint.nn.functional, "numpy": ms.numpy, "Tensor": Tensor}
 NAMESPACES |= {"linalg": mint.linalg, "special": mint.special, "fft": ms.numpy.fft}
+NAMESPACES |= {f"scipy_{name}": getattr(ms.scipy, name) for name in ms.scipy.__all__}
 
 
 class Way(NamedTuple):

@@ -285,6 +285,26 @@ add("conv2d_transpose", case(plane(1, 2, 3, 2), plane(2, 2, 2, 2), 3, 3, **_attr
 add("conv2d_weights", case(plane(1, 2, 3, 3), plane(1, 2, 3, 2), 2, 2, **_attrs))
 add("scalar_add scalar_mul scalar_div scalar_pow scalar_eq", case(1 + 2j, 3))
 add("scalar_real scalar_imag scalar_conjugate scalar_abs", case(1 + 2j), case(2.5))
+add("solve", case(plane(3, 3) + 3 * np.eye(3), plane(3, 2)))
+add("det slogdet cholesky eigh", case(plane(2, 3, 3) + 3 * np.eye(3)))
+add("svd qr lu", *(case(plane(*shape)) for shape in [(3, 3), (2, 3, 2), (3, 4), (2, 7), (7, 2)]))
+add("lu", case(real(3, 3)), case(real(0, 2, 2)))
+add("whole_bases", rough(real(3, 2)), rough(plane(2, 2, 3)))
+add("eig", case(plane(3, 3)), case(real(1, 1)))
+add(
+    "eig", case(np.array([[[1.0, -3], [0.5, 2]], [[1, 2], [0.5, -2]]]))
+)  # a conjugate pair, and two real ones
+for _function in "exp", "log", "sqrt":
+    add(
+        "matrix_function",
+        *(case(make(2, 3, 3) / 2 + 2 * np.eye(3), function=_function) for make in (real, plane)),
+    )
+# Its second operand has to follow the first, so test_matrices.py checks its rules.
+add("pinv", *(rough(_a, np.linalg.pinv(_a)) for _a in (real(3, 2), plane(2, 2, 3))))
+add("assignment", case(real(2, 3, 4)))
+for _wave in "cosine", "sine":
+    add("wave_transform", *(case(real(4, 2), axis=0, wave=_wave, type=each) for each in (1, 2, 3, 4)))
+add("wave_transform", case(plane(2, 3), axis=1, wave="cosine", type=2))
 for _length, _axis, _norm in (4, 1, "backward"), (5, 0, "ortho"), (1, 1, "forward"):
     _shape, _half = ((size, 2)[:: -1 if _axis else 1] for size in (_length, _length // 2 + 1))
     add("fft ifft", case(plane(*_shape), axis=_axis, norm=_norm))

@@ -10,6 +10,8 @@ import numpy as np
 
 from msnb import numpy as ours
 from msnb import ops
+from msnb.core import recording
+from msnb.core.rules.complex_numbers import squared_size
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.numpy.interop import functions
@@ -25,7 +27,9 @@ from msnb.numpy.interop.operands import (
     tensor,
     tensors,
 )
-from msnb.primitives.matrices import EIGH
+from msnb.ops.arguments import known_shape
+from msnb.ops.tensors.solvers import hermitian_from
+from msnb.primitives.matrices import EIGH, SVD, WHOLE_BASES, adjoint
 
 
 def _wide_floats(*operands: Any) -> list[Tensor]:
@@ -96,13 +100,48 @@ def pinv(a: Any, rcond: float = 1e-15) -> Tensor:
 @instead_of(np.linalg.svd)
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     [x] = _wide_floats(a)
-    require(not compute_uv or not full_matrices or x.shape[-1] == x.shape[-2])  # the rest are not unique
-    s, u, v = ops.svd(x)
-    return _named_like(np.linalg.svd, u, s, Tensor(v.mT)) if compute_uv else s
+    u, s, vh = SVD(x)
+    if not compute_uv:
+        return s
+    if full_matrices and (None in known_shape(x)[-2:] or x.shape[-1] != x.shape[-2]):
+        whole_u, whole_vh = WHOLE_BASES(x)
+        u, vh = _completed(u, whole_u), adjoint(_completed(adjoint(vh), adjoint(whole_vh)))
+    return _named_like(np.linalg.svd, u, s, Tensor(vh))
 
 
+def _completed(basis: Tensor, whole: Tensor) -> Tensor:
+    """The further columns are NumPy's. As `basis` changes, they move just enough to stay orthonormal."""
+    rest = whole[..., basis.shape[-1] :]
+    rest = rest - basis @ (adjoint(basis) @ rest)
+    lower = ops.cholesky(adjoint(rest) @ rest)
+    return ops.cat([basis, adjoint(ops.matrix_solve(lower, adjoint(rest)))], -1)
+
+
+@instead_of(np.linalg.qr)
+def qr(a: Any, mode: str = "reduced") -> Any:
+    q, r = ops.qr(_wide_floats(a)[0], mode)
+    return r if mode == "r" else _named_like(np.linalg.qr, q, r)
+
+
+@instead_of(np.linalg.eig)
+def eig(a: Any) -> Any:
+    """NumPy's results are real if they all can be. A graph's dtypes cannot wait for that, and are complex."""
+    [x] = _wide_floats(a)
+    values, vectors = ops.eig(x)
+    if (
+        _NARROWS_EIGENVALUES
+        and not ops.is_complex(x)
+        and recording.current() is None
+        and values.isreal().all()
+    ):
+        values, vectors = ops.real(values), ops.real(vectors)
+    return _named_like(np.linalg.eig, values, vectors)
+
+
+_NARROWS_EIGENVALUES = np.isrealobj(np.linalg.eigvals(np.eye(1)))
+
+instead_of(np.linalg.eigvals)(lambda a: eig(a)[0])
 instead_of(np.linalg.svdvals)(lambda x: svd(x, compute_uv=False))
-instead_of(np.linalg.qr)(lambda a: _named_like(np.linalg.qr, *ops.qr(_wide_floats(a)[0])))
 instead_of(np.linalg.slogdet)(lambda a: _named_like(np.linalg.slogdet, *ops.slogdet(*_wide_floats(a))))
 instead_of(np.linalg.multi_dot)(lambda arrays: ours.multi_dot(alike(*arrays)))
 
@@ -110,14 +149,13 @@ instead_of(np.linalg.multi_dot)(lambda arrays: ours.multi_dot(alike(*arrays)))
 def _symmetric(a: Any, is_upper: bool) -> Tensor:
     """NumPy reads one triangle, so the other has no gradient."""
     [x] = _wide_floats(a)
-    x = x.mT if is_upper else x
-    return ops.tril(x) + ops.tril(x, -1).mT
+    return hermitian_from(x, lower=not is_upper)
 
 
 @instead_of(np.linalg.cholesky)
 def cholesky(a: Any, upper: bool = False) -> Tensor:
     lower = ops.cholesky(_symmetric(a, upper))
-    return Tensor(lower.mT) if upper else lower
+    return ops.adjoint(lower) if upper else lower
 
 
 @instead_of(np.linalg.eigh)
@@ -141,7 +179,7 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Tensor, ...]:
     require(b.ndim in (1, 2))
     rcond = eps * max(m, n) if rcond is None else eps if rcond < 0 else rcond
     x, s = ops.pinv(a, rtol=rcond) @ b, svd(a, compute_uv=False)
-    rank, residuals = cast((s > rcond * s[0]).sum(), np.int32), ops.atleast_1d(((b - a @ x) ** 2).sum(0))
+    rank, residuals = cast((s > rcond * s[0]).sum(), np.int32), ops.atleast_1d(squared_size(b - a @ x).sum(0))
     is_given = ops.broadcast_to((rank == n) & (m > n), residuals.shape)  # otherwise NumPy gives none
     return x, residuals[is_given], rank, s
 

@@ -10,6 +10,7 @@ from msnb.ops.declaring.decorators import (
     public,
     publish,
     respelled,
+    scipy_function,
     tensor_method,
     tensor_property,
 )
@@ -17,5 +18,6 @@ from msnb.ops.declaring.names import Gives, missing_name, names_in
 
 __all__ = [
     "Gives", "functional", "in_place_method", "mint_function", "missing_name", "names_in", "numpy_function",
-    "operation", "operator_class", "public", "publish", "respelled", "tensor_method", "tensor_property",
+    "operation", "operator_class", "public", "publish", "respelled",
+    "scipy_function", "tensor_method", "tensor_property",
 ]  # fmt: skip

@@ -134,6 +134,17 @@ def numpy_function(*aliases: str, gives: Gives = Gives.OWN, overrides: bool = Tr
     return operation(*aliases, ops=False, numpy=True, gives=gives, overrides=overrides)
 
 
+def scipy_function(module: str) -> Callable[[F], F]:
+    """Declare a function of a module of `msnb.scipy`, such as "linalg"."""
+
+    def declare(function: F) -> F:
+        return cast(
+            F, Spelling(Declaration(function), f"scipy_{module}", function.__name__, forms.as_function).value
+        )
+
+    return declare
+
+
 def operator_class(*aliases: str) -> Callable[[Callable[..., Any]], type[Primitive]]:
     """Declare a function as an operator class alone. Its keyword-only parameters are the settings.
 

@@ -18,6 +18,9 @@ MODULES = {
     "special": "msnb.mint.special",
     "numpy": "msnb.numpy",
     "fft": "msnb.numpy.fft",
+    "scipy_fft": "msnb.scipy.fft",
+    "scipy_linalg": "msnb.scipy.linalg",
+    "scipy_optimize": "msnb.scipy.optimize",
     "Tensor": "msnb.core.tensor",
     "overrides": "msnb.numpy.overrides",  # its names are NumPy's, such as "linalg.det"
 }

@@ -9,6 +9,7 @@ from typing import Any
 
 from msnb.core.broadcasting import full
 from msnb.core.promotion import floating
+from msnb.core.rules.complex_numbers import conj, is_complex, real
 from msnb.core.tensor import (
     Axes,
     DTypeLike,
@@ -21,7 +22,7 @@ from msnb.core.tensor import (
 )
 from msnb.ir import dtypes
 from msnb.ops.arguments import (
-    as_float,
+    as_inexact,
     as_tuple,
     choice,
     known_shape,
@@ -57,8 +58,8 @@ def inverse(input: TensorLike) -> Tensor:
 
 @operation(operator=True, settings=("adjoint",))
 def matrix_solve(matrix: TensorLike, rhs: TensorLike, adjoint: bool = False) -> Tensor:
-    """The x for which `matrix @ x == rhs`. With `adjoint`, the matrix is transposed first."""
-    return matrices.SOLVE(matrix_transpose(as_tensor(matrix)) if adjoint else matrix, rhs)
+    """The x for which `matrix @ x == rhs`. With `adjoint`, its conjugate transpose takes its place."""
+    return matrices.SOLVE(matrices.adjoint(as_tensor(matrix)) if adjoint else matrix, rhs)
 
 
 @operation("matrix_determinant", method=True, operator="MatrixDeterminant", overrides="linalg.det")
@@ -75,9 +76,9 @@ def slogdet(input: TensorLike) -> tuple[Tensor, Tensor]:
 
 @operation(method=True)
 def logdet(input: TensorLike) -> Tensor:
-    """The logarithm of each determinant, which is NaN where that is negative."""
+    """The logarithm of each determinant, which is NaN where that is real and negative."""
     sign, size = slogdet(input)
-    return WHERE(sign < 0, math.nan, size)
+    return size + sign.log() if is_complex(sign) else WHERE(sign < 0, math.nan, size)
 
 
 @operation(method=True, operator=True, settings=("n",), numpy=True, overrides="linalg.matrix_power")
@@ -97,7 +98,7 @@ def matrix_power(input: TensorLike, n: int) -> Tensor:
 
 @operation(method=True, overrides="linalg.cholesky")
 def cholesky(input_x: TensorLike, upper: bool = False) -> Tensor:
-    """The lower triangular L for which `L @ L.T` is the matrix; or with `upper`, its transpose."""
+    """The lower triangular L for which `L @ L.H` is the matrix; or with `upper`, `L.H`."""
     if upper:
         return matrix_transpose(cholesky(matrix_transpose(as_tensor(input_x))))
     return matrices.CHOLESKY(input_x)
@@ -106,17 +107,17 @@ def cholesky(input_x: TensorLike, upper: bool = False) -> Tensor:
 @operation(method=True, operator=True, settings=("upper",))
 def cholesky_solve(input: TensorLike, input2: TensorLike, upper: bool = False) -> Tensor:
     """Solve `a @ x = input`, where `input2` is the Cholesky factor of `a`."""
-    lower = matrix_transpose(triu(input2)) if upper else tril(input2)
+    lower = matrices.adjoint(triu(input2)) if upper else tril(input2)
     return matrix_solve(lower, matrix_solve(lower, input), adjoint=True)
 
 
 @operation(method=True)
 def svd(input: TensorLike, full_matrices: bool = False, compute_uv: bool = True) -> TensorOrTuple:
-    """The singular value decomposition (s, u, v), with `input == u @ diag(s) @ v.T`; or only `s`."""
+    """The singular value decomposition (s, u, v), with `input == u @ diag(s) @ v.H`; or only `s`."""
     u, s, vt = matrices.SVD(input)
     if not compute_uv:
         return s
-    v = matrix_transpose(vt)
+    v = matrices.adjoint(vt)
     return (s, completed(u), completed(v)) if full_matrices else (s, u, v)
 
 
@@ -141,11 +142,25 @@ def pinv(
 
     Of a `hermitian` matrix, only the lower triangle is read.
     """
-    s, u, v = svd(tril(x) + tril(x, -1).mT if hermitian else x)
-    if rtol is None:
-        rtol = 0 if atol else float(dtypes.finfo(s.dtype.dtype).eps) * larger(u.shape[-2], v.shape[-2])
-    counts = s > OPS["maximum"](rtol * s[..., :1], atol or 0)
-    return v * WHERE(counts, 1 / WHERE(counts, s, 1), 0)[..., None, :] @ matrix_transpose(u)
+    a = as_inexact(require_rank("pinv", x, at_least=2))
+    a = hermitian_from(a, lower=True) if hermitian else a
+    rounding = float(dtypes.finfo(a.dtype.dtype).eps) * larger(*a.shape[-2:])
+    rtol, atol = (0 if atol else rounding) if rtol is None else rtol, atol or 0
+    is_rounding = (
+        all(isinstance(each, int | float) for each in (rtol, atol, rounding)) and rtol <= 4 * rounding
+    )
+    u, s, vh = matrices.SVD(a)
+    counts = s > OPS["maximum"](rtol * s[..., :1], atol)
+    found = matrices.adjoint(u * WHERE(counts, 1 / WHERE(counts, s, 1), 0)[..., None, :] @ vh)
+    if atol or not is_rounding:  # the gradient has to know of what is left out
+        a = a - u * WHERE(counts, 0, s)[..., None, :] @ vh
+    return matrices.PINV(a, OPS["stop_gradient"](found))
+
+
+def hermitian_from(a: Tensor, lower: bool) -> Tensor:
+    """The Hermitian matrix that has one triangle of `a`."""
+    beside = tril(a, -1) if lower else triu(a, 1)
+    return beside + matrices.adjoint(beside) + WHERE(offsets(*a.shape[-2:]) == 0, real(a), 0)
 
 
 @operation(linalg=True)
@@ -155,7 +170,7 @@ def matrix_norm(
 ) -> Tensor:  # fmt: skip
     """A norm of each matrix: "fro", "nuc", or of order 1, 2 or infinity, or their negatives."""
     ord = choice("ord", ord, "fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
-    x = moveaxis(as_float(Tensor(A, dtype)), axis, (-2, -1))
+    x = moveaxis(as_inexact(Tensor(A, dtype)), axis, (-2, -1))
     if ord == "fro":
         result = vector_norm(x, 2, (-2, -1))
     else:
@@ -184,7 +199,7 @@ def norm(
 @operation()
 def cond(A: TensorLike, p: float | str | None = None) -> Tensor:
     """How much solving with each matrix can magnify an error, measured in the `matrix_norm` of order `p`."""
-    x = as_float(A)
+    x = as_inexact(A)
     if p in (None, 2, -2):
         s = svd(x, compute_uv=False)
         return WHERE(s[..., 0] == 0, math.inf, s[..., 0] / s[..., -1]) ** (-1 if p == -2 else 1)
@@ -231,7 +246,8 @@ def triangular_solve(
 ) -> tuple[Tensor, Tensor]:
     """The x for which `A @ x == b`, and `A`. One triangle is read; with `unitriangular`, not its diagonal."""
     a = triu(A) if upper else tril(A)
-    x = matrix_solve(WHERE(offsets(*a.shape[-2:]) == 0, 1, a) if unitriangular else a, b, transpose)
+    a = WHERE(offsets(*a.shape[-2:]) == 0, 1, a) if unitriangular else a
+    x = matrix_solve(matrix_transpose(a) if transpose else a, b)
     return x, BROADCAST_TO(A, *x.shape[:-2], *a.shape[-2:])
 
 
@@ -240,7 +256,7 @@ def MatrixTriangularSolve(
     matrix: TensorLike, rhs: TensorLike, *, lower: bool = True, adjoint: bool = False
 ) -> Tensor:
     """The x for which `matrix @ x == rhs`. Only one triangle of the matrix is read."""
-    return triangular_solve(rhs, matrix, not lower, adjoint)[0]
+    return triangular_solve(rhs, conj(as_tensor(matrix)) if adjoint else matrix, not lower, adjoint)[0]
 
 
 def _least_squares(matrix: TensorLike, rhs: TensorLike, penalty: Numeric) -> Tensor:
@@ -275,7 +291,7 @@ def MatrixSolveLs(
     return _least_squares(matrix, rhs, l2_regularizer if fast else 0)
 
 
-def _row_order(pivots: Tensor, rows: Size) -> Tensor:
+def row_order(pivots: Tensor, rows: Size) -> Tensor:
     """The order in which the rows end up. Pivot i is the row, counted from 1, that row i was swapped with."""
     positions, partners = IOTA(rows), IN_RANGE(Tensor(pivots, dtypes.int64) - 1, rows, what="pivot less one")
     order = BROADCAST_TO(positions, *pivots.shape[:-1], rows)
@@ -295,7 +311,7 @@ def lu_unpack(
     rows, inner = packed.shape[-2], smaller(*packed.shape[-2:])
     wanted = *known_shape(packed)[:-2], inner if isinstance(inner, int) else None
     require_same_shape("`LU_pivots`", known_shape(pivots), wanted)
-    swaps = Tensor(IOTA(rows)[:, None] == _row_order(pivots, rows)[..., None, :], packed.dtype)
+    swaps = Tensor(IOTA(rows)[:, None] == row_order(pivots, rows)[..., None, :], packed.dtype)
     lower, upper = (
         tril(packed[..., :inner], -1) + eye(rows, inner, packed.dtype),
         triu(packed[..., :inner, :]),

@@ -1,9 +1,9 @@
-"""Complex numbers and Fourier transforms."""
+"""Complex numbers, Fourier transforms and functions of matrices."""
 
 import importlib
 
 import numpy as np
-from ops.records.kit import case, i, record, seq, t, w, x, y, z
+from ops.records.kit import case, i, m, record, seq, t, w, x, y, z, zm
 
 cube = (t + 1j * t[::-1, ::-1]).astype("c8")
 
@@ -26,9 +26,9 @@ record("Tensor.H", case(z), case(x), like=lambda z: z.conj().T)
 record("ops.ConjugateTranspose", case(cube, (1, 2, 0)), like=lambda z, order: z.conj().transpose(order))
 
 
-def scipys(name):
-    """A function of `scipy.fft`, which a peer need not have."""
-    return lambda *args: getattr(importlib.import_module("scipy.fft"), name)(*args)
+def scipys(name, module="fft"):
+    """A function of SciPy's, which a peer need not have."""
+    return lambda *args, **kwargs: getattr(importlib.import_module(f"scipy.{module}"), name)(*args, **kwargs)
 
 
 for _name in "fft", "ifft", "rfft", "irfft", "hfft", "ihfft":
@@ -71,3 +71,15 @@ def stft(signal, n_fft, hop_length, win_length, window):
 _settings = {"n_fft": 3, "hop_length": 2, "win_length": 3, "normalized": False}
 record("ops.STFT", case(seq[0], w, **_settings, onesided=False, return_complex=True), like=spectra)
 record("ops.stft", case(seq[0], 5, 2, 3, w), like=stft)
+
+
+def eig(a, compute_v=True):
+    values, vectors = np.linalg.eig(a)
+    return values + 0j, vectors + 0j if compute_v else np.array(0j)
+
+
+record("ops.eig", case(m), case(zm), like=eig)
+record("ops.eigvals", case(m), case(zm), like=lambda a: eig(a)[0])
+record("ops.Eig", case(zm, compute_v=True), case(m, compute_v=False), like=eig)
+record("ops.matrix_exp", case(m / 4), case(zm / 4), like=scipys("expm", "linalg"))
+record("ops.MatrixLogarithm", case(zm), like=lambda a: scipys("logm", "linalg")(a.astype("c16")))
