@@ -15,7 +15,10 @@ CHUNK = 1 << 16
 
 @dataclass(slots=True)
 class Statistics:
-    """Of all the elements that have been added. `min`, `max`, `mean` and the rest are of the finite ones."""
+    """Of all the elements that have been added. `min`, `max`, `mean` and the rest are of the finite ones.
+
+    A complex number counts as its size.
+    """
 
     count: int = 0  # of finite elements
     nans: int = 0
@@ -24,6 +27,7 @@ class Statistics:
     max: float = -math.inf
     mean: float = 0.0
     deviations: float = 0.0  # the sum of their squares
+    are_sizes: bool = False
 
     @classmethod
     def of(cls, array: Any) -> Self:
@@ -35,7 +39,10 @@ class Statistics:
     def add(self, array: Any) -> None:
         flat = stored_part(array).ravel("K")
         for start in range(0, flat.size, CHUNK):
-            self._add_chunk(flat[start : start + CHUNK].astype(np.float64), array.size // flat.size)
+            chunk = flat[start : start + CHUNK]
+            if np.iscomplexobj(chunk):
+                chunk, self.are_sizes = np.where(np.isnan(chunk), np.nan, np.abs(chunk)), True
+            self._add_chunk(chunk.astype(np.float64), array.size // flat.size)
 
     def _add_chunk(self, chunk: Any, repeats: int) -> None:
         low, high = chunk.min(), chunk.max()
@@ -71,4 +78,6 @@ class Statistics:
     def __str__(self) -> str:
         parts = [f"{name} {getattr(self, name):.4g}" for name in ("min", "max", "mean", "std") if self.count]
         counts = {"NaN": self.nans, "infinite": self.infinities}
-        return ", ".join([*parts, *(f"{count:,} {what}" for what, count in counts.items() if count)])
+        return "sizes: " * self.are_sizes + ", ".join(
+            [*parts, *(f"{count:,} {what}" for what, count in counts.items() if count)]
+        )

@@ -83,6 +83,13 @@ class Tensor(WithMethods):
         return tensor
 
     @classmethod
+    def _instead_of(cls, tensor: Tensor) -> Self:
+        """In place of a tensor that nothing else holds. If that is a view, so is this."""
+        made = cls._of(tensor._data)
+        made._view = tensor._view
+        return made
+
+    @classmethod
     def from_numpy(cls, array: Array) -> Tensor:
         """A Tensor with a copy of the array, in the same dtype."""
         return Tensor(array)
@@ -369,6 +376,15 @@ class Tensor(WithMethods):
     if TYPE_CHECKING:
 
         def __setattr__(self, name: str, value: Any) -> None: ...
+
+
+class Component(Tensor):
+    """What `z.real` and `z.imag` give. They are attributes in NumPy and PyTorch, and methods in MindSpore."""
+
+    __slots__ = ()
+
+    def __call__(self) -> Tensor:
+        return Tensor(self)
 
 
 # The types of the API's arguments and results

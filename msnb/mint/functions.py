@@ -340,8 +340,8 @@ def multinomial(
 
 @mint_function()
 def vdot(input: TensorLike, other: TensorLike) -> Tensor:
-    """The sum of the products of the elements of two vectors."""
-    return dot(input, other)
+    """The sum of the products of the elements of two vectors, the first conjugated."""
+    return dot(ops.conj(input), other)
 
 
 @operation(ops=False, mint=True, gives=Gives.OPERAND)

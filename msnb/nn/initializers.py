@@ -305,7 +305,7 @@ def initializer(init: Init, shape: Sizes | None = None, dtype: dtypes.DType = dt
         return Tensor(init, dtype)
     if isinstance(init, str):
         init = _BY_NAME[one_of("init", _key(init), _BY_NAME)]()
-    elif isinstance(init, int | float | np.integer | np.floating):
+    elif isinstance(init, int | float | complex | np.number):
         init = Constant(init)
     if not isinstance(init, Initializer):
         raise TypeError(f"`init` must be an Initializer, its name, a number or a Tensor, not {init!r}")

@@ -157,7 +157,11 @@ class Sliders:
         """The number in a slider's variable, or None if it now holds something else."""
         thing = self.live.cell.named(name)
         data = thing.asnumpy() if isinstance(thing, Tensor) else thing
-        is_number = isinstance(data, int | float | np.number | np.ndarray) and np.size(data) == 1
+        is_number = (
+            isinstance(data, int | float | np.number | np.ndarray)
+            and np.size(data) == 1
+            and np.isrealobj(data)
+        )
         return _number(data) if is_number and dtypes.is_supported(np.asarray(data).dtype) else None
 
     def _follow_variables(self) -> None:

@@ -164,7 +164,7 @@ def geomspace(
         last / first, first * last > 0, "the ends of a geometric sequence must have one sign, and not be 0"
     )
     exact = first * ratio ** linspace(0 * ratio, 1, num, endpoint, dtype=float64)
-    is_whole = dtype is not None and not dtypes.is_float(dtypes.to_numpy(dtype))
+    is_whole = dtype is not None and not dtypes.is_inexact(dtypes.to_numpy(dtype))
     return narrowed(
         (exact * (1 + 1e-14) if is_whole else exact).moveaxis(0, axis), dtype
     )  # 999.99... is 1000
@@ -333,7 +333,7 @@ def atleast_3d(*arys: TensorLike) -> TensorOrTuple:
 @numpy_function(overrides=False)
 def asfarray(a: TensorLike, dtype: DTypeLike = float32) -> Tensor:
     """A tensor of the data, as floats: in `dtype` if that is one of floats, and else in float32."""
-    return array(a, dtype if dtypes.is_float(dtypes.to_numpy(dtype)) else float32)
+    return array(a, dtype if dtypes.is_inexact(dtypes.to_numpy(dtype)) else float32)
 
 
 @numpy_function(overrides=False)

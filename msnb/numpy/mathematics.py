@@ -193,8 +193,8 @@ def outer(a: TensorLike, b: TensorLike) -> Tensor:
 
 @numpy_function()
 def vdot(a: TensorLike, b: TensorLike) -> Tensor:
-    """The sum of the products of the elements, with both tensors flattened."""
-    return ops.ravel(a) @ ops.ravel(b)
+    """The sum of the products of the elements, with both tensors flattened, and `a` conjugated."""
+    return ops.ravel(a).conj() @ ops.ravel(b)
 
 
 @numpy_function()

@@ -65,10 +65,10 @@ def _before(x: Tensor, width: int, mode: str, setting: Any) -> Tensor:
         return _oddly_reflected(x, width, mode == "reflect")
     if mode == "linear_ramp":
         filling = setting + (x[..., :1].double() - setting) / max(width, 1) * IOTA(width)
-        filling = filling if dtypes.is_float(x.dtype) else filling.floor()
+        filling = filling if dtypes.is_inexact(x.dtype) else filling.floor()
     elif mode in _STATISTICS:
         filling = _STATISTICS[mode](x[..., :setting])
-        filling = filling if dtypes.is_float(x.dtype) else filling.double().round()
+        filling = filling if dtypes.is_inexact(x.dtype) else filling.double().round()
     else:
         filling = setting
     return ops.broadcast_to(Tensor(filling, x.dtype), (*x.shape[:-1], width))

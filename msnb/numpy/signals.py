@@ -18,6 +18,7 @@ from msnb.ir import dtypes
 from msnb.numpy.arrays import asarray
 from msnb.ops.arguments import (
     as_float,
+    as_inexact,
     as_tuple,
     choice,
     known_shape,
@@ -77,7 +78,7 @@ def gradient(
     f: TensorLike, *varargs: TensorLike, axis: Axes | None = None, edge_order: int = 1
 ) -> TensorOrTuple:
     """The slopes along each axis, by central differences. A spacing is one step, or the coordinates."""
-    x, order = as_float(asarray(f)), choice("edge_order", edge_order, 1, 2)
+    x, order = as_inexact(asarray(f)), choice("edge_order", edge_order, 1, 2)
     axes = range(x.ndim) if axis is None else as_tuple(axis)
     spacings = varargs if len(varargs) > 1 else (varargs or (1,)) * len(axes)
     found = [
@@ -143,7 +144,7 @@ def convolve(a: TensorLike, v: TensorLike, mode: str = "full") -> Tensor:
 @numpy_function()
 def correlate(a: TensorLike, v: TensorLike, mode: str = "valid") -> Tensor:
     """The sums of products of `a` and each shift of `v`. The modes are those of `convolve`."""
-    x, y = _vectors(a, v)
+    x, y = _vectors(a, ops.conj(asarray(v)))
     return convolve(x, y[::-1], mode) if len(x) >= len(y) else convolve(y, x[::-1], mode)[::-1]
 
 
@@ -213,7 +214,7 @@ def polyder(p: TensorLike, m: int = 1) -> Tensor:
 @numpy_function(overrides=False)
 def polyint(p: TensorLike, m: int = 1, k: TensorLike | None = None) -> Tensor:
     """A polynomial, integrated `m` times. `k` has the constant of each time."""
-    x, [times] = as_float(_coefficients(p)), whole_numbers("m", m, 1, least=0)
+    x, [times] = as_inexact(_coefficients(p)), whole_numbers("m", m, 1, least=0)
     constants = Tensor(0 if k is None else k, x.dtype).ravel()
     for time in range(times):
         x = ops.concat([x / (x.size - IOTA(x.size)), constants[time if len(constants) > 1 else 0][None]])

@@ -9,6 +9,7 @@ from typing import Any
 
 from msnb import ops
 from msnb.core.promotion import widened
+from msnb.core.rules.complex_numbers import squared_size
 from msnb.core.tensor import (
     Axes,
     DTypeLike,
@@ -21,6 +22,7 @@ from msnb.ir import dtypes
 from msnb.numpy.arrays import asarray, linspace, meshgrid
 from msnb.ops.arguments import (
     as_float,
+    as_inexact,
     known_shape,
     require_rank,
     required,
@@ -64,9 +66,13 @@ def nanmin(
 
 def variance_where(x: Tensor, where: Tensor, axis: Axes | None, ddof: Numeric, keepdims: bool) -> Tensor:
     """The variance of the chosen elements, in float64."""
-    wide, count = WHERE(where, x.double(), 0), BROADCAST_TO(where, *x.shape).sum(axis, keepdims=True)
+    wide_dtype = dtypes.complex128 if x.is_complex() else dtypes.float64
+    wide, count = (
+        WHERE(where, Tensor(x, wide_dtype), 0),
+        BROADCAST_TO(where, *x.shape).sum(axis, keepdims=True),
+    )
     deviations = WHERE(where, wide - wide.sum(axis, keepdims=True) / count.maximum(1), 0)
-    squares = (deviations * deviations).sum(axis, keepdims=keepdims)
+    squares = squared_size(deviations).sum(axis, keepdims=keepdims)
     return squares / (RESHAPE(count, *squares.shape) - ddof).maximum(0)
 
 
@@ -115,7 +121,7 @@ def cov(
     fweights: TensorLike | None = None, aweights: TensorLike | None = None, dtype: DTypeLike | None = None,
 ) -> Tensor:  # fmt: skip
     """The covariances of the variables of `m` and `y`: their rows, or without `rowvar` their columns."""
-    parts = [as_float(asarray(each, dtype)) for each in (m, y) if each is not None]
+    parts = [as_inexact(asarray(each, dtype)) for each in (m, y) if each is not None]
     rows = ops.vstack([each if rowvar else each.T for each in parts])
     found = ops.cov(
         rows, correction=int(not bias) if ddof is None else ddof, fweights=fweights, aweights=aweights
@@ -129,8 +135,9 @@ def corrcoef(
 ) -> Tensor:
     """Pearson's correlations of the variables, which are given as for `cov`."""
     c = cov(x, y, rowvar, dtype=dtype)
-    spreads = ops.sqrt(ops.diagonal(c) if c.ndim else c[None])
-    return ops.clamp(c / spreads[:, None] / spreads, -1, 1).reshape(c.shape)
+    spreads = ops.sqrt(ops.real(ops.diagonal(c) if c.ndim else c[None]))
+    ratios = c / spreads[:, None] / spreads
+    return (ratios if c.is_complex() else ops.clamp(ratios, -1, 1)).reshape(c.shape)
 
 
 # Histograms. As in MindSpore, the counts are float32.

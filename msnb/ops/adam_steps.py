@@ -107,7 +107,8 @@ class AdamNoUpdateParam(StepWithNesterov):
         self, m: Tensor, v: Tensor, beta1_power: Numeric, beta2_power: Numeric, lr: Numeric, beta1: Numeric,
         beta2: Numeric, epsilon: Numeric, gradient: Tensor,
     ) -> Tensor:  # fmt: skip
-        direction = adam_direction(Part(gradient), m, v, beta1, beta2, epsilon, self.use_nesterov)
+        part = Part(gradient)
+        direction = part.joined(adam_direction(part, m, v, beta1, beta2, epsilon, self.use_nesterov))
         return Tensor(-adam_rate(lr, beta1_power, beta2_power) * direction, gradient.dtype)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from msnb.core import trees
 from msnb.core.gradients import shaped_like_gradient
 from msnb.core.recording import branches_on_tensors, invoke
+from msnb.core.rules.complex_numbers import is_complex
 from msnb.ir import dtypes
 from msnb.ops.declaring import (
     operation,
@@ -42,6 +43,7 @@ def _on_values(function: Callable[[Any], Any], gradients: Any) -> Any:
 def _norm(gradients: Any, order: float) -> Any:
     """Of all their elements together. It is a float64, since the norm of float16 values may not fit one."""
     parts = [shaped_like_gradient(leaf) for leaf in trees.leaves(gradients)]
+    parts = [abs(part) if is_complex(part) else part for part in parts]
     wide = [Tensor(part, dtypes.float64) for part in parts]
     if order == 2 and all(part.dtype is not dtypes.float64 for part in parts):  # so their squares fit too
         return root(functools.reduce(operator.add, [(part * part).sum() for part in wide]))

@@ -12,6 +12,7 @@ from msnb.core.tensor import (
     TensorLike,
     Tensors,
 )
+from msnb.ops.arguments import as_float
 from msnb.ops.declaring import (
     public,
 )
@@ -37,7 +38,7 @@ def _subtract(variable: Tensor, change: Tensor) -> Tensor:
 
 
 def _square(x: Tensor) -> Tensor:
-    wide = widened(x)
+    wide = widened(as_float(x))
     return wide * wide
 
 
@@ -46,7 +47,7 @@ def _rows(var: Tensor, gradient: Tensor, indices: TensorLike) -> Part:
 
 
 def _average(variable: Tensor, decay: Numeric, sample: Tensor) -> Tensor:
-    return Part(sample).average(variable, decay, sample)
+    return Part(as_float(sample)).average(variable, decay, sample)
 
 
 def _towards_zero(x: Tensor, distance: Numeric) -> Tensor:

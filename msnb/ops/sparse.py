@@ -6,6 +6,7 @@ from __future__ import annotations
 from msnb.core.broadcasting import full
 from msnb.core.gradients import dense
 from msnb.core.promotion import is_half, widened
+from msnb.core.rules.complex_numbers import is_complex
 from msnb.core.tensor import (
     Numeric,
     TensorLike,
@@ -17,7 +18,9 @@ from msnb.ops.declaring import (
     public,
 )
 from msnb.ops.primitive import Primitive
+from msnb.ops.scientific.complex_numbers import view_as_real
 from msnb.primitives import OPS, Parameter, RowTensor, Tensor
+from msnb.primitives.complex_numbers import COMPLEX
 from msnb.primitives.composites import composite
 from msnb.primitives.indexing import IN_RANGE, along, written
 from msnb.primitives.shapes import RESHAPE
@@ -74,6 +77,7 @@ class Part:
 
     An update that reads and writes through a Part is written once, for both kinds of gradient. It also works
     on float16 in float32, where the square of a gradient neither overflows nor vanishes.
+    And as in PyTorch, it steps the two parts of a complex number as two real ones, along one more axis.
     """
 
     rows: Tensor | None
@@ -85,18 +89,30 @@ class Part:
             self.rows, self.gradient = OPS["distinct_rows"](widened_gradient(gradient))
         else:
             self.rows, self.gradient = None, widened(gradient)
+        self.is_complex = is_complex(self.gradient)
+        self.gradient = self._apart(self.gradient)
+
+    def _apart(self, x: Tensor) -> Tensor:
+        if is_complex(x) != self.is_complex:
+            raise TypeError("a Parameter, its state and its gradient must all be complex, or all real")
+        return view_as_real(x) if self.is_complex else x
+
+    def joined(self, x: Tensor) -> Tensor:
+        """What was computed from the gradient, in the form that it came in."""
+        return COMPLEX(x[..., 0], x[..., 1]) if self.is_complex else x
 
     def read(self, parameter: Tensor) -> Tensor:
-        return widened(parameter._read() if self.rows is None else lookup_rows(parameter, self.rows))
+        held = parameter._read() if self.rows is None else lookup_rows(parameter, self.rows)
+        return self._apart(widened(held))
 
     def write(self, parameter: Tensor, value: Tensor) -> Tensor:
         """Gives what was written, with the digits that float16 has no room for."""
-        stored = Tensor(value, parameter.dtype)
+        stored = Tensor(self.joined(value), parameter.dtype)
         if self.rows is None:
             parameter._become(stored)
         else:
             OPS["AssignRows"](parameter, self.rows, stored)
-        return value if is_half(stored) else stored
+        return value if is_half(stored) or self.is_complex else stored
 
     def subtract(self, parameter: Tensor, change: Tensor) -> None:
         self.write(parameter, self.read(parameter) - change)

@@ -71,6 +71,10 @@ for _prefix, _kind in ("coo", COOTensor), ("csr", CSRTensor):
 # Making them, and taking them apart
 
 
+def _conjugated(x: Any) -> Any:
+    return x.with_values(x.values.conj()) if isinstance(x, COOTensor | CSRTensor) else x.conj()
+
+
 @operation("make_sparse_tensor")
 def make_coo_tensor(indices: TensorLike, values: TensorLike, dense_shape: Sizes) -> COOTensor:
     """A COOTensor."""
@@ -212,13 +216,15 @@ def csr_mm(
     a: CSRTensor, b: CSRTensor | Tensor, trans_a: bool = False, trans_b: bool = False,
     adjoint_a: bool = False, adjoint_b: bool = False,
 ) -> Any:  # fmt: skip
-    """The product of a sparse matrix and a dense or a sparse one. Either may be transposed first."""
+    """The product of a sparse matrix and a dense or a sparse one. Either may be transposed or adjoint."""
 
-    def turned(x: Any) -> Any:
+    def turned(x: Any, is_adjoint: bool) -> Any:
+        x = _conjugated(x) if is_adjoint else x
         return x.to_coo().transposed().to_csr() if isinstance(x, CSRTensor) else x.T
 
     left = _checked(a, CSRTensor)
-    return (turned(left) if trans_a or adjoint_a else left).mm(turned(b) if trans_b or adjoint_b else b)
+    left = turned(left, adjoint_a) if trans_a or adjoint_a else left
+    return left.mm(turned(b, adjoint_b) if trans_b or adjoint_b else b)
 
 
 @operation()
@@ -272,7 +278,7 @@ def SparseTensorDenseMatmul(
 ) -> Tensor:  # fmt: skip
     """The product of a sparse matrix and a dense one. Either may be transposed first."""
     left, right = COOTensor(indices, values, sparse_shape), as_tensor(dense)
-    return (left.transposed() if adjoint_st else left).times(right.T if adjoint_dt else right)
+    return (_conjugated(left).transposed() if adjoint_st else left).times(right.H if adjoint_dt else right)
 
 
 @operator_class()

@@ -121,7 +121,7 @@ class Activity(MarkWatcher):
             self.gradients[layer].add(array)
         else:
             self.shapes[layer].setdefault(mark.position, array.shape)
-            if dtypes.is_float(array.dtype) and mark.position == 0:
+            if dtypes.is_inexact(array.dtype) and mark.position == 0:
                 self.outputs[layer].add(array)
                 if _clips(layer) and not array.all():
                     self.units[layer].rectified(layer, array)

@@ -108,7 +108,7 @@ class _Comparer:
     def tolerance(self, a: Trace, b: Trace) -> float:
         """That of the narrowest float on the way: a result is no better than the float16 before it."""
         types = {entry.dtype for trace in (a, b) for entry in trace.entries}
-        usual = (TOLERANCES[each.name] for each in types if dtypes.is_float(each))
+        usual = (TOLERANCES[dtypes.real_of(each).name] for each in types if dtypes.is_inexact(each))
         return max(usual, default=0.0) if self.given is None else self.given
 
     def run(self) -> Comparison:
@@ -159,7 +159,7 @@ class _Comparer:
                 self.notices.append(
                     f"Only `{name}` trains a Parameter like {some}, so that gradient was not compared."
                 )
-        if not (positions or pairs) or not any(dtypes.is_float(_as_array(each).dtype) for each in results):
+        if not (positions or pairs) or not any(dtypes.is_inexact(_as_array(each).dtype) for each in results):
             return Comparison(notices=self.notices)
         traces, gradients = [], []
         for call, replay, chosen in zip(self.calls, self.replays, ([*pairs], [*pairs.values()])):
@@ -186,7 +186,7 @@ class _Comparer:
 
     def parting(self, what: str, a: Trace, b: Trace, pairs: Sequence[_Pair]) -> Comparison | None:
         tolerance = self.tolerance(a, b)
-        floats = [pair.a for pair in pairs if what == "gradients" and dtypes.is_float(pair.a.dtype)]
+        floats = [pair.a for pair in pairs if what == "gradients" and dtypes.is_inexact(pair.a.dtype)]
         least = NOISE * max((distance(each, each)[1] for each in floats), default=0)
         differing = {text: pair for pair in pairs if (text := _difference(pair, tolerance, least))}
         if not differing:
@@ -209,7 +209,7 @@ def _difference(pair: _Pair, tolerance: float, least_size: float) -> str:
     name, a, b, _ = pair
     if a.shape != b.shape:
         return f"{name} has shape {shape_text(a.shape)} in a, and {shape_text(b.shape)} in b."
-    if not (dtypes.is_float(a.dtype) or dtypes.is_float(b.dtype)) or object in (a.dtype, b.dtype):
+    if not (dtypes.is_inexact(a.dtype) or dtypes.is_inexact(b.dtype)) or object in (a.dtype, b.dtype):
         return f"{name} differs in {np.sum(a != b):,} of {a.size:,} elements." if np.any(a != b) else ""
     gap, size = distance(a, b)
     if gap <= tolerance * max(size, least_size):
@@ -227,7 +227,9 @@ def _as_array(data: Any) -> Any:
     if isinstance(data, _Transposed):
         return dense(data.data).T
     return (
-        dense(data) if isinstance(data, np.ndarray | Rows | int | float) else np.array([repr(data)], object)
+        dense(data)
+        if isinstance(data, np.ndarray | Rows | int | float | complex)
+        else np.array([repr(data)], object)
     )
 
 
@@ -251,7 +253,7 @@ def _data_in(leaf: Any) -> Any:
 
 
 def _is_float_input(leaf: Any) -> bool:
-    return isinstance(leaf, Tensor | np.ndarray) and is_variable(leaf) and dtypes.is_float(leaf.dtype)
+    return isinstance(leaf, Tensor | np.ndarray) and is_variable(leaf) and dtypes.is_inexact(leaf.dtype)
 
 
 def _random_like(replay: Replay, results: Sequence[Any]) -> Any:
@@ -261,7 +263,9 @@ def _random_like(replay: Replay, results: Sequence[Any]) -> Any:
         shape = _as_array(next(data)).shape
         if not isinstance(leaf, Tensor | np.ndarray):
             return None
-        return Tensor(random.standard_normal(shape) * dtypes.is_float(leaf.dtype), leaf.dtype)
+        parts = random.standard_normal(shape)
+        parts = parts + 1j * random.standard_normal(shape) if dtypes.is_complex(leaf.dtype) else parts
+        return Tensor(parts * dtypes.is_inexact(leaf.dtype), leaf.dtype)
 
     return trees.map_leaves(like, replay.outline())
 

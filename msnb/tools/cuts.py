@@ -10,7 +10,7 @@ from msnb.backends.stages import Role, Step
 from msnb.core.record import Kind, Trait, has_trait, kind_of_node
 from msnb.ir import dtypes
 from msnb.ir.graph import Graph, Node, Value
-from msnb.ir.types import BOOL, FLOAT, OBJECT, STACK, RefType, TensorType
+from msnb.ir.types import BOOL, COMPLEX, FLOAT, OBJECT, STACK, RefType, TensorType
 from msnb.passes.autodiff.cotangents import gradient_name
 from msnb.passes.autodiff.leaving import differentiated_values, on_tensors
 from msnb.passes.autodiff.tangents import tangent_name
@@ -68,7 +68,11 @@ def cuts_of_gradients(steps: Sequence[Step]) -> Iterator[Cut]:
 
 
 def _is_float(value: Value) -> bool:
-    return value.type == FLOAT or isinstance(value.type, TensorType) and dtypes.is_float(value.type.dtype)
+    return (
+        value.type in (FLOAT, COMPLEX)
+        or isinstance(value.type, TensorType)
+        and dtypes.is_inexact(value.type.dtype)
+    )
 
 
 def _name_of_cut(node: Node, users: dict[Value, list[Node]], feeds_a_result: bool) -> str | None:

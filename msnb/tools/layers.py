@@ -158,7 +158,7 @@ class Layers(Sequence[Layer]):
 def _is_loss(result: Any) -> bool:
     return (
         isinstance(result, Tensor)
-        and dtypes.is_float(result.dtype)
+        and dtypes.is_inexact(result.dtype)
         and result._tensor_type.shape in ((), (1,))
     )
 

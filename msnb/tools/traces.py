@@ -76,7 +76,7 @@ class Entry:
 
     @property
     def is_float(self) -> bool:
-        return dtypes.is_float(self.dtype)
+        return dtypes.is_inexact(self.dtype)
 
 
 class Trace(PlacingEvaluator, MarkWatcher):

@@ -214,7 +214,7 @@ def _fitted(parameter: Parameter, given: Any, is_strict: bool) -> Tensor:
     if not isinstance(given, Tensor | np.ndarray):
         raise TypeError(f"{problem}, but a {type(given).__name__} in the checkpoint")
     value = Tensor(given)
-    both_float = dtypes.is_float(value.dtype) and dtypes.is_float(parameter.dtype)
+    both_float = dtypes.is_inexact(value.dtype) and dtypes.holds(parameter.dtype.dtype, value.dtype.dtype)
     same_shape = value.shape == parameter.shape or {value.shape, parameter.shape} == {(), (1,)}
     if not same_shape or value.dtype != parameter.dtype and (is_strict or not both_float):
         raise RuntimeError(f"{problem}, but {value._tensor_type} in the checkpoint. No Parameter was changed")

@@ -39,8 +39,9 @@ _CHUNK = 2**20
 _BY_NAME = {str(each): each.dtype for each in dtypes.all_types}
 _BY_SAFETENSORS_NAME = dict(
     zip(
-        "BOOL I8 I16 I32 I64 U8 U16 U32 U64 F16 BF16 F32 F64".split(),
-        "Bool Int8 Int16 Int32 Int64 UInt8 UInt16 UInt32 UInt64 Float16 BFloat16 Float32 Float64".split(),
+        "BOOL I8 I16 I32 I64 U8 U16 U32 U64 F16 BF16 F32 F64 C64".split(),
+        "Bool Int8 Int16 Int32 Int64 UInt8 UInt16 UInt32 UInt64 Float16 BFloat16 Float32 Float64".split()
+        + ["Complex64"],
     )
 )
 
@@ -198,6 +199,8 @@ def write_safetensors(path: Path, entries: Entries, with_crc: bool) -> None:
     }
     if strings := sorted(entries.keys() - arrays.keys()):
         raise TypeError(f"safetensors holds only tensors, and {strings[0]!r} is a string. Use a .ckpt file")
+    if wide := sorted(name for name, array in arrays.items() if array.dtype == dtypes.complex128.dtype):
+        raise TypeError(f"safetensors has no complex128, which {wide[0]!r} is. Use complex64 or a .ckpt file")
     save_file(arrays, path, {"format": "ms", "msnb_version": str(VERSION)})
 
 

@@ -10,9 +10,9 @@ import scipy.special
 import msnb as ms
 from msnb import Parameter, Tensor, ops
 from msnb.core import trees
+from msnb.core.tensor import Component
 from msnb.numpy.interop.protocol import FUNCTIONS
 from msnb.numpy.interop.ufuncs import SCIPY_SPECIAL, UFUNCS
-from msnb.ops.scientific.complex_numbers import Part
 
 random = np.random.default_rng(0)
 M, V = random.uniform(0.2, 0.9, (3, 3)) + np.diag([2, 3, 4]), np.array([0.7, 0.3, 0.55])
@@ -107,7 +107,7 @@ def assert_same(ours, theirs, as_tensors=True):
         if not isinstance(expected, np.ndarray | np.generic):
             assert (type(mine), mine) == (type(expected), expected)
             continue
-        assert type(mine) in ((Tensor, Part) if as_tensors else (type(expected),))
+        assert type(mine) in ((Tensor, Component) if as_tensors else (type(expected),))
         mine = np.asarray(mine)
         assert (mine.dtype, mine.shape) == (expected.dtype, expected.shape)
         tolerance = {2: 4e-3, 4: 2e-5}.get(mine.itemsize, 1e-9)

@@ -69,6 +69,12 @@ def _with(methods: dict[str, Any]) -> Callable[[Any], Any]:
     return define
 
 
+def _set_imaginary_part(z: Any, value: Any) -> None:
+    if not dtypes.is_complex(z._tensor_type.dtype):
+        raise TypeError("a real array has no imaginary part to set")
+    np.imag(z).fill(value)
+
+
 def _spread(given: tuple[Any, ...]) -> Any:
     return given[0] if len(given) == 1 else given
 
@@ -83,9 +89,7 @@ class Proxy(Tensor):
     @classmethod
     def of(cls, tensor: Tensor) -> Self:
         """In place of a tensor that nothing else holds. If that is a view, so is this."""
-        made = cls._of(tensor._data)
-        made._view = tensor._view
-        return made
+        return cls._instead_of(tensor)
 
     def example(self) -> Any:
         """An object of the class that it stands for."""
@@ -158,8 +162,8 @@ class Proxy(Tensor):
     device = property(lambda self: "cpu")
     T = property(np.transpose)
     mT = property(np.matrix_transpose)
-    real = property(np.real)
-    imag = property(np.imag)
+    real = property(np.real, lambda self, value: np.real(self).fill(value))
+    imag = property(np.imag, _set_imaginary_part)
 
 
 @_with({f"__i{name}__": _in_place(name) for name in _ARITHMETIC if name != "divmod"})

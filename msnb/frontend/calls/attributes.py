@@ -52,9 +52,15 @@ def special(trace: Trace, value: Any, name: str) -> Any:
     return None
 
 
+def _is_left_to_python(owner: Any, name: str) -> bool:
+    return (
+        isinstance(owner, Opaque) or isinstance(owner, Number) and name not in ("real", "imag", "conjugate")
+    )
+
+
 def method_of(trace: Trace, owner: Any, name: str) -> Any:
     """An attribute that is about to be called."""
-    if isinstance(owner, Opaque | Number):
+    if _is_left_to_python(owner, name):
         return functools.partial(host.call_method, owner, name)
     return get_attribute(trace, owner, name)
 
@@ -73,7 +79,7 @@ def attribute_or(trace: Trace, owner: Any, name: str, default: Any) -> Any:
 
 
 def get_attribute(trace: Trace, owner: Any, name: str) -> Any:
-    if isinstance(owner, Opaque | Number):
+    if _is_left_to_python(owner, name):
         return host.defer(trace, getattr, (owner, name), {})
     if isinstance(owner, Choice):
         return control.with_choices_made(trace, get_attribute, owner, name)
@@ -158,6 +164,8 @@ def set_attribute(trace: Trace, owner: Any, name: str, value: Any) -> None:
     hook, args = ("__delattr__", (name,)) if value is MISSING else ("__setattr__", (name, value))
     if isinstance(owner, Choice):
         control.with_choices_made(trace, lambda _, option: set_attribute(trace, option, name, value), owner)
+    elif isinstance(owner, Proxy) and name in ("real", "imag") and value is not MISSING:
+        setattr(owner, name, value)
     elif isinstance(owner, Proxy):
         raise trace.error(f"compiled code cannot set the `{name}` of an array argument")
     elif method := special(trace, owner, hook):

@@ -38,6 +38,8 @@ def states_like(parameters: ParameterTuple, prefix: str, init: str | float) -> P
     clones = parameters.clone(prefix, init)
     states = [Parameter(widened(each), each.name) if is_half(each) else each for each in clones]
     for each in states:
+        if each.is_complex():  # each of the two parts has a state of its own
+            each.set_data(each.real * (1 + 1j))
         each.requires_grad = False
     return ParameterTuple(states)
 

@@ -12,6 +12,7 @@ from msnb.core.promotion import widened
 from msnb.core.tensor import Numeric
 from msnb.ir import dtypes
 from msnb.ops.adam_steps import adam_weight_decay_step
+from msnb.ops.arguments import as_float
 from msnb.ops.optimizer_steps import (
     adadelta_step,
     adagrad_step,
@@ -43,7 +44,7 @@ def MOMENTUM_UPDATE(
     part = Part(dense(gradient))
     added = g = part.gradient
     if is_first is not None:
-        added = OPS["where"](is_first > 0, g, (1 - dampening) * g)
+        added = OPS["where"](part.read(is_first) > 0, g, (1 - dampening) * g)
         is_first.set_data(0)
     momentum_step(part, weight, velocity, rate, momentum, nesterov, added)
 
@@ -268,7 +269,7 @@ def ADAFACTOR_UPDATE(
     decay_rate: float, beta1: float, scales_rate: bool,
 ) -> None:  # fmt: skip
     """After Shazeer and Stern (2018). A matrix keeps its mean squares only `by_row` and `by_column`."""
-    part, kept = Part(dense(gradient)), 1 - step**-decay_rate
+    part, kept = Part(as_float(dense(gradient))), 1 - step**-decay_rate
     g, w = part.gradient, part.read(weight)
     seen = g * g + eps[0]
     if g.ndim < 2:

@@ -72,7 +72,7 @@ def _max_pool(
     return_indices: bool,
 ) -> Tensors:  # fmt: skip
     widths, image = _widths(x, padding, kernel, stride, dilation, ceil_mode), x.shape[-len(kernel) :]
-    lowest = -math.inf if x.dtype in dtypes.float_ else int(np.iinfo(x.dtype.dtype).min)
+    lowest = -math.inf if dtypes.is_inexact(x.dtype) else int(np.iinfo(x.dtype.dtype).min)
     tensors: Tensors = (pad_axes(x, widths, value=lowest),)
     if return_indices:
         numbers = pad_axes(RESHAPE(IOTA(math.prod(image)), *image), widths, "edge")

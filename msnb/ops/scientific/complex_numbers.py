@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from msnb.core import storage
 from msnb.core.promotion import floating, widened
 from msnb.core.rules import complex_numbers
-from msnb.core.tensor import TensorLike, as_tensor
+from msnb.core.tensor import Component, TensorLike, as_tensor
 from msnb.ops.arguments import as_inexact, require_rank
 from msnb.ops.declaring import Gives, operation, operator_class, tensor_property
 from msnb.ops.tensors.arrays import stack, swapaxes, transpose
@@ -29,15 +29,6 @@ def imag(input: TensorLike) -> Tensor:
     return complex_numbers.imag(as_tensor(input))
 
 
-class Part(Tensor):
-    """What `z.real` and `z.imag` give. They are attributes in NumPy and PyTorch, and methods in MindSpore."""
-
-    __slots__ = ()
-
-    def __call__(self) -> Tensor:
-        return Tensor(self)
-
-
 def part_of(z: Tensor, part: Op) -> Tensor:
     """`REAL` or `IMAG`, as a view. The imaginary part of a real tensor is only zeros."""
     if complex_numbers.is_complex(z):
@@ -45,22 +36,16 @@ def part_of(z: Tensor, part: Op) -> Tensor:
     return z[...] if part is REAL else imag(z)
 
 
-def _as_part(tensor: Tensor) -> Tensor:
-    made = Part._of(tensor._data)
-    made._view = tensor._view
-    return made
-
-
 @tensor_property("real", Gives.VIEW)
 def _real(self: Tensor) -> Tensor:
     """A view of the real parts. Called, as MindSpore's `z.real()`, it gives a copy."""
-    return _as_part(part_of(self, REAL))
+    return Component._instead_of(part_of(self, REAL))
 
 
 @tensor_property("imag", Gives.VIEW)
 def _imag(self: Tensor) -> Tensor:
     """A view of the imaginary parts. Called, as MindSpore's `z.imag()`, it gives a copy."""
-    return _as_part(part_of(self, IMAG))
+    return Component._instead_of(part_of(self, IMAG))
 
 
 @operation(method=True, operator=True)

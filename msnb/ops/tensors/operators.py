@@ -46,7 +46,7 @@ from msnb.primitives.shapes import RESHAPE
 def RealDiv(x: TensorLike, y: TensorLike) -> Tensor:
     """The quotient. Unlike `Div`, it keeps integers whole, as in MindSpore."""
     x, y = promotion.common(Tensor(x), y)
-    return x / y if x.dtype in dtypes.float_ else pointwise.truncate_div(x, y)
+    return x / y if dtypes.is_inexact(x.dtype) else pointwise.truncate_div(x, y)
 
 
 @operator_class()
@@ -314,7 +314,7 @@ def MatrixInverse(x: TensorLike, *, adjoint: bool = False) -> Tensor:
 
 @operator_class()
 def Cholesky(x: TensorLike, *, upper: bool = False) -> Tensor:
-    """The lower triangular L for which `L @ L.T` is the matrix; or with `upper`, its transpose."""
+    """The lower triangular L for which `L @ L.H` is the matrix; or with `upper`, `L.H`."""
     return solvers.cholesky(x, upper)
 
 

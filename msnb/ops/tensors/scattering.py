@@ -69,7 +69,7 @@ def _combining(combine: Callable[[Any, Any], Any]) -> Put:
 
 def _divided(x: Tensor, y: Tensor) -> Tensor:
     """A quotient of integers is cut towards zero when it is written."""
-    return x / y if dtypes.is_float(x.dtype) else (x - OPS["fmod"](x, y)) // y
+    return x / y if dtypes.is_inexact(x.dtype) else (x - OPS["fmod"](x, y)) // y
 
 
 _PUTS: dict[str, Put] = {
@@ -337,7 +337,7 @@ def unsorted_segment_sum(input_x: TensorLike, segment_ids: TensorLike, num_segme
 
 def _by_segment(op: str, x: TensorLike, segment_ids: TensorLike, num_segments: Integer) -> Tensor:
     slices, ids, count = _segments(x, segment_ids, num_segments)
-    limits = (dtypes.finfo if slices.dtype in dtypes.float_ else np.iinfo)(slices.dtype.dtype)
+    limits = (dtypes.finfo if dtypes.is_inexact(slices.dtype) else np.iinfo)(slices.dtype.dtype)
     neutral = np.array({"max": limits.min, "min": limits.max, "prod": 1}[op], slices.dtype.dtype)
     belongs = (IOTA(count)[:, None] == ids)[(..., *[None] * (slices.ndim - 1))]
     return OPS[op](WHERE(belongs, slices, neutral), axes=(1,), keepdims=False)
@@ -376,7 +376,7 @@ def _in_order(function: Callable[..., Tensor], x: TensorLike, segment_ids: Tenso
 def _segment_mean(x: TensorLike, ids: Tensor, count: Size) -> Tensor:
     x = as_tensor(x)
     sizes = unsorted_segment_sum(full(ids.shape, 1, int), ids, count).maximum(1)
-    total = unsorted_segment_sum(x if dtypes.is_float(x.dtype) else x.double(), ids, count)
+    total = unsorted_segment_sum(x if dtypes.is_inexact(x.dtype) else x.double(), ids, count)
     return Tensor(total / sizes[(..., *[None] * (x.ndim - 1))], x.dtype)
 
 

@@ -16,7 +16,7 @@ from msnb.core.tensor import (
 )
 from msnb.ir import dtypes
 from msnb.ops.arguments import (
-    as_float,
+    as_inexact,
     axis_of,
     choice,
     known_shape,
@@ -308,7 +308,7 @@ def diff(
 @operation(numpy=True, overrides="trapezoid")
 def trapz(y: TensorLike, x: TensorLike | None = None, *, dx: float = 1.0, dim: int = -1) -> Tensor:
     """The integral of `y` by the trapezoid rule, at the points `x` or at points `dx` apart."""
-    y = as_float(y).moveaxis(dim, -1)
+    y = as_inexact(y).moveaxis(dim, -1)
     if x is None:
         return in_float32(lambda heights: _trapezoids(heights, dx), y)
     y, points = floating(y, as_tensor(x))

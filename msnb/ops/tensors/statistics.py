@@ -7,6 +7,7 @@ import math
 
 from msnb.core.broadcasting import full
 from msnb.core.promotion import floating, in_float32, widened, works_in_float32
+from msnb.core.rules.complex_numbers import conj
 from msnb.core.tensor import (
     Axes,
     DTypeLike,
@@ -20,6 +21,7 @@ from msnb.core.tensor import (
 from msnb.ir import dtypes
 from msnb.ops.arguments import (
     as_float,
+    as_inexact,
     as_number,
     as_tuple,
     axis_of,
@@ -224,10 +226,10 @@ def cov(
 
     `fweights` says how often each observation was made, and `aweights` how much it counts.
     """
-    x = as_float(require_rank("cov", input, 1, 2))
+    x = as_inexact(require_rank("cov", input, 1, 2))
     deviations, _ = centred(widened(x), -1)
     if fweights is None and aweights is None:
-        return Tensor(deviations @ transpose(deviations) / larger(x.shape[-1] - correction, 0), x.dtype)
+        return Tensor(deviations @ conj(transpose(deviations)) / larger(x.shape[-1] - correction, 0), x.dtype)
     if fweights is not None and not dtypes.is_integer(as_tensor(fweights).dtype):
         raise TypeError("`fweights` are counts, so they must be integers")
     times = 1 if fweights is None else _observation_weights("fweights", fweights, deviations)
@@ -236,7 +238,7 @@ def cov(
     total = weights.sum()
     deviations = deviations - (deviations * weights).sum(-1, keepdims=True) / total
     degrees = (total - correction * (weights * worth).sum() / total).maximum(0)
-    return Tensor(deviations * weights @ transpose(deviations) / degrees, x.dtype)
+    return Tensor(deviations * weights @ conj(transpose(deviations)) / degrees, x.dtype)
 
 
 @operator_class()

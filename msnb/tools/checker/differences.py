@@ -17,7 +17,7 @@ import numpy as np
 from msnb.backends.nan_check import describe
 from msnb.core.data import Rows
 from msnb.tools.checker.outcomes import LISTED, NOTICEABLE
-from msnb.tools.checker.rounding import MARGIN, epsilon, widened
+from msnb.tools.checker.rounding import MARGIN, as_kind_of, as_reals, epsilon, widened
 
 STEPS = (1e-6, 1e-4, 1e-2, 1e-3, 1e-5, 1e-8, 1e-1, 1e-10)
 """Shares of each element's size, the likeliest first. The long ones suit a kernel that is in float32."""
@@ -58,7 +58,10 @@ class Function:
     """The weighted sum of the results of `run(nudge, seed)`, near `point`. A seed shakes the run."""
 
     def __init__(self, run: Callable[[Any, int], Sequence[Any]], point: Any, weights: Weights) -> None:
-        self.run, self.point, self.weights = run, widened(point), weights
+        self.run: Callable[[Any, int], Sequence[Any]] = lambda nudge, seed: run(
+            as_kind_of(point, nudge), seed
+        )
+        self.point, self.weights = as_reals(widened(point)), weights
         size = np.nan_to_num(np.abs(self.point), posinf=0)
         typical = float(size[size > 0].mean()) if size.any() else 1.0
         self.own_size, self.even_size = np.where(size > 0, size, typical), np.maximum(size, typical)
@@ -69,7 +72,9 @@ class Function:
         try:
             results = self.run(nudge, seed)
             changes = ((_numbers(results[i]) - _numbers(self._base[i]), w) for i, w in self.weights.items())
-            return float(sum(np.sum(np.where(w == 0, 0, change * widened(w))) for change, w in changes))
+            return float(
+                sum(np.sum(np.where(w == 0, 0, change * widened(w).conj()).real) for change, w in changes)
+            )
         except Exception:  # the nudge has left the function's domain
             return math.nan
 
@@ -140,6 +145,7 @@ class Comparison:
     def __init__(
         self, function: Function, gradient: Any, spreads: Callable[[], Iterable[Any]], bands: int = 0
     ) -> None:
+        self._is_paired, gradient = np.iscomplexobj(gradient), as_reals(gradient)
         self.function, self.spreads, self._is_finite = function, spreads, np.isfinite(gradient)
         self.gradient = np.where(self._is_finite, widened(gradient), 0)
         self._epsilon = epsilon(gradient.dtype)
@@ -179,6 +185,7 @@ class Comparison:
             return Verdict.CORNER
         usual = float(np.abs(self.gradient).mean() * np.linalg.norm(np.ravel(direction))) if is_band else 0
         for spread in self.spreads():
+            spread = np.asarray(spread)[..., None] if self._is_paired else spread
             rounding = float(np.sum(spread * np.abs(direction)))
             # Where a rule's terms cancel, the error in its constants does not. Rounding shows their size.
             terms_size = min(usual, rounding / self._epsilon)
@@ -234,7 +241,8 @@ def _line(numbers: Any) -> str:
 def random_weights(result: Any, random: np.random.Generator) -> Any:
     """With all ones, the gradient of a softmax would be 0 whatever its rule. A masked `-inf` gets none."""
     numbers = result.values if isinstance(result, Rows) else result
-    return np.asarray(random.uniform(0.5, 1.5, numbers.shape) * np.isfinite(numbers), numbers.dtype)
+    weights = as_kind_of(numbers, random.uniform(0.5, 1.5, as_reals(numbers).shape))
+    return np.asarray(weights * np.isfinite(numbers), numbers.dtype)
 
 
 def unit_weights(weights: Weights) -> dict[int, Any]:

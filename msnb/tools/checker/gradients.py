@@ -36,7 +36,7 @@ from msnb.tools.checker.differences import (
 from msnb.tools.checker.findings import Finding, blaming, reporting
 from msnb.tools.checker.nudging import Nudger
 from msnb.tools.checker.outcomes import ERROR, LISTED, Outcome, Rounding
-from msnb.tools.checker.rounding import Runner, epsilon, is_float
+from msnb.tools.checker.rounding import Runner, as_kind_of, as_reals, epsilon, is_float
 from msnb.tools.checker.rules import untried_rules, wrong_rules
 from msnb.tools.checker.subject import Subject, run_graph
 from msnb.tools.cuts import cuts_in, cuts_of_gradients
@@ -62,7 +62,7 @@ def check_gradients(subject: Subject) -> tuple[list[Finding], list[Finding]]:
         if is_float(_data(arg)) and getattr(arg, "requires_grad", True)
     ]
     types = {index: forward.result_types[index] for index in tensor_results(subject.program)}
-    of = [i for i, type_ in types.items() if isinstance(type_, TensorType) and dtypes.is_float(type_.dtype)]
+    of = [i for i, type_ in types.items() if isinstance(type_, TensorType) and dtypes.is_inexact(type_.dtype)]
     cuts = [*cuts_in(forward, [forward.params[i] for i in wrt], of)] if of else []
     cuts += [] if subject.is_cell else cuts_of_gradients(subject.compilation.steps)
     # An unrolled loop has a node for each pass. One that feeds a result speaks for them all.
@@ -109,7 +109,7 @@ class _Gradient:
         self.active = differentiated_values(self.forward, [self.forward.params[i] for i in wrt])
         random = np.random.default_rng(0)
         self.weights = {index: random_weights(self.nudger.results[index], random) for index in of}
-        self.is_scalar = sum(each.size for each in self.weights.values()) == 1
+        self.is_scalar = sum(as_reals(each).size for each in self.weights.values()) == 1
         if self.is_scalar:
             self.weights = unit_weights(self.weights)
 
@@ -246,10 +246,10 @@ class _Gradient:
         """The faults, and the remarks. Training does not differentiate a model by its data."""
         found, faults, remarks = self._by_graph(self.steps[-1].graph, self.weights), [], []
         for index, label in zip(self.wrt, self.labels):
-            if not (bad := np.flatnonzero(~np.isfinite(found.get(label, 0)))).size:
+            if not (bad := np.flatnonzero(~np.isfinite(as_reals(found.get(label, 0))))).size:
                 continue
             what = "NaN" if np.isnan(found[label]).any() else "infinite"
-            name, size = self.subject.name_of(index), found[label].size
+            name, size = self.subject.name_of(index), as_reals(found[label]).size
             text = (
                 f"The gradient by {name} is {what}" + f" in {bad.size} of {size} elements" * (size > 1) + "."
             )
@@ -287,8 +287,9 @@ class _Gradient:
         random = np.random.default_rng(2)
         for index in corners:
             data = _data(self.args[index])
-            share = max(NEARBY, 16 * epsilon(data.dtype)) * random.uniform(0.5, 1.5, data.shape)
-            moved = np.asarray(data + share * self._function(index, self.weights).even_size, data.dtype)
+            share = max(NEARBY, 16 * epsilon(data.dtype)) * random.uniform(0.5, 1.5, as_reals(data).shape)
+            nudge = as_kind_of(data, share * self._function(index, self.weights).even_size)
+            moved = np.asarray(data + nudge, data.dtype)
             if isinstance(self.args[index], Parameter):
                 store(self.args[index], moved)
             else:

@@ -71,7 +71,9 @@ def _up_to(graph: Graph, of: Collection[int]) -> Graph:
 
 def _cuts_gradient(node: Node) -> bool:
     op = OPS[node.op]
-    has_floats = any(dtypes.is_float(getattr(value.type, "dtype", dtypes.float64)) for value in node.outputs)
+    has_floats = any(
+        dtypes.is_inexact(getattr(value.type, "dtype", dtypes.float64)) for value in node.outputs
+    )
     is_smooth = op.gradient is not None and has_floats and not writes(node, Trait.WHOLE)
     return not is_smooth and op.kind is not Kind.STACK
 

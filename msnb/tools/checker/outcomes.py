@@ -31,9 +31,13 @@ def _split(part: Any) -> tuple[Any, Any]:
     """What must be equal, and the numbers that may be rounded. Printed text has both."""
     if isinstance(part, str):
         return "".join(_NUMBER.sub("#", part).split()), np.array(_NUMBER.findall(part), float)
-    if isinstance(part, np.ndarray | int | float) and (numbers := numbers_in(part)) is not None:
+    if isinstance(part, np.ndarray | int | float | complex) and (numbers := numbers_in(part)) is not None:
         return (type(part), numbers.dtype, numbers.shape), numbers
     return (type(part), part), np.zeros(0)
+
+
+def _wide(numbers: Any) -> Any:
+    return numbers.astype(complex if np.iscomplexobj(numbers) else float)
 
 
 def _distance(a: Any, b: Any) -> Any:
@@ -42,7 +46,7 @@ def _distance(a: Any, b: Any) -> Any:
     if a.shape != b.shape:
         return None
     with np.errstate(all="ignore"):
-        gap = np.abs(a.astype(float) - b.astype(float))
+        gap = np.abs(_wide(a) - _wide(b))
         if not is_float(a):
             gap = np.maximum(gap, a != b)  # large integers can be one float
         return np.where((a == b) | (a != a) & (b != b), 0, np.where(np.isinf(gap), np.nan, gap))
@@ -52,12 +56,12 @@ def _last_digits(part: Any) -> Any:
     if not is_float(numbers := _split(part)[1]):
         return 0
     eps = epsilon(numbers.dtype)
-    least = float(np.nextafter(*np.array([0, 1], numbers.dtype))) / eps  # below it, code may give 0
-    return MARGIN * eps * np.nan_to_num(np.abs(numbers.astype(float)), posinf=0) + least
+    least = float(np.nextafter(*np.array([0, 1], numbers.real.dtype))) / eps  # below it, code may give 0
+    return MARGIN * eps * np.nan_to_num(np.abs(_wide(numbers)), posinf=0) + least
 
 
 def _largest(part: Any) -> float:
-    return float(np.nan_to_num(np.abs(_split(part)[1].astype(float)), posinf=0).max(initial=0))
+    return float(np.nan_to_num(np.abs(_wide(_split(part)[1])), posinf=0).max(initial=0))
 
 
 class Rounding:

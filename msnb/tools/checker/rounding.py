@@ -32,34 +32,50 @@ Runner = Callable[[Graph], Evaluator]
 _EXACT = Kind.SHAPE, Kind.SCALAR, Kind.STATE, Kind.STACK, Kind.HOST
 _ARRAYS, _NAMES_A_DTYPE = (np.ndarray, np.generic), (np.dtype, str)
 _WIDE = dtypes.float64.dtype
-_FLOAT_NAMES = {each.name for each in dtypes.FLOATS}
+_FLOAT_NAMES = {each.name for each in dtypes.FLOATS | dtypes.COMPLEX}
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2 ** 64 over the golden ratio
 
 
 def is_float(data: Any) -> bool:
-    return isinstance(data, _ARRAYS) and dtypes.is_float(data.dtype)
+    return isinstance(data, _ARRAYS) and dtypes.is_inexact(data.dtype)
 
 
 @functools.cache
 def epsilon(dtype: Any) -> float:
     """The gap between 1 and the next float."""
-    one = np.ones((), dtype)
+    one = np.ones((), dtypes.real_of(dtype))
     return float(np.nextafter(one, one + one)) - 1
 
 
 def widened(thing: Any) -> Any:
-    """An operand or an attribute, with float64 in place of any narrower float."""
+    """An operand or an attribute, with float64 in place of any narrower float, or part."""
     if is_float(thing):
-        return np.asarray(thing, _WIDE)
+        return np.asarray(thing, _wider(thing.dtype))
     if isinstance(thing, _NAMES_A_DTYPE) and str(thing) in _FLOAT_NAMES:
-        return _WIDE.name if isinstance(thing, str) else _WIDE
+        return _wider(thing).name if isinstance(thing, str) else _wider(thing)
     return thing
+
+
+def _wider(dtype: Any) -> Any:
+    return dtypes.complex_of(_WIDE) if dtypes.is_complex(np.dtype(dtype)) else _WIDE
+
+
+def as_reals(data: Any) -> Any:
+    """Complex numbers as pairs, along one more axis. Finite differences move each part by itself."""
+    return np.stack([data.real, data.imag], -1) if np.iscomplexobj(data) else data
+
+
+def as_kind_of(like: Any, reals: Any) -> Any:
+    """The other way."""
+    return reals[..., 0] + 1j * reals[..., 1] if np.iscomplexobj(like) else reals
 
 
 def shaken(data: Any, amount: float, seed: int) -> Any:
     """In float64, off by up to `amount` of itself. As with real rounding, equal numbers stay equal."""
     if not is_float(data):
         return data
+    if np.iscomplexobj(data):
+        return np.asarray(as_kind_of(data, shaken(as_reals(data), amount, seed)))
     wide = widened(data)
     bits = np.abs(wide).reshape(-1).view(np.uint64) + np.uint64(seed)
     for _ in range(3):
@@ -91,7 +107,7 @@ def run_wide(node: Node, operands: Sequence[Any], seed: int = 0) -> Sequence[Any
     else:
         given = [*map(widened, operands)]
         if Trait.SYMMETRIC in op.traits:  # a nudge to one triangle is shared with the other
-            given[0] = (given[0] + np.swapaxes(given[0], -1, -2)) / 2
+            given[0] = (given[0] + np.swapaxes(given[0], -1, -2).conj()) / 2
         if has_floats:  # a random number must stay the one that it was
             attrs = {name: widened(each) for name, each in attrs.items()}
     results = op.run(*given, **attrs)
@@ -113,6 +129,8 @@ def _error_of(node: Node, result: Any) -> float:
 
 def _is_exact(result: Any, wide: Any, operands: Sequence[Any]) -> Any:
     """For each element. Whole numbers and maxima must stay as they are, or a comparison would go wrong."""
+    if np.iscomplexobj(result):
+        return _is_exact(as_reals(result), as_reals(wide), [*map(as_reals, operands)]).all(-1)
     if result.dtype != _WIDE:
         return widened(result) == wide
     # There is nothing wider to ask. Rounding fills the low bits, and makes a number that is not an operand's.

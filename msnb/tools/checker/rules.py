@@ -36,7 +36,7 @@ from msnb.tools.checker.differences import (
 )
 from msnb.tools.checker.nudging import Nudger, Sample, is_mark
 from msnb.tools.checker.outcomes import LISTED
-from msnb.tools.checker.rounding import SHAKES, epsilon, is_float, run_wide, shake_own, widened
+from msnb.tools.checker.rounding import SHAKES, as_reals, epsilon, is_float, run_wide, shake_own, widened
 from msnb.tools.checker.subject import run_graph
 
 USERS_SAMPLES, OWN_SAMPLES = 4, 2
@@ -129,9 +129,9 @@ class _Trial:
             function = Function(functools.partial(self._nudged, index), self.operands[index], weights)
             name = self.node.operands[index].name
             argument = f"its input {index + 1}" + (f" (`{name}`)" if name else "")
-            for bad in np.flatnonzero(~np.isfinite(gradient))[: LISTED if is_users else 0]:
+            for bad in np.flatnonzero(~np.isfinite(as_reals(gradient)))[: LISTED if is_users else 0]:
                 if function.is_smooth(bad):
-                    at, gives = (describe(each.flat[bad]) for each in (function.point, gradient))
+                    at, gives = (describe(each.flat[bad]) for each in (function.point, as_reals(gradient)))
                     return argument, f"where that is {at}, it gives {gives}, and the slope is finite"
             spreads = functools.partial(self._spreads, index, gradient, weights)
             comparison = Comparison(function, gradient, spreads, BANDS if is_users else 0)

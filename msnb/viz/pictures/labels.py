@@ -92,6 +92,9 @@ def constant_label(const: Const) -> str:
 
 
 def _number(number: Any) -> str:
+    if isinstance(number, np.complexfloating):
+        sign = "-" if number.imag < 0 else "+"
+        return f"{_number(number.real)}{sign}{_number(abs(number.imag))}j"
     text = str(number)
     if len(text) <= 7 or not isinstance(number, np.floating):
         return text

@@ -1,0 +1,224 @@
+"""Complex numbers through the whole product. tests/primitives checks each rule by itself."""
+
+import numpy as np
+import pytest
+
+import msnb as ms
+from msnb import Parameter, Tensor, mint, nn, ops
+from msnb.experimental import optim
+from msnb.notebook import graph_check
+
+random = np.random.default_rng(0)
+Z, A = (random.normal(size=shape) + 1j * random.normal(size=shape) for shape in [(3,), (3, 3)])
+
+both = pytest.mark.parametrize("wrap", [lambda f: f, ms.jit], ids=["eager", "compiled"])
+
+
+@pytest.mark.parametrize(
+    "dtype, other, expected",
+    [
+        (ms.float32, 1j, ms.complex64), (ms.float64, 1j, ms.complex128), (ms.float16, 1e6j, ms.complex64),
+        (ms.int64, 1j, ms.complex64), (ms.complex64, 2.5, ms.complex64),
+        (ms.float16, np.complex64(1j), ms.complex64),
+        (ms.complex64, Tensor([1], ms.float64), ms.complex128), (ms.complex64, Tensor(2j), ms.complex64),
+    ],
+)  # fmt: skip
+@both
+def test_promotion(dtype, other, expected, wrap):
+    product = wrap(lambda x: x * other)(Tensor([2], dtype))
+    assert (product.dtype, product.item()) == (expected, 2 * complex(other))
+
+
+@both
+def test_the_convention_for_gradients(wrap):
+    """A step against the gradient goes downhill, and a complex result stands for its real part."""
+    z, x = Tensor(Z), Tensor(Z.real)
+    np.testing.assert_allclose(wrap(ms.grad(lambda z: (abs(z) ** 2).sum()))(z), 2 * Z)
+    np.testing.assert_allclose(wrap(ms.grad(ops.exp))(z), np.exp(Z).conj())
+    np.testing.assert_allclose(wrap(ms.grad(lambda x: (x * z).imag))(x), Z.imag, strict=True)
+    np.testing.assert_allclose(wrap(ms.grad(lambda n: (n * z).imag))(Tensor([1, 2, 3])), Z.imag, strict=True)
+    np.testing.assert_allclose(wrap(lambda z: ms.jvp(ops.exp, z, z)[1])(z), np.exp(Z) * Z)
+    np.testing.assert_allclose(wrap(lambda z: ms.linearize(ops.exp, z)[1](z))(z), np.exp(Z) * Z)
+    np.testing.assert_allclose(wrap(lambda z: ops.derivative(ops.sin, z, 3)[1])(z), -np.cos(Z))
+    assert wrap(ms.grad(abs))(Tensor(0j)).item() == 0
+
+
+@pytest.mark.parametrize("jacobian", [ms.jacrev, ms.jacfwd])
+def test_a_jacobian_of_complex_results_has_both_parts(jacobian):
+    np.testing.assert_allclose(jacobian(lambda x: A @ x)(Tensor(Z.real)), A)
+    with pytest.raises(TypeError, match="real and imaginary parts"):
+        jacobian(ops.exp)(Tensor(Z))
+
+
+def test_a_users_rule_is_turned_round_for_forward_mode():
+    class Scale(nn.Cell):
+        def construct(self, z):
+            return z * (2 + 1j)
+
+        def bprop(self, z, out, dout):
+            return (dout * (2 - 1j),)
+
+    np.testing.assert_allclose(ms.jvp(Scale(), Tensor(Z), Tensor(Z))[1], Z * (2 + 1j))
+
+
+def spiral(z):
+    total, turns = 0j, 0
+    while abs(z).sum() < 100:
+        z = z * (1.5 + 0.5j)
+        total, turns = total + z.sum() * (1j * turns).conjugate(), turns + 1
+    return total.real + z.imag.sum() * (turns + 1j).real
+
+
+def test_a_loop_with_python_numbers_in_each_tier_and_as_text(always_native):
+    expected = spiral(Z)
+    text = str(ms.explain(spiral, Tensor(Z)).stages["parse"])
+    for run in spiral, ms.jit(spiral, jit_level="O0"), ms.jit(spiral, jit_level="O1"):
+        np.testing.assert_allclose(run(Tensor(Z)), expected)
+    slopes = [(spiral(Z + step) - spiral(Z - step)) / 2e-6 for step in 1e-6 * np.eye(3)]
+    np.testing.assert_allclose(ms.jit(ms.grad(spiral))(Tensor(Z)).real, slopes, 1e-6)
+    np.testing.assert_allclose(ms.from_ir(text)(Tensor(Z)), expected)
+
+
+def test_a_differentiated_float_may_become_complex():
+    slope = ms.jit(ms.grad(lambda x: abs(float(x) * 1j + 4)))(Tensor(3.0))
+    np.testing.assert_allclose(slope, 3 / 5)
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_every_sort_of_constant_survives_ir_text(dtype):
+    parts = [0.0, -0.0, 1e-30, -1.5e20, 0.1, np.inf, -np.inf, np.nan]
+    every = Tensor(np.array([complex(a, b) for a in parts for b in parts], dtype))
+    text = str(ms.explain(lambda z: ops.concat([z, every]), every[:0]).stages["parse"])
+    assert ms.from_ir(text)(every[:0]).asnumpy().tobytes() == every.asnumpy().tobytes()
+
+
+@np.errstate(all="ignore")
+def test_simplifying_keeps_the_side_of_a_branch_cut_and_what_infinities_do():
+    z = np.array([complex(-4, -0.0), complex(np.inf, 1)])
+
+    def f(z):
+        return np.sqrt(z + 0), z * 1
+
+    np.testing.assert_equal(
+        [each.asnumpy().view(float) for each in ms.jit(f)(Tensor(z))], [each.view(float) for each in f(z)]
+    )
+
+
+@both
+def test_the_parts_are_views_and_can_be_called(wrap):
+    def f(z):
+        z = z.copy()
+        before = z.imag()
+        z.imag[0] = 7
+        return z, before
+
+    found, before = wrap(f)(Tensor(Z))
+    assert (found[0].item(), before.tolist()) == (Z[0].real + 7j, Z.imag.tolist())
+
+
+def test_numpy_code_can_set_a_part():
+    def f(z):
+        z = z.copy()
+        z.real, z.imag = z.imag * 2, 1
+        return z
+
+    np.testing.assert_array_equal(ms.jit(f)(Z), f(Z))
+
+
+@both
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda z: z < 0, lambda z: z.max(), lambda z: Tensor(z, ms.float32), lambda z: float(z[0]), ops.relu,
+        ops.sort, ops.softmax, ops.erf, lambda z: ops.mse_loss(z, z), lambda z: z.real.copy_(z),
+        lambda z: ops.max_pool2d(z.reshape(1, 1, 1, 3), 1), ops.rfft,
+    ],
+)  # fmt: skip
+def test_what_is_only_for_real_numbers_says_so(f, wrap):
+    with pytest.raises(TypeError, match="complex"):
+        wrap(f)(Tensor(Z))
+
+
+@both
+def test_asking_for_a_real_dtype_warns(wrap):
+    with pytest.warns(np.exceptions.ComplexWarning):
+        assert wrap(lambda z: z.astype(ms.float64))(Tensor(Z)).tolist() == Z.real.tolist()
+
+
+@pytest.mark.parametrize(
+    "ours, expected",
+    [
+        (lambda z, a: mint.vdot(z, a[0]), np.vdot(Z, A[0])),
+        (lambda z, a: ops.vecdot(a, z), A.conj() @ Z),
+        (lambda z, a: (ops.var(z), ops.std(z)), (Z.var(), Z.std())),
+        (lambda z, a: (ops.norm(z), ops.norm(a, 2)), (np.linalg.norm(Z), np.linalg.norm(A, 2))),
+        (lambda z, a: ops.cov(a), np.cov(A)),
+        (lambda z, a: ops.sign(z), Z / abs(Z)),
+        (lambda z, a: ops.matrix_solve(a, a, True), np.linalg.solve(A.conj().T, A)),
+        (lambda z, a: ops.MatrixTriangularSolve(True, True)(a, a), np.linalg.solve(np.tril(A).conj().T, A)),
+        (lambda z, a: ops.cholesky_inverse(a), np.linalg.inv(np.tril(A) @ np.tril(A).conj().T)),
+        (lambda z, a: ops.csr_mm(a.to_csr(), a, adjoint_a=True, trans_b=True), A.conj().T @ A.T),
+        (lambda z, a: ops.orgqr(*ops.geqrf(a)), np.linalg.qr(A).Q),
+        (lambda z, a: ops.qr(a[:, :2], "complete")[0], np.linalg.qr(A[:, :2], "complete").Q),
+        (lambda z, a: ops.clip_by_global_norm([z], 0.1)[0], Z * 0.1 / np.linalg.norm(Z)),
+        (lambda z, a: ms.jit(ms.vmap(ops.fft))(a), np.fft.fft(A)),
+    ],
+)  # fmt: skip
+def test_the_library_conjugates_where_it_must(ours, expected):
+    np.testing.assert_allclose(ours(Tensor(Z), Tensor(A)), expected, atol=1e-12)
+
+
+OPTIMIZERS = [
+    *(getattr(nn, name) for name in "SGD Adam AdamWeightDecay RMSProp Adagrad AdaMax Rprop FTRL".split()),
+    *(getattr(optim, name) for name in "Adam AdamW NAdam RAdam Adagrad RMSprop ASGD".split()),
+    lambda weights: nn.SGD(weights, momentum=0.9, dampening=0.1), lambda weights: nn.Lamb(weights, 0.1),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("make", OPTIMIZERS)
+def test_an_optimizer_steps_the_two_parts_as_two_real_numbers(make):
+    found = []
+    for form in Tensor, ops.view_as_real:
+        weight = Parameter(form(Tensor(Z, ms.complex64)), "w")
+        optimizer = make([weight])
+        for gradient in Tensor(A, ms.complex64):
+            optimizer((form(gradient),))
+        found.append(weight)
+    np.testing.assert_allclose(ops.view_as_real(found[0]), found[1], 1e-6)
+
+
+def test_checkpoints(tmp_path):
+    for dtype, kind in (ms.complex128, "ckpt"), (ms.complex64, "safetensors"):
+        path, z = str(tmp_path / f"z.{kind}"), Tensor(Z, dtype)
+        ms.save_checkpoint([{"name": "z", "data": z}], path, format=kind)
+        np.testing.assert_array_equal(ms.load_checkpoint(path, format=kind)["z"], z, strict=True)
+    with pytest.raises(TypeError, match="complex128"):
+        ms.save_checkpoint([{"name": "z", "data": Tensor(Z)}], path, format="safetensors")
+    np.testing.assert_array_equal(ms.load_checkpoint(path, format=kind)["z"], z)
+
+
+def test_the_nan_check_sees_an_imaginary_part():
+    ms.set_context(check_nan=True)
+    with pytest.raises(FloatingPointError, match="`div` made the first"):
+        ms.jit(lambda z: 1 / (z - z[0]))(Tensor(np.tile(Z, 10)))
+
+
+def test_the_checker_passes_a_right_gradient_and_finds_a_missing_conjugate():
+    class Square(nn.Cell):
+        def construct(self, z):
+            return z * z
+
+        def bprop(self, z, out, dout):
+            return (dout * 2 * z,)
+
+    def spectrum(z, x):
+        return ops.fft(z * x).exp() + ops.rfft(x).abs().sum()
+
+    z = Tensor(Z, ms.complex64)
+    assert [each.ok for each in graph_check(spectrum, z, z.real()).findings] == [True] * 4
+    assert "The rule of `Square.bprop` is wrong" in str(graph_check(Square(), z))
+
+
+def test_compare_sees_an_imaginary_part():
+    assert ms.compare(ops.fft, lambda z: np.fft.fft(np.eye(3)) @ z, Tensor(Z)).ok
+    assert not ms.compare(ops.conj, lambda z: z + 0, Tensor(Z)).ok
