@@ -14,7 +14,8 @@ import numpy as np
 
 from msnb.backends.calls import Activation, drive, failure_at, let_go, note_interrupt
 from msnb.backends.interface import Backend, Conditions, Job, Run
-from msnb.backends.nodes import freed_after, optimizer_steps
+from msnb.backends.lifetimes import lifetimes_in
+from msnb.backends.nodes import optimizer_steps
 from msnb.backends.stages import Role, last_step
 from msnb.core import recording, tape, undo
 from msnb.core.data import unboxed
@@ -140,10 +141,7 @@ class _Freeing(Evaluator):
 
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
-        regions = [each.body for each in graph.graphs()]
-        for region in regions:
-            regions += [inner for node in region.nodes for inner in node.regions]
-        self._dying = {node: values for region in regions for node, values in freed_after(region).items()}
+        self._dying = lifetimes_in(graph).freed_after
 
     def ran(self, node: Node, values: Values) -> None:
         if node in self._dying:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from msnb.core.record import Trait, effect_of, has_trait
-from msnb.ir.graph import Const, Graph, Node, Region, Value
+from msnb.ir.graph import Const, Graph, Node, Value, once_for_a_graph
 from msnb.ir.scope import Call, Called
 from msnb.ir.signatures import Effect
 from msnb.ir.types import STACK, NumberType, TensorType, is_token
 from msnb.primitives import OPS
 
-FREED_FROM_BYTES = 1 << 16
-"""An array this large is deleted after its last use, so that the next one can have its memory."""
+LARGE_BYTES = 1 << 16
+"""Going through an array of this size takes far longer than the Python that asks for it."""
 
 
 def only_orders(node: Node) -> bool:
@@ -34,6 +34,7 @@ def writes(node: Node, part: Trait) -> bool:
     return has_trait(node, part) and Effect.WRITE in OPS[node.op].effect
 
 
+@once_for_a_graph
 def optimizer_steps(graph: Graph) -> dict[Node, Node]:
     """From the first write of each optimizer's step to its last. A step is applied whole or not at all."""
     steps: dict[Node, Node] = {}
@@ -67,23 +68,4 @@ def static_bytes(value: Value) -> int | None:
 
 
 def is_large(value: Value) -> bool:
-    return (static_bytes(value) or 0) >= FREED_FROM_BYTES
-
-
-def _is_worth_freeing(value: Value, maker: Node) -> bool:
-    """It is large, or may be. Of the stacks, only one that the backward pass fills ends before the run."""
-    if value.type == STACK:
-        return maker.forward is not None and maker.op != "pop"
-    return is_large(value) or isinstance(value.type, TensorType) and value.type.size is None
-
-
-def freed_after(region: Region) -> dict[Node, list[Value]]:
-    """The large values of the region's own that each node is the last to use. They are freed there."""
-    large = {value for node in region.nodes for value in node.outputs if _is_worth_freeing(value, node)}
-    users = [*region.nodes, region.exit] if large else []
-    last_use = {value: node for node in users for value in data_uses(node)}
-    dying: dict[Node, list[Value]] = {}
-    for value, node in last_use.items():
-        if value in large:
-            dying.setdefault(node, []).append(value)
-    return dying
+    return (static_bytes(value) or 0) >= LARGE_BYTES

@@ -97,5 +97,5 @@ class _Warming:
     @functools.cached_property
     def is_heavy(self) -> bool:
         """One run pays for the code, which runs a loop ten times as fast, and frees large arrays early."""
-        nodes = (node for graph in self.job.graph.graphs() for node in graph.body.walk())
+        nodes = (node for region in self.job.graph.regions() for node in region.nodes)
         return any(node.repeats or any(map(is_large, node.outputs)) for node in nodes)

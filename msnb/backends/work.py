@@ -5,11 +5,13 @@ The unit is about a nanosecond of an ordinary machine. Only the ratios matter.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msnb.backends.nodes import only_orders, static_bytes
-from msnb.core.record import flops, is_view
-from msnb.ir.graph import Graph, Node, Region
+from msnb.core.record import Kind, Trait, flops, has_trait, is_view, kind_of_node
+from msnb.ir.graph import Graph, Node, Region, Value
+from msnb.primitives import OPS
 
 ONE_OPERATION = 1000
 """What NumPy takes for any operation, however small."""
@@ -36,8 +38,16 @@ def _work(node: Node) -> int:
         return work_of(node.regions[0])
     if node.regions or only_orders(node):
         return 0
-    moved = 0 if is_view(node) else sum(static_bytes(each) or 0 for each in (*node.operands, *node.outputs))
+    moved = sum(static_bytes(value) or 0 for value in _gone_through(node))
     return ONE_OPERATION + moved // BYTES_PER_UNIT + flops(node) // FLOPS_PER_UNIT
+
+
+def _gone_through(node: Node) -> Sequence[Value]:
+    if is_view(node) or kind_of_node(node) is Kind.STACK or has_trait(node, Trait.WHOLE | Trait.IDENTITY):
+        return ()
+    if kind_of_node(node) is Kind.INDEX or has_trait(node, Trait.ROWS):  # only a part of the first operand
+        return node.operands[1:] if OPS[node.op].in_place else (*node.operands[1:], *node.outputs)
+    return *node.operands, *node.outputs
 
 
 def work_of_compiling(graph: Graph) -> int:

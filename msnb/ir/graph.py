@@ -21,10 +21,11 @@ A finished node never changes, so the stages of a compilation share the nodes th
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -33,6 +34,8 @@ from msnb.ir.scope import TOP, Output, Scope
 from msnb.ir.source import NOWHERE, Span
 from msnb.ir.strategy import NodeStrategy
 from msnb.ir.types import FLAG, NumberType, TensorType, Type, is_token
+
+T = TypeVar("T")
 
 EXITS = frozenset({"yield", "break", "continue", "return", "unreachable"})
 
@@ -201,6 +204,12 @@ class Node:
         """Every value that must be ready before this node runs: its inputs, and what its regions use."""
         return [*self.inputs, *(value for region in self.regions for value in region.free_values())]
 
+    def walk(self) -> Iterator[Node]:
+        """This node, and then all that are in its regions."""
+        yield self
+        for region in self.regions:
+            yield from region.walk()
+
     def __repr__(self) -> str:
         return f"<{self.op} at line {self.source.line}>"
 
@@ -247,6 +256,7 @@ class Graph:
     body: Region
     result_types: tuple[Type, ...]
     functions: dict[str, Graph] = field(default_factory=dict)  # all that it can call, at any depth
+    found: dict[object, Any] = field(default_factory=dict, init=False, repr=False)  # see `once_for_a_graph`
 
     @property
     def params(self) -> tuple[Value, ...]:
@@ -260,6 +270,13 @@ class Graph:
 
     def graphs(self) -> list[Graph]:
         return [self, *self.functions.values()]
+
+    def regions(self) -> list[Region]:
+        """Every region, each before those inside it."""
+        regions = [graph.body for graph in self.graphs()]
+        for region in regions:
+            regions += [inner for node in region.nodes for inner in node.regions]
+        return regions
 
     def nodes(self) -> list[Node]:
         """Every node: nested ones, exits, and those of the graphs that this one calls."""
@@ -280,3 +297,16 @@ class Graph:
 
     def __repr__(self) -> str:
         return f"<Graph {self.name}: {len(self.nodes())} nodes>"
+
+
+def once_for_a_graph(analysis: Callable[[Graph], T]) -> Callable[[Graph], T]:
+    """A finished graph never changes, so it keeps the answer. Nobody may change that either."""
+
+    @functools.wraps(analysis)
+    def remembered(graph: Graph) -> T:
+        if remembered not in graph.found:
+            graph.found[remembered] = analysis(graph)
+        answer: T = graph.found[remembered]
+        return answer
+
+    return remembered

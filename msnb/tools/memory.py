@@ -18,7 +18,8 @@ import numpy as np
 
 from msnb.backends.calls import Activation
 from msnb.backends.evaluator import Leaving, Values
-from msnb.backends.nodes import FREED_FROM_BYTES, writes
+from msnb.backends.lifetimes import FREED_FROM_BYTES
+from msnb.backends.nodes import LARGE_BYTES, writes
 from msnb.backends.stages import Role, Step, run_passes
 from msnb.backends.tiers import TIERS
 from msnb.core import saved, undo
@@ -194,7 +195,7 @@ def _scratch_into(found: list[int]) -> Iterator[None]:
     try:
         yield
         now, most = tracemalloc.get_traced_memory()
-        found.append(most - now if most - now >= FREED_FROM_BYTES else 0)
+        found.append(most - now if most - now >= LARGE_BYTES else 0)
     finally:
         if not was_tracing:
             tracemalloc.stop()
@@ -232,7 +233,7 @@ class Accountant(Watcher):
         old = array_of(operands[0]) if writes(node, Trait.WHOLE) else None
         is_stack = kind_of_node(node) is Kind.STACK
         used = [buffer for data in operands if not is_stack for buffer in ledger.buffers_in(data)]
-        is_large = any(buffer.bytes >= FREED_FROM_BYTES // 16 for buffer in used)
+        is_large = any(buffer.bytes >= LARGE_BYTES // 16 for buffer in used)
         with _scratch_into(scratch) if is_large else contextlib.nullcontext():
             results = super().apply(node, operands)
         for buffer in used:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from msnb.backends.evaluator import Evaluator, Leaving, Values
-from msnb.backends.nodes import freed_after
+from msnb.backends.lifetimes import lifetimes_in
 from msnb.backends.stages import Role, last_step
 from msnb.compiler.compilation import Compilation
 from msnb.compiler.jit import arguments_as_compiled
@@ -91,8 +91,7 @@ class Watcher(Evaluator):
         super().__init__(graph)
         self.answers: Answers = defaultdict(list)
         self._asked = Counter[Hashable]()
-        self._planned: set[Region] = set()
-        self._dying: dict[Node, list[Value]] = {}
+        self._dying = lifetimes_in(graph).freed_after
 
     def apply(self, node: Node, operands: list[Any]) -> Sequence[Any]:
         """A print, or a call of the user's Python, gives what it gave in the first run."""
@@ -104,12 +103,6 @@ class Watcher(Evaluator):
             answers.append(super().apply(node, operands))
         self._asked[key] += 1
         return answers[turn]
-
-    def run_region(self, region: Region, args: Sequence[Any], values: Values) -> Leaving:
-        if region not in self._planned:
-            self._planned.add(region)
-            self._dying.update(freed_after(region))
-        return super().run_region(region, args, values)
 
     def ran(self, node: Node, values: Values) -> None:
         for value in self._dying.get(node, ()):

@@ -20,8 +20,10 @@ from typing import Any
 import numpy as np
 
 from msnb.backends.calls import drive, failure_at, let_go, note_interrupt
-from msnb.backends.nodes import freed_after, only_orders, optimizer_steps, static_bytes
+from msnb.backends.lifetimes import lifetimes_in
+from msnb.backends.nodes import only_orders, optimizer_steps, static_bytes
 from msnb.backends.python.segment import Segment, SegmentCalls
+from msnb.backends.python.sharing import unshared
 from msnb.backends.work import Meter, work_of
 from msnb.core import saved
 from msnb.core.parameter import before_write, own_array
@@ -99,6 +101,7 @@ class _Writer:
         self.segment_from = {segment.nodes[0]: segment for segment in native}
         covered = {node for segment in native for node in segment.nodes}
         self.steps, self.is_in_step = optimizer_steps(main), False
+        self.lifetimes = lifetimes_in(main)
         self.is_all_native = all(node in covered or only_orders(node) for node in main.body.nodes)
         self.lines: list[tuple[str, Node | None]] = []
         self.legend: list[str] = []
@@ -195,8 +198,7 @@ class _Writer:
 
     def statements(self, region: Region) -> list[Value]:
         """Returns the values that can be freed once the exit has used them."""
-        dying = freed_after(region)
-        index = 0
+        dying, index = self.lifetimes.freed_after, 0
         while index < len(region.nodes):
             segment = self.segment_from.get(region.nodes[index])
             if segment:
@@ -220,10 +222,17 @@ class _Writer:
             )
             self.depth, self.is_in_step = self.depth + 1, True
         self.statement(node)
+        if self.lifetimes.may_overwrite(node) and node.inputs[0] not in dying:
+            self.let_go_of(node.inputs[:1], node)
         if dying:
             self.write(f"del {self.listed(dying)}", node)
         if node in self.steps.values():
             self.depth, self.is_in_step = self.depth - 1, False
+
+    def let_go_of(self, values: Sequence[Value], node: Node) -> None:
+        """Ahead of their `del`. While an array has two names, an update has to copy it."""
+        if values:
+            self.write(" = ".join([*map(self.name, values), "None"]), node)
 
     def native_call(self, segment: Segment, dying: Mapping[Node, list[Value]]) -> None:
         """A native call that gives up has changed nothing, and the same nodes then run on NumPy."""
@@ -304,7 +313,11 @@ class _Writer:
         operands = [is_mixed and _plain_number(value) or self.name(value) for value in node.operands]
         if op.code is not None and (op.kind is Kind.ELEMENTWISE or not _gives_half(node)):
             return op.code.format(*operands, all=", ".join(operands), **attrs)
-        kernel = self.outside(op, f"{op.name.lower()}_kernel", op.kernel)
+        if self.lifetimes.may_overwrite(node):
+            kernel = self.outside((op, "in place"), f"{op.name}_in_place", op.in_place)
+            operands[0] = f"{self.outside(unshared, 'unshared', unshared)}({operands[0]})"
+        else:
+            kernel = self.outside(op, f"{op.name.lower()}_kernel", op.kernel)
         return f"{kernel}({', '.join([*operands, *(f'{name}={value}' for name, value in attrs.items())])})"
 
     def fused(self, node: Node) -> None:
@@ -332,6 +345,8 @@ class _Writer:
         for region in node.regions:
             self.names.update(zip(region.params, map(self.name, node.outputs)))
         self.assign(node.outputs, node.inputs, node)
+        handed_over = [each for each in self.lifetimes.last_used_by.get(node, ()) if each in node.inputs]
+        self.let_go_of([each for each in handed_over if not _is_used_inside(each, node)], node)
         self.write("while True:", node)
         self.depth += 1
         self.count(test)
@@ -346,6 +361,10 @@ class _Writer:
         self.write("    break", test.exit)
         self.statements_then_assign(body, node.outputs)
         self.depth -= 1
+
+
+def _is_used_inside(value: Value, node: Node) -> bool:
+    return any(value in inner.inputs for region in node.regions for inner in region.walk())
 
 
 def _gives_half(node: Node) -> bool:

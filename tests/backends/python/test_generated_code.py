@@ -1,3 +1,6 @@
+import functools
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -46,3 +49,51 @@ def test_loop_variables_that_swap_are_assigned_together():
         return a
 
     assert ms.jit(fibonacci, jit_level="O1")(Tensor(10)).item() == 55
+
+
+def on_numpy(function, *args):
+    """The results of the generated code with no native calls, and the most memory that it took."""
+    code, data = generate(ms.explain(function, *map(Tensor, args)).graph), [*map(np.array, args)]
+    code.load()
+    tracemalloc.start()
+    try:
+        results, peak = code.run(data), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert all(map(np.array_equal, data, args))
+    return results, peak
+
+
+def test_many_middling_arrays_do_not_add_up():
+    chain = functools.partial(functools.reduce, lambda x, step: step(x), [ops.tanh] * 200)
+    x = np.ones(4000, np.float32)
+    assert on_numpy(lambda x: chain(x), x)[1] < 4 * x.nbytes
+
+
+def filled(x, n):
+    x = x * 1
+    for i in range(n):
+        for j in range(n):
+            if j != 1:
+                x[i, j] = x[i - 1, :3].sum() + 1
+            x[i, -1] += 1
+    return x
+
+
+def test_updates_in_a_loop_copy_nothing():
+    x = np.zeros((4, 20_000))
+    [result], peak = on_numpy(filled, x, 4)
+    np.testing.assert_array_equal(result, filled(x, 4))
+    assert peak < 1.2 * x.nbytes
+
+
+def test_an_update_spares_whatever_shares_the_array():
+    def f(x, n):
+        before = old = x
+        for i in range(n):
+            old, before = before, x[::-1]
+            x = ops.tensor_scatter_add(x, i * ops.ones((1, 1), ms.int64), old[-1:] + 1)
+        return ops.stack([x, old, before])
+
+    x = np.arange(500.0)
+    np.testing.assert_array_equal(on_numpy(f, x, 3)[0][0], f(Tensor(x), 3).asnumpy())
