@@ -8,7 +8,6 @@ It exits with an error if a target is missed. Linux only.
 """
 
 import ctypes
-import gc
 import json
 import os
 import re
@@ -22,7 +21,7 @@ import numpy as np
 import msnb as ms
 from msnb import Tensor, nn, ops
 from msnb.backends import tiers
-from msnb.backends.llvm.calls import Shared
+from msnb.backends.llvm.scratch import IDLE
 
 TIERS = {"eager": "PyNative", "O0": "evaluator", "python": "generated Python", "O1": "native"}
 PENDULUMS = 1000
@@ -80,8 +79,7 @@ def measure(name, size, tier):
     if tier != "eager":
         function = ms.jit(function, jit_level=None if tier == "python" else tier)
     function(args[0], *[Tensor(1)] * len(args[1:]))
-    for shared in (each for each in gc.get_objects() if type(each) is Shared):
-        shared.idle.clear()  # the buffers that native code keeps from call to call
+    IDLE.clear()  # the buffers that native code keeps from call to call
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     before, times = resident("VmRSS"), []

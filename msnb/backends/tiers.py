@@ -13,10 +13,12 @@ from typing import Any
 from msnb.backends.evaluator import Evaluating
 from msnb.backends.interface import Backend, Conditions, Job, Run
 from msnb.backends.llvm import Native, Translation
-from msnb.backends.nodes import is_large
+from msnb.backends.llvm.scratch import WORTH_FREEING, make_room
+from msnb.backends.nodes import is_large, static_bytes
 from msnb.backends.python.backend import GeneratedPython, loaded
 from msnb.backends.stages import Pass
 from msnb.backends.work import Meter, work_of_compiling
+from msnb.core.saved import give_memory_back
 
 HOT_AFTER = 2
 """Runs on the evaluator before code is generated. A light graph that runs once is not worth the wait."""
@@ -64,22 +66,30 @@ class _Warming:
 
     def next_tier(self, translation: Translation) -> Run:
         self.runs += 1
+        make_room(self.bytes)
         if self.runs <= HOT_AFTER and not self.is_heavy:
             return EVALUATOR.compile(self.job, self.conditions)
-        if not self.is_ready:
-            if self.runs > 1:  # the first answer waits for nothing
-                runs_left = self.runs_left()
-                translation.prepare(parts_left=runs_left)
-                self.is_ready = runs_left == 1
-            return self.numpy
-        self.final = loaded(self.job.graph, translation.calls)
+        try:
+            if not self.is_ready:
+                if self.runs > 1:  # the first answer waits for nothing
+                    runs_left = self.runs_left()
+                    translation.prepare(parts_left=runs_left)
+                    self.is_ready = runs_left == 1
+                return self.numpy
+            self.final = loaded(self.job.graph, translation.calls)
+        except MemoryError:  # the code that has been running needs none for compiling
+            self.final = self.numpy
         self.translation = None  # with its text and its plans
+        if self.bytes > WORTH_FREEING:
+            give_memory_back()  # native code cannot use the blocks that NumPy's arrays have left
         return self.final
 
     def runs_left(self) -> int:
         """On NumPy, this one included, if they are as heavy as those so far."""
-        by_count, done = self.native_after - self.runs + 1, self.meter.work
-        by_work = math.ceil((self.work_of_compiling - done) * (self.runs - 1) / done) if done else by_count
+        by_count, done = max(NATIVE_AFTER, self.nodes // NODES_PER_RUN) - self.runs + 1, self.meter.work
+        by_work = (
+            math.ceil((work_of_compiling(self.nodes) - done) * (self.runs - 1) / done) if done else by_count
+        )
         return max(1, min(by_count, by_work))
 
     @functools.cached_property
@@ -87,12 +97,14 @@ class _Warming:
         return loaded(self.job.graph, {}, self.meter)
 
     @functools.cached_property
-    def work_of_compiling(self) -> int:
-        return work_of_compiling(self.job.graph)
+    def nodes(self) -> int:
+        return len(self.job.graph.nodes())
 
     @functools.cached_property
-    def native_after(self) -> int:
-        return max(NATIVE_AFTER, len(self.job.graph.nodes()) // NODES_PER_RUN)
+    def bytes(self) -> int:
+        """Of all its values, which is more than a run ever holds at once."""
+        nodes = (node for region in self.job.graph.regions() for node in region.nodes)
+        return sum(static_bytes(value) or 0 for node in nodes for value in node.outputs)
 
     @functools.cached_property
     def is_heavy(self) -> bool:

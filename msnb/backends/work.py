@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from msnb.backends.nodes import only_orders, static_bytes
 from msnb.core.record import Kind, Trait, flops, has_trait, is_view, kind_of_node
-from msnb.ir.graph import Graph, Node, Region, Value
+from msnb.ir.graph import Node, Region, Value
 from msnb.primitives import OPS
 
 ONE_OPERATION = 1000
@@ -50,5 +50,5 @@ def _gone_through(node: Node) -> Sequence[Value]:
     return *node.operands, *node.outputs
 
 
-def work_of_compiling(graph: Graph) -> int:
-    return COMPILING_A_GRAPH + COMPILING_A_NODE * len(graph.nodes())
+def work_of_compiling(nodes: int) -> int:
+    return COMPILING_A_GRAPH + COMPILING_A_NODE * nodes

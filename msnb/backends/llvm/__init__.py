@@ -94,12 +94,9 @@ class Translation:
 
     @cached_property
     def calls(self) -> dict[Segment, NativeCall]:
-        module, calls = self.written
-        if calls and self.machine:
-            code = self.machine.compile(*module.parts())
-            for call in calls.values():
-                call.function = code.function(call.name)
-        return calls
+        from msnb.backends.llvm.calls import link
+
+        return link(*self.written)
 
 
 def _has_float16(segment: Segment) -> bool:

@@ -2,85 +2,45 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
-import sys
 import warnings
-from collections import defaultdict
+import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from msnb.backends.calls import note_interrupt
-from msnb.backends.llvm.kernels.loops import copy
-from msnb.backends.llvm.lowerings.table import form_of
-from msnb.backends.llvm.lowerings.translator import Translator
-from msnb.backends.llvm.module import PLACE_WORD, Module, Status, places_in, table_of_forms
-from msnb.backends.llvm.plans.memory import ALIGNMENT, plan_memory
+from msnb.backends.lifetimes import FREED_FROM_BYTES
+from msnb.backends.llvm.copies import WORK_OF_PYTHON, loses_by_its_results
+from msnb.backends.llvm.machine import load
+from msnb.backends.llvm.module import Module, Status, places_in, table_of_forms
+from msnb.backends.llvm.planning import SegmentPlan
 from msnb.backends.llvm.plans.steps import Frame, walk
-from msnb.backends.llvm.plans.views import Home, NotNativeError, View, new_view
+from msnb.backends.llvm.plans.views import Home, NotNativeError, Sizes, View, dense_strides
+from msnb.backends.llvm.scratch import FIRST_FRAME_BYTES, FRAMES_WORD, IDLE, NEEDED_WORD, PLACE_WORD, Scratch
 from msnb.backends.llvm.segments import saving
 from msnb.backends.python.segment import Segment
+from msnb.backends.work import work_of_compiling
 from msnb.context import settings
 from msnb.core import saved
 from msnb.core.data import Array
+from msnb.ir.graph import tick
 from msnb.ir.source import NOWHERE
 from msnb.ir.types import NumberType, RefType
 
 MOST_NODES = 20_000
 """Of one graph. Compiling more would take too many seconds, so the segments after that stay with NumPy."""
 
-FIRST_FRAME_BYTES = 1 << 20
-"""A call that needs more memory for its frames starts again with four times as much."""
-
 ELEMENTS_COPIED = 2000
 """In the time of one small NumPy operation, from a transposed view."""
 
-[_ONLY_HERE] = map(sys.getrefcount, [object()])
+MOST_VARIANTS = 3
+"""Of one call, for inputs that keep coming with other strides than it was made for."""
 
-
-def _frames(size: int) -> Array:
-    memory = np.empty(size // 8, np.int64)
-    memory[:3] = 0, size, 0
-    return memory
-
-
-@dataclass
-class Scratch:
-    """The memory that one call has to itself, and that the next can use again."""
-
-    workspace: Array
-    frames: Array = field(default_factory=lambda: _frames(FIRST_FRAME_BYTES))
-    results: defaultdict[str, list[list[Array]]] = field(default_factory=lambda: defaultdict(list))
-
-    def arrays_for(self, name: str, outputs: Sequence[View]) -> list[Array]:
-        """Those of one of the last two calls, where nobody else still holds them.
-
-        So a Parameter goes back and forth between two arrays. A new one would cost more than a small
-        kernel does, and the system zeroes each page of a large one when it is first touched.
-        """
-        earlier = self.results[name]
-        for arrays in earlier:
-            if sum(map(sys.getrefcount, arrays)) == _ONLY_HERE * len(arrays):
-                break
-        else:
-            if len(earlier) < 2:
-                earlier.insert(0, [np.empty(view.shape, view.dtype) for view in outputs])
-            arrays = earlier[0]
-            for index, count in enumerate([*map(sys.getrefcount, arrays)]):
-                arrays[index] = arrays[index] if count == _ONLY_HERE else np.empty_like(arrays[index])
-        if arrays is earlier[0]:
-            earlier.reverse()  # the latest goes last
-        return arrays
-
-
-@dataclass
-class Shared:
-    """What the calls of one graph have in common."""
-
-    workspace_bytes: int = 0
-    idle: list[Scratch] = field(default_factory=list)
+CALLS_OF_REST = 16
+"""After a call has found too little memory, so many are left to NumPy before it tries again."""
 
 
 def _picker(positions: list[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
@@ -93,96 +53,188 @@ def _picker(positions: list[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
 class NativeCall:
     function: Callable[[tuple[Any, ...]], int]
 
-    def __init__(self, segment: Segment, module: Module, vector_bytes: int, shared: Shared) -> None:
-        """Adds the segment's function to the module. The plan is not kept."""
-        self.name, self.shared = segment.name, shared
-        plan = Translator(vector_bytes, module.declarations)
-        self.inputs = [new_view(*form_of(value.type), home=Home.INPUT) for value in segment.inputs]
-        self.forms = table_of_forms(self.inputs)
+    def __init__(self, segment: Segment, module: Module, vector_bytes: int, graph: int) -> None:
+        """Adds the segment's function to the module. The plan is not kept. `graph` tells whose call it is."""
+        self.segment, self.name, self.graph, self.number = segment, segment.name, graph, tick()
+        plan = SegmentPlan(segment, vector_bytes, module.declarations)
+        if loses_by_its_results(plan):
+            raise NotNativeError
+        self.inputs, self.forms = plan.inputs, table_of_forms(plan.inputs)
         self.takes_scalars = any(
             not view.shape and not isinstance(value.type, RefType)
             for value, view in zip(segment.inputs, self.inputs)
         )
-        self.only_read = [index for index, value in enumerate(segment.inputs) if value not in segment.outputs]
-        self.saving = saving(segment.nodes)
-        plan.values.update(zip(segment.inputs, self.inputs))
-        plan.lower(segment.nodes)
-        results = [plan.held(value) for value in segment.outputs]
-        made = dict.fromkeys(view for view in results if view not in self.inputs)
-        self.outputs = [new_view(view.dtype, view.shape, home=Home.OUTPUT) for view in made]
-        plan.node = None
-        for output, view in zip(self.outputs, made):
-            copy(plan, output, view)
-        positions = {view: position for position, view in enumerate([*self.inputs, *made])}
-        self.pick_results = _picker([positions[view] for view in results])
+        # What only goes on to the next nodes is freed by them. Kept, all those of a graph would add up.
+        lasting = {view for value, view in zip(segment.outputs, plan.results) if value in segment.lasting}
+        is_recycled = {view: view in lasting or view.bytes < FREED_FROM_BYTES for view in plan.outputs}
+        recycled, fresh = (
+            [view for view in plan.outputs if is_recycled[view] is each] for each in (True, False)
+        )
+        self.recycled, self.fresh = (
+            [(view.shape, view.dtype) for view in each] for each in (recycled, fresh)
+        )
+        arrays = [*self.inputs, *recycled, *fresh]
+        positions = {view: position for position, view in enumerate(arrays)}
+        self.pick_results = _picker([positions[view] for view in plan.results])
         self.numbers = [i for i, value in enumerate(segment.outputs) if isinstance(value.type, NumberType)]
-        steps = [*plan.steps, *plan.row_writes]
-        self.places = [step.node.source if step.node else NOWHERE for step in places_in(steps)]
-        self.saves = any(isinstance(step, Frame) for step in walk(steps))
-        shared.workspace_bytes = max(shared.workspace_bytes, plan_memory(steps) + ALIGNMENT)
-        used = dict.fromkeys(view.buffer for step in walk(steps) for view in step.reads)
+        self.places = [step.node.source if step.node else NOWHERE for step in places_in(plan.steps)]
+        saves = any(isinstance(step, Frame) for step in walk(plan.steps))
+        self.least_memory = plan.workspace_bytes, FIRST_FRAME_BYTES * saves
+        self.workspace_bytes, self.frame_bytes = self.least_memory  # these grow to what calls have needed
+        self.resting = self.lost_by_strides = 0
+        self.variants: dict[tuple[Sizes, ...], NativeCall | None] = {}
+        used = dict.fromkeys(view.buffer for step in walk(plan.steps) for view in step.reads)
         constants = [buffer for buffer in used if buffer.home is Home.CONSTANT]
         self.constants = [buffer.holder for buffer in constants]
-        module.add_plan(
-            self.name, steps, [*(view.buffer for view in (*self.inputs, *self.outputs)), *constants]
-        )
+        module.add_plan(self.name, plan.steps, [*(view.buffer for view in arrays), *constants])
 
     def __call__(self, *data: Any) -> Sequence[Any] | None:
         """The results; or None, with nothing changed, if NumPy must do this after all."""
+        if self.resting:
+            self.resting -= 1
+            return None
         try:
-            scratch = self.shared.idle.pop()
+            scratch = IDLE.pop()
         except IndexError:  # the first call, or another thread has it
-            scratch = Scratch(np.empty(self.shared.workspace_bytes, np.uint8))
+            scratch = Scratch()
         if self.takes_scalars:  # they may be Python's or NumPy's
             data = (*map(np.asarray, data),)
-        outputs = scratch.arrays_for(self.name, self.outputs)
-        if self.saves:  # the limit may have been lowered
-            scratch.frames[1] = min(scratch.frames.nbytes, saved.limit.max_saved_bytes)
-        # A call that does not end well keeps no scratch, whose frames may have grown to the limit.
         try:
-            while status := self.function(
-                arrays := (*data, *outputs, *self.constants, scratch.workspace, scratch.frames, self.forms)
-            ):
-                if status == Status.OUT_OF_FRAMES:
-                    if (size := int(scratch.frames[1])) >= saved.limit.max_saved_bytes:
-                        return None  # NumPy, which saves no copies, may fit. If not, it says so
-                    scratch.frames = _frames(min(4 * size, saved.limit.max_saved_bytes))
-                elif status == Status.GAVE_UP or not (data := self.made_to_fit(data)):
-                    if scratch.frames.nbytes == FIRST_FRAME_BYTES:
-                        self.shared.idle.append(scratch)
+            outputs = scratch.arrays_for(self.number, self.graph, self.recycled)
+            if self.fresh:
+                outputs = [*outputs, *(np.empty(*form) for form in self.fresh)]
+            while True:
+                if scratch.workspace_bytes < self.workspace_bytes:
+                    scratch.grow_workspace(self.workspace_bytes)
+                if self.frame_bytes:
+                    self._provide_frames(scratch)
+                status = self.function(
+                    (*data, *outputs, *self.constants, scratch.workspace, scratch.frames, self.forms)
+                )
+                if not status:
+                    break
+                if status == Status.MISFIT and (variant := self._variant_for(data)):
+                    IDLE[:] = [scratch]
+                    return variant(*data)
+                if status == Status.MISFIT:
+                    data = self._made_to_fit(data)
+                if not (data if status == Status.MISFIT else self._grew(scratch, status)):
+                    self._give_up(scratch)
                     return None
+        except MemoryError:  # NumPy takes its memory piece by piece, and may yet fit
+            self.resting = CALLS_OF_REST
+            self._give_up(scratch=None)
+            return None
         except KeyboardInterrupt as interrupt:
             place = scratch.frames[PLACE_WORD]
             note_interrupt(interrupt, self.places[place] if place < len(self.places) else NOWHERE)
             raise
-        results = self.pick_results(arrays)
-        self.shared.idle.append(scratch)
+        results = self.pick_results((*data, *outputs))
+        scratch.calls_left -= 1
+        if scratch.calls_left and not IDLE:
+            IDLE.append(scratch)
         if self.numbers:
             return [each.item() if index in self.numbers else each for index, each in enumerate(results)]
         return results
 
-    def made_to_fit(self, data: Sequence[Any]) -> tuple[Array, ...]:
+    # Memory
+
+    def _provide_frames(self, scratch: Scratch) -> None:
+        limit = saved.limit.max_saved_bytes  # it may have been lowered
+        if scratch.frames.nbytes < min(self.frame_bytes, limit):
+            scratch.grow_frames(max(min(self.frame_bytes, limit), FIRST_FRAME_BYTES))
+        scratch.frames[FRAMES_WORD] = min(scratch.frames.nbytes, limit)
+
+    def _grew(self, scratch: Scratch, status: int) -> bool:
+        """Whether the call stopped for want of memory, and may start again with more."""
+        if status == Status.OUT_OF_WORKSPACE:
+            self.workspace_bytes = int(scratch.frames[NEEDED_WORD])
+            return True
+        if status == Status.OUT_OF_FRAMES:
+            self.frame_bytes = 2 * (size := int(scratch.frames[FRAMES_WORD]))
+            return size < saved.limit.max_saved_bytes  # else NumPy may fit. If not, it says so
+        return False
+
+    def _give_up(self, scratch: Scratch | None) -> None:
+        """NumPy will need memory of its own."""
+        self.workspace_bytes, self.frame_bytes = self.least_memory
+        if scratch and scratch.bytes <= 4 * FIRST_FRAME_BYTES:
+            IDLE[:] = [scratch]
+
+    # Inputs that lie otherwise than was foreseen
+
+    def _misfits(self, arrays: Sequence[Array]) -> list[int] | None:
+        """The positions of those with other strides. None if they differ in more than that."""
+        if [(array.shape, array.dtype) for array in arrays] != [(x.shape, x.dtype) for x in self.inputs]:
+            return None
+        return [index for index, view in enumerate(self.inputs) if _strides(arrays[index]) != view.strides]
+
+    def _elements_to_copy(self, arrays: Sequence[Array], misfits: list[int]) -> int:
+        """In every call. A Parameter that this call assigns is copied only once."""
+        inputs, outputs = self.segment.inputs, self.segment.outputs
+        return sum(arrays[index].size for index in misfits if inputs[index] not in outputs)
+
+    def _variant_for(self, data: Sequence[Any]) -> NativeCall | None:
+        """Code for these very strides, once copying has cost as much as compiling that will."""
+        arrays = [*map(np.asarray, data)]
+        key = (*(array.strides for array in arrays),)
+        if key in self.variants or len(self.variants) >= MOST_VARIANTS:
+            return self.variants.get(key)
+        if not (misfits := self._misfits(arrays)) or any(_strides(arrays[i]) is None for i in misfits):
+            return None
+        self.lost_by_strides += WORK_OF_PYTHON + self._elements_to_copy(arrays, misfits)
+        if self.lost_by_strides < work_of_compiling(_node_count(self.segment)) or not (machine := load()):
+            return None
+        strides = {value: _strides(array) or () for value, array in zip(self.segment.inputs, arrays)}
+        module, calls = write_module(
+            [dataclasses.replace(self.segment, strides=strides)], machine.vector_bytes
+        )
+        for call in link(module, calls).values():
+            call.graph = self.graph
+        self.variants[key], self.lost_by_strides = next(iter(calls.values()), None), 0
+        return self.variants[key]
+
+    def _made_to_fit(self, data: Sequence[Any]) -> tuple[Array, ...]:
         """Views become copies. Empty if that is not enough, or would take longer than the call saves."""
         arrays = [*map(np.asarray, data)]
-        if [(array.shape, array.dtype) for array in arrays] != [(x.shape, x.dtype) for x in self.inputs]:
+        misfits = self._misfits(arrays)
+        if misfits is None or not all(_is_plain(self.inputs[index]) for index in misfits):
             return ()
-        copied = sum(arrays[index].size for index in self.only_read if not arrays[index].flags.c_contiguous)
-        if copied > max(self.saving * ELEMENTS_COPIED, 1 << 12):
+        if self._elements_to_copy(arrays, misfits) > max(
+            saving(self.segment.nodes) * ELEMENTS_COPIED, 1 << 12
+        ):
             return ()
+        for index in misfits:
+            arrays[index] = np.array(arrays[index], order="C")
         # An equal dtype may be another object, and native code knows it by its address.
-        return tuple(np.asarray(array, order="C").view(array.dtype.name) for array in arrays)
+        return tuple(array.view(array.dtype.name) for array in arrays)
+
+
+def _strides(array: Array) -> Sizes | None:
+    """As a View has them. None if they are no whole numbers of elements."""
+    strides = [stride if size > 1 else 0 for size, stride in zip(array.shape, array.strides)]
+    if any(stride % array.itemsize for stride in strides):
+        return None
+    return tuple(stride // array.itemsize for stride in strides)
+
+
+def _is_plain(view: View) -> bool:
+    return view.strides == dense_strides(view.shape, range(len(view.shape)))
+
+
+def _node_count(segment: Segment) -> int:
+    return sum(1 for node in segment.nodes for _ in node.walk())
 
 
 def write_module(segments: Sequence[Segment], vector_bytes: int) -> tuple[Module, dict[Segment, NativeCall]]:
-    module, shared, nodes = Module(), Shared(), 0
+    module, graph, nodes = Module(), tick(), 0
     calls: dict[Segment, NativeCall] = {}
     for segment in segments:
-        nodes += sum(1 + sum(len(region.nodes) for region in node.regions) for node in segment.nodes)
-        if nodes > MOST_NODES:
+        if (nodes := nodes + _node_count(segment)) > MOST_NODES:
             break
         try:
-            calls[segment] = NativeCall(segment, module, vector_bytes, shared)
-        except NotNativeError:
+            calls[segment] = NativeCall(segment, module, vector_bytes, graph)
+        except (NotNativeError, MemoryError):
             continue
         except Exception as error:  # a program that has been running well must not stop for a fault of ours
             if settings.verify_passes:
@@ -191,3 +243,13 @@ def write_module(segments: Sequence[Segment], vector_bytes: int) -> tuple[Module
                 f"msnb failed to make native code, and stays on NumPy: {error!r}", RuntimeWarning, 2
             )
     return module, calls
+
+
+def link(module: Module, calls: dict[Segment, NativeCall]) -> dict[Segment, NativeCall]:
+    """Compile the module, and give each call its function."""
+    if calls and (machine := load()):
+        code = machine.compile(*module.parts())
+        weakref.finalize(code, IDLE.clear)  # it may have been the graph that needed so much
+        for call in calls.values():
+            call.function = code.function(call.name)
+    return calls

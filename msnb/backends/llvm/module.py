@@ -19,6 +19,7 @@ from msnb.backends.llvm.plans.steps import (
     GiveUp,
     Launch,
     Move,
+    Need,
     Reclaim,
     Repeat,
     Step,
@@ -28,6 +29,7 @@ from msnb.backends.llvm.plans.steps import (
 from msnb.backends.llvm.plans.views import Buffer, Home, View
 from msnb.backends.llvm.registers.emitter import BOOL, RARELY, Emitter, Var
 from msnb.backends.llvm.registers.flow import INDEX, Pointer
+from msnb.backends.llvm.scratch import FIRST_FRAME, FRAMES_WORD, NEEDED_WORD, PLACE_WORD, WORKSPACE_WORD
 from msnb.core.data import Array
 
 _ITEMS_OF_TUPLE, _DATA_OF_ARRAY = tuple.__basicsize__, object.__basicsize__
@@ -41,12 +43,6 @@ declare i1 @msnb_spend(ptr, i64)
 declare i1 @msnb_run(ptr, ptr, ptr, i64, i64)
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 declare ptr @llvm.ptrmask.p0.i64(ptr, i64)"""
-
-FIRST_FRAME = 64
-"""Before it, the memory for frames holds a tag of 0, which stands for the empty stack, and its own size."""
-
-PLACE_WORD = 2
-"""After those two: which of `places_in(steps)` an interrupted call had reached."""
 
 
 def places_in(steps: Sequence[Step]) -> list[Launch | Repeat]:
@@ -63,14 +59,19 @@ class Status(enum.IntEnum):
     GAVE_UP = 1
     OUT_OF_FRAMES = 2
     INTERRUPTED = 3
-    MISFIT = 4  # an input is not an array of the right shape and dtype, in C's order
+    MISFIT = 4  # an input is not an array of the right shape, dtype and strides
+    OUT_OF_WORKSPACE = 5
 
 
 def table_of_forms(inputs: Sequence[View]) -> Array:
     """What `msnb_fits` in support.ll checks the inputs against."""
     head = id(np.ndarray), _DATA_OF_ARRAY
-    rows = [(id(np.dtype(view.dtype.name)), len(view.shape), *view.shape) for view in inputs]
-    return np.array([*head, *(number for row in rows for number in row), 0], np.int64)
+    numbers = [*head]
+    for view in inputs:
+        numbers += id(np.dtype(view.dtype.name)), len(view.shape)
+        for size, stride in zip(view.shape, view.strides):
+            numbers += size, stride * view.dtype.itemsize
+    return np.array([*numbers, 0], np.int64)
 
 
 def function_text(head: str, body: str) -> str:
@@ -239,6 +240,10 @@ class _Writer:
                     self.marks[step] = self.word("%free").load()
                 case Reclaim(since=Reclaim() as since):
                     self.word("%free").store(self.marks[since])
+                case Need():
+                    has = self.word(self.stacks, WORKSPACE_WORD).load()
+                    self.word(self.stacks, NEEDED_WORD).store(has.like(step.bytes))
+                    self.leave_if(has < step.bytes, Status.OUT_OF_WORKSPACE.name)
                 case GiveUp():
                     self.leave_if("i1 true", Status.GAVE_UP.name)
 
@@ -300,7 +305,8 @@ class _Writer:
     def push(self, step: Frame) -> None:
         place = self.word("%free").load()
         self.leave_if(
-            (end := place + step.bytes) > self.word(self.stacks, 1).load(), Status.OUT_OF_FRAMES.name
+            (end := place + step.bytes) > self.word(self.stacks, FRAMES_WORD).load(),
+            Status.OUT_OF_FRAMES.name,
         )
         self.word("%free").store(end)
         frame = self.frames[step] = self.moved(self.stacks, place)

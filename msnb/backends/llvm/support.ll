@@ -21,9 +21,9 @@ declare void @PyThread_release_lock(ptr)
 @msnb_gate = global ptr null
 @msnb_nap = global ptr null
 
-; Whether each input is an array in C's order, of the dtype and shape that the code was made for.
+; Whether each input is an array of the dtype, shape and strides that the code was made for.
 ; The table has the address of NumPy's array class and the size of an object's header; then for each input
-; the address of its dtype, its rank and its sizes; and then 0.
+; the address of its dtype, its rank, and the size and stride of each axis; and then 0.
 %Array = type { ptr, i32, ptr, ptr, ptr, ptr, i32 }  ; data, rank, sizes, strides, base, dtype, flags
 
 define i1 @msnb_fits(ptr %inputs, ptr %table) nounwind {
@@ -52,20 +52,18 @@ array:
   %its_rank.32 = extractvalue %Array %its, 1
   %its_rank = zext i32 %its_rank.32 to i64
   %its_sizes = extractvalue %Array %its, 2
+  %its_strides = extractvalue %Array %its, 3
   %its_dtype = extractvalue %Array %its, 5
-  %flags = extractvalue %Array %its, 6
-  %is_in_order = trunc i32 %flags to i1
   %rank.at = getelementptr i64, ptr %row, i64 1
   %rank = load i64, ptr %rank.at
   %first_size = getelementptr i64, ptr %row, i64 2
   %same_dtype = icmp eq ptr %its_dtype, %dtype
   %same_rank = icmp eq i64 %its_rank, %rank
   %same_kind = and i1 %same_dtype, %same_rank
-  %so_far = and i1 %same_kind, %is_in_order
-  br i1 %so_far, label %sizes, label %no
+  br i1 %same_kind, label %sizes, label %no
 sizes:
   %axis = phi i64 [0, %array], [%next_axis, %one_size]
-  %size.at = getelementptr i64, ptr %first_size, i64 %axis
+  %size.at = getelementptr [2 x i64], ptr %first_size, i64 %axis
   %has_more = icmp ult i64 %axis, %rank
   br i1 %has_more, label %one_size, label %next
 one_size:
@@ -74,7 +72,15 @@ one_size:
   %its_size = load i64, ptr %its_size.at
   %next_axis = add i64 %axis, 1
   %same_size = icmp eq i64 %its_size, %size
-  br i1 %same_size, label %sizes, label %no
+  %stride.at = getelementptr i64, ptr %size.at, i64 1
+  %stride = load i64, ptr %stride.at
+  %its_stride.at = getelementptr i64, ptr %its_strides, i64 %axis
+  %its_stride = load i64, ptr %its_stride.at
+  %same_stride = icmp eq i64 %its_stride, %stride
+  %never_steps = icmp eq i64 %size, 1
+  %steps_alike = or i1 %same_stride, %never_steps
+  %same_axis = and i1 %same_size, %steps_alike
+  br i1 %same_axis, label %sizes, label %no
 yes:
   ret i1 true
 no:

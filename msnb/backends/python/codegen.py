@@ -252,8 +252,11 @@ class _Writer:
         self.write(f"if ({done} := {call}({', '.join(map(data, segment.inputs))})) is not None:", first)
         self.write(f"    [{', '.join(map(data, segment.outputs))}] = {done}", first)
         self.write(f"    del {done}", first)
-        self.write("else:", first)
         depth, self.depth = self.depth, self.depth + 1
+        self.views_after(segment, dying)
+        self.depth = depth
+        self.write("else:", first)
+        self.depth += 1
         if self.is_all_native:
             self.write('with np.errstate(all="ignore"):', first)
             self.depth += 1
@@ -265,6 +268,13 @@ class _Writer:
         freed = [each for node in segment.nodes for each in dying.get(node, []) if each in segment.inputs]
         if freed:
             self.write(f"del {self.listed(freed)}", first)
+
+    def views_after(self, segment: Segment, dying: Mapping[Node, list[Value]]) -> None:
+        for node in segment.views:
+            self.statement(node)
+        made = {*segment.outputs, *(node.outputs[0] for node in segment.views)}.difference(segment.inputs)
+        if spent := [each for node in segment.nodes for each in dying.get(node, []) if each in made]:
+            self.write(f"del {self.listed(spent)}", segment.nodes[0])
 
     def statement(self, node: Node) -> None:
         match node.op:

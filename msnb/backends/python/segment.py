@@ -16,6 +16,9 @@ class Segment:
     inputs: list[Value]  # a ref stands for its Parameter's array
     outputs: list[Value]  # likewise, for a Parameter that is assigned
     written_in_place: set[Value]
+    lasting: set[Value]  # the outputs that outlive the graph's call
+    views: list[Node]  # those of its nodes that NumPy runs after the call, since it would copy their results
+    strides: Mapping[Value, tuple[int, ...]]  # in elements, of the inputs that are not in C's order
 
 
 SegmentCalls = Mapping[Segment, Callable[..., Sequence[Any] | None]]

@@ -6,6 +6,7 @@ data decides the branches. Floats are differentiated too, and only counters deci
 """
 
 import linecache
+import os
 import random
 
 import numpy as np
@@ -13,7 +14,7 @@ import pytest
 
 import msnb as ms
 from msnb import Parameter, Tensor, ops
-from msnb.backends.llvm import calls
+from msnb.backends.llvm import scratch
 from msnb.backends.llvm.machine import load
 
 # A shape is a word, with a letter for each size.
@@ -21,6 +22,12 @@ VARIABLES = {"a": "nm", "b": "nm", "c": "mn", "s": "nn", "d": "knm", "u": "n", "
 PARAMETERS = {"p": "nm", "q": "nm", "r": "m"}
 SIZES = 1, 2, 3, 3, 4, 5, 7, 8, 9, 17, 33
 MARGIN, POISON = 256, 0xFF
+FOR_LARGE_TENSORS = [
+    "nodes.LARGE_BYTES",
+    "lifetimes.FREED_FROM_BYTES",
+    "llvm.lowerings.stacks.SHARED_FROM_BYTES",
+    "llvm.plans.memory.ON_DEMAND_BYTES",
+]
 
 
 class Writer:
@@ -223,18 +230,21 @@ def check(seed, dtype, gradient, sizes=SIZES, depth=2, tolerance=1e-7):
 @pytest.fixture
 def margins(monkeypatch):
     """Each workspace starts full of NaN, and lies between bytes that nothing may write."""
-    made, scratch = [], calls.Scratch
+    made, grow = [], scratch.Scratch.grow_workspace
 
-    def fenced(workspace):
-        memory = np.full(workspace.size + 2 * MARGIN, POISON, np.uint8)
+    def fenced(self, size):
+        grow(self, size)
+        memory = np.full(self.workspace.size + 2 * MARGIN, POISON, np.uint8)
         made.extend([memory[:MARGIN], memory[-MARGIN:]])
-        return scratch(memory[MARGIN:-MARGIN])
+        self.workspace = memory[MARGIN:-MARGIN]
 
-    monkeypatch.setattr(calls, "Scratch", fenced)
+    monkeypatch.setattr(scratch.Scratch, "grow_workspace", fenced)
+    monkeypatch.setattr(scratch, "CALLS_SERVED", 1)
+    scratch.IDLE.clear()
     return made
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MSNB_TENSORS", 6))))
 @pytest.mark.parametrize(
     "dtype, gradient",
     [(np.int32, False), (np.float64, False), (np.float64, True)],
@@ -242,5 +252,10 @@ def margins(monkeypatch):
 )
 def test_native_code_agrees_with_the_evaluator(seed, dtype, gradient, margins, outcomes, monkeypatch):
     monkeypatch.setattr(load(), "vector_bytes", (16, 32, 64)[seed % 3])
+    if seed % 2:  # then small tensors are treated as large ones are
+        for name in FOR_LARGE_TENSORS:
+            monkeypatch.setattr(f"msnb.backends.{name}", 1)
+    if seed % 4 != 3:  # no branch or loop is left to Python for what it copies
+        monkeypatch.setattr("msnb.backends.llvm.segments.better_in_python", lambda segment: set())
     check(seed + 100 * gradient + 1000 * np.dtype(dtype).itemsize, dtype, gradient)
     assert any(outcomes) and all((margin == POISON).all() for margin in margins)

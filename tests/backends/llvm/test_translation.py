@@ -9,7 +9,7 @@ import pytest
 
 import msnb as ms
 from msnb import Tensor, ops, viz
-from msnb.backends.llvm import calls
+from msnb.backends.llvm import calls, planning
 from msnb.backends.llvm.lowerings.table import lowers
 from msnb.backends.llvm.module import Module
 from msnb.backends.tiers import NATIVE_AFTER
@@ -90,9 +90,9 @@ def test_reading_the_code_translates_once(modules):
 
 @pytest.mark.parametrize("level", [None, "O1"])
 def test_running_keeps_neither_the_text_nor_the_plans(level, modules, monkeypatch, outcomes):
-    steps, plan_memory = [], calls.plan_memory
+    steps, plan_memory = [], planning.plan_memory
     monkeypatch.setattr(
-        calls, "plan_memory", lambda all: steps.extend(map(weakref.ref, all)) or plan_memory(all)
+        planning, "plan_memory", lambda all: steps.extend(map(weakref.ref, all)) or plan_memory(all)
     )
     f = ms.jit(lambda x: ops.exp(x).sum(), jit_level=level)
     for _ in range(NATIVE_AFTER + 1):

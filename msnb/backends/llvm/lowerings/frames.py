@@ -1,26 +1,70 @@
-"""When the frames of stacks can be freed. They lie one after another, so only the newest can be."""
+"""What the graph tells about the frames of stacks: where their values come from, and when they can be freed.
+
+Frames lie one after another, so only the newest can be freed.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
+from msnb.core.record import Trait, has_trait, is_view
 from msnb.ir.graph import Node, Value
 from msnb.ir.types import STACK
 
 
-def keeps_frames(loop: Node) -> bool:
-    """Whether what one pass pushes can reach the next. A stack that it only pops was there before."""
-    sources: dict[Value, Sequence[Value]] = {}
-    pushed: set[Value] = set()
-    for node in [loop, *(inner for region in loop.regions for inner in region.walk())]:
-        for index, value in enumerate(node.outputs):
-            sources[value] = node.sources(index) if node.regions else node.inputs
-            sources.update((region.params[index], [value]) for region in node.regions if node.repeats)
-        pushed.update(node.outputs if node.op == "push" else ())
-    reached = [value for value in loop.outputs if value.type == STACK]
-    for value in reached:
-        reached += [each for each in sources.get(value, ()) if each.type == STACK and each not in reached]
-    return not pushed.isdisjoint(reached)
+class Flow:
+    """How values are handed on inside one loop, from node to node and from pass to pass."""
+
+    def __init__(self, loop: Node) -> None:
+        self.loop = loop
+        self.sources: dict[Value, Sequence[Value]] = {}  # what a value may be another name for, or a view of
+        self.computed: set[Value] = set()
+        for node in loop.walk():
+            if node.repeats:
+                self._go_round(node)
+            elif node.op == "if":
+                self.sources.update((value, node.sources(index)) for index, value in enumerate(node.outputs))
+            elif node.op == "Depend":
+                self.sources.update((value, [same]) for value, same in zip(node.outputs, node.inputs))
+            elif node.op == "pop" or is_view(node) or has_trait(node, Trait.WHOLE | Trait.IDENTITY):
+                self.sources.update(dict.fromkeys(node.outputs, node.inputs[:1]))
+            else:
+                self.computed.update(node.outputs)
+
+    def _go_round(self, loop: Node) -> None:
+        """The first values of the outermost loop are left out, since only one pass has them."""
+        test, body = loop.regions
+        for index, value in enumerate(loop.outputs):
+            first, after_test, after_body = loop.sources(index)
+            self.sources[value] = self.sources[body.params[index]] = [after_test]
+            self.sources[test.params[index]] = [after_body] if loop is self.loop else [first, after_body]
+
+    def history(self, *values: Value) -> set[Value]:
+        """All that these may have been before."""
+        found: set[Value] = set()
+        waiting = [*values]
+        while waiting:
+            for source in self.sources.get(waiting.pop(), ()):
+                if source not in found:
+                    found.add(source)
+                    waiting.append(source)
+        return found
+
+    def origins(self, value: Value) -> frozenset[Value]:
+        """Where its elements may have been made."""
+        names = {value, *self.history(value)}
+        return frozenset({each for each in names if each not in self.sources} or names)
+
+    def may_stay_the_same(self, value: Value) -> bool:
+        """Whether two passes may have the same array for it."""
+        variables = self.history(value).union([value]).intersection(self.loop.regions[0].params)
+        return not self.computed >= self.origins(value) or any(v in self.history(v) for v in variables)
+
+    @cached_property
+    def keeps_frames(self) -> bool:
+        """Whether what one pass pushes can reach the next. A stack that it only pops was there before."""
+        return not self.computed.isdisjoint(self.history(*(v for v in self.loop.outputs if v.type == STACK)))
 
 
 def last_need_of_frames(nodes: Sequence[Node], handed_on: Sequence[Value]) -> dict[Node, Node]:

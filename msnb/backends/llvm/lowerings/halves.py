@@ -29,7 +29,7 @@ def converted(plan: Plan, view: View, dtype: np.dtype[Any]) -> View:
         return view
     if view.literal is not None:
         return constant_view(view.literal, dtype).stretched(view.shape)
-    stored = view[tuple(slice(None if stride else 1) for stride in view.strides)]
+    stored = view.without_repeats
     return mapped(plan, lambda value: value.to(dtype), dtype, stored.shape, stored).stretched(view.shape)
 
 

@@ -7,18 +7,18 @@ assigned to it goes out as a result. So the call can give up at any point, and l
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from msnb.backends.llvm.kernels.loops import copied, copy, mapped
-from msnb.backends.llvm.lowerings import halves, indexing
-from msnb.backends.llvm.lowerings.frames import keeps_frames, last_need_of_frames
+from msnb.backends.llvm.lowerings import halves, indexing, stacks
+from msnb.backends.llvm.lowerings.frames import Flow, last_need_of_frames
 from msnb.backends.llvm.lowerings.groups import lower_group, shape_of_loop
+from msnb.backends.llvm.lowerings.stacks import Held, Latest, OpenLoop, Pusher, Stack, view_in
 from msnb.backends.llvm.lowerings.table import LOWERINGS, Form, InLoop, OnNode, OnViews, form_of, register
 from msnb.backends.llvm.plans.steps import (
     Branch,
-    Frame,
     GiveUp,
     Launch,
     Plan,
@@ -27,37 +27,20 @@ from msnb.backends.llvm.plans.steps import (
     Step,
     StopUnless,
 )
-from msnb.backends.llvm.plans.views import Buffer, Home, NotNativeError, Picked, View, constant_view, new_view
+from msnb.backends.llvm.plans.views import Home, NotNativeError, Picked, View, constant_view, new_view
 from msnb.backends.nodes import data_uses, writes
 from msnb.core.record import Trait
 from msnb.ir import dtypes
-from msnb.ir.graph import Const, Node, Region, Value
+from msnb.ir.graph import Const, Node, Region, Value, tick
 from msnb.ir.types import STACK, RowType, is_token
 
-FRAME_HEADER = 32
-"""A frame starts with its tag and the place of the frame below it. This size keeps its values aligned."""
 
+class Copy(NamedTuple):
+    """One that NumPy would not make. Planning the memory may yet do away with it."""
 
-@dataclass(eq=False)
-class Stack:
-    top: View  # the place of the top frame, or 0
-    layout: Layout | None = None  # that of its frames, once a push has been seen
-
-
-@dataclass(eq=False)
-class Layout:
-    """What one `push` puts in each of its frames. Inputs and constants never change, so they stay out."""
-
-    tag: int
-    entries: list[View | Stack]
-    bytes: int
-
-
-Held = View | Stack
-
-
-def view_in(held: Held) -> View:
-    return held.top if isinstance(held, Stack) else held
+    target: View
+    source: View
+    place: Node | Region  # the loop that it starts, or the region that makes it each time
 
 
 def assigned_in(regions: Sequence[Region]) -> list[Value]:
@@ -72,6 +55,12 @@ class Translator(Plan):
         self.values: dict[Value, Any] = {}  # for a ref: what the Parameter holds at this point
         self.row_writes: list[Step] = []  # they are made in place, so they wait until nothing can fail
         self.tags = itertools.count(1)
+        self.marks: dict[Node, Reclaim] = {}  # by the node after which the frames since then are freed
+        self.regions: list[Region] = []  # those that are open, from the outside in
+        self.loops: list[OpenLoop] = []
+        self.settled_before = 0  # a buffer that is older than every open branch and loop never changes again
+        self.copies: list[Copy] = []
+        self.frame_bytes = Counter[Region]()
 
     def held(self, value: Value) -> Any:
         if isinstance(value, Const) and value not in self.values:
@@ -89,18 +78,20 @@ class Translator(Plan):
         for node in nodes:
             for value in dict.fromkeys(data_uses(node)):
                 self.users.setdefault(value, []).append(node)
-        last_need, marks = last_need_of_frames(nodes, handed_on), dict[Node, Reclaim]()
+        last_need = last_need_of_frames(nodes, handed_on)
         for node in nodes:
             if node in last_need:
                 self.add(mark := Reclaim())
-                marks.setdefault(last_need[node], mark)
+                self.marks.setdefault(last_need[node], mark)
+            if not self.regions:
+                self.settled_before = tick()
             self.node, outputs = node, _data(node.outputs)
             for value, result in zip(outputs, self.results_of(node)):
                 if isinstance(result, View) and (result.dtype, result.shape) != form_of(value.type):
                     raise NotNativeError
                 self.values[value] = result
-            if node in marks:
-                self.add(Reclaim(since=marks[node]))
+            if node in self.marks:
+                self.add(Reclaim(since=self.marks.pop(node)))
 
     def results_of(self, node: Node) -> Sequence[Any]:
         lowering = LOWERINGS[node.op]
@@ -130,7 +121,7 @@ class Translator(Plan):
         views = (new_view(*form_of(value.type)) for value in values)
         return [Stack(view) if value.type == STACK else view for value, view in zip(values, views)]
 
-    def assign(self, variables: Sequence[Held], values: Sequence[Value]) -> None:
+    def assign(self, variables: Sequence[Held], values: Sequence[Value], place: Node | Region) -> None:
         """All at once, as in `a, b = b, a`: a value that lies in one of the variables is saved first."""
         moves = []
         for variable, held in zip(variables, map(self.held, values), strict=True):
@@ -139,19 +130,22 @@ class Translator(Plan):
             if view_in(variable) != view_in(held):
                 moves.append((view_in(variable), view_in(held)))
         changing = {target.buffer for target, _ in moves}
-        moves = [(target, copied(self, view) if view.buffer in changing else view) for target, view in moves]
-        for target, view in moves:
-            copy(self, target, view)
+        sources = [copied(self, view) if view.buffer in changing else view for _, view in moves]
+        for (target, view), source in zip(moves, sources):
+            copy(self, target, source)
+            self.copies += [Copy(source, view, place), Copy(target, source, place)]
 
     def run_region(
         self, region: Region, steps: list[Step], variables: Sequence[Held], refs: list[Value]
     ) -> None:
+        self.regions.append(region)
         with self.inside(steps):
             self.lower(region.nodes, region.exit.inputs)
             if region.exit.op == "unreachable":
                 self.add(GiveUp())
             else:
-                self.assign(variables, [*_data(region.exit.inputs), *refs])
+                self.assign(variables, [*_data(region.exit.inputs), *refs], region)
+        self.regions.pop()
 
     def branch(self, node: Node) -> Sequence[Held]:
         refs, step = assigned_in(node.regions), Branch([self.held(node.inputs[0])])
@@ -167,13 +161,17 @@ class Translator(Plan):
     def loop(self, node: Node) -> Sequence[Held]:
         (test, body), refs, results = node.regions, assigned_in(node.regions), _data(node.outputs)
         variables, condition = self.new_variables([*results, *refs]), new_view(bool, ())
-        self.assign(variables, [*node.operands, *refs])
-        self.add(step := Repeat(keeps_frames=keeps_frames(node), node=node))
+        self.assign(variables, [*node.operands, *refs], node)
+        self.loops.append(OpenLoop(flow := Flow(node), len(self.marks)))
+        step = Repeat(keeps_frames=flow.keeps_frames, node=node)
         self.values.update(zip([*_data(test.params), *refs], variables))
         self.run_region(test, step.before, [condition, *variables], refs)
         step.before.append(StopUnless([condition]))
         self.values.update(zip([*_data(body.params), *refs], variables))
         self.run_region(body, step.after, variables, refs)
+        for latest in self.loops.pop().latest.values():
+            copy(self, latest.top, constant_view(0, latest.top.dtype))
+        self.add(step)
         self.values.update(zip(refs, variables[len(results) :]))
         return variables
 
@@ -204,40 +202,37 @@ class Translator(Plan):
     # Stacks
 
     def push(self, node: Node) -> Sequence[Stack]:
-        stack, *items = map(self.held, node.inputs)
-        top = new_view(*form_of(STACK))
-        frame = Frame([stack.top], [top], is_new=True, tag=next(self.tags), bytes=FRAME_HEADER)
-        self.add(frame)
-        entries = [self.stored(frame, item) for item in items]
-        return [Stack(top, Layout(frame.tag, entries, frame.bytes))]
+        items = {value: self.held(value) for value in node.inputs[1:]}
+        pusher = Pusher(self, self.held(node.inputs[0]), next(self.tags))
+        changing = {value: item for value, item in items.items() if not self.is_settled(view_in(item))}
+        if self.loops:
+            tensors = {value: item for value, item in changing.items() if isinstance(item, View)}
+            self.share_repeats(self.loops[-1], tensors, pusher)
+        for value in node.inputs[1:]:
+            (pusher.save if value in changing else pusher.refer_to)(items[value])
+        self.frame_bytes.update(dict.fromkeys(self.regions[-1:], pusher.frame.bytes))
+        return [pusher.result()]
 
-    def stored(self, frame: Frame, item: Held) -> Held:
-        view = view_in(item)
-        if view.buffer.home in (Home.INPUT, Home.CONSTANT):
-            return item
-        place = new_view(view.dtype, view.shape, view.order, Home.FRAME)
-        place.buffer.holder, place.buffer.offset = frame, frame.bytes
-        frame.bytes += -(-place.bytes // FRAME_HEADER) * FRAME_HEADER
-        copy(self, place, view)
-        return Stack(place, item.layout) if isinstance(item, Stack) else place
+    def is_settled(self, view: View) -> bool:
+        buffer = view.buffer
+        is_early = buffer.home is Home.WORKSPACE and buffer.born < self.settled_before
+        return is_early or buffer.home in (Home.INPUT, Home.CONSTANT)
+
+    def share_repeats(self, loop: OpenLoop, items: dict[Value, View], pusher: Pusher) -> None:
+        """Frames that are freed within the pass do not add up, and no later pass could refer to them."""
+        are_frames_kept = loop.flow.keeps_frames and len(self.marks) == loop.marks
+        for value, key in loop.repeated(items).items():
+            if are_frames_kept:
+                latest = loop.latest.setdefault(key, Latest(new_view(*form_of(STACK)), next(self.tags)))
+                pusher.share(items[value], latest)
+            part = items[value].without_repeats  # comparing it takes as long as copying it
+            self.copies.append(Copy(new_view(part.dtype, part.shape, part.order), part, self.regions[-1]))
 
     def pop(self, node: Node) -> Sequence[Held]:
-        stack: Stack = self.held(node.inputs[0])
-        layout, rest = stack.layout, new_view(*form_of(STACK))
-        kinds = [value.type == STACK for value in node.outputs[1:]]
-        if layout is None or kinds != [isinstance(entry, Stack) for entry in layout.entries]:
+        results = stacks.pop(self, self.held(node.inputs[0]))
+        if [isinstance(each, Stack) for each in results] != [value.type == STACK for value in node.outputs]:
             raise NotNativeError
-        self.add(frame := Frame([stack.top], [rest], is_new=False, tag=layout.tag, bytes=layout.bytes))
-
-        def found(entry: Held) -> Held:
-            old = view_in(entry)
-            if old.buffer.home is not Home.FRAME:
-                return entry
-            buffer = Buffer(old.buffer.bytes, Home.FRAME, frame, old.buffer.offset)
-            view = View(buffer, old.dtype, old.shape, old.strides)
-            return Stack(view, entry.layout) if isinstance(entry, Stack) else view
-
-        return [Stack(rest, layout), *map(found, layout.entries)]
+        return results
 
     def has_items(self, node: Node) -> Sequence[View]:
         out = Form(form_of(node.outputs[0].type).dtype, ())

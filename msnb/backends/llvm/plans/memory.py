@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import bisect
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from msnb.backends.llvm.plans.steps import Launch, Move, Repeat, Step, walk
+import numpy as np
+
+from msnb.backends.llvm.plans.steps import Launch, Move, Need, Repeat, Step, walk
 from msnb.backends.llvm.plans.views import Buffer, Home, View
 
 ALIGNMENT = 64
@@ -19,6 +20,9 @@ MOST_LINES_INLINED = 1500
 SKEW = 5 * ALIGNMENT
 """Large buffers lie this much further apart, or the same place in each would fall in one set of the cache."""
 
+ON_DEMAND_BYTES = 1 << 18
+"""A buffer this large, in a branch or a loop, gets its memory only once a call comes there."""
+
 
 class _Life(NamedTuple):
     """The first and last steps during which a buffer matters, and all the steps that touch it."""
@@ -29,7 +33,7 @@ class _Life(NamedTuple):
 
 
 def plan_memory(steps: Sequence[Step]) -> int:
-    """Give each buffer of the workspace its offset. Returns the size of the workspace."""
+    """Give each buffer of the workspace its offset. Returns the size that every call needs."""
     planner = _Planner(steps)
     for position in reversed(range(len(planner.steps))):
         planner.make_it_there(position)
@@ -134,17 +138,18 @@ class _Planner:
         return any(view.buffer.final is buffer for view in self.steps[position].writes)
 
     def reuse_what_dies(self, position: int) -> None:
-        """An update in place: a result takes the memory of an operand that nothing needs afterwards."""
+        """An update in place: a result shares the memory of an operand that nothing needs afterwards."""
         step = self.steps[position]
         for result in step.writes:
             for operand in step.reads:
                 old, new = operand.buffer.final, result.buffer.final
-                is_free = old.home is new.home is Home.WORKSPACE and old is not new and old.bytes == new.bytes
-                if is_free and self.lives[old].last == position == self.lives[new].first:
-                    if self.lives[old].first >= self.region_start[step] and self.can_overwrite(
-                        step, old, new
-                    ):
-                        self.merge(new, into=old)
+                is_free = old.home is Home.WORKSPACE and new.home in (Home.WORKSPACE, Home.OUTPUT)
+                if not is_free or old is new or old.bytes != new.bytes:
+                    continue
+                is_handed_over = self.lives[old].last == position == self.lives[new].first
+                is_made_here = self.lives[old].first >= self.region_start[step]
+                if is_handed_over and is_made_here and self.can_overwrite(step, old, new):
+                    self.merge(*((old, new) if new.home is Home.OUTPUT else (new, old)))
 
     def choose_locals(self) -> None:
         """In a loop over a few numbers, going through memory between kernels would take most of the time."""
@@ -155,19 +160,44 @@ class _Planner:
         for buffer in small[:MOST_LOCALS]:
             buffer.home = Home.LOCAL
 
+    def bodies_around(self, buffer: Buffer) -> list[tuple[Step, int]]:
+        """The bodies of branches and loops that hold all its uses, from the outside in."""
+        uses = self.lives[buffer].uses
+        first, last = (self.parents[self.steps[each(uses)]] for each in (min, max))
+        return [body for body, same in zip(first, last) if body == same]
+
     def place(self) -> int:
-        """Each buffer, as its life starts, takes the first gap that is large enough."""
-        taken: list[tuple[int, int, int]] = []  # in order of address: start, end, and the last step
-        total = 0
-        for buffer, life in sorted(self.lives.items(), key=lambda pair: pair[1].first):
-            if buffer.home is not Home.WORKSPACE:
-                continue
-            taken = [each for each in taken if each[2] >= life.first]
-            size = -(-buffer.bytes // ALIGNMENT) * ALIGNMENT + SKEW * (buffer.bytes >= 4096)
-            for start, end, _ in taken:
-                if buffer.offset + size <= start:
-                    break
-                buffer.offset = end
-            bisect.insort(taken, (buffer.offset, buffer.offset + size, life.last))
-            total = max(total, buffer.offset + size)
-        return total
+        """Those that only some calls need come last, so that the others can do with a smaller workspace."""
+        around = {
+            buffer: self.bodies_around(buffer) if buffer.bytes >= ON_DEMAND_BYTES else []
+            for buffer in self.lives
+            if buffer.home is Home.WORKSPACE
+        }
+        buffers = sorted(around, key=lambda buffer: (len(around[buffer]), -buffer.bytes))
+        _pack(buffers, [self.lives[buffer] for buffer in buffers])
+        needs: dict[tuple[Step, int] | None, int] = {}
+        for buffer in buffers:
+            body = around[buffer][-1] if around[buffer] else None
+            needs[body] = max(needs.get(body, 0), buffer.offset + _room_for(buffer))
+        always = needs.get(None, 0)
+        for body, size in needs.items():
+            if body and size > always:
+                body[0].bodies[body[1]].insert(0, Need(bytes=size))
+        return always
+
+
+def _room_for(buffer: Buffer) -> int:
+    return -(-buffer.bytes // ALIGNMENT) * ALIGNMENT + SKEW * (buffer.bytes >= 4096)
+
+
+def _pack(buffers: Sequence[Buffer], lives: Sequence[_Life]) -> None:
+    """Each takes the lowest gap that is free for all its life. With the largest first, little is wasted."""
+    firsts, lasts = np.array([life.first for life in lives]), np.array([life.last for life in lives])
+    starts, ends = np.zeros((2, len(buffers)), np.int64)
+    for index, (buffer, life) in enumerate(zip(buffers, lives)):
+        [others] = np.nonzero((firsts[:index] <= life.last) & (lasts[:index] >= life.first))
+        others, size = others[np.argsort(starts[others])], _room_for(buffer)
+        free_from = np.maximum.accumulate(np.append(0, ends[others]))
+        is_wide_enough = np.append(starts[others] - free_from[:-1] >= size, True)
+        buffer.offset = int(free_from[is_wide_enough.argmax()])
+        starts[index], ends[index] = buffer.offset, buffer.offset + size

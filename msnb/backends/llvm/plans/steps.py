@@ -74,6 +74,13 @@ class Repeat(Step):
         return self.before, self.after
 
 
+@dataclass(eq=False, kw_only=True)
+class Need(Step):
+    """Leaves the call, to start again with a larger workspace, unless that has so many bytes."""
+
+    bytes: int
+
+
 class StopUnless(Step):
     """Reads the condition of the Repeat that it is in."""
 

@@ -9,7 +9,7 @@ import enum
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from msnb.core.broadcasting import broadcasts_to
 from msnb.core.data import Array, stored_part
+from msnb.ir.graph import tick
 
 Sizes = tuple[int, ...]
 
@@ -41,6 +42,7 @@ class Buffer:
     holder: Any = None  # a constant's array, or the step that finds a frame
     offset: int = 0  # in bytes, from the start of the workspace or the frame
     merged_into: Buffer | None = None
+    born: int = field(default_factory=tick)
 
     @property
     def final(self) -> Buffer:
@@ -78,6 +80,12 @@ class View:
     def is_dense(self) -> bool:
         """Whether it is one block of memory, with no gaps and no element twice."""
         return self.strides == dense_strides(self.shape, self.order)
+
+    @property
+    def without_repeats(self) -> View:
+        """Each axis that only repeats its elements is cut to one."""
+        shape = tuple(size if stride else 1 for size, stride in zip(self.shape, self.strides))
+        return View(self.buffer, self.dtype, shape, self.strides, self.start)
 
     @property
     def literal(self) -> Any:
@@ -144,11 +152,12 @@ def new_view(dtype: Any, shape: Sizes, order: Sequence[int] = (), home: Home = H
 
 
 def constant_view(data: Any, dtype: Any = None) -> View:
-    """An axis that only repeats one element stays that way, so a large tensor of zeros takes no memory."""
+    """A large tensor of zeros takes no memory, and a weight is used where it lies, transposed or not."""
     array = np.asarray(data, dtype)
-    stored = np.array(stored_part(array), order="C")
-    view = new_view(stored.dtype, stored.shape, home=Home.CONSTANT)
-    view.buffer.holder = stored
+    stored = stored_part(array)
+    order = sorted(range(stored.ndim), key=lambda axis: -abs(stored.strides[axis]))
+    view = new_view(stored.dtype, stored.shape, order, Home.CONSTANT)
+    view.buffer.holder = np.asarray(stored.transpose(order), order="C")
     return view.stretched(array.shape)
 
 
