@@ -152,7 +152,7 @@ class NativeCall:
             return True
         if status == Status.OUT_OF_FRAMES:
             self.frame_bytes = 2 * (size := int(scratch.frames[FRAMES_WORD]))
-            return size < saved.limit.max_saved_bytes  # else NumPy may fit. If not, it says so
+            return bool(size < saved.limit.max_saved_bytes)  # else NumPy may fit. If not, it says so
         return False
 
     def _give_up(self, scratch: Scratch | None) -> None:

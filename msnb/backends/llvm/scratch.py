@@ -58,7 +58,7 @@ class Scratch:
 
         So a Parameter goes back and forth between two arrays.
         """
-        earlier = self.results.get(call, ())
+        earlier: Sequence[list[Array]] = self.results.get(call, ())
         for arrays in earlier:
             if sum(map(sys.getrefcount, arrays)) == _ONLY_HERE * len(arrays):
                 break

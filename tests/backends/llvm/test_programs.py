@@ -132,6 +132,17 @@ def test_nested_loops_keep_their_stacks_however_deep(steps, outcomes):
     assert outcomes == [True]
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_both_arms_of_a_branch_can_save_values(sign, outcomes):
+    def f(x):
+        return (ops.exp(x * x) if x[0] > 0 else ops.exp(2 * x)[::-1] * ops.exp(x)[::-1]).sum()
+
+    x = sign * np.linspace(0.5, 1, 9)
+    expected = 2 * x * np.exp(x * x) if sign > 0 else 3 * np.exp(3 * x)
+    np.testing.assert_allclose(natively(ms.grad(f), Tensor(x)).asnumpy(), expected)
+    assert outcomes == [True]
+
+
 def test_what_has_no_native_code_runs_between_native_calls(outcomes, capsys):
     def f(x):
         y = ops.sort(x * x + 1)[0]

@@ -258,4 +258,4 @@ def test_native_code_agrees_with_the_evaluator(seed, dtype, gradient, margins, o
     if seed % 4 != 3:  # no branch or loop is left to Python for what it copies
         monkeypatch.setattr("msnb.backends.llvm.segments.better_in_python", lambda segment: set())
     check(seed + 100 * gradient + 1000 * np.dtype(dtype).itemsize, dtype, gradient)
-    assert any(outcomes) and all((margin == POISON).all() for margin in margins)
+    assert outcomes and all(outcomes) and all((margin == POISON).all() for margin in margins)

@@ -28,7 +28,7 @@ SHARED_FROM_BYTES = 512
 @dataclass(eq=False)
 class Stack:
     top: View  # the place of the top frame, or 0
-    layout: Layout | None = None  # that of its frames, once a push has been seen
+    layouts: dict[int | None, Layout] = field(default_factory=dict)  # by the uid of each push onto it
 
 
 @dataclass(eq=False)
@@ -161,21 +161,21 @@ class Pusher:
         view = view_in(item)
         if (block := _block_of(view)) in self.elsewhere:
             top, latest, place = self.elsewhere[block]
-            self.entries.append(Elsewhere(top, Layout(latest.tag, [_seen_in(place, view)], 0)))
+            self.entries.append(Elsewhere(top, {None: Layout(latest.tag, [_seen_in(place, view)], 0)}))
             return
         if block not in self.places:
             self.places[block] = _room_in(self.frame, block)
             copy(self.plan, self.places[block], block)
         place = _seen_in(self.places[block], view)
-        self.entries.append(Stack(place, item.layout) if isinstance(item, Stack) else place)
+        self.entries.append(Stack(place, item.layouts) if isinstance(item, Stack) else place)
 
-    def result(self) -> Stack:
-        return Stack(self.top, Layout(self.frame.tag, self.entries, self.frame.bytes))
+    def result(self, uid: int) -> Stack:
+        return Stack(self.top, {uid: Layout(self.frame.tag, self.entries, self.frame.bytes)})
 
 
-def pop(plan: Plan, stack: Stack) -> list[Held]:
-    """The rest of the stack, and then the items of its top frame."""
-    layout, rest = stack.layout, new_view(INDEX, ())
+def pop(plan: Plan, stack: Stack, push: int | None = None) -> list[Held]:
+    """The rest of the stack, and then the items of its top frame. Each arm of a branch has its own push."""
+    layout, rest = stack.layouts.get(push) or next(iter(stack.layouts.values()), None), new_view(INDEX, ())
     if layout is None:
         raise NotNativeError
     plan.add(frame := Frame([stack.top], [rest], is_new=False, tag=layout.tag, bytes=layout.bytes))
@@ -185,7 +185,7 @@ def pop(plan: Plan, stack: Stack) -> list[Held]:
             return entry
         view = _in_frame(frame, view_in(entry))
         if isinstance(entry, Elsewhere):
-            return pop(plan, Stack(view, entry.layout))[1]
-        return Stack(view, entry.layout) if isinstance(entry, Stack) else view
+            return pop(plan, Stack(view, entry.layouts))[1]
+        return Stack(view, entry.layouts) if isinstance(entry, Stack) else view
 
-    return [Stack(rest, layout), *map(found, layout.entries)]
+    return [Stack(rest, stack.layouts), *map(found, layout.entries)]

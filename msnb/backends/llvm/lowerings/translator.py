@@ -126,7 +126,7 @@ class Translator(Plan):
         moves = []
         for variable, held in zip(variables, map(self.held, values), strict=True):
             if isinstance(variable, Stack):
-                variable.layout = variable.layout or held.layout
+                variable.layouts.update(held.layouts)
             if view_in(variable) != view_in(held):
                 moves.append((view_in(variable), view_in(held)))
         changing = {target.buffer for target, _ in moves}
@@ -211,7 +211,7 @@ class Translator(Plan):
         for value in node.inputs[1:]:
             (pusher.save if value in changing else pusher.refer_to)(items[value])
         self.frame_bytes.update(dict.fromkeys(self.regions[-1:], pusher.frame.bytes))
-        return [pusher.result()]
+        return [pusher.result(node.uid)]
 
     def is_settled(self, view: View) -> bool:
         buffer = view.buffer
@@ -229,7 +229,7 @@ class Translator(Plan):
             self.copies.append(Copy(new_view(part.dtype, part.shape, part.order), part, self.regions[-1]))
 
     def pop(self, node: Node) -> Sequence[Held]:
-        results = stacks.pop(self, self.held(node.inputs[0]))
+        results = stacks.pop(self, self.held(node.inputs[0]), node.forward)
         if [isinstance(each, Stack) for each in results] != [value.type == STACK for value in node.outputs]:
             raise NotNativeError
         return results
