@@ -1,12 +1,15 @@
 """Complex numbers through the whole product. tests/primitives checks each rule by itself."""
 
+import warnings
+
 import numpy as np
 import pytest
 
 import msnb as ms
 from msnb import Parameter, Tensor, mint, nn, ops
+from msnb.core.record import flops
 from msnb.experimental import optim
-from msnb.notebook import graph_check
+from msnb.notebook import graph_check, graph_debug
 
 random = np.random.default_rng(0)
 Z, A = (random.normal(size=shape) + 1j * random.normal(size=shape) for shape in [(3,), (3, 3)])
@@ -222,3 +225,14 @@ def test_the_checker_passes_a_right_gradient_and_finds_a_missing_conjugate():
 def test_compare_sees_an_imaginary_part():
     assert ms.compare(ops.fft, lambda z: np.fft.fft(np.eye(3)) @ z, Tensor(Z)).ok
     assert not ms.compare(ops.conj, lambda z: z + 0, Tensor(Z)).ok
+
+
+def test_the_debugger_shows_the_sizes_of_many_numbers():
+    with warnings.catch_warnings(action="error", category=np.exceptions.ComplexWarning):
+        recording = graph_debug(lambda z: 1 / (z - 3j), Tensor(np.arange(40) * 1j))
+        assert recording._repr_mimebundle_() and "sizes: min 0, max 36" in str(recording)
+
+
+def test_a_complex_product_costs_four_real_ones():
+    graph = ms.explain(ops.matmul, Tensor(A), Tensor(A)).graph
+    assert sum(map(flops, graph.nodes())) == 4 * 2 * 3**3

@@ -190,7 +190,9 @@ class Op:
     def flops(self, node: Node) -> int:
         assert self.cost is not None
         shapes = map(costs.shape_of, (*node.outputs[:1], *node.operands))
-        return self.cost(*shapes, **node.attrs) if node.outputs else 0
+        return (
+            self.cost(*shapes, **node.attrs) * complex_numbers.extra_work(self, node) if node.outputs else 0
+        )
 
     @functools.cached_property
     def overwriting(self) -> Op:

@@ -13,6 +13,11 @@ from msnb.core.data import stored_part
 CHUNK = 1 << 16
 
 
+def sizes_if_complex(array: Any) -> Any:
+    """What a report shows of each element. A NaN in either part is a NaN, even beside an infinity."""
+    return np.where(np.isnan(array), np.nan, np.abs(array)) if np.iscomplexobj(array) else array
+
+
 @dataclass(slots=True)
 class Statistics:
     """Of all the elements that have been added. `min`, `max`, `mean` and the rest are of the finite ones.
@@ -38,10 +43,9 @@ class Statistics:
     @np.errstate(all="ignore")
     def add(self, array: Any) -> None:
         flat = stored_part(array).ravel("K")
+        self.are_sizes |= np.iscomplexobj(flat)
         for start in range(0, flat.size, CHUNK):
-            chunk = flat[start : start + CHUNK]
-            if np.iscomplexobj(chunk):
-                chunk, self.are_sizes = np.where(np.isnan(chunk), np.nan, np.abs(chunk)), True
+            chunk = sizes_if_complex(flat[start : start + CHUNK])
             self._add_chunk(chunk.astype(np.float64), array.size // flat.size)
 
     def _add_chunk(self, chunk: Any, repeats: int) -> None:

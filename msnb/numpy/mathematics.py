@@ -20,7 +20,7 @@ from msnb.core.tensor import (
     as_tensor,
 )
 from msnb.numpy.arrays import asarray
-from msnb.ops.arguments import as_float, known_shape, require_rank, require_same_shape
+from msnb.ops.arguments import as_float, as_inexact, known_shape, require_rank, require_same_shape
 from msnb.ops.declaring import (
     numpy_function,
     operation,
@@ -142,7 +142,7 @@ def mean(
     a: TensorLike, axis: Axes | None = None, keepdims: bool = False, dtype: DTypeLike | None = None
 ) -> Tensor:
     """The mean over the axes, or over all of them. That of integers is a float."""
-    return ops.mean(as_float(a) if dtype is None else a, axis, keepdims, dtype=dtype)
+    return ops.mean(as_inexact(a) if dtype is None else a, axis, keepdims, dtype=dtype)
 
 
 @numpy_function()
@@ -162,7 +162,7 @@ def average(
 def _weighted_mean(x: TensorLike, axis: Axes | None, weights: TensorLike | None) -> Tensor:
     if weights is None:
         return mean(x, axis)
-    x, weights = as_float(x), as_tensor(weights)
+    x, weights = as_inexact(x), as_tensor(weights)
     if weights.ndim == 1 < x.ndim and isinstance(axis, int):
         return x.moveaxis(axis, -1) @ weights / weights.sum()
     require_same_shape("`weights`", known_shape(weights), known_shape(x))

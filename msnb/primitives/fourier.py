@@ -81,9 +81,9 @@ def _batched(call: BatchedCall) -> Any:
 
 
 def _cost(out: Shape, x: Shape, *length: Shape, axis: int, **attrs: Any) -> int:
-    """The usual count of 5 n log n for each row, or half of that if one side is real."""
+    """About that of a real signal: 2.5 n log n for each row. The record doubles it for a complex one."""
     points = max(out[axis] or 1, x[axis] or 1)
-    return 5 * min(elements(out), elements(x)) * (points - 1).bit_length()
+    return 5 * elements(x) * (points - 1).bit_length() // 2
 
 
 def _transform(

@@ -81,13 +81,13 @@ def _wolfe_step(
     low = high = ops.zeros_like(value)
     f_low, f_high, g_low, tried = value, value, gradient, 0
     is_found = is_bracketed = Tensor(False)
-    while tried < maxiter and first_slope < 0 and not is_found:
+    while tried < maxiter and not is_found:
         found, g = _evaluated(f, jac, x + step * direction, args)
         slope, tried = g @ direction, tried + 1
         if found <= ops.minimum(value + c1 * step * first_slope, f_low) + noise and ops.isfinite(slope):
             if WHERE(is_bracketed, high - low, 1) * slope >= 0:
                 high, f_high, is_bracketed = low, f_low, Tensor(True)
-            low, f_low, g_low, is_found = step, found, g, abs(slope) <= -c2 * first_slope
+            low, f_low, g_low, is_found = step, found, g, abs(slope) <= c2 * abs(first_slope)
         else:
             high, f_high, is_bracketed = step, found, Tensor(True)
         step = WHERE(is_bracketed, _between(low, high, f_low, f_high, g_low @ direction), 2 * step)

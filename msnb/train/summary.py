@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from msnb.core.data import Array
+from msnb.core.statistics import sizes_if_complex
 from msnb.nn.arguments import count, flag, one_of
 from msnb.ops.summaries import taken_summaries
 from msnb.train.wire import field, message
@@ -71,7 +72,7 @@ def _tensor(value: Array) -> bytes:
 
 
 def _histogram(value: Array) -> bytes:
-    finite = value[np.isfinite(value)].astype(np.float64)
+    finite = sizes_if_complex(value[np.isfinite(value)]).astype(np.float64)
     odd = (int(test(value).sum()) for test in (np.isnan, np.isposinf, np.isneginf))
     fields = message(*odd, first=2) + field(8, value.size)
     if finite.size:

@@ -9,6 +9,7 @@ import numpy as np
 
 from msnb.backends.nan_check import SHOWN_WHOLE, describe, name_of, numbers_in, operand_names
 from msnb.backends.places import InArm, InPass
+from msnb.core.statistics import sizes_if_complex
 from msnb.ir.graph import Value
 from msnb.ir.types import STACK
 from msnb.tools.debugger import Recording
@@ -26,6 +27,7 @@ _PALE, _HOT = np.array([255, 247, 236]), np.array([255, 178, 120])
 
 def heat_map(array: Any) -> dict[str, Any]:
     """A letter for each block of elements: its value of largest size, or N for NaN and I for infinity."""
+    array = sizes_if_complex(array)
     high = low = grid = array.reshape(-1, array.shape[-1])
     for axis, most in enumerate((HEAT_ROWS, HEAT_COLUMNS)):
         starts = np.unique(np.linspace(0, grid.shape[axis], most, endpoint=False).astype(int))

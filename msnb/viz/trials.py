@@ -13,6 +13,7 @@ from msnb.backends.evaluator import Evaluator, Leaving, Values
 from msnb.backends.schedules import topological_order
 from msnb.core.data import Rows, unboxed
 from msnb.core.parameter import array_of
+from msnb.core.statistics import sizes_if_complex
 from msnb.ir.errors import LocatedError
 from msnb.ir.graph import Graph, Node, Region, Value
 from msnb.ir.types import STACK, NumberType, RefType, RowType, TensorType, shape_text
@@ -39,7 +40,7 @@ def describe_value(data: Any) -> str:
     array = np.asarray(data)
     if array.size <= WHOLE_UP_TO:
         return np.array2string(array, separator=", ", precision=6)
-    finite = array[np.isfinite(array)].astype(float)
+    finite = sizes_if_complex(array[np.isfinite(array)]).astype(float)
     words = (
         [f"min {finite.min():.4g}, mean {finite.mean():.4g}, max {finite.max():.4g}"] if finite.size else []
     )

@@ -27,6 +27,7 @@ from msnb.core.row_tensor import RowTensor
 from msnb.core.rules.traits import Kind, Trait
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
+from msnb.ir.graph import Node
 from msnb.ir.types import COMPLEX, TensorType
 
 if TYPE_CHECKING:
@@ -61,6 +62,13 @@ def refusing(name: str, type_rule: Callable[..., Any]) -> Callable[..., Any]:
         return type_rule(*operands, **attrs)
 
     return for_real_numbers
+
+
+def extra_work(op: Op, node: Node) -> int:
+    """Times the cost for real numbers. A complex sum is two real ones, and a product about four."""
+    if not node.inputs or not is_complex_type(node.inputs[0].type):
+        return 1
+    return 2 if op.linear else 4
 
 
 def is_complex_type(type_: object) -> bool:

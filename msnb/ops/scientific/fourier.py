@@ -120,6 +120,10 @@ def irfftn(
     x = _as_complex(input)
     *others, (axis, length) = plan_for(x, s, dim)
     length = 2 * (x.shape[axis] - 1) if length is None else length
+    if isinstance(length, int) and length < 1:
+        raise ValueError(
+            f"a spectrum of {x.shape[axis]} term(s) does not say how long its signal is. Give the length"
+        )
     half = of_length(_along_each(IFFT, x, others, norm), axis, length // 2 + 1)
     return IRFFT(half, length, axis=axis, norm=_norm(norm))
 
