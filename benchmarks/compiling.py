@@ -4,6 +4,7 @@ import functools
 import linecache
 import time
 import tracemalloc
+import types
 
 import msnb as ms
 from msnb import Tensor, ops
@@ -45,6 +46,54 @@ def settle(x, steps):
     return x
 
 
+def appending(x):
+    xs = []
+    for _ in range(2_000):
+        x = ops.sin(x) + 0.1
+        xs.append(x)
+    return ops.stack(xs)
+
+
+def filling(x):
+    xs = ops.zeros((2_000, 3))
+    for i in range(2_000):
+        x = ops.sin(x) + 0.1
+        xs[i] = x
+    return xs
+
+
+def trajectory(x, steps):
+    xs = [x]
+    while len(xs) < steps:
+        xs.append(ops.sin(xs[-1]) + 0.1)
+    return ops.stack(xs)
+
+
+def first_call(make, *args):
+    """Each time on a copy of the function, which has no graph yet."""
+
+    def once(function):
+        fresh = types.FunctionType(function.__code__, function.__globals__)
+        return seconds(lambda: ms.jit(make(fresh))(*args))
+
+    return lambda function: min(once(function) for _ in range(5))
+
+
+def lists():
+    x = ops.ones(3)
+    for name, make in [("first call", ms.jit), ("gradient's first call", ms.grad)]:
+        append, fill = map(first_call(make, x), (appending, filling))
+        print(f"{name} of a 2,000-step for: {append:.3f} s with append, {fill:.3f} s filling a tensor")
+    slope = ms.jit(ms.grad(trajectory))
+    slope(x, Tensor(1))
+    for steps in (5_000, 50_000):
+        run = functools.partial(slope, x, Tensor(steps))
+        time_, peak = seconds(run) / steps, peak_bytes(run) / steps
+        print(
+            f"gradient of a {steps:,}-step while that appends: {time_ * 1e6:.0f} us, {peak:.0f} bytes a step"
+        )
+
+
 def peak_bytes(action):
     tracemalloc.start()
     action()
@@ -74,6 +123,7 @@ def main():
     for steps in (10_000, 100_000):
         peak = peak_bytes(lambda: slope(Tensor(0.5), Tensor(steps)))  # noqa: B023
         print(f"gradient of a {steps:,}-step while: {peak / 1e6:.1f} MB, {peak / steps:.0f} bytes a step")
+    lists()
 
 
 if __name__ == "__main__":

@@ -183,7 +183,8 @@ class NanCheckingEvaluator(PlacingEvaluator):
     def apply(self, node: Node, operands: list[Any]) -> Sequence[Any]:
         given = tuple(array_of(each) if isinstance(each, Parameter) else each for each in operands)
         results = super().apply(node, operands)
-        if self.is_checking and OPS[node.op].kind is not Kind.STACK and _holds(_is_not_finite, results):
+        only_hands_on = OPS[node.op].kind in (Kind.STACK, Kind.LIST)
+        if self.is_checking and not only_hands_on and _holds(_is_not_finite, results):
             self._look_into(node, operands, given, results)
         if written_by(node):
             self._written.add(id(operands[0]))

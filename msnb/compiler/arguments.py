@@ -16,6 +16,7 @@ import numpy as np
 from msnb.compiler.mutable import is_mutable_number, mutable
 from msnb.core import dispatch, modes, storage, trees
 from msnb.core.data import type_of
+from msnb.core.growing import ANY_LENGTH
 from msnb.core.interop.proxies import ArrayProxy
 from msnb.core.operands import kind_of
 from msnb.core.parameter import Parameter
@@ -25,13 +26,15 @@ from msnb.core.tensor import Tensor
 from msnb.frontend.objects.origins import ATOMS
 from msnb.ir import dtypes
 from msnb.ir.graph import Value
-from msnb.ir.types import TensorType, Type, fits
+from msnb.ir.types import FLOAT, INT, ListType, NumberType, TensorType, Type, fits
+from msnb.primitives.lists import tree_of
 
 if TYPE_CHECKING:
     from msnb.frontend.paths.trace import Trace
 
 _NOT_DECLARED = itertools.repeat(None)
 _ARRAY = np.ndarray
+_PLAIN_CLASS = {marked: plain for plain, marked in ANY_LENGTH.items()}
 
 
 def _is_input(leaf: Any) -> bool:
@@ -49,6 +52,17 @@ def _data_of(leaf: Any) -> Any:
     if isinstance(leaf, Tensor | RowTensor):
         return modes.live(leaf._contents())
     return dispatch.to_data(Tensor(leaf)) if isinstance(leaf, np.ndarray) else kind_of(leaf)(leaf)
+
+
+def _item_type(value: Any) -> TensorType | NumberType | None:
+    """Of a tuple or a list with `dynamic_len`, if the graph can take it as one list."""
+    if type(value) not in _PLAIN_CLASS or not all(map(_is_input, value)):
+        return None
+    are_plain = all(
+        type(each) is Tensor and not storage.is_view(each) or is_mutable_number(each) for each in value
+    )
+    found = {type_of(_data_of(each)) for each in value} if are_plain and not modes.top().tapes else set()
+    return only if len(found) == 1 and isinstance(only := found.pop(), TensorType | NumberType) else None
 
 
 def _constant_key(leaf: Any) -> Any:
@@ -84,7 +98,7 @@ class Arguments:
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any], declared: Sequence[Any] = ()
     ) -> None:
         self.args, self.kwargs, self.declared = args, kwargs, declared
-        self.is_pinned = False
+        self.is_pinned = self.has_fixed_lengths = False
         self.bases: list[Tensor] = []  # passed ahead of the arguments, which `aliases` then stand for
         self.aliases: dict[int, _Alias] = {}
         self._take_in()
@@ -109,7 +123,14 @@ class Arguments:
                 self.aliases[id(each)] = _Alias(positions[id(base)], way, tuple(indices))
         self._take_in()
 
+    def fix_lengths(self) -> None:
+        """Make each item an input of its own, even with `dynamic_len`."""
+        self.has_fixed_lengths = True
+        self._take_in()
+
     def _take_in(self) -> None:
+        self.lists: dict[int, TensorType | NumberType] = {}  # by id, the item type of each of any length
+        self.own_types: dict[int, Type] = {}  # by id, that of each other input
         self.data: list[Any] = []  # for the graph's inputs
         self.types: list[Type] = []
         self.objects: list[Any] = []  # those that the function could change in place
@@ -137,11 +158,17 @@ class Arguments:
             self.objects.append(value)
             self.data.append(_data_of(value))
             self.types.append(_declared_type(type_of(self.data[-1]), declared))
+            self.own_types[id(value)] = self.types[-1]
             is_special = isinstance(value, Tensor | np.ndarray) and type(value) is not Tensor
             return (type(value), self.types[-1]) if is_special else self.types[-1]
         if (found := trees.split(value)) is None:
             return _constant_key(value)
         self.objects.append(value)
+        if not self.has_fixed_lengths and declared is None and (item := _item_type(value)):
+            self.lists[id(value)], stored = item, np.float64 if item == FLOAT else _itself
+            self.data += tree_of(stored(_data_of(each)) for each in value), len(value)
+            self.types += ListType(TensorType(np.dtype(float), ()) if item == FLOAT else item), INT
+            return type(value), item
         parts = trees.children(declared) or [None] * len(found[1])
         if len(parts) != len(found[1]):
             raise ValueError(f"an argument has {len(found[1])} items, but was declared with {len(parts)}")
@@ -171,24 +198,32 @@ class Arguments:
                 made.append(like._of(inputs[-1]) if is_tensor else dispatch.wrap(inputs[-1]))
                 if self.is_pinned and isinstance(value, int):
                     return value
+            elif item := self.lists.get(id(value)):
+                inputs.extend([Value(self.types[len(inputs)], name), Value(INT, f"len_{name}")])
+                made.append(_PLAIN_CLASS[type(value)]([grown := lists.argument(trace, item, *inputs[-2:])]))
+                growing[id(grown)] = position
             elif found := trees.split(value):
                 made.append(None)
+                found = (_PLAIN_CLASS.get(found[0][0], found[0][0]), found[0][1]), found[1]
                 parts = [stand_in(part, name + step, True) for part, step in zip(found[1], _steps(value))]
                 made[position] = trees.join(found[0], parts)
             else:
                 return _constant(trace, value, name)
             return trace.heap.notice(made[position])
 
+        from msnb.frontend.paths import lists  # a program that stays in eager mode never waits for it
+
         made: list[Any] = []
+        growing: dict[int, int] = {}
         bases = [own_stand_in(base, "base", True) for base in self.bases]
         args = tuple(map(stand_in, self.args, names))
         kwargs = {name: stand_in(value, name) for name, value in self.kwargs.items()}
-        trace.arguments = {id(each): position for position, each in enumerate(made)}
+        trace.arguments = {id(each): position for position, each in enumerate(made)} | growing
         return inputs, args, kwargs
 
     def described(self, names: Sequence[str]) -> dict[str, tuple[Hashable, str]]:
         """For each argument and each part of one: what its key is, and that in the user's terms."""
-        types_ = dict(zip((id(each) for each in self.objects if _is_input(each)), self.types))
+        types_ = self.own_types
 
         def parts(value: Any, name: str) -> Iterator[tuple[str, tuple[Hashable, str]]]:
             if alias := self.aliases.get(id(value)):
@@ -202,6 +237,8 @@ class Arguments:
                     name,
                     (value, f"{value} (needed at compile time)") if is_constant else (type_, str(type_)),
                 )
+            elif item := self.lists.get(id(value)):
+                yield name, ((type(value), item), f"any number of {item}")
             elif found := trees.split(value):
                 yield name, (found[0], f"a {type(value).__name__} of {len(found[1])}")
                 for part, step in zip(found[1], _steps(value)):
@@ -244,6 +281,10 @@ def _constant(trace: Trace, value: Any, name: str) -> Any:
             trace.watcher.require(name, _nothing, each, "", None)
         trace.watcher.admit(each, name)
     return value
+
+
+def _itself(data: Any) -> Any:
+    return data
 
 
 def _nothing(subject: Any, name: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import sys
 import types
@@ -208,11 +209,26 @@ def arguments_for(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any
 
 def entry_for(function: Any, arguments: Arguments) -> Entry:
     """If it matters that the arguments share storage, they are changed to say so."""
+    if arguments.lists:
+        if entry := _entry_for_any_length(function, arguments):
+            return entry
+        arguments.fix_lengths()
     entry = _entry_for(function, arguments)
     if not entry.compilation.program.needs_aliases(arguments.objects):
         return entry
     arguments.keep_aliases()
     return _entry_for(function, arguments)
+
+
+def _entry_for_any_length(function: Any, arguments: Arguments) -> Entry | None:
+    """None if the code needs the length of an argument with `dynamic_len`, or its items as objects."""
+    cache, fixed = cache_info(function), copy.copy(arguments)
+    if (entry := cache.find(arguments.key)) is None:
+        fixed.fix_lengths()
+        with contextlib.suppress(CompileError):
+            entry = None if cache.find(fixed.key) else _entry_for(function, arguments)
+    program = entry and entry.compilation.program
+    return entry if program and not program.writes and not program.needs_aliases(arguments.objects) else None
 
 
 def _entry_for(function: Any, arguments: Arguments) -> Entry:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from msnb.core import trees
+from msnb.core import recording, trees
+from msnb.core.growing import ANY_LENGTH
 from msnb.core.operands import Operand, kind_of
 from msnb.core.tensor import Tensor
 
@@ -48,13 +49,16 @@ def mutable(input_data: Any, dynamic_len: bool = False) -> Any:
     """The same value, but a compiled function that is passed it does not compile again when it changes.
 
     It takes a number, a Tensor, or tuples, lists and dicts of them. With `dynamic_len`, a tuple or list may
-    change its length from call to call; msnb then compiles once for each length.
+    change its length from call to call. One graph serves all lengths if the items are tensors of one type, or
+    numbers of one kind, and the code only reads them. Otherwise there is one for each length.
     """
     if not isinstance(dynamic_len, bool):
         raise TypeError(f"`dynamic_len` must be a bool, not {type(dynamic_len).__name__}")
     if dynamic_len and not isinstance(input_data, tuple | list):
         raise TypeError(f"`dynamic_len` is for a tuple or a list, not for {type(input_data).__name__}")
-    return trees.map_leaves(_as_input, input_data)
+    made = trees.map_leaves(_as_input, input_data)
+    is_an_argument = dynamic_len and recording.current() is None  # in compiled code, any list may grow
+    return ANY_LENGTH[type(made)](made) if is_an_argument and type(made) in ANY_LENGTH else made
 
 
 def _as_input(leaf: Any) -> Any:

@@ -56,3 +56,14 @@ def growing_in(thing: Any) -> Growing | None:
     """The Growing that stands for the items of a list or a tuple, or None."""
     is_single = (type(thing) is list or type(thing) is tuple) and len(thing) == 1
     return thing[0] if is_single and isinstance(thing[0], Growing) else None
+
+
+class AnyLengthList(list[Any]):
+    """From `mutable(..., dynamic_len=True)`: one graph may serve all its lengths."""
+
+
+class AnyLengthTuple(tuple[Any, ...]):
+    """The same, for a tuple."""
+
+
+ANY_LENGTH: dict[type, type] = {list: AnyLengthList, tuple: AnyLengthTuple}

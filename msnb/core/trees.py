@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
-from msnb.core.growing import NOT_A_TREE, Growing
+from msnb.core.growing import NOT_A_TREE, AnyLengthList, Growing
 from msnb.core.operands import Operand
 
 Outline = tuple[type, Hashable]
@@ -17,7 +17,7 @@ Outline = tuple[type, Hashable]
 def split(tree: Any) -> tuple[Outline, list[Any]] | None:
     """A container's outline and children, or None for a leaf."""
     cls = type(tree)
-    if isinstance(tree, tuple) or cls is list:
+    if isinstance(tree, tuple) or cls is list or cls is AnyLengthList:
         return (cls, len(tree)), list(tree)
     if cls is dict or cls is OrderedDict:
         return (cls, tuple(tree)), list(tree.values())

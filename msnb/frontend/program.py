@@ -252,6 +252,9 @@ def _follow(
     outer, trace.source = trace.source, path.source
     if arguments is not None:
         join.parameters = chosen_results.parameters_returned(join)
+    if arguments is not None and trace.heap.has_growing_lists:
+        chosen_results.require_own_results(join)
+        chosen_results.find_twins(join)
     if isinstance(join.value, Broken):
         trace.checked(join.value.conflict)
     body.exit = trace.exit("return", join.operands(path))

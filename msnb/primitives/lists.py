@@ -104,6 +104,11 @@ def items_of(tree: Tree) -> dict[int, Any]:
     return {at: found[at] for at in sorted(found)}
 
 
+def is_tree(data: object) -> bool:
+    """For a tool that has data and no types."""
+    return type(data) is dict and type(next(iter(data), None)) is int
+
+
 def _join(tree: Tree, count: int, *, axis: int, new_axis: bool) -> Any:
     if count < 1:
         raise ValueError(

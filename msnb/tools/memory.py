@@ -26,6 +26,7 @@ from msnb.core import saved, undo
 from msnb.core.parameter import Parameter, array_of, own_array
 from msnb.core.record import Kind, Trait, kind_of_node, written_by
 from msnb.ir.graph import Const, Graph, Node, Region, Value
+from msnb.primitives.lists import is_tree
 from msnb.tools.layer_tree import LayerTree
 from msnb.tools.replay import Replay, Watcher
 from msnb.tools.wording import size_text, table
@@ -140,14 +141,15 @@ class _Ledger:
                 self.close(self.buffers.pop(id(owner)))
 
     def _owners(self, data: Any, change: int) -> Iterator[Any]:
-        """A tuple holds its items from when it gains its first holder until it loses its last."""
+        """A stack or a list holds its items from when it gains its first holder until it loses its last."""
         waiting = [data]
         while waiting:
             if isinstance(each := waiting.pop(), np.ndarray):
                 yield _owner(each)
-            elif isinstance(each, tuple):
+            elif isinstance(each, tuple) or is_tree(each):
                 self.tuples[id(each)] += change
-                waiting += each if self.tuples[id(each)] == (change > 0) else ()
+                if self.tuples[id(each)] == (change > 0):
+                    waiting += each if isinstance(each, tuple) else each.values()
                 if not self.tuples[id(each)]:
                     del self.tuples[id(each)]
 

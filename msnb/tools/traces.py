@@ -18,6 +18,7 @@ from msnb.ir import dtypes
 from msnb.ir.graph import Mark, Node
 from msnb.ir.scope import Output
 from msnb.primitives import OPS
+from msnb.primitives.lists import items_of
 from msnb.tools.replay import MarkWatcher, Replay
 
 SKETCH = 8192
@@ -108,6 +109,10 @@ class Trace(PlacingEvaluator, MarkWatcher):
             self.written[self._positions[id(operands[0])]] = self.entry_of(operands[-1])
         if kind_of_node(node) is Kind.STACK or self.is_full:
             return results
+        if kind_of_node(node) is Kind.LIST:
+            if any(self.entry_of(result) or not isinstance(result, np.ndarray) for result in results):
+                return results
+            operands = [*items_of(operands[0]).values()]
         parents = [*filter(None, map(self.entry_of, operands))]
         position = next((self._positions[id(x)] for x in operands if isinstance(x, Parameter)), None)
         varies = not self._inputs or any(id(x) in self._inputs for x in operands)

@@ -11,12 +11,13 @@ from msnb.backends.nan_check import SHOWN_WHOLE, describe, name_of, numbers_in, 
 from msnb.backends.places import InArm, InPass
 from msnb.core.statistics import sizes_if_complex
 from msnb.ir.graph import Value
-from msnb.ir.types import STACK
+from msnb.ir.types import STACK, ListType
 from msnb.tools.debugger import Recording
 from msnb.tools.profiler import LINES_SHOWN, Profile
 from msnb.tools.steps import Step
 from msnb.tools.wording import duration_text, size_text
 from msnb.viz.explorer import Explorer
+from msnb.viz.trials import describe_list
 
 VERSION = 1  # of the data that a saved notebook keeps
 HEAT_ROWS, HEAT_COLUMNS = 16, 32
@@ -68,6 +69,8 @@ class _Debugger:
     def card(self, value: Value, data: Any, name: str | None = None) -> dict[str, Any]:
         """A weight may be large, and is shown at many steps."""
         contents = self.at_start(self.positions[id(data)]) if id(data) in self.positions else _contents(data)
+        if isinstance(value.type, ListType):
+            contents = contents | {"text": describe_list(data, describe)}
         return {"name": name or name_of(value), "type": str(value.type), **contents}
 
     def parameters_near(self, step: Step) -> list[tuple[Value, Any]]:

@@ -16,8 +16,9 @@ from msnb.core.parameter import array_of
 from msnb.core.statistics import sizes_if_complex
 from msnb.ir.errors import LocatedError
 from msnb.ir.graph import Graph, Node, Region, Value
-from msnb.ir.types import STACK, NumberType, RefType, RowType, TensorType, shape_text
+from msnb.ir.types import STACK, ListType, NumberType, RefType, RowType, TensorType, shape_text
 from msnb.primitives import OPS, Kind, Parameter
+from msnb.primitives.lists import Tree, is_tree, items_of
 from msnb.tools.sandbox import copies_of
 from msnb.viz.pictures.labels import shortened, state_action
 from msnb.viz.pictures.ordering import action
@@ -47,6 +48,13 @@ def describe_value(data: Any) -> str:
     if finite.size < array.size:
         words.append(f"{array.size - finite.size:,} NaN or infinite")
     return f"{shape_text(array.shape)}: {', '.join(words)}"
+
+
+def describe_list(data: Tree, describe_item: Callable[[Any], str] = describe_value) -> str:
+    if not (items := items_of(data)):
+        return "no items"
+    at, last = [*items.items()][-1]
+    return f"{len(items):,} item{'s' * (len(items) > 1)}, ending with [{at}] = {describe_item(last)}"
 
 
 class Trial(Evaluator):
@@ -113,6 +121,8 @@ class Trial(Evaluator):
             while stack:
                 depth, stack = depth + 1, stack[0]
             return f"a stack of {depth:,}"
+        if isinstance(value.type, ListType):
+            return describe_list(self.values[value])
         has_data = isinstance(value.type, TensorType | NumberType | RowType | RefType)
         return describe_value(self.values[value]) if has_data else ""
 
@@ -154,6 +164,8 @@ def _reads_last(ready: Sequence[Node]) -> int:
 def _same(a: Any, b: Any) -> bool:
     if isinstance(a, Rows) and isinstance(b, Rows):
         return _same(a.indices, b.indices) and _same(a.values, b.values)
+    if is_tree(a) and is_tree(b):
+        return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a)
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         return np.array_equal(a, b, equal_nan=True)
     return type(a) is type(b) and bool(a == b or a != a and b != b)
@@ -162,7 +174,7 @@ def _same(a: Any, b: Any) -> bool:
 def _shown(data: Any) -> str:
     if data is None or isinstance(data, str):
         return shortened(data or "nothing", 400)
-    return describe_value(data)
+    return describe_list(data) if is_tree(data) else describe_value(data)
 
 
 def _order(trial: Trial) -> str:

@@ -22,6 +22,7 @@ DIRECTION = np.array([0.7, -0.4, 0.9, 0.5, -0.8, 0.3])
 CANNOT_CATCH = "an error of the run inside `try`"
 NUMBER = "a use that tells a number from the tensor that it met"
 SHARING = "a write that may or may not reach a tensor"
+LISTS = "a change that may or may not reach a list"
 
 
 class Base(nn.Cell):
@@ -81,6 +82,10 @@ def refusal(error, source, outcome):
     if not error.source.file.name.startswith("<program"):
         return None
     if isinstance(error, ms.CompileError):
+        if "may be an item of the list" in error.headline:
+            return LISTS if "xs.append(a)" in source and ".add_(" in source else None
+        if "list used here is changed on only some paths" in error.headline:
+            return LISTS if "xs = xs" in source or "xs = [" in source or "xs = ys = xs" in source else None
         return SHARING if "changed on only some paths" in error.headline and "m = " in source else None
     if "this use would differ" in error.headline:
         return NUMBER if error.source.line in outcome.number_lines else None

@@ -6,6 +6,7 @@ and not all of them, so that those it has meet often.
     x, y, a, b, e   0-d tensors          k        a Python int       self.p, self.q   0-d Parameters
     u, v, r         vectors              n        an integer tensor  self.g           a vector Parameter
     m               a matrix             w, z     NumPy arrays       t                a number or a tensor
+    xs, ys          one list that grows  log      a list of pairs
 """
 
 import random
@@ -13,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-FEATURES = "views", "numpy", "arrays", "numbers", "try", "unused"
+FEATURES = "views", "numpy", "arrays", "numbers", "try", "unused", "lists"
 
 CONSTANTS = {
     "SINGLE": np.array(0.75, np.float32),
@@ -35,6 +36,11 @@ TERMS = {
         "np.dot(v, w)", "(b * (z / 4)[k % 2])", "(a + np.sin(w).max())",
     ],
     "numbers": ["(v * t).sum()", "(t - v)[1]", "(v + t * 2)[0]"],
+    "lists": [
+        "xs[-1]", "xs[0]", "ys[k % len(xs)]", "xs[-1 - n % len(xs)]", "sum(xs)", "ops.stack(xs).sum()",
+        "(a * len(xs))", "sum(each * b for each in xs[-2:])", "(log[-1][1][0] if log else b)",
+        "np.mean(np.stack(xs))",
+    ],
 }  # fmt: skip
 
 ALWAYS_FAILS = [
@@ -236,6 +242,22 @@ class Writer:
         ]
         return self.pick(forms)
 
+    def lists_statement(self, depth, in_loop, calls):
+        name, value = self.pick(["xs", "xs", "ys"]), self.expression(calls)
+        append = self.pick([f"{name}.append({value})", f"{name} += [{value}, b * 1]", "xs.append(a)"])
+        over = self.pick(["enumerate(xs)", "zip(range(3), reversed(xs))", "enumerate(xs[1::2])"])
+        forms = [
+            [append],
+            [f"if {self.condition()}:", f"    {append}"],
+            [f"for _ in range({self.pick(['n', 'n', 2 if depth or calls else 17])}):", f"    {append}"],
+            [f"log.append((k, v * {self.term()}))"],
+            ["if len(xs) > 1:", f"    {self.pick(['a = ops.sin(xs.pop())', 'xs.pop(0)', 'del xs[-1]'])}"],
+            [f"xs[{self.pick(['-1', 'k % len(xs)'])}] = {value}"],
+            [self.pick(["xs = xs[-2:]", "xs = [ops.sin(each) for each in xs]", "xs = ys = xs + [b * 1]"])],
+            [f"for at, each in {over}:", "    b = ops.sin(b + each * at)"],
+        ]
+        return self.pick(forms[:3]) + self.pick(forms)
+
     def try_statement(self, depth, in_loop, calls):
         def block():
             return indented(self.block(depth + 1, in_loop, calls))
@@ -261,6 +283,9 @@ class Writer:
         if "numbers" in self.features:
             start += [f"t = {self.number()}"]
             result += " + (v * t).sum()"
+        if "lists" in self.features:
+            start += ["xs = ys = [x * 0.5]", "log = []"]
+            result += " + ops.sin(ops.stack(xs)).sum() + sum([pair[1] * pair[0] for pair in log], v)[1]"
         body = [*start, *first, *self.block(0, False, calls), f"return {result}"]
         return [f"def {name}(self, x, y, n, u, w, z):", *indented(body)]
 

@@ -53,6 +53,8 @@ def test_random_programs_agree_with_the_oracle(always_native, capsys, monkeypatc
         "msnb.core.tape.replay.SHORTEST_SEGMENT", 1
     )  # so that short programs have checkpoints
 
+    monkeypatch.setattr("msnb.frontend.syntax.loops.UNROLLED_FOR_LISTS", 1)
+
     def report(text):
         with capsys.disabled():
             print(f"\n{text}", end="", flush=True)

@@ -88,5 +88,5 @@ BY_KIND: dict[Kind, BatchRule] = {
     Kind.ALONG_AXIS: along_next_axis,
     Kind.SCALAR: by_loop,  # a Python number has no axes
     Kind.STACK: by_loop,  # nor has a stack
-    Kind.LIST: by_loop,
+    Kind.LIST: by_loop,  # unless the batching pass can batch the list's items
 }

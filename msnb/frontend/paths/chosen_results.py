@@ -8,12 +8,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from msnb.core import storage
+from msnb.core import storage, trees
+from msnb.core.growing import Growing
 from msnb.core.operands import value_in
 from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
 from msnb.frontend.paths.join import Join
 from msnb.frontend.paths.links import Link
+from msnb.frontend.paths.lists import Twin
 from msnb.frontend.paths.templates import Keep, Options, Parts, Slot, Template
 from msnb.frontend.paths.ties import Tie
 from msnb.primitives.state import WHICH_PARAMETER
@@ -70,6 +72,29 @@ def untracked_choices(join: Join) -> Iterator[Untracked]:
                 "that code's inputs, so it is not known what this write should reach. Write to a `.copy()`"
             )
             yield Untracked(slot, bases, message)
+
+
+def find_twins(join: Join) -> None:
+    """For each growing list that the caller gets: the other tensors of the caller's that may be in it."""
+    results = {slot: each for slot, [each] in join.merged_tensors().items() if isinstance(each, Tensor)}
+    for template in join.growing_lists():
+        [grown] = template.sides
+        known = {id(leaf) for leaf in trees.leaves(getattr(grown, "first", ()))}
+        held = {id(each): each for each in join.heap.sources_of([grown]) if id(each) not in known}
+        for each in held.values():
+            if join.is_callers(each) and not isinstance(each, Parameter) and type(each) is Tensor:
+                template.twins += map(Twin, join.exactly([each]) or ())
+        for each in results.values():
+            if any(id(source) in held for source in join.heap.sources_of([each])):
+                template.twins.append(Twin(join.unify([each])))
+
+
+def require_own_results(join: Join) -> None:
+    """The graph has only the values of an argument of any length, and so cannot hand its items back."""
+    given = [each for [each] in join.merged_tensors().values() if isinstance(each, Tensor)]
+    given = [*map(storage.base_of, given), *(template.sides[0] for template in join.growing_lists())]
+    if any(isinstance(each, Growing) and id(each) in join.arguments for each in join.heap.sources_of(given)):
+        raise join.trace.error("a result may be an item of a list that has `dynamic_len`")
 
 
 def link_choices(join: Join) -> None:

@@ -18,8 +18,9 @@ from typing import Any
 
 import numpy as np
 
-from msnb.core import dispatch, recording, trees
+from msnb.core import dispatch, recording, storage, trees
 from msnb.core.broadcasting import full
+from msnb.core.data import unboxed
 from msnb.core.growing import Growing
 from msnb.core.operands import Number, Operand, value_in
 from msnb.core.tensor import Tensor
@@ -31,13 +32,17 @@ from msnb.frontend.paths.templates import Keep, Parts, Slot, Template
 from msnb.frontend.paths.trace import Trace
 from msnb.ir import dtypes
 from msnb.ir.graph import Region, Value, tick
-from msnb.ir.types import INT, NumberType
+from msnb.ir.types import INT, NumberType, TensorType
 from msnb.primitives import lists
 from msnb.primitives.shapes import CONCAT, normalize_axis
 
 ADVICE = (
     "Its items may be tensors of one dtype and rank, or numbers, or tuples, lists or dicts of those\n"
     "with one structure. Keep the rest in another list, or in a variable."
+)
+SHARES = (
+    "an item of a list that compiled code gave may share its storage with another tensor, "
+    "so it is not known what this write should reach. Write to a `.copy()`"
 )
 
 
@@ -221,6 +226,12 @@ def _filled(trace: Trace, store: Store, count: Any, leaf_at: Callable[[Number], 
     return trace.add(trace.node("loop", start, results, {"label": label}, (test, body)))[1]
 
 
+def argument(trace: Trace, item: TensorType | NumberType, items: Value, length: Value) -> Grown:
+    """For a tuple or a list that is an input of the graph, whatever its length."""
+    trace.heap.has_growing_lists = True
+    return Grown(Layout(None, (Column(item),)), (items,), Length(dispatch.wrap(length)))
+
+
 # Where paths meet
 
 
@@ -244,6 +255,20 @@ def list_of(trace: Trace, side: Grown | list[Item], layout: Layout, store: Store
 
 
 @dataclass
+class Twin:
+    """A result or an input of a call that may also be in a list which the call gives. Its data tells."""
+
+    template: Template
+
+    def tensor(self, parts: Parts) -> Any:
+        return (
+            parts.slots[self.template.index]
+            if isinstance(self.template, Slot)
+            else self.template.build(parts)
+        )
+
+
+@dataclass
 class GrowingList(Template):
     """A list's contents: a tuple of one Grown while recording, and of the real items after a run."""
 
@@ -253,7 +278,7 @@ class GrowingList(Template):
     first: list[Template]
     sides: list[Grown | list[Item]] = field(compare=False)  # what the paths have
     length_after: Length | None = field(default=None, compare=False)  # if a loop's passes tell
-    twins: list[Template] = field(default_factory=list, compare=False)  # tensors that may be in it too
+    twins: list[Twin] = field(default_factory=list, compare=False)  # what else the caller has of its items
 
     @property
     def has_operands(self) -> bool:
@@ -281,5 +306,18 @@ class GrowingList(Template):
         stored: list[list[Any]] = [[] for _ in self.layout.columns]
         for store, tree in zip(self.layout.stores, data):
             stored[store.column].append([*lists.items_of(tree).values()][start:])
-        columns = [[*map(column.from_data, *each)] for column, each in zip(self.layout.columns, stored)]
+        twins = [(dispatch.to_data(each.tensor(parts)), each) for each in self.twins]
+
+        def leaf(column: Column, data: Any, *flags: Any) -> Any:
+            if twin := next((each for held, each in twins if held is data), None):
+                return twin.template.build(parts)
+            made = column.from_data(data, *flags)
+            for held, each in twins if type(made) is Tensor else ():
+                if np.may_share_memory(unboxed(held), unboxed(data)):
+                    storage.doubt(made, [storage.base_of(each.tensor(parts))], SHARES)
+            return made
+
+        columns = [
+            [leaf(column, *row) for row in zip(*each)] for column, each in zip(self.layout.columns, stored)
+        ]
         return map(self.layout.built, zip(*columns))

@@ -4,6 +4,7 @@ A value that differs between examples is *batched*: it gains a first axis. A nod
 stays as it is, and its record's `batch` rule makes any other into operations on larger tensors. A branch or
 a loop that all examples take together is batched inside. Other control flow, recursion included, and a
 primitive whose record says `by_loop` go into a loop over the examples, which is right for everything.
+A batched list is a list of batched items.
 
 The graph must have had its exits lowered and its calls inlined, and must have no tokens yet.
 """
@@ -16,14 +17,15 @@ from typing import Any
 
 from msnb.core import dispatch, recording
 from msnb.core.broadcasting import full
-from msnb.core.record import effect_of
+from msnb.core.record import Kind, effect_of, kind_of_node
 from msnb.core.rules.batching import BatchedCall, by_loop
 from msnb.core.rules.costs import shape_of
 from msnb.ir.builder import substitute, with_functions
 from msnb.ir.graph import Const, Graph, Node, Region, Value, tick
-from msnb.ir.types import INT, TensorType
+from msnb.ir.types import INT, ListType, TensorType, Type
 from msnb.passes.uses import last_uses, used_later
 from msnb.primitives import OPS
+from msnb.primitives.lists import empty
 from msnb.primitives.shapes import BROADCAST_TO, CONCAT, RESHAPE
 
 SUMMARY = "Gives a first axis to each value that differs between examples, and loops where no rule applies."
@@ -31,7 +33,13 @@ SUMMARY = "Gives a first axis to each value that differs between examples, and l
 
 def batch(graph: Graph, mapped: Sequence[Value], size: int | None) -> Graph:
     """The graph with a first axis of `size` on its `mapped` parameters, and on the results that vary."""
-    batcher = _Batcher(size)
+    try:
+        return _batch(graph, mapped, _Batcher(size, batches_lists=True))
+    except _ListIsNeededByExample:
+        return _batch(graph, mapped, _Batcher(size, batches_lists=False))
+
+
+def _batch(graph: Graph, mapped: Sequence[Value], batcher: _Batcher) -> Graph:
     params = tuple(batcher.widened(value) if value in mapped else value for value in graph.params)
     with recording.using(batcher):
         batcher.stand_in_for(graph.body.exit)
@@ -70,26 +78,74 @@ class _DiffersByExample(Exception):
     """A branch or a loop cannot serve all the examples at once."""
 
 
+class _ListIsNeededByExample(Exception):
+    """A loop over the examples uses a batched list, and cannot take one example's list from that."""
+
+
 class _Batcher(recording.Recorder):
     size: Any  # an int, or a Number if `known_size` is None
 
-    def __init__(self, known_size: int | None) -> None:
+    def __init__(self, known_size: int | None, batches_lists: bool) -> None:
         super().__init__()
-        self.known_size = known_size
+        self.known_size, self.batches_lists = known_size, batches_lists
+        self.shared_lists: dict[Value, Node] = {}  # those that are not batched, each with its maker
+        self.made_to_vary: dict[Value, bool] = {}  # for the parameters of the regions being attempted
         self.batched = ChainMap[Value, Value]()  # each attempt at a branch or a loop has a layer of its own
 
     def widened(self, value: Value) -> Value:
         """A new value, which stands for this one in every example."""
-        assert isinstance(value.type, TensorType)
-        type_ = TensorType(value.type.dtype, (self.known_size, *value.type.shape))
-        return self.batched.setdefault(value, Value(type_, value.name))
+        return self.batched.setdefault(value, Value(self.wider(value.type), value.name))
+
+    def wider(self, type_: Type) -> Type:
+        item = type_.item if isinstance(type_, ListType) else type_
+        assert isinstance(item, TensorType)
+        wide = TensorType(item.dtype, (self.known_size, *item.shape))
+        return ListType(wide) if isinstance(type_, ListType) else wide
+
+    def can_vary(self, value: Value) -> bool:
+        if isinstance(value.type, ListType):
+            return self.batches_lists and _can_be_stacked(Value(value.type.item))
+        return _can_be_stacked(value)
 
     def whole(self, value: Value) -> Value:
         """The value with the batch axis: one that all examples share is repeated."""
         if value in self.batched:
             return self.batched[value]
+        if isinstance(value.type, ListType):
+            return self.whole_list(value)
         shared = dispatch.wrap(value)
         return dispatch.to_value(self, BROADCAST_TO(shared, self.size, *shared.shape))
+
+    def whole_list(self, value: Value) -> Value:
+        """A list that all examples share is made again, if that takes no loop."""
+        changes = []
+        while (maker := self.shared_lists.get(value)) and maker.op in ("list_put", "list_drop"):
+            value = maker.inputs[0]
+            changes.append(maker)
+        made: Value = empty(self.wider(value.type))
+        if maker and maker.op == "list_split":
+            made = self.apply(maker.op, self.whole(maker.inputs[0]), *maker.inputs[1:], **maker.attrs)
+        elif value in self.made_to_vary:  # so its loop will be attempted again
+            self.made_to_vary[value] = True
+        elif not isinstance(value, Const):
+            raise _DiffersByExample
+        for change in reversed(changes):
+            made = self.apply(change.op, made, change.inputs[1], *map(self.whole, change.inputs[2:]))
+        return made
+
+    def batch_list_node(self, node: Node) -> bool:
+        """The axes that these primitives name are counted from the end, and so stay the same."""
+        lists = [value for value in (*node.inputs, *node.outputs) if isinstance(value.type, ListType)]
+        if not all(map(self.can_vary, lists)):
+            return False
+        try:
+            inputs = [each if each.type == INT else self.whole(each) for each in node.inputs]
+        except _DiffersByExample:
+            return False
+        is_shared = node.op == "list_has"  # every example has the same gaps
+        outputs = node.outputs if is_shared else tuple(map(self.widened, node.outputs))
+        self.add(node.but(inputs=tuple(inputs), outputs=outputs))
+        return True
 
     def batch_nodes(self, region: Region) -> None:
         nodes, last_use, start = region.nodes, last_uses(region), 0
@@ -98,6 +154,7 @@ class _Batcher(recording.Recorder):
             self.stand_in_for(node)
             if not any(value in self.batched for value in node.uses()):
                 self.add(node)
+                self.shared_lists.update((v, node) for v in node.outputs if isinstance(v.type, ListType))
             elif not (self.batch_inside(node) if node.regions else self.batch_by_rule(node)):
                 end = _end_of_loop(nodes, last_use, start)
                 results = used_later(nodes[start:end], last_use, end)
@@ -124,11 +181,12 @@ class _Batcher(recording.Recorder):
             for old, new in zip(node.regions, regions):
                 with self.inside(new):
                     new.exit = old.exit.but(inputs=self.carried(old.exit.inputs, varying, node))
+            self.batched = outer
+            inputs = self.carried(node.inputs, varying, node) if node.repeats else node.inputs
         except _DiffersByExample:
             return False
         finally:
             self.batched = outer
-        inputs = self.carried(node.inputs, varying, node) if node.repeats else node.inputs
         outputs = tuple(self.widened(v) if i in varying else v for i, v in enumerate(node.outputs))
         self.add(node.but(inputs=inputs, outputs=outputs, regions=tuple(regions)))
         return True
@@ -137,15 +195,19 @@ class _Batcher(recording.Recorder):
         """The node's regions, without exits, if these variables are batched; and those that then are."""
         regions, found = [], set(varying)
         for old in node.regions:
-            if not all(_can_be_stacked(node.outputs[index]) for index in varying):
+            if not all(self.can_vary(node.outputs[index]) for index in varying):
                 raise _DiffersByExample
             params = tuple(self.widened(v) if i in varying else v for i, v in enumerate(old.params))
-            with self.inside(Region(params)) as new:
-                self.batch_nodes(old)
+            self.made_to_vary.update(dict.fromkeys(old.params, False))
+            try:
+                with self.inside(Region(params)) as new:
+                    self.batch_nodes(old)
+            finally:
+                found.update([i for i, value in enumerate(old.params) if self.made_to_vary.pop(value)])
             regions.append(new)
             first = len(node.outputs) - len(old.exit.inputs)  # -1 where a test's condition comes first
             found.update(i for i, value in enumerate(old.exit.inputs, first) if value in self.batched)
-        if -1 in found or not all(_can_be_stacked(node.outputs[index]) for index in found):
+        if -1 in found or not all(self.can_vary(node.outputs[index]) for index in found):
             raise _DiffersByExample
         return regions, found
 
@@ -155,6 +217,8 @@ class _Batcher(recording.Recorder):
         return tuple(self.whole(value) if index in varying else value for index, value in numbered)
 
     def batch_by_rule(self, node: Node) -> bool:
+        if kind_of_node(node) is Kind.LIST:
+            return self.batch_list_node(node)
         operands = [dispatch.wrap(self.batched.get(value, value)) for value in node.inputs]
         call = BatchedCall(node, operands, [value in self.batched for value in node.inputs], self.size)
         rule, known = (op := OPS.get(node.op)) and op.batch or by_loop, len(self.region.nodes)
@@ -172,8 +236,10 @@ class _Batcher(recording.Recorder):
 
     def loop(self, nodes: list[Node], results: list[Value]) -> None:
         """`for example in range(size)`: run these nodes, and put each result in its row."""
+        if any(isinstance(v.type, ListType) and v in self.batched for v in Region((), nodes).free_values()):
+            raise _ListIsNeededByExample
         label = tick()
-        empty, types = zip(*map(self.no_rows, results)) if results else ((), ())
+        starts, types = zip(*map(self.no_rows, results)) if results else ((), ())
         tested, carried, outputs = (
             (Value(INT, "example"), *(Value(type_, value.name) for type_, value in zip(types, results)))
             for _ in range(3)
@@ -192,7 +258,7 @@ class _Batcher(recording.Recorder):
             body.nodes += substitute(one, rows).nodes
             filled = [_with_row(table, index, dispatch.wrap(row)) for table, row in zip(tables, results)]
             body.exit = self.exit("continue", map(dispatch.value_of, (index + 1, *filled)), label)
-        self.add(self.node("loop", [Const(0), *empty], outputs, {"label": label}, (test, body)))
+        self.add(self.node("loop", [Const(0), *starts], outputs, {"label": label}, (test, body)))
         self.batched.update(zip(results, outputs[1:]))
 
     def no_rows(self, result: Value) -> tuple[Value, TensorType]:

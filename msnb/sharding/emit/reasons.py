@@ -18,6 +18,7 @@ _NOT_OPERATORS = {
     "loop": "the loop",
     "if": "the condition",
     "push": "the stack for the backward pass",
+    "list_put": "the list",
     "Assign": "the Parameter",
     "python": "Python code",
 }

@@ -75,7 +75,7 @@ def _cuts_gradient(node: Node) -> bool:
         dtypes.is_inexact(getattr(value.type, "dtype", dtypes.float64)) for value in node.outputs
     )
     is_smooth = op.gradient is not None and has_floats and not writes(node, Trait.WHOLE)
-    return not is_smooth and op.kind is not Kind.STACK
+    return not is_smooth and op.kind not in (Kind.STACK, Kind.LIST)
 
 
 class Nudger(Evaluator):

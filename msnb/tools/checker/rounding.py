@@ -29,7 +29,7 @@ MARGIN = 4
 
 Runner = Callable[[Graph], Evaluator]
 
-_EXACT = Kind.SHAPE, Kind.SCALAR, Kind.STATE, Kind.STACK, Kind.HOST
+_EXACT = Kind.SHAPE, Kind.SCALAR, Kind.STATE, Kind.STACK, Kind.LIST, Kind.HOST
 _ARRAYS, _NAMES_A_DTYPE = (np.ndarray, np.generic), (np.dtype, str)
 _WIDE = dtypes.float64.dtype
 _FLOAT_NAMES = {each.name for each in dtypes.FLOATS | dtypes.COMPLEX}

@@ -81,7 +81,7 @@ def _about(node: Node, verdict: str) -> str:
 def _operands_of(node: Node, sample: Sample) -> list[int]:
     if is_mark(node):
         return sorted(index for index in sample.entries if index >= 0 and is_float(sample.operands[index]))
-    if OPS[node.op].kind in (Kind.STACK, Kind.STATE):
+    if OPS[node.op].kind in (Kind.STACK, Kind.LIST, Kind.STATE):
         return []
     return [index for index, each in enumerate(sample.operands) if is_float(each)]
 

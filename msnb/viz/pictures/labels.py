@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from msnb.core.record import kind_of_node
+from msnb.core.rules.costs import shape_of
 from msnb.ir.graph import Const, Graph, Host, Node, Unset, Value
 from msnb.ir.mesh import count
 from msnb.ir.printer import attribute_text
 from msnb.ir.scope import Called
 from msnb.ir.signatures import Effect
 from msnb.ir.source import Span
-from msnb.ir.types import OBJECT, STACK, RefType, RowType, TensorType, Type, is_token, shape_text
+from msnb.ir.types import OBJECT, STACK, ListType, RefType, RowType, TensorType, Type, is_token, shape_text
 from msnb.primitives import OPS, Kind
 
 LONGEST = 56
@@ -71,6 +72,8 @@ def short_type(type_: Type) -> str:
 def type_label(type_: Type) -> str:
     if isinstance(type_, RowType):
         return f"sparse rows of {type_.values.dtype.name}{shape_text(type_.shape)}"
+    if isinstance(type_, ListType):
+        return f"list of {type_.item}"
     return f"Parameter {type_.tensor}" if isinstance(type_, RefType) else str(type_)
 
 
@@ -79,6 +82,8 @@ def constant_label(const: Const) -> str:
         return "unset"
     if const.type == STACK:
         return "empty"
+    if isinstance(const.type, ListType):
+        return "[]"
     if not isinstance(const.type, TensorType):
         return repr(const.data)
     data = np.asarray(const.data)
@@ -186,6 +191,10 @@ def title_of(node: Node, called: Mapping[Value, str]) -> str:
             return f"push {listed([*map(operand_label, operands[1:])])}".strip()
         case "pop":
             return f"pop {listed([*map(operand_label, outputs[1:])])}".strip()
+        case "list_put" | "list_get" | "list_drop" if operands[0].name:
+            return _on_an_item(node)
+        case "list_join":
+            head = "stack" if node.attrs["new_axis"] else "concat"
         case "call":
             head = f"call {node.attrs['graph']}"
         case "primitive" | "stateful_primitive":
@@ -201,6 +210,14 @@ def title_of(node: Node, called: Mapping[Value, str]) -> str:
     names = [value.name or "·" for value in outputs]
     is_repeat = state_action(node) and names == labels[:1]
     return f"{listed(names)} = {call}" if set(names) - {"·"} and not is_repeat else call
+
+
+def _on_an_item(node: Node) -> str:
+    """As Python would write it."""
+    items, at, *rest = map(operand_label, node.operands)
+    if node.op == "list_get":
+        return f"{node.outputs[0].name} = " * bool(node.outputs[0].name) + f"{items}[{at}]"
+    return f"{items}[{at}] = {rest[0]}" if rest else f"del {items}[{at}]"
 
 
 def _between_devices(attrs: Mapping[str, Any]) -> str:
@@ -228,6 +245,8 @@ def settings_of(node: Node) -> str:
             words.append("your primitive")
         case "print":
             words.append(node.attrs["text"].removesuffix("\n").format(*["{}"] * len(node.operands)))
+        case "list_join":
+            words.append(f"axis={node.attrs['axis'] + len(shape_of(node.outputs[0]))}")
         case "communicate":
             words += _attributes(node.attrs, in_title="kind")
         case _:

@@ -449,3 +449,80 @@ def test_errors_are_at_the_users_line(function, kind, text):
     with pytest.raises(kind, match=text) as caught:
         ms.jit(function)(*arguments())
     assert linecache.getline(__file__, caught.value.source.line).endswith("# here\n")
+
+
+def test_vmap_batches_the_items_of_a_list():
+    def f(w, x):
+        xs = [x]
+        while len(xs) < x.sum():
+            xs.append(ops.sin(xs[-1] * w))
+        return ops.stack(xs, 1), ops.concat(xs[1:])
+
+    def of_tangents(w, x):
+        return ms.jvp(lambda w: f(w, x), w, w)
+
+    def one_by_one(w, x):
+        xs = [x * w]
+        while len(xs) < x.sum():
+            xs.append(xs[-1] * w)
+        return xs[(w > 1).astype(ms.int32)]
+
+    args = Tensor([0.5, 1.5, 2.0]), Tensor([1.0, 3.0])
+    for function in f, of_tangents, one_by_one:
+        mapped = ms.vmap(function, (0, None))
+        assert_same(ms.jit(mapped)(*args), mapped(*args))
+        assert ("example" in str(ms.explain(mapped, *args).graph)) == (function is one_by_one)
+
+
+def test_a_returned_list_holds_the_objects_that_it_would_in_python():
+    def f(x, w, copies):
+        xs, y = [x], x
+        while y.sum() < 20:
+            y = y * w
+            xs.append(y.copy() if copies else y)
+        return xs, y, [w[None] for _ in xs]
+
+    x, w = arguments()
+    for copies in False, True:
+        xs, y, views = ms.jit(f)(x, w, copies)
+        y[0] = -1
+        assert (xs[-1][0].item() == -1) == (not copies)
+    with pytest.raises(ValueError, match="may share its storage"):
+        views[-1][0] = 5
+    xs[0][0] = 7
+    assert x[0] == 7
+
+
+def test_one_graph_serves_every_length_with_dynamic_len():
+    @ms.jit
+    def weighted(xs, weights):
+        found = ms.mutable([], dynamic_len=True)
+        for x, weight in zip(xs, weights):
+            found.append(x * weight)
+        return ops.stack(found).sum(0) / len(xs)
+
+    for count in 1, 2, 5:
+        xs = ms.mutable([Tensor([1.0, k]) for k in range(count)], dynamic_len=True)
+        found = weighted(xs, ms.mutable((0.5,) * count, dynamic_len=True))
+        assert found.tolist() == [0.5, (count - 1) / 4]
+    assert ms.cache_info(weighted).compilations == 1
+
+
+def write_the_last(xs):
+    xs[-1][0] = 5
+    return xs[0] * 2
+
+
+@pytest.mark.parametrize(
+    "f", [write_the_last, lambda xs: xs[-1], ms.grad(lambda xs: xs[0] * xs[-1]), lambda xs: xs.append(-xs[0])]
+)
+def test_dynamic_len_has_a_graph_for_each_length_if_the_items_are_needed_as_objects(f):
+    compiled = ms.jit(f)
+    for count in 1, 3, 3:
+        mine, eager = (ms.mutable([Tensor([k + 1.0]) for k in range(count)], True) for _ in range(2))
+        results = compiled(mine), f(eager)
+        for result in results:
+            if isinstance(result, Tensor):
+                result.add_(1)
+        assert [*map(str, leaves(results[0])[-1:])] == [*map(str, leaves(results[1])[-1:])]
+        assert_same(mine, eager)
