@@ -15,6 +15,7 @@ from msnb.passes.lower.exits import lower_exits
 from msnb.passes.lower.inline import inline_calls
 from msnb.passes.optimize.cse import merge_common_subexpressions
 from msnb.passes.optimize.dce import remove_dead_code
+from msnb.passes.optimize.fill import fill_tensors
 from msnb.passes.optimize.fold import fold_constants
 from msnb.passes.optimize.loads import merge_loads
 from msnb.passes.optimize.simplify import simplify
@@ -98,6 +99,13 @@ PIPELINE = [
         merge_common_subexpressions,
     ),
     DCE,
+    Pass(
+        "fill",
+        Role.OPTIMIZE,
+        "Fills a tensor in place of a small list of known length, so that its loop can run as native code.",
+        fill_tensors,
+        is_optional=True,
+    ),
 ]
 """Those that lower come first, and a transform gets its graph from them. Sharding and the back end follow."""
 

@@ -113,7 +113,8 @@ class Program:
 
 def _view_of_an_array(link: Link, parts: Parts) -> None:
     """A view of an array that the caller passed, or that is returned too, is NumPy's own view of that."""
-    if isinstance(link.base, Argument | NumpySlot) and isinstance(view := link.base.build(parts), np.ndarray):
+    is_linked = isinstance(link.base, Argument | NumpySlot) and link.holds.build(parts)
+    if is_linked and isinstance(view := link.base.build(parts), np.ndarray):
         for step in storage.steps_on(link.way, link.indices.build(parts)):
             view = step.op.kernel(view, *map(dispatch.to_data, step.operands), **step.attrs)
         parts.objects[NumpySlot.key(link.slot)] = view

@@ -33,6 +33,8 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str
     if getattr(function, "__objclass__", None) is object and hasattr(function, "__self__"):  # by `super()`
         function, args = getattr(object, function.__name__), (function.__self__, *args)
     if examples.is_shuffle(function) and len(args) == 1 and type(args[0]) is list:
+        if lists.grown(trace, args[0]) and lists.given_back(trace, args) is None:
+            raise lists.refusal(trace, "`shuffle`")
         return _shuffle(trace, function, args[0]) if trace.heap.born(args[0]) else MISSING
     own = _BUILTINS.get(id(function))
     return arrays.call(trace, function, args, kwargs) if own is None else own(trace, *args, **kwargs)
@@ -278,3 +280,9 @@ def _operator(function: Any, trace: Trace, left: Any, right: Any) -> Any:
 @_instead_of(operator.getitem)
 def _getitem(trace: Trace, owner: Any, key: Any) -> Any:
     return protocols.get_item(trace, owner, key)
+
+
+@_instead_of(prelude.nth)
+def _nth(trace: Trace, owner: Any, position: Any) -> Any:
+    items = lists.grown(trace, owner)
+    return items.item(trace, position) if items else protocols.get_item(trace, owner, position)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 import operator
 import types
 from collections.abc import Callable, Iterator, Mapping
@@ -89,14 +90,17 @@ def is_looked_into(function: Any, owner: Any, args: tuple[Any, ...], kwargs: Map
     is_record = isinstance(function, type) and (
         hasattr(function, "_fields") or dataclasses.is_dataclass(function)
     )
-    if is_record or function is types.SimpleNamespace or name in _KEEP_THEM or function is dict and not args:
-        return growing_in(owner) is not None
+    is_generated = isinstance(function, types.FunctionType) and name in ("__init__", "__new__", "_replace")
+    makes_one = function in (types.SimpleNamespace, functools.partial) or function is dict and not args
+    is_an_error = isinstance(function, type) and issubclass(function, Exception)
+    if is_record or is_generated or makes_one or is_an_error or name in _KEEP_THEM:
+        return growing_in(args[0] if function is operator.setitem else owner) is not None
     given = owner, *args, *kwargs.values()
     is_shallow = name in _SHALLOW and (owner is None or isinstance(owner, CONTAINERS))
     return any(map(growing_in, given)) if is_shallow else bool(growing_lists_in(given))
 
 
-_KEEP_THEM = "__init__ __new__ _replace append appendleft get insert partial setdefault setitem".split()
+_KEEP_THEM = "append appendleft get insert setdefault setitem".split()
 _SHALLOW = """add clear copy delitem dict enumerate extend getitem iadd items iter keys len list map next
 pop popitem reverse reversed tuple update values zip""".split()
 """These look at a container's items, and not into them."""

@@ -83,14 +83,19 @@ def enumerate_(items: Any, start: Any = 0) -> Zipped:
     return Zipped((DynamicRange(start, start + len(items), 1), items), len(items), (items,))
 
 
+def nth(items: Any, position: Any) -> Any:
+    """For a position that is not negative, which saves a growing list from asking."""
+    return items[position]
+
+
 @branches_on_tensors
 def item_at(items: Any, position: Any) -> Any:
     if isinstance(items, Backwards):
-        return items.sources[0][items.length - 1 - position]
+        return nth(items.sources[0], items.length - 1 - position)
     if isinstance(items, Zipped):
         found = tuple([item_at(source, position) for source in items.sources])
         return found if items.function is None else items.function(*found)
-    return items.start + position * items.step if isinstance(items, range) else items[position]
+    return items.start + position * items.step if isinstance(items, range) else nth(items, position)
 
 
 @branches_on_tensors
@@ -182,7 +187,7 @@ def extend(items: list[Any], more: Iterable[Any]) -> list[Any]:
 def picked(items: Sequence[Any], start: Any, stop: Any, step: int) -> list[Any]:
     found = []
     for position in range(start, stop, step):
-        found.append(items[position])
+        found.append(nth(items, position))
     return found
 
 

@@ -526,3 +526,47 @@ def test_dynamic_len_has_a_graph_for_each_length_if_the_items_are_needed_as_obje
                 result.add_(1)
         assert [*map(str, leaves(results[0])[-1:])] == [*map(str, leaves(results[1])[-1:])]
         assert_same(mine, eager)
+
+
+@pytest.mark.parametrize("level", ["O0", "O1"])
+def test_a_small_list_of_known_length_becomes_a_tensor_that_is_filled(level):
+    def f(x):
+        xs, ys = [x], []
+        for _ in range(70):
+            x = ops.cos(x)
+            xs.append(x if x[0, 0] > 0.7 else -x)
+            ys += [x, x * x]
+        joined = ops.stack(xs, -1), ops.concat(ys, 1), ops.concat(ys)
+        xs.append(x)
+        return joined
+
+    x = ops.arange(6.0).reshape(2, 3)
+    assert_same(ms.jit(f, jit_level=level)(x), f(x))
+    assert "list" not in str(ms.explain(f, x).graph) and "list" in str(
+        ms.explain(f, ops.ones((99, 99))).graph
+    )
+
+
+def test_an_array_that_a_loop_starts_from_is_its_result_only_if_it_makes_no_pass():
+    def f(a):
+        y = first = a * 1
+        ys = [y]
+        while y.sum() < 20:
+            ys.append(y := y * 2)
+        return first, y, ys
+
+    for a in np.array([1.0, 2.0]), np.array([30.0, 2.0]):
+        first, y, ys = found = ms.jit(f)(a)
+        assert_same(found, f(a))
+        assert y is ys[-1] and first is ys[0]
+
+
+def test_a_cell_leaves_real_lists_in_the_notebook():
+    names = dict(zip("xw", arguments()), ops=ops)
+    source = "xs = [x]\nwhile xs[-1].sum() < 20:\n    xs.append(xs[-1] * w + 0.25)\nsame, n = xs, len(xs)\n"
+    result = run_cell(source + "ops.stack(xs).sum()", names, grad=["w"])
+    assert_same(names["xs"], path(*arguments()))
+    assert names["same"] is names["xs"] and names["xs"][0] is names["x"] and names["n"] == len(names["xs"])
+    assert_same(result.gradients["w"], ms.grad(path, 1)(*arguments()))
+    with pytest.raises(ms.CompileError, match="needs a list that the cell's graph has yet to fill"):
+        run_cell(source + "class Sized:\n    size = len(xs)", names)
