@@ -238,7 +238,7 @@ class Arguments:
                     (value, f"{value} (needed at compile time)") if is_constant else (type_, str(type_)),
                 )
             elif item := self.lists.get(id(value)):
-                yield name, ((type(value), item), f"any number of {item}")
+                yield name, ((type(value).__name__, item), f"any number of {item}")
             elif found := trees.split(value):
                 yield name, (found[0], f"a {type(value).__name__} of {len(found[1])}")
                 for part, step in zip(found[1], _steps(value)):

@@ -91,8 +91,8 @@ def find_twins(join: Join) -> None:
 
 def require_own_results(join: Join) -> None:
     """The graph has only the values of an argument of any length, and so cannot hand its items back."""
-    given = [each for [each] in join.merged_tensors().values() if isinstance(each, Tensor)]
-    given = [*map(storage.base_of, given), *(template.sides[0] for template in join.growing_lists())]
+    tensors = [each for [each] in join.merged_tensors().values() if isinstance(each, Tensor)]
+    given = [*map(storage.base_of, tensors), *(template.sides[0] for template in join.growing_lists())]
     if any(isinstance(each, Growing) and id(each) in join.arguments for each in join.heap.sources_of(given)):
         raise join.trace.error("a result may be an item of a list that has `dynamic_len`")
 

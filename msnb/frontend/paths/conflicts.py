@@ -33,10 +33,13 @@ def conflict_between(
             f"{what} has {first} on one path through line {lines[0]}, and {second} on another",
             "A tensor can decide how long a list is, but no other container, and no keys. Use a list.",
         )
+    are_tuples = isinstance(first, tuple) and isinstance(second, tuple)
     return Conflict(
         f"{what} is {_describe(first)} on one path (line {lines[0]}) "
         f"and {_describe(second)} on another (line {lines[1]})",
-        "Where paths meet, tensors must agree in dtype and rank.\n"
+        "A tensor cannot decide how long a tuple is. Collect the items in a list."
+        if are_tuples
+        else "Where paths meet, tensors must agree in dtype and rank.\n"
         "Only tensors, numbers and functions may differ.",
     )
 

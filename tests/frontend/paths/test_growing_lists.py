@@ -11,6 +11,7 @@ import pytest
 import msnb as ms
 from msnb import Tensor, nn, ops
 from msnb.ir import parse, verify
+from msnb.notebook import graph_mode
 
 PROGRAMS = []
 program = lambda function: PROGRAMS.append(function) or function  # noqa: E731
@@ -564,9 +565,9 @@ def test_an_array_that_a_loop_starts_from_is_its_result_only_if_it_makes_no_pass
 def test_a_cell_leaves_real_lists_in_the_notebook():
     names = dict(zip("xw", arguments()), ops=ops)
     source = "xs = [x]\nwhile xs[-1].sum() < 20:\n    xs.append(xs[-1] * w + 0.25)\nsame, n = xs, len(xs)\n"
-    result = run_cell(source + "ops.stack(xs).sum()", names, grad=["w"])
+    result = graph_mode(source + "ops.stack(xs).sum()", names, grad=["w"]).run()
     assert_same(names["xs"], path(*arguments()))
     assert names["same"] is names["xs"] and names["xs"][0] is names["x"] and names["n"] == len(names["xs"])
-    assert_same(result.gradients["w"], ms.grad(path, 1)(*arguments()))
+    assert_same(result.grads["w"], ms.grad(path, 1)(*arguments()))
     with pytest.raises(ms.CompileError, match="needs a list that the cell's graph has yet to fill"):
-        run_cell(source + "class Sized:\n    size = len(xs)", names)
+        graph_mode(source + "class Sized:\n    size = len(xs)", names)
