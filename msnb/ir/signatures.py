@@ -25,7 +25,7 @@ class Effect(enum.Flag):
     @property
     def is_visible(self) -> bool:
         """Whether it matters even when nothing uses its result."""
-        return bool(self & (Effect.WRITE | Effect.OUTPUT))
+        return self not in (Effect.NONE, Effect.READ)
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,8 +24,8 @@ class TensorType:
     @property
     def size(self) -> int | None:
         """The number of elements, if it is known."""
-        known = [size for size in self.shape if size is not None]
-        return math.prod(known) if len(known) == len(self.shape) else None
+        shape: tuple[Any, ...] = self.shape
+        return None if None in shape else math.prod(shape)
 
     def __str__(self) -> str:
         return self.dtype.name + shape_text(self.shape)
