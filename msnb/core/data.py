@@ -24,6 +24,7 @@ from msnb.ir.graph import Value
 from msnb.ir.types import NUMBER_KINDS, OBJECT, NumberType, RowType, TensorType, Type
 
 Array = np.ndarray[Any, Any]
+Sizes = tuple[int, ...]
 
 
 class Rows(NamedTuple):
@@ -40,19 +41,24 @@ def unboxed(data: Any) -> Any:
 
 def stretched(array: Any, shape: tuple[int, ...]) -> Array:
     """`np.broadcast_to`, which takes as long as five small kernels."""
-    if type(array) is np.ndarray and 0 < array.size and array.ndim <= len(shape):
-        strides = [0] * (len(shape) - array.ndim)
-        for size, wanted, stride in zip(array.shape, shape[len(strides) :], array.strides):
-            if size != wanted and size != 1:
-                break
-            strides.append(0 if size == 1 else stride)
-        else:
-            memory = array if array.flags.c_contiguous else stored_part(array)
-            if memory.flags.c_contiguous:
-                result = np.ndarray(shape, array.dtype, memory, 0, strides)
-                result.flags.writeable = False
-                return result
+    if (
+        type(array) is np.ndarray
+        and (strides := _stretched_strides(array.shape, array.strides, shape)) is not None
+    ):
+        memory = array if array.flags.c_contiguous else stored_part(array)
+        if memory.flags.c_contiguous:
+            result = np.ndarray(shape, array.dtype, memory, 0, strides)
+            result.flags.writeable = False
+            return result
     return np.broadcast_to(array, shape)
+
+
+@functools.lru_cache(maxsize=1024)
+def _stretched_strides(shape: Sizes, strides: Sizes, wanted: Sizes) -> Sizes | None:
+    added = len(wanted) - len(shape)
+    if added < 0 or 0 in shape or any(size not in (1, other) for size, other in zip(shape, wanted[added:])):
+        return None
+    return (0,) * added + tuple(0 if size == 1 else stride for size, stride in zip(shape, strides))
 
 
 def stored_part(array: Array) -> Array:

@@ -11,8 +11,7 @@ operands and wraps what comes back. So a new way to run primitives is a subclass
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -78,17 +77,21 @@ _top: ContextVar[Mode] = ContextVar("mode", default=Run())  # noqa: B039, since 
 top: Callable[[], Mode] = _top.get
 
 
-@contextlib.contextmanager
-def entered(mode: Mode) -> Iterator[None]:
-    token = _top.set(mode)
-    try:
-        yield
-    finally:
-        _top.reset(token)
+class entered:
+    """A context in which a mode is on top."""
+
+    def __init__(self, mode: Mode) -> None:
+        self.mode = mode
+
+    def __enter__(self) -> None:
+        self.token = _top.set(self.mode)
+
+    def __exit__(self, *_: object) -> None:
+        _top.reset(self.token)
 
 
 def live(data: Any) -> Any:
     """The data without the Boxes of tapes that have been closed."""
-    while isinstance(data, Box) and not any(tape.level == data._trace for tape in top().tapes):
+    while isinstance(data, Box) and data._trace not in [tape.level for tape in top().tapes]:
         data = data._value
     return data

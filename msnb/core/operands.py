@@ -71,7 +71,9 @@ def operator_methods(op: str, accepts: Callable[[], tuple[type, ...]]) -> tuple[
     """A primitive as a binary operator, and as its reflection. `accepts()` gives the other side's classes."""
 
     def forward(self: Any, other: Any) -> Any:
-        return OPS[op].call((self, other), {}) if isinstance(other, accepts()) else NotImplemented
+        if type(other) is type(self) or isinstance(other, accepts()):
+            return OPS[op].call((self, other), {})
+        return NotImplemented
 
     def reflected(self: Any, other: Any) -> Any:
         return OPS[op].call((other, self), {}) if isinstance(other, accepts()) else NotImplemented

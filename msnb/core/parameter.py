@@ -261,6 +261,15 @@ def before_write(parameter: Parameter) -> None:
         undos.append((store, parameter, old))
 
 
+def replace(parameter: Parameter, array: Array) -> None:
+    """Give it another array of the same shape."""
+    if array.shape != (old := parameter._data).shape:
+        raise ValueError(f"cannot assign shape {array.shape} to a Parameter of shape {old.shape}")
+    if (undos := journal.undos) is not None:
+        undos.append((store, parameter, old))
+    parameter._data = array
+
+
 def store(parameter: Parameter, array: Array) -> None:
     before_write(parameter)
     parameter._data = array

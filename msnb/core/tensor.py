@@ -412,6 +412,11 @@ def as_tensor(data: Any) -> Tensor:
     return data if isinstance(data, Tensor) and not data._is_numpys else Tensor(data)
 
 
+def copy_of(tensor: Tensor) -> Tensor:
+    """`Tensor(tensor)`, in fewer steps."""
+    return Tensor._of(_copied(tensor, None))
+
+
 def as_index(item: Any) -> Any:
     """The operand for an item of a subscript that is no plain integer or slice."""
     if isinstance(item, Tensor) or isinstance(item, Number) and item.kind is not bool:
@@ -474,7 +479,7 @@ def _copied(tensor: Tensor, dtype: dtypes.NumpyDtype | None) -> Any:
     tensor = tensor._read()
     if dtype is not None and dtype != tensor._typed().dtype:
         return OPS["cast"](tensor, dtype=dtype.name)._data
-    if (recorder := recording.current()) is not None:
+    if (recorder := modes.top().recorder) is not None:
         value = recorder.value_of(tensor)
         return value.data if isinstance(value, Const) else value
     # A shared array is never changed in place, so a copy can share it. `view` keeps the two apart as inputs.

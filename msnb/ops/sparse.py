@@ -69,7 +69,7 @@ class EmbeddingLookup(Primitive):
 def widened_gradient(gradient: Tensor | RowTensor) -> Tensor | RowTensor:
     if isinstance(gradient, RowTensor):
         return gradient.with_values(widened(gradient.values)) if dtypes.is_half(gradient.dtype) else gradient
-    return widened(gradient)
+    return widened(gradient) if is_half(gradient) else gradient
 
 
 class Part:

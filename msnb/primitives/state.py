@@ -11,7 +11,7 @@ from msnb.core import promotion, tape
 from msnb.core.data import Array, unboxed
 from msnb.core.errors import DtypeError, ShapeError
 from msnb.core.operands import Opaque
-from msnb.core.parameter import Parameter, array_of, store, store_rows
+from msnb.core.parameter import Parameter, array_of, replace, store_rows
 from msnb.core.record import EVERY_OPERAND, NO_GRADIENT, Kind, Op, Trait, each
 from msnb.core.rules import factors
 from msnb.core.rules.batching import by_loop
@@ -73,11 +73,7 @@ def _assign_type(ref: RefType, value: TensorType) -> TensorType:
 def _assign(parameter: Parameter, value: Any) -> Any:
     """The Parameter gets a new array, so what was read from it before stays as it was."""
     data = value if type(value) is np.ndarray else np.asarray(unboxed(value))  # a write cuts the gradient
-    if data.shape != array_of(parameter).shape:
-        raise ValueError(
-            f"cannot assign shape {data.shape} to a Parameter of shape {array_of(parameter).shape}"
-        )
-    store(parameter, data)
+    replace(parameter, data)
     return tape.linked(parameter, data)
 
 

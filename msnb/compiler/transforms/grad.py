@@ -16,7 +16,7 @@ from msnb.core.gradients import zero_gradient
 from msnb.core.growing import Growing
 from msnb.core.interop.proxies import ArrayProxy
 from msnb.core.operands import Number
-from msnb.core.parameter import Parameter
+from msnb.core.parameter import Parameter, ParameterTuple
 from msnb.core.recording import guards_its_own_reads, invoke
 from msnb.core.tensor import Tensor
 
@@ -95,7 +95,7 @@ class Gradient(Wrapper):
             values = [Tensor(value) if position in asked else value for position, value in enumerate(values)]
         positions = [p for p in asked if any(map(is_variable, trees.leaves(values[p])))]
         variables, refill = trees.select([values[position] for position in positions], is_variable)
-        weights = [] if self.weights is None else list(trees.leaves(self.weights))
+        weights = [self.weights] if isinstance(self.weights, Parameter) else self.weights or ()
 
         def run(primals: list[Any]) -> Any:
             given = values.copy()
@@ -172,6 +172,8 @@ def checked_flags(**flags: Any) -> None:
 def checked_weights(weights: Any) -> Any:
     if weights is None or isinstance(weights, Parameter):
         return weights
+    if type(weights) is ParameterTuple:
+        return tuple(weights)
     if not isinstance(weights, tuple | list) or not all(isinstance(each, Parameter) for each in weights):
         raise TypeError("`weights` must be a Parameter, or a tuple or list of Parameters")
     return tuple(weights)

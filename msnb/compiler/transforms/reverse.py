@@ -21,7 +21,7 @@ from msnb.core.operands import Opaque
 from msnb.core.parameter import Parameter
 from msnb.core.record import Op
 from msnb.core.row_tensor import RowTensor
-from msnb.core.tensor import Tensor
+from msnb.core.tensor import Tensor, copy_of
 from msnb.passes.autodiff import is_differentiable
 from msnb.primitives.shapes import RESHAPE
 
@@ -74,19 +74,15 @@ def as_gradient(gradient: Any, primal: Any) -> Any:
 
 def own_copy(leaf: Any) -> Any:
     """Each result becomes an object of its own, and a Parameter among them is read."""
-    return (
-        type(leaf)._of(leaf._contents())
-        if isinstance(leaf, RowTensor)
-        else Tensor(leaf)
-        if is_tensor(leaf)
-        else leaf
-    )
+    if isinstance(leaf, Tensor):
+        return copy_of(leaf)
+    return type(leaf)._of(leaf._contents()) if isinstance(leaf, RowTensor) else leaf
 
 
 def own_results(value: Any, chosen: Chosen) -> Any:
     """What is differentiated is a Tensor. Elsewhere an array stays an array."""
     if type(value) is Tensor:
-        return Tensor(value)
+        return copy_of(value)
     differentiated = set(map(id, trees.leaves(chosen(value))))
     return trees.map_leaves(
         lambda leaf: own_copy(leaf) if id(leaf) in differentiated else of_class(leaf, own_copy(leaf)), value

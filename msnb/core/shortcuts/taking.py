@@ -80,13 +80,13 @@ def call(callee: Callee, given: Sequence[Any], attrs: dict[str, Any]) -> Any:
             data.append(each)
             constants += (each,)
             continue
-        elif cls is not Parameter:
+        elif cls is not Parameter or computing_in.get() is not None or marked_reads.get() is not None:
             return callee.in_full(given, attrs)
         elif len(data) < callee.refs and id(each) not in mode.parameter_nodes:
             form += cls, each._data.dtype, each._data.shape  # holding the array would stop a write in place
             data.append(each)
             continue
-        elif len(data) >= callee.refs and computing_in.get() is None and marked_reads.get() is None:
+        elif len(data) >= callee.refs:
             if (node := mode.parameter_nodes.get(id(each))) is not None:
                 form.append(len(data))
                 parents.append(node)
@@ -186,12 +186,13 @@ class _Function:
         return self.function(*operands, **attrs)
 
 
-def with_shortcuts(function: F) -> F:
+def with_shortcuts(function: F, refs: int = 0) -> F:
     """Lets a function of the library have shortcuts, as a primitive does. A graph still gets its parts.
 
-    What it does must depend only on its tensors' types and its other arguments, and it must not write.
+    What it does must depend only on its tensors' types and its other arguments. It may write its first `refs`
+    arguments, which are Parameters, and nothing else.
     """
-    callee = _Function(function)
+    callee = _Function(function, refs)
 
     @functools.wraps(function)
     def shortened(*args: Any, **kwargs: Any) -> Any:

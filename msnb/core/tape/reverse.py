@@ -334,4 +334,6 @@ def backpropagate(seeds: Sequence[tuple[VJPNode, Any]]) -> dict[VJPNode, Any]:
         totals.add(node, seed)
     while totals.queue:
         heappop(totals.queue)[1].send_back(totals)
-    return {root: as_operand(totals.pop(root)) for root in list(totals.sums)}
+    for root in list(totals.waiting):
+        totals.sums[root] = totals.pop(root)
+    return as_operand(totals.sums)  # type: ignore[no-any-return]

@@ -25,7 +25,9 @@ def class_member(trace: Trace, cls: type, name: str, after: type | None = None) 
     member = in_classes(classes, name)
     if origin_of(cls) is Origin.USER:
         subject = next((each for each in classes if name in vars(each)), cls) if after else cls
-        if not any(Attribute(each, name) in layer for layer in trace.heap.layers if layer for each in classes):
+        if not any(
+            Attribute(each, name) in layer for layer in trace.heap.layers if layer for each in classes
+        ):
             trace.watcher.require(
                 f"{cls.__name__}.{name}", member_of_class, subject, name, member_of_class(subject, name)
             )

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from msnb.core.shortcuts import with_shortcuts
 from msnb.nn.arguments import flag, number, positive, two_numbers
 from msnb.nn.cell import Cell
 from msnb.nn.optim import updates
 from msnb.nn.optim.optimizer import Gradients, Optimizer, Params, Rate, state
 from msnb.ops.sparse import ADAM_UPDATE, FusedSparseAdam, FusedSparseLazyAdam
-from msnb.primitives import OPS, ParameterTuple, Tensor
+from msnb.primitives import OPS, Parameter, ParameterTuple, Tensor
 
 __all__ = [
     "FTRL", "AdaFactor", "AdaMax", "Adadelta", "Adagrad", "Adam", "AdamOffload", "AdamWeightDecay", "Lamb",
@@ -24,6 +26,13 @@ def _beta(name: str, value: Any) -> float:
     if not 0 < number(name, value) < 1:
         raise ValueError(f"`{name}` must be above 0 and below 1, not {value}")
     return float(value)
+
+
+@functools.partial(with_shortcuts, refs=2)
+def _next_powers(first: Parameter, second: Parameter, beta1: float, beta2: float) -> tuple[Tensor, Tensor]:
+    first *= beta1
+    second *= beta2
+    return first.value(), second.value()
 
 
 class _Adam(Optimizer):
@@ -50,9 +59,7 @@ class _Adam(Optimizer):
 
     def construct(self, gradients: Gradients) -> None:
         steps = self._updates(gradients)
-        self.beta1_power *= self.beta1
-        self.beta2_power *= self.beta2
-        powers = self.beta1_power.value(), self.beta2_power.value()
+        powers = _next_powers(self.beta1_power, self.beta2_power, self.beta1, self.beta2)
         for i, gradient, rate in steps:
             state = self.moment1[i], self.moment2[i], self.vhat[i] if self.use_amsgrad else None
             ADAM_UPDATE(

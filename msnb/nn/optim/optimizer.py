@@ -4,6 +4,7 @@
 # mypy: no-warn-return-any
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from msnb.core import undo
 from msnb.core.promotion import is_half, widened
 from msnb.core.recording import invoke
+from msnb.core.shortcuts import with_shortcuts
 from msnb.ir.scope import Called
 from msnb.nn.arguments import flag, number, one_of, positive
 from msnb.nn.cell import Cell
@@ -181,7 +183,7 @@ class Optimizer(Stepping):
 
     def assignadd(self, variable: Parameter, value: Tensor | int) -> Tensor:
         """A subclass that takes schedules ends with `self.assignadd(self.global_step, 1)`."""
-        return OPS["Assign"](variable, variable + value)
+        return _add_to(variable, value)
 
     # What optimizers that were written for MindSpore expect of their base
 
@@ -255,6 +257,11 @@ def decayed(gradient: Any, parameter: Parameter, decay: Any) -> Any:
         return gradient + decay * Tensor(parameter, gradient.dtype)
     rows = gradient.coalesce()
     return rows.with_values(rows.values + decay * lookup_rows(parameter, rows.indices))
+
+
+@functools.partial(with_shortcuts, refs=1)
+def _add_to(variable: Parameter, value: Tensor | int) -> Tensor:
+    return OPS["Assign"](variable, variable + value)
 
 
 def _as_tuple(gradients: Gradients) -> Gradients:

@@ -18,8 +18,10 @@ _SEQUENCES = tuple, list
 def own(result: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
     """The result, with a tensor of its own in place of each view, argument and Parameter."""
     if type(result) is Tensor:
-        is_argument = _is_among(result, args) or kwargs and _is_among(result, kwargs.values())
-        return Tensor(result) if is_argument else detached(result)
+        for each in (*args, *kwargs.values()) if kwargs else args:
+            if each is result or type(each) in _SEQUENCES and _is_among(result, each):
+                return Tensor(result)
+        return detached(result)
     if type(result) in _SEQUENCES:
         return type(result)([own(each, args, kwargs) for each in result])
     return Tensor(result) if isinstance(result, Tensor) else result
