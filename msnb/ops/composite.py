@@ -261,7 +261,9 @@ class InsertGradientOf(Primitive):
 class HookBackward(InsertGradientOf):
     """As `InsertGradientOf`, but the hook gets a tuple of the one gradient, and gives one or None."""
 
-    def __init__(self, hook_fn: Any) -> None:
+    def __init__(self, hook_fn: Any, cell_id: str = "") -> None:
+        self.cell_id = cell_id
+
         def hook(gradient: Any) -> Any:
             return next(trees.leaves(invoke(hook_fn, (gradient,))))
 

@@ -104,13 +104,25 @@ def merge_sliced_parameter(
 def load_distributed_checkpoint(
     network: Cell, checkpoint_filenames: Sequence[File] | None = None, predict_strategy: None = None,
     train_strategy_filename: File | None = None, strict_load: bool = False, dec_key: None = None,
-    dec_mode: str = "AES-GCM", format: str = "ckpt",
+    dec_mode: str = "AES-GCM", format: str = "ckpt", unified_safetensors_dir: None = None,
+    dst_safetensors_dir: None = None, rank_id: None = None, output_format: str = "safetensors",
+    name_map: None = None, max_process_num: int = 64, return_param_dict: bool = False,
 ) -> bool:  # fmt: skip
     """Load whole Parameters into a net from each rank's file, in order. msnb shards them when it compiles.
 
-    What has no layout in the strategy file is taken from the first file.
+    What has no layout in the strategy file is taken from the first file. The arguments after `format` are
+    for converting folders of safetensors, which is refused.
     """
     one_of("predict_strategy", predict_strategy, [None]), one_of("format", format, ["ckpt"])
+    for_safetensors = (
+        unified_safetensors_dir,
+        dst_safetensors_dir,
+        rank_id,
+        name_map,
+        return_param_dict or None,
+    )
+    if any(each is not None for each in for_safetensors) or output_format != "safetensors":
+        raise NotImplementedError("msnb joins only .ckpt files, and only into a network")
     if (
         not isinstance(checkpoint_filenames, list | tuple)
         or not checkpoint_filenames

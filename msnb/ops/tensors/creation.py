@@ -49,9 +49,10 @@ def tensor(
     shape: Sequence[int | None] | None = None,
     init: Callable[[Array], object] | None = None,
     const_arg: bool = False,
+    device: str | None = None,
 ) -> Tensor:
     """A new Tensor. The arguments are those of the class."""
-    return Tensor(input_data, dtype, shape, init, const_arg)
+    return Tensor(input_data, dtype, shape, init, const_arg, device)
 
 
 @operation(operator="FillV2", mint=True)

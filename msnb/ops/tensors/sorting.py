@@ -306,7 +306,7 @@ def diff(
 
 
 @operation(numpy=True, overrides="trapezoid")
-def trapz(y: TensorLike, x: TensorLike | None = None, *, dx: float = 1.0, dim: int = -1) -> Tensor:
+def trapz(y: TensorLike, x: TensorLike | None = None, dx: float = 1.0, dim: int = -1) -> Tensor:
     """The integral of `y` by the trapezoid rule, at the points `x` or at points `dx` apart."""
     y = as_inexact(y).moveaxis(dim, -1)
     if x is None:
