@@ -54,7 +54,7 @@ class Translation:
     The calls hold none of the rest. So whoever runs them lets go of this, and with it of the text and plans.
     """
 
-    PARTS = "segments", "library", "machine", "written", "calls"
+    PARTS = "segments", "library", "machine", "written", "a_third", "two_thirds", "calls"
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -91,6 +91,17 @@ class Translation:
             return write_module([], 0)
         segments = [each for each in self.segments if self.machine.has_float16 or not _has_float16(each)]
         return write_module(segments, self.machine.vector_bytes)
+
+    @cached_property
+    def a_third(self) -> None:
+        """Of the kernels are compiled."""
+        if self.machine:
+            self.machine.compile_some(1 / 3, *self.written[0].parts()[1:])
+
+    @cached_property
+    def two_thirds(self) -> None:
+        if self.machine:
+            self.machine.compile_some(1 / 2, *self.written[0].parts()[1:])
 
     @cached_property
     def calls(self) -> dict[Segment, NativeCall]:

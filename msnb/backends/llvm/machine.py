@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib import resources
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -29,6 +30,8 @@ KEPT_BYTES = 16 << 20
 """Of the machine code of kernels, for later graphs. A large model has about a thirtieth of this."""
 
 _loading = threading.Lock()
+
+T = TypeVar("T")
 
 
 @functools.cache
@@ -146,6 +149,14 @@ class Machine:
             self._forget_the_oldest()
         return list(dict.fromkeys(needed.values()))
 
+    def compile_some(self, share: float, kernels: Mapping[str, str], declarations: str) -> None:
+        """About this share of the new ones, by length, so that `compile` has less to do."""
+        new = [name for name in kernels if name not in self.compiled]
+        ends = [*itertools.accumulate(len(kernels[name]) for name in new)]
+        if ends and ends[-1] > BATCH_CHARACTERS:
+            first = {name: kernels[name] for name, end in zip(new, ends) if end <= share * ends[-1]}
+            _interruptibly(lambda: self._object_files(first, declarations), int(share * ends[-1]))
+
     def _forget_the_oldest(self) -> None:
         kept, room = set(), KEPT_BYTES
         for object_file in dict.fromkeys(reversed(self.compiled.values())):
@@ -160,15 +171,7 @@ class Machine:
         def made() -> Code:
             return Code(self._engine(f"{text}\n{declarations}", self._object_files(kernels, declarations)))
 
-        if len(text) + sum(map(len, kernels.values())) < SLOW_FROM_CHARACTERS:
-            return made()
-        from concurrent.futures import ThreadPoolExecutor
-
-        # LLVM cannot be interrupted, but waiting for it can.
-        pool = ThreadPoolExecutor(1)
-        compiling = pool.submit(made)
-        pool.shutdown(wait=False)
-        return compiling.result()
+        return _interruptibly(made, len(text) + sum(map(len, kernels.values())))
 
     def _start_threads(self) -> None:
         engine = self._engine(resources.files(__package__).joinpath("support.ll").read_text("utf-8"))
@@ -190,6 +193,18 @@ class Machine:
 
         for number in range(1, thread_count()):
             threading.Thread(target=live, name=f"msnb worker {number}", daemon=True).start()
+
+
+def _interruptibly(work: Callable[[], T], characters: int) -> T:
+    """LLVM cannot be interrupted, but waiting for it can."""
+    if characters < SLOW_FROM_CHARACTERS:
+        return work()
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(1)
+    compiling = pool.submit(work)
+    pool.shutdown(wait=False)
+    return compiling.result()
 
 
 def _batches(kernels: Mapping[str, str]) -> Iterator[dict[str, str]]:

@@ -7,7 +7,6 @@ and reads their addresses from the objects themselves, which is many times faste
 from __future__ import annotations
 
 import enum
-import hashlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -43,6 +42,9 @@ declare i1 @msnb_spend(ptr, i64)
 declare i1 @msnb_run(ptr, ptr, ptr, i64, i64)
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 declare ptr @llvm.ptrmask.p0.i64(ptr, i64)"""
+
+_PLAINLY = " noinline optnone"
+"""A long list of calls gains nothing from LLVM's careful way, whose time grows faster than the list."""
 
 
 def places_in(steps: Sequence[Step]) -> list[Launch | Repeat]:
@@ -83,7 +85,9 @@ class Module:
     def __init__(self) -> None:
         self.declarations: set[str] = set()
         self.kernels: dict[str, str] = {}  # by name. These are compiled apart, and kept for other graphs
-        self.functions: dict[str, str] = {}  # those of the plans, and the kernels that are copied into them
+        self.functions: dict[
+            str, str
+        ] = {}  # the rest: those that call kernels, or are copied into one that does
         self.launched: dict[int, dict[str, None]] = {}  # by the uid of a node: the names of its kernels
 
     def __str__(self) -> str:
@@ -98,10 +102,12 @@ class Module:
         return "\n".join([*self.functions.values(), *others]), self.kernels, self._declared()
 
     def kernel(self, step: Launch) -> str:
-        """A function of an array of pointers. Equal layers, in this graph or another, get the same name."""
+        """A function of an array of pointers."""
         count = len(step.reads) + len(step.writes)
-        name = self._named("kernel", step)
-        if name not in self.kernels:
+        for inner in step.calls:
+            self.kernel(inner)
+        texts = self.functions if step.calls else self.kernels
+        if step.name not in texts:
             lines = [
                 f"%at{i} = getelementptr ptr, ptr %all, i64 {i}\n%p{i} = load ptr, ptr %at{i}"
                 for i in range(count)
@@ -110,22 +116,21 @@ class Module:
                 lines[-1] = lines[-1].replace(f"%p{count - 1} =", "%given =")
                 lines.append("%is_worker = icmp ne ptr %own, null")
                 lines.append(f"%p{count - 1} = select i1 %is_worker, ptr %own, ptr %given")
-            body = "\n".join([*lines, "br label %entry", step.code, "ret void"])
-            self.kernels[name] = function_text(f"void {name}(ptr %all, i64 %task, ptr %own)", body)
-        return name
+            _, code = step.code.split("\n", 1)
+            head = f"void {step.name}(ptr %all, i64 %task, ptr %own){_PLAINLY * bool(step.calls)}"
+            texts[step.name] = function_text(head, "\n".join(["entry:", *lines, code, "ret void"]))
+        return self._noted(step.name, step)
 
     def kernel_to_inline(self, step: Launch) -> str:
         """The same, as a function of the pointers themselves."""
-        name = self._named("inlined", step)
+        name = f"{step.name}.inlined"
         pointers = "".join(f"ptr %p{index}, " for index in range(len(step.reads) + len(step.writes)))
         head = f"internal void {name}({pointers}i64 %task)"
         self.functions[name] = function_text(head, step.code + "\nret void")
-        return name
+        return self._noted(name, step)
 
-    def _named(self, prefix: str, step: Launch) -> str:
-        text = f"{len(step.reads) + len(step.writes)} {step.has_scratch} {step.code}"
-        name = f"@{prefix}_{hashlib.blake2b(text.encode(), digest_size=10).hexdigest()}"
-        if step.node:
+    def _noted(self, name: str, step: Launch) -> str:
+        if step.node and not step.calls:
             self.launched.setdefault(step.node.uid, {})[name] = None
         return name
 
@@ -137,9 +142,8 @@ class Module:
         """The tuple has these arrays, then the workspace, the memory for frames, and the table of forms."""
         writer = _Writer(self, arrays)
         writer.function(steps)
-        # A long list of calls gains nothing from LLVM's careful way, whose time grows faster than the list.
         is_plain = not writer.locals and len(writer.code.lines) > 400
-        head = f"ptr @{name}(ptr %self, ptr %arrays){' noinline optnone' * is_plain}"
+        head = f"ptr @{name}(ptr %self, ptr %arrays){_PLAINLY * is_plain}"
         self.functions[name] = function_text(head, "\n".join(writer.code.lines))
 
 

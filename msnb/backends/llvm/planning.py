@@ -7,6 +7,7 @@ from msnb.backends.llvm.lowerings.table import form_of
 from msnb.backends.llvm.lowerings.translator import Copy, Translator
 from msnb.backends.llvm.plans.memory import plan_memory
 from msnb.backends.llvm.plans.views import Home, View, new_view
+from msnb.backends.llvm.schedule import finished
 from msnb.backends.python.segment import Segment
 from msnb.ir.graph import Region, Value
 
@@ -27,7 +28,7 @@ class SegmentPlan:
                 plan.copies.append(Copy(made[view], view, self.region))
             self.results.append(made.get(view, view))
         self.outputs = list(made.values())
-        self.steps = [*plan.steps, *plan.row_writes]
+        self.steps = finished(plan, [*plan.steps, *plan.row_writes])
         self.workspace_bytes = plan_memory(self.steps)
         self.copies = [each for each in plan.copies if not _is_one_place(each.target, each.source)]
         self.frame_bytes = plan.frame_bytes

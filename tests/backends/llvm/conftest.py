@@ -15,3 +15,22 @@ def outcomes(always_native, monkeypatch):
 
     monkeypatch.setattr(NativeCall, "__call__", watched)
     return made
+
+
+@pytest.fixture
+def nothing_is_small(monkeypatch):
+    """Tiny tensors get what large ones do: they are recomputed, chained, packed and transposed in squares."""
+    for module in ("", ".uses", ".recompute", ".cuts", ".chains"):
+        monkeypatch.setattr(f"msnb.backends.llvm.schedule{module}.LARGE_BYTES", 0)
+    for name, value in {
+        "schedule.cuts.SHORTEST_PIECE": 1,
+        "schedule.chains.FEWEST_PARTS": 2,
+        "schedule.chains.PART_BYTES": 200,
+        "kernels.loops.LEAST_REDUCED": 1,
+        "kernels.sweep.LEAST_TRANSPOSED": 1,
+        "kernels.tiles.FEWEST_ROWS": 1,
+        "kernels.tiles.FEWEST_ROWS_TO_PACK_FOR": 1,
+        "kernels.blocking.LARGE_BYTES": 0,
+        "kernels.blocking.LONGEST_CHUNK": 16,
+    }.items():
+        monkeypatch.setattr(f"msnb.backends.llvm.{name}", value)

@@ -15,6 +15,7 @@ from msnb.backends.interface import Conditions, Job
 from msnb.backends.llvm import Native
 from msnb.backends.llvm.lowerings import support  # noqa: F401  (it fills the table)
 from msnb.backends.llvm.lowerings.table import LOWERINGS, InLoop, OnNode
+from msnb.backends.llvm.machine import load
 from msnb.backends.llvm.registers.maths import FUNCTIONS
 from msnb.core.data import Rows, type_of
 from msnb.core.errors import OperandError
@@ -214,7 +215,15 @@ def random_shape(program, rank, most):
     return tuple(shape)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.fixture(params=SEEDS)
+def seed(request, monkeypatch):
+    """The vectors are those of AVX-512 and AVX2 in turn, and every third seed takes all tensors for large."""
+    monkeypatch.setattr(load(), "vector_bytes", (64, 32)[request.param % 2])
+    if not request.param % 3:
+        request.getfixturevalue("nothing_is_small")
+    return request.param
+
+
 def test_fused_loops(seed, outcomes):
     program = Program(seed)
     shape = random_shape(program, program.pick(1, 2, 2, 3, 4), 300_000)
@@ -248,7 +257,6 @@ def test_a_long_float32_sum_keeps_its_digits():
     program.check(total, ulps=100)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
 def test_matrix_products(seed, outcomes):
     program, results = Program(seed), []
     dtype = program.pick("float32", "float64")
@@ -264,7 +272,6 @@ def test_matrix_products(seed, outcomes):
     assert outcomes == [True]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
 def test_convolutions_and_pooling(seed, outcomes):
     program = Program(seed)
     dtype, groups, batch = (
@@ -298,7 +305,6 @@ def test_convolutions_and_pooling(seed, outcomes):
     assert outcomes == [True]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
 def test_subscripts(seed, outcomes):
     program = Program(seed)
     shape = random_shape(program, program.pick(1, 2, 3, 4), 100_000)

@@ -250,9 +250,12 @@ def margins(monkeypatch):
     [(np.int32, False), (np.float64, False), (np.float64, True)],
     ids=["whole numbers", "floats", "gradients"],
 )
-def test_native_code_agrees_with_the_evaluator(seed, dtype, gradient, margins, outcomes, monkeypatch):
+def test_native_code_agrees_with_the_evaluator(
+    seed, dtype, gradient, margins, outcomes, monkeypatch, request
+):
     monkeypatch.setattr(load(), "vector_bytes", (16, 32, 64)[seed % 3])
     if seed % 2:  # then small tensors are treated as large ones are
+        request.getfixturevalue("nothing_is_small")
         for name in FOR_LARGE_TENSORS:
             monkeypatch.setattr(f"msnb.backends.{name}", 1)
     if seed % 4 != 3:  # no branch or loop is left to Python for what it copies

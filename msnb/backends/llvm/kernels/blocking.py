@@ -12,6 +12,7 @@ import math
 from collections.abc import Sequence
 
 from msnb.backends.llvm.kernels.nests import Axis, axes_of, count_blocks, merged, split_outwards
+from msnb.backends.llvm.plans.steps import Plan
 from msnb.backends.llvm.plans.threads import is_for_threads, thread_count
 from msnb.backends.llvm.plans.views import Sizes, View
 from msnb.backends.llvm.registers.flow import LINE_BYTES
@@ -48,11 +49,12 @@ def _pieces(size: int, tile: int) -> list[tuple[int, int]]:
 class Blocking:
     """The axes are `batch` (both operands change), `rows` (only `a`), `columns` (only `b`) and `depth`."""
 
-    def __init__(self, views: Sequence[View], shape: Sizes, summed: Sequence[int], vector_bytes: int) -> None:
+    def __init__(self, views: Sequence[View], shape: Sizes, summed: Sequence[int], plan: Plan) -> None:
+        vector_bytes, self.is_alone = plan.vector_bytes, plan.is_in_a_task
         self.itemsize = views[OUT].dtype.itemsize
         self.lanes, self.line = vector_bytes // self.itemsize, LINE_BYTES // self.itemsize
         self.registers = 32 if vector_bytes == 64 else 16
-        self.is_large = sum(min(view.bytes, view.buffer.bytes) for view in views) > LARGE_BYTES
+        self.is_large = sum(view.stored_bytes for view in views) > LARGE_BYTES
         *axes, self.columns = axes_of(shape, views)
         depth = sorted((axes[index] for index in summed), key=lambda axis: -abs(axis.strides[A]))
         kept = merged(sorted((each for each in axes if each not in depth), key=lambda x: -x.strides[OUT]))
@@ -115,7 +117,7 @@ class Blocking:
         chunks, results = count_blocks(self.depth), _size(self.kept)
         for_threads = min(16, chunks // 2, (1 << 16) // results, results * _size(self.depth) >> 18)
         for_accuracy = min(chunks >> 10, (1 << 22) // results)
-        wanted = 1 << max(for_threads, for_accuracy, 1).bit_length() - 1
+        wanted = 1 << max(0 if self.is_alone else for_threads, for_accuracy, 1).bit_length() - 1
         self.chunks_each = -(-chunks // wanted)
         self.parts = -(-chunks // self.chunks_each)
 
@@ -136,7 +138,7 @@ class Blocking:
         each_step = rows * -(-columns // self.lanes) / 2 + (rows * of_a + columns * of_b) / self.line
         self.work = int(share_of(self.batch) * _size(self.depth) / self.parts * each_step) + 300
         self.tasks = self.parts * count_blocks(self.kept)
-        if not is_for_threads(self.tasks, self.work):
+        if self.is_alone or not is_for_threads(self.tasks, self.work):
             return self.tasks * self.work
         return (-(-self.tasks // thread_count()) + 0.2) * self.work + 5000  # cores are seldom equally free
 

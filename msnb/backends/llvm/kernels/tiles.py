@@ -8,10 +8,22 @@ rest is there to have those loads find their data in the first cache. blocking.p
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from msnb.backends.llvm.kernels.blocking import OUT, PACKED_A, PACKED_B, SUMS, A, B, Blocking, share_of
-from msnb.backends.llvm.kernels.loops import copy, reduce
+from msnb.backends.llvm.kernels.blocking import (
+    FAR_BYTES,
+    OUT,
+    PACKED_A,
+    PACKED_B,
+    SUMS,
+    A,
+    B,
+    Blocking,
+    share_of,
+)
+from msnb.backends.llvm.kernels.loops import combine
 from msnb.backends.llvm.kernels.nests import (
     Axis,
     Bounds,
@@ -24,8 +36,10 @@ from msnb.backends.llvm.kernels.nests import (
     nest,
 )
 from msnb.backends.llvm.kernels.prefetch import Prefetch
-from msnb.backends.llvm.plans.steps import Plan
-from msnb.backends.llvm.plans.views import Buffer, Sizes, View
+from msnb.backends.llvm.kernels.sweep import Total, one_for_each
+from msnb.backends.llvm.plans.steps import Draft, Plan
+from msnb.backends.llvm.plans.views import Sizes, View
+from msnb.backends.llvm.registers.elements import REDUCERS
 from msnb.backends.llvm.registers.emitter import Var
 from msnb.backends.llvm.registers.flow import (
     Index,
@@ -43,20 +57,42 @@ from msnb.backends.llvm.registers.flow import (
 
 Pointers = Sequence[Pointer]
 
+FEWEST_ROWS, FEWEST_ROWS_TO_PACK_FOR = 32, 256
+
 
 def contract(plan: Plan, out: View, a: View, b: View, shape: Sizes, summed: Sequence[int]) -> None:
     """`out` becomes the sum of `a * b` over some axes. All three broadcast to `shape`.
 
     Its last axis is the vectors': along it, `a` must not change and `out` must have stride 1.
     """
-    blocking = Blocking([a, b, out], shape, summed, plan.vector_bytes)
-    if blocking.parts == 1:
-        return _Product(plan, blocking).launch(a, b, out)
-    span = 1 + sum((size - 1) * stride for size, stride in zip(out.shape, out.strides))
-    buffer = Buffer(blocking.parts * span * out.dtype.itemsize)
-    partial = View(buffer, out.dtype, (blocking.parts, *out.shape), (span, *out.strides))
-    _Product(plan, blocking).launch(a, b, partial)
-    copy(plan, out, reduce(plan, "sum", [0], lambda x: x, out.dtype, partial)[0])
+    plan.add(Product([a, b], [out], shape=shape, node=plan.node, summed=summed))
+
+
+@dataclass(eq=False, kw_only=True)
+class Product(Draft):
+    summed: Sequence[int]
+
+    def write(self, plan: Plan) -> None:
+        (a, b), [out] = self.reads, self.writes
+        blocking = Blocking([a, b, out], self.shape, self.summed, plan)
+        target = out if blocking.parts == 1 else one_for_each(blocking.parts, out)
+        _Product(plan, blocking).launch(a, b, target)
+        if target is not out:
+            combine(plan, [(target, Total(out, REDUCERS["sum"]))])
+
+    def can_be_cut_to(self, shape: Sizes) -> bool:
+        """Each part that has rows of its own reads all of `b` again, and may have to pack it."""
+        if any(shape[axis] != self.shape[axis] for axis in (*self.summed, -1)):
+            return False
+        b = self.reads[1].stretched(self.shape)
+        rows = [axis for axis, stride in enumerate(b.strides[:-1]) if not stride and axis not in self.summed]
+        pitch = min((abs(b.strides[axis]) for axis in self.summed if b.strides[axis]), default=0)
+        lies_well = b.strides[-1] == 1 and pitch * b.dtype.itemsize < FAR_BYTES
+        before, after = (math.prod(sizes[axis] for axis in rows) for sizes in (self.shape, shape))
+        return after >= min(before, FEWEST_ROWS if lies_well else FEWEST_ROWS_TO_PACK_FOR)
+
+    def on(self, shape: Sizes, reads: Sequence[View], writes: Sequence[View]) -> Product:
+        return replace(self, shape=shape, reads=reads, writes=writes)
 
 
 class _Product:
@@ -134,8 +170,8 @@ class _Product:
         rows = [target.moved(row, pitch) for row in range(widths[self.rows])]
         if self.blocking.chunks_each > 1:  # the sums so far wait in the scratch memory
             waiting = [pointers[SUMS].moved(row, self.rows.strides[SUMS]) for row in range(len(rows))]
-            earlier = (waiting[row].moved(start).load(lanes) for row, start, lanes in places)
-            sums = [*when(self.code, ~self.is_first, lambda: [*map(_added, sums, earlier)], sums)]
+            earlier = (waiting[row].moved(start).load_padded(lanes) for row, start, lanes in places)
+            sums = [*when(self.code, ~self.is_first, lambda: [*map(operator.add, sums, earlier)], sums)]
             rows = [each.unless(self.is_last, last) for each, last in zip(waiting, rows)]
         for (row, start, lanes), total in zip(places, sums):
             rows[row].moved(start).store(narrowed(total, lanes))
@@ -156,7 +192,7 @@ class _Product:
 
     def multiply_and_add(self, a: Pointer, b: Pointer, widths: Widths, sums: Vars) -> Vars:
         row_of_b = [
-            widened(b.moved(start).load(whole_lanes(lanes) if self.b != B else lanes), whole_lanes(lanes))
+            b.moved(start).load_padded(lanes if self.b == B else whole_lanes(lanes))
             for start, lanes in self.vectors(widths)
         ]
         totals: list[Var] = []
@@ -187,7 +223,8 @@ class _Product:
         def one_step(index: Index, _: Vars) -> Vars:
             source, target = (pointers[slot].moved(index, steps.strides[slot]) for slot in (B, PACKED_B))
             for start, lanes in self.vectors(widths):
-                vector = source.moved(start, stride).load(lanes, stride)
+                first = source.moved(start, stride)
+                vector = first.load_padded(lanes) if stride == 1 else first.load(lanes, stride)
                 target.moved(start).store(widened(vector, whole_lanes(lanes)))
             return ()
 
@@ -201,8 +238,8 @@ class _Product:
 
         def one_square(ends: Pointers, sides: Widths, _: Vars) -> Vars:
             (source, target), (columns, length) = ends, sides.values()
-            lines = [source.moved(column, stride).load(length) for column in range(columns)]
-            for index, vector in enumerate(transposed(lines)):
+            lines = [source.moved(column, stride).load_padded(length) for column in range(columns)]
+            for index, vector in enumerate(transposed(lines)[:length]):
                 target.moved(index, steps.strides[PACKED_B]).store(widened(vector, whole_lanes(columns)))
             return ()
 
@@ -243,7 +280,3 @@ def _moved(pointer: Pointer, slot: int, bounds: Bounds, sign: int = 1) -> Pointe
     for axis, (begin, _) in bounds.items():
         pointer = pointer.moved(begin, sign * axis.step(slot))
     return pointer
-
-
-def _added(total: Var, earlier: Var) -> Var:
-    return total + widened(earlier, total.lanes)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 
-from msnb.backends.llvm.kernels.loops import Target, Total, new_total, reduce, run_loop
+from msnb.backends.llvm.kernels.loops import add_loop, new_total, reduce
+from msnb.backends.llvm.kernels.sweep import Total
+from msnb.backends.llvm.kernels.terms import Formula, Term
 from msnb.backends.llvm.lowerings.halves import converted, widened_var, working_dtype
 from msnb.backends.llvm.lowerings.table import LOWERINGS, InLoop, form_of
 from msnb.backends.llvm.plans.steps import Plan
@@ -47,16 +51,10 @@ def lower_group(
             return new_total(node.op, working_dtype(dtype), shape, axes, order)
         return new_view(dtype, shape, order)
 
-    def body(*operands: Var) -> list[Var]:
-        values, is_wrong = _computed(nodes, dict(zip(inputs, operands)))
-        return [*(values[value] for value in results), *is_wrong]
-
+    values, is_wrong = _formulas(nodes, dict(zip(inputs, views)))
     targets = [target(value) for value in results]
-    has_checks = any(_lowering(node).checks(node) for node in nodes)
-    flags = [new_total("any", bool, shape, axes, order)] if has_checks else []
-    outputs: list[Target] = [*targets, *flags]
-    reduced = axes if any(isinstance(each, Total) for each in outputs) else ()
-    run_loop(plan, shape, body, views, outputs, reduced)
+    flags = [new_total("any", bool, shape, axes, order) for _ in is_wrong]
+    add_loop(plan, shape, [*(values[value] for value in results), *is_wrong], [*targets, *flags], axes)
     for flag in (each.view for each in flags):
         plan.give_up_if(
             flag if flag.size == 1 else reduce(plan, "any", range(len(shape)), lambda x: x, bool, flag)
@@ -67,14 +65,21 @@ def lower_group(
     ]
 
 
-def _computed(nodes: Sequence[Node], values: dict[Value, Var]) -> tuple[dict[Value, Var], list[Var]]:
+def _formulas(nodes: Sequence[Node], values: dict[Value, Formula]) -> tuple[dict[Value, Formula], list[Term]]:
     """Each node's value (for a reduction, what it takes in), and whether a check failed, if any is made."""
-    is_wrong: list[Var] = []
+    is_wrong: list[Term] = []
     for node in nodes:
-        [output], operands = node.outputs, [widened_var(values[value]) for value in node.inputs]
-        result = _lowering(node).function(node, *operands)
-        if isinstance(result, Checked):
-            is_wrong = [is_wrong[0] | result.is_wrong if is_wrong else result.is_wrong]
-            result = result.value
-        values[output] = result if _reduces(node) else result.to(form_of(output.type).dtype)
+        term = Term(functools.partial(_in_registers, node), [values[value] for value in node.inputs])
+        if _lowering(node).checks(node):
+            is_wrong = [Term(operator.or_, [*is_wrong, term[1]]) if is_wrong else term[1]]
+            term = term[0]
+        values[node.outputs[0]] = term
     return values, is_wrong
+
+
+def _in_registers(node: Node, *operands: Var) -> Var | Checked:
+    result: Var | Checked = _lowering(node).function(node, *map(widened_var, operands))
+    dtype = form_of(node.outputs[0].type).dtype
+    if isinstance(result, Checked):
+        return Checked(result.value.to(dtype), result.is_wrong)
+    return result if _reduces(node) else result.to(dtype)

@@ -10,6 +10,7 @@ import numpy as np
 
 from msnb.backends.llvm.kernels.loops import copied, copy, filled, mapped, run_loop
 from msnb.backends.llvm.kernels.nests import arguments
+from msnb.backends.llvm.lowerings.shapes import order_wanted
 from msnb.backends.llvm.lowerings.table import Form, checked, form_of, lowers
 from msnb.backends.llvm.plans.steps import Plan
 from msnb.backends.llvm.plans.views import NotNativeError, Picked, Sizes, View, common_order, new_view
@@ -140,7 +141,8 @@ def _add_at(plan: Plan, out: Form, x: View, values: View, *indices: View, key: s
         wide = mapped(plan, lambda each: each.to(np.float64), np.float64, x.shape, x)
         scatter_add(plan, select(plan, wide, decode(key, indices)), values)
         return mapped(plan, lambda each: each.to(x.dtype), *out, wide)
-    result = copied(plan, x, common_order(x.shape, [x]))
+    order = common_order(x.shape, [x]) if x.literal is None else order_wanted(plan)
+    result = copied(plan, x, order)
     scatter_add(plan, select(plan, result, decode(key, indices)), values)
     return result
 

@@ -6,6 +6,24 @@ from msnb.backends.llvm.kernels.loops import copy, reshape
 from msnb.backends.llvm.lowerings.table import Form, lowers
 from msnb.backends.llvm.plans.steps import Plan
 from msnb.backends.llvm.plans.views import Sizes, View, common_order, new_view
+from msnb.core.record import Kind, kind_of_node
+from msnb.primitives import OPS
+
+
+def order_wanted(plan: Plan) -> Sizes:
+    """How the present node's result should lie, so that it is in C's order once it has been transposed.
+
+    A reshape then needs no copy, as when attention's heads are put side by side. Empty if any order will do.
+    """
+    assert plan.node is not None
+    value = plan.node.outputs[0]
+    while users := [user for user in plan.users.get(value, ()) if user.inputs[:1] == (value,)]:
+        if turned := [user for user in users if user.op == "transpose"]:
+            return tuple(turned[0].attrs["axes"])
+        if kind_of_node(users[0]) is not Kind.INDEX or not OPS[users[0].op].in_place:
+            break
+        value = users[0].outputs[0]  # which lies as this one does
+    return ()
 
 
 @lowers("reshape", takes_halves=True)

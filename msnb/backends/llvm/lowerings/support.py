@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from msnb.backends.interface import Support
 from msnb.backends.llvm.lowerings import (  # noqa: F401  (they fill the table)
+    convolutions,
     elementwise,
     pooling,
     products,

@@ -26,6 +26,7 @@ from msnb.backends.llvm.plans.steps import (
     Repeat,
     Step,
     StopUnless,
+    written,
 )
 from msnb.backends.llvm.plans.views import Home, NotNativeError, Picked, View, constant_view, new_view
 from msnb.backends.nodes import data_uses, writes
@@ -195,6 +196,7 @@ class Translator(Plan):
         selection = indexing.select_rows(self, table, indices)
         with self.inside(self.row_writes):
             indexing.scatter(self, selection, values)
+        self.row_writes[:] = written(self, self.row_writes)
         for step in self.row_writes:
             assert isinstance(step, Launch)
             step.work = 0  # so that no interrupt comes between two of them

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import functools
+import hashlib
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import numpy as np
 
 from msnb.backends.llvm.plans.threads import SCRATCH_BYTES, is_for_threads
-from msnb.backends.llvm.plans.views import Buffer, View
+from msnb.backends.llvm.plans.views import Buffer, Sizes, View
 from msnb.backends.llvm.registers.emitter import Emitter
 from msnb.ir.graph import Node, Value
+
+T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -34,10 +39,42 @@ class Launch(Step):
     node: Node | None
     is_pointwise: bool = False  # it reads each place before it writes the same place of a result
     has_scratch: bool = False  # the last of `writes`, in place of which a worker uses its own
+    calls: Sequence[Launch] = ()  # the kernels that its code calls
+
+    @functools.cached_property
+    def name(self) -> str:
+        """It follows from the code, so equal layers have the same one, in this graph or in another."""
+        text = f"{len(self.reads) + len(self.writes)} {self.has_scratch} {self.code}"
+        return f"@kernel_{hashlib.blake2b(text.encode(), digest_size=10).hexdigest()}"
 
     @property
     def is_for_threads(self) -> bool:
         return is_for_threads(self.tasks, self.work)
+
+
+@dataclass(eq=False, kw_only=True)
+class Draft(Step):
+    """A kernel that is not written yet, and so can still be changed. Its views all broadcast to `shape`."""
+
+    shape: Sizes
+    node: Node | None
+
+    @property
+    def leader(self) -> View:
+        """The view in whose order it goes through memory."""
+        return self.writes[0]
+
+    def write(self, plan: Plan) -> None:
+        """Adds the steps that do its work."""
+        raise NotImplementedError
+
+    def can_be_cut_to(self, shape: Sizes) -> bool:
+        """Whether the work can be done, without much loss, in separate parts of this shape."""
+        raise NotImplementedError
+
+    def on(self, shape: Sizes, reads: Sequence[View], writes: Sequence[View]) -> Draft:
+        """The same work on other views."""
+        raise NotImplementedError
 
 
 class Move(Step):
@@ -108,10 +145,19 @@ class Plan:
         self.steps: list[Step] = []
         self.users: dict[Value, list[Node]] = {}
         self.node: Node | None = None  # the one that steps are now being made for
-        self._scratch = Buffer(0)
+        self.is_in_a_task = False  # so that its kernels have one thread
+        self.scratch_buffer = Buffer(0)
+        self._made: dict[Hashable, Any] = {}
 
     def add(self, step: Step) -> None:
         self.steps.append(step)
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """For a copy that several nodes need. It lasts to the end of the branch or the loop's body."""
+        if key not in self._made:
+            self._made[key] = make()
+        made: T = self._made[key]
+        return made
 
     def emitter(self) -> Emitter:
         code = Emitter(self.declarations)
@@ -121,14 +167,14 @@ class Plan:
     def scratch(self, size: int) -> View:
         """So many bytes for a task to work in. All kernels get the same ones, which so stay in the cache."""
         assert size <= SCRATCH_BYTES
-        self._scratch.bytes = max(self._scratch.bytes, size)
-        return View(self._scratch, np.dtype(np.uint8), (size,), (1,))
+        self.scratch_buffer.bytes = max(self.scratch_buffer.bytes, size)
+        return View(self.scratch_buffer, np.dtype(np.uint8), (size,), (1,))
 
     def launch(
         self, code: Emitter, reads: Sequence[View], writes: Sequence[View], tasks: int, work: int
     ) -> Launch:
         step = Launch(reads, writes, code="\n".join(code.lines), tasks=tasks, work=work, node=self.node)
-        step.has_scratch = any(view.buffer is self._scratch for view in writes)
+        step.has_scratch = any(view.buffer is self.scratch_buffer for view in writes)
         self.add(step)
         return step
 
@@ -137,11 +183,11 @@ class Plan:
 
     @contextlib.contextmanager
     def inside(self, steps: list[Step]) -> Iterator[None]:
-        outer, self.steps = self.steps, steps
+        outer, self.steps, self._made = (self.steps, self._made), steps, {}
         try:
             yield
         finally:
-            self.steps = outer
+            self.steps, self._made = outer
 
 
 def walk(steps: Sequence[Step]) -> Iterator[Step]:
@@ -149,3 +195,19 @@ def walk(steps: Sequence[Step]) -> Iterator[Step]:
         yield step
         for body in step.bodies:
             yield from walk(body)
+
+
+def written(plan: Plan, steps: Sequence[Step]) -> list[Step]:
+    """With kernels in place of the drafts."""
+    result: list[Step] = []
+    for step in steps:
+        if isinstance(step, Draft):
+            plan.node, made = step.node, list[Step]()
+            with plan.inside(made):
+                step.write(plan)
+            result += written(plan, made)
+        else:
+            for body in step.bodies:
+                body[:] = written(plan, body)
+            result.append(step)
+    return result

@@ -72,6 +72,11 @@ class View:
         return self.size * self.dtype.itemsize
 
     @property
+    def stored_bytes(self) -> int:
+        """Not counting what is only repeated."""
+        return min(self.without_repeats.bytes, self.buffer.bytes)
+
+    @property
     def order(self) -> Sizes:
         """The axes, from the one that moves slowest through memory to the fastest."""
         return tuple(sorted(range(len(self.shape)), key=lambda axis: -(abs(self.strides[axis]) or math.inf)))

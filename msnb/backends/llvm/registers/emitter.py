@@ -29,7 +29,7 @@ def type_text(dtype: np.dtype[Any], lanes: int) -> str:
     return f"<{lanes} x {element}>" if lanes else element
 
 
-def _suffix(dtype: np.dtype[Any], lanes: int) -> str:
+def suffix(dtype: np.dtype[Any], lanes: int) -> str:
     """A type as it is spelt in the name of an intrinsic, such as `v8f32`."""
     return f"{f'v{lanes}' if lanes else ''}{'f' if dtypes.is_float(dtype) else 'i'}{_width(dtype)}"
 
@@ -136,7 +136,7 @@ class Var:
         target = type_text(new, self.lanes)
         if dtypes.is_float(old) and not dtypes.is_float(new):
             sign = "s" if dtypes.is_signed_integer(new) else "u"
-            name = f"@llvm.fpto{sign}i.sat.{_suffix(new, self.lanes)}.{_suffix(old, self.lanes)}"
+            name = f"@llvm.fpto{sign}i.sat.{suffix(new, self.lanes)}.{suffix(old, self.lanes)}"
             self.code.declarations.add(f"declare {target} {name}({self.type})")
             return self.code.emit(new, self.lanes, f"call {target} {name}({self})")
         if dtypes.is_float(old):
@@ -228,7 +228,7 @@ class Emitter:
     def intrinsic(self, name: str, first: Var, *others: Var | float) -> Var:
         """Call `llvm.NAME`, whose result has its first argument's type. So has any Python number."""
         args = [first, *(arg if isinstance(arg, Var) else first.like(arg) for arg in others)]
-        function = f"{first.type} @llvm.{name}.{_suffix(first.dtype, first.lanes)}"
+        function = f"{first.type} @llvm.{name}.{suffix(first.dtype, first.lanes)}"
         self.declarations.add(f"declare {function}({', '.join(arg.type for arg in args)})")
         return self.emit(first.dtype, first.lanes, f"call {function}({', '.join(map(str, args))})")
 

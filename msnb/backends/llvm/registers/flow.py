@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from msnb.backends.llvm.registers.emitter import BOOL, RARELY, Emitter, Var, type_text
+from msnb.backends.llvm.registers.emitter import BOOL, RARELY, Emitter, Var, suffix, type_text
 from msnb.ir import dtypes
 
 INDEX = np.dtype(np.int64)
@@ -46,6 +46,18 @@ class Pointer:
         text = f"load {type_text(self.stored, lanes)}, ptr {self.name}, align 1"
         return self.code.emit(self.stored, lanes, text).to(self.dtype)
 
+    def load_padded(self, lanes: int) -> Var:
+        """With zeros after them, up to a power of two. Nothing beyond the elements is touched."""
+        whole = whole_lanes(lanes)
+        if whole == lanes or self.stored.itemsize < 4:
+            return widened(self.load(lanes), whole)
+        zeros = self.code.constant(0, self.dtype, whole)
+        mask = ", ".join(f"i1 {int(index < lanes)}" for index in range(whole))
+        function = f"{zeros.type} @llvm.masked.load.{suffix(self.dtype, whole)}.p0"
+        self.code.declarations.add(f"declare {function}(ptr, i32, <{whole} x i1>, {zeros.type})")
+        text = f"call {function}(ptr {self.name}, i32 1, <{whole} x i1> <{mask}>, {zeros})"
+        return self.code.emit(self.dtype, whole, text)
+
     def prefetch(self, ahead: int, cache: int = 1) -> None:
         """Bring the line this many bytes on to the first or second cache. The address need not be valid."""
         self.code.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
@@ -58,6 +70,11 @@ class Pointer:
                 self.moved(index, stride).store(lane(value, index))
         else:
             self.code.write(f"store {value.to(self.stored)}, ptr {self.name}, align 1")
+
+
+def on_the_stack(code: Emitter, dtype: np.dtype[Any], count: int) -> Pointer:
+    """Room for so many elements. It must be asked for before any loop."""
+    return Pointer(code, dtype, code.emit(INDEX, 0, f"alloca [{count * dtype.itemsize} x i8], align 64").name)
 
 
 def as_var(code: Emitter, index: Index) -> Var:

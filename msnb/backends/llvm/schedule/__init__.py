@@ -1,0 +1,41 @@
+"""Makes a plan go to memory less, and then has its kernels written.
+
+Outside the products, a step's time is the bytes that it moves. Three passes go over each run of steps
+that has no branch or loop in it:
+
+recompute.py    a value that is quicker to compute again than to store and load is not stored
+order.py        a loop that makes a result of the call goes where its operands are still in the cache
+chains.py       kernels that work on the same rows take them a part at a time, together
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from msnb.backends.llvm.plans.steps import Plan, Step, walk, written
+from msnb.backends.llvm.schedule.chains import chained
+from msnb.backends.llvm.schedule.order import with_results_early
+from msnb.backends.llvm.schedule.recompute import recomputed
+from msnb.backends.llvm.schedule.uses import LARGE_BYTES, Uses, is_straight
+
+
+def finished(plan: Plan, steps: Sequence[Step]) -> list[Step]:
+    """The same work, with no drafts left in it."""
+    if all(view.buffer.bytes < LARGE_BYTES for step in walk(steps) for view in (*step.reads, *step.writes)):
+        return written(plan, steps)
+    return written(plan, _improved(plan, steps, Uses(walk(steps))))
+
+
+def _improved(plan: Plan, steps: Sequence[Step], uses: Uses) -> list[Step]:
+    result: list[Step] = []
+    for is_a_run, each in itertools.groupby(steps, is_straight):
+        run = list(each)
+        if is_a_run:
+            shared = uses.outside(run)
+            run = chained(plan, with_results_early(recomputed(run, shared)), shared)
+        else:
+            for body in (body for step in run for body in step.bodies):
+                body[:] = _improved(plan, body, uses)
+        result += run
+    return result
