@@ -253,7 +253,7 @@ add("pop", rough(((), real(2))))
 add("has_items", rough(()), rough(((), real())))
 add("add_stacks", rough(((), real(2)), ((), real(2))), rough((), ((), real())))
 
-add("log10", case(np.array([0.5, 3.0, 1000.0])))  # the records also take that of 0, which has no slope
+add("log2 log10", case(np.array([0.5, 3.0, 1000.0])))  # the records also take that of 0, which has no slope
 
 # The quantile functions, which only random draws use
 _shares = np.array([0.02, 0.5, 0.9])
