@@ -115,8 +115,8 @@ class Trace(Recorder):
         self.optional_since = 0  # when the innermost of those began
         self.unrolled: dict[object, str] = {}  # those for which that has failed, each with the reason
         self.unrolling: list[tuple[int, str]] = []  # for each being unrolled, its passes and the reason
-        self.keeps_list_loops = True  # a long `for` that appends may stay a loop
-        self.has_kept_a_list_loop = False
+        self.keeps_long_loops = True  # a long `for` may stay a loop, though it appends or changes sizes
+        self.has_kept_a_long_loop = False
         self.lists_joined = 0  # how often library code has made one tensor of a list that grows
         self.messages: set[Span] = set()  # the expressions whose text is only printed or raised
         self.container_names: dict[int, str] = {}  # by id, for messages
@@ -351,8 +351,8 @@ class Trace(Recorder):
         """Get ready to compile once more, if Ties or unrolling may help. Returns whether they may."""
         if self.needs_ties and not self.heap.makes_ties:
             self.heap.makes_ties = True
-        elif has_failed and self.has_kept_a_list_loop and self.keeps_list_loops:
-            self.keeps_list_loops = False  # what follows such a loop may need its items as they are
+        elif has_failed and self.has_kept_a_long_loop and self.keeps_long_loops:
+            self.keeps_long_loops = False  # what follows such a loop may need its items, numbers or sizes
         else:
             return False
         self.heap.start_again()

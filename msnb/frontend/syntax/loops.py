@@ -21,7 +21,7 @@ from msnb.frontend.paths.control import CannotStayLoop, Jump, Target
 from msnb.frontend.paths.graph_loops import GraphLoop, Round, TestChangesState
 from msnb.frontend.paths.join import Join
 from msnb.frontend.paths.lists import Grown, length_of
-from msnb.frontend.paths.slots import ABSENT
+from msnb.frontend.paths.slots import ABSENT, Pending, is_exact
 from msnb.frontend.paths.templates import Broken, Slot
 from msnb.frontend.paths.trace import Frame, Trace
 from msnb.frontend.syntax import expressions, statements
@@ -29,7 +29,7 @@ from msnb.frontend.syntax.loop_targets import SetIfItRan, targets_used_later
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Const, Region
 from msnb.ir.source import Span
-from msnb.ir.types import NumberType, TensorType
+from msnb.ir.types import NumberType, TensorType, fits
 from msnb.primitives import OPS, Kind
 
 _COUNTER = "index"
@@ -45,6 +45,9 @@ UNROLLED_FOR_NUMBERS = 1_000
 
 UNROLLED_FOR_LISTS = 64
 """A `for` that appends no more items than this is unrolled, so that native code can take the whole of it."""
+
+MOST_NODES_UNROLLED = 5_000
+"""Beyond this, unrolling takes seconds, and a `for` stays a loop even if it changes numbers or sizes."""
 
 
 def _one_pass(frame: Frame, node: ast.While | ast.For, breaks: Target, again: Target | None = None) -> None:
@@ -400,8 +403,10 @@ class _OptionalLoop(_CountedLoop):
                     self.need_not_be_set(place, latest)
 
     def accept(self, latest: Round, head: Join) -> None:
-        if not head.is_exact or not _works_on_tensors(latest.body):
+        if not _works_on_tensors(latest.body) or not (head.is_exact or _only_forgets_sizes(head)):
             raise CannotStayLoop
+        if not head.is_exact:
+            self.unroll_unless_heavy(latest)
         if _counting_can_leave(latest.body, {target.label for target in self.trace.targets}):
             raise CannotStayLoop  # unrolled, Python would know which way it goes, and merge nothing
         if head.growing_lists():
@@ -419,7 +424,14 @@ class _OptionalLoop(_CountedLoop):
                 if all(
                     isinstance(head.read(path, place), int | float | complex) for path in self.first.continues
                 ):
-                    raise CannotStayLoop
+                    self.unroll_unless_heavy(latest)
+
+    def unroll_unless_heavy(self, latest: Round) -> None:
+        """If what follows turns out to need what unrolling would tell, the compilation starts again."""
+        nodes = len(self.indices) * sum(1 for _ in latest.body.walk())
+        if nodes <= MOST_NODES_UNROLLED or not self.trace.keeps_long_loops:
+            raise CannotStayLoop
+        self.trace.has_kept_a_long_loop = True
 
     def accept_lists(self, latest: Round, head: Join) -> None:
         """A list that gains as many items on each pass has a known length afterwards."""
@@ -438,9 +450,21 @@ class _OptionalLoop(_CountedLoop):
             if not isinstance(each.sides[0], Grown):
                 has_tensors = any(isinstance(column.type, TensorType) for column in each.layout.columns)
                 most = UNROLLED_FOR_LISTS if has_tensors else UNROLLED_FOR_NUMBERS
-                if not self.trace.keeps_list_loops or abs(gain or 1) * len(self.indices) <= most:
+                if not self.trace.keeps_long_loops or abs(gain or 1) * len(self.indices) <= most:
                     raise CannotStayLoop
-                self.trace.has_kept_a_list_loop = True
+                self.trace.has_kept_a_long_loop = True
+
+
+def _only_forgets_sizes(head: Join) -> bool:
+    """Whether all goes round the loop as it is, but for tensors whose sizes change."""
+    given = ((value, model.type) for model, values in head.slots for value in values)
+    return all(
+        type(value) is Tensor
+        and fits(value._type, type_)
+        or not isinstance(value, Pending)
+        and is_exact(value, type_)
+        for value, type_ in given
+    )
 
 
 def _works_on_tensors(body: Region) -> bool:
