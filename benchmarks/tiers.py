@@ -1,14 +1,21 @@
-"""Native code against the NumPy code that it replaces, on models and sizes that compare.py does not have.
+"""The default tiers against the NumPy code alone, on models and sizes that compare.py does not have.
 
+    pip install --no-deps mindcv==0.3.0 pyyaml
     python benchmarks/tiers.py [NAME ...]
 
-Run it on an idle machine. Each tier is timed in a process of its own, so their threads never compete.
+Run it on an idle machine. Each tier is timed in a process of its own, so their threads never compete. It exits
+with 1 if the default is anywhere 10% slower, or needs twice the memory. That leaves out LLVM's own, which is
+the same for every model, and is the difference in the first row. Without mindcv, its models are left out.
 """
 
+import importlib.util
+import itertools
+import resource
 import statistics
 import subprocess
 import sys
 import time
+import warnings
 
 import numpy as np
 
@@ -16,7 +23,8 @@ import msnb as ms
 from msnb import Tensor, nn, ops
 from msnb.backends import tiers
 
-WARM_CALLS = 60  # by then the largest graph here is native
+LEAST_CALLS, LEAST_SECONDS = 5, 0.4
+MOST_TIME, MOST_MEMORY = 1.1, 2
 
 random = np.random.default_rng(0)
 
@@ -29,11 +37,32 @@ def labels(classes, *shape):
     return Tensor(random.integers(classes, size=shape), ms.int32)
 
 
-def trained(net, x, y, optimizer=nn.Adam):
+def training_step(net, y, optimizer):
     loss = nn.CrossEntropyLoss() if y.dtype == ms.int32 else nn.MSELoss()
-    step = nn.TrainOneStepCell(nn.WithLossCell(net, loss), optimizer(net.trainable_params(), 1e-3))
-    step.set_train()
+    return nn.TrainOneStepCell(
+        nn.WithLossCell(net, loss), optimizer(net.trainable_params(), 1e-3)
+    ).set_train()
+
+
+def trained(net, x, y, optimizer=nn.Adam):
+    step = training_step(net, y, optimizer)
     return lambda: step(x, y)
+
+
+def on_many_sizes(net, x, y):
+    """A round of 40 batch sizes. Its baseline is eager mode, which has nothing to compile."""
+    warnings.simplefilter("ignore", ms.RecompileWarning)
+    step = training_step(net, y, nn.Adam)
+    batches = [(x[:size].copy(), y[:size].copy()) for size in range(len(x) - 39, len(x) + 1)]
+    return lambda: [step(*batch) for batch in batches]
+
+
+def from_mindcv(name):
+    importlib.import_module("msnb.compat").install()
+    net = importlib.import_module("mindcv.models").create_model(name, num_classes=10)
+    return trained(
+        net, normal(4, 3, 64, 64), labels(10, 4), lambda weights, rate: nn.Momentum(weights, rate, 0.9)
+    )
 
 
 def called(function, *args):
@@ -44,6 +73,11 @@ def called(function, *args):
 def dense(*sizes, dtype=ms.float32):
     layers = [each for m, n in zip(sizes, sizes[1:]) for each in (nn.Dense(m, n, dtype=dtype), nn.GELU())]
     return nn.SequentialCell(layers[:-1])
+
+
+def with_dropout(*sizes):
+    layers = [(nn.Dense(m, n), nn.ReLU(), nn.Dropout(p=0.3)) for m, n in itertools.pairwise(sizes)]
+    return nn.SequentialCell([*itertools.chain(*layers)][:-2])
 
 
 def block(inputs, outputs, **options):
@@ -92,7 +126,41 @@ def power_iteration(a, x):
     return x
 
 
+def halved_once(x, w, passes):
+    for index in range(passes):
+        if index == 10:
+            w = w / 2
+        x = ops.tanh(x @ w + 0.1)
+    return x.sum()
+
+
+def rarely_large(x):
+    if x[0] > 100:
+        table = ops.exp(x[:, None] * x)
+        x = table @ (table @ x)
+    return ops.tanh(x) * 2
+
+
+def swapped(a, b, passes):
+    for _ in range(passes):
+        a, b = b, a
+    return a, b
+
+
+def transposed(a, passes):
+    for _ in range(passes):
+        a = a.T
+    return a
+
+
+def passed_through(a, scale):
+    return a * scale if scale > 1 else a
+
+
+MINDCV = "resnet18", "mobilenet_v2_035_96", "squeezenet1_1", "convnextv2_atto", "pvt_v2_b0"
+
 MODELS = {
+    "next to nothing": lambda: called(lambda x: ops.tanh(x * 2 + 1).sum() * x - x * x, normal(100)),
     "dense, odd sizes": lambda: trained(dense(77, 301, 129, 7), normal(53, 77), labels(7, 53)),
     "dense, float64": lambda: trained(
         dense(200, 333, 200, dtype=ms.float64), *[normal(150, 200, dtype=ms.float64)] * 2
@@ -120,32 +188,79 @@ MODELS = {
     "one argmax": lambda: called(lambda x: x.argmax(1), normal(2000, 1000)),
     "one lookup": lambda: called(lambda x, i: x[i], normal(50_000, 64), labels(50_000, 20_000)),
     "one element set": lambda: called(lambda x: ops.concat([x[:1] * 0, x[1:]]), normal(2_000_000)),
+    "a weight halved once": lambda: called(
+        ms.grad(halved_once), normal(512), normal(512, 512) / 12, Tensor(1000)
+    ),
+    "a branch not taken": lambda: called(rarely_large, normal(20_000)),
+    "only swaps": lambda: called(swapped, normal(500, 500), normal(500, 500), Tensor(101)),
+    "only transposes": lambda: called(transposed, normal(500, 500), Tensor(101)),
+    "through a branch": lambda: called(passed_through, normal(1000, 1000), Tensor(0.5)),
+    "dropout": lambda: trained(with_dropout(784, 512, 512, 10), normal(128, 784), labels(10, 128)),
+    "float16": lambda: called(dense(256, 1024, 256, dtype=ms.float16), normal(128, 256, dtype=ms.float16)),
+    "40 batch sizes": lambda: on_many_sizes(with_dropout(64, 128, 128, 10), normal(64, 64), labels(10, 64)),
+    **{name: lambda name=name: from_mindcv(name) for name in MINDCV},
 }
 
 
+def timed(step):
+    start = time.perf_counter()
+    step()
+    return time.perf_counter() - start
+
+
 def measure(name, tier):
-    """The median step and the longest pause, in milliseconds."""
-    ms.set_context(mode=ms.GRAPH_MODE)
+    """The median step and the longest call after the first, in milliseconds, and the peak memory in MB."""
+    is_eager = tier == "numpy" and name == "40 batch sizes"
+    ms.set_context(mode=ms.PYNATIVE_MODE if is_eager else ms.GRAPH_MODE)
     if tier == "numpy":
         tiers.Tiers.compile = tiers.PYTHON.compile
+    choices, next_tier = [], tiers._Warming.next_tier
+    tiers._Warming.next_tier = lambda *args: choices.append(1) or next_tier(*args)
     step, times = MODELS[name](), []
-    while len(times) < WARM_CALLS + 15 or sum(times[WARM_CALLS:]) < 0.7:
-        start = time.perf_counter()
-        step()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[WARM_CALLS:]) * 1e3, max(times[1:]) * 1e3
+    early = [timed(step)]
+    while choices or len(early) < 2:  # until no graph is waiting for its last tier
+        choices.clear()
+        early.append(timed(step))
+    while len(times) < LEAST_CALLS or sum(times) < LEAST_SECONDS:
+        times.append(timed(step))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return statistics.median(times) * 1e3, max(early[1:] + times) * 1e3, peak
 
 
 def in_own_process(name, tier):
     command = [sys.executable, __file__, "--measure", name, tier]
-    return [*map(float, subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.split())]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+    return np.array([*map(float, output.splitlines()[-1].split())])
+
+
+def both(name):
+    """A case that seems slower is measured again, since a short run is easily disturbed."""
+    figures = np.array([in_own_process(name, "numpy"), in_own_process(name, "default")])
+    if figures[1, 0] > MOST_TIME * figures[0, 0]:
+        figures = np.minimum(figures, [in_own_process(name, "numpy"), in_own_process(name, "default")])
+    return figures
+
+
+def main(names):
+    known = [name for name in MODELS if name not in MINDCV or importlib.util.find_spec("mindcv")]
+    if unknown := [name for name in names if name not in known]:
+        sys.exit(f"there is no case {unknown[0]!r}. The cases are: {', '.join(known)}")
+    titles = "NumPy, ms", "default, ms", "speed-up", "pause, ms", "NumPy, MB", "default, MB"
+    print(f"{'':22}", *(f"{title:>11}" for title in titles))
+    short, of_llvm = [], None
+    for name in dict.fromkeys([known[0], *(names or known)]):
+        (before, _, allowed), (after, pause, taken) = both(name)
+        of_llvm = taken - allowed if of_llvm is None else of_llvm
+        row = f"{before:11.4g} {after:11.4g} {before / after:10.1f}x {pause:11.0f} {allowed:11.0f} {taken:11.0f}"
+        print(f"{name:22}", row, flush=True)
+        short += [f"{name} (time)"] * int(after > MOST_TIME * before)
+        short += [f"{name} (memory)"] * int(taken - of_llvm > MOST_MEMORY * allowed)
+    print(f"short: {', '.join(short) or 'none'}")
+    return bool(short)
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--measure"]:
         print(*measure(*sys.argv[2:]))
     else:
-        print(f"{'':22}{'NumPy, ms':>11}{'native, ms':>11}{'speed-up':>10}{'pause, ms':>11}")
-        for name in sys.argv[1:] or MODELS:
-            (before, _), (after, pause) = in_own_process(name, "numpy"), in_own_process(name, "native")
-            print(f"{name:22}{before:11.3f}{after:11.3f}{before / after:9.1f}x{pause:11.0f}", flush=True)
+        sys.exit(main(sys.argv[1:]))

@@ -10,7 +10,9 @@ from dataclasses import dataclass
 
 from msnb.backends.nodes import only_orders, static_bytes
 from msnb.core.record import Kind, Trait, flops, has_trait, is_view, kind_of_node
-from msnb.ir.graph import Node, Region, Value
+from msnb.core.rules.costs import elements
+from msnb.ir.graph import Graph, Node, Region, Value, once_for_a_graph
+from msnb.ir.types import TensorType
 from msnb.primitives import OPS
 
 ONE_OPERATION = 1000
@@ -52,3 +54,14 @@ def _gone_through(node: Node) -> Sequence[Value]:
 
 def work_of_compiling(nodes: int) -> int:
     return COMPILING_A_GRAPH + COMPILING_A_NODE * nodes
+
+
+@once_for_a_graph
+def work_with_size(graph: Graph) -> tuple[int, int, int]:
+    """With unknown sizes: the work of a run, what each unit of size adds to it, and the count of nodes."""
+    nodes, for_each = [node for node in graph.nodes() if not node.regions], 0
+    for node in nodes:
+        types = [each.type for each in _gone_through(node) if isinstance(each.type, TensorType)]
+        if rows := [elements(each.shape) * each.dtype.itemsize for each in types if each.size is None]:
+            for_each += sum(rows) // BYTES_PER_UNIT + flops(node) // FLOPS_PER_UNIT
+    return sum(map(_work, nodes)), for_each, len(nodes)

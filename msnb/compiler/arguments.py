@@ -99,6 +99,7 @@ class Arguments:
     ) -> None:
         self.args, self.kwargs, self.declared = args, kwargs, declared
         self.is_pinned = self.has_fixed_lengths = False
+        self.taken_as: Sequence[Type] = ()  # see `retyped`
         self.bases: list[Tensor] = []  # passed ahead of the arguments, which `aliases` then stand for
         self.aliases: dict[int, _Alias] = {}
         self._take_in()
@@ -140,6 +141,13 @@ class Arguments:
             keys.append((name, self._key(value, None)))
         self.key = (computing_in.get(), *keys)  # an eager Cell's `to_float` reaches the graphs that it calls
 
+    def retyped(self, types: Sequence[Type]) -> Arguments:
+        """The same arguments, for a graph whose inputs have these types."""
+        other = copy.copy(self)
+        other.taken_as = types
+        other._take_in()
+        return other
+
     def pinned(self) -> Arguments | None:
         """The same arguments with their mutable integers as constants after all, if they have any."""
         integers = [each for each in self.objects if isinstance(each, int)]
@@ -157,7 +165,8 @@ class Arguments:
         if _is_input(value):
             self.objects.append(value)
             self.data.append(_data_of(value))
-            self.types.append(_declared_type(type_of(self.data[-1]), declared))
+            taken_as = self.taken_as and self.taken_as[len(self.types)]
+            self.types.append(taken_as or _declared_type(type_of(self.data[-1]), declared))
             self.own_types[id(value)] = self.types[-1]
             is_special = isinstance(value, Tensor | np.ndarray) and type(value) is not Tensor
             return (type(value), self.types[-1]) if is_special else self.types[-1]

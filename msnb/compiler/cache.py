@@ -6,7 +6,7 @@ import collections
 import warnings
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from msnb.compiler.arguments import Arguments, Forms, plain_forms
@@ -22,7 +22,9 @@ from msnb.compiler.reasons import (
 
 if TYPE_CHECKING:
     from msnb.compiler.compilation import Compilation
+    from msnb.compiler.sizes import Pattern
     from msnb.frontend.guards.guards import Guard
+    from msnb.ir.types import Type
 
 MAX_ENTRIES = 32
 MAX_VARIANTS = 32
@@ -43,7 +45,10 @@ class Entry:
     number: int  # which of its function's compilations it is, from 1
     reason: str
     forms: Forms | None  # arguments that have these need no further look
+    types: list[Type]  # of the graph's inputs
     calls: int = 0
+    work_by_sizes: dict[Hashable, float] = field(default_factory=dict)  # if some sizes are unknown
+    fixed: int = 0  # how many of those have been given a graph of their own
     is_surely_valid: Callable[[], bool] = bool  # which gives False, until the entry is hot
 
     def is_valid(self) -> bool:
@@ -64,7 +69,8 @@ class Cache:
         self.name = name
         self.entries: list[Entry] = []  # the most recently used first
         self.reasons = collections.deque[str](maxlen=MAX_REASONS)  # for each compilation, the oldest first
-        self.compilations = 0
+        self.compilations, self.room = 0, MAX_ENTRIES
+        self.patterns: list[Pattern] = []  # of the sizes that have been seen to vary
         self._freed: tuple[int, Described, Change] | None = None  # of the entry that was dropped last
 
     def find(self, key: Hashable) -> Entry | None:
@@ -75,19 +81,28 @@ class Cache:
                 return entry
         return None
 
-    def add(self, arguments: Arguments, names: Sequence[str], compile: Callable[[], Compilation]) -> Entry:
+    def add(
+        self,
+        arguments: Arguments,
+        names: Sequence[str],
+        compile: Callable[[], Compilation],
+        own_reason: str = "",
+    ) -> Entry:
+        """With `own_reason` it is the compiler's choice, and nothing that the user could avoid."""
         described = arguments.described(names)
-        reason, cure = self._why(described)
+        reason, cure = (own_reason, "") if own_reason else self._why(described)
         compilation = compile()
         forms = None if compilation.program.writes else plain_forms(arguments.key)
-        entry = Entry(compilation, arguments.key, described, self.compilations + 1, reason, forms)
-        self.entries = [entry, *self.entries[: MAX_ENTRIES - 1]]
+        entry = Entry(
+            compilation, arguments.key, described, self.compilations + 1, reason, forms, arguments.types
+        )
+        self.entries = [entry, *self.entries[: self.room - 1]]
         self.reasons.append(reason)
         self.compilations += 1
         self._freed = None
         entry.compilation.program.guards.when_freed.append(_dropper(self, entry))
         _ALL.add(self)
-        if self.compilations == WARN_AT:
+        if self.compilations == WARN_AT and not own_reason:
             from msnb.frontend.objects.source import calling_line
 
             message = f"`{self.name}` has been compiled {WARN_AT} times, this time because {reason}. {cure}"

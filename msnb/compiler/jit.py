@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 from msnb.compiler.arguments import Arguments, argument_names
 from msnb.compiler.cache import Cache, Entry, HoldsItsCache, cache_at_hand, cache_of, own_slot
 from msnb.compiler.options import JitConfig, check_options, level_in, own_level
+from msnb.compiler.sizes import Sizes, may_vary
 from msnb.context import GRAPH_MODE, settings
 from msnb.core import modes
 from msnb.core.errors import NeedsValueError
@@ -220,6 +221,21 @@ def entry_for(function: Any, arguments: Arguments) -> Entry:
     return _entry_for(function, arguments)
 
 
+def _entry_to_run(function: Any, arguments: Arguments) -> Entry:
+    """A call may also take a graph that knows more of its sizes, or fewer, than `explain` would give."""
+    cache = cache_info(function)
+    if may_vary(cache, arguments) and Value not in map(type, arguments.data):
+        sizes = Sizes(
+            cache,
+            names := lambda: argument_names(_innermost(function), len(arguments.args)),
+            lambda retyped: _compile(function, retyped, names()),
+        )
+        entry = sizes.entry_for(arguments, may_forget=not (function._jit_level or settings.jit_level))
+        if entry and not entry.compilation.program.needs_aliases(arguments.objects):
+            return entry
+    return entry_for(function, arguments)
+
+
 def _entry_for_any_length(function: Any, arguments: Arguments) -> Entry | None:
     """None if the code needs the length of an argument with `dynamic_len`, or its items as objects."""
     cache, fixed = cache_info(function), copy.copy(arguments)
@@ -279,7 +295,7 @@ def call_compiled(function: HoldsItsCache, args: tuple[Any, ...], kwargs: Mappin
         data = None if kwargs or function.declared_inputs else plain_arrays(args, entry.forms)
     if data is None or not entry.is_surely_valid():
         arguments = arguments_for(function, args, kwargs)
-        entry, data, args = entry_for(function, arguments), arguments.data, tuple(arguments.objects)
+        entry, data, args = _entry_to_run(function, arguments), arguments.data, tuple(arguments.objects)
         if Value in map(type, data):
             raise NeedsValueError("an argument that has a type but no data")
         entry.compilation.program.check_arguments(args)
