@@ -3,9 +3,9 @@
     pip install --no-deps mindcv==0.3.0 pyyaml
     python benchmarks/tiers.py [NAME ...]
 
-Run it on an idle machine. Each tier is timed in a process of its own, so their threads never compete. It exits
-with 1 if the default is anywhere 10% slower, or needs twice the memory. That leaves out LLVM's own, which is
-the same for every model, and is the difference in the first row. Without mindcv, its models are left out.
+Run it on an idle machine. Each tier is timed in a process of its own, so their threads never compete. It
+exits with 1 if the default is anywhere 10% slower, or needs twice the memory. That leaves out LLVM's own,
+which is the same for every model: the difference in the first row. Without mindcv, its models are left out.
 """
 
 import importlib.util
@@ -251,8 +251,8 @@ def main(names):
     for name in dict.fromkeys([known[0], *(names or known)]):
         (before, _, allowed), (after, pause, taken) = both(name)
         of_llvm = taken - allowed if of_llvm is None else of_llvm
-        row = f"{before:11.4g} {after:11.4g} {before / after:10.1f}x {pause:11.0f} {allowed:11.0f} {taken:11.0f}"
-        print(f"{name:22}", row, flush=True)
+        times = f"{before:11.4g} {after:11.4g} {before / after:10.1f}x {pause:11.0f}"
+        print(f"{name:22} {times} {allowed:11.0f} {taken:11.0f}", flush=True)
         short += [f"{name} (time)"] * int(after > MOST_TIME * before)
         short += [f"{name} (memory)"] * int(taken - of_llvm > MOST_MEMORY * allowed)
     print(f"short: {', '.join(short) or 'none'}")

@@ -225,11 +225,8 @@ def _entry_to_run(function: Any, arguments: Arguments) -> Entry:
     """A call may also take a graph that knows more of its sizes, or fewer, than `explain` would give."""
     cache = cache_info(function)
     if may_vary(cache, arguments) and Value not in map(type, arguments.data):
-        sizes = Sizes(
-            cache,
-            names := lambda: argument_names(_innermost(function), len(arguments.args)),
-            lambda retyped: _compile(function, retyped, names()),
-        )
+        names = functools.partial(argument_names, _innermost(function), len(arguments.args))
+        sizes = Sizes(cache, names, lambda retyped: _compile(function, retyped, names()))
         entry = sizes.entry_for(arguments, may_forget=not (function._jit_level or settings.jit_level))
         if entry and not entry.compilation.program.needs_aliases(arguments.objects):
             return entry
