@@ -7,6 +7,20 @@ const WIDGET = "application/vnd.jupyter.widget-view+json";
 const STYLE = `.msnb-sliders:has(.widget-slider) > .msnb-saved, .msnb-sliders:not(:has(.widget-slider)) > .msnb-live { display: none; }
 .msnb-saved > p { margin: 4px 0; color: var(--jp-ui-font-color2); }`;
 
+// A new figure has no height until it is decoded, and for that moment all below it would jump up.
+function holdHeight(node) {
+  let [height, timer] = [0, null];
+  const release = () => (node.style.minHeight = "");
+  const hasFigure = (each) => each.querySelector?.("img") || each.nodeName === "IMG";
+  new ResizeObserver(() => (height = node.offsetHeight)).observe(node);
+  new MutationObserver((changes) => {
+    if (!changes.some((change) => [...change.removedNodes].some(hasFigure))) return;
+    node.style.minHeight = `${height}px`;
+    clearTimeout(timer);
+    timer = setTimeout(release, 1000);
+  }).observe(node, { childList: true, subtree: true });
+}
+
 export function slidersFactory(Panel, Widget, notebooks) {
   document.head.append(el("style", {}, STYLE));
 
@@ -51,6 +65,7 @@ export function slidersFactory(Panel, Widget, notebooks) {
         this.addWidget(part);
         return part;
       });
+      holdHeight(live.node);
       if (data[WIDGET]) add(live, { [WIDGET]: data[WIDGET] });
       if (registry) this.followFactory(registry);
       const { caption, outputs } = data[MIME_TYPE];

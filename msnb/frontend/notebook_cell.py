@@ -6,6 +6,7 @@ import ast
 import contextlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -142,6 +143,13 @@ def _names_read(statement: ast.AST) -> set[str]:
     read = [node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)]
     read += [n.target for n in nodes if isinstance(n, ast.AugAssign) and isinstance(n.target, ast.Name)]
     return {node.id for node in read}
+
+
+def is_of_matplotlib(thing: Any) -> bool:
+    """Whether it is one of Matplotlib's modules, functions or objects."""
+    owner = thing if isinstance(thing, FunctionType) else type(thing)
+    module = thing.__name__ if isinstance(thing, ModuleType) else owner.__module__
+    return str(module).partition(".")[0] == "matplotlib"
 
 
 def _has_magic(node: ast.AST) -> bool:
@@ -326,12 +334,18 @@ class CellTrace(Interpreter):
                 nodes = [node for node in attempt.region.walk() if node.op in SIGNATURES]
                 has_output = any(SIGNATURES[node.op].effect & Effect.OUTPUT for node in nodes)
                 # Once the graph prints, a later print has to wait its turn there.
-                attempt.is_discarded = not (self.is_using_graph or has_output and self.has_output)
+                must_wait = has_output and (self.has_output or self._draws_each_run(statement))
+                attempt.is_discarded = not (self.is_using_graph or must_wait)
         if attempt.is_discarded:
             return False
         self.has_output |= has_output
         self._note_writes([*attempt.region.walk(), *(n for g in self.graphs.values() for n in g.nodes())])
         return True
+
+    def _draws_each_run(self, statement: ast.stmt) -> bool:
+        """A cell with sliders is run again, and each run needs its own figure, made as the first was."""
+        things = (self.namespace.get(name) for name in _names_read(statement))
+        return bool(self.vary_from) and any(map(is_of_matplotlib, things))
 
     def _executes(self, statement: ast.stmt) -> bool:
         """An error is the statement's own if it works on tensors. Any other statement is left to Python."""

@@ -111,7 +111,7 @@ class Magics:
 
         --grad a,b         Differentiate the last expression by these tensors, arrays, Parameters or Cells.
                            The notebook gets grads["a"] and grads["b"], until the next graph cell.
-        --show VIEW        Open on ir, effects, grad, shard, code or text; none draws nothing.
+        --show VIEW        Open on ir, effects, grad, formula, shard, code or text; none draws nothing.
                            The default is grad if the cell has a gradient, and else ir.
         --name c           Bind the Compilation to c.
         --devices N        Shard over N devices, with a search for the strategies that are not given.
@@ -201,7 +201,9 @@ class Magics:
         try:
             if live:
                 with _pointing_at(typed, number):
-                    sliders = Sliders(self.shell, live, options.interact)
+                    sliders = Sliders(
+                        self.shell, live, options.interact, _unless_silenced(True, listing.text)
+                    )
                 self.outputs.now.release.callback(sliders.close)
                 sliders.show()
             else:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import base64
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,7 +15,9 @@ import numpy as np
 from IPython.display import display
 from IPython.utils.capture import CapturedIO, capture_output
 
+from msnb.core import trees
 from msnb.core.tensor import Tensor
+from msnb.frontend.notebook_cell import is_of_matplotlib
 from msnb.ir import dtypes
 from msnb.notebook.live_cell import LiveCell
 from msnb.notebook.options import OptionError, Range
@@ -93,9 +96,10 @@ class Slider:
 class Sliders:
     """The sliders, above the output of the latest run."""
 
-    def __init__(self, shell: Any, live: LiveCell, ranges: Sequence[Range]) -> None:
+    def __init__(self, shell: Any, live: LiveCell, ranges: Sequence[Range], shows_result: bool) -> None:
         import ipywidgets
 
+        self.shows_result, self.draws = shows_result, False
         self.shell, self.live, self.is_closed = shell, live, False
         self.sliders = {each.name: Slider(each, live.cell.inputs[each.name]) for each in ranges}
         self.output, self.box = ipywidgets.Output(), ipywidgets.VBox()
@@ -125,19 +129,27 @@ class Sliders:
 
     def show(self) -> None:
         """Run the cell, and show the sliders. A copy of the result goes with them, to be saved."""
-        failure: BaseException | None = None
-        with capture_output() as captured:
-            try:
-                self._run()
-            except (Exception, KeyboardInterrupt) as error:
-                failure = error
+        captured, failure = self._run_unseen()
         settings = ", ".join(f"{name} = {value}" for name, value in self.ran_with.items())
+        self.draws = any(kind.startswith("image/") for each in captured.outputs for kind in each.data)
         outputs = [*_as_outputs(captured, failure)]
         saved = {"caption": f"With `{settings}`. Run the cell again to move the sliders.", "outputs": outputs}
         text = "\n".join([settings, *(each["data"].get("text/plain", "").rstrip() for each in outputs)])
         bundle = {**self.box._repr_mimebundle_(), MIME_TYPE: saved, "text/plain": text}
         display(bundle, raw=True)  # type: ignore[no-untyped-call]
-        with self.output:
+        self._replace_output(captured, failure)
+
+    def _run_unseen(self) -> tuple[CapturedIO, BaseException | None]:
+        with capture_output() as captured:
+            try:
+                self._run()
+            except (Exception, KeyboardInterrupt) as error:
+                return captured, error
+        return captured, None
+
+    def _replace_output(self, captured: CapturedIO, failure: BaseException | None) -> None:
+        with self.output:  # it catches what is printed, drawn and raised
+            self.output.clear_output(wait=True)
             captured.show()  # type: ignore[no-untyped-call]
             if failure:
                 raise failure
@@ -147,11 +159,14 @@ class Sliders:
             between_cells(self.shell, self._rerun)
 
     def _rerun(self) -> None:
-        if not self.is_closed and self.values() != self.ran_with:  # either may have changed while it waited
-            with self.output:  # it catches what the graph prints, draws and raises
-                self.output.clear_output(wait=True)
-                self._follow_variables()
-                self._run()
+        if self.is_closed or self.values() == self.ran_with:  # either may have changed while it waited
+            return
+        self._follow_variables()
+        if self.draws:  # a print must not take the old figure away before the new one is ready
+            return self._replace_output(*self._run_unseen())
+        with self.output:
+            self.output.clear_output(wait=True)
+            self._run()
 
     def _held(self, name: str) -> Any:
         """The number in a slider's variable, or None if it now holds something else."""
@@ -175,18 +190,29 @@ class Sliders:
                 self._remove(slider)
 
     def _run(self) -> None:
-        from ipywidgets.widgets.interaction import show_inline_matplotlib_plots
-
         self.ran_with = self.values()
         try:
             result = self.live.run(self.ran_with)
         finally:
             self.left = {name: self._held(name) for name in self.sliders}
-        show_inline_matplotlib_plots()
-        if result.value is not None:
+            _show_figures()  # also after an error, or the next run would draw on them
+        if result.value is not None and self.shows_result and not _is_part_of_a_figure(result.value):
             display(result.value)  # type: ignore[no-untyped-call]
         for name, gradient in result.grads.items():
             print(f"grads[{name!r}] = {gradient}")
+
+
+def _show_figures() -> None:
+    from ipywidgets.widgets.interaction import show_inline_matplotlib_plots
+
+    if "matplotlib.pyplot" in sys.modules:
+        show_inline_matplotlib_plots()
+
+
+def _is_part_of_a_figure(value: Any) -> bool:
+    """As what `plt.plot` and `plt.legend` give is. A whole figure that pyplot does not show is a result."""
+    is_figure = is_of_matplotlib(value) and hasattr(value, "savefig") and not value.canvas.manager
+    return not is_figure and any(map(is_of_matplotlib, trees.leaves(value)))
 
 
 def _as_outputs(captured: CapturedIO, failure: BaseException | None) -> Iterator[dict[str, Any]]:

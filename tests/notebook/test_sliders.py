@@ -161,3 +161,24 @@ def test_a_move_can_be_interrupted(kernel):
     kernel.manager.interrupt_kernel()
     wait_for(kernel, "error", "KeyboardInterrupt")
     assert kernel.value("1 + 1") == 2
+
+
+@pytest.mark.parametrize(
+    "drawing",
+    [
+        "plt.figure(figsize=(3, 1))\nplt.plot(xs, ys)\nplt.plot(xs, slopes)",
+        "fig, ax = plt.subplots(figsize=(3, 1))\nax.plot(xs, ys, label=1)\nax.plot(xs, slopes)\nax.legend()",
+        "_, axes = plt.subplots(2, figsize=(3, 1))\nfor ax in axes:\n    ax.plot(xs, slopes)\nplt.show()",
+    ],
+)
+def test_each_move_draws_its_own_figure(kernel, drawing):
+    kernel.run("""import matplotlib.pyplot as plt
+def described(figure):
+    return f"{figure.get_figwidth()} wide, {sum(len(each.lines) for each in figure.axes)} lines"
+a, xs = 1.0, ops.linspace(0, 1, 5)
+plt.close(plt.figure())
+get_ipython().display_formatter.formatters["text/html"].for_type(plt.Figure, described)""")
+    sliders(kernel, "a=0:3", f"ys, slopes = ms.value_and_grad(lambda x: ops.sin(a * x))(xs)\n{drawing}")
+    for value in (2, 3):
+        assert [each.get("text/html") for each in move(kernel, "a", value).shown] == ["3.0 wide, 2 lines"]
+    assert kernel.value("plt.get_fignums(), slopes[0].tolist()") == ([], 3)

@@ -10,7 +10,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from msnb.core.growing import growing_in
+from msnb.core.operands import Opaque
 from msnb.core.tensor import Tensor
 from msnb.frontend.calls import protocols
 from msnb.frontend.objects.places import MISSING, Entry, Place, is_unset, same
@@ -19,6 +22,7 @@ from msnb.frontend.objects.scopes import Names, Scope, bound_names, own_nodes
 from msnb.frontend.paths import control
 from msnb.frontend.paths.control import CannotStayLoop, Jump, Target
 from msnb.frontend.paths.graph_loops import GraphLoop, Round, TestChangesState
+from msnb.frontend.paths.host import defer
 from msnb.frontend.paths.join import Join
 from msnb.frontend.paths.lists import Grown, length_of
 from msnb.frontend.paths.slots import ABSENT, Pending, is_exact
@@ -210,6 +214,14 @@ def _itself(index: Any) -> Any:
     return index
 
 
+def count_items(iterable: Any) -> int:
+    """Of what exists only when the graph runs, such as the axes that `plt.subplots(2)` gives."""
+    if not isinstance(iterable, tuple | list | np.ndarray | np.flatiter):
+        kind = type(iterable).__name__
+        raise TypeError(f"compiled code cannot loop over a {kind} that is made as it runs. Make it a list")
+    return len(iterable)
+
+
 def _counted(trace: Trace, iterable: Any) -> _Counted | None:
     if isinstance(iterable, range | DynamicRange):
         return _Counted(iterable.start, iterable.stop, iterable.step, _itself)
@@ -224,6 +236,11 @@ def _counted(trace: Trace, iterable: Any) -> _Counted | None:
         )
     if isinstance(iterable, Tensor) and iterable.ndim:
         return _Counted(0, iterable.shape[0], 1, functools.partial(operator.getitem, iterable))
+    if isinstance(iterable, Opaque) and not iterable.examples:
+        count = defer(trace, count_items, (iterable,), {}, example=0)
+        return _Counted(
+            0, count, 1, lambda position: defer(trace, operator.getitem, (iterable, position), {})
+        )
     return None
 
 

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import ast
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
+from msnb.core.operands import Opaque
 from msnb.frontend.calls import arrays, attributes, protocols
 from msnb.frontend.objects.places import MISSING
 from msnb.frontend.paths import control
 from msnb.frontend.paths.control import Jump
+from msnb.frontend.paths.host import defer
 from msnb.frontend.paths.trace import Frame
 from msnb.frontend.syntax import definitions, expressions, handlers, loops, patterns
 
@@ -96,11 +99,24 @@ def _accessors(frame: Frame, target: Any) -> tuple[Callable[[], Any], Callable[[
     return read, write, owner
 
 
+def unpack(iterable: Any, count: int) -> tuple[Any, ...]:
+    """For an object that exists only when the graph runs."""
+    items = tuple(itertools.islice(iterable, count + 1))
+    if len(items) > count:
+        raise ValueError(f"too many values to unpack (expected {count})")
+    if len(items) < count:
+        raise ValueError(f"not enough values to unpack (expected {count}, got {len(items)})")
+    return items
+
+
 def _unpack(frame: Frame, target: ast.Tuple | ast.List, value: Any) -> None:
     targets, star = list(target.elts), None
     for index, each in enumerate(targets):
         if isinstance(each, ast.Starred):
             targets[index], star = each.value, index
+    if isinstance(value, Opaque) and not value.examples and star is None:  # as in `fig, ax = plt.subplots()`
+        whole = defer(frame.trace, unpack, (value, len(targets)), {})
+        value = [defer(frame.trace, operator.getitem, (whole, at), {}) for at in range(len(targets))]
     items = []
     for item in protocols.iterate(frame.trace, value):
         items.append(item)
