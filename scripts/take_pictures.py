@@ -50,6 +50,10 @@ PICTURES = {  # the program, and what is done before the picture is taken
     "explorer-training": ("ResNet-18, training", opening()),
     "explorer-model": ("ResNet-18", opening("layer2", "layer2.0")),
     "explorer-gradient": ("loop, gradient", opening()),
+    "explorer-formula": (
+        "loop, gradient",
+        lambda explorer: explorer.get_by_role("tab", name="Formula").click(),
+    ),
     "explorer-effects": ("effects", pressing("Without the monad")),
     "explorer-sharding": ("sharding", by_batch),
 }

@@ -2,7 +2,7 @@
 import { el } from "./dom.js";
 import { hasMore } from "./scenes.js";
 
-const TABS = { ir: "IR", effects: "Effects", grad: "Gradient", shard: "Sharding", text: "Text", code: "Code" };
+const TABS = { ir: "IR", effects: "Effects", grad: "Gradient", formula: "Formula", shard: "Sharding", text: "Text", code: "Code" };
 const NARROWEST_SOURCE = 210; // as in explorer.css
 
 const button = (label, title, onclick, more = {}) => el("button", { type: "button", title, onclick, ...more }, label);
@@ -102,7 +102,7 @@ export class Controls {
     [...this.timeline.children].forEach((each, index) => press(each, index === state.stage));
     press(this.changes, state.changes);
     press(this.everything, state.everything);
-    this.changes.disabled = step.first || !step.changed || ["code", "shard"].includes(state.view) || ownTabs.has(state.view);
+    this.changes.disabled = step.first || !step.changed || ["code", "formula", "shard"].includes(state.view) || ownTabs.has(state.view);
     this.everything.hidden = !hasMore(state);
     this.monad.hidden = state.view !== "effects";
     this.trail.hidden = !picture;
@@ -111,7 +111,8 @@ export class Controls {
     const outcome = step.changed ? scene.summary && ` ${scene.summary}.` : this.explorer.turn > 1 && nothing;
     const isChanged = state.strategies?.length && state.stage >= payload.views.shard;
     const remark = isChanged ? " Shown with the dropdowns' strategies, which are not in your code." : "";
-    this.summary.replaceChildren(el("b", {}, `${step.name}: `), step.summary, el("b", {}, outcome, remark));
+    if (state.view === "formula") this.summary.replaceChildren("Your program as equations, before it is optimized.");
+    else this.summary.replaceChildren(el("b", {}, `${step.name}: `), step.summary, el("b", {}, outcome, remark));
     this.makeRoom();
   }
 

@@ -9,6 +9,7 @@ const HINTS = {
   grad: "Click a backward node to light its forward node and see the rule. No gradient passes a dashed red box.",
   shard: "Each tile is labelled with the devices that hold it. Click one to follow its device. Striped tiles are partial: they still need a sum. A dropdown tries another strategy, and changes nothing in your program.",
   fuse: "Each green box is one loop: values pass between its nodes in registers. Click a node to see the generated code, below.",
+  formula: "Hover an equation or a line to light the other. Double-click an equation to see its nodes. ⊙ multiplies element by element, and 𝟏[…] is 1 where its condition holds and 0 elsewhere.",
   text: "Hover a line on either side to light the other.",
   code: "The Python function that this graph becomes once it is hot.",
 };

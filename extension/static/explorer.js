@@ -4,6 +4,7 @@
 import { Controls } from "./controls.js";
 import { codeDetails, edgeDetails, hint, monadDetails, nodeDetails, ruleDetails } from "./details.js";
 import { download, el } from "./dom.js";
+import { equationDetails, FormulaView } from "./formula.js";
 import { memoryTab } from "./memory.js";
 import { Picture, toPng } from "./picture.js";
 import { keyOf, Scenes } from "./scenes.js";
@@ -14,7 +15,7 @@ import { drawLaidOut, upgraded } from "./version-1.js";
 import { Viewport } from "./viewport.js";
 
 const PAYLOAD_VERSION = 2;
-const OF_ONE_STAGE = ["code", "shard"];
+const OF_ONE_STAGE = ["code", "formula", "shard"];
 const KEYS = "Arrows pan, + and - zoom, 0 fits, 1 is actual size, n and p step through boxes, Enter opens or folds, [ and ] change stage, / searches";
 
 // `still` has what a notebook stores beside the payload, `svg` or `text`, to show if the payload cannot be.
@@ -139,7 +140,7 @@ class Explorer {
   async goToStage(stage, changes) {
     const step = this.payload.steps[stage];
     if (!step) return;
-    const view = { code: "text", shard: "ir" }[this.state.view] ?? (this.ownTabs.has(this.state.view) ? "ir" : this.state.view);
+    const view = { code: "text", formula: "ir", shard: "ir" }[this.state.view] ?? (this.ownTabs.has(this.state.view) ? "ir" : this.state.view);
     const chosen = { stage, changes: changes ?? (step.changed && !step.first && !step.machine) };
     if (await this.go({ view, ...chosen })) this.chosenStage = chosen;
   }
@@ -169,6 +170,7 @@ class Explorer {
     this.viewport.show(null);
     if (scene.lines) this.drawText(scene);
     else if (scene.plan) this.drawPlan(scene, "strategies" in change);
+    else if (scene.formula) this.drawFormulas(scene);
     else if (scene.svg) drawLaidOut(this, scene);
     else if (scene.boxes) this.drawPicture(scene, open ?? this.opened.get(keyOf(state)));
     else this.frame.replaceChildren(el("div", { class: "msnb-own-tab" }, scene.element));
@@ -215,6 +217,14 @@ class Explorer {
     this.items = view.items;
     this.frame.replaceChildren(view.root);
     view.list.scrollTop = top;
+  }
+
+  drawFormulas(scene) {
+    const top = this.frame.querySelector(".msnb-formulas")?.scrollTop ?? 0;
+    const view = new FormulaView(this, scene);
+    this.items = view.items;
+    this.frame.replaceChildren(view.root);
+    view.root.scrollTop = top;
   }
 
   drawPicture(scene, open) {
@@ -303,7 +313,8 @@ class Explorer {
     const cell = this.picture?.cells.get(part) ?? this.picture?.cells.get(part.backward[0]);
     const element = !this.picture && this.items.find((item) => item.part === part)?.element;
     if (cell) this.viewport.bringIntoView(cell);
-    if (element) element.parentElement.scrollTop = element.offsetTop - this.frame.clientHeight / 2;
+    if (part.isEquation) element.scrollIntoView({ block: "nearest" });
+    else if (element) element.parentElement.scrollTop = element.offsetTop - this.frame.clientHeight / 2;
   }
 
   // Linking
@@ -353,6 +364,7 @@ class Explorer {
     this.host.showLine?.(...place);
     this.showCode(part);
     if (!part) return this.showDetails(hint(this.showsFusion ? "fuse" : this.picture?.isMirror ? (this.payload.tangents ? "tangents" : "mirror") : this.state.view));
+    if (part.isEquation) return this.showDetails(equationDetails(this, part));
     this.showDetails(nodeDetails(part, this.payload.sources, this.valueOf(part)));
     this.showRule(part);
     const calls = [...(part.around ?? []), part].flatMap((box) => box.call ?? []);

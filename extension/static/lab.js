@@ -52,7 +52,7 @@ export async function makePlugin(shared) {
   const highlight = lineHighlighter(view, state);
 
   function activate(app, renderers, notebooks) {
-    for (const sheet of ["explorer.css", "picture.css", "memory.css"]) document.head.append(el("link", { rel: "stylesheet", href: new URL(sheet, import.meta.url).href }));
+    for (const sheet of ["explorer.css", "picture.css", "memory.css", "formula.css"]) document.head.append(el("link", { rel: "stylesheet", href: new URL(sheet, import.meta.url).href }));
     const hostFor = (notebook) => ({
       ask: (request) => askKernel(notebook(), request),
       showLine: (...place) => highlight(notebook(), ...place),

@@ -17,14 +17,19 @@ async function unpack(packed) {
 
 export class Scenes {
   constructor(payload, ask) {
-    Object.assign(this, { payload, ask });
+    Object.assign(this, { payload, ask, kept: new Map() });
+  }
+
+  // In place of the one that was saved.
+  keep(state, scene) {
+    this.kept.set(keyOf(state), scene);
   }
 
   async get(state) {
     const { scenes, views } = this.payload;
     const strategies = state.stage < views.shard ? [] : state.strategies; // they change nothing before it
     const request = { ...state, strategies, everything: hasMore(state) && state.everything };
-    const saved = scenes[keyOf(request)];
+    const saved = this.kept.get(keyOf(request)) ?? scenes[keyOf(request)];
     if (typeof saved === "object") return saved; // as `upgraded` leaves it
     return saved ? unpack(saved.startsWith("=") ? scenes[saved.slice(1)] : saved) : this.ask(request);
   }

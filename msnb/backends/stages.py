@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from msnb.context import settings
-from msnb.ir.graph import Graph
+from msnb.ir.graph import Graph, Value
 from msnb.ir.verifier import verify
 
 
@@ -40,6 +40,21 @@ class Pass(Stage):
 
 
 @dataclass(frozen=True, eq=False)
+class Derivative:
+    """What a gradient or a tangent was asked of."""
+
+    role: Role
+    graph: Graph  # with its exits lowered, and still with its calls and composites
+    wrt: Sequence[Value]
+    of: Sequence[int]  # the positions of results
+    is_weighted: bool = False  # the caller gives the results' gradients
+
+    @property
+    def is_gradient(self) -> bool:
+        return self.role is Role.GRADIENT
+
+
+@dataclass(frozen=True, eq=False)
 class Step:
     """One stage of one compilation: its graph, and the graph that it was made from."""
 
@@ -48,6 +63,7 @@ class Step:
     before: Graph | None = None
     suffix: str = ""  # tells it from other steps of the same stage, as in "grad 2"
     is_callee: bool = False  # the graph is a function being transformed, not the whole program
+    derivative: Derivative | None = None  # what a callee's graph computes, if it is one
 
     def __post_init__(self) -> None:
         if settings.verify_passes and self.changed:

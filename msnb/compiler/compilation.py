@@ -131,6 +131,10 @@ class Compilation:
         """The explorer, with every stage, as one self-contained page."""
         return display().to_html(self)
 
+    def latex(self) -> str:
+        """Its equations and the chain rule for them, as LaTeX source. A notebook displays it typeset."""
+        return display().latex(self)
+
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         return display().mimebundle(self)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from msnb.backends.stages import Derivative
 from msnb.compiler.compilation import Compilation
 from msnb.compiler.pipeline import GRAD, PIPELINE, with_transform
 from msnb.compiler.transforms.hooks import after_hooks
@@ -40,6 +41,7 @@ class CellCompilation(Compilation):
 
     inputs: Sequence[Any] = ()  # the data of its latest run
     set_up: Sequence[Span] = ()  # the statements that ran as plain Python, other than imports and definitions
+    derivative: Derivative | None = None  # what `--grad` asked for
 
 
 class CompiledCell:
@@ -73,6 +75,10 @@ class CompiledCell:
         self.compilation = CellCompilation(self.program, passes)
         self.compilation.inputs = list(self._trace.inputs.data.values())
         self.compilation.set_up = self._trace.plain_statements
+        if grad:
+            without_exits = [step.graph for step in self.compilation.steps if step.stage is PIPELINE[0]][-1]
+            wrt = list(dict.fromkeys(self.wrt.values()))
+            self.compilation.derivative = Derivative(GRAD.role, without_exits, wrt, self._positions)
         self.before_run: list[Callable[[Sequence[Any], Sequence[Parameter]], None]] = []
 
     @property

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from msnb.context import MAX_DEVICES
 
-VIEWS = ("ir", "effects", "grad", "shard", "code", "text", "none")
+VIEWS = ("ir", "effects", "grad", "formula", "shard", "code", "text", "none")
 FLAGS = ("--grad", "--show", "--name", "--devices", "--interact")
 
 

@@ -16,7 +16,7 @@ from msnb.ir.source import SourceFile
 from msnb.ir.types import NumberType, is_token
 from msnb.notebook.options import OptionError, Options
 
-_VIEWS_WITHOUT_A_RUN = ("ir", "effects", "text", "none")
+_VIEWS_WITHOUT_A_RUN = ("ir", "effects", "formula", "text", "none")
 
 
 class TypedGraph:

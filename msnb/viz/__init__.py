@@ -1,6 +1,7 @@
 """Pictures of graphs, and the explorer. docs/explorer.md is the manual.
 
 pictures/     a graph as a picture
+maths/        a graph as equations
 browser.py    scenes.py, sharding.py, history.py, trials.py and kernels.py put together for the page
 payloads.py   what a page is given at first; export.py, all that a page with no kernel needs
 explorer.py   the two of them, as users have them
@@ -22,6 +23,7 @@ from msnb.viz.browser import VIEWS
 from msnb.viz.explorer import Diff, Explorer
 from msnb.viz.hosts import serve
 from msnb.viz.layers import layers_bundle
+from msnb.viz.maths.page import Page
 from msnb.viz.panels import debugger_bundle, profile_bundle
 from msnb.viz.payloads import MIME_TYPE
 from msnb.viz.pictures import folding
@@ -33,7 +35,7 @@ from msnb.viz.trials import describe_value
 
 __all__ = [
     "MIME_TYPE", "VIEWS", "Diff", "Explorer", "LayoutError",
-    "describe_value", "diff", "mimebundle", "serve", "to_dot", "to_html", "to_svg", "widget",
+    "describe_value", "diff", "latex", "mimebundle", "serve", "to_dot", "to_html", "to_svg", "widget",
 ]  # fmt: skip
 
 
@@ -84,3 +86,8 @@ def to_html(compilation: Compilation, view: str | None = None, **options: Any) -
 def widget(compilation: Compilation, view: str | None = None, **options: Any) -> Any:
     """The explorer as an anywidget, for front ends other than JupyterLab."""
     return Explorer(compilation, view, **options).widget()
+
+
+def latex(compilation: Compilation) -> str:
+    """What the Formula tab shows. Raises ValueError for a graph that has no equations, or too many."""
+    return Page(compilation, closes=True).latex()

@@ -28,6 +28,7 @@ from msnb.tools.sandbox import copies_of
 from msnb.viz import scenes, sharding
 from msnb.viz.history import History
 from msnb.viz.kernels import generated_code
+from msnb.viz.maths.page import Page
 from msnb.viz.memory import memory_data, memory_on
 from msnb.viz.pictures import folding
 from msnb.viz.pictures.composing import PICTURES, draw
@@ -38,7 +39,7 @@ from msnb.viz.pictures.drawing import Style
 from msnb.viz.pictures.layout import LayoutError
 from msnb.viz.trials import Trial, TrialError, without_monad
 
-VIEWS = (*PICTURES, "shard", "code", "text")
+VIEWS = (*PICTURES, "formula", "shard", "code", "text")
 
 Json = dict[str, Any]
 
@@ -74,6 +75,9 @@ class Browser:
             raise ValueError(f"there is no stage called {stage!r}. Choose from {', '.join(names)}")
         if view == "code" and (not is_whole or changes or stage not in (None, names[-1])):
             raise ValueError("code is generated only from the last stage of a compilation")
+        if view == "formula" and (not is_whole or changes or stage is not None):
+            raise ValueError("formulas are written for a whole compilation, and not for one stage")
+        self._compilation = compilation if isinstance(compilation, Compilation) else None
         self._sharded = compilation if isinstance(compilation, Compilation) and compilation.plan else None
         self.plan = self._sharded.plan if self._sharded else None
         if view == "shard" and self.plan is None:
@@ -84,7 +88,8 @@ class Browser:
             if not re.fullmatch(r"#[0-9a-fA-F]{6}", colour):
                 raise ValueError(f"a colour is written like '#ffd8a8', not {colour!r}")
         self.id = uuid.uuid4().hex
-        self.views = [each for each in VIEWS if {"code": is_whole, "shard": self.plan}.get(each, True)]
+        can_show = {"code": is_whole, "formula": is_whole, "shard": self.plan}
+        self.views = [each for each in VIEWS if can_show.get(each, True)]
         self.view = view
         self.stage = names.index(stage) if stage is not None else self.usual_stage(view)
         if changes and self.steps[self.stage].before is None:
@@ -154,6 +159,8 @@ class Browser:
         """The program, optimized. For the gradient, the last stage with every forward node and cut."""
         if view == "code":
             return len(self.steps) - 1
+        if view == "formula":
+            return 0
         if view == "shard":
             return [step.role for step in self.steps].index(Role.SHARD)
         last = max(index for index, step in enumerate(self.steps) if not step.is_for_the_machine or not index)
@@ -210,8 +217,11 @@ class Browser:
         """`request` has "stage" (an index), "view" and "changes", and may have "everything".
 
         For a sharded graph it may have "page", "collectives", and "strategies" as [uid, strategy] pairs.
+        Formulas that are "brief" have no closed form.
         """
         stage, view, changes = request["stage"], request["view"], request["changes"]
+        if view == "formula":
+            return self._formula(closes=not request.get("brief"))
         if request.get("strategies"):
             return self._with_strategies(request).scene(request | {"strategies": []})
         if view == "shard":
@@ -226,6 +236,13 @@ class Browser:
             return scenes.picture_scene(diagram, opened, self.paint, self.history) | {"summary": summary}
         except LayoutError as error:
             return {"error": str(error)}
+
+    def _formula(self, closes: bool) -> Json:
+        assert self._compilation
+        try:
+            return Page(self._compilation, closes).scene(self.history)
+        except Exception as error:  # every cell saves this tab, and must not fail for its sake
+            return {"formula": [], "problem": f"msnb could not write this graph's equations: {error!r}"}
 
     # Requests from the page
 

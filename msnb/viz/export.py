@@ -44,7 +44,9 @@ def whole_payload(browser: Browser, opening: Json | None = None) -> Json:
 
 def _stage_requests(browser: Browser, views: dict[str, int]) -> Iterator[Json]:
     """The likeliest first: each stage in the view that the page opens on, as the timeline shows it."""
-    for view in sorted(set(views) - {"code", "shard"}, key=lambda view: (view != browser.view, view)):
+    for view in sorted(
+        set(views) - {"code", "formula", "shard"}, key=lambda view: (view != browser.view, view)
+    ):
         for changes in True, False:
             for stage, step in enumerate(browser.steps):
                 if not changes or (step.changed and step.before):

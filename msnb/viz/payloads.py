@@ -24,6 +24,9 @@ PAYLOAD_VERSION = 2
 SAVED_BYTES, SAVED_NODES = 150_000, 2500
 """Other tabs are saved while an output is under this size and has drawn no more nodes, which takes time."""
 
+FORMULA_NODES = 300
+"""A larger program's formulas are written only when they are asked for. So is any closed form."""
+
 LARGEST_SCENE = 2_000_000
 """Bytes. A view that takes more is not saved: the page asks the kernel for it."""
 
@@ -58,7 +61,8 @@ def _scenes(browser: Browser, requests: Iterable[Json], room: float, nodes: floa
         if key in scenes or looks in firsts:
             scenes.setdefault(key, f"={firsts.get(looks)}")
             continue
-        size = 0 if request["view"] == "shard" else len(step.graph.nodes()) * (1 + request["changes"])
+        is_drawn = request["view"] not in ("shard", "formula")
+        size = len(step.graph.nodes()) * (1 + request["changes"]) * is_drawn
         if scenes and (room <= 0 or size > nodes):
             continue
         try:
@@ -104,7 +108,9 @@ def payload_of(
 
 
 def saved_payload(browser: Browser) -> Json:
-    requests = [browser.request_for(view) for view in browser.views]
+    requests = [browser.request_for(view) for view in browser.views if view != "formula"]
+    if "formula" in browser.views and len(browser.steps[0].graph.nodes()) <= FORMULA_NODES:
+        requests.append(browser.request_for("formula") | {"brief": True})
     if browser.plan:
         plan = [browser.request_for("shard") | {"collectives": only} for only in (False, True)]
         requests = [*plan, *requests, _device_graph(browser)]
@@ -118,6 +124,8 @@ def _device_graph(browser: Browser) -> Json:
 
 def still_of(browser: Browser) -> Json:
     """The request for what stands for the opening view as a picture. For a plan, it is one device's graph."""
+    if browser.view == "formula":
+        return browser.request_for("grad" if browser.has_derivatives else "ir")
     return _device_graph(browser) if browser.view == "shard" else browser.request_for()
 
 

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from msnb.backends.stages import Role, Stage, Step, run_passes
+from msnb.backends.stages import Derivative, Role, Stage, Step, run_passes
 from msnb.compiler.pipeline import PARSE, passes_of
 from msnb.core import dispatch
 from msnb.frontend.paths.trace import Trace
@@ -32,14 +32,17 @@ class Callee:
         ]
         self.graph = self.steps[-1].graph
 
-    def show(self, stage: Stage, transformed: Graph) -> None:
+    def show(self, stage: Stage, transformed: Graph, derivative: Derivative | None = None) -> None:
         """Keep the steps, to be shown among the stages of the whole compilation."""
         named = [
             dataclasses.replace(step, suffix=self.graph.name, is_callee=True)
             for step in self.steps
             if step.changed
         ]
-        self.trace.side_stages += [*named, Step(stage, transformed, self.graph, is_callee=True)]
+        self.trace.side_stages += [
+            *named,
+            Step(stage, transformed, self.graph, is_callee=True, derivative=derivative),
+        ]
 
     def call(self, graph: Graph, inputs: Sequence[Value]) -> tuple[Value, ...]:
         self.trace.graphs.update(

@@ -106,9 +106,10 @@ def _compiled(
     changing = _changing(primals, given)
     tangents = [dispatch.to_value(trace, part) for parts in changing.values() for part in parts]
     callee = Differentiated(trace, name, run, primals, chosen)
+    wrt = [callee.wrt[at] for at in changing]
     with unshown():
-        graph = push_tangents(callee.graph, [callee.wrt[at] for at in changing], callee.positions, carrier)
-    callee.show(JVP, graph)
+        graph = push_tangents(callee.graph, wrt, callee.positions, carrier)
+    callee.show(JVP, graph, callee.derivative(JVP.role, wrt))
     results, count = callee.call(graph, [*callee.inputs, *tangents]), len(callee.graph.result_types)
     found = zip(*[map(dispatch.wrap, results[count:])] * carrier.order)
     return callee.join.install(results[:count]), [None if at is None else next(found) for at in callee.slots]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from msnb.backends.stages import Derivative, Role
 from msnb.compiler.pipeline import GRAD
 from msnb.compiler.transforms.callee import Callee
 from msnb.compiler.transforms.reverse import (
@@ -49,7 +50,7 @@ def value_and_gradients(
     seeds = [] if sens is ONES else callee.seeds(sens)
     params = [None] * len(callee.positions) if sens is ONES else [Value(seed.type, "sens") for seed in seeds]
     graph = differentiate(callee.graph, callee.wrt, params, callee.positions)
-    callee.show(GRAD, graph)
+    callee.show(GRAD, graph, callee.derivative(Role.GRADIENT, callee.wrt, sens is not ONES))
     results = callee.call(graph, [*callee.inputs, *seeds])
     count = len(callee.graph.result_types)
     value = callee.join.install(results[:count])
@@ -64,7 +65,8 @@ def value_and_pullback(
     callee = Differentiated(trace, name, run, primals, chosen)
     forward, backward = differentiate_in_halves(callee.graph, callee.wrt, callee.floats)
     functions = {**forward.functions, **backward.functions, backward.name: backward}
-    callee.show(GRAD, Graph(forward.name, forward.body, forward.result_types, functions))
+    both = Graph(forward.name, forward.body, forward.result_types, functions)
+    callee.show(GRAD, both, callee.derivative(Role.GRADIENT, callee.wrt, is_weighted=True))
     *results, stack = callee.call(forward, callee.inputs)
     count = len(callee.graph.result_types)
     value, again = callee.join.install(results[:count]), {at: count + i for i, at in enumerate(callee.floats)}
@@ -149,6 +151,10 @@ class Differentiated(Callee):
             self.join.slot_of(leaf) if id(leaf) in tensors else floats.get(id(leaf)) for leaf in leaves
         ]
         self.positions = [at for at in self.slots if at is not None]
+
+    def derivative(self, role: Role, wrt: list[Value], is_weighted: bool = False) -> Derivative:
+        without_exits = self.steps[1].graph
+        return Derivative(role, without_exits, wrt, self.positions, is_weighted)
 
     def _is_computed_float(self, leaf: Any) -> bool:
         return isinstance(leaf, Number) and leaf._type in CARRIERS and self.join.has_merged([leaf])
