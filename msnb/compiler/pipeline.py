@@ -98,7 +98,6 @@ PIPELINE = [
         "Reuses the result of an earlier node that computes the same.",
         merge_common_subexpressions,
     ),
-    DCE,
     Pass(
         "fill",
         Role.OPTIMIZE,
@@ -106,6 +105,7 @@ PIPELINE = [
         fill_tensors,
         is_optional=True,
     ),
+    DCE,
 ]
 """Those that lower come first, and a transform gets its graph from them. Sharding and the back end follow."""
 

@@ -82,6 +82,8 @@ def refusal(error, source, outcome):
     if not error.source.file.name.startswith("<program"):
         return None
     if isinstance(error, ms.CompileError):
+        if "cannot be caught" in error.headline:
+            return CANNOT_CATCH if "% len(xs)]" in source else None
         if "may be an item of the list" in error.headline:
             return LISTS if "xs.append(a)" in source and ".add_(" in source else None
         if "list used here is changed on only some paths" in error.headline:

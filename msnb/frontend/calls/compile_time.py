@@ -112,6 +112,8 @@ def call_now(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping
             return host.defer(trace, function, args, kwargs)
         function = function if whole[0] is owner else getattr(whole[0], name)
         return call_now(trace, function, whole[1 : 1 + len(args)], dict(zip(kwargs, whole[1 + len(args) :])))
+    if type(owner) is list and name == "append" and args:
+        trace.heap.lines[Contents(owner), id(args[0])] = trace.source
     if arrays.is_offered_to_tensors(function):
         args, kwargs = arrays.with_arrays_taken_in(trace, function, args, kwargs)
     if (

@@ -28,7 +28,7 @@ from msnb.frontend.objects import prelude
 from msnb.frontend.objects.origins import CONTAINERS
 from msnb.frontend.objects.places import MISSING, Contents
 from msnb.frontend.paths.items import WIDE, Unlike
-from msnb.frontend.paths.lists import ADVICE, Grown
+from msnb.frontend.paths.lists import Grown
 from msnb.frontend.paths.trace import Trace
 from msnb.ir import dtypes
 
@@ -186,10 +186,8 @@ def _put(trace: Trace, owner: list[Any], items: Grown, item: Any, position: Any 
     try:
         _become(trace, owner, (items.with_item(trace, item, position),))
     except Unlike as unlike:
-        what = trace.describe_container(owner)
-        raise trace.error(
-            f"a tensor decides how long {what} is, so its items must be alike, but {unlike}", ADVICE
-        ) from None
+        conflict = unlike.conflict(trace.describe_container(owner))
+        raise trace.error(conflict.headline, conflict.detail) from None
 
 
 def _pop(trace: Trace, owner: list[Any], items: Grown, key: Any = -1) -> Any:
@@ -274,7 +272,11 @@ def binary(trace: Trace, function: Any, left: Any, right: Any) -> Any:
 def unzipped(trace: Trace, items: Any) -> Any:
     """`zip(*items)`, or else MISSING."""
     found = grown(trace, items)
-    if found is None or not isinstance(form := found.layout.form, tuple) or form[0][0] is dict:
+    if (
+        found is None
+        or not isinstance(form := found.layout.form, tuple)
+        or not issubclass(form[0][0], tuple | list)
+    ):
         return MISSING
     return calls.call(trace, prelude.unzipped, (items, len(form[1])), {})
 

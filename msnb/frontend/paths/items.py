@@ -7,6 +7,7 @@ those. So `history.append((t, y))` adds to two lists, and `history[i]` makes a t
 from __future__ import annotations
 
 import builtins
+import dataclasses
 import enum
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -22,14 +23,15 @@ from msnb.core.operands import Operand
 from msnb.core.parameter import Parameter
 from msnb.core.promotion import is_number
 from msnb.core.tensor import Tensor
-from msnb.frontend.objects.origins import ATOMS, viewed_by
-from msnb.frontend.objects.places import Contents, Place
+from msnb.frontend.objects.origins import ATOMS, is_plain_object, viewed_by
+from msnb.frontend.objects.places import Attribute, Conflict, Contents, Place
 from msnb.frontend.paths.mixed import Mixed
 from msnb.frontend.paths.slots import into_slot, slot_type
 from msnb.frontend.paths.templates import Keep
 from msnb.frontend.paths.trace import Trace
 from msnb.ir import dtypes
 from msnb.ir.graph import FALSE, Value
+from msnb.ir.source import NOWHERE, Span
 from msnb.ir.types import COMPLEX, FLAG, FLOAT, ListType, NumberType, TensorType, Type
 from msnb.primitives.lists import GET
 from msnb.primitives.scalars import TO_NUMBER
@@ -44,6 +46,13 @@ Form = Keep | tuple[trees.Outline, tuple["Form", ...]] | None
 class Unlike(Exception):
     """Items that cannot be in one such list. Its text completes "..., but"."""
 
+    def conflict(self, what: str) -> Conflict:
+        return Conflict(
+            f"a tensor decides how long {what} is, so its items must be alike, but {self}",
+            "Its items may be tensors of one dtype and rank, or numbers, or tuples, lists, dicts or\n"
+            "dataclasses of those, with one structure. Keep the rest in another list, or in a variable.",
+        )
+
 
 @dataclass
 class Item:
@@ -52,17 +61,25 @@ class Item:
     form: Form = None
     leaves: list[Any] = field(default_factory=list)  # as they were then, whatever is written to them later
     objects: list[Any] = field(default_factory=list)  # those that a change in place could reach it through
+    source: Span = NOWHERE  # where it was put in the list
 
     @classmethod
-    def of(cls, thing: Any, read: Callable[[Place], Any]) -> Item:
+    def of(cls, thing: Any, read: Callable[[Place], Any], source: Span = NOWHERE) -> Item:
         """`read` tells what a place holds on the path that has the item."""
-        item = cls()
+        item = cls(source=source)
         item.form = item._form_of(thing, read)
         return item
 
     def _form_of(self, thing: Any, read: Callable[[Place], Any]) -> Form:
         if isinstance(thing, enum.Enum) or type(thing) in ATOMS and not is_number(thing):
             return Keep(thing)
+        if dataclasses.is_dataclass(thing) and hasattr(thing, "__dict__") and is_plain_object(thing):
+            self.objects.append(thing)
+            names = tuple(each.name for each in dataclasses.fields(thing))
+            if vars(thing).keys() <= set(names):
+                return (type(thing), names), tuple(
+                    self._form_of(read(Attribute(thing, n)), read) for n in names
+                )
         if not isinstance(thing, tuple) and type(thing) not in (list, dict):
             self.leaves.append(self._leaf(thing, read))
             return None

@@ -56,6 +56,7 @@ class Join(Unifier):
         copies: bool = False,  # a changed container is rebuilt even if it is older, and views become copies
     ) -> None:
         super().__init__(trace, paths, start, arguments or {}, copies)
+        self._is_for_data |= arguments is not None
         self.ends_a_call = self._reads_tensors = reads_tensors
         self.value = self._or_conflict([path.value for path in paths], what, None)
         self._reads_tensors = False

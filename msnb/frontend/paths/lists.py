@@ -10,6 +10,7 @@ went into it and those that came out, and after a write to one of them, reading 
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -32,14 +33,11 @@ from msnb.frontend.paths.templates import Keep, Parts, Slot, Template
 from msnb.frontend.paths.trace import Trace
 from msnb.ir import dtypes
 from msnb.ir.graph import Region, Value, tick
+from msnb.ir.source import NOWHERE, Span
 from msnb.ir.types import INT, NumberType, TensorType
 from msnb.primitives import lists
 from msnb.primitives.shapes import CONCAT, normalize_axis
 
-ADVICE = (
-    "Its items may be tensors of one dtype and rank, or numbers, or tuples, lists or dicts of those\n"
-    "with one structure. Keep the rest in another list, or in a variable."
-)
 SHARES = (
     "an item of a list that compiled code gave may share its storage with another tensor, "
     "so it is not known what this write should reach. Write to a `.copy()`"
@@ -76,6 +74,7 @@ class Grown(Growing, HiddenState):
     lists: tuple[Value, ...]  # one for each of the layout's stores
     length: Length
     first: tuple[Any, ...] = ()  # the very objects that the list surely begins with. `lists` has them too
+    changed_at: Span = NOWHERE  # the line that last changed its length
     is_for_numpy: bool = False  # which gives Python's numbers other dtypes, and promotes in its own way
 
     def item(self, trace: Trace, at: Any) -> Any:
@@ -99,7 +98,9 @@ class Grown(Growing, HiddenState):
         ]
         first = self.first if at is None else self.first[: at if isinstance(at, int) else 0]
         return self._then(
-            trace, Grown(layout, self._named(made), self.length + (at is None), first), item.objects
+            trace,
+            Grown(layout, self._named(made), self.length + (at is None), first, trace.source),
+            item.objects,
         )
 
     def without_last(self, trace: Trace) -> Grown:
@@ -107,7 +108,7 @@ class Grown(Growing, HiddenState):
         at = length.value()
         made = [dispatch.value_of(lists.DROP(dispatch.wrap(each), at)) for each in self.lists]
         first = self.first[: length.known if length.unknown is None else 0]
-        return self._then(trace, Grown(self.layout, self._named(made), length, first), [])
+        return self._then(trace, Grown(self.layout, self._named(made), length, first, trace.source), [])
 
     def _named(self, made: Sequence[Value]) -> tuple[Value, ...]:
         for new, old in zip(made, self.lists):
@@ -191,14 +192,14 @@ class Grown(Growing, HiddenState):
 def _stacked(form: Form, next_column: Callable[[], Tensor]) -> Tensor:
     if form is None:
         return next_column()
-    if isinstance(form, Keep) or issubclass(form[0][0], dict) or not form[1]:
+    if isinstance(form, Keep) or not issubclass(form[0][0], tuple | list) or not form[1]:
         raise TypeError("the items of this list are not made of tensors and numbers alone")
     stacked: Tensor = CONCAT(*(_stacked(part, next_column)[:, None] for part in form[1]), axis=1)
     return stacked
 
 
 def _objects_in(item: Any) -> Iterator[Any]:
-    if isinstance(item, Tensor | list | dict):
+    if isinstance(item, Tensor) or trees.split(item) and not isinstance(item, tuple):
         yield item
     for child in trees.children(item):
         yield from _objects_in(child)
@@ -235,6 +236,14 @@ def argument(trace: Trace, item: TensorType | NumberType, items: Value, length: 
 # Where paths meet
 
 
+def layout_for(trace: Trace, sides: Sequence[Grown | list[Item]]) -> tuple[Layout, bool]:
+    """One for all that the paths have, and whether each tensor keeps its sizes in it."""
+    items = [i for side in sides for i in ([side.layout.example(trace)] if isinstance(side, Grown) else side)]
+    layout = Layout.of(trace, items)
+    pairs = (pair for item in items for pair in zip(item.leaves, layout.columns))
+    return layout, all(leaf._tensor_type == column.type for leaf, column in pairs if isinstance(leaf, Tensor))
+
+
 def length_of(side: Grown | list[Item]) -> Length:
     return side.length if isinstance(side, Grown) else Length(None, len(side))
 
@@ -250,8 +259,25 @@ def list_of(trace: Trace, side: Grown | list[Item], layout: Layout, store: Store
         return dispatch.wrap(side.list_for(trace, layout, store))
     made: Value = lists.empty(store.type)
     for at, item in enumerate(side):
-        made = _put(made, at, layout.stored(trace, store, item.leaves[store.column]))
+        with _at(trace, item.source):
+            made = _put(made, at, layout.stored(trace, store, item.leaves[store.column]))
     return dispatch.wrap(made)
+
+
+def count_of(trace: Trace, side: Grown | list[Item]) -> Any:
+    """What a path puts in the slot of the length."""
+    with _at(trace, side.changed_at if isinstance(side, Grown) else NOWHERE):
+        return length_of(side).value()
+
+
+@contextlib.contextmanager
+def _at(trace: Trace, source: Span) -> Iterator[None]:
+    """These nodes are made only where paths meet, but belong to an earlier line."""
+    outer, trace.source = trace.source, source if source.line else trace.source
+    try:
+        yield
+    finally:
+        trace.source = outer
 
 
 @dataclass

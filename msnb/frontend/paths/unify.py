@@ -37,7 +37,7 @@ from msnb.frontend.objects.places import (
 from msnb.frontend.objects.scopes import Scope
 from msnb.frontend.paths import lists
 from msnb.frontend.paths.conflicts import conflict_between
-from msnb.frontend.paths.items import Item, Layout, Unlike
+from msnb.frontend.paths.items import Item, Unlike
 from msnb.frontend.paths.lists import GrowingList, Grown
 from msnb.frontend.paths.slots import (
     ABSENT,
@@ -95,6 +95,7 @@ class Unifier:
         self.is_exact = True  # no number became a tensor, no Parameter was read, no size was forgotten
         self._seen: dict[tuple[int, ...], tuple[Template, Sequence[Any]]] = {}
         self._reads_tensors = False
+        self._is_for_data = copies  # its templates will be filled by the run, and not with the graph's values
         self._name: str | None = None  # for the slots that are made next
 
     def read(self, path: Path, place: Place) -> Any:
@@ -118,7 +119,11 @@ class Unifier:
     def _or_conflict(self, values: Sequence[Any], what: str, place: Place | None) -> Template:
         mark = len(self.slots), len(self._seen)
         try:
-            return self._contents(place.owner, values) if isinstance(place, Contents) else self.unify(values)
+            return (
+                self._contents([place.owner] * len(values), values)
+                if isinstance(place, Contents)
+                else self.unify(values)
+            )
         except _Disagreement as disagreement:
             self._back_to(*mark)
             return Broken(self._conflict(what, place, values, *disagreement.args))
@@ -243,7 +248,7 @@ class Unifier:
             if type(side[1]) is not type(first):
                 raise _Disagreement(present[0], side)
         if type(first) is tuple and any(growing_in(value) for _, value in present):
-            return self._growing(values, "this tuple")
+            return self._growing(values, values)
         if Immutable.items_of(first) is not None:
             return self._immutables(values, present, is_same)
         is_old_scope = isinstance(first, Scope) and any(self.heap.born(v) < self.start for _, v in present)
@@ -311,7 +316,7 @@ class Unifier:
             return template
         if isinstance(first, CONTAINERS):
             try:
-                template.contents = self._contents(first, column(Contents, ""))
+                template.contents = self._contents(values, column(Contents, ""))
             except _Disagreement as inner:
                 is_about_these = all(isinstance(value, tuple | bytes | frozenset) for _, value in inner.args)
                 raise (
@@ -324,64 +329,50 @@ class Unifier:
             template.attributes = {name: self.unify(column(Attribute, name)) for name in dict.fromkeys(names)}
         return template
 
-    def _contents(self, owner: Any, values: Sequence[Any]) -> Template:
-        """Of a container. Only a list may have a different length on each path."""
-        present = [value for value in values if value is not ABSENT]
-        if type(owner) is not list or len({*map(len, present)}) == 1 and not any(map(growing_in, present)):
+    def _contents(self, owners: Sequence[Any], values: Sequence[Any]) -> Template:
+        """Of each path's container. Only a list may have a different length on each."""
+        of_lists = [v for owner, v in zip(owners, values) if type(owner) is list and v is not ABSENT]
+        if len({*map(len, of_lists)}) < 2 and not any(map(growing_in, of_lists)):
             return self.unify(values)
-        return self._growing(values, self.trace.describe_container(owner))
+        return self._growing(owners, values)
 
-    def _growing(self, values: Sequence[Any], what: str) -> Template:
-        present = [(path, value) for path, value in zip(self.paths, values) if value is not ABSENT]
+    def _growing(self, owners: Sequence[Any], values: Sequence[Any]) -> Template:
+        present = [each for each in zip(self.paths, owners, values) if each[-1] is not ABSENT]
+        what, contents = self.trace.describe_container(present[0][1]), [each[-1] for each in present]
         try:
             sides = [self._side(*each) for each in present]
             if all(side is sides[0] for side in sides) and not self._must_be_rebuilt(sides[0]):
-                return Keep(present[0][1])
-            items = ([side.layout.example(self.trace)] if isinstance(side, Grown) else side for side in sides)
-            layout = Layout.of(self.trace, every := [item for each in items for item in each])
+                return Keep(contents[0])
+            layout, is_exact = lists.layout_for(self.trace, sides)
         except Unlike as unlike:
-            headline = f"a tensor decides how long {what} is, so its items must be alike, but {unlike}"
-            raise _Disagreement((0, Conflict(headline, lists.ADVICE))) from None
-        self.heap.has_growing_lists = True
-        self.is_exact &= all(
-            leaf._tensor_type == column.type
-            for item in every
-            for leaf, column in zip(item.leaves, layout.columns)
-            if isinstance(leaf, Tensor)
-        )
+            raise _Disagreement((0, unlike.conflict(what))) from None
+        self.heap.has_growing_lists, self.is_exact = True, self.is_exact and is_exact
 
-        def slot(type_: Type, name: str | None, make: Callable[[Any], Any]) -> Slot:
-            given = (Pending(functools.partial(make, side)) for side in sides)
+        def slot(type_: Type, name: str | None, make: Callable[..., Any], *more: Any) -> Slot:
+            given = (Pending(functools.partial(make, self.trace, side, *more)) for side in sides)
             self.slots.append((Value(type_, name), [v if v is ABSENT else next(given) for v in values]))
             return Slot(len(self.slots) - 1, type_)
 
         name = what.strip("`") if what.strip("`").isidentifier() else self._name
-        slots = [
-            slot(store.type, name, functools.partial(lists.list_of, self.trace, layout=layout, store=store))
-            for store in layout.stores
-        ]
+        slots = [slot(store.type, name, lists.list_of, layout, store) for store in layout.stores]
         lengths = [*map(lists.length_of, sides)]
         is_known = all(each.unknown is None and each.known == lengths[0].known for each in lengths)
-        length = (
-            Keep(lengths[0].known)
-            if is_known
-            else slot(INT, name and f"len_{name}", lambda side: lists.length_of(side).value())
-        )
-        template = GrowingList(
-            layout, slots, length, self._first_items([value for _, value in present]), sides
-        )
+        is_needed = not is_known and not self._is_for_data  # the run can count a list's items
+        length = slot(INT, name and f"len_{name}", lists.count_of) if is_needed else Keep(lengths[0].known)
+        template = GrowingList(layout, slots, length, self._first_items(contents), sides)
         self._seen[id(template),] = template, values
         return template
 
-    def _side(self, path: Path, contents: tuple[Any, ...]) -> Grown | list[Item]:
-        grown = growing_in(contents)
-        side = (
-            grown
-            if isinstance(grown, Grown)
-            else [Item.of(each, functools.partial(self.read, path)) for each in contents]
-        )
+    def _side(self, path: Path, owner: Any, contents: tuple[Any, ...]) -> Grown | list[Item]:
+        read, lines, grown = functools.partial(self.read, path), self.heap.lines, growing_in(contents)
+        side: Grown | list[Item]
+        if isinstance(grown, Grown):
+            side = grown
+        else:
+            made_at = next((line for (_, key), line in lines.items() if key == id(owner)), NOWHERE)
+            side = [Item.of(each, read, lines.get((Contents(owner), id(each)), made_at)) for each in contents]
         for each in lists.objects_of(side):
-            if (spoilage := self.read(path, self.heap.spoilage(each))) is not MISSING:
+            if (spoilage := read(self.heap.spoilage(each))) is not MISSING:
                 raise _Disagreement((0, spoilage))
         return side
 

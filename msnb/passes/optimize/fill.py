@@ -2,7 +2,6 @@
 
 Native code has no lists, so such a loop would go back to Python on each pass. On NumPy, though, each
 `setitem` copies the whole tensor. So this is for small ones, which are also those that Python slows most.
-Dead code must be gone: an item that is never joined may lie beyond the end.
 """
 
 from __future__ import annotations
@@ -16,14 +15,18 @@ from msnb.core.rules.batching import moved
 from msnb.ir.builder import Rewriter
 from msnb.ir.graph import Const, Graph, Node, Region, Value
 from msnb.ir.types import ListType, TensorType
+from msnb.passes.optimize.dce import remove_dead_code
 from msnb.primitives import OPS
 
 MOST_BYTES = 1 << 17
 
 
 def fill_tensors(graph: Graph) -> Graph:
-    tensors = {value: tensor for each in graph.graphs() for value, tensor in _tensors_for(each)}
-    return _Filler(tensors).run(graph) if tensors else graph
+    if not any(node.op == "list_join" for node in graph.nodes()):
+        return graph
+    live = remove_dead_code(graph)  # an item that is never joined may lie beyond the end
+    tensors = {value: tensor for each in live.graphs() for value, tensor in _tensors_for(each)}
+    return _Filler(tensors).run(live) if tensors else graph
 
 
 def _tensors_for(graph: Graph) -> Iterator[tuple[Value, Value]]:

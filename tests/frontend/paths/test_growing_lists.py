@@ -2,8 +2,10 @@
 
 import collections
 import copy
+import dataclasses
 import linecache
 import math
+import random
 
 import numpy as np
 import pytest
@@ -142,6 +144,20 @@ def numbers_meet_tensors(x, w):
         t, x = t + w, x * w
         ts.append(t)
     return ts, points, ops.stack(ts), ts[-1] * x
+
+
+@dataclasses.dataclass
+class State:
+    step: int
+    y: Tensor
+
+
+@program
+def records(x, w):
+    states = [State(0, x)]
+    while states[-1].y.sum() < 20:
+        states.append(State(states[-1].step + 1, states[-1].y * w))
+    return [each.y * each.step for each in states]
 
 
 @program
@@ -418,6 +434,20 @@ def an_item_is_written(x, w):
         xs.append(x := x * w)
     xs[-1][0] = 0  # here
     return x
+
+
+@fails(TypeError, "changes in place what may be an item")
+def a_record_is_changed(x, w):
+    states = []
+    while x.sum() < 20:
+        states.append(state := State(0, x))  # here
+        state.y = x = x * w
+    return states
+
+
+@fails(TypeError, "`shuffle` cannot take")
+def shuffled(x, w):
+    random.shuffle(path(x, w))  # here
 
 
 @fails(TypeError, "`addn` cannot take a list whose length a tensor decides")
