@@ -78,6 +78,7 @@ _LAZY = {
     "async_ckpt_thread_status ckpt_to_safetensors load_checkpoint_async safetensors_to_ckpt "
     "load_checkpoint load_param_into_net save_checkpoint",
     "msnb.amp": "DynamicLossScaleManager FixedLossScaleManager LossScaleManager build_train_network",
+    "msnb.exchange.exporting": "export",
     "msnb.tools.comparison": "compare",
     "msnb.tools.layers": "layers",
     "msnb.viz": "diff",

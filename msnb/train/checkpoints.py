@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import secrets
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
@@ -18,6 +17,7 @@ from msnb.nn.arguments import flag, one_of
 from msnb.nn.cell import Cell
 from msnb.nn.holder import nothing_to_load
 from msnb.primitives import Parameter, Tensor
+from msnb.train.drafts import write_atomically
 from msnb.train.formats import READERS, WRITERS, FormatError
 from msnb.train.matching import matched, pytorch_names
 
@@ -42,23 +42,6 @@ def _path_and_format(name: str | os.PathLike[str], format: str | None) -> tuple[
     if format not in (None, by_suffix):
         raise ValueError(f"`format` is {format!r}, but the file is named {path.name}")
     return path, by_suffix
-
-
-def _write_atomically(path: Path, write: Callable[[Path], None]) -> None:
-    """Whenever this is stopped, the name has either the old file or the new one, whole."""
-    path = path.resolve()  # so that a link stays a link
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{secrets.token_hex(8)}.part")
-    try:
-        draft.touch(exist_ok=False)
-        mode = (path if path.exists() else draft).stat().st_mode
-        write(draft)
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        draft.chmod(mode)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def refuse_unless_plain(key: bytes | None = None, remove_redundancy: bool = False) -> None:
@@ -111,7 +94,7 @@ def save_checkpoint(
             raise ValueError(f"cannot save two things under the name {name!r}")
         entries[name] = _storable(name, value)
     with_crc = flag("crc_check", crc_check)
-    _write_atomically(path, lambda draft: WRITERS[format](draft, entries, with_crc))
+    write_atomically(path, lambda draft: WRITERS[format](draft, entries, with_crc))
 
 
 def _chooser(choice_func: Choice, wanted: Prefixes, unwanted: Prefixes) -> Callable[[str], bool]:

@@ -1,0 +1,89 @@
+"""On the cases of the table of primitives, each lowering gives in onnxruntime what the kernel gives."""
+
+import numpy as np
+import pytest
+from exchange.runtime import Exported
+from primitives.cases import CASES
+
+import msnb as ms
+from msnb.exchange.writing.table import CONDITIONS, LOWERINGS
+from msnb.primitives import OPS, Kind
+
+MOST = 12
+"""Cases of one primitive, spread over all that it has."""
+
+
+def is_plain(operand):
+    if isinstance(operand, np.ndarray):
+        return not np.iscomplexobj(operand)
+    return isinstance(operand, int | float)
+
+
+def cases_of(name):
+    plain = [each for each in CASES[name] if all(map(is_plain, each.operands))]
+    return [each for each in plain if each.attrs.get("dtype", "").count("complex") == 0]
+
+
+NAMES = [
+    name
+    for name in sorted(LOWERINGS.keys() & CASES.keys())
+    if cases_of(name) and name != "random" and OPS[name].kind not in (Kind.STACK, Kind.LIST)
+]
+
+
+def test_every_lowering_is_of_an_operation():
+    assert LOWERINGS.keys() <= OPS.keys()
+    assert CONDITIONS.keys() == {name for name in LOWERINGS if OPS[name].kind is Kind.COMPOSITE}
+
+
+def as_argument(operand):
+    if not isinstance(operand, np.ndarray):
+        return ms.mutable(operand)
+    return ms.Tensor(operand.astype(np.float32) if operand.dtype == np.float64 else operand)
+
+
+def unsized(argument):
+    if not isinstance(argument, ms.Tensor) or not argument.ndim:
+        return argument
+    return ms.Tensor(shape=[None] * argument.ndim, dtype=argument.dtype)
+
+
+@pytest.mark.parametrize("name", NAMES)
+@np.errstate(all="ignore")
+def test_onnxruntime_agrees_with_the_kernel(name, tmp_path):
+    cases = cases_of(name)
+    for number, case in enumerate(cases[:: len(cases) // MOST + 1]):
+
+        def call(*operands, attrs=case.attrs):
+            return OPS[name](*operands, **attrs)
+
+        arguments = [*map(as_argument, case.operands)]
+        declared = map(unsized, arguments) if number % 2 and name != "gather_rows" else arguments
+        given = [a if isinstance(a, ms.Tensor) else number for a, number in zip(arguments, case.operands)]
+        Exported(tmp_path, call, *declared).agrees(call, *given)
+
+
+EDGES = np.array(
+    [-np.inf, -7.5, -2, -1, -1e-6, -0.0, 0, 1e-6, 0.5, 1, 2, 7.5, 1e30, np.inf, np.nan], np.float32
+)
+WHOLE = np.array([-128, -7, -2, -1, 1, 2, 3, 7, 40, 127])
+
+
+@pytest.mark.parametrize("name", "log1p expm1 trunc cbrt isfinite hypot atan2 logaddexp mod floordiv".split())
+@np.errstate(all="ignore")
+def test_a_formula_holds_at_the_edges(name, tmp_path):
+    count = len(cases_of(name)[0].operands)
+    operands = [ms.Tensor(each) for each in np.meshgrid(*[EDGES] * count)]
+    [actual] = Exported(tmp_path, lambda *given: OPS[name](*given), *operands)(*operands)
+    np.testing.assert_allclose(actual, OPS[name](*operands).asnumpy(), rtol=2e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.uint32, np.int64])
+def test_integers_wrap_around_and_round_down(dtype, tmp_path):
+    def everything(x, y):
+        shifts = ms.ops.bitwise_left_shift(x, abs(y)), ms.ops.bitwise_right_shift(x, abs(y))
+        return x + y, x * y, -x, x // y, x % y, x & y, ~x, x < y, ms.ops.maximum(x, y), *shifts
+
+    operands = [ms.Tensor(each) for each in np.meshgrid(*[WHOLE.astype(dtype)] * 2)]
+    for actual, expected in zip(Exported(tmp_path, everything, *operands)(*operands), everything(*operands)):
+        np.testing.assert_array_equal(actual, expected.asnumpy(), strict=True)
