@@ -76,7 +76,7 @@ class Cell(Holder, HoldsItsCache):
         token = _running.set((*callers, self))
         try:
             if recorder is None:
-                return self._call_with_hooks(getattr, args, kwargs)
+                return (self._call_with_hooks if self._hooks else self._call_construct)(getattr, args, kwargs)
             with recorder.calling(self._as_call(callers, recorder.source)):  # the scope of its nodes
                 result = self._call_with_hooks(recorder.read_attribute, args, kwargs)
                 recorder.mark_outputs(result)
@@ -100,7 +100,7 @@ class Cell(Holder, HoldsItsCache):
             if (keeps := read(self, "_keeps", None)) is not None:
                 construct = functools.partial(call_recomputed, keeps, construct)
             if bprop is None:
-                return invoke(construct, *args, **kwargs)
+                return construct(*args, **kwargs) if read is getattr else invoke(construct, *args, **kwargs)
             return call_with_bprop(construct, bprop, f"{type(self).__name__}.bprop", args, kwargs)
         finally:
             computing_in.reset(token)

@@ -205,6 +205,9 @@ def along_axis_type(x: TensorType, *, axis: int) -> TensorType:
 # the lowest finite number, and its total as 1. Any other row's total is at least 1 already.
 
 
+_largest: Any = np.maximum.reduce  # its stubs want keywords, which take longer
+
+
 @functools.cache
 def _lowest(dtype: dtypes.NumpyDtype) -> Any:
     return np.finfo(dtype).min
@@ -213,11 +216,11 @@ def _lowest(dtype: dtypes.NumpyDtype) -> Any:
 def _shifted(x: Array, axis: int) -> Any:
     """Subtracting the maximum changes no softmax, and keeps `exp` from overflowing."""
     wide = x.astype(np.float32) if x.dtype in dtypes.HALVES else x
-    return wide - np.maximum.reduce(wide, axis, keepdims=True, initial=_lowest(wide.dtype))
+    return wide - _largest(wide, axis, None, None, True, _lowest(wide.dtype))
 
 
 def _total(weights: Array, axis: int) -> Any:
-    return np.maximum(SUM.kernel(weights, axes=(axis,), keepdims=True), 1)
+    return np.maximum(summed(weights, (axis,), True), 1.0)
 
 
 def _softmax(x: Array, axis: int) -> Any:

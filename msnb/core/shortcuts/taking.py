@@ -32,7 +32,7 @@ MOST = 4096
 _ARRAY, _NUMBERS = np.ndarray, frozenset({bool, int, float})
 _CONSTANTS = _NUMBERS | {str, tuple, type(None)}
 _BY_VALUE: Any = object()  # in place of a shortcut: each value of the call's constants has its own
-_tensor_of = Tensor._of
+_new = object.__new__
 
 _shortcuts: dict[Hashable, Shortcut | None] = {}  # None where there can be none
 _calls = Counter[Hashable]()
@@ -111,9 +111,12 @@ def call(callee: Callee, given: Sequence[Any], attrs: dict[str, Any]) -> Any:
     if shortcut.on_tape:
         mode.count(node := ShortCall(parents, shortcut, kept), shortcut.bytes)
         out = node.boxed(out, mode.level) if type(out) is tuple else ArrayBox(out, mode.level, node)
-    if type(out) is tuple:
-        return tuple(map(_tensor_of, out))
-    return None if out is None else _tensor_of(out)
+    if out is None or type(out) is tuple:
+        return out and tuple(map(Tensor._of, out))
+    tensor = _new(Tensor)  # as `Tensor._of` does
+    tensor._data, tensor._const_arg, tensor._version = out, False, 0
+    tensor._view = tensor._origin = None
+    return tensor
 
 
 def _when_due(

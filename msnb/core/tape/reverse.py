@@ -270,9 +270,12 @@ class Totals:
         if part is None:
             return
         if node not in self.sums:
-            self.sums[node] = None
             if node.parents:
                 heappush(self.queue, (-node.order, node))
+            if type(part) is _ARRAY:
+                self.sums[node] = part
+                return
+            self.sums[node] = None
         if type(part) is not _ARRAY:
             if isinstance(part, Patch) and part.start is None:
                 self.waiting[node].append(part)

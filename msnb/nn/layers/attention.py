@@ -10,6 +10,7 @@ from typing import Any
 
 from msnb import ops
 from msnb.core.recording import invoke
+from msnb.core.shortcuts import with_shortcuts
 from msnb.ir import dtypes
 from msnb.nn.arguments import check_input, count, flag, has_shape, number
 from msnb.nn.cell import Cell
@@ -20,6 +21,20 @@ from msnb.nn.layers.basic import Dense, Dropout, linear
 from msnb.nn.layers.normalization import LayerNorm
 from msnb.ops.network.attention import ATTENTION
 from msnb.primitives import Tensor
+
+
+@with_shortcuts
+def _by_rows(
+    x: Tensor, weight: Tensor, bias: Tensor | None, start: int, stop: int, is_joined: bool
+) -> Tensor:
+    """The projection that has these rows of the bias and, if that is joined too, of the weight."""
+    return linear(x, weight[start:stop] if is_joined else weight, None if bias is None else bias[start:stop])
+
+
+@with_shortcuts
+def _in_heads(x: Tensor, heads: int, features: int) -> Tensor:
+    """From (batch, length, features) to (batch, heads, length, a head's features)."""
+    return ops.transpose(ops.reshape(x, (*x.shape[:2], heads, features)), (0, 2, 1, 3))
 
 
 class MultiheadAttention(Cell):
@@ -100,14 +115,13 @@ class MultiheadAttention(Cell):
         return x if self.batch_first else ops.transpose(x, (1, 0, 2))
 
     def _projected(self, index: int, x: Any) -> Any:
-        rows = slice(index * self.embed_dim, (index + 1) * self.embed_dim)
         joined = self.in_proj_weight
-        weight = getattr(self, f"{'qkv'[index]}_proj_weight") if joined is None else joined[rows]
-        return linear(x, weight, None if self.in_proj_bias is None else self.in_proj_bias[rows])
+        weight = getattr(self, f"{'qkv'[index]}_proj_weight") if joined is None else joined
+        start, stop = index * self.embed_dim, (index + 1) * self.embed_dim
+        return _by_rows(x, weight, self.in_proj_bias, start, stop, joined is not None)
 
     def _heads(self, x: Any) -> Any:
-        """From (batch, length, features) to (batch, heads, length, a head's features)."""
-        return ops.transpose(ops.reshape(x, (*x.shape[:2], self.num_heads, self.head_dim)), (0, 2, 1, 3))
+        return _in_heads(x, self.num_heads, self.head_dim)
 
     def _mask(self, attn_mask: Any, key_padding_mask: Any, q: Any, k: Any) -> Any:
         """What to add to the scores, which are (batch, heads, queries, keys); or None."""

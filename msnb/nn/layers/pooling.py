@@ -41,11 +41,10 @@ class _Pool(Windowed):
     def _window(self, x: Any) -> tuple[Any, Any, Any]:
         """Its size, its stride, and the padding on each side."""
         size, stride = self.kernel_size, self.stride
-        return (
-            size,
-            stride,
-            padding_for(self.pad_mode, self._sides, x.shape[-len(size) :], size, stride, self.dilation),
-        )
+        if self.pad_mode == "valid" and self._sides == (0, 0) * len(size):
+            return size, stride, self._sides
+        sides = padding_for(self.pad_mode, self._sides, x.shape[-len(size) :], size, stride, self.dilation)
+        return size, stride, sides
 
     def extend_repr(self) -> str:
         return self._settings("kernel_size stride pad_mode")

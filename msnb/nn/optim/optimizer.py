@@ -65,7 +65,7 @@ class Stepping(Cell):
         if type(gradients) is _Checked:
             return gradients
         count = len(self.parameters)
-        if not isinstance(gradients, tuple | list):
+        if not isinstance(gradients, (tuple, list)):
             raise TypeError(f"{self.cls_name} takes a tuple of gradients, not {type(gradients).__name__}")
         if len(gradients) != count:
             raise ValueError(
@@ -167,13 +167,16 @@ class Optimizer(Stepping):
 
     def decay_weight(self, gradients: Gradients) -> Gradients:
         """Add each weight, times its decay, to its gradient. A RowTensor decays only its own rows."""
-        decays = [decay * self.loss_scale for decay in self._decays()]  # `scale_grad` divides it out again
-        if all([type(decay) is float and not decay for decay in decays]):
+        decays = self._decays()
+        if not any([type(decay) is not float or decay for decay in decays]):
             return _as_tuple(self._checked(gradients))
-        return tuple(map(decayed, self._checked(gradients), self.parameters, decays))
+        scaled = [decay * self.loss_scale for decay in decays]  # `scale_grad` divides it out again
+        return tuple(map(decayed, self._checked(gradients), self.parameters, scaled))
 
     def gradients_centralization(self, gradients: Gradients) -> Gradients:
         """In the groups that ask for it, give each output's slice of a gradient a mean of zero."""
+        if not any(self.grad_centralization_flags):
+            return _as_tuple(self._checked(gradients))
         pairs = zip(self._checked(gradients), self.grad_centralization_flags)
         return tuple([_centered(gradient) if wanted else gradient for gradient, wanted in pairs])
 

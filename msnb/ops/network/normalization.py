@@ -108,6 +108,20 @@ def batch_normalized(
     bias: TensorLike | None, training: bool, momentum: Numeric, eps: float, **wanted: bool,
 ) -> Tensors:  # fmt: skip
     """The result of `batch_norm`, and the statistics if those are wanted."""
+    y, *others = _checked_batch_norm(
+        input, running_mean, running_var, weight, bias, training, momentum, eps, **wanted
+    )
+    for running in (running_mean, running_var) if training else ():
+        if running is not None:
+            running._become(others.pop(0))
+    return y, *others
+
+
+@with_shortcuts
+def _checked_batch_norm(
+    input: TensorLike, running_mean: Tensor | None, running_var: Tensor | None, weight: TensorLike | None,
+    bias: TensorLike | None, training: bool, momentum: Numeric, eps: float, **wanted: bool,
+) -> Tensors:  # fmt: skip
     x = as_float(require_rank("batch_norm", input, at_least=2))
     named = {"weight": weight, "bias": bias, "running_mean": running_mean, "running_var": running_var}
     operands = [_one_per_channel(name, values, x) for name, values in named.items()]
@@ -116,10 +130,7 @@ def batch_normalized(
     moving = [each for each in (running_mean, running_var) if training and each is not None]
     momentum = probability("momentum", momentum) if moving else 0.0
     results = BATCH_NORM(x, *operands, training=training, momentum=momentum, eps=eps, **wanted)
-    y, *others = results if isinstance(results, tuple) else [results]
-    for running in moving:
-        running._become(others.pop(0))
-    return y, *others
+    return results if isinstance(results, tuple) else (results,)
 
 
 @operation(functional=respelled(input="input_x"))
