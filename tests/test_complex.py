@@ -236,3 +236,25 @@ def test_the_debugger_shows_the_sizes_of_many_numbers():
 def test_a_complex_product_costs_four_real_ones():
     graph = ms.explain(ops.matmul, Tensor(A), Tensor(A)).graph
     assert sum(map(flops, graph.nodes())) == 4 * 2 * 3**3
+
+
+def test_numpys_functions_keep_its_order():
+    z = np.array([[1 + 2j, 1 - 2j, 0], [3j, 1 + 2j, -1]])
+
+    def f(z):
+        extremes = z.max(), np.min(z, 1), np.amax(z, 0, keepdims=True), z.argmax(), np.argmin(z, 1)
+        return *extremes, np.sort(z), np.argsort(z, None), z > 1, z[0] <= z[1], np.maximum(z, 1j)
+
+    for ours, theirs in zip(ms.jit(f)(z), f(z)):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+    assert "python" not in {node.op for node in ms.explain(f, z).graph.nodes()}
+
+
+@both
+def test_the_lowest_eigenvalue_of_a_real_matrix(wrap):
+    """The eigenvalues are 2 -+ sqrt(1 + 3 * k)."""
+
+    def lowest(k):
+        return np.sort(np.linalg.eigvals(np.array([[1.0, 0], [3, 3]]) + k * np.eye(2, k=1)))[0] ** 2
+
+    np.testing.assert_allclose(wrap(ms.value_and_grad(lowest))(np.array(5.0)), [4, 2 * -2 * -3 / 8])

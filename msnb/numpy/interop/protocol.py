@@ -25,6 +25,7 @@ from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ir.errors import CompileError
 from msnb.numpy.interop import (  # noqa: F401, since these fill FUNCTIONS
+    complex_order,
     fourier,  # noqa: F401
     functions,
     linalg,
@@ -41,6 +42,9 @@ _KEEP_ARRAYS = {
     np.full_like, np.tensordot, np.linalg.tensordot, np.cov,
 }  # fmt: skip
 """These give a 0-d array where the others give a scalar."""
+
+complex_order.extend(FUNCTIONS)
+complex_order.extend(ufuncs.UFUNCS)
 
 
 def call_ufunc(
