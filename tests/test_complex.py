@@ -258,3 +258,15 @@ def test_the_lowest_eigenvalue_of_a_real_matrix(wrap):
         return np.sort(np.linalg.eigvals(np.array([[1.0, 0], [3, 3]]) + k * np.eye(2, k=1)))[0] ** 2
 
     np.testing.assert_allclose(wrap(ms.value_and_grad(lowest))(np.array(5.0)), [4, 2 * -2 * -3 / 8])
+
+
+def test_a_list_of_them_can_grow_in_a_loop_of_the_graph():
+    def orbit(z):
+        points, weights = [], []
+        while abs(z).sum() < 50:
+            z = z * (1.2 + 1j)
+            points.append(z)
+            weights.append(1j * len(points))
+        return (ops.stack(points) * weights[-1]).real.sum()
+
+    np.testing.assert_allclose(ms.jit(ms.grad(orbit))(Tensor(Z)), ms.grad(orbit)(Tensor(Z)))

@@ -433,7 +433,7 @@ INVERT = elementwise("invert", np.invert, NO_GRADIENT, takes=WHOLE)
 
 def _written_unseen(whole: Any, part: Any) -> Any:
     """For a write through `x.data`: the elements of `part`, with the gradient of `whole`."""
-    if not dtypes.is_float(whole.dtype):
+    if not dtypes.is_inexact(whole.dtype):
         return part
     held = STOP_GRADIENT(whole)
     return STOP_GRADIENT(part) + WHERE(held - held == 0, whole - held, 0)  # an infinity less itself is NaN

@@ -141,7 +141,7 @@ def _split(x: Any, like: Tree, count: int, *, axis: int, new_axis: bool) -> Tree
 
 
 def _type_of(operand: Any) -> Any:
-    return NumberType(type(operand)) if isinstance(operand, int | float) else operand
+    return NumberType(type(operand)) if isinstance(operand, int | float | complex) else operand
 
 
 def _checked(items: Any, at: Any, *given: Any) -> ListType:

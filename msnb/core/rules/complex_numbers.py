@@ -33,7 +33,7 @@ from msnb.ir.types import COMPLEX, TensorType
 if TYPE_CHECKING:
     from msnb.core.record import Op
 
-_ONLY_MOVE_DATA = Kind.SHAPE, Kind.INDEX, Kind.STATE, Kind.STACK, Kind.DEVICE
+_ONLY_MOVE_DATA = Kind.SHAPE, Kind.INDEX, Kind.STATE, Kind.STACK, Kind.LIST, Kind.DEVICE
 _ARE_PYTHONS = Kind.SCALAR, Kind.HOST
 
 
