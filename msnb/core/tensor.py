@@ -178,7 +178,7 @@ class Tensor(WithMethods):
         return OPS["to_number"](self, kind=kind.__name__)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        leaving.require_no_gradient(self, "making a NumPy array")
+        leaving.require_no_gradient(self, "making a NumPy array", can_be_carried=True)
         return np.array(self._concrete(), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -208,7 +208,7 @@ class Tensor(WithMethods):
     def __float__(self) -> float:
         number = float(self._only_element())
         if leaving.is_differentiated(self) and not leaving.is_formatting(sys._getframe(1)):
-            raise leaving.LostGradientError("making a Python float, as `float` and `math` do,")
+            raise leaving.LostGradientError("making a Python float, as `float` and `math` do,", True)
         return number
 
     def __complex__(self) -> complex:

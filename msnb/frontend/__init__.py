@@ -10,5 +10,6 @@ to CPython; tensors record nodes instead of computing. Where a tensor decides, i
     calls/              who runs a call: we, CPython now, or CPython on every run
     paths/              branches and loops that tensors decide: undoing one path's changes, and joining paths
     guards/             what was read from outside, to be checked on the next call
+    eager/              plain NumPy under a transform in eager mode, by hooks in the user's code
     objects/            functions, scopes, and the places that code can change
 """

@@ -171,6 +171,8 @@ def one_branch_only(x):
 @refused(UnboundLocalError, "`y` is set on only some of the paths")
 def only_in_a_loop(x):
     while x[0] < 5:
+        if x[0] > 9:
+            break
         x = y = x + 1
     return y  # here
 

@@ -140,17 +140,13 @@ def test_a_masked_array_keeps_its_mask():
     assert ms.jit(lambda a: a.sum())(np.ma.array([1, 2], mask=[True, False])) == 2
 
 
-def through_flat(a):
-    a.flat[0] = 1
-
-
 def set_shape(a):
     a.shape = (6,)
 
 
 @pytest.mark.parametrize(
     "f",
-    [through_flat, set_shape, lambda a: np.random.shuffle(a), lambda a: a.view("u4"), lambda a: a.strides],
+    [set_shape, lambda a: np.multiply.at(a, 0, 2), lambda a: a.view("u4"), lambda a: a.strides],
 )
 def test_what_cannot_be_right_is_refused_at_its_line(f):
     with pytest.raises((ms.CompileError, ms.RunError), match="test_array_arguments.py"):
@@ -165,6 +161,6 @@ def test_overlapping_arrays_cannot_be_written():
 
 @pytest.mark.parametrize("make", [Tensor, Parameter])
 def test_a_python_node_cannot_write_a_tensor_in_silence(make):
-    for write in (lambda x: random.Random(1).shuffle(x)), (lambda x: np.putmask(x, x > 1, 0)):
+    for write in (lambda x: random.Random(1).shuffle(x)), (lambda x: np.multiply.at(x, 0, 2)):
         with pytest.raises(ms.RunError, match="cannot write an argument in place"):
             ms.jit(write)(make([1.0, 2.0, 3.0]))

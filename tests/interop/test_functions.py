@@ -1,18 +1,29 @@
 """NumPy's functions on Tensors, against NumPy itself and against finite differences."""
 
+import cmath  # noqa: F401
 import io
+import math  # noqa: F401
+import operator
+import re
 import warnings
 
 import numpy as np
 import pytest
+import scipy.fft
+import scipy.integrate
+import scipy.linalg as la  # noqa: F401, as the tables use it
 import scipy.special
+from autograd import numpy as autograd_numpy
+from autograd.core import primitive_vjps
+from scipy import special, stats  # noqa: F401
 
 import msnb as ms
 from msnb import Parameter, Tensor, ops
 from msnb.core import trees
 from msnb.core.tensor import Component
-from msnb.numpy.interop.protocol import FUNCTIONS
-from msnb.numpy.interop.ufuncs import SCIPY_SPECIAL, UFUNCS
+from msnb.numpy.interop import protocol  # noqa: F401, which fills the tables
+from msnb.numpy.interop.operands import FUNCTIONS
+from msnb.numpy.interop.ufuncs import SCIPY_SPECIAL, TAKE_AN_ORDER, UFUNCS
 
 random = np.random.default_rng(0)
 M, V = random.uniform(0.2, 0.9, (3, 3)) + np.diag([2, 3, 4]), np.array([0.7, 0.3, 0.55])
@@ -84,9 +95,75 @@ np.vander(v); np.vander(v, 4, True); np.gradient(v, 0.5); np.gradient(m); np.gra
 np.ediff1d(m); np.correlate(v, v[:2]); np.correlate(v[:2], v, "full"); np.correlate(v, v[:2], "same")
 np.insert(v, 1, 2); np.insert(m, [0, 2], v[:, None], 1); np.block([[m, v[:, None]], [v, 1]]); np.block([v, 2])
 m[np.diag_indices_from(m)]; m[np.tril_indices_from(m)]; m[np.triu_indices_from(m, 1)]
-m[np.unravel_index(np.argmax(m), m.shape)]
+m[np.unravel_index(np.argmax(m), m.shape)]; np.rollaxis(m[None], 2); np.rollaxis(m[None], 0, -1)
+np.partition(m, 1)[:, 1]; np.argpartition(v, 0)[0]; np.resize(v, (2, 4)); np.extract(m > 1, m); np.unique(m)
+np.lib.stride_tricks.sliding_window_view(m, 2, 1); np.union1d(v, K); np.isin(m, m[0])
+np.digitize(v, m[0, ::-2])
+m[np.ix_(v > 0.5, K)]; np.histogram(m, 2); np.histogram(m, [0, 1, 50], weights=m * m); np.i0(v)
+np.histogram(m, 3, (0, 9), density=True); np.cumulative_sum(m, axis=1, include_initial=True)
+np.cumulative_prod(v); np.nancumprod(m, 0); np.average(m, 1, returned=True); np.geomspace(v, m[0], 4)
+np.linspace(v[0], 2, 4, retstep=True); np.interp(m, v, m[0], period=1.25); np.einsum(m, [0, 1], v, [1], [0])
+np.einsum(m, [..., 1], v, [1]); np.linalg.matrix_rank(m); np.linalg.tensorsolve(m[:, None], v)
+np.linalg.tensorinv(m[None], 2); np.polyder(v); np.polyint(v, 2, k=[1, 2]); np.polymul(v, v[:2]); np.poly(v)
+np.polyfit(K, v, 1, w=v); np.apply_along_axis(np.diag, 0, m); np.apply_over_axes(np.sum, m, [0, -1])
+np.piecewise(m, [m < 1], [np.square, 2]); written(np.putmask, m, m > 1, v); written(np.place, m, m < 1, v[:2])
+written(np.put_along_axis, m, K[:, None], v[:, None], 1); written(np.fill_diagonal, m, v[:2])
+np.imag(np.vdot(np.fft.fft(v), np.cumsum(v, dtype=float)))
+np.sort(np.real(np.roots(np.multiply(v, [1, 9, 1]))))
 """
-CALLS = [each.strip() for line in CALLS.strip().splitlines() for each in line.split(";")]
+
+# NumPy and SciPy offer these to no tensor. msnb sees them coming, in compiled code and under a transform.
+UNOFFERED = """
+np.array([[v[0], 0], [1, v[1]]]); np.array(v, ndmin=2); np.asarray([v, K], dtype=float); np.float64(v[0])
+np.full((2, 3), v); np.full(2, fill_value=v[0]); np.arange(v[0], 2, v[1]); np.diag([v[0], 1]); np.r_[v, 1]
+np.c_[v, m]; np.dot(M, [v[0], 1, 2]); M @ [v[0], 1, 2]; M.dot(v); V + [v[0], 1, 2]; np.add(V, [v[0], 1, 2])
+np.concatenate(([v[0]], V)); np.trapezoid(V, dx=v[0]); np.pad(V, 1, constant_values=v[0]); V[np.argmax(v)]
+np.interp(-1, V.cumsum(), V, left=v[0]); np.fromiter((x * x for x in v), float); np.poly1d(v).deriv()(m)
+np.poly1d([1, 2])(v); np.vectorize(lambda x, y: (x, y * x) if x > 1 else (y, x))(m, y=v)
+np.array([x * i for (i, j), x in np.ndenumerate(m)]); np.array(m.tolist()) * v.item(1); m.flat[::4].copy()
+np.polynomial.polynomial.polyval(m, v); np.polynomial.polynomial.polyfit(K, v, 1); np.array(sorted(v))
+np.polynomial.chebyshev.chebval(m, v); np.polynomial.legendre.legval(m, v)
+np.polynomial.hermite.hermval(m, v)
+np.polynomial.hermite_e.hermeval(m, v); np.polynomial.laguerre.lagval(m, v)
+np.array(sorted(m, key=lambda row: row[2], reverse=True)); np.real([cmath.log(v[0]), cmath.rect(*v[:2])])
+np.array(cmath.polar(complex(v[0], v[1]))); np.array([math.fsum(v), math.dist(v, K)])
+seeded().normal(v, m); seeded().uniform(v, 2, (2, 3)); seeded().lognormal(sigma=v[:1])
+seeded().exponential(v)
+seeded().permutation(m); written(lambda a: seeded().shuffle(a), m)
+np.random.RandomState(0).normal(1, v[0], size=4)
+la.solve(m, v); la.solve(m, m.T, assume_a="pos", lower=True); la.solve(m, v, transposed=True); la.inv(m)
+la.det(m); la.norm(m, 1, 0); la.solve_triangular(m, v, "T", True, True); la.solve_triangular(m, m)
+la.cholesky(m)
+la.cho_solve(la.cho_factor(m), v); la.cho_solve(la.cho_factor(m, True, check_finite=False), m)
+la.lu_factor(m[::-1]); la.lu(m[K]); la.lu(m[::-1, :2], True); la.lu_solve(la.lu_factor(m[K]), v)
+la.lu_solve(la.lu_factor(m[K]), m, 1); la.solve_banded((1, 1), m, v); la.solve_banded((0, 1), m[:2], m)
+la.solve_sylvester(m, m[:2, :2], m[:, 1:]); la.solve_continuous_lyapunov(m, m.T); la.pinv(m[:2])
+la.solve_discrete_lyapunov(m / 9, m); la.lstsq(m[:, :2], v); la.eigvalsh(m, m + 1); la.svdvals(m)
+np.abs(la.eigh(m, m.T + 1, lower=False, subset_by_index=[0, 1])[1]); la.eigvalsh_tridiagonal(v, v[1:])
+la.eigh_tridiagonal(v, v[1:])[0]; la.qr(m, mode="economic"); la.svd(m)[1]; la.toeplitz(v)
+la.toeplitz(v, m[0])
+la.circulant(v); la.hankel(v, m[0]); la.block_diag(m, v, 2); scipy.fft.rfft(m, axis=0).imag; la.expm(m)
+np.sort(la.eigvals(m).real); la.sqrtm(m); la.logm(m); np.sort(la.eig(m)[0].real)
+scipy.integrate.trapezoid(m, v); scipy.integrate.cumulative_trapezoid(m, v, axis=0, initial=0)
+scipy.integrate.simpson(m.ravel(), dx=v[0]); scipy.integrate.simpson(m.ravel()[1:], x=m.cumsum()[1:])
+special.logsumexp(m); special.logsumexp(m, 1, v, keepdims=True); special.softmax(m); special.softmax(m, 0)
+special.log_softmax(m, axis=1); special.softplus(m); special.polygamma(2, m); special.multigammaln(m + 1, 2)
+special.zeta(m + 1, v); special.jv(2, m); special.yn(-1, m); special.yv(3, m); special.iv(2, m)
+special.ive(2, m); special.kv(2, m); special.kn(2, m); special.kve(3, m); special.rgamma(m - 3)
+special.erfcx(m * 3)
+special.log_ndtr(20 - m * 15); special.gamma(-m); special.binom(v, m); special.exprel(m - 0.3)
+stats.norm.pdf(m, v, 2); stats.norm.logpdf(m, scale=v); stats.norm.cdf(m, loc=v); stats.norm.sf(m)
+stats.norm.logcdf(-m); stats.norm.logsf(m); stats.norm.ppf(v, m); stats.multivariate_normal.pdf(v, K, m @ m.T)
+stats.multivariate_normal.logpdf(m, mean=v, cov=v)
+"""
+CALLS, UNOFFERED = (
+    [each.strip() for line in table.strip().splitlines() for each in line.split(";")]
+    for table in (CALLS, UNOFFERED)
+)
+
+
+def seeded():
+    return np.random.default_rng(1)
 
 
 def written(write, target, *args):
@@ -132,10 +209,10 @@ def slopes(f, *arrays):
     return [np.reshape([along(i, d) for d in ds], arrays[i].shape) for i, ds in enumerate(directions)]
 
 
-def assert_has_numpys_slopes(f, *arrays):
+def assert_has_numpys_slopes(f, *arrays, make=Tensor):
     gradient = ms.grad(lambda m, v: total(f(m, v)), (0, 1))
     for run in gradient, ms.jit(gradient):
-        for ours, expected in zip(run(*map(Tensor, arrays)), slopes(f, *arrays)):
+        for ours, expected in zip(run(*map(make, arrays)), slopes(f, *arrays)):
             np.testing.assert_allclose(ours, expected, 1e-5, 1e-6)
 
 
@@ -153,8 +230,34 @@ def test_a_function_has_numpys_meaning_and_its_gradient(text, tmp_path):
     assert_has_numpys_slopes(f, M, V)
 
 
+@pytest.mark.parametrize("text", UNOFFERED)
+def test_a_call_that_is_not_offered_has_its_meaning_and_its_gradient(text, tmp_path):
+    f = function_of(text, tmp_path)
+    with_results = ms.grad(lambda m, v: (m.sum(), f(m, v)), (0, 1), has_aux=True)
+    for run in with_results, ms.jit(with_results):
+        for mine, expected in zip(trees.leaves(run(M, V)[1]), trees.leaves(f(M, V)), strict=True):
+            np.testing.assert_allclose(mine, expected, 1e-9, 1e-12, strict=True)
+    assert_has_numpys_slopes(f, M, V, make=np.copy)
+
+
+def test_all_that_autograd_differentiates_is_in_the_tables():
+    """Its primitives, and the functions that it builds from those."""
+    primitives = [each.fun for each in primitive_vjps if hasattr(each, "fun")]
+    theirs = {each for each in primitives if getattr(each, "__module__", "").startswith("numpy")}
+    built = vars(autograd_numpy.numpy_wrapper).items()
+    names = [name for name, each in built if getattr(each, "__module__", "").endswith("numpy_wrapper")]
+    theirs |= {vars(np)[name] for name in {*names} & {*np.__all__} - {"row_stack"}} - {
+        np.r_,
+        np.c_,
+    }
+    theirs = {each for each in theirs if not isinstance(each, type)}
+    paths = re.findall(r"\bnp\.([\w.]+)[(,]", " ".join(CALLS + UNOFFERED))
+    tested = {*UFUNCS, *(operator.attrgetter(path)(np) for path in paths)}
+    assert len(theirs) > 130 and theirs - tested == set()
+
+
 def test_every_function_is_in_the_table():
-    text = " ".join(CALLS)
+    text = " ".join(CALLS + UNOFFERED)
     paths = {f"{each.__module__}.{each.__name__}".replace("numpy", "np") for each in FUNCTIONS}
     assert {path for path in paths if f"{path}(" not in text and f"{path}," not in text} == set()
 
@@ -184,7 +287,7 @@ def test_a_ufunc_has_its_gradient(ufunc):
     assert_has_numpys_slopes(lambda m, v: ufunc(*(m, v if ufunc is not np.vecmat else m)[: ufunc.nin]), m, V)
 
 
-@pytest.mark.parametrize("name", SCIPY_SPECIAL)
+@pytest.mark.parametrize("name", sorted(SCIPY_SPECIAL.keys() - TAKE_AN_ORDER))
 def test_a_special_function_of_scipys_has_its_gradient(name):
     ufunc = getattr(scipy.special, name)
     assert_same(ufunc(*(Tensor(M / 5), V, 0.4)[: ufunc.nin]), ufunc(*(M / 5, V, 0.4)[: ufunc.nin]))
@@ -225,9 +328,9 @@ def test_what_is_a_view_in_numpy_is_one_here():
 @pytest.mark.parametrize(
     "f",
     [
-        lambda v: np.unwrap(v, period=4), lambda v: np.roots(v).real, lambda v: np.spacing(v),
-        lambda v: np.sort_complex(v).real, lambda v: np.sum(v, axis=()), lambda v: np.histogram(v, 2)[1],
-        lambda v: np.add.reduceat(v, [0, 1]),
+        lambda v: np.unwrap(v, period=4), lambda v: np.polydiv(v, [1, 2])[0], lambda v: np.spacing(v),
+        lambda v: np.sort_complex(v).real, lambda v: np.sum(v, axis=()),
+        lambda v: np.histogram_bin_edges(v, 2), lambda v: np.add.reduceat(v, [0, 1]),
     ],
 )  # fmt: skip
 @pytest.mark.parametrize("wrap", [lambda f: f, ms.jit], ids=["eager", "compiled"])
@@ -247,7 +350,7 @@ def test_a_long_convolution_is_left_to_numpy():
 
 def test_a_write_by_numpy_reaches_the_tensor():
     for x in Tensor([1.0, 2.0]), Parameter([1.0, 2.0]):
-        np.putmask(x, x > 1, 5)
+        np.multiply.at(x, [1], 2.5)
         assert np.negative(x, out=x) is x and x.tolist() == [-1, -5]
 
 
@@ -298,10 +401,9 @@ def test_adding_a_tensor_to_an_array_in_place(wrap):
     np.testing.assert_allclose(wrap(ms.grad(summed_in_an_array))(Tensor(V)), 6 * 2 * V)
 
 
-def test_an_array_with_two_names_holds_a_gradient_only_in_a_graph():
-    np.testing.assert_allclose(ms.jit(ms.grad(added_for_the_caller))(Tensor(V)), 2 * V)
-    with pytest.raises(TypeError, match="gradient"):
-        ms.grad(added_for_the_caller)(Tensor(V))
+@pytest.mark.parametrize("wrap", [lambda f: f, ms.jit], ids=["eager", "compiled"])
+def test_an_array_with_two_names_holds_a_gradient(wrap):
+    np.testing.assert_allclose(wrap(ms.grad(added_for_the_caller))(Tensor(V)), 2 * V)
 
 
 def test_an_array_is_written_in_place_by_a_tensor():

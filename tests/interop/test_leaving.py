@@ -34,7 +34,7 @@ def compiled_under_a_tape(f, *args):
 
 each_way = pytest.mark.parametrize("grad", [eagerly, compiled, compiled_under_a_tape])
 
-CARRIED_IN_A_GRAPH = [
+CARRIED = [
     lambda t: Tensor(np.asarray(t)),
     lambda t: Tensor(np.array([t, t])).mean(),
     lambda t: Tensor(np.mean([t, t])),
@@ -45,11 +45,11 @@ CARRIED_IN_A_GRAPH = [
 ]
 LOSSY = [
     lambda t: Tensor(np.from_dlpack(t)),
-    lambda t: Tensor(scipy.special.cbrt(t)),
+    lambda t: Tensor(scipy.special.dawsn(t)),
     lambda t: statistics.fmean([t, t]),
-    lambda t: math.gamma(t),
-    lambda t: math.gamma(float(t)),
-    lambda t: random.gauss(math.fabs(t), 0),
+    lambda t: math.frexp(t)[0],
+    lambda t: math.frexp(float(t))[0],
+    lambda t: math.frexp(math.fabs(t))[0],
     lambda t: (pickle.dumps(t), 1)[1],
 ]
 
@@ -63,7 +63,6 @@ def by_an_input_and_by_a_weight(grad, leave):
     ("grad", "leave"),
     [
         *itertools.product([eagerly, compiled, compiled_under_a_tape], LOSSY),
-        *itertools.product([eagerly], [lambda t: float(t), *CARRIED_IN_A_GRAPH]),
         (compiled_under_a_tape, lambda t: float(t)),
     ],
 )
@@ -74,18 +73,18 @@ def test_a_lossy_way_out_is_an_error_at_its_line(grad, leave):
             gradient(x)
         lines = [each.lineno for each in traceback.extract_tb(caught.tb)]
         assert leave.__code__.co_firstlineno in (lines if grad is eagerly else [caught.value.source.line])
-    assert grad(lambda x: x * leave(weight))(x).item() == 1
-    assert grad(lambda x: x * leave(ops.stop_gradient(x)))(x).item() == 1
+    assert grad(lambda x: x * leave(weight))(x).item() == float(leave(x))
+    assert grad(lambda x: x * leave(ops.stop_gradient(x)))(x).item() == float(leave(x))
 
 
 @pytest.mark.parametrize(
     ("grad", "leave"),
     [
-        *itertools.product([compiled, compiled_under_a_tape], CARRIED_IN_A_GRAPH),
-        (compiled, lambda t: float(t)),
+        *itertools.product([eagerly, compiled, compiled_under_a_tape], CARRIED),
+        *itertools.product([eagerly, compiled], [lambda t: float(t)]),
     ],
 )
-def test_a_graph_carries_the_gradient_where_it_can(grad, leave):
+def test_the_gradient_is_carried_where_it_can_be(grad, leave):
     assert [each(Tensor(3.0)).item() for each in by_an_input_and_by_a_weight(grad, leave)] == [6, 3]
 
 
@@ -111,7 +110,7 @@ def test_a_differentiated_float_can_be_logged(capsys):
     assert (log, type(log[0]), capsys.readouterr().out) == ([1.5], float, "1.5 1.5\n")
 
 
-@pytest.mark.parametrize("leave", [lambda t: math.sin(t), lambda t: float(t) ** 2, *CARRIED_IN_A_GRAPH])
+@pytest.mark.parametrize("leave", [lambda t: math.sin(t), lambda t: float(t) ** 2, *CARRIED])
 def test_the_checker_approves_a_carried_gradient(leave):
     report = ms.graph_check(lambda x: (x * leave(x), math.cos(x)), Tensor(0.7))
     assert [each.ok for each in report.findings] == [True] * 4 and not report.cuts
@@ -138,12 +137,17 @@ def test_looking_and_cutting_on_purpose_are_allowed(grad, capsys):
     assert capsys.readouterr().out.startswith("2.0 2.00 2.0 2.0 2.0 Tensor(")
 
 
-def test_writing_an_element_of_an_array_says_why_not():
-    def f(x):
-        np.zeros(2)[0] = x
+@pytest.mark.parametrize("leave", ["float", "array", "write"])
+def test_an_eager_cell_is_told_to_compile(leave):
+    class Net(nn.Cell):
+        def construct(self, x):
+            array = np.array([x]) if leave == "array" else np.ones(1)
+            array[0] = x if leave == "write" else array[0]
+            return x * array[0] * (math.fabs(x) if leave == "float" else 1)
 
-    with pytest.raises(TypeError, match="gradient"):
-        ms.grad(f)(Tensor(1.0))
+    with pytest.raises(TypeError, match=r"lose the gradient.*jit\(grad\(f\)\)"):
+        ms.grad(Net())(Tensor(3.0))
+    assert ms.jit(ms.grad(Net()))(Tensor(3.0)).item() == 6
 
 
 @each_way
@@ -178,14 +182,15 @@ SECOND = {
 
 
 @pytest.mark.parametrize("name", [label.removeprefix("math.") for label in MATH])
-def test_math_carries_the_gradient_in_compiled_code(name):
+@pytest.mark.parametrize("wrap", [lambda f: f, ms.jit], ids=["eager", "compiled"])
+def test_math_carries_the_gradient(name, wrap):
     function, at = getattr(math, name), 1.7 if name == "acosh" else 0.7
     rest = [SECOND[name]] if name in SECOND else []
 
     def f(x):
         return x * function(x, *rest)
 
-    value, slope = ms.jit(ms.value_and_grad(f))(Tensor(at, ms.float64))
+    value, slope = wrap(ms.value_and_grad(f))(Tensor(at, ms.float64))
     assert value.item() == pytest.approx(f(at), 1e-12)
     assert slope.item() == pytest.approx((f(at + 1e-6) - f(at - 1e-6)) / 2e-6, 1e-6)
 
@@ -229,7 +234,6 @@ def test_math_is_pythons_where_nothing_is_differentiated():
     assert "python" not in ops_of(ms.explain(ms.grad(lambda x: x * math.sqrt(x)), Tensor(1.0)).graph)
 
 
-@pytest.mark.parametrize("grad", [eagerly, compiled_under_a_tape])
-def test_on_a_tape_math_is_an_error(grad):
+def test_in_a_graph_under_a_tape_math_is_an_error():
     with pytest.raises(TypeError, match="gradient"):
-        grad(lambda x: x * math.sin(x))(Tensor(0.5))
+        compiled_under_a_tape(lambda x: x * math.sin(x))(Tensor(0.5))

@@ -100,9 +100,57 @@ def written_by_numpy(t):
     return a.prod() * (b @ c @ d)
 
 
+def through_a_row(t):
+    a = np.zeros((2, 2))
+    a[0][1] = t[0]
+    a.T[0] += t[1:3]
+    return (a * a).sum() + a[1, 0]
+
+
+def with_earlier_views(t):
+    a = np.arange(6.0).reshape(2, 3).copy(order="F")
+    row, backwards, dot = a[0], a[::-1, ::-2], a[1].copy().dot
+    a[0, 2] = t[0]
+    backwards[0] *= t[1]
+    return row @ t[1:] + backwards[1, 0] ** 2 + a[1, 0] + dot(t[:3])
+
+
+def held_in_containers(t):
+    a = np.zeros(2)
+    held = [a, {"same": a}, (a[1:],)]
+    if t[0] > 0:
+        a[1] = t[0]
+    held[0][0] += t[1]
+    return np.array([held[0], t[:2]]).prod() + np.concatenate(held[2]).sum() + held[1]["same"][0] ** 2
+
+
+def written_while_gone_over(t):
+    a = np.ones(4)
+    for i, x in enumerate(a):
+        a[(i + 1) % 4] += x * t[i]
+    return a.sum()
+
+
+def written_in_a_graphs_loop(t):
+    rows, total = [np.zeros(2), np.ones(2)], 0.0
+    while total < 3:
+        rows[0][0] += t[0] ** 2 + 1
+        total = rows[0] @ rows[1]
+    return total + sum(rows)[0] * t[1]
+
+
+def written_through_a_chosen_row(t):
+    a = np.ones((4, 2))
+    a[np.argmax(t)][0] = 5
+    row = a[np.argmin(t)]
+    row *= t[:2]
+    return t @ a.sum(1)
+
+
 PROGRAMS = [
     rosenbrock, logistic_regression, kalman_filter, gaussian_process, predators_and_prey, heat, option_price,
-    filled_by_a_callee, filled_on_one_path, written_by_numpy,
+    filled_by_a_callee, filled_on_one_path, written_by_numpy, through_a_row, with_earlier_views,
+    held_in_containers, written_while_gone_over, written_in_a_graphs_loop, written_through_a_chosen_row,
 ]  # fmt: skip
 
 
@@ -112,26 +160,7 @@ def test_a_program_has_its_value_and_its_slopes(f, make):
     slopes = [(f(START + step) - f(START - step)) / 2e-6 for step in 1e-6 * np.eye(4)]
     assert float(ms.jit(f)(make(START))) == pytest.approx(f(START), 1e-12)
     np.testing.assert_allclose(ms.jit(ms.grad(f))(make(START)), slopes, 1e-6, 1e-7)
-
-
-def through_a_row(t):
-    a = np.zeros((2, 2))
-    a[0][1] = t[0]
-    return a
-
-
-def with_an_earlier_view(t):
-    a = np.zeros((2, 2))
-    row = a[0]
-    a[0, 1] = t[0]
-    return row * t[1]
-
-
-def held_in_a_list(t):
-    a = np.zeros(2)
-    held = [a]
-    a[0] = t[0]
-    return np.array([held[0], t[:2]])
+    np.testing.assert_allclose(ms.grad(f)(make(START)), slopes, 1e-6, 1e-7)
 
 
 def test_a_write_that_may_reach_an_array_is_not_lost():
@@ -142,12 +171,6 @@ def test_a_write_that_may_reach_an_array_is_not_lost():
         return a.sum()
 
     with pytest.raises(ms.CompileError, match="only some paths"):
-        ms.jit(f)(START)
-
-
-@pytest.mark.parametrize("f", [through_a_row, with_an_earlier_view, held_in_a_list])
-def test_another_way_to_a_written_array_is_refused(f):
-    with pytest.raises(ms.CompileError, match="by another name"):
         ms.jit(f)(START)
 
 
@@ -177,3 +200,29 @@ def test_a_cell_refuses_another_way_to_a_written_array(use):
     array = np.zeros(2)
     with pytest.raises(ms.CompileError, match="by another name"):
         run_cell(f"a += x\n{use}", a=array, held=[array], row=array[:1])
+
+
+def set_in_a_while(t):
+    x = t[0]
+    while x < 2:
+        before = x
+        x = x * 2
+    return before * x
+
+
+def set_on_some_passes(t):
+    x = t[0]
+    while x < 2:
+        x = x * 2
+        if x > 1:
+            large = x
+    return large
+
+
+def test_a_while_can_be_the_first_to_set_a_variable():
+    slope = ms.jit(ms.grad(set_in_a_while))
+    assert slope(np.array([0.75])).tolist() == [2 * 4 * 2 * 0.75]
+    with pytest.raises(UnboundLocalError, match="`before` is not set, since its loop had no passes"):
+        slope(np.array([3.0]))
+    with pytest.raises(ms.CompileError, match="`large` is set on only some"):
+        ms.jit(set_on_some_passes)(np.array([0.75]))

@@ -14,11 +14,12 @@ from msnb.compiler.transforms.reverse import ONES, is_tensor, value_and_gradient
 from msnb.core import recording, storage, trees
 from msnb.core.gradients import zero_gradient
 from msnb.core.growing import Growing
-from msnb.core.interop.proxies import ArrayProxy
+from msnb.core.interop.proxies import ArrayProxy, ScalarProxy
 from msnb.core.operands import Number
 from msnb.core.parameter import Parameter, ParameterTuple
 from msnb.core.recording import guards_its_own_reads, invoke
 from msnb.core.tensor import Tensor
+from msnb.frontend.eager import hooks
 
 ALL = "all"
 
@@ -34,12 +35,18 @@ def is_variable(leaf: Any) -> bool:
 
 def _is_float(value: Any) -> bool:
     """A Python float is a constant, unless a gradient is asked for nothing else, as in `grad(f)(3.0)`."""
-    return isinstance(value, float | complex) or isinstance(value, Number) and value.kind in (float, complex)
+    return (
+        isinstance(value, float | complex | np.inexact)
+        or isinstance(value, Number)
+        and value.kind in (float, complex)
+    )
 
 
 def as_primal(leaf: Any) -> Any:
     if isinstance(leaf, np.ndarray):
         return ArrayProxy.of(Tensor(leaf))
+    if isinstance(leaf, np.inexact):
+        return ScalarProxy.of(Tensor(leaf))
     return leaf if is_tensor(leaf) else Tensor(leaf)
 
 
@@ -92,7 +99,9 @@ class Gradient(Wrapper):
         values = [*args, *kwargs.values()]
         asked = self._asked(values)
         if self.weights is None and all(_is_float(values[position]) for position in asked):
-            values = [Tensor(value) if position in asked else value for position, value in enumerate(values)]
+            values = [
+                as_primal(value) if position in asked else value for position, value in enumerate(values)
+            ]
         positions = [p for p in asked if any(map(is_variable, trees.leaves(values[p])))]
         variables, refill = trees.select([values[position] for position in positions], is_variable)
         weights = [self.weights] if isinstance(self.weights, Parameter) else self.weights or ()
@@ -101,7 +110,7 @@ class Gradient(Wrapper):
             given = values.copy()
             for position, value in zip(positions, refill(primals[: len(variables)])):
                 given[position] = value
-            return invoke(self.function, *given[: len(args)], **dict(zip(kwargs, given[len(args) :])))
+            return hooks.call(self.function, *given[: len(args)], **dict(zip(kwargs, given[len(args) :])))
 
         primals = [*map(as_primal, variables), *weights]
         write_back = writing_back_arrays(variables, primals)

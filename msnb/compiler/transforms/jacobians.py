@@ -27,10 +27,11 @@ from msnb.core.broadcasting import full
 from msnb.core.gradients import dense, shaped_like_gradient, zero_gradient
 from msnb.core.parameter import Parameter
 from msnb.core.record import Trait
-from msnb.core.recording import guards_its_own_reads, invoke
+from msnb.core.recording import guards_its_own_reads
 from msnb.core.rules.batching import moved
 from msnb.core.rules.complex_numbers import is_complex
 from msnb.core.tensor import Tensor
+from msnb.frontend.eager import hooks
 from msnb.ir import dtypes
 from msnb.primitives.complex_numbers import COMPLEX
 from msnb.primitives.shapes import IOTA, RESHAPE
@@ -49,7 +50,7 @@ class Call:
 
     def run(self, primals: list[Any]) -> Any:
         given = dict(enumerate(self.args)) | dict(zip(self.positions, self.like_inputs(primals)))
-        return invoke(self.fn, *given.values())
+        return hooks.call(self.fn, *given.values())
 
     def chosen(self, value: Any) -> Any:
         if self.has_aux and not (isinstance(value, tuple | list) and len(value) > 1):
@@ -247,7 +248,7 @@ class _Jacobian(Wrapper):
                 raise IndexError(f"`grad_position` is {position}, but the call has {len(args)} arguments")
             if not any(map(is_variable, trees.leaves(args[position]))):
                 raise TypeError(f"argument {position} is a constant, so there is no Jacobian by it")
-        function = functools.partial(invoke, self.function, **kwargs) if kwargs else self.function
+        function = functools.partial(hooks.call, self.function, **kwargs) if kwargs else self.function
         call = Call(function, args, positions, has_aux)
         if any(map(is_complex, call.inputs)):
             raise TypeError(

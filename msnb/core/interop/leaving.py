@@ -20,11 +20,17 @@ from msnb.ir import dtypes
 
 
 class LostGradientError(TypeError):
-    def __init__(self, what: str) -> None:
+    def __init__(self, what: str, can_be_carried: bool = False) -> None:
+        keep = (
+            "msnb keeps it only where it sees the call: eagerly, that is your own functions, if they have "
+            "source, and no Cell. In a Cell, compile the gradient, as in `jit(grad(f))`. In a library, give "
+            "the call a gradient with `custom_vjp`"
+            if can_be_carried
+            else "To keep the gradient, use operations on tensors, or give the step one with `custom_vjp`"
+        )
         super().__init__(
-            f"{what} would lose the gradient of a tensor that is being differentiated. To keep the gradient, "
-            "use operations on tensors. To cut it on purpose, use `.item()`, `.asnumpy()` or "
-            "`ops.stop_gradient` first"
+            f"{what} would lose the gradient of a tensor that is being differentiated. {keep}. To cut it on "
+            "purpose, use `.asnumpy()` or `ops.stop_gradient` first"
         )
 
 
@@ -39,9 +45,9 @@ def is_differentiated(tensor: Any) -> bool:
     return bool(mode.tapes) and mode.recorder is None and is_on_a_tape(tensor._read()._contents())
 
 
-def require_no_gradient(tensor: Any, what: str) -> None:
+def require_no_gradient(tensor: Any, what: str, can_be_carried: bool = False) -> None:
     if is_differentiated(tensor):
-        raise LostGradientError(what)
+        raise LostGradientError(what, can_be_carried)
 
 
 def operator_running_in(frame: FrameType | None) -> str | None:
@@ -62,6 +68,8 @@ class NumpyCalls(Protocol):
     def call_ufunc(
         self, ufunc: Any, method: str, inputs: tuple[Any, ...], options: Mapping[str, Any], frame: FrameType
     ) -> Any: ...
+
+    def knows(self, function: Any) -> bool: ...
 
     def call_function(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any: ...
 

@@ -38,6 +38,17 @@ var"""
 """`a.sum(...)` is `np.sum(a, ...)`, and so on."""
 
 
+_ALIKE_IN_FLOAT64 = "add", "sub", "mul", "truediv"
+"""Most of a program is these, for which a Tensor's own operator gives the same, without asking NumPy."""
+
+
+def _is_float64(operand: Any) -> bool:
+    """Or a Python number, which would become that."""
+    if isinstance(operand, Proxy):
+        return operand._tensor_type.dtype == np.float64
+    return type(operand) in (float, np.float64) or type(operand) is int and abs(operand) < 2**53
+
+
 def _method(name: str) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: invoke(getattr(np, name), self, *args, **kwargs)
 
@@ -46,6 +57,9 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[[Any, Any], Any
     ufunc, special = OPERATORS[name], f"__{'r' * is_reflected}{name}__"
 
     def method(self: Proxy, other: Any) -> Any:
+        if name in _ALIKE_IN_FLOAT64 and _is_float64(self) and _is_float64(other):
+            result = getattr(Tensor(self), special)(Tensor(other) if isinstance(other, Proxy) else other)
+            return (ArrayProxy if result.ndim else ScalarProxy).of(result)
         if is_real_tensor(other):
             return getattr(beside(self, other), special)(other)
         repeats_it = name == "mul" and isinstance(self, ScalarProxy) and isinstance(other, list | tuple | str)
@@ -149,7 +163,20 @@ class Proxy(Tensor):
         return invoke(np.compress, condition, self, *args, **kwargs)
 
     def item(self, *index: Any) -> Any:
-        return Tensor.item(self.ravel()[index[0]] if len(index) == 1 else self[index] if index else self)
+        """NumPy's `item` is no way to cut a gradient, so a float keeps its own, as by `float`."""
+        element = self.ravel()[index[0]] if len(index) == 1 else self[index] if index else self
+        return as_float(element) if dtypes.is_float(self._tensor_type.dtype) else Tensor.item(element)
+
+    def tolist(self) -> Any:
+        """The same holds here, unless only the run can tell how long the list is."""
+        may_have_gradients = recording.current() is not None or leaving.is_differentiated(self)
+        if (
+            may_have_gradients
+            and dtypes.is_float(self._tensor_type.dtype)
+            and self._tensor_type.size is not None
+        ):
+            return [part.tolist() for part in self] if self.ndim else self.item()
+        return invoke(Tensor.tolist, self)
 
     def view(self, *args: Any, **kwargs: Any) -> Any:
         if args or kwargs:
@@ -159,6 +186,7 @@ class Proxy(Tensor):
     def resize(self, *args: Any, **kwargs: Any) -> Any:
         raise TypeError("an array that is an input of a graph cannot be resized in place. Use `np.resize`")
 
+    flat = property(lambda self: ArrayProxy.of(storage.view(self, OPS["reshape"], self.size)))
     device = property(lambda self: "cpu")
     T = property(np.transpose)
     mT = property(np.matrix_transpose)
@@ -199,6 +227,14 @@ class ScalarProxy(Proxy):
 
     def __round__(self, ndigits: int | None = None) -> Any:
         return OPS["to_number"](np.round(self), kind="int") if ndigits is None else np.round(self, ndigits)
+
+
+def as_float(x: Tensor) -> Any:
+    """`float(x)`, with its gradient. A graph's float can have one. On a tape, it takes a NumPy scalar."""
+    if not leaving.is_differentiated(x):
+        return OPS["to_number"](x, kind="float", by="float")
+    OPS["to_number"].check(x, kind="float")
+    return ScalarProxy.of(OPS["reshape"](Tensor(x, dtypes.float64)) if x.ndim else Tensor(x, dtypes.float64))
 
 
 def is_real_tensor(thing: object) -> bool:

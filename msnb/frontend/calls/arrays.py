@@ -1,7 +1,7 @@
 """NumPy in compiled code, where neither a Tensor's `__array_function__` nor a proxy's methods can help.
 
 NumPy does not offer `np.array([s, t])`, `matrix.dot(t)` or `array[0] = t` to a tensor: it asks for the
-numbers. The front end sees these coming, and makes a proxy in the graph for the array that NumPy would make.
+numbers. The front end sees these coming, and makes a proxy in the graph (see `core/interop/arrays.py`).
 """
 
 from __future__ import annotations
@@ -12,27 +12,103 @@ from typing import Any
 
 import numpy as np
 
-from msnb.core import trees
-from msnb.core.interop.proxies import OPERATORS, ArrayProxy, Proxy, ScalarProxy, beside
-from msnb.core.operands import Number, Opaque, kind_of
+from msnb.core import storage, trees
+from msnb.core.data import Array
+from msnb.core.errors import NeedsValueError
+from msnb.core.interop.arrays import (
+    Arrays,
+    as_array,
+    drawn,
+    is_in_place,
+    is_numbers,
+    is_numerical,
+    view_like,
+    whole_of,
+)
+from msnb.core.interop.draws import DISTRIBUTIONS, GENERATORS
+from msnb.core.interop.proxies import ArrayProxy, Proxy, ScalarProxy, beside
+from msnb.core.operands import Number, Opaque
 from msnb.core.parameter import Parameter
-from msnb.core.recording import invoke
 from msnb.core.tensor import Tensor
 from msnb.frontend.objects.places import MISSING, Conflict
 from msnb.frontend.paths import host
 from msnb.frontend.paths.trace import Trace
 from msnb.ir import dtypes
 
-_CONVERSIONS = np.array, np.asarray, np.asanyarray, np.ascontiguousarray
-_TAKE_SEQUENCES = (
-    np.concatenate, np.stack, np.vstack, np.hstack, np.dstack, np.column_stack, np.block, np.select,
-    np.lexsort, np.ravel_multi_index, np.histogramdd, np.linalg.multi_dot,
-)  # fmt: skip
-"""To these a list is several arrays. To the rest of NumPy's functions it is one."""
-_WRITE_THE_FIRST = np.copyto, np.fill_diagonal, np.put
-_METHODS = "clip", "dot", "searchsorted", "take"
-"""Those of an array that can be given tensors."""
 _ABOUT_MEMORY = ("base", "ctypes", "data", "flags", "strides", "resize", "setflags")
+
+
+class InGraph(Arrays):
+    """An array is a constant, and cannot hold what the graph computes."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+
+    def varies(self, thing: Any) -> bool:
+        """A number does not, while it may turn out to be known once a short loop is unrolled."""
+        trace, kinds = self.trace, Tensor if self.trace.may_unroll_cheaply else Tensor | Number
+        if not any(isinstance(leaf, kinds) for leaf in trees.leaves(trace.checked(thing))):
+            return False
+        for leaf in trees.leaves(thing):
+            trace.checked(leaf)
+        trace.watcher.saw_all_of(thing, trace.heap.original_attributes, True)
+        return True
+
+    def is_outside(self, array: Array) -> bool:
+        watcher, whole = self.trace.watcher, whole_of(array)
+        return (
+            watcher.is_outside(array)
+            or watcher.is_outside(whole)
+            or id(whole) in self.trace.heap.outside_bases
+        )
+
+    def proxy_for(self, array: Array) -> Any:
+        """The variables and attributes that hold the array are given the proxy, and `latest` finds it too."""
+        trace, heap, whole = self.trace, self.trace.heap, whole_of(self.trace.checked(array))
+        if self.is_outside(array):
+            trace.before_writing_outside(array)
+            trace.before_writing_outside(whole)
+            headline = "this writes what the graph computes into a NumPy array from outside the compiled code"
+            raise trace.error(headline, "Pass the array as an argument, or make a new one: `a = a + t`.")
+        heap.notice(array)
+        heap.write(heap.successor(whole), heap.notice(as_array(whole)))
+        for each in (whole, array):
+            proxy = latest(trace, each)
+            for place in [place for place in heap.holders[id(each)] if place.get() is each]:
+                heap.write(place, proxy)
+            heap.write(heap.spoilage(each), replaced(trace))
+            heap.spoil_aliases(each, trace.source)
+        return proxy
+
+
+def latest(trace: Trace, value: Any) -> Any:
+    """In place of an array that a tensor has been written into, or of a view of one: its proxy."""
+    if (
+        type(value) is np.ndarray
+        and (proxy := trace.heap.successor(whole := whole_of(value)).get()) is not whole
+    ):
+        return trace.heap.notice(view_like(value, trace.checked(proxy)))
+    return value
+
+
+def all_latest(trace: Trace, things: Any) -> Any:
+    """The same inside containers, which are copied only if they have such an array."""
+    if not trace.heap.successors or not any(_is_replaced(trace, leaf) for leaf in trees.leaves(things)):
+        return things
+    for part in trees.children(things):
+        trace.checked(part)
+    return trees.map_leaves(functools.partial(latest, trace), things)
+
+
+def _is_replaced(trace: Trace, leaf: Any) -> bool:
+    return type(leaf) is np.ndarray and trace.heap.successor(whole_of(leaf)).get() is not whole_of(leaf)
+
+
+def replaced(trace: Trace) -> Conflict:
+    return Conflict(
+        f"the array used here has had a tensor written into it by another name, on line {trace.source.line}",
+        "Write it through its own variable, as in `a[i, j] = t`, or make it from a tensor.",
+    )
 
 
 def attribute(trace: Trace, proxy: Proxy, name: str) -> Any:
@@ -43,40 +119,42 @@ def attribute(trace: Trace, proxy: Proxy, name: str) -> Any:
         raise trace.error(f"compiled code has only the values of an array argument, and not its `{name}`")
     if hasattr(type(proxy), name) or not hasattr(proxy.example(), name):
         return getattr(proxy, name)
-    if name == "flat":
-        return host.defer(trace, getattr, (proxy, name), {})
     return functools.partial(host.call_method, proxy, name)
 
 
-# Calls
+def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+    """A call of NumPy's or SciPy's, if the graph can make it; or else MISSING."""
+    if function is host.call_method and _is_a_draw(*args[:2]) and InGraph(trace).varies((args, dict(kwargs))):
+        return _or_missing(drawn(functools.partial(host.call_method, args[0]), args[1], args[2:], kwargs))
+    if not is_numerical(function):
+        return MISSING
+    args, kwargs = given = all_latest(trace, (args, dict(kwargs)))
+    leaves = [*trees.leaves(given)]
+    if any(isinstance(leaf, Opaque) for leaf in leaves):
+        if not any(isinstance(leaf, Tensor | Number) for leaf in leaves):
+            return MISSING
+        args, kwargs = given = trees.map_leaves(taken_in, given)
+        if any(isinstance(leaf, Opaque) for leaf in trees.leaves(given)):
+            return MISSING
+    if type(owner := getattr(function, "__self__", None)) is np.ndarray and InGraph(trace).varies(given):
+        trace.watcher.saw_all_of(trace.checked(owner), trace.heap.original_attributes, True)
+    try:
+        return _or_missing(InGraph(trace).call(function, args, kwargs))
+    except NeedsValueError:  # so it is left to a Python node
+        return MISSING
 
 
-def is_offered_to_tensors(function: Any) -> bool:
-    is_ufunc = isinstance(getattr(function, "__self__", function), np.ufunc)
-    return is_ufunc or type(function) is type(np.sum)
+def _is_a_draw(owner: Any, method: str) -> bool:
+    """From a generator that compiled code has made, and so exists only when the graph runs."""
+    examples = owner.examples if isinstance(owner, Opaque) else ()
+    return method in DISTRIBUTIONS and any(isinstance(each, GENERATORS) for each in examples)
 
 
-def takes_a_sequence(function: Any) -> bool:
-    return function in _TAKE_SEQUENCES
+def _or_missing(result: Any) -> Any:
+    return MISSING if result is NotImplemented else result
 
 
-def with_arrays_taken_in(
-    trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]
-) -> Any:
-    """The arguments of one of NumPy's functions, such that the call can come into the graph."""
-    if args and isinstance(args[0], list | tuple) and function not in _TAKE_SEQUENCES:
-        args = (_as_array(args[0]) if _needs_the_graph(trace, args[0]) else args[0]), *args[1:]
-    writes_first = function in _WRITE_THE_FIRST or function.__name__ == "at"
-    if type(array := args[0] if args and writes_first else kwargs.get("out")) is np.ndarray:
-        target = to_be_written(trace, array, args)
-        args, kwargs = trees.map_leaves(lambda leaf: target if leaf is array else leaf, (args, dict(kwargs)))
-    kinds = {type(leaf) for leaf in trees.leaves((args, dict(kwargs)))}
-    if Opaque in kinds and any(issubclass(kind, Tensor) for kind in kinds):
-        return trees.map_leaves(_taken_in, (args, dict(kwargs)))
-    return args, kwargs
-
-
-def _taken_in(leaf: Any) -> Any:
+def taken_in(leaf: Any) -> Any:
     """An array that a Python node gave, as a proxy."""
     example = leaf.examples[0] if isinstance(leaf, Opaque) and leaf.examples else None
     if not (type(example) is np.ndarray or isinstance(example, np.generic)):
@@ -85,91 +163,14 @@ def _taken_in(leaf: Any) -> Any:
     return cls.of(Tensor(leaf)) if dtypes.is_supported(example.dtype) else leaf
 
 
-def _is_numbers(thing: Any) -> bool:
-    if type(thing) in (list, tuple):
-        return all(map(_is_numbers, thing))
-    if type(thing) is np.ndarray or isinstance(thing, np.generic):
-        return dtypes.is_supported(thing.dtype)
-    return isinstance(thing, Tensor | Number | int | float | complex)
-
-
-def _is_from_the_graph(trace: Trace, leaf: Any) -> bool:
-    """A number is not, while it may turn out to be known once its loop is unrolled."""
-    return isinstance(leaf, Tensor) or isinstance(leaf, Number) and not trace.may_unroll
-
-
-def _needs_the_graph(trace: Trace, thing: Any) -> bool:
-    leaves = [*map(trace.checked, trees.leaves(trace.checked(thing)))]
-    if not any(_is_from_the_graph(trace, leaf) for leaf in leaves) or not _is_numbers(thing):
-        return False
-    trace.watcher.saw_all_of(thing, trace.heap.original_attributes, True)
-    return True
-
-
-def _as_array(thing: Any) -> Any:
-    """`np.asarray(thing)`, as a proxy."""
-    if isinstance(thing, list | tuple) and thing:
-        return np.stack([*map(_as_array, thing)])
-    if isinstance(thing, Number):
-        return ArrayProxy.of(Tensor(thing, np.dtype(thing.kind)))
-    if isinstance(thing, ArrayProxy):
-        return thing
-    return ArrayProxy.of(Tensor(thing if isinstance(thing, Tensor) else np.asarray(thing)))
-
-
-def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-    """A call that NumPy offers to nobody, if the graph has to make it; or else MISSING."""
-    owner = getattr(function, "__self__", None)
-    if type(owner) is np.ndarray and function.__name__ in _METHODS:
-        if kwargs.keys() <= {"axis", "side"} and _needs_the_graph(trace, (owner, *args)):
-            given = (_as_array(each) if isinstance(each, Tensor) else each for each in args)
-            return invoke(getattr(np, function.__name__), _as_array(owner), *given, **kwargs)
-    elif type(owner) is np.ndarray and function.__name__ == "fill":
-        if (target := to_be_written(trace, owner, args)) is not owner:
-            return target.fill(*args)
-    elif function is np.full and len(args) in (2, 3) and _needs_the_graph(trace, args[1]):
-        if (fill := _converted(trace, np.asarray, args[1:], kwargs)) is not MISSING:
-            return invoke(np.copy, invoke(np.broadcast_to, fill, args[0]))
-    elif args and (any(function is each for each in _CONVERSIONS) or _is_a_scalar_type(function)):
-        return _converted(trace, function, args, kwargs)
-    return MISSING
-
-
-def _is_a_scalar_type(function: Any) -> bool:
-    return isinstance(function, type) and issubclass(function, np.number | np.bool_)
-
-
-def _converted(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-    """Such as `np.array([s, t], float)` or `np.float32(t)`."""
-    if len(args) > 2 or kwargs.keys() - {"dtype", "copy"} or not _needs_the_graph(trace, args[0]):
-        return MISSING
-    is_type = _is_a_scalar_type(function)
-    dtype = function if is_type else args[1] if args[1:] else kwargs.get("dtype")
-    if dtype is not None and not dtypes.is_supported(np.dtype(dtype)):
-        return MISSING
-    array = _as_array(args[0])
-    if function is np.ascontiguousarray:
-        array = invoke(np.atleast_1d, array)
-    copy = bool(kwargs.get("copy", function is np.array))
-    array = np.astype(array, array._tensor_type.dtype if dtype is None else dtype, copy=copy)
-    return array[()] if is_type and not array.ndim else array
-
-
-def joined(trace: Trace, owner: Any, key: Any) -> Any:
-    """`np.r_[s, t]` or `np.c_[s, t]`, or else MISSING."""
-    parts: Any = key if isinstance(key, tuple) else (key,)
-    if not (owner is np.r_ or owner is np.c_) or not _needs_the_graph(trace, parts):
-        return MISSING
-    parts = [each if isinstance(each, Number | int | float | complex) else _as_array(each) for each in parts]
-    examples = (each.example() if isinstance(each, Proxy) else kind_of(each)() for each in parts)
-    dtype = np.result_type(*examples)
-    arrays = [np.atleast_1d(np.astype(_as_array(each), dtype)) for each in parts]
-    if owner is np.r_:
-        return np.concatenate(arrays)
-    return np.concatenate([each[:, None] if each.ndim == 1 else each for each in arrays], -1)
-
-
-# Operators
+def get_item(trace: Trace, owner: Any, key: Any) -> Any:
+    """`np.r_[s, t]`, or an array at places that tensors choose; or else MISSING."""
+    if type(owner) is np.ndarray and is_numbers(owner) and InGraph(trace).varies((key, owner)):
+        part = as_array(owner).set_const_arg()[key]  # so a write through a view of it is refused
+        if storage.is_view(part) and owner.flags.writeable and not InGraph(trace).is_outside(owner):
+            return InGraph(trace).proxy_for(owner)[key]
+        return part
+    return _or_missing(InGraph(trace).joined(owner, key))
 
 
 def binary(trace: Trace, function: Any, left: Any, right: Any) -> Any:
@@ -177,53 +178,7 @@ def binary(trace: Trace, function: Any, left: Any, right: Any) -> Any:
     if isinstance(left, Parameter) and isinstance(right, ScalarProxy):
         return function(left, beside(right, left))
     if isinstance(left, Proxy) and isinstance(right, Opaque):
-        return MISSING if (array := _taken_in(right)) is right else function(left, array)
-    if isinstance(left, Opaque) and isinstance(right, Proxy) and not _is_in_place(function):
-        return MISSING if (array := _taken_in(left)) is left else function(array, right)
-    if type(left) is np.ndarray and _is_in_place(function):
-        target = to_be_written(trace, left, right)
-        return MISSING if target is left else function(target, right)
-    if {type(left), type(right)} == {np.ndarray, Number} and _needs_the_graph(trace, (left, right)):
-        return function(*(each if isinstance(each, Number) else _as_array(each) for each in (left, right)))
-    return MISSING
-
-
-def _is_in_place(function: Any) -> bool:
-    return bool(function.__name__.startswith("i") and function.__name__[1:] in OPERATORS)
-
-
-# Writes
-
-
-def part_to_update(trace: Trace, part: Any, change: Any) -> Any:
-    """For `array[key] += change`. The array is written only afterwards, when the result is assigned."""
-    return _as_array(part) if type(part) is np.ndarray and _needs_the_graph(trace, (part, change)) else part
-
-
-def to_be_written(trace: Trace, array: Any, given: Any) -> Any:
-    """An array is a constant, and cannot hold what the graph computes. So a proxy takes its place.
-
-    Each variable and attribute that holds the array is given the proxy. Any other use of it is an error.
-    """
-    leaves = [leaf for leaf in trees.leaves(given) if _is_from_the_graph(trace, leaf)]
-    if not leaves or not _is_numbers(trace.checked(array)) or not array.flags.writeable:
-        return array
-    heap, whole = trace.heap, array.base if isinstance(array.base, np.ndarray) else array
-    if trace.watcher.is_outside(array) or trace.watcher.is_outside(whole):
-        trace.before_writing_outside(array)
-        headline = "this writes what the graph computes into a NumPy array from outside the compiled code"
-        raise trace.error(headline, "Pass the array as an argument, or make a new one: `a = a + t`.")
-    proxy = heap.notice(_as_array(array))
-    for place in [place for place in heap.holders[id(array)] if place.get() is array]:
-        heap.write(place, proxy)
-    for each in (array, whole):
-        heap.write(heap.spoilage(each), replaced(trace))
-        heap.spoil_aliases(each, trace.source)
-    return proxy
-
-
-def replaced(trace: Trace) -> Conflict:
-    return Conflict(
-        f"the array used here has had a tensor written into it by another name, on line {trace.source.line}",
-        "Write it through its own variable, as in `a[i, j] = t`, or make it from a tensor.",
-    )
+        return MISSING if (array := taken_in(right)) is right else function(left, array)
+    if isinstance(left, Opaque) and isinstance(right, Proxy) and not is_in_place(function):
+        return MISSING if (array := taken_in(left)) is left else function(array, right)
+    return _or_missing(InGraph(trace).binary(function, left, right))

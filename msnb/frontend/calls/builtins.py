@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import operator
 import types
 from collections.abc import Callable, Mapping
@@ -11,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from msnb.core import trees
+from msnb.core.interop.arrays import as_complex, is_numbers
 from msnb.core.interop.proxies import Proxy
 from msnb.core.operands import Number, Opaque, Operand
 from msnb.core.tensor import Tensor
@@ -36,6 +39,13 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str
         if lists.grown(trace, args[0]) and lists.given_back(trace, args) is None:
             raise lists.refusal(trace, "`shuffle`")
         return _shuffle(trace, function, args[0]) if trace.heap.born(args[0]) else MISSING
+    if (
+        type(owner := getattr(function, "__self__", None)) is list
+        and function.__name__ == "sort"
+        and not args
+    ):
+        found = _in_order(trace, owner, **kwargs)
+        return found if found is MISSING else protocols.set_item(trace, owner, slice(None), found)
     own = _BUILTINS.get(id(function))
     return arrays.call(trace, function, args, kwargs) if own is None else own(trace, *args, **kwargs)
 
@@ -109,6 +119,12 @@ def _convert(kind: type, trace: Trace, *args: Any, **kwargs: Any) -> Any:
             TO_NUMBER(args[0], kind=kind.__name__, **{"by": "float"} if may_lose_a_gradient else {})
         )
     return _by_method(trace, kind, args[0])
+
+
+@_instead_of(complex)
+def _complex(trace: Trace, *args: Any, **kwargs: Any) -> Any:
+    is_of_tensors = any(isinstance(each, Tensor) for each in args) and is_numbers(args)
+    return as_complex(*args, **kwargs) if is_of_tensors else MISSING
 
 
 @_instead_of(bool, operator.truth, operator.not_)
@@ -206,6 +222,16 @@ def _sum(trace: Trace, items: Any, *args: Any, **kwargs: Any) -> Any:
     return sum(numbers, *args, **kwargs)
 
 
+@_instead_of(math.fsum, math.dist)
+def _of_sequences(function: Any, trace: Trace, *args: Any) -> Any:
+    if not all(_has_items((each,)) for each in args):
+        return MISSING
+    lists = [list(protocols.iterate(trace, each)) for each in args]
+    if not any(isinstance(item, Operand) for items in lists for item in items):
+        return function(*lists)
+    return calls.call(trace, prelude.fsum if function is math.fsum else prelude.dist, tuple(lists), {})
+
+
 def _has_items(args: tuple[Any, ...]) -> bool:
     """Whether the front end has to look at the items one by one."""
     return bool(args) and not (len(args) == 1 and isinstance(args[0], Opaque | range | str))
@@ -217,6 +243,9 @@ def _over_iterables(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> A
 
     def is_users(value: Any) -> bool:
         has_items = any(attributes.special(trace, value, name) for name in ("__iter__", "__getitem__"))
+        has_items |= (
+            type(value) is np.ndarray and function in (zip, enumerate, iter) and trace.heap.born(value) > 0
+        )
         return has_items and not (function in (map, filter) and value is args[0])
 
     if any(map(prelude.has_unknown_length, args)):
@@ -225,10 +254,31 @@ def _over_iterables(function: Any, trace: Trace, *args: Any, **kwargs: Any) -> A
         if function in (list, tuple) and len(args) == 1:
             lists.extend(trace, made := trace.heap.notice([]), trace.checked(args[0]))
             return function(made)
+    if (
+        function is sorted
+        and len(args) == 1
+        and (found := _in_order(trace, args[0], **kwargs)) is not MISSING
+    ):
+        return found
     if function is iter and len(args) == 1 and attributes.special(trace, args[0], "__next__"):
         return attributes.call_method(trace, args[0], "__iter__")
     unrolled = tuple(protocols.iterate(trace, value) if is_users(value) else value for value in args)
     return compile_time.call_now(trace, function, unrolled, kwargs)
+
+
+def _in_order(trace: Trace, items: Any, key: Any = None, reverse: bool = False) -> Any:
+    """`sorted`, for NumPy's numbers or arrays. A Python node would lose their gradients."""
+    is_numpys = isinstance(items, Proxy | list | tuple) and is_numbers(
+        items := arrays.all_latest(trace, items)
+    )
+    kinds = (
+        {type(leaf) for leaf in trees.leaves(trace.checked(items)) if isinstance(leaf, Tensor)}
+        if is_numpys
+        else set()
+    )
+    if not kinds or not all(issubclass(kind, Proxy) for kind in kinds):
+        return MISSING
+    return calls.call(trace, prelude.sorted_, (list(items), key, reverse), {})
 
 
 @_instead_of(getattr)

@@ -16,6 +16,7 @@ import numpy as np
 from msnb.core import recording, trees
 from msnb.core.errors import NeedsValueError
 from msnb.core.growing import growing_in
+from msnb.core.interop.arrays import is_numerical
 from msnb.core.operands import Number, Opaque, Operand
 from msnb.core.tensor import Tensor, as_tensor
 from msnb.frontend.calls import arrays, callbacks, lists, stand_ins
@@ -35,6 +36,7 @@ from msnb.frontend.paths import host
 from msnb.frontend.paths.control import CannotStayLoop
 from msnb.frontend.paths.trace import Trace
 from msnb.ir.errors import CompileError
+from msnb.primitives.scalars import MATH
 
 
 class Habit(enum.Flag):
@@ -46,6 +48,8 @@ class Habit(enum.Flag):
     GOES_BY_KEY = enum.auto()  # it looks at one place in a container, and not into what is there
     CHANGES_NOTHING = enum.auto()
     CHANGES_THE_FIRST = enum.auto()
+    READS_ARRAYS = enum.auto()  # in containers too, and changes nothing
+    MOVES_ITEMS = enum.auto()  # out of a container, without looking into them
 
 
 _NAMES_BY_HABIT = {
@@ -56,6 +60,9 @@ _NAMES_BY_HABIT = {
     Habit.GOES_BY_KEY: "append appendleft get getitem insert len pop setdefault setitem",
     Habit.CHANGES_NOTHING: "contains enumerate getitem isinstance len list tuple zip",
     Habit.CHANGES_THE_FIRST: "iadd setitem",
+    Habit.READS_ARRAYS: "deepcopy format repr str",
+    Habit.MOVES_ITEMS: "chain combinations enumerate extend items iter keys list pairwise product reverse "
+    "reversed tuple values zip",
 }
 
 
@@ -73,6 +80,7 @@ def call_library(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Map
     if function in (Tensor.asnumpy, Tensor.tolist):
         return _or_on_every_run(trace, function, (*map(as_tensor, args),), kwargs)
     if getattr(function, "__code__", None) not in recording.GUARD_THEIR_OWN_READS:
+        args = tuple(arrays.all_latest(trace, each) for each in args)
         for value in (*args, *kwargs.values()):
             if not isinstance(value, Operand):
                 _hand_over(trace, value, is_library=True)
@@ -114,8 +122,9 @@ def call_now(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping
         return call_now(trace, function, whole[1 : 1 + len(args)], dict(zip(kwargs, whole[1 + len(args) :])))
     if type(owner) is list and name == "append" and args:
         trace.heap.lines[Contents(owner), id(args[0])] = trace.source
-    if arrays.is_offered_to_tensors(function):
-        args, kwargs = arrays.with_arrays_taken_in(trace, function, args, kwargs)
+    if trace.heap.successors:
+        only_reads = Habit.READS_ARRAYS in habits or is_numerical(function)
+        args = tuple((arrays.all_latest if only_reads else arrays.latest)(trace, each) for each in args)
     if (
         Habit.TAKES_EVERY_ITEM in habits
         and args
@@ -134,7 +143,7 @@ def call_now(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping
     )
     for value in map(trace.checked, given):
         if not is_about_containers or is_consumable(value):
-            _hand_over(trace, value, is_library=False)
+            _hand_over(trace, value, False, looks_inside=Habit.MOVES_ITEMS not in habits)
     may_change = [value for value in given if isinstance(value, (*CONTAINERS, np.flatiter))]
     may_change += [each for value in given if isinstance(value, ChainMap) for each in viewed_by(value)]
     if Habit.CHANGES_NOTHING in habits and not any(hasattr(value, "__missing__") for value in may_change):
@@ -171,7 +180,10 @@ def _or_on_every_run(trace: Trace, function: Any, args: tuple[Any, ...], kwargs:
             isinstance(leaf, Number | Opaque) for leaf in leaves
         ):
             raise
-        would_be_known = trace.may_unroll and not any(isinstance(leaf, Tensor | Opaque) for leaf in leaves)
+        would_be_known = bool(trace.may_unroll) and not any(
+            isinstance(leaf, Tensor | Opaque) for leaf in leaves
+        )
+        would_be_known &= trace.may_unroll_cheaply or f"math.{getattr(function, '__name__', '')}" not in MATH
         if would_be_known and not _makes_a_message(trace, function, args):
             raise CannotStayLoop from None
         changes_a_container = Habit.CHANGES_THE_FIRST in _habits(function) and isinstance(args[0], CONTAINERS)
@@ -207,16 +219,16 @@ def _followed(value: Any) -> Any:
     return functools.partial(recording.invoke, value) if is_function else value
 
 
-def _hand_over(trace: Trace, value: Any, is_library: bool) -> None:
+def _hand_over(trace: Trace, value: Any, is_library: bool, looks_inside: bool = True) -> None:
     if is_consumable(value) and trace.heap.born(value) or isinstance(value, Iterator):
         advance(trace, value)
     elif type(value) not in ATOMS:
         if trace.heap.spoiled:
-            _check_throughout(trace, value)
+            _check_throughout(trace, value, 8 if looks_inside else 0)
         trace.watcher.saw_all_of(value, trace.heap.original_attributes, is_library)
 
 
-def _check_throughout(trace: Trace, value: Any, depth: int = 8) -> None:
+def _check_throughout(trace: Trace, value: Any, depth: int) -> None:
     for _, item in items_in(value) if not growing_in(trace.checked(value)) and depth else ():
         _check_throughout(trace, item, depth - 1)
 

@@ -19,11 +19,12 @@ import numpy as np
 
 from msnb.core import trees
 from msnb.core.growing import Growing, growing_in
+from msnb.core.interop.arrays import is_numerical, takes_a_sequence
 from msnb.core.interop.proxies import ArrayProxy, Proxy
 from msnb.core.operands import Number, kind_of
 from msnb.core.promotion import is_number
 from msnb.core.tensor import Tensor
-from msnb.frontend.calls import arrays, calls, protocols
+from msnb.frontend.calls import calls, protocols
 from msnb.frontend.objects import prelude
 from msnb.frontend.objects.origins import CONTAINERS
 from msnb.frontend.objects.places import MISSING, Contents
@@ -240,7 +241,7 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str
             raise refusal(trace, f"`{name}`")
     elif function is copy.copy and len(args) == 1 and grown(trace, args[0]):
         return type(args[0])(args[0])
-    elif _is_numpys(function) and growing_lists_in((args, dict(kwargs))):
+    elif is_numerical(function) and growing_lists_in((args, dict(kwargs))):
         return _call_numpy(trace, function, args, kwargs)
     return MISSING
 
@@ -296,15 +297,6 @@ def totals(trace: Trace, owner: Any) -> list[Tensor]:
 # NumPy
 
 
-def _is_numpys(function: Any) -> bool:
-    is_method = isinstance(getattr(function, "__self__", None), np.ndarray | np.ufunc)
-    return (
-        is_method
-        or isinstance(function, np.ufunc)
-        or str(getattr(function, "__module__", "")).startswith("numpy")
-    )
-
-
 def with_arrays(trace: Trace, thing: Any) -> Any:
     """With an array in place of each growing list."""
     if items := grown(trace, thing):
@@ -316,7 +308,7 @@ def with_arrays(trace: Trace, thing: Any) -> Any:
 
 def _call_numpy(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
     items = grown(trace, args[0]) if args else None
-    if items is None or not arrays.takes_a_sequence(function):
+    if items is None or not takes_a_sequence(function):
         return calls.call(trace, function, with_arrays(trace, args), with_arrays(trace, dict(kwargs)))
     items, options = items.for_numpy(), dict(zip(["axis", "out"], args[1:]), **kwargs)
     axis = options.pop("axis", 0)

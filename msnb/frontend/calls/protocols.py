@@ -186,7 +186,7 @@ def get_item(trace: Trace, owner: Any, key: Any) -> Any:
         return owner[_subscript(trace, key)]
     if items := lists.grown(trace, owner):
         return lists.get_item(trace, owner, items, key)
-    if (result := arrays.joined(trace, owner, key)) is not MISSING:
+    if (result := arrays.get_item(trace, owner, key)) is not MISSING:
         return result
     if isinstance(owner, dict) and isinstance(key, ScalarProxy):
         key = key.item()
@@ -208,9 +208,9 @@ def set_item(trace: Trace, owner: Any, key: Any, value: Any) -> None:
     function: Any = operator.delitem if value is MISSING else operator.setitem
     if type(owner) is list and lists.set_item(trace, owner, key, value):
         return
-    if type(owner) is np.ndarray and value is not MISSING:
+    if isinstance(owner, np.ndarray | np.flatiter) and value is not MISSING:
         key, value = lists.with_arrays(trace, (key, value)) if trace.heap.has_growing_lists else (key, value)
-        owner = arrays.to_be_written(trace, owner, (key, value))
+        owner = arrays.InGraph(trace).to_be_written(arrays.latest(trace, owner), (key, value))
     key = _subscript(trace, key) if isinstance(owner, Tensor) else key
     args = (key,) if value is MISSING else (key, value)
     if isinstance(owner, Tensor):
@@ -249,7 +249,7 @@ def _at_position(trace: Trace, items: Any, key: Any, action: Callable[[int], Any
 
 def iterate(trace: Trace, iterable: Any) -> Iterator[Any]:
     """The items, which must be of a number that is known at compile time."""
-    if isinstance(iterable, Opaque):
+    if isinstance(iterable := arrays.latest(trace, iterable), Opaque):
         return _opaque_items(trace, iterable)
     if growing_in(iterable):
         return lists.one_by_one(trace, iterable)
@@ -266,6 +266,8 @@ def iterate(trace: Trace, iterable: Any) -> Iterator[Any]:
         )
     if isinstance(iterable, Iterator):
         return _tracked(trace, iterable)
+    if type(iterable) is np.ndarray and iterable.ndim:  # the loop's body may write a tensor into it
+        return (trace.checked(arrays.latest(trace, iterable))[index] for index in range(len(iterable)))
     return _while_unspoiled(trace, iterable) if isinstance(iterable, CONTAINERS) else iter(iterable)
 
 

@@ -17,6 +17,7 @@ from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
 from msnb.frontend.objects.origins import ATOMS, CONTAINERS, Origin, is_plain_object, items_in, origin_of
 from msnb.frontend.objects.places import MISSING, Attribute, Contents, Place, is_slot, member_of_class, same
+from msnb.frontend.objects.source import own_code
 
 MAX_DEPTH = 12
 """How far to look for outside objects inside new ones, which may refer to each other in a circle."""
@@ -186,8 +187,9 @@ class Watcher:
 
     def saw_function(self, function: types.FunctionType) -> None:
         for name in ("__code__", "__defaults__", "__kwdefaults__"):
-            if (value := getattr(function, name)) is not None:
-                self.require(f"{function.__name__}.{name}", getattr, function, name, value)
+            fetch: Any = own_code if name == "__code__" else getattr
+            if (value := fetch(function, name)) is not None:
+                self.require(f"{function.__name__}.{name}", fetch, function, name, value)
                 self.admit(value, f"{function.__name__}.{name}")
 
 

@@ -15,6 +15,7 @@ from msnb.core.storage import CONTENTS_CODE
 from msnb.core.tensor import Tensor
 from msnb.frontend.guards.guards import Guard, all_attributes, class_of, is_member, member_attributes
 from msnb.frontend.objects.places import MISSING, Attribute, Contents, Entry, is_slot, member_of_class
+from msnb.frontend.objects.source import own_code
 
 _FUNCTION = """\
 def check():
@@ -93,7 +94,7 @@ class _Writer:
             yield f"type({it}) is {expected}"
         elif fetch is member_of_class:
             yield from self.class_member(it, subject, name, expected)
-        elif fetch is getattr and name == "__code__":
+        elif fetch is own_code:
             yield f"{it}.__code__ is {expected}"
         elif it in self.namespace and fetch(subject, name) is guard.expected():
             yield f"{self.constant(fetch)}({it}, {self.constant(name)}) is {expected}"

@@ -9,6 +9,7 @@ from typing import Any
 from msnb.frontend.guards.guards import Guards, Watcher
 from msnb.frontend.objects.origins import Origin, items_in, origin_of, origin_of_module
 from msnb.frontend.objects.places import ClosureCell, Entry, Place
+from msnb.frontend.objects.source import own_code
 
 
 class Reads:
@@ -40,7 +41,7 @@ class Reads:
         if origin_of(function) is Origin.USER:
             self.watcher.saw_function(function)
             self.follow((function.__defaults__, function.__kwdefaults__), function.__name__)
-            for name in _names_in(function.__code__):
+            for name in _names_in(own_code(function)):
                 self.read(Entry(function.__globals__, name), name)
             for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
                 self.read(ClosureCell(cell, name), name)

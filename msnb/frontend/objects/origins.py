@@ -32,6 +32,7 @@ PURE_PACKAGES = frozenset(
     "heapq inspect itertools json math numbers numpy operator re statistics string textwrap "
     "types typing".split()
 )
+PURE_PARTS_OF_SCIPY = "scipy.linalg.", "scipy.special."
 IMPURE_NAMES = frozenset(
     "breakpoint dump fromfile genfromtxt input load loadtxt memmap open print save savetxt "
     "savez savez_compressed set_printoptions seterr tofile".split()
@@ -69,6 +70,8 @@ def origin_of(thing: Any) -> Origin:
     if isinstance(thing, types.FunctionType):
         # dataclass and namedtuple write their methods with `exec`.
         if thing.__code__.co_filename == "<string>" and thing.__name__.startswith("__"):
+            return Origin.PURE
+        if f"{thing.__module__}.".startswith(PURE_PARTS_OF_SCIPY):  # perhaps in a wrapper from another part
             return Origin.PURE
         origin = origin_of_module(thing.__globals__.get("__name__") or "__main__")
     elif isinstance(thing, type):

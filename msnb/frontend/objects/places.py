@@ -204,6 +204,18 @@ class Note(Place):
             self.notes[id(self.owner)] = value
 
 
+class Successor(Note):
+    """What stands for a NumPy array: itself, until a tensor is written into it, and then a proxy."""
+
+    __slots__ = ()
+
+    def get(self) -> Any:
+        return self.notes.get(id(self.owner), self.owner)
+
+    def set(self, value: Any) -> None:
+        super().set(MISSING if value is self.owner else value)
+
+
 def in_classes(classes: tuple[type, ...], name: str) -> Any:
     for cls in classes:
         if name in cls.__dict__:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from msnb.core.growing import growing_in
 from msnb.core.recording import branches_on_tensors, invoke
@@ -134,6 +137,31 @@ def sum_(items: Iterable[Any], /, start: Any = 0) -> Any:
     for item in items:
         start = start + item
     return start
+
+
+@branches_on_tensors
+def fsum(items: Sequence[Any]) -> Any:
+    return sum([float(item) for item in items])
+
+
+@branches_on_tensors
+def dist(p: Sequence[Any], q: Sequence[Any]) -> Any:
+    return math.hypot(*[a - b for a, b in zip(p, q, strict=True)])
+
+
+@branches_on_tensors
+def sorted_(items: list[Any], key: Any, reverse: bool) -> list[Any]:
+    keys = np.array([item if key is None else key(item) for item in items])
+    if keys.ndim != 1:
+        raise TypeError("compiled code can sort only by one number for each item")
+    order = (
+        len(items) - 1 - np.argsort(keys[::-1], stable=True)[::-1]
+        if reverse
+        else np.argsort(keys, stable=True)
+    )
+    if all([np.isscalar(item) for item in items]):
+        return list(np.array(items)[order])
+    return [items[position] for position in order]
 
 
 @branches_on_tensors

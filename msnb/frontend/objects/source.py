@@ -10,6 +10,7 @@ import os
 import sys
 import time
 import types
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -78,10 +79,32 @@ providers: list[Callable[[types.CodeType], Listing | None]] = []
 """Asked before the file system. The notebook adds one that knows its cells."""
 
 
+_rewritten: dict[int, tuple[weakref.ref[types.CodeType], Listing, types.CodeType | None]] = {}
+"""By id, the code that `frontend/eager/` made: its source, and the code that it takes the place of."""
+
+
+def note_rewritten(
+    code: types.CodeType, listing: Listing, own: types.CodeType | None = None
+) -> types.CodeType:
+    key, table = id(code), _rewritten
+    table[key] = weakref.ref(code, lambda _: table.pop(key, None)), listing, own
+    return code
+
+
+def is_rewritten(code: types.CodeType) -> bool:
+    return id(code) in _rewritten
+
+
+def own_code(function: types.FunctionType, name: str = "__code__") -> types.CodeType:
+    """Its code, even while it runs with hooks."""
+    code = function.__code__
+    return is_rewritten(code) and _rewritten[id(code)][2] or code
+
+
 def find(function: types.FunctionType) -> tuple[Listing, FunctionNode, str]:
     """A function's listing, its node there, and the name of the class around it."""
-    code = function.__code__
-    listing = _provided(code) or _from_file(function)
+    code = own_code(function)
+    listing = _provided(function.__code__) or _from_file(function)
     try:
         around = listing.functions_around(line := code.co_firstlineno)
         candidates = [pair for pair in around if _first_line(pair[0]) == line and _matches(pair[0], code)]
@@ -111,6 +134,8 @@ def calling_line() -> Span:
 
 
 def _provided(code: types.CodeType) -> Listing | None:
+    if is_rewritten(code):
+        return _rewritten[id(code)][1]
     return next(filter(None, (provider(code) for provider in providers)), None)
 
 

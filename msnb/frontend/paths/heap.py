@@ -35,6 +35,7 @@ from msnb.frontend.objects.places import (
     Entry,
     Note,
     Place,
+    Successor,
     attribute_names,
     same,
 )
@@ -59,6 +60,7 @@ class Heap:
         self.layers: list[dict[Place, Any]] = [{}]  # what each place held before the layer first changed it
         self.lines: dict[tuple[Place, int], Span] = {}  # where a place was given the object with this id
         self.holders: dict[int, dict[Place, None]] = defaultdict(dict)  # those given the array with this id
+        self.successors: dict[int, Any] = {}  # by the id of an array, the proxy that has taken its place
         self.spoiled: dict[int, Conflict] = {}  # objects whose contents cannot be known any more
         self.namespaces: set[int] = set()  # the ids of the dicts that `vars` has given
         self.outside_bases: set[int] = set()  # the ids of the arrays that those from outside are views of
@@ -179,7 +181,9 @@ class Heap:
             return thing
         if callable(thing) and hasattr(thing, "__code__") or isinstance(thing, type):
             return thing
-        base = storage.base_of(thing) if storage.is_view(thing) else storage.picked_from(thing)
+        base: Any = storage.base_of(thing) if storage.is_view(thing) else storage.picked_from(thing)
+        if type(thing) is np.ndarray and type(thing.base) is np.ndarray:
+            base = None if id(thing.base) in self.outside_bases else thing.base
         if base is not None and not isinstance(base, Parameter) and not self.watcher.is_outside(base):
             self._births.setdefault(
                 id(base), (self.born(base) or tick(), base)
@@ -286,6 +290,9 @@ class Heap:
             if conflict := next((value for value in values if isinstance(value, Conflict)), None):
                 return conflict
         return self.spoiled.get(id(thing))
+
+    def successor(self, array: Any) -> Successor:
+        return Successor(self.successors, array, "<successor>")
 
     def spoilage(self, thing: Any) -> Note:
         return Note(self.spoiled, thing, "<spoiled>")

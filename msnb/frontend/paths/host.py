@@ -63,12 +63,13 @@ def defer(
     trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any], example: Any = MISSING
 ) -> Any:
     """A Python node that makes the call on every run. Its result is a Number if it is sure to be one."""
-    if getattr(function, "__self__", None) is math and not kwargs and all(map(_is_numeric, args)):
-        if f"math.{function.__name__}" in MATH:
+    if getattr(function, "__self__", None) is math and all(map(_is_numeric, (*args, *kwargs.values()))):
+        if f"math.{function.__name__}" in MATH and not kwargs:
             return _call_math(trace, function, args, FLOAT)
         if f"math.{function.__name__}" in MATH_QUESTIONS:
-            numbers = tuple(each.item() if isinstance(each, Tensor) else each for each in args)
-            return _call_math(trace, function, numbers, BOOL)
+            given = (*args, *kwargs.values())
+            numbers = tuple(Tensor.item(each) if isinstance(each, Tensor) else each for each in given)
+            return _call_math(trace, function, numbers, BOOL, tuple(kwargs))
     if function is operator.mod and isinstance(args[0], str):
         function = mod
     if isinstance(owner := getattr(function, "__self__", None), (*CONTAINERS, tuple, frozenset)):
@@ -121,12 +122,19 @@ def _is_numeric(value: Any) -> bool:
     return isinstance(value, Tensor | Number | int | float)
 
 
-def _call_math(trace: Trace, function: Any, args: tuple[Any, ...], type_: Type) -> Any:
+def _call_math(
+    trace: Trace, function: Any, args: tuple[Any, ...], type_: Type, names: Sequence[str] = ()
+) -> Any:
     """All its arguments are operands, so that the gradient pass can put tensor operations in its place."""
     operands = [
         dispatch.to_value(trace, each._read() if isinstance(each, Tensor) else _plain(each)) for each in args
     ]
-    call = Host(f"math.{function.__name__}", lambda *data: function(*map(dispatch.wrap_data, data)))
+
+    def run(*data: Any) -> Any:
+        given, count = [*map(dispatch.wrap_data, data)], len(data) - len(names)  # the last ones go by name
+        return function(*given[:count], **dict(zip(names, given[count:])))
+
+    call = Host(f"math.{function.__name__}", run)
     return dispatch.wrap(trace.emit("python", operands, [type_], {"call": call})[0])
 
 

@@ -45,6 +45,9 @@ MAX_NODES = 100_000
 MAX_STATEMENTS = 1_000_000
 MAX_CALL_DEPTH = 1000
 
+UNROLLED_FOR_NUMPY = 100
+"""Up to this many passes, a `for` is unrolled so that NumPy and `math` can work on its index now."""
+
 OUTPUT_DEPTH, MOST_OUTPUTS = 2, 16
 """How far to look for a call's tensors in its result, which may be huge, or hold itself."""
 
@@ -112,6 +115,7 @@ class Trace(Recorder):
         self.needs_ties = False  # to tell which tensors a write reaches, or which one is handed back
         self.repeating = 0  # `while` loops and recursions in progress
         self.may_unroll = 0  # `for` loops being tried as graph loops, which can be unrolled if that fails
+        self.optional_passes = 1  # how many passes unrolling all of those would make
         self.optional_since = 0  # when the innermost of those began
         self.unrolled: dict[object, str] = {}  # those for which that has failed, each with the reason
         self.unrolling: list[tuple[int, str]] = []  # for each being unrolled, its passes and the reason
@@ -155,6 +159,10 @@ class Trace(Recorder):
         if isinstance(value, Const) or value in self._known:
             return value.data if isinstance(value, Const) else self._known[value]
         raise NeedsValueError("a number that a tensor decides" if isinstance(operand, Number) else "a tensor")
+
+    @property
+    def may_unroll_cheaply(self) -> bool:
+        return bool(self.may_unroll) and self.optional_passes <= UNROLLED_FOR_NUMPY
 
     def keeps_composites(self) -> bool:
         """A gradient rule is recorded after the decompose pass, and a strategy is about primitives."""

@@ -18,6 +18,7 @@ import numpy as np
 
 from msnb.core import storage
 from msnb.core.growing import growing_in
+from msnb.core.interop.arrays import is_all_of_its_whole, whole_of
 from msnb.core.interop.proxies import ArrayProxy, ScalarProxy, class_where_paths_meet
 from msnb.core.operands import Opaque, Operand, value_in
 from msnb.core.parameter import Parameter
@@ -145,6 +146,8 @@ class Unifier:
 
     def unify(self, values: Sequence[Any]) -> Template:
         """One template for what each path has."""
+        if any(type(value) is np.ndarray for value in values):
+            values = [*map(self._latest, self.paths, values)] if len(values) == len(self.paths) else values
         present = [(index, value) for index, value in enumerate(values) if value is not ABSENT]
         first = present[0][1]
         if (type(first) in ATOMS or isinstance(first, np.generic)) and all(
@@ -186,6 +189,13 @@ class Unifier:
                 raise
             self._back_to(*mark)
             return self._arrays(key, values) if are_arrays else self._options(values)
+
+    def _latest(self, path: Path, value: Any) -> Any:
+        """An array's proxy, if it has one on that path."""
+        if type(value) is not np.ndarray or not is_all_of_its_whole(value):
+            return value
+        successor = self.read(path, self.heap.successor(whole_of(value)))
+        return value if successor is whole_of(value) else successor
 
     def _arrays(self, key: tuple[int, ...], values: Sequence[Any]) -> Template:
         template = self._operands(key, self._as_operands(values))

@@ -14,7 +14,7 @@ from msnb.core.errors import OperandError
 from msnb.core.growing import growing_in
 from msnb.core.operands import Opaque, Operand, value_in
 from msnb.core.parameter import Parameter
-from msnb.frontend.calls import attributes, calls, compile_time, lists, protocols
+from msnb.frontend.calls import arrays, attributes, calls, compile_time, lists, protocols
 from msnb.frontend.objects import prelude
 from msnb.frontend.objects.origins import is_plain_object
 from msnb.frontend.objects.places import MISSING, Conflict, Entry
@@ -39,6 +39,8 @@ def evaluate(frame: Frame, node: ast.expr, is_used: bool = True) -> Any:
         return node.value
     value = _HANDLERS.get(type(node), statements.unsupported)(frame, node)
     frame.at(node)
+    if frame.trace.heap.successors:
+        value = arrays.latest(frame.trace, value)
     if is_used:
         frame.trace.checked(value)
     return value if isinstance(node, ast.Name) else frame.trace.heap.notice(value)

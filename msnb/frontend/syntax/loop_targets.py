@@ -1,11 +1,11 @@
-"""The variable of a `for` whose length a tensor decides, as the code after the loop sees it."""
+"""Variables that a loop is the first to set, if a tensor decides whether it runs, as later code sees them."""
 
 from __future__ import annotations
 
 import ast
 from typing import Any
 
-from msnb.frontend.objects.places import Conflict, Place, is_unset
+from msnb.frontend.objects.places import MISSING, Conflict, Place, is_unset
 from msnb.frontend.objects.scopes import bound_names
 from msnb.frontend.paths import control
 from msnb.frontend.paths.trace import Frame
@@ -13,13 +13,25 @@ from msnb.frontend.paths.trace import Frame
 
 def targets_used_later(frame: Frame, node: ast.For) -> list[Place]:
     """The loop's own variables that are unset before it and read outside it. Only those are carried."""
-    around = [each for each, _ in frame.code.listing.functions_around(node.lineno)]
-    whole = max(around, key=lambda each: each.lineno, default=frame.code.listing.tree)
-
-    names = bound_names([node.target])[0] & _read_in(whole)
+    names = bound_names([node.target])[0] & _read_in(_function_around(frame, node))
     names = names.difference(*map(_read_in, node.orelse))
     places = map(frame.scope.place_of, sorted(names))
     return [place for place in places if is_unset(place.get())]
+
+
+def set_and_used_later(frame: Frame, node: ast.While) -> list[Place]:
+    """The same for a `while`: those that its body sets, and that are read below it."""
+    below = (each for each in ast.walk(_function_around(frame, node)) if isinstance(each, ast.Name))
+    read = {
+        each.id for each in below if isinstance(each.ctx, ast.Load) and each.lineno > (node.end_lineno or 0)
+    }
+    names = (bound_names(node.body)[0] & read).difference(*map(_read_in, node.orelse))
+    return [place for place in map(frame.scope.place_of, sorted(names)) if place.get() is MISSING]
+
+
+def _function_around(frame: Frame, node: ast.stmt) -> ast.AST:
+    around = [each for each, _ in frame.code.listing.functions_around(node.lineno)]
+    return max(around, key=lambda each: each.lineno, default=frame.code.listing.tree)
 
 
 def _read_in(node: ast.AST) -> set[str]:
@@ -36,10 +48,13 @@ def _read_in(node: ast.AST) -> set[str]:
 
 
 class SetIfItRan(Conflict):
-    """The variable of a `for` that may have had no items. Reading it fails on such a run."""
+    """A variable of a loop that may have had no passes. Reading it fails on such a run."""
 
-    def __init__(self, frame: Frame, node: ast.For, name: str, value: Any, has_items: Any) -> None:
-        detail = f"The loop at line {frame.code.span(node).line} may have no items."
+    def __init__(
+        self, frame: Frame, node: ast.For | ast.While, name: str, value: Any, has_items: Any
+    ) -> None:
+        self.passes = "items" if isinstance(node, ast.For) else "passes"
+        detail = f"The loop at line {frame.code.span(node).line} may have no {self.passes}."
         super().__init__(
             f"`{name}` is set on only some of the paths that lead here", detail, UnboundLocalError
         )
@@ -47,7 +62,7 @@ class SetIfItRan(Conflict):
 
     def resolved(self) -> Any:
         def fail() -> None:
-            error = UnboundLocalError(f"`{self.name}` is not set, since its loop had no items")
+            error = UnboundLocalError(f"`{self.name}` is not set, since its loop had no {self.passes}")
             self.trace.note_failure(error, is_raised_by_user=True)
             raise error
 

@@ -13,9 +13,12 @@ from typing import Any
 import numpy as np
 
 from msnb.core.growing import growing_in
+from msnb.core.interop.arrays import is_numbers
+from msnb.core.interop.proxies import ArrayProxy
 from msnb.core.operands import Opaque
 from msnb.core.tensor import Tensor
-from msnb.frontend.calls import protocols
+from msnb.frontend.calls import calls, protocols
+from msnb.frontend.objects import prelude
 from msnb.frontend.objects.places import MISSING, Entry, Place, is_unset, same
 from msnb.frontend.objects.prelude import DynamicRange, Zipped, item_at
 from msnb.frontend.objects.scopes import Names, Scope, bound_names, own_nodes
@@ -27,9 +30,9 @@ from msnb.frontend.paths.join import Join
 from msnb.frontend.paths.lists import Grown, length_of
 from msnb.frontend.paths.slots import ABSENT, Pending, is_exact
 from msnb.frontend.paths.templates import Broken, Slot
-from msnb.frontend.paths.trace import Frame, Trace
+from msnb.frontend.paths.trace import UNROLLED_FOR_NUMPY, Frame, Trace
 from msnb.frontend.syntax import expressions, statements
-from msnb.frontend.syntax.loop_targets import SetIfItRan, targets_used_later
+from msnb.frontend.syntax.loop_targets import SetIfItRan, set_and_used_later, targets_used_later
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Const, Region
 from msnb.ir.source import Span
@@ -96,23 +99,51 @@ def _failure_of(trace: Trace, action: Callable[[], Any]) -> Exception | None:
 def while_statement(frame: Frame, node: ast.While) -> None:
     def run(breaks: Target) -> None:
         with frame.trace.counting("repeating"):
-            _while(frame, node, breaks)
+            _while(frame, node, breaks, lasting=lasting)
         statements.execute_all(frame, node.orelse)
 
+    lasting = _Lasting(set_and_used_later(frame, node))
     control.run_to_target(frame.trace, run)
+    for place in lasting.places if not isinstance(lasting.is_entered, bool) else ():
+        if not is_unset(value := place.get()):
+            frame.trace.heap.write(place, SetIfItRan(frame, node, place.name, value, lasting.is_entered))
+
+
+@dataclass
+class _Lasting:
+    """The variables that a `while` is the first to set and that outlive it, and whether it is entered."""
+
+    places: list[Place]
+    is_entered: Any = True
+
+    def ask_the_graph(self, frame: Frame, node: ast.While) -> None:
+        """The test is made an extra time, unless that could be noticed."""
+        with frame.trace.attempt() as attempt:
+            holds = expressions.condition(frame, node.test)
+            nodes = attempt.region.walk()
+            acts = any(each.callee or each.op in OPS and OPS[each.op].effect.is_visible for each in nodes)
+            attempt.is_discarded = acts or frame.trace.heap.has_changed_older(attempt.level, attempt.start)
+        self.places, self.is_entered = ([], True) if attempt.is_discarded else (self.places, holds)
 
 
 def _while(
-    frame: Frame, node: ast.While, breaks: Target, failure: Exception | None = None, done: int = 0
+    frame: Frame,
+    node: ast.While,
+    breaks: Target,
+    failure: Exception | None = None,
+    done: int = 0,
+    lasting: _Lasting | None = None,
 ) -> None:
     """Unroll while the test is static. Once a tensor has a say, take that pass back and make a loop."""
     trace, passes = frame.trace, 0
 
     def the_rest() -> None:
         with frame.in_pass(node, done + 1, is_rest=True):
-            _graph_while(frame, node, breaks)
+            _graph_while(frame, node, breaks, lasting.places if lasting and not done else [])
 
     holds, is_clean = _static_test(frame, node)
+    if holds is None and lasting and lasting.places:
+        lasting.ask_the_graph(frame, node)
     while holds:
         _check_passes(frame, node, passes := passes + 1)
         if failure and (passes > MAX_UNROLLED_AFTER_FAILURE or isinstance(node.test, ast.Constant)):
@@ -159,7 +190,7 @@ def _static_test(frame: Frame, node: ast.While) -> tuple[bool | None, bool]:
     return holds if isinstance(holds, bool) else None, is_clean
 
 
-def _graph_while(frame: Frame, node: ast.While, breaks: Target) -> None:
+def _graph_while(frame: Frame, node: ast.While, breaks: Target, lasting: Sequence[Place]) -> None:
     trace = frame.trace
 
     def test() -> Any:
@@ -176,10 +207,25 @@ def _graph_while(frame: Frame, node: ast.While, breaks: Target) -> None:
     frame.at(node)
     body, variables = functools.partial(_one_pass, frame, node, breaks), frame.scope.place_of
     try:
-        GraphLoop(trace, test, body, breaks, bool(node.orelse), variables).compile()
+        loop = _WhileLoop(trace, test, body, breaks, bool(node.orelse), variables)
+        loop.lasting = lasting
+        loop.compile()
     except TestChangesState:
         frame.at(node)
         GraphLoop(trace, lambda: True, test_then_body, breaks, True, variables).compile()
+
+
+class _WhileLoop(GraphLoop):
+    lasting: Sequence[Place] = ()
+
+    def review(self, latest: Round) -> None:
+        """What outlives the loop needs no value before it, if every pass sets it."""
+        ends = [*latest.continues, *latest.breaks]
+        for place in self.lasting if latest.continues else ():
+            if not any(is_unset(path.changes.get(place, MISSING)) for path in ends):
+                self.entry.changes[place] = ABSENT
+                latest.at_head.changes.setdefault(place, ABSENT)
+        self.lasting = ()
 
 
 # for
@@ -241,6 +287,8 @@ def _counted(trace: Trace, iterable: Any) -> _Counted | None:
         return _Counted(
             0, count, 1, lambda position: defer(trace, operator.getitem, (iterable, position), {})
         )
+    if _is_long(iterable):
+        return _Counted(0, len(iterable), 1, lambda position: trace.invoke(item_at, (iterable, position), {}))
     return None
 
 
@@ -252,7 +300,30 @@ def _limits_of(iterable: Any) -> list[Any]:
 
 
 def for_statement(frame: Frame, node: ast.For) -> None:
-    loop_over(frame, node, expressions.evaluate(frame, node.iter))
+    loop_over(frame, node, _iterable_of(frame, node.iter))
+
+
+def _iterable_of(frame: Frame, node: ast.expr) -> Any:
+    """`zip` or `enumerate` of long arrays, written in the `for` itself, can be counted as the arrays can."""
+    if not isinstance(node, ast.Call) or getattr(node.func, "id", "") not in ("zip", "enumerate"):
+        return expressions.evaluate(frame, node)
+    function = expressions.evaluate(frame, node.func)
+    args, kwargs = expressions.arguments(frame, node.args, node.keywords)
+    frame.at(node)
+    sources = args[:1] if function is enumerate else args
+    if function in (zip, enumerate) and sources and all(map(_is_long, sources)) and "strict" not in kwargs:
+        function = prelude.zip_ if function is zip else prelude.enumerate_
+    return frame.trace.heap.notice(calls.call(frame.trace, function, args, kwargs))
+
+
+def _is_long(iterable: Any) -> bool:
+    is_array = type(iterable) is np.ndarray and is_numbers(iterable) or type(iterable) is ArrayProxy
+    return (
+        is_array
+        and iterable.ndim > 0
+        and isinstance(length := iterable.shape[0], int)
+        and length > UNROLLED_FOR_NUMPY
+    )
 
 
 def loop_over(frame: Frame, node: ast.For, iterable: Any, keeps_targets: bool = True) -> None:
@@ -390,6 +461,8 @@ class _OptionalLoop(_CountedLoop):
         self.indices = indices
         self.first: Round | None = None
         self.maybe_unset: set[Place] = set()
+        names = bound_names([node.target])[0] if indices[UNROLLED_FOR_NUMPY:] else ()
+        self.targets = [*map(frame.scope.place_of, names)]  # such as the count of a long `enumerate`
         is_plain_index = isinstance(node.target, ast.Name) and counted.item is _itself
         name = node.target.id if isinstance(node.target, ast.Name) else ""
         self.variable = (
@@ -399,10 +472,12 @@ class _OptionalLoop(_CountedLoop):
     def compile(self) -> bool:
         self.entry.region = self.trace.region
         outer, self.trace.optional_since = self.trace.optional_since, self.start
+        passes = self.trace.optional_passes
+        self.trace.optional_passes *= len(self.indices[:MAX_UNROLLED])
         try:
             has_breaks = super().compile()
         finally:
-            self.trace.optional_since = outer
+            self.trace.optional_since, self.trace.optional_passes = outer, passes
         if self.variable is not None and not has_breaks:
             self.trace.heap.write(self.variable, self.indices[-1])
         return has_breaks
@@ -434,7 +509,7 @@ class _OptionalLoop(_CountedLoop):
             is_number = isinstance(template, Slot) and isinstance(template.type, NumberType)
             if (
                 is_number
-                and place not in (self.counter, self.variable)
+                and place not in (self.counter, self.variable, *self.targets)
                 and not self.indices[UNROLLED_FOR_NUMBERS:]
             ):
                 assert self.first is not None

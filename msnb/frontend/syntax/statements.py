@@ -143,9 +143,10 @@ def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
 def _augmented_assign(frame: Frame, node: ast.AugAssign) -> None:
     read, write, owner = _accessors(frame, node.target)
     left, right = read(), expressions.evaluate(frame, node.value)
+    left = arrays.latest(frame.trace, left)
     frame.at(node)
-    if type(owner) is np.ndarray:
-        left = arrays.part_to_update(frame.trace, left, right)
+    if isinstance(owner, np.ndarray | np.flatiter):
+        left = arrays.InGraph(frame.trace).part_to_update(left, right)
     with expressions.Naming(frame, [(node.target, left), (node.value, right)]):
         name = expressions.OPERATORS[type(node.op)].__name__.rstrip("_")
         write(protocols.binary(frame.trace, getattr(operator, f"i{name}"), left, right))

@@ -37,7 +37,6 @@ from msnb.numpy.signals import MAX_PRODUCTS
 from msnb.numpy.statistics import variance_where
 from msnb.ops.arguments import known_shape
 from msnb.ops.tensors.reductions import root
-from msnb.ops.tensors.sorting import distinct
 
 declared(tensors, 1, *(each for each in OVERRIDES if not isinstance(each, np.ufunc)))
 declared(tensors, 1, np.argmin, np.count_nonzero, np.argwhere, gives=np.intp)
@@ -171,15 +170,19 @@ instead_of(np.nanstd)(functools.partial(_without_nans, std))
 
 
 @instead_of(np.average)
-def average(a: Any, axis: Any = None, weights: Any = None, keepdims: bool = False) -> Tensor:
-    if weights is None:
+def average(
+    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, keepdims: bool = False
+) -> Any:
+    if weights is None and not returned:
         return mean(a, axis, None, keepdims)
+    weights = ops.ones_like(floating(tensor(a))[0]) if weights is None else weights
     require(dtypes.is_inexact(dtype_of(a)) or dtype_of(weights).itemsize == 8)
     x, weights = floating(tensor(a), tensor(weights))
     if known_shape(weights) != known_shape(x):
         require(isinstance(axis, int) and known_shape(weights) == (known_shape(x)[axis],))
         weights = ops.broadcast_to(weights[(..., *[None] * (x.ndim - 1 - axis % x.ndim))], x.shape)
-    return sum(x * weights, axis, None, keepdims) / sum(weights, axis, None, keepdims)
+    found = sum(x * weights, axis, None, keepdims) / (total := sum(weights, axis, None, keepdims))
+    return (found, total) if returned else found
 
 
 def _quantile(
@@ -221,6 +224,24 @@ instead_of(np.nancumsum)(
 def cumprod(a: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
     x = accumulating(a, dtype)
     return ops.cumprod(x, axis, x.dtype)
+
+
+instead_of(np.nancumprod)(lambda a, **options: cumprod(_picked(x := tensor(a), ~ops.isnan(x), 1), **options))
+
+
+def _cumulative(
+    running: Callable[..., Tensor], first: int, x: Any, axis: Any = None, dtype: Any = None,
+    include_initial: bool = False,
+) -> Tensor:  # fmt: skip
+    x = ops.atleast_1d(tensor(x))
+    require(axis is not None or x.ndim == 1)
+    found = running(x, axis := axis or 0, dtype)
+    widths = [(int(include_initial and each == axis % x.ndim), 0) for each in range(x.ndim)]
+    return ours.pad(found, widths, constant_values=first)
+
+
+instead_of(np.cumulative_sum)(functools.partial(_cumulative, cumsum, 0))
+instead_of(np.cumulative_prod)(functools.partial(_cumulative, cumprod, 1))
 
 
 @instead_of(np.trace)
@@ -271,7 +292,13 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any
 
 
 @instead_of(np.interp)
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Tensor:
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Tensor:
+    if period is not None:
+        length = abs(cast(period, float))
+        knots = cast(tensor(xp), float) % length
+        knots, values = knots[order := ops.argsort(knots)], tensor(fp)[order]
+        around = ops.cat([knots[-1:] - length, knots, knots[:1] + length])
+        return interp(cast(x, float) % length, around, ops.cat([values[-1:], values, values[:1]]))
     return ours.interp(cast(x, float), cast(xp, float), cast(fp, float), left, right)
 
 
@@ -281,6 +308,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, **edges: Any) -> Tensor:
     return ops.diff(x, n, axis, **dict(zip(edges, parts))) if n else Tensor(a)
 
 
+instead_of(np.i0)(lambda x: ops.bessel_i0(*floating(tensor(x))))
 instead_of(np.ediff1d)(lambda ary, **ends: ours.ediff1d(tensor(ary), **ends))
 instead_of(np.unwrap)(lambda p, **options: ours.unwrap(floating(tensor(p))[0], **options))
 
@@ -303,37 +331,6 @@ instead_of(np.convolve)(functools.partial(_sliding, ours.convolve))
 instead_of(np.correlate)(functools.partial(_sliding, ours.correlate))
 
 
-# Sorting. msnb's is stable, which suits every `kind`.
-
-
-@instead_of(np.sort)
-def sort(a: Any, axis: int | None = -1, kind: str | None = None, stable: bool | None = None) -> Tensor:
-    return ours.sort(tensor(a), axis)
-
-
-@instead_of(np.argsort)
-def argsort(a: Any, axis: int | None = -1, kind: str | None = None, stable: bool | None = None) -> Tensor:
-    return cast(ops.argsort(ops.ravel(a)) if axis is None else ops.argsort(a, axis), np.intp)
-
-
-@instead_of(np.unique)
-def unique(ar: Any, return_inverse: bool = False, return_counts: bool = False) -> Any:
-    x = tensor(ar)
-    require(not dtypes.is_float(x.dtype))  # NumPy takes all NaNs as one
-    values, which, counts = distinct(x)
-    extras = [cast(which, np.intp)] * return_inverse + [cast(counts, np.intp)] * return_counts
-    return (values, *extras) if extras else values
-
-
-@instead_of(np.bincount)
-def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Tensor:
-    require(not dtypes.is_float(dtype_of(x)))
-    return ops.bincount(tensor(x), tensor(1) if weights is None else cast(weights, float), minlength)
-
-
-instead_of(np.flatnonzero)(lambda a: ours.nonzero(ops.ravel(a))[0])
-
-
 # Making arrays
 
 
@@ -348,9 +345,40 @@ instead_of(np.ones_like)(lambda a, **options: _like(a, 1, **options))
 
 
 @instead_of(np.linspace)
-def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, axis: int = 0) -> Tensor:
+def linspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, retstep: bool = False, dtype: Any = None,
+    axis: int = 0,
+) -> Any:  # fmt: skip
     start, stop = floating(start, stop)
-    return ours.linspace(start, stop, num, endpoint, dtype=start.dtype, axis=axis)
+    require(dtype is None or dtypes.is_inexact(np.dtype(dtype)))
+    points = cast(
+        ours.linspace(start, stop, num, endpoint, dtype=start.dtype, axis=axis), dtype or start.dtype
+    )
+    return (points, (stop - start) / (num - endpoint if num > endpoint else math.nan)) if retstep else points
+
+
+@instead_of(np.geomspace)
+def geomspace(start: Any, stop: Any, **options: Any) -> Tensor:
+    start, stop = floating(start, stop, np.float64(0))[:2]
+    require(not options.get("axis"))
+    return start * ops.exp(linspace(0.0, ops.log(stop / start), **options))
+
+
+@instead_of(np.full)
+def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
+    return _like(fill_value, fill_value, dtype, shape)
+
+
+@instead_of(np.arange)
+def arange(*bounds: Any, dtype: Any = None, **named: Any) -> Tensor:
+    """In floats, where a gradient may come from the start and the step."""
+    given = dict(
+        zip(("start", "stop", "step"), bounds if len(bounds) > 1 or "stop" in named else (0, *bounds))
+    )
+    start, stop, step = promoted(({"start": 0, "stop": None, "step": 1} | given | named).values())
+    require(dtypes.is_float(start.dtype) or dtypes.is_integer(start.dtype))
+    count = cast(ops.clamp(ops.ceil((cast(stop, float) - start) / step), 0), int).item()
+    return cast(start + step * cast(ops.arange(count), start.dtype), dtype or start.dtype)
 
 
 instead_of(np.logspace)(lambda start, stop, base=10.0, **options: base ** linspace(start, stop, **options))

@@ -4,6 +4,8 @@
 from __future__ import annotations
 
 import functools
+import math
+import string
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,7 @@ from msnb.numpy.interop.operands import (
     floating,
     instead_of,
     over,
+    promoted,
     require,
     tensor,
     tensors,
@@ -55,9 +58,21 @@ def _named_like(function: Any, *results: Tensor) -> Any:
 
 
 @instead_of(np.einsum)
-def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Tensor:
-    given = alike(*operands)
+def einsum(*operands: Any, optimize: Any = False, dtype: Any = None) -> Tensor:
+    subscripts, *arrays = operands if isinstance(operands[0], str) else _in_letters(*operands)
+    given = promoted(tensors(*arrays), dtype)
     return cast(ops.einsum(subscripts, *given), given[0].dtype)
+
+
+def _in_letters(*given: Any) -> tuple[Any, ...]:
+    """The other spelling, in which a list of numbers follows each operand, and another may end them all."""
+    letters = string.ascii_uppercase + string.ascii_lowercase
+
+    def word(labels: Any) -> str:
+        return "".join("..." if each is ... else letters[each] for each in labels)
+
+    result = f"->{word(given[-1])}" if len(given) % 2 else ""
+    return ",".join(map(word, given[1::2])) + result, *given[: len(given) // 2 * 2 : 2]
 
 
 @instead_of(np.cross, np.linalg.cross)
@@ -184,19 +199,26 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Tensor, ...]:
     return x, residuals[is_given], rank, s
 
 
-# Polynomials
+@instead_of(np.linalg.matrix_rank)
+def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False) -> Tensor:
+    [x] = _wide_floats(A)
+    require(x.ndim >= 2)
+    s = svd(ops.stop_gradient(x), compute_uv=False)
+    eps = float(dtypes.finfo(x.dtype.dtype).eps)
+    least = s[..., :1] * (eps * max(x.shape[-2:])) if tol is None else tensor(tol)[..., None]
+    return cast((s > least).sum(-1), np.intp)
 
 
-@instead_of(np.vander)
-def vander(x: Any, N: int | None = None, increasing: bool = False) -> Tensor:
-    return ours.vander(cast(x, np.promote_types(tensor(x).dtype.dtype, int)), N, increasing)
+@instead_of(np.linalg.tensorsolve)
+def tensorsolve(a: Any, b: Any) -> Tensor:
+    a, b = _wide_floats(a, b)
+    return Tensor(solve(a.reshape(b.size, b.size), ops.ravel(b)).reshape(a.shape[b.ndim :]))
 
 
-@instead_of(np.polyfit)
-def polyfit(x: Any, y: Any, deg: int) -> Tensor:
-    """The columns are given one length first, since powers differ so much in size."""
-    x, y = (floating(tensor(each))[0] for each in (x, y))
-    powers = vander(x, deg + 1)
-    lengths = ops.vector_norm(powers, 2, 0)
-    scaled = lstsq(powers / lengths, y, len(x) * float(dtypes.finfo(x.dtype.dtype).eps))[0]
-    return scaled / (lengths if y.ndim == 1 else lengths[:, None])
+@instead_of(np.linalg.tensorinv)
+def tensorinv(a: Any, ind: int = 2) -> Tensor:
+    [x] = _wide_floats(a)
+    require(ind > 0)
+    return Tensor(
+        ops.inverse(x.reshape(math.prod(x.shape[:ind]), -1)).reshape(*x.shape[ind:], *x.shape[:ind])
+    )

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,6 +14,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from msnb import ops
 from msnb.core import promotion, trees
+from msnb.core.interop.proxies import ArrayProxy
 from msnb.core.operands import Number, Operand, kind_of
 from msnb.core.tensor import Tensor, as_tensor
 from msnb.ir import dtypes
@@ -21,6 +25,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 """What stands in for each. It gets the arguments that have no default by position, and the rest by name."""
+
+OBJECTS: dict[type, Callable[..., Any]] = {}
+"""The same for a call of an object of these classes. It gets the object, and the arguments as they are."""
 
 
 class Lacking(TypeError):
@@ -33,6 +40,33 @@ def instead_of(*functions: Callable[..., Any]) -> Callable[[F], F]:
         return replacement
 
     return register
+
+
+_BY_NAME: dict[str, dict[str, Callable[..., Any]]] = defaultdict(dict)
+
+
+def instead_of_named(*paths: str) -> Callable[[F], F]:
+    """For a function such as "scipy.linalg.solve", whose module is not to be imported just for this."""
+
+    def register(replacement: F) -> F:
+        for path in paths:
+            _BY_NAME[path.rpartition(".")[2]][path] = replacement
+        return replacement
+
+    return register
+
+
+def replacement_for(function: Any) -> Callable[..., Any] | None:
+    if type(function) in OBJECTS:
+        return functools.partial(OBJECTS[type(function)], function)
+    if isinstance(function, Hashable) and function in FUNCTIONS:
+        return FUNCTIONS[function]
+    for path, replacement in _BY_NAME.get(getattr(function, "__name__", ""), {}).items():
+        package, module, *names = path.split(".")
+        found = sys.modules.get(f"{package}.{module}")
+        if functools.reduce(lambda owner, name: getattr(owner, name, None), names, found) == function:
+            return replacement
+    return None
 
 
 def require(holds: object) -> None:
@@ -55,6 +89,25 @@ def tensor(operand: Any) -> Tensor:
         return ops.stack(promoted(map(tensor, operand)))
     require(isinstance(operand, list | tuple | range | int | float | complex | np.generic | np.memmap))
     return Tensor(np.asarray(operand))
+
+
+def array(operand: Any) -> Any:
+    """As a proxy, for a replacement that is written with NumPy's own functions and operators."""
+    return ArrayProxy.of(Tensor(tensor(operand)))
+
+
+def float_arrays(*operands: Any) -> list[Any]:
+    return [*map(array, floating(*tensors(*operands)))]
+
+
+def rearranged(function: Callable[..., Any], *operands: Any) -> Tensor:
+    """For a function that only moves elements and adds zeros. It moves their numbers, and they follow."""
+    parts = alike(*operands)
+    starts = itertools.accumulate((each.size for each in parts), initial=1)
+    numbers = [start + np.arange(each.size).reshape(each.shape) for start, each in zip(starts, parts)]
+    return Tensor(
+        ops.cat([ops.zeros(1, parts[0].dtype), *map(ops.ravel, parts)])[np.asarray(function(*numbers))]
+    )
 
 
 def dtype_of(operand: Any) -> NumpyDtype:

@@ -26,13 +26,26 @@ from msnb.ir import dtypes
 from msnb.ir.errors import CompileError
 from msnb.numpy.interop import (  # noqa: F401, since these fill FUNCTIONS
     complex_order,
-    fourier,  # noqa: F401
+    fourier,
+    functionals,
     functions,
     linalg,
+    orders,
+    polynomials,
+    scipy_linalg,
+    scipy_special,
     shapes,
     ufuncs,
 )
-from msnb.numpy.interop.operands import FUNCTIONS, dtype_of, require, tensor
+from msnb.numpy.interop.operands import (
+    FUNCTIONS,
+    OBJECTS,
+    Lacking,
+    dtype_of,
+    replacement_for,
+    require,
+    tensor,
+)
 from msnb.ops.arguments import known_shape
 
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -68,15 +81,24 @@ def call_ufunc(
     return _answer(name, ours, getattr(ufunc, method), inputs, options)
 
 
+def knows(function: Any) -> bool:
+    return replacement_for(function) is not None
+
+
 def call_function(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
     def ours() -> Any:
-        require(function in FUNCTIONS)
+        replacement = replacement_for(function)
+        if replacement is None:
+            raise Lacking
+        if type(function) in OBJECTS:
+            return replacement(*args, **kwargs)
         operands, options = _by_name(function, args, kwargs)
         out = options.pop("out", None)
-        result = FUNCTIONS[function](*operands, **options)
+        result = replacement(*operands, **options)
         return result if out is None else _into(out, result)
 
-    return _answer(f"{function.__module__}.{function.__name__}", ours, function, args, kwargs)
+    name = getattr(function, "__name__", type(function).__name__)
+    return _answer(f"{getattr(function, '__module__', None) or 'numpy'}.{name}", ours, function, args, kwargs)
 
 
 def _answer(name: str, ours: Callable[[], Any], theirs: Any, args: Any, kwargs: Mapping[str, Any]) -> Any:
@@ -89,14 +111,21 @@ def _answer(name: str, ours: Callable[[], Any], theirs: Any, args: Any, kwargs: 
         pass
     else:
         if any(map(is_real_tensor, given)):
-            return result
+            return trees.map_leaves(functools.partial(_as_tensor, given), result)
         return trees.map_leaves(functools.partial(_as_proxy, theirs, given), result)
     return _by_numpy(name, theirs, args, kwargs)
+
+
+def _as_tensor(given: list[Any], leaf: Any) -> Any:
+    """A replacement that is written in NumPy's own terms has worked on proxies."""
+    return Tensor(leaf) if isinstance(leaf, Proxy) and not any(leaf is each for each in given) else leaf
 
 
 def _as_proxy(function: Any, given: list[Any], leaf: Any) -> Any:
     if not isinstance(leaf, Tensor) or isinstance(leaf, Proxy):
         return leaf
+    if function in (np.real, np.imag) and isinstance(given[0], ScalarProxy):
+        return ScalarProxy.of(Tensor(leaf))
     keeps_class = function is np.astype and isinstance(given[0], ArrayProxy)
     if leaf.ndim or function in _KEEP_ARRAYS or keeps_class or storage.is_view(leaf):
         return ArrayProxy.of(leaf)
@@ -106,7 +135,7 @@ def _as_proxy(function: Any, given: list[Any], leaf: Any) -> Any:
 # Arguments
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1024)
 def _signature(function: Any) -> inspect.Signature | None:
     try:
         return inspect.signature(function)
@@ -190,7 +219,7 @@ def _by_numpy(name: str, function: Any, args: Any, kwargs: Mapping[str, Any]) ->
     before = {key: array.tobytes() for key, array in copies.items()}
     differentiated = [each for each in tensors if leaving.is_differentiated(each)]
     if differentiated and any(isinstance(each, np.ndarray) for each in trees.leaves(kwargs.get("out"))):
-        raise LostGradientError("writing into a NumPy array, as `array += tensor` does,")
+        raise LostGradientError("writing into a NumPy array, as `array += tensor` does,", can_be_carried=True)
     arrays = [copies[id(each)][()] if isinstance(each, ScalarProxy) else copies[id(each)] for each in tensors]
     args, kwargs = refill(arrays)
     result = function(*args, **kwargs)

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
 
 from msnb import numpy as ours
 from msnb import ops
 from msnb.core import storage, trees
 from msnb.core.interop.proxies import ArrayProxy
 from msnb.core.tensor import Tensor, as_tensor
-from msnb.numpy.interop.operands import cast, dtype_of, instead_of, promoted, require, tensor
+from msnb.numpy.interop.operands import cast, dtype_of, instead_of, promoted, rearranged, require, tensor
 from msnb.numpy.overrides import OVERRIDES
 from msnb.ops.arguments import as_tuple, known_shape, smaller
 from msnb.ops.scientific.complex_numbers import part_of
@@ -100,6 +101,14 @@ instead_of(np.moveaxis)(lambda a, source, destination: ops.moveaxis(_whole(a), s
 instead_of(np.matrix_transpose, np.linalg.matrix_transpose)(lambda x: ops.swapaxes(_whole(x), -1, -2))
 instead_of(np.real)(lambda val: part_of(_whole(val), REAL))
 instead_of(np.imag)(lambda val: part_of(_whole(val), IMAG))
+
+
+@instead_of(np.rollaxis)
+def rollaxis(a: Any, axis: int, start: int = 0) -> Tensor:
+    x = _whole(a)
+    require(-x.ndim <= start <= x.ndim)
+    axis, start = normalize_axis_index(axis, x.ndim), start + x.ndim * (start < 0)
+    return ops.moveaxis(x, axis, start - (axis < start))
 
 
 @instead_of(np.flip)
@@ -213,15 +222,24 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Tensor:
 
 @instead_of(np.insert)
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Tensor:
-    """NumPy arranges the numbers of the elements, and the elements follow."""
     require(not isinstance(obj, Tensor))
-    x, new = tensor(arr), cast(tensor(values), dtype_of(arr))
-    places = np.insert(_numbered(x), obj, x.size + _numbered(new), axis)
-    return ops.cat([ops.ravel(x), ops.ravel(new)])[places]
+    return rearranged(
+        lambda old, new: np.insert(old, obj, new, axis), arr, cast(tensor(values), dtype_of(arr))
+    )
 
 
-def _numbered(x: Tensor) -> Any:
-    return np.arange(x.size).reshape(x.shape)
+instead_of(np.resize)(lambda a, new_shape: rearranged(lambda old: np.resize(old, new_shape), a))
+
+
+@instead_of(sliding_window_view)
+def windows(x: Any, window_shape: Any, axis: Any = None) -> Tensor:
+    """NumPy's view cannot be written, so a copy will do."""
+    return rearranged(lambda numbers: sliding_window_view(numbers, window_shape, axis), x)
+
+
+instead_of(np.extract)(
+    lambda condition, arr: ops.ravel(tensor(arr))[ops.ravel(cast(tensor(condition), bool))]
+)
 
 
 @instead_of(np.block)
@@ -276,12 +294,40 @@ def copyto(dst: Any, src: Any, where: Any = True) -> None:
 def fill_diagonal(a: Any, val: Any) -> None:
     require(isinstance(a, Tensor) and a.ndim == 2)
     diagonal = np.arange(min(a.shape))
-    a[diagonal, diagonal] = val
+    a[diagonal, diagonal] = val if tensor(val).ndim == 0 else _repeated(val, len(diagonal))
+
+
+def _repeated(values: Any, count: int) -> Tensor:
+    flat = ops.ravel(tensor(values))
+    return flat if flat.size == count else flat[np.arange(count) % flat.size]
+
+
+@instead_of(np.putmask)
+def putmask(a: Any, mask: Any, values: Any) -> None:
+    require(isinstance(a, Tensor))
+    new = cast(_repeated(values, a.size), dtype_of(a)).reshape(a.shape)
+    a[...] = ops.where(cast(tensor(mask), bool).reshape(a.shape), new, tensor(a))
+
+
+@instead_of(np.place)
+def place(arr: Any, mask: Any, vals: Any) -> None:
+    flat, counts = ops.ravel(tensor(vals)), ops.cumsum(ops.ravel(cast(cast(tensor(mask), bool), int)), 0)
+    putmask(arr, mask, flat[(counts - 1) % flat.size])
+
+
+@instead_of(np.put_along_axis)
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: int) -> None:
+    require(isinstance(arr, Tensor) and axis is not None and np.ndim(indices) == arr.ndim)
+    subscript: list[Any] = [*np.indices(arr.shape, sparse=True)]
+    subscript[axis] = tensor(indices)
+    arr[tuple(subscript)] = tensor(values)
 
 
 @instead_of(np.put)
 def put(a: Any, ind: Any, v: Any) -> None:
     require(isinstance(a, Tensor))
     flat = ops.ravel(a)
-    flat[ops.ravel(tensor(ind))] = ops.ravel(tensor(v))
+    flat[ops.ravel(tensor(ind))] = (
+        _repeated(v, tensor(ind).size) if tensor(v).size > 1 else ops.ravel(tensor(v))
+    )
     a[...] = flat.reshape(a.shape)

@@ -17,9 +17,9 @@ from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.numpy.interop import functions
 from msnb.numpy.interop.operands import cast, dtype_of, is_weak, promoted, require, tensor
+from msnb.numpy.interop.scipy_special import SCIPY_SPECIAL, TAKE_AN_ORDER
 from msnb.numpy.overrides import OVERRIDES
 from msnb.primitives.indexing import added_at
-from msnb.primitives.special import BETAINC, NORMAL_QUANTILE
 
 MAX_UNROLLED = 1000
 
@@ -50,14 +50,6 @@ UFUNCS: dict[Any, Callable[..., Any]] = {
     np.remainder: _remainder,
     np.vecmat: lambda x, y: (ops.conj(x)[..., None, :] @ y)[..., 0, :],
 }
-SCIPY_SPECIAL: dict[str, Callable[..., Any]] = {
-    "erf": ops.erf, "erfc": ops.erfc, "erfinv": ops.erfinv, "expit": ops.sigmoid, "expm1": ops.expm1,
-    "log1p": ops.log1p, "log_expit": ops.logsigmoid, "logit": ops.logit, "xlogy": ops.xlogy,
-    "ndtr": lambda x: ops.erfc(x * -(0.5**0.5)) / 2, "ndtri": NORMAL_QUANTILE, "gammaln": ops.lgamma,
-    "psi": ops.digamma, "gammainc": ops.igamma, "gammaincc": ops.igammac, "betainc": BETAINC,
-    **{name: getattr(ops, f"bessel_{name}") for name in "i0 i0e i1 i1e j0 j1 k0 k0e k1 k1e y0 y1".split()},
-}  # fmt: skip
-"""SciPy's special functions are ufuncs too. They go by name, so that SciPy need not be imported."""
 _FOR_BOOLEANS: dict[Any, Callable[..., Any]] = {
     np.add: ops.logical_or, np.multiply: ops.logical_and, np.absolute: Tensor, np.floor: Tensor,
     np.ceil: Tensor, np.trunc: Tensor,
@@ -86,7 +78,11 @@ def _call(ufunc: Any, *inputs: Any, dtype: Any = None, casting: str = "same_kind
         require(dtypes.is_bool(found[-1]))
         found = (*(each.dtype.dtype for each in promoted(given)), found[-1])
     function = _FOR_BOOLEANS.get(ufunc, operation) if dtypes.is_bool(found[0]) else operation
-    result = function(*map(cast, given, found), **options)
+    operands = [*map(cast, given, found)]
+    if ufunc not in UFUNCS:  # SciPy's
+        require(all(not dtypes.is_complex(each) for each in found))
+        operands[0] = inputs[0] if ufunc.__name__ in TAKE_AN_ORDER else operands[0]
+    result = function(*operands, **options)
     return tuple(map(Tensor, result, found[ufunc.nin :])) if ufunc.nout > 1 else Tensor(result, found[-1])
 
 

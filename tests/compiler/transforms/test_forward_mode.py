@@ -172,8 +172,7 @@ def test_a_result_that_is_a_python_float():
     assert pulled.item() == pytest.approx(6 * math.cos(0.5) + 1)
     for slope, of_square, cut in tangents, by_rows, by_columns:
         assert (slope.item(), of_square.item(), cut) == (pytest.approx(2 * math.cos(0.5)), 1, None)
-    with pytest.raises(TypeError, match="would lose the gradient"):
-        ms.jvp(f, wide(0.5), ONE)
+    assert ms.jvp(f, wide(0.5), ONE)[1][0].item() == pytest.approx(2 * math.cos(0.5))
 
 
 def test_hessian(mode, capsys):

@@ -1,0 +1,174 @@
+"""Under an eager transform the user's functions run with hooks. Nothing else about them may change."""
+
+import math
+import threading
+import traceback
+
+import numpy as np
+import pytest
+
+import msnb as ms
+from msnb import Tensor, nn
+
+X = np.array([0.5, 1.5])
+WORK = np.zeros(2)
+
+
+def filled(x):
+    a = np.zeros(2)
+    a[0], a[1] = math.sin(x[0]), x[0] * x[1]
+    return a
+
+
+def test_every_transform_follows_the_function():
+    jacobian = [[math.cos(0.5), 0], [1.5, 0.5]]
+    np.testing.assert_allclose(ms.jacrev(filled)(X), jacobian)
+    np.testing.assert_allclose(ms.jacfwd(filled)(X), jacobian)
+    np.testing.assert_allclose(ms.jvp(filled, X, np.array([1.0, 0]))[1], [math.cos(0.5), 1.5])
+    np.testing.assert_allclose(ms.vjp(filled, X)[1](np.array([0, 1.0]))[0], [1.5, 0.5])
+    np.testing.assert_allclose(ms.hessian(lambda x: filled(x).sum())(X), [[-math.sin(0.5), 1], [1, 0]])
+    np.testing.assert_allclose(ms.grad(lambda x: ms.recompute(filled, x))(X), np.sum(jacobian, 0))
+
+
+def test_a_numpy_scalar_is_differentiated_as_one():
+    slope = ms.grad(lambda x: math.exp(x) * x.astype(int))(np.float64(2.5))
+    assert (slope.dtype, slope.item()) == (ms.float64, pytest.approx(2 * math.exp(2.5), 1e-14))
+
+
+def test_an_array_argument_answers_as_an_array():
+    def f(x):
+        assert isinstance(x, np.ndarray) and isinstance(x[0], float) and np.isscalar(x[0])
+        assert type(x) is np.ndarray and x.dtype == np.float64 and x.dtype.kind == "f"
+        return x.item(0) * x.tolist()[1]
+
+    assert ms.grad(f)(X).tolist() == ms.jit(ms.grad(f))(X).tolist() == [1.5, 0.5]
+
+
+def test_a_function_has_its_own_code_back_even_after_an_error():
+    def f(x):
+        filled(x)
+        return math.log(-x[0])
+
+    codes = f.__code__, filled.__code__
+    with pytest.raises(ValueError, match="math domain error|positive") as caught:
+        ms.grad(f)(X)
+    assert (f.__code__, filled.__code__) == codes
+    assert ("f", "return math.log(-x[0])") in [(e.name, e.line) for e in traceback.extract_tb(caught.tb)]
+
+
+def test_effects_happen_once_and_in_pythons_order():
+    log = []
+
+    def note(value):
+        log.append(value)
+        return value
+
+    class Base:
+        def weight(self):
+            return 2
+
+    class Model(Base):
+        __total = 1
+
+        def __call__(self, x):
+            table = {"a": 1}
+            note(table)[note("a")] += note(2)
+            self.__total *= table["a"]
+            match [n := 2, *(i for i in range(n))]:
+                case [int(first), *_]:
+                    return super().weight() * x[0] * self.__total * first, locals()["n"]
+
+    assert ms.grad(Model(), has_aux=True)(X)[0].tolist() == [12, 0]
+    assert log == [{"a": 3}, "a", 2]
+
+
+def test_what_is_made_inside_keeps_its_name_and_works_afterwards():
+    made = []
+
+    def f(x):
+        def inner(y):
+            return np.array([y, 1.0]).sum() * y
+
+        made.append(inner)
+        return inner(x[0])
+
+    f(X), ms.grad(f)(X)
+    assert made[0].__qualname__ == made[1].__qualname__ and made[1](2.0) == 6
+    assert ms.grad(made[1])(2.0).item() == ms.jit(ms.grad(made[1]))(2.0).item() == 5
+
+
+def test_an_array_from_outside_ends_up_with_its_values():
+    def f(x):
+        global WORK
+        WORK[:] = 1
+        WORK += x
+        return WORK @ WORK
+
+    before = WORK
+    for _ in range(2):
+        assert ms.grad(f)(X).tolist() == [3, 5]
+        assert WORK is before and WORK.tolist() == [1.5, 2.5]
+
+
+def test_an_array_that_gets_no_gradient_stays_an_array():
+    kept = []
+
+    def f(x):
+        kept.append(np.array([1.0, 2.0]))
+        kept[0][0] = x.asnumpy()[0]
+        return (x * kept[0]).sum()
+
+    assert ms.grad(f)(Tensor(X)).tolist() == [0.5, 2] and type(kept[0]) is np.ndarray
+
+
+@pytest.mark.parametrize("writes", [False, True])
+def test_an_array_that_is_used_out_of_sight_is_an_error(writes):
+    class Net(nn.Cell):
+        def construct(self, x):
+            if writes:
+                self.scale[1] = 2
+                return x
+            return x * self.scale
+
+    def f(x):
+        net.scale[0] = x[0]
+        return net(x)
+
+    net = Net()
+    net.scale = np.ones(2, "f4")
+    with pytest.raises(TypeError, match="cannot follow"):
+        ms.grad(f)(Tensor([3.0, 4.0]))
+    assert net.scale.tolist() == [3, 1]
+
+
+def test_a_function_without_source_runs_as_it_is():
+    assert ms.grad(eval("lambda x: np.sum(x * x)"))(X).tolist() == [1, 3]
+    with pytest.raises(TypeError, match="if they have source"):
+        ms.grad(eval("lambda x: math.sin(x[0])"))(X)
+
+
+def test_hooks_make_nothing_compile_again():
+    def helper(x):
+        return x * 2
+
+    compiled = ms.jit(lambda x: helper(x))
+    for _ in range(2):
+        ms.grad(lambda x: helper(x) + compiled(x))(Tensor(1.0)), compiled(Tensor(1.0))
+    assert ms.cache_info(compiled).compilations == 1
+
+
+def test_threads_can_differentiate_one_function():
+    inside, done, found = threading.Event(), threading.Event(), []
+
+    def f(x, wait):
+        wait()
+        return filled(x)
+
+    code = f.__code__
+    wait = lambda: (inside.set(), done.wait(30))  # noqa: E731
+    other = threading.Thread(target=lambda: found.append(ms.grad(f)(X, wait).tolist()))
+    other.start()
+    inside.wait(30)
+    found.append(ms.grad(f)(X, int).tolist())
+    done.set(), other.join()
+    assert found == [[math.cos(0.5) + 1.5, 0.5]] * 2 and f.__code__ is code
