@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,6 +32,9 @@ A heavy graph gets them sooner: once its runs have been as much work as compilin
 
 NODES_PER_RUN = 25
 """A large graph takes seconds to compile, so it waits one run for every so many nodes, if that is longer."""
+
+LONG_PAUSE, RUNS_FOR_A_LONG_PAUSE = 300_000_000, 3
+"""Compiling that is more work than this is shared among some runs, however heavy those are."""
 
 EVALUATOR, PYTHON, NATIVE = Evaluating(), GeneratedPython(), Native()
 
@@ -57,7 +61,8 @@ class _Warming:
 
     def __init__(self, job: Job, conditions: Conditions) -> None:
         self.job, self.conditions = job, conditions
-        self.runs, self.meter, self.is_ready = 0, Meter(), False
+        self.runs, self.meter = 0, Meter()
+        self.runs_left = sys.maxsize  # on NumPy, as the latest run reckoned it, that one included
         self.translation: Translation | None = Translation(job.graph)  # until there is a final tier
 
     def run(self, args: Sequence[Any]) -> Sequence[Any]:
@@ -70,11 +75,10 @@ class _Warming:
         if self.runs <= HOT_AFTER and not self.is_heavy:
             return EVALUATOR.compile(self.job, self.conditions)
         try:
-            if not self.is_ready:
+            if self.runs_left > 1:
                 if self.runs > 1:  # the first answer waits for nothing
-                    runs_left = self.runs_left()
-                    translation.prepare(parts_left=runs_left)
-                    self.is_ready = runs_left == 1
+                    self.runs_left = self.reckon_runs_left()
+                    translation.prepare(parts_left=self.runs_left)
                 return self.numpy
             self.final = loaded(self.job.graph, translation.calls)
         except MemoryError:  # the code that has been running needs none for compiling
@@ -84,13 +88,13 @@ class _Warming:
             give_memory_back()  # native code cannot use the blocks that NumPy's arrays have left
         return self.final
 
-    def runs_left(self) -> int:
-        """On NumPy, this one included, if they are as heavy as those so far."""
-        by_count, done = max(NATIVE_AFTER, self.nodes // NODES_PER_RUN) - self.runs + 1, self.meter.work
-        by_work = (
-            math.ceil((work_of_compiling(self.nodes) - done) * (self.runs - 1) / done) if done else by_count
-        )
-        return max(1, min(by_count, by_work))
+    def reckon_runs_left(self) -> int:
+        """If they are as heavy as those so far."""
+        done, compiling = self.meter.work, work_of_compiling(self.nodes)
+        by_count = max(NATIVE_AFTER, self.nodes // NODES_PER_RUN) - self.runs + 1
+        by_work = math.ceil((compiling - done) * (self.runs - 1) / done) if done else by_count
+        fewest = min(RUNS_FOR_A_LONG_PAUSE, self.runs_left - 1) if compiling > LONG_PAUSE else 1
+        return max(1, fewest, min(by_count, by_work))
 
     @functools.cached_property
     def numpy(self) -> Run:

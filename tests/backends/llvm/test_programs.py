@@ -34,6 +34,16 @@ def test_a_heavy_graph_goes_native_sooner(outcomes, passes, call):
     assert first_native_call(outcomes, f, Tensor(np.ones(3, np.float32)), Tensor(passes)) == call
 
 
+def test_long_compiling_is_shared_among_calls(outcomes, monkeypatch):
+    def f(x, n):
+        while n > 0:
+            x, n = x * 0.5 + 1, n - 1
+        return x
+
+    monkeypatch.setattr("msnb.backends.tiers.LONG_PAUSE", 0)
+    assert first_native_call(outcomes, f, Tensor(np.ones(3, np.float32)), Tensor(20_000)) == 5
+
+
 def test_a_branch_that_is_not_taken_is_no_work(outcomes):
     def f(x):
         return ops.exp(x[:, None] * x).sum() if x[0] < 0 else x.sum()
