@@ -29,6 +29,11 @@ def data_uses(node: Node) -> list[Value]:
     return [value for value in uses if not is_token(value.type) and not isinstance(value, Const)]
 
 
+def refs_of(node: Node) -> tuple[Value, ...]:
+    """The Parameters that it reads or writes."""
+    return node.inputs[: OPS[node.op].refs] if node.op in OPS else ()
+
+
 def writes(node: Node, part: Trait) -> bool:
     """Whether it gives its Parameter a new array (`Trait.WHOLE`), or writes rows in place (`Trait.ROWS`)."""
     return has_trait(node, part) and Effect.WRITE in OPS[node.op].effect

@@ -33,12 +33,12 @@ marked_reads: ContextVar[Mapping[Parameter, Callable[[Tensor], Tensor]] | None] 
 
 
 class Keeper(Protocol):
-    """Has a Parameter's value while it is in other processes."""
+    """Has a Parameter's value while it is in other processes, or on a device."""
 
     type: TensorType
 
     def fetch(self) -> None:
-        """Bring the value back, with `store`."""
+        """Bring the value back, with `fetched`."""
 
 
 @dataclass(eq=False, slots=True)
@@ -257,8 +257,8 @@ def array_of(parameter: Parameter) -> Array:
 
 def before_write(parameter: Parameter) -> None:
     """If a step is open, note how to undo the write of a new array."""
-    if (undos := journal.undos) is not None and (old := array_at_hand(parameter)) is not None:
-        undos.append((store, parameter, old))
+    if (undos := journal.undos) is not None:
+        undos.append((store, parameter, parameter._data))
 
 
 def replace(parameter: Parameter, array: Array) -> None:
@@ -295,6 +295,15 @@ def hand_over(parameter: Parameter, keeper: Keeper | None) -> None:
     parameter._keeper = keeper
     if keeper is not None and array_at_hand(parameter) is not None:
         del parameter._data
+
+
+def keeper_of(parameter: Parameter) -> Keeper | None:
+    return parameter._keeper
+
+
+def fetched(parameter: Parameter, array: Array) -> None:
+    """The value is back from its keeper. That is no write, so there is nothing to undo."""
+    parameter._data, parameter._keeper = array, None
 
 
 _held_by = vars(Operand)["_data"].__get__

@@ -16,6 +16,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from msnb.core.undo import uninterrupted
 from msnb.dataset import config
 from msnb.dataset.epochs import Epoch, GlobalGenerators, with_own_seed
 from msnb.dataset.rows import positive
@@ -122,22 +123,6 @@ def _in_turn(function: Function, portions: _Portions, dealt: Iterable[list[Task]
     yield from _replayed(([], portions.error))
 
 
-@contextlib.contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Ctrl-C waits until the end of this block. In the middle of a start, it would leave a worker unowned."""
-    if threading.current_thread() is not threading.main_thread() or not signal.getsignal(signal.SIGINT):
-        yield
-        return
-    held: list[int] = []
-    handler = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if held:
-            signal.raise_signal(signal.SIGINT)
-
-
 # Threads
 
 
@@ -173,7 +158,7 @@ def _one_round(function: Function, shares: list[list[Task]]) -> list[Outcome]:
 
     with ThreadPoolExecutor(len(shares), "msnb-data") as threads:
         try:
-            with _uninterrupted():
+            with uninterrupted():  # or Ctrl-C could leave a worker unowned
                 outcomes = threads.map(work, shares)
             return list(outcomes)
         finally:
@@ -195,7 +180,7 @@ def _in_processes(function: Function, portions: _Portions, count: int) -> Genera
     busy: collections.deque[_Process] = collections.deque()
     with contextlib.ExitStack() as running:
         while len(busy) < count and (portion := portions.next()):
-            with _uninterrupted():
+            with uninterrupted():  # or Ctrl-C could leave a worker unowned
                 busy.append(running.enter_context(contextlib.closing(_Process(function))))
             busy[-1].send(portion)
         while busy:

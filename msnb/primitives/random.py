@@ -11,8 +11,20 @@ from msnb.core.errors import ShapeError
 from msnb.core.record import NO_GRADIENT, Kind, Op
 from msnb.core.rules.batching import by_loop
 from msnb.ir import dtypes
+from msnb.ir.graph import Node
 from msnb.ir.types import TensorType
 from msnb.primitives.shapes import sizes, with_sizes
+
+# The constants of Philox, for the back ends that compute it themselves
+ROUNDS = 10
+MULTIPLIERS = 0xD2E7470EE14C6C93, 0xCA5A826395121157
+KEY_STEPS = 0x9E3779B97F4A7C15, 0xBB67AE8584CAA73B
+
+
+def takes_fixed_bits(node: Node) -> bool:
+    """NumPy draws a normal number again until it likes it, and cuts a word up for narrow integers."""
+    is_wide = dtypes.to_numpy(node.attrs["dtype"]).itemsize >= 4
+    return node.attrs["distribution"] == "uniform" or node.attrs["distribution"] == "bits" and is_wide
 
 
 def generator_for(key: Array) -> np.random.Generator:

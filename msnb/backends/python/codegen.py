@@ -240,8 +240,8 @@ class _Writer:
         def data(value: Value) -> str:
             if value in segment.written_in_place:
                 return f"{self.outside(own_array, 'own_array', own_array)}({self.name(value)})"
-            name = self.name(value)
-            return CONTENTS_CODE.format(name) if isinstance(value.type, RefType) else name
+            is_read = isinstance(value.type, RefType) and not segment.takes_parameters
+            return CONTENTS_CODE.format(self.name(value)) if is_read else self.name(value)
 
         call, done, first = self.names[segment], self.identifier("done"), segment.nodes[0]
         for ref in segment.outputs if self.is_in_step else ():
@@ -257,6 +257,8 @@ class _Writer:
         self.depth = depth
         self.write("else:", first)
         self.depth += 1
+        if fetched := self.listed(segment.on_a_device):
+            self.write(f"[{fetched}] = map(np.asarray, [{fetched}])", first)
         if self.is_all_native:
             self.write('with np.errstate(all="ignore"):', first)
             self.depth += 1

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from msnb.ir.graph import Node, Value
@@ -15,10 +15,13 @@ class Segment:
     nodes: list[Node]  # neighbours in one region
     inputs: list[Value]  # a ref stands for its Parameter's array
     outputs: list[Value]  # likewise, for a Parameter that is assigned
-    written_in_place: set[Value]
-    lasting: set[Value]  # the outputs that outlive the graph's call
-    views: list[Node]  # those of its nodes that NumPy runs after the call, since it would copy their results
-    strides: Mapping[Value, tuple[int, ...]]  # in elements, of the inputs that are not in C's order
+    written_in_place: set[Value] = field(default_factory=set)
+    lasting: set[Value] = field(default_factory=set)  # the outputs that outlive the graph's call
+    views: Sequence[Node] = ()  # those of its nodes that NumPy runs after the call, which would copy them
+    # In elements, of the inputs that are not in C's order.
+    strides: Mapping[Value, tuple[int, ...]] = field(default_factory=dict)
+    takes_parameters: bool = False  # and not their arrays. Then the call writes them itself
+    on_a_device: Sequence[Value] = ()  # the inputs that another call may have left there
 
 
 SegmentCalls = Mapping[Segment, Callable[..., Sequence[Any] | None]]

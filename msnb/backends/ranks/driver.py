@@ -1,7 +1,6 @@
 """The caller's side of a sharded call. It has the whole tensors, the Parameter objects and the user's Python.
 
-Once a call has written a Parameter, its value stays on the ranks. It is fetched when something here reads it,
-and sent again only after something here writes it.
+Once a call has written a Parameter, its value stays on the ranks: see `backends/keeping.py`.
 """
 
 from __future__ import annotations
@@ -15,52 +14,27 @@ from typing import Any
 import numpy as np
 
 from msnb.backends.calls import failure_at
+from msnb.backends.keeping import ByParameter, Kept
 from msnb.backends.ranks.device import Key, Outcome, Program, python_nodes
 from msnb.core import recording
 from msnb.core.data import Array
-from msnb.core.parameter import array_at_hand, array_of, hand_over, store
+from msnb.core.parameter import array_of, hand_over, keeper_of
 from msnb.ir.graph import Node
-from msnb.ir.types import TensorType
 from msnb.primitives import OPS, Parameter
 from msnb.sharding.layouts import Layout
 from msnb.sharding.plan import Plan
 
 
-@dataclass(eq=False)
-class Placed:
+class Placed(Kept):
     """A Parameter that the ranks have shards of."""
 
-    driver: Driver
-    key: int
-    parameter: weakref.ref[Parameter]
-    type: TensorType
-    layout: Layout | None = None  # None until it is sent
-    known: Array | None = None  # the whole value that was last sent or fetched
-    writes: int = 0  # how many calls have written it since
-
-    @property
-    def is_changed_here(self) -> bool:
-        parameter = self.parameter()
-        here = None if parameter is None else array_at_hand(parameter)
-        return here is not None and here is not self.known
-
-    @property
-    def is_absent(self) -> bool:
-        return self.writes > 0 and not self.is_changed_here
+    def __init__(self, parameter: weakref.ref[Parameter], driver: Driver, key: int) -> None:
+        super().__init__(parameter)
+        self.driver, self.key = driver, key
+        self.layout: Layout | None = None  # None until it is sent
 
     def fetch(self) -> None:
         self.driver.fetch([self])
-
-    def leave(self) -> None:
-        if (parameter := self.parameter()) is not None:
-            self.writes += 1
-            hand_over(parameter, self)
-
-    def come_back(self, whole: Array | None) -> None:
-        if (parameter := self.parameter()) is not None and whole is not None:
-            store(parameter, whole)
-            hand_over(parameter, None)
-            self.known, self.writes = whole, 0
 
 
 @dataclass(frozen=True)
@@ -85,7 +59,7 @@ class Driver:
 
     def __init__(self) -> None:
         self.version = 0
-        self.placed: dict[int, Placed] = {}  # by the Parameter's id
+        self.placed = ByParameter[Placed]()
         self.loaded = weakref.WeakKeyDictionary[Plan, Loaded]()
         self._keys = itertools.count()
 
@@ -106,7 +80,7 @@ class Driver:
     def forget_ranks(self) -> None:
         """New ranks will have nothing."""
         for placed in self._all_placed():
-            if (parameter := placed.parameter()) is not None:
+            if (parameter := placed.parameter()) is not None and keeper_of(parameter) is placed:
                 hand_over(parameter, None)
         self.version = 0
         self.placed.clear()
@@ -118,14 +92,7 @@ class Driver:
         return list(self.placed.copy().values())  # a Parameter may be freed at any moment
 
     def place_of(self, parameter: Parameter) -> Placed:
-        if (identity := id(parameter)) not in self.placed:
-
-            def forget(_: Any) -> None:
-                self.placed.pop(identity, None)
-
-            reference = weakref.ref(parameter, forget)
-            self.placed[identity] = Placed(self, next(self._keys), reference, parameter._tensor_type)
-        return self.placed[identity]
+        return self.placed.of(parameter, lambda reference: Placed(reference, self, next(self._keys)))
 
     def uses(self, plan: Plan, args: Sequence[Any]) -> Iterator[tuple[Parameter, Placed, Layout | None]]:
         """The Parameters of a call, each with the layout that the plan wants it in."""

@@ -18,11 +18,7 @@ from msnb.backends.llvm.plans.views import View, new_view
 from msnb.backends.llvm.registers.emitter import Var
 from msnb.backends.llvm.registers.flow import Index, Vars, as_var, from_lanes, repeat
 from msnb.ir import dtypes
-from msnb.ir.graph import Node
-
-ROUNDS = 10
-MULTIPLIERS = 0xD2E7470EE14C6C93, 0xCA5A826395121157
-KEY_STEPS = 0x9E3779B97F4A7C15, 0xBB67AE8584CAA73B
+from msnb.primitives.random import KEY_STEPS, MULTIPLIERS, ROUNDS, takes_fixed_bits
 
 BLOCKS_IN_A_TASK, CYCLES_FOR_A_BLOCK = 1024, 40
 
@@ -57,13 +53,7 @@ def _numbers(words: Var, dtype: np.dtype[Any]) -> Var:
     return (whole.to(f"float{width}") * 2.0**-digits).to(dtype)
 
 
-def _takes_fixed_bits(node: Node) -> bool:
-    """NumPy draws a normal number again until it likes it, and cuts a word up for narrow integers."""
-    is_wide = dtypes.to_numpy(node.attrs["dtype"]).itemsize >= 4
-    return node.attrs["distribution"] == "uniform" or node.attrs["distribution"] == "bits" and is_wide
-
-
-@lowers("random", when=_takes_fixed_bits, takes_halves=True)
+@lowers("random", when=takes_fixed_bits, takes_halves=True)
 def _random(plan: Plan, out: Form, key: View, *sizes: View, distribution: str, dtype: str) -> View:
     size, in_a_block = math.prod(out.shape), 4 if out.dtype.itemsize == 8 else 8
     blocks = -(-size // in_a_block)

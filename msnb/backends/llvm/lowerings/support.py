@@ -14,12 +14,11 @@ from msnb.backends.llvm.lowerings import (  # noqa: F401  (they fill the table)
     translator,
 )
 from msnb.backends.llvm.lowerings.table import LOWERINGS, InLoop, OnNode
-from msnb.backends.nodes import writes
+from msnb.backends.nodes import refs_of, writes
 from msnb.core.record import Trait
 from msnb.ir import dtypes
 from msnb.ir.graph import Const, Node, Value
 from msnb.ir.types import BOOL, FLOAT, INT, STACK, RefType, RowType, TensorType, Type, is_token
-from msnb.primitives import OPS
 
 
 def support_for(node: Node) -> Support:
@@ -29,11 +28,6 @@ def support_for(node: Node) -> Support:
     if lowering is None or not _can_hold_values(node) or not lowering.applies(node):
         return Support.NONE
     return Support.IN_A_LOOP if isinstance(lowering, InLoop) else Support.ALONE
-
-
-def refs_of(node: Node) -> tuple[Value, ...]:
-    """The Parameters that it reads or writes."""
-    return node.inputs[: OPS[node.op].refs] if node.op in OPS else ()
 
 
 def _can_hold_values(node: Node) -> bool:
