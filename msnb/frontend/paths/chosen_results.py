@@ -86,7 +86,13 @@ def find_twins(join: Join) -> None:
                 template.twins += map(Twin, join.exactly([each]) or ())
         for each in results.values():
             if any(id(source) in held for source in join.heap.sources_of([each])):
-                template.twins.append(Twin(join.unify([each])))
+                has_copies = _has_copies(join.heap.sources_of([grown, each]))
+                template.twins.append(Twin(join.unify([each]), has_copies))
+
+
+def _has_copies(things: list[object]) -> bool:
+    values = [value for each in things if isinstance(each, Tensor) and (value := value_in(each))]
+    return len(set(values)) < len(values)
 
 
 def require_own_results(join: Join) -> None:

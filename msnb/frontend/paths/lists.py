@@ -13,6 +13,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -285,6 +286,7 @@ class Twin:
     """A result or an input of a call that may also be in a list which the call gives. Its data tells."""
 
     template: Template
+    may_be_a_copy: bool = False  # then its data does not tell, since a copy has the same until it is written
 
     def tensor(self, parts: Parts) -> Any:
         return (
@@ -333,11 +335,15 @@ class GrowingList(Template):
         for store, tree in zip(self.layout.stores, data):
             stored[store.column].append([*lists.items_of(tree).values()][start:])
         twins = [(dispatch.to_data(each.tensor(parts)), each) for each in self.twins]
+        repeats = Counter(id(data) for each in stored for data in each[0])
+        holders = defaultdict(list)  # of one array: they are one tensor, or copies of it
 
         def leaf(column: Column, data: Any, *flags: Any) -> Any:
-            if twin := next((each for held, each in twins if held is data), None):
+            twin = next((each for held, each in twins if held is data), None)
+            if twin and not twin.may_be_a_copy and repeats[id(data)] == 1:
                 return twin.template.build(parts)
             made = column.from_data(data, *flags)
+            holders[id(data)] += [made, twin.template.build(parts)] if twin else [made]
             for held, each in twins if type(made) is Tensor else ():
                 if np.may_share_memory(unboxed(held), unboxed(data)):
                     storage.doubt(made, [storage.base_of(each.tensor(parts))], SHARES)
@@ -346,4 +352,15 @@ class GrowingList(Template):
         columns = [
             [leaf(column, *row) for row in zip(*each)] for column, each in zip(self.layout.columns, stored)
         ]
+        for objects in holders.values():
+            _refuse_writes_unless_alone(objects)
         return map(self.layout.built, zip(*columns))
+
+
+def _refuse_writes_unless_alone(objects: Sequence[Any]) -> None:
+    first, *others = objects
+    if others and isinstance(first, Tensor):
+        storage.doubt(first, [each for each in others if isinstance(each, Tensor)], SHARES)
+    elif others and isinstance(first, np.ndarray):
+        for each in objects:
+            each.flags.writeable = False

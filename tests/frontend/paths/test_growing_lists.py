@@ -524,6 +524,33 @@ def test_a_returned_list_holds_the_objects_that_it_would_in_python():
     assert x[0] == 7
 
 
+@pytest.mark.parametrize("kind", [Tensor, np.array])
+def test_a_write_to_a_returned_item_that_may_be_another_is_refused(kind):
+    def twice(x):
+        xs = []
+        while x.sum() < 20:
+            x = x * 2
+            xs += [x, x]
+        return xs
+
+    def then_copied(x):
+        xs = []
+        while len(xs) < x.sum() - 3:
+            x = x * 1.01
+            xs.append(x)
+            if len(xs) > 1:
+                x = x.copy()
+        return xs, x
+
+    xs = ms.jit(twice)(kind([1.0, 4.0]))
+    with pytest.raises(ValueError, match="may share its storage|read-only"):
+        xs[0][0] = 0
+    xs, x = ms.jit(then_copied)(kind([1.0, 4.0]))
+    with pytest.raises(ValueError, match="may share its storage|read-only"):
+        x[0] = 0
+    assert xs[-1][0] > 1
+
+
 def test_one_graph_serves_every_length_with_dynamic_len():
     @ms.jit
     def weighted(xs, weights):
