@@ -11,6 +11,7 @@ from viz.maths.evaluating import Evaluator, differences
 
 import msnb as ms
 from msnb import Parameter, Tensor, nn, ops
+from msnb.frontend.program import deep_stack
 from msnb.notebook import graph_mode
 from msnb.viz.maths.systems import systems_of
 
@@ -123,6 +124,7 @@ def evaluator(systems, system, given):
     return Evaluator([*system.forward, *system.chain], given, call)
 
 
+@deep_stack()  # a long loop's last value is asked for first
 def check(body, folder):
     f, used = defined(body, folder)
     tensors = [Tensor(POINT[name]) for name in used]
@@ -132,6 +134,11 @@ def check(body, folder):
         return [each.asnumpy() for each in (found if isinstance(found, tuple) else [found])]
 
     given = {(name, ""): POINT[name] for name in used} | {(name, "dot"): DIRECTION[name] for name in used}
+    if "ms.grad" not in body and "ms.jvp" not in body:
+        *_, plain = systems = systems_of(ms.explain(f, *tensors))
+        for term, expected in zip(plain.results, eagerly(POINT), strict=True):
+            np.testing.assert_allclose(evaluator(systems, plain, given).value(term), expected, atol=1e-6)
+
     compilation = ms.explain(ms.grad(f, tuple(range(len(used)))), *tensors)
     systems = systems_of(compilation)
     [system] = [each for each in systems if each.role and not each.is_recursive]
