@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+import scipy.fft
 
 import msnb as ms
 from msnb import Parameter, Tensor, mint, nn, ops
@@ -270,3 +271,16 @@ def test_a_list_of_them_can_grow_in_a_loop_of_the_graph():
         return (ops.stack(points) * weights[-1]).real.sum()
 
     np.testing.assert_allclose(ms.jit(ms.grad(orbit))(Tensor(Z)), ms.grad(orbit)(Tensor(Z)))
+
+
+@pytest.mark.parametrize("name", "dct idct dst idst dctn idstn".split())
+def test_scipys_cosine_and_sine_transforms(name):
+    def transforms(x):
+        return [
+            getattr(scipy.fft, name)(x, type, norm=norm)
+            for type in (1, 2, 3, 4)
+            for norm in (None, "forward")
+        ]
+
+    value, change = ms.jvp(transforms, A.real, A.imag)
+    np.testing.assert_allclose([value, change], [transforms(A.real), transforms(A.imag)], atol=1e-12)

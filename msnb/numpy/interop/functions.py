@@ -256,8 +256,9 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
 
 
 def _of_variables(
-    function: Callable[..., Tensor], m: Any, y: Any = None, dtype: Any = float, **options: Any
+    function: Callable[..., Tensor], m: Any, y: Any = None, dtype: Any = None, **options: Any
 ) -> Tensor:
+    dtype = dtype or np.result_type(float, *(dtype_of(each) for each in (m, y) if each is not None))
     return function(cast(m, dtype), None if y is None else cast(y, dtype), **options)
 
 

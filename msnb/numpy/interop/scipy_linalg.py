@@ -28,6 +28,7 @@ from msnb.numpy.interop.operands import (
 from msnb.ops.tensors.solvers import hermitian_from
 from msnb.primitives.matrices import MATRIX_FUNCTION
 from msnb.scipy import linalg as ours
+from msnb.scipy.fft import wave_transform
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -197,6 +198,29 @@ instead_of_scipys("linalg.toeplitz")(
 
 for _name in "fft ifft rfft irfft hfft ihfft fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn".split():
     instead_of_scipys(f"fft.{_name}")(FUNCTIONS[getattr(np.fft, _name)])
+
+
+def _waves(
+    wave: str,
+    is_inverse: bool,
+    x: Any,
+    type: int = 2,
+    s: Any = None,
+    axes: Any = None,
+    norm: str = "backward",
+) -> Tensor:
+    return wave_transform(wave, is_inverse, _inexact(x)[0], type, s, axes, norm)
+
+
+def _waves_along(
+    wave: str, is_inverse: bool, x: Any, n: Any = None, axis: int = -1, **options: Any
+) -> Tensor:
+    return _waves(wave, is_inverse, x, s=n, axes=axis, **options)
+
+
+for _name, _wave in ("dct", "cosine"), ("idct", "cosine"), ("dst", "sine"), ("idst", "sine"):
+    instead_of_scipys(f"fft.{_name}")(functools.partial(_waves_along, _wave, _name[0] == "i"))
+    instead_of_scipys(f"fft.{_name}n")(functools.partial(_waves, _wave, _name[0] == "i"))
 
 
 # Sums over samples
