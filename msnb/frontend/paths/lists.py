@@ -336,7 +336,7 @@ class GrowingList(Template):
             stored[store.column].append([*lists.items_of(tree).values()][start:])
         twins = [(dispatch.to_data(each.tensor(parts)), each) for each in self.twins]
         repeats = Counter(id(data) for each in stored for data in each[0])
-        holders = defaultdict(list)  # of one array: they are one tensor, or copies of it
+        holders = defaultdict[int, list[Any]](list)  # of one array: they are one tensor, or copies of it
 
         def leaf(column: Column, data: Any, *flags: Any) -> Any:
             twin = next((each for held, each in twins if held is data), None)
