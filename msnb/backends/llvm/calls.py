@@ -108,11 +108,10 @@ class NativeCall:
                     scratch.grow_workspace(self.workspace_bytes)
                 if self.frame_bytes:
                     self._provide_frames(scratch)
-                status = self.function(
-                    (*data, *outputs, *self.constants, scratch.workspace, scratch.frames, self.forms)
-                )
-                if not status:
+                arrays = (*data, *outputs, *self.constants, scratch.workspace, scratch.frames, self.forms)
+                if not (status := self.function(arrays)):
                     break
+                del arrays  # the memory in it may be about to grow
                 if status == Status.MISFIT and (variant := self._variant_for(data)):
                     IDLE[:] = [scratch]
                     return variant(*data)
@@ -129,7 +128,7 @@ class NativeCall:
             place = scratch.frames[PLACE_WORD]
             note_interrupt(interrupt, self.places[place] if place < len(self.places) else NOWHERE)
             raise
-        results = self.pick_results((*data, *outputs))
+        results = self.pick_results(arrays)
         scratch.calls_left -= 1
         if scratch.calls_left and not IDLE:
             IDLE.append(scratch)

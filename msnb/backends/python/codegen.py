@@ -111,7 +111,8 @@ class _Writer:
         self.names: dict[Any, str] = {}
         self.taken, self.counts = set(_RESERVED), Counter[str]()
         for segment, call in native.items():  # first, so that no variable of the user's takes the name
-            self.outside(segment, segment.name, call)
+            bound = call.__call__  # type: ignore[operator]  # quicker to call than the object itself
+            self.outside(segment, segment.name, bound)
         self.function_names = {graph: self.identifier(graph.name) for graph in main.graphs()}
 
     # Names
