@@ -16,7 +16,7 @@ import time
 import numpy as np
 
 LAYERS, WIDTH, HEADS, WORDS, PLACES = 12, 768, 12, 50_257, 1024
-PROMPT, TOKENS, CALLS = 14, 50, 5
+PROMPT, TOKENS, CALLS = 14, 50, 7
 CACHES = "concatenated", "filled", "masked"
 
 
