@@ -246,3 +246,17 @@ def test_rows_are_those_of_the_table_when_they_were_read(outcomes):
         return total
 
     assert natively(f, Tensor([2, 0]), Tensor(2)).item() == (42 + 4) + (4200 + 4) and outcomes == [True]
+
+
+@pytest.mark.parametrize("shape", [(512, 768), (515, 600), (67, 20_001), (9001, 70)])
+def test_a_large_matrix_times_a_vector(shape, outcomes):
+    random = np.random.default_rng(0)
+    w, x = (random.integers(-3, 4, size).astype(np.float32) for size in (shape, shape[1:]))
+    actual = natively(lambda w, x: ((w @ (x + 1)) * 2, x[None] @ w[::-1].T), Tensor(w), Tensor(x))
+    np.testing.assert_array_equal(actual[0].asnumpy(), (w @ (x + 1)) * 2)
+    np.testing.assert_array_equal(actual[1].asnumpy(), x[None] @ w[::-1].T)
+    y = random.integers(-3, 4, shape[0]).astype(np.float32)
+    np.testing.assert_array_equal(
+        natively(lambda w, y: (y + 1) @ w * 2, Tensor(w), Tensor(y)), (y + 1) @ w * 2
+    )
+    assert outcomes == [True, True]

@@ -10,6 +10,7 @@ import numpy as np
 from msnb.backends.llvm.kernels.loops import copy, reduce
 from msnb.backends.llvm.kernels.tiles import contract
 from msnb.backends.llvm.lowerings.shapes import order_wanted
+from msnb.backends.llvm.lowerings.streams import is_streamed, times_a_vector
 from msnb.backends.llvm.lowerings.table import Form, gives_floats, lowers
 from msnb.backends.llvm.plans.steps import Plan
 from msnb.backends.llvm.plans.views import Sizes, View, new_view
@@ -64,7 +65,10 @@ def _can_have(order: Sizes) -> bool:
 def _multiplied(plan: Plan, a: View, b: View, wanted: Sizes) -> View:
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     result = new_view(a.dtype, (*batch, a.shape[-2], b.shape[-1]), wanted if _can_have(wanted) else ())
-    _product(plan, result[..., None, :], a[..., None], b[..., None, :, :], (len(batch) + 1,))
+    if result.size == a.shape[-2] and is_streamed(matrix := a.reshaped(*a.shape[-2:])):
+        times_a_vector(plan, result.reshaped(-1, 1), matrix, b.reshaped(1, -1))
+    else:
+        _product(plan, result[..., None, :], a[..., None], b[..., None, :, :], (len(batch) + 1,))
     return result
 
 
