@@ -106,7 +106,7 @@ class NativeCall:
             while True:
                 if scratch.workspace_bytes < self.workspace_bytes:
                     scratch.grow_workspace(self.workspace_bytes)
-                if self.frame_bytes:
+                if self.frame_bytes and scratch.frames_for != (self.frame_bytes, saved.limit.max_saved_bytes):
                     self._provide_frames(scratch)
                 arrays = (*data, *outputs, *self.constants, scratch.workspace, scratch.frames, self.forms)
                 if not (status := self.function(arrays)):
@@ -143,6 +143,7 @@ class NativeCall:
         if scratch.frames.nbytes < min(self.frame_bytes, limit):
             scratch.grow_frames(max(min(self.frame_bytes, limit), FIRST_FRAME_BYTES))
         scratch.frames[FRAMES_WORD] = min(scratch.frames.nbytes, limit)
+        scratch.frames_for = self.frame_bytes, limit
 
     def _grew(self, scratch: Scratch, status: int) -> bool:
         """Whether the call stopped for want of memory, and may start again with more."""

@@ -40,6 +40,7 @@ class Scratch:
         self.frames = np.zeros(FIRST_FRAME // 8, np.int64)
         self.calls_left = CALLS_SERVED
         self.results: dict[Hashable, list[list[Array]]] = {}
+        self.frames_for = 0, 0  # the need and the limit that they were last made ready for
         self.result_bytes = 0
         self.latest_graph: Hashable = None
 
