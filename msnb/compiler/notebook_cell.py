@@ -13,7 +13,7 @@ from msnb.compiler.compilation import Compilation
 from msnb.compiler.pipeline import GRAD, PIPELINE, with_transform
 from msnb.compiler.transforms.hooks import after_hooks
 from msnb.core import dispatch, storage, trees
-from msnb.core.operands import Opaque, value_in
+from msnb.core.operands import Number, Opaque, value_in
 from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
 from msnb.frontend.notebook_cell import named_by, record_cell
@@ -25,7 +25,7 @@ from msnb.ir.graph import Graph, Value
 from msnb.ir.source import NOWHERE, Span
 from msnb.ir.types import NumberType, TensorType
 from msnb.passes.autodiff import differentiate
-from msnb.passes.autodiff.leaving import require_results_of_the_graph
+from msnb.passes.autodiff.leaving import differentiated_values, require_results_of_the_graph
 from msnb.passes.lower.exits import lower_exits
 
 
@@ -199,12 +199,24 @@ class CompiledCell:
         return self._trace.refs[tensor] if is_used else Value(tensor._type)
 
     def _result_positions(self) -> list[int]:
-        if positions := tensor_results(self.program):
-            return positions
         require_results_of_the_graph(self.program.graph.nodes(), self._result(self.program.graph))
+        if positions := sorted({*tensor_results(self.program), *self._floats_with_gradients()}):
+            return positions
         advice = "End the cell with an expression whose value is a tensor, such as `y.sum()`."
         where = self.program.graph.body.exit.source
         raise CompileError.at(where, "`--grad` has no result to differentiate", advice, TypeError)
+
+    def _floats_with_gradients(self) -> list[int]:
+        """The positions of results such as `float(y)` or `math.sqrt(y)`."""
+        graph = self.program.graph
+        floats = {value_in(leaf) for leaf in self._result(graph) if isinstance(leaf, Number)}
+        if not floats:
+            return []
+        lowered = lower_exits(graph)
+        active, ends = differentiated_values(lowered, self.wrt.values()), lowered.body.exit.inputs
+        return [
+            at for at, value in enumerate(graph.body.exit.inputs) if value in floats and ends[at] in active
+        ]
 
     def _differentiate(self, graph: Graph) -> Graph:
         trace, wrt = self._trace, list(dict.fromkeys(self.wrt.values()))

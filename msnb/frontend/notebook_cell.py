@@ -305,7 +305,7 @@ class CellTrace(Interpreter):
     # Statements
 
     def before_writing_outside(self, array: Any) -> None:
-        if self.is_trying and any(held is array for held in self.namespace.values()):
+        if self.is_trying:
             raise _WritesAnArray(array, replaced(self))
 
     def try_in_graph(self, statement: ast.stmt) -> bool:
@@ -323,8 +323,12 @@ class CellTrace(Interpreter):
             self.refs = dict([*self.refs.items()][:refs_before])
             if array is None:
                 return False
-            self.arrays.replace(array)
-            self.heap.spoilage(array if array.base is None else array.base).set(conflict)  # not written back
+            proxy = self.arrays.replace(array)
+            self.watcher.admit(
+                proxy, next((n for n, held in self.namespace.items() if held is proxy), "array")
+            )
+            self.heap.successor(array).set(proxy)  # these two are outside the journal, and never undone
+            self.heap.spoilage(array).set(conflict)
 
     def _stays_in_graph(self, statement: ast.stmt) -> bool:
         with self.attempt() as attempt:

@@ -98,10 +98,12 @@ class ArraysAsTensors:
             if any(self.namespace.get(name) is tensor for tensor, _ in self._originals):
                 self.tensors[name] = self.namespace[name]
 
-    def replace(self, array: Any) -> None:
+    def replace(self, array: Any) -> Tensor:
         with recording.using(None):
             self._originals.append((ArrayProxy.of(Tensor(array)), array))
-        self._replace(array, self._originals[-1][0])
+        proxy = self._originals[-1][0]
+        self._replace(array, proxy)
+        return proxy
 
     def put_back(self) -> None:
         for tensor, array in self._originals:

@@ -8,6 +8,7 @@ import pytest
 from helpers import ops_of
 
 import msnb as ms
+from msnb.notebook import graph_mode
 
 FOLDER = Path(__file__).parent / "course"
 
@@ -63,3 +64,14 @@ def test_a_long_loop_stays_a_loop(name):
     f, at = PROGRAMS[name]
     ops = ops_of(ms.explain(f, np.array(at)).graph)
     assert "loop" in ops and len(ops) < 200
+
+
+@pytest.mark.parametrize("name", [*PROGRAMS][:5])
+def test_a_program_is_differentiated_in_a_graph_cell(name):
+    def run(x):
+        result = graph_mode("f(x)", {"f": f, "x": x}, grad=["x"]).run()
+        return result.value, result.grads["x"]
+
+    f, at = PROGRAMS[name]
+    ms.set_context(verify_passes=False)
+    assert_has_its_slopes(run, f, at)

@@ -143,7 +143,7 @@ def test_an_array_that_is_used_out_of_sight_is_an_error(writes):
 
 def test_a_function_without_source_runs_as_it_is():
     assert ms.grad(eval("lambda x: np.sum(x * x)"))(X).tolist() == [1, 3]
-    with pytest.raises(TypeError, match="if they have source"):
+    with pytest.raises(TypeError, match="without source"):
         ms.grad(eval("lambda x: math.sin(x[0])"))(X)
 
 

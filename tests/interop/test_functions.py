@@ -15,7 +15,8 @@ import scipy.linalg as la  # noqa: F401, as the tables use it
 import scipy.special
 from autograd import numpy as autograd_numpy
 from autograd.core import primitive_vjps
-from scipy import special, stats  # noqa: F401
+from scipy import signal, special, stats  # noqa: F401
+from scipy.spatial import distance  # noqa: F401
 
 import msnb as ms
 from msnb import Parameter, Tensor, ops
@@ -105,7 +106,9 @@ np.cumulative_prod(v); np.nancumprod(m, 0); np.average(m, 1, returned=True); np.
 np.linspace(v[0], 2, 4, retstep=True); np.interp(m, v, m[0], period=1.25); np.einsum(m, [0, 1], v, [1], [0])
 np.einsum(m, [..., 1], v, [1]); np.linalg.matrix_rank(m); np.linalg.tensorsolve(m[:, None], v)
 np.linalg.tensorinv(m[None], 2); np.polyder(v); np.polyint(v, 2, k=[1, 2]); np.polymul(v, v[:2]); np.poly(v)
-np.polyfit(K, v, 1, w=v); np.apply_along_axis(np.diag, 0, m); np.apply_over_axes(np.sum, m, [0, -1])
+np.polyfit(K, v, 1, w=v, cov=True); np.polyfit(K, v, 1, 1e-6, True)[:4]
+np.linalg.pinv(m, hermitian=True); np.linalg.svd(m, hermitian=True).S; np.zeros_like(m, order="F")
+np.apply_along_axis(np.diag, 0, m); np.apply_over_axes(np.sum, m, [0, -1])
 np.piecewise(m, [m < 1], [np.square, 2]); written(np.putmask, m, m > 1, v); written(np.place, m, m < 1, v[:2])
 written(np.put_along_axis, m, K[:, None], v[:, None], 1); written(np.fill_diagonal, m, v[:2])
 np.imag(np.vdot(np.fft.fft(v), np.cumsum(v, dtype=float)))
@@ -155,6 +158,15 @@ special.log_ndtr(20 - m * 15); special.gamma(-m); special.binom(v, m); special.e
 stats.norm.pdf(m, v, 2); stats.norm.logpdf(m, scale=v); stats.norm.cdf(m, loc=v); stats.norm.sf(m)
 stats.norm.logcdf(-m); stats.norm.logsf(m); stats.norm.ppf(v, m); stats.multivariate_normal.pdf(v, K, m @ m.T)
 stats.multivariate_normal.logpdf(m, mean=v, cov=v)
+stats.laplace.pdf(m, 1, v); stats.cauchy.logpdf(m, v); stats.expon.pdf(m - 1, scale=v); stats.t.logpdf(m, v)
+stats.gamma.pdf(m - 1, a=v, scale=2); stats.chi2.logpdf(m, v); stats.lognorm.pdf(m, v, 1, 2)
+stats.beta.pdf(m, v, 2); stats.poisson.pmf(K - 1, m); stats.binom.logpmf(K, 4, v)
+signal.convolve(v, m.ravel())
+signal.convolve2d(m, m[:2, :2], "same", "wrap"); signal.fftconvolve(m[:2], m, "valid")
+signal.correlate(v[:2], m[0], "same"); distance.cdist(m, m); distance.cdist(m, [v], "cityblock")
+distance.squareform(distance.pdist(m, "sqeuclidean")); np.polynomial.Polynomial(v).integ(2).deriv()(m)
+np.polynomial.Chebyshev(V, [0, 3])(m); np.polynomial.Laguerre(V)(m); np.zeros(np.argmax(m[1]) + 1) + v[0]
+np.ones((np.argmax(m[2]), 3), "f8") * v; np.empty(np.argmax(m[0])) * v[0]
 """
 CALLS, UNOFFERED = (
     [each.strip() for line in table.strip().splitlines() for each in line.split(";")]
@@ -259,6 +271,7 @@ def test_all_that_autograd_differentiates_is_in_the_tables():
 def test_every_function_is_in_the_table():
     text = " ".join(CALLS + UNOFFERED)
     paths = {f"{each.__module__}.{each.__name__}".replace("numpy", "np") for each in FUNCTIONS}
+    paths = {path.replace("polynomial.polynomial.P", "polynomial.P") for path in paths}
     assert {path for path in paths if f"{path}(" not in text and f"{path}," not in text} == set()
 
 

@@ -147,10 +147,40 @@ def written_through_a_chosen_row(t):
     return t @ a.sum(1)
 
 
+def written_by_its_components(t):
+    z = np.ones(2, complex)
+    imaginary = z.imag
+    z.real = t[:2]
+    imaginary[1] = t[2]
+    z.imag += t[3]
+    return abs(z).sum() + imaginary[0]
+
+
+def of_a_size_that_it_computes(t):
+    a = np.zeros(int(abs(t[0]) * 3) + 2)
+    a[1:] = t[1]
+    return a @ np.arange(len(a))
+
+
+def random_and_then_written(t):
+    a = same = np.random.default_rng(0).random((2, 4))
+    a += t
+    a[0, 1] = t[0] ** 2
+    return (same**2).sum()
+
+
+def unpacked_from_a_list(t):
+    rows = [np.zeros(2), np.ones(2)]
+    for row in rows:
+        row += t[:2]
+    return sum(i * x * y for i, (x, y) in enumerate(rows)) + sum(x * y for x, y in rows)
+
+
 PROGRAMS = [
     rosenbrock, logistic_regression, kalman_filter, gaussian_process, predators_and_prey, heat, option_price,
     filled_by_a_callee, filled_on_one_path, written_by_numpy, through_a_row, with_earlier_views,
     held_in_containers, written_while_gone_over, written_in_a_graphs_loop, written_through_a_chosen_row,
+    written_by_its_components, of_a_size_that_it_computes, random_and_then_written, unpacked_from_a_list,
 ]  # fmt: skip
 
 
@@ -195,11 +225,21 @@ def test_a_cell_writes_tensors_into_the_notebooks_arrays():
     assert (result.value.item(), result.grads["x"].tolist()) == (23, [8, 28])
 
 
-@pytest.mark.parametrize("use", ["(held[0] * x).sum()", "(row * x).sum()", "y = held[0].sum()"])
-def test_a_cell_refuses_another_way_to_a_written_array(use):
+@pytest.mark.parametrize("use", ["(held[0] * x).sum()", "row[0] * x[0] + a[1] * x[1]", "b.data @ x"])
+def test_a_cell_finds_a_written_array_however_it_is_reached(use):
     array = np.zeros(2)
-    with pytest.raises(ms.CompileError, match="by another name"):
-        run_cell(f"a += x\n{use}", a=array, held=[array], row=array[:1])
+    box = types.SimpleNamespace(data=array)
+    result, _ = run_cell(f"b.data += x\n{use}", ["x"], a=array, held=[array], row=array[:1], b=box)
+    assert (result.value.item(), result.grads["x"].tolist()) == (5, [2, 4])
+    assert box.data is array and array.tolist() == [1, 2]
+
+
+def test_a_cell_can_end_in_a_float():
+    result, _ = run_cell("float(x[0]) * math.sin(x[1])", ["x"])
+    assert type(result.value) is float and result.value == pytest.approx(math.sin(2))
+    np.testing.assert_allclose(result.grads["x"], [math.sin(2), math.cos(2)], 1e-6)
+    with pytest.raises(ms.CompileError, match="no result to differentiate"):
+        run_cell("x[0].item()", ["x"])
 
 
 def set_in_a_while(t):

@@ -102,11 +102,16 @@ def is_all_of_its_whole(array: Array) -> bool:
 def view_like(array: Array, proxy: ArrayProxy) -> Any:
     """What is to `proxy` as `array` is to its whole."""
     whole = whole_of(array)
-    if array.dtype != whole.dtype or not whole.flags.forc and not whole.flags.owndata:
+    is_a_component = array.dtype != whole.dtype and array.dtype == dtypes.real_of(whole.dtype)
+    is_in_step = not any(stride % whole.itemsize for stride in array.strides)
+    is_dense = whole.flags.forc or whole.flags.owndata
+    if array.dtype != whole.dtype and not is_a_component or not is_in_step or not is_dense:
         raise leaving.LostGradientError("viewing an array's memory as another type")
     if is_all_of_its_whole(array):
         return proxy
-    start = (array.ctypes.data - whole.ctypes.data) // whole.itemsize
+    start, further = divmod(array.ctypes.data - whole.ctypes.data, whole.itemsize)
+    if is_a_component:
+        proxy = proxy.imag if further else proxy.real
     flat = storage.view(proxy, OPS["reshape"], whole.size)
     if array.flags.c_contiguous and whole.flags.c_contiguous:
         return ArrayProxy.of(storage.view(flat[start : start + array.size], OPS["reshape"], *array.shape))

@@ -22,9 +22,9 @@ from msnb.ir import dtypes
 class LostGradientError(TypeError):
     def __init__(self, what: str, can_be_carried: bool = False) -> None:
         keep = (
-            "msnb keeps it only where it sees the call: eagerly, that is your own functions, if they have "
-            "source, and no Cell. In a Cell, compile the gradient, as in `jit(grad(f))`. In a library, give "
-            "the call a gradient with `custom_vjp`"
+            "msnb cannot see this call. If it is in a Cell, compile the gradient, as in `jit(grad(f))`. If "
+            "it is in a library, write that step in NumPy, or use `custom_vjp`. If it is in a function "
+            "without source, define that in a file or a notebook"
             if can_be_carried
             else "To keep the gradient, use operations on tensors, or give the step one with `custom_vjp`"
         )

@@ -142,7 +142,7 @@ class Proxy(Tensor):
         return self.__copy__()
 
     def astype(  # type: ignore[override]
-        self, dtype: Any, order: str = "K", casting: Any = "unsafe", copy: bool = True
+        self, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
     ) -> Any:
         if not np.can_cast(self._tensor_type.dtype, dtype, casting):
             raise TypeError(

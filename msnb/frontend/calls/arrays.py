@@ -66,7 +66,6 @@ class InGraph(Arrays):
         """The variables and attributes that hold the array are given the proxy, and `latest` finds it too."""
         trace, heap, whole = self.trace, self.trace.heap, whole_of(self.trace.checked(array))
         if self.is_outside(array):
-            trace.before_writing_outside(array)
             trace.before_writing_outside(whole)
             headline = "this writes what the graph computes into a NumPy array from outside the compiled code"
             raise trace.error(headline, "Pass the array as an argument, or make a new one: `a = a + t`.")
@@ -124,10 +123,12 @@ def attribute(trace: Trace, proxy: Proxy, name: str) -> Any:
 
 def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
     """A call of NumPy's or SciPy's, if the graph can make it; or else MISSING."""
-    if function is host.call_method and _is_a_draw(*args[:2]) and InGraph(trace).varies((args, dict(kwargs))):
-        return _or_missing(drawn(functools.partial(host.call_method, args[0]), args[1], args[2:], kwargs))
+    if function is host.call_method and _is_a_generator(args[0]):
+        return _draw(trace, function, args[:2], args[1], args[2:], kwargs)
     if not is_numerical(function):
         return MISSING
+    if _is_a_generator(getattr(function, "__self__", None)):
+        return _draw(trace, function, (), function.__name__, args, kwargs)
     args, kwargs = given = all_latest(trace, (args, dict(kwargs)))
     leaves = [*trees.leaves(given)]
     if any(isinstance(leaf, Opaque) for leaf in leaves):
@@ -144,10 +145,34 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str
         return MISSING
 
 
-def _is_a_draw(owner: Any, method: str) -> bool:
-    """From a generator that compiled code has made, and so exists only when the graph runs."""
-    examples = owner.examples if isinstance(owner, Opaque) else ()
-    return method in DISTRIBUTIONS and any(isinstance(each, GENERATORS) for each in examples)
+def _is_a_generator(thing: Any) -> bool:
+    """One that compiled code has made exists only when the graph runs."""
+    return any(
+        isinstance(each, GENERATORS) for each in (thing.examples if isinstance(thing, Opaque) else [thing])
+    )
+
+
+def _standard_draw(trace: Trace, owner: Any, method: str, shape: Any) -> Any:
+    if isinstance(owner, Opaque):
+        return host.defer(trace, host.call_method, (owner, method, shape), {})
+    return host.defer(trace, getattr(owner, method), (shape,), {})
+
+
+def _draw(
+    trace: Trace,
+    function: Any,
+    first: tuple[Any, ...],
+    name: str,
+    args: tuple[Any, ...],
+    kwargs: Mapping[str, Any],
+) -> Any:
+    """Random numbers come from a Python node. An array of them is a proxy, which can be written."""
+    if name in DISTRIBUTIONS and InGraph(trace).varies((args, dict(kwargs))):
+        owner = first[0] if first else function.__self__
+        return _or_missing(drawn(functools.partial(_standard_draw, trace, owner), name, args, kwargs))
+    result = host.defer(trace, function, (*first, *args), kwargs)
+    is_an_array = isinstance(result, Opaque) and all(type(each) is np.ndarray for each in result.examples)
+    return taken_in(result) if is_an_array else result
 
 
 def _or_missing(result: Any) -> Any:

@@ -7,10 +7,13 @@ import functools
 import types
 from typing import Any
 
-from msnb.core.interop.proxies import Proxy
+import numpy as np
+
+from msnb.core.interop.proxies import ArrayProxy, Proxy
 from msnb.core.operands import Number, Opaque, Operand
 from msnb.core.parameter import Parameter
 from msnb.frontend.calls import arrays, calls, compile_time, stand_ins
+from msnb.frontend.objects import prelude
 from msnb.frontend.objects.functions import Choice, Function
 from msnb.frontend.objects.origins import ATOMS, Origin, has_hidden_state, is_plain_object, origin_of
 from msnb.frontend.objects.places import MISSING, Attribute, in_classes, member_of_class
@@ -168,6 +171,8 @@ def set_attribute(trace: Trace, owner: Any, name: str, value: Any) -> None:
         control.with_choices_made(trace, lambda _, option: set_attribute(trace, option, name, value), owner)
     elif isinstance(owner, Proxy) and name in ("real", "imag") and value is not MISSING:
         setattr(owner, name, value)
+    elif isinstance(owner, np.ndarray | ArrayProxy) and name in ("real", "imag") and value is not MISSING:
+        calls.call(trace, prelude.fill, (getattr(arrays.latest(trace, owner), name), value), {})
     elif isinstance(owner, Proxy):
         raise trace.error(f"compiled code cannot set the `{name}` of an array argument")
     elif method := special(trace, owner, hook):

@@ -26,7 +26,11 @@ _INERT = ATOMS | {list, tuple, dict, set, frozenset, slice, np.ndarray}
 
 def may_call_back(function: Any, given: Sequence[Any]) -> bool:
     """False only for a function written in C that is given nothing with code in it."""
-    is_built_in = isinstance(function, types.BuiltinFunctionType | np.ufunc) or function in _INERT
+    is_built_in = (
+        isinstance(function, types.BuiltinFunctionType | np.ufunc)
+        or isinstance(function, type)
+        and function in _INERT
+    )
     return not is_built_in or any(map(_may_hold_code, given))
 
 

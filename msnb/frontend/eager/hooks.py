@@ -236,11 +236,16 @@ def _dist(function: Any, p: Any, q: Any) -> Any:
 
 def _by_class(function: Any, *args: Any, **kwargs: Any) -> Any:
     """A proxy answers as what it stands for."""
+    if function is type and len(args) == 3:  # a new class belongs to the module of the frame that makes it
+        args = *args[:2], {"__module__": sys._getframe(1).f_globals.get("__name__"), **args[2]}
     return function(*(each.example() if isinstance(each, Proxy) else each for each in args), **kwargs)
 
 
 def _over_items(function: Any, *args: Any, **kwargs: Any) -> Any:
-    return function(*(items(each) if type(each) is np.ndarray else each for each in args), **kwargs)
+    return function(
+        *(items(each) if function is not iter or type(each) is np.ndarray else each for each in args),
+        **kwargs,
+    )
 
 
 def _applying(function: Any, applied: Any, *args: Any) -> Any:
@@ -278,6 +283,9 @@ class _Target:
         arrays = self.arrays
         value = arrays.all_latest(value)
         arrays.to_be_written(arrays.latest(self.owner), value)[key] = value
+
+    real = property(fset=lambda self, value: target(self.owner.real).__setitem__(..., value))
+    imag = property(fset=lambda self, value: target(self.owner.imag).__setitem__(..., value))
 
 
 def target(owner: Any) -> Any:

@@ -59,6 +59,8 @@ class _Rewriter:
 
     def _Attribute(self, node: ast.Attribute) -> Any:
         is_dtype = node.attr == "dtype" and isinstance(node.ctx, ast.Load)
+        if node.attr in ("real", "imag") and isinstance(node.ctx, ast.Store):
+            return ast.Attribute(_hook("target", self.visit(node.value)), node.attr, ast.Store())
         return _hook("dtype_of", self.visit(node.value)) if is_dtype else self._Name(node)
 
     def _Subscript(self, node: ast.Subscript) -> Any:

@@ -140,6 +140,11 @@ def sum_(items: Iterable[Any], /, start: Any = 0) -> Any:
 
 
 @branches_on_tensors
+def fill(array: Any, value: Any) -> None:
+    array[...] = value
+
+
+@branches_on_tensors
 def fsum(items: Sequence[Any]) -> Any:
     return sum([float(item) for item in items])
 

@@ -142,14 +142,17 @@ def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
 
 def _augmented_assign(frame: Frame, node: ast.AugAssign) -> None:
     read, write, owner = _accessors(frame, node.target)
-    left, right = read(), expressions.evaluate(frame, node.value)
-    left = arrays.latest(frame.trace, left)
+    old, right = read(), expressions.evaluate(frame, node.value)
+    left = arrays.latest(frame.trace, old)
     frame.at(node)
     if isinstance(owner, np.ndarray | np.flatiter):
         left = arrays.InGraph(frame.trace).part_to_update(left, right)
     with expressions.Naming(frame, [(node.target, left), (node.value, right)]):
         name = expressions.OPERATORS[type(node.op)].__name__.rstrip("_")
-        write(protocols.binary(frame.trace, getattr(operator, f"i{name}"), left, right))
+        new = protocols.binary(frame.trace, getattr(operator, f"i{name}"), left, right)
+        # An object of the notebook's keeps its own array, which is given its values after the run.
+        if not (new is left is not old and frame.trace.watcher.is_outside(old)):
+            write(new)
 
 
 def _delete(frame: Frame, node: ast.Delete | ast.Tuple | ast.List) -> None:

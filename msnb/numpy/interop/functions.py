@@ -367,7 +367,11 @@ def geomspace(start: Any, stop: Any, **options: Any) -> Tensor:
 
 @instead_of(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
-    return _like(fill_value, fill_value, dtype, shape)
+    return _like(fill_value, fill_value, None if dtype is None else np.dtype(dtype), shape)
+
+
+instead_of(np.zeros, np.empty)(lambda shape, dtype=float: full(shape, 0, dtype))
+instead_of(np.ones)(lambda shape, dtype=float: full(shape, 1, dtype))
 
 
 @instead_of(np.arange)

@@ -108,13 +108,14 @@ def matrix_power(a: Any, n: int) -> Tensor:
 
 
 @instead_of(np.linalg.pinv)
-def pinv(a: Any, rcond: float = 1e-15) -> Tensor:
-    return ops.pinv(*_wide_floats(a), rtol=rcond)
+def pinv(a: Any, rcond: float = 1e-15, hermitian: bool = False, rtol: float | None = None) -> Tensor:
+    x = _symmetric(a, False) if hermitian else _wide_floats(a)[0]
+    return ops.pinv(x, rtol=rcond if rtol is None else rtol)
 
 
 @instead_of(np.linalg.svd)
-def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
-    [x] = _wide_floats(a)
+def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
+    x = _symmetric(a, False) if hermitian else _wide_floats(a)[0]
     u, s, vh = SVD(x)
     if not compute_uv:
         return s

@@ -35,7 +35,9 @@ def vander(x: Any, N: int | None = None, increasing: bool = False) -> Tensor:
 
 
 @instead_of(np.polyfit)
-def polyfit(x: Any, y: Any, deg: int, w: Any = None) -> Tensor:
+def polyfit(
+    x: Any, y: Any, deg: int, w: Any = None, rcond: Any = None, full: bool = False, cov: Any = False
+) -> Any:
     """The columns are given one length first, since powers differ so much in size."""
     x, y = (floating(tensor(each))[0] for each in (x, y))
     powers = vander(x, deg + 1)
@@ -43,8 +45,14 @@ def polyfit(x: Any, y: Any, deg: int, w: Any = None) -> Tensor:
         weights = floating(tensor(w))[0][:, None]
         powers, y = powers * weights, y * (weights[:, 0] if y.ndim == 1 else weights)
     lengths = ops.vector_norm(powers, 2, 0)
-    scaled = lstsq(powers / lengths, y, len(x) * float(dtypes.finfo(x.dtype.dtype).eps))[0]
-    return scaled / (lengths if y.ndim == 1 else lengths[:, None])
+    rcond = len(x) * dtypes.finfo(x.dtype.dtype).eps if rcond is None else rcond
+    scaled, residuals, rank, sizes = lstsq(columns := powers / lengths, y, float(rcond))
+    found = scaled / (lengths if y.ndim == 1 else lengths[:, None])
+    if full or not cov:
+        return (found, residuals, rank, sizes, rcond) if full else found
+    require(y.ndim == 1 and len(x) > deg + 1)
+    noise = 1 if cov == "unscaled" else residuals.sum() / (len(x) - deg - 1)
+    return found, noise * ops.inverse(columns.T @ columns) / ops.outer(lengths, lengths)
 
 
 @instead_of(np.polyder)
@@ -138,3 +146,34 @@ for _name, _following in _RECURRENCES.items():
 instead_of_named("numpy.polynomial.polynomial.polyfit")(
     lambda x, y, deg, w=None: polyfit(x, y, deg, w).flip(0)
 )
+
+
+def _evaluated(following: Any, series: Any, x: Any) -> Any:
+    """An object such as `np.polynomial.Chebyshev`, which first maps its domain."""
+    offset, scale = series.mapparms()
+    return _series(following, offset + scale * array(x), series.coef)
+
+
+for _name, _following in zip(
+    "Polynomial Chebyshev Legendre Hermite HermiteE Laguerre".split(), _RECURRENCES.values()
+):
+    OBJECTS[getattr(np.polynomial, _name)] = functools.partial(_evaluated, _following)
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    """What `np.polynomial.Polynomial` gives for coefficients that are tensors."""
+
+    coef: Any
+
+    def __call__(self, x: Any) -> Any:
+        return np.polyval(self.coef[::-1], x)
+
+    def deriv(self, m: int = 1) -> Polynomial:
+        return Polynomial(np.polyder(self.coef[::-1], m)[::-1])
+
+    def integ(self, m: int = 1) -> Polynomial:
+        return Polynomial(np.polyint(self.coef[::-1], m)[::-1])
+
+
+instead_of(np.polynomial.Polynomial)(lambda coef: Polynomial(np.atleast_1d(*float_arrays(coef))))

@@ -33,7 +33,9 @@ from msnb.numpy.interop import (  # noqa: F401, since these fill FUNCTIONS
     orders,
     polynomials,
     scipy_linalg,
+    scipy_signal,
     scipy_special,
+    scipy_stats,
     shapes,
     ufuncs,
 )
@@ -55,6 +57,9 @@ _KEEP_ARRAYS = {
     np.full_like, np.tensordot, np.linalg.tensordot, np.cov,
 }  # fmt: skip
 """These give a 0-d array where the others give a scalar."""
+_MAKE_ANY_LAYOUT = (
+    np.zeros_like, np.ones_like, np.empty_like, np.full_like, np.zeros, np.ones, np.empty, np.full, np.einsum,
+)  # fmt: skip
 
 complex_order.extend(FUNCTIONS)
 complex_order.extend(ufuncs.UFUNCS)
@@ -94,6 +99,8 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any
             return replacement(*args, **kwargs)
         operands, options = _by_name(function, args, kwargs)
         out = options.pop("out", None)
+        for name in ("subok", "overwrite_input", *["order"] * (function in _MAKE_ANY_LAYOUT)):
+            options.pop(name, None)  # these are only about memory
         result = replacement(*operands, **options)
         return result if out is None else _into(out, result)
 

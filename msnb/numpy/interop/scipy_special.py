@@ -1,4 +1,4 @@
-"""`scipy.special`, and the normal distributions of `scipy.stats`. They go by name, to import no SciPy."""
+"""`scipy.special`. Its functions go by name, so that SciPy need not be imported."""
 
 # mypy: no-warn-return-any
 from __future__ import annotations
@@ -14,10 +14,9 @@ from msnb import ops
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.numpy.interop.operands import FUNCTIONS, floating, instead_of_named, over, require, tensor, tensors
-from msnb.ops.tensors.solvers import triangular_solve
 from msnb.primitives.special import BESSEL, BETAINC, CBRT, NORMAL_QUANTILE
 
-_ROOT_TWO, _LOG_ROOT_TAU = math.sqrt(2), math.log(math.tau) / 2
+_ROOT_TWO = math.sqrt(2)
 
 
 def _gamma_sign(x: Tensor) -> Tensor:
@@ -149,41 +148,3 @@ instead_of_named("scipy.special.softplus")(lambda x: ops.logaddexp(*floating(0.0
 instead_of_named("scipy.special.polygamma")(lambda n, x: ops.polygamma(n, *floating(tensor(x))))
 instead_of_named("scipy.special.multigammaln")(lambda a, d: ops.mvlgamma(floating(tensor(a))[0], d))
 instead_of_named("scipy.special.zeta")(lambda x, q=1.0: ops.zeta(*floating(x, q)))
-
-
-# Distributions. Each is a standard one, shifted by `loc` and stretched by `scale`.
-
-_NORMAL: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    "logpdf": lambda z, scale: -z * z / 2 - _LOG_ROOT_TAU - ops.log(scale),
-    "pdf": lambda z, scale: ops.exp(-z * z / 2 - _LOG_ROOT_TAU) / scale,
-    "cdf": lambda z, scale: _ndtr(z),
-    "sf": lambda z, scale: _ndtr(-z),
-    "logcdf": lambda z, scale: _log_ndtr(z),
-    "logsf": lambda z, scale: _log_ndtr(-z),
-}
-
-
-def _of_the_normal(name: str, x: Any, loc: Any = 0.0, scale: Any = 1.0) -> Tensor:
-    x, loc, scale = floating(*tensors(x, loc, scale))
-    found = loc + scale * NORMAL_QUANTILE(x) if name == "ppf" else _NORMAL[name]((x - loc) / scale, scale)
-    return ops.where(scale > 0, found, math.nan)
-
-
-for _name in (*_NORMAL, "ppf"):
-    instead_of_named(f"scipy.stats.norm.{_name}")(functools.partial(_of_the_normal, _name))
-
-
-@instead_of_named("scipy.stats.multivariate_normal.logpdf")
-def _normal_log_density(x: Any, mean: Any = 0.0, cov: Any = 1.0) -> Tensor:
-    x, mean, cov = floating(*tensors(x, mean, cov))
-    size = len(cov) if cov.ndim else mean.size
-    root = np.linalg.cholesky(cov if cov.ndim == 2 else cov * ops.eye(size, dtype=cov.dtype))
-    offsets = (x[..., None] if size == 1 and x.ndim < 2 else x) - mean
-    z = triangular_solve(offsets.reshape(-1, size).T, root, upper=False)[0]
-    found = -(z * z).sum(0) / 2 - ops.log(root.diagonal()).sum() - size * _LOG_ROOT_TAU
-    return Tensor(found.reshape([n for n in offsets.shape[:-1] if n != 1]))
-
-
-instead_of_named("scipy.stats.multivariate_normal.pdf")(
-    lambda *args, **options: ops.exp(_normal_log_density(*args, **options))
-)
