@@ -1,4 +1,4 @@
-"""`while` and `for`: unrolled while Python can decide them, and loops of the graph when tensors do."""
+"""`for`, and what `while` shares: a loop is unrolled while Python can decide it, or else is the graph's."""
 
 from __future__ import annotations
 
@@ -23,8 +23,8 @@ from msnb.frontend.objects.places import MISSING, Entry, Place, is_unset, same
 from msnb.frontend.objects.prelude import DynamicRange, Zipped, item_at
 from msnb.frontend.objects.scopes import Names, Scope, bound_names, own_nodes
 from msnb.frontend.paths import control
-from msnb.frontend.paths.control import CannotStayLoop, Jump, Target
-from msnb.frontend.paths.graph_loops import GraphLoop, Round, TestChangesState
+from msnb.frontend.paths.control import CannotStayLoop, Target
+from msnb.frontend.paths.graph_loops import GraphLoop, Round
 from msnb.frontend.paths.host import defer
 from msnb.frontend.paths.join import Join
 from msnb.frontend.paths.lists import Grown, length_of
@@ -32,7 +32,7 @@ from msnb.frontend.paths.slots import ABSENT, Pending, is_exact
 from msnb.frontend.paths.templates import Broken, Slot
 from msnb.frontend.paths.trace import UNROLLED_FOR_NUMPY, Frame, Trace
 from msnb.frontend.syntax import expressions, statements
-from msnb.frontend.syntax.loop_targets import SetIfItRan, set_and_used_later, targets_used_later
+from msnb.frontend.syntax.loop_targets import SetIfItRan, targets_used_later
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Const, Region
 from msnb.ir.source import Span
@@ -42,7 +42,6 @@ from msnb.primitives import OPS, Kind
 _COUNTER = "index"
 
 MAX_UNROLLED = 100_000
-MAX_UNROLLED_AFTER_FAILURE = 1_000
 
 ALWAYS_UNROLLED = 16
 """A `for` over a range or a tensor with more passes than this stays a loop, if that means the same."""
@@ -57,9 +56,9 @@ MOST_NODES_UNROLLED = 5_000
 """Beyond this, unrolling takes seconds, and a `for` stays a loop even if it changes numbers or sizes."""
 
 
-def _one_pass(frame: Frame, node: ast.While | ast.For, breaks: Target, again: Target | None = None) -> None:
+def one_pass(frame: Frame, node: ast.While | ast.For, breaks: Target, again: Target | None = None) -> None:
     if again is None and _has_continue(node):
-        control.run_to_target(frame.trace, lambda target: _one_pass(frame, node, breaks, target))
+        control.run_to_target(frame.trace, lambda target: one_pass(frame, node, breaks, target))
         return
     frame.loops.append((breaks, again))
     try:
@@ -73,14 +72,14 @@ def _has_continue(node: ast.While | ast.For) -> bool:
     return any(isinstance(inner, ast.Continue) for inner in own_nodes(node.body))
 
 
-def _check_passes(frame: Frame, node: ast.stmt, passes: int) -> None:
+def check_passes(frame: Frame, node: ast.stmt, passes: int) -> None:
     if passes >= MAX_UNROLLED:
         frame.at(node)
         advice = "No tensor decides when it ends, so it runs at compile time. Is it endless?"
         raise frame.trace.limit(f"this loop has been unrolled {MAX_UNROLLED:,} times", advice)
 
 
-def _failure_of(trace: Trace, action: Callable[[], Any]) -> Exception | None:
+def failure_of(trace: Trace, action: Callable[[], Any]) -> Exception | None:
     """Run the action; or, if it fails, take it back and return why."""
     with trace.attempt() as attempt:
         try:
@@ -91,144 +90,6 @@ def _failure_of(trace: Trace, action: Callable[[], Any]) -> Exception | None:
             attempt.is_discarded = True
             return error
     return None
-
-
-# while
-
-
-def while_statement(frame: Frame, node: ast.While) -> None:
-    def run(breaks: Target) -> None:
-        with frame.trace.counting("repeating"):
-            _while(frame, node, breaks, lasting=lasting)
-        statements.execute_all(frame, node.orelse)
-
-    lasting = _Lasting(set_and_used_later(frame, node))
-    control.run_to_target(frame.trace, run)
-    for place in lasting.places if not isinstance(lasting.is_entered, bool) else ():
-        if not is_unset(value := place.get()):
-            frame.trace.heap.write(place, SetIfItRan(frame, node, place.name, value, lasting.is_entered))
-
-
-@dataclass
-class _Lasting:
-    """The variables that a `while` is the first to set and that outlive it, and whether it is entered."""
-
-    places: list[Place]
-    is_entered: Any = True
-
-    def ask_the_graph(self, frame: Frame, node: ast.While) -> None:
-        """The test is made an extra time, unless that could be noticed."""
-        with frame.trace.attempt() as attempt:
-            holds = expressions.condition(frame, node.test)
-            nodes = attempt.region.walk()
-            acts = any(each.callee or each.op in OPS and OPS[each.op].effect.is_visible for each in nodes)
-            attempt.is_discarded = acts or frame.trace.heap.has_changed_older(attempt.level, attempt.start)
-        self.places, self.is_entered = ([], True) if attempt.is_discarded else (self.places, holds)
-
-
-def _while(
-    frame: Frame,
-    node: ast.While,
-    breaks: Target,
-    failure: Exception | None = None,
-    done: int = 0,
-    lasting: _Lasting | None = None,
-) -> None:
-    """Unroll while the test is static. Once a tensor has a say, take that pass back and make a loop."""
-    trace, passes = frame.trace, 0
-
-    def the_rest() -> None:
-        with frame.in_pass(node, done + 1, is_rest=True):
-            _graph_while(frame, node, breaks, lasting.places if lasting and not done else [])
-
-    holds, is_clean = _static_test(frame, node)
-    if holds is None and lasting and lasting.places:
-        lasting.ask_the_graph(frame, node)
-    while holds:
-        _check_passes(frame, node, passes := passes + 1)
-        if failure and (passes > MAX_UNROLLED_AFTER_FAILURE or isinstance(node.test, ast.Constant)):
-            raise failure
-        with trace.attempt() as attempt:
-            with frame.in_pass(node, done + 1):
-                _one_pass(frame, node, breaks)
-            after = _static_test(frame, node)
-            tensor_decides = after[0] is None or after[0] and trace.exits_so_far() != attempt.exits
-            attempt.is_discarded = bool(tensor_decides and is_clean and not failure) and not (
-                trace.heap.has_advanced_an_iterator(attempt.level, attempt.start)
-            )
-        if not attempt.is_discarded:
-            (holds, is_clean), done = after, done + 1
-        elif (failure := _failure_of(trace, the_rest)) is None:
-            return
-    if holds is None and failure:
-        the_rest()
-    elif holds is None and (failure := _failure_of(trace, the_rest)):
-        _unroll_if_constant(frame, node, breaks, failure, done)
-
-
-def _unroll_if_constant(frame: Frame, node: ast.While, breaks: Target, failure: Exception, done: int) -> None:
-    """The test may be on tensors that are constants. Those do not usually unroll a loop, but they can."""
-    trace = frame.trace
-    repeating, trace.repeating = trace.repeating, 0
-    try:
-        with trace.attempt() as attempt:
-            attempt.is_discarded = True
-            if _static_test(frame, node)[0] is None:
-                raise failure
-        _while(frame, node, breaks, failure, done)
-    finally:
-        trace.repeating = repeating
-
-
-def _static_test(frame: Frame, node: ast.While) -> tuple[bool | None, bool]:
-    """The test's value, or None if a tensor decides it; and whether running it again would do no harm."""
-    trace = frame.trace
-    with trace.attempt() as attempt:
-        holds = expressions.condition(frame, node.test)
-        attempt.is_discarded = not isinstance(holds, bool)
-        is_clean = not attempt.region.nodes and not trace.heap.has_changed_older(attempt.level, attempt.start)
-    return holds if isinstance(holds, bool) else None, is_clean
-
-
-def _graph_while(frame: Frame, node: ast.While, breaks: Target, lasting: Sequence[Place]) -> None:
-    trace = frame.trace
-
-    def test() -> Any:
-        return expressions.condition(frame, node.test)
-
-    def finish() -> None:
-        statements.execute_all(frame, node.orelse)
-        raise Jump(breaks, None, frame.code.span(node))
-
-    def test_then_body(again: Target) -> None:
-        control.branch(trace, test(), lambda: None, finish)
-        _one_pass(frame, node, breaks, again)
-
-    frame.at(node)
-    body, variables = functools.partial(_one_pass, frame, node, breaks), frame.scope.place_of
-    try:
-        loop = _WhileLoop(trace, test, body, breaks, bool(node.orelse), variables)
-        loop.lasting = lasting
-        loop.compile()
-    except TestChangesState:
-        frame.at(node)
-        GraphLoop(trace, lambda: True, test_then_body, breaks, True, variables).compile()
-
-
-class _WhileLoop(GraphLoop):
-    lasting: Sequence[Place] = ()
-
-    def review(self, latest: Round) -> None:
-        """What outlives the loop needs no value before it, if every pass sets it."""
-        ends = [*latest.continues, *latest.breaks]
-        for place in self.lasting if latest.continues else ():
-            if not any(is_unset(path.changes.get(place, MISSING)) for path in ends):
-                self.entry.changes[place] = ABSENT
-                latest.at_head.changes.setdefault(place, ABSENT)
-        self.lasting = ()
-
-
-# for
 
 
 @dataclass
@@ -361,10 +222,10 @@ def loop_over(frame: Frame, node: ast.For, iterable: Any, keeps_targets: bool = 
 def _unroll(frame: Frame, node: ast.For, breaks: Target, items: Iterable[Any], done: int = 0) -> int:
     """`done` passes came before these. Returns how many there have been after them."""
     for item in items:
-        _check_passes(frame, node, done)
+        check_passes(frame, node, done)
         statements.assign(frame, node.target, item)
         with frame.in_pass(node, done := done + 1, node.target):
-            _one_pass(frame, node, breaks)
+            one_pass(frame, node, breaks)
         frame.at(node.iter)
     return done
 
@@ -387,7 +248,7 @@ def _static_for(frame: Frame, node: ast.For, breaks: Target, counted: _Counted, 
     for _ in range(2):
         if indices[ALWAYS_UNROLLED:] and node not in trace.unrolled:
             with trace.counting("may_unroll"), frame.in_pass(node, done + 1, is_rest=True):
-                failure = _failure_of(trace, _OptionalLoop(frame, node, breaks, counted, indices).compile)
+                failure = failure_of(trace, _OptionalLoop(frame, node, breaks, counted, indices).compile)
             if failure is None:
                 return
             cause = _cause_of(failure, trace.as_compile_error(failure).source, loop)
@@ -430,7 +291,7 @@ class _CountedLoop(GraphLoop):
             frame.at(node.iter)
             trace.heap.write(self.counter, index + counted.step)
             statements.assign(frame, node.target, counted.item(index))
-            _one_pass(frame, node, breaks, again)
+            one_pass(frame, node, breaks, again)
 
         frame.at(node)
 

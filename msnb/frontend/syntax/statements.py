@@ -18,7 +18,7 @@ from msnb.frontend.paths import control
 from msnb.frontend.paths.control import Jump
 from msnb.frontend.paths.host import defer
 from msnb.frontend.paths.trace import Frame
-from msnb.frontend.syntax import definitions, expressions, handlers, loops, patterns
+from msnb.frontend.syntax import definitions, expressions, handlers, loops, patterns, while_loops
 
 
 def execute_all(frame: Frame, nodes: Sequence[ast.stmt]) -> None:
@@ -203,7 +203,8 @@ def _handler(kind: type) -> Callable[[Frame, Any], None] | None:
     if not _HANDLERS:  # filled on first use, because these modules and this one import each other
         _HANDLERS.update({
             ast.Assign: _assign, ast.AnnAssign: _assign, ast.AugAssign: _augmented_assign,
-            ast.Delete: _delete, ast.If: _if, ast.While: loops.while_statement, ast.For: loops.for_statement,
+            ast.Delete: _delete, ast.If: _if,
+            ast.While: while_loops.while_statement, ast.For: loops.for_statement,
             ast.Return: _return, ast.Break: _break_or_continue, ast.Continue: _break_or_continue,
             ast.Match: patterns.match_statement, ast.Expr: _expression,
             ast.Raise: handlers.raise_statement, ast.Assert: handlers.assert_statement,
