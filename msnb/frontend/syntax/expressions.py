@@ -10,6 +10,9 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
+from msnb.core.data import Array
 from msnb.core.errors import OperandError
 from msnb.core.growing import growing_in
 from msnb.core.operands import Opaque, Operand, value_in
@@ -22,6 +25,7 @@ from msnb.frontend.objects.scopes import Names, Scope, bound_names
 from msnb.frontend.paths import control
 from msnb.frontend.paths.trace import Frame, Trace
 from msnb.frontend.syntax import comprehensions, definitions, statements
+from msnb.ir.graph import Const, Node
 
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
@@ -32,6 +36,8 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge,
     ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert,
 }  # fmt: skip
+
+LONGEST_NAME = 24
 
 
 def evaluate(frame: Frame, node: ast.expr, is_used: bool = True) -> Any:
@@ -144,8 +150,25 @@ def _name(frame: Frame, node: ast.Name) -> Any:
 def _binary(frame: Frame, node: ast.BinOp) -> Any:
     left, right = evaluate(frame, node.left), evaluate(frame, node.right)
     frame.at(node)
-    with Naming(frame, [(node.left, left), (node.right, right)]):
-        return protocols.binary(frame.trace, OPERATORS[type(node.op)], left, right)
+    written, nodes = [(node.left, left), (node.right, right)], frame.trace.region.nodes
+    start = len(nodes)
+    with Naming(frame, written):
+        result = protocols.binary(frame.trace, OPERATORS[type(node.op)], left, right)
+    for expression, operand in written if not frame.code.is_library else ():
+        if type(operand) is np.ndarray and operand.ndim:
+            _name_constant(nodes[start:], operand, expression)
+    return result
+
+
+def _name_constant(nodes: Sequence[Node], array: Array, expression: ast.expr) -> None:
+    """NumPy has already computed `1 - y`. Pictures and formulas should still call the constant that."""
+    constants = (value for node in nodes for value in node.inputs if isinstance(value, Const))
+    for constant in (each for each in constants if not each.name and np.shape(each.data) == array.shape):
+        text = ast.unparse(expression).replace("np.", "")
+        if len(text) <= LONGEST_NAME:
+            constant.name = (
+                f"({text})" if isinstance(expression, ast.BinOp | ast.Compare | ast.UnaryOp) else text
+            )
 
 
 def _unary(frame: Frame, node: ast.UnaryOp) -> Any:

@@ -179,3 +179,8 @@ def test_a_cell_that_is_only_shown_does_not_import_sympy(monkeypatch):
     scenes = viz.Explorer(compiled("a * ops.sin(a)", "a")).mimebundle()[viz.MIME_TYPE]["scenes"]
     scene = json.loads(zlib.decompress(base64.b64decode(scenes["0 formula"])))
     assert len(scene["formula"]) == 2 and scene["lacks_closed_form"]
+
+
+def test_an_array_that_numpy_has_computed_is_written_as_the_user_wrote_it():
+    text = " ".join(lines("((1 - labels) * x).sum()", "x", labels=np.array([1.0, 0.0, 1.0])))
+    assert "labels)" in text and "0, 1, 0" not in text
