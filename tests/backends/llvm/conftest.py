@@ -30,7 +30,7 @@ def nothing_is_small(monkeypatch):
         "kernels.sweep.LEAST_TRANSPOSED": 1,
         "kernels.tiles.FEWEST_ROWS": 1,
         "kernels.tiles.FEWEST_ROWS_TO_PACK_FOR": 1,
-        "kernels.blocking.LARGE_BYTES": 0,
+        "kernels.tiles.LARGE_BYTES": 0,
         "kernels.blocking.LONGEST_CHUNK": 16,
     }.items():
         monkeypatch.setattr(f"msnb.backends.llvm.{name}", value)

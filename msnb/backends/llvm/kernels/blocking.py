@@ -15,7 +15,7 @@ from msnb.backends.llvm.kernels.nests import Axis, axes_of, count_blocks, merged
 from msnb.backends.llvm.plans.steps import Plan
 from msnb.backends.llvm.plans.threads import is_for_threads, thread_count
 from msnb.backends.llvm.plans.views import Sizes, View
-from msnb.backends.llvm.registers.flow import LINE_BYTES
+from msnb.backends.llvm.registers.flow import LINE_BYTES, whole_lanes
 
 A, B, OUT, PACKED_A, PACKED_B, SUMS = range(6)
 """The kernel's pointers. The last three are parts of the task's scratch memory."""
@@ -26,10 +26,7 @@ BLOCK_BYTES, MOST_ROWS = 512 << 10, 300
 FAR_BYTES = 1024
 """Rows this far apart fall in so few of a cache's sets that they push each other out."""
 
-LARGE_BYTES = 1 << 19
-"""Operands larger than this are not in the core's own cache when the kernel starts."""
-
-TO_READ, TO_PACK = 2, 7
+TO_READ, TO_PACK = 5, 12
 """Cycles for each line of an operand that a task takes in."""
 
 
@@ -49,12 +46,14 @@ def _pieces(size: int, tile: int) -> list[tuple[int, int]]:
 class Blocking:
     """The axes are `batch` (both operands change), `rows` (only `a`), `columns` (only `b`) and `depth`."""
 
-    def __init__(self, views: Sequence[View], shape: Sizes, summed: Sequence[int], plan: Plan) -> None:
+    def __init__(
+        self, plan: Plan, views: Sequence[View], shape: Sizes, summed: Sequence[int], is_large: bool
+    ) -> None:
         vector_bytes, self.is_alone = plan.vector_bytes, plan.is_in_a_task
         self.itemsize = views[OUT].dtype.itemsize
         self.lanes, self.line = vector_bytes // self.itemsize, LINE_BYTES // self.itemsize
         self.registers = 32 if vector_bytes == 64 else 16
-        self.is_large = sum(view.stored_bytes for view in views) > LARGE_BYTES
+        self.is_large = is_large
         *axes, self.columns = axes_of(shape, views)
         depth = sorted((axes[index] for index in summed), key=lambda axis: -abs(axis.strides[A]))
         kept = merged(sorted((each for each in axes if each not in depth), key=lambda x: -x.strides[OUT]))
@@ -166,7 +165,11 @@ class Blocking:
         for axis in reversed(order):
             if not size:
                 strides[axis] = 1
-                size = -(-axis.tile // self.lanes) * self.lanes if axis is self.columns else axis.tile
+                size = (
+                    -(-axis.tile // self.lanes) * self.lanes
+                    if axis is self.columns
+                    else whole_lanes(axis.tile)
+                )
             elif axis in strides:
                 steps[axis] = size
                 size *= -(-axis.most // axis.tile)

@@ -38,7 +38,7 @@ from msnb.backends.llvm.kernels.nests import (
 from msnb.backends.llvm.kernels.prefetch import Prefetch
 from msnb.backends.llvm.kernels.sweep import Total, one_for_each
 from msnb.backends.llvm.plans.steps import Draft, Plan
-from msnb.backends.llvm.plans.views import Sizes, View
+from msnb.backends.llvm.plans.views import Home, Sizes, View
 from msnb.backends.llvm.registers.elements import REDUCERS
 from msnb.backends.llvm.registers.emitter import Var
 from msnb.backends.llvm.registers.flow import (
@@ -57,6 +57,9 @@ from msnb.backends.llvm.registers.flow import (
 
 Pointers = Sequence[Pointer]
 
+LARGE_BYTES = 1 << 19
+"""Operands larger than this are not in the core's own cache when the kernel starts."""
+
 FEWEST_ROWS, FEWEST_ROWS_TO_PACK_FOR = 32, 256
 
 
@@ -65,16 +68,18 @@ def contract(plan: Plan, out: View, a: View, b: View, shape: Sizes, summed: Sequ
 
     Its last axis is the vectors': along it, `a` must not change and `out` must have stride 1.
     """
-    plan.add(Product([a, b], [out], shape=shape, node=plan.node, summed=summed))
+    is_large = sum(view.stored_bytes for view in (a, b, out)) > LARGE_BYTES
+    plan.add(Product([a, b], [out], shape=shape, node=plan.node, summed=summed, is_large=is_large))
 
 
 @dataclass(eq=False, kw_only=True)
 class Product(Draft):
     summed: Sequence[int]
+    is_large: bool  # as a whole, even if this is one part of it
 
     def write(self, plan: Plan) -> None:
         (a, b), [out] = self.reads, self.writes
-        blocking = Blocking([a, b, out], self.shape, self.summed, plan)
+        blocking = Blocking(plan, [a, b, out], self.shape, self.summed, self.is_large)
         target = out if blocking.parts == 1 else one_for_each(blocking.parts, out)
         _Product(plan, blocking).launch(a, b, target)
         if target is not out:
@@ -107,6 +112,12 @@ class _Product:
 
     def launch(self, a: View, b: View, out: View) -> None:
         blocking = self.blocking
+        # In a chain, the workspace is the task's own memory, and what lies there is in the cache already.
+        self.at_hand = [
+            slot
+            for slot, view in ((B, b), (OUT, out))
+            if blocking.is_alone and view.buffer.home is Home.WORKSPACE
+        ]
         starts, room = blocking.lay_out_scratch()
         task, (*pointers, scratch) = arguments(self.code, [a, b, out, out])
         pointers += [scratch.moved(start) for start in starts if room]
@@ -138,7 +149,7 @@ class _Product:
             for slot, pointer in enumerate(pointers)
         ]
         if blocking.packs_a:
-            nest([*blocking.rows, *self.depth], self.bounds, pointers, {}, (), self.pack_a)
+            nest([*self.depth, *blocking.rows], self.bounds, pointers, {}, (), self.pack_a)
         if blocking.is_large:
             self.next_b = self.start_of_next_chunk(pointers, B, chunk)
         if blocking.packs_a:
@@ -214,7 +225,7 @@ class _Product:
         steps = self.depth[-1]
         for index in range(widths[steps]):
             source, target = (pointers[slot].moved(index, steps.strides[slot]) for slot in (A, PACKED_A))
-            target.store(source.load(widths[self.rows]))
+            target.store(source.load_padded(widths[self.rows]))
         return ()
 
     def pack_b(self, pointers: Pointers, widths: Widths, _: Vars) -> Vars:
@@ -251,8 +262,10 @@ class _Product:
         """Have a block of one operand asked for, while so many tiles are made."""
         groups = tiles * math.prod(axis.share // axis.tile for axis in self.depth)
         block = [(size, axis.strides[slot]) for axis, size in extents.items()]
-        self.fetches[slot] = Prefetch(start, block, groups, since)
-        return self.fetches[slot]
+        prefetch = Prefetch(start, block, groups, since)
+        if slot not in self.at_hand:
+            self.fetches[slot] = prefetch
+        return prefetch
 
     def fetch_around(self, pointers: Pointers, widths: Widths, groups: Var) -> None:
         """The place of this tile's results, and the rows of `a` for the next tile."""

@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from msnb.backends.llvm.kernels.loops import copied, copy
+from msnb.backends.llvm.kernels.loops import copied, copy, filled, run_loop
 from msnb.backends.llvm.lowerings import winograd
 from msnb.backends.llvm.lowerings.images import CHANNELS_LAST, padded
 from msnb.backends.llvm.lowerings.products import einsum
@@ -125,6 +125,8 @@ def _conv_transpose(
     _require_fit(out.shape[2:], w.shape[2:], g.shape[2:], stride, dilation, padding)
     if winograd.pays(out.shape, w.shape, stride, dilation, groups) and max(padding) <= 2:
         return winograd.convolved(plan, g, _turned(w).transposed(1, 0, 2, 3), tuple(2 - x for x in padding))
+    if groups == 1 and 2 * out.shape[1] * out.dtype.itemsize <= plan.vector_bytes:
+        return _spread_over_windows(plan, out, g, w, stride, padding, dilation)
     sides = list(zip(out.shape[2:], w.shape[2:], stride, dilation, padding[::2]))
     margins: list[int] = []
     for (size, width, step, gap, before), count in zip(sides, g.shape[2:]):
@@ -146,3 +148,22 @@ def _conv_transpose(
             target = _grouped(result[..., down.rows, across.rows], 1, groups).transposed(0, 3, 4, 1, 2)
             einsum(plan, "ngoyxij,gocij->nyxgc", windows, taps, target)
     return result
+
+
+def _spread_over_windows(
+    plan: Plan, out: Form, g: View, w: View, stride: Sizes, padding: Sizes, dilation: Sizes
+) -> View:
+    """For channels too few to fill a vector. A product gives each pixel's window, and those are added up."""
+    if min(padding) < 0:
+        raise NotNativeError
+    (batch, channels, height, width), (top, bottom, left, right) = out.shape, padding
+    shares = new_view(out.dtype, (batch, channels, *g.shape[2:], *w.shape[2:]), (0, 2, 3, 4, 5, 1))
+    weights = copied(plan, w.transposed(0, 2, 3, 1)).reshaped(w.shape[0], -1)
+    in_rows = shares.transposed(0, 2, 3, 4, 5, 1).reshaped(batch, *g.shape[2:], -1)
+    einsum(plan, "noyx,ok->nyxk", padded(plan, g, (0,) * 4), weights, in_rows)
+    shape = batch, channels, top + height + bottom, left + width + right
+    canvas = filled(plan, 0, out.dtype, shape, CHANNELS_LAST)
+    windows = canvas.windows(w.shape[2:], stride, dilation)
+    # Windows overlap, so they are added one after another, each a row at a time.
+    run_loop(plan, shares.shape, lambda old, new: [old + new], [windows, shares], [windows], serial=(2, 3))
+    return canvas[..., top : top + height, left : left + width]
