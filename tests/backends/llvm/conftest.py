@@ -20,7 +20,7 @@ def outcomes(always_native, monkeypatch):
 @pytest.fixture
 def nothing_is_small(monkeypatch):
     """Tiny tensors get what large ones do: they are recomputed, chained, packed and transposed in squares."""
-    for module in ("", ".uses", ".recompute", ".cuts", ".chains"):
+    for module in (".uses", ".recompute", ".cuts", ".chains"):
         monkeypatch.setattr(f"msnb.backends.llvm.schedule{module}.LARGE_BYTES", 0)
     for name, value in {
         "schedule.cuts.SHORTEST_PIECE": 1,
@@ -34,3 +34,8 @@ def nothing_is_small(monkeypatch):
         "kernels.blocking.LONGEST_CHUNK": 16,
     }.items():
         monkeypatch.setattr(f"msnb.backends.llvm.{name}", value)
+
+
+@pytest.fixture
+def even_if_copying_the_results_takes_longer(monkeypatch):
+    monkeypatch.setattr("msnb.backends.llvm.calls.loses_by_its_results", lambda plan: False)

@@ -25,6 +25,8 @@ from msnb.ir.types import RefType
 from msnb.primitives import OPS, Kind
 from msnb.primitives.convolutions import window_counts
 
+pytestmark = pytest.mark.usefixtures("even_if_copying_the_results_takes_longer")
+
 SEEDS = range(
     int(os.environ.get("MSNB_SEED", 0)),
     int(os.environ.get("MSNB_SEED", 0)) + int(os.environ.get("MSNB_KERNELS", 25)),

@@ -6,7 +6,10 @@ from backends.llvm.test_kernels import SEEDS, Program
 
 from msnb.backends.llvm.lowerings import winograd
 from msnb.backends.llvm.machine import load
+from msnb.core.subscripts import decode
 from msnb.primitives.convolutions import window_counts
+
+pytestmark = pytest.mark.usefixtures("even_if_copying_the_results_takes_longer")
 
 
 @pytest.fixture(params=SEEDS[: max(len(SEEDS) // 4, 1)])
@@ -77,4 +80,26 @@ def test_large_matrix_products(program, outcomes):
 
     pairs = [(a, b) for a in both_ways(rows, depth) for b in both_ways(depth, columns)]
     program.check(*(program.op("matmul", *pair) for pair in pairs))
+    assert outcomes == [True]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ("1", "2", "0"),
+        (":, 4:", ":, :4"),
+        ("..., ::2", "..., 1::2"),
+        ("0", "0", "2"),
+        (":2", "1", "2"),
+        ("0", "2"),
+    ],
+)
+def test_parts_added_to_zeros(keys, outcomes):
+    """Some fill the tensor and some overlap, and what is there before the last part is wanted too."""
+    program, zeros = Program(), np.broadcast_to(np.float32(0), (3, 6, 5))
+    totals = [zeros]
+    for key in keys:
+        part = program.tensor(zeros[decode(key, ())].shape, "float32")
+        totals.append(program.op("add_at", totals[-1], part, key=key))
+    program.check(*totals[-2:])
     assert outcomes == [True]

@@ -29,6 +29,9 @@ FAR_BYTES = 1024
 TO_READ, TO_PACK = 5, 12
 """Cycles for each line of an operand that a task takes in."""
 
+TO_SHARE, UNEVEN = 5000, 0.5
+"""The cycles to bring in other threads; and the share of a task by which the last one is late."""
+
 
 def _size(axes: Sequence[Axis]) -> int:
     return math.prod(axis.size for axis in axes)
@@ -139,7 +142,7 @@ class Blocking:
         self.tasks = self.parts * count_blocks(self.kept)
         if self.is_alone or not is_for_threads(self.tasks, self.work):
             return self.tasks * self.work
-        return (-(-self.tasks // thread_count()) + 0.2) * self.work + 5000  # cores are seldom equally free
+        return (-(-self.tasks // thread_count()) + UNEVEN) * self.work + TO_SHARE
 
     # Scratch memory
 

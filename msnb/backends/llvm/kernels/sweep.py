@@ -44,8 +44,7 @@ from msnb.ir import dtypes
 TASK_ELEMENTS = 16_384
 """A task takes some microseconds, which is several times what it costs to hand one to another thread."""
 
-BEYOND_THE_CACHE = 1 << 20
-"""A reduction does so little with each element that, on more bytes than this, it waits for memory."""
+BEYOND_THE_CACHE, AHEAD_BYTES = 1 << 20, 2048
 
 LEAST_REDUCED = 16
 """A task that reduces leaves partial results, and should leave far fewer of them than it read elements."""
@@ -53,7 +52,7 @@ LEAST_REDUCED = 16
 LONGEST_RUN = 1024
 """The most terms that one lane adds up in float32. Each is rounded to the precision of the total so far."""
 
-MOST_DOUBLED = 12
+FEW_OPERANDS = 12
 """Inputs and outputs. With more, two registers for each would be more than there are."""
 
 SQUARE_SIDE, LEAST_TRANSPOSED = 256, 1 << 13
@@ -111,6 +110,7 @@ class Sweep:
             place.slot: each for place, each in zip(self.places, outputs) if isinstance(each, Total)
         }
         self.is_picked = any(isinstance(each, Picked) for each in (*sources, *outputs))
+        self.is_light = len(outputs) + sum(map(len, map(views_of, sources))) <= FEW_OPERANDS
         axes = axes_of(shape, self.views)
         for index, axis in enumerate(axes):
             axis.is_reduced, axis.is_serial = bool(self.totals) and index in reduced, index in serial
@@ -161,10 +161,9 @@ class Sweep:
                 return 1  # two lanes could pick one place
         register = self.plan.vector_bytes // max(4, *(view.dtype.itemsize for view in self.views))
         is_plain = set(strides) <= {0, 1} and not any(isinstance(each, Picked) for each in self.inputs)
-        is_light = len(self.outputs) + sum(map(len, map(views_of, self.inputs))) <= MOST_DOUBLED
         return (
             2 * register
-            if is_plain and is_light and self.vector.size % (2 * register) != register
+            if is_plain and self.is_light and self.vector.size % (2 * register) != register
             else register
         )
 
@@ -269,8 +268,16 @@ class Sweep:
             elif isinstance(target, Picked):
                 pointers[slot].moved(pointers[slot + 1].load()).store(result, self.vector.strides[slot])
             else:
-                pointers[slot].moved(offset).store(result, self.vector.strides[slot])
+                self.ask_ahead(start := pointers[slot].moved(offset), slot, result.lanes)
+                start.store(result, self.vector.strides[slot])
         return totals
+
+    def ask_ahead(self, start: Pointer, slot: int, lanes: int) -> None:
+        """The processor does so by itself, but not far enough for a long body, nor beyond a page."""
+        is_streaming = self.vector.strides[slot] == 1 and self.is_light and not self.squares
+        if is_streaming and self.views[slot].buffer.bytes >= BEYOND_THE_CACHE:
+            for distance in range(0, lanes * start.stored.itemsize, LINE_BYTES):
+                start.prefetch(AHEAD_BYTES + distance, cache=2)
 
     def load(self, source: Source, pointers: Sequence[Pointer], lanes: int, row: Index) -> Var:
         slot, offset = place = self.inputs[source]
@@ -279,10 +286,9 @@ class Sweep:
                 return Literal(self.code, source.dtype, lanes, number)
             if place in self.squares:
                 return self.squares[place].moved(row, lanes).load(lanes)
-            start, stride = pointers[slot].moved(offset), self.vector.strides[slot]
-            if self.totals and stride == 1 and source.buffer.bytes >= BEYOND_THE_CACHE:
-                start.prefetch(1024 if self.vector.is_reduced else 256)
-            return start.load(lanes, stride)
+            start = pointers[slot].moved(offset)
+            self.ask_ahead(start, slot, lanes)
+            return start.load(lanes, self.vector.strides[slot])
         (start, offsets), (stride, offsets_stride) = (
             pointers[slot : slot + 2],
             self.vector.strides[slot : slot + 2],

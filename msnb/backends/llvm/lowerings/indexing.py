@@ -13,7 +13,16 @@ from msnb.backends.llvm.kernels.nests import arguments
 from msnb.backends.llvm.lowerings.shapes import order_wanted
 from msnb.backends.llvm.lowerings.table import Form, checked, form_of, lowers
 from msnb.backends.llvm.plans.steps import Plan
-from msnb.backends.llvm.plans.views import NotNativeError, Picked, Sizes, View, common_order, new_view
+from msnb.backends.llvm.plans.views import (
+    Home,
+    NotNativeError,
+    Picked,
+    Sizes,
+    View,
+    common_order,
+    constant_view,
+    new_view,
+)
 from msnb.backends.llvm.registers.elements import Checked, add
 from msnb.backends.llvm.registers.emitter import Var
 from msnb.backends.llvm.registers.flow import INDEX, Index, Vars, as_var, repeat
@@ -125,6 +134,31 @@ def _setitem(plan: Plan, out: Form, x: View, values: View, *indices: View, key: 
 
 MANY_PICKS = 1 << 14
 
+MOST_PIECES = 8
+
+
+class Piece(NamedTuple):
+    items: tuple[Any, ...]
+    values: View
+
+
+def _pieces_after(plan: Plan, x: View, piece: Piece) -> tuple[Piece, ...]:
+    """All that has been added, if `x` began as zeros and has had only a few plain parts. Else nothing."""
+    earlier: tuple[Piece, ...] = plan.once(("pieces", x), tuple)
+    lasts = piece.values.buffer.home is not Home.FRAME and piece.values.dtype == x.dtype
+    return (*earlier, piece) if lasts and (x.literal == 0 or 0 < len(earlier) < MOST_PIECES) else ()
+
+
+def _fill(pieces: Sequence[Piece], shape: Sizes) -> bool:
+    """Whether each element is in just one of them."""
+    ghost = np.broadcast_to(0, shape)
+    if sum(ghost[items].size for items, _ in pieces) != ghost.size:
+        return False
+    is_covered = np.zeros(shape, bool)
+    for items, _ in pieces:
+        is_covered[items] = True
+    return bool(is_covered.all())
+
 
 def _can_add_at(node: Node) -> bool:
     """The whole of a 16-bit tensor is made float32 first, which a few additions would not repay."""
@@ -136,6 +170,13 @@ def _can_add_at(node: Node) -> bool:
 @lowers("add_at", when=_can_add_at)
 def _add_at(plan: Plan, out: Form, x: View, values: View, *indices: View, key: str) -> View:
     """Where many additions share few elements, each may get a long run of them, and needs a wide total."""
+    pieces = () if indices else _pieces_after(plan, x, Piece(decode(key, ()), values))
+    if _fill(pieces, out.shape):  # the gradient of `split` or `unstack`. What was made so far goes unused
+        result = new_view(*out, order_wanted(plan))
+        for items, piece in pieces:
+            part = result[items]
+            run_loop(plan, part.shape, lambda *both: [add(*both)], [constant_view(0, x.dtype), piece], [part])
+        return result
     picks = math.prod(np.broadcast_shapes(*(index.shape for index in indices)))
     if x.dtype == np.float32 and picks > MANY_PICKS and x.size <= max(picks, values.size):
         wide = mapped(plan, lambda each: each.to(np.float64), np.float64, x.shape, x)
@@ -143,6 +184,7 @@ def _add_at(plan: Plan, out: Form, x: View, values: View, *indices: View, key: s
         return mapped(plan, lambda each: each.to(x.dtype), *out, wide)
     order = common_order(x.shape, [x]) if x.literal is None else order_wanted(plan)
     result = copied(plan, x, order)
+    plan.once(("pieces", result), lambda: pieces)
     scatter_add(plan, select(plan, result, decode(key, indices)), values)
     return result
 

@@ -17,13 +17,11 @@ from msnb.backends.llvm.plans.steps import Plan, Step, walk, written
 from msnb.backends.llvm.schedule.chains import chained
 from msnb.backends.llvm.schedule.order import with_results_early
 from msnb.backends.llvm.schedule.recompute import recomputed
-from msnb.backends.llvm.schedule.uses import LARGE_BYTES, Uses, is_straight
+from msnb.backends.llvm.schedule.uses import Uses, is_straight, without_unused
 
 
 def finished(plan: Plan, steps: Sequence[Step]) -> list[Step]:
     """The same work, with no drafts left in it."""
-    if all(view.buffer.bytes < LARGE_BYTES for step in walk(steps) for view in (*step.reads, *step.writes)):
-        return written(plan, steps)
     return written(plan, _improved(plan, steps, Uses(walk(steps))))
 
 
@@ -33,7 +31,7 @@ def _improved(plan: Plan, steps: Sequence[Step], uses: Uses) -> list[Step]:
         run = list(each)
         if is_a_run:
             shared = uses.outside(run)
-            run = chained(plan, with_results_early(recomputed(run, shared)), shared)
+            run = chained(plan, with_results_early(recomputed(without_unused(run, shared), shared)), shared)
         else:
             for body in (body for step in run for body in step.bodies):
                 body[:] = _improved(plan, body, uses)

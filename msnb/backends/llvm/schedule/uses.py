@@ -62,3 +62,13 @@ class Uses(Counter[Buffer]):
         """Those of their buffers that other steps use too, or that outlive the call."""
         inside = Uses(some)
         return {each for each in inside if inside[each] < self[each] or each.home is not Home.WORKSPACE}
+
+
+def without_unused(steps: Sequence[Step], shared: set[Buffer]) -> list[Step]:
+    """A lowering may find a shorter way to its result than through the steps that are already there."""
+    needed, kept = {*shared, _CHECKS}, []
+    for step in reversed(steps):
+        if not needed.isdisjoint(written_by(step)):
+            needed |= read_by(step)
+            kept.append(step)
+    return kept[::-1]
