@@ -79,6 +79,7 @@ _LAZY = {
     "load_checkpoint load_param_into_net save_checkpoint",
     "msnb.amp": "DynamicLossScaleManager FixedLossScaleManager LossScaleManager build_train_network",
     "msnb.exchange.exporting": "export",
+    "msnb.exchange.loading": "load",
     "msnb.tools.comparison": "compare",
     "msnb.tools.layers": "layers",
     "msnb.viz": "diff",

@@ -5,10 +5,13 @@ from __future__ import annotations
 import argparse
 import importlib.machinery
 import os
+import re
 import shutil
 import sys
+import tempfile
 import types
-from collections.abc import Sequence
+import webbrowser
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msnb
@@ -36,12 +39,26 @@ def main(argv: Sequence[str] | None = None) -> int:
         usage="%(prog)s script [argument ...]",
     )
     run.add_argument("script", help="whatever follows it is the script's own")
+    view = commands.add_parser(
+        "view",
+        help="draw an ONNX model, or IR text, in the browser",
+        description="Write the explorer of a graph as one page, and open it. Nothing in the graph is run.",
+    )
+    view.add_argument("file", type=Path, help="an ONNX model, or a graph as text")
+    view.add_argument("-o", "--output", type=Path, metavar="PAGE", help="default: a new temporary file")
+    view.add_argument(
+        "--shape", action="append", default=[], type=_named_shape, metavar="INPUT=1,3,224,224",
+        help="the shape of a model's input, where the file leaves sizes open",
+    )  # fmt: skip
+    view.add_argument("--no-browser", action="store_true", help="only print where the page is")
 
     words = list(sys.argv[1:] if argv is None else argv)
     own = 2 if words[:1] == ["run"] else len(words)
     given = parser.parse_args(words[:own])
     if given.command == "run":
         return run_script(given.script, words[own:])
+    if given.command == "view":
+        return view_file(given.file, dict(given.shape), given.output, given.no_browser)
     return open_lab(given.folder, given.port, given.no_browser)
 
 
@@ -80,6 +97,41 @@ def open_lab(folder: Path, port: int | None, no_browser: bool) -> int:
     options += [f"--ServerApp.root_dir={folder.resolve()}"]
     options += ([f"--port={port}"] if port is not None else []) + (["--no-browser"] if no_browser else [])
     LabApp.launch_instance(options)  # type: ignore[no-untyped-call]
+    return 0
+
+
+# msnb view
+
+
+def _named_shape(word: str) -> tuple[str, tuple[int, ...]]:
+    if not (found := re.fullmatch(r"(.+)=(\d+(?:[,x]\d+)*)?", word)):
+        raise argparse.ArgumentTypeError(f"{word!r} is not like images=1,3,224,224")
+    return found[1], tuple(map(int, re.findall(r"\d+", found[2] or "")))
+
+
+def view_file(
+    file: Path, shapes: Mapping[str, tuple[int, ...]], output: Path | None, no_browser: bool
+) -> int:
+    from msnb.ir.errors import LocatedError
+    from msnb.train.drafts import write_atomically
+    from msnb.viz.files import explorer_of
+
+    try:
+        if output is not None and output.exists() and output.samefile(file):
+            return _fail(f"the page would replace {file} itself")
+        html = explorer_of(file, shapes).to_html()
+    except OSError as error:
+        return _fail(f"cannot open {error.filename or file}: {error.strerror}")
+    except (ValueError, NotImplementedError, ModuleNotFoundError, LocatedError) as error:
+        return _fail(str(error))
+    page = output or Path(tempfile.mkdtemp(prefix="msnb-"), f"{file.stem}.html")
+    try:
+        write_atomically(page, lambda draft: draft.write_text(html, encoding="utf-8"))
+    except OSError as error:
+        return _fail(f"cannot write {page}: {error.strerror}")
+    print(page)
+    if not no_browser:
+        webbrowser.open(page.resolve().as_uri())
     return 0
 
 

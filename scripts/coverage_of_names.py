@@ -27,7 +27,7 @@ REASONS = {
         NeighborExchange.* (AllGather|AlltoAll|ReduceScatter)VC? all_to_all_v_c BatchISendIRecv
         OptTFTWrapper TrainFaultTolerance AdaSum.*""",
     "Parameter servers and deployment": """
-        Pu(ll|sh) Map(CacheIdx|Uniform) SubAndFilter make_map_parameter TCPStore GraphCell export_split_mindir
+        Pu(ll|sh) Map(CacheIdx|Uniform) SubAndFilter make_map_parameter TCPStore export_split_mindir
         get_ckpt_path_with_strategy restore_group_info_list DatasetCache OBSMindDataset""",
     "The insides of MindSpore's compiler and runtime": """
         J SliceGetItem add_flags array_reduce augassign_.* distribute embed env_get environ_.* ref_to_embed

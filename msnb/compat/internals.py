@@ -97,7 +97,7 @@ def _refused(name: str, advice: str) -> type:
 _REFUSALS = {
     "Profiler": "`msnb.graph_profile` times each node of a compiled call",
     "SummaryLandscape": "Record values with a `SummaryRecord`, or use `train.History`",
-    "load load_mindir save_mindir": "It neither writes nor reads MindIR: use ONNX, or save a checkpoint",
+    "load_mindir save_mindir": "It neither writes nor reads MindIR: use ONNX, or save a checkpoint",
     "set_dump": "`msnb.graph_debug` shows each node's values",
 }
 

@@ -329,5 +329,6 @@ def argument_names(function: Any, count: int) -> list[str]:
     names = [
         each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)
     ]
+    names = names or [*getattr(function, "_input_names", ())]  # a GraphCell has them from its file
     rest = next((each.name for each in parameters if each.kind is each.VAR_POSITIONAL), "args")
     return (names + [f"{rest}[{index}]" for index in range(count - len(names))])[:count]

@@ -7,6 +7,7 @@ from typing import Any
 from msnb.nn.cell import *
 from msnb.nn.containers import *
 from msnb.nn.derivatives import *
+from msnb.nn.graph_cell import *
 from msnb.nn.layers.activations import *
 from msnb.nn.layers.attention import *
 from msnb.nn.layers.basic import *
@@ -27,7 +28,7 @@ from msnb.nn.utils import *
 from msnb.nn.wrappers import *
 from msnb.ops.declaring import missing_name
 
-_PARTS = """cell containers derivatives losses metrics optim training utils wrappers
+_PARTS = """cell containers derivatives graph_cell losses metrics optim training utils wrappers
 layers.activations layers.attention layers.basic layers.combined layers.convolutions layers.embeddings
 layers.functions layers.images layers.normalization layers.padding layers.pooling layers.recurrent""".split()
 

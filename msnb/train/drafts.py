@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 
-def write_atomically(path: Path, write: Callable[[Path], None]) -> None:
+def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
     """Whenever this is stopped, the name has either the old file or the new one, whole."""
     path = path.resolve()  # so that a link stays a link
     path.parent.mkdir(parents=True, exist_ok=True)

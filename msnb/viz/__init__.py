@@ -7,6 +7,7 @@ payloads.py   what a page is given at first; export.py, all that a page with no 
 explorer.py   the two of them, as users have them
 panels.py     the explorer with the debugger's or the profiler's panel; layers.py, with the table of layers
 memory.py     the Memory tab
+files.py      the explorer of an ONNX model or of IR text, for `msnb view`
 hosts.py      the ways to a page: a comm, a widget, a file
 """
 

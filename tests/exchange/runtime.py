@@ -29,11 +29,16 @@ class Exported:
         arrays = (np.asarray(each.asnumpy() if isinstance(each, ms.Tensor) else each) for each in inputs)
         return self.session.run(None, {each.name: a for each, a in zip(self.session.get_inputs(), arrays)})
 
+    def loaded_again(self, *inputs):
+        tensors = (each if isinstance(each, ms.Tensor) else ms.Tensor(np.asarray(each)) for each in inputs)
+        return [each.asnumpy() for each in trees.leaves(ms.nn.GraphCell(ms.load(self.path))(*tensors))]
+
     def agrees(self, function, *inputs, tolerance=1e-4):
-        """With the function itself, run eagerly."""
+        """With the function itself, run eagerly. So does the file when msnb loads it again."""
         leaves = (e.to_dense() if isinstance(e, ms.RowTensor) else e for e in trees.leaves(function(*inputs)))
         expected = [np.asarray(each.asnumpy() if isinstance(each, ms.Tensor) else each) for each in leaves]
-        for actual, wanted in zip(self(*trees.leaves(inputs)), expected, strict=True):
+        given = [*trees.leaves(inputs)]
+        for actual, wanted in zip([*self(*given), *self.loaded_again(*given)], expected * 2, strict=True):
             assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape)
             np.testing.assert_allclose(actual.astype(float), wanted.astype(float), tolerance, tolerance / 10)
 

@@ -19,6 +19,11 @@ def as_given(each):
     return Tensor(each, ms.float32 if np.asarray(each).dtype == float else None) if np.ndim(each) else each
 
 
+def saved_and_loaded(net):
+    ms.export(net, Tensor([[0.0]]), file_name="net", file_format="ONNX")
+    return ms.load("net.onnx")
+
+
 def doubling():
     return nn.Dense(1, 1, 2, has_bias=False)
 
@@ -139,6 +144,7 @@ NN = {
     "WithGradCell": Record(
         lambda it: it(doubling(), nn.MSELoss(), 0.5)(Tensor([[3.0]]), Tensor([[1.0]]))[0].item(), 15
     ),
+    "GraphCell": Record(lambda it: it(saved_and_loaded(doubling()))(Tensor([[3.0]])).item(), 6),
     "ForwardValueAndGrad": Record(lambda it: [t.item() for t in it(doubling())(Tensor([[3.0]]))], [6, 2]),
     "ParameterUpdate": Record(updated, [5, 5]),
     "DistributedGradReducer": Record(

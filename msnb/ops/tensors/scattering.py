@@ -53,7 +53,7 @@ Put = Callable[[Any, Any, Any], Any]
 
 
 @branches_on_tensors
-def _one_by_one(
+def one_by_one(
     combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, subscript: Tensors, updates: Tensor
 ) -> Tensor:
     """In order, so that an index given twice takes in both of its updates."""
@@ -64,7 +64,7 @@ def _one_by_one(
 
 
 def _combining(combine: Callable[[Any, Any], Any]) -> Put:
-    return lambda x, subscript, updates: invoke(_one_by_one, combine, x, subscript, updates)
+    return lambda x, subscript, updates: invoke(one_by_one, combine, x, subscript, updates)
 
 
 def _divided(x: Tensor, y: Tensor) -> Tensor:
