@@ -72,9 +72,9 @@ class Translation:
 
     @cached_property
     def library(self) -> Any:
-        from msnb.backends.llvm.machine import import_llvm
+        from msnb.backends.llvm.machine import has_room, import_llvm
 
-        return import_llvm() if self.segments else None
+        return import_llvm() if self.segments and has_room() else None
 
     @cached_property
     def machine(self) -> Machine | None:

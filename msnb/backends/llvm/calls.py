@@ -14,7 +14,7 @@ import numpy as np
 from msnb.backends.calls import note_interrupt
 from msnb.backends.lifetimes import FREED_FROM_BYTES
 from msnb.backends.llvm.copies import WORK_OF_PYTHON, loses_by_its_results
-from msnb.backends.llvm.machine import load
+from msnb.backends.llvm.machine import has_room, load
 from msnb.backends.llvm.module import Module, Status, places_in, table_of_forms
 from msnb.backends.llvm.planning import SegmentPlan
 from msnb.backends.llvm.plans.steps import Frame, walk
@@ -183,8 +183,10 @@ class NativeCall:
         if not (misfits := self._misfits(arrays)) or any(_strides(arrays[i]) is None for i in misfits):
             return None
         self.lost_by_strides += WORK_OF_PYTHON + self._elements_to_copy(arrays, misfits)
-        if self.lost_by_strides < work_of_compiling(_node_count(self.segment)) or not (machine := load()):
+        if self.lost_by_strides < work_of_compiling(_node_count(self.segment)) or not has_room():
             return None
+        machine = load()
+        assert machine is not None
         strides = {value: _strides(array) or () for value, array in zip(self.segment.inputs, arrays)}
         module, calls = write_module(
             [dataclasses.replace(self.segment, strides=strides)], machine.vector_bytes

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import itertools
+import mmap
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -29,6 +31,9 @@ BATCH_CHARACTERS = 100_000
 KEPT_BYTES = 16 << 20
 """Of the machine code of kernels, for later graphs. A large model has about a thirtieth of this."""
 
+ROOM_BYTES = 256 << 20
+"""Enough to load LLVM and to compile a large model."""
+
 _loading = threading.Lock()
 
 T = TypeVar("T")
@@ -44,6 +49,15 @@ def import_llvm() -> Any:
     except (ImportError, OSError):
         return None
     return llvm
+
+
+def has_room() -> bool:
+    """LLVM ends the process if it runs out of memory. Asking for some that is never touched costs nothing."""
+    try:
+        mmap.mmap(-1, ROOM_BYTES, access=mmap.ACCESS_COPY).close()
+    except OSError:
+        return False
+    return True
 
 
 def load() -> Machine | None:
@@ -192,7 +206,8 @@ class Machine:
             work(scratch.ctypes.data + 63 & -64)
 
         for number in range(1, thread_count()):
-            threading.Thread(target=live, name=f"msnb worker {number}", daemon=True).start()
+            with contextlib.suppress(RuntimeError):  # the system may refuse, and callers then work alone
+                threading.Thread(target=live, name=f"msnb worker {number}", daemon=True).start()
 
 
 def _interruptibly(work: Callable[[], T], characters: int) -> T:

@@ -128,6 +128,24 @@ def test_without_llvmlite_the_numpy_code_runs():
     assert printed_by(script) == "[64.0, 128.0] ''\n"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads and limits the process's size")
+@pytest.mark.parametrize("room_in_mb", [165, 1000])
+def test_a_call_that_fits_on_numpy_works_under_any_limit(room_in_mb):
+    script = f"""
+        import re, resource
+        def f(x):
+            if x[0] > 1:
+                table = ops.exp(x[:, None] * x)
+                x = table @ (table @ x)
+            return x * x + x * 2 - 1
+        ms.jit(f, jit_level="O0")(x := ops.ones(30_000))
+        size = int(re.search(r"VmSize:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
+        resource.setrlimit(resource.RLIMIT_AS, (size + {room_in_mb} * 2**20,) * 2)
+        print(ms.jit(f)(x).sum().item())
+    """
+    assert printed_by(script) == "60000.0\n"
+
+
 def test_a_function_that_is_being_called_keeps_its_code_when_another_thread_compiles_too():
     translation = Translation(ms.explain(lambda x: x * x + 1, Tensor([1.0, 2.0])).graph)
     [call] = translation.calls.values()
