@@ -23,7 +23,7 @@ import msnb as ms
 from msnb import Tensor, nn, ops
 from msnb.backends import tiers
 
-LEAST_CALLS, LEAST_SECONDS = 5, 0.4
+LEAST_CALLS, LEAST_SECONDS = 5, 0.25
 MOST_TIME, MOST_MEMORY = 1.1, 2
 
 random = np.random.default_rng(0)

@@ -20,6 +20,9 @@ ONE_OPERATION = 1000
 
 BYTES_PER_UNIT, FLOPS_PER_UNIT = 8, 64
 
+PASSES_OF_OTHERS = 8
+"""Drawing random numbers, pooling and the like take about as long as so many passes over their memory."""
+
 COMPILING_A_GRAPH, COMPILING_A_NODE = 50_000_000, 400_000
 
 
@@ -41,6 +44,7 @@ def _work(node: Node) -> int:
     if node.regions or only_orders(node):
         return 0
     moved = sum(static_bytes(value) or 0 for value in _gone_through(node))
+    moved *= PASSES_OF_OTHERS if kind_of_node(node) is Kind.OTHER else 1
     return ONE_OPERATION + moved // BYTES_PER_UNIT + flops(node) // FLOPS_PER_UNIT
 
 

@@ -1,5 +1,7 @@
 """Many sizes get one graph, and a size that comes often gets its own."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -38,11 +40,11 @@ def by_size(x):
     return x.sum(0) if len(x) > 20 else 0
 
 
-def with_numpy(x):
-    return x.sum(0) * float(np.linspace(0, 1, len(x)).sum())
+def with_python(x):
+    return x.sum(0) / math.comb(len(x), 2)
 
 
-@pytest.mark.parametrize("function", [unstacked, by_size, with_numpy])
+@pytest.mark.parametrize("function", [unstacked, by_size, with_python])
 def test_code_that_needs_the_size_keeps_a_graph_for_each(function):
     f, sizes = ms.jit(function), range(2, 36)
     for n in [*sizes, *sizes]:
