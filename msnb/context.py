@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import importlib.util
 import os
+import sys
 import types
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from msnb.core import recording, saved
 from msnb.ir.spelling import nearest_name
@@ -35,13 +38,14 @@ _WITHOUT_EFFECT: dict[str, Any] = {
 settings = types.SimpleNamespace(
     mode=PYNATIVE_MODE,
     device_target="CPU",
+    cpu_backend="native",  # or "xla", which is what a GPU has
     jit_level=None,  # "O0": always the evaluator. "O1": always generated code. None: once a graph is hot.
     save_graphs=False,
     save_graphs_path=".",
     verify_passes=False,
     check_nan=False,  # stop at the first NaN or infinity that a compiled call makes
     print_file_path="",  # a file that gets a copy of what `ops.Print` prints
-    deterministic="OFF",  # msnb always is
+    deterministic="OFF",  # on the CPU, msnb always is
     device_id=0,
     jit_syntax_level=LAX,
     max_call_depth=1000,
@@ -101,6 +105,7 @@ def _like(first: Any) -> _Check:
 _CHECKS: dict[str, _Check] = {
     "mode": _one_of(GRAPH_MODE, PYNATIVE_MODE),
     "device_target": _one_of("CPU", "GPU", "Ascend"),
+    "cpu_backend": _one_of("native", "xla"),
     "jit_level": _one_of(None, "O0", "O1"),
     "save_graphs": _one_of(False, True, 2, 3),
     "save_graphs_path": ("a path", lambda value: isinstance(value, str | os.PathLike)),
@@ -157,6 +162,65 @@ _PARALLEL_CHECKS: dict[str, _Check] = {
 
 _noticed_devices: set[str] = set()
 
+INSTALL_GPU = 'pip install "msnb[gpu]"'
+
+
+class XlaTarget(NamedTuple):
+    """The device for which graphs are compiled through XLA."""
+
+    platform: str = "cpu"
+    number: int = 0
+    is_deterministic: bool = False
+
+
+_xla = types.SimpleNamespace(is_usable=True)
+
+if hasattr(os, "register_at_fork"):  # JAX's threads do not survive a fork, such as a data set's worker
+    os.register_at_fork(after_in_child=lambda: setattr(_xla, "is_usable", "jax" not in sys.modules))
+
+
+@functools.cache
+def gpu_count() -> int:
+    """JAX takes a second to import, so it is asked only if it has a plugin for some device."""
+    if not _is_installed("jax") or not _is_installed("jax_plugins"):
+        return 0
+    try:
+        return len(importlib.import_module("jax").local_devices(backend="gpu"))
+    except (ImportError, RuntimeError):  # no GPU, or no driver for it
+        return 0
+
+
+def _is_installed(package: str) -> bool:
+    return importlib.util.find_spec(package) is not None
+
+
+def xla_target() -> XlaTarget | None:
+    """None if graphs run without XLA."""
+    if settings.device_target == "GPU" and _xla.is_usable and gpu_count():
+        return XlaTarget("gpu", settings.device_id, settings.deterministic == "ON")
+    return XlaTarget() if settings.cpu_backend == "xla" and _xla.is_usable else None
+
+
+def _require_devices(changes: Mapping[str, Any]) -> None:
+    if changes.get("cpu_backend") == "xla" and not _is_installed("jax"):
+        raise ModuleNotFoundError(
+            f'`cpu_backend="xla"` needs JAX: pip install jax, or {INSTALL_GPU}', name="jax"
+        )
+    target, number = (changes.get(name, getattr(settings, name)) for name in ("device_target", "device_id"))
+    if target == "GPU" and type(number) is int and 0 < gpu_count() <= number:
+        raise ValueError(f"`device_id` must be less than the number of GPUs, {gpu_count()}, and is {number}")
+
+
+def _notice_a_missing_device() -> None:
+    target = settings.device_target
+    if target == "CPU" or _noticed_devices or target == "GPU" and gpu_count():
+        return
+    _noticed_devices.add(target)
+    notice = f"msnb has no {target} backend, and runs on the CPU"
+    if target == "GPU":
+        notice = f"msnb found no GPU, and runs on the CPU. A GPU needs NVIDIA's driver and `{INSTALL_GPU}`"
+    warnings.warn(notice, stacklevel=3)
+
 
 def _require_known(name: str, checks: dict[str, _Check]) -> None:
     if name not in checks:
@@ -184,16 +248,15 @@ def _update(checks: dict[str, _Check], changes: dict[str, Any]) -> None:
 def set_context(**changes: Any) -> None:
     """Change some settings. If one is refused, none changes.
 
-    The main ones are `mode`, `jit_level`, `device_target`, `check_nan`, `verify_passes`, `save_graphs`,
-    `save_graphs_path`, and `max_saved_bytes`, the most that one backward pass may have saved for it.
+    The main ones are `mode`, `jit_level`, `device_target`, `cpu_backend`, `check_nan`, `verify_passes`,
+    `save_graphs`, `save_graphs_path`, and `max_saved_bytes`, the most that a backward pass may have saved.
     """
     changes.update(changes.pop("jit_config", {}))
     if changes.get("jit_level") == "O2":  # MindSpore's highest level
         changes["jit_level"] = "O1"
+    _require_devices(changes)
     _update(_CHECKS, changes)
-    if settings.device_target != "CPU" and not _noticed_devices:
-        _noticed_devices.add(settings.device_target)
-        warnings.warn(f"msnb has no {settings.device_target} backend, and runs on the CPU", stacklevel=2)
+    _notice_a_missing_device()
 
 
 def get_context(attr_key: str) -> Any:
@@ -215,7 +278,7 @@ def get_current_device() -> tuple[str, int]:
 
 
 def set_deterministic(deterministic: bool) -> None:
-    """Sets `deterministic`. A program gives the same bits on every run of msnb, whether it is on or off."""
+    """Sets `deterministic`. A GPU then gives the same bits on every run, as the CPU always does."""
     if not isinstance(deterministic, bool):
         raise TypeError(f"`deterministic` must be a bool, not {type(deterministic).__name__}")
     set_context(deterministic="ON" if deterministic else "OFF")

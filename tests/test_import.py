@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msnb
 
-HEAVY = """IPython llvmlite matplotlib mpi4py scipy msnb.frontend.paths.trace msnb.sharding
+HEAVY = """IPython jax llvmlite matplotlib mpi4py scipy msnb.frontend.paths.trace msnb.sharding
 msnb.backends.python.codegen msnb.viz"""
 
 

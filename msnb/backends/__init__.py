@@ -5,6 +5,6 @@ catalogue.py    all of them, in the order in which they are offered a call
 executable.py   one program, and what each back end has made of it
 stages.py       passes, and the stages that they make
 
-evaluator.py, nan_check.py, python/, llvm/, devices.py and ranks/ are the back ends. tiers.py goes from
-one to the next as a graph gets hot.
+evaluator.py, nan_check.py, python/, llvm/, xla/, devices.py and ranks/ are the back ends. tiers.py goes
+from one to the next as a graph gets hot.
 """

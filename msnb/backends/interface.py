@@ -7,9 +7,10 @@ import enum
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from msnb.backends.stages import Pass, Role, Step
+from msnb.context import XlaTarget
 from msnb.ir.graph import Graph, Node
 from msnb.passes.optimize.fuse import fuse
 
@@ -33,6 +34,7 @@ class Conditions(NamedTuple):
     checks_nan: bool = False
     is_taped: bool = False  # eager code is taking the gradient of this call
     devices: str | None = None  # the parallel context's `backend`, if the graph is sharded
+    xla: XlaTarget | None = None  # the device, if the context chooses one of XLA's
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,24 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def compile(self, job: Job, conditions: Conditions) -> Run: ...
+
+
+class Code(Protocol):
+    """What a back end makes of a graph, to be read."""
+
+    graph: Graph
+
+    def python(self) -> object:
+        """As text, the function that runs on the host."""
+
+    def native(self, assembly: bool = False) -> str:
+        """The code of the calls in that."""
+
+    def kernels(self) -> dict[int, str]:
+        """By uid: the code of each node that has some of its own."""
+
+    def lines(self) -> list[tuple[str, Node | None]]:
+        """Those of the explorer's Code tab, each with the node that it came from."""
 
 
 def fusion_for(backend: Backend) -> Pass:

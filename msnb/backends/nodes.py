@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from msnb.core.record import Trait, effect_of, has_trait
+from collections.abc import Iterable
+
+from msnb.core.record import Trait, effect_of, has_trait, written_by
 from msnb.ir.graph import Const, Graph, Node, Value, once_for_a_graph
 from msnb.ir.scope import Call, Called
 from msnb.ir.signatures import Effect
@@ -37,6 +39,11 @@ def refs_of(node: Node) -> tuple[Value, ...]:
 def writes(node: Node, part: Trait) -> bool:
     """Whether it gives its Parameter a new array (`Trait.WHOLE`), or writes rows in place (`Trait.ROWS`)."""
     return has_trait(node, part) and Effect.WRITE in OPS[node.op].effect
+
+
+def written_refs(nodes: Iterable[Node]) -> list[Value]:
+    """The Parameters that these write, in their regions too, each once."""
+    return list(dict.fromkeys(ref for node in nodes for each in node.walk() if (ref := written_by(each))))
 
 
 @once_for_a_graph

@@ -21,8 +21,9 @@ __all__ = [
 
 
 def device_count(device_target: str | None = None) -> int:
-    """There is one CPU, and nothing else. By default it is asked of the context's target."""
-    return int((device_target or context.get_context("device_target")) == "CPU")
+    """There is one CPU, and the GPUs that XLA can use. By default it is asked of the context's target."""
+    target = device_target or context.get_context("device_target")
+    return context.gpu_count() if target == "GPU" else int(target == "CPU")
 
 
 def is_available(device_target: str) -> bool:

@@ -15,14 +15,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 from msnb.backends.catalogue import BACKENDS
 from msnb.backends.executable import Executable
-from msnb.backends.interface import Job
+from msnb.backends.interface import Code, Job
 from msnb.backends.llvm import Listing
 from msnb.backends.stages import Pass, Role, Step, run_passes
 from msnb.backends.tiers import TIERS
 from msnb.compiler.own_passes import guard_passes
 from msnb.compiler.pipeline import DCE, PARSE, PIPELINE, SHARD, with_added
 from msnb.compiler.sharding import plan_of
-from msnb.context import parallel, settings
+from msnb.context import XlaTarget, parallel, settings, xla_target
 from msnb.core import modes
 from msnb.frontend.program import Program, deep_stack
 from msnb.ir.display import display
@@ -59,8 +59,24 @@ class Compilation:
         if plan is not None:
             self.steps.append(Step(SHARD, plan.graph, plan.whole))
         self._executable = Executable(Job(self.graph, self._whole_steps, plan, weakref.ref(self)), BACKENDS)
-        self.steps += self._executable.steps_for(TIERS)
-        self.listing = Listing(self.graph)
+        self._listings: dict[XlaTarget | None, Code] = {}
+        if self._xla is None:  # XLA fuses for itself
+            self.steps += self._executable.steps_for(TIERS)
+
+    @property
+    def _xla(self) -> XlaTarget | None:
+        return xla_target() if self.plan is None else None
+
+    @property
+    def listing(self) -> Code:
+        """The code of the back end that the context now chooses."""
+        if (target := self._xla) in self._listings:
+            return self._listings[target]
+        if target is None:
+            return self._listings.setdefault(target, Listing(self._executable.steps_for(TIERS)[-1].graph))
+        from msnb.backends.xla.listing import XlaListing
+
+        return self._listings.setdefault(target, XlaListing(self.whole_graph, target))
 
     def with_plan(self, plan: Plan) -> Self:
         """The same compilation under another plan for its graph, as `plan.with_strategy` gives."""
@@ -96,13 +112,17 @@ class Compilation:
         return str(self.listing.python())
 
     def native_code(self, assembly: bool = False) -> str:
-        """The LLVM IR of those calls or, with `assembly`, the instructions that it becomes here."""
+        """The LLVM IR of those calls or, with `assembly`, the instructions that it becomes here.
+
+        Where graphs are compiled through XLA, it is their StableHLO, or the HLO that XLA makes of that.
+        """
         return self.listing.native(assembly)
 
     def run(self, inputs: Sequence[Any], jit_level: str | None = None) -> Sequence[Any]:
         """The graph's results for the data of its inputs."""
         devices = None if self.plan is None else parallel.backend
-        conditions = jit_level or settings.jit_level, settings.check_nan, modes.top().tapes != (), devices
+        level, is_taped = jit_level or settings.jit_level, modes.top().tapes != ()
+        conditions = level, settings.check_nan, is_taped, devices, xla_target()
         return self._executable[conditions]([*inputs, *self.program.parameters])
 
     def save(self, folder: str | Path) -> list[Path]:

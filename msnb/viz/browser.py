@@ -204,7 +204,7 @@ class Browser:
         if changes and view == "text":
             return self._changes(stage).lines()
         if view == "code" and self.listing:
-            lines = self.listing.python().lines
+            lines = self.listing.lines()
         else:
             lines = to_lines(self.steps[stage].graph, brief=True)
         return ((" ", text, node) for text, node in lines)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from msnb.backends.llvm import Listing
+from msnb.backends.interface import Code
 from msnb.backends.python.codegen import generate
 
 MOST_LINES = 400
 
 
-def generated_code(listing: Listing) -> dict[int, dict[str, str]]:
+def generated_code(listing: Code) -> dict[int, dict[str, str]]:
     """By uid: a node's statements over NumPy, and the LLVM IR that later takes their place, if any does."""
     graph = listing.graph
     groups = {inner: node for node in graph.nodes() if node.op == "fused" for inner in node.regions[0].walk()}

@@ -310,6 +310,7 @@ for _length, _axis, _norm in (4, 1, "backward"), (5, 0, "ortho"), (1, 1, "forwar
     add("fft ifft", case(plane(*_shape), axis=_axis, norm=_norm))
     add("rfft", case(real(*_shape), axis=_axis, norm=_norm))
     add("irfft", case(plane(*_half), _length, axis=_axis, norm=_norm))
+add("concat", case(real(2, 1), real(2, 3), axis=1))
 
 WITHOUT_CASES = {
     "print python raise to_tensor": "They run the user's Python. tests/frontend checks them.",

@@ -125,6 +125,9 @@ class Listing:
         """Each native call is a stand-in, which gives up at once."""
         return generate(self.graph, dict.fromkeys(self._translation.segments, lambda *data: None))
 
+    def lines(self) -> list[tuple[str, Node | None]]:
+        return self.python().lines
+
     def native(self, assembly: bool = False) -> str:
         """Empty if no part of the graph runs natively."""
         (module, calls), machine = self._translation.written, self._translation.machine

@@ -6,10 +6,10 @@ import os
 
 import numpy as np
 import pytest
+from backends import graphs
+from backends.graphs import edge_values
 from primitives.cases import CASES, Ref
 
-from msnb import Parameter
-from msnb.backends.evaluator import Evaluator
 from msnb.backends.executable import Executable
 from msnb.backends.interface import Conditions, Job
 from msnb.backends.llvm import Native
@@ -17,11 +17,8 @@ from msnb.backends.llvm.lowerings import support  # noqa: F401  (it fills the ta
 from msnb.backends.llvm.lowerings.table import LOWERINGS, InLoop, OnNode
 from msnb.backends.llvm.machine import load
 from msnb.backends.llvm.registers.maths import FUNCTIONS
-from msnb.core.data import Rows, type_of
 from msnb.core.errors import OperandError
-from msnb.ir.builder import Builder
-from msnb.ir.graph import Const, Graph, Value
-from msnb.ir.types import RefType
+from msnb.ir.graph import Graph
 from msnb.primitives import OPS, Kind
 from msnb.primitives.convolutions import window_counts
 
@@ -44,96 +41,16 @@ def native(graph):
     return Executable(Job(graph), [Native()])[Conditions("O1")]
 
 
-class Program(Builder):
-    """A graph that is built together with its arguments."""
-
-    def __init__(self, seed=0):
-        super().__init__()
-        self.args, self.random = [], np.random.default_rng(seed)
-
-    def given(self, data):
-        self.args.append(data)
-        type_ = RefType(type_of(data.data)) if isinstance(data, Ref) else type_of(data)
-        self.region.params += (Value(type_),)
-        return self.region.params[-1]
-
-    def op(self, name, *operands, **attrs):
-        inputs = [each if isinstance(each, Value) else Const(each) for each in operands]
-        return self.apply(name, *inputs, **attrs)
-
-    def pick(self, *options):
-        return options[self.random.integers(len(options))]
-
-    def tensor(self, shape, dtype):
-        """Small whole numbers, so that sums are exact in any order; through a view that is seldom plain."""
-        order, steps = self.random.permutation(len(shape)), [self.pick(1, 1, 1, 1, 2, -1) for _ in shape]
-        order = self.pick(order, np.arange(len(shape)))
-        data = self.random.integers(-3, 4, [shape[axis] * abs(steps[axis]) for axis in order]).astype(dtype)
-        moved = self.op("transpose", self.given(np.asarray(data)), axes=tuple(np.argsort(order).tolist()))
-        return self.op("getitem", moved, key=", ".join(f"::{step}" for step in steps))
-
-    def outcome(self, run):
-        args = [Parameter(each.data) if isinstance(each, Ref) else each for each in self.args]
-        try:
-            results = run(args)
-        except (ArithmeticError, ValueError, IndexError) as error:
-            return [str(error)]
-        return [*results, *(each._data for each in args if isinstance(each, Parameter))]
-
-    def check(self, *results, ulps=0):
-        self.region.exit = self.exit("return", results)
-        graph = Graph("f", self.region, tuple(value.type for value in results))
-        expected = self.outcome(Evaluator(graph).run)
-        actual = self.outcome(native(graph))
-        for got, wanted in zip(actual, expected, strict=True):
-            assert type_of(got) == type_of(wanted), (got, wanted)
-            if ulps and np.asarray(wanted).dtype.kind == "f":
-                limits = np.finfo(np.asarray(wanted).dtype)
-                np.testing.assert_allclose(got, wanted, ulps * limits.eps, limits.tiny, err_msg=str(graph))
-            else:
-                np.testing.assert_array_equal(got, wanted, err_msg=str(graph))
-
-
-def is_float(data):
-    return isinstance(data, np.ndarray | np.generic) and data.dtype.kind == "f"
+class Program(graphs.Program):
+    compiled = staticmethod(native)
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if OPS[name].kind is not Kind.STACK])
 def test_every_case_of_every_primitive(name, outcomes):
     for case, dtype in itertools.product(CASES[name], ["float32", "float64"]):
-        program, inputs = Program(), []
-        for each in case.operands:
-            if isinstance(each, Rows):
-                inputs.append(program.op("make_rows", *map(program.given, each[:2]), shape=each.shape))
-            elif isinstance(each, Ref):
-                inputs.append(program.given(Ref(each.data.astype(dtype))))
-            elif isinstance(each, int) and OPS[name].kind is not Kind.SCALAR and name != "cast":
-                inputs.append(Const(each))
-            else:
-                inputs.append(program.given(each.astype(dtype) if is_float(each) else each))
-        types = OPS[name].type_rule(
-            *(x.data if isinstance(x, Const) else x.type for x in inputs), **case.attrs
-        )
-        results = program.emit(name, inputs, types if OPS[name].several else [types], case.attrs)
-        if name in ("make_rows", "merge_rows"):
-            results = [program.op("rows_to_dense", *results)]
-        # A view alone is left to NumPy, so each result is used.
-        program.check(
-            *(program.op("stop_gradient", x) if hasattr(x.type, "dtype") else x for x in results), ulps=300
-        )
+        program = Program()
+        program.check(*program.case(name, case, dtype), ulps=300)
     assert any(outcomes) or name not in COMPUTED - {"round"}  # native only without decimals
-
-
-def edge_values(dtype):
-    dtype = np.dtype(dtype)
-    if dtype.kind == "f":
-        limits = np.finfo(dtype)
-        sizes = [0, limits.smallest_subnormal, 0.3, 0.5, 1, 2.5, 3, 100, 1e10, limits.max, np.inf, np.nan]
-        return np.array([*sizes, *(-np.array(sizes))], dtype)
-    if dtype.kind == "b":
-        return np.array([False, True, True])
-    limits = np.iinfo(dtype)
-    return np.array([limits.min, limits.max, 0, 1, 2, 7, 8, 64, *[-1, -2, -7] * (dtype.kind == "i")], dtype)
 
 
 @pytest.mark.parametrize("name", sorted(ELEMENTWISE - {"cast", "in_range", "where"}))

@@ -1,0 +1,75 @@
+"""The parts of a graph that become XLA's programs: the longest runs of nodes that all have a lowering."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msnb.backends.nodes import only_orders, refs_of
+from msnb.backends.python.finding import Finder, Part
+from msnb.backends.python.segment import Segment
+from msnb.backends.work import work_of
+from msnb.backends.xla.families import Families
+from msnb.backends.xla.lowerings.support import has_lowering
+from msnb.backends.xla.stacks import Layouts
+from msnb.ir.graph import Graph, Node, Region, Value
+from msnb.ir.types import STACK, TensorType
+
+LEAST_WORK = 50_000
+"""In the unit of `work.py`: about what a call costs. A part with less stays on the host."""
+
+
+class Cut(NamedTuple):
+    segments: list[Segment]
+    staying: set[Value]  # the tensors that only segments use, and that therefore stay on the device
+
+
+def cut(graph: Graph) -> Cut:
+    segments = _Finder(graph).find()
+    inside = {each for segment in segments for node in segment.nodes for each in node.walk()}
+    families = Families(node for each in graph.graphs() for node in each.body.nodes)
+    used_here = [value for each in graph.graphs() for value in each.body.exit.inputs]
+    for node in (node for region in graph.regions() for node in region.nodes if node not in inside):
+        used_here += node.conditions if node.regions else () if only_orders(node) else node.inputs
+    on_the_host = set(map(families.of, used_here))
+    results = (value for segment in segments for value in segment.outputs)
+    staying = {x for x in results if isinstance(x.type, TensorType) and families.of(x) not in on_the_host}
+    on_the_device = set(map(families.of, staying))
+    for segment in segments:
+        segment.on_a_device = [value for value in segment.inputs if families.of(value) in on_the_device]
+    return Cut(segments, staying)
+
+
+class _Finder(Finder):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self.names = (f"xla_{number}" for number in itertools.count(1))
+
+    def has_code(self, node: Node) -> bool:
+        inner = (each for region in node.regions for each in region.nodes)
+        return has_lowering(node) and self.refs.issuperset(refs_of(node)) and all(map(self.has_code, inner))
+
+    def runs(self, nodes: Sequence[Node], chosen: set[Node]) -> Iterator[list[Node]]:
+        return (list(run) for is_chosen, run in itertools.groupby(nodes, chosen.__contains__) if is_chosen)
+
+    def better_left_out(self, part: Part) -> list[Node]:
+        """The nodes whose stacks no arrays can hold."""
+        makers = [node for node in part.nodes if any(value.type == STACK for value in node.outputs)]
+        layouts = Layouts(part.nodes if makers else ())
+        return [node for node in makers if not all(map(layouts.is_finite, node.outputs))]
+
+    def segments(self, region: Region, parts: Sequence[Part]) -> Iterator[Segment]:
+        for nodes, inputs, results in parts:
+            is_everything = region is self.graph.body and len(nodes) == len(region.nodes)
+            if is_everything or _is_worth_a_call(nodes):
+                yield Segment(next(self.names), nodes, inputs, results, takes_parameters=True)
+
+
+def _is_worth_a_call(nodes: list[Node]) -> bool:
+    regions = [
+        Region((), nodes),
+        *(region for node in nodes for each in node.walk() for region in each.regions),
+    ]
+    has_loop = any(node.repeats for region in regions for node in region.nodes)
+    return has_loop or sum(map(work_of, regions)) >= LEAST_WORK
