@@ -23,7 +23,8 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The stubs and docs/api.md, which are written from the declarations
+# The stubs, docs/api.md and docs/backends.md, which are written from the declarations and tables
 api: install
 	$(BIN)/python scripts/write_stubs.py
 	$(BIN)/python scripts/write_api.py
+	$(BIN)/python scripts/write_backends.py

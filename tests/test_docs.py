@@ -76,6 +76,11 @@ def test_the_api_page_has_not_drifted():
     assert page == PAGES["docs/api.md"], "run `make api`"
 
 
+def test_the_table_of_back_ends_has_not_drifted():
+    page = runpy.run_path(str(ROOT / "scripts/write_backends.py"))["page"]()
+    assert page == PAGES["docs/backends.md"], "run `make api`"
+
+
 def test_the_stubs_have_not_drifted():
     stubs = runpy.run_path(str(ROOT / "scripts/write_stubs.py"))["stubs"]()
     stale = [path.name for path, text in stubs.items() if path.read_text(encoding="utf-8") != text]

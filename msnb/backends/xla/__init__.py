@@ -1,7 +1,7 @@
 """The back end for GPUs: parts of a graph become XLA's programs, through JAX. It also runs on XLA's CPU.
 
 segments.py     which parts those are. Generated Python runs the rest on the host, and calls them
-translator.py   one part as a JAX function, with lowerings/, stacks.py and images.py
+translator.py   one part as a JAX function, with lowerings/, stacks.py, images.py and algebra.py
 calls.py        compiling it and running it; parameters.py keeps Parameters on the device
 listing.py      its StableHLO, to be read
 

@@ -144,7 +144,7 @@ class XlaCall:
             read = [self._argument(value, given[value]) for value in self.read]
             # Once the old values are overwritten, nothing may keep the new ones from their Parameters.
             with uninterrupted() if overwrites else contextlib.nullcontext():
-                new, results, report = jax.block_until_ready(program(old, read, self._constants_there, fuel))
+                new, results, report = _ready(program(old, read, self._constants_there, fuel))
                 report = [Status.DONE] if report is None else report.tolist()
                 if kept and (overwrites or report[0] == Status.DONE and not self._lacking(report[1:])):
                     with contextlib.nullcontext() if overwrites else uninterrupted():
@@ -190,6 +190,11 @@ class XlaCall:
 def calls_for(graph: Graph, target: XlaTarget) -> dict[Segment, XlaCall]:
     segments, staying = cut(graph)
     return {segment: XlaCall(segment, staying, target) for segment in segments}
+
+
+def _ready(arrays: Any) -> Any:
+    """A device works in the background, and its errors come only to whoever waits."""
+    return jax.block_until_ready(arrays)  # type: ignore[no-untyped-call]
 
 
 def _is_large_constant(value: Value) -> bool:

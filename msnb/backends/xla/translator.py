@@ -15,7 +15,7 @@ import numpy as np
 from jax import lax
 
 from msnb.backends.nodes import extends_chain, writes, written_refs
-from msnb.backends.xla import images, stacks
+from msnb.backends.xla import algebra, images, stacks
 from msnb.backends.xla.lowerings.elementwise import casts_a_number, number_as
 from msnb.backends.xla.lowerings.indexing import with_rows
 from msnb.backends.xla.lowerings.support import BY_THE_TRANSLATOR, GIVES_UP
@@ -102,9 +102,21 @@ class Translator:
             return self.parameters[self.written[value]] if value in self.written else self.values[value]
         if value.type == STACK:
             return self.layouts.empty(like)
-        dtype, shape = form_of(value.type)
-        stored = self.values[value] if value in self.values else stored_part(np.asarray(value.data, dtype))
-        return jnp.broadcast_to(jnp.asarray(stored), shape)
+        return jnp.broadcast_to(self.stored(value), form_of(value.type).shape)
+
+    def stored(self, constant: Const) -> Traced:
+        """Without the repeats of one that was broadcast."""
+        if constant in self.values:
+            return self.values[constant]
+        return jnp.asarray(stored_part(np.asarray(constant.data, form_of(constant.type).dtype)))
+
+    def operands(self, node: Node) -> list[Any]:
+        return [
+            jnp.broadcast_to(algebra.hidden(self.stored(each)), form_of(each.type).shape)
+            if isinstance(each, Const) and algebra.hides(node, each)
+            else self.get(each)
+            for each in node.operands
+        ]
 
     def handed(self, values: Sequence[Value], to: Sequence[Value]) -> list[Any]:
         return [*map(self.get, _data(values), _data(to))]
@@ -134,18 +146,18 @@ class Translator:
             elif turn := images.turn_for(node, self.images):
                 self.on_images(node, turn)
             elif not extends_chain(node):
-                out, operands = form_of(node.outputs[0].type), [*map(self.get, node.operands)]
+                out, operands = form_of(node.outputs[0].type), self.operands(node)
                 self.bind(node.outputs, self.lowered(node, out, operands, node.attrs))
 
     def lowered(self, node: Node, out: Form, operands: list[Any], attrs: Mapping[str, Any]) -> list[Any]:
         lowering = LOWERINGS[node.op]
         function: Callable[..., Any] = number_as if casts_a_number(node) else lowering.function
         operands = operands if lowering.takes_halves else jax.tree.map(widened, operands)
-        result = self.unchecked(function(out, *operands, **attrs))
+        result = algebra.set_apart(node, self.unchecked(function(out, *operands, **attrs)))
         return [*map(_conformed, result if len(node.outputs) > 1 else [result], node.outputs)]
 
     def on_images(self, node: Node, turn: images.Turn) -> None:
-        [result], operands = node.outputs, [*map(self.get, node.inputs)]
+        [result], operands = node.outputs, self.operands(node)
         for position, value in enumerate(node.inputs[: turn.operands]):
             is_at_hand = value in self.images
             operands[position] = (

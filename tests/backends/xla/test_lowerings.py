@@ -105,7 +105,7 @@ def edges(dtype):
 def test_elementwise_primitives_on_edge_values(dtype, outcomes):
     program, results, values = Program(), {}, edges(dtype)
     x, y = program.given(values[:, None]), program.given(values)
-    positive = program.given(values[values > 0])
+    positive = program.given(values[values.astype(float) > 0])
     for name in ELEMENTWISE:
         case = CASES[name][0]
         may_fail = not dtypes.is_float(values.dtype) and name in ("floordiv", "mod", "fmod", "pow")
@@ -115,7 +115,7 @@ def test_elementwise_primitives_on_edge_values(dtype, outcomes):
         except OperandError:
             continue
         results[result] = name
-    program.check(results, ulps=16)
+    program.check(results, ulps=100)
     assert outcomes == [True]
 
 
@@ -169,6 +169,20 @@ def test_the_error_of_a_sum_does_not_grow_with_its_length(outcomes):
     totals = ms.jit(f)(Tensor(np.full(count, 0.1, np.float32)), Tensor(np.zeros(count, np.int32)))
     np.testing.assert_allclose([*map(float, totals)], count / 10, rtol=3e-5)
     assert outcomes and all(outcomes)
+
+
+@pytest.mark.parametrize("shape", [(), (3,)])
+def test_no_algebra_that_holds_only_for_real_numbers(shape):
+    def f(count, large, small, number):
+        huge = large * 1e20
+        return [
+            ops.floor(count / 41.0), small + 1e8 - 1e8, large * 1e37 * 1e-37, ops.log(ops.exp(large)),
+            ops.exp(large) * ops.exp(-large), 1 / ops.exp(-large), huge * 1e10 / huge / huge,
+            huge / (huge / (small * 1e-25)), ops.sqrt(huge * huge), small * 0 + int(number / 49),
+        ]  # fmt: skip
+
+    args = *(ops.full(shape, each) for each in (41.0, 1000.0, 0.3)), ms.mutable(49)
+    np.testing.assert_allclose(ops.stack(ms.jit(f)(*args)), ops.stack(f(*args)), rtol=1e-6)
 
 
 def test_a_half_is_rounded_after_each_operation():

@@ -43,7 +43,7 @@ _each({"relu": lambda x: jnp.maximum(x, 0), "sigmoid": lambda x: 1 / (1 + jnp.ex
 # The other functions of a complex number have branch cuts, on which XLA need not take NumPy's side.
 _ALSO_COMPLEX = "add abs exp isnan isinf isfinite equal not_equal real imag conj"
 _each({name: getattr(jnp, name) for name in _ALSO_COMPLEX.split()}, takes_complex=True)
-_each({"sub": jnp.subtract, "mul": jnp.multiply, "div": jnp.divide, "neg": jnp.negative}, takes_complex=True)
+_each({"sub": jnp.subtract, "mul": jnp.multiply, "neg": jnp.negative}, takes_complex=True)
 _each({"complex": lambda *parts: lax.complex(*jnp.broadcast_arrays(*parts))}, takes_complex=True)
 
 _each({"where": jnp.where, "stop_gradient": lambda x: x, "as_written": lambda new, old: new}, moves=True)
@@ -57,6 +57,15 @@ lowers("normal_quantile")(functools.partial(_in_double, special.ndtri))
 @lowers("bit_count")
 def _bit_count(out: Form, x: Traced) -> Traced:
     return lax.population_count(x)
+
+
+@lowers("div", takes_complex=True)
+def _divide(out: Form, x: Traced, y: Traced) -> Traced:
+    """XLA would multiply by the reciprocal of a divisor that is broadcast, and 41 * (1 / 41) is below 1.
+
+    So the divisor is made to depend on `x`, where that is NaN and the quotient is too.
+    """
+    return x / (jnp.where(jnp.isnan(x), x, y) if out.shape else y)
 
 
 def _dividing(divide: Callable[[Traced, Traced], Traced], out: Form, x: Traced, y: Traced) -> Traced:
@@ -76,8 +85,8 @@ def floor_divide(x: Traced, y: Traced) -> Traced:
     return jnp.where(y == 0, x / y, jnp.where(whole == 0, jnp.copysign(whole, x / y), whole))
 
 
-for _name, _divide in {"floordiv": floor_divide, "mod": modulo, "fmod": jnp.fmod}.items():
-    lowers(_name)(functools.partial(_dividing, _divide))
+for _name, _function in {"floordiv": floor_divide, "mod": modulo, "fmod": jnp.fmod}.items():
+    lowers(_name)(functools.partial(_dividing, _function))
 
 
 @lowers("pow")

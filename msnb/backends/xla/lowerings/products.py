@@ -48,7 +48,7 @@ def _convolve(x: Traced, w: Traced, stride: Sizes, padding: Sizes, dilation: Siz
 
 
 def _transposed(linear: Callable[[Traced], Traced], shape: Sizes, g: Traced) -> Traced:
-    return jax.linear_transpose(linear, jax.ShapeDtypeStruct(shape, g.dtype))(g)[0]
+    return jax.linear_transpose(linear, jnp.zeros(shape, g.dtype))(g)[0]
 
 
 def _sizes_agree(node: Node) -> bool:
