@@ -6,13 +6,14 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from msnb.backends.nodes import only_orders, refs_of
+from msnb.backends.nodes import only_orders, refs_of, writes
 from msnb.backends.python.finding import Finder, Part
 from msnb.backends.python.segment import Segment
 from msnb.backends.work import work_of
 from msnb.backends.xla.families import Families
 from msnb.backends.xla.lowerings.support import has_lowering
 from msnb.backends.xla.stacks import Layouts
+from msnb.core.record import Trait, has_trait
 from msnb.ir.graph import Graph, Node, Region, Value
 from msnb.ir.types import STACK, TensorType
 
@@ -26,29 +27,48 @@ class Cut(NamedTuple):
 
 
 def cut(graph: Graph) -> Cut:
-    segments = _Finder(graph).find()
-    inside = {each for segment in segments for node in segment.nodes for each in node.walk()}
+    segments = _segments_of(graph)
     families = Families(node for each in graph.graphs() for node in each.body.nodes)
     used_here = [value for each in graph.graphs() for value in each.body.exit.inputs]
-    for node in (node for region in graph.regions() for node in region.nodes if node not in inside):
+    for node in on_the_host(graph, segments):
         used_here += node.conditions if node.regions else () if only_orders(node) else node.inputs
-    on_the_host = set(map(families.of, used_here))
+    here = set(map(families.of, used_here))
     results = (value for segment in segments for value in segment.outputs)
-    staying = {x for x in results if isinstance(x.type, TensorType) and families.of(x) not in on_the_host}
+    staying = {x for x in results if isinstance(x.type, TensorType) and families.of(x) not in here}
     on_the_device = set(map(families.of, staying))
     for segment in segments:
         segment.on_a_device = [value for value in segment.inputs if families.of(value) in on_the_device]
     return Cut(segments, staying)
 
 
+def on_the_host(graph: Graph, segments: Sequence[Segment]) -> list[Node]:
+    inside = {each for segment in segments for node in segment.nodes for each in node.walk()}
+    return [node for region in graph.regions() for node in region.nodes if node not in inside]
+
+
+def _segments_of(graph: Graph) -> list[Segment]:
+    """The rows of a table are read on the side where they are written. Or each step would move it whole."""
+    by_rows = {node for node in graph.nodes() if has_trait(node, Trait.ROWS) and refs_of(node)}
+    written = {node.inputs[0] for node in by_rows if writes(node, Trait.ROWS)}
+    left_out: set[Node] = set()
+    while True:
+        segments = _Finder(graph, left_out).find()
+        tables = written & {node.inputs[0] for node in by_rows.intersection(on_the_host(graph, segments))}
+        if left_out >= (theirs := {node for node in by_rows if node.inputs[0] in tables}):
+            return segments
+        left_out |= theirs
+
+
 class _Finder(Finder):
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, left_out: set[Node]) -> None:
         super().__init__(graph)
+        self.left_out = left_out
         self.names = (f"xla_{number}" for number in itertools.count(1))
 
     def has_code(self, node: Node) -> bool:
         inner = (each for region in node.regions for each in region.nodes)
-        return has_lowering(node) and self.refs.issuperset(refs_of(node)) and all(map(self.has_code, inner))
+        is_allowed = node not in self.left_out and self.refs.issuperset(refs_of(node))
+        return is_allowed and has_lowering(node) and all(map(self.has_code, inner))
 
     def runs(self, nodes: Sequence[Node], chosen: set[Node]) -> Iterator[list[Node]]:
         return (list(run) for is_chosen, run in itertools.groupby(nodes, chosen.__contains__) if is_chosen)

@@ -85,7 +85,8 @@ class Layouts:
             if node.op == "push":
                 family = self.families.of(node.outputs[0])
                 size = sum(static_bytes(item) or 0 for item in _items_of(node))
-                usual = max(1, min(FIRST_ROOM, FIRST_BYTES // max(size, 1)))
+                fitting = (FIRST_BYTES / max(size, 1)) ** (1 / max(len(loops), 1))  # rooms multiply
+                usual = max(1, min(FIRST_ROOM, int(fitting)))
                 carrying = (loop for loop in loops if family in map(self.families.of, loop.outputs))
                 self.pile_of(node).room += math.prod(_passes(loop) or usual for loop in carrying)
             for region in node.regions:

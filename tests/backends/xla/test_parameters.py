@@ -59,6 +59,14 @@ def test_training_moves_no_parameter_and_a_failed_step_changes_none(optimizer, s
     assert outcomes == [True] * 4 + [False, True]
 
 
+def test_a_table_whose_rows_the_host_writes_is_never_sent(outcomes):
+    net = nn.EmbeddingLookup(9, 2, param_init="ones")
+    step = nn.TrainOneStepCell(net, nn.SGD(net.trainable_params(), 0.5, weight_decay=1.0))  # on unknown sizes
+    ms.jit(step)(Tensor([1, 5, 1]))
+    assert outcomes and on_device(net.embedding_table).buffer is None
+    assert net.embedding_table[:2, 0].tolist() == [1, -0.5]
+
+
 @pytest.fixture
 def doubling():
     p = Parameter(Tensor([1.0, 2.0]), "p")

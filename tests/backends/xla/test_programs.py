@@ -14,7 +14,7 @@ from helpers import outcome
 import msnb as ms
 from msnb import Parameter, Tensor, nn, ops, viz
 from msnb.backends.xla.calls import XlaCall
-from msnb.backends.xla.segments import cut
+from msnb.backends.xla.segments import cut, on_the_host
 from msnb.compat import devices
 
 X = Tensor([0.5, -1.0, 2.0])
@@ -26,10 +26,9 @@ def assert_like_eager_mode(function, *calls):
         assert outcome(compiled, args) == outcome(function, args)
 
 
-def on_the_host(function, *args):
+def host_ops(function, *args):
     graph = ms.explain(function, *args).graph
-    inside = {each for segment in cut(graph).segments for node in segment.nodes for each in node.walk()}
-    return {node.op for region in graph.regions() for node in region.nodes if node not in inside}
+    return {node.op for node in on_the_host(graph, cut(graph).segments)}
 
 
 @pytest.fixture
@@ -118,7 +117,7 @@ def test_the_host_runs_the_rest_in_order(outcomes):
         return ops.stack(kept).sum(), halved(x * 5), (x[x > 0] * 2).sum()
 
     assert_like_eager_mode(f, (X, Tensor(3)))
-    assert {"loop", "print", "call", "list_put"} <= (here := on_the_host(f, X, Tensor(3)))
+    assert {"loop", "print", "call", "list_put"} <= (here := host_ops(f, X, Tensor(3)))
     assert "sin" not in here and len(outcomes) > 3 and all(outcomes)
 
 
