@@ -1,8 +1,12 @@
 """Under an eager transform the user's functions run with hooks. Nothing else about them may change."""
 
+import copy
+import itertools
 import math
+import operator
 import threading
 import traceback
+import types
 
 import numpy as np
 import pytest
@@ -121,24 +125,77 @@ def test_an_array_that_gets_no_gradient_stays_an_array():
     assert ms.grad(f)(Tensor(X)).tolist() == [0.5, 2] and type(kept[0]) is np.ndarray
 
 
-@pytest.mark.parametrize("writes", [False, True])
-def test_an_array_that_is_used_out_of_sight_is_an_error(writes):
-    class Net(nn.Cell):
-        def construct(self, x):
-            if writes:
-                self.scale[1] = 2
-                return x
-            return x * self.scale
+class Gate(nn.Cell):
+    def construct(self, x):
+        if self.scale[0] > 0:
+            self.scale[1] = 2
+        return x * self.scale
 
+
+@pytest.mark.parametrize("wrapped", [lambda net: net, nn.SequentialCell])
+def test_a_cell_that_can_reach_a_written_array_is_followed(wrapped):
     def f(x):
-        net.scale[0] = x[0]
+        gate.scale[0] = x[0]
         return net(x)
 
-    net = Net()
-    net.scale = np.ones(2, "f4")
+    net = wrapped(gate := Gate())
+    gate.scale = np.ones(2, "f4")
+    assert ms.grad(f)(Tensor([3.0, 4.0])).tolist() == [6, 2]
+    assert gate.scale.tolist() == [3, 2]
+
+
+def in_a_thread(question):
+    answers = []
+    thread = threading.Thread(target=lambda: answers.append(question()))
+    thread.start()
+    thread.join()
+    return answers[0]
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda flat, matrix: flat[0] > 0,
+        lambda flat, matrix: (matrix > 0).all(),
+        lambda flat, matrix: eval("lambda: WORK[0] > 0")(),
+        lambda flat, matrix: in_a_thread(lambda: WORK[0] > 0),
+        lambda flat, matrix: ms.jit(lambda: WORK[0] > 0)(),
+        lambda flat, matrix: copy.deepcopy(types.SimpleNamespace(work=WORK)).work.min() > 0,
+    ],
+)
+def test_comparing_an_array_out_of_sight_is_an_error(ask):
+    def f(x):
+        earlier = WORK.flat, WORK.view(np.recarray)
+        WORK[:] = x
+        return x[0] if ask(*earlier) else x[1]
+
     with pytest.raises(TypeError, match="cannot follow"):
-        ms.grad(f)(Tensor([3.0, 4.0]))
-    assert net.scale.tolist() == [3, 1]
+        ms.grad(f)(X)
+    assert WORK.tolist() == X.tolist()
+    WORK[:] = 0
+
+
+def test_builtins_give_the_users_own_items_though_those_hold_written_arrays():
+    def f(x):
+        parts = [{"v": np.zeros(1), "n": 1}, {"v": np.zeros(1), "n": 2}]
+        parts[0]["v"][0] = x[0]
+        max(parts, key=lambda part: part["v"][0])["n"] *= 3
+        sorted(parts, key=operator.itemgetter("v"))[-1]["n"] *= 5
+        list(map(lambda part: part.update(n=part["n"] * 7), parts))
+        rows = [np.zeros(2)]
+        rows[0][:] = x
+        return parts[0]["n"] * parts[0]["v"][0] + x[1] * sum(v > 0 and 1 for v in itertools.chain(*rows))
+
+    assert ms.grad(f)(X).tolist() == [105, 2]
+
+
+def test_formatting_in_place_loses_no_gradient():
+    def f(x):
+        text = "%.1f"
+        text %= x
+        return x * len(text)
+
+    assert ms.grad(f)(Tensor(2.0)) == 3
 
 
 def test_a_function_without_source_runs_as_it_is():

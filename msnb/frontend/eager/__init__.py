@@ -6,5 +6,6 @@ each write to a hook first. A hook steps in only where a differentiated value wo
 
     hooks.py        what the rewritten code calls, and `call`, with which a transform starts it
     arrays.py       the proxies of the arrays that a differentiated value has been written into
+    reach.py        what a call that has no hooks could read
     rewriting.py    a function's code, with the hooks in it
 """

@@ -2,6 +2,7 @@
 
 Rewritten code gets the proxy wherever it reads the array, or a view of it. Any other code would read what
 is out of date. So until the transform ends, the array itself is full of a NaN that can be told from others.
+A NaN shows in a result, but not in a comparison. So `hooks.py` also looks at what such code could reach.
 """
 
 from __future__ import annotations
@@ -18,9 +19,17 @@ from msnb.core.interop.arrays import Arrays, as_array, view_like, whole_of
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 
-_MARK = 0x7FFA_5000
-"""The high half of that NaN's bits, which arithmetic and float32 both keep."""
+_MARK = 0x7FFA_4000
+"""The high half of that NaN's bits, which arithmetic, float32 and float16 all keep."""
 _MARKED_NAN = np.uint64(_MARK << 32).view(np.float64)
+
+
+def out_of_sight() -> TypeError:
+    return TypeError(
+        "a differentiated value was written into a NumPy array, which is then within reach of code that msnb "
+        "cannot follow: a library, a thread, a compiled function, a function that has no source, or an "
+        "iterator or a subclass's view from before the write. Pass the array to that code as an argument"
+    )
 
 
 class OnTape(Arrays):
@@ -52,6 +61,9 @@ class OnTape(Arrays):
         proxies, key = self.proxies, id(array)
         proxies[key] = weakref.ref(array, lambda _: proxies.pop(key, None)), proxy
 
+    def is_out_of_date(self, value: Any) -> bool:
+        return isinstance(value, np.ndarray) and id(whole_of(value)) in self.proxies
+
     def latest(self, value: Any) -> Any:
         """The proxy, for an array that has one or is a view of such an array. Anything else stays."""
         if type(value) is not np.ndarray or id(whole_of(value)) not in self.proxies:
@@ -70,12 +82,8 @@ class OnTape(Arrays):
         """The function's result, unless an array was read or written while it was out of date."""
         if self.has_marked:
             wholes = [array for array in self._wholes() if not np.isnan(array).all()]
-            if wholes or any(map(_is_marked, trees.leaves(result))):
-                raise TypeError(
-                    "a differentiated value was written into a NumPy array, and code that msnb cannot follow "
-                    "then used that array: a Cell, a library, or a function that has no source. Pass the "
-                    "array to that code as an argument"
-                )
+            if wholes or any(map(is_marked, trees.leaves(result))):
+                raise out_of_sight()
         return result
 
     def _wholes(self) -> list[Array]:
@@ -88,7 +96,7 @@ class OnTape(Arrays):
         self.proxies.clear()
 
 
-def _is_marked(leaf: Any) -> bool:
+def is_marked(leaf: Any) -> bool:
     if not isinstance(leaf, Tensor | np.ndarray | np.number | float | complex):
         return False
     values = leaf.asnumpy() if isinstance(leaf, Tensor) else np.asarray(leaf)

@@ -23,7 +23,8 @@ from msnb.core.interop.arrays import as_complex, is_numerical
 from msnb.core.interop.proxies import ArrayProxy, Proxy, ScalarProxy, as_float
 from msnb.core.tensor import Tensor
 from msnb.frontend.eager import rewriting
-from msnb.frontend.eager.arrays import OnTape
+from msnb.frontend.eager.arrays import OnTape, is_marked, out_of_sight
+from msnb.frontend.eager.reach import within_reach
 from msnb.frontend.objects import source
 from msnb.frontend.objects.origins import ATOMS, Origin, origin_of
 from msnb.primitives.scalars import MATH, MATH_QUESTIONS
@@ -74,9 +75,9 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return run.arrays.checked(call(function, *args, **kwargs))
     finally:
         _run.reset(token)
-        run.arrays.write_back()
         for each in run.hooked:
             _take_hooks_back(each)
+        run.arrays.write_back()
 
 
 # A function is lent the rewritten code. So it has its hooks whoever calls it, even an operator or `map`.
@@ -127,7 +128,6 @@ _INERT: set[type] = {
     Tensor,
     ArrayProxy,
     ScalarProxy,
-    np.float64,
     list,
     tuple,
     dict,
@@ -145,6 +145,11 @@ def seen(value: Any) -> Any:
         return value
     if cls is np.ndarray:
         return run.arrays.latest(value)
+    if isinstance(value, np.inexact | np.ndarray):  # a scalar, or of a subclass, which no proxy can stand for
+        is_a_nan = isinstance(value, np.inexact) and value != value
+        if run.arrays.has_marked and (is_a_nan and is_marked(value) or run.arrays.is_out_of_date(value)):
+            raise out_of_sight()
+        return value
     if isinstance(value, (types.FunctionType, type, *_WRAPPERS)):
         run.follow(value)
     elif id(cls) not in run.met:
@@ -178,9 +183,40 @@ def callee(function: Any) -> Any:
         return functools.partial(callee(function.func), *map(seen, function.args), **function.keywords)
     if is_numerical(function):
         return functools.partial(_call_numpy, run.arrays, function)
-    if run.arrays.proxies and origin_of(function) is Origin.LIBRARY:
-        return functools.partial(_with_latest, function)
+    if run.arrays.proxies and not _is_in_sight(function):
+        return functools.partial(_without_hooks, function)
     return function
+
+
+def _is_in_sight(function: Any) -> bool:
+    """It has hooks, or is one of Python's own, which only hand arrays on."""
+    function = function.__func__ if isinstance(function, types.MethodType) else function
+    if origin_of(function) is Origin.PURE or not callable(function):
+        return True
+    if isinstance(function, types.FunctionType):
+        return source.is_rewritten(function.__code__)
+    return _is_users(function if isinstance(function, type) else type(function))
+
+
+def _without_hooks(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """If it could read an array that is out of date, the user's code in it gets hooks, or it is refused."""
+    if (run := _run.get()) is None:
+        return function(*args, **kwargs)
+    origin = origin_of(getattr(function, "__func__", function))
+    if origin is Origin.LIBRARY or function is copy.deepcopy:
+        args = tuple(map(run.arrays.all_latest, args))
+    reach = within_reach(function, (*args, *kwargs.values())) if run.arrays.proxies else []
+    if any(map(run.arrays.is_out_of_date, reach)):
+        if origin not in (Origin.USER, Origin.LIBRARY) or not all([_can_follow(run, each) for each in reach]):
+            raise out_of_sight()
+    return function(*args, **kwargs)
+
+
+def _can_follow(run: _Run, thing: Any) -> bool:
+    if isinstance(thing, types.FunctionType) and origin_of(thing) is Origin.USER:
+        run.follow(thing)
+        return source.is_rewritten(thing.__code__)
+    return not (origin_of(type(thing)) is Origin.LIBRARY and getattr(thing, "compiles", False))
 
 
 def _call_numpy(arrays: OnTape, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -249,7 +285,21 @@ def _over_items(function: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _applying(function: Any, applied: Any, *args: Any) -> Any:
-    return _with_latest(function, callee(applied), *args)
+    """`map` or `reduce`, whose third argument is no iterable."""
+    count = len(args) if function is map else 1
+    return function(callee(seen(applied)), *map(items, args[:count]), *args[count:])
+
+
+def _ordering(function: Any, *args: Any, key: Any = None, **kwargs: Any) -> Any:
+    """The items that it gives are the user's own. Only what is compared has proxies put in."""
+    if (run := _run.get()) is not None:
+        given = (lambda item: item) if key is None else callee(key)
+        key = lambda item: run.arrays.all_latest(given(item))  # noqa: E731
+    return function(*map(items, args) if len(args) == 1 else args, key=key, **kwargs)
+
+
+def _sum(function: Any, terms: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return function(items(terms), *args, **kwargs)
 
 
 _INSTEAD: dict[Callable[..., Any], list[Any]] = {
@@ -260,7 +310,10 @@ _INSTEAD: dict[Callable[..., Any], list[Any]] = {
     _dist: [math.dist],
     _by_class: [isinstance, np.isscalar, type],
     _over_items: [enumerate, iter, zip],
-    _with_latest: [sum, min, max, sorted, copy.deepcopy, print],
+    _ordering: [min, max, sorted],
+    _sum: [sum],
+    _with_latest: [print],
+    _without_hooks: [copy.deepcopy],
     _applying: [map, functools.reduce],
 }
 _BUILTINS = {id(function): own for own, functions in _INSTEAD.items() for function in functions}
@@ -301,6 +354,8 @@ def binary(left: Any, name: str, right: Any) -> Any:
 
 def update(old: Any, name: str, change: Any) -> Any:
     """A name keeps its array, which is given its last values when the transform ends."""
+    if name == "imod" and isinstance(old, str | bytes):
+        return old % change  # a tensor tells formatting by the operator
     new = binary(seen(old), name, change)
     return old if type(old) is np.ndarray and new is seen(old) else new
 

@@ -5,6 +5,7 @@ f(x)                hooks.seen(hooks.callee(f)(x))
 a[i] = x            hooks.target(a)[i] = x
 a += x              a = hooks.update(a, "iadd", x)
 for x in a          for x in hooks.items(a)
+*a                  *hooks.items(a)
 """
 
 from __future__ import annotations
@@ -69,6 +70,12 @@ class _Rewriter:
         if isinstance(node.ctx, ast.Store) or is_joining:
             made.value = _hook("target", made.value)
         return _hook("seen", made) if isinstance(node.ctx, ast.Load) else made
+
+    def _Starred(self, node: ast.Starred) -> Any:
+        made = self.copied(node)
+        if isinstance(node.ctx, ast.Load):
+            made.value = _hook("items", made.value)
+        return made
 
     def _Call(self, node: ast.Call) -> Any:
         made = self.copied(node)

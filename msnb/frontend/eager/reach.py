@@ -1,0 +1,61 @@
+"""What a call can get at by itself, through its arguments, attributes, closures and globals."""
+
+from __future__ import annotations
+
+import contextlib
+import dis
+import functools
+import types
+from collections.abc import Iterable
+from typing import Any
+
+from msnb.core.tensor import Tensor
+from msnb.frontend.objects.origins import ATOMS, Origin, is_plain_object, items_in, origin_of
+from msnb.frontend.objects.places import attribute_names
+
+
+def within_reach(function: Any, given: Iterable[Any]) -> list[Any]:
+    """Of a library's objects, only the one that is called is looked into."""
+    waiting = [function, *given, *_attributes(getattr(function, "__self__", function))]
+    found: dict[int, Any] = {}
+    while waiting:
+        if id(thing := waiting.pop()) not in found and not isinstance(thing, (Tensor, *ATOMS)):
+            found[id(thing)] = thing
+            waiting += _held_by(thing)
+    return [*found.values()]
+
+
+def _held_by(thing: Any) -> list[Any]:
+    if isinstance(thing, types.MethodType):
+        return [thing.__func__, thing.__self__]
+    if isinstance(thing, functools.partial):
+        return [thing.func, thing.args, thing.keywords]
+    if isinstance(thing, types.FunctionType | type) and origin_of(thing) is not Origin.USER:
+        return []
+    if isinstance(thing, types.FunctionType):
+        named = map(thing.__globals__.get, _globals_read(thing.__code__))
+        return [*named, *_captured(thing), thing.__defaults__, thing.__kwdefaults__]
+    if isinstance(thing, type):
+        return [*vars(thing).values(), *thing.__bases__]
+    items = [item for _, item in items_in(thing)]
+    return [*items, type(thing), *_attributes(thing)] if is_plain_object(thing) else items
+
+
+def _attributes(thing: Any) -> list[Any]:
+    if isinstance(thing, types.ModuleType | type | Tensor):
+        return []
+    return [getattr(thing, name, None) for name in attribute_names(thing)]
+
+
+def _captured(function: types.FunctionType) -> list[Any]:
+    found = []
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # it has no value yet
+            found.append(cell.cell_contents)
+    return found
+
+
+@functools.lru_cache(maxsize=1024)
+def _globals_read(code: types.CodeType) -> frozenset[str]:
+    own = frozenset(step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
+    return own.union(*(_globals_read(each) for each in code.co_consts if isinstance(each, types.CodeType)))
