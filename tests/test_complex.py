@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pytest
 import scipy.fft
+import scipy.linalg
 
 import msnb as ms
 from msnb import Parameter, Tensor, mint, nn, ops
@@ -259,6 +260,48 @@ def test_the_lowest_eigenvalue_of_a_real_matrix(wrap):
         return np.sort(np.linalg.eigvals(np.array([[1.0, 0], [3, 3]]) + k * np.eye(2, k=1)))[0] ** 2
 
     np.testing.assert_allclose(wrap(ms.value_and_grad(lowest))(np.array(5.0)), [4, 2 * -2 * -3 / 8])
+
+
+def in_a_loop(a):
+    total = 0.0
+    while total < 20:
+        w = np.linalg.eigvals(a * (1 + total))
+        total = total + np.abs(w).max()
+    return total
+
+
+@pytest.mark.parametrize(
+    "f, needs_numpy",
+    [
+        (np.linalg.eigvals, True),
+        (lambda a: np.linalg.eig(a)[1] * 2, True),
+        (lambda a: np.roots(a.ravel()[:3]), True),
+        (lambda a: np.sqrt(np.linalg.eigvals(a)).real, True),
+        (lambda a: a * np.iscomplexobj(np.linalg.eigvals(a)), True),
+        (lambda a: a * (np.linalg.eigvals(a).dtype == float), True),
+        (lambda a: (np.linalg.eigvals(a) ** 2).real.max(), False),
+        (lambda a: scipy.linalg.eigvals(a), False),
+        (in_a_loop, False),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_eigenvalues_are_real_where_numpys_are(f, needs_numpy):
+    for a in np.array([[1.0, 4], [2, -3]]), np.array([[1.0, -1], [2, 1]]):
+        np.testing.assert_allclose(ms.jit(f)(a), f(a), strict=True)
+    assert needs_numpy or "python" not in str(ms.explain(f, a).graph)
+
+
+def test_a_gradient_that_depends_on_real_eigenvalues_checks_them():
+    def frequency(k):
+        return np.sqrt(np.linalg.eigvals(np.array([[0.0, 0], [1, 0]]) + k * np.eye(2, k=1)).max())
+
+    found = ms.jit(ms.value_and_grad(frequency))(np.array(16.0))  # of k ** (1 / 4)
+    np.testing.assert_allclose(found, [2, 1 / 32], strict=True)
+    with pytest.raises(ValueError, match="has complex eigenvalues"):
+        ms.jit(ms.value_and_grad(frequency))(np.array(-16.0))
+    k = np.array(0.5)  # its eigenvalues are complex, and only their size is used
+    size = ms.jit(ms.grad(lambda k: in_a_loop(k * np.array([[0.0, -1], [1, 0]]))))(k)
+    np.testing.assert_allclose(size, 8 * 1.5**7)  # of (1 + k) ** 8 - 1
 
 
 def test_a_list_of_them_can_grow_in_a_loop_of_the_graph():

@@ -179,6 +179,7 @@ class CellTrace(Interpreter):
         super().__init__()
         self.frame = Frame(self, Code(listing, ""), Scope(Names(namespace)))
         self.body, self.filename, self.namespace, self.grad = listing.tree.body, filename, namespace, grad
+        self.eigenvalues.needs_gradient = bool(grad)
         self.inputs, self.builders = Inputs(), _unnamed_builders(self.body)
         self.varied: dict[str, Value] = {}
         self.vary_from = {name: self._first_statement_with(name) for name in varying}

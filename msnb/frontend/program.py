@@ -50,6 +50,7 @@ class Program:
     untracked: list[chosen_results.Untracked]
     whole_parameters: dict[int, Template]  # the results that are Parameters, by position
     called_at: Span = NOWHERE  # the first call's line, which nodes have if no line of the user's made them
+    catches_errors: bool = False  # which it can do only to those that are met while compiling
 
     def needs_aliases(self, arguments: Sequence[Any]) -> bool:
         """Whether it matters that these arguments share storage, with each other or with a Parameter."""
@@ -194,6 +195,7 @@ def _record_once(trace: Trace, name: str, inputs: Iterable[Value], action: Calla
         untracked,
         join.parameters,
         called_at,
+        trace.catches_errors,
     )
 
 
@@ -259,6 +261,7 @@ def _follow(
     if isinstance(join.value, Broken):
         trace.checked(join.value.conflict)
     body.exit = trace.exit("return", join.operands(path))
+    trace.eigenvalues.review(body)
     names = tuple(model.name or value.name for (model, _), value in zip(join.slots, body.exit.inputs))
     trace.source, body = outer, _with_direct_returns(body)
     body.exit.attrs = {**body.exit.attrs, "names": names}

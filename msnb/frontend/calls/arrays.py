@@ -131,6 +131,8 @@ def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: Mapping[str
         return _draw(trace, function, (), function.__name__, args, kwargs)
     args, kwargs = given = all_latest(trace, (args, dict(kwargs)))
     leaves = [*trees.leaves(given)]
+    if args and (function is np.iscomplexobj or function is np.isrealobj):
+        trace.eigenvalues.dtype_is_read(args[0])
     if any(isinstance(leaf, Opaque) for leaf in leaves):
         if not any(isinstance(leaf, Tensor | Number) for leaf in leaves):
             return MISSING

@@ -88,6 +88,8 @@ def get_attribute(trace: Trace, owner: Any, name: str) -> Any:
         return host.defer(trace, getattr, (owner, name), {})
     if isinstance(owner, Choice):
         return control.with_choices_made(trace, get_attribute, owner, name)
+    if name == "dtype":
+        trace.eigenvalues.dtype_is_read(owner)
     if isinstance(owner, Proxy):
         return arrays.attribute(trace, owner, name)
     if isinstance(owner, Operand) and not (isinstance(owner, Parameter) and name in vars(owner)):

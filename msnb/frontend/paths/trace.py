@@ -22,6 +22,7 @@ from msnb.core.record import Op
 from msnb.core.recording import Recorder
 from msnb.core.registry import OPS
 from msnb.frontend.guards.guards import Watcher
+from msnb.frontend.objects.eigenvalues import Eigenvalues
 from msnb.frontend.objects.functions import Code, Function
 from msnb.frontend.objects.origins import CONTAINERS, viewed_by
 from msnb.frontend.objects.places import MISSING, Attribute, Conflict, Contents, Place
@@ -101,6 +102,7 @@ class Trace(Recorder):
         self.heap = Heap(self.watcher)
         self.mixtures = Mixtures(self)
         self.loop_memory = LoopMemory()
+        self.eigenvalues = Eigenvalues()
         self.refs: dict[Parameter, Value] = {}  # a dict compares identities first, and hashes are distinct
         self.arguments: dict[int, int] = {}  # by the id of what stands for a caller's object, its number
         self.graphs: dict[str, Graph] = {}  # those that `call` nodes name
@@ -109,6 +111,7 @@ class Trace(Recorder):
         self.activations: list[Activation] = []
         self.targets: list[Target] = []  # the places that an early exit could go to
         self.cleanups: list[Cleanup] = []  # the open `try` and `with` statements
+        self.catches_errors = False  # somewhere, by an `except` or by `suppress`
         self.generators: list[Paused] = []
         self.depth = 0  # of branches and loops that tensors decide
         self.passing_on = 0  # a write is being passed on along Ties
@@ -356,12 +359,12 @@ class Trace(Recorder):
     # Trying something out
 
     def start_again(self, has_failed: bool) -> bool:
-        """Get ready to compile once more, if Ties or unrolling may help. Returns whether they may."""
+        """Get ready to compile once more, if Ties, unrolling or other dtypes may help. Says if they may."""
         if self.needs_ties and not self.heap.makes_ties:
             self.heap.makes_ties = True
         elif has_failed and self.has_kept_a_long_loop and self.keeps_long_loops:
             self.keeps_long_loops = False  # what follows such a loop may need its items, numbers or sizes
-        else:
+        elif not self.eigenvalues.try_another_way(has_failed):
             return False
         self.heap.start_again()
         self.statements = self.nodes = 0

@@ -141,17 +141,28 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 
 @instead_of(np.linalg.eig)
 def eig(a: Any) -> Any:
-    """NumPy's results are real if they all can be. A graph's dtypes cannot wait for that, and are complex."""
-    [x] = _wide_floats(a)
+    """NumPy's results are real if they all can be. For a graph, see `frontend/objects/eigenvalues.py`."""
+    [x], trace = _wide_floats(a), recording.front_end()
+    if not _NARROWS_EIGENVALUES or ops.is_complex(x):
+        return _named_like(np.linalg.eig, *ops.eig(x))
+    is_real = trace and trace.eigenvalues.are_taken_for_real()
     values, vectors = ops.eig(x)
-    if (
-        _NARROWS_EIGENVALUES
-        and not ops.is_complex(x)
-        and recording.current() is None
-        and values.isreal().all()
-    ):
+    if is_real:
+        recording.invoke(_require_real, values)
+    elif trace:
+        trace.eigenvalues.note(values, vectors)
+    if is_real or recording.current() is None and values.isreal().all():
         values, vectors = ops.real(values), ops.real(vectors)
     return _named_like(np.linalg.eig, values, vectors)
+
+
+@recording.branches_on_tensors
+def _require_real(values: Tensor) -> None:
+    if not values.isreal().all():
+        raise ValueError(
+            "this matrix has complex eigenvalues, and the code was compiled for real ones, since its "
+            "results depend on which NumPy gives. Make the matrix complex, as by `a + 0j`"
+        )
 
 
 _NARROWS_EIGENVALUES = np.isrealobj(np.linalg.eigvals(np.eye(1)))

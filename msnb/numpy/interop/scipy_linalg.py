@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from msnb import ops
 from msnb.core.tensor import Tensor
 from msnb.numpy.interop.operands import (
     FUNCTIONS,
@@ -142,13 +143,12 @@ instead_of_scipys("linalg.eigvalsh_tridiagonal")(functools.partial(eigh_tridiago
 
 @instead_of_scipys("linalg.eigvals")
 def eigvals(a: Any) -> Any:
-    return np.linalg.eigvals(*float_arrays(a)) + 0j
+    return ops.eig(*_inexact(a))[0]
 
 
 @instead_of_scipys("linalg.eig")
 def eig(a: Any) -> Any:
-    values, vectors = np.linalg.eig(*float_arrays(a))
-    return values + 0j, vectors
+    return eigvals(a), np.linalg.eig(*float_arrays(a))[1]
 
 
 def _of_a_matrix(function: str, A: Any) -> Tensor:
