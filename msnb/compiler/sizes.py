@@ -16,7 +16,8 @@ from msnb.compiler.arguments import Arguments
 from msnb.compiler.cache import MAX_ENTRIES, WARN_AT, Cache, Entry
 from msnb.core.data import type_of
 from msnb.core.record import Trait, has_trait
-from msnb.ir.types import TensorType, Type, common_type, fits
+from msnb.ir.graph import Const, Node
+from msnb.ir.types import INT, TensorType, Type, common_type, fits
 
 if TYPE_CHECKING:
     from msnb.compiler.compilation import Compilation
@@ -91,6 +92,8 @@ class Sizes:
             compilation = self.compile(arguments)
             if compilation.plan or _decisions_in(compilation) > pattern.decisions:
                 raise ValueError("the code looks at the sizes")
+            if compilation.program.catches_errors:
+                raise ValueError("sizes that do not fit would be found too late to catch")
             return compilation
 
         try:
@@ -164,4 +167,11 @@ def _pattern_of(entries: Sequence[Entry], arguments: Arguments) -> Pattern:
 def _decisions_in(compilation: Compilation) -> int:
     """Branches, loops and Python. If unknown sizes add some, the code has been looking at the sizes."""
     nodes = compilation.whole_graph.nodes()
-    return sum(bool(node.regions) or has_trait(node, Trait.RUNS_PYTHON) for node in nodes)
+    return sum(
+        bool(node.regions) or has_trait(node, Trait.RUNS_PYTHON) or _is_a_power(node) for node in nodes
+    )
+
+
+def _is_a_power(node: Node) -> bool:
+    """Of Python's integers, where the exponent's sign decides whether it is an int or a float."""
+    return node.op == "scalar_pow" and node.outputs[0].type == INT and not isinstance(node.inputs[1], Const)

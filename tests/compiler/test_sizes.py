@@ -54,6 +54,28 @@ def test_code_that_needs_the_size_keeps_a_graph_for_each(function):
     assert ms.cache_info(f).compilations == len(sizes)
 
 
+def paired_if_even(x):
+    try:
+        return x.reshape(2, -1, 3).sum(0)
+    except ValueError:
+        return x
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        paired_if_even,
+        lambda x: x * 2 ** (12 - len(x)),
+        lambda x: ops.cross(x, x * x),
+        lambda x: ms.numpy.cross(x[:3, 0], x[:3, 1]),
+    ],
+)
+def test_a_late_size_that_means_something_else_gets_its_meaning(function):
+    f = ms.jit(function)
+    for n in [*range(4, 16), 3, 2]:
+        np.testing.assert_allclose(f(rows(n)).asnumpy(), function(rows(n)).asnumpy(), atol=1e-5, strict=True)
+
+
 @pytest.fixture
 def general():
     f = ms.jit(lambda x, y: ((x * y).sum(1) / len(x)).sum())
