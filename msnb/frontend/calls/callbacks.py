@@ -43,18 +43,32 @@ def _may_hold_code(value: Any) -> bool:
 @contextlib.contextmanager
 def watching(trace: Trace, caller: str) -> Iterator[None]:
     def on_event(frame: types.FrameType, event: str, _: Any) -> None:
-        if event == "call" and _is_users(frame) and not _is_harmless(trace, frame):
+        if event != "call" or not _is_users(frame) or _has_interrupted(frame, start):
+            return
+        if not _is_harmless(trace, frame):
             raise trace.error(
                 f"`{caller}` calls `{frame.f_code.co_qualname}`, out of the compiler's sight",
                 "It could have effects, or read what may change. Call it directly instead.",
             )
 
+    start = sys._getframe(2)  # the one with the `with`
     outer = sys.gettrace()  # not the profiler's hook, which cannot be put back if it is cProfile's
     sys.settrace(on_event)
     try:
         yield
     finally:
         sys.settrace(outer)
+
+
+def _has_interrupted(frame: types.FrameType | None, start: types.FrameType) -> bool:
+    """Whether a finalizer or a signal's handler is running. A handler is given the frame that it stopped."""
+    while frame is not None and frame is not start:
+        names, rest, _, values = inspect.getargvalues(frame)
+        given = [*map(values.get, names), *(more if type(more := values.get(rest or "")) is tuple else ())]
+        if frame.f_code.co_name == "__del__" or any(each is frame.f_back for each in given):
+            return True
+        frame = frame.f_back
+    return False
 
 
 def _is_users(frame: types.FrameType) -> bool:

@@ -6,7 +6,7 @@ import ast
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -121,12 +121,14 @@ def _itself(index: Any) -> Any:
     return index
 
 
-def count_items(iterable: Any) -> int:
+def listed(iterable: Any) -> Any:
     """Of what exists only when the graph runs, such as the axes that `plt.subplots(2)` gives."""
-    if not isinstance(iterable, tuple | list | np.ndarray | np.flatiter):
+    if isinstance(iterable, tuple | list | np.ndarray | np.flatiter):
+        return iterable
+    if isinstance(iterable, Iterable) and not isinstance(iterable, Sized):  # it may be lazy, or endless
         kind = type(iterable).__name__
         raise TypeError(f"compiled code cannot loop over a {kind} that is made as it runs. Make it a list")
-    return len(iterable)
+    return list(iterable)
 
 
 def _counted(trace: Trace, iterable: Any) -> _Counted | None:
@@ -144,10 +146,9 @@ def _counted(trace: Trace, iterable: Any) -> _Counted | None:
     if isinstance(iterable, Tensor) and iterable.ndim:
         return _Counted(0, iterable.shape[0], 1, functools.partial(operator.getitem, iterable))
     if isinstance(iterable, Opaque) and not iterable.examples:
-        count = defer(trace, count_items, (iterable,), {}, example=0)
-        return _Counted(
-            0, count, 1, lambda position: defer(trace, operator.getitem, (iterable, position), {})
-        )
+        items = defer(trace, listed, (iterable,), {})
+        count = defer(trace, len, (items,), {}, example=0)
+        return _Counted(0, count, 1, lambda position: defer(trace, operator.getitem, (items, position), {}))
     if _is_long(iterable):
         return _Counted(0, len(iterable), 1, lambda position: trace.invoke(item_at, (iterable, position), {}))
     return None
@@ -405,6 +406,8 @@ class _OptionalLoop(_CountedLoop):
                 most = UNROLLED_FOR_LISTS if has_tensors else UNROLLED_FOR_NUMBERS
                 if not self.trace.keeps_long_loops or abs(gain or 1) * len(self.indices) <= most:
                     raise CannotStayLoop
+                if any(node.op == "list_get" for node in latest.body.walk()):  # which native code lacks
+                    self.unroll_unless_heavy(latest)
                 self.trace.has_kept_a_long_loop = True
 
 

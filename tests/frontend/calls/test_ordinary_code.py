@@ -3,8 +3,11 @@
 import contextlib
 import copy
 import cProfile
+import functools
 import pickle
 import random
+import signal
+import urllib.parse
 from fractions import Fraction
 
 import numpy as np
@@ -13,6 +16,8 @@ from helpers import assert_compiles_like_python
 
 import msnb as ms
 from msnb import Parameter, Tensor, nn, ops
+from msnb.frontend.calls import callbacks
+from msnb.frontend.interpreter import Interpreter
 
 X = Tensor([1.0, 2.0, 3.0])
 
@@ -165,3 +170,28 @@ def test_a_called_function_may_return_early_and_then_rebind_its_argument():
 
     doubled = ms.jit(lambda x: stepped(x) * 2)
     assert [doubled(Tensor(x)).tolist() for x in ([-1, 0], [0, -2], [1, 2])] == [[-2, 0], [2, -2], [-4, -6]]
+
+
+def test_a_signal_that_arrives_while_compiling_is_no_callback():
+    seen = []
+
+    def note():
+        seen.append(random.random())
+
+    interrupted = functools.partial(next, map(signal.raise_signal, [signal.SIGINT]))
+    before = signal.signal(signal.SIGINT, lambda *_: note())
+    try:
+        with callbacks.watching(Interpreter(), "sorted"):
+            interrupted()
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert len(seen) == 1
+
+
+def test_a_loop_goes_over_any_collection_that_the_run_makes():
+    def f(x):
+        for _ in urllib.parse.parse_qs("a=1&bcd=2"):
+            x = x + 1
+        return x
+
+    assert ms.jit(f)(ms.Tensor(1.0)) == 3
