@@ -257,7 +257,7 @@ def _follow(
         join.parameters = chosen_results.parameters_returned(join)
     if arguments is not None and trace.heap.has_growing_lists:
         chosen_results.require_own_results(join)
-        chosen_results.find_twins(join)
+        chosen_results.find_twins(join, body)
     if isinstance(join.value, Broken):
         trace.checked(join.value.conflict)
     body.exit = trace.exit("return", join.operands(path))

@@ -13,11 +13,13 @@ from msnb.core.growing import Growing
 from msnb.core.operands import value_in
 from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
+from msnb.frontend.objects.same_data import numbering
 from msnb.frontend.paths.join import Join
 from msnb.frontend.paths.links import Link
 from msnb.frontend.paths.lists import Twin
 from msnb.frontend.paths.templates import Keep, Options, Parts, Slot, Template
 from msnb.frontend.paths.ties import Tie
+from msnb.ir.graph import Region
 from msnb.primitives.state import WHICH_PARAMETER
 
 
@@ -74,25 +76,36 @@ def untracked_choices(join: Join) -> Iterator[Untracked]:
             yield Untracked(slot, bases, message)
 
 
-def find_twins(join: Join) -> None:
+def find_twins(join: Join, body: Region) -> None:
     """For each growing list that the caller gets: the other tensors of the caller's that may be in it."""
     results = {slot: each for slot, [each] in join.merged_tensors().items() if isinstance(each, Tensor)}
+    number = numbering(body, join.trace.data_of)
+
+    def has_copies(*things: object) -> bool:
+        sources = (each for each in join.heap.sources_of(things) if isinstance(each, Tensor))
+        numbers = [number(value) for each in sources if (value := value_in(each))]
+        return len(set(numbers)) < len(numbers)
+
     for template in join.growing_lists():
         [grown] = template.sides
         known = {id(leaf) for leaf in trees.leaves(getattr(grown, "first", ()))}
         held = {id(each): each for each in join.heap.sources_of([grown]) if id(each) not in known}
+        _refuse_parameters(join, held)
         for each in held.values():
             if join.is_callers(each) and not isinstance(each, Parameter) and type(each) is Tensor:
-                template.twins += map(Twin, join.exactly([each]) or ())
+                template.twins += (Twin(found, has_copies(grown)) for found in join.exactly([each]) or ())
         for each in results.values():
             if any(id(source) in held for source in join.heap.sources_of([each])):
-                has_copies = _has_copies(join.heap.sources_of([grown, each]))
-                template.twins.append(Twin(join.unify([each]), has_copies))
+                template.twins.append(Twin(join.unify([each]), has_copies(grown, each)))
 
 
-def _has_copies(things: list[object]) -> bool:
-    values = [value for each in things if isinstance(each, Tensor) and (value := value_in(each))]
-    return len(set(values)) < len(values)
+def _refuse_parameters(join: Join, held: dict[int, object]) -> None:
+    """The caller would get their values, which later writes do not reach."""
+    lists = (each for each in held.values() if isinstance(each, Growing))
+    items = (item for each in lists for item in join.heap.made_from(each) if id(item) in held)
+    if any(isinstance(item, Parameter) for item in items):
+        headline = "a list whose length a tensor decides cannot be returned with a Parameter in it"
+        raise join.trace.error(headline, "Append `p.value()`.")
 
 
 def require_own_results(join: Join) -> None:

@@ -229,6 +229,9 @@ class Heap:
         if sharing.ties:
             self.write(Note(self.tied, merged, TIED), merged)
 
+    def made_from(self, merged: object) -> list[Any]:
+        return self._made_from.get(id(merged), [])
+
     def sources_of(self, things: Iterable[Any]) -> list[Any]:
         """The things, and all that they may have been before paths met."""
         return list(_reachable(things, lambda each: self._made_from.get(id(each), ())))

@@ -163,6 +163,10 @@ class Trace(Recorder):
             return value.data if isinstance(value, Const) else self._known[value]
         raise NeedsValueError("a number that a tensor decides" if isinstance(operand, Number) else "a tensor")
 
+    def data_of(self, value: Value) -> Any:
+        """If it is computed from constants alone. Else None."""
+        return value.data if isinstance(value, Const) else self._known.get(value)
+
     @property
     def may_unroll_cheaply(self) -> bool:
         return bool(self.may_unroll) and self.optional_passes <= UNROLLED_FOR_NUMPY

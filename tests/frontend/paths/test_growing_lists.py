@@ -1,6 +1,7 @@
 """Lists whose length a tensor decides. Eager mode, where they are Python's own lists, says what is right."""
 
 import collections
+import contextlib
 import copy
 import dataclasses
 import linecache
@@ -551,6 +552,48 @@ def test_a_write_to_a_returned_item_that_may_be_another_is_refused(kind):
     assert xs[-1][0] > 1
 
 
+@pytest.mark.parametrize("like", [lambda x: x * 1, ops.stop_gradient, Tensor.copy, lambda x: ops.neg(-x)])
+def test_a_write_never_reaches_a_tensor_that_only_equals_an_item(like):
+    def of_an_input(x):
+        xs = [x] if x.sum() > 100 else []
+        if x.sum() > 0:
+            xs.append(like(x))
+        return xs, x
+
+    def of_a_result(x):
+        xs, y = [], x + 2
+        while len(xs) < x.sum() - 2:
+            xs.append(y)
+            y = like(y)
+        return xs, y
+
+    def computed_twice(x):
+        xs, a, b = [], ops.exp(x * 2), ops.exp(2 * x)
+        xs += [a] if x.sum() > 100 else [b, x + 3]
+        return xs, a
+
+    for f in of_an_input, of_a_result, computed_twice:
+        xs, other = ms.jit(f)(Tensor([1.0, 2.0]))
+        with contextlib.suppress(ValueError):
+            xs[0][0] = 99
+        assert other[0] != 99
+
+
+def test_a_returned_list_never_has_a_parameters_value_in_its_place():
+    p = ms.Parameter(Tensor(1.0))
+
+    def f(x, count):
+        xs = []
+        for _ in range(count):
+            x = x * 2
+            xs.append(p)
+        return xs, x
+
+    assert ms.jit(f)(Tensor(1.0), 70)[0][-1] is p
+    with pytest.raises(ms.CompileError, match="with a Parameter in it"):
+        ms.jit(f)(Tensor(1.0), Tensor(3))
+
+
 def test_one_graph_serves_every_length_with_dynamic_len():
     @ms.jit
     def weighted(xs, weights):
@@ -603,6 +646,43 @@ def test_a_small_list_of_known_length_becomes_a_tensor_that_is_filled(level):
     assert "list" not in str(ms.explain(f, x).graph) and "list" in str(
         ms.explain(f, ops.ones((99, 99))).graph
     )
+
+
+@pytest.mark.parametrize("level", ["O0", "O1"])
+def test_the_gradient_of_a_small_list_is_a_tensor_too(level):
+    def f(x):
+        xs, ys = [x], []
+        for _ in range(70):
+            x = ops.cos(x) + x / 2
+            xs.append(x)
+            ys += [x, x * x]
+        xs[3] = x * 3
+        ys.append(ops.sqrt(x * 0))
+        del ys[-1]
+        joined = ops.stack(xs, 1), ops.concat(ys, 1), ops.concat(xs)
+        return sum((each * ops.arange(each.size).reshape(each.shape)).mean() for each in joined)
+
+    def plain(x):
+        xs = []
+        for _ in range(70):
+            xs.append(x := ops.cos(x) + x / 2)
+        return (ops.stack(xs, -1) * ops.arange(70)).sum() + (ops.concat(xs, 1) ** 2).sum()
+
+    x = ops.arange(6.0).reshape(2, 3)
+    assert_same(ms.jit(ms.grad(f), jit_level=level)(x), ms.grad(f)(x))
+    assert_same(ms.jit(ms.grad(plain), jit_level=level)(x), ms.grad(plain)(x))
+    assert "list" not in str(ms.explain(ms.grad(plain), x).graph)
+
+
+@pytest.mark.parametrize("passes, is_a_loop", [(100, False), (5000, True)])
+def test_a_for_that_reads_its_list_is_unrolled_unless_that_is_heavy(passes, is_a_loop):
+    def f(x):
+        xs = [x]
+        for _ in range(passes):
+            xs.append(ops.cos(xs[-1]))
+        return xs[-1]
+
+    assert ("loop" in {node.op for node in ms.explain(f, Tensor(1.0)).graph.nodes()}) == is_a_loop
 
 
 def test_an_array_that_a_loop_starts_from_is_its_result_only_if_it_makes_no_pass():
