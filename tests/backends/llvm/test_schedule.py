@@ -86,6 +86,11 @@ def test_attention_never_has_all_its_scores(stored):
     assert max(stored) == q.asnumpy().nbytes
 
 
+def test_nor_does_its_gradient_if_it_is_recomputed(stored):
+    agree(lambda *qkv: ms.recompute(attention, *qkv).square().sum(), tensors(*[(2, 4, 256, 16)] * 3), 1e-5)
+    assert max(stored) == 2 * 4 * 256 * 16 * 4
+
+
 def test_a_gradient_keeps_only_the_input_of_gelu(stored):
     def loss(x, up, down, square):
         return (ops.gelu(x @ up, "tanh") @ down @ square @ square @ square).square().sum()

@@ -29,7 +29,7 @@ FAR_BYTES = 1024
 TO_READ, TO_PACK = 5, 12
 """Cycles for each line of an operand that a task takes in."""
 
-TO_SHARE, UNEVEN = 5000, 0.5
+TO_SHARE, UNEVEN = 5000, 0.25
 """The cycles to bring in other threads; and the share of a task by which the last one is late."""
 
 
@@ -133,12 +133,14 @@ class Blocking:
         """Cuts blocks of about this size, and gives roughly the cycles until the last task ends."""
         split_outwards([*self.batch, *self.rows], height + self.rows[-1].size % self.rows[-1].tile)
         self.columns.split(width)
-        rows, columns = share_of(self.rows), self.columns.share
-        if rows > MOST_ROWS or rows * columns * self.itemsize > BLOCK_BYTES:
+        if (
+            rows := share_of(self.rows)
+        ) > MOST_ROWS or rows * self.columns.share * self.itemsize > BLOCK_BYTES:
             return math.inf
+        batch, rows, columns = (_size(x) // count_blocks(x) for x in (self.batch, self.rows, [self.columns]))
         of_a, of_b = (TO_PACK if packs else TO_READ for packs in (self.packs_a, self.packs_b))
-        each_step = rows * -(-columns // self.lanes) / 2 + (rows * of_a + columns * of_b) / self.line
-        self.work = int(share_of(self.batch) * _size(self.depth) / self.parts * each_step) + 300
+        each_step = rows * max(columns / self.lanes, 1) / 2 + (rows * of_a + columns * of_b) / self.line
+        self.work = int(batch * _size(self.depth) / self.parts * each_step) + 300
         self.tasks = self.parts * count_blocks(self.kept)
         if self.is_alone or not is_for_threads(self.tasks, self.work):
             return self.tasks * self.work

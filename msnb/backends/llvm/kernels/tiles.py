@@ -42,6 +42,7 @@ from msnb.backends.llvm.plans.views import Home, Sizes, View
 from msnb.backends.llvm.registers.elements import REDUCERS
 from msnb.backends.llvm.registers.emitter import Var
 from msnb.backends.llvm.registers.flow import (
+    LINE_BYTES,
     Index,
     Pointer,
     Vars,
@@ -60,7 +61,8 @@ Pointers = Sequence[Pointer]
 LARGE_BYTES = 1 << 19
 """Operands larger than this are not in the core's own cache when the kernel starts."""
 
-FEWEST_ROWS, FEWEST_ROWS_TO_PACK_FOR = 32, 256
+FEWEST_ROWS, FEWEST_ROWS_TO_PACK_FOR = 16, 256
+"""In a part. With fewer, reading `b` or packing it would take a large share of the time."""
 
 
 def contract(plan: Plan, out: View, a: View, b: View, shape: Sizes, summed: Sequence[int]) -> None:
@@ -92,9 +94,11 @@ class Product(Draft):
         b = self.reads[1].stretched(self.shape)
         rows = [axis for axis, stride in enumerate(b.strides[:-1]) if not stride and axis not in self.summed]
         pitch = min((abs(b.strides[axis]) for axis in self.summed if b.strides[axis]), default=0)
-        lies_well = b.strides[-1] == 1 and pitch * b.dtype.itemsize < FAR_BYTES
+        pitch, is_cached = pitch * b.dtype.itemsize, b.stored_bytes <= LARGE_BYTES
+        lies_well = b.strides[-1] == 1 and (pitch <= 4 * LINE_BYTES or pitch < FAR_BYTES and is_cached)
+        fewest = FEWEST_ROWS * (1 if is_cached else 2) if lies_well else FEWEST_ROWS_TO_PACK_FOR
         before, after = (math.prod(sizes[axis] for axis in rows) for sizes in (self.shape, shape))
-        return after >= min(before, FEWEST_ROWS if lies_well else FEWEST_ROWS_TO_PACK_FOR)
+        return after >= min(before, fewest)
 
     def on(self, shape: Sizes, reads: Sequence[View], writes: Sequence[View]) -> Product:
         return replace(self, shape=shape, reads=reads, writes=writes)

@@ -11,6 +11,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msnb.backends.llvm.kernels.blocking import FAR_BYTES
 from msnb.backends.llvm.kernels.loops import copied, copy, filled, run_loop
 from msnb.backends.llvm.lowerings import winograd
 from msnb.backends.llvm.lowerings.images import CHANNELS_LAST, padded
@@ -35,6 +36,10 @@ def _weights(plan: Plan, w: View, groups: int, vector_axis: int) -> View:
         return copied(plan, w, (3, 4, 0, 1, 2))
     if w.shape[3:] == (1, 1):
         return w  # the product packs them as it goes
+    if (
+        w.shape[vector_axis] * w.dtype.itemsize >= FAR_BYTES
+    ):  # it packs these too, so the quickest copy will do
+        return copied(plan, w, (0, 3 - vector_axis, 3, 4, vector_axis))
     return copied(plan, w, (0, 3, 4, 3 - vector_axis, vector_axis))
 
 

@@ -33,7 +33,7 @@ OF_PIXELS = np.array([[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]]
 OF_WEIGHTS = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]])
 TO_RESULTS = np.array([[1, 1, 1, 0], [0, 1, -1, -1]])
 
-FEWEST_CHANNELS, FEWEST_TILES = 32, 48
+FEWEST_CHANNELS, FEWEST_TILES = 32, 24
 """With fewer, transforming the pixels or the weights takes as long as is saved."""
 
 TILES_IN_A_PART = 256

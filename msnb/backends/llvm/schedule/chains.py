@@ -80,13 +80,14 @@ class _Chain:
             return None
         made = sum(view.stored_bytes for view in step.writes)
         common = [view for view in (*step.reads, *step.writes) if self.is_at_hand(view)]
-        if not any(x.buffer in self.written or x.stored_bytes >= max(made, LARGE_BYTES) for x in common):
+        passing = [view for view in common if view.buffer in self.written or view in step.writes]
+        if not passing and not any(view.stored_bytes >= max(made, LARGE_BYTES) for view in common):
             return None
         longer = _Chain({**self.members, step: Cuts(step, max(common, key=lambda view: view.stored_bytes))})
         if (most := max(longer.counts, default=0)) < FEWEST_PARTS:
             return None
         # A part that outgrows the cache is still worth having, if what outgrows it is what is handed on.
-        handed_on = max(view.buffer.bytes * (view.buffer in self.written) for view in common) // most
+        handed_on = max((view.buffer.bytes for view in passing), default=0) // most
         room = max(2 * PART_BYTES, self.bytes_each(max(self.counts)), 2.5 * handed_on)
         return longer if longer.bytes_each(most) <= room else None
 
@@ -109,10 +110,11 @@ def _longest_from(steps: Sequence[Step]) -> _Chain | None:
                 break
             continue
         chain, needed = longer, {view.buffer for view in step.reads}
-        for other in [each for each in skipped if any(view.buffer in needed for view in each.writes)]:
-            if (longer := chain.with_also(other)) and _sorted_out(steps[:length], longer):
-                chain = longer  # it had nothing to do with the chain until this step came
-                skipped.remove(other)
+        for other in skipped[::-1]:  # some had nothing to do with the chain until this step came
+            if any(view.buffer in needed for view in other.writes):
+                if (longer := chain.with_also(other)) and _sorted_out(steps[:length], longer):
+                    chain, needed = longer, needed | {view.buffer for view in other.reads}
+                    skipped.remove(other)
     return chain
 
 
