@@ -3,7 +3,8 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from backends.llvm.test_kernels import COMPUTED, Program, is_float
+from backends.graphs import is_float
+from backends.llvm.test_kernels import COMPUTED, Program
 from primitives.cases import CASES
 
 import msnb as ms
