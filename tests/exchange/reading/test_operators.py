@@ -24,6 +24,11 @@ ON_IMAGES = {  # an opset, the nodes that give `y` of `x`, and the weights
     "old dropout": (9, "y = Dropout<ratio=0.3>(x)", {}),
     "upsample": (9, 'y = Upsample<mode="linear">(x, s)', {"s": [1, 1, 2, 1.5]}),
     "old resize": (10, "y = Resize(x, s)", {"s": [1, 1, 2, 3]}),
+    "nearest": (
+        19,
+        'y = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(x, , s)',
+        {"s": [1, 1, 0.6, 1.2]},
+    ),
     "resize": (19, 'y = Resize<mode="cubic">(x, , s)', {"s": [1, 1, 0.7, 1.3]}),
     "antialias": (
         19,

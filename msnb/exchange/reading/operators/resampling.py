@@ -59,7 +59,8 @@ def _places(mode: str, size: Size, count: Size, scale: Size, exact: Size, roi: t
 
 
 def _nearest(places: Tensor, mode: str) -> Tensor:
-    """A place that rounding has moved just off a whole number or a half is taken as on it."""
+    """A scale is a float32, so a place that is a whole number or a half to that precision is taken as one."""
+    places = Tensor(Tensor(places, dtypes.float32), dtypes.float64)
     is_up, shift = {
         "floor": (False, 0), "ceil": (True, 0),
         "round_prefer_floor": (True, -0.5), "round_prefer_ceil": (False, 0.5),
