@@ -186,7 +186,7 @@ def gpu_count() -> int:
         return 0
     try:
         return len(importlib.import_module("jax").local_devices(backend="gpu"))
-    except (ImportError, RuntimeError):  # no GPU, or no driver for it
+    except Exception:  # no GPU, no driver, or a plugin that does not fit: JAX has no one error for these
         return 0
 
 

@@ -15,33 +15,35 @@ from msnb.backends.calls import note_interrupt
 from msnb.backends.nodes import written_refs
 from msnb.backends.python.segment import Segment
 from msnb.backends.xla.lowerings.table import form_of
-from msnb.backends.xla.parameters import lock, on_device
+from msnb.backends.xla.parameters import lock, on_device, write_all
 from msnb.backends.xla.segments import cut
-from msnb.backends.xla.stacks import Layouts, struct_of
+from msnb.backends.xla.stacks import Layouts, likely_passes, struct_of
 from msnb.backends.xla.translator import Status, Translator
 from msnb.context import XlaTarget, settings
 from msnb.core import saved
 from msnb.core.data import Array, stored_part
 from msnb.core.undo import journal, uninterrupted
-from msnb.ir.graph import Const, Graph, Value
+from msnb.ir.graph import Const, Graph, Node, Value
 from msnb.ir.types import INT, NumberType, RefType, TensorType
 
-FIRST_FUEL = 1 << 14
+FIRST_FUEL, MOST_FORESEEN = 1 << 14, 1 << 20
 """Nothing can stop XLA's loops from outside. So they stop by themselves after so many passes, where Ctrl-C
-can land, and the call starts again with twice as many. Later calls start with what was enough."""
+can land, and the call starts again with twice as many. Later calls start with what was enough, and
+the first also gets the passes that can be foreseen."""
 
 LARGE_CONSTANT = 256
 """Elements. A larger constant is an argument, since XLA would take long to copy and fold it."""
 
 
 @contextlib.contextmanager
-def _as_msnb_computes() -> Iterator[None]:
+def _as_msnb_computes(device: Any) -> Iterator[None]:
     """JAX's settings for this thread, meanwhile. The user's own JAX code keeps the user's."""
     with (
         jax.enable_x64(True),
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
         jax.disable_jit(False),
+        jax.default_device(device),
     ):
         yield
 
@@ -60,7 +62,7 @@ class XlaCall:
         )
         self.fetched = [value not in staying for value in segment.outputs]
         self.may_overwrite = bool(self.written) and not self.loops  # a loop may have to start again
-        self.fuel, self.is_broken = FIRST_FUEL, False
+        self.fuel, self.is_broken = FIRST_FUEL + min(_foreseen_passes(segment.nodes), MOST_FORESEEN), False
         self._programs: dict[bool, Any] = {}
 
     # Compiling
@@ -79,7 +81,7 @@ class XlaCall:
         function.__name__ = self.segment.name
         here = jax.sharding.SingleDeviceSharding(self.device)
         jitted = jax.jit(function, in_shardings=here, out_shardings=here, donate_argnums=[0] * overwrites)
-        with _as_msnb_computes():
+        with _as_msnb_computes(self.device):
             written, read = ([struct_of(each.type) for each in part] for part in (self.written, self.read))
             return jitted.lower(written, read, [*map(_stored, self.constants)], struct_of(INT))
 
@@ -87,7 +89,7 @@ class XlaCall:
         if overwrites not in self._programs:
             options = {"xla_allow_excess_precision": False}  # or a cast to float16 and back might not round
             options |= {"xla_gpu_deterministic_ops": True} if self.target.is_deterministic else {}
-            with _as_msnb_computes():
+            with _as_msnb_computes(self.device):
                 self._programs[overwrites] = self.lowered(overwrites).compile(options)
         return self._programs[overwrites]
 
@@ -146,10 +148,8 @@ class XlaCall:
             with uninterrupted() if overwrites else contextlib.nullcontext():
                 new, results, report = _ready(program(old, read, self._constants_there, fuel))
                 report = [Status.DONE] if report is None else report.tolist()
-                if kept and (overwrites or report[0] == Status.DONE and not self._lacking(report[1:])):
-                    with contextlib.nullcontext() if overwrites else uninterrupted():
-                        for each, parameter, buffer in zip(kept, parameters, new):
-                            each.write(parameter, buffer)
+                if overwrites or report[0] == Status.DONE and not self._lacking(report[1:]):
+                    write_all(parameters, new)
         except OverflowError:
             raise
         except Exception as error:
@@ -190,6 +190,14 @@ class XlaCall:
 def calls_for(graph: Graph, target: XlaTarget) -> dict[Segment, XlaCall]:
     segments, staying = cut(graph)
     return {segment: XlaCall(segment, staying, target) for segment in segments}
+
+
+def _foreseen_passes(nodes: Sequence[Node]) -> int:
+    def of(node: Node) -> int:
+        inner = sum(_foreseen_passes(region.nodes) for region in node.regions)
+        return (likely_passes(node) or 1) * (1 + inner) if node.repeats else inner
+
+    return sum(map(of, nodes))
 
 
 def _ready(arrays: Any) -> Any:

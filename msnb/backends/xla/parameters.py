@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import weakref
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -11,7 +13,7 @@ import numpy as np
 
 from msnb.backends.keeping import ByParameter, Kept
 from msnb.core.parameter import Parameter, array_at_hand, array_of, store
-from msnb.core.undo import journal
+from msnb.core.undo import journal, uninterrupted
 
 lock = threading.RLock()
 """Held while a call has Parameters' buffers, which it may overwrite. Another thread must not read them."""
@@ -58,3 +60,10 @@ _kept = ByParameter[OnDevice]()
 
 def on_device(parameter: Parameter) -> OnDevice:
     return _kept.of(parameter, OnDevice)
+
+
+def write_all(parameters: Sequence[Parameter], buffers: Sequence[Any]) -> None:
+    """Ctrl-C cannot come between two of them."""
+    with uninterrupted() if parameters else contextlib.nullcontext():
+        for parameter, buffer in zip(parameters, buffers, strict=True):
+            on_device(parameter).write(parameter, buffer)

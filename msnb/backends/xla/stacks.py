@@ -88,7 +88,7 @@ class Layouts:
                 fitting = (FIRST_BYTES / max(size, 1)) ** (1 / max(len(loops), 1))  # rooms multiply
                 usual = max(1, min(FIRST_ROOM, int(fitting)))
                 carrying = (loop for loop in loops if family in map(self.families.of, loop.outputs))
-                self.pile_of(node).room += math.prod(_passes(loop) or usual for loop in carrying)
+                self.pile_of(node).room += math.prod(likely_passes(loop) or usual for loop in carrying)
             for region in node.regions:
                 self._guess_rooms(region.nodes, (*loops, node) if node.repeats else loops)
 
@@ -141,7 +141,7 @@ def _items_of(node: Node) -> Sequence[Value]:
     return node.inputs[1:] if node.op == "push" else node.outputs[1:]
 
 
-def _passes(loop: Node) -> int | None:
+def likely_passes(loop: Node) -> int | None:
     """Of a plain `for i in range(n)`, with one more for its test. Like any guess here, it may be wrong."""
     test = loop.regions[0]
     first = dict(zip(test.params, loop.inputs))

@@ -14,7 +14,7 @@ from msnb import Parameter, Tensor, nn, ops
 from msnb.backends.keeping import Kept
 from msnb.backends.xla.calls import XlaCall
 from msnb.backends.xla.parameters import OnDevice, on_device
-from msnb.core.parameter import array_at_hand
+from msnb.core.parameter import array_at_hand, store
 from msnb.core.undo import whole_or_nothing
 
 
@@ -102,10 +102,19 @@ def test_reads_and_writes_here_are_never_stale(doubling, moves):
     assert double().tolist() == [64, 128] and p.dtype == ms.float64
 
 
-def test_an_array_that_was_assigned_is_not_shared():
-    p, array = Parameter(ops.zeros(1024)), np.ones(1024, np.float32)
-    ms.jit(lambda x: p.set_data(x))(array)
-    array[:] = 5
+def aligned_ones(count):
+    """XLA's CPU uses such an array where it lies, without a copy."""
+    memory = np.ones(count + 16, np.float32)
+    return memory[-memory.ctypes.data % 64 // 4 :][:count]
+
+
+def test_the_device_shares_no_memory_with_an_array_here():
+    p, given, held = Parameter(ops.zeros(1 << 16)), aligned_ones(1 << 16), aligned_ones(1 << 16)
+    store(p, held)
+    ms.jit(lambda: p.mul_(2).sum())()
+    assert held.max() == 1 and p.min() == 2
+    ms.jit(lambda x: p.set_data(x))(given)
+    given[:] = 5
     assert p.max() == 1
 
 

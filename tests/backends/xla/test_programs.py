@@ -104,6 +104,17 @@ def test_a_long_loop_ends_and_an_endless_one_can_be_interrupted(outcomes):
     assert "while count > 0" in caught.value.__notes__[0]
 
 
+def test_a_long_range_is_not_started_again(monkeypatch):
+    def f(x):
+        for _ in range(50_000):
+            x = x + 1
+        return x
+
+    attempts, attempt = [], XlaCall._attempt
+    monkeypatch.setattr(XlaCall, "_attempt", lambda *args: attempts.append(1) or attempt(*args))
+    assert ms.jit(f)(Tensor(0)).item() == 50_000 and attempts == [1]
+
+
 def test_the_host_runs_the_rest_in_order(outcomes):
     def halved(x):
         return x if x.max() < 1 else halved(x / 2)

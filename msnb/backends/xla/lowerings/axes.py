@@ -17,11 +17,11 @@ from msnb.primitives.accumulation import running_dtype
 
 # A node is here only if its result's sizes are known. So they are read from that, and not from its operands.
 
-lowers("reshape", moves=True)(lambda out, x, *sizes: x.reshape(out.shape))
-lowers("transpose", moves=True)(lambda out, x, axes: x.transpose(axes))
-lowers("broadcast_to", moves=True)(lambda out, x, *sizes: jnp.broadcast_to(x, out.shape))
-lowers("concat", moves=True)(lambda out, *parts, axis: jnp.concatenate(parts, axis))
-lowers("dim", moves=True)(lambda out, x, axis: jnp.asarray(x.shape[axis]))
+lowers("reshape", any_dtype=True)(lambda out, x, *sizes: x.reshape(out.shape))
+lowers("transpose", any_dtype=True)(lambda out, x, axes: x.transpose(axes))
+lowers("broadcast_to", any_dtype=True)(lambda out, x, *sizes: jnp.broadcast_to(x, out.shape))
+lowers("concat", any_dtype=True)(lambda out, *parts, axis: jnp.concatenate(parts, axis))
+lowers("dim", any_dtype=True)(lambda out, x, axis: jnp.asarray(x.shape[axis]))
 lowers("iota")(lambda out, count: lax.iota(out.dtype, out.shape[0]))
 
 

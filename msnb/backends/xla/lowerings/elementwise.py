@@ -46,8 +46,10 @@ _each({name: getattr(jnp, name) for name in _ALSO_COMPLEX.split()}, takes_comple
 _each({"sub": jnp.subtract, "mul": jnp.multiply, "neg": jnp.negative}, takes_complex=True)
 _each({"complex": lambda *parts: lax.complex(*jnp.broadcast_arrays(*parts))}, takes_complex=True)
 
-_each({"where": jnp.where, "stop_gradient": lambda x: x, "as_written": lambda new, old: new}, moves=True)
-_each({"again": lax.optimization_barrier}, moves=True)  # or XLA would find the first computation, and keep it
+_each({"where": jnp.where, "stop_gradient": lambda x: x, "as_written": lambda new, old: new}, any_dtype=True)
+_each(
+    {"again": lax.optimization_barrier}, any_dtype=True
+)  # or XLA would find the first computation, and keep it
 
 lowers("log10")(functools.partial(_in_double, jnp.log10))
 lowers("lgamma")(functools.partial(_in_double, lambda x: jnp.where(jnp.isinf(x), x, special.gammaln(x))))
@@ -131,7 +133,7 @@ def casts_a_number(node: Node) -> bool:
     return node.op == "cast" and isinstance(node.inputs[0].type, NumberType)
 
 
-@lowers("cast", moves=True)
+@lowers("cast", any_dtype=True)
 def _cast(out: Form, x: Traced, dtype: str) -> Traced:
     if dtypes.is_float(x.dtype) and dtypes.is_integer(out.dtype):
         return whole_part(x, out.dtype)
@@ -148,6 +150,6 @@ def _in_range(out: Form, indices: Traced, size: Traced, what: str) -> Checked:
     return Checked(indices, is_outside(indices, 0, size))
 
 
-@lowers("required", moves=True)
+@lowers("required", any_dtype=True)
 def _required(out: Form, x: Traced, condition: Traced, message: str) -> Checked:
     return Checked(x, jnp.logical_not(condition))

@@ -100,13 +100,13 @@ def _mask_in(indices: Sequence[Traced], x: Traced) -> Traced | None:
     return indices[0].reshape(indices[0].shape + (1,) * (x.ndim - indices[0].ndim))
 
 
-@lowers("getitem", _has_only_integers, moves=True)
+@lowers("getitem", _has_only_integers, any_dtype=True)
 def _getitem(out: Form, x: Traced, *indices: Traced, key: str) -> Traced:
     subscript = Subscript(x.shape, decode(key, indices))
     return subscript.checked(subscript.into(x).get(mode="clip", wrap_negative_indices=True))
 
 
-@lowers("setitem", _can_write, moves=True)
+@lowers("setitem", _can_write, any_dtype=True)
 def _setitem(out: Form, x: Traced, value: Traced, *indices: Traced, key: str) -> Traced:
     if (mask := _mask_in(indices, x)) is not None:
         return jnp.where(mask, value, x)
@@ -137,7 +137,7 @@ def _add_at(out: Form, x: Traced, value: Traced, *indices: Traced, key: str) -> 
 # Rows
 
 
-@lowers("gather_rows LoadRows", moves=True)
+@lowers("gather_rows LoadRows", any_dtype=True)
 def _gather_rows(out: Form, table: Traced, indices: Traced) -> Checked:
     return Checked(table.at[indices.astype(np.int64)].get(mode="clip"), is_outside(indices, 0, len(table)))
 
@@ -148,13 +148,13 @@ def with_rows(table: Traced, indices: Traced, values: Traced) -> Checked:
     return Checked(subscript.into(table).set(values, mode="drop"), is_outside(indices, 0, len(table)))
 
 
-@lowers("make_rows", moves=True)
+@lowers("make_rows", any_dtype=True)
 def _make_rows(out: Form, indices: Traced, values: Traced, shape: Sizes) -> Checked:
     return Checked((indices, values), is_outside(indices, 0, shape[0]))
 
 
-lowers("row_indices", moves=True)(lambda out, rows: rows[0])
-lowers("row_values", moves=True)(lambda out, rows: rows[1])
+lowers("row_indices", any_dtype=True)(lambda out, rows: rows[0])
+lowers("row_values", any_dtype=True)(lambda out, rows: rows[1])
 
 
 @lowers("rows_to_dense", not_on_bools, takes_complex=True)

@@ -30,7 +30,7 @@ from msnb.primitives.convolutions import window_counts, window_places
 EXACT = lax.Precision.HIGHEST
 
 
-@lowers("matmul", not_on_bools, moves=True)
+@lowers("matmul", not_on_bools, any_dtype=True)
 def _matmul(out: Form, a: Traced, b: Traced) -> Traced:
     """Halves go in as they are, for a GPU's tensor cores, and add up in float32."""
     total = np.float32 if dtypes.is_half(a.dtype) else a.dtype
@@ -95,7 +95,7 @@ def _has_a_small_window(node: Node) -> bool:
     return not_on_bools(node) and bool(np.prod(node.attrs["kernel"]) <= 256)
 
 
-@lowers("max_pool", not_on_bools, moves=True)
+@lowers("max_pool", not_on_bools, any_dtype=True)
 def _max_pool(out: Form, x: Traced, kernel: Sizes, stride: Sizes, dilation: Sizes, first: int = -2) -> Traced:
     first %= x.ndim
     size, steps, gaps = (

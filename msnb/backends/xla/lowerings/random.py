@@ -38,7 +38,7 @@ def _words(key: Traced, count: int) -> Traced:
     return jnp.stack(lax.fori_loop(0, ROUNDS, _round, start)[0], 1).ravel()
 
 
-@lowers("random", takes_fixed_bits, moves=True)
+@lowers("random", takes_fixed_bits, any_dtype=True)
 def _random(out: Form, key: Traced, *sizes: Traced, distribution: str, dtype: str) -> Traced:
     """Each number takes a word, or half of one if that has bits enough, and keeps the highest of those."""
     size, width = math.prod(out.shape), 64 if out.dtype.itemsize == 8 else 32

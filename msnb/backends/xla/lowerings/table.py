@@ -60,15 +60,19 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def lowers(
-    names: str, when: Callable[[Node], bool] = _always, *, takes_complex: bool = False, moves: bool = False
+    names: str,
+    when: Callable[[Node], bool] = _always,
+    *,
+    takes_complex: bool = False,
+    any_dtype: bool = False,
 ) -> Callable[[F], F]:
-    """Registers a function for one name or several. One that only `moves` elements takes every dtype."""
+    """Registers a function for one name or several. With `any_dtype`, it is given halves as they are."""
 
     def decorator(function: F) -> F:
         for name in names.split():
             if name in LOWERINGS:
                 raise ValueError(f"there is already a lowering for {name}")
-            LOWERINGS[name] = Lowering(function, when, takes_complex or moves, takes_halves=moves)
+            LOWERINGS[name] = Lowering(function, when, takes_complex or any_dtype, takes_halves=any_dtype)
         return function
 
     return decorator
