@@ -82,6 +82,7 @@ class NativeCall:
         self.least_memory = plan.workspace_bytes, FIRST_FRAME_BYTES * saves
         self.workspace_bytes, self.frame_bytes = self.least_memory  # these grow to what calls have needed
         self.resting = self.lost_by_strides = 0
+        self.most_to_copy = max(saving(segment.nodes) * ELEMENTS_COPIED, 1 << 12)
         self.variants: dict[tuple[Sizes, ...], NativeCall | None] = {}
         used = dict.fromkeys(view.buffer for step in walk(plan.steps) for view in step.reads)
         constants = [buffer for buffer in used if buffer.home is Home.CONSTANT]
@@ -202,9 +203,7 @@ class NativeCall:
         misfits = self._misfits(arrays)
         if misfits is None or not all(_is_plain(self.inputs[index]) for index in misfits):
             return ()
-        if self._elements_to_copy(arrays, misfits) > max(
-            saving(self.segment.nodes) * ELEMENTS_COPIED, 1 << 12
-        ):
+        if self._elements_to_copy(arrays, misfits) > self.most_to_copy:
             return ()
         for index in misfits:
             arrays[index] = np.array(arrays[index], order="C")
