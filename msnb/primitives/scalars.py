@@ -147,5 +147,9 @@ MATH: dict[str, Callable[..., Any]] = {
 }
 """By the node's label: the function, for float64 tensors."""
 
+_FAILING = "acos acosh asin atanh cosh exp exp2 expm1 fmod gamma ldexp lgamma log log10 log1p log2 pow"
+MATH_THAT_FAILS = frozenset(f"math.{name}" for name in (*_FAILING.split(), "remainder", "sinh", "sqrt"))
+"""For some finite numbers."""
+
 MATH_QUESTIONS = "math.isclose", "math.isfinite", "math.isinf", "math.isnan"
 """These only compare, so they have no gradient to lose."""

@@ -224,6 +224,20 @@ def test_a_float_from_math_can_be_the_result():
     assert weighted.item() == pytest.approx(3 * math.cos(0.5))
 
 
+@pytest.mark.parametrize("gradient", [eagerly, compiled])
+@pytest.mark.parametrize("function, bad", [(math.sqrt, -1.0), (math.log, 0.0), (math.acos, 2.0)])
+def test_math_refuses_a_differentiated_number_outside_its_domain(gradient, function, bad):
+    with pytest.raises(ValueError, match="domain|expected a"):
+        gradient(lambda x: x * function(x))(Tensor(bad))
+
+
+def test_math_does_not_refuse_an_example_that_takes_the_other_branch():
+    def f(x):
+        return x * math.sqrt(x) if x > 0 else x
+
+    assert ms.jit(ms.vmap(ms.grad(f)))(Tensor([4.0, -1.0])).tolist() == [3, 1]
+
+
 def test_math_is_pythons_where_nothing_is_differentiated():
     root = ms.jit(lambda x: math.sqrt(x))
     assert type(root(Tensor(2.0))) is float and root(Tensor(2.0)) == math.sqrt(2)

@@ -18,6 +18,7 @@ from msnb.core import dispatch, modes, recording, tape, trees
 from msnb.core.interop import leaving
 from msnb.core.interop.leaving import LostGradientError
 from msnb.core.operands import Opaque, value_in
+from msnb.core.registry import OPS
 from msnb.core.rules.complex_numbers import conj, imag, is_complex_type, real
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
@@ -25,7 +26,7 @@ from msnb.ir.errors import CompileError
 from msnb.ir.graph import Graph, Host, Node, Region, Value
 from msnb.ir.types import COMPLEX, FLOAT, ListType, TensorType, Type
 from msnb.passes.autodiff.activity import is_differentiable, spread_activity
-from msnb.primitives.scalars import MATH, MATH_QUESTIONS
+from msnb.primitives.scalars import MATH, MATH_QUESTIONS, MATH_THAT_FAILS
 from msnb.primitives.shapes import RESHAPE
 
 CARRIERS: dict[Type, TensorType] = {
@@ -145,6 +146,8 @@ class _Keeper(recording.Recorder):
             self.add(self.structure(node))
         elif is_active and (function := on_tensors(node)):
             result = function(*map(self.as_carrier, node.inputs))
+            if node.op == "python" and (label := node.attrs["call"].label) in MATH_THAT_FAILS:
+                result = _as_strict_as_math(label, result, map(self.as_carrier, node.inputs))
             self.carriers[node.outputs[0]] = dispatch.to_value(self, result)
         elif _is_any_python(node) and (is_active or self.parameters):
             types = {i: value.type for i, value in enumerate(node.inputs) if value in self.active}
@@ -172,6 +175,14 @@ class _Keeper(recording.Recorder):
         self.stand_in_for(node)
         inputs, outputs = self.passed(node.inputs, targets), self.renamed(node.outputs)
         return node.but(inputs=inputs, outputs=outputs, regions=tuple(regions))
+
+
+def _as_strict_as_math(label: str, result: Tensor, operands: Iterable[Tensor]) -> Any:
+    """Where a tensor's operation makes a NaN or an infinity of finite numbers, `math` raises an error."""
+    is_fine = OPS["isfinite"](result)
+    for each in operands:
+        is_fine = is_fine | ~OPS["isfinite"](each)
+    return OPS["required"](result, is_fine, message=f"math domain error: `{label}` has no finite result here")
 
 
 def _on_a_tape(call: Host, types: dict[int, Type], parameters: Sequence[Any]) -> Host:
