@@ -175,6 +175,23 @@ def test_comparing_an_array_out_of_sight_is_an_error(ask):
     WORK[:] = 0
 
 
+def test_a_generator_from_before_the_transform_cannot_read_a_written_array():
+    def signs(array):
+        while True:
+            yield array[0] > 0
+
+    def f(x):
+        for _, is_positive in zip(range(2), stream):
+            work[0] = x[0]
+            if is_positive:
+                return x[0]
+        return x[1]
+
+    stream = signs(work := np.zeros(1))
+    with pytest.raises(TypeError, match="cannot follow"):
+        ms.grad(f)(X)
+
+
 def test_builtins_give_the_users_own_items_though_those_hold_written_arrays():
     def f(x):
         parts = [{"v": np.zeros(1), "n": 1}, {"v": np.zeros(1), "n": 2}]

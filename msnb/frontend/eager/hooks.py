@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import copy
 import functools
+import itertools
 import math
 import operator
 import sys
@@ -26,7 +27,7 @@ from msnb.frontend.eager import rewriting
 from msnb.frontend.eager.arrays import OnTape, is_marked, out_of_sight
 from msnb.frontend.eager.reach import within_reach
 from msnb.frontend.objects import source
-from msnb.frontend.objects.origins import ATOMS, Origin, origin_of
+from msnb.frontend.objects.origins import ATOMS, Origin, origin_of, origin_of_module
 from msnb.primitives.scalars import MATH, MATH_QUESTIONS
 
 
@@ -150,13 +151,24 @@ def seen(value: Any) -> Any:
         if run.arrays.has_marked and (is_a_nan and is_marked(value) or run.arrays.is_out_of_date(value)):
             raise out_of_sight()
         return value
-    if isinstance(value, (types.FunctionType, type, *_WRAPPERS)):
+    if cls is types.GeneratorType:
+        is_unseen = run.arrays.proxies and _lacks_hooks(value)
+        if is_unseen and any(map(run.arrays.is_out_of_date, within_reach(value, ()))):
+            raise out_of_sight()
+    elif isinstance(value, (types.FunctionType, type, *_WRAPPERS)):
         run.follow(value)
     elif id(cls) not in run.met:
         run.follow(cls)
         if not _is_users(cls):
             _NOT_USERS.add(cls)
     return value
+
+
+def _lacks_hooks(generator: Any) -> bool:
+    """One of the user's that began before the transform did."""
+    frame = generator.gi_frame
+    is_users = frame is not None and origin_of_module(frame.f_globals.get("__name__", "")) is Origin.USER
+    return is_users and not source.is_rewritten(generator.gi_code)
 
 
 def dtype_of(owner: Any) -> Any:
@@ -167,6 +179,8 @@ def items(iterable: Any) -> Any:
     """The body of a loop may write a tensor into the array that the loop goes over."""
     if type(iterable) is np.ndarray and iterable.ndim:
         return (seen(iterable)[index] for index in range(len(iterable)))
+    if type(iterable) is types.GeneratorType and _lacks_hooks(iterable):
+        return map(next, map(seen, itertools.repeat(iterable)))
     return map(seen, iterable) if type(iterable) in (list, tuple) else iterable
 
 

@@ -35,6 +35,8 @@ def _held_by(thing: Any) -> list[Any]:
     if isinstance(thing, types.FunctionType):
         named = map(thing.__globals__.get, _globals_read(thing.__code__))
         return [*named, *_captured(thing), thing.__defaults__, thing.__kwdefaults__]
+    if isinstance(thing, types.GeneratorType) and (frame := thing.gi_frame):
+        return [*frame.f_locals.values(), *map(frame.f_globals.get, _globals_read(frame.f_code))]
     if isinstance(thing, type):
         return [*vars(thing).values(), *thing.__bases__]
     items = [item for _, item in items_in(thing)]
