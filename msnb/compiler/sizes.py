@@ -90,10 +90,9 @@ class Sizes:
     def compiled_for(self, pattern: Pattern, arguments: Arguments) -> Entry | None:
         def compile() -> Compilation:
             compilation = self.compile(arguments)
-            if compilation.plan or _decisions_in(compilation) > pattern.decisions:
+            decides_more = _decisions_in(compilation) > pattern.decisions
+            if compilation.plan or compilation.program.needs_sizes or decides_more:
                 raise ValueError("the code looks at the sizes")
-            if compilation.program.catches_errors:
-                raise ValueError("sizes that do not fit would be found too late to catch")
             return compilation
 
         try:

@@ -50,7 +50,7 @@ class Program:
     untracked: list[chosen_results.Untracked]
     whole_parameters: dict[int, Template]  # the results that are Parameters, by position
     called_at: Span = NOWHERE  # the first call's line, which nodes have if no line of the user's made them
-    catches_errors: bool = False  # which it can do only to those that are met while compiling
+    needs_sizes: bool = False  # with unknown ones, a call might fail that would not with known ones
 
     def needs_aliases(self, arguments: Sequence[Any]) -> bool:
         """Whether it matters that these arguments share storage, with each other or with a Parameter."""
@@ -195,7 +195,7 @@ def _record_once(trace: Trace, name: str, inputs: Iterable[Value], action: Calla
         untracked,
         join.parameters,
         called_at,
-        trace.catches_errors,
+        trace.needs_sizes,
     )
 
 

@@ -6,7 +6,6 @@ from __future__ import annotations
 import builtins
 import functools
 import math
-import operator
 from collections.abc import Sequence
 
 from msnb import ops
@@ -211,7 +210,7 @@ def cross(
     """The cross product of the vectors along an axis of each. Of two that lie in a plane, it is a number."""
     axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
     pair = asarray(a).moveaxis(axisa, -1), asarray(b).moveaxis(axisb, -1)
-    are_flat = [operator.index(each.shape[-1]) == 2 for each in pair]  # the result's rank needs the size
+    are_flat = [known_shape(each)[-1] == 2 for each in pair]
     first, second = (pad_axes(each, [(0, int(is_flat))]) for each, is_flat in zip(pair, are_flat))
     product = ops.cross(first, second, -1)
     return product[..., 2] if all(are_flat) else product.moveaxis(-1, axisc)

@@ -23,6 +23,7 @@ from msnb.numpy.arrays import asarray, linspace, meshgrid
 from msnb.ops.arguments import (
     as_float,
     as_inexact,
+    assuming,
     known_shape,
     require_rank,
     required,
@@ -126,6 +127,7 @@ def cov(
     found = ops.cov(
         rows, correction=int(not bias) if ddof is None else ddof, fweights=fweights, aweights=aweights
     )
+    found = assuming(found, found.shape[0] != 1, "there were several variables")
     return Tensor(found[0, 0] if known_shape(found) == (1, 1) else found, dtype)
 
 

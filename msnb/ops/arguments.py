@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from msnb.core import recording
 from msnb.core.operands import Number
 from msnb.core.tensor import Size, TensorLike, as_tensor
 from msnb.ir import dtypes
@@ -117,6 +118,18 @@ def required(x: TensorLike, condition: TensorLike, message: str) -> Tensor:
     """`x`; or a ValueError, when the graph runs, unless the whole of the condition is true."""
     checked: Tensor = OPS["required"](as_tensor(x), as_tensor(condition), message=message)
     return checked
+
+
+def assuming(x: TensorLike, condition: Any, what: str) -> Tensor:
+    """`x`, where an unknown size could change what an operation means. The run checks the condition.
+
+    A function that assumes something is never given unknown sizes unasked.
+    """
+    if not isinstance(condition, Number):
+        return as_tensor(x)
+    if trace := recording.front_end():
+        trace.needs_sizes = True
+    return required(x, Tensor(condition), f"with unknown sizes, this was compiled as if {what}")
 
 
 DEVICES = ("CPU", "GPU", "Ascend")

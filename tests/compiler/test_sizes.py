@@ -67,6 +67,7 @@ def paired_if_even(x):
         paired_if_even,
         lambda x: x * 2 ** (12 - len(x)),
         lambda x: ops.cross(x, x * x),
+        lambda x: np.cov(x[1:]),
         lambda x: ms.numpy.cross(x[:3, 0], x[:3, 1]),
     ],
 )
@@ -74,6 +75,13 @@ def test_a_late_size_that_means_something_else_gets_its_meaning(function):
     f = ms.jit(function)
     for n in [*range(4, 16), 3, 2]:
         np.testing.assert_allclose(f(rows(n)).asnumpy(), function(rows(n)).asnumpy(), atol=1e-5, strict=True)
+
+
+def test_a_declared_size_that_means_something_else_is_an_error():
+    f = ms.jit(lambda x: ops.cross(x, x * x), input_signature=Tensor(shape=[None, 3], dtype=ms.float32))
+    np.testing.assert_allclose(f(x := rows(4)).asnumpy(), np.cross(x.asnumpy(), x.asnumpy() ** 2), atol=1e-5)
+    with pytest.raises(ValueError, match="Give `dim`"):
+        f(rows(3))
 
 
 @pytest.fixture

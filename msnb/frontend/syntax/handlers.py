@@ -122,7 +122,7 @@ def catching(frame: Frame, node: ast.Try) -> Iterator[list[Exception]]:
 
     if frame.trace.may_unroll and node.handlers:  # it may be there to catch what only some passes raise
         raise CannotStayLoop
-    frame.trace.catches_errors |= bool(node.handlers)
+    frame.trace.needs_sizes |= bool(node.handlers)
     caught: list[Exception] = []
     try:
         with _with_cleanup(frame.trace, refuse_to_catch):
@@ -157,7 +157,7 @@ def with_statement(frame: Frame, node: ast.With) -> None:
 def managed(frame: Frame, item: ast.withitem) -> Iterator[None]:
     trace = frame.trace
     manager = expressions.evaluate(frame, item.context_expr)
-    trace.catches_errors |= isinstance(manager, contextlib.suppress)
+    trace.needs_sizes |= isinstance(manager, contextlib.suppress)
 
     def leave(error: Exception | None) -> bool:
         """Returns whether the manager swallows the error."""

@@ -18,6 +18,7 @@ from msnb.core.tensor import (
 )
 from msnb.ops.arguments import (
     as_tuple,
+    assuming,
     axis_of,
     known_shape,
     require_rank,
@@ -162,23 +163,16 @@ def kron(input: TensorLike, other: TensorLike) -> Tensor:
     return RESHAPE(a * b, *(m * n for m, n in pairs))
 
 
-def _with_three(x: Tensor, axis: int) -> Tensor:
-    """If only the run knows the size, it checks it."""
-    shape = [3 if each == axis % x.ndim else size for each, size in enumerate(x.shape)]
-    return x if known_shape(x)[axis] else Tensor(x.reshape(*shape))
-
-
 @operation(method=True, mint=True)
 def cross(input: TensorLike, other: TensorLike, dim: int | None = None) -> Tensor:
     """The cross product along `dim`, or else along the first axis of size 3."""
     a, b = Tensor(input), Tensor(other)
-    if dim is None:
-        dim = next((axis for axis, size in enumerate(known_shape(a)) if size in (3, None)), None)
-        if dim is not None and dim < a.ndim - 1 and known_shape(a)[dim] is None:
-            raise ValueError(f"give `dim`, since axis {dim} of {a._tensor_type} may or may not have size 3")
+    if dim is None and 3 in known_shape(a):
+        for size in a.shape[: (dim := known_shape(a).index(3))]:
+            a = assuming(a, size != 3, "no earlier axis had size 3. Give `dim`")
     if dim is None or {known_shape(a)[dim], known_shape(b)[dim]} - {3, None}:
         raise ValueError(f"a cross product needs an axis of size 3 in {a._tensor_type} and {b._tensor_type}")
-    a, b = (_with_three(each, dim) for each in (a, b))
+    a, b = (assuming(each, each.shape[dim] == 3, "the vectors had 3 elements") for each in (a, b))
     return in_float32(lambda a, b: a.roll(-1, dim) * b.roll(1, dim) - a.roll(1, dim) * b.roll(-1, dim), a, b)
 
 
