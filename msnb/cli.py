@@ -17,7 +17,7 @@ from pathlib import Path
 import msnb
 from msnb import compat
 
-TOUR = "01-tour.ipynb"
+TOUR, HOME = "01-tour.ipynb", "msnb-lessons"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -28,8 +28,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         "lab",
         help="open the lessons in JupyterLab",
         description="Copy the lessons to a folder, keeping any that are there already, and open the tour.",
+        epilog="Any other option, such as --allow-root, goes to JupyterLab.",
     )
-    lab.add_argument("folder", nargs="?", default="msnb-lessons", type=Path, help="default: %(default)s")
+    lab.add_argument(
+        "folder", nargs="?", type=Path, help=f"default: the lessons that you are in, or ./{HOME}"
+    )
     lab.add_argument("--port", type=int, help="default: 8888, or the next that is free")
     lab.add_argument("--no-browser", action="store_true", help="only print the address")
     run = commands.add_parser(
@@ -53,13 +56,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     view.add_argument("--no-browser", action="store_true", help="only print where the page is")
 
     words = list(sys.argv[1:] if argv is None else argv)
+    words, for_jupyter = _split_off_jupyters(words) if words[:1] == ["lab"] else (words, [])
     own = 2 if words[:1] == ["run"] else len(words)
     given = parser.parse_args(words[:own])
     if given.command == "run":
         return run_script(given.script, words[own:])
     if given.command == "view":
         return view_file(given.file, dict(given.shape), given.output, given.no_browser)
-    return open_lab(given.folder, given.port, given.no_browser)
+    return open_lab(given.folder or find_work(Path.cwd()), given.port, given.no_browser, for_jupyter)
 
 
 def _fail(message: str) -> int:
@@ -86,15 +90,50 @@ def copy_lessons(lessons: Path, folder: Path) -> None:
             shutil.copyfile(path, folder / relative)
 
 
-def open_lab(folder: Path, port: int | None, no_browser: bool) -> int:
+def find_work(here: Path) -> Path:
+    """The student's copy of the lessons, if we are in it. Else the usual place for one."""
+    lessons = lessons_folder()
+    names = [path.name for path in lessons.glob("*.ipynb")]
+    for folder in here, here / HOME, *here.parents:
+        found = sum(os.path.exists(folder / name) for name in names)
+        if (found and folder.name == HOME or found > len(names) / 2) and not folder.samefile(lessons):
+            return folder
+    return here if here.name == HOME else here / HOME
+
+
+def _split_off_jupyters(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Our words, and JupyterLab's options. Only it knows which of those take the next word as a value."""
+    ours: list[str] = []
+    theirs: list[str] = []
+    rest = iter(words)
+    for word in rest:
+        if word == "--":
+            ours += [word, *rest]
+        elif not word.startswith("-") or word.partition("=")[0] in ("-h", "--help", "--port", "--no-browser"):
+            ours.append(word)
+        else:
+            from jupyter_server.serverapp import ServerApp
+            from jupyterlab.labapp import LabApp
+
+            is_whole = "=" in word or word.lstrip("-") in {*LabApp().flags, *ServerApp().flags}
+            theirs.append(word if is_whole else f"{word}={next(rest, '')}")
+    return ours, theirs
+
+
+def open_lab(folder: Path, port: int | None, no_browser: bool, for_jupyter: Sequence[str] = ()) -> int:
+    given = {word.partition("=")[0].lstrip("-").rpartition(".")[2] for word in for_jupyter}
+    if given & {"notebook-dir", "notebook_dir", "root_dir"}:
+        return _fail("give the folder by itself, as in `msnb lab my-lessons`")
     try:
         copy_lessons(lessons_folder(), folder)
     except OSError as error:
         return _fail(f"cannot put the lessons in {folder}: {error.strerror}")
     from jupyterlab.labapp import LabApp
 
-    options = ["--ip=127.0.0.1", f"--LabApp.default_url=/lab/tree/{TOUR}"]
-    options += [f"--ServerApp.root_dir={folder.resolve()}"]
+    print(f"Your work is kept in {folder.resolve()}", flush=True)
+    defaults = {"ip": "--ip=127.0.0.1", "default_url": f"--LabApp.default_url=/lab/tree/{TOUR}"}
+    options = [option for name, option in defaults.items() if name not in given]
+    options += [*for_jupyter, f"--ServerApp.root_dir={folder.resolve()}"]
     options += ([f"--port={port}"] if port is not None else []) + (["--no-browser"] if no_browser else [])
     LabApp.launch_instance(options)  # type: ignore[no-untyped-call]
     return 0

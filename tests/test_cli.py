@@ -65,7 +65,7 @@ def test_lab_serves_the_lessons_and_keeps_edits(tmp_path):
     folder = tmp_path / "msnb-lessons"
     folder.mkdir()
     (folder / cli.TOUR).write_text("my edits")
-    with running_lab([MSNB, "lab"], tmp_path, tmp_path) as server:
+    with running_lab([MSNB, "lab", "--allow-root", "--ip", "127.0.0.1"], tmp_path, folder) as server:
         listing = server.get("api/contents")
         [info], [page] = server.runtime.glob("jpserver-*.json"), server.runtime.glob("jpserver-*-open.html")
         assert json.loads(info.read_text())["hostname"] == "127.0.0.1"
@@ -73,3 +73,39 @@ def test_lab_serves_the_lessons_and_keeps_edits(tmp_path):
     served = {entry["name"] for entry in listing["content"]}
     assert served >= {path.name for path in cli.lessons_folder().glob("*.ipynb")}
     assert (folder / cli.TOUR).read_text() == "my edits"
+    assert f"Your work is kept in {folder}\n" in (tmp_path / "log").read_text()
+    assert not (folder / cli.HOME).exists()
+
+
+def test_lab_finds_the_work_that_it_is_started_in(tmp_path):
+    renamed, downloads = tmp_path / "my course", tmp_path / "downloads"
+    cli.copy_lessons(cli.lessons_folder(), renamed)
+    (renamed / "data").mkdir()
+    downloads.mkdir()
+    (downloads / cli.TOUR).write_text("")
+    assert cli.find_work(renamed) == cli.find_work(renamed / "data") == renamed
+    for elsewhere in tmp_path, downloads, cli.lessons_folder():
+        assert cli.find_work(elsewhere) == elsewhere / cli.HOME
+
+
+@pytest.mark.parametrize(
+    "words, passed, dropped",
+    [
+        ("--allow-root mine", ["--allow-root", "--ip=127.0.0.1"], []),
+        (
+            "--ip localhost --port 9 mine --debug",
+            ["--ip=localhost", "--port=9", "--debug"],
+            ["--ip=127.0.0.1"],
+        ),
+        ("mine --ServerApp.ip=::1", ["--ServerApp.ip=::1"], ["--ip=127.0.0.1"]),
+    ],
+)
+def test_lab_passes_jupyters_options_on(words, passed, dropped, tmp_path, monkeypatch):
+    options = []
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("jupyterlab.labapp.LabApp.launch_instance", options.extend)
+    assert cli.main(["lab", *words.split()]) == 0
+    assert {*options} >= {*passed, f"--ServerApp.root_dir={tmp_path / 'mine'}"} and not {*options} & {
+        *dropped
+    }
+    assert cli.main(["lab", "--notebook-dir", "other"]) == 2
