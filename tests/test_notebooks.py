@@ -1,19 +1,20 @@
-"""Runs each lesson once in a real kernel: first as a student's "Run all" would, then with its solutions.
+"""Runs each lesson once in a real kernel: first as a student's "Run all" would, then with wrong answers,
+and then with its solutions.
 
 The cells of an exercise are tagged "exercise", "check" and "solution", in that order. A cell that shows an
 error on purpose is tagged "raises-exception", which also lets JupyterLab's "Run all" go past it.
 """
 
+import ast
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import nbformat
 import pytest
-from kernels import execute
+from kernels import PATIENCE, execute
 from nbformat.v4 import new_code_cell
-
-from msnb.exercises import check
+from wrong_answers import ALL, ENDLESS, WRONG
 
 FOLDER = Path(__file__).parent.parent / "notebooks"
 LESSONS = sorted(path.name for path in FOLDER.glob("*.ipynb"))
@@ -58,27 +59,51 @@ def code_of(solution):
 
 
 @dataclass
+class Attempt:
+    answer: str
+    checker: object
+    hint: str | None  # None for the solution
+
+
+@dataclass
 class Run:
     cells: list  # the lesson's own
-    solved: list  # for each exercise, its solution and then its check
+    restarted: list  # its checks, run before all else
+    attempts: list
     score: object
+
+
+def limiting_checks(seconds):
+    return new_code_cell(f"__import__('msnb.exercises').exercises.SECONDS = {seconds}")
+
+
+def answers_to(name, number, solution):
+    """Wrong answers with their hints, and then the solution."""
+    for old, new, hint in WRONG[int(name[:2]), number]:
+        assert old is ALL or old in solution
+        yield new if old is ALL else solution.replace(old, new), hint
+    yield solution, None
 
 
 def run_lesson(name, folder):
     notebook = read(name)
     cells = list(notebook.cells)
-    solved = [
-        (new_code_cell(code_of(solution)), new_code_cell(checker.source))
-        for solution, checker in zip(tagged(cells, "solution"), tagged(cells, "check"), strict=True)
-    ]
+    restarted = [new_code_cell(checker.source) for checker in tagged(cells, "check")]
     score = new_code_cell(SCORE_THE_TOUR if name == TOUR else "")
-    notebook.cells += [score, *(cell for pair in solved for cell in pair)]
+    notebook.cells = [limiting_checks(PATIENCE), *restarted, *cells, score]
+    attempts = []
+    exercises = zip(*(tagged(cells, tag) for tag in ("exercise", "check", "solution")), strict=True)
+    for number, (blank, checker, solution) in enumerate(exercises, 1):
+        for code, hint in answers_to(name, number, code_of(solution)):
+            attempts.append(Attempt(code, new_code_cell(checker.source), hint))
+            limit = limiting_checks(0.3 if hint == ENDLESS else PATIENCE)
+            notebook.cells += [limit, new_code_cell(blank.source), new_code_cell(code), attempts[-1].checker]
     execute(notebook, folder)
-    return Run(cells, solved, score)
+    return Run(cells, restarted, attempts, score)
 
 
 @pytest.mark.parametrize("name", LESSONS)
-def test_a_lesson_runs_and_its_exercises_tell_right_from_blank(name, tmp_path):
+def test_a_lesson_runs_and_its_exercises_tell_right_from_wrong(name, tmp_path):
     run = run_lesson(name, tmp_path)
     for cell in run.cells:
         assert bool(outputs(cell, "error")) == ("raises-exception" in tags(cell)), cell.source
@@ -87,8 +112,14 @@ def test_a_lesson_runs_and_its_exercises_tell_right_from_blank(name, tmp_path):
     assert any("image/svg+xml" in data for data in shown)
     for blank in tagged(run.cells, "check"):
         assert verdict(blank).startswith(("○", "✗")), blank.source
-    for solution, checker in run.solved:
-        assert verdict(checker) == "✓ Right.", solution.source
+    for early in run.restarted:
+        assert "Run the cells above" in verdict(early), early.source
+    for attempt in run.attempts:
+        said = verdict(attempt.checker)
+        if attempt.hint is None:
+            assert said == "✓ Right.", attempt.answer
+        else:
+            assert said.startswith(("○", "✗")) and attempt.hint in said, (attempt.answer, said)
     if name == TOUR:
         assert float(printed(run.score)) >= 0.95
     assert not list(tmp_path.iterdir()), "a lesson leaves no files behind"
@@ -126,19 +157,11 @@ def test_a_lesson_has_its_number_and_the_indexs_title_and_leads_to_the_next(numb
     assert f"]({[*LESSONS, 'README.md'][number]})" in cells[-1].source
 
 
-@pytest.mark.parametrize(
-    "answer, expected",
-    [(42, "✓ Right."), (41, "✗ Not yet: think again"), (..., "○ Not tried"), ("42", "raised TypeError")],
-)
-def test_a_check_gives_a_verdict_and_raises_nothing(answer, expected, capsys):
-    with check(answer):
-        assert answer - 40 == 2, "think again"
-    assert expected in capsys.readouterr().out
-
-
-def test_a_check_can_be_interrupted():
-    with pytest.raises(KeyboardInterrupt), check():
-        raise KeyboardInterrupt
+@pytest.mark.parametrize("name", LESSONS)
+def test_a_check_does_nothing_outside_its_block_where_an_error_would_show_it(name):
+    for checker in tagged(read(name).cells, "check"):
+        imports, block = ast.parse(checker.source).body
+        assert imports.module == "msnb.exercises" and ast.unparse(block.items[0]) == "check()"
 
 
 def test_the_tour_is_stored_with_its_pictures_and_no_paths():

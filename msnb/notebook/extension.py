@@ -15,7 +15,14 @@ from IPython.extensions import autoreload
 from msnb import viz
 from msnb.frontend.objects import source
 from msnb.notebook.interrupts import keeping_interrupts
-from msnb.notebook.magics import CELL_MAGICS, LINE_MAGICS, Magics, awaiting, completions
+from msnb.notebook.magics import (
+    CELL_MAGICS,
+    LINE_MAGICS,
+    Magics,
+    awaiting,
+    completions,
+    ending_at_a_late_magic,
+)
 from msnb.notebook.reloading import WRAPPER_RULE
 from msnb.notebook.tracebacks import showing_users_frames
 
@@ -37,6 +44,11 @@ def load(shell: Any) -> None:
         for name, method in methods.items():
             shell.register_magic_function(_as_magic(getattr(magics, method), kind), kind, name)
             undo.callback(shell.magics_manager.magics[kind].pop, name, None)
+    for name in CELL_MAGICS:
+        shell.register_magic_function(
+            no_var_expand(functools.partial(magics.not_first, name)), "line", f"%{name}"
+        )
+        undo.callback(shell.magics_manager.magics["line"].pop, f"%{name}", None)
 
     magics.sources.catch_up()
     for event, callback in [
@@ -49,6 +61,7 @@ def load(shell: Any) -> None:
     additions: list[tuple[list[Any], object]] = [
         (shell.Completer.custom_matchers, completions),
         (shell.input_transformers_post, functools.partial(awaiting, shell)),
+        (shell.input_transformers_post, ending_at_a_late_magic),
         (source.providers, magics.sources.listing_of),
         (autoreload.UPDATE_RULES, WRAPPER_RULE),
     ]

@@ -92,6 +92,12 @@ def awaiting(shell: Any, lines: list[str]) -> list[str]:
     return lines
 
 
+def ending_at_a_late_magic(lines: list[str]) -> list[str]:
+    """An input transformer. What follows may not be Python, and a SyntaxError would hide the real fault."""
+    calls = tuple(f"get_ipython().run_line_magic('%{name}'," for name in CELL_MAGICS)
+    return next((lines[: index + 1] for index, line in enumerate(lines) if line.startswith(calls)), lines)
+
+
 class Magics:
     def __init__(self, shell: Any) -> None:
         self.shell = shell
@@ -152,6 +158,12 @@ class Magics:
                     return graph.only_drawn(options, missing)
             call = self.sources.register(typed, graph.call, graph.header_line - 1, StandIn)
             return self._run_cell(typed, number, options, *call, graph.numbers)
+
+    def not_first(self, name: str, line: str) -> None:
+        """Below a cell's first line, IPython takes `%%name` for a line magic that is called `%name`."""
+        with _pointing_at(*self.sources.place_of(name, line)):
+            advice = "Move what is above it, even a comment, to below it or to a cell of its own."
+            raise OptionError(f"`%%{name}` must be the first line of its cell", advice, f"%%{name}")
 
     def _as_a_graph_cell(self, typed: TypedCell) -> contextlib.AbstractContextManager[None]:
         self.missing["grads"] = (

@@ -204,6 +204,41 @@ def test_a_rule_that_fails_is_named_with_the_users_line(answer, error, message):
     assert "ops.sin(x)" in notes and "remove_pass('faulty')" in notes
 
 
+def builds_a_pattern(term):
+    return Term("exp", [term + term])
+
+
+def builds_a_constant(term):
+    return term * Constant(1)
+
+
+def has_a_bare_number(term):
+    match term:
+        case Term("add", [a, 1]):
+            return a
+
+
+def asks_for_a_value(term):
+    return term if term.sum() > 0 else None
+
+
+@pytest.mark.parametrize("x", [Tensor(1.0), X])
+@pytest.mark.parametrize(
+    "rule, hint, line",
+    [
+        (builds_a_pattern, "ops.exp(a + b)", 'return Term("exp"'),
+        (builds_a_constant, "`Constant(...)` is a pattern", "return term * Constant(1)"),
+        (has_a_bare_number, "`Constant(1)` rather than `1`", 'case Term("add", [a, 1])'),
+        (asks_for_a_value, "no numbers", "term.sum() > 0"),
+    ],
+)
+def test_a_mix_up_of_patterns_and_values_gets_a_hint_and_the_rules_line(rule, hint, line, x):
+    add_pass(rule)
+    with pytest.raises((TypeError, ValueError)) as caught:
+        ms.jit(lambda x: x + 1)(x)
+    assert hint in str(caught.value) and line in caught.value.__notes__[0]
+
+
 def test_a_term_from_another_branch_is_refused():
     terms = []
 

@@ -27,6 +27,17 @@ def marked_line(function):
     return first + next(index for index, line in enumerate(lines) if "# here" in line)
 
 
+@refused(TypeError, "To keep an integer, divide with `//`")
+def halves_an_integer(x):
+    n = x.argmax()
+    return n / 2 if n % 2 == 0 else 3 * n + 1  # here
+
+
+@refused(TypeError, "the same number of axes")
+def sums_on_one_path(x):
+    return x.sum() if x[0] > 0 else x  # here
+
+
 @refused(RuntimeError, "`yield` is not supported here")
 def yield_inside_an_expression(x):
     def items():

@@ -39,6 +39,20 @@ def test_the_main_job(kernel):
     assert kernel.value("__import__('mindspore').Tensor is Tensor")
 
 
+@pytest.mark.parametrize(
+    "above, magic, body",
+    [
+        ("# a comment", "%%graph_mode --grad x", "x.sum()"),
+        ("import math", "%%pynative_mode", "x"),
+        ("%load_ext msnb", "%%graph_mode", "x"),
+        ("# not Python below", "%%ir", "graph f(%x: float32[2]) -> (float32[2]) {\n  return %x\n}"),
+    ],
+)
+def test_a_cell_magic_says_that_it_must_come_first(kernel, above, magic, body):
+    error = kernel.fails(f"{above}\n{magic}\n{body}").error
+    assert f"`{magic.split()[0]}` must be the first line of its cell" in error and "line 2" in error
+
+
 def test_devices_shards_one_cell_and_leaves_the_context_alone(kernel):
     kernel.run("a, b = ops.ones((512, 64)), ops.ones((64, 8))")
     ran = kernel.run("%%graph_mode --devices 4 --show shard --grad b --name c\n(a @ b).sum()")

@@ -7,13 +7,15 @@ import collections.abc
 import enum
 import functools
 import gc
+import linecache
 import numbers
 import re
 import site
 import sys
 import sysconfig
+import traceback
 import types
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -167,3 +169,22 @@ def has_hidden_state(thing: Any) -> bool:
     """Whether it is something like a file, an iterator or a random generator, which no guard can check."""
     known = (*_VALUES, *CONTAINERS, types.ModuleType)
     return not (isinstance(thing, known) or callable(thing) or is_plain_object(thing))
+
+
+class UsersLine(NamedTuple):
+    filename: str
+    number: int
+    function: str
+
+    def __str__(self) -> str:
+        text = linecache.getline(self.filename, self.number).strip()
+        return f"  Line {self.number}, in {self.function}\n    {text}".rstrip()
+
+
+def users_lines(error: BaseException) -> list[UsersLine]:
+    """The lines of the user's own code that an error came through, outermost first."""
+    return [
+        UsersLine(frame.f_code.co_filename, number or frame.f_code.co_firstlineno, frame.f_code.co_name)
+        for frame, number in traceback.walk_tb(error.__traceback__)
+        if "__name__" in frame.f_globals and origin_of_module(frame.f_globals["__name__"]) is Origin.USER
+    ]

@@ -9,8 +9,10 @@ import numpy as np
 
 from msnb.core import dispatch
 from msnb.core.operands import Operand
+from msnb.core.tensor import Tensor
 from msnb.frontend.objects.origins import ATOMS
 from msnb.frontend.objects.places import MISSING, Conflict, Contents, Place
+from msnb.ir import dtypes
 
 
 def conflict_between(
@@ -33,15 +35,28 @@ def conflict_between(
             f"{what} has {first} on one path through line {lines[0]}, and {second} on another",
             "A tensor can decide how long a list is, but no other container, and no keys. Use a list.",
         )
-    are_tuples = isinstance(first, tuple) and isinstance(second, tuple)
     return Conflict(
         f"{what} is {_describe(first)} on one path (line {lines[0]}) "
         f"and {_describe(second)} on another (line {lines[1]})",
-        "A tensor cannot decide how long a tuple is. Collect the items in a list."
-        if are_tuples
-        else "Where paths meet, tensors must agree in dtype and rank.\n"
-        "Only tensors, numbers and functions may differ.",
+        _advice(first, second),
     )
+
+
+def _advice(first: Any, second: Any) -> str:
+    if isinstance(first, tuple) and isinstance(second, tuple):
+        return "A tensor cannot decide how long a tuple is. Collect the items in a list."
+    if not all(isinstance(side, Tensor | np.ndarray | np.generic) for side in (first, second)):
+        return "Where paths meet, values must be alike. Only tensors, numbers and functions may differ."
+    advice = ["Where paths meet, tensors must agree in dtype and rank."]
+    types = [dtypes.to_numpy(side.dtype) for side in (first, second)]
+    if any(map(dtypes.is_integer, types)) and any(map(dtypes.is_float, types)):
+        advice.append("`/` gives a float even of two integers. To keep an integer, divide with `//`.")
+        advice.append("To work in floats, convert the integer first, with `.astype`.")
+    elif types[0] != types[1]:
+        advice.append("Convert one of them, with `.astype`.")
+    if first.ndim != second.ndim:
+        advice.append("Give both the same number of axes, as with `.reshape` or `keepdims=True`.")
+    return "\n".join(advice)
 
 
 def _describe(value: Any) -> str:

@@ -11,6 +11,7 @@ from msnb.core import dispatch, recording
 from msnb.core.errors import NeedsValueError
 from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
+from msnb.frontend.objects.origins import users_lines
 from msnb.ir.graph import Const, Graph, Node, Value
 from msnb.ir.types import TensorType, fits
 from msnb.passes.optimize.fold import Folder
@@ -19,7 +20,8 @@ from msnb.primitives import OPS
 SHOWN_DEPTH = 3
 
 _HAS_NO_NUMBERS = (
-    "A rule sees types, and no numbers. Match a constant with `Constant(1)`, and compare terms with `is`."
+    "a rule sees types, and no numbers. Match a constant with `Constant(1)` rather than `1`, "
+    "and compare terms with `is`"
 )
 
 
@@ -33,6 +35,12 @@ class Term(Tensor):
     __match_args__ = ("op", "inputs")
     _terms: _Terms
     _value: Value
+
+    def __init__(self, *parts: Any, **named: Any) -> None:
+        raise TypeError(
+            f"`{type(self).__name__}(...)` is a pattern, and belongs after `case`. Compute a replacement as "
+            "any tensor is computed, as in `ops.exp(a + b)`, `a * 2` or `ops.full_like(term, 2)`"
+        )
 
     @property
     def op(self) -> str:
@@ -166,8 +174,10 @@ class _RuleApplier(Folder):
         except Exception as error:
             name = self.rule.__name__
             has_compared = any(each.op in ("equal", "not_equal") for each in replacement.region.nodes[-1:])
-            if has_compared or isinstance(error, NeedsValueError):
-                error.add_note(_HAS_NO_NUMBERS)
+            if isinstance(error, NeedsValueError) or has_compared and type(error) is ValueError:
+                error.args = (_HAS_NO_NUMBERS,)
+            for line in users_lines(error)[-1:]:
+                error.add_note(str(line))
             error.add_note(f"The pass `{name}` failed on this `{node.op}`:\n{node.source.excerpt()}")
             error.add_note(f"Mend the pass, or take it out with `remove_pass({name!r})`.")
             raise
