@@ -28,7 +28,7 @@ SLOW_FROM_CHARACTERS = 300_000
 BATCH_CHARACTERS = 100_000
 """New kernels are compiled together, since LLVM takes as long to start as to compile a small one."""
 
-KEPT_BYTES = 16 << 20
+KEPT_BYTES = 8 << 20
 """Of the machine code of kernels, for later graphs. A large model has about a thirtieth of this."""
 
 ROOM_BYTES = 256 << 20
