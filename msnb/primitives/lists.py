@@ -37,6 +37,8 @@ _SHIFTS = 15, 10, 5, 0
 
 _NOTHING: dict[int, Any] = {}
 
+OUT_OF_RANGE = "list index out of range"
+
 
 def empty(type_: Type) -> Const:
     return Const(None, type_)
@@ -60,9 +62,9 @@ def _put(tree: Tree, at: int, item: Any) -> Tree:
     return {**top, at >> 15: {**upper, at >> 10: {**lower, at >> 5: {**leaf, at: item}}}}
 
 
-def _get(tree: Tree, at: int, otherwise: Any = None) -> Any:
+def _get(tree: Tree, at: int, otherwise: Any = None, *, error: str = OUT_OF_RANGE) -> Any:
     if (item := _leaf(tree, at).get(at, otherwise)) is None:
-        raise IndexError("list index out of range")
+        raise IndexError(error)
     return item
 
 
@@ -195,8 +197,14 @@ def _list_op(name: str, type_rule: Callable[..., Any], kernel: Callable[..., Any
 
 
 PUT = _list_op("put", _checked, _put, sees_tape=True)
-GET = _list_op("get", lambda *given: _checked(*given).item, _get, sees_tape=True, traits=Trait.MAY_FAIL)
-"""A third operand is what it gives for a gap. Without one, that is an IndexError."""
+GET = _list_op(
+    "get",
+    lambda *given, error=OUT_OF_RANGE: _checked(*given).item,
+    _get,
+    sees_tape=True,
+    traits=Trait.MAY_FAIL,
+)
+"""A third operand is what it gives for a gap. Without one, that is an IndexError, in the words of `error`."""
 DROP = _list_op("drop", _checked, lambda tree, at: _drop(tree, at), sees_tape=True)
 JOIN = _list_op("join", _join_type, _join, sees_tape=True, traits=Trait.MAY_FAIL)
 """Stacks or concatenates the first so many items. The axis is counted from the end."""

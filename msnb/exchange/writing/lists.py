@@ -59,7 +59,9 @@ def _put(out: Writer, node: Node, items: List, at: Size, item: Operand) -> List:
 
 
 @lowers("list_get")
-def _get(out: Writer, node: Node, items: List, at: Size, otherwise: Operand | None = None) -> Wire:
+def _get(
+    out: Writer, node: Node, items: List, at: Size, otherwise: Operand | None = None, error: str = ""
+) -> Wire:
     place = _place(items, at)
     if otherwise is None:  # a gap is out of range, which is an error there too
         return out.op("SequenceAt", items[0], out.where(place < 0, _length(items), place))

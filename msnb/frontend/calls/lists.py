@@ -165,8 +165,8 @@ def set_item(trace: Trace, owner: list[Any], key: Any, value: Any) -> bool:
         if items and value is MISSING:
             _pop(trace, owner, items, key)
         elif items:
-            position = _checked_position(items, key, "list assignment index out of range")
-            items.item(trace, position)  # so that the run checks it too
+            position = _checked_position(items, key, error := "list assignment index out of range")
+            items.item(trace, position, error=error)  # so that the run checks it too
             _put(trace, owner, items, value, position)
         return items is not None
     if not items and not growing_in(value):
@@ -196,7 +196,7 @@ def _pop(trace: Trace, owner: list[Any], items: Grown, key: Any = -1) -> Any:
         return calls.call(
             trace, prelude.pop_at, (owner, _checked_position(items, key, "pop index out of range")), {}
         )
-    item = items.item(trace, _checked_position(items, -1, "pop from empty list"))
+    item = items.item(trace, _checked_position(items, -1, error := "pop from empty list"), error=error)
     _become(trace, owner, (items.without_last(trace),))
     return item
 

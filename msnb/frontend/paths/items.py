@@ -210,10 +210,10 @@ class Layout:
             leaf = dispatch.wrap(into_slot(trace, leaf, column.type))
             return Tensor(leaf, WIDE[column.type].dtype) if column.type in WIDE else leaf
 
-    def leaf(self, trace: Trace, lists: Sequence[Value], column: int, at: Any) -> Any:
+    def leaf(self, trace: Trace, lists: Sequence[Value], column: int, at: Any, **attrs: str) -> Any:
         """One tensor or number of the item at a position."""
         values, *flags = (dispatch.wrap(each) for each, s in zip(lists, self.stores) if s.column == column)
-        leaf = GET(values, at)
+        leaf = GET(values, at, **attrs)
         flag: Value = FALSE
         if (type_ := self.columns[column].type) in WIDE:
             leaf = TO_NUMBER(leaf, kind=str(type_), by=str(type_))

@@ -78,12 +78,14 @@ class Grown(Growing, HiddenState):
     changed_at: Span = NOWHERE  # the line that last changed its length
     is_for_numpy: bool = False  # which gives Python's numbers other dtypes, and promotes in its own way
 
-    def item(self, trace: Trace, at: Any) -> Any:
-        """`at` is counted from the start. The run checks it."""
+    def item(self, trace: Trace, at: Any, **attrs: str) -> Any:
+        """`at` is counted from the start. The run checks it, and `attrs` may give it an `error` to raise."""
         if isinstance(at, int) and 0 <= at < len(self.first):
             return self.first[at]
         columns = range(len(self.layout.columns))
-        item = self.layout.built([self.layout.leaf(trace, self.lists, column, at) for column in columns])
+        item = self.layout.built(
+            [self.layout.leaf(trace, self.lists, column, at, **attrs) for column in columns]
+        )
         for part in _objects_in(trace.heap.notice(item)):
             trace.heap.may_be(part, [self])
         return item

@@ -394,7 +394,7 @@ def before_the_start(x, w):
     return path(x, w)[Tensor(-100)]  # here
 
 
-@fails(IndexError, "list index out of range")
+@fails(IndexError, "pop from empty list")
 def pop_from_nothing(x, w):
     return path(x, w)[100:].pop()  # here
 
