@@ -54,6 +54,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="the shape of a model's input, where the file leaves sizes open",
     )  # fmt: skip
     view.add_argument("--no-browser", action="store_true", help="only print where the page is")
+    _describe_grade(
+        commands.add_parser(
+            "grade",
+            help="mark students' notebooks",
+            description="Run each notebook with the original's checks, and list the exercises passed. "
+            "It runs the students' code with your rights, and is no sandbox.",
+        )
+    )
 
     words = list(sys.argv[1:] if argv is None else argv)
     words, for_jupyter = _split_off_jupyters(words) if words[:1] == ["lab"] else (words, [])
@@ -61,6 +69,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     given = parser.parse_args(words[:own])
     if given.command == "run":
         return run_script(given.script, words[own:])
+    if given.command == "grade":
+        return grade_notebooks(given)
     if given.command == "view":
         return view_file(given.file, dict(given.shape), given.output, given.no_browser)
     return open_lab(given.folder or find_work(Path.cwd()), given.port, given.no_browser, for_jupyter)
@@ -171,6 +181,37 @@ def view_file(
     print(page)
     if not no_browser:
         webbrowser.open(page.resolve().as_uri())
+    return 0
+
+
+# msnb grade
+
+
+def _describe_grade(grade: argparse.ArgumentParser) -> None:
+    grade.add_argument("notebooks", nargs="+", type=Path, metavar="NOTEBOOK", help="or a folder of them")
+    grade.add_argument(
+        "--original", action="append", type=Path, metavar="NOTEBOOK",
+        help="your own notebook, with its checks; may be repeated (default: the lessons)",
+    )  # fmt: skip
+    grade.add_argument(
+        "--file", action="append", default=[], type=Path, metavar="PATH",
+        help="a file or folder that the notebooks need beside them; may be repeated",
+    )  # fmt: skip
+    grade.add_argument("--csv", type=Path, metavar="FILE", help="write the table there too")
+    grade.add_argument(
+        "--timeout", type=float, default=300, metavar="SECONDS",
+        help="for each notebook, of which one cell may take a fifth (default: %(default)s)",
+    )  # fmt: skip
+
+
+def grade_notebooks(given: argparse.Namespace) -> int:
+    from msnb.grading.command import CannotGrade, grade_all
+
+    originals = given.original or sorted(lessons_folder().glob("*.ipynb"))
+    try:
+        grade_all(given.notebooks, originals, given.timeout, given.file, given.csv)
+    except CannotGrade as error:
+        return _fail(str(error))
     return 0
 
 
