@@ -83,6 +83,7 @@ def test_a_class_with_broken_notebooks(classroom, capsys):
     crash = starting_a_child(pids, False) + "\nimport os; os._exit(9)"
     write(classroom / "crashes.ipynb", SOLVED | {"a2": crash})
     (classroom / "cut short.ipynb").write_text('{"cells": [')
+    (classroom / "odd.ipynb").write_text('{"cells": [{"cell_type": "Code"}]}')
     (classroom / "list.ipynb").write_text("[1]")
     (classroom / ".ipynb_checkpoints").mkdir()
     write(classroom / ".ipynb_checkpoints/old.ipynb", GIVEN)
@@ -91,6 +92,7 @@ def test_a_class_with_broken_notebooks(classroom, capsys):
     rows = graded("--file", "helper.py")
     assert rows.pop("messy") == ("wrong", "right", "cell 2 asked for input")
     assert rows.pop("crashes") == ("right", "not run", "Python crashed with status 9, at cell 4")
+    assert "unknown type 'Code'" in rows.pop("odd")[2]
     assert "not JSON" in rows.pop("cut short")[2] and "not a notebook" in rows.pop("list")[2] and not rows
     assert re.search(r"messy.ipynb +given.ipynb +1 of 2 +x \+", capsys.readouterr().out)
     assert all(path.read_bytes() == before for path, before in files.items())

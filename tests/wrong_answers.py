@@ -150,4 +150,25 @@ WRONG = {
         ("ms.grad(f)(x).asnumpy()", "differences(f, x)", "one gradient"),
         ("ms.grad(f)", "ms.grad(sag)", "any `f`"),
     ],
+    (18, 1): [
+        ("reversed(steps)", "steps", "for sin(x * w)"),
+        ("in step.parents", "in dict(step.parents).items()", "for x * x + w"),
+        ("gradients[result]", "gradients[steps[-1]]", "not used"),
+    ],
+    (18, 2): [
+        ("-out", "out", "slopes of divide"),
+        ("out * out", "x.value**2", "slopes of tanh"),
+        ("(x, 1", "(x.value, 1", "not its number"),
+        ('Var(out, "tanh", [(x, 1 - out * out)])', "out", "return a Var"),
+    ],
+    (18, 3): [
+        ("if step.parents", "if True", "must keep the tangent"),
+        ("in step.parents)", "in step.parents[:1])", "all parents"),
+        ("tangents[result]", "tangents[step]", "that of `result`"),
+    ],
+    (18, 4): [
+        (".sum(", ".mean(", "Add up"),
+        ("axis=0", "axis=-1", "to (2, 3), it gives the shape"),
+        (", keepdims=True", "", "to (3, 1, 3)"),
+    ],
 }  # fmt: skip

@@ -66,6 +66,8 @@ def read_cells(path: Path) -> list[Cell]:
 
 
 def _cell(number: int, cell: Any) -> Cell:
+    if cell["cell_type"] not in ("code", "markdown", "raw"):  # to pass over it might cost an answer
+        raise BadNotebook(f"cell {number} is of the unknown type {cell['cell_type']!r}")
     source = "\n".join(re.split(r"\r\n?", "".join(cell.get("source") or "")))
     tags = frozenset((cell.get("metadata") or {}).get("tags") or ())
     return Cell(number, str(cell.get("id") or ""), cell["cell_type"] == "code", source, tags)
