@@ -68,7 +68,9 @@ def starting_a_child(pids, new_session):
     return f"import subprocess\nwith open({str(pids)!r}, 'a') as f: print({child}.pid, file=f)"
 
 
-def test_a_class_with_broken_notebooks(classroom, capsys):
+def test_a_class_with_broken_notebooks(classroom, capsys, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    monkeypatch.setenv("PYTHONOPTIMIZE", "1")
     pids = classroom.parent / "pids"
     messy = {
         "setup": "%matplotlib inline\nimport helper\n" + starting_a_child(pids, True),
@@ -101,10 +103,12 @@ def test_a_class_with_broken_notebooks(classroom, capsys):
 
 def test_an_endless_cell_costs_only_itself(classroom, monkeypatch):
     monkeypatch.setattr("msnb.grading.running.CELLS_SHARE", 2 / 300)
-    write(
-        classroom / "endless.ipynb", SOLVED | {"a1": "answer = ...\nimport time\nwhile True: time.sleep(1)"}
-    )
-    assert graded() == {"endless": ("blank", "right", "cell 2 was stopped after 2 s")}
+    waits = "import time\nclass Slow:\n    def __eq__(self, _): time.sleep(600)\nanswer = Slow()\nanswer == 1"
+    write(classroom.parent / "given.ipynb", GIVEN | {"c1": GIVEN["c1"].replace("()", "(seconds=0.1)")})
+    write(classroom / "endless.ipynb", {"setup": GIVEN["setup"], "a1": waits, "a2": SOLVED["a2"]})
+    assert graded() == {
+        "endless": ("wrong", "right", "cell 2 was stopped after 2 s; check 1 ran out of time")
+    }
 
 
 def test_a_notebook_that_cannot_be_interrupted_is_ended(classroom):

@@ -21,6 +21,7 @@ class Mark(enum.StrEnum):
 class Verdict(NamedTuple):
     mark: Mark
     words: str
+    was_stopped: bool = False
 
 
 class NotTried(Exception):
@@ -61,7 +62,9 @@ def verdict_on(error: BaseException, block: Block, seconds: float) -> Verdict:
     parts = [part for part in parts if not any(part in note for note in notes)]  # a pass notes its own line
     if isinstance(error, NameError) and not isinstance(error, UnboundLocalError):
         parts.append("Is it spelled right? If the lesson defines it, run the cells above first.")
-    return Verdict(Mark.WRONG, "✗ Not yet. " + "\n".join(filter(None, [*parts, *notes])))
+    return Verdict(
+        Mark.WRONG, "✗ Not yet. " + "\n".join(filter(None, [*parts, *notes])), isinstance(error, OutOfTime)
+    )
 
 
 def _students_line(error: BaseException, block: Block) -> str:

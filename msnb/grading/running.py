@@ -58,6 +58,7 @@ def _run_worker(folder: Path, seconds: float) -> str:
     """What to say of it, if it turns out not to have finished."""
     command = [sys.executable, "-P", "-m", "msnb.grading.worker", str(folder / "job"), str(folder / "log")]
     environment = {**os.environ, "MPLBACKEND": "Agg", "IPYTHONDIR": str(folder / "ipython")}
+    environment["PYTHONIOENCODING"] = "utf-8:replace"  # as in a kernel, any text can be printed
     environment.pop("PYTHONOPTIMIZE", None)  # with no assertions, every answer would be right
     nothing = subprocess.DEVNULL
     process = subprocess.Popen(

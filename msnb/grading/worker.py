@@ -54,16 +54,15 @@ def _run_cell(shell: Any, source: str, seconds: float) -> BaseException | None:
     return found
 
 
-def _run_check(shell: Any, source: str, imports: str, seconds: float) -> Mark:
-    """The verdicts come from `check` itself, whatever the student has done to that name."""
+def _run_check(shell: Any, source: str, imports: str, seconds: float) -> Verdict:
+    """The cell's worst verdict. They come from `check` itself, whatever the student has done to that name."""
     verdicts: list[Verdict] = []
     exercises.listeners[:] = [verdicts.append]
     error = _run_cell(shell, imports, seconds) or _run_cell(shell, source, seconds)
     exercises.listeners.clear()
-    marks = {each.mark for each in verdicts}
-    if error or not marks or Mark.WRONG in marks:
-        return Mark.WRONG
-    return Mark.BLANK if Mark.BLANK in marks else Mark.RIGHT
+    if error or not verdicts:
+        return Verdict(Mark.WRONG, "", isinstance(error, OutOfTime))
+    return min(verdicts, key=lambda each: (Mark.WRONG, Mark.BLANK, Mark.RIGHT).index(each.mark))
 
 
 def run_plan(steps: list[Step], imports: str, seconds: float, tell: Callable[..., None]) -> None:
@@ -79,7 +78,9 @@ def run_plan(steps: list[Step], imports: str, seconds: float, tell: Callable[...
             elif error and not step.may_raise:
                 tell("note", f"cell {step.number} raised {type(error).__name__}")
         elif step.number not in passed:
-            mark = _run_check(shell, step.source, imports, seconds)
+            mark, _, was_stopped = _run_check(shell, step.source, imports, seconds)
+            if was_stopped:  # on a busy machine, a right answer may be
+                tell("note", f"check {step.number} ran out of time")
             tell("mark", step.number, mark)
             if mark is Mark.RIGHT:
                 passed.add(step.number)
