@@ -162,7 +162,7 @@ _PARALLEL_CHECKS: dict[str, _Check] = {
 
 _noticed_devices: set[str] = set()
 
-INSTALL_GPU = 'pip install "msnb[gpu]"'
+INSTALL_GPU = 'pip install ".[gpu]"'
 
 
 class XlaTarget(NamedTuple):

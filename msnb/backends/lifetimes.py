@@ -59,7 +59,7 @@ class Lifetimes:
     def _is_worth_freeing(self, value: Value, maker: Node) -> bool:
         """Of the stacks, only one that the backward pass fills ends before the run."""
         if value.type == STACK:
-            return maker.forward is not None and maker.op != "pop"
+            return maker.forward is not None and not has_trait(maker, Trait.POPS)
         # However small a view is, it keeps the whole array.
         is_view = has_trait(maker, Trait.RESTRIDES | Trait.IDENTITY) or only_orders(maker)
         has_axes = isinstance(value.type, TensorType) and value.type.shape != ()

@@ -39,7 +39,7 @@ def work_of(region: Region) -> int:
 
 
 def _work(node: Node) -> int:
-    if node.op == "fused":
+    if node.is_fused:
         return work_of(node.regions[0])
     if node.regions or only_orders(node):
         return 0

@@ -170,6 +170,20 @@ class Node:
         return bool(self.regions) and STRUCTURES[self.op].repeats
 
     @property
+    def is_branch(self) -> bool:
+        """Whether just one of its regions runs."""
+        return self.op == "if"
+
+    @property
+    def is_fused(self) -> bool:
+        """Whether its region's nodes share one loop."""
+        return self.op == "fused"
+
+    @property
+    def is_exit(self) -> bool:
+        return self.op in EXITS
+
+    @property
     def conditions(self) -> tuple[Value, ...]:
         """Of a node that has regions: the values that decide which of them run."""
         return self.regions[0].exit.inputs[:1] if self.repeats else self.inputs
@@ -224,6 +238,11 @@ class Region:
     params: tuple[Value, ...] = ()
     nodes: list[Node] = field(default_factory=list)
     exit: Node = _UNFINISHED
+
+    @property
+    def is_dead_end(self) -> bool:
+        """Whether no run gets to its end, since each raises or leaves before that."""
+        return self.exit.op == "unreachable"
 
     def walk(self) -> Iterator[Node]:
         """Every node in program order, with nested ones and exits."""

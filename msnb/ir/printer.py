@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from msnb.ir.graph import EXITS, REGION_NAMES, Const, Graph, Host, Node, Region, Unset, Value
+from msnb.ir.graph import REGION_NAMES, Const, Graph, Host, Node, Region, Unset, Value
 from msnb.ir.types import STACK, ListType, TensorType
 
 BRIEF_ELEMENTS = 8
@@ -115,7 +115,7 @@ class _Printer:
         if "label" in attrs:
             words.append(f"^{self.labels.setdefault(attrs.pop('label'), len(self.labels) + 1)}")
         inputs = ", ".join(map(self.operand, node.inputs))
-        if node.op in EXITS:
+        if node.is_exit:
             return " ".join([*words, inputs]).rstrip()
         words[-1] += f"({inputs})"
         return " ".join(words + [f"{name}={attribute_text(value)}" for name, value in attrs.items()])

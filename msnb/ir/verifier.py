@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from msnb.ir.errors import CompileError
-from msnb.ir.graph import EXITS, REGION_NAMES, Const, Graph, Node, Region, Value
+from msnb.ir.graph import REGION_NAMES, Const, Graph, Node, Region, Value
 from msnb.ir.signatures import SIGNATURES, Effect
 from msnb.ir.types import BOOL, FLAG, TensorType, Type, fits, is_token
 
@@ -53,7 +53,7 @@ class _Verifier:
     def region(self, region: Region, exits: Exits) -> None:
         self.define(region.params, region.exit)
         for node in region.nodes:
-            _require(node.op not in EXITS, node, "is in the middle of a region")
+            _require(not node.is_exit, node, "is in the middle of a region")
             self.check_inputs(node)
             self.node(node, exits)
             self.define(node.outputs, node)
@@ -74,7 +74,7 @@ class _Verifier:
                 _require(False, node, f"uses {value!r}, which is not defined at that point")
 
     def exit(self, node: Node, exits: Exits) -> None:
-        _require(node.op in EXITS, node, "ends a region but is not an exit")
+        _require(node.is_exit, node, "ends a region but is not an exit")
         self.check_inputs(node)
         if node.op != "unreachable":
             key = node.op, node.attrs.get("label")

@@ -445,7 +445,7 @@ STOP_GRADIENT = elementwise(
     NO_GRADIENT,
     takes=ANY,
     code="{0}",
-    traits=Trait.IDENTITY,
+    traits=Trait.IDENTITY | Trait.CUTS,
     view=_written_unseen,
 )
 
@@ -495,5 +495,5 @@ CAST = Op(
     each(_cast_gradient),
     prepare=unchanged,
     keeps_rows=True,
-    traits=Trait.MAY_FAIL | Trait.COMPLEX,
+    traits=Trait.CONVERTS | Trait.MAY_FAIL | Trait.COMPLEX,
 )

@@ -42,7 +42,7 @@ PYTHON = Op(
     NO_GRADIENT,
     effect=Effect.OUTPUT,
     sees_tape=True,
-    traits=Trait.RUNS_PYTHON | Trait.MAY_FAIL | Trait.SEES_PARAMETERS,
+    traits=Trait.RUNS_PYTHON | Trait.CALLS_BACK | Trait.MAY_FAIL | Trait.SEES_PARAMETERS,
 )
 
 # It is on both chains: no later write may happen, and every earlier one must.

@@ -113,7 +113,7 @@ TRANSPOSE: Op = Op(
     linear=1,
     view=lambda whole, part, axes: _transposed_back(part, axes),
     code="{0}.transpose({axes})",
-    traits=Trait.RESTRIDES,
+    traits=Trait.RESTRIDES | Trait.PERMUTES,
     batch=lambda call: call.apply(*call.operands, axes=(0, *(axis + 1 for axis in call.node.attrs["axes"]))),
     factors=lambda node, makers: named(node, [axes_of(node.inputs[0])], node.attrs["axes"], linear=(0,)),
 )

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from msnb.core import saved
-from msnb.core.record import NO_GRADIENT, Kind, Op
+from msnb.core.record import NO_GRADIENT, Kind, Op, Trait
 from msnb.ir.graph import Const
 from msnb.ir.types import BOOL, STACK
 from msnb.primitives.elementwise import ADD
@@ -66,8 +66,17 @@ def _add_stacks(a: Stack, b: Stack) -> Stack:
 
 _ADDERS: dict[type, Callable[..., Any]] = {tuple: _add_stacks, dict: add_lists, type(None): add_lists}
 
-PUSH = Op("push", Kind.STACK, lambda *_: STACK, _push, NO_GRADIENT, sees_tape=True)
-POP = Op("pop", Kind.STACK, None, lambda stack: stack[:-1], NO_GRADIENT, several=True, sees_tape=True)
+PUSH = Op("push", Kind.STACK, lambda *_: STACK, _push, NO_GRADIENT, sees_tape=True, traits=Trait.PUSHES)
+POP = Op(
+    "pop",
+    Kind.STACK,
+    None,
+    lambda stack: stack[:-1],
+    NO_GRADIENT,
+    several=True,
+    sees_tape=True,
+    traits=Trait.POPS,
+)
 HAS_ITEMS = Op(
     "has_items", Kind.STACK, lambda stack: BOOL, bool, NO_GRADIENT, code="len({0}) > 0", sees_tape=True
 )

@@ -27,7 +27,7 @@ class Cut:
     @property
     def is_asked_for(self) -> bool:
         """Whether cutting is all that it is for. The others may be meant only to get at the numbers."""
-        return self.node.op == "stop_gradient"
+        return has_trait(self.node, Trait.CUTS)
 
 
 def cuts_in(graph: Graph, wrt: Iterable[Value], of: Iterable[int] = ()) -> list[Cut]:
@@ -40,7 +40,7 @@ def cuts_in(graph: Graph, wrt: Iterable[Value], of: Iterable[int] = ()) -> list[
             users[value].append(node)
     cuts, rules = [], {node.source for node in nodes if has_trait(node, Trait.USERS_GRADIENT)}
     for node in nodes:
-        if node.op == "stop_gradient" and node.source in rules:  # before the code that a `bprop` stands for
+        if has_trait(node, Trait.CUTS) and node.source in rules:  # before the code that a `bprop` stands for
             continue
         feeds = not feeding.isdisjoint(node.outputs)
         if any(value in active and _is_float(value) for value in node.inputs) and not on_tensors(node):

@@ -279,7 +279,7 @@ class Accountant(Watcher):
     def ran(self, node: Node, values: Values) -> None:
         self.let_go(self.in_passing)
         renamed = [value for region in node.regions for value in region.params]
-        if node.op == "fused":  # and a group's results are made under their final names
+        if node.is_fused:  # and a group's results are made under their final names
             [group] = node.regions
             renamed += (value for each in group.nodes for value in each.outputs if value in group.exit.inputs)
         renamed += (value for region in node.regions for value in self._dying.get(region.exit, ()))

@@ -13,7 +13,7 @@ MOST_LINES = 400
 def generated_code(listing: Code) -> dict[int, dict[str, str]]:
     """By uid: a node's statements over NumPy, and the LLVM IR that later takes their place, if any does."""
     graph = listing.graph
-    groups = {inner: node for node in graph.nodes() if node.op == "fused" for inner in node.regions[0].walk()}
+    groups = {inner: node for node in graph.nodes() if node.is_fused for inner in node.regions[0].walk()}
     statements = defaultdict(list)
     for text, node in generate(graph).lines:
         if node and not node.regions and not text.lstrip().startswith("del "):

@@ -48,7 +48,7 @@ def loses_by_its_results(plan: SegmentPlan) -> bool:
 
 
 def _is_control(node: Node) -> bool:
-    return bool(node.regions) and node.op != "fused"
+    return bool(node.regions) and not node.is_fused
 
 
 def _regions_in(region: Region) -> list[Region]:

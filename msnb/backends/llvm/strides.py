@@ -9,7 +9,7 @@ from msnb.backends.llvm.lowerings.support import support_for
 from msnb.backends.llvm.lowerings.table import form_of
 from msnb.backends.llvm.lowerings.translator import Translator
 from msnb.backends.llvm.plans.views import View, new_view
-from msnb.core.record import is_view
+from msnb.core.record import Trait, has_trait, is_view
 from msnb.ir.graph import Const, Node, Value
 
 
@@ -26,9 +26,9 @@ class SharedViews:
             if is_view(node) and all(isinstance(each, Const) for each in node.inputs[1:]):
                 if support_for(node) is not Support.NONE:
                     self.makers[node.outputs[0]] = node
-            elif node.op == "push":
+            elif has_trait(node, Trait.PUSHES):
                 self.pushes[node.uid] = node
-            elif node.op == "pop" and (push := self.pushes.get(node.forward)):
+            elif has_trait(node, Trait.POPS) and (push := self.pushes.get(node.forward)):
                 pairs = zip(node.outputs[1:], push.inputs[1:])
                 self.pushed_as.update((popped, given) for popped, given in pairs if popped.type == given.type)
 

@@ -74,7 +74,7 @@ class Layouts:
             sort = tuple(item.type for item in items)
             piles = self._by_family.setdefault(self.families.of(node.outputs[0]), {})
             pile = piles.setdefault(sort, Pile(sort))
-            pile.pushes += [node] if node.op == "push" else []
+            pile.pushes += [node] if has_trait(node, Trait.PUSHES) else []
             for position, item in enumerate(items):
                 if item.type == STACK and not isinstance(item, Const):
                     is_settled &= not self.families.join(pile.inner.setdefault(position, item), item)
@@ -82,7 +82,7 @@ class Layouts:
 
     def _guess_rooms(self, nodes: Sequence[Node], loops: tuple[Node, ...]) -> None:
         for node in nodes:
-            if node.op == "push":
+            if has_trait(node, Trait.PUSHES):
                 family = self.families.of(node.outputs[0])
                 size = sum(static_bytes(item) or 0 for item in _items_of(node))
                 fitting = (FIRST_BYTES / max(size, 1)) ** (1 / max(len(loops), 1))  # rooms multiply
@@ -138,7 +138,7 @@ def struct_of(type_: Type) -> Any:
 
 
 def _items_of(node: Node) -> Sequence[Value]:
-    return node.inputs[1:] if node.op == "push" else node.outputs[1:]
+    return node.inputs[1:] if has_trait(node, Trait.PUSHES) else node.outputs[1:]
 
 
 def likely_passes(loop: Node) -> int | None:
@@ -160,7 +160,7 @@ def _steady_nodes(outer: Node) -> list[Node]:
         unsteady |= region.defined_values()
     found = []
     for node in outer.walk():
-        is_cheap = is_view(node) or has_trait(node, Trait.WHOLE) or node.op == "cast"
+        is_cheap = is_view(node) or has_trait(node, Trait.WHOLE | Trait.CONVERTS)
         if is_cheap and not _may_fail(node) and unsteady.isdisjoint(node.operands):
             found.append(node)
             unsteady.remove(node.outputs[0])
@@ -169,7 +169,7 @@ def _steady_nodes(outer: Node) -> list[Node]:
 
 def _may_fail(node: Node) -> bool:
     """Of those nodes, only a cast to whole numbers may."""
-    return node.op == "cast" and "int" in node.attrs["dtype"]
+    return has_trait(node, Trait.CONVERTS) and "int" in node.attrs["dtype"]
 
 
 def pushed(stack: Stack, pile: Pile, items: Sequence[Any]) -> Stack:

@@ -141,7 +141,7 @@ def _divides_evenly(node: Node, size: Sequence[int | None], **_: bool) -> bool:
 
 @lowers("adaptive_avg_pool", "adaptive_max_pool", whole_if=_divides_evenly)
 def _adaptive_pool(out: Writer, node: Node, x: Wire, size: Ints, **_: bool) -> Wire:
-    op = "AveragePool" if node.op == "adaptive_avg_pool" else "MaxPool"
+    op = {"adaptive_avg_pool": "AveragePool", "adaptive_max_pool": "MaxPool"}[node.op]
     if set(size) == {1}:
         return out.op(f"Global{op}", x)
     kernel = [(given or 0) // wanted for given, wanted in zip(_shape(node)[2:], size)]
@@ -209,7 +209,7 @@ def _loss(
     reduction: str,
     **_: float,
 ) -> Wire:
-    op = "SoftmaxCrossEntropyLoss" if node.op == "cross_entropy" else "NegativeLogLikelihoodLoss"
+    op = {"cross_entropy": "SoftmaxCrossEntropyLoss", "nll_loss": "NegativeLogLikelihoodLoss"}[node.op]
     if ignore_index is None:
         return out.op(op, x, labels.to(INT64), reduction=reduction)
     loss = out.op(op, x, labels.to(INT64), reduction=reduction, ignore_index=ignore_index)

@@ -35,7 +35,7 @@ lowers("all")(lambda out, node, x, axes, keepdims: ~_any(out, node, ~x.to(BOOL),
 
 @lowers("argmax", "argmin")
 def _position(out: Writer, node: Node, x: Wire, axes: Sequence[int], keepdims: bool) -> Wire:
-    op = "ArgMax" if node.op == "argmax" else "ArgMin"
+    op = {"argmax": "ArgMax", "argmin": "ArgMin"}[node.op]
     if len(axes) == 1:
         return out.op(op, _in_single(x), dtype=INT64, axis=axes[0], keepdims=int(keepdims))
     return out.op(op, _in_single(x).reshape(-1), dtype=INT64).reshape(*[1] * (x.rank * keepdims))
@@ -44,7 +44,7 @@ def _position(out: Writer, node: Node, x: Wire, axes: Sequence[int], keepdims: b
 @lowers("softmax", "log_softmax")
 def _softmax(out: Writer, node: Node, x: Wire, axis: int) -> Wire:
     """ONNX gives NaN for a row that a mask has made all -inf, where msnb gives weights of 0."""
-    op, nothing = ("Softmax", 0) if node.op == "softmax" else ("LogSoftmax", -math.inf)
+    op, nothing = {"softmax": ("Softmax", 0), "log_softmax": ("LogSoftmax", -math.inf)}[node.op]
     is_masked = reduced("ReduceMax", x, [axis], True).equals(-math.inf)
     return out.where(is_masked, nothing, out.op(op, x, axis=axis))
 

@@ -10,6 +10,7 @@ import enum
 
 from msnb.core.errors import NeedsValueError
 from msnb.core.operands import value_in
+from msnb.core.record import Trait, has_trait
 from msnb.core.registry import OPS
 from msnb.core.rules.complex_numbers import is_complex_type
 from msnb.core.tensor import Tensor
@@ -91,4 +92,4 @@ def _can_tell(node: Node) -> bool:
         return node.op in ("call", "raise", "return")
     if node.op == "pow" and isinstance(exponent := node.inputs[1], Const):
         return bool((exponent.data != exponent.data.real // 1).any())
-    return node.op in _HAVE_A_DOMAIN or bool(OPS[node.op].effect) or node.op == "python"
+    return node.op in _HAVE_A_DOMAIN or bool(OPS[node.op].effect) or has_trait(node, Trait.CALLS_BACK)

@@ -18,7 +18,7 @@ from msnb.frontend.paths.control import Jump, Left, Target
 from msnb.frontend.paths.join import Join
 from msnb.frontend.paths.trace import Trace
 from msnb.frontend.paths.unify import Path
-from msnb.ir.graph import EXITS, FALSE, TRUE, Region, Value, tick
+from msnb.ir.graph import FALSE, TRUE, Region, Value, tick
 
 MAX_ROUNDS = 100
 
@@ -187,7 +187,7 @@ def _is_stuck(latest: Round) -> bool:
     own_exits = {path.exit for path in latest.continues}
     labels = {node.attrs["label"] for node in body.walk() if node.regions and "label" in node.attrs}
     for node in (*test.walk(), *body.walk()):
-        leaves = node.op in EXITS and node not in own_exits and node.attrs.get("label") not in labels
+        leaves = node.is_exit and node not in own_exits and node.attrs.get("label") not in labels
         acts = OPS[node.op].effect.is_visible if node.op in OPS else "graph" in node.attrs
         if acts or leaves and node.op != "yield":
             return False

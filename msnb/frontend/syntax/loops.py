@@ -435,7 +435,7 @@ def _counting_can_leave(body: Region, labels: set[int]) -> bool:
         if node.inputs and all(value in counted or isinstance(value, Const) for value in node.inputs):
             if node.op.startswith("scalar_") or node.op == "to_number":
                 counted.update(node.outputs)
-            elif node.op == "if":
+            elif node.is_branch:
                 if any(inner.attrs.get("label") in labels for arm in node.regions for inner in arm.walk()):
                     return True
                 counted.update(value for value in node.outputs if isinstance(value.type, NumberType))

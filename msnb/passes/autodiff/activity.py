@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import TypeGuard
 
+from msnb.core.record import Trait, has_trait
 from msnb.ir import dtypes
 from msnb.ir.graph import Graph, Node, Value
 from msnb.ir.types import STACK, ListType, RefType, RowType, TensorType, Type
@@ -42,7 +43,7 @@ def used_as_float(graph: Graph, wrt: Iterable[Value]) -> dtypes.NumpyDtype | Non
         for callee in graph.functions.values():
             active.update(value for value in callee.params if is_differentiable(value.type))
             spread_activity(callee.body.nodes, active)
-    casts = [node for node in nodes if node.op == "cast" and node.inputs[0] in active]
+    casts = [node for node in nodes if has_trait(node, Trait.CONVERTS) and node.inputs[0] in active]
     made = [dtypes.to_numpy(node.attrs["dtype"]) for node in casts if _is_integer(node.inputs[0].type)]
     found = [*filter(dtypes.is_float, map(dtypes.real_of, made))]
     return dtypes.promote(found) if found else None

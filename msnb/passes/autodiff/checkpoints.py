@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from msnb.core.record import Trait, has_trait
 from msnb.ir.builder import Builder, substitute
 from msnb.ir.graph import FALSE, Const, Node, Region, Value, tick
 from msnb.ir.source import NOWHERE
@@ -92,7 +93,9 @@ class Segments(Builder):
 
 def _bytes_pushed(nodes: Iterable[Node], own: set[Value]) -> int:
     """Of the values that are new each time. A weight is only pointed to."""
-    pushed = [value for node in nodes if node.op == "push" for value in node.inputs if value in own]
+    pushed = [
+        value for node in nodes if has_trait(node, Trait.PUSHES) for value in node.inputs if value in own
+    ]
     return sum(ITEM_BYTES + _bytes_of(value) for value in pushed)
 
 

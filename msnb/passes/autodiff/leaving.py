@@ -18,6 +18,7 @@ from msnb.core import dispatch, modes, recording, tape, trees
 from msnb.core.interop import leaving
 from msnb.core.interop.leaving import LostGradientError
 from msnb.core.operands import Opaque, value_in
+from msnb.core.record import Trait, has_trait
 from msnb.core.registry import OPS
 from msnb.core.rules.complex_numbers import conj, imag, is_complex_type, real
 from msnb.core.tensor import Tensor
@@ -50,14 +51,14 @@ def with_gradients_kept(
 
     A result that is a Python float stays one. A further gradient passes on through it, unless `cuts_floats`.
     """
-    if not any(node.op == "python" or "by" in node.attrs for node in graph.nodes()):
+    if not any(has_trait(node, Trait.CALLS_BACK) or "by" in node.attrs for node in graph.nodes()):
         return graph, graph.body.exit.inputs
     return _Keeper(graph, wrt).rewritten({} if cuts_floats else {"by": "float"})
 
 
 def on_tensors(node: Node) -> Callable[..., Any] | None:
     """What computes the node's Python float from tensors, if its gradient can be kept."""
-    if node.op == "python":
+    if has_trait(node, Trait.CALLS_BACK):
         return MATH.get(node.attrs["call"].label)
     if node.op == "to_number" and "by" in node.attrs:
         return operator.pos
@@ -66,7 +67,7 @@ def on_tensors(node: Node) -> Callable[..., Any] | None:
 
 
 def _is_any_python(node: Node) -> bool:
-    return node.op == "python" and node.attrs["call"].label not in (*MATH, *MATH_QUESTIONS)
+    return has_trait(node, Trait.CALLS_BACK) and node.attrs["call"].label not in (*MATH, *MATH_QUESTIONS)
 
 
 def differentiated_values(graph: Graph, wrt: Iterable[Value]) -> set[Value]:
@@ -146,7 +147,7 @@ class _Keeper(recording.Recorder):
             self.add(self.structure(node))
         elif is_active and (function := on_tensors(node)):
             result = function(*map(self.as_carrier, node.inputs))
-            if node.op == "python" and (label := node.attrs["call"].label) in MATH_THAT_FAILS:
+            if has_trait(node, Trait.CALLS_BACK) and (label := node.attrs["call"].label) in MATH_THAT_FAILS:
                 result = _as_strict_as_math(label, result, map(self.as_carrier, node.inputs))
             self.carriers[node.outputs[0]] = dispatch.to_value(self, result)
         elif _is_any_python(node) and (is_active or self.parameters):
@@ -155,7 +156,7 @@ class _Keeper(recording.Recorder):
             self.add(node.but(inputs=tuple(map(self.as_it_was, node.inputs)), attrs={"call": call}))
         elif self.carriers.keys().isdisjoint(node.inputs):
             self.add(node)
-        elif node.op == "cast":
+        elif has_trait(node, Trait.CONVERTS):
             self.add(node.but(inputs=self.renamed(node.inputs)))
         elif self.active.isdisjoint(node.outputs):  # a comparison, say, or a print
             self.add(node.but(inputs=tuple(map(self.as_it_was, node.inputs))))
@@ -213,7 +214,7 @@ def _is_unwatched(type_: Type) -> bool:
 
 def require_results_of_the_graph(nodes: Iterable[Node], results: Iterable[Any]) -> None:
     """An object from a Python node has no gradient. The error is at the line that first left the graph."""
-    makers = {output: node for node in nodes if node.op == "python" for output in node.outputs}
+    makers = {output: node for node in nodes if has_trait(node, Trait.CALLS_BACK) for output in node.outputs}
     values = (value_in(leaf) for leaf in results if isinstance(leaf, Opaque))
     if node := next((makers[value] for value in values if value in makers), None):
         while earlier := [makers[each] for each in node.inputs if each in makers]:

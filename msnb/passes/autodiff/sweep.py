@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from msnb.core import dispatch, recording
+from msnb.core.record import Trait, has_trait
 from msnb.ir import dtypes
 from msnb.ir.graph import TRUE, GradientBy, Graph, Node, Region, Value
 from msnb.ir.scope import Output
@@ -191,7 +192,9 @@ def _same_rows(a: RowType, b: RowType) -> bool:
 
 def is_safe_on_zeros(backward: Region, gradients: set[Value]) -> bool:
     """Whether these nodes turn zeros into zeros. They do if they only move gradients or tangents about."""
-    if any(node.op not in OPS or OPS[node.op].effect or node.op == "pop" for node in backward.nodes):
+    if any(
+        node.op not in OPS or OPS[node.op].effect or has_trait(node, Trait.POPS) for node in backward.nodes
+    ):
         return False
     if any(OPS[node.op].kind is Kind.LIST for node in backward.nodes):  # zeros would fill a list's gaps
         return False

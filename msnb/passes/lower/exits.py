@@ -127,7 +127,7 @@ class _Lowering(Rewriter):
         return Outcome(outcome.taken, {**outcome.values, ONWARD: self.lookup(needed)})
 
     def run_to_exit(self, nodes: Sequence[Node], region: Region) -> Outcome:
-        if not self.run_nodes(nodes, []).taken or region.exit.op == "unreachable":
+        if not self.run_nodes(nodes, []).taken or region.is_dead_end:
             return Outcome({}, {})
         return Outcome({_exit_of(region): TRUE}, {_slot(_exit_of(region)): self.lookup(region.exit.inputs)})
 
@@ -243,7 +243,7 @@ def _is_plain(node: Node) -> bool:
 def _with_rest_in_arm(region: Region, cut: int) -> Node | None:
     """`if c: return a` and then `rest` is `if c: return a else: rest`, which needs no flag."""
     node = region.nodes[cut - 1]
-    if node.op != "if" or [*map(_exit_of, node.regions)].count(ONWARD) != 1:
+    if not node.is_branch or [*map(_exit_of, node.regions)].count(ONWARD) != 1:
         return None
 
     def continued(arm: Region) -> Region:

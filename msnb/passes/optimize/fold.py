@@ -20,7 +20,7 @@ def fold_constants(graph: Graph) -> Graph:
 
 class Folder(Rewriter):
     def visit(self, node: Node) -> None:
-        if node.op == "if" and type(condition := node.inputs[0]) is Const:
+        if node.is_branch and type(condition := node.inputs[0]) is Const:
             self.splice(node.regions[0 if condition.data else 1], node.outputs)
         elif (results := _results(node)) is not None:
             self.replace(

@@ -222,7 +222,7 @@ class _Simplifier(Folder):
             return
         if node.strategy:  # even an operator that changes no number may be there to change a layout
             self.add(node)
-            if node.op == "transpose":  # which the operator's own gradient undoes
+            if has_trait(node, Trait.PERMUTES):  # which the operator's own gradient undoes
                 self.makers[node.outputs[0]] = node
             self.sharded_calls[node.uid] = node.strategy.call.uid
             return

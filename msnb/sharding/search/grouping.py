@@ -234,7 +234,9 @@ class Grouping:
         known = self.labels[step.unit]
         for value, labels in self._tensors(step):
             known.setdefault(value, labels)
-            if (maker := self.makers.get(value)) and maker.op == "transpose":  # a gradient may undo it
+            if (maker := self.makers.get(value)) and has_trait(
+                maker, Trait.PERMUTES
+            ):  # a gradient may undo it
                 order = [maker.attrs["axes"].index(axis) for axis in range(len(labels))]
                 known.setdefault(maker.inputs[0], tuple([labels[at] for at in order]))
 
@@ -243,7 +245,12 @@ class Grouping:
         if value in self.labels[unit] or (maker := self.makers.get(value)) is None:
             return self.labels[unit].get(value)
         push = self.by_uid.get(maker.forward or 0)
-        if maker.op == "pop" and push and push.op == "push" and len(push.inputs) == len(maker.outputs):
+        if (
+            has_trait(maker, Trait.POPS)
+            and push
+            and has_trait(push, Trait.PUSHES)
+            and len(push.inputs) == len(maker.outputs)
+        ):
             pushed = push.inputs[maker.outputs.index(value)]
             return self._labels_in(unit, pushed) if shape_of(pushed) == shape_of(value) else None
         factoring = factoring_of(maker, self.makers) if is_view(maker) else None

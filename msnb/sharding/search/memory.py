@@ -33,7 +33,7 @@ def peak_memory(graph: Graph) -> int:
 
 def _saved(node: Node, passes: int) -> int:
     """What a loop or a branch leaves on its stack. It is taken to stay there until the end."""
-    if node.op == "push":
+    if has_trait(node, Trait.PUSHES):
         return passes * sum(bytes_of(value) for value in node.inputs if not isinstance(value, Const))
     passes *= costs.LOOP_PASSES if node.repeats else 1
     return sum(_saved(inner, passes) for region in node.regions for inner in region.nodes)

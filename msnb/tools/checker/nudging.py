@@ -46,7 +46,7 @@ def _entries_of_marks(graph: Graph) -> dict[Node, dict[int, Node]]:
     """The code that a `bprop` stands for gets each input through the latest `stop_gradient` of it."""
     stops, marks = defaultdict(list), dict[Node, dict[int, Node]]()
     for node in graph.nodes():
-        if node.op == "stop_gradient":
+        if has_trait(node, Trait.CUTS):
             stops[node.inputs[0]].append(node)
         elif is_mark(node):
             inputs = reversed([*enumerate(node.inputs[: node.attrs["inputs"]])])

@@ -92,7 +92,7 @@ class Drawer:
     def path_of(self, node: Node) -> tuple[Frame, ...]:
         if self.inside and self.inside[-1].kind == "fused":
             return self.inside
-        last = node.regions[0].nodes[-1] if node.op == "fused" else node
+        last = node.regions[0].nodes[-1] if node.is_fused else node
         is_apart = last.forward is not None and not self.is_mirror
         key = id(node.scope), is_apart, self.inside[-1:]
         if key not in self.paths:

@@ -248,7 +248,7 @@ ms.set_context(cpu_backend="xla")
     done = subprocess.run([sys.executable, path], capture_output=True, text=True)
     assert done.stdout == "[2.0]\n" and done.stderr.count("runs on the CPU") == 1
     notice, *_, error = done.stderr.splitlines()
-    assert 'pip install "msnb[gpu]"' in notice and "ModuleNotFoundError" in error and "pip install" in error
+    assert 'pip install ".[gpu]"' in notice and "ModuleNotFoundError" in error and "pip install" in error
 
 
 @pytest.mark.filterwarnings("ignore:os.fork")

@@ -23,11 +23,11 @@ class Flow:
         for node in loop.walk():
             if node.repeats:
                 self._go_round(node)
-            elif node.op == "if":
+            elif node.is_branch:
                 self.sources.update((value, node.sources(index)) for index, value in enumerate(node.outputs))
             elif node.op == "Depend":
                 self.sources.update((value, [same]) for value, same in zip(node.outputs, node.inputs))
-            elif node.op == "pop" or is_view(node) or has_trait(node, Trait.WHOLE | Trait.IDENTITY):
+            elif is_view(node) or has_trait(node, Trait.POPS | Trait.WHOLE | Trait.IDENTITY):
                 self.sources.update(dict.fromkeys(node.outputs, node.inputs[:1]))
             else:
                 self.computed.update(node.outputs)
@@ -73,7 +73,8 @@ def last_need_of_frames(nodes: Sequence[Node], handed_on: Sequence[Value]) -> di
     if not any(made):
         return {}
     last_use = {value: index for index, node in enumerate(nodes) for value in node.uses()}
-    popped = [node.inputs[0] for node in nodes if node.op == "pop"]  # what they give still lies in the frame
+    # What a `pop` gives still lies in the frame.
+    popped = [node.inputs[0] for node in nodes if has_trait(node, Trait.POPS)]
     last_use.update(dict.fromkeys([*popped, *handed_on], len(nodes)))
     found = {}
     for start in (index for index, stacks in enumerate(made) if stacks):

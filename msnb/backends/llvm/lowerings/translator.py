@@ -142,7 +142,7 @@ class Translator(Plan):
         self.regions.append(region)
         with self.inside(steps):
             self.lower(region.nodes, region.exit.inputs)
-            if region.exit.op == "unreachable":
+            if region.is_dead_end:
                 self.add(GiveUp())
             else:
                 self.assign(variables, [*_data(region.exit.inputs), *refs], region)
@@ -187,7 +187,7 @@ class Translator(Plan):
         """If only one fused loop goes over the rows, it reads them straight from the table."""
         rows = indexing.select_rows(self, *map(self.held, node.operands))
         users = self.users.get(node.outputs[0], ())
-        loops = [user.op == "fused" and shape_of_loop(user.regions[0].nodes) for user in users]
+        loops = [user.is_fused and shape_of_loop(user.regions[0].nodes) for user in users]
         is_read_once = loops == [rows.shape]
         return [rows if is_read_once else indexing.gather(self, rows)]
 

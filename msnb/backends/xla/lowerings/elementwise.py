@@ -12,6 +12,7 @@ from jax import lax
 from jax.scipy import special
 
 from msnb.backends.xla.lowerings.table import Checked, Form, Traced, dtype_in, lowers, on_floats, widened
+from msnb.core.record import Trait, has_trait
 from msnb.ir import dtypes
 from msnb.ir.graph import Node
 from msnb.ir.types import NumberType
@@ -130,7 +131,7 @@ def number_as(out: Form, x: Traced, dtype: str) -> Traced:
 
 
 def casts_a_number(node: Node) -> bool:
-    return node.op == "cast" and isinstance(node.inputs[0].type, NumberType)
+    return has_trait(node, Trait.CONVERTS) and isinstance(node.inputs[0].type, NumberType)
 
 
 @lowers("cast", any_dtype=True)
