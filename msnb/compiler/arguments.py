@@ -27,7 +27,7 @@ from msnb.frontend.objects.origins import ATOMS
 from msnb.ir import dtypes
 from msnb.ir.graph import Value
 from msnb.ir.types import FLOAT, INT, ListType, NumberType, TensorType, Type, fits
-from msnb.primitives.lists import tree_of
+from msnb.primitives.containers.lists import tree_of
 
 if TYPE_CHECKING:
     from msnb.frontend.paths.trace import Trace

@@ -5,7 +5,7 @@
     ref         the Parameter itself
     rows        a `Rows`
     stack       `()`, or a tuple of the rest of the stack followed by the values on top, and its bytes
-    list        None if it is empty, or else nested dicts: see `primitives/lists.py`
+    list        None if it is empty, or else nested dicts: see `primitives/containers/lists.py`
     object      anything
 
 On autograd's tape, a tensor or a `Rows` is inside a Box.

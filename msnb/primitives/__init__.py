@@ -16,19 +16,17 @@ from msnb.primitives import (  # noqa: F401
     fourier,
     host,
     indexing,
-    lists,
     matrices,
     pooling,
     random,
     recomputing,
     reductions,
-    rows,
     scalars,
     scans,
     shapes,
     special,
-    stacks,
     state,
 )
+from msnb.primitives.containers import lists, rows, stacks  # noqa: F401
 
 __all__ = ["OPS", "Kind", "Op", "Parameter", "ParameterTuple", "RowTensor", "Tensor"]

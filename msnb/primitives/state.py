@@ -25,8 +25,8 @@ from msnb.ir import dtypes
 from msnb.ir.graph import Node
 from msnb.ir.signatures import Effect
 from msnb.ir.types import INT, OBJECT, RefType, TensorType, Type, common_type
+from msnb.primitives.containers.rows import GATHER_ROWS, checked_rows, looked_up_type, lookup_gradient
 from msnb.primitives.indexing import gather_factors, own_rows
-from msnb.primitives.rows import GATHER_ROWS, checked_rows, looked_up_type, lookup_gradient
 from msnb.primitives.shapes import RESHAPE
 
 LOAD = Op(

@@ -26,7 +26,7 @@ from msnb.core import saved, undo
 from msnb.core.parameter import Parameter, array_of, own_array
 from msnb.core.record import Kind, Trait, kind_of_node, written_by
 from msnb.ir.graph import Const, Graph, Node, Region, Value
-from msnb.primitives.lists import is_tree
+from msnb.primitives.containers.lists import is_tree
 from msnb.tools.layer_tree import LayerTree
 from msnb.tools.replay import Replay, Watcher
 from msnb.tools.wording import size_text, table

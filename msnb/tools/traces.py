@@ -18,7 +18,7 @@ from msnb.ir import dtypes
 from msnb.ir.graph import Mark, Node
 from msnb.ir.scope import Output
 from msnb.primitives import OPS
-from msnb.primitives.lists import items_of
+from msnb.primitives.containers.lists import items_of
 from msnb.tools.replay import MarkWatcher, Replay
 
 SKETCH = 8192

@@ -18,7 +18,7 @@ from msnb.ir.errors import LocatedError
 from msnb.ir.graph import Graph, Node, Region, Value
 from msnb.ir.types import STACK, ListType, NumberType, RefType, RowType, TensorType, shape_text
 from msnb.primitives import OPS, Kind, Parameter
-from msnb.primitives.lists import Tree, is_tree, items_of
+from msnb.primitives.containers.lists import Tree, is_tree, items_of
 from msnb.tools.sandbox import copies_of
 from msnb.viz.pictures.labels import shortened, state_action
 from msnb.viz.pictures.ordering import action

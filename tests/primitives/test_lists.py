@@ -8,7 +8,7 @@ import pytest
 
 import msnb as ms
 from msnb.ir import CompileError
-from msnb.primitives.lists import ADD_LISTS, DROP, GET, HAS, JOIN, PUT, SPLIT, items_of, tree_of
+from msnb.primitives.containers.lists import ADD_LISTS, DROP, GET, HAS, JOIN, PUT, SPLIT, items_of, tree_of
 
 
 def test_a_change_leaves_every_earlier_list_as_it_was():

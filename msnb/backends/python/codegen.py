@@ -36,7 +36,8 @@ from msnb.ir.printer import constant_text
 from msnb.ir.source import NOWHERE
 from msnb.ir.types import STACK, RefType, TensorType, is_token
 from msnb.passes.optimize.cse import value_key
-from msnb.primitives import OPS, Kind, stacks
+from msnb.primitives import OPS, Kind
+from msnb.primitives.containers import stacks
 
 _RESERVED = {*keyword.kwlist, *dir(builtins), "np", "_"}
 

@@ -16,7 +16,7 @@ from msnb.ir import dtypes
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Const, Graph, Node, Region, Value
 from msnb.ir.types import OBJECT, STACK, ListType, NumberType, RefType, RowType, TensorType, Type, is_token
-from msnb.primitives.lists import items_of
+from msnb.primitives.containers.lists import items_of
 
 
 def tensor_type(type_: Type) -> TensorType | None:

@@ -33,7 +33,7 @@ from msnb.ir import dtypes
 from msnb.ir.graph import FALSE, Value
 from msnb.ir.source import NOWHERE, Span
 from msnb.ir.types import COMPLEX, FLAG, FLOAT, ListType, NumberType, TensorType, Type
-from msnb.primitives.lists import GET
+from msnb.primitives.containers.lists import GET
 from msnb.primitives.scalars import TO_NUMBER
 
 WIDE: dict[Type, TensorType] = {each: TensorType(np.dtype(each.kind), ()) for each in (FLOAT, COMPLEX)}

@@ -36,7 +36,7 @@ from msnb.ir import dtypes
 from msnb.ir.graph import Region, Value, tick
 from msnb.ir.source import NOWHERE, Span
 from msnb.ir.types import INT, NumberType, TensorType
-from msnb.primitives import lists
+from msnb.primitives.containers import lists
 from msnb.primitives.shapes import CONCAT, normalize_axis
 
 SHARES = (

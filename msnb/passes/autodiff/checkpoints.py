@@ -19,7 +19,7 @@ from msnb.ir.source import NOWHERE
 from msnb.ir.types import BOOL, INT, TensorType
 from msnb.passes.autodiff.replay import inside
 from msnb.passes.branches import Branch
-from msnb.primitives.stacks import ITEM_BYTES
+from msnb.primitives.containers.stacks import ITEM_BYTES
 
 GUESSED_SIZE = 32
 """Of an axis whose size is known only when the graph runs."""

@@ -20,7 +20,7 @@ from msnb.passes.autodiff.cotangents import Cotangent, Cotangents, gradient_name
 from msnb.passes.autodiff.recompute import Recomputer
 from msnb.passes.autodiff.sweep import Sweep, new_pairs
 from msnb.passes.branches import Branch
-from msnb.primitives.stacks import EMPTY
+from msnb.primitives.containers.stacks import EMPTY
 
 
 class Carry(NamedTuple):

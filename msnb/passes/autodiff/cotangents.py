@@ -18,9 +18,10 @@ from msnb.ir.graph import FALSE, TRUE, Const, Graph, Value
 from msnb.ir.types import STACK, ListType, RowType, TensorType, fits
 from msnb.passes import flags
 from msnb.passes.autodiff.activity import gradient_type, used_as_float
-from msnb.primitives import OPS, lists
+from msnb.primitives import OPS
+from msnb.primitives.containers import lists
+from msnb.primitives.containers.stacks import EMPTY
 from msnb.primitives.shapes import IOTA
-from msnb.primitives.stacks import EMPTY
 
 
 @dataclass(frozen=True)

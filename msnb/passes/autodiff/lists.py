@@ -13,7 +13,7 @@ from msnb.ir.graph import TRUE, Node, Value
 from msnb.ir.types import ListType, TensorType
 from msnb.passes.autodiff.activity import gradient_type
 from msnb.passes.autodiff.cotangents import Cotangent, Cotangents
-from msnb.primitives.lists import empty
+from msnb.primitives.containers.lists import empty
 
 
 def reverse_list_node(node: Node, found: Cotangents) -> None:

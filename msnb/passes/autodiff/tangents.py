@@ -17,9 +17,10 @@ from msnb.ir.types import STACK, ListType, RefType, RowType, TensorType, Type
 from msnb.passes.batch.batching import batch
 from msnb.passes.lower.exits import lower_exits
 from msnb.passes.lower.inline import inline_calls
-from msnb.primitives import OPS, lists
+from msnb.primitives import OPS
+from msnb.primitives.containers import lists
+from msnb.primitives.containers.stacks import EMPTY
 from msnb.primitives.shapes import BROADCAST_TO
-from msnb.primitives.stacks import EMPTY
 
 Values = tuple[Value, ...]
 

@@ -25,7 +25,7 @@ from msnb.ir.graph import Const, Graph, Node, Region, Value, tick
 from msnb.ir.types import INT, ListType, TensorType, Type
 from msnb.passes.uses import last_uses, used_later
 from msnb.primitives import OPS
-from msnb.primitives.lists import empty
+from msnb.primitives.containers.lists import empty
 from msnb.primitives.shapes import BROADCAST_TO, CONCAT, RESHAPE
 
 SUMMARY = "Gives a first axis to each value that differs between examples, and loops where no rule applies."

@@ -15,8 +15,8 @@ from msnb.core import saved
 from msnb.core.record import NO_GRADIENT, Kind, Op, Trait
 from msnb.ir.graph import Const
 from msnb.ir.types import BOOL, STACK
+from msnb.primitives.containers.lists import add_lists
 from msnb.primitives.elementwise import ADD
-from msnb.primitives.lists import add_lists
 
 EMPTY = Const((), STACK)
 
