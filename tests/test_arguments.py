@@ -23,7 +23,7 @@ def unread_in(function, attributes):
     body = [each for each in function.body if not ast.unparse(each).startswith(CHECKS)]
     used = {node.id for each in body for node in ast.walk(each) if isinstance(node, ast.Name)}
     decorators = " ".join(map(ast.unparse, function.decorator_list))
-    if used & {"locals", "NotImplementedError"} or "overload" in decorators:
+    if used & {"locals", "NotImplementedError"} or "overload" in decorators or "abstract" in decorators:
         return set()
     given = {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)} - {"self", "cls"}
     return given - used - (attributes if "prim_attr_register" in decorators else set())

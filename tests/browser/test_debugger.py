@@ -65,7 +65,7 @@ def test_the_profile_lists_lines_and_finds_their_nodes(notebook):
     explorer = notebook.explorer(2)
     costliest = explorer.locator(".msnb-profile tbody tr").first
     expect(costliest).to_contain_text("field = field * ops.sqrt(field + x)")
-    expect(costliest).to_contain_text("6.4 kB")  # three arrays of 400 float32s, and the one that replaces one
+    expect(costliest).to_contain_text("4.8 kB")  # 400 float32s each: the old field, the root, their product
     expect(explorer.locator(".msnb-memory-readout")).to_contain_text("at the peak")
     costliest.click()
     expect(explorer.locator("g.node.msnb-current")).to_contain_text("kB")

@@ -215,7 +215,7 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Tensor, ...]:
 def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False) -> Tensor:
     [x] = _wide_floats(A)
     require(x.ndim >= 2)
-    s = svd(ops.stop_gradient(x), compute_uv=False)
+    s = svd(ops.stop_gradient(_symmetric(x, False) if hermitian else x), compute_uv=False)
     eps = float(dtypes.finfo(x.dtype.dtype).eps)
     least = s[..., :1] * (eps * max(x.shape[-2:])) if tol is None else tensor(tol)[..., None]
     return cast((s > least).sum(-1), np.intp)

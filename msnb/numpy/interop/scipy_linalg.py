@@ -107,6 +107,7 @@ instead_of_scipys("linalg.solve_continuous_lyapunov")(lambda a, q: solve_sylvest
 @instead_of_scipys("linalg.solve_discrete_lyapunov")
 def solve_discrete_lyapunov(a: Any, q: Any, method: str | None = None) -> Any:
     a, q = float_arrays(a, q)
+    require(method in (None, "direct", "bilinear"))  # which give the same
     return np.linalg.solve(np.eye(a.size, dtype=a.dtype) - np.kron(a, np.conj(a)), q.ravel()).reshape(q.shape)
 
 

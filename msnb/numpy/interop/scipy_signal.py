@@ -17,6 +17,7 @@ _EDGES: dict[str, Any] = {"fill": "constant", "wrap": "wrap", "symm": "symmetric
 def convolve(in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", method: str = "auto") -> Any:
     x, kernel = map(array, alike(in1, in2))
     require(x.ndim == kernel.ndim > 0 and mode in ("full", "same", "valid") and boundary in _EDGES)
+    require(method in ("auto", "direct", "fft"))  # which give the same
     if mode == "valid" and all(m <= n for m, n in zip(x.shape, kernel.shape)):
         x, kernel = kernel, x
     widths = {
