@@ -43,9 +43,9 @@ def _may_hold_code(value: Any) -> bool:
 @contextlib.contextmanager
 def watching(trace: Trace, caller: str) -> Iterator[None]:
     def on_event(frame: types.FrameType, event: str, _: Any) -> None:
-        if event != "call" or not _is_users(frame) or _has_interrupted(frame, start):
+        if event != "call" or not _is_users(frame) or _is_harmless(trace, frame):
             return
-        if not _is_harmless(trace, frame):
+        if not _has_interrupted(frame, start):  # asked last, since it goes up the whole stack
             raise trace.error(
                 f"`{caller}` calls `{frame.f_code.co_qualname}`, out of the compiler's sight",
                 "It could have effects, or read what may change. Call it directly instead.",
