@@ -118,8 +118,15 @@ class Part:
         self.write(parameter, self.read(parameter) - change)
 
     def average(self, parameter: Tensor, decay: Numeric, sample: Tensor) -> Tensor:
-        """Move a running average towards `sample`."""
-        return self.write(parameter, decay * self.read(parameter) + (1 - decay) * sample)
+        """Move a running average towards `sample`.
+
+        With samples of 0 it would end on a subnormal number, which a processor is many times slower with.
+        A few rows are cheap to set to 0 instead. For a whole tensor, that would be three more passes over it.
+        """
+        moved = decay * self.read(parameter) + (1 - decay) * sample
+        if self.rows is not None:
+            moved = OPS["where"](abs(moved) < float(dtypes.finfo(moved.dtype.dtype).tiny), 0, moved)
+        return self.write(parameter, moved)
 
 
 def adam_rate(lr: Numeric, beta1_power: Numeric, beta2_power: Numeric) -> Tensor:

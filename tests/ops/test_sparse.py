@@ -213,3 +213,11 @@ def test_a_number_fills_a_parameter_exactly_or_is_refused():
     assert Parameter(np.zeros(1, "int8")).set_data(3).tolist() == [3]
     with pytest.raises(TypeError, match="Digits would be lost"):
         Parameter(np.zeros(1, "int8")).set_data(0.5)
+
+
+def test_the_moments_of_rows_decay_to_zero_and_not_to_a_subnormal_number():
+    table = ms.Parameter(np.ones((3, 2), np.float32), "table")
+    optimizer = ms.nn.LazyAdam([table], beta1=0.01)
+    for size in [1.0] + [0.0] * 20:  # 0.01 ** 20 is subnormal
+        optimizer((ms.RowTensor(ms.Tensor([1]), ms.Tensor([[size, -size]]), (3, 2)),))
+    assert optimizer.moment1[0].tolist() == [[0, 0]] * 3
