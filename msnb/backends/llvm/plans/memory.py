@@ -144,7 +144,8 @@ class _Planner:
             for operand in step.reads:
                 old, new = operand.buffer.final, result.buffer.final
                 is_free = old.home is Home.WORKSPACE and new.home in (Home.WORKSPACE, Home.OUTPUT)
-                if not is_free or old is new or old.bytes != new.bytes:
+                could_be_local = new.home is Home.OUTPUT and old.bytes <= LOCAL_BYTES  # which a result cannot
+                if not is_free or could_be_local or old is new or old.bytes != new.bytes:
                     continue
                 is_handed_over = self.lives[old].last == position == self.lives[new].first
                 is_made_here = self.lives[old].first >= self.region_start[step]
