@@ -21,8 +21,19 @@ class Lifetimes:
         self.last_used_by: dict[Node, list[Value]] = {}
         """Those, and the values from outside a branch that nothing uses after the branch."""
         self._weighty: set[Value] = set()
-        for each in graph.graphs():
-            self._region(each.body, variables=(), inherited=())
+        self._region(graph.body, variables=(), inherited=())
+        met = set(graph.body.walk()) if graph.functions else set()
+        for function in graph.functions.values():
+            self._add(Lifetimes(Graph(function.name, function.body, function.result_types)), function, met)
+
+    def _add(self, other: Lifetimes, function: Graph, met: set[Node]) -> None:
+        """A recursion's plain and saving forms share nodes. At such a node, only what ends in both ends."""
+        for node in function.body.walk():
+            for ours, its in (self.freed_after, other.freed_after), (self.last_used_by, other.last_used_by):
+                values = [v for v in its.get(node, ()) if node not in met or v in ours.get(node, ())]
+                ours.pop(node, None)
+                ours.update({node: values} if values else {})
+            met.add(node)
 
     def may_overwrite(self, node: Node) -> bool:
         """Whether it is an update of a value that is not used again. Others may still share its array."""
