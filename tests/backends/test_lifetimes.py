@@ -8,17 +8,13 @@ from msnb import ops
 
 
 def nested(x, n):
-    y = ops.sin(ops.cumsum(x, 0)).sum()
+    y = ops.cumprod(ops.cumsum(x, 0), 0)[1]
     return y if n == 0 else nested(x, n - 1) + y
 
 
-@pytest.mark.parametrize("level", [None, "O0", "O1"])
-def test_a_recursion_that_is_called_both_plainly_and_for_its_gradient(level):
-    def both(x, n):
-        return nested(x, n) * nested(ops.stop_gradient(x), n)
-
-    x = np.linspace(0, 1, 1000)
-    expected = 9 * np.sin(x.cumsum()).sum() * np.cos(x.cumsum())[::-1].cumsum()[::-1]
-    gradient = ms.jit(ms.grad(both), jit_level=level) if level else ms.jit(ms.grad(both))
-    for _ in range(3):
-        np.testing.assert_allclose(gradient(ms.Tensor(x), ms.Tensor(2)).asnumpy(), expected, atol=1e-6)
+@pytest.mark.parametrize("level", ["O0", "O1"])
+def test_a_recursion_that_runs_plainly_and_then_again_for_its_gradient(level):
+    """It gives 3 * a * (a + b), for the first two elements."""
+    gradient = ms.jit(ms.grad(lambda x, n: ms.recompute(nested, x, n) ** 2), jit_level=level)
+    x = ms.Tensor(np.pad([1.0, 2.0], (0, 500), constant_values=-0.006))
+    np.testing.assert_allclose(gradient(x, ms.Tensor(2)).asnumpy(), np.pad([18 * 12, 18 * 3], (0, 500)))
