@@ -6,7 +6,6 @@ import argparse
 import importlib.machinery
 import os
 import re
-import shutil
 import sys
 import tempfile
 import types
@@ -16,6 +15,7 @@ from pathlib import Path
 
 import msnb
 from msnb import compat
+from msnb.exercises.copies import copy_lessons, lessons_in
 
 TOUR, HOME = "01-tour.ipynb", "msnb-lessons"
 
@@ -90,23 +90,13 @@ def lessons_folder() -> Path:
     return package / "lessons" if (package / "lessons").is_dir() else package.parent / "notebooks"
 
 
-def copy_lessons(lessons: Path, folder: Path) -> None:
-    """Add the lessons that `folder` lacks. A file that is there stays as it is."""
-    for path in sorted(lessons.rglob("*")):
-        relative = path.relative_to(lessons)
-        is_lesson = path.is_file() and not any(part.startswith((".", "__")) for part in relative.parts)
-        if is_lesson and not os.path.lexists(folder / relative):
-            (folder / relative).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, folder / relative)
-
-
 def find_work(here: Path) -> Path:
     """The student's copy of the lessons, if we are in it. Else the usual place for one."""
     lessons = lessons_folder()
-    names = [path.name for path in lessons.glob("*.ipynb")]
+    total = len(lessons_in(lessons))
     for folder in here, here / HOME, *here.parents:
-        found = sum(os.path.exists(folder / name) for name in names)
-        if (found and folder.name == HOME or found > len(names) / 2) and not folder.samefile(lessons):
+        found = len(lessons_in(lessons).keys() & lessons_in(folder).keys())
+        if (found and folder.name == HOME or found > total / 2) and not folder.samefile(lessons):
             return folder
     return here if here.name == HOME else here / HOME
 
@@ -135,11 +125,14 @@ def open_lab(folder: Path, port: int | None, no_browser: bool, for_jupyter: Sequ
     if given & {"notebook-dir", "notebook_dir", "root_dir"}:
         return _fail("give the folder by itself, as in `msnb lab my-lessons`")
     try:
-        copy_lessons(lessons_folder(), folder)
+        is_new = not lessons_in(folder)
+        added = copy_lessons(lessons_folder(), folder)
     except OSError as error:
         return _fail(f"cannot put the lessons in {folder}: {error.strerror}")
     from jupyterlab.labapp import LabApp
 
+    if added and not is_new:
+        print(f"Added {', '.join(added)}")
     print(f"Your work is kept in {folder.resolve()}", flush=True)
     defaults = {"ip": "--ip=127.0.0.1", "default_url": f"--LabApp.default_url=/lab/tree/{TOUR}"}
     options = [option for name, option in defaults.items() if name not in given]

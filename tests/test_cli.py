@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ import pytest
 from kernels import running_lab
 
 from msnb import cli
+from msnb.grading.notebooks import original_of, read_cells, read_original
 
 MSNB = str(Path(sys.executable).with_name("msnb"))
 
@@ -86,6 +88,50 @@ def test_lab_finds_the_work_that_it_is_started_in(tmp_path):
     assert cli.find_work(renamed) == cli.find_work(renamed / "data") == renamed
     for elsewhere in tmp_path, downloads, cli.lessons_folder():
         assert cli.find_work(elsewhere) == elsewhere / cli.HOME
+
+
+RELEASED = """tour from-python-to-ir control-flow side-effects reverse-mode forward-mode hunt-a-nan simulation
+sparse-gradients recompiling train-a-cnn write-a-pass machine-code sharding""".split()
+
+
+def test_a_folder_with_an_earlier_numbering_keeps_it_and_gains_only_the_new_lessons(
+    tmp_path, monkeypatch, capsys
+):
+    work = {f"{number:02}-{topic}.ipynb": f"my {topic}" for number, topic in enumerate(RELEASED, 1)}
+    for name, text in work.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("jupyterlab.labapp.LabApp.launch_instance", lambda options: None)
+    assert cli.main(["lab"]) == cli.main(["lab"]) == 0
+
+    assert {name: (tmp_path / name).read_text() for name in work} == work
+    added = sorted({path.name for path in tmp_path.rglob("*.ipynb")} - {*work})
+    assert added == [
+        "15-build-your-own-autodiff.ipynb",
+        "16-differentiate-numpy.ipynb",
+        "17-look-inside-a-model.ipynb",
+        "18-trade-time-for-memory.ipynb",
+    ]
+    assert capsys.readouterr().out.count(f"Added {', '.join(added)}") == 1
+    texts = {name: (tmp_path / name).read_text(encoding="utf-8") for name in [*added, "README.md"]}
+    assert all((tmp_path / link).exists() for link in re.findall(r"\]\((\S+\.ipynb)\)", str(texts)))
+    assert "| 7 | [Hunt a NaN](07-hunt-a-nan.ipynb)" in texts["README.md"]
+    assert "a rule of your own, as in lesson 9" in texts["16-differentiate-numpy.ipynb"]
+    originals = [*map(read_original, sorted(cli.lessons_folder().glob("*.ipynb")))]
+    for name in added:
+        cells = read_cells(tmp_path / name)
+        assert cells[0].source.startswith(f"# {name[:2]}. ")
+        assert original_of(cells, originals).path.name[2:] == name[2:]
+
+
+def test_a_deleted_lesson_comes_back_as_it_was(tmp_path):
+    lessons = sorted(cli.lessons_folder().glob("*.ipynb"))
+    cli.copy_lessons(cli.lessons_folder(), tmp_path)
+    for path in lessons[6::4]:
+        (tmp_path / path.name).unlink()
+    (tmp_path / "07-my-notes.ipynb").write_text("")
+    assert cli.copy_lessons(cli.lessons_folder(), tmp_path) == [path.name for path in lessons[6::4]]
+    assert all((tmp_path / path.name).read_bytes() == path.read_bytes() for path in lessons)
 
 
 @pytest.mark.parametrize(

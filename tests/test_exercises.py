@@ -114,7 +114,7 @@ def test_a_limit_must_be_one(seconds):
         pass
 
 
-def test_the_debugger_shows_what_lesson_7_says_it_does():
+def test_the_debugger_shows_what_lesson_8_says_it_does():
     def drain(depth, seconds):
         t = 0.0
         while t < seconds:

@@ -56,49 +56,88 @@ WRONG = {
     ],
     (6, 3): [("range(n)", "range(n + 1)", "it gives 5"), ("math.factorial(k)", "max(k, 1)", "0.333")],
     (7, 1): [
+        ("reversed(steps)", "steps", "for sin(x * w)"),
+        ("in step.parents", "in dict(step.parents).items()", "for x * x + w"),
+        ("gradients[result]", "gradients[steps[-1]]", "not used"),
+    ],
+    (7, 2): [
+        ("-out", "out", "slopes of divide"),
+        ("out * out", "x.value**2", "slopes of tanh"),
+        ("(x, 1", "(x.value, 1", "not its number"),
+        ('Var(out, "tanh", [(x, 1 - out * out)])', "out", "return a Var"),
+    ],
+    (7, 3): [
+        ("if step.parents", "if True", "must keep the tangent"),
+        ("in step.parents)", "in step.parents[:1])", "all parents"),
+        ("tangents[result]", "tangents[step]", "that of `result`"),
+    ],
+    (7, 4): [
+        (".sum(", ".mean(", "Add up"),
+        ("axis=0", "axis=-1", "to (2, 3), it gives the shape"),
+        (", keepdims=True", "", "to (3, 1, 3)"),
+    ],
+    (8, 1): [
         ("scores.max()", "scores[-1]", "[-500, -300, -900]"),
         ("scores.max()", "scores.mean()", "not 900"),
         ("ops.log(ops.exp(shifted).sum()) - shifted[label]", "-ops.log(ops.softmax(shifted)[label] + 1e-9)", "not 900"),
     ],
-    (7, 2): [("8", "7", "count from 1"), ("8", "9", "does not count"), ("8", "10", "an infinity")],
-    (7, 3): [
+    (8, 2): [("8", "7", "count from 1"), ("8", "9", "does not count"), ("8", "10", "an infinity")],
+    (8, 3): [
         ("ops.where(p > 0, p, 1.0)", "p + 1e-9", "the gradient is"),
         ("ops.where(p > 0, p, 1.0)", "p[:2]", "at [0.0, 0.25, 0.75]"),
     ],
-    (8, 1): [
+    (9, 1): [
         ("time - y / vy", "time + y / vy", "the last step"),
         ("time - y / vy", "2 * speed * ops.sin(angle) / GRAVITY", "Keep the simulation"),
     ],
-    (8, 2): [("0.005", "3", "it lands at"), ("/ slope", "* 0", ENDLESS)],
-    (8, 3): [
+    (9, 2): [("0.005", "3", "it lands at"), ("/ slope", "* 0", ENDLESS)],
+    (9, 3): [
         (" - (0.5 - depth) / (rate * ops.sqrt(depth))", "", "the last step"),
         ("rate * ops.sqrt(depth), time", "rate * depth, time", "it takes 2.93 s"),
         (ALL, "def time_to_half(rate):\n    return (2 - 2**0.5) / rate", "Take steps"),
     ],
-    (9, 1): [("(6, 2))", "(6, 2)).to_dense()", "give a RowTensor"), ("(6, 2)", "(7, 2)", "whole `table`"), ("100.0", "1.0", "own weight")],
-    (9, 2): [("d_out * b", "b", "is 6 and 8"), ("d_out * a / out, d_out * b / out", "2 * a, 2 * b", "5 and -12")],
-    (9, 3): [(": d_out", ": ops.ones_like(x)", "unchanged"), (": d_out", ": 2 * out", "unchanged"), ("np.round", "np.floor", "still round")],
-    (10, 1): [("3", "2", "dtype"), ("3", "4", "mutable")],
-    (10, 2): [("+= 1", "+= 2", "means are wrong"), ('Parameter(Tensor(0.0), name="count", requires_grad=False)', "0.0", "compiled again")],
-    (10, 3): [
+    (10, 1): [("(6, 2))", "(6, 2)).to_dense()", "give a RowTensor"), ("(6, 2)", "(7, 2)", "whole `table`"), ("100.0", "1.0", "own weight")],
+    (10, 2): [("d_out * b", "b", "is 6 and 8"), ("d_out * a / out, d_out * b / out", "2 * a, 2 * b", "5 and -12")],
+    (10, 3): [(": d_out", ": ops.ones_like(x)", "unchanged"), (": d_out", ": 2 * out", "unchanged"), ("np.round", "np.floor", "still round")],
+    (11, 1): [(" - (x**3 + x - a) / (3 * x**2 + 1)", "", "take part"), ("x - (", "x + (", "Newton subtracts")],
+    (11, 2): [("x * x) / 2", "x * x)", "halved"), ("(points + 1) / 2", "points + 1", "move the points")],
+    (11, 3): [
+        ("np.linalg.norm", "np.sum", "add their squares"),
+        (".asnumpy())", ".asnumpy()) ** 2", "the variance"),
+        ("ms.grad(f)(x).asnumpy()", "differences(f, x)", "one gradient"),
+        ("ms.grad(f)", "ms.grad(sag)", "any `f`"),
+    ],
+    (12, 1): [("3", "2", "dtype"), ("3", "4", "mutable")],
+    (12, 2): [("+= 1", "+= 2", "means are wrong"), ('Parameter(Tensor(0.0), name="count", requires_grad=False)', "0.0", "compiled again")],
+    (12, 3): [
         ("[None, 3]", "[1, None]", "Checking your answer raised"),
         ("matrix.sum(axis=1)", "matrix[:, 0] * 3", "sums are wrong"),
         (ALL, "def row_sums(matrix):\n    return matrix.sum(axis=1)", "not compiled"),
     ],
-    (11, 1): [("3 * 3", "3 * 3 + 16", "no bias"), (" + 10", "", "a bias for each")],
-    (11, 2): [("argmax", "argmin", "score highest"), ("axis=1", "axis=0", "for each image"), ("False", "True", "it changed")],
-    (11, 3): [
+    (13, 1): [("3 * 3", "3 * 3 + 16", "no bias"), (" + 10", "", "a bias for each")],
+    (13, 2): [("argmax", "argmin", "score highest"), ("axis=1", "axis=0", "for each image"), ("False", "True", "it changed")],
+    (13, 3): [
         (" nn.ReLU(),", "", "follow each"),
         ("3), nn.ReLU(), nn.MaxPool2d(2, 2)", "3, stride=2), nn.ReLU()", "follow each"),
         ("16, 3)", "16, 5)", "trainable numbers"),
     ],
-    (12, 1): [
+    (14, 1): [("20", "2", "all twenty"), ("nn.Tanh", "nn.Identity", "no activation"), ("nn.Tanh", "nn.Sigmoid", "gradient")],
+    (14, 2): [(" * 4", "", "4 bytes"), (" * 4", " * 4 * 512", "whole batch")],
+    (14, 3): [("out * out", "x * x", "gradients differ"), ("dout * (", "(", "gradients differ")],
+    (15, 1): [("round(layers**0.5)", "layers**0.5", "whole number"), ("round(layers**0.5)", "layers // 2", "not the best")],
+    (15, 2): [
+        ("(d_y)[0]", "(d_y)", "gives a tuple"),
+        ("(inner(x))", "(x)", "at `inner(x)`"),
+        (ALL, "def two_stage_gradient(f, g, x):\n    return ms.grad(lambda x: g(f(x)))(x)", "run twice"),
+        (ALL, "def two_stage_gradient(f, g, x):\n    return ms.vjp(f, x)[1](ms.grad(g)(f(x)))[0]", "only when"),
+    ],
+    (16, 1): [
         ("a + b", "a * b", "changed the result"),
         ('Term("mul",', "Term(_,", "rewrites more"),
         ('Term("exp", [b])', "Term(_, [b])", "rewrites more"),
         ("ops.exp(a + b)", 'Term("exp", [a + b])', 'Line 5, in merge_exps\n    return Term("exp", [a + b])'),
     ],
-    (12, 2): [
+    (16, 2): [
         ("ops.log1p(a)", "a", "`log(a + 1)` from"),
         ("            return", "            return a if term.inputs[0].inputs[1] is a else", "`log(1 + a)` from"),
         (" | [Constant(1), a]", "", "comes first"),
@@ -107,68 +146,29 @@ WRONG = {
         ('Term("log",', "Term(_,", "`sqrt(a + 1)`"),
         ("[a, Constant(1)]", "[a, 1]", "`Constant(1)` rather than `1`"),
     ],
-    (12, 3): [("1.0, 1e8", "1e8, 1.0", "7 digits"), ("1e8", "1e39", "finite")],
-    (13, 1): [("44", "40", "five nodes"), (", 4", ", 8", "fused loop")],
-    (13, 2): [
+    (16, 3): [("1.0, 1e8", "1e8, 1.0", "7 digits"), ("1e8", "1e39", "finite")],
+    (17, 1): [("44", "40", "five nodes"), (", 4", ", 8", "fused loop")],
+    (17, 2): [
         ("(total / x.size) ** 2", "total / x.size", "not the variance"),
         ("squares / x.size - (total / x.size) ** 2", "ops.sqrt(squares / x.size - (total / x.size) ** 2)", "not the variance"),
         ("x.size", "1e6", "the size of `x`"),
         (ALL, "def variance(x):\n    return ((x - x.mean()) ** 2).mean()", "share a loop"),
     ],
-    (13, 3): [
+    (17, 3): [
         ("return largest", "return angle", "60 degrees"),
         ("return largest", "return largest * 0 + np.pi / 3", "50 steps"),
         ("    return", "        if angle > 4:\n            print(angle)\n    return", "printed"),
     ],
-    (14, 1): [(" * 4", "", "4 bytes"), ("2 * 3 * ", "", "three terms")],
-    (14, 2): [
+    (18, 1): [(" * 4", "", "4 bytes"), ("2 * 3 * ", "", "three terms")],
+    (18, 2): [
         ("((2, 1), (1, 2)), ((2, 2), (2, 1))", "((2, 2), (2, 1)), ((2, 1), (1, 2))", "by columns"),
         ("((2, 2), (2, 1))", "((2, 1), (1, 2))", "stay where it is"),
         (ALL, "first, second = COLUMNS, INNER", "cut the rows"),
     ],
-    (14, 3): [
+    (18, 3): [
         ("ROWS", "INNER", "there is still"),
         ("ROWS", "((1, 1), (1, 1))", "a different part"),
         ("ROWS", "((2, 1), (1, 1))", "a different part"),
         (ALL, "def scores(x, w):\n    return product(x, w)", "only the strategy"),
-    ],
-    (15, 1): [("20", "2", "all twenty"), ("nn.Tanh", "nn.Identity", "no activation"), ("nn.Tanh", "nn.Sigmoid", "gradient")],
-    (15, 2): [(" * 4", "", "4 bytes"), (" * 4", " * 4 * 512", "whole batch")],
-    (15, 3): [("out * out", "x * x", "gradients differ"), ("dout * (", "(", "gradients differ")],
-    (16, 1): [("round(layers**0.5)", "layers**0.5", "whole number"), ("round(layers**0.5)", "layers // 2", "not the best")],
-    (16, 2): [
-        ("(d_y)[0]", "(d_y)", "gives a tuple"),
-        ("(inner(x))", "(x)", "at `inner(x)`"),
-        (ALL, "def two_stage_gradient(f, g, x):\n    return ms.grad(lambda x: g(f(x)))(x)", "run twice"),
-        (ALL, "def two_stage_gradient(f, g, x):\n    return ms.vjp(f, x)[1](ms.grad(g)(f(x)))[0]", "only when"),
-    ],
-    (17, 1): [(" - (x**3 + x - a) / (3 * x**2 + 1)", "", "take part"), ("x - (", "x + (", "Newton subtracts")],
-    (17, 2): [("x * x) / 2", "x * x)", "halved"), ("(points + 1) / 2", "points + 1", "move the points")],
-    (17, 3): [
-        ("np.linalg.norm", "np.sum", "add their squares"),
-        (".asnumpy())", ".asnumpy()) ** 2", "the variance"),
-        ("ms.grad(f)(x).asnumpy()", "differences(f, x)", "one gradient"),
-        ("ms.grad(f)", "ms.grad(sag)", "any `f`"),
-    ],
-    (18, 1): [
-        ("reversed(steps)", "steps", "for sin(x * w)"),
-        ("in step.parents", "in dict(step.parents).items()", "for x * x + w"),
-        ("gradients[result]", "gradients[steps[-1]]", "not used"),
-    ],
-    (18, 2): [
-        ("-out", "out", "slopes of divide"),
-        ("out * out", "x.value**2", "slopes of tanh"),
-        ("(x, 1", "(x.value, 1", "not its number"),
-        ('Var(out, "tanh", [(x, 1 - out * out)])', "out", "return a Var"),
-    ],
-    (18, 3): [
-        ("if step.parents", "if True", "must keep the tangent"),
-        ("in step.parents)", "in step.parents[:1])", "all parents"),
-        ("tangents[result]", "tangents[step]", "that of `result`"),
-    ],
-    (18, 4): [
-        (".sum(", ".mean(", "Add up"),
-        ("axis=0", "axis=-1", "to (2, 3), it gives the shape"),
-        (", keepdims=True", "", "to (3, 1, 3)"),
     ],
 }  # fmt: skip
