@@ -17,7 +17,7 @@ from msnb.ops.arguments import choice, known_shape, larger, real_dtype, require_
 from msnb.ops.declaring import scipy_function
 from msnb.ops.tensors.solvers import hermitian_from, row_order, triangular_solve
 from msnb.primitives import Tensor
-from msnb.primitives.matrices import EIGH, LU, adjoint
+from msnb.primitives.matrices import EIGH, LU, adjoint, watched
 from msnb.primitives.shapes import IOTA
 
 __all__ = [
@@ -163,6 +163,7 @@ def eigh(
         change = ops.inverse(root) if type == 1 else adjoint(root)
         values, vectors = EIGH(change @ matrix @ adjoint(change))
         vectors = root @ vectors if type == 3 else ops.matrix_solve(root, vectors, adjoint=True)
+    vectors = vectors if eigvals_only else watched(vectors, values)
     if eigvals is not None:
         first, last = eigvals
         if not 0 <= first <= last < (known_shape(matrix)[-1] or last + 1):

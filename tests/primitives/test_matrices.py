@@ -7,6 +7,7 @@ import scipy.linalg
 import msnb as ms
 from msnb import Tensor, ops
 
+pytestmark = pytest.mark.filterwarnings("error:a derivative goes through")
 random = np.random.default_rng(0)
 
 
@@ -60,6 +61,61 @@ def test_a_loss_of_repeated_values_alone_has_its_gradient(values, dtype):
     gradient = ms.grad(lambda a: (values(a) ** 2).sum().real)
     for run in gradient, ms.jit(gradient):
         np.testing.assert_allclose(run(Tensor(a)), 2 * a, atol=1e-12)
+    np.testing.assert_allclose(ms.jvp(lambda a: (values(a) ** 2).sum().real, Tensor(a), Tensor(a))[1], 18)
+
+
+def by_eigh(a):
+    w, v = np.linalg.eigh(a)
+    return (v * np.log(w) @ v.T)[0, 1]
+
+
+def by_eig(a):
+    w, v = ops.eig(a)
+    return (v * w @ ops.inverse(v))[0, 1].real
+
+
+def by_svd(a):
+    u, s, vh = np.linalg.svd(a, full_matrices=False)
+    return (u * s @ vh)[2, 1]
+
+
+def through_a_gradient(a):
+    return ms.grad(lambda a: (np.linalg.eigvalsh(a) ** 2).sum())(a)[1, 0]
+
+
+@pytest.mark.parametrize("mode", [lambda f: f, ms.jit])
+@pytest.mark.parametrize("derivative", [ms.grad, lambda f: lambda a: ms.jvp(f, a, a * 0 + 1)])
+@pytest.mark.parametrize(
+    "loss, repeated",
+    [
+        (by_eigh, np.eye(3)),
+        (by_eig, np.eye(3)),
+        (by_svd, np.eye(3)),
+        (by_svd, np.eye(3, 2) * [1, 0]),  # the second left vector could be any that is normal to the first
+        (through_a_gradient, np.eye(3)),
+    ],
+)
+def test_a_derivative_through_the_vectors_of_equal_values_says_so(mode, derivative, loss, repeated):
+    run = mode(derivative(loss))
+    run(Tensor(np.eye(*repeated.shape) * np.arange(1, 1 + repeated.shape[1])))
+    mode(loss)(Tensor(repeated))
+    with pytest.warns(RuntimeWarning, match="equal eigenvalues") as caught:
+        run(Tensor(repeated))
+    assert {each.filename for each in caught} == {__file__}
+
+
+def test_values_that_differ_only_by_rounding_count_as_equal():
+    """The projector on the space of the eigenvalue 2 is smooth, so finite differences give its gradient."""
+    basis, weights, step = np.linalg.qr(noise(4, 4)).Q, noise(4, 4), noise(4, 4)
+    a = basis * [1, 2, 2, 2] @ basis.T
+
+    def loss(t):
+        space = np.linalg.eigh(a + t * (step + step.T))[1][:, 1:]
+        return (space @ space.T * weights).sum()
+
+    with pytest.warns(RuntimeWarning):
+        slope = ms.grad(loss)(Tensor(0, ms.float64))
+    np.testing.assert_allclose(slope, (loss(1e-6) - loss(-1e-6)) / 2e-6, 1e-6)
 
 
 @pytest.mark.parametrize("order", [2, 3])

@@ -6,6 +6,7 @@ from __future__ import annotations
 import functools
 import math
 import string
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ from msnb.numpy.interop.operands import (
 )
 from msnb.ops.arguments import known_shape
 from msnb.ops.tensors.solvers import hermitian_from
-from msnb.primitives.matrices import EIGH, SVD, WHOLE_BASES, adjoint
+from msnb.primitives.matrices import EIGH, SVD, WHOLE_BASES, adjoint, watched, watched_factors
 
 
 def _wide_floats(*operands: Any) -> list[Tensor]:
@@ -116,9 +117,9 @@ def pinv(a: Any, rcond: float = 1e-15, hermitian: bool = False, rtol: float | No
 @instead_of(np.linalg.svd)
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
     x = _symmetric(a, False) if hermitian else _wide_floats(a)[0]
-    u, s, vh = SVD(x)
     if not compute_uv:
-        return s
+        return SVD(x)[1]
+    u, s, vh = watched_factors(*SVD(x))
     if full_matrices and (None in known_shape(x)[-2:] or x.shape[-1] != x.shape[-2]):
         whole_u, whole_vh = WHOLE_BASES(x)
         u, vh = _completed(u, whole_u), adjoint(_completed(adjoint(vh), adjoint(whole_vh)))
@@ -141,19 +142,28 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 
 @instead_of(np.linalg.eig)
 def eig(a: Any) -> Any:
+    return _named_like(np.linalg.eig, *_narrowed(ops.eig, a))
+
+
+@instead_of(np.linalg.eigvals)
+def eigvals(a: Any) -> Tensor:
+    return _narrowed(lambda x: (ops.eigvals(x),), a)[0]
+
+
+def _narrowed(solve: Callable[[Tensor], tuple[Tensor, ...]], a: Any) -> tuple[Tensor, ...]:
     """NumPy's results are real if they all can be. For a graph, see `frontend/objects/eigenvalues.py`."""
     [x], trace = _wide_floats(a), recording.front_end()
     if not _NARROWS_EIGENVALUES or ops.is_complex(x):
-        return _named_like(np.linalg.eig, *ops.eig(x))
+        return solve(x)
     is_real = trace and trace.eigenvalues.are_taken_for_real()
-    values, vectors = ops.eig(x)
+    results = solve(x)
     if is_real:
-        recording.invoke(_require_real, values)
+        recording.invoke(_require_real, results[0])
     elif trace:
-        trace.eigenvalues.note(values, vectors)
-    if is_real or recording.current() is None and values.isreal().all():
-        values, vectors = ops.real(values), ops.real(vectors)
-    return _named_like(np.linalg.eig, values, vectors)
+        trace.eigenvalues.note(*results)
+    if is_real or recording.current() is None and results[0].isreal().all():
+        return tuple(map(ops.real, results))
+    return results
 
 
 @recording.branches_on_tensors
@@ -167,7 +177,6 @@ def _require_real(values: Tensor) -> None:
 
 _NARROWS_EIGENVALUES = np.isrealobj(np.linalg.eigvals(np.eye(1)))
 
-instead_of(np.linalg.eigvals)(lambda a: eig(a)[0])
 instead_of(np.linalg.svdvals)(lambda x: svd(x, compute_uv=False))
 instead_of(np.linalg.slogdet)(lambda a: _named_like(np.linalg.slogdet, *ops.slogdet(*_wide_floats(a))))
 instead_of(np.linalg.multi_dot)(lambda arrays: ours.multi_dot(alike(*arrays)))
@@ -188,10 +197,14 @@ def cholesky(a: Any, upper: bool = False) -> Tensor:
 @instead_of(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:
     require(UPLO in ("L", "U"))
-    return _named_like(np.linalg.eigh, *EIGH(_symmetric(a, UPLO == "U")))
+    values, vectors = EIGH(_symmetric(a, UPLO == "U"))
+    return _named_like(np.linalg.eigh, values, watched(vectors, values))
 
 
-instead_of(np.linalg.eigvalsh)(lambda a, UPLO="L": eigh(a, UPLO)[0])
+@instead_of(np.linalg.eigvalsh)
+def eigvalsh(a: Any, UPLO: str = "L") -> Tensor:
+    require(UPLO in ("L", "U"))
+    return EIGH(_symmetric(a, UPLO == "U"))[0]
 
 
 @instead_of(np.linalg.cond)

@@ -144,7 +144,7 @@ instead_of_scipys("linalg.eigvalsh_tridiagonal")(functools.partial(eigh_tridiago
 
 @instead_of_scipys("linalg.eigvals")
 def eigvals(a: Any) -> Any:
-    return ops.eig(*_inexact(a))[0]
+    return ops.eigvals(*_inexact(a))
 
 
 @instead_of_scipys("linalg.eig")

@@ -7,13 +7,14 @@ from msnb.core.broadcasting import full
 from msnb.core.tensor import TensorLike
 from msnb.ops.declaring import operation, operator_class
 from msnb.primitives import Tensor
-from msnb.primitives.matrices import EIG, MATRIX_FUNCTION
+from msnb.primitives.matrices import EIG, MATRIX_FUNCTION, watched
 
 
 @operation()
 def eig(A: TensorLike) -> tuple[Tensor, Tensor]:
     """The eigenvalues of each square matrix, and a column of length 1 for each. Both are complex."""
-    return EIG(A)
+    values, vectors = EIG(A)
+    return values, watched(vectors, values)
 
 
 @operation(method=True)
@@ -25,8 +26,10 @@ def eigvals(A: TensorLike) -> Tensor:
 @operator_class()
 def Eig(x: TensorLike, *, compute_v: bool = False) -> tuple[Tensor, Tensor]:
     """The eigenvalues and eigenvectors. Without `compute_v`, the vectors are one zero."""
-    values, vectors = EIG(x)
-    return values, vectors if compute_v else full((), 0, values.dtype)
+    if compute_v:
+        return eig(x)
+    values = eigvals(x)
+    return values, full((), 0, values.dtype)
 
 
 @operation(operator=True)

@@ -114,9 +114,9 @@ def cholesky_solve(input: TensorLike, input2: TensorLike, upper: bool = False) -
 @operation(method=True)
 def svd(input: TensorLike, full_matrices: bool = False, compute_uv: bool = True) -> TensorOrTuple:
     """The singular value decomposition (s, u, v), with `input == u @ diag(s) @ v.H`; or only `s`."""
-    u, s, vt = matrices.SVD(input)
     if not compute_uv:
-        return s
+        return matrices.SVD(input)[1]
+    u, s, vt = matrices.watched_factors(*matrices.SVD(input))
     v = matrices.adjoint(vt)
     return (s, completed(u), completed(v)) if full_matrices else (s, u, v)
 
@@ -149,10 +149,11 @@ def pinv(
     is_rounding = (
         all(isinstance(each, int | float) for each in (rtol, atol, rounding)) and rtol <= 4 * rounding
     )
-    u, s, vh = matrices.SVD(a)
+    is_truncated = atol or not is_rounding  # then the gradient has to know of what is left out
+    u, s, vh = matrices.SVD(a if is_truncated else OPS["stop_gradient"](a))
     counts = s > OPS["maximum"](rtol * s[..., :1], atol)
     found = matrices.adjoint(u * WHERE(counts, 1 / WHERE(counts, s, 1), 0)[..., None, :] @ vh)
-    if atol or not is_rounding:  # the gradient has to know of what is left out
+    if is_truncated:
         a = a - u * WHERE(counts, 0, s)[..., None, :] @ vh
     return matrices.PINV(a, OPS["stop_gradient"](found))
 

@@ -1,7 +1,7 @@
 """Eigenvalues and singular values, with their vectors.
 
-Where values are equal, their vectors are not unique and have no derivative. They are then taken not to turn
-into each other, so a loss that does not depend on them gets a finite gradient.
+Where values are equal, their vectors have no derivative: see `repeats.py`. Whatever uses the vectors takes
+them through `watched`. So do the rules here, for the sake of second derivatives.
 
 A complex vector is unique only up to a factor of size 1. LAPACK chooses that so that one element is real.
 The rules first find a change that leaves the factor alone, and then turn it so that this element stays real.
@@ -31,6 +31,7 @@ from msnb.primitives.matrices.basics import (
     on_diagonal,
     on_matrices,
 )
+from msnb.primitives.matrices.repeats import tolerance, watched
 from msnb.primitives.matrices.solving import SLOGDET, SOLVE
 from msnb.primitives.reductions import ARGMAX, SUM
 from msnb.primitives.shapes import IOTA
@@ -41,7 +42,10 @@ def _reciprocal_or_zero(x: Tensor) -> Any:
 
 
 def _inverse_gaps(values: Tensor) -> Any:
-    return _reciprocal_or_zero(values[..., None, :] - values[..., :, None])
+    """0 between equal values. A gap that is only rounding would turn noise into a large term."""
+    row, column = values[..., None, :], values[..., :, None]
+    are_equal = ABS(row - column) <= tolerance(values.dtype.dtype) / 2 * (ABS(row) + ABS(column))
+    return _reciprocal_or_zero(WHERE(are_equal, 0, row - column))
 
 
 def _column_sums(a: Tensor) -> Any:
@@ -78,7 +82,7 @@ def _by_turning(vectors: Tensor, g: Tensor) -> Any:
 
 
 def _eigh_gradient(g: Any, out: Any, a: Tensor) -> Any:
-    (values, vectors), (of_values, of_vectors) = out, g
+    values, vectors, (of_values, of_vectors) = out[0], watched(out[1], out[0]), g
     if is_complex(a):
         of_vectors += _by_turning(vectors, of_vectors) * conj(_anchors(vectors, _first_row(vectors)))
     turned = vectors @ (_inverse_gaps(values) * (adjoint(vectors) @ of_vectors))
@@ -86,7 +90,7 @@ def _eigh_gradient(g: Any, out: Any, a: Tensor) -> Any:
 
 
 def _eigh_tangent(da: Tensor, out: Any, a: Tensor) -> Any:
-    values, vectors = out
+    values, vectors = out[0], watched(out[1], out[0])
     seen = adjoint(vectors) @ hermitian_part(da) @ vectors
     change = vectors @ (_inverse_gaps(values) * seen)
     if is_complex(a):
@@ -131,7 +135,7 @@ def _independent(vectors: Tensor) -> Any:
 
 
 def _eig_gradient(g: Any, out: Any, a: Tensor) -> Any:
-    (values, vectors), (of_values, of_vectors) = out, g
+    values, vectors, (of_values, of_vectors) = out[0], watched(out[1], out[0]), g
     of_vectors += _by_turning(vectors, of_vectors) * conj(_largest_anchors(vectors))
     of_vectors -= vectors * _column_sums(conj(vectors) * of_vectors)  # their lengths do not change
     middle = conj(_inverse_gaps(values)) * (adjoint(vectors) @ of_vectors) + on_diagonal(of_values)
@@ -140,7 +144,7 @@ def _eig_gradient(g: Any, out: Any, a: Tensor) -> Any:
 
 
 def _eig_tangent(da: Tensor, out: Any, a: Tensor) -> Any:
-    values, vectors = out
+    values, vectors = out[0], watched(out[1], out[0])
     basis = _independent(vectors)
     seen = SOLVE(basis, da @ basis)
     change = vectors @ (_inverse_gaps(values) * seen)
@@ -161,6 +165,14 @@ EIG = on_matrices(
 # Singular values. The vectors of those that are 0 are not unique either.
 
 
+def watched_factors(u: Tensor, s: Tensor, vh: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    return watched(u, s), s, watched(vh, s)
+
+
+def _inverse_gaps_of_squares(s: Tensor) -> Any:
+    return _inverse_gaps(s) * _reciprocal_or_zero(s[..., None, :] + s[..., :, None])
+
+
 def _svd_anchors(u: Tensor, v: Tensor) -> tuple[Any, Any]:
     """A left and a right vector share one factor. It makes real the first element of the shorter."""
     is_wide = Tensor(u.shape[-2] < v.shape[-2])
@@ -168,7 +180,7 @@ def _svd_anchors(u: Tensor, v: Tensor) -> tuple[Any, Any]:
 
 
 def _svd_gradient(g: Any, out: Any, a: Tensor) -> Any:
-    (u, s, vh), (gu, gs, gvh), h = out, g, adjoint
+    (u, s, vh), (gu, gs, gvh), h = watched_factors(*out), g, adjoint
     v, gv, row, column = h(vh), h(gvh), s[..., None, :], s[..., :, None]
     if is_complex(a):
         by_turning, (of_u, of_v) = _by_turning(u, gu) + _by_turning(v, gv), _svd_anchors(u, v)
@@ -177,16 +189,16 @@ def _svd_gradient(g: Any, out: Any, a: Tensor) -> Any:
     turns = (turn_u - h(turn_u)) * row + column * (turn_v - h(turn_v))
     if is_complex(a):
         gs += 1j * imag(diagonal_of(turn_u)) * _reciprocal_or_zero(s)
-    within = turns * _inverse_gaps(s * s) + on_diagonal(gs)
+    within = turns * _inverse_gaps_of_squares(s) + on_diagonal(gs)
     beyond_u = (gu - u @ turn_u) * _reciprocal_or_zero(row)
     beyond_v = (gv - v @ turn_v) * _reciprocal_or_zero(row)
     return (u @ within + beyond_u) @ vh + u @ h(beyond_v)
 
 
 def _svd_tangent(da: Tensor, out: Any, a: Tensor) -> Any:
-    (u, s, vh), h = out, adjoint
+    (u, s, vh), h = watched_factors(*out), adjoint
     v, row, column = h(vh), s[..., None, :], s[..., :, None]
-    seen, gaps = h(u) @ da @ v, _inverse_gaps(s * s)
+    seen, gaps = h(u) @ da @ v, _inverse_gaps_of_squares(s)
     du = u @ (gaps * (seen * row + column * h(seen))) + (da @ v - u @ seen) * _reciprocal_or_zero(row)
     dv = v @ (gaps * (column * seen + h(seen) * row)) + (h(da) @ u - v @ h(seen)) * _reciprocal_or_zero(row)
     if is_complex(a):  # the singular values stay real, so the left vectors take up the rest
