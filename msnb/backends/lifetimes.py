@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from msnb.backends.nodes import data_uses, only_orders, static_bytes
-from msnb.core.record import Trait, has_trait
+from msnb.core.record import Trait, has_trait, is_update
 from msnb.ir.graph import Graph, Node, Region, Value, once_for_a_graph
 from msnb.ir.types import STACK, TensorType
-from msnb.primitives import OPS
 
 FREED_FROM_BYTES = 1 << 10
 """A smaller array takes less memory than the node that makes it, and a `del` would only clutter the code."""
@@ -37,12 +36,10 @@ class Lifetimes:
 
     def may_overwrite(self, node: Node) -> bool:
         """Whether it is an update of a value that is not used again. Others may still share its array."""
-        is_update = node.op in OPS and OPS[node.op].in_place is not None
-        return (
-            is_update
-            and node.inputs[0] in self.last_used_by.get(node, ())
-            and (node.inputs[0] not in node.inputs[1:])
-        )
+        if not is_update(node):
+            return False
+        updated, *others = node.inputs
+        return updated in self.last_used_by.get(node, ()) and updated not in others
 
     def _region(self, region: Region, variables: Iterable[Value], inherited: Iterable[Value]) -> None:
         own = {value for value in variables if _is_weighty(value)}

@@ -9,11 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msnb.backends.nodes import only_orders, static_bytes
-from msnb.core.record import Kind, Trait, flops, has_trait, is_view, kind_of_node
+from msnb.core.record import Kind, Trait, flops, has_trait, is_update, is_view, kind_of_node
 from msnb.core.rules.costs import elements
 from msnb.ir.graph import Graph, Node, Region, Value, once_for_a_graph
 from msnb.ir.types import TensorType
-from msnb.primitives import OPS
 
 ONE_OPERATION = 1000
 """What NumPy takes for any operation, however small."""
@@ -52,7 +51,7 @@ def _gone_through(node: Node) -> Sequence[Value]:
     if is_view(node) or kind_of_node(node) is Kind.STACK or has_trait(node, Trait.WHOLE | Trait.IDENTITY):
         return ()
     if kind_of_node(node) is Kind.INDEX or has_trait(node, Trait.ROWS):  # only a part of the first operand
-        return node.operands[1:] if OPS[node.op].in_place else (*node.operands[1:], *node.outputs)
+        return node.operands[1:] if is_update(node) else (*node.operands[1:], *node.outputs)
     return *node.operands, *node.outputs
 
 

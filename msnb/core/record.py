@@ -45,6 +45,7 @@ __all__ = [
     "each",
     "flops",
     "has_trait",
+    "is_update",
     "is_view",
     "kind_of_node",
 ]
@@ -246,6 +247,11 @@ def has_trait(node: Node, traits: Trait) -> bool:
 def is_view(node: Node) -> bool:
     """Whether it makes no elements. A subscript with operands may pick some, and then it copies them."""
     return has_trait(node, Trait.RESTRIDES) and (len(node.inputs) == 1 or has_trait(node, Trait.SIZED))
+
+
+def is_update(node: Node) -> bool:
+    """Whether it gives its first operand with a part changed, and so may work in that operand's memory."""
+    return (op := OPS.get(node.op)) is not None and op.in_place is not None
 
 
 def flops(node: Node) -> int:

@@ -23,7 +23,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -122,6 +122,11 @@ class Unset(Const):
 
 
 TRUE, FALSE = Const(np.array(True), FLAG), Const(np.array(False), FLAG)
+
+
+def without_tokens(values: Iterable[Value]) -> list[Value]:
+    """Those that carry data. A token carries only order."""
+    return [value for value in values if not is_token(value.type)]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -251,6 +256,10 @@ class Region:
             for region in node.regions:
                 yield from region.walk()
         yield self.exit
+
+    def handed_on(self, count: int) -> tuple[Value, ...]:
+        """What its exit gives to its node's `count` results. A loop's test gives a condition before those."""
+        return self.exit.inputs[len(self.exit.inputs) - count :]
 
     def defined_values(self) -> set[Value]:
         defined = set(self.params)

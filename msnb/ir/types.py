@@ -37,6 +37,11 @@ class NumberType:
 
     kind: type
 
+    @property
+    def as_tensor(self) -> TensorType:
+        """What holds it where there are only tensors: one with no axes, in the dtype that NumPy gives it."""
+        return TensorType(np.dtype(self.kind), ())
+
     def __str__(self) -> str:
         return self.kind.__name__
 
@@ -97,6 +102,13 @@ IO = NamedType("IO")  # the token that orders prints and Python nodes
 
 def is_token(type_: Type) -> bool:
     return type_ is U or type_ is IO
+
+
+def as_tensor_type(type_: Type) -> TensorType | None:
+    """A Python number is a tensor with no axes, and a Parameter is what it holds. Nothing else is one."""
+    if isinstance(type_, NumberType):
+        return type_.as_tensor
+    return type_.tensor if isinstance(type_, RefType) else type_ if isinstance(type_, TensorType) else None
 
 
 def common_shape(a: Shape, b: Shape) -> Shape:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from msnb.backends.nan_check import numbers_in
+from msnb.backends.describing import numbers_in
 from msnb.core import dispatch
 from msnb.core.record import Kind, Trait, has_trait, kind_of_node
 from msnb.core.statistics import Statistics

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from msnb.backends.nan_check import SHOWN_WHOLE, NonFinite, numbers_in
+from msnb.backends.describing import SHOWN_WHOLE, numbers_in
+from msnb.backends.nan_check import NonFinite
 from msnb.backends.places import InPass, with_unrolled
 from msnb.core.record import is_view
 from msnb.core.statistics import Statistics

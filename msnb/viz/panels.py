@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from msnb.backends.nan_check import SHOWN_WHOLE, describe, name_of, numbers_in, operand_names
+from msnb.backends.describing import SHOWN_WHOLE, describe, name_of, numbers_in, operand_names
 from msnb.backends.places import InArm, InPass
 from msnb.core.statistics import sizes_if_complex
 from msnb.ir.graph import Value

@@ -9,7 +9,7 @@ from real_models import GPT, mlp, noise, tokens
 
 import msnb as ms
 from msnb import Parameter, Tensor, graph_debug, nn, ops
-from msnb.backends.nan_check import operand_names
+from msnb.backends.describing import operand_names
 from msnb.tools import debugger
 
 

@@ -13,7 +13,8 @@ import numpy as np
 
 from msnb.backends.interface import Backend, Conditions, Job, Run, Support, fusion_for
 from msnb.backends.python.backend import loaded
-from msnb.backends.python.codegen import GeneratedCode, generate
+from msnb.backends.python.codegen import generate
+from msnb.backends.python.generated import GeneratedCode
 from msnb.backends.python.segment import Segment
 from msnb.backends.stages import Pass
 from msnb.ir.graph import Graph, Node, Region

@@ -16,9 +16,9 @@ from msnb.backends.llvm.planning import SegmentPlan
 from msnb.backends.nodes import static_bytes
 from msnb.backends.python.segment import Segment
 from msnb.backends.work import BYTES_PER_UNIT, work_of
+from msnb.core.record import is_update
 from msnb.ir.graph import Node, Region
 from msnb.ir.types import TensorType
-from msnb.primitives import OPS
 
 WORK_OF_PYTHON = 15_000
 """Of a branch, or a pass of a loop, with the native calls that it then takes."""
@@ -64,7 +64,7 @@ def _work_of(copy: Copy) -> float:
 
 def _is_updated_in(loop: Node, copy: Copy) -> bool:
     """Then NumPy copies it once too, so as to update it in place."""
-    updates = (node for node in loop.walk() if node.op in OPS and OPS[node.op].in_place)
+    updates = filter(is_update, loop.walk())
     return any(node.outputs[0].type == TensorType(copy.target.dtype, copy.target.shape) for node in updates)
 
 

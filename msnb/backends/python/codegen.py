@@ -12,16 +12,14 @@ import keyword
 import math
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from msnb.backends.calls import drive, failure_at, let_go, note_interrupt
 from msnb.backends.lifetimes import lifetimes_in
 from msnb.backends.nodes import only_orders, optimizer_steps, static_bytes
+from msnb.backends.python.generated import GeneratedCode
 from msnb.backends.python.segment import Segment, SegmentCalls
 from msnb.backends.python.sharing import unshared
 from msnb.backends.work import Meter, work_of
@@ -31,55 +29,15 @@ from msnb.core.record import kind_of_node
 from msnb.core.storage import CONTENTS_CODE
 from msnb.core.undo import whole_or_nothing
 from msnb.ir import dtypes
-from msnb.ir.graph import Const, Graph, Host, Node, Region, Value
+from msnb.ir.graph import Const, Graph, Host, Node, Region, Value, without_tokens
+from msnb.ir.names import UniqueNames
 from msnb.ir.printer import constant_text
-from msnb.ir.source import NOWHERE
-from msnb.ir.types import STACK, RefType, TensorType, is_token
+from msnb.ir.types import STACK, RefType, TensorType
 from msnb.passes.optimize.cse import value_key
 from msnb.primitives import OPS, Kind
 from msnb.primitives.containers import stacks
 
 _RESERVED = {*keyword.kwlist, *dir(builtins), "np", "_"}
-
-
-@dataclass
-class GeneratedCode:
-    lines: list[tuple[str, Node | None]]  # each with the node that it came from
-    namespace: dict[str, Any]  # the constants and kernels that the code names
-    entry: str
-    has_calls: bool
-    is_all_native: bool  # then it silences NumPy's warnings itself, and only if it comes to use NumPy
-    function: Callable[..., Sequence[Any]] = field(init=False)
-
-    def __str__(self) -> str:
-        return "".join(line + "\n" for line, _ in self.lines)
-
-    def load(self) -> None:
-        """Raises SyntaxError if the graph nests deeper than CPython allows."""
-        exec(compile(str(self), "<msnb generated>", "exec"), self.namespace)
-        entry = self.namespace[self.entry]
-        function = (lambda *args: drive(entry(*args))) if self.has_calls else entry
-        self.function = function if self.is_all_native else np.errstate(all="ignore")(function)
-
-    def run(self, args: Sequence[Any]) -> Sequence[Any]:
-        try:
-            return self.function(*args)
-        except (Exception, KeyboardInterrupt) as error:
-            node = self._node_of(error)
-            let_go(error)
-            if isinstance(error, KeyboardInterrupt):
-                note_interrupt(error, node.source if node else NOWHERE)
-            elif node:
-                raise failure_at(node, error) from None
-            raise
-
-    def _node_of(self, error: BaseException) -> Node | None:
-        node, traceback = None, error.__traceback__
-        while traceback is not None:
-            if traceback.tb_frame.f_globals is self.namespace:
-                node = self.lines[traceback.tb_lineno - 1][1] or node
-            traceback = traceback.tb_next
-        return node
 
 
 def generate(graph: Graph, native: SegmentCalls | None = None, meter: Meter | None = None) -> GeneratedCode:
@@ -90,10 +48,6 @@ def generate(graph: Graph, native: SegmentCalls | None = None, meter: Meter | No
     lines = [*((line, None) for line in writer.legend), *writer.lines[not writer.legend :]]
     entry = writer.function_names[graph]
     return GeneratedCode(lines, writer.namespace, entry, bool(graph.functions), writer.is_all_native)
-
-
-def _data(values: Iterable[Value]) -> list[Value]:
-    return [value for value in values if not is_token(value.type)]
 
 
 class _Writer:
@@ -110,7 +64,7 @@ class _Writer:
         self.depth = 0
         self.yields = False  # whether the function that is being written calls another
         self.names: dict[Any, str] = {}
-        self.taken, self.counts = set(_RESERVED), Counter[str]()
+        self.unique = UniqueNames(_RESERVED)
         for segment, call in native.items():  # first, so that no variable of the user's takes the name
             bound = call.__call__  # type: ignore[operator]  # quicker to call than the object itself
             self.outside(segment, segment.name, bound)
@@ -125,13 +79,7 @@ class _Writer:
 
     def identifier(self, hint: str) -> str:
         stem = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", hint)).strip("_")
-        stem = stem if stem.isidentifier() else "t"
-        name = stem
-        while name in self.taken:
-            self.counts[stem] += 1
-            name = f"{stem}_{self.counts[stem]}"
-        self.taken.add(name)
-        return name
+        return self.unique.new(stem if stem.isidentifier() else "t")
 
     def outside(self, key: Any, hint: str, thing: Any) -> str:
         """The name under which the code finds a constant or a kernel."""
@@ -175,21 +123,19 @@ class _Writer:
         self.lines.append(("    " * self.depth + text, node))
 
     def assign(self, targets: Sequence[Value], sources: Sequence[Value], node: Node) -> None:
-        pairs = [
-            pair for pair in zip(_data(targets), _data(sources)) if self.name(pair[0]) != self.name(pair[1])
-        ]
-        if pairs:
-            self.write(" = ".join(map(self.listed, zip(*pairs))), node)
+        pairs = zip(without_tokens(targets), without_tokens(sources))
+        if moves := [(target, source) for target, source in pairs if self.name(target) != self.name(source)]:
+            self.write(" = ".join(map(self.listed, zip(*moves))), node)
 
     def function(self, graph: Graph) -> None:
         self.write("")
-        self.write(f"def {self.function_names[graph]}({self.listed(_data(graph.params))}):")
+        self.write(f"def {self.function_names[graph]}({self.listed(without_tokens(graph.params))}):")
         self.depth, self.yields = self.depth + 1, False
         if any(kind_of_node(node) is Kind.STACK for node in graph.body.walk()):
             self.write(f"{self.room} = {self.outside('limit', 'limit', saved.limit)}.max_saved_bytes")
         self.count(graph.body)
         self.statements(graph.body)
-        self.write(f"return {self.as_tuple(_data(graph.body.exit.inputs))}", graph.body.exit)
+        self.write(f"return {self.as_tuple(without_tokens(graph.body.exit.inputs))}", graph.body.exit)
         if self.main.functions and not self.yields:
             self.write("yield  # called like the others, which are generators")
         self.depth -= 1
@@ -316,7 +262,7 @@ class _Writer:
 
     def call(self, node: Node) -> None:
         callee, self.yields = self.function_names[self.main.functions[node.attrs["graph"]]], True
-        results = self.as_tuple(_data(node.outputs))
+        results = self.as_tuple(without_tokens(node.outputs))
         self.write(f"{results} = yield {callee}({self.listed(node.operands)})", node)
 
     def expression(self, node: Node) -> str:

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
-from msnb.backends.python.codegen import GeneratedCode, generate
+from msnb.backends.python.codegen import generate
+from msnb.backends.python.generated import GeneratedCode
 from msnb.backends.xla.calls import XlaCall, calls_for
 from msnb.backends.xla.translator import NODE_SCOPE
 from msnb.context import XlaTarget

@@ -22,8 +22,8 @@ from msnb.backends.xla.lowerings.support import BY_THE_TRANSLATOR, GIVES_UP
 from msnb.backends.xla.lowerings.table import LOWERINGS, Checked, Form, Traced, form_of, widened
 from msnb.core.data import stored_part
 from msnb.core.record import Trait
-from msnb.ir.graph import Const, Node, Region, Value
-from msnb.ir.types import STACK, RowType, is_token
+from msnb.ir.graph import Const, Node, Region, Value, without_tokens
+from msnb.ir.types import STACK, RowType
 
 NODE_SCOPE = "node_"
 """Followed by its uid, this is in the name of each of XLA's operations that a node becomes."""
@@ -42,10 +42,6 @@ class State(NamedTuple):
     fuel: Traced  # how many more passes all loops may make
     depths: list[Traced]
     parameters: list[Traced]  # those that the segment writes
-
-
-def _data(values: Sequence[Value]) -> list[Value]:
-    return [value for value in values if not is_token(value.type)]
 
 
 class Translator:
@@ -119,10 +115,10 @@ class Translator:
         ]
 
     def handed(self, values: Sequence[Value], to: Sequence[Value]) -> list[Any]:
-        return [*map(self.get, _data(values), _data(to))]
+        return [*map(self.get, without_tokens(values), without_tokens(to))]
 
     def bind(self, values: Sequence[Value], data: Sequence[Any]) -> None:
-        self.values.update(zip(_data(values), data, strict=True))
+        self.values.update(zip(without_tokens(values), data, strict=True))
 
     def stop_if(self, condition: Traced, status: int = Status.GAVE_UP) -> None:
         """The first reason stays. What is computed after it means nothing, and no loop goes on."""
@@ -218,7 +214,7 @@ class Translator:
         self.bind(region.params, variables)
         for node in region.nodes:
             self.node(node)
-        return self.handed(region.exit.inputs[len(region.exit.inputs) - len(results) :], results)
+        return self.handed(region.handed_on(len(results)), results)
 
     def condition(self, value: Value) -> Traced:
         return self.get(value).reshape(()).astype(bool)

@@ -20,12 +20,12 @@ from msnb.core.parameter import array_of
 from msnb.core.record import written_by
 from msnb.exchange.writing.indexing import dense_rows
 from msnb.exchange.writing.table import stays_whole
-from msnb.exchange.writing.translator import Translator, refusal, tensor_type
+from msnb.exchange.writing.translator import Translator, refusal
 from msnb.exchange.writing.writer import Subgraph, Wire, element_type
 from msnb.frontend.paths.templates import Parts
 from msnb.frontend.program import Program, deep_stack
 from msnb.ir.graph import Graph, Region, Value
-from msnb.ir.types import RowType
+from msnb.ir.types import RowType, as_tensor_type
 from msnb.passes.lower.decompose import decompose
 from msnb.train.drafts import write_atomically
 
@@ -88,7 +88,7 @@ def _decompose(graph: Graph) -> Graph:
 
 
 def _input(out: Translator, value: Value) -> Wire:
-    if (type_ := tensor_type(value.type)) is None:
+    if (type_ := as_tensor_type(value.type)) is None:
         raise TypeError(f"the inputs of an ONNX model are tensors, and `{value.name}` is {value.type}")
     out.parts[value] = wire = Wire(out, out.new_name(value.name or "input"), type_.dtype, type_.shape)
     return wire

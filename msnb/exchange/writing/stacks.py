@@ -45,11 +45,9 @@ def _packed(out: Writer, item: Parts | float, type_: Type) -> list[Wire]:
 
 
 def _as_tensor(type_: Type) -> TensorType:
-    if isinstance(type_, NumberType):
-        return TensorType(np.dtype(type_.kind), ())
-    if not isinstance(type_, TensorType):
+    if not isinstance(type_, TensorType | NumberType):
         raise NotInOnnxError(_NO_ROOM.format(type_))
-    return type_
+    return type_.as_tensor if isinstance(type_, NumberType) else type_
 
 
 _VECTORS = TensorType(INT64, (None,)), TensorType(FLOAT64, (None,))

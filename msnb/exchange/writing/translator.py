@@ -15,15 +15,17 @@ from msnb.exchange.writing.writer import SMALL, Wire, Writer
 from msnb.ir import dtypes
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Const, Graph, Node, Region, Value
-from msnb.ir.types import OBJECT, STACK, ListType, NumberType, RefType, RowType, TensorType, Type, is_token
+from msnb.ir.types import (
+    OBJECT,
+    STACK,
+    ListType,
+    NumberType,
+    RowType,
+    TensorType,
+    as_tensor_type,
+    is_token,
+)
 from msnb.primitives.containers.lists import items_of
-
-
-def tensor_type(type_: Type) -> TensorType | None:
-    """A Python number is a tensor with no axes, and a Parameter is what it holds."""
-    if isinstance(type_, NumberType):
-        return TensorType(np.dtype(type_.kind), ())
-    return type_.tensor if isinstance(type_, RefType) else type_ if isinstance(type_, TensorType) else None
 
 
 def _carried(values: Iterable[Value]) -> list[Value]:
@@ -66,7 +68,7 @@ class Translator(Writer):
     def primitive(self, node: Node) -> None:
         if node.op not in LOWERINGS:
             raise NotInOnnxError(_why_not(node))
-        types = (tensor_type(value.type) for value in (*node.operands, *node.outputs))
+        types = (as_tensor_type(value.type) for value in (*node.operands, *node.outputs))
         if any(type_ and dtypes.is_complex(type_.dtype) for type_ in types):
             raise NotInOnnxError("Its operators do not compute with complex numbers.")
         results = LOWERINGS[node.op](self, node, *map(self.operand, node.operands), **node.attrs)
@@ -102,7 +104,7 @@ class Translator(Writer):
     def bind(self, values: Sequence[Value], given: Iterable[Parts]) -> None:
         for value, parts in zip(values, given):
             if isinstance(parts, Wire):
-                parts = self._typed(parts, tensor_type(value.type))
+                parts = self._typed(parts, as_tensor_type(value.type))
             elif isinstance(value.type, RowType):
                 parts = self._typed(parts[0], value.type.indices), self._typed(parts[1], value.type.values)
             self.parts[value] = parts
@@ -116,7 +118,9 @@ class Translator(Writer):
 
     def bind_flat(self, values: Sequence[Value], wires: Sequence[Wire]) -> None:
         values, rest = _carried(values), iter(wires)
-        self.bind(values, [next(rest) if tensor_type(v.type) else (next(rest), next(rest)) for v in values])
+        self.bind(
+            values, [next(rest) if as_tensor_type(v.type) else (next(rest), next(rest)) for v in values]
+        )
 
     def flat(self, values: Iterable[Value]) -> list[Wire]:
         given = map(self.of, _carried(values))
@@ -132,7 +136,7 @@ class Translator(Writer):
         if value.type is STACK:
             return stacks.constant(self, value.data)
         if isinstance(value.type, ListType):
-            item = tensor_type(value.type.item)
+            item = as_tensor_type(value.type.item)
             assert item is not None
             return lists.constant(self, items_of(value.data), item.dtype)
         if isinstance(value.type, RowType):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -14,6 +13,7 @@ from onnx import helper
 from msnb.core.data import Array
 from msnb.ir import dtypes
 from msnb.ir.dtypes import NumpyDtype
+from msnb.ir.names import UniqueNames
 from msnb.ir.types import Shape
 
 OLDEST_OPSET, NEWEST_OPSET = 21, 23
@@ -145,17 +145,8 @@ class Writer:
         self.initializers: dict[str, Array] = {}
         self.opset = OLDEST_OPSET
         self.scope = ""  # the path of Cells, which viewers read from the nodes' names
-        self._names: set[str] = set()
-        self._counts = Counter[str]()
+        self.new_name = UniqueNames().new
         self._small: dict[object, str] = {}
-
-    def new_name(self, wish: str) -> str:
-        name = wish
-        while name in self._names:
-            self._counts[wish] += 1
-            name = f"{wish}_{self._counts[wish]}"
-        self._names.add(name)
-        return name
 
     def like(self, wire: Wire, wish: str) -> Wire:
         """A new value of the same type, which nothing makes yet."""

@@ -340,8 +340,7 @@ def runs_at_least_once(loop: Node) -> bool:
 
 def flags_raised(test: Region, body: Region) -> set[int]:
     """The positions of a loop's flags that hold after any pass."""
-    handed_on = test.exit.inputs[len(test.exit.inputs) - len(test.params) :]  # without a condition
-    after = zip(body.exit.inputs, test.params, handed_on, strict=True)
+    after = zip(body.exit.inputs, test.params, test.handed_on(len(test.params)), strict=True)
     return {
         index for index, (flag, given, kept) in enumerate(after) if flag is TRUE and kept in (given, TRUE)
     }

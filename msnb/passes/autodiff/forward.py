@@ -297,7 +297,7 @@ class Pusher:
 
     def hand_on(self, region: Region, has: Sequence[Has]) -> None:
         with self.recorder.inside(region):
-            more = self.carried(_variables(region, len(has)), has)
+            more = self.carried(region.handed_on(len(has)), has)
         region.exit = region.exit.but(inputs=(*region.exit.inputs, *more))
 
     def push_structure(self, node: Node) -> None:
@@ -329,7 +329,7 @@ class Pusher:
             self.found, before = outer.new_child(), has
             regions = tuple(self.copied(region, before) for region in node.regions)
             for region in regions:
-                has = _either(has, self.has(_variables(region, len(has))))
+                has = _either(has, self.has(region.handed_on(len(has))))
         self.stamp(node)
         for region in regions:
             self.hand_on(region, has)
@@ -384,8 +384,3 @@ def _maybe(values: Sequence[Value]) -> list[Has]:
 
 def _either(a: Sequence[Has], b: Sequence[Has]) -> list[Has]:
     return [one | other for one, other in zip(a, b, strict=True)]
-
-
-def _variables(region: Region, count: int) -> Sequence[Value]:
-    """What its exit hands on. A loop's test yields its condition ahead of these."""
-    return region.exit.inputs[len(region.exit.inputs) - count :]

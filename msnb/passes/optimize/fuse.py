@@ -11,15 +11,17 @@ Nodes that may fail keep their order, so that the error is the one that eager co
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from msnb.core.record import Kind, Trait, has_trait, is_view
+from msnb.core.record import Kind, Trait, has_trait, is_update, is_view
 from msnb.ir.builder import Rewriter, substitute
 from msnb.ir.graph import Graph, Node, Region, Value
 from msnb.ir.types import Shape, TensorType
 from msnb.passes.failures import may_fail
+from msnb.passes.uses import last_uses
 from msnb.primitives import OPS
 
 MOST_NODES = 64
@@ -46,7 +48,7 @@ def _alone(node: Node, can_share_loop: Callable[[Node], bool]) -> _Group | None:
         type_ = (node.inputs if is_reduction else node.outputs)[0].type
         if isinstance(type_, TensorType) and type_.size:
             return _Group([node], type_.shape, node.attrs["axes"] if is_reduction else None)
-    return _Group([node], None) if is_view(node) or op.in_place else None
+    return _Group([node], None) if is_view(node) or is_update(node) else None
 
 
 def _is_barrier(node: Node) -> bool:
@@ -72,9 +74,12 @@ class _Scheduler:
         self.position = {node: index for index, node in enumerate(region.nodes)}
         self.uses = {node: node.uses() for node in [*region.nodes, region.exit]}
         self.use_count = Counter(value for values in self.uses.values() for value in values)
-        self.last_user = {value: node for node, values in self.uses.items() for value in values}
         self.open: dict[Value | None, _Group] = {}
         self.last_read_for: dict[Value, Value] = {}
+
+    @functools.cached_property
+    def last_use(self) -> dict[Value, int]:
+        return last_uses(self.region)
 
     def run(self) -> Region:
         latest_risk: list[Value] = []
@@ -92,8 +97,7 @@ class _Scheduler:
 
     def must_wait(self, node: Node) -> bool:
         """Whether it is an update of a tensor that is still to be read. Made now, it would need a copy."""
-        is_update = node.op in OPS and OPS[node.op].in_place is not None
-        return is_update and self.last_user[node.inputs[0]] is not node
+        return is_update(node) and self.last_use[node.inputs[0]] > self.position[node]
 
     def join(self, group: _Group) -> None:
         [node] = group.nodes

@@ -166,7 +166,7 @@ def _sum_type(a: ListType, b: ListType) -> ListType:
 
 
 def _as_tensor(item: TensorType | NumberType) -> TensorType:
-    return item if isinstance(item, TensorType) else TensorType(np.dtype(item.kind), ())
+    return item if isinstance(item, TensorType) else item.as_tensor
 
 
 def _require_axis(axis: int, rank: int) -> None:

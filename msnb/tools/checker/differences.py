@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from msnb.backends.nan_check import describe
+from msnb.backends.describing import describe
 from msnb.core.data import Rows
 from msnb.tools.checker.outcomes import LISTED, NOTICEABLE
 from msnb.tools.checker.rounding import MARGIN, as_kind_of, as_reals, epsilon, widened

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from msnb.backends.nan_check import describe, numbers_in
+from msnb.backends.describing import describe, numbers_in
 from msnb.core.data import type_of
 from msnb.ir.graph import Graph
 from msnb.tools.checker.rounding import MARGIN, SHAKES, Runner, Shaker, epsilon, is_float

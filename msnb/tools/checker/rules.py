@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from msnb.backends.nan_check import describe
+from msnb.backends.describing import describe
 from msnb.core import dispatch
 from msnb.core.gradients import dense
 from msnb.core.record import Kind, Trait, has_trait

@@ -6,7 +6,8 @@ import pytest
 
 import msnb as ms
 from msnb import Tensor, ops
-from msnb.backends.python.codegen import GeneratedCode, generate
+from msnb.backends.python.codegen import generate
+from msnb.backends.python.generated import GeneratedCode
 from msnb.ir import parse
 
 

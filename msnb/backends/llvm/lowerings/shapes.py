@@ -6,8 +6,7 @@ from msnb.backends.llvm.kernels.loops import copy, reshape
 from msnb.backends.llvm.lowerings.table import Form, lowers
 from msnb.backends.llvm.plans.steps import Plan
 from msnb.backends.llvm.plans.views import Sizes, View, common_order, new_view
-from msnb.core.record import Kind, Trait, has_trait, kind_of_node
-from msnb.primitives import OPS
+from msnb.core.record import Kind, Trait, has_trait, is_update, kind_of_node
 
 
 def order_wanted(plan: Plan) -> Sizes:
@@ -20,7 +19,7 @@ def order_wanted(plan: Plan) -> Sizes:
     while users := [user for user in plan.users.get(value, ()) if user.inputs[:1] == (value,)]:
         if turned := [user for user in users if has_trait(user, Trait.PERMUTES)]:
             return tuple(turned[0].attrs["axes"])
-        if kind_of_node(users[0]) is not Kind.INDEX or not OPS[users[0].op].in_place:
+        if kind_of_node(users[0]) is not Kind.INDEX or not is_update(users[0]):
             break
         value = users[0].outputs[0]  # which lies as this one does
     return ()

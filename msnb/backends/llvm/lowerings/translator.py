@@ -32,8 +32,8 @@ from msnb.backends.llvm.plans.views import Home, NotNativeError, Picked, View, c
 from msnb.backends.nodes import data_uses, writes
 from msnb.core.record import Trait
 from msnb.ir import dtypes
-from msnb.ir.graph import Const, Node, Region, Value, tick
-from msnb.ir.types import STACK, RowType, is_token
+from msnb.ir.graph import Const, Node, Region, Value, tick, without_tokens
+from msnb.ir.types import STACK, RowType
 
 
 class Copy(NamedTuple):
@@ -86,7 +86,7 @@ class Translator(Plan):
                 self.marks.setdefault(last_need[node], mark)
             if not self.regions:
                 self.settled_before = tick()
-            self.node, outputs = node, _data(node.outputs)
+            self.node, outputs = node, without_tokens(node.outputs)
             for value, result in zip(outputs, self.results_of(node)):
                 if isinstance(result, View) and (result.dtype, result.shape) != form_of(value.type):
                     raise NotNativeError
@@ -145,12 +145,12 @@ class Translator(Plan):
             if region.is_dead_end:
                 self.add(GiveUp())
             else:
-                self.assign(variables, [*_data(region.exit.inputs), *refs], region)
+                self.assign(variables, [*without_tokens(region.exit.inputs), *refs], region)
         self.regions.pop()
 
     def branch(self, node: Node) -> Sequence[Held]:
         refs, step = assigned_in(node.regions), Branch([self.held(node.inputs[0])])
-        results, before = _data(node.outputs), [self.values[ref] for ref in refs]
+        results, before = without_tokens(node.outputs), [self.values[ref] for ref in refs]
         variables = self.new_variables([*results, *refs])
         self.add(step)
         for region, steps in zip(node.regions, step.bodies):
@@ -160,15 +160,15 @@ class Translator(Plan):
         return variables
 
     def loop(self, node: Node) -> Sequence[Held]:
-        (test, body), refs, results = node.regions, assigned_in(node.regions), _data(node.outputs)
+        (test, body), refs, results = node.regions, assigned_in(node.regions), without_tokens(node.outputs)
         variables, condition = self.new_variables([*results, *refs]), new_view(bool, ())
         self.assign(variables, [*node.operands, *refs], node)
         self.loops.append(OpenLoop(flow := Flow(node), len(self.marks)))
         step = Repeat(keeps_frames=flow.keeps_frames, node=node)
-        self.values.update(zip([*_data(test.params), *refs], variables))
+        self.values.update(zip([*without_tokens(test.params), *refs], variables))
         self.run_region(test, step.before, [condition, *variables], refs)
         step.before.append(StopUnless([condition]))
-        self.values.update(zip([*_data(body.params), *refs], variables))
+        self.values.update(zip([*without_tokens(body.params), *refs], variables))
         self.run_region(body, step.after, variables, refs)
         for latest in self.loops.pop().latest.values():
             copy(self, latest.top, constant_view(0, latest.top.dtype))
@@ -268,7 +268,3 @@ register(
         "UpdateState": OnNode(lambda translator, node: None, reads_operands=False),
     }
 )
-
-
-def _data(values: Sequence[Value]) -> list[Value]:
-    return [value for value in values if not is_token(value.type)]

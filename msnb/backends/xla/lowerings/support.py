@@ -14,8 +14,8 @@ from msnb.backends.xla.lowerings import (  # noqa: F401  (they fill the table)
 from msnb.backends.xla.lowerings.table import LOWERINGS, form_of
 from msnb.core.record import Trait
 from msnb.ir import dtypes
-from msnb.ir.graph import Const, Node, Value
-from msnb.ir.types import BOOL, FLOAT, INT, STACK, RefType, RowType, TensorType, Type, is_token
+from msnb.ir.graph import Const, Node, Value, without_tokens
+from msnb.ir.types import BOOL, FLOAT, INT, STACK, RefType, RowType, TensorType, Type
 
 BY_THE_TRANSLATOR = frozenset("if loop Depend Load Assign AssignRows push pop has_items custom_grad".split())
 """These need more than their operands, so they are methods of `Translator`."""
@@ -43,7 +43,7 @@ def has_lowering(node: Node) -> bool:
 def _values_of(node: Node) -> list[Value]:
     results = () if writes(node, Trait.ROWS) else node.outputs  # that one is only something to wait for
     exits = (value for region in node.regions for value in region.exit.inputs)
-    return [value for value in (*node.inputs, *results, *exits) if not is_token(value.type)]
+    return without_tokens((*node.inputs, *results, *exits))
 
 
 def _has_elements(type_: Type) -> bool:
