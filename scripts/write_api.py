@@ -50,17 +50,18 @@ CLASSES = ["Tensor", "Parameter", "RowTensor", "COOTensor", "CSRTensor", "nn.Cel
 INTRODUCTION = """\
 # API coverage
 
-How much of MindSpore 2.10's API msnb has, what it leaves out, and then every public name. Those that
-MindSpore has too take its arguments and defaults, but for the
-[differences](limits.md#differences-from-mindspore). `help(name)` gives the arguments.
-A name that is not here raises an `AttributeError` that suggests the nearest one.
+This page says how much of MindSpore 2.10's API msnb has and what it leaves out, and then lists every public
+name. A name that MindSpore also has takes the same arguments and defaults, apart from the listed
+[differences](limits.md#differences-from-mindspore). Use `help(name)` to see the arguments.
+A name that msnb lacks raises an `AttributeError` that suggests the nearest one that it has.
 
-`make api` writes this page from the code, and a test fails if they differ.
+`make api` generates this page from the code, and a test fails if the page is out of date.
 """
 MEASURED = """\
-A name counts if a script finds it under `msnb run`. MindSpore's are those in a module's `__all__`, and for
-`Tensor` all that do not start with `_`. [Operations](operations.md#mindspores-own-examples) says how many
-of its examples match."""
+"In MindSpore" counts the names in a module's `__all__` or, for `Tensor`, the names that do not start with
+`_`. "In msnb" counts those of them that a script can use under `msnb run`.
+[Operations](operations.md#mindspores-own-examples) says how many of MindSpore's own examples give the same
+results."""
 
 
 def listed(title, names):
@@ -80,7 +81,8 @@ def module_section(name, namesake):
     paragraphs = [
         listed(sort, sorts[sort]) for sort in ("Functions", "Classes", "Modules", "Values") if sorts[sort]
     ]
-    return [f"### {name}", f"As `{namesake}`." if namesake else "msnb's own.", *paragraphs]
+    origin = f"This is msnb's version of `{namesake}`." if namesake else "This module is msnb's own."
+    return [f"### {name}", origin, *paragraphs]
 
 
 def sort_of(thing):

@@ -15,15 +15,19 @@ PAGE = Path(__file__).parents[1] / "docs" / "backends.md"
 INTRODUCTION = """\
 # What each back end supports
 
-`scripts/write_backends.py` writes this page from the back ends' tables, and `make api` runs it.
+NumPy runs every primitive. If [native code](native.md) or [XLA](gpu.md) lacks a primitive, that node runs
+on NumPy, and the nodes around it are still compiled. If [ONNX export](onnx.md) lacks one, the export fails
+with an error at your line. [Composites](ir.md#composites) such as `layer_norm` are not listed, because they
+are built from these primitives.
 
-NumPy runs every primitive. One that [native code](native.md) or [XLA](gpu.md) lacks runs on NumPy, between
-their calls. One that [ONNX export](onnx.md) lacks is refused at its line. Composites such as `layer_norm` are
-made of these.
+"Some" means that support depends on the node's dtypes or attributes, and an empty cell means no support.
+These limits apply to every row:
 
-"Some" means that it depends on the node's dtypes or attributes. Apart from that, native code and XLA take
-only tensors with a known number of elements, and at least one. Native code and ONNX take no complex numbers,
-and XLA takes them in arithmetic, sums, products, FFTs and whatever only moves elements.
+- Native code and XLA take only tensors whose size is known at compile time and is not zero.
+- Native code and ONNX do not take complex numbers. XLA takes them in arithmetic, sums, products, FFTs and
+  operations that only move elements.
+
+`make api` generates this page from the back ends' own tables, with `scripts/write_backends.py`.
 """
 
 
