@@ -82,6 +82,6 @@ export async function memoryTab(explorer) {
     { class: "msnb-memory" },
     data.points.length ? chart(data, show) : el("p", {}, data.headline),
     heldTable(data, show),
-    el("p", { class: "msnb-hint" }, "This is the last stage, run on NumPy. Native code keeps its buffers between calls, and takes more."),
+    el("p", { class: "msnb-hint" }, "This is the last stage, run on NumPy. Native code plans its own buffers, so its peak may be lower or higher."),
   );
 }
