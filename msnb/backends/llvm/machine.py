@@ -115,7 +115,7 @@ class Machine:
         self.compiling = threading.Lock()  # so that no kernel is in two of those
         for name in _FROM_PYTHON:
             llvm.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
-        self._start_threads()
+        self.has_support = False
 
     def _new_target(self) -> Any:
         """Our IR is already in vectors and registers, and higher levels only take longer."""
@@ -183,9 +183,17 @@ class Machine:
         """`text` calls the kernels, which are given by name. All of them may use the declarations."""
 
         def made() -> Code:
+            self._link_support()
             return Code(self._engine(f"{text}\n{declarations}", self._object_files(kernels, declarations)))
 
         return _interruptibly(made, len(text) + sum(map(len, kernels.values())))
+
+    def _link_support(self) -> None:
+        """Once, with the first code. The call that loaded LLVM has waited long enough."""
+        with self.compiling:
+            if not self.has_support:
+                self._start_threads()
+                self.has_support = True
 
     def _start_threads(self) -> None:
         engine = self._engine(resources.files(__package__).joinpath("support.ll").read_text("utf-8"))
