@@ -20,11 +20,7 @@ from msnb.core.tensor import (
 )
 from msnb.ir import dtypes
 from msnb.ops.arguments import choice, require_device, require_rank, spread, writable
-from msnb.ops.declaring import (
-    Gives,
-    mint_function,
-    operation,
-)
+from msnb.ops.declaring import Gives, mint_function, operation
 from msnb.ops.network.images import pad_axes
 from msnb.ops.random import Seed
 from msnb.ops.tensors.reductions import in_total_dtype, reduce

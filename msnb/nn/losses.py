@@ -341,11 +341,9 @@ class PoissonNLLLoss(LossBase):
         self, log_input: bool = True, full: bool = False, eps: float = 1e-8, reduction: str = "mean"
     ) -> None:
         super().__init__(reduction)
-        self.log_input, self.full, self.eps = (
-            flag("log_input", log_input),
-            flag("full", full),
-            positive("eps", eps),
-        )
+        self.log_input = flag("log_input", log_input)
+        self.full = flag("full", full)
+        self.eps = positive("eps", eps)
 
     def construct(self, input: Tensor, target: Tensor) -> Tensor:
         return in_float32(self._loss, as_float(input), target)
@@ -438,10 +436,8 @@ class MultiClassDiceLoss(LossBase):
 
     def construct(self, logits: Tensor, label: Tensor) -> Tensor:
         require_same_shape("the label", known_shape(label), known_shape(logits))
-        x, total = (
-            logits if self.activation is None else invoke(self.activation, logits),
-            Tensor(0, logits.dtype),
-        )
+        x = logits if self.activation is None else invoke(self.activation, logits)
+        total = Tensor(0, logits.dtype)
         for at in (at for at in range(label.shape[1]) if at != self.ignore_indiex):
             loss = self.binarydiceloss(x[:, at], label[:, at])
             total = total + (loss if self.weights is None else loss * self.weights[at])
@@ -467,10 +463,8 @@ class SampledSoftmaxLoss(LossBase):
         self.remove_accidental_hits = flag("remove_accidental_hits", remove_accidental_hits)
 
     def construct(self, weights: Tensor, biases: Tensor, labels: Tensor, logits: Tensor) -> Tensor:
-        labels, share = (
-            labels.reshape(logits.shape[0], self.num_true),
-            Tensor(self.num_sampled / self.num_classes),
-        )
+        labels = labels.reshape(logits.shape[0], self.num_true)
+        share = Tensor(self.num_sampled / self.num_classes)
         sampled, of_labels, of_sampled = self.sampled_values or (
             ops.randperm(self.num_classes, self.seed or None)[: self.num_sampled], share, share,
         )  # fmt: skip

@@ -26,11 +26,7 @@ from msnb.core.tensor import (
 from msnb.ir import dtypes
 from msnb.ir.dtypes import bool_, float32, float64, int32, int64
 from msnb.ops.arguments import axis_of, choice, require_rank, required
-from msnb.ops.declaring import (
-    Gives,
-    numpy_function,
-    publish,
-)
+from msnb.ops.declaring import Gives, numpy_function, publish
 from msnb.ops.tensors.arrays import equal_parts
 from msnb.ops.tensors.sorting import distinct
 from msnb.primitives import Tensor

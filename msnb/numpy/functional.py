@@ -12,21 +12,11 @@ from typing import Any
 from msnb import ops
 from msnb.core.broadcasting import full
 from msnb.core.recording import invoke
-from msnb.core.tensor import (
-    Axes,
-    TensorLike,
-    as_tensor,
-)
+from msnb.core.tensor import Axes, TensorLike, as_tensor
 from msnb.ir import dtypes
 from msnb.numpy.arrays import asarray
-from msnb.ops.arguments import (
-    as_tuple,
-    axis_of,
-    require_rank,
-)
-from msnb.ops.declaring import (
-    numpy_function,
-)
+from msnb.ops.arguments import as_tuple, axis_of, require_rank
+from msnb.ops.declaring import numpy_function
 from msnb.primitives import Tensor
 from msnb.primitives.indexing import written
 from msnb.primitives.shapes import RESHAPE

@@ -7,26 +7,11 @@ import math
 
 from msnb import ops
 from msnb.core.promotion import common
-from msnb.core.tensor import (
-    DTypeLike,
-    Sizes,
-    TensorLike,
-    TensorOrTuple,
-    Tensors,
-    as_tensor,
-)
+from msnb.core.tensor import DTypeLike, Sizes, TensorLike, TensorOrTuple, Tensors, as_tensor
 from msnb.ir import dtypes
 from msnb.numpy.arrays import arange, asarray, linspace, meshgrid, narrowed
-from msnb.ops.arguments import (
-    as_tuple,
-    choice,
-    require_rank,
-    required,
-)
-from msnb.ops.declaring import (
-    numpy_function,
-    publish,
-)
+from msnb.ops.arguments import as_tuple, choice, require_rank, required
+from msnb.ops.declaring import numpy_function, publish
 from msnb.ops.tensors.indexing import unravelled, within
 from msnb.ops.tensors.sorting import distinct, is_among
 from msnb.primitives import Tensor

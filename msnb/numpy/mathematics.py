@@ -11,22 +11,10 @@ from collections.abc import Sequence
 from msnb import ops
 from msnb.core.broadcasting import broadcast
 from msnb.core.promotion import works_in_float32
-from msnb.core.tensor import (
-    Axes,
-    DTypeLike,
-    Numeric,
-    TensorLike,
-    TensorOrTuple,
-    as_tensor,
-)
+from msnb.core.tensor import Axes, DTypeLike, Numeric, TensorLike, TensorOrTuple, as_tensor
 from msnb.numpy.arrays import asarray
 from msnb.ops.arguments import as_float, as_inexact, known_shape, require_rank, require_same_shape
-from msnb.ops.declaring import (
-    numpy_function,
-    operation,
-    publish,
-    respelled,
-)
+from msnb.ops.declaring import numpy_function, operation, publish, respelled
 from msnb.ops.network.images import pad_axes
 from msnb.ops.tensors.reductions import reduce
 from msnb.primitives import Tensor

@@ -9,20 +9,12 @@ from typing import Any
 import numpy as np
 
 from msnb import ops
-from msnb.core.tensor import (
-    Axes,
-    TensorLike,
-)
+from msnb.core.tensor import Axes, TensorLike
 from msnb.ir import dtypes
 from msnb.numpy.arrays import asarray
 from msnb.numpy.mathematics import median
-from msnb.ops.arguments import (
-    choice,
-    whole_numbers,
-)
-from msnb.ops.declaring import (
-    numpy_function,
-)
+from msnb.ops.arguments import choice, whole_numbers
+from msnb.ops.declaring import numpy_function
 from msnb.ops.network.images import pad_axes
 from msnb.primitives import Tensor
 from msnb.primitives.shapes import IOTA

@@ -7,13 +7,7 @@ import math
 
 from msnb import ops
 from msnb.core.promotion import common, floating
-from msnb.core.tensor import (
-    Axes,
-    Numeric,
-    TensorLike,
-    TensorOrTuple,
-    as_tensor,
-)
+from msnb.core.tensor import Axes, Numeric, TensorLike, TensorOrTuple, as_tensor
 from msnb.ir import dtypes
 from msnb.numpy.arrays import asarray
 from msnb.ops.arguments import (
@@ -27,9 +21,7 @@ from msnb.ops.arguments import (
     require_same_shape,
     whole_numbers,
 )
-from msnb.ops.declaring import (
-    numpy_function,
-)
+from msnb.ops.declaring import numpy_function
 from msnb.ops.network.images import pad_axes
 from msnb.ops.tensors.statistics import between
 from msnb.primitives import Tensor

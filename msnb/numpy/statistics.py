@@ -10,14 +10,7 @@ from typing import Any
 from msnb import ops
 from msnb.core.promotion import widened
 from msnb.core.rules.complex_numbers import squared_size
-from msnb.core.tensor import (
-    Axes,
-    DTypeLike,
-    Numeric,
-    TensorLike,
-    Tensors,
-    as_tensor,
-)
+from msnb.core.tensor import Axes, DTypeLike, Numeric, TensorLike, Tensors, as_tensor
 from msnb.ir import dtypes
 from msnb.numpy.arrays import asarray, linspace, meshgrid
 from msnb.ops.arguments import (
@@ -29,9 +22,7 @@ from msnb.ops.arguments import (
     required,
     whole_numbers,
 )
-from msnb.ops.declaring import (
-    numpy_function,
-)
+from msnb.ops.declaring import numpy_function
 from msnb.ops.tensors.reductions import root
 from msnb.ops.tensors.statistics import totals
 from msnb.primitives import OPS, Tensor
@@ -68,10 +59,8 @@ def nanmin(
 def variance_where(x: Tensor, where: Tensor, axis: Axes | None, ddof: Numeric, keepdims: bool) -> Tensor:
     """The variance of the chosen elements, in float64."""
     wide_dtype = dtypes.complex128 if x.is_complex() else dtypes.float64
-    wide, count = (
-        WHERE(where, Tensor(x, wide_dtype), 0),
-        BROADCAST_TO(where, *x.shape).sum(axis, keepdims=True),
-    )
+    wide = WHERE(where, Tensor(x, wide_dtype), 0)
+    count = BROADCAST_TO(where, *x.shape).sum(axis, keepdims=True)
     deviations = WHERE(where, wide - wide.sum(axis, keepdims=True) / count.maximum(1), 0)
     squares = squared_size(deviations).sum(axis, keepdims=keepdims)
     return squares / (RESHAPE(count, *squares.shape) - ddof).maximum(0)

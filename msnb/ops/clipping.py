@@ -14,9 +14,7 @@ from msnb.core.gradients import shaped_like_gradient
 from msnb.core.recording import branches_on_tensors, invoke
 from msnb.core.rules.complex_numbers import is_complex
 from msnb.ir import dtypes
-from msnb.ops.declaring import (
-    operation,
-)
+from msnb.ops.declaring import operation
 from msnb.ops.tensors.reductions import root, vector_norm
 from msnb.primitives import OPS, RowTensor, Tensor
 

@@ -15,18 +15,12 @@ from msnb.backends.ranks.world import WORLD_GROUP, members, world
 from msnb.core.data import Array, type_of
 from msnb.core.errors import DtypeError, ShapeError
 from msnb.core.record import each
-from msnb.core.tensor import (
-    TensorLike,
-    Tensors,
-    as_tensor,
-)
+from msnb.core.tensor import TensorLike, Tensors, as_tensor
 from msnb.ir import dtypes
 from msnb.ir.signatures import Effect
 from msnb.ir.types import TensorType
 from msnb.ops.arguments import choice, whole_numbers
-from msnb.ops.declaring import (
-    public,
-)
+from msnb.ops.declaring import public
 from msnb.ops.primitive import Primitive
 from msnb.primitives import OPS, Kind, Op, Tensor
 from msnb.primitives.shapes import RESHAPE, normalize_axis

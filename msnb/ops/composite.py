@@ -16,13 +16,7 @@ from msnb.core.broadcasting import full
 from msnb.core.operands import Number, kind_of
 from msnb.core.recording import branches_on_tensors, guards_its_own_reads, invoke, read_attribute
 from msnb.ir import dtypes
-from msnb.ops.declaring import (
-    Gives,
-    operation,
-    public,
-    publish,
-    tensor_method,
-)
+from msnb.ops.declaring import Gives, operation, public, publish, tensor_method
 from msnb.ops.primitive import Primitive
 from msnb.primitives import OPS, RowTensor, Tensor
 

@@ -10,15 +10,9 @@ from collections.abc import Sequence
 
 from msnb.backends.ranks.world import WORLD_GROUP, members, world
 from msnb.core.broadcasting import full
-from msnb.ops.arguments import (
-    choice,
-    require_same_shape,
-    writable,
-)
+from msnb.ops.arguments import choice, require_same_shape, writable
 from msnb.ops.collectives import AllGather, AllReduce, AlltoAll, Barrier, Broadcast, ReduceOp, ReduceScatter
-from msnb.ops.declaring import (
-    operation,
-)
+from msnb.ops.declaring import operation
 from msnb.ops.tensors.arrays import concat, split, stack
 from msnb.primitives import Tensor
 from msnb.primitives.elementwise import WHERE

@@ -12,15 +12,7 @@ import numpy as np
 
 from msnb.core.broadcasting import full
 from msnb.core.promotion import common
-from msnb.core.tensor import (
-    DTypeLike,
-    Integer,
-    Numeric,
-    Sizes,
-    TensorLike,
-    Tensors,
-    as_tensor,
-)
+from msnb.core.tensor import DTypeLike, Integer, Numeric, Sizes, TensorLike, Tensors, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import (
     as_float,
@@ -31,12 +23,7 @@ from msnb.ops.arguments import (
     required,
     whole_numbers,
 )
-from msnb.ops.declaring import (
-    in_place_method,
-    operation,
-    operator_class,
-    tensor_method,
-)
+from msnb.ops.declaring import in_place_method, operation, operator_class, tensor_method
 from msnb.ops.random import (
     Seed,
     bernoulli,

@@ -7,15 +7,9 @@ Each gives what it wrote. `use_locking` makes no difference, since writes never 
 from __future__ import annotations
 
 from msnb.core.promotion import is_half, widened
-from msnb.core.tensor import (
-    Numeric,
-    TensorLike,
-    Tensors,
-)
+from msnb.core.tensor import Numeric, TensorLike, Tensors
 from msnb.ops.arguments import as_float
-from msnb.ops.declaring import (
-    public,
-)
+from msnb.ops.declaring import public
 from msnb.ops.primitive import Primitive, prim_attr_register
 from msnb.ops.sparse import Part
 from msnb.ops.updates import assign
@@ -446,8 +440,6 @@ class LARSUpdate(Primitive):
         self, weight: Tensor, gradient: Tensor, norm_weight: Tensor, norm_gradient: Tensor,
         weight_decay: Numeric, learning_rate: Numeric,
     ) -> Tensor:  # fmt: skip
-        norms, settings = (
-            (_sqrt(norm_weight), _sqrt(norm_gradient)),
-            (self.epsilon, self.hyperpara, self.use_clip),
-        )
+        norms = _sqrt(norm_weight), _sqrt(norm_gradient)
+        settings = self.epsilon, self.hyperpara, self.use_clip
         return lars_gradient(weight, gradient, norms, weight_decay, learning_rate, *settings)

@@ -8,22 +8,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msnb.core.recording import branches_on_tensors, invoke
-from msnb.core.tensor import (
-    Integer,
-    Numeric,
-    Size,
-    TensorLike,
-    as_tensor,
-)
+from msnb.core.tensor import Integer, Numeric, Size, TensorLike, as_tensor
 from msnb.ir import dtypes
-from msnb.ops.arguments import (
-    whole_numbers,
-)
-from msnb.ops.declaring import (
-    Gives,
-    operation,
-    public,
-)
+from msnb.ops.arguments import whole_numbers
+from msnb.ops.declaring import Gives, operation, public
 from msnb.ops.primitive import Primitive
 from msnb.primitives import Tensor
 from msnb.primitives.elementwise import LOG

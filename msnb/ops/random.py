@@ -15,20 +15,10 @@ import numpy as np
 
 from msnb.core import promotion, recording
 from msnb.core.operands import Number
-from msnb.core.tensor import (
-    DTypeLike,
-    Integer,
-    Numeric,
-    Size,
-    Sizes,
-    TensorLike,
-    as_tensor,
-)
+from msnb.core.tensor import DTypeLike, Integer, Numeric, Size, Sizes, TensorLike, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import as_float, as_tuple, choice, probability, require_rank, spread, whole_numbers
-from msnb.ops.declaring import (
-    operation,
-)
+from msnb.ops.declaring import operation
 from msnb.ops.network.activations import softmax
 from msnb.ops.tensors.creation import one_hot_of_classes
 from msnb.primitives import OPS, Parameter, Tensor

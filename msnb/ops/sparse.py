@@ -7,16 +7,9 @@ from msnb.core.broadcasting import full
 from msnb.core.gradients import dense
 from msnb.core.promotion import is_half, widened
 from msnb.core.rules.complex_numbers import is_complex
-from msnb.core.tensor import (
-    Numeric,
-    TensorLike,
-    as_tensor,
-)
+from msnb.core.tensor import Numeric, TensorLike, as_tensor
 from msnb.ir import dtypes
-from msnb.ops.declaring import (
-    Gives,
-    public,
-)
+from msnb.ops.declaring import Gives, public
 from msnb.ops.primitive import Primitive
 from msnb.ops.scientific.complex_numbers import view_as_real
 from msnb.primitives import OPS, Parameter, RowTensor, Tensor

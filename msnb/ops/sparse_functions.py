@@ -8,22 +8,9 @@ from typing import Any, TypeVar
 
 from msnb.core.broadcasting import full
 from msnb.core.promotion import widened
-from msnb.core.tensor import (
-    DTypeLike,
-    Numeric,
-    Sizes,
-    TensorLike,
-    Tensors,
-    as_tensor,
-)
-from msnb.ops.arguments import (
-    as_tuple,
-    require_same_shape,
-)
-from msnb.ops.declaring import (
-    operation,
-    operator_class,
-)
+from msnb.core.tensor import DTypeLike, Numeric, Sizes, TensorLike, Tensors, as_tensor
+from msnb.ops.arguments import as_tuple, require_same_shape
+from msnb.ops.declaring import operation, operator_class
 from msnb.ops.network import activations
 from msnb.ops.sparse_tensors import COOTensor, CSRTensor, row_of_each, row_starts
 from msnb.ops.tensors import analytic, logic, pointwise

@@ -10,15 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from msnb.core.broadcasting import full
-from msnb.core.tensor import (
-    DTypeLike,
-    Numeric,
-    Size,
-    Sizes,
-    TensorLike,
-    Tensors,
-    as_tensor,
-)
+from msnb.core.tensor import DTypeLike, Numeric, Size, Sizes, TensorLike, Tensors, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import (
     as_tuple,
@@ -29,9 +21,7 @@ from msnb.ops.arguments import (
     required,
     whole_numbers,
 )
-from msnb.ops.declaring import (
-    tensor_method,
-)
+from msnb.ops.declaring import tensor_method
 from msnb.ops.tensors.arrays import concat, stack
 from msnb.ops.tensors.indexing import integers
 from msnb.ops.tensors.sorting import distinct
@@ -220,10 +210,8 @@ class CSRTensor(_Sparse):
             indptr, indices, values, shape = csr_tensor.to_tuple()
         if len(sizes := _checked_shape(shape)) < 2:
             raise ValueError(f"a CSRTensor has rows and columns, so its shape cannot be {sizes}")
-        self.indptr, self.indices = (
-            Tensor(integers(indptr)),
-            Tensor(require_rank("`indices`", integers(indices), 1)),
-        )
+        self.indptr = Tensor(integers(indptr))
+        self.indices = Tensor(require_rank("`indices`", integers(indices), 1))
         self.values, self.shape = Tensor(values), sizes
         require_same_shape("`indptr`", known_shape(indptr), (sizes[0] + 1,))
         require_same_shape("`values`", known_shape(values), known_shape(indices) + sizes[2:])

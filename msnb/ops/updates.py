@@ -9,16 +9,9 @@ from __future__ import annotations
 
 from msnb.core import dispatch
 from msnb.core.broadcasting import broadcasts_to
-from msnb.core.tensor import (
-    Numeric,
-    TensorLike,
-    as_tensor,
-)
+from msnb.core.tensor import Numeric, TensorLike, as_tensor
 from msnb.ops.arguments import writable
-from msnb.ops.declaring import (
-    operation,
-    operator_class,
-)
+from msnb.ops.declaring import operation, operator_class
 from msnb.ops.tensors.scattering import scattered
 from msnb.primitives import OPS, Parameter, Tensor
 from msnb.primitives.shapes import RESHAPE

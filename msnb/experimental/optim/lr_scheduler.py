@@ -180,10 +180,8 @@ class LinearLR(_Curve):
         total_iters: int = 5, last_epoch: int = -1,
     ) -> None:  # fmt: skip
         self.start_factor = number("start_factor", positive("start_factor", start_factor), 0, 1)
-        self.end_factor, self.total_iters = (
-            number("end_factor", end_factor, 0, 1),
-            count("total_iters", total_iters),
-        )
+        self.end_factor = number("end_factor", end_factor, 0, 1)
+        self.total_iters = count("total_iters", total_iters)
         super().__init__(optimizer, last_epoch)
 
     def _total(self, epoch: Tensor) -> Numeric:
@@ -271,11 +269,9 @@ class CosineAnnealingWarmRestarts(LRScheduler):
     def __init__(
         self, optimizer: Optimizer, T_0: int, T_mult: int = 1, eta_min: float = 0, last_epoch: int = -1
     ) -> None:
-        self.T_0, self.T_mult, self.eta_min = (
-            count("T_0", T_0),
-            count("T_mult", T_mult),
-            number("eta_min", eta_min, 0),
-        )
+        self.T_0 = count("T_0", T_0)
+        self.T_mult = count("T_mult", T_mult)
+        self.eta_min = number("eta_min", eta_min, 0)
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> Sequence[Numeric]:
@@ -301,10 +297,8 @@ class CyclicLR(LRScheduler):
         gamma: float = 1.0, scale_fn: OfEpoch | None = None, scale_mode: str = "cycle", last_epoch: int = -1,
     ) -> None:  # fmt: skip
         _Scheduler.__init__(self, optimizer)
-        self._lowest, self.max_lrs = (
-            self._for_each_group("base_lr", base_lr),
-            self._for_each_group("max_lr", max_lr),
-        )
+        self._lowest = self._for_each_group("base_lr", base_lr)
+        self.max_lrs = self._for_each_group("max_lr", max_lr)
         self.step_size_up = positive("step_size_up", step_size_up)
         self.step_size_down = (
             self.step_size_up if step_size_down is None else positive("step_size_down", step_size_down)

@@ -7,20 +7,9 @@ from collections.abc import Sequence
 
 from msnb import ops
 from msnb.core.promotion import works_in_float32
-from msnb.core.tensor import (
-    DTypeLike,
-    Numeric,
-    Sizes,
-    TensorLike,
-    TensorOrTuple,
-    as_tensor,
-)
+from msnb.core.tensor import DTypeLike, Numeric, Sizes, TensorLike, TensorOrTuple, as_tensor
 from msnb.ops.arguments import writable
-from msnb.ops.declaring import (
-    Gives,
-    functional,
-    operation,
-)
+from msnb.ops.declaring import Gives, functional, operation
 from msnb.ops.network.adaptive_pooling import adaptive_max
 from msnb.ops.network.convolutions import convolved
 from msnb.ops.network.resizing import interpolated

@@ -28,15 +28,11 @@ class _Convolution(Cell):
     def _set_up(
         self, channels: tuple[int, int], kernel_size: Sizes, stride: Sizes, dilation: Sizes, groups: int
     ) -> None:
-        self.in_channels, self.out_channels = (
-            count("in_channels", channels[0]),
-            count("out_channels", channels[1]),
-        )
+        self.in_channels = count("in_channels", channels[0])
+        self.out_channels = count("out_channels", channels[1])
         self.kernel_size = counts("kernel_size", kernel_size, self._axes)
-        self.stride, self.dilation = (
-            counts("stride", stride, self._axes),
-            counts("dilation", dilation, self._axes),
-        )
+        self.stride = counts("stride", stride, self._axes)
+        self.dilation = counts("dilation", dilation, self._axes)
         self.groups = count("groups", groups)
         if any(size % groups for size in channels):
             raise ValueError(
@@ -84,10 +80,8 @@ class _Forward(_Convolution):
             sides = padding_for(
                 mode, given, input.shape[-self._axes :], self.kernel_size, self.stride, self.dilation
             )
-            input, padding = (
-                ops.pad(input, [n for pair in in_pairs(sides)[::-1] for n in pair], self.padding_mode),
-                0,
-            )
+            input = ops.pad(input, [n for pair in in_pairs(sides)[::-1] for n in pair], self.padding_mode)
+            padding = 0
         return convolved_as_mint(
             self._axes, input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
         )
@@ -156,10 +150,8 @@ class _BatchNorm(Cell):
         super().__init__()
         self.num_features, self.eps = count("num_features", num_features), number("eps", eps, 0)
         self.momentum = None if momentum is None else number("momentum", momentum, 0, 1)
-        self.affine, self.track_running_stats = (
-            flag("affine", affine),
-            flag("track_running_stats", track_running_stats),
-        )
+        self.affine = flag("affine", affine)
+        self.track_running_stats = flag("track_running_stats", track_running_stats)
         shape, dtype, tracks = (num_features,), dtype or dtypes.float32, track_running_stats
         self.weight = new_parameter("weight", "ones", shape, dtype) if affine else None
         self.bias = new_parameter("bias", "zeros", shape, dtype) if affine else None
@@ -226,10 +218,8 @@ class LayerNorm(Cell):
         super().__init__()
         sizes = normalized_shape if isinstance(normalized_shape, Sequence) else [normalized_shape]
         self.normalized_shape = shape = tuple(count("normalized_shape", size) for size in sizes)
-        self.eps, self.elementwise_affine = (
-            number("eps", eps, 0),
-            flag("elementwise_affine", elementwise_affine),
-        )
+        self.eps = number("eps", eps, 0)
+        self.elementwise_affine = flag("elementwise_affine", elementwise_affine)
         dtype, has_bias = dtype or dtypes.float32, flag("bias", bias) and elementwise_affine
         self.weight = new_parameter("weight", "ones", shape, dtype) if elementwise_affine else None
         self.bias = new_parameter("bias", "zeros", shape, dtype) if has_bias else None

@@ -57,10 +57,8 @@ class MultiheadAttention(Cell):
         self.head_dim = width // num_heads
         self.kdim = width if kdim is None else count("kdim", kdim)
         self.vdim = width if vdim is None else count("vdim", vdim)
-        self.batch_first, self.add_zero_attn = (
-            flag("batch_first", batch_first),
-            flag("add_zero_attn", add_zero_attn),
-        )
+        self.batch_first = flag("batch_first", batch_first)
+        self.add_zero_attn = flag("add_zero_attn", add_zero_attn)
         self.in_proj_weight = None
         if self.kdim == self.vdim == width:
             self.in_proj_weight = new_parameter("in_proj_weight", "xavier_uniform", (3 * width, width), dtype)

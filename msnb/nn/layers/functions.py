@@ -163,10 +163,8 @@ class MatMul(Cell):
 
     def __init__(self, transpose_x1: bool = False, transpose_x2: bool = False) -> None:
         super().__init__()
-        self.transpose_x1, self.transpose_x2 = (
-            flag("transpose_x1", transpose_x1),
-            flag("transpose_x2", transpose_x2),
-        )
+        self.transpose_x1 = flag("transpose_x1", transpose_x1)
+        self.transpose_x2 = flag("transpose_x2", transpose_x2)
 
     def construct(self, x1: Tensor, x2: Tensor) -> Tensor:
         pairs = (x1, self.transpose_x1), (x2, self.transpose_x2)

@@ -172,10 +172,8 @@ class _Structural(_Comparing):
         k2: float = 0.03,
     ) -> None:  # fmt: skip
         super().__init__(max_val)
-        self.filter_size, self.filter_sigma = (
-            count("filter_size", filter_size),
-            positive("filter_sigma", filter_sigma),
-        )
+        self.filter_size = count("filter_size", filter_size)
+        self.filter_sigma = positive("filter_sigma", filter_sigma)
         self.k1, self.k2 = number("k1", k1, 0, 1), number("k2", k2, 0, 1)
 
     def _blurred(self, images: Tensor) -> Tensor:

@@ -137,10 +137,8 @@ class _InstanceNorm(Cell):
 
     def construct(self, x: Tensor) -> Tensor:
         check_input(self, x, (self._axes + 2,), axis=1, size=self.num_features)
-        operands, settings = (
-            (as_float(x), self.gamma, self.beta),
-            {"momentum": self.momentum, "eps": self.eps},
-        )
+        operands = as_float(x), self.gamma, self.beta
+        settings = {"momentum": self.momentum, "eps": self.eps}
         if not self.training:
             return INSTANCE_NORM(*operands, None, None, **settings)
         y, self.moving_mean, self.moving_variance = INSTANCE_NORM(

@@ -187,10 +187,8 @@ class _Layers(_Recurrent):
     ) -> None:  # fmt: skip
         super().__init__(input_size, hidden_size, has_bias, type(self)._default_step)
         self.num_layers, self.dropout = count("num_layers", num_layers), number("dropout", dropout, 0, 1)
-        self.batch_first, self.bidirectional = (
-            flag("batch_first", batch_first),
-            flag("bidirectional", bidirectional),
-        )
+        self.batch_first = flag("batch_first", batch_first)
+        self.bidirectional = flag("bidirectional", bidirectional)
         self._directions = ("", "_reverse")[: 1 + bidirectional]
         sizes = [input_size] + [hidden_size * len(self._directions)] * (num_layers - 1)
         self._add_weights(

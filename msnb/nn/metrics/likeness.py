@@ -138,10 +138,8 @@ class BleuScore(Totals):
 
     def __init__(self, n_gram: int = 4, smooth: bool = False) -> None:
         super().__init__()
-        self.n_gram, self.smooth = (
-            int(number("n_gram", count("n_gram", n_gram), 1, 4)),
-            flag("smooth", smooth),
-        )
+        self.n_gram = int(number("n_gram", count("n_gram", n_gram), 1, 4))
+        self.smooth = flag("smooth", smooth)
 
     @rearrange_inputs
     def update(self, *inputs: Any) -> None:

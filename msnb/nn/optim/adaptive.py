@@ -44,10 +44,8 @@ class _Adam(Optimizer):
     ) -> None:  # fmt: skip
         super().__init__(learning_rate, params, weight_decay, loss_scale)
         self.beta1, self.beta2, self.eps = _beta("beta1", beta1), _beta("beta2", beta2), positive("eps", eps)
-        self.use_nesterov, self.use_amsgrad = (
-            flag("use_nesterov", use_nesterov),
-            flag("use_amsgrad", use_amsgrad),
-        )
+        self.use_nesterov = flag("use_nesterov", use_nesterov)
+        self.use_amsgrad = flag("use_amsgrad", use_amsgrad)
         if flag("use_lazy", use_lazy) and use_amsgrad:
             raise ValueError("`use_lazy` and `use_amsgrad` cannot both be set")
         self.use_offload = flag("use_offload", use_offload)  # the update is on the CPU in any case
@@ -210,11 +208,9 @@ class ProximalAdagrad(Optimizer):
         l2: float = 0.0, use_locking: bool = False, loss_scale: float = 1.0, weight_decay: float | Cell = 0.0,
     ) -> None:  # fmt: skip
         super().__init__(learning_rate, params, weight_decay, loss_scale)
-        self.l1, self.l2, self.use_locking = (
-            number("l1", l1, 0),
-            number("l2", l2, 0),
-            flag("use_locking", use_locking),
-        )
+        self.l1 = number("l1", l1, 0)
+        self.l2 = number("l2", l2, 0)
+        self.use_locking = flag("use_locking", use_locking)
         self.accum = self._state_for_each("accum", number("accum", accum, 0))
 
     def construct(self, grads: Gradients) -> None:
@@ -235,11 +231,9 @@ class FTRL(Optimizer):
         super().__init__(positive("learning_rate", learning_rate), params, weight_decay, loss_scale)
         if self.is_group_lr:
             raise ValueError("FTRL has one learning rate, so a group cannot have its own")
-        self.l1, self.l2, self.use_locking = (
-            number("l1", l1, 0),
-            number("l2", l2, 0),
-            flag("use_locking", use_locking),
-        )
+        self.l1 = number("l1", l1, 0)
+        self.l2 = number("l2", l2, 0)
+        self.use_locking = flag("use_locking", use_locking)
         self.lr_power = number("lr_power", lr_power, most=0)
         self.moments = self._state_for_each("moments", number("initial_accum", initial_accum, 0))
         self.linear = self._state_for_each("linear")

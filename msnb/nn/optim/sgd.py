@@ -136,11 +136,9 @@ class LARS(Optimizer):
         self.use_clip = flag("use_clip", use_clip)
 
     def construct(self, gradients: Gradients) -> None:
-        scaled, rates, decays = (
-            [*self.scale_grad(self._checked(gradients))],
-            self._for_each(self.get_lr()),
-            self._decays(),
-        )
+        scaled = [*self.scale_grad(self._checked(gradients))]
+        rates = self._for_each(self.get_lr())
+        decays = self._decays()
         for i in (i for i, is_picked in enumerate(self.lars_flag) if is_picked):
             scaled[i] = LARS_GRADIENT(
                 self.parameters[i], scaled[i], rates[i], decays[i],

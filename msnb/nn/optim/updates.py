@@ -139,10 +139,8 @@ def RPROP_UPDATE(
 ) -> None:  # fmt: skip
     """The rate is only the first step's size. Where the gradient changes sign, the weight waits."""
     part, where = Part(dense(gradient)), OPS["where"]
-    agreement, size = (
-        OPS["sign"](part.gradient) * OPS["sign"](part.read(previous)),
-        where(step == 1, rate, part.read(sizes)),
-    )
+    agreement = OPS["sign"](part.gradient) * OPS["sign"](part.read(previous))
+    size = where(step == 1, rate, part.read(sizes))
     size = where(agreement > 0, size * factors[1], where(agreement < 0, size * factors[0], size))
     g = part.write(previous, where(agreement < 0, 0, part.gradient))
     part.subtract(weight, OPS["sign"](g) * part.write(sizes, size.clamp(*bounds)))
@@ -275,10 +273,8 @@ def ADAFACTOR_UPDATE(
     if g.ndim < 2:
         direction = g / OPS["sqrt"](part.average(squares, kept, seen))
     else:
-        rows, columns = (
-            part.average(by_row, kept, seen.mean(-1)),
-            part.average(by_column, kept, seen.mean(-2)),
-        )
+        rows = part.average(by_row, kept, seen.mean(-1))
+        columns = part.average(by_column, kept, seen.mean(-2))
         direction = (
             g / OPS["sqrt"](rows / rows.mean(-1, True))[..., None] / OPS["sqrt"](columns)[..., None, :]
         )

@@ -13,15 +13,7 @@ from msnb import numpy as ours
 from msnb import ops
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
-from msnb.numpy.interop.operands import (
-    alike,
-    cast,
-    dtype_of,
-    floating,
-    instead_of,
-    require,
-    tensor,
-)
+from msnb.numpy.interop.operands import alike, cast, dtype_of, floating, instead_of, require, tensor
 from msnb.ops.arguments import as_tuple
 from msnb.ops.tensors.indexing import within
 from msnb.ops.tensors.sorting import distinct

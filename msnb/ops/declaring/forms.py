@@ -180,10 +180,8 @@ def as_in_place_method(spelling: Spelling) -> Any:
 def as_operator(spelling: Spelling) -> type[Primitive]:
     """A class that is made with the settings, which become its attributes, and called with the rest."""
     declaration, names = spelling.declaration, spelling.declaration.settings
-    function, whole = (
-        _caller(declaration.definition, declaration.gives, {}),
-        inspect.signature(declaration.definition),
-    )
+    function = _caller(declaration.definition, declaration.gives, {})
+    whole = inspect.signature(declaration.definition)
     settings = Signature([whole.parameters[name].replace(kind=_SELF.kind) for name in names])
     operands = [each for each in whole.parameters.values() if each.name not in names]
 

@@ -8,13 +8,7 @@ from collections.abc import Callable
 
 from msnb.core.promotion import works_in_float32
 from msnb.core.shortcuts import with_shortcuts
-from msnb.core.tensor import (
-    Axes,
-    DTypeLike,
-    Numeric,
-    TensorLike,
-    as_tensor,
-)
+from msnb.core.tensor import Axes, DTypeLike, Numeric, TensorLike, as_tensor
 from msnb.ops.arguments import (
     as_float,
     as_tuple,
@@ -25,11 +19,7 @@ from msnb.ops.arguments import (
     require_same_shape,
     writable,
 )
-from msnb.ops.declaring import (
-    Gives,
-    operation,
-    respelled,
-)
+from msnb.ops.declaring import Gives, operation, respelled
 from msnb.ops.tensors.analytic import erfc, expm1, logaddexp, tanh
 from msnb.ops.tensors.arrays import equal_parts
 from msnb.ops.tensors.pointwise import clamp

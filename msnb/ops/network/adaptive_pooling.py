@@ -159,10 +159,8 @@ def FRACTIONAL_MAX_POOL(
 
     def windows_of(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
         count, room = size[axis], x.shape[-1] - kernel[axis]
-        shift, step = (
-            RESHAPE(samples[..., axis], *samples.shape[:-1], *[1] * len(size)),
-            room / max(count - 1, 1),
-        )
+        shift = RESHAPE(samples[..., axis], *samples.shape[:-1], *[1] * len(size))
+        step = room / max(count - 1, 1)
         starts = Tensor((IOTA(count) + shift) * step, int) - Tensor(shift * step, int)
         starts = WHERE(IOTA(count) == count - 1, room, starts)
         positions = BROADCAST_TO(starts[..., None] + IOTA(kernel[axis]), *x.shape[:-1], count, kernel[axis])

@@ -8,20 +8,9 @@ import math
 import operator
 from collections.abc import Sequence
 
-from msnb.core.tensor import (
-    Sizes,
-    TensorLike,
-)
-from msnb.ops.arguments import (
-    as_tuple,
-    known_shape,
-    require_rank,
-    whole_numbers,
-)
-from msnb.ops.declaring import (
-    operation,
-    operator_class,
-)
+from msnb.core.tensor import Sizes, TensorLike
+from msnb.ops.arguments import as_tuple, known_shape, require_rank, whole_numbers
+from msnb.ops.declaring import operation, operator_class
 from msnb.ops.network.convolutions import fold, unfold
 from msnb.ops.network.images import pad_axes
 from msnb.primitives import Tensor
@@ -100,10 +89,8 @@ def SpaceToDepth(x: TensorLike, *, block_size: int) -> Tensor:
 @operator_class()
 def DepthToSpace(x: TensorLike, *, block_size: int) -> Tensor:
     """The opposite of `SpaceToDepth`."""
-    (count, channels, *sides), places = (
-        require_rank("DepthToSpace", x, 4).shape,
-        math.prod(whole_numbers("block_size", block_size, 2)),
-    )
+    count, channels, *sides = require_rank("DepthToSpace", x, 4).shape
+    places = math.prod(whole_numbers("block_size", block_size, 2))
     moved = RESHAPE(x, count, places, channels // places, *sides).swapaxes(0, 1)
     return batch_to_space_nd(
         RESHAPE(moved, places * count, channels // places, *sides), block_size, [(0, 0)] * 2

@@ -9,23 +9,10 @@ from collections.abc import Sequence
 from msnb.core.broadcasting import full
 from msnb.core.promotion import widened, works_in_float32
 from msnb.core.recording import branches_on_tensors, invoke
-from msnb.core.tensor import (
-    Numeric,
-    TensorLike,
-    Tensors,
-    as_tensor,
-)
+from msnb.core.tensor import Numeric, TensorLike, Tensors, as_tensor
 from msnb.ir import dtypes
-from msnb.ops.arguments import (
-    as_float,
-    choice,
-    known_shape,
-    require_same_shape,
-)
-from msnb.ops.declaring import (
-    operation,
-    operator_class,
-)
+from msnb.ops.arguments import as_float, choice, known_shape, require_same_shape
+from msnb.ops.declaring import operation, operator_class
 from msnb.ops.tensors.arrays import concat
 from msnb.primitives import Tensor
 from msnb.primitives.elementwise import EXP, LOG, WHERE
@@ -87,11 +74,9 @@ def bounding_box_decode(
     stds: Sequence[float] = (1.0, 1.0, 1.0, 1.0), wh_ratio_clip: float = 0.016,
 ) -> Tensor:  # fmt: skip
     """The opposite of `bounding_box_encode`, kept inside an image of height and width `max_shape`."""
-    (centre, size), limit, given = (
-        _centre_and_size(anchor_box),
-        abs(math.log(wh_ratio_clip)),
-        as_float(deltas),
-    )
+    centre, size = _centre_and_size(anchor_box)
+    limit = abs(math.log(wh_ratio_clip))
+    given = as_float(deltas)
     shift, growth = _corners(given * Tensor(stds, given.dtype) + Tensor(means, given.dtype))
     centre, reach = centre + size * shift, (size * EXP(growth.clamp(-limit, limit)) - 1) / 2
     height, width = max_shape

@@ -158,10 +158,8 @@ def transposed(
     name = f"conv_transpose{axes}d"
     x, w = require_rank(name, input, axes + 2), require_rank(f"the weight of {name}", weight, axes + 2)
     stride, dilation = sizes_of("stride", stride, axes), sizes_of("dilation", dilation, axes)
-    [groups], pad_mode = (
-        whole_numbers("groups", groups, 1),
-        choice("pad_mode", pad_mode, "valid", "same", "pad"),
-    )
+    [groups] = whole_numbers("groups", groups, 1)
+    pad_mode = choice("pad_mode", pad_mode, "valid", "same", "pad")
     cuts, extra = sides_of(padding, axes), whole_numbers("output_padding", output_padding, axes, least=0)
     if pad_mode != "pad" and any(cuts + extra):
         raise ValueError(f'`padding` and `output_padding` need pad_mode="pad", not {pad_mode!r}')
@@ -255,10 +253,8 @@ def fold(
             f"images of size {size} have {math.prod(counts)} windows of {math.prod(kernel)} elements a "
             f"channel, so {x._tensor_type} cannot be folded into them"
         )
-    planes, places = (
-        (*x.shape[:-2], x.shape[-2] // math.prod(kernel)),
-        _in_patches(padded, kernel, stride, dilation),
-    )
+    planes = *x.shape[:-2], x.shape[-2] // math.prod(kernel)
+    places = _in_patches(padded, kernel, stride, dilation)
 
     def summed(x: Tensor) -> Tensor:
         return added_at(full((*planes, *padded), 0, x.dtype), places, RESHAPE(x, *planes, *kernel, *counts))

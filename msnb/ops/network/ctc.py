@@ -60,18 +60,14 @@ def ctc_losses(
     target_lengths: TensorLike | Sizes, blank: int, reduction: str, zero_infinity: bool, gives_alphas: bool,
 ) -> Tensors:  # fmt: skip
     """The loss and, if they are wanted, the log-probabilities of each state at each step."""
-    x, labels = (
-        as_float(require_rank("ctc_loss", log_probs, 3)),
-        require_rank("the targets of ctc_loss", targets, 2),
-    )
+    x = as_float(require_rank("ctc_loss", log_probs, 3))
+    labels = require_rank("the targets of ctc_loss", targets, 2)
     (steps, batch, classes), longest = x.shape, labels.shape[1]
     require_same_shape("the targets", known_shape(labels), (known_shape(x)[1], None))
     if blank < 0 or isinstance(classes, int) and blank >= classes:
         raise ValueError(f"`blank` must be one of the {classes} classes, not {blank}")
-    lengths, counts = (
-        _lengths("input_lengths", input_lengths, x, steps),
-        _lengths("target_lengths", target_lengths, x, longest),
-    )
+    lengths = _lengths("input_lengths", input_lengths, x, steps)
+    counts = _lengths("target_lengths", target_lengths, x, longest)
     states, last = IOTA(2 * longest + 1), 2 * counts[:, None]
     spelled = WHERE((states % 2 == 1) & (states < last), pad_axes(labels, [(0, 1)])[:, states // 2], blank)
     scores = widened(x)[:, IOTA(batch)[:, None], IN_RANGE(spelled, classes, what="label")]
@@ -127,10 +123,8 @@ def CTCLoss(
     """
     choice("preprocess_collapse_repeated", preprocess_collapse_repeated, False)
     choice("ctc_merge_repeated", ctc_merge_repeated, True)
-    scores, places = (
-        as_float(require_rank("CTCLoss", x, 3)),
-        require_rank("`labels_indices`", labels_indices, 2),
-    )
+    scores = as_float(require_rank("CTCLoss", x, 3))
+    places = require_rank("`labels_indices`", labels_indices, 2)
     (_, batch, classes), samples, positions = scores.shape, places[:, 0], places[:, 1]
     labels = IN_RANGE(Tensor(labels_values, int), classes - 1, what="label") + 1
     targets = written(full((batch, positions.amax().item() + 1), 0, int), (samples, positions), labels)

@@ -8,19 +8,9 @@ import math
 from collections.abc import Sequence
 
 from msnb.core.broadcasting import full
-from msnb.core.tensor import (
-    Numeric,
-    Size,
-    Sizes,
-    TensorLike,
-    as_tensor,
-)
+from msnb.core.tensor import Numeric, Size, Sizes, TensorLike, as_tensor
 from msnb.ops.arguments import as_tuple, choice, larger, require_rank, whole_numbers
-from msnb.ops.declaring import (
-    operation,
-    operator_class,
-    respelled,
-)
+from msnb.ops.declaring import operation, operator_class, respelled
 from msnb.ops.tensors.arrays import transpose
 from msnb.primitives import Tensor
 from msnb.primitives.elementwise import WHERE
@@ -104,10 +94,8 @@ def pad(
 @operation(functional=True)
 def pixel_shuffle(input: TensorLike, upscale_factor: int) -> Tensor:
     """Spread groups of channels over the height and width, which both grow by the factor."""
-    x, [r] = (
-        require_rank("pixel_shuffle", input, at_least=3),
-        whole_numbers("upscale_factor", upscale_factor, 1),
-    )
+    x = require_rank("pixel_shuffle", input, at_least=3)
+    [r] = whole_numbers("upscale_factor", upscale_factor, 1)
     *batch, channels, height, width = x.shape
     blocks = RESHAPE(x, math.prod(batch), channels // (r * r), r, r, height, width)
     return RESHAPE(transpose(blocks, (0, 1, 4, 2, 5, 3)), *batch, channels // (r * r), height * r, width * r)

@@ -8,17 +8,10 @@ from collections.abc import Callable
 
 from msnb.core.promotion import works_in_float32
 from msnb.core.shortcuts import with_shortcuts
-from msnb.core.tensor import (
-    Numeric,
-    TensorLike,
-    as_tensor,
-)
+from msnb.core.tensor import Numeric, TensorLike, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import as_float, choice, known_shape, require_same_shape
-from msnb.ops.declaring import (
-    operation,
-    respelled,
-)
+from msnb.ops.declaring import operation, respelled
 from msnb.ops.network.activations import logsigmoid
 from msnb.ops.tensors.analytic import logaddexp, xlogy
 from msnb.ops.tensors.pointwise import clamp, square

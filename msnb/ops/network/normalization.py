@@ -9,14 +9,7 @@ from typing import Any
 
 from msnb.core.promotion import widened
 from msnb.core.shortcuts import with_shortcuts
-from msnb.core.tensor import (
-    Numeric,
-    Size,
-    Sizes,
-    TensorLike,
-    Tensors,
-    as_tensor,
-)
+from msnb.core.tensor import Numeric, Size, Sizes, TensorLike, Tensors, as_tensor
 from msnb.ops.arguments import (
     as_float,
     as_tuple,
@@ -28,11 +21,7 @@ from msnb.ops.arguments import (
     require_same_shape,
     whole_numbers,
 )
-from msnb.ops.declaring import (
-    mint_function,
-    operation,
-    respelled,
-)
+from msnb.ops.declaring import mint_function, operation, respelled
 from msnb.ops.network.pooling import window_sums
 from msnb.ops.tensors.reductions import mean
 from msnb.primitives import OPS, Tensor
@@ -260,10 +249,8 @@ def group_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Standardise each group of channels of each sample; then scale and shift each channel."""
-    x, [groups] = (
-        as_float(require_rank("group_norm", input, at_least=2)),
-        whole_numbers("num_groups", num_groups, 1),
-    )
+    x = as_float(require_rank("group_norm", input, at_least=2))
+    [groups] = whole_numbers("num_groups", num_groups, 1)
     if (channels := known_shape(x)[1]) is not None and channels % groups:
         raise ValueError(f"{channels} channels do not divide into {groups} groups")
     weight, bias = _one_per_channel("weight", weight, x), _one_per_channel("bias", bias, x)

@@ -4,24 +4,10 @@
 from __future__ import annotations
 
 from msnb.core.promotion import works_in_float32
-from msnb.core.tensor import (
-    Axes,
-    Numeric,
-    TensorLike,
-    Tensors,
-    as_tensor,
-)
+from msnb.core.tensor import Axes, Numeric, TensorLike, Tensors, as_tensor
 from msnb.ir import dtypes
-from msnb.ops.arguments import (
-    as_float,
-    axis_of,
-    known_shape,
-    require_rank,
-    require_same_shape,
-)
-from msnb.ops.declaring import (
-    operator_class,
-)
+from msnb.ops.arguments import as_float, axis_of, known_shape, require_rank, require_same_shape
+from msnb.ops.declaring import operator_class
 from msnb.ops.network import activations, classification, convolutions, losses, normalization
 from msnb.ops.network.windows import channels_first, in_format
 from msnb.ops.tensors import reductions

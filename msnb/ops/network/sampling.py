@@ -132,10 +132,8 @@ def crop_and_resize(
     extrapolation_value: float = 0.0,
 ) -> Tensor:  # fmt: skip
     """Cut boxes, (y1, x1, y2, x2) from 0 to 1, out of [batch, height, width, channels], and resize them."""
-    images, corners = (
-        Tensor(require_rank("crop_and_resize", image, 4), dtypes.float32),
-        widened(as_float(boxes)),
-    )
+    images = Tensor(require_rank("crop_and_resize", image, 4), dtypes.float32)
+    corners = widened(as_float(boxes))
     require_same_shape("the boxes", known_shape(corners), (*known_shape(box_indices), 4))
     method, places, are_inside = choice("method", method, "bilinear", "nearest"), [], []
     for axis, count in enumerate(whole_numbers("crop_size", crop_size, 2)):
@@ -161,10 +159,8 @@ def ROIAlign(
     [samples], beyond = whole_numbers("sample_num", sample_num, 1), choice("roi_end_mode", roi_end_mode, 0, 1)
 
     def taps_along(axis: int, column: int, bins: int) -> Taps:
-        start, end = (
-            regions[:, column, None] * spatial_scale,
-            (regions[:, column + 2, None] + beyond) * spatial_scale,
-        )
+        start = regions[:, column, None] * spatial_scale
+        end = (regions[:, column + 2, None] + beyond) * spatial_scale
         length = end - start if beyond else (end - start).clamp(min=1)
         line = start + length * (IOTA(bins * samples) + 0.5) / (bins * samples)
         line, size = line[:, None] if axis == 3 else line[..., None], x.shape[axis]
@@ -190,10 +186,8 @@ def deformable_conv2d(
 
     The channels of `offsets` are all the moves across, then all those down, and then the scales.
     """
-    images, kernel = (
-        as_float(require_rank("deformable_conv2d", x, 4)),
-        sizes_of("kernel_size", kernel_size, 2),
-    )
+    images = as_float(require_rank("deformable_conv2d", x, 4))
+    kernel = sizes_of("kernel_size", kernel_size, 2)
     choice("modulated", modulated, True)
     (batch, channels, *size), pairs = images.shape, in_pairs(sides_of(padding, 2))
     [parts] = whole_numbers("deformable_groups", deformable_groups, 1)

@@ -44,10 +44,8 @@ def Conv2D(
     data_format: str = "NCHW",
 ) -> Tensor:  # fmt: skip
     """Convolve images with a weight of [out_channel, in / group, *kernel_size]."""
-    x, w = (
-        channels_first(x, data_format),
-        _checked_weight(2, weight, out_channel, kernel_size, mode, data_format),
-    )
+    x = channels_first(x, data_format)
+    w = _checked_weight(2, weight, out_channel, kernel_size, mode, data_format)
     return in_format(convolutions.conv2d(x, w, None, stride, pad_mode, pad, dilation, group), data_format)
 
 
@@ -96,11 +94,9 @@ def Conv2DTranspose(
 ) -> Tensor:  # fmt: skip
     """The gradient of `Conv2D`, with the same settings, by an input of shape `input_size`."""
     w = _checked_weight(2, weight, out_channel, kernel_size, mode, choice("data_format", data_format, "NCHW"))
-    image, stride, dilation = (
-        as_tuple(input_size)[2:],
-        sizes_of("stride", stride, 2),
-        sizes_of("dilation", dilation, 2),
-    )
+    image = as_tuple(input_size)[2:]
+    stride = sizes_of("stride", stride, 2)
+    dilation = sizes_of("dilation", dilation, 2)
     pad_mode, pad = ("pad", pad_list) if pad_list else (pad_mode, pad)
     sides = whole_numbers("pad", padding_for(pad_mode, pad, image, w.shape[2:], stride, dilation), 4, least=0)
     return CONV2D_TRANSPOSE(dout, w, *image, stride=stride, padding=sides, dilation=dilation, groups=group)

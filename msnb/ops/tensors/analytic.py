@@ -8,13 +8,9 @@ from typing import Any
 
 from msnb.core import promotion
 from msnb.core.promotion import in_float32
-from msnb.core.tensor import (
-    TensorLike,
-)
+from msnb.core.tensor import TensorLike
 from msnb.ops.arguments import as_float
-from msnb.ops.declaring import (
-    operation,
-)
+from msnb.ops.declaring import operation
 from msnb.ops.tensors.logic import isinf
 from msnb.ops.tensors.pointwise import clamp, mul, pow, round, square
 from msnb.primitives import OPS, Tensor

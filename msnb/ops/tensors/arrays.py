@@ -12,15 +12,7 @@ from msnb.core import storage
 from msnb.core.broadcasting import sum_to
 from msnb.core.growing import growing_in
 from msnb.core.shortcuts import with_shortcuts
-from msnb.core.tensor import (
-    Axes,
-    Size,
-    Sizes,
-    TensorLike,
-    TensorOrTuple,
-    Tensors,
-    as_tensor,
-)
+from msnb.core.tensor import Axes, Size, Sizes, TensorLike, TensorOrTuple, Tensors, as_tensor
 from msnb.ops.arguments import (
     as_tuple,
     axis_of,
@@ -34,12 +26,7 @@ from msnb.ops.arguments import (
     spread,
     whole_numbers,
 )
-from msnb.ops.declaring import (
-    Gives,
-    operation,
-    respelled,
-    tensor_method,
-)
+from msnb.ops.declaring import Gives, operation, respelled, tensor_method
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.indexing import IN_RANGE, along
 from msnb.primitives.reductions import normalize_axes

@@ -10,15 +10,7 @@ from msnb.core import broadcasting, promotion
 from msnb.core.data import Array
 from msnb.core.operands import kind_of
 from msnb.core.shortcuts import with_shortcuts
-from msnb.core.tensor import (
-    DTypeLike,
-    Integer,
-    Numeric,
-    Sizes,
-    TensorLike,
-    Tensors,
-    as_tensor,
-)
+from msnb.core.tensor import DTypeLike, Integer, Numeric, Sizes, TensorLike, Tensors, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import (
     as_number,
@@ -31,10 +23,7 @@ from msnb.ops.arguments import (
     required,
     whole_numbers,
 )
-from msnb.ops.declaring import (
-    operation,
-    operator_class,
-)
+from msnb.ops.declaring import operation, operator_class
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.indexing import IN_RANGE, along

@@ -7,15 +7,7 @@ import itertools
 import math
 
 from msnb.core.broadcasting import full
-from msnb.core.tensor import (
-    DTypeLike,
-    Integer,
-    Numeric,
-    Size,
-    Sizes,
-    TensorLike,
-    as_tensor,
-)
+from msnb.core.tensor import DTypeLike, Integer, Numeric, Size, Sizes, TensorLike, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import (
     as_tuple,
@@ -26,12 +18,7 @@ from msnb.ops.arguments import (
     require_same_shape,
     smaller,
 )
-from msnb.ops.declaring import (
-    operation,
-    operator_class,
-    respelled,
-    tensor_method,
-)
+from msnb.ops.declaring import operation, operator_class, respelled, tensor_method
 from msnb.ops.tensors.arrays import atleast_2d, concat, moveaxis, ravel
 from msnb.ops.tensors.indexing import nonzero
 from msnb.primitives import Tensor

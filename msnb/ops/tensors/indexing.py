@@ -10,15 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from msnb.core.tensor import (
-    Integer,
-    Size,
-    Sizes,
-    TensorLike,
-    TensorOrTuple,
-    Tensors,
-    as_tensor,
-)
+from msnb.core.tensor import Integer, Size, Sizes, TensorLike, TensorOrTuple, Tensors, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import (
     as_number,
@@ -30,11 +22,7 @@ from msnb.ops.arguments import (
     require_same_shape,
     whole_numbers,
 )
-from msnb.ops.declaring import (
-    operation,
-    operator_class,
-    tensor_method,
-)
+from msnb.ops.declaring import operation, operator_class, tensor_method
 from msnb.ops.tensors.arrays import moveaxis, ravel, stack
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import WHERE

@@ -9,26 +9,9 @@ from collections.abc import Callable, Sequence
 from msnb.core.promotion import common, floating, in_float32
 from msnb.core.rules.complex_numbers import conj
 from msnb.core.shortcuts import with_shortcuts
-from msnb.core.tensor import (
-    Axes,
-    DTypeLike,
-    Numeric,
-    TensorLike,
-    as_tensor,
-)
-from msnb.ops.arguments import (
-    as_tuple,
-    assuming,
-    axis_of,
-    known_shape,
-    require_rank,
-    require_same_shape,
-)
-from msnb.ops.declaring import (
-    operation,
-    operator_class,
-    tensor_method,
-)
+from msnb.core.tensor import Axes, DTypeLike, Numeric, TensorLike, as_tensor
+from msnb.ops.arguments import as_tuple, assuming, axis_of, known_shape, require_rank, require_same_shape
+from msnb.ops.declaring import operation, operator_class, tensor_method
 from msnb.ops.tensors.arrays import moveaxis, transpose
 from msnb.ops.tensors.diagonals import diagonal
 from msnb.ops.tensors.reductions import in_total_dtype, reduce, vector_norm

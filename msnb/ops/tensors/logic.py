@@ -6,13 +6,9 @@ from __future__ import annotations
 import math
 
 from msnb.core import promotion
-from msnb.core.tensor import (
-    TensorLike,
-)
+from msnb.core.tensor import TensorLike
 from msnb.ops.arguments import as_float
-from msnb.ops.declaring import (
-    operation,
-)
+from msnb.ops.declaring import operation
 from msnb.primitives import OPS, Tensor
 
 

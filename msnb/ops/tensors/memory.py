@@ -9,19 +9,10 @@ import numpy as np
 
 from msnb.core import recording, storage
 from msnb.core.data import Array
-from msnb.core.tensor import (
-    Size,
-)
+from msnb.core.tensor import Size
 from msnb.ir import dtypes
-from msnb.ops.arguments import (
-    axis_of,
-    require_device,
-)
-from msnb.ops.declaring import (
-    Gives,
-    tensor_method,
-    tensor_property,
-)
+from msnb.ops.arguments import axis_of, require_device
+from msnb.ops.declaring import Gives, tensor_method, tensor_property
 from msnb.primitives import Tensor
 from msnb.primitives.elementwise import STOP_GRADIENT
 from msnb.primitives.shapes import RESHAPE

@@ -7,24 +7,10 @@ import math
 from typing import Any
 
 from msnb.core.shortcuts import with_shortcuts
-from msnb.core.tensor import (
-    Axes,
-    DTypeLike,
-    Numeric,
-    Size,
-    Sizes,
-    TensorLike,
-    TensorOrTuple,
-)
+from msnb.core.tensor import Axes, DTypeLike, Numeric, Size, Sizes, TensorLike, TensorOrTuple
 from msnb.ir import dtypes
 from msnb.ops.arguments import is_device, larger, require_device, spread
-from msnb.ops.declaring import (
-    Gives,
-    in_place_method,
-    operation,
-    tensor_method,
-    tensor_property,
-)
+from msnb.ops.declaring import Gives, in_place_method, operation, tensor_method, tensor_property
 from msnb.ops.network import activations
 from msnb.ops.tensors import arrays, creation, logic, pointwise, reductions
 from msnb.primitives import Tensor

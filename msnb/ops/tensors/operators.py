@@ -7,21 +7,10 @@ import math
 from collections.abc import Callable, Sequence
 
 from msnb.core import promotion
-from msnb.core.tensor import (
-    Axes,
-    DTypeLike,
-    Integer,
-    Numeric,
-    Sizes,
-    TensorLike,
-    Tensors,
-    as_tensor,
-)
+from msnb.core.tensor import Axes, DTypeLike, Integer, Numeric, Sizes, TensorLike, Tensors, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import as_tuple, axis_of, known_shape, require_rank, require_same_shape, required
-from msnb.ops.declaring import (
-    operator_class,
-)
+from msnb.ops.declaring import operator_class
 from msnb.ops.tensors import (
     arrays,
     creation,

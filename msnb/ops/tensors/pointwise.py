@@ -14,18 +14,10 @@ from msnb.core import promotion
 from msnb.core.promotion import in_float32
 from msnb.core.rules.complex_numbers import imag, is_complex, real
 from msnb.core.shortcuts import with_shortcuts
-from msnb.core.tensor import (
-    DTypeLike,
-    Numeric,
-    TensorLike,
-    TensorOrTuple,
-    as_tensor,
-)
+from msnb.core.tensor import DTypeLike, Numeric, TensorLike, TensorOrTuple, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import as_float, choice
-from msnb.ops.declaring import (
-    operation,
-)
+from msnb.ops.declaring import operation
 from msnb.ops.tensors.logic import (
     equal,
     greater,

@@ -12,19 +12,10 @@ import numpy as np
 from msnb.core.promotion import in_float32, widened
 from msnb.core.rules.complex_numbers import is_complex, squared_size
 from msnb.core.shortcuts import with_shortcuts
-from msnb.core.tensor import (
-    Axes,
-    DTypeLike,
-    Numeric,
-    Size,
-    TensorLike,
-    as_tensor,
-)
+from msnb.core.tensor import Axes, DTypeLike, Numeric, Size, TensorLike, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import as_float, as_inexact, axis_of, known_shape, larger, real_dtype
-from msnb.ops.declaring import (
-    operation,
-)
+from msnb.ops.declaring import operation
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import EXP, LOG, SQRT, WHERE
 from msnb.primitives.indexing import along

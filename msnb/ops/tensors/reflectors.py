@@ -9,19 +9,9 @@ from __future__ import annotations
 
 from msnb.core.broadcasting import full
 from msnb.core.rules.complex_numbers import conj, imag, real
-from msnb.core.tensor import (
-    TensorLike,
-    as_tensor,
-)
-from msnb.ops.arguments import (
-    as_inexact,
-    known_shape,
-    require_rank,
-    smaller,
-)
-from msnb.ops.declaring import (
-    operation,
-)
+from msnb.core.tensor import TensorLike, as_tensor
+from msnb.ops.arguments import as_inexact, known_shape, require_rank, smaller
+from msnb.ops.declaring import operation
 from msnb.ops.tensors.arrays import concat, stack
 from msnb.ops.tensors.creation import eye
 from msnb.ops.tensors.reductions import vector_norm

@@ -14,15 +14,7 @@ from msnb.core import dispatch
 from msnb.core.broadcasting import full
 from msnb.core.promotion import works_in_float32
 from msnb.core.recording import branches_on_tensors, invoke
-from msnb.core.tensor import (
-    Integer,
-    Numeric,
-    Size,
-    Sizes,
-    TensorLike,
-    Tensors,
-    as_tensor,
-)
+from msnb.core.tensor import Integer, Numeric, Size, Sizes, TensorLike, Tensors, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import (
     as_number,
@@ -34,12 +26,7 @@ from msnb.ops.arguments import (
     require_same_shape,
     required,
 )
-from msnb.ops.declaring import (
-    in_place_method,
-    operation,
-    operator_class,
-    tensor_method,
-)
+from msnb.ops.declaring import in_place_method, operation, operator_class, tensor_method
 from msnb.ops.tensors.arrays import ravel, stack
 from msnb.ops.tensors.indexing import coordinates_in, elementwise_subscript, gather, integers
 from msnb.primitives import OPS, Parameter, Tensor

@@ -10,16 +10,7 @@ from typing import Any
 from msnb.core.broadcasting import full
 from msnb.core.promotion import floating
 from msnb.core.rules.complex_numbers import conj, is_complex, real
-from msnb.core.tensor import (
-    Axes,
-    DTypeLike,
-    Numeric,
-    Size,
-    TensorLike,
-    TensorOrTuple,
-    Tensors,
-    as_tensor,
-)
+from msnb.core.tensor import Axes, DTypeLike, Numeric, Size, TensorLike, TensorOrTuple, Tensors, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import (
     as_inexact,
@@ -31,11 +22,7 @@ from msnb.ops.arguments import (
     require_same_shape,
     smaller,
 )
-from msnb.ops.declaring import (
-    operation,
-    operator_class,
-    tensor_method,
-)
+from msnb.ops.declaring import operation, operator_class, tensor_method
 from msnb.ops.tensors.arrays import concat, moveaxis
 from msnb.ops.tensors.creation import eye
 from msnb.ops.tensors.diagonals import tril, triu
@@ -313,10 +300,8 @@ def lu_unpack(
     wanted = *known_shape(packed)[:-2], inner if isinstance(inner, int) else None
     require_same_shape("`LU_pivots`", known_shape(pivots), wanted)
     swaps = Tensor(IOTA(rows)[:, None] == row_order(pivots, rows)[..., None, :], packed.dtype)
-    lower, upper = (
-        tril(packed[..., :inner], -1) + eye(rows, inner, packed.dtype),
-        triu(packed[..., :inner, :]),
-    )
+    lower = tril(packed[..., :inner], -1) + eye(rows, inner, packed.dtype)
+    upper = triu(packed[..., :inner, :])
     return swaps if unpack_pivots else None, lower if unpack_data else None, upper if unpack_data else None
 
 

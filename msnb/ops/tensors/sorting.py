@@ -6,14 +6,7 @@ from __future__ import annotations
 from msnb.core.broadcasting import full
 from msnb.core.promotion import floating, in_float32
 from msnb.core.record import Op
-from msnb.core.tensor import (
-    DTypeLike,
-    Integer,
-    Numeric,
-    TensorLike,
-    TensorOrTuple,
-    as_tensor,
-)
+from msnb.core.tensor import DTypeLike, Integer, Numeric, TensorLike, TensorOrTuple, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import (
     as_inexact,
@@ -24,10 +17,7 @@ from msnb.ops.arguments import (
     require_same_shape,
     whole_numbers,
 )
-from msnb.ops.declaring import (
-    operation,
-    tensor_method,
-)
+from msnb.ops.declaring import operation, tensor_method
 from msnb.ops.tensors.arrays import concat, ravel, squeeze, unsqueeze
 from msnb.ops.tensors.indexing import gather_elements, narrow
 from msnb.primitives import OPS, Tensor

@@ -8,27 +8,10 @@ from collections.abc import Callable
 
 from msnb.core import promotion
 from msnb.core.promotion import common, works_in_float32
-from msnb.core.tensor import (
-    DTypeLike,
-    Integer,
-    Numeric,
-    TensorLike,
-    as_tensor,
-)
+from msnb.core.tensor import DTypeLike, Integer, Numeric, TensorLike, as_tensor
 from msnb.ir import dtypes
-from msnb.ops.arguments import (
-    as_float,
-    as_tuple,
-    known_shape,
-    larger,
-    require_rank,
-    required,
-    whole_numbers,
-)
-from msnb.ops.declaring import (
-    operation,
-    operator_class,
-)
+from msnb.ops.arguments import as_float, as_tuple, known_shape, larger, require_rank, required, whole_numbers
+from msnb.ops.declaring import operation, operator_class
 from msnb.ops.tensors.creation import full_like
 from msnb.primitives import Tensor, special
 from msnb.primitives.elementwise import EXP, WHERE

@@ -8,16 +8,7 @@ import math
 from msnb.core.broadcasting import full
 from msnb.core.promotion import floating, in_float32, widened, works_in_float32
 from msnb.core.rules.complex_numbers import conj
-from msnb.core.tensor import (
-    Axes,
-    DTypeLike,
-    Integer,
-    Numeric,
-    Size,
-    Sizes,
-    TensorLike,
-    as_tensor,
-)
+from msnb.core.tensor import Axes, DTypeLike, Integer, Numeric, Size, Sizes, TensorLike, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import (
     as_float,
@@ -32,10 +23,7 @@ from msnb.ops.arguments import (
     required,
     whole_numbers,
 )
-from msnb.ops.declaring import (
-    operation,
-    operator_class,
-)
+from msnb.ops.declaring import operation, operator_class
 from msnb.ops.tensors.arrays import moveaxis, ravel, squeeze, transpose
 from msnb.ops.tensors.diagonals import triu_indices
 from msnb.ops.tensors.indexing import gather_elements, narrow

@@ -10,20 +10,10 @@ from msnb.core import trees
 from msnb.core.broadcasting import broadcast, stretched_axes
 from msnb.core.errors import NeedsValueError
 from msnb.core.operands import Operand
-from msnb.core.tensor import (
-    Axes,
-    Numeric,
-    Size,
-    TensorLike,
-    TensorOrTuple,
-    as_tensor,
-)
+from msnb.core.tensor import Axes, Numeric, Size, TensorLike, TensorOrTuple, as_tensor
 from msnb.ir import dtypes
 from msnb.ops.arguments import as_tuple, require_device, require_rank
-from msnb.ops.declaring import (
-    operation,
-    operator_class,
-)
+from msnb.ops.declaring import operation, operator_class
 from msnb.ops.tensors import reductions
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.reductions import normalize_axes

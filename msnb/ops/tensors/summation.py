@@ -10,13 +10,9 @@ import re
 from collections.abc import Sequence
 
 from msnb.core import promotion
-from msnb.core.tensor import (
-    TensorLike,
-)
+from msnb.core.tensor import TensorLike
 from msnb.ops.arguments import known_shape, require_same_shape
-from msnb.ops.declaring import (
-    operation,
-)
+from msnb.ops.declaring import operation
 from msnb.ops.tensors.arrays import transpose
 from msnb.ops.tensors.diagonals import diagonal
 from msnb.ops.tensors.reductions import reduce
