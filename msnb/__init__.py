@@ -65,7 +65,7 @@ _LAZY = {
     "msnb.notebook": "graph_check graph_debug graph_profile load_ipython_extension unload_ipython_extension",
     "msnb.ops.composite": "constexpr jit_class",
     "msnb.ops.custom": "primitive",
-    "msnb.ops.sparse_tensors": "COOTensor CSRTensor",
+    "msnb.ops.sparse.tensors": "COOTensor CSRTensor",
     "msnb.ops.random": "Generator default_generator get_rng_state get_seed initial_seed manual_seed "
     "set_rng_state set_seed",
     "msnb.ir.dtypes": "Type bool byte cdouble cfloat double dtype_to_nptype dtype_to_pytype float float_ "

@@ -11,7 +11,7 @@ from msnb.ir import dtypes
 from msnb.nn.arguments import count, flag, one_of, positive
 from msnb.nn.layers.normalization import BatchNorm
 from msnb.nn.optim.optimizer import state
-from msnb.nn.training import adjust_scale, all_finite, unscaled, widened
+from msnb.nn.training import adjust_scale, all_finite, halves_widened, unscaled
 from msnb.primitives import OPS, Tensor
 
 __all__ = [
@@ -42,7 +42,7 @@ def get_black_list() -> list[type]:
 
 
 def _widen_output(cell: nn.Cell, inputs: Any, output: Any) -> Any:
-    return widened(output)
+    return halves_widened(output)
 
 
 def _compute_in(dtype: dtypes.DType, cell: nn.Cell) -> None:

@@ -11,6 +11,7 @@ from msnb import context
 from msnb.backends.ranks import RankError, local_pids, release_local_ranks
 from msnb.backends.ranks.world import WORLD_GROUPS, join, members, world
 from msnb.core import recording
+from msnb.ops import distributed
 
 __all__ = [
     "HCCL_WORLD_COMM_GROUP", "MCCL_WORLD_COMM_GROUP", "NCCL_WORLD_COMM_GROUP", "GlobalComm", "RankError",
@@ -60,17 +61,17 @@ def release() -> None:
 
 def get_rank(group: str = HCCL_WORLD_COMM_GROUP) -> int:
     """This process's position in the group."""
-    return members(group).index(world.rank)
+    return distributed.get_rank(group)
 
 
 def get_group_size(group: str = HCCL_WORLD_COMM_GROUP) -> int:
     """How many ranks the group has."""
-    return len(members(group))
+    return distributed.get_world_size(group)
 
 
 def get_process_group_ranks(group: str = HCCL_WORLD_COMM_GROUP) -> list[int]:
     """The group's ranks, by their numbers among all ranks."""
-    return list(members(group))
+    return distributed.get_process_group_ranks(group)
 
 
 def _on_this_machine(group: str) -> list[int]:
@@ -99,10 +100,7 @@ def get_world_rank_from_group_rank(group: str, group_rank_id: int) -> int:
 
 def get_group_rank_from_world_rank(world_rank_id: int, group: str) -> int:
     """The position in the group of the rank with this number among all ranks."""
-    ranks = members(group)
-    if world_rank_id not in ranks:
-        raise ValueError(f"rank {world_rank_id!r} is not in the group {group!r}, which is {list(ranks)}")
-    return ranks.index(world_rank_id)
+    return distributed.get_group_rank(group, world_rank_id)
 
 
 def create_group(group: str, rank_ids: Sequence[int]) -> None:

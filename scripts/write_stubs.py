@@ -82,7 +82,7 @@ def body_of(namespace):
 
 
 def module_stub(namespace):
-    imports = "from msnb.ops.random import Seed\nfrom msnb.ops.sparse_tensors import COOTensor, CSRTensor\n"
+    imports = "from msnb.ops.random import Seed\nfrom msnb.ops.sparse.tensors import COOTensor, CSRTensor\n"
     imports += "from msnb.ops.distributed import CommHandle\n" * (namespace == "ops")
     imports += "from msnb.numpy import fft as fft\n" * (namespace == "numpy")
     for name in ("distributed", "linalg", "nn", "optim", "special") if namespace == "mint" else ():

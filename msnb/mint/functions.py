@@ -23,6 +23,7 @@ from msnb.ops.arguments import choice, require_device, require_rank, spread, wri
 from msnb.ops.declaring import Gives, mint_function, operation
 from msnb.ops.network.images import pad_axes
 from msnb.ops.random import Seed
+from msnb.ops.tensors.diagonals import to_or_from_diagonal
 from msnb.ops.tensors.reductions import in_total_dtype, reduce
 from msnb.primitives import Tensor
 from msnb.primitives.shapes import RESHAPE
@@ -81,8 +82,7 @@ def select(input: TensorLike, dim: int, index: Integer) -> Tensor:
 @mint_function()
 def diag(input: TensorLike, diagonal: int = 0) -> Tensor:
     """A diagonal of a matrix, or the matrix that has a vector on that diagonal."""
-    x = require_rank("diag", input, 1, 2)
-    return (ops.diag_embed if x.ndim == 1 else ops.diagonal)(x, diagonal)
+    return to_or_from_diagonal(input, diagonal)
 
 
 @mint_function()
@@ -101,7 +101,7 @@ def scatter_add(input: TensorLike, dim: int, index: TensorLike, src: TensorLike)
 def index_add(
     input: TensorLike, dim: int, index: TensorLike, source: TensorLike, *, alpha: Numeric = 1
 ) -> Tensor:
-    """The tensor with `alpha * as_tensor(source)` added at these indices of an axis."""
+    """The tensor with `alpha * source` added at these indices of an axis."""
     return ops.index_add(Tensor(input), index, alpha * as_tensor(source), dim)
 
 

@@ -9,7 +9,7 @@ from msnb.core.tensor import Axes, DTypeLike, Integer, Numeric, Size as _Size, S
 from msnb.core.tensor import Tensor, TensorLike, TensorOrTuple, Tensors
 from msnb.ir import dtypes
 from msnb.ops.random import Seed
-from msnb.ops.sparse_tensors import COOTensor, CSRTensor
+from msnb.ops.sparse.tensors import COOTensor, CSRTensor
 
 def inv(input: TensorLike) -> Tensor: ...
 def matrix_norm(A: TensorLike, ord: float | str = ..., dim: Axes = ..., keepdim: bool = ..., *, dtype: DTypeLike | None = ..., axes: Axes = ..., axis: Axes = ..., dims: Axes = ..., keep_dims: bool = ..., keepdims: bool = ...) -> Tensor: ...

@@ -6,6 +6,7 @@ import numbers
 from collections.abc import Collection, Sequence
 from typing import Any, TypeVar
 
+from msnb.core.tensor import Size
 from msnb.primitives import Tensor
 
 T = TypeVar("T")
@@ -14,7 +15,7 @@ Sizes = int | Sequence[int]
 """A size for each axis, or one for all."""
 
 
-def count(name: str, value: Any, least: int = 1) -> int:
+def count(name: str, value: object, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"`{name}` must be an int, not {type(value).__name__}")
     if int(value) < least:
@@ -22,7 +23,7 @@ def count(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
-def counts(name: str, value: Any, length: int, least: int = 1) -> tuple[int, ...]:
+def counts(name: str, value: object, length: int, least: int = 1) -> tuple[int, ...]:
     """`length` ints, from as many or from one that stands for all."""
     values = value if isinstance(value, tuple | list) else (value,) * length
     if len(values) != length:
@@ -30,7 +31,7 @@ def counts(name: str, value: Any, length: int, least: int = 1) -> tuple[int, ...
     return tuple(count(name, each, least) for each in values)
 
 
-def number(name: str, value: Any, least: float = float("-inf"), most: float = float("inf")) -> float:
+def number(name: str, value: object, least: float = float("-inf"), most: float = float("inf")) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"`{name}` must be a number, not {type(value).__name__}")
     if not least <= float(value) <= most:
@@ -44,14 +45,14 @@ def positive(name: str, value: Any) -> float:
     return float(value)
 
 
-def two_numbers(name: str, value: Any, most: float = float("inf")) -> tuple[float, float]:
+def two_numbers(name: str, value: object, most: float = float("inf")) -> tuple[float, float]:
     """Two numbers that are not negative."""
     if not isinstance(value, tuple | list) or len(value) != 2:
         raise TypeError(f"`{name}` must be a tuple of two numbers, not {value!r}")
     return number(name, value[0], 0, most), number(name, value[1], 0, most)
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool):
         raise TypeError(f"`{name}` must be a bool, not {type(value).__name__}")
     return value
@@ -63,7 +64,7 @@ def one_of(name: str, value: T, allowed: Collection[Any]) -> T:
     return value
 
 
-def has_shape(x: Any, shape: tuple[Any, ...]) -> bool:
+def has_shape(x: Tensor, shape: tuple[Size | None, ...]) -> bool:
     """Whether `x` has this shape, as far as can be told before the graph runs."""
     for given, wanted in zip(x.shape, shape):
         if isinstance(given, int) and isinstance(wanted, int) and given != wanted:
@@ -75,7 +76,9 @@ def _named(layer: Any) -> str:
     return f"the {layer.cls_name} `{layer._path}`" if layer._path else f"this {layer.cls_name}"
 
 
-def check_input(layer: Any, x: Any, ranks: Collection[int] = (), axis: int = -1, size: Any = None) -> None:
+def check_input(
+    layer: Any, x: Any, ranks: Collection[int] = (), axis: int = -1, size: Size | None = None
+) -> None:
     """Refuse an input of another rank than the layer takes, or with another size at `axis`."""
     shape = x._typed().shape if isinstance(x, Tensor) else getattr(x, "shape", None)
     if shape is None:

@@ -351,6 +351,13 @@ class Cell(Holder, HoldsItsCache):
         return f"{self.cls_name}(\n{textwrap.indent(lines, '  ')}\n)"
 
 
+class NoSettings(Cell):
+    """The base of a layer that takes no arguments, not even those of Cell."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+
 def floats_as(dtype: dtypes.DType, tree: Any) -> Any:
     def cast(leaf: Any) -> Any:
         if isinstance(leaf, Growing):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -90,7 +89,7 @@ class _Random(Initializer):
             )
         arr[...] = self._draw(arr.shape)
 
-    def _draw(self, shape: Shape) -> Any:
+    def _draw(self, shape: Shape) -> Array:
         raise NotImplementedError
 
 
@@ -100,7 +99,7 @@ class Uniform(_Random):
     def __init__(self, scale: float = 0.07) -> None:
         self.scale = number("scale", scale, 0)
 
-    def _draw(self, shape: Shape) -> Any:
+    def _draw(self, shape: Shape) -> Array:
         return np.random.uniform(-self.scale, self.scale, shape)
 
 
@@ -108,7 +107,7 @@ class _Normal(_Random):
     def __init__(self, sigma: float = 0.01, mean: float = 0.0) -> None:
         self.sigma, self.mean = number("sigma", sigma, 0), number("mean", mean)
 
-    def _draw(self, shape: Shape) -> Any:
+    def _draw(self, shape: Shape) -> Array:
         return np.random.normal(self.mean, self.sigma, shape)
 
 
@@ -128,7 +127,7 @@ class TruncatedNormal(_Normal):
         if (high - low) / 2 < self._LEAST_KEPT:
             raise ValueError(f"under {self._LEAST_KEPT:.0%} of this distribution lies between {a} and {b}")
 
-    def _draw(self, shape: Shape) -> Any:
+    def _draw(self, shape: Shape) -> Array:
         values = super()._draw(shape)
         while (outside := (values < self.a) | (values > self.b)).any():
             values[outside] = super()._draw((outside.sum(),))
@@ -143,7 +142,7 @@ def fans(shape: Shape) -> tuple[int, int]:
     return shape[1] * kernel, shape[0] * kernel
 
 
-def _uniform_with_deviation(deviation: float, shape: Shape) -> Any:
+def _uniform_with_deviation(deviation: float, shape: Shape) -> Array:
     return np.random.uniform(-1, 1, shape) * deviation * 3**0.5
 
 
@@ -154,7 +153,7 @@ class _Xavier(_Random):
     def _deviation(self, shape: Shape) -> float:
         return self.gain * math.sqrt(2 / sum(fans(shape)))
 
-    def _draw(self, shape: Shape) -> Any:
+    def _draw(self, shape: Shape) -> Array:
         return np.random.normal(0, self._deviation(shape), shape)
 
 
@@ -165,7 +164,7 @@ class XavierNormal(_Xavier):
 class XavierUniform(_Xavier):
     """Uniform, with the variance of XavierNormal."""
 
-    def _draw(self, shape: Shape) -> Any:
+    def _draw(self, shape: Shape) -> Array:
         return _uniform_with_deviation(self._deviation(shape), shape)
 
 
@@ -187,7 +186,7 @@ class _He(_Random):
     def _deviation(self, shape: Shape) -> float:
         return self.gain / math.sqrt(fans(shape)[self.mode == "fan_out"])
 
-    def _draw(self, shape: Shape) -> Any:
+    def _draw(self, shape: Shape) -> Array:
         return np.random.normal(0, self._deviation(shape), shape)
 
 
@@ -198,7 +197,7 @@ class HeNormal(_He):
 class HeUniform(_He):
     """Uniform, with the variance of HeNormal."""
 
-    def _draw(self, shape: Shape) -> Any:
+    def _draw(self, shape: Shape) -> Array:
         return _uniform_with_deviation(self._deviation(shape), shape)
 
 
@@ -208,11 +207,11 @@ class Orthogonal(_Random):
     def __init__(self, gain: float = 1.0) -> None:
         self.gain = number("gain", gain)
 
-    def _draw(self, shape: Shape) -> Any:
+    def _draw(self, shape: Shape) -> Array:
         rows, columns = shape[0], fans(shape)[0]
         q, r = np.linalg.qr(np.random.normal(size=(max(rows, columns), min(rows, columns))))
         q *= np.sign(np.diag(r))  # QR favours some signs, and this makes every matrix equally likely
-        return self.gain * (q if rows >= columns else q.T).reshape(shape)
+        return np.reshape(self.gain * (q if rows >= columns else q.T), shape)
 
 
 class VarianceScaling(_Random):
@@ -229,7 +228,7 @@ class VarianceScaling(_Random):
             "distribution", distribution, ("uniform", "truncated_normal", "untruncated_normal")
         )
 
-    def _draw(self, shape: Shape) -> Any:
+    def _draw(self, shape: Shape) -> Array:
         inputs, outputs = fans(shape)
         fan = {"fan_in": inputs, "fan_out": outputs, "fan_avg": (inputs + outputs) / 2}[self.mode]
         deviation = math.sqrt(self.scale / max(fan, 1))
@@ -246,7 +245,7 @@ class Sparse(_Random):
     def __init__(self, sparsity: float, sigma: float = 0.01) -> None:
         self.sparsity, self.sigma = number("sparsity", sparsity, 0, 1), number("sigma", sigma, 0)
 
-    def _draw(self, shape: Shape) -> Any:
+    def _draw(self, shape: Shape) -> Array:
         if len(shape) != 2:
             raise ValueError(f"Sparse fills a matrix, not an array of shape {shape}")
         ranks = np.random.random(shape).argsort(axis=0)
@@ -314,7 +313,9 @@ def initializer(init: Init, shape: Sizes | None = None, dtype: dtypes.DType = dt
     return Tensor(shape=shape, dtype=dtype, init=init)
 
 
-def new_parameter(name: str, init: Any, shape: Shape, dtype: Any, requires_grad: bool = True) -> Parameter:
+def new_parameter(
+    name: str, init: Init, shape: Shape, dtype: dtypes.DType, requires_grad: bool = True
+) -> Parameter:
     """A layer's Parameter. An error says which one it is about."""
     if recording.current() is not None:
         raise ParameterInGraphError
@@ -324,7 +325,7 @@ def new_parameter(name: str, init: Any, shape: Shape, dtype: Any, requires_grad:
         raise ValueError(f"cannot make the Parameter `{name}`: {error}") from None
 
 
-def or_uniform(init: Any, fan_in: int) -> Any:
+def or_uniform(init: Init | None, fan_in: int) -> Init:
     """`init` or, for None, what most layers start from: uniform within 1 / sqrt(fan_in) of zero."""
     return Uniform(fan_in**-0.5) if init is None else init
 

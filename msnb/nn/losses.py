@@ -168,7 +168,7 @@ class SoftmaxCrossEntropyWithLogits(LossBase):
             logits, labels = ops.movedim(logits, -1, 1), labels if self.sparse else ops.movedim(labels, -1, 1)
         return self.get_loss(ops.cross_entropy(logits, labels, ignore_index=None, reduction="none"))
 
-    def _check(self, logits: Any, labels: Any) -> None:
+    def _check(self, logits: Tensor, labels: Tensor) -> None:
         check_input(self, logits)
         scores, given = as_tensor(logits)._tensor_type.shape, labels._tensor_type.shape
         wanted = scores[:-1] if self.sparse else scores

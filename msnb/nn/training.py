@@ -11,8 +11,8 @@ from typing import Any
 from msnb.compiler.transforms.grad import Gradient, GradOperation
 from msnb.core import trees
 from msnb.core.gradients import shaped_like_gradient
+from msnb.core.promotion import widened
 from msnb.core.recording import branches_on_tensors, invoke, read_attribute
-from msnb.ir import dtypes
 from msnb.nn.arguments import count, flag, number, positive
 from msnb.nn.cell import Cell
 from msnb.nn.optim.optimizer import Gradients, Optimizer, state
@@ -52,18 +52,13 @@ class WithEvalCell(Cell):
     def construct(self, data: Tensor, label: Tensor) -> tuple[Any, Any, Any]:
         output = self._network(data)
         if self.add_cast_fp32:
-            output, label = widened((output, label))
+            output, label = halves_widened((output, label))
         return invoke(self._loss_fn, output, label), output, label
 
 
-def widened(tree: Any) -> Any:
+def halves_widened(tree: Any) -> Any:
     """The same tensors, with float32 in place of float16 and bfloat16."""
-
-    def widen(leaf: Any) -> Any:
-        is_half = isinstance(leaf, Tensor) and dtypes.is_half(leaf.dtype)
-        return Tensor(leaf, dtypes.float32) if is_half else leaf
-
-    return trees.map_leaves(widen, tree)
+    return trees.map_leaves(lambda leaf: widened(leaf) if isinstance(leaf, Tensor) else leaf, tree)
 
 
 class TrainOneStepCell(Cell):
@@ -116,11 +111,11 @@ def all_finite(inputs: Tensor | Gradients) -> Tensor:
     return functools.reduce(OPS["logical_and"], checks) if checks else Tensor(True)
 
 
-def unscaled(inputs: Any, scale: Any) -> Any:
+def unscaled(inputs: Any, scale: Tensor) -> Any:
     return trees.map_leaves(lambda leaf: (leaf / scale).astype(leaf.dtype), inputs)
 
 
-def adjust_scale(scale: Parameter, factor: float, overflow: Tensor, is_due: Any) -> None:
+def adjust_scale(scale: Parameter, factor: float, overflow: Tensor, is_due: Tensor) -> None:
     """Lower the scale after an overflow, though not below 1. Otherwise raise it, if that is due."""
     where, raised = OPS["where"], scale * factor
     kept = where(is_due & OPS["isfinite"](raised), raised, scale)
@@ -163,7 +158,7 @@ class DynamicLossScaleUpdateCell(_LossScaleUpdate):
 
 
 @branches_on_tensors
-def _update_unless(overflow: Any, optimizer: Any, gradients: Any) -> None:
+def _update_unless(overflow: Tensor, optimizer: Optimizer, gradients: Gradients) -> None:
     if not overflow:
         optimizer(gradients)
 

@@ -25,9 +25,10 @@ from msnb.core.tensor import (
 )
 from msnb.ir import dtypes
 from msnb.ir.dtypes import bool_, float32, float64, int32, int64
-from msnb.ops.arguments import axis_of, choice, require_rank, required
+from msnb.ops.arguments import axis_of, choice, required
 from msnb.ops.declaring import Gives, numpy_function, publish
 from msnb.ops.tensors.arrays import equal_parts
+from msnb.ops.tensors.diagonals import to_or_from_diagonal
 from msnb.ops.tensors.sorting import distinct
 from msnb.primitives import Tensor
 from msnb.primitives.shapes import IOTA
@@ -161,9 +162,8 @@ def geomspace(
     )
     exact = first * ratio ** linspace(0 * ratio, 1, num, endpoint, dtype=float64)
     is_whole = dtype is not None and not dtypes.is_inexact(dtypes.to_numpy(dtype))
-    return narrowed(
-        (exact * (1 + 1e-14) if is_whole else exact).moveaxis(0, axis), dtype
-    )  # 999.99... is 1000
+    exact = exact * (1 + 1e-14) if is_whole else exact  # so that 999.99... is cut to 1000
+    return narrowed(exact.moveaxis(0, axis), dtype)
 
 
 @numpy_function()
@@ -187,8 +187,7 @@ def tri(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = float32) ->
 @numpy_function()
 def diag(v: TensorLike, k: int = 0) -> Tensor:
     """The diagonal of a matrix, or the matrix that has a vector on its diagonal."""
-    v = require_rank("diag", v, 1, 2)
-    return ops.diag_embed(v, k) if v.ndim == 1 else ops.diagonal(v, k)
+    return to_or_from_diagonal(v, k)
 
 
 @numpy_function()

@@ -9,7 +9,7 @@ from msnb.core.tensor import Axes, DTypeLike, Integer, Numeric, Size as _Size, S
 from msnb.core.tensor import Tensor, TensorLike, TensorOrTuple, Tensors
 from msnb.ir import dtypes
 from msnb.ops.random import Seed
-from msnb.ops.sparse_tensors import COOTensor, CSRTensor
+from msnb.ops.sparse.tensors import COOTensor, CSRTensor
 
 def fft(a: TensorLike = ..., n: Integer | None = ..., axis: int = ..., norm: str | None = ..., *, axes: int = ..., dim: int = ..., dims: int = ..., input: TensorLike = ...) -> Tensor: ...
 def fft2(a: TensorLike = ..., s: Sizes | None = ..., axes: Axes = ..., norm: str | None = ..., *, axis: Axes = ..., dim: Axes = ..., dims: Axes = ..., input: TensorLike = ...) -> Tensor: ...

@@ -16,7 +16,6 @@ from msnb.numpy.arrays import asarray
 from msnb.ops.arguments import as_float, as_inexact, known_shape, require_rank, require_same_shape
 from msnb.ops.declaring import numpy_function, operation, publish, respelled
 from msnb.ops.network.images import pad_axes
-from msnb.ops.tensors.reductions import reduce
 from msnb.primitives import Tensor
 from msnb.primitives.shapes import RESHAPE
 
@@ -170,7 +169,7 @@ def median(a: TensorLike, axis: int | None = None, keepdims: bool = False) -> Te
 @numpy_function()
 def ptp(x: TensorLike, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
     """The largest element less the smallest."""
-    return reduce("max", x, axis, keepdims) - reduce("min", x, axis, keepdims)
+    return as_tensor(x).ptp(axis, keepdims)
 
 
 @numpy_function()

@@ -23,7 +23,7 @@ from msnb.ops.arguments import (
 )
 from msnb.ops.declaring import numpy_function
 from msnb.ops.network.images import pad_axes
-from msnb.ops.tensors.statistics import between
+from msnb.ops.tensors.pointwise import between
 from msnb.primitives import Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.shapes import IOTA

@@ -9,7 +9,7 @@ from msnb.core.tensor import Axes, DTypeLike, Integer, Numeric, Size as _Size, S
 from msnb.core.tensor import Tensor, TensorLike, TensorOrTuple, Tensors
 from msnb.ir import dtypes
 from msnb.ops.random import Seed
-from msnb.ops.sparse_tensors import COOTensor, CSRTensor
+from msnb.ops.sparse.tensors import COOTensor, CSRTensor
 from msnb.ops.distributed import CommHandle
 
 class ACos(Primitive):
@@ -20,9 +20,9 @@ class AccumulateNV2(Primitive):
     def __call__(self, x: Sequence[TensorLike]) -> Tensor: ...
 class Acosh(Primitive):
     def __call__(self, input: TensorLike) -> Tensor: ...
-from msnb.ops.adam_steps import Adam as Adam
-from msnb.ops.adam_steps import AdamNoUpdateParam as AdamNoUpdateParam
-from msnb.ops.adam_steps import AdamWeightDecay as AdamWeightDecay
+from msnb.ops.optimizers.adam import Adam as Adam
+from msnb.ops.optimizers.adam import AdamNoUpdateParam as AdamNoUpdateParam
+from msnb.ops.optimizers.adam import AdamWeightDecay as AdamWeightDecay
 class AdaptiveAvgPool2D(Primitive):
     def __init__(self, output_size: Sizes) -> None: ...
     def __call__(self, x: TensorLike) -> Tensor: ...
@@ -54,23 +54,23 @@ from msnb.ops.collectives import AllReduce as AllReduce
 from msnb.ops.collectives import AlltoAll as AlltoAll
 class Angle(Primitive):
     def __call__(self, input: TensorLike) -> Tensor: ...
-from msnb.ops.adam_steps import ApplyAdaMax as ApplyAdaMax
-from msnb.ops.optimizer_steps import ApplyAdadelta as ApplyAdadelta
-from msnb.ops.optimizer_steps import ApplyAdagrad as ApplyAdagrad
-from msnb.ops.optimizer_steps import ApplyAdagradDA as ApplyAdagradDA
-from msnb.ops.optimizer_steps import ApplyAdagradV2 as ApplyAdagradV2
-from msnb.ops.adam_steps import ApplyAdamWithAmsgrad as ApplyAdamWithAmsgrad
-from msnb.ops.adam_steps import ApplyAdamWithAmsgradV2 as ApplyAdamWithAmsgradV2
-from msnb.ops.optimizer_steps import ApplyAddSign as ApplyAddSign
-from msnb.ops.optimizer_steps import ApplyCenteredRMSProp as ApplyCenteredRMSProp
-from msnb.ops.optimizer_steps import ApplyFtrl as ApplyFtrl
-from msnb.ops.optimizer_steps import ApplyGradientDescent as ApplyGradientDescent
-from msnb.ops.optimizer_steps import ApplyKerasMomentum as ApplyKerasMomentum
-from msnb.ops.optimizer_steps import ApplyMomentum as ApplyMomentum
-from msnb.ops.optimizer_steps import ApplyPowerSign as ApplyPowerSign
-from msnb.ops.optimizer_steps import ApplyProximalAdagrad as ApplyProximalAdagrad
-from msnb.ops.optimizer_steps import ApplyProximalGradientDescent as ApplyProximalGradientDescent
-from msnb.ops.optimizer_steps import ApplyRMSProp as ApplyRMSProp
+from msnb.ops.optimizers.adam import ApplyAdaMax as ApplyAdaMax
+from msnb.ops.optimizers.steps import ApplyAdadelta as ApplyAdadelta
+from msnb.ops.optimizers.steps import ApplyAdagrad as ApplyAdagrad
+from msnb.ops.optimizers.steps import ApplyAdagradDA as ApplyAdagradDA
+from msnb.ops.optimizers.steps import ApplyAdagradV2 as ApplyAdagradV2
+from msnb.ops.optimizers.adam import ApplyAdamWithAmsgrad as ApplyAdamWithAmsgrad
+from msnb.ops.optimizers.adam import ApplyAdamWithAmsgradV2 as ApplyAdamWithAmsgradV2
+from msnb.ops.optimizers.steps import ApplyAddSign as ApplyAddSign
+from msnb.ops.optimizers.steps import ApplyCenteredRMSProp as ApplyCenteredRMSProp
+from msnb.ops.optimizers.steps import ApplyFtrl as ApplyFtrl
+from msnb.ops.optimizers.steps import ApplyGradientDescent as ApplyGradientDescent
+from msnb.ops.optimizers.steps import ApplyKerasMomentum as ApplyKerasMomentum
+from msnb.ops.optimizers.steps import ApplyMomentum as ApplyMomentum
+from msnb.ops.optimizers.steps import ApplyPowerSign as ApplyPowerSign
+from msnb.ops.optimizers.steps import ApplyProximalAdagrad as ApplyProximalAdagrad
+from msnb.ops.optimizers.steps import ApplyProximalGradientDescent as ApplyProximalGradientDescent
+from msnb.ops.optimizers.steps import ApplyRMSProp as ApplyRMSProp
 class ApproximateEqual(Primitive):
     def __init__(self, tolerance: float = ...) -> None: ...
     def __call__(self, x: TensorLike, y: TensorLike) -> Tensor: ...
@@ -341,7 +341,7 @@ class Einsum(Primitive):
 class Elu(Primitive):
     def __init__(self, alpha: float = ...) -> None: ...
     def __call__(self, x: TensorLike) -> Tensor: ...
-from msnb.ops.sparse import EmbeddingLookup as EmbeddingLookup
+from msnb.ops.sparse.lookups import EmbeddingLookup as EmbeddingLookup
 class Eps(Primitive):
     def __call__(self, x: TensorLike) -> Tensor: ...
 class Equal(Primitive):
@@ -407,11 +407,11 @@ class FractionalMaxPool3DWithFixedKsize(Primitive):
 class FractionalMaxPoolWithFixedKsize(Primitive):
     def __init__(self, ksize: Sizes, output_shape: Sizes, data_format: str = ...) -> None: ...
     def __call__(self, input_x: TensorLike, random_samples: TensorLike) -> tuple[Tensor, Tensor]: ...
-from msnb.ops.adam_steps import FusedCastAdamWeightDecay as FusedCastAdamWeightDecay
-from msnb.ops.sparse import FusedSparseAdam as FusedSparseAdam
-from msnb.ops.optimizer_steps import FusedSparseFtrl as FusedSparseFtrl
-from msnb.ops.sparse import FusedSparseLazyAdam as FusedSparseLazyAdam
-from msnb.ops.optimizer_steps import FusedSparseProximalAdagrad as FusedSparseProximalAdagrad
+from msnb.ops.optimizers.adam import FusedCastAdamWeightDecay as FusedCastAdamWeightDecay
+from msnb.ops.optimizers.adam import FusedSparseAdam as FusedSparseAdam
+from msnb.ops.optimizers.steps import FusedSparseFtrl as FusedSparseFtrl
+from msnb.ops.optimizers.adam import FusedSparseLazyAdam as FusedSparseLazyAdam
+from msnb.ops.optimizers.steps import FusedSparseProximalAdagrad as FusedSparseProximalAdagrad
 class GLU(Primitive):
     def __init__(self, axis: int = ...) -> None: ...
     def __call__(self, x: TensorLike) -> Tensor: ...
@@ -537,7 +537,7 @@ class L2Loss(Primitive):
 class L2Normalize(Primitive):
     def __init__(self, axis: Axes = ..., epsilon: float = ...) -> None: ...
     def __call__(self, x: TensorLike) -> Tensor: ...
-from msnb.ops.optimizer_steps import LARSUpdate as LARSUpdate
+from msnb.ops.optimizers.steps import LARSUpdate as LARSUpdate
 class LRN(Primitive):
     def __init__(self, depth_radius: int = ..., bias: float = ..., alpha: float = ..., beta: float = ..., norm_region: str = ...) -> None: ...
     def __call__(self, x: TensorLike) -> Tensor: ...
@@ -915,7 +915,7 @@ class Round(Primitive):
     def __call__(self, input: TensorLike, decimals: int = ...) -> Tensor: ...
 class Rsqrt(Primitive):
     def __call__(self, input: TensorLike) -> Tensor: ...
-from msnb.ops.optimizer_steps import SGD as SGD
+from msnb.ops.optimizers.steps import SGD as SGD
 class STFT(Primitive):
     def __init__(self, n_fft: int, hop_length: int, win_length: int, normalized: bool, onesided: bool, return_complex: bool) -> None: ...
     def __call__(self, x: TensorLike, window: TensorLike) -> Tensor: ...
@@ -1042,13 +1042,13 @@ class SpaceToBatchND(Primitive):
 class SpaceToDepth(Primitive):
     def __init__(self, block_size: int) -> None: ...
     def __call__(self, x: TensorLike) -> Tensor: ...
-from msnb.ops.optimizer_steps import SparseApplyAdadelta as SparseApplyAdadelta
-from msnb.ops.optimizer_steps import SparseApplyAdagrad as SparseApplyAdagrad
-from msnb.ops.optimizer_steps import SparseApplyAdagradV2 as SparseApplyAdagradV2
-from msnb.ops.optimizer_steps import SparseApplyFtrl as SparseApplyFtrl
-from msnb.ops.optimizer_steps import SparseApplyProximalAdagrad as SparseApplyProximalAdagrad
-from msnb.ops.optimizer_steps import SparseApplyRMSProp as SparseApplyRMSProp
-from msnb.ops.sparse import SparseGatherV2 as SparseGatherV2
+from msnb.ops.optimizers.steps import SparseApplyAdadelta as SparseApplyAdadelta
+from msnb.ops.optimizers.steps import SparseApplyAdagrad as SparseApplyAdagrad
+from msnb.ops.optimizers.steps import SparseApplyAdagradV2 as SparseApplyAdagradV2
+from msnb.ops.optimizers.steps import SparseApplyFtrl as SparseApplyFtrl
+from msnb.ops.optimizers.steps import SparseApplyProximalAdagrad as SparseApplyProximalAdagrad
+from msnb.ops.optimizers.steps import SparseApplyRMSProp as SparseApplyRMSProp
+from msnb.ops.sparse.lookups import SparseGatherV2 as SparseGatherV2
 class SparseSlice(Primitive):
     def __call__(self, indices: TensorLike, values: TensorLike, shape: TensorLike, start: TensorLike, size: TensorLike) -> Tensors: ...
 class SparseSoftmaxCrossEntropyWithLogits(Primitive):

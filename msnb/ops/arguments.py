@@ -12,7 +12,7 @@ from msnb.core.tensor import Size, TensorLike, as_tensor
 from msnb.ir import dtypes
 from msnb.ir.types import Shape, shape_text
 from msnb.primitives import OPS, Tensor
-from msnb.primitives.shapes import normalize_axis
+from msnb.primitives.shapes import IOTA, RESHAPE, normalize_axis
 
 P = TypeVar("P")
 
@@ -40,6 +40,12 @@ def known_shape(x: TensorLike) -> Shape:
 
 def axis_of(x: TensorLike, axis: Any) -> int:
     return normalize_axis(axis, as_tensor(x).ndim)
+
+
+def positions_along(x: Tensor, axis: int) -> Tensor:
+    """0, 1, 2 ... along an axis that is counted from the front, in a shape that broadcasts with `x`."""
+    positions: Tensor = RESHAPE(IOTA(x.shape[axis]), x.shape[axis], *[1] * (x.ndim - axis - 1))
+    return positions
 
 
 def as_float(x: TensorLike) -> Tensor:

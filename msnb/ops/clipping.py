@@ -22,7 +22,7 @@ from msnb.primitives import OPS, RowTensor, Tensor
 def _merged(gradients: Any) -> Any:
     """A row that is given twice must be summed before it is measured."""
 
-    def merged(leaf: Any) -> Any:
+    def merged(leaf: object) -> Tensor | RowTensor:
         if not isinstance(leaf, Tensor | RowTensor):
             raise TypeError(f"can clip only tensors, not {type(leaf).__name__}")
         return leaf.coalesce() if isinstance(leaf, RowTensor) else leaf
@@ -30,15 +30,15 @@ def _merged(gradients: Any) -> Any:
     return trees.map_leaves(merged, gradients)
 
 
-def _on_values(function: Callable[[Any], Any], gradients: Any) -> Any:
-    def changed(leaf: Any) -> Any:
+def _on_values(function: Callable[[Tensor], Tensor], gradients: Any) -> Any:
+    def changed(leaf: Tensor | RowTensor) -> Tensor | RowTensor:
         values = Tensor(function(shaped_like_gradient(leaf)), leaf.dtype)
         return leaf.with_values(values) if isinstance(leaf, RowTensor) else values
 
     return trees.map_leaves(changed, gradients)
 
 
-def _norm(gradients: Any, order: float) -> Any:
+def _norm(gradients: Any, order: float) -> Tensor:
     """Of all their elements together. It is a float64, since the norm of float16 values may not fit one."""
     parts = [shaped_like_gradient(leaf) for leaf in trees.leaves(gradients)]
     parts = [abs(part) if is_complex(part) else part for part in parts]
@@ -48,7 +48,7 @@ def _norm(gradients: Any, order: float) -> Any:
     return vector_norm(Tensor([vector_norm(part, order) for part in wide]), order)
 
 
-def _check_positive(name: str, value: Any) -> None:
+def _check_positive(name: str, value: object) -> None:
     if isinstance(value, int | float) and not value > 0:
         raise ValueError(f"`{name}` must be greater than 0, not {value}")
 
@@ -63,7 +63,7 @@ def clip_by_global_norm(x: Any, clip_norm: Any = 1.0, use_norm: Any = None) -> A
 
 
 @branches_on_tensors
-def _refuse_if_not_finite(norm: Any) -> None:
+def _refuse_if_not_finite(norm: Tensor) -> None:
     if not norm < math.inf:
         raise RuntimeError("cannot clip the gradients, because their norm is not finite")
 
@@ -86,7 +86,7 @@ def clip_by_value(x: Any, clip_value_min: Any = None, clip_value_max: Any = None
     if clip_value_min is None and clip_value_max is None:
         raise ValueError("give `clip_value_min`, `clip_value_max` or both")
 
-    def clipped(values: Any) -> Any:
+    def clipped(values: Tensor) -> Tensor:
         values = values if clip_value_min is None else OPS["maximum"](values, clip_value_min)
         return values if clip_value_max is None else OPS["minimum"](values, clip_value_max)
 

@@ -82,7 +82,9 @@ def get_global_rank(group: str | None, group_rank: int) -> int:
 def get_group_rank(group: str | None, global_rank: int) -> int:
     """The position in the group of the rank with this number among all ranks."""
     if global_rank not in (ranks := members(_named(group))):
-        raise ValueError(f"rank {global_rank!r} is not in the group, which is {list(ranks)}")
+        raise ValueError(
+            f"rank {global_rank!r} is not in the group {_named(group)!r}, which is {list(ranks)}"
+        )
     return ranks.index(global_rank)
 
 

@@ -17,7 +17,16 @@ from msnb.core import promotion, recording
 from msnb.core.operands import Number
 from msnb.core.tensor import DTypeLike, Integer, Numeric, Size, Sizes, TensorLike, as_tensor
 from msnb.ir import dtypes
-from msnb.ops.arguments import as_float, as_tuple, choice, probability, require_rank, spread, whole_numbers
+from msnb.ops.arguments import (
+    as_float,
+    as_tuple,
+    choice,
+    probability,
+    require_rank,
+    required,
+    spread,
+    whole_numbers,
+)
 from msnb.ops.declaring import operation
 from msnb.ops.network.activations import softmax
 from msnb.ops.tensors.creation import one_hot_of_classes
@@ -209,9 +218,7 @@ def randint(
     if any(as_tensor(bound).dtype in dtypes.float_ for bound in (low, high)):
         raise TypeError("the bounds of random integers must be integers")
     count = Tensor(high, dtypes.int64) - low
-    count = OPS["required"](
-        count, count > 0, message="the low bound of random integers must be below the high one"
-    )
+    count = required(count, count > 0, "the low bound of random integers must be below the high one")
     return Tensor(low + draw("bits", size, dtypes.int64, seed) % count, dtype)
 
 
@@ -239,8 +246,8 @@ def standard_normal(shape: Sizes, seed: Seed = None) -> Tensor:
 def normal(shape: Sizes, mean: Numeric, stddev: Numeric, seed: Seed = None) -> Tensor:
     """Random numbers from a normal distribution. `mean` and `stddev` broadcast with the shape."""
     noise = standard_normal(shape_with(shape, mean, stddev), seed)
-    centre, spread, noise = promotion.common(mean, stddev, noise)
-    return centre + spread * noise
+    centre, scale, noise = promotion.common(mean, stddev, noise)
+    return centre + scale * noise
 
 
 @operation()
@@ -308,7 +315,7 @@ def multinomial(input: TensorLike, num_samples: int, replacement: bool = True, s
     weights = Tensor(weights, dtypes.float64)
     usable = WHERE(((weights >= 0) & OPS["isfinite"](weights)).all(-1), (weights > 0).sum(-1), 0)
     problem = "multinomial needs finite weights, none negative, and enough positive ones for its samples"
-    weights = OPS["required"](weights, usable >= (1 if replacement else count), message=problem)
+    weights = required(weights, usable >= (1 if replacement else count), problem)
     if not replacement:
         order = OPS["argsort"](
             LOG(weights) + gumbel(weights.shape, seed), axis=weights.ndim - 1, descending=True
@@ -330,36 +337,3 @@ def gumbel_softmax(logits: TensorLike, tau: float = 1.0, hard: bool = False, dim
         return soft
     chosen = one_hot_of_classes(soft.argmax(dim), x.shape[dim], True, False, dim)
     return chosen + (soft - OPS["stop_gradient"](soft))  # one-hot, with the gradient of the soft sample
-
-
-def _dropped(x: TensorLike, p: float, training: bool, seed: Seed = None, shared_axes: int = 0) -> Tensor:
-    """The last `shared_axes` axes are kept or dropped whole."""
-    if probability("p", p) == 0 or not training:
-        return Tensor(x)
-    x = as_float(x)
-    is_kept = draw("uniform", (*x.shape[: x.ndim - shared_axes], *[1] * shared_axes), seed=seed) >= p
-    return WHERE(is_kept, x * (1 / (1 - p) if p < 1 else 0), 0)
-
-
-@operation()
-def dropout(input: TensorLike, p: float = 0.5, training: bool = True, seed: Seed = None) -> Tensor:
-    """Zero each element with probability `p`, and scale the others to keep the mean. Only in training."""
-    return _dropped(input, p, training, seed)
-
-
-@operation()
-def dropout1d(input: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
-    """`dropout` of whole channels of sequences."""
-    return _dropped(require_rank("dropout1d", input, 2, 3), p, training, shared_axes=1)
-
-
-@operation()
-def dropout2d(input: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
-    """`dropout` of whole channels of images."""
-    return _dropped(require_rank("dropout2d", input, 3, 4), p, training, shared_axes=2)
-
-
-@operation()
-def dropout3d(input: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
-    """`dropout` of whole channels of volumes."""
-    return _dropped(require_rank("dropout3d", input, 4, 5), p, training, shared_axes=3)

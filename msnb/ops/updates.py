@@ -1,7 +1,7 @@
 """Operations that write their first operand: a Parameter, or a Tensor as `t[i] = v` does.
 
 Each computes the new value with ordinary primitives and writes it once. So `Assign` is the only write that
-the effects pass has to order. The optimizers' updates are in `optimizer_steps.py`.
+the effects pass has to order. The optimizers' updates are in `optimizers/`.
 """
 
 # mypy: no-warn-return-any

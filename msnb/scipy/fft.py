@@ -7,13 +7,12 @@ import math
 
 from msnb.core.promotion import widened
 from msnb.core.tensor import Axes, Integer, Sizes, TensorLike
-from msnb.ops.arguments import as_inexact, choice
+from msnb.ops.arguments import as_inexact, choice, positions_along
 from msnb.ops.declaring import scipy_function
 from msnb.ops.scientific.fourier import of_length, plan_for
 from msnb.primitives import Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.fourier import INVERSE_TYPE, OPPOSITE_NORM, WAVE_TRANSFORM
-from msnb.primitives.shapes import IOTA
 
 __all__ = ["dct", "dctn", "idct", "idctn"]
 
@@ -28,7 +27,7 @@ _ENDS = {
 
 
 def _with_ends_times(x: Tensor, axis: int, ends: tuple[int, ...], factor: float) -> Tensor:
-    places = IOTA(x.shape[axis])[(..., *[None] * (x.ndim - axis - 1))]
+    places = positions_along(x, axis)
     for end in ends:
         x = WHERE(places == end % x.shape[axis], x * factor, x)
     return x

@@ -13,12 +13,11 @@ from msnb.core.promotion import common
 from msnb.core.rules.complex_numbers import conj, squared_size
 from msnb.core.tensor import TensorLike, TensorOrTuple, Tensors, as_tensor
 from msnb.ir import dtypes
-from msnb.ops.arguments import choice, known_shape, larger, real_dtype, require_rank, smaller
+from msnb.ops.arguments import choice, known_shape, larger, real_dtype, require_rank
 from msnb.ops.declaring import scipy_function
-from msnb.ops.tensors.solvers import hermitian_from, row_order, triangular_solve
+from msnb.ops.tensors.solvers import hermitian_from, lu_parts, row_order, triangular_solve
 from msnb.primitives import Tensor
 from msnb.primitives.matrices import EIGH, LU, adjoint, watched
-from msnb.primitives.shapes import IOTA
 
 __all__ = [
     "block_diag", "cho_factor", "cho_solve", "cholesky", "det", "eigh", "inv", "lstsq", "lu", "lu_factor",
@@ -124,10 +123,7 @@ def lu(
 ) -> Tensors:
     """A permutation P, and a lower and an upper triangle, with `P @ L @ U == a`; or `P @ L` and U."""
     packed, _, order = LU(_inexact(a))
-    rows, inner = packed.shape[-2], smaller(*packed.shape[-2:])
-    swaps = Tensor(IOTA(rows)[:, None] == order[..., None, :], real_dtype(packed))
-    lower = ops.tril(packed[..., :inner], -1) + ops.eye(rows, inner, packed.dtype)
-    upper = ops.triu(packed[..., :inner, :])
+    swaps, lower, upper = lu_parts(packed, order, real_dtype(packed))
     return (swaps @ lower, upper) if permute_l else (swaps, lower, upper)
 
 

@@ -190,18 +190,9 @@ def minimize(
         direction = -(_by_history(kept, gradient) if is_limited else kept[0] @ gradient)
         first_try = WHERE(Tensor(steps == 0), 1 / ops.maximum(ops.vector_norm(gradient), 1), 1)
         _, step, value, new_gradient, tried = _wolfe_step(
-            func,
-            jac,
-            args,
-            x,
-            direction,
-            value,
-            gradient,
-            first_try,
-            1e-4,
-            0.9,
-            settings["line_search_maxiter"],
-        )
+            func, jac, args, x, direction, value, gradient, first_try,
+            c1=1e-4, c2=0.9, maxiter=settings["line_search_maxiter"],
+        )  # fmt: skip
         s, y = step * direction, new_gradient - gradient
         rho = WHERE(s @ y > 0, 1 / WHERE(s @ y > 0, s @ y, 1), 0)
         kept = _with_newest(kept, s, y, rho) if is_limited else [_bfgs_update(kept[0], s, y, rho)]

@@ -13,7 +13,7 @@ import msnb as ms
 from msnb import Parameter, RowTensor, Tensor, nn, ops
 from msnb.core import modes, shortcuts
 from msnb.core.shortcuts import taking
-from msnb.ops.sparse import lookup_rows
+from msnb.ops.sparse.lookups import lookup_rows
 from msnb.primitives import OPS, Kind, Op
 from msnb.primitives.composites import Composite
 from msnb.primitives.elementwise import FLOATS, elementwise

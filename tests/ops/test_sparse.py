@@ -9,7 +9,7 @@ import pytest
 import msnb as ms
 from msnb import Parameter, RowTensor, Tensor, nn, ops
 from msnb.core.gradients import dense
-from msnb.ops.sparse import lookup_rows
+from msnb.ops.sparse.lookups import lookup_rows
 from msnb.primitives import OPS
 
 TABLE = np.arange(1, 9, dtype="f").reshape(4, 2)

@@ -11,7 +11,7 @@ from msnb.nn.arguments import flag, number, two_numbers
 from msnb.nn.optim import updates
 from msnb.nn.optim.optimizer import Gradients, Params, decayed, state, states_like
 from msnb.nn.optim.sgd import rprop_bounds, rprop_factors
-from msnb.ops.sparse import widened_gradient
+from msnb.ops.optimizers.part import widened_gradient
 from msnb.primitives import Parameter, ParameterTuple, Tensor
 
 

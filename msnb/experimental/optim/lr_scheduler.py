@@ -313,13 +313,9 @@ class CyclicLR(LRScheduler):
     def _height(self, cycle: Tensor, step: Tensor) -> Numeric:
         if self.scale_fn is not None:
             return invoke(self.scale_fn, Tensor(cycle if self.scale_mode == "cycle" else step, "float32"))
-        return (
-            self.gamma**step
-            if self.mode == "exp_range"
-            else 0.5 ** (cycle - 1)
-            if self.mode == "triangular2"
-            else 1
-        )
+        if self.mode == "exp_range":
+            return self.gamma**step
+        return 0.5 ** (cycle - 1) if self.mode == "triangular2" else 1
 
     def get_lr(self) -> Sequence[Numeric]:
         step, length = self._epoch(), self.step_size_up + self.step_size_down

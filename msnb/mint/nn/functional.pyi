@@ -9,7 +9,7 @@ from msnb.core.tensor import Axes, DTypeLike, Integer, Numeric, Size as _Size, S
 from msnb.core.tensor import Tensor, TensorLike, TensorOrTuple, Tensors
 from msnb.ir import dtypes
 from msnb.ops.random import Seed
-from msnb.ops.sparse_tensors import COOTensor, CSRTensor
+from msnb.ops.sparse.tensors import COOTensor, CSRTensor
 
 def adaptive_avg_pool1d(input: TensorLike, output_size: Sizes | Sequence[int | None]) -> Tensor: ...
 def adaptive_avg_pool2d(input: TensorLike, output_size: Sizes | Sequence[int | None]) -> Tensor: ...

@@ -12,7 +12,7 @@ import numpy as np
 from msnb import ops
 from msnb.ir import dtypes
 from msnb.nn.arguments import check_input, count, flag, number, one_of
-from msnb.nn.cell import Cell
+from msnb.nn.cell import Cell, NoSettings
 from msnb.nn.initializers import new_parameter
 from msnb.primitives import Tensor
 
@@ -20,84 +20,77 @@ Activation = str | Callable[..., Tensor]
 """A name such as "relu", a Cell or a function."""
 
 
-class _Plain(Cell):
-    """An activation with no settings."""
-
-    def __init__(self) -> None:
-        super().__init__()
-
-
-class ReLU(_Plain):
+class ReLU(NoSettings):
     """`max(x, 0)`."""
 
     def construct(self, input: Tensor) -> Tensor:
         return ops.relu(input)
 
 
-class ReLU6(_Plain):
+class ReLU6(NoSettings):
     """`x`, kept between 0 and 6."""
 
     def construct(self, x: Tensor) -> Tensor:
         return ops.relu6(x)
 
 
-class Tanh(_Plain):
+class Tanh(NoSettings):
     """The hyperbolic tangent, which goes from -1 to 1."""
 
     def construct(self, x: Tensor) -> Tensor:
         return ops.tanh(x)
 
 
-class Sigmoid(_Plain):
+class Sigmoid(NoSettings):
     """`1 / (1 + exp(-x))`, which goes from 0 to 1."""
 
     def construct(self, x: Tensor) -> Tensor:
         return ops.sigmoid(x)
 
 
-class LogSigmoid(_Plain):
+class LogSigmoid(NoSettings):
     """`log(sigmoid(x))`."""
 
     def construct(self, input_x: Tensor) -> Tensor:
         return ops.logsigmoid(input_x)
 
 
-class SiLU(_Plain):
+class SiLU(NoSettings):
     """`x * sigmoid(x)`, also called swish."""
 
     def construct(self, x: Tensor) -> Tensor:
         return ops.silu(x)
 
 
-class Mish(_Plain):
+class Mish(NoSettings):
     """`x * tanh(log(1 + exp(x)))`."""
 
     def construct(self, input_x: Tensor) -> Tensor:
         return ops.mish(input_x)
 
 
-class SeLU(_Plain):
+class SeLU(NoSettings):
     """An ELU, scaled so that it keeps a mean of 0 and a variance of 1."""
 
     def construct(self, input_x: Tensor) -> Tensor:
         return ops.selu(input_x)
 
 
-class Softsign(_Plain):
+class Softsign(NoSettings):
     """`x / (1 + abs(x))`."""
 
     def construct(self, x: Tensor) -> Tensor:
         return ops.softsign(x)
 
 
-class HSwish(_Plain):
+class HSwish(NoSettings):
     """`x * relu6(x + 3) / 6`: a cheaper SiLU."""
 
     def construct(self, input: Tensor) -> Tensor:
         return ops.hardswish(input)
 
 
-class HSigmoid(_Plain):
+class HSigmoid(NoSettings):
     """`relu6(x + 3) / 6`: a sigmoid made of straight lines."""
 
     def construct(self, input: Tensor) -> Tensor:
@@ -179,7 +172,7 @@ class Softmin(_AlongAxis):
     """The softmax of `-x`, so the lowest score is the likeliest."""
 
     def construct(self, x: Tensor) -> Tensor:
-        return ops.softmax(-x, self.axis)
+        return ops.softmin(x, self.axis)
 
 
 class LogSoftmax(_AlongAxis):
@@ -209,7 +202,7 @@ class PReLU(Cell):
         return ops.prelu(x, Tensor(self.w, x.dtype))
 
 
-class Tanhshrink(_Plain):
+class Tanhshrink(NoSettings):
     """`x - tanh(x)`."""
 
     def construct(self, x: Tensor) -> Tensor:
@@ -247,14 +240,14 @@ class Threshold(Cell):
         return ops.threshold(input_x, self.threshold, self.value)
 
 
-class FastGelu(_Plain):
+class FastGelu(NoSettings):
     """`x * sigmoid(1.702 * x)`, which is close to GELU."""
 
     def construct(self, x: Tensor) -> Tensor:
         return ops.fast_gelu(x)
 
 
-class Softmax2d(_Plain):
+class Softmax2d(NoSettings):
     """The softmax over the channels of each pixel."""
 
     def construct(self, x: Tensor) -> Tensor:

@@ -6,11 +6,11 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from typing import Any
 
 from msnb import ops
 from msnb.core.recording import invoke
 from msnb.core.shortcuts import with_shortcuts
+from msnb.core.tensor import Numeric, Size
 from msnb.ir import dtypes
 from msnb.nn.arguments import check_input, count, flag, has_shape, number
 from msnb.nn.cell import Cell
@@ -108,20 +108,22 @@ class MultiheadAttention(Cell):
             return None
         return ops.dropout(ops.ones((*q.shape[:3], k.shape[2]), q.dtype), self.dropout)
 
-    def _swapped(self, x: Any) -> Any:
+    def _swapped(self, x: Tensor) -> Tensor:
         """From the caller's layout to ours, which has the batch first, or back."""
         return x if self.batch_first else ops.transpose(x, (1, 0, 2))
 
-    def _projected(self, index: int, x: Any) -> Any:
+    def _projected(self, index: int, x: Tensor) -> Tensor:
         joined = self.in_proj_weight
         weight = getattr(self, f"{'qkv'[index]}_proj_weight") if joined is None else joined
         start, stop = index * self.embed_dim, (index + 1) * self.embed_dim
         return _by_rows(x, weight, self.in_proj_bias, start, stop, joined is not None)
 
-    def _heads(self, x: Any) -> Any:
+    def _heads(self, x: Tensor) -> Tensor:
         return _in_heads(x, self.num_heads, self.head_dim)
 
-    def _mask(self, attn_mask: Any, key_padding_mask: Any, q: Any, k: Any) -> Any:
+    def _mask(
+        self, attn_mask: Tensor | None, key_padding_mask: Tensor | None, q: Tensor, k: Tensor
+    ) -> Tensor | None:
         """What to add to the scores, which are (batch, heads, queries, keys); or None."""
         batch, queries, keys = q.shape[0], q.shape[1], k.shape[1]
         mask = None
@@ -134,11 +136,15 @@ class MultiheadAttention(Cell):
             mask = padding[..., None, None, :] if mask is None else mask + padding[..., None, None, :]
         return mask
 
-    def _with_extra_keys(self, k: Any, v: Any, mask: Any) -> tuple[Any, Any, Any]:
+    def _with_extra_keys(
+        self, k: Tensor, v: Tensor, mask: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
         """`add_bias_kv` and `add_zero_attn` each add a key and a value that no mask hides."""
-        extras: list[Any] = [(self.bias_k, self.bias_v)] * (self.bias_k is not None) + [
-            (0, 0)
-        ] * self.add_zero_attn
+        extras: list[tuple[Numeric, Numeric]] = []
+        if self.bias_k is not None and self.bias_v is not None:
+            extras.append((self.bias_k, self.bias_v))
+        if self.add_zero_attn:
+            extras.append((0, 0))
         for extra_key, extra_value in extras:
             place = ops.zeros_like(k[:, :1])
             k, v = ops.concat([k, place + extra_key], 1), ops.concat([v, place + extra_value], 1)
@@ -149,7 +155,7 @@ class MultiheadAttention(Cell):
         return self._settings("embed_dim num_heads")
 
 
-def _to_add(name: str, mask: Any, shapes: list[tuple[Any, ...]], dtype: Any) -> Any:
+def _to_add(name: str, mask: Tensor, shapes: list[tuple[Size, ...]], dtype: dtypes.DType) -> Tensor:
     if not any(has_shape(mask, shape) for shape in shapes):
         raise ValueError(f"`{name}` must have shape {shapes[0]} or {shapes[1]}, not {mask.shape}")
     if mask.dtype is dtypes.bool_:
@@ -187,11 +193,11 @@ class _TransformerLayer(Cell):
         # Here "gelu" is the exact one, unlike `nn.GELU()`.
         self.activation = as_activation(ops.gelu if activation == "gelu" else activation)
 
-    def _residual(self, part: int, x: Any, compute: Callable[[Any], Any]) -> Any:
+    def _residual(self, part: int, x: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
         norm, dropout = getattr(self, f"norm{part}"), getattr(self, f"dropout{part}")
         return x + dropout(compute(norm(x))) if self.norm_first else norm(x + dropout(compute(x)))
 
-    def _feed_forward(self, x: Any) -> Any:
+    def _feed_forward(self, x: Tensor) -> Tensor:
         return self.dense2(self.dropout(invoke(self.activation, self.dense1(x))))
 
 
@@ -219,7 +225,7 @@ class TransformerDecoderLayer(_TransformerLayer):
         self, tgt: Tensor, memory: Tensor, tgt_mask: Tensor | None = None, memory_mask: Tensor | None = None,
         tgt_key_padding_mask: Tensor | None = None, memory_key_padding_mask: Tensor | None = None,
     ) -> Tensor:  # fmt: skip
-        def recall(x: Any) -> Any:
+        def recall(x: Tensor) -> Tensor:
             return self.multihead_attn(x, memory, memory, memory_key_padding_mask, False, memory_mask)[0]
 
         x = self._residual(

@@ -28,7 +28,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return y if bias is None else y + bias
 
 
-def _wants_a_matrix(operator: Any, rank: int) -> bool:
+def _wants_a_matrix(operator: object, rank: int) -> bool:
     if not isinstance(operator, ops.MatMul | ops.BiasAdd):  # the user has put another in its place
         return True
     strategy = operator.in_strategy or operator.out_strategy
@@ -69,7 +69,7 @@ class _Affine(Cell):
         """The operator that adds the bias."""
         return ops.BiasAdd()
 
-    def _by_operators(self, x: Any) -> Any:
+    def _by_operators(self, x: Tensor) -> Tensor:
         """A strategy may also be for the input as it is, with all its axes."""
         own = {name: vars(self)[name] for name in ("matmul", "bias_add") if name in vars(self)}
         as_matrix = x.ndim != 2 and any(_wants_a_matrix(operator, x.ndim) for operator in own.values())

@@ -14,7 +14,7 @@ from msnb.nn.initializers import Init, new_parameter, or_uniform
 from msnb.nn.layers.operators import on_demand
 from msnb.ops.network.convolutions import convolved, transposed
 from msnb.ops.network.windows import each_result
-from msnb.primitives import Tensor
+from msnb.primitives import Parameter, Tensor
 
 
 class Windowed(Cell):
@@ -45,7 +45,7 @@ class Windowed(Cell):
         self._sides = (0, 0) * (self._axes == 1) + counts("padding", padding, 2 * self._axes, least=0)
         self._needs_pad_mode("padding", any(self._sides))
 
-    def _sizes(self, name: str, given: Any) -> tuple[int, ...]:
+    def _sizes(self, name: str, given: Sizes) -> tuple[int, ...]:
         return (1,) * (self._axes == 1) + counts(name, given, self._axes)
 
     def _needs_pad_mode(self, name: str, is_given: bool) -> None:
@@ -59,17 +59,17 @@ class Windowed(Cell):
         x = ops.movedim(x, -1, -3) if is_last else x
         result = self._on_images(x[..., None, :] if self._axes == 1 else x)
 
-        def as_given(y: Any) -> Any:
+        def as_given(y: Tensor) -> Any:
             return ops.movedim(y, -3, -1) if is_last else y[..., 0, :] if self._axes == 1 else y
 
         return each_result(result, as_given)
 
-    def _on_images(self, x: Any) -> Any:
+    def _on_images(self, x: Tensor) -> Any:
         raise NotImplementedError
 
 
 class _Convolution(Windowed):
-    bias: Any
+    bias: Parameter | None
 
     def _add_weights(
         self,
@@ -78,8 +78,8 @@ class _Convolution(Windowed):
         group: int,
         has_bias: bool,
         weight_init: Any,
-        bias_init: Any,
-        dtype: Any,
+        bias_init: Init | None,
+        dtype: dtypes.DType,
     ) -> None:
         self.in_channels = self._channels = count("in_channels", in_channels)
         self.out_channels, self.group = count("out_channels", out_channels), count("group", group)
@@ -101,7 +101,7 @@ class _Convolution(Windowed):
         inputs, kernel = self.in_channels // self.group, self.kernel_size
         return (self.out_channels, *((*kernel, inputs) if self.data_format == "NHWC" else (inputs, *kernel)))
 
-    def _on_images(self, x: Any) -> Any:
+    def _on_images(self, x: Tensor) -> Any:
         weight = ops.movedim(self.weight, -1, 1) if self.data_format == "NHWC" else self.weight
         window = self.stride, self.pad_mode, self._sides, self.dilation
         return convolved(len(self.stride), x, weight, self.bias, *window, self.group)
@@ -182,7 +182,7 @@ class _Transposed(_Convolution):
     def _weight_shape(self) -> tuple[int, ...]:
         return (self.in_channels, self.out_channels // self.group, *self.kernel_size)
 
-    def _on_images(self, x: Any) -> Any:
+    def _on_images(self, x: Tensor) -> Any:
         window = self.stride, self.pad_mode, self._sides, self._reaches_further, self.dilation
         return transposed(len(self.stride), x, self.weight, self.bias, *window, self.group)
 
@@ -201,7 +201,7 @@ class Conv2dTranspose(_Transposed):
         self._needs_pad_mode("output_padding", any(self.output_padding))
         self._add_weights(in_channels, out_channels, group, has_bias, weight_init, bias_init, dtype)
 
-    def _on_images(self, x: Any) -> Any:
+    def _on_images(self, x: Tensor) -> Any:
         y, (rows, columns) = super()._on_images(x), self.output_padding
         return ops.pad(y, (0, columns, 0, rows)) if rows or columns else y
 

@@ -5,14 +5,13 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from msnb import ops
 from msnb.ir import dtypes
 from msnb.nn.arguments import check_input, count, flag, number, one_of
 from msnb.nn.cell import Cell
 from msnb.nn.initializers import Init, new_parameter
-from msnb.ops.sparse import lookup_rows
+from msnb.ops.sparse.lookups import lookup_rows
 from msnb.primitives import Tensor
 from msnb.primitives.indexing import IN_RANGE
 
@@ -24,7 +23,7 @@ class _Table(Cell):
         self.embedding_size = count("embedding_size", embedding_size)
         self.embedding_table = new_parameter("embedding_table", init, (vocab_size, embedding_size), dtype)
 
-    def _checked(self, ids: Any) -> Any:
+    def _checked(self, ids: Tensor) -> Tensor:
         return IN_RANGE(ids, self.vocab_size, what="id")
 
     def extend_repr(self) -> str:

@@ -11,15 +11,10 @@ from msnb.core.promotion import widened
 from msnb.core.tensor import Axes, Numeric
 from msnb.ir import dtypes
 from msnb.nn.arguments import Sizes, count, flag, positive
-from msnb.nn.cell import Cell
-from msnb.ops.arguments import as_float, known_shape, require_same_shape
-from msnb.ops.sparse_tensors import COOTensor
+from msnb.nn.cell import Cell, NoSettings
+from msnb.ops.arguments import as_float
+from msnb.ops.sparse.tensors import COOTensor
 from msnb.primitives import Tensor
-
-
-class _Plain(Cell):
-    def __init__(self) -> None:
-        super().__init__()
 
 
 class _Reducing(Cell):
@@ -118,44 +113,39 @@ class Roll(Cell):
         return ops.roll(input_x, self.shift, self.axis)
 
 
-class Tril(_Plain):
+class Tril(NoSettings):
     """Zeros above diagonal `k` of each matrix."""
 
     def construct(self, x: Tensor, k: int = 0) -> Tensor:
         return ops.tril(x, k)
 
 
-class Triu(_Plain):
+class Triu(NoSettings):
     """Zeros below diagonal `k` of each matrix."""
 
     def construct(self, x: Tensor, k: int = 0) -> Tensor:
         return ops.triu(x, k)
 
 
-class MatrixDiag(_Plain):
+class MatrixDiag(NoSettings):
     """A diagonal matrix for each vector along the last axis."""
 
     def construct(self, input_x: Tensor) -> Tensor:
         return ops.diag_embed(input_x)
 
 
-class MatrixDiagPart(_Plain):
+class MatrixDiagPart(NoSettings):
     """The diagonal of each matrix."""
 
     def construct(self, input_x: Tensor) -> Tensor:
         return Tensor(ops.diagonal(input_x, 0, -2, -1))
 
 
-class MatrixSetDiag(_Plain):
+class MatrixSetDiag(NoSettings):
     """Each matrix, with another diagonal."""
 
     def construct(self, input_x: Tensor, diagonal: Tensor) -> Tensor:
-        require_same_shape(
-            "the diagonals", known_shape(diagonal), known_shape(ops.diagonal(input_x, 0, -2, -1))
-        )
-        result, places = Tensor(input_x), ops.arange(diagonal.shape[-1])
-        result[..., places, places] = diagonal
-        return result
+        return ops.diagonal_scatter(input_x, diagonal, 0, -2, -1)
 
 
 class MatMul(Cell):
@@ -171,42 +161,42 @@ class MatMul(Cell):
         return ops.matmul(*(x.swapaxes(-1, -2) if is_turned and x.ndim > 1 else x for x, is_turned in pairs))
 
 
-class MatInverse(_Plain):
+class MatInverse(NoSettings):
     """The inverse of each matrix."""
 
     def construct(self, a: Tensor) -> Tensor:
         return ops.inverse(a)
 
 
-class MatDet(_Plain):
+class MatDet(NoSettings):
     """The determinant of each matrix."""
 
     def construct(self, a: Tensor) -> Tensor:
         return ops.det(a)
 
 
-class LGamma(_Plain):
+class LGamma(NoSettings):
     """The logarithm of the size of the gamma function."""
 
     def construct(self, x: Tensor) -> Tensor:
         return ops.lgamma(x)
 
 
-class DiGamma(_Plain):
+class DiGamma(NoSettings):
     """The derivative of LGamma."""
 
     def construct(self, x: Tensor) -> Tensor:
         return ops.digamma(x)
 
 
-class IGamma(_Plain):
+class IGamma(NoSettings):
     """The share of the gamma function's integral at `a` that lies below `x`."""
 
     def construct(self, a: Tensor, x: Tensor) -> Tensor:
         return ops.igamma(a, x)
 
 
-class LBeta(_Plain):
+class LBeta(NoSettings):
     """The logarithm of the beta function. It works in float64, since its three terms nearly cancel."""
 
     def construct(self, x: Tensor, y: Tensor) -> Tensor:
@@ -214,7 +204,7 @@ class LBeta(_Plain):
         return Tensor(ops.lgamma(a) + ops.lgamma(b) - ops.lgamma(a + b), as_float(x + y).dtype)
 
 
-class SparseToDense(_Plain):
+class SparseToDense(NoSettings):
     """The Tensor that a COOTensor stands for."""
 
     def construct(self, sparse_tensor: COOTensor) -> Tensor:
@@ -231,11 +221,8 @@ class SparseTensorDenseMatmul(Cell):
     def construct(
         self, indices: Tensor, values: Tensor, sparse_shape: Sequence[int], dense: Tensor
     ) -> Tensor:
-        outer, inner = (1, 0) if self.adjoint_st else (0, 1)
-        matrix = dense.T if self.adjoint_dt else dense
-        require_same_shape("the dense matrix", known_shape(matrix), (sparse_shape[inner], None))
-        terms = values[:, None] * ops.gather(matrix, indices[:, inner], 0)
-        return ops.scatter_nd(indices[:, outer, None], terms, (sparse_shape[outer], matrix.shape[1]))
+        multiply = ops.SparseTensorDenseMatmul(self.adjoint_st, self.adjoint_dt)
+        return multiply(indices, values, sparse_shape, dense)
 
 
 __all__ = [

@@ -12,7 +12,7 @@ import numpy as np
 from msnb import ops
 from msnb.core.promotion import widened
 from msnb.nn.arguments import Sizes, check_input, count, counts, flag, number, one_of, positive
-from msnb.nn.cell import Cell
+from msnb.nn.cell import Cell, NoSettings
 from msnb.ops.arguments import as_float, known_shape, require_same_shape
 from msnb.primitives import OPS, Tensor
 
@@ -129,11 +129,8 @@ class CentralCrop(Cell):
         return ops.pad(image, (-columns, -columns, -rows, -rows))
 
 
-class ImageGradients(Cell):
+class ImageGradients(NoSettings):
     """The differences down and across (batch, channels, height, width). The last row or column has zeros."""
-
-    def __init__(self) -> None:
-        super().__init__()
 
     def construct(self, images: Tensor) -> tuple[Tensor, Tensor]:
         check_input(self, images, (4,))
@@ -214,14 +211,15 @@ class MSSSIM(_Structural):
         self.power_factors = tuple(number("power_factors", each, 0) for each in power_factors)
 
     def construct(self, img1: Tensor, img2: Tensor) -> Tensor:
-        (x, y), product = self._scaled(img1, img2), 1.0
+        x, y = self._scaled(img1, img2)
+        product: Tensor | float = 1.0
         for power in self.power_factors[:-1]:
             product = product * _power_above_zero(self._similarity(x, y)[1], power)
             x, y = ops.avg_pool2d(x, 2, 2), ops.avg_pool2d(y, 2, 2)
         return ops.mean(product * _power_above_zero(self._similarity(x, y)[0], self.power_factors[-1]), 1)
 
 
-def _power_above_zero(x: Tensor, power: float) -> Any:
+def _power_above_zero(x: Tensor, power: float) -> Tensor:
     return ops.where(x <= 0, 0, ops.where(x <= 0, 1, x) ** power)
 
 

@@ -4,13 +4,23 @@
 # mypy: no-warn-return-any
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from msnb import ops
+from msnb.core.tensor import Size
 from msnb.nn.arguments import Sizes, check_input, counts, one_of
 from msnb.nn.cell import Cell
+from msnb.ops.network.images import pad_axes
+from msnb.ops.network.windows import in_pairs
 from msnb.primitives import Tensor
+
+
+def _require_enough_to_mirror(
+    sizes: Iterable[Size], pairs: Iterable[Sequence[int]], skips_edge: bool
+) -> None:
+    for size, width in zip(sizes, map(max, pairs)):
+        if isinstance(size, int) and width > max(size - skips_edge, 0):
+            raise ValueError(f"cannot mirror {width} elements of an axis of size {size}")
 
 
 class Pad(Cell):
@@ -25,19 +35,9 @@ class Pad(Cell):
 
     def construct(self, x: Tensor) -> Tensor:
         check_input(self, x, ranks=(len(self.paddings),))
-        if self.mode == "CONSTANT":
-            return ops.pad(x, [size for pair in reversed(self.paddings) for size in pair])
-        for axis, (before, after) in enumerate(self.paddings):
-            x = self._mirrored(x, axis, before, after) if before or after else x
-        return Tensor(x)  # a copy, even with nothing to pad
-
-    def _mirrored(self, x: Any, axis: int, before: int, after: int) -> Any:
-        edge, size, earlier = int(self.mode == "REFLECT"), x.shape[axis], (slice(None),) * axis
-        if isinstance(size, int) and max(before, after) > size - edge:
-            raise ValueError(f"cannot mirror {max(before, after)} elements of axis {axis}, of size {size}")
-        mirror = x[(*earlier, slice(None, None, -1))]
-        head = mirror[(*earlier, slice(size - edge - before, size - edge))]
-        return ops.concat([head, x, mirror[(*earlier, slice(edge, edge + after))]], axis)
+        if self.mode != "CONSTANT":
+            _require_enough_to_mirror(x.shape, self.paddings, skips_edge=self.mode == "REFLECT")
+        return Tensor(pad_axes(x, self.paddings, self.mode.lower()))
 
     def extend_repr(self) -> str:
         return self._settings("paddings mode")
@@ -72,9 +72,7 @@ class _ReflectionPad(LastAxesPad):
 
     def construct(self, x: Tensor) -> Tensor:
         check_input(self, x)
-        for size, before, after in zip(reversed(x.shape), self.padding[::2], self.padding[1::2]):
-            if isinstance(size, int) and max(before, after) >= size:
-                raise ValueError(f"cannot mirror {max(before, after)} elements of an axis of size {size}")
+        _require_enough_to_mirror(reversed(x.shape), in_pairs(self.padding), skips_edge=True)
         return super().construct(x)
 
 

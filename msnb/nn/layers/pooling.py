@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from msnb import ops
+from msnb.core.tensor import Size
 from msnb.nn.arguments import Sizes, count, flag, number
 from msnb.nn.cell import Cell
 from msnb.nn.layers.convolutions import Windowed
 from msnb.ops.network.adaptive_pooling import adaptive_mean, fractional_max
 from msnb.ops.network.pooling import pooled_max, pooled_mean, unpooled
-from msnb.ops.network.windows import padding_for
+from msnb.ops.network.windows import Ints, padding_for
 from msnb.primitives import Tensor
 
 
@@ -38,7 +39,7 @@ class _Pool(Windowed):
                 f"with a padding of {padding}, a window of size {kernel_size} could hold only padding"
             )
 
-    def _window(self, x: Any) -> tuple[Any, Any, Any]:
+    def _window(self, x: Tensor) -> tuple[Ints, Ints, tuple[Size, ...]]:
         """Its size, its stride, and the padding on each side."""
         size, stride = self.kernel_size, self.stride
         if self.pad_mode == "valid" and self._sides == (0, 0) * len(size):
@@ -58,7 +59,7 @@ class _MaxPool(_Pool):
         super().__init__(kernel_size, stride, pad_mode, padding, dilation, ceil_mode, data_format)
         self.return_indices = flag("return_indices", return_indices)
 
-    def _on_images(self, x: Any) -> Any:
+    def _on_images(self, x: Tensor) -> Any:
         return pooled_max(x, *self._window(x), self.dilation, self.ceil_mode, self.return_indices)
 
 
@@ -102,7 +103,7 @@ class _AvgPool(_Pool):
             None if divisor_override is None else count("divisor_override", divisor_override)
         )
 
-    def _on_images(self, x: Any) -> Any:
+    def _on_images(self, x: Tensor) -> Any:
         counts_padding = self.count_include_pad and (self.pad_mode == "pad" or self._axes == 3)
         return pooled_mean(x, *self._window(x), self.ceil_mode, counts_padding, self.divisor_override)
 
@@ -203,20 +204,20 @@ class AdaptiveMaxPool1d(_Adaptive):
         return ops.adaptive_max_pool1d(x, self.output_size)
 
 
-class AdaptiveWithIndices(_Adaptive):
+class _AdaptiveWithIndices(_Adaptive):
     def __init__(self, output_size: int | Sequence[int | None], return_indices: bool = False) -> None:
         super().__init__(output_size)
         self.return_indices = flag("return_indices", return_indices)
 
 
-class AdaptiveMaxPool2d(AdaptiveWithIndices):
+class AdaptiveMaxPool2d(_AdaptiveWithIndices):
     """Maxima over windows of the last two axes, chosen so that the result has `output_size`."""
 
     def construct(self, input: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         return ops.adaptive_max_pool2d(input, self.output_size, self.return_indices)
 
 
-class AdaptiveMaxPool3d(AdaptiveWithIndices):
+class AdaptiveMaxPool3d(_AdaptiveWithIndices):
     """Maxima over windows of the last three axes, chosen so that the result has `output_size`."""
 
     def construct(self, input: Tensor) -> Tensor | tuple[Tensor, Tensor]:

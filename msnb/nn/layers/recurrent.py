@@ -22,25 +22,25 @@ from msnb.primitives import OPS, Parameter, Tensor
 
 _LONG = 64  # steps
 
-State = tuple[Any, ...]
-Step = Callable[[Any, Any, State], State]
+State = tuple[Tensor, ...]
+Step = Callable[[Tensor, Tensor, State], State]
 """From the input's and the hidden state's shares of the gates, and the state, to the next state."""
 
 
-def _tanh_step(from_input: Any, from_hidden: Any, state: State) -> State:
+def _tanh_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
     return (ops.tanh(from_input + from_hidden),)
 
 
-def _relu_step(from_input: Any, from_hidden: Any, state: State) -> State:
+def _relu_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
     return (ops.relu(from_input + from_hidden),)
 
 
-def _gru_step(from_input: Any, from_hidden: Any, state: State) -> State:
+def _gru_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
     return (_gated(from_input, from_hidden, state[0]),)
 
 
 @with_shortcuts
-def _gated(from_input: Any, from_hidden: Any, hidden: Any) -> Any:
+def _gated(from_input: Tensor, from_hidden: Tensor, hidden: Tensor) -> Tensor:
     (x_reset, x_keep, x_new), (h_reset, h_keep, h_new) = gates(from_input, 3), gates(from_hidden, 3)
     reset, keep = ops.sigmoid(x_reset + h_reset), ops.sigmoid(x_keep + h_keep)
     new = ops.tanh(x_new + reset * h_new)
@@ -48,7 +48,9 @@ def _gated(from_input: Any, from_hidden: Any, hidden: Any) -> Any:
 
 
 @branches_on_tensors
-def _steps(step: Step, weight: Any, bias: Any, from_inputs: Any, is_real: Any, state: State) -> Any:
+def _steps(
+    step: Step, weight: Tensor, bias: Tensor | None, from_inputs: Tensor, is_real: Tensor | None, state: State
+) -> tuple[Tensor, State]:
     """Every step's `h`, and the last state. Where `is_real` is False, the state stands still."""
     outputs = ops.zeros((from_inputs.shape[0], *state[0].shape), state[0].dtype)
     for time in range(from_inputs.shape[0]):
@@ -59,7 +61,9 @@ def _steps(step: Step, weight: Any, bias: Any, from_inputs: Any, is_real: Any, s
 
 
 @branches_on_tensors
-def _steps_in_blocks(step: Step, weight: Any, bias: Any, from_inputs: Any, is_real: Any, state: State) -> Any:
+def _steps_in_blocks(
+    step: Step, weight: Tensor, bias: Tensor | None, from_inputs: Tensor, is_real: Tensor | None, state: State
+) -> tuple[Tensor, State]:
     """The same, for a long sequence. Each write to `outputs` copies all of it, so write a block at a time."""
     length, size = from_inputs.shape[0], _block_size(from_inputs)
     outputs = ops.zeros((length, *state[0].shape), state[0].dtype)
@@ -70,13 +74,13 @@ def _steps_in_blocks(step: Step, weight: Any, bias: Any, from_inputs: Any, is_re
     return outputs, state
 
 
-def _block_size(sequence: Any) -> int:
+def _block_size(sequence: Tensor) -> int:
     """The square root of the length is the cheapest, but the compiler would unroll a loop over few blocks."""
     length = sequence._tensor_type.shape[0]
     return _LONG if length is None else min(math.isqrt(length), length // (ALWAYS_UNROLLED + 1))
 
 
-def _where(condition: Any, new: State, old: State) -> State:
+def _where(condition: Tensor, new: State, old: State) -> State:
     return tuple(ops.where(condition, *pair) for pair in zip(new, old))
 
 
@@ -91,7 +95,7 @@ class _Recurrent(Cell):
         self.input_size, self.hidden_size = count("input_size", input_size), count("hidden_size", hidden_size)
         self.has_bias, self._step = flag("has_bias", has_bias), step
 
-    def _add_weights(self, input_sizes: dict[str, int], dtype: Any) -> None:
+    def _add_weights(self, input_sizes: dict[str, int], dtype: dtypes.DType) -> None:
         """Four Parameters for each suffix of their names, in MindSpore's order."""
         rows, init = self._gate_count * self.hidden_size, or_uniform(None, self.hidden_size)
         for kind in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")[: 4 if self.has_bias else 2]:
@@ -216,12 +220,14 @@ class _Layers(_Recurrent):
         x = ops.transpose(x, (1, 0, 2)) if self.batch_first else x
         return x, self._as_given(tuple(ops.stack(parts) for parts in zip(*lasts)))
 
-    def _real_steps(self, x: Any, seq_length: Any) -> Any:
+    def _real_steps(self, x: Tensor, seq_length: Tensor) -> Tensor:
         """A mask of shape (time, batch, 1)."""
         check_input(self, seq_length, ranks=(1,), size=x._tensor_type.shape[1])
         return OPS["iota"](x.shape[0])[:, None, None] < seq_length[:, None]
 
-    def _run(self, suffix: str, x: Any, state: list[Any], is_real: Any) -> Any:
+    def _run(
+        self, suffix: str, x: Tensor, state: list[Tensor], is_real: Tensor | None
+    ) -> tuple[Tensor, State]:
         """The input's share of the gates needs no state, so one product gives it for all steps."""
         from_inputs = linear(x, *self._weights(f"ih{suffix}"))
         weight, bias = (None if each is None else Tensor(each) for each in self._weights(f"hh{suffix}"))

@@ -152,17 +152,16 @@ class ROC(Totals):
         classes = scores.shape[1] if scores.ndim == labels.ndim + 1 else self.class_num or 1
         if self.class_num not in (None, classes) or scores.size not in (labels.size, labels.size * classes):
             raise ValueError(f"scores of shape {scores.shape} do not go with labels of shape {labels.shape}")
+        positive = 1 if self.pos_label is None else self.pos_label
         if classes == 1:
-            true = labels.reshape(-1, 1) == (1 if self.pos_label is None else self.pos_label)
+            true = labels.reshape(-1, 1) == positive
             return [scores.reshape(-1, 1).copy()], [true]  # lists, which `+` joins
         if self.pos_label is not None and scores.shape != labels.shape:
             raise ValueError(
                 "with a score for each class, each is the positive one in turn: give no `pos_label`"
             )
         if scores.shape == labels.shape:
-            true = np.moveaxis(labels, 1, -1).reshape(-1, classes) == (
-                1 if self.pos_label is None else self.pos_label
-            )
+            true = np.moveaxis(labels, 1, -1).reshape(-1, classes) == positive
         else:
             true = labels.reshape(-1, 1) == np.arange(classes)
         return [np.moveaxis(scores, 1, -1).reshape(-1, classes).copy()], [true]

@@ -13,7 +13,7 @@ from msnb.nn.arguments import flag, number, positive, two_numbers
 from msnb.nn.cell import Cell
 from msnb.nn.optim import updates
 from msnb.nn.optim.optimizer import Gradients, Optimizer, Params, Rate, state
-from msnb.ops.sparse import ADAM_UPDATE, FusedSparseAdam, FusedSparseLazyAdam
+from msnb.ops.optimizers.adam import ADAM_UPDATE, FusedSparseAdam, FusedSparseLazyAdam
 from msnb.primitives import OPS, Parameter, ParameterTuple, Tensor
 
 __all__ = [

@@ -20,7 +20,8 @@ from msnb.nn.cell import Cell
 from msnb.nn.containers import CellList
 from msnb.nn.optim.schedules import ListedLR
 from msnb.ops.composite import HyperMap, Map
-from msnb.ops.sparse import lookup_rows, widened_gradient
+from msnb.ops.optimizers.part import widened_gradient
+from msnb.ops.sparse.lookups import lookup_rows
 from msnb.primitives import OPS, Parameter, ParameterTuple, RowTensor, Tensor
 
 _GROUP_KEYS = ("params", "lr", "weight_decay", "grad_centralization", "order_params")

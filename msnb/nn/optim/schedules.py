@@ -6,7 +6,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -37,7 +36,7 @@ class ListedLR(LearningRateSchedule):
         return Tensor(self.rates[OPS["in_range"](global_step, len(self.rates), what=what)])  # not a view
 
 
-def _as_float(global_step: Any) -> Tensor:
+def _as_float(global_step: Tensor) -> Tensor:
     return Tensor(global_step, np.float32)
 
 
@@ -50,7 +49,7 @@ class _DecayLR(LearningRateSchedule):
         self.decay_rate = number("decay_rate", decay_rate, 0)
         self.decay_steps, self.is_stair = count("decay_steps", decay_steps), flag("is_stair", is_stair)
 
-    def _periods(self, global_step: Any) -> Any:
+    def _periods(self, global_step: Tensor) -> Tensor:
         periods = _as_float(global_step) / self.decay_steps
         return OPS["floor"](periods) if self.is_stair else periods
 
@@ -127,7 +126,7 @@ class WarmUpLR(LearningRateSchedule):
 # The same curves as lists, with one rate for each step. These change once an epoch.
 
 
-def _listed(schedule: Callable[[Tensor], Any], total_step: int, step_per_epoch: int) -> list[float]:
+def _listed(schedule: Callable[[Tensor], Tensor], total_step: int, step_per_epoch: int) -> list[float]:
     epochs = np.arange(count("total_step", total_step)) // count("step_per_epoch", step_per_epoch)
     rates: list[float] = schedule(Tensor(epochs)).tolist()
     return rates

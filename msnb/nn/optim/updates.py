@@ -11,17 +11,19 @@ from msnb.core.gradients import dense
 from msnb.core.promotion import widened
 from msnb.core.tensor import Numeric
 from msnb.ir import dtypes
-from msnb.ops.adam_steps import adam_weight_decay_step
 from msnb.ops.arguments import as_float
-from msnb.ops.optimizer_steps import (
+from msnb.ops.optimizers.adam import adam_moments, adam_weight_decay_step, adamax_step
+from msnb.ops.optimizers.part import Part
+from msnb.ops.optimizers.steps import (
     adadelta_step,
     adagrad_step,
     ftrl_step,
     lars_gradient,
     momentum_step,
     proximal_adagrad_step,
+    rmsprop_step,
+    running_spread,
 )
-from msnb.ops.sparse import Part
 from msnb.ops.tensors.reductions import vector_norm
 from msnb.primitives import OPS, Parameter, RowTensor, Tensor
 from msnb.primitives.composites import composite
@@ -57,36 +59,19 @@ def ADAM_WEIGHT_DECAY_UPDATE(
     adam_weight_decay_step(Part(dense(gradient)), weight, m, v, rate, beta1, beta2, eps, decay)
 
 
-def _spread(part: Part, mean_square: Parameter, mean: Parameter | None, decay: float) -> Tensor:
-    """The gradient's running mean square or, given its `mean` too, its variance."""
-    spread = part.average(mean_square, decay, part.gradient * part.gradient)
-    if mean is None:
-        return spread
-    # Rounding may leave a steady gradient with a variance just below 0.
-    return OPS["maximum"](spread - part.average(mean, decay, part.gradient) ** 2, 0)
-
-
 @composite("rmsprop", refs=4)
 def RMSPROP_UPDATE(
     weight: Parameter, mean_square: Parameter, mean: Parameter | None, moment: Parameter, gradient: Gradient,
     rate: Tensor, *, decay: float, momentum: float, eps: float,
 ) -> None:  # fmt: skip
-    part = Part(dense(gradient))
-    spread = _spread(part, mean_square, mean, decay)
-    step = momentum * part.read(moment) + rate * part.gradient / OPS["sqrt"](spread + eps)
-    part.subtract(weight, part.write(moment, step))
+    rmsprop_step(Part(dense(gradient)), weight, mean_square, mean, moment, rate, decay, momentum, eps)
 
 
 @composite("adagrad", refs=2)
 def ADAGRAD_UPDATE(
     weight: Parameter, squares: Parameter, gradient: Gradient, rate: Tensor, *, update_slots: bool
 ) -> None:
-    part = Part(gradient)
-    g, total = part.gradient, part.read(squares)
-    if update_slots:
-        total = part.write(squares, total + g * g)
-    # With `accum=0`, a weight that has had no gradient yet would step by 0 / 0.
-    part.subtract(weight, rate * OPS["where"](g == 0, g, g / OPS["sqrt"](total)))
+    adagrad_step(Part(gradient), weight, squares, rate, 0.0, update_slots)
 
 
 @composite("adagrad_v2", refs=2)
@@ -126,7 +111,7 @@ def RMSPROP_V2_UPDATE(
 ) -> None:  # fmt: skip
     """Unlike in `rmsprop`, `eps` is added to the root, and the moment does not have the rate in it."""
     part = Part(dense(gradient))
-    step = part.gradient / (OPS["sqrt"](_spread(part, mean_square, mean, decay)) + eps)
+    step = part.gradient / (OPS["sqrt"](running_spread(part, mean_square, mean, decay)) + eps)
     part.subtract(
         weight, rate * (step if moment is None else part.write(moment, momentum * part.read(moment) + step))
     )
@@ -170,10 +155,9 @@ def ADAMAX_UPDATE(
     beta1: float, beta2: float, eps: float, keeps_eps: bool,
 ) -> None:  # fmt: skip
     """With `keeps_eps`, that is added to each gradient's size, and else to their maximum."""
-    part = Part(dense(gradient))
-    g, (inner, outer) = part.gradient, (eps, 0.0) if keeps_eps else (0.0, eps)
-    size = part.write(largest, OPS["maximum"](beta2 * part.read(largest), abs(g) + inner))
-    part.subtract(weight, rate / _unbiasing(beta1, step) * part.average(m, beta1, g) / (size + outer))
+    inner, outer = (eps, 0.0) if keeps_eps else (0.0, eps)
+    corrected = rate / _unbiasing(beta1, step)
+    adamax_step(Part(dense(gradient)), weight, m, largest, corrected, beta1, beta2, inner, outer)
 
 
 def _unbiased_moments(
@@ -186,10 +170,7 @@ def _unbiased_moments(
     beta2: float,
 ) -> tuple[Tensor, Tensor]:
     """Update Adam's moments, and give the gradient's mean and its root mean square."""
-    g = part.gradient
-    mean, square = part.average(m, beta1, g), part.average(v, beta2, g * g)
-    if largest_v is not None:
-        square = part.write(largest_v, OPS["maximum"](part.read(largest_v), square))
+    mean, square = adam_moments(part, m, v, largest_v, beta1, beta2)
     return mean / _unbiasing(beta1, step), OPS["sqrt"](square / _unbiasing(beta2, step))
 
 

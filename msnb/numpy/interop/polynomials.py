@@ -80,9 +80,8 @@ instead_of(np.polymul)(FUNCTIONS[np.convolve])
 @instead_of(np.poly)
 def poly(seq_of_zeros: Any) -> Any:
     [zeros] = float_arrays(seq_of_zeros)
-    require(
-        zeros.ndim == 1 and dtypes.is_float(zeros.dtype) and len(zeros)
-    )  # or else values decide the dtype
+    # For complex zeros, their values would decide the dtype.
+    require(zeros.ndim == 1 and dtypes.is_float(zeros.dtype) and len(zeros))
     one = np.ones(1, zeros.dtype)
     return functools.reduce(lambda p, zero: np.pad(p, (0, 1)) - zero * np.pad(p, (1, 0)), zeros, one)
 

@@ -170,7 +170,9 @@ def FRACTIONAL_MAX_POOL(
     return _maxima(x, len(size), windows_of, return_indices)
 
 
-def _fractional_size(image: Sequence[int | None], size: Sizes | None, ratio: Any) -> Ints:
+def _fractional_size(
+    image: Sequence[int | None], size: Sizes | None, ratio: float | Sequence[float] | None
+) -> Ints:
     if size is not None:
         return whole_numbers("output_size", size, len(image))
     ratios = () if ratio is None else as_tuple(ratio)
@@ -186,8 +188,8 @@ def _fractional_size(image: Sequence[int | None], size: Sizes | None, ratio: Any
 
 
 def fractional_max(
-    axes: int, input: TensorLike, kernel_size: Sizes, output_size: Sizes | None, output_ratio: Any,
-    return_indices: bool, given: TensorLike | None,
+    axes: int, input: TensorLike, kernel_size: Sizes, output_size: Sizes | None,
+    output_ratio: float | Sequence[float] | None, return_indices: bool, given: TensorLike | None,
 ) -> Any:  # fmt: skip
     x = require_rank(f"fractional_max_pool{axes}d", input, axes + 1, axes + 2)
     image, kernel = known_shape(x)[-axes:], whole_numbers("kernel_size", kernel_size, axes)

@@ -91,6 +91,12 @@ def check_valid(bboxes: TensorLike, img_metas: TensorLike) -> Tensor:
     return ((low >= 0) & (high <= metas[1::-1] * metas[2] - 1)).all(1)
 
 
+def _overlap_too_much(boxes: Tensor, iou_threshold: Numeric) -> Tensor:
+    """For each two boxes, whether they share more than this part of their union."""
+    shared, across, down = _overlaps(boxes, boxes, edge=0)
+    return shared > iou_threshold * (across + down - shared)
+
+
 @branches_on_tensors
 def _survivors(hides: Tensor) -> Tensor:
     """A box survives unless a survivor hides it. Each round settles at least one more, from the best down."""
@@ -109,8 +115,7 @@ def NMSWithMask(bboxes: TensorLike, *, iou_threshold: float = 0.5) -> Tensors:
     """
     _corners(bboxes, 5)
     ranked = as_tensor(bboxes)[as_tensor(bboxes)[:, 4].argsort(descending=True)]
-    shared, across, down = _overlaps(widened(ranked[:, :4]), widened(ranked[:, :4]), edge=0)
-    hides = (shared > iou_threshold * (across + down - shared)).triu(1)
+    hides = _overlap_too_much(widened(ranked[:, :4]), iou_threshold).triu(1)
     return ranked, Tensor(IOTA(ranked.shape[0]), dtypes.int32), invoke(_survivors, hides)
 
 
@@ -130,10 +135,7 @@ def NonMaxSuppressionV3(
     """The numbers of the boxes that `NMSWithMask` keeps, best first. A box is any two opposite corners."""
     one, other = map(widened, _corners(boxes))
     upright = concat([one.minimum(other), one.maximum(other)], 1)
-    shared, across, down = _overlaps(upright, upright, edge=0)
-    return _selected(
-        shared > iou_threshold * (across + down - shared), scores, max_output_size, score_threshold
-    )
+    return _selected(_overlap_too_much(upright, iou_threshold), scores, max_output_size, score_threshold)
 
 
 @operator_class()

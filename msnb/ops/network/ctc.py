@@ -19,8 +19,9 @@ from msnb.ops.arguments import as_float, choice, known_shape, require_rank, requ
 from msnb.ops.declaring import operation, operator_class
 from msnb.ops.network.activations import log_softmax
 from msnb.ops.network.images import pad_axes
+from msnb.ops.network.losses import reduced
 from msnb.ops.tensors.arrays import roll, stack
-from msnb.ops.tensors.reductions import extreme_with_index, logsumexp, mean
+from msnb.ops.tensors.reductions import extreme_with_index, logsumexp
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.indexing import IN_RANGE, added_at, written
@@ -78,11 +79,10 @@ def ctc_losses(
     alpha, history = invoke(_run_forwards, start, can_skip, emitted, lengths[:, None], history)
     losses = -logsumexp(WHERE(states >= last - 1, alpha, -math.inf), 1)
     losses = WHERE(OPS["isinf"](losses), 0, losses) if zero_infinity else losses
-    if choice("reduction", reduction, "mean", "sum", "none") != "none":
-        losses = losses.sum() if reduction == "sum" else mean(losses / counts.clamp(min=1))
-    return tuple(
-        Tensor(each, x.dtype) for each in ([losses, history.swapaxes(0, 1)] if gives_alphas else [losses])
-    )
+    reduction = choice("reduction", reduction, "mean", "sum", "none")
+    losses = reduced(losses / counts.clamp(min=1) if reduction == "mean" else losses, reduction)
+    results = [losses, history.swapaxes(0, 1)] if gives_alphas else [losses]
+    return tuple(Tensor(each, x.dtype) for each in results)
 
 
 @operation()

@@ -1,4 +1,4 @@
-"""The operator classes that drop at random, and the activation with random slopes."""
+"""Operations that add noise to a network: dropout, and the activation with random slopes."""
 
 # mypy: no-warn-return-any
 from __future__ import annotations
@@ -8,8 +8,42 @@ from msnb.ops import random
 from msnb.ops.arguments import as_float, probability, require_rank
 from msnb.ops.declaring import operation, operator_class
 from msnb.ops.network.activations import leaky_relu
+from msnb.ops.random import Seed
 from msnb.primitives import Tensor
 from msnb.primitives.elementwise import WHERE
+
+
+def _dropped(x: TensorLike, p: float, training: bool, seed: Seed = None, shared_axes: int = 0) -> Tensor:
+    """The last `shared_axes` axes are kept or dropped whole."""
+    if probability("p", p) == 0 or not training:
+        return Tensor(x)
+    x = as_float(x)
+    is_kept = random.draw("uniform", (*x.shape[: x.ndim - shared_axes], *[1] * shared_axes), seed=seed) >= p
+    return WHERE(is_kept, x * (1 / (1 - p) if p < 1 else 0), 0)
+
+
+@operation()
+def dropout(input: TensorLike, p: float = 0.5, training: bool = True, seed: Seed = None) -> Tensor:
+    """Zero each element with probability `p`, and scale the others to keep the mean. Only in training."""
+    return _dropped(input, p, training, seed)
+
+
+@operation()
+def dropout1d(input: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
+    """`dropout` of whole channels of sequences."""
+    return _dropped(require_rank("dropout1d", input, 2, 3), p, training, shared_axes=1)
+
+
+@operation()
+def dropout2d(input: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
+    """`dropout` of whole channels of images."""
+    return _dropped(require_rank("dropout2d", input, 3, 4), p, training, shared_axes=2)
+
+
+@operation()
+def dropout3d(input: TensorLike, p: float = 0.5, training: bool = True) -> Tensor:
+    """`dropout` of whole channels of volumes."""
+    return _dropped(require_rank("dropout3d", input, 4, 5), p, training, shared_axes=3)
 
 
 @operator_class()

@@ -10,9 +10,9 @@ from msnb.core.broadcasting import full
 from msnb.core.recording import branches_on_tensors, invoke
 from msnb.core.shortcuts import with_shortcuts
 from msnb.core.tensor import TensorLike, Tensors
-from msnb.ops import random
 from msnb.ops.arguments import as_float, choice, known_shape, require_rank, require_same_shape
 from msnb.ops.declaring import operator_class
+from msnb.ops.network import noise
 from msnb.ops.network.activations import sigmoid
 from msnb.ops.tensors.analytic import tanh
 from msnb.ops.tensors.arrays import concat, stack
@@ -68,7 +68,7 @@ def LSTM(
     shapes: list[tuple[int, ...]] = [(rows, size) for width in widths for size in (width, hidden_size)]
     parts, finals = _cut_into(w, shapes + [(2, rows)] * (count * has_bias)), []
     for layer in range(num_layers):
-        x, outputs = random.dropout(x, dropout) if layer else x, []
+        x, outputs = noise.dropout(x, dropout) if layer else x, []
         for at in range(layer * ways, (layer + 1) * ways):
             order = slice(None, None, -1 if at % ways else 1)
             from_inputs = x[order] @ parts[2 * at].T + (parts[2 * count + at].sum(0) if has_bias else 0)

@@ -1,1 +1,1 @@
-"""Operations for science and signals: complex numbers, Fourier transforms and functions of matrices."""
+"""Operations for science and signals: complex numbers, Fourier transforms, windows, matrix functions."""

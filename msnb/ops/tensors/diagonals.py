@@ -73,6 +73,12 @@ def diagflat(input: TensorLike, offset: int = 0) -> Tensor:
     return diag_embed(ravel(input), offset)
 
 
+def to_or_from_diagonal(input: TensorLike, offset: int) -> Tensor:
+    """NumPy's and PyTorch's `diag`: a vector becomes a diagonal, and a matrix gives its own."""
+    x = require_rank("diag", input, 1, 2)
+    return (diag_embed if x.ndim == 1 else diagonal)(x, offset)
+
+
 @operation(method=True, operator=True)
 def diag(input: TensorLike) -> Tensor:
     """A tensor of twice the rank, with `input` on its diagonal. To read a diagonal, use `diagonal`."""

@@ -20,11 +20,12 @@ from msnb.ops.arguments import (
     known_shape,
     require_rank,
     require_same_shape,
+    required,
     whole_numbers,
 )
 from msnb.ops.declaring import operation, operator_class, tensor_method
 from msnb.ops.tensors.arrays import moveaxis, ravel, stack
-from msnb.primitives import OPS, Tensor
+from msnb.primitives import Tensor
 from msnb.primitives.elementwise import WHERE
 from msnb.primitives.indexing import IN_RANGE, along, written
 from msnb.primitives.shapes import BROADCAST_TO, IOTA, RESHAPE
@@ -174,7 +175,7 @@ def narrow(input: TensorLike, axis: int, start: Integer, length: Integer) -> Ten
     if fits is False:
         raise ValueError(f"{length} elements from {start} on do not fit in axis {axis} of {x._tensor_type}")
     if fits is not True:
-        x = OPS["required"](x, Tensor(fits), message=f"the slice does not fit in axis {axis}")
+        x = required(x, Tensor(fits), f"the slice does not fit in axis {axis}")
     return x[along(axis, slice(start, start + length))]
 
 

@@ -34,8 +34,7 @@ from msnb.primitives.shapes import RESHAPE
 @operator_class()
 def RealDiv(x: TensorLike, y: TensorLike) -> Tensor:
     """The quotient. Unlike `Div`, it keeps integers whole, as in MindSpore."""
-    x, y = promotion.common(Tensor(x), y)
-    return x / y if dtypes.is_inexact(x.dtype) else pointwise.truncate_div(x, y)
+    return pointwise.divided_in_kind(*promotion.common(Tensor(x), y))
 
 
 @operator_class()

@@ -157,6 +157,11 @@ def truncate_div(x: TensorLike, y: TensorLike) -> Tensor:
     return trunc(x / y) if x.dtype in dtypes.float_ else (x - fmod(x, y)) // y
 
 
+def divided_in_kind(x: Tensor, y: Tensor) -> Tensor:
+    """The quotient, which stays an integer if the operands are."""
+    return x / y if dtypes.is_inexact(x.dtype) else truncate_div(x, y)
+
+
 @operation("pows", "tensor_pow", method="pow", operator=True, mint="pow", ufunc="power")
 def pow(input: TensorLike, exponent: TensorLike) -> Tensor:
     """Each element to the power of `exponent`."""
@@ -237,19 +242,23 @@ def fmin(input: TensorLike, other: TensorLike) -> Tensor:
     return WHERE(less_equal(input, other) | isnan(other), input, other)
 
 
+def between(start: Any, stop: Any, share: Numeric) -> Tensor:
+    """Measured from the nearer end, so that each end is met exactly."""
+    span = sub(stop, start)
+    if isinstance(share, int | float):
+        return start + share * span if share < 0.5 else stop - (1 - share) * span
+    return WHERE(share < 0.5, start + share * span, stop - (1 - share) * span)
+
+
 @operation(method=True, operator=("Lerp", "LerpScalar"), mint=True)
 def lerp(input: Numeric, end: TensorLike, weight: Numeric) -> Tensor:
     """The point that is a share `weight` of the way from `input` to `end`."""
-
-    def between(start: Any, stop: Any) -> Tensor:
-        """Measured from the nearer end, so that each end is met exactly."""
-        span = sub(stop, start)
-        if isinstance(weight, int | float):
-            return start + weight * span if weight < 0.5 else stop - (1 - weight) * span
-        return WHERE(weight < 0.5, start + weight * span, stop - (1 - weight) * span)
-
     is_wider = isinstance(weight, Tensor) and weight.ndim > 0 and not promotion.is_half(weight)
-    return between(input, end) if is_wider else in_float32(between, input, end)
+    return (
+        between(input, end, weight)
+        if is_wider
+        else in_float32(lambda a, b: between(a, b, weight), input, end)
+    )
 
 
 @operation(method=True, operator=True, mint=True)

@@ -14,13 +14,13 @@ from msnb.core.rules.complex_numbers import is_complex, squared_size
 from msnb.core.shortcuts import with_shortcuts
 from msnb.core.tensor import Axes, DTypeLike, Numeric, Size, TensorLike, as_tensor
 from msnb.ir import dtypes
-from msnb.ops.arguments import as_float, as_inexact, axis_of, known_shape, larger, real_dtype
+from msnb.ops.arguments import as_float, as_inexact, axis_of, known_shape, larger, positions_along, real_dtype
 from msnb.ops.declaring import operation
 from msnb.primitives import OPS, Tensor
 from msnb.primitives.elementwise import EXP, LOG, SQRT, WHERE
 from msnb.primitives.indexing import along
 from msnb.primitives.reductions import normalize_axes
-from msnb.primitives.shapes import IOTA, RESHAPE
+from msnb.primitives.shapes import RESHAPE
 
 
 def reduce(op: str, input: TensorLike, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
@@ -156,7 +156,7 @@ def extreme_with_index(op: str, input: TensorLike, axis: int, keepdims: bool) ->
     index = reduce(f"arg{op}", x, _one_axis(axis), keepdims)
     if x.ndim:
         axis = axis_of(x, axis)
-        positions = RESHAPE(IOTA(x.shape[axis]), x.shape[axis], *[1] * (x.ndim - axis - 1))
+        positions = positions_along(x, axis)
         x = WHERE(positions == (index if keepdims else index[along(axis, None)]), x, False)
     return reduce("sum", x, axis, keepdims), index
 
@@ -169,14 +169,9 @@ def _values_and_indices(
         return _extreme(op, input, None, keepdims, initial, where), Tensor(0)
     if initial is None and where is None:
         return extreme_with_index(op, input, axis, keepdims)
-    x = _extreme(
-        op,
-        as_tensor(input)[..., None],
-        -1,
-        False,
-        initial,
-        None if where is None else as_tensor(where)[..., None],
-    )
+    # Each element alone meets `initial` and `where`, as a reduction over a new axis of size 1.
+    picked = None if where is None else as_tensor(where)[..., None]
+    x = _extreme(op, as_tensor(input)[..., None], -1, False, initial, picked)
     return extreme_with_index(op, x, axis, keepdims)
 
 

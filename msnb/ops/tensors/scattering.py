@@ -1,4 +1,4 @@
-"""Putting elements into a copy of a tensor, and gathering slices into segments."""
+"""Putting elements into a copy of a tensor."""
 
 # mypy: no-warn-return-any
 from __future__ import annotations
@@ -8,35 +8,30 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from msnb.core import dispatch
 from msnb.core.broadcasting import full
-from msnb.core.promotion import works_in_float32
 from msnb.core.recording import branches_on_tensors, invoke
-from msnb.core.tensor import Integer, Numeric, Size, Sizes, TensorLike, Tensors, as_tensor
-from msnb.ir import dtypes
+from msnb.core.tensor import Numeric, Sizes, TensorLike, Tensors, as_tensor
 from msnb.ops.arguments import (
-    as_number,
     as_tuple,
     axis_of,
     choice,
     known_shape,
-    require_rank,
     require_same_shape,
     required,
 )
 from msnb.ops.declaring import in_place_method, operation, operator_class, tensor_method
 from msnb.ops.tensors.arrays import ravel, stack
-from msnb.ops.tensors.indexing import coordinates_in, elementwise_subscript, gather, integers
+from msnb.ops.tensors.indexing import coordinates_in, elementwise_subscript, integers
+from msnb.ops.tensors.pointwise import divided_in_kind
 from msnb.primitives import OPS, Parameter, Tensor
 from msnb.primitives.elementwise import WHERE
-from msnb.primitives.indexing import IN_RANGE, added_at, along, written
-from msnb.primitives.shapes import BROADCAST_TO, IOTA, RESHAPE
+from msnb.primitives.indexing import added_at, along, written
+from msnb.primitives.shapes import BROADCAST_TO, RESHAPE
 
 # Each way to put updates into a tensor is `put(x, subscript, updates)`, and gives a new tensor.
 
-Put = Callable[[Any, Any, Any], Any]
+Put = Callable[[Tensor, Any, Tensor], Tensor]
 
 
 @branches_on_tensors
@@ -50,13 +45,8 @@ def one_by_one(
     return x
 
 
-def _combining(combine: Callable[[Any, Any], Any]) -> Put:
+def _combining(combine: Callable[[Tensor, Tensor], Tensor]) -> Put:
     return lambda x, subscript, updates: invoke(one_by_one, combine, x, subscript, updates)
-
-
-def _divided(x: Tensor, y: Tensor) -> Tensor:
-    """A quotient of integers is cut towards zero when it is written."""
-    return x / y if dtypes.is_inexact(x.dtype) else (x - OPS["fmod"](x, y)) // y
 
 
 _PUTS: dict[str, Put] = {
@@ -64,7 +54,7 @@ _PUTS: dict[str, Put] = {
     "Add": added_at,
     "Sub": lambda x, subscript, updates: added_at(x, subscript, -updates),
     "Mul": _combining(operator.mul),
-    "Div": _combining(_divided),
+    "Div": _combining(divided_in_kind),
     "Max": _combining(OPS["maximum"]),
     "Min": _combining(OPS["minimum"]),
 }
@@ -72,9 +62,7 @@ _PUTS: dict[str, Put] = {
 
 def scattered(way: str, target: Tensor, indices: TensorLike, updates: TensorLike) -> Tensor:
     """A new tensor. The last axis of `indices` holds a position on each of the first axes of `target`."""
-    put, coordinates = _PUTS[way], as_tensor(indices)
-    if not dtypes.is_integer(coordinates.dtype):
-        raise TypeError(f"indices must be integers, not {coordinates.dtype}")
+    put, coordinates = _PUTS[way], integers(indices)
     depth = coordinates._tensor_type.shape[-1] if coordinates.ndim else None
     if not depth or depth > target.ndim:
         raise ValueError(
@@ -302,102 +290,3 @@ def inplace_update(x: TensorLike, v: TensorLike, indices: Sizes) -> Tensor:
 def InplaceUpdateV2(x: TensorLike, indices: Sizes, v: TensorLike) -> Tensor:
     """A copy of `x` with `v` in place of these rows."""
     return inplace_update(x, v, indices)
-
-
-# Segments
-
-
-def _segments(x: TensorLike, segment_ids: TensorLike, num_segments: Integer) -> tuple[Tensor, Tensor, Size]:
-    """The slices of `x` and their ids, with one more segment for the negative ids, which are left out."""
-    x, ids, count = as_tensor(x), integers(segment_ids), as_number(num_segments)
-    require_same_shape("`segment_ids`", known_shape(ids), known_shape(x)[: ids.ndim])
-    ids = WHERE(ids < 0, count, IN_RANGE(OPS["maximum"](Tensor(ids, int), 0), count, what="segment id"))
-    return RESHAPE(x, ids.size, *x.shape[ids.ndim :]), ravel(ids), count
-
-
-@operation(operator=True)
-def unsorted_segment_sum(input_x: TensorLike, segment_ids: TensorLike, num_segments: Integer) -> Tensor:
-    """For each segment, the sum of the slices that have its id. A negative id leaves one out."""
-    slices, ids, count = _segments(input_x, segment_ids, num_segments)
-    return added_at(full((count + 1, *slices.shape[1:]), 0, slices.dtype), ids, slices)[:-1]
-
-
-def _by_segment(op: str, x: TensorLike, segment_ids: TensorLike, num_segments: Integer) -> Tensor:
-    slices, ids, count = _segments(x, segment_ids, num_segments)
-    limits = (dtypes.finfo if dtypes.is_inexact(slices.dtype) else np.iinfo)(slices.dtype.dtype)
-    neutral = np.array({"max": limits.min, "min": limits.max, "prod": 1}[op], slices.dtype.dtype)
-    belongs = (IOTA(count)[:, None] == ids)[(..., *[None] * (slices.ndim - 1))]
-    return OPS[op](WHERE(belongs, slices, neutral), axes=(1,), keepdims=False)
-
-
-@operation(method=True, operator=True)
-def unsorted_segment_max(x: TensorLike, segment_ids: TensorLike, num_segments: Integer) -> Tensor:
-    """For each segment, the maximum of the slices that have its id. A negative id leaves one out."""
-    return _by_segment("max", x, segment_ids, num_segments)
-
-
-@operation(method=True, operator=True)
-def unsorted_segment_min(x: TensorLike, segment_ids: TensorLike, num_segments: Integer) -> Tensor:
-    """For each segment, the minimum of the slices that have its id. A negative id leaves one out."""
-    return _by_segment("min", x, segment_ids, num_segments)
-
-
-@operation(method=True, operator=True)
-def unsorted_segment_prod(x: TensorLike, segment_ids: TensorLike, num_segments: Integer) -> Tensor:
-    """For each segment, the product of the slices that have its id. A negative id leaves one out."""
-    return _by_segment("prod", x, segment_ids, num_segments)
-
-
-# Segments that are numbered in rising order. One that no slice is in gives 0, or 1 for a product.
-
-
-def _in_order(function: Callable[..., Tensor], x: TensorLike, segment_ids: TensorLike, empty: int) -> Tensor:
-    ids = integers(require_rank("`segment_ids`", segment_ids, 1))
-    ids = required(ids, (ids[1:] >= ids[:-1]).all() & (ids >= 0), "`segment_ids` must rise, from 0 or more")
-    count = ids.amax(initial=-1).item() + 1
-    is_used = written(full((count,), False, bool), ids, True)
-    return WHERE(is_used[(..., *[None] * (as_tensor(x).ndim - 1))], function(x, ids, count), empty)
-
-
-@works_in_float32
-def _segment_mean(x: TensorLike, ids: Tensor, count: Size) -> Tensor:
-    x = as_tensor(x)
-    sizes = unsorted_segment_sum(full(ids.shape, 1, int), ids, count).maximum(1)
-    total = unsorted_segment_sum(x if dtypes.is_inexact(x.dtype) else x.double(), ids, count)
-    return Tensor(total / sizes[(..., *[None] * (x.ndim - 1))], x.dtype)
-
-
-@operator_class()
-def SegmentSum(input_x: TensorLike, segment_ids: TensorLike) -> Tensor:
-    """For each segment, the sum of the slices that have its id. The ids are sorted."""
-    return _in_order(unsorted_segment_sum, input_x, segment_ids, 0)
-
-
-@operator_class()
-def SegmentMean(input_x: TensorLike, segment_ids: TensorLike) -> Tensor:
-    """For each segment, the mean of the slices that have its id. The ids are sorted."""
-    return _in_order(_segment_mean, input_x, segment_ids, 0)
-
-
-@operator_class()
-def SegmentMax(input_x: TensorLike, segment_ids: TensorLike) -> Tensor:
-    """For each segment, the maximum of the slices that have its id. The ids are sorted."""
-    return _in_order(unsorted_segment_max, input_x, segment_ids, 0)
-
-
-@operator_class()
-def SegmentMin(input_x: TensorLike, segment_ids: TensorLike) -> Tensor:
-    """For each segment, the minimum of the slices that have its id. The ids are sorted."""
-    return _in_order(unsorted_segment_min, input_x, segment_ids, 0)
-
-
-@operator_class()
-def SegmentProd(input_x: TensorLike, segment_ids: TensorLike) -> Tensor:
-    """For each segment, the product of the slices that have its id. The ids are sorted."""
-    return _in_order(unsorted_segment_prod, input_x, segment_ids, 1)
-
-
-@operation()
-def sparse_segment_mean(x: TensorLike, indices: TensorLike, segment_ids: TensorLike) -> Tensor:
-    """For each segment, the mean of those rows `x[indices]` that have its id. The ids are sorted."""
-    return _in_order(_segment_mean, gather(x, indices, 0), segment_ids, 0)

@@ -290,6 +290,14 @@ def row_order(pivots: Tensor, rows: Size) -> Tensor:
     return order
 
 
+def lu_parts(packed: Tensor, order: Tensor, swaps_dtype: DTypeLike) -> tuple[Tensor, Tensor, Tensor]:
+    """P, L and U, from the two triangles in one matrix and the order of its rows."""
+    rows, inner = packed.shape[-2], smaller(*packed.shape[-2:])
+    swaps = Tensor(IOTA(rows)[:, None] == order[..., None, :], swaps_dtype)
+    lower = tril(packed[..., :inner], -1) + eye(rows, inner, packed.dtype)
+    return swaps, lower, triu(packed[..., :inner, :])
+
+
 @operation(operator=True, settings=("unpack_data", "unpack_pivots"))
 def lu_unpack(
     LU_data: TensorLike, LU_pivots: TensorLike, unpack_data: bool = True, unpack_pivots: bool = True
@@ -299,9 +307,7 @@ def lu_unpack(
     rows, inner = packed.shape[-2], smaller(*packed.shape[-2:])
     wanted = *known_shape(packed)[:-2], inner if isinstance(inner, int) else None
     require_same_shape("`LU_pivots`", known_shape(pivots), wanted)
-    swaps = Tensor(IOTA(rows)[:, None] == row_order(pivots, rows)[..., None, :], packed.dtype)
-    lower = tril(packed[..., :inner], -1) + eye(rows, inner, packed.dtype)
-    upper = triu(packed[..., :inner, :])
+    swaps, lower, upper = lu_parts(packed, row_order(pivots, rows), packed.dtype)
     return swaps if unpack_pivots else None, lower if unpack_data else None, upper if unpack_data else None
 
 

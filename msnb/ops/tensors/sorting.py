@@ -13,6 +13,7 @@ from msnb.ops.arguments import (
     axis_of,
     choice,
     known_shape,
+    positions_along,
     require_rank,
     require_same_shape,
     whole_numbers,
@@ -71,7 +72,8 @@ def top_k(input_x: TensorLike, k: Integer, sorted: bool = True) -> tuple[Tensor,
     return topk(input_x, k, sorted=sorted)
 
 
-def _at_index(x: Tensor, axis: int, index: Tensor, keepdims: bool) -> tuple[Tensor, Tensor]:
+def at_index(x: Tensor, axis: int, index: Tensor, keepdims: bool) -> tuple[Tensor, Tensor]:
+    """The elements at an index that has size 1 along the axis, and that index."""
     values = gather_elements(x, axis, index)
     return (values, index) if keepdims else (squeeze(values, axis), squeeze(index, axis))
 
@@ -80,7 +82,7 @@ def _at_index(x: Tensor, axis: int, index: Tensor, keepdims: bool) -> tuple[Tens
 def kthvalue(input: TensorLike, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, Tensor]:
     """The `k`-th smallest element along an axis, counted from 1, and its index."""
     [k] = whole_numbers("k", k, 1)
-    return _at_index(as_tensor(input), dim, narrow(_order(input, dim), dim, k - 1, 1), keepdim)
+    return at_index(as_tensor(input), dim, narrow(_order(input, dim), dim, k - 1, 1), keepdim)
 
 
 @operation(method=True)
@@ -88,7 +90,7 @@ def median(input: TensorLike, axis: int = -1, keepdims: bool = False) -> tuple[T
     """The lower of the two middle elements, and its index. It is NaN if any element is."""
     x, order = Tensor(input), _order(input, axis)
     middle, last = narrow(order, axis, (x.shape[axis] - 1) // 2, 1), narrow(order, axis, -1, 1)
-    return _at_index(x, axis, WHERE(OPS["isnan"](x).any(axis, True), last, middle), keepdims)
+    return at_index(x, axis, WHERE(OPS["isnan"](x).any(axis, True), last, middle), keepdims)
 
 
 @operation(mint=True)
@@ -256,7 +258,7 @@ def cumprod(input: TensorLike, dim: int | None = None, dtype: DTypeLike | None =
 def _running_extreme(x: Tensor, keys: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     axis = axis_of(x, axis)
     is_record = (keys == RUNNING_MAX(keys, axis=axis)) | OPS["isnan"](keys)
-    positions = RESHAPE(IOTA(x.shape[axis]), x.shape[axis], *[1] * (x.ndim - axis - 1))
+    positions = positions_along(x, axis)
     index = RUNNING_MAX(WHERE(is_record, positions, 0), axis=axis)
     return gather_elements(x, axis, index), index
 

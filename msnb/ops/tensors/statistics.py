@@ -24,11 +24,12 @@ from msnb.ops.arguments import (
     whole_numbers,
 )
 from msnb.ops.declaring import operation, operator_class
-from msnb.ops.tensors.arrays import moveaxis, ravel, squeeze, transpose
+from msnb.ops.tensors.arrays import moveaxis, ravel, transpose
 from msnb.ops.tensors.diagonals import triu_indices
 from msnb.ops.tensors.indexing import gather_elements, narrow
+from msnb.ops.tensors.pointwise import between
 from msnb.ops.tensors.reductions import centred, std_mean, vector_norm
-from msnb.ops.tensors.sorting import median, sort
+from msnb.ops.tensors.sorting import at_index, median, sort
 from msnb.primitives import Tensor
 from msnb.primitives.elementwise import EXP, LOG, WHERE
 from msnb.primitives.indexing import IN_RANGE, added_at
@@ -37,11 +38,6 @@ from msnb.primitives.scans import RECURRENCE, RUNNING_MAX, flipped, shifted
 from msnb.primitives.shapes import BROADCAST_TO, RESHAPE
 
 # Order statistics
-
-
-def between(low: Tensor, high: Tensor, share: Tensor) -> Tensor:
-    """Measured from the nearer end, so that it is exact at both."""
-    return WHERE(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
 
 
 def _quantiles(x: Tensor, q: TensorLike, axis: Axes | None, keepdims: bool, skips_nan: bool) -> Tensor:
@@ -87,8 +83,7 @@ def nanmedian(input: TensorLike, axis: int = -1, keepdims: bool = False) -> tupl
     x = as_tensor(input)
     middle = ((~x.isnan()).sum(axis, keepdims=True) - 1).maximum(0) // 2
     index = gather_elements(Tensor(x.argsort(axis), dtypes.int64), axis, middle)
-    values = gather_elements(x, axis, index)
-    return (values, index) if keepdims else (squeeze(values, axis), squeeze(index, axis))
+    return at_index(x, axis, index, keepdims)
 
 
 @operator_class()
@@ -126,9 +121,8 @@ def intopk(x1: TensorLike, x2: TensorLike, k: int) -> Tensor:
 def totals(bins: Tensor, count: Size, weights: TensorLike = 1) -> Tensor:
     """For each of `count` bins, the sum of the weights in it. Bins out of range count nowhere."""
     is_inside = (bins >= 0) & (bins < count)
-    return added_at(full((count + 1,), 0, as_tensor(weights).dtype), WHERE(is_inside, bins, count), weights)[
-        :-1
-    ]
+    with_spare = full((count + 1,), 0, as_tensor(weights).dtype)
+    return added_at(with_spare, WHERE(is_inside, bins, count), weights)[:-1]
 
 
 def _even_bins(x: Tensor, low: Numeric, high: Numeric, count: int) -> Tensor:

@@ -6,7 +6,7 @@ import pytest
 import msnb as ms
 from msnb import Parameter, Tensor, nn, ops
 from msnb.backends.tiers import NATIVE_AFTER
-from msnb.ops.sparse import lookup_rows
+from msnb.ops.sparse.lookups import lookup_rows
 
 
 def natively(function, *args):

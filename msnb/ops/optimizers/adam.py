@@ -3,13 +3,55 @@
 # mypy: no-warn-return-any
 from __future__ import annotations
 
+from msnb.core.gradients import dense
 from msnb.core.promotion import widened
-from msnb.core.tensor import Numeric, Tensors
-from msnb.ops.declaring import public
-from msnb.ops.optimizer_steps import Step, StepWithNesterov, values_of
+from msnb.core.tensor import Numeric, TensorLike, Tensors
+from msnb.ops.declaring import Gives, public
+from msnb.ops.optimizers.part import Part
+from msnb.ops.optimizers.steps import Step, StepWithNesterov, values_of
 from msnb.ops.primitive import Primitive, prim_attr_register
-from msnb.ops.sparse import ADAM_UPDATE, Part, adam_direction, adam_rate
-from msnb.primitives import OPS, Tensor
+from msnb.primitives import OPS, Parameter, RowTensor, Tensor
+from msnb.primitives.composites import composite
+
+
+def adam_rate(lr: Numeric, beta1_power: Numeric, beta2_power: Numeric) -> Tensor:
+    """The learning rate, corrected for both moments having started at zero."""
+    return lr * OPS["sqrt"](1 - beta2_power) / (1 - beta1_power)
+
+
+def adam_moments(
+    part: Part, m: Tensor, v: Tensor, largest_v: Tensor | None, beta1: Numeric, beta2: Numeric
+) -> tuple[Tensor, Tensor]:
+    """Update and give the gradient's running mean and mean square; with `largest_v`, the largest so far."""
+    g = part.gradient
+    mean, square = part.average(m, beta1, g), part.average(v, beta2, g * g)
+    if largest_v is not None:
+        square = part.write(largest_v, OPS["maximum"](part.read(largest_v), square))
+    return mean, square
+
+
+def adam_direction(
+    part: Part, m: Tensor, v: Tensor, beta1: Numeric, beta2: Numeric, epsilon: Numeric,
+    nesterov: bool = False, largest_v: Tensor | None = None,
+) -> Tensor:  # fmt: skip
+    """Update Adam's moments, and give the step that the learning rate then scales."""
+    mean, square = adam_moments(part, m, v, largest_v, beta1, beta2)
+    if nesterov:
+        mean = beta1 * mean + (1 - beta1) * part.gradient
+    return mean / (OPS["sqrt"](square) + epsilon)
+
+
+@composite("adam", refs=4)
+def ADAM_UPDATE(
+    weight: Parameter, m: Parameter, v: Parameter, largest_v: Parameter | None, gradient: Tensor | RowTensor,
+    rate: Numeric, beta1_power: Numeric, beta2_power: Numeric, *, beta1: Numeric, beta2: Numeric,
+    eps: Numeric, nesterov: bool, lazy: bool,
+) -> None:  # fmt: skip
+    """Unless it is `lazy`, the rows that a RowTensor lacks move too, as they would for a gradient of 0."""
+    part = Part(gradient if lazy else dense(gradient))
+    direction = adam_direction(part, m, v, beta1, beta2, eps, nesterov, largest_v)
+    part.subtract(weight, adam_rate(rate, beta1_power, beta2_power) * direction)
+
 
 # The composite's own body, since an operator may be given Tensors to write, and the node takes Parameters.
 _adam_step = ADAM_UPDATE.decomposition
@@ -112,6 +154,16 @@ class AdamNoUpdateParam(StepWithNesterov):
         return Tensor(-adam_rate(lr, beta1_power, beta2_power) * direction, gradient.dtype)
 
 
+def adamax_step(
+    part: Part, var: Tensor, m: Tensor, largest: Tensor, rate: Numeric, beta1: Numeric, beta2: Numeric,
+    inner_eps: float, outer_eps: Numeric,
+) -> None:  # fmt: skip
+    """`inner_eps` is added to each gradient's size, and `outer_eps` to their maximum."""
+    g = part.gradient
+    size = part.write(largest, OPS["maximum"](beta2 * part.read(largest), abs(g) + inner_eps))
+    part.subtract(var, rate * part.average(m, beta1, g) / (size + outer_eps))
+
+
 @public()
 class ApplyAdaMax(Step):
     """One Adam step that divides by a decaying maximum of the gradients' sizes."""
@@ -120,9 +172,29 @@ class ApplyAdaMax(Step):
         self, var: Tensor, m: Tensor, v: Tensor, beta1_power: Numeric, lr: Numeric, beta1: Numeric,
         beta2: Numeric, epsilon: Numeric, grad: Tensor,
     ) -> Tensors:  # fmt: skip
-        part = Part(grad)
-        largest = part.write(v, OPS["maximum"](beta2 * part.read(v), abs(part.gradient)))
-        part.subtract(
-            var, lr / (1 - beta1_power) * part.average(m, beta1, part.gradient) / (largest + epsilon)
-        )
+        adamax_step(Part(grad), var, m, v, lr / (1 - beta1_power), beta1, beta2, 0.0, epsilon)
         return values_of(var, m, v)
+
+
+@public(gives=Gives.OPERAND)
+class FusedSparseAdam(StepWithNesterov):
+    """One Adam step from some rows of a gradient. Every row moves, as it would for the dense gradient."""
+
+    is_lazy = False
+
+    def __call__(
+        self, var: Parameter, m: Parameter, v: Parameter, beta1_power: Numeric, beta2_power: Numeric,
+        lr: Numeric, beta1: Numeric, beta2: Numeric, epsilon: Numeric, gradient: Tensor, indices: TensorLike,
+    ) -> tuple[Parameter, Parameter, Parameter]:  # fmt: skip
+        ADAM_UPDATE(
+            var, m, v, None, RowTensor(indices, gradient, var.shape), lr, beta1_power, beta2_power,
+            beta1=beta1, beta2=beta2, eps=epsilon, nesterov=self.use_nesterov, lazy=self.is_lazy,
+        )  # fmt: skip
+        return var, m, v
+
+
+@public()
+class FusedSparseLazyAdam(FusedSparseAdam):
+    """One Adam step on the given rows alone. The other rows, and their moments, stay as they are."""
+
+    is_lazy = True

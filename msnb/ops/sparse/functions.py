@@ -12,10 +12,10 @@ from msnb.core.tensor import DTypeLike, Numeric, Sizes, TensorLike, Tensors, as_
 from msnb.ops.arguments import as_tuple, require_same_shape
 from msnb.ops.declaring import operation, operator_class
 from msnb.ops.network import activations
-from msnb.ops.sparse_tensors import COOTensor, CSRTensor, row_of_each, row_starts
+from msnb.ops.sparse.segments import unsorted_segment_sum
+from msnb.ops.sparse.tensors import COOTensor, CSRTensor, row_of_each, row_starts
 from msnb.ops.tensors import analytic, logic, pointwise
 from msnb.ops.tensors.arrays import concat
-from msnb.ops.tensors.scattering import unsorted_segment_sum
 from msnb.primitives import OPS, RowTensor, Tensor
 from msnb.primitives.elementwise import EXP
 from msnb.primitives.indexing import added_at, along, written

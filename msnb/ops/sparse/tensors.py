@@ -100,7 +100,7 @@ class _Sparse:
         require_same_shape("the dense operand", known_shape(other), self.shape)
         return self.to_dense() + other
 
-    def _plus(self, other: Any) -> Any:
+    def _plus(self, other: _Sparse) -> Any:
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -175,7 +175,7 @@ class COOTensor(_Sparse):
         is_kept = ~(abs(total.values) < thresh)
         return COOTensor(total.indices[is_kept], total.values[is_kept], self.shape)
 
-    def _plus(self, other: Any) -> COOTensor:
+    def _plus(self, other: _Sparse) -> COOTensor:
         require_same_shape("the second sparse tensor", other.shape, self.shape)
         indices = concat([self.indices, stack(other.places(), 1)])
         return COOTensor(indices, concat([self.values, other.values]), self.shape).coalesce()
@@ -259,7 +259,7 @@ class CSRTensor(_Sparse):
         """`alpha * self + beta * b`."""
         return self.with_values(self.values * alpha)._plus(b.with_values(b.values * beta))
 
-    def _plus(self, other: Any) -> CSRTensor:
+    def _plus(self, other: _Sparse) -> CSRTensor:
         return self.to_coo()._plus(other).to_csr()
 
 

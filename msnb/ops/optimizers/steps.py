@@ -6,13 +6,11 @@ Each gives what it wrote. `use_locking` makes no difference, since writes never 
 # mypy: no-warn-return-any
 from __future__ import annotations
 
-from msnb.core.promotion import is_half, widened
+from msnb.core.promotion import widened
 from msnb.core.tensor import Numeric, TensorLike, Tensors
-from msnb.ops.arguments import as_float
 from msnb.ops.declaring import public
+from msnb.ops.optimizers.part import Part
 from msnb.ops.primitive import Primitive, prim_attr_register
-from msnb.ops.sparse import Part
-from msnb.ops.updates import assign
 from msnb.primitives import OPS, RowTensor, Tensor
 
 _sqrt, _sign, _maximum, _where = OPS["sqrt"], OPS["sign"], OPS["maximum"], OPS["where"]
@@ -22,26 +20,8 @@ def values_of(*variables: Tensor) -> Tensors:
     return tuple(map(Tensor, variables))
 
 
-def _write(variable: Tensor, value: Tensor) -> Tensor:
-    """A step on float16 is worked out in float32, and rounded here."""
-    return assign(variable, Tensor(value, variable.dtype) if is_half(variable) else value)
-
-
-def _subtract(variable: Tensor, change: Tensor) -> Tensor:
-    return _write(variable, variable - change)
-
-
-def _square(x: Tensor) -> Tensor:
-    wide = widened(as_float(x))
-    return wide * wide
-
-
 def _rows(var: Tensor, gradient: Tensor, indices: TensorLike) -> Part:
     return Part(RowTensor(indices, gradient, var.shape))
-
-
-def _average(variable: Tensor, decay: Numeric, sample: Tensor) -> Tensor:
-    return Part(as_float(sample)).average(variable, decay, sample)
 
 
 def _towards_zero(x: Tensor, distance: Numeric) -> Tensor:
@@ -59,7 +39,9 @@ class ApplyGradientDescent(Step):
     """`var -= alpha * delta`."""
 
     def __call__(self, var: Tensor, alpha: Numeric, delta: Tensor) -> Tensor:
-        return _subtract(var, alpha * delta)
+        part = Part(delta)
+        part.subtract(var, alpha * part.gradient)
+        return Tensor(var)
 
 
 def momentum_step(
@@ -104,10 +86,11 @@ class ApplyKerasMomentum(StepWithNesterov):
     """Momentum whose accumulator has the learning rate in it."""
 
     def __call__(self, var: Tensor, accum: Tensor, lr: Numeric, grad: Tensor, momentum: Numeric) -> Tensors:
-        velocity = _write(accum, accum * momentum - lr * grad)
-        return _write(
-            var, var + (velocity * momentum - lr * grad if self.use_nesterov else velocity)
-        ), velocity
+        part = Part(grad)
+        change = lr * part.gradient
+        velocity = part.write(accum, part.read(accum) * momentum - change)
+        part.write(var, part.read(var) + (velocity * momentum - change if self.use_nesterov else velocity))
+        return values_of(var, accum)
 
 
 @public()
@@ -130,22 +113,26 @@ class SGD(Primitive):
         self, parameters: Tensor, gradient: Tensor, learning_rate: Numeric, accum: Tensor, momentum: Numeric,
         stat: Tensor,
     ) -> Tensor:  # fmt: skip
-        gradient, has_momentum = gradient + self.weight_decay * parameters, Tensor(momentum) > 0
-        velocity = _where(stat > 0, gradient, accum * momentum + (1 - self.dampening) * gradient)
-        _write(accum, _where(has_momentum, velocity, accum))
-        _write(stat, _where(has_momentum, 0, stat))
-        direction = gradient + velocity * momentum if self.nesterov else velocity
-        return _subtract(parameters, learning_rate * _where(has_momentum, direction, gradient))
+        part, has_momentum = Part(gradient), Tensor(momentum) > 0
+        g = part.gradient + self.weight_decay * part.read(parameters)
+        before, is_first = part.read(accum), part.read(stat)
+        velocity = _where(is_first > 0, g, before * momentum + (1 - self.dampening) * g)
+        part.write(accum, _where(has_momentum, velocity, before))
+        part.write(stat, _where(has_momentum, 0, is_first))
+        direction = g + velocity * momentum if self.nesterov else velocity
+        part.subtract(parameters, learning_rate * _where(has_momentum, direction, g))
+        return Tensor(parameters)
 
 
 def adagrad_step(
     part: Part, var: Tensor, accum: Tensor, lr: Numeric, epsilon: float, update_slots: bool
-) -> Tensors:
-    squares = part.read(accum)
+) -> None:
+    g, squares = part.gradient, part.read(accum)
     if update_slots:
-        squares = part.write(accum, squares + part.gradient * part.gradient)
-    part.subtract(var, lr * part.gradient / (_sqrt(squares) + epsilon))
-    return values_of(var, accum)
+        squares = part.write(accum, squares + g * g)
+    # With no `epsilon`, a weight that has had no gradient yet would step by 0 / 0.
+    direction = g / (_sqrt(squares) + epsilon) if epsilon else _where(g == 0, g, g / _sqrt(squares))
+    part.subtract(var, lr * direction)
 
 
 @public()
@@ -159,7 +146,8 @@ class ApplyAdagrad(Primitive):
     def __init__(self, update_slots: bool = True) -> None: ...
 
     def __call__(self, var: Tensor, accum: Tensor, lr: Numeric, grad: Tensor) -> Tensors:
-        return adagrad_step(Part(grad), var, accum, lr, self.epsilon, self.update_slots)
+        adagrad_step(Part(grad), var, accum, lr, self.epsilon, self.update_slots)
+        return values_of(var, accum)
 
 
 @public()
@@ -184,7 +172,8 @@ class SparseApplyAdagradV2(Primitive):
     ) -> None: ...
 
     def __call__(self, var: Tensor, accum: Tensor, grad: Tensor, indices: TensorLike) -> Tensors:
-        return adagrad_step(_rows(var, grad, indices), var, accum, self.lr, self.epsilon, self.update_slots)
+        adagrad_step(_rows(var, grad, indices), var, accum, self.lr, self.epsilon, self.update_slots)
+        return values_of(var, accum)
 
 
 @public()
@@ -204,10 +193,9 @@ def _proximal(part: Part, var: Tensor, rate: Numeric, l1: Numeric, l2: Numeric) 
 
 def proximal_adagrad_step(
     part: Part, var: Tensor, accum: Tensor, lr: Numeric, l1: Numeric, l2: Numeric
-) -> Tensors:
+) -> None:
     squares = part.write(accum, part.read(accum) + part.gradient * part.gradient)
     _proximal(part, var, lr / _sqrt(squares), l1, l2)
-    return values_of(var, accum)
 
 
 @public()
@@ -225,7 +213,8 @@ class ApplyProximalAdagrad(Step):
     def __call__(
         self, var: Tensor, accum: Tensor, lr: Numeric, l1: Numeric, l2: Numeric, grad: Tensor
     ) -> Tensors:
-        return proximal_adagrad_step(Part(grad), var, accum, lr, l1, l2)
+        proximal_adagrad_step(Part(grad), var, accum, lr, l1, l2)
+        return values_of(var, accum)
 
 
 @public()
@@ -236,7 +225,8 @@ class SparseApplyProximalAdagrad(Step):
         self, var: Tensor, accum: Tensor, lr: Numeric, l1: Numeric, l2: Numeric, grad: Tensor,
         indices: TensorLike,
     ) -> Tensors:  # fmt: skip
-        return proximal_adagrad_step(_rows(var, grad, indices), var, accum, lr, l1, l2)
+        proximal_adagrad_step(_rows(var, grad, indices), var, accum, lr, l1, l2)
+        return values_of(var, accum)
 
 
 def ftrl_step(
@@ -299,11 +289,13 @@ class ApplyAdagradDA(Step):
         self, var: Tensor, gradient_accumulator: Tensor, gradient_squared_accumulator: Tensor, grad: Tensor,
         lr: Numeric, l1: Numeric, l2: Numeric, global_step: Numeric,
     ) -> Tensor:  # fmt: skip
-        total = widened(_write(gradient_accumulator, gradient_accumulator + grad))
-        squares = widened(_write(gradient_squared_accumulator, gradient_squared_accumulator + _square(grad)))
-        return _write(
-            var, -lr * _towards_zero(total, l1 * global_step) / (l2 * global_step * lr + _sqrt(squares))
-        )
+        part = Part(grad)
+        g = part.gradient
+        total = part.write(gradient_accumulator, part.read(gradient_accumulator) + g)
+        squares = part.write(gradient_squared_accumulator, part.read(gradient_squared_accumulator) + g * g)
+        shrunk = _towards_zero(total, l1 * global_step)
+        part.write(var, -lr * shrunk / (l2 * global_step * lr + _sqrt(squares)))
+        return Tensor(var)
 
 
 def adadelta_step(
@@ -344,8 +336,22 @@ class SparseApplyAdadelta(Primitive):
         return values_of(var, accum, accum_update)
 
 
-def _rms_step(var: Tensor, moment: Tensor, momentum: Numeric, change: Tensor, square: Tensor) -> Tensor:
-    return _subtract(var, _write(moment, moment * momentum + change / _sqrt(square)))
+def running_spread(part: Part, mean_square: Tensor, mean: Tensor | None, decay: Numeric) -> Tensor:
+    """The gradient's running mean square or, given its `mean` too, its variance."""
+    spread = part.average(mean_square, decay, part.gradient * part.gradient)
+    if mean is None:
+        return spread
+    # Rounding may leave a steady gradient with a variance just below 0.
+    return _maximum(spread - part.average(mean, decay, part.gradient) ** 2, 0)
+
+
+def rmsprop_step(
+    part: Part, var: Tensor, mean_square: Tensor, mean: Tensor | None, moment: Tensor, lr: Numeric,
+    decay: Numeric, momentum: Numeric, epsilon: Numeric,
+) -> None:  # fmt: skip
+    spread = running_spread(part, mean_square, mean, decay)
+    step = momentum * part.read(moment) + lr * part.gradient / _sqrt(spread + epsilon)
+    part.subtract(var, part.write(moment, step))
 
 
 @public()
@@ -356,8 +362,8 @@ class ApplyRMSProp(Step):
         self, var: Tensor, mean_square: Tensor, moment: Tensor, learning_rate: Numeric, grad: Tensor,
         decay: Numeric, momentum: Numeric, epsilon: Numeric,
     ) -> Tensor:  # fmt: skip
-        square = _average(mean_square, decay, _square(grad))
-        return _rms_step(var, moment, momentum, learning_rate * grad, square + epsilon)
+        rmsprop_step(Part(grad), var, mean_square, None, moment, learning_rate, decay, momentum, epsilon)
+        return Tensor(var)
 
 
 @public()
@@ -374,9 +380,7 @@ class SparseApplyRMSProp(Primitive):
     def __call__(
         self, var: Tensor, ms: Tensor, mom: Tensor, lr: Numeric, grad: Tensor, indices: TensorLike
     ) -> Tensors:
-        part = _rows(var, grad, indices)
-        spread = _sqrt(part.average(ms, self.rho, part.gradient * part.gradient) + self.epsilon)
-        part.subtract(var, part.write(mom, self.momentum * part.read(mom) + lr * part.gradient / spread))
+        rmsprop_step(_rows(var, grad, indices), var, ms, None, mom, lr, self.rho, self.momentum, self.epsilon)
         return values_of(var, ms, mom)
 
 
@@ -388,8 +392,9 @@ class ApplyCenteredRMSProp(Step):
         self, var: Tensor, mean_gradient: Tensor, mean_square: Tensor, moment: Tensor, grad: Tensor,
         learning_rate: Numeric, decay: Numeric, momentum: Numeric, epsilon: Numeric,
     ) -> Tensor:  # fmt: skip
-        variance = _average(mean_square, decay, _square(grad)) - _average(mean_gradient, decay, grad) ** 2
-        return _rms_step(var, moment, momentum, learning_rate * grad, variance + epsilon)
+        state = mean_square, mean_gradient, moment
+        rmsprop_step(Part(grad), var, *state, learning_rate, decay, momentum, epsilon)
+        return Tensor(var)
 
 
 @public()
@@ -400,8 +405,11 @@ class ApplyAddSign(Step):
         self, var: Tensor, m: Tensor, lr: Numeric, alpha: Numeric, sign_decay: Numeric, beta: Numeric,
         grad: Tensor,
     ) -> Tensors:  # fmt: skip
-        agreement = sign_decay * _sign(grad) * _sign(_average(m, beta, grad))
-        return _subtract(var, lr * self._factor(alpha, agreement) * grad), Tensor(m)
+        part = Part(grad)
+        g = part.gradient
+        agreement = sign_decay * _sign(g) * _sign(part.average(m, beta, g))
+        part.subtract(var, lr * self._factor(alpha, agreement) * g)
+        return values_of(var, m)
 
     def _factor(self, alpha: Numeric, agreement: Tensor) -> Tensor:
         return alpha + agreement
