@@ -94,3 +94,32 @@ def test_rows_stay_rows_through_casts_and_scaling(mode):
     step(Tensor([0, 0]))
     step(Tensor([2, 3]))
     assert net.embedding_table[:2, 0].tolist() == pytest.approx([-0.5, 0], abs=1e-4)
+
+
+class Squared(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.w = ms.Parameter([3.0])
+
+    def construct(self):
+        return (self.w * self.w).sum()
+
+
+@pytest.mark.parametrize("scales", [False, True])
+def test_a_step_uses_the_grad_reducer_that_it_is_given(mode, scales):
+    net = Squared()
+    given = net, nn.SGD([net.w], 0.25)
+    step = nn.TrainOneStepWithLossScaleCell(*given, Tensor(8.0)) if scales else nn.TrainOneStepCell(*given)
+    step.grad_reducer = lambda gradients: tuple(each / 2 for each in gradients)
+    step()
+    assert net.w.tolist() == [2.25]
+
+
+def test_the_update_cell_decides_whether_a_step_is_skipped(mode):
+    class AlwaysSkips(nn.FixedLossScaleUpdateCell):
+        def construct(self, loss_scale, overflow):
+            return overflow | True
+
+    net = Squared()
+    _, overflow, _ = nn.TrainOneStepWithLossScaleCell(net, nn.SGD([net.w], 0.25), AlwaysSkips(8.0))()
+    assert net.w.tolist() == [3.0] and not overflow

@@ -327,3 +327,9 @@ def test_scipys_cosine_and_sine_transforms(name):
 
     value, change = ms.jvp(transforms, A.real, A.imag)
     np.testing.assert_allclose([value, change], [transforms(A.real), transforms(A.imag)], atol=1e-12)
+
+
+def test_the_inverse_of_the_adjoint_conjugates():
+    a = np.array([[1 + 2j, 1j], [3, 2 - 1j]])
+    found = ops.MatrixInverse(adjoint=True)(Tensor(a))
+    np.testing.assert_allclose(found.asnumpy(), np.linalg.inv(a.conj().T))

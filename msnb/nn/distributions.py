@@ -20,6 +20,7 @@ from msnb.nn.cell import Cell
 from msnb.ops.arguments import as_float
 from msnb.ops.declaring import missing_name
 from msnb.ops.random import gumbel, shape_with
+from msnb.ops.tensors.special import log_normal_cdf, normal_cdf
 from msnb.primitives import Tensor
 
 __all__ = ["Bernoulli", "Categorical", "Distribution", "Exponential", "Normal", "Uniform"]
@@ -74,7 +75,7 @@ class Distribution(Cell):
     ) -> Tensor:
         return getattr(self, f"_{name}")(*first, *self.get_dist_args(*args, **kwargs))
 
-    def _is_valid(self, *parameters: Any) -> Tensor:
+    def _is_valid(self, *parameters: Tensor) -> Tensor:
         raise NotImplementedError
 
     def log_prob(self, value: TensorLike, *args: Given, **kwargs: Given) -> Tensor:
@@ -91,18 +92,24 @@ class Distribution(Cell):
 
     def log_cdf(self, value: TensorLike, *args: Given, **kwargs: Given) -> Tensor:
         """The logarithm of `cdf`."""
-        return self.cdf(value, *args, **kwargs).log()
+        return self._formula("log_cdf", [as_float(value)], args, kwargs)
+
+    def _log_cdf(self, value: Tensor, *parameters: Tensor) -> Tensor:
+        return self.cdf(value, *parameters).log()
 
     def survival_function(self, value: TensorLike, *args: Given, **kwargs: Given) -> Tensor:
         """The probability of more than `value`."""
         return self._formula("survival", [as_float(value)], args, kwargs)
 
-    def _survival(self, value: Tensor, *parameters: Any) -> Tensor:
+    def _survival(self, value: Tensor, *parameters: Tensor) -> Tensor:
         return 1 - self.cdf(value, *parameters)
 
     def log_survival(self, value: TensorLike, *args: Given, **kwargs: Given) -> Tensor:
         """The logarithm of `survival_function`."""
-        return self.survival_function(value, *args, **kwargs).log()
+        return self._formula("log_survival", [as_float(value)], args, kwargs)
+
+    def _log_survival(self, value: Tensor, *parameters: Tensor) -> Tensor:
+        return self.survival_function(value, *parameters).log()
 
     def mean(self, *args: Given, **kwargs: Given) -> Tensor:
         """The mean."""
@@ -163,10 +170,17 @@ class Normal(Distribution):
         return -0.5 * ((x - mean) / sd) ** 2 - sd.log() - math.log(math.tau) / 2
 
     def _cdf(self, x: Tensor, mean: Tensor, sd: Tensor) -> Tensor:
-        return ops.erfc((mean - x) / (sd * math.sqrt(2))) / 2
+        return normal_cdf((x - mean) / sd)
 
     def _survival(self, value: Tensor, *parameters: Tensor) -> Tensor:
         return self._cdf(-value, -parameters[0], parameters[1])
+
+    def _log_cdf(self, value: Tensor, *parameters: Tensor) -> Tensor:
+        mean, sd = parameters
+        return log_normal_cdf((value - mean) / sd)
+
+    def _log_survival(self, value: Tensor, *parameters: Tensor) -> Tensor:
+        return self._log_cdf(-value, -parameters[0], parameters[1])
 
     def _mean(self, mean: Tensor, sd: Tensor) -> Tensor:
         return mean + ops.zeros_like(sd)
@@ -248,7 +262,10 @@ class Exponential(Distribution):
         return -ops.expm1(-rate * x.clamp(0))
 
     def _survival(self, value: Tensor, *parameters: Tensor) -> Tensor:
-        return (-parameters[0] * value.clamp(0)).exp()
+        return self._log_survival(value, *parameters).exp()
+
+    def _log_survival(self, value: Tensor, *parameters: Tensor) -> Tensor:
+        return -parameters[0] * value.clamp(0)
 
     def _mean(self, rate: Tensor) -> Tensor:
         return 1 / rate

@@ -90,6 +90,7 @@ class TrainOneStepCell(Cell):
 
     def construct(self, *inputs: Any) -> Any:
         loss, gradients = self._loss_and_gradients(inputs, () if self.sens == 1 else (self.sens,))
+        gradients = invoke(self.grad_reducer, gradients)
         invoke(self.optimizer, gradients)
         if self.return_grad:
             return loss, {read_attribute(p, "name"): gradient for p, gradient in zip(self.weights, gradients)}
@@ -203,8 +204,9 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
     def construct(self, *inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
         scale = self.scale_sense.value()
         loss, gradients = self._loss_and_gradients(inputs, (scale,))
-        gradients = unscaled(gradients, scale)
+        gradients = invoke(self.grad_reducer, unscaled(gradients, scale))
         overflow = self.get_overflow_status(None, gradients)
-        self.process_loss_scale(overflow)
-        invoke(_update_unless, overflow, self.optimizer, gradients)
+        if (skips := invoke(self.process_loss_scale, overflow)) is None:
+            raise TypeError("the Cell that updates the loss scale must give whether to skip the step")
+        invoke(_update_unless, skips, self.optimizer, gradients)
         return loss, overflow, scale

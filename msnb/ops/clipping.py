@@ -11,9 +11,12 @@ from typing import Any
 
 from msnb.core import trees
 from msnb.core.gradients import shaped_like_gradient
+from msnb.core.promotion import widened
 from msnb.core.recording import branches_on_tensors, invoke
 from msnb.core.rules.complex_numbers import is_complex
+from msnb.core.tensor import Axes, Numeric
 from msnb.ir import dtypes
+from msnb.ops.arguments import as_float
 from msnb.ops.declaring import operation
 from msnb.ops.tensors.reductions import root, vector_norm
 from msnb.primitives import OPS, RowTensor, Tensor
@@ -51,6 +54,12 @@ def _norm(gradients: Any, order: float) -> Tensor:
 def _check_positive(name: str, value: object) -> None:
     if isinstance(value, int | float) and not value > 0:
         raise ValueError(f"`{name}` must be greater than 0, not {value}")
+
+
+def clipped_by_norm(x: Tensor, most: Numeric, axis: Axes | None) -> Tensor:
+    """Each vector over the axes that is longer than `most`, scaled down to that. Halves become float32."""
+    wide = widened(as_float(x))
+    return wide * (most / OPS["maximum"](vector_norm(wide, 2, axis, True), most))
 
 
 @operation()

@@ -446,3 +446,25 @@ def test_tilde_is_logical_and_invert_is_not():
     x = Tensor([1, 0, 2], ms.int32)
     assert (~x).tolist() == ms.jit(lambda x: ~x)(x).tolist() == [False, True, False]
     assert np.invert(x).tolist() == ops.invert(x).tolist() == [-2, -1, -3]
+
+
+@pytest.mark.parametrize(
+    "name, a, b", [("betaln", 1e6, 1), ("binom", 1e5, 2), ("beta", 1e5, 2), ("rel_entr", 1e6, 1e6 + 1)]
+)
+def test_special_functions_of_float32_do_not_cancel(name, a, b):
+    function = getattr(special, name)
+    found = function(Tensor([a], ms.float32), Tensor([b], ms.float32))
+    assert found.dtype == ms.float32
+    np.testing.assert_allclose(found.asnumpy(), function(a, b), 1e-6)
+
+
+def test_riemanns_zeta_below_one_is_not_nan():
+    with pytest.raises(ValueError, match="only from 1 on"):
+        ms.jit(lambda x: special.zeta(x))(Tensor([0.5]))
+
+
+def test_a_flat_index_beyond_the_shape_is_an_error():
+    for function in (unravel := lambda at: np.unravel_index(at, (2, 3))), ms.jit(unravel):
+        assert [each.tolist() for each in function(Tensor([5]))] == [[1], [2]]
+        with pytest.raises((ValueError, IndexError), match="7"):
+            function(Tensor([7]))

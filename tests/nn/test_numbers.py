@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import msnb as ms
 from msnb import Parameter, Tensor, nn, ops
+from msnb.nn import distributions
 
 
 @pytest.fixture(params=["eager", "compiled", "native"])
@@ -163,3 +165,22 @@ def test_float16_weights_step_as_float64_ones_do(run, make, steps, size):
         return weight.asnumpy()
 
     np.testing.assert_allclose(trained(np.float16), trained(np.float64), 3e-3, 1e-7, equal_nan=False)
+
+
+def test_log_probabilities_keep_their_digits_in_the_tails(run):
+    x, bell = np.array([-30, -6, 0, 8], "f"), distributions.Normal(0.0, 1.0)
+    np.testing.assert_allclose(
+        run(lambda x: bell.log_cdf(x))(Tensor(x)).asnumpy(), stats.norm.logcdf(x), 2e-5
+    )
+    np.testing.assert_allclose(bell.log_survival(Tensor(x)).asnumpy(), stats.norm.logsf(x).astype("f"), 2e-5)
+    assert distributions.Exponential(2.0).log_survival(200.0).item() == -400
+
+
+def test_a_float16_row_is_shortened_though_its_squares_overflow():
+    lookup = nn.EmbeddingLookup(2, 4, 300.0, max_norm=1.0, dtype=ms.float16)
+    rows = lookup(Tensor([0]))
+    assert rows.dtype == ms.float16 and rows.tolist() == [[0.5] * 4]
+
+
+def test_unsigned_scores_are_ranked_by_their_size():
+    assert nn.Top1CategoricalAccuracy()(np.array([[0, 5, 3]], np.uint8), [1]) == 1

@@ -164,3 +164,10 @@ def test_pad_takes_a_pair_for_each_axis_as_in_mindspore_1():
     assert ops.pad(Tensor(x), paddings=pairs).tolist() == np.pad(x, pairs).tolist()
     with pytest.raises(ValueError, match="one for each axis"):
         ops.pad(Tensor(x), pairs[:1])
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_nan_is_searched_for_at_the_end_of_each_row(side):
+    rows, values = np.array([[1, 2, 3], [1, 2, np.nan]]), np.array([[np.nan, 2], [np.nan, 2]])
+    found = ops.searchsorted(Tensor(rows), Tensor(values), side=side)
+    assert found.tolist() == [np.searchsorted(*pair, side).tolist() for pair in zip(rows, values)]

@@ -120,3 +120,20 @@ def test_assigning_a_tensor_changes_that_object_alone(mode):
 
     assert [each.tolist() for each in Apply()(f, Tensor([3.0]))] == [[15], [6]]
     assert ms.grad(lambda x: f(x)[0])(Tensor([3.0])).tolist() == [8]
+
+
+def test_the_operators_make_no_nan_where_the_optimizers_make_none():
+    var, zeros = Parameter([1.0, 2.0]), lambda: Parameter([0.0, 0.0])
+    ops.ApplyAdagrad()(var, zeros(), 0.5, Tensor([0.0, 3.0]))
+    assert var.tolist() == [1.0, 1.5]
+    # The mean square starts just below the squared mean, as rounding can leave it.
+    mean, square = Parameter([1.0, 1.0]), Parameter([0.9999, 0.9999])
+    ops.ApplyCenteredRMSProp()(var, mean, square, zeros(), Tensor([1.0, 1.0]), 1e-4, 0.9, 0.0, 1e-8)
+    assert_allclose(var.asnumpy(), [0.0, 0.5], atol=1e-5)
+
+
+def test_a_step_does_not_change_the_shape_of_a_tensor():
+    var, accum = ops.ones(2), ops.ones(2)
+    with pytest.raises(ValueError, match="cannot assign"):
+        ops.ApplyAdagrad()(var, accum, 0.1, ops.ones((3, 2)))
+    assert var.shape == accum.shape == (2,)

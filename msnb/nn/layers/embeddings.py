@@ -11,6 +11,7 @@ from msnb.ir import dtypes
 from msnb.nn.arguments import check_input, count, flag, number, one_of
 from msnb.nn.cell import Cell
 from msnb.nn.initializers import Init, new_parameter
+from msnb.ops.clipping import clipped_by_norm
 from msnb.ops.sparse.lookups import lookup_rows
 from msnb.primitives import Tensor
 from msnb.primitives.indexing import IN_RANGE
@@ -68,8 +69,7 @@ class _Lookup(_Table):
         rows = lookup_rows(table, ids) if self.sparse else table.value()[ids]  # one id would give a view
         if self.max_norm is None:
             return rows
-        squared_norms = ops.maximum(ops.sum(rows * rows, -1, True), self.max_norm**2)
-        return rows * (self.max_norm / ops.sqrt(squared_norms))
+        return Tensor(clipped_by_norm(rows, self.max_norm, -1), rows.dtype)
 
 
 class EmbeddingLookup(_Lookup):

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 
 from msnb import ops
 from msnb.core.promotion import widened
-from msnb.core.tensor import Axes, Numeric
+from msnb.core.tensor import Axes, Numeric, as_tensor
 from msnb.ir import dtypes
 from msnb.nn.arguments import Sizes, count, flag, positive
 from msnb.nn.cell import Cell, NoSettings
-from msnb.ops.arguments import as_float
+from msnb.ops.clipping import clipped_by_norm
 from msnb.ops.sparse.tensors import COOTensor
+from msnb.ops.tensors.special import log_beta
 from msnb.primitives import Tensor
 
 
@@ -58,8 +59,7 @@ class ClipByNorm(_Reducing):
         super().__init__(axis)
 
     def construct(self, x: Tensor, clip_norm: Numeric) -> Tensor:
-        wide = widened(as_float(x))
-        return wide * (clip_norm / ops.maximum(ops.vector_norm(wide, 2, self.axis, True), clip_norm))
+        return clipped_by_norm(x, clip_norm, self.axis)
 
 
 class L1Regularizer(Cell):
@@ -197,11 +197,10 @@ class IGamma(NoSettings):
 
 
 class LBeta(NoSettings):
-    """The logarithm of the beta function. It works in float64, since its three terms nearly cancel."""
+    """The logarithm of the beta function."""
 
     def construct(self, x: Tensor, y: Tensor) -> Tensor:
-        a, b = Tensor(x, dtypes.float64), Tensor(y, dtypes.float64)
-        return Tensor(ops.lgamma(a) + ops.lgamma(b) - ops.lgamma(a + b), as_float(x + y).dtype)
+        return log_beta(as_tensor(x), as_tensor(y))
 
 
 class SparseToDense(NoSettings):

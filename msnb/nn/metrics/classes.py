@@ -60,7 +60,7 @@ class TopKCategoricalAccuracy(Mean):
 
     def _sums(self, *inputs: Array) -> Sequence[Any]:
         scores, labels = inputs
-        best = np.argsort(-scores, 1, kind="stable")[:, : self.k]
+        best = np.argsort(-scores.astype(np.float64), 1, kind="stable")[:, : self.k]
         right = (best == classes_of(scores, labels)[:, None]).any(1)
         return right.sum(), right.size
 

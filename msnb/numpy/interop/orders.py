@@ -15,8 +15,9 @@ from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.numpy.interop.operands import alike, cast, dtype_of, floating, instead_of, require, tensor
 from msnb.ops.arguments import as_tuple
-from msnb.ops.tensors.indexing import within
+from msnb.ops.tensors.indexing import integers, unravelled
 from msnb.ops.tensors.sorting import distinct
+from msnb.primitives.indexing import IN_RANGE
 
 
 @instead_of(np.sort)
@@ -95,8 +96,9 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
 @instead_of(np.unravel_index)
 def unravel_index(indices: Any, shape: Any) -> tuple[Tensor, ...]:
     sizes = as_tuple(shape)
-    flat = within(cast(indices, np.intp), math.prod(sizes), "raise")
-    return tuple(flat // math.prod(sizes[axis + 1 :]) % size for axis, size in enumerate(sizes))
+    return unravelled(
+        IN_RANGE(cast(integers(tensor(indices)), np.intp), math.prod(sizes), what="index"), sizes
+    )
 
 
 @instead_of(np.ix_)

@@ -14,9 +14,16 @@ from msnb import ops
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.numpy.interop.operands import FUNCTIONS, floating, instead_of_named, over, require, tensor, tensors
+from msnb.ops.arguments import required
+from msnb.ops.tensors.special import log_beta, log_normal_cdf, normal_cdf, scaled_erfc
 from msnb.primitives.special import BESSEL, BETAINC, CBRT, NORMAL_QUANTILE
 
 _ROOT_TWO = math.sqrt(2)
+
+
+def _in_float64(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """For a formula whose logarithms are large, or nearly cancel. The ufunc then rounds its result."""
+    return lambda *operands: function(*(Tensor(each, dtypes.float64) for each in operands))
 
 
 def _gamma_sign(x: Tensor) -> Tensor:
@@ -36,8 +43,8 @@ def _reciprocal_gamma(x: Tensor) -> Tensor:
     return ops.where(x < 0.5, sine / math.pi * ops.exp(ops.lgamma(1 - low)), ops.exp(-ops.lgamma(high)))
 
 
-def _log_beta(a: Tensor, b: Tensor) -> Tensor:
-    return ops.lgamma(a) + ops.lgamma(b) - ops.lgamma(a + b)
+def _beta(a: Tensor, b: Tensor) -> Tensor:
+    return _gamma_sign(a) * _gamma_sign(b) * _gamma_sign(a + b) * ops.exp(log_beta(a, b))
 
 
 def _binomial(n: Tensor, k: Tensor) -> Tensor:
@@ -48,23 +55,7 @@ def _binomial(n: Tensor, k: Tensor) -> Tensor:
     return ops.where(is_usual, usual, _gamma(c + 1) * _reciprocal_gamma(d + 1) * _reciprocal_gamma(c - d + 1))
 
 
-def _ndtr(x: Tensor) -> Tensor:
-    return ops.erfc(x / -_ROOT_TWO) / 2
-
-
-def _erfcx(x: Tensor) -> Tensor:
-    """Far out, where erfc vanishes, by its continued fraction."""
-    near, far = ops.where(x < 5, x, 0), ops.where(x < 5, 5, x)
-    fraction = functools.reduce(lambda rest, n: far + n / 2 / rest, range(24, 0, -1), far)
-    return ops.where(x < 5, ops.exp(near * near) * ops.erfc(near), 1 / (math.sqrt(math.pi) * fraction))
-
-
-def _log_ndtr(x: Tensor) -> Tensor:
-    low, high = ops.where(x < 0, x, -1), ops.where(x < 0, 1, x)
-    return ops.where(x < 0, ops.log(_erfcx(low / -_ROOT_TWO) / 2) - low * low / 2, ops.log1p(-_ndtr(-high)))
-
-
-def _xlog1py(x: Tensor, y: Tensor) -> Tensor:
+def xlog1py(x: Tensor, y: Tensor) -> Tensor:
     return x * ops.log1p(ops.where((x == 0) & (y <= -1), 0, y))
 
 
@@ -95,18 +86,18 @@ TAKE_AN_ORDER = frozenset(_KINDS)
 """Their first operand stays a number, which has to be whole."""
 
 SCIPY_SPECIAL: dict[str, Callable[..., Any]] = {
-    "erf": ops.erf, "erfc": ops.erfc, "erfinv": ops.erfinv, "erfcx": _erfcx,
+    "erf": ops.erf, "erfc": ops.erfc, "erfinv": ops.erfinv, "erfcx": scaled_erfc,
     "erfcinv": lambda y: NORMAL_QUANTILE(y / 2) / -_ROOT_TWO,
-    "ndtr": _ndtr, "ndtri": NORMAL_QUANTILE, "log_ndtr": _log_ndtr,
+    "ndtr": normal_cdf, "ndtri": NORMAL_QUANTILE, "log_ndtr": log_normal_cdf,
     "expit": ops.sigmoid, "log_expit": ops.logsigmoid, "logit": ops.logit,
     "expm1": ops.expm1, "log1p": ops.log1p, "exprel": _expm1_over, "cbrt": CBRT,
-    "exp2": lambda x: 2.0**x, "exp10": lambda x: 10.0**x, "xlogy": ops.xlogy, "xlog1py": _xlog1py,
-    "entr": lambda x: ops.where(x < 0, -math.inf, -ops.xlogy(x, x)), "rel_entr": _relative_entropy,
-    "kl_div": lambda x, y: _relative_entropy(x, y) - x + y, "huber": _huber,
-    "gamma": _gamma, "rgamma": _reciprocal_gamma, "gammasgn": _gamma_sign, "gammaln": ops.lgamma,
-    "psi": ops.digamma, "gammainc": ops.igamma, "gammaincc": ops.igammac, "binom": _binomial,
-    "beta": lambda a, b: _gamma_sign(a) * _gamma_sign(b) * _gamma_sign(a + b) * ops.exp(_log_beta(a, b)),
-    "betaln": _log_beta, "betainc": BETAINC,
+    "exp2": lambda x: 2.0**x, "exp10": lambda x: 10.0**x, "xlogy": ops.xlogy, "xlog1py": xlog1py,
+    "entr": lambda x: ops.where(x < 0, -math.inf, -ops.xlogy(x, x)), "huber": _huber,
+    "rel_entr": _in_float64(_relative_entropy),
+    "kl_div": _in_float64(lambda x, y: _relative_entropy(x, y) - x + y),
+    "gamma": _in_float64(_gamma), "rgamma": _in_float64(_reciprocal_gamma), "gammasgn": _gamma_sign,
+    "gammaln": ops.lgamma, "psi": ops.digamma, "gammainc": ops.igamma, "gammaincc": ops.igammac,
+    "binom": _in_float64(_binomial), "beta": _in_float64(_beta), "betaln": log_beta, "betainc": BETAINC,
     **{name: getattr(ops, f"bessel_{name}") for name in "i0 i0e i1 i1e j0 j1 k0 k0e k1 k1e y0 y1".split()},
     **{name: functools.partial(_bessel, kind) for name, kind in _KINDS.items()},
 }  # fmt: skip
@@ -147,4 +138,12 @@ def softmax(x: Any, axis: Any = None) -> Tensor:
 instead_of_named("scipy.special.softplus")(lambda x: ops.logaddexp(*floating(0.0, tensor(x))))
 instead_of_named("scipy.special.polygamma")(lambda n, x: ops.polygamma(n, *floating(tensor(x))))
 instead_of_named("scipy.special.multigammaln")(lambda a, d: ops.mvlgamma(floating(tensor(a))[0], d))
-instead_of_named("scipy.special.zeta")(lambda x, q=1.0: ops.zeta(*floating(x, q)))
+
+
+@instead_of_named("scipy.special.zeta")
+def zeta(x: Any, q: Any = None) -> Tensor:
+    """Without `q` it is Riemann's, which SciPy continues below 1, where Hurwitz's sum has no value."""
+    x, start = floating(x, 1.0 if q is None else q)
+    if q is None:
+        x = required(x, ~(x < 1), "msnb has Riemann's zeta function only from 1 on")
+    return ops.zeta(x, start)

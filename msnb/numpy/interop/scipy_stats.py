@@ -14,13 +14,12 @@ import numpy as np
 from msnb import ops
 from msnb.core.tensor import Tensor
 from msnb.numpy.interop.operands import floating, instead_of_named, tensors
-from msnb.numpy.interop.scipy_special import SCIPY_SPECIAL
+from msnb.numpy.interop.scipy_special import xlog1py
 from msnb.ops.tensors.solvers import triangular_solve
+from msnb.ops.tensors.special import log_beta, log_normal_cdf, normal_cdf
+from msnb.primitives.special import NORMAL_QUANTILE
 
 _LOG_ROOT_TAU = math.log(math.tau) / 2
-_log_beta, _log_ndtr, _ndtr, _ndtri, _xlog1py = map(
-    SCIPY_SPECIAL.__getitem__, "betaln log_ndtr ndtr ndtri xlog1py".split()
-)
 
 
 def _within(z: Tensor, is_inside: Tensor, log_density: Callable[[Tensor], Tensor]) -> Tensor:
@@ -44,19 +43,19 @@ _LOG_DENSITIES: dict[str, Callable[..., Tensor]] = {
     "gamma": _gamma,
     "chi2": lambda z, df: _gamma(z / 2, df / 2) - math.log(2),
     "t": lambda z, df: (
-        -(df + 1) / 2 * ops.log1p(z * z / df) - ops.log(df) / 2 - _log_beta(df / 2, 0 * df + 0.5)
+        -(df + 1) / 2 * ops.log1p(z * z / df) - ops.log(df) / 2 - log_beta(df / 2, 0 * df + 0.5)
     ),
     "lognorm": lambda z, s: _within(
         z, z > 0, lambda z: -((ops.log(z) / s) ** 2) / 2 - ops.log(s * z) - _LOG_ROOT_TAU
     ),
     "beta": lambda z, a, b: _within(
-        z, (z >= 0) & (z <= 1), lambda z: ops.xlogy(a - 1, z) + _xlog1py(b - 1, -z) - _log_beta(a, b)
+        z, (z >= 0) & (z <= 1), lambda z: ops.xlogy(a - 1, z) + xlog1py(b - 1, -z) - log_beta(a, b)
     ),
     "poisson": lambda z, mu: _within(z, _is_a_count(z), lambda k: ops.xlogy(k, mu) - mu - ops.lgamma(k + 1)),
     "binom": lambda z, n, p: _within(
         z,
         _is_a_count(z) & (z <= n),
-        lambda k: ops.xlogy(k, p) + _xlog1py(n - k, -p) - ops.log1p(n) - _log_beta(k + 1, n - k + 1),
+        lambda k: ops.xlogy(k, p) + xlog1py(n - k, -p) - ops.log1p(n) - log_beta(k + 1, n - k + 1),
     ),
 }
 """Of the standard forms. The parameters after the first have SciPy's names."""
@@ -88,13 +87,14 @@ for _name, _standard in _LOG_DENSITIES.items():
     instead_of_named(f"scipy.stats.{_name}.log{_method}")(functools.partial(_log_density, _standard))
 
 _NORMAL: dict[str, Callable[[Tensor], Tensor]] = {
-    "cdf": _ndtr, "sf": lambda z: _ndtr(-z), "logcdf": _log_ndtr, "logsf": lambda z: _log_ndtr(-z),
+    "cdf": normal_cdf, "sf": lambda z: normal_cdf(-z),
+    "logcdf": log_normal_cdf, "logsf": lambda z: log_normal_cdf(-z),
 }  # fmt: skip
 
 
 def _of_the_normal(name: str, x: Any, loc: Any = 0.0, scale: Any = 1.0) -> Tensor:
     x, loc, scale = floating(*tensors(x, loc, scale))
-    found = loc + scale * _ndtri(x) if name == "ppf" else _NORMAL[name]((x - loc) / scale)
+    found = loc + scale * NORMAL_QUANTILE(x) if name == "ppf" else _NORMAL[name]((x - loc) / scale)
     return ops.where(scale > 0, found, math.nan)
 
 

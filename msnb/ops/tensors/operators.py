@@ -296,8 +296,8 @@ def Einsum(operands: Sequence[TensorLike], *, equation: str) -> Tensor:
 
 @operator_class()
 def MatrixInverse(x: TensorLike, *, adjoint: bool = False) -> Tensor:
-    """The inverse of each square matrix, or with `adjoint` of its transpose."""
-    return solvers.inverse(as_tensor(x).mT if adjoint else x)
+    """The inverse of each square matrix, or with `adjoint` of its conjugate transpose."""
+    return solvers.inverse(as_tensor(x).mH if adjoint else x)
 
 
 @operator_class()

@@ -108,6 +108,9 @@ def searchsorted(
     else:
         require_same_shape("all but the last axis of `values`", known_shape(values)[:-1], known_shape(x)[:-1])
         found = OPS["less_equal" if right else "less"](x[..., None, :], unsqueeze(values, -1)).sum(-1)
+        if dtypes.is_float(as_tensor(values).dtype):  # NaN sorts last, though it is greater than nothing
+            before_nan = x.shape[-1] if right else (~x.isnan()).sum(-1, keepdims=True)
+            found = WHERE(OPS["isnan"](values), before_nan, found)
     return Tensor(found, dtypes.int32) if out_int32 else found
 
 

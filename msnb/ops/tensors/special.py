@@ -3,6 +3,7 @@
 # mypy: no-warn-return-any
 from __future__ import annotations
 
+import functools
 import math
 
 from msnb.core import promotion
@@ -13,6 +14,7 @@ from msnb.ops.arguments import as_float, known_shape, require_rank, required, wh
 from msnb.ops.declaring import operation, operator_class
 from msnb.ops.tensors.creation import full_like
 from msnb.primitives import Tensor, special
+from msnb.primitives.elementwise import EXP, WHERE
 from msnb.primitives.shapes import IOTA, RESHAPE
 
 
@@ -151,6 +153,34 @@ def bessel_k1e(x: TensorLike) -> Tensor:
 def i0(input: TensorLike) -> Tensor:
     """The modified Bessel function of the first kind, of order 0."""
     return bessel_i0(input)
+
+
+# What the distributions and SciPy's functions share
+
+
+def log_beta(a: Tensor, b: Tensor) -> Tensor:
+    """The logarithm of the beta function. It works in float64, since its three terms nearly cancel."""
+    x, y = Tensor(a, dtypes.float64), Tensor(b, dtypes.float64)
+    return Tensor(lgamma(x) + lgamma(y) - lgamma(x + y), promotion.common_dtype(a, b, 0.0))
+
+
+def normal_cdf(x: Tensor) -> Tensor:
+    """The share of the standard normal distribution that lies below `x`."""
+    return (x / -math.sqrt(2)).erfc() / 2
+
+
+def scaled_erfc(x: Tensor) -> Tensor:
+    """`exp(x * x) * erfc(x)`. Far out, where erfc vanishes, it is a continued fraction."""
+    near, far = WHERE(x < 5, x, 0), WHERE(x < 5, 5, x)
+    fraction = functools.reduce(lambda rest, n: far + n / 2 / rest, range(24, 0, -1), far)
+    return WHERE(x < 5, EXP(near * near) * near.erfc(), 1 / (math.sqrt(math.pi) * fraction))
+
+
+def log_normal_cdf(x: Tensor) -> Tensor:
+    """The logarithm of `normal_cdf`, which keeps its digits where that rounds to 0 or to 1."""
+    low, high = WHERE(x < 0, x, -1), WHERE(x < 0, 1, x)
+    below = (scaled_erfc(low / -math.sqrt(2)) / 2).log() - low * low / 2
+    return WHERE(x < 0, below, (-normal_cdf(-high)).log1p())
 
 
 # The make-up of numbers
