@@ -1,9 +1,14 @@
 """Under an eager transform the user's functions run with hooks. Nothing else about them may change."""
 
+import bisect
+import collections
 import copy
+import dataclasses
+import heapq
 import itertools
 import math
 import operator
+import statistics
 import threading
 import traceback
 import types
@@ -155,7 +160,6 @@ def in_a_thread(question):
 @pytest.mark.parametrize(
     "ask",
     [
-        lambda flat, matrix: flat[0] > 0,
         lambda flat, matrix: (matrix > 0).all(),
         lambda flat, matrix: eval("lambda: WORK[0] > 0")(),
         lambda flat, matrix: in_a_thread(lambda: WORK[0] > 0),
@@ -173,6 +177,117 @@ def test_comparing_an_array_out_of_sight_is_an_error(ask):
         ms.grad(f)(X)
     assert WORK.tolist() == X.tolist()
     WORK[:] = 0
+
+
+@dataclasses.dataclass(order=True)
+class Ranked:
+    score: np.ndarray
+
+
+def asking(question):
+    """A function that holds two arrays in many ways, then writes 1.5 and 0.5 into them, and then asks."""
+
+    def f(x, answers):
+        a, b = np.zeros(1), np.zeros(1)
+        held = types.SimpleNamespace(
+            a=[a], b=[b], rows=[a, b], nested=[[a], [b]], pairs=[(a, "a"), (b, "b")], table={"a": a, "b": b},
+            queue=collections.deque([a, b]), ranked=[Ranked(a), Ranked(b)], flat=a.flat, memory=a.data,
+            exceeds=a.__gt__, lazy=itertools.accumulate([a, b]),
+        )  # fmt: skip
+        a[0], b[0] = x[1], x[0]
+        answers.append(question(held))
+        return (a * b).sum()
+
+    return f
+
+
+def sorted_in_place(held):
+    held.pairs.sort()
+    return held.pairs[0][1]
+
+
+def from_a_heap(held):
+    heapq.heapify(held.pairs)
+    return heapq.heappop(held.pairs)[1]
+
+
+def written_to_a_tensor(held):
+    t = ms.ops.zeros((2, 1))
+    t[:] = held.rows
+    return int(t.argmin())
+
+
+def added_in_place(held):
+    total = np.zeros((2, 1))
+    total += held.rows
+    return int(total.argmin())
+
+
+def by_pattern(held):
+    match held.rows:
+        case [1.5, _]:
+            return True
+    return False
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        lambda held: held.a > held.b,
+        lambda held: held.ranked[0] > held.ranked[1],
+        lambda held: (1.5 in held.rows, 0.5 not in held.queue, held.table == {"a": 1.5, "b": 0.5}),
+        lambda held: (operator.gt(held.a, held.b), held.a.__gt__(held.b), bool(held.exceeds(1))),
+        lambda held: (held.rows.index(0.5), held.queue.count(1.5), bisect.bisect(held.rows[::-1], 1)),
+        lambda held: (heapq.nsmallest(1, held.pairs)[0][1], min(held.pairs)[1]),
+        lambda held: bool(sum(held.table.values()) > 1 and math.prod(held.queue) > 0.5),
+        lambda held: bool(max(itertools.chain.from_iterable(held.rows)) > 1),
+        lambda held: [bool(total > 1.7) for total in held.lazy],
+        lambda held: [bool(each) for each in itertools.starmap(operator.gt, [held.rows])],
+        lambda held: len([*itertools.groupby([*held.nested, [1.5 / 3]])]),
+        lambda held: int((ms.ops.ones((2, 1)) * held.rows).argmin()),
+        lambda held: int(operator.add(ms.ops.ones((2, 1)), held.rows).argmin()),
+        lambda held: int(ms.ops.stack(tensors=held.rows).argmin()),
+        lambda held: bool(held.flat[:] > 1),
+        lambda held: (str(held.queue), f"{held.table}", "%s" % held.rows, "{}".format(held.a)),  # noqa: UP031, UP032
+        sorted_in_place,
+        from_a_heap,
+        written_to_a_tensor,
+        added_in_place,
+    ],
+)
+def test_python_sees_the_true_values_of_written_arrays_in_containers(question):
+    answers = []
+    asking(question)(X, answers)
+    assert ms.grad(asking(question))(X, answers).tolist() == [1.5, 0.5]
+    assert answers[0] == answers[1]
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        lambda held: held.b < held.a < held.rows,
+        lambda held: np.argmin(held.queue),
+        lambda held: np.argmin(np.ones(1) * held.rows),
+        lambda held: np.argmin(np.ones(1) + held.nested),
+        lambda held: statistics.median(held.table.values()) > 0,
+        lambda held: dataclasses.astuple(held.ranked[0])[0] > 0,
+        lambda held: held.memory[0] > 0,
+        by_pattern,
+    ],
+)
+def test_a_container_that_cannot_be_followed_is_an_error(question):
+    with pytest.raises(TypeError, match="cannot follow|cannot see"):
+        ms.grad(asking(question))(X, [])
+
+
+def test_what_python_computes_from_written_arrays_in_containers_has_its_gradient():
+    def f(x):
+        table = {"a": np.zeros(1), "b": np.zeros(1)}
+        rows = [*table.values()]
+        table["a"][0], table["b"][0] = x
+        return (math.prod(table.values()) + (ms.ops.ones((2, 1)) * rows).sum()).sum()
+
+    assert ms.grad(f)(X).tolist() == [2.5, 1.5]
 
 
 def test_a_generator_from_before_the_transform_cannot_read_a_written_array():

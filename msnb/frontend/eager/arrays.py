@@ -2,12 +2,15 @@
 
 Rewritten code gets the proxy wherever it reads the array, or a view of it. Any other code would read what
 is out of date. So until the transform ends, the array itself is full of a NaN that can be told from others.
-A NaN shows in a result, but not in a comparison. So `hooks.py` also looks at what such code could reach.
+A NaN shows in a result, but not in a comparison. So the hooks also look at what such code could reach, and
+Python's own comparisons, which give nothing that has a gradient, are shown the true values.
 """
 
 from __future__ import annotations
 
+import contextlib
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -28,14 +31,14 @@ def out_of_sight() -> TypeError:
     return TypeError(
         "a differentiated value was written into a NumPy array, which is then within reach of code that msnb "
         "cannot follow: a library, a thread, a compiled function, a function that has no source, or an "
-        "iterator or a subclass's view from before the write. Pass the array to that code as an argument"
+        "iterator, a container or a subclass's view from before the write. Pass the array itself to that code"
     )
 
 
 class OnTape(Arrays):
     def __init__(self) -> None:
         self.proxies: dict[int, tuple[weakref.ref[Array], Any]] = {}  # by id, for as long as the array lives
-        self.has_marked = False
+        self.has_marked = self._is_showing = False
 
     def varies(self, thing: Any) -> bool:
         if isinstance(thing, Tensor):
@@ -81,18 +84,38 @@ class OnTape(Arrays):
     def checked(self, result: Any) -> Any:
         """The function's result, unless an array was read or written while it was out of date."""
         if self.has_marked:
-            wholes = [array for array in self._wholes() if not np.isnan(array).all()]
-            if wholes or any(map(is_marked, trees.leaves(result))):
+            self._require_unwritten()
+            if any(map(is_marked, trees.leaves(result))):
                 raise out_of_sight()
         return result
+
+    def _require_unwritten(self) -> None:
+        if not self._is_showing and not all(np.isnan(array).all() for array in self._wholes()):
+            raise out_of_sight()
+
+    @contextlib.contextmanager
+    def showing_values(self) -> Iterator[None]:
+        """Meanwhile the arrays hold their true values. That is for code that only compares or prints."""
+        self._require_unwritten()
+        was_showing, self._is_showing = self._is_showing, True
+        try:
+            self._fill()
+            yield
+        finally:
+            self._is_showing = was_showing
+            for array in () if was_showing else self._wholes():
+                array[...] = _MARKED_NAN
 
     def _wholes(self) -> list[Array]:
         arrays = (held() for held, _ in [*self.proxies.values()])
         return [array for array in arrays if array is not None and whole_of(array) is array]
 
-    def write_back(self) -> None:
+    def _fill(self) -> None:
         for array in self._wholes():
             array[...] = self.latest(array).asnumpy()
+
+    def write_back(self) -> None:
+        self._fill()
         self.proxies.clear()
 
 

@@ -6,22 +6,35 @@ import contextlib
 import dis
 import functools
 import types
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from msnb.core.tensor import Tensor
-from msnb.frontend.objects.origins import ATOMS, Origin, is_plain_object, items_in, origin_of
+from msnb.frontend.objects.origins import ATOMS, Origin, is_plain_object, items_in, origin_of, viewed_by
 from msnb.frontend.objects.places import attribute_names
 
 
 def within_reach(function: Any, given: Iterable[Any]) -> list[Any]:
     """Of a library's objects, only the one that is called is looked into."""
-    waiting = [function, *given, *_attributes(getattr(function, "__self__", function))]
+    return _reached([function, *given, *_attributes(getattr(function, "__self__", function))], _held_by)
+
+
+def held_in(thing: Any, in_objects: bool = False) -> list[Any]:
+    """The thing, and all in the containers in it. With `in_objects`, also in attributes."""
+
+    def parts(each: Any) -> list[Any]:
+        attributes = _attributes(each) if in_objects and is_plain_object(each) else []
+        return [*(item for _, item in items_in(each)), *attributes]
+
+    return _reached([thing], parts)
+
+
+def _reached(waiting: list[Any], parts: Callable[[Any], list[Any]]) -> list[Any]:
     found: dict[int, Any] = {}
     while waiting:
         if id(thing := waiting.pop()) not in found and not isinstance(thing, (Tensor, *ATOMS)):
             found[id(thing)] = thing
-            waiting += _held_by(thing)
+            waiting += parts(thing)
     return [*found.values()]
 
 
@@ -39,7 +52,7 @@ def _held_by(thing: Any) -> list[Any]:
         return [*frame.f_locals.values(), *map(frame.f_globals.get, _globals_read(frame.f_code))]
     if isinstance(thing, type):
         return [*vars(thing).values(), *thing.__bases__]
-    items = [item for _, item in items_in(thing)]
+    items = [*(item for _, item in items_in(thing)), *viewed_by(thing)]
     return [*items, type(thing), *_attributes(thing)] if is_plain_object(thing) else items
 
 

@@ -3,6 +3,8 @@
 x, a.b, a[i]        hooks.seen(x), and so on
 f(x)                hooks.seen(hooks.callee(f)(x))
 a[i] = x            hooks.target(a)[i] = x
+a + b               hooks.operand(a) + hooks.operand(b)
+a < b               hooks.compare(a, "Lt", b)
 a += x              a = hooks.update(a, "iadd", x)
 for x in a          for x in hooks.items(a)
 *a                  *hooks.items(a)
@@ -83,13 +85,47 @@ class _Rewriter:
         return _hook("seen", made)
 
     def _BinOp(self, node: ast.BinOp) -> Any:
-        """Only where a list of tensors may meet an array. `%` stays, since formatting is told by it."""
+        """A hook applies it only where a list of tensors may meet an array. Formatting is told by its `%`."""
         has_a_list = isinstance(node.left, _LISTS) or isinstance(node.right, _LISTS)
         if isinstance(node.op, ast.Mod) or not has_a_list and not isinstance(node.op, ast.MatMult):
-            return self.copied(node)
+            is_text = isinstance(node.left, ast.Constant) and isinstance(node.left.value, str)
+            right = _hook("looked_into", self.visit(node.right)) if is_text else self.operand(node.right)
+            return ast.BinOp(self.operand(node.left), node.op, right)
         return _hook(
             "binary", self.visit(node.left), f"__{_OPERATORS[type(node.op)]}__", self.visit(node.right)
         )
+
+    def operand(self, node: ast.expr) -> Any:
+        made = self.visit(node)
+        if isinstance(node, ast.Constant):
+            return made
+        is_seen = isinstance(made, ast.Call) and getattr(made.func, "attr", "") == "seen"
+        return ast.copy_location(_hook("operand", made.args[0] if is_seen else made), node)
+
+    def _Compare(self, node: ast.Compare) -> Any:
+        made = self.copied(node)
+        sides = [made.left, *made.comparators]
+        is_with_a_constant = any(isinstance(side, ast.Constant) for side in sides)
+        if all(isinstance(op, ast.Is | ast.IsNot) for op in node.ops):
+            return made
+        if len(sides) > 2:  # a chain may stop early, so Python has to run it
+            made.left, *made.comparators = (_hook("unwritten", side) for side in sides)
+            return made
+        if is_with_a_constant and not isinstance(node.ops[0], ast.In | ast.NotIn):
+            return made
+        return _hook("compare", sides[0], type(node.ops[0]).__name__, sides[1])
+
+    def _FormattedValue(self, node: ast.FormattedValue) -> Any:
+        made = self.copied(node)
+        made.value = _hook("looked_into", made.value)
+        return made
+
+    def _Match(self, node: ast.Match) -> Any:
+        made = self.copied(node)
+        parts = (part for case in node.cases for part in ast.walk(case.pattern) if part is not case.pattern)
+        if any(isinstance(part, ast.MatchValue) for part in parts):
+            made.subject = _hook("matched", made.subject)
+        return made
 
     def _AugAssign(self, node: ast.AugAssign) -> Any:
         target, change = node.target, (f"i{_OPERATORS[type(node.op)]}", self.visit(node.value))
