@@ -24,6 +24,7 @@ from msnb.compiler.pipeline import DCE, PARSE, PIPELINE, SHARD, with_added
 from msnb.compiler.sharding import plan_of
 from msnb.context import XlaTarget, parallel, settings, xla_target
 from msnb.core import modes
+from msnb.frontend.paths import twins
 from msnb.frontend.program import Program, deep_stack
 from msnb.ir.display import display
 from msnb.ir.graph import Graph
@@ -48,6 +49,8 @@ class Compilation:
                 [Step(PARSE, program.graph), *program.side_stages, *later]
             )
             guard_passes(program.guards)
+            if program.twins:
+                twins.review(program.twins, program.graph, self.whole_graph)
             with_dead_code = [step.before for step in later if step.stage is DCE and step.before]
             self._finish(plan_of(self.whole_graph, with_dead_code, program.guards))
         if settings.save_graphs:

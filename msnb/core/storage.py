@@ -328,6 +328,11 @@ def snapshot(tensor: Tensor) -> Any:
     return base_of(tensor)._data
 
 
+def has_been_written(tensor: Tensor) -> bool:
+    """On any path, even one that has been undone."""
+    return base_of(tensor)._version > 0
+
+
 def restore(tensor: Tensor, held: Any) -> None:
     base_of(tensor)._data = held
 

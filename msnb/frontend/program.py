@@ -25,6 +25,7 @@ from msnb.frontend.paths.links import Link
 from msnb.frontend.paths.slots import NumpySlot
 from msnb.frontend.paths.templates import Argument, Broken, Parts, Slot, Template
 from msnb.frontend.paths.trace import Trace
+from msnb.frontend.paths.twins import Twin
 from msnb.ir.builder import with_functions
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Graph, Region, Value, tick
@@ -49,6 +50,7 @@ class Program:
     links: list[Link]  # the results that are views
     untracked: list[chosen_results.Untracked]
     whole_parameters: dict[int, Template]  # the results that are Parameters, by position
+    twins: list[Twin]  # the tensors that may also be in a list among the results
     called_at: Span = NOWHERE  # the first call's line, which nodes have if no line of the user's made them
     needs_sizes: bool = False  # with unknown ones, a call might fail that would not with known ones
 
@@ -194,6 +196,7 @@ def _record_once(trace: Trace, name: str, inputs: Iterable[Value], action: Calla
         join.links,
         untracked,
         join.parameters,
+        [twin for each in join.growing_lists() for twin in each.twins],
         called_at,
         trace.needs_sizes,
     )
@@ -257,7 +260,7 @@ def _follow(
         join.parameters = chosen_results.parameters_returned(join)
     if arguments is not None and trace.heap.has_growing_lists:
         chosen_results.require_own_results(join)
-        chosen_results.find_twins(join, body)
+        chosen_results.find_twins(join)
     if isinstance(join.value, Broken):
         trace.checked(join.value.conflict)
     body.exit = trace.exit("return", join.operands(path))

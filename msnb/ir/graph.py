@@ -91,7 +91,14 @@ class GradientBy:
     primal: Output | Value
 
 
-Mark = Output | GradientBy
+@dataclass(frozen=True, slots=True)
+class StandsFor:
+    """Marks a value of the first stage, and so whatever the passes put in its place."""
+
+    value: Value
+
+
+Mark = Output | GradientBy | StandsFor
 
 
 class Const(Value):

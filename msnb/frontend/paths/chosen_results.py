@@ -5,6 +5,7 @@ Such a program is compiled with Ties. Their flags are further results, which say
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,13 +14,11 @@ from msnb.core.growing import Growing
 from msnb.core.operands import value_in
 from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
-from msnb.frontend.objects.same_data import numbering
 from msnb.frontend.paths.join import Join
 from msnb.frontend.paths.links import Link
-from msnb.frontend.paths.lists import Twin
 from msnb.frontend.paths.templates import Keep, Options, Parts, Slot, Template
 from msnb.frontend.paths.ties import Tie
-from msnb.ir.graph import Region
+from msnb.frontend.paths.twins import Twin
 from msnb.primitives.state import WHICH_PARAMETER
 
 
@@ -76,15 +75,24 @@ def untracked_choices(join: Join) -> Iterator[Untracked]:
             yield Untracked(slot, bases, message)
 
 
-def find_twins(join: Join, body: Region) -> None:
+def find_twins(join: Join) -> None:
     """For each growing list that the caller gets: the other tensors of the caller's that may be in it."""
     results = {slot: each for slot, [each] in join.merged_tensors().items() if isinstance(each, Tensor)}
-    number = numbering(body, join.trace.data_of)
+    holders = Counter(map(value_in, join.heap.known_tensors()))
 
-    def has_copies(*things: object) -> bool:
-        sources = (each for each in join.heap.sources_of(things) if isinstance(each, Tensor))
-        numbers = [number(value) for each in sources if (value := value_in(each))]
-        return len(set(numbers)) < len(numbers)
+    def twin(template: Template, *things: object) -> Twin:
+        sources = [each for each in join.heap.sources_of(things) if isinstance(each, Tensor)]
+        computed, constants, may_be_a_copy = [], [], False
+        for source in sources:
+            if join.heap.made_from(source) or join.is_callers(source):
+                continue
+            value = value_in(source)
+            if (data := storage.snapshot(source) if value is None else join.trace.data_of(value)) is not None:
+                constants.append(data)
+            elif value is not None:
+                computed.append(value)
+                may_be_a_copy |= holders[value] > 1 or storage.has_been_written(source)
+        return Twin(template, computed, constants, any(map(join.is_callers, sources)), may_be_a_copy)
 
     for template in join.growing_lists():
         [grown] = template.sides
@@ -93,10 +101,10 @@ def find_twins(join: Join, body: Region) -> None:
         _refuse_parameters(join, held)
         for each in held.values():
             if join.is_callers(each) and not isinstance(each, Parameter) and type(each) is Tensor:
-                template.twins += (Twin(found, has_copies(grown)) for found in join.exactly([each]) or ())
+                template.twins += (twin(found, grown) for found in join.exactly([each]) or ())
         for each in results.values():
             if any(id(source) in held for source in join.heap.sources_of([each])):
-                template.twins.append(Twin(join.unify([each]), has_copies(grown, each)))
+                template.twins.append(twin(join.unify([each]), grown, each))
 
 
 def _refuse_parameters(join: Join, held: dict[int, object]) -> None:

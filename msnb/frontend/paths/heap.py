@@ -16,6 +16,7 @@ from msnb.core import storage
 from msnb.core.growing import Growing, growing_in
 from msnb.core.operands import Operand, value_in
 from msnb.core.parameter import Parameter
+from msnb.core.tensor import Tensor
 from msnb.frontend.guards.guards import Watcher
 from msnb.frontend.objects.origins import (
     ATOMS,
@@ -43,7 +44,6 @@ from msnb.ir.graph import tick
 from msnb.ir.source import Span
 
 if TYPE_CHECKING:
-    from msnb.core.tensor import Tensor
     from msnb.frontend.paths.ties import Sharing
 
 TIED = "<tied>"
@@ -199,6 +199,9 @@ class Heap:
     def knows(self, thing: object) -> bool:
         """Whether `born` is sure of it. A Tensor that has never had a name may be younger than its value."""
         return id(thing) in self._births or self.watcher.is_outside(thing)
+
+    def known_tensors(self) -> list[Tensor]:
+        return [thing for _, thing in self._births.values() if isinstance(thing, Tensor)]
 
     def born(self, thing: Any) -> int:
         """When the object was made; 0 if that was before the compilation."""

@@ -32,6 +32,7 @@ from msnb.frontend.objects.places import Place
 from msnb.frontend.paths.items import Column, Form, Item, Layout, Store
 from msnb.frontend.paths.templates import Keep, Parts, Slot, Template
 from msnb.frontend.paths.trace import Trace
+from msnb.frontend.paths.twins import Twin
 from msnb.ir import dtypes
 from msnb.ir.graph import Region, Value, tick
 from msnb.ir.source import NOWHERE, Span
@@ -58,13 +59,9 @@ class Length:
     def value(self) -> Any:
         if self.unknown is None:
             return self.known
-        return (
-            self.unknown + self.known
-            if self.known > 0
-            else self.unknown - -self.known
-            if self.known
-            else self.unknown
-        )
+        if not self.known:
+            return self.unknown
+        return self.unknown + self.known if self.known > 0 else self.unknown - abs(self.known)
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
@@ -284,21 +281,6 @@ def _at(trace: Trace, source: Span) -> Iterator[None]:
 
 
 @dataclass
-class Twin:
-    """A result or an input of a call that may also be in a list which the call gives. Its data tells."""
-
-    template: Template
-    may_be_a_copy: bool = False  # then its data does not tell, since a copy has the same until it is written
-
-    def tensor(self, parts: Parts) -> Any:
-        return (
-            parts.slots[self.template.index]
-            if isinstance(self.template, Slot)
-            else self.template.build(parts)
-        )
-
-
-@dataclass
 class GrowingList(Template):
     """A list's contents: a tuple of one Grown while recording, and of the real items after a run."""
 
@@ -342,12 +324,14 @@ class GrowingList(Template):
 
         def leaf(column: Column, data: Any, *flags: Any) -> Any:
             twin = next((each for held, each in twins if held is data), None)
-            if twin and not twin.may_be_a_copy and repeats[id(data)] == 1:
+            if twin and repeats[id(data)] == 1 and twin.is_told_by(data):
                 return twin.template.build(parts)
             made = column.from_data(data, *flags)
             holders[id(data)] += [made, twin.template.build(parts)] if twin else [made]
             for held, each in twins if type(made) is Tensor else ():
-                if np.may_share_memory(unboxed(held), unboxed(data)):
+                # A back end may have copied the array of a twin that no item seems to be.
+                are_alike = np.may_share_memory if id(held) in repeats else _overlap_or_equal
+                if are_alike(unboxed(held), unboxed(data)):
                     storage.doubt(made, [storage.base_of(each.tensor(parts))], SHARES)
             return made
 
@@ -357,6 +341,10 @@ class GrowingList(Template):
         for objects in holders.values():
             _refuse_writes_unless_alone(objects)
         return map(self.layout.built, zip(*columns))
+
+
+def _overlap_or_equal(a: Any, b: Any) -> bool:
+    return np.may_share_memory(a, b) or np.array_equal(a, b)
 
 
 def _refuse_writes_unless_alone(objects: Sequence[Any]) -> None:

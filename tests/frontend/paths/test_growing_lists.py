@@ -579,6 +579,36 @@ def test_a_write_never_reaches_a_tensor_that_only_equals_an_item(like):
         assert other[0] != 99
 
 
+def test_a_write_never_reaches_a_tensor_that_a_pass_or_a_branch_has_made_one_with_an_item():
+    def simplified_alike(x):
+        xs, a, b = [], x * x, x**2
+        xs += [a] if x.sum() > 100 else [b, x + 3]
+        return xs, a
+
+    def copy_of_a_choice(x):
+        xs, a = [], ops.exp(x)
+        chosen = a if x.sum() > 0 else x + 1
+        xs += [a] if x.sum() > 100 else [chosen.copy(), x + 3]
+        return xs, a
+
+    def made_on_each_pass(like):
+        def f(x):
+            xs, y, w = [], x + 1, ops.exp(x)
+            while len(xs) < x.sum() - 1:
+                xs.append(y)
+                y = like(w)
+            return xs[::-1], y
+
+        return f
+
+    likes = Tensor.copy, lambda w: w * 1, lambda w: Tensor([1.0, 2.0])
+    for f in simplified_alike, copy_of_a_choice, *map(made_on_each_pass, likes):
+        xs, other = ms.jit(f)(Tensor([1.0, 2.0]))
+        with contextlib.suppress(ValueError):
+            xs[0][0] = 99
+        assert other[0] != 99
+
+
 def test_a_returned_list_never_has_a_parameters_value_in_its_place():
     p = ms.Parameter(Tensor(1.0))
 
