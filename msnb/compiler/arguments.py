@@ -68,7 +68,11 @@ def _item_type(value: Any) -> TensorType | NumberType | None:
 def _constant_key(leaf: Any) -> Any:
     if isinstance(leaf, float):
         return type(leaf), leaf.hex()  # so that 0.0 is not -0.0, and NaN is itself
-    if type(leaf) in ATOMS or isinstance(leaf, np.generic | np.dtype | frozenset):
+    if isinstance(leaf, complex | np.inexact):
+        return type(leaf), np.asarray(leaf).tobytes()
+    if isinstance(leaf, frozenset):  # in which 1, 1.0 and True are equal
+        return type(leaf), leaf, frozenset(map(type, leaf))
+    if type(leaf) in ATOMS or isinstance(leaf, np.generic | np.dtype):
         return type(leaf), leaf
     if isinstance(leaf, slice):
         return slice, *map(_constant_key, (leaf.start, leaf.stop, leaf.step))
@@ -281,10 +285,8 @@ def _declared_type(actual: Type, declared: Any) -> Type:
 
 def _constant(trace: Trace, value: Any, name: str) -> Any:
     if isinstance(value, Tensor) and not isinstance(value, Parameter):
-        copy = Tensor._of(
-            value._contents()
-        ).set_const_arg()  # it is in the key by value, so it needs no guard
-        return trace.heap.notice(copy)
+        # It is in the key by value, so it needs no guard.
+        return trace.heap.notice(Tensor._of(value._contents()).set_const_arg())
     for each in (value.__func__, value.__self__) if isinstance(value, types.MethodType) else (value,):
         if isinstance(_constant_key(each), int):  # an id means this object only for as long as it lives
             trace.watcher.require(name, _nothing, each, "", None)

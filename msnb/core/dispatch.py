@@ -119,12 +119,10 @@ def _remember(
     if are_casts and all(map(is_plain, attrs.values())):
         if len(_passed) >= MAX_REMEMBERED:
             _passed.clear()
-        has_sizes = any(
-            isinstance(each, int | float | complex) for each in prepared
-        )  # whose values the type rule sees
-        _passed[(*key, *numbers) if has_sizes else tuple(key)] = tuple(
-            (i, new.dtype.dtype) for i, new in changed
-        )
+        # A number that stays one is a size, whose value the type rule has seen.
+        has_sizes = any(isinstance(each, int | float | complex) for each in prepared)
+        conversions = tuple((position, new.dtype.dtype) for position, new in changed)
+        _passed[(*key, *numbers) if has_sizes else tuple(key)] = conversions
 
 
 def is_plain(attr: Any) -> bool:

@@ -60,19 +60,44 @@ class ParameterInGraphError(TypeError):
         )
 
 
-def _in_place(combine: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    def method(self: Parameter, other: Any) -> Parameter:
-        OPS["Assign"](self, combine(self, other))
+def _in_place(combine: Callable[[Any, Any], Tensor]) -> Callable[[Any, Any], Any]:
+    def method(self: Assignable, other: Any) -> Assignable:
+        self._assign(combine(self, other))
         return self
 
     return method
+
+
+class Assignable(Tensor):
+    """A tensor that `+=` and its kin write, where they would only give a Tensor's name a new value."""
+
+    __slots__ = ()
+
+    def _assign(self, value: Tensor) -> None:
+        self[...] = value
+
+    __iadd__, __isub__ = _in_place(operator.add), _in_place(operator.sub)
+    __imul__, __itruediv__ = _in_place(operator.mul), _in_place(operator.truediv)
+    __ifloordiv__, __imod__ = _in_place(operator.floordiv), _in_place(operator.mod)
+    __ipow__, __imatmul__ = _in_place(operator.pow), _in_place(operator.matmul)
+    __iand__, __ior__, __ixor__ = _in_place(operator.and_), _in_place(operator.or_), _in_place(operator.xor)
+    __ilshift__, __irshift__ = _in_place(operator.lshift), _in_place(operator.rshift)
+
+
+class _Clone(Assignable):
+    """What `clone` gives in compiled code. As with a Parameter, a write cuts the gradient."""
+
+    __slots__ = ()
+
+    def _assign(self, value: Tensor) -> None:
+        self[...] = OPS["stop_gradient"](value)
 
 
 def _fits(number: complex, parameter: Parameter) -> bool:
     return isinstance(number, int) and dtypes.is_integer(parameter.dtype)
 
 
-class Parameter(Tensor):
+class Parameter(Assignable):
     """State that lasts between calls. It starts as a copy of `default_input`, and a write keeps its type.
 
     The last four arguments are MindSpore's, for its devices. Here a Parameter is whole, and on the CPU.
@@ -225,14 +250,11 @@ class Parameter(Tensor):
             data = self if isinstance(fill, str) else np.full(self.shape, fill, self.dtype.dtype)
         if (recorder := recording.current()) is not None and not recorder.can_set_up:
             with storage.as_stored():
-                return OPS["stop_gradient"](data)
+                return _Clone._instead_of(OPS["stop_gradient"](data))
         return Parameter(data, self.name, self.requires_grad, parallel_optimizer=self.parallel_optimizer)
 
-    __iadd__, __isub__ = _in_place(operator.add), _in_place(operator.sub)
-    __imul__, __itruediv__ = _in_place(operator.mul), _in_place(operator.truediv)
-    __ifloordiv__, __imod__ = _in_place(operator.floordiv), _in_place(operator.mod)
-    __ipow__, __imatmul__ = _in_place(operator.pow), _in_place(operator.matmul)
-    __iand__, __ior__, __ixor__ = _in_place(operator.and_), _in_place(operator.or_), _in_place(operator.xor)
+    def _assign(self, value: Tensor) -> None:
+        OPS["Assign"](self, value)
 
     def __copy__(self) -> Tensor:
         copy: Tensor = self.clone()

@@ -239,9 +239,8 @@ def written_by(node: Node) -> Value | None:
 
 def has_trait(node: Node, traits: Trait) -> bool:
     """Whether it has any of them."""
-    return (
-        op := OPS.get(node.op)
-    ) is not None and op.traits._value_ & traits._value_ != 0  # `&` on Flags is slow
+    op = OPS.get(node.op)
+    return op is not None and op.traits._value_ & traits._value_ != 0  # `&` on Flags is slow
 
 
 def is_view(node: Node) -> bool:

@@ -266,6 +266,8 @@ class Tensor(WithMethods):
     __and__, __rand__ = _binary("bitwise_and")
     __or__, __ror__ = _binary("bitwise_or")
     __xor__, __rxor__ = _binary("bitwise_xor")
+    __lshift__, __rlshift__ = _binary("left_shift")
+    __rshift__, __rrshift__ = _binary("right_shift")
     __lt__, __le__ = _binary("less")[0], _binary("less_equal")[0]
     __gt__, __ge__ = _binary("greater")[0], _binary("greater_equal")[0]
     __eq__, __ne__ = _binary("equal")[0], _binary("not_equal")[0]  # type: ignore[assignment]
@@ -318,9 +320,8 @@ class Tensor(WithMethods):
         if indices:
             if not all(map(_is_one_integer, indices)):
                 return OPS["getitem"](self, *indices, key=key)
-            indices = [
-                Tensor(each) if isinstance(each, Tensor) else each for each in indices
-            ]  # as they are now
+            # A view keeps its indices as they are now, whatever is written to them later.
+            indices = [Tensor(each) if isinstance(each, Tensor) else each for each in indices]
         take = storage.element if subscripts.picks_one_element(key, self.ndim) else storage.view
         return take(self, OPS["getitem"], *indices, key=key)
 

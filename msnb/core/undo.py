@@ -14,9 +14,8 @@ from typing import Any
 
 
 class _Journal(threading.local):
-    undos: list[tuple[Any, ...]] | None = (
-        None  # each a function and its arguments. None unless a step is open
-    )
+    # Each a function and its arguments. None unless a step is open.
+    undos: list[tuple[Any, ...]] | None = None
 
 
 journal = _Journal()

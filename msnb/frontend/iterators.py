@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from msnb.core import trees
-from msnb.core.registry import OPS
+from msnb.core.record import effect_of
 from msnb.frontend.calls import protocols
 from msnb.frontend.paths.templates import Items
 from msnb.frontend.paths.trace import Trace
@@ -34,7 +34,7 @@ def _taken(trace: Trace, iterator: Iterator[Any]) -> Items:
                 raise trace.limit(
                     f"this {name} has more than {MAX_ITEMS:,} items", "Is it endless? Return a list."
                 )
-        has_effects = any(node.op in OPS and OPS[node.op].effect for node in attempt.region.walk())
+        has_effects = any(map(effect_of, attempt.region.walk()))
         changes_outside = trace.heap.has_changed_outside(attempt.level, trace.arguments)
     trace.source = trace.returned_at = where
     if has_effects or changes_outside:

@@ -16,7 +16,7 @@ from msnb.core.errors import NeedsValueError
 from msnb.core.growing import Growing
 from msnb.core.operands import Operand, kind_of, value_in
 from msnb.core.parameter import Parameter, ParameterInGraphError, array_of, store
-from msnb.core.record import Op
+from msnb.core.record import Op, effect_of
 from msnb.core.tensor import Tensor
 from msnb.frontend.calls import lists
 from msnb.frontend.calls.arrays import replaced
@@ -30,8 +30,8 @@ from msnb.frontend.paths.trace import Frame
 from msnb.frontend.program import Program, record
 from msnb.frontend.syntax import expressions, statements
 from msnb.ir.errors import CompileError
-from msnb.ir.graph import Const, Value
-from msnb.ir.signatures import SIGNATURES, Effect
+from msnb.ir.graph import Const, Node, Value
+from msnb.ir.signatures import Effect
 from msnb.ir.source import Span
 from msnb.ir.types import NumberType, RefType
 
@@ -336,8 +336,7 @@ class CellTrace(Interpreter):
             self.statement_start, attempt.is_discarded = attempt.start, True
             if self._executes(statement):
                 self._follow_tensors(attempt.level)
-                nodes = [node for node in attempt.region.walk() if node.op in SIGNATURES]
-                has_output = any(SIGNATURES[node.op].effect & Effect.OUTPUT for node in nodes)
+                has_output = any(effect_of(node) & Effect.OUTPUT for node in attempt.region.walk())
                 # Once the graph prints, a later print has to wait its turn there.
                 must_wait = has_output and (self.has_output or self._draws_each_run(statement))
                 attempt.is_discarded = not (self.is_using_graph or must_wait)
@@ -385,9 +384,9 @@ class CellTrace(Interpreter):
                     assert isinstance(leaf, Tensor)
                     storage.restore(leaf, self.value_of(leaf))
 
-    def _note_writes(self, nodes: Sequence[Any]) -> None:
+    def _note_writes(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
-            if node.op in SIGNATURES and SIGNATURES[node.op].effect & Effect.WRITE:
+            if effect_of(node) & Effect.WRITE:
                 refs, known = {v for v in node.inputs if isinstance(v.type, RefType)}, {*self.refs.values()}
                 self.written |= refs if refs <= known else known  # a tensor chose which one
 

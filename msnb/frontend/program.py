@@ -6,7 +6,7 @@ import contextlib
 import functools
 import gc
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,11 +15,13 @@ import numpy as np
 from msnb.core import dispatch, recording, storage, trees
 from msnb.core.operands import Operand
 from msnb.core.parameter import Parameter
+from msnb.core.record import effect_of
 from msnb.core.tensor import Tensor
 from msnb.frontend.guards.guards import Guards
 from msnb.frontend.objects.places import Conflict, Contents, Place
 from msnb.frontend.paths import chosen_results, control
 from msnb.frontend.paths.control import Left
+from msnb.frontend.paths.heap import PROGRESS
 from msnb.frontend.paths.join import Join
 from msnb.frontend.paths.links import Link
 from msnb.frontend.paths.slots import NumpySlot
@@ -31,7 +33,6 @@ from msnb.ir.errors import CompileError
 from msnb.ir.graph import Graph, Region, Value, tick
 from msnb.ir.source import NOWHERE, Span
 from msnb.ir.types import TensorType, Type
-from msnb.primitives import OPS
 
 _ARRAY = np.ndarray
 
@@ -207,7 +208,7 @@ def _raising_when_run(trace: Trace, action: Callable[[], Any]) -> Any:
     try:
         return action()
     except Exception as error:
-        has_effects = any(node.op in OPS and OPS[node.op].effect.is_visible for node in trace.region.walk())
+        has_effects = any(effect_of(node).is_visible for node in trace.region.walk())
         has_values = any(isinstance(leaf, Operand) for leaf in trees.leaves(error.args))
         if not trace.raised_when_run_at(error) or not (has_effects or has_values):
             raise
@@ -235,7 +236,11 @@ def _types(join: Join) -> tuple[Type, ...]:
 
 
 def _follow(
-    trace: Trace, body: Region, start: int, action: Callable[[], Any], arguments: Any = None
+    trace: Trace,
+    body: Region,
+    start: int,
+    action: Callable[[], Any],
+    arguments: Mapping[int, int] | None = None,
 ) -> tuple[Region, Join]:
     level = trace.heap.open()
     with trace.inside(body):
@@ -251,16 +256,9 @@ def _follow(
         finally:
             trace.heap.undo()
     join = Join(trace, [path], start, reads_tensors=True, arguments=arguments)
-    if arguments is not None and trace.heap.makes_ties:
-        chosen_results.link_choices(join)
-    elif arguments is not None:
-        trace.needs_ties = chosen_results.has_a_choice(join)
     outer, trace.source = trace.source, path.source
     if arguments is not None:
-        join.parameters = chosen_results.parameters_returned(join)
-    if arguments is not None and trace.heap.has_growing_lists:
-        chosen_results.require_own_results(join)
-        chosen_results.find_twins(join)
+        chosen_results.prepare_for_the_caller(join)
     if isinstance(join.value, Broken):
         trace.checked(join.value.conflict)
     body.exit = trace.exit("return", join.operands(path))
@@ -288,7 +286,7 @@ def _outside_writes(trace: Trace, join: Join) -> Iterator[tuple[Place, int | Non
     for place, template in join.writes.items():
         if isinstance(template, Broken):
             trace.cannot_write_back(place, template.conflict)
-        elif place.name != "<progress>":
+        elif place.name != PROGRESS:
             yield place, trace.arguments.get(id(place.owner)), template
 
 

@@ -34,17 +34,10 @@ class Builder:
         regions: Iterable[Region] = (),
     ) -> Node:
         """A node that is in no region yet."""
-        stamp = (
-            self.source,
-            self.scope,
-            self.origin,
-            self.forward,
-            tick(),
-            None,
-            self.tangent_of,
-            self.copy_of,
-        )
-        return Node(op, tuple(inputs), tuple(outputs), attrs or {}, tuple(regions), *stamp)
+        return Node(
+            op, tuple(inputs), tuple(outputs), attrs or {}, tuple(regions), self.source, self.scope,
+            self.origin, self.forward, tick(), None, self.tangent_of, self.copy_of,
+        )  # fmt: skip
 
     def add(self, node: Node) -> tuple[Value, ...]:
         self.region.nodes.append(node)
@@ -86,13 +79,8 @@ class Builder:
 
     def stand_in_for(self, node: Node) -> None:
         """From now on, new nodes replace `node` and take over its place in the source."""
-        self.source, self.scope, self.origin, self.forward = (
-            node.source,
-            node.scope,
-            (node.uid,),
-            node.forward,
-        )
-        self.tangent_of, self.copy_of = node.tangent_of, node.copy_of
+        self.source, self.scope, self.origin = node.source, node.scope, (node.uid,)
+        self.forward, self.tangent_of, self.copy_of = node.forward, node.tangent_of, node.copy_of
 
 
 class Rewriter(Builder):

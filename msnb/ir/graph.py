@@ -164,12 +164,10 @@ class Node:
     forward: int | None = None  # on a backward node: the uid of the node that it differentiates
     uid: int = field(default_factory=tick)  # the same in every stage that keeps the node
     strategy: NodeStrategy | None = None  # how the user asked for it to be split over devices
-    tangent_of: int | None = (
-        None  # on a node that forward mode added: the uid of the one that it differentiates
-    )
-    copy_of: int | None = (
-        None  # on a backward node that computes a value again: the uid of the first to do so
-    )
+    # On a node that forward mode added: the uid of the one that it differentiates.
+    tangent_of: int | None = None
+    # On a backward node that computes a value again: the uid of the first to do so.
+    copy_of: int | None = None
 
     @property
     def operands(self) -> tuple[Value, ...]:

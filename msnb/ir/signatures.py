@@ -59,9 +59,6 @@ class Effects:
                 self._of_graph[name] = self.of_nodes(function.body.nodes)
             settled = before == self._of_graph
 
-    def of_graph(self, name: str) -> Effect:
-        return self._of_graph[name]
-
     def of_nodes(self, nodes: Sequence[Node]) -> Effect:
         effect = Effect.NONE
         for each in {self.of(node) for node in nodes}:

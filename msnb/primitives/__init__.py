@@ -1,4 +1,4 @@
-"""Tensors and the operations on them. Start with `record.py`; each family of operations has a file."""
+"""The records of the primitives, with a file for each family. `core/record.py` says what a record is."""
 
 # Importing a family registers its primitives.
 from msnb.core.parameter import Parameter, ParameterTuple

@@ -139,9 +139,8 @@ def _position_on_shards(extreme: Op, shards: Shards) -> Any:
     """A device that has the extreme gives its position, and any other a larger one."""
     [x], axes = shards.operands, shards.node.attrs["axes"]
     own = extreme(x, axes=axes, keepdims=True)
-    has_it = (own == shards.all_reduce(own, extreme.name)) | ISNAN(
-        own
-    )  # as on one device, the first NaN wins
+    # As on one device, the first NaN wins.
+    has_it = (own == shards.all_reduce(own, extreme.name)) | ISNAN(own)
     position = shards.run(x) + shards.offset(axes[0]) * math.prod(x.shape[axis] for axis in axes[1:])
     return WHERE(RESHAPE(has_it, *position.shape), position, np.iinfo(np.int64).max)
 

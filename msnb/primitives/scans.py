@@ -107,9 +107,8 @@ CUMPROD = Op(
     along_axis_type,
     lambda x, axis: running(np.multiply, x, axis),
     each(lambda g, out, x, axis: shifted(out, axis, 1) * _carried_back(g, x, axis)),
-    forward=of_first(
-        lambda t, out, x, axis: RECURRENCE(x, t * shifted(out, axis, 1), axis=axis)
-    ),  # never divides by x
+    # Neither rule divides by x, which may be 0.
+    forward=of_first(lambda t, out, x, axis: RECURRENCE(x, t * shifted(out, axis, 1), axis=axis)),
     traits=Trait.HOLOMORPHIC,
 )
 

@@ -57,3 +57,17 @@ def test_a_copy_is_independent(duplicate):
         twin[0] = 9
         assert (type(twin), twin.dtype, twin.const_arg) == (type(original), ms.int8, original.const_arg)
         assert (twin.tolist(), original.tolist()) == ([9, 2], [1, 2])
+
+
+@pytest.mark.parametrize("run", [lambda f: f, ms.jit])
+def test_shifts_are_numpys(run):
+    a, p = np.array([-9, 5], np.int32), ms.Parameter(ms.Tensor([1, 3]))
+
+    def f(x, p):
+        p <<= 3
+        p >>= 1
+        return x >> 1, x << 2, 64 >> abs(x), x << abs(x)
+
+    for found, expected in zip(run(f)(ms.Tensor(a), p), (a >> 1, a << 2, 64 >> abs(a), a << abs(a))):
+        assert found.tolist() == expected.tolist() and found.dtype == ms.int32
+    assert p.tolist() == [4, 12]

@@ -46,9 +46,9 @@ def call_with_bprop(
                 gradients = (gradients,)
             return matched(label, given, gradients)
 
-        return pull, (lambda inputs, out, tangents: tangents[: len(out)]) if is_hook else pushing_by(
-            pull, label
-        )
+        if is_hook:
+            return pull, lambda inputs, out, tangents: tangents[: len(out)]
+        return pull, pushing_by(pull, label)
 
     return with_rules(forward, args, kwargs, label, bprop, rules)
 
@@ -117,13 +117,9 @@ class CustomJvp:
 def _zero_if_constant(leaf: Any) -> Any:
     if isinstance(leaf, np.ndarray):
         return np.zeros_like(leaf)
-    return (
-        leaf
-        if isinstance(leaf, Tensor)
-        else 0.0
-        if isinstance(leaf, int | float | complex | Number | np.number)
-        else None
-    )
+    if isinstance(leaf, Tensor):
+        return leaf
+    return 0.0 if isinstance(leaf, int | float | complex | Number | np.number) else None
 
 
 def custom_jvp(fn: Any = None) -> Any:

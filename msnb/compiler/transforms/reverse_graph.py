@@ -54,9 +54,8 @@ def value_and_gradients(
     results = callee.call(graph, [*callee.inputs, *seeds])
     count = len(callee.graph.result_types)
     value = callee.join.install(results[:count])
-    return value[0] if callee.totals else value, [
-        *map(as_gradient, map(dispatch.wrap, results[count:]), primals)
-    ]
+    gradients = [*map(as_gradient, map(dispatch.wrap, results[count:]), primals)]
+    return value[0] if callee.totals else value, gradients
 
 
 def value_and_pullback(

@@ -6,7 +6,6 @@ When compiling, the batching pass makes one graph that gives the same.
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +18,7 @@ from msnb.core.gradients import dense
 from msnb.core.growing import NOT_A_TREE, Growing
 from msnb.core.interop.proxies import ArrayProxy, ScalarProxy
 from msnb.core.operands import Number, Opaque
-from msnb.core.parameter import Parameter
+from msnb.core.parameter import Assignable, Parameter
 from msnb.core.recording import guards_its_own_reads, invoke
 from msnb.core.row_tensor import RowTensor
 from msnb.core.rules.batching import moved
@@ -86,26 +85,9 @@ class Mapped(Wrapper):
         )
 
 
-def _in_place(combine: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    def method(self: Tensor, other: Any) -> Tensor:
-        self[...] = combine(self, other)
-        return self
-
-    return method
-
-
-class _Row(Tensor):
-    """One example's part of a mapped Parameter. What is written to it goes back to the Parameter."""
-
-    __slots__ = ()
-    __iadd__, __isub__ = _in_place(operator.add), _in_place(operator.sub)
-    __imul__, __itruediv__ = _in_place(operator.mul), _in_place(operator.truediv)
-    __ifloordiv__, __imod__ = _in_place(operator.floordiv), _in_place(operator.mod)
-    __ipow__, __imatmul__ = _in_place(operator.pow), _in_place(operator.matmul)
-
-
 def _row_of(batch: Any, example: Tensor) -> Tensor:
-    cls: type[Tensor] = _Row if isinstance(batch, Parameter) else Tensor
+    """What is written to one example's part of a mapped Parameter goes back to the Parameter."""
+    cls: type[Tensor] = Assignable if isinstance(batch, Parameter) else Tensor
     if isinstance(batch, np.ndarray | ArrayProxy):
         cls = ArrayProxy if example.ndim else ScalarProxy
     return cls._of(example._contents())
@@ -146,6 +128,7 @@ def _stacked(results: list[Any]) -> Any:
 def _compiled(trace: Trace, name: str, run: Run, inputs: list[Any]) -> Any:
     from msnb.backends.stages import Role, Stage
     from msnb.compiler.transforms.callee import Callee
+    from msnb.frontend.paths.heap import PROGRESS
     from msnb.passes.batch import batching
 
     size = next((each.shape[0] for each in inputs if isinstance(each.shape[0], int)), None)
@@ -160,7 +143,7 @@ def _compiled(trace: Trace, name: str, run: Run, inputs: list[Any]) -> Any:
         return results[0]
 
     callee = Callee(trace, name, passed, action, "mapped over a batch")
-    if any(place.name != "<progress>" for place in callee.join.writes):
+    if any(place.name != PROGRESS for place in callee.join.writes):
         raise trace.error(
             "a function under `vmap` changes a Python object or variable from outside it",
             "It is compiled once for all the examples. Return the value, or keep it in a Parameter.",

@@ -46,9 +46,8 @@ class Factoring:
     selection: Selection | None = None
     skims_first: bool = False  # it touches no more of its first operand than of its other tensors
     when_loaded: str | None = None  # the primitive that does the same to a Parameter once that has been read
-    on_shards: Callable[[Shards], Any] | None = (
-        None  # what a device does, where that is not the same operation
-    )
+    # What a device does, where that is not the same operation.
+    on_shards: Callable[[Shards], Any] | None = None
     watched: tuple[int, ...] | None = None  # that is if one of these dimensions of the first operand is split
 
     def own_code(self, first: Dims) -> Callable[[Shards], Any] | None:

@@ -99,9 +99,8 @@ class Shortcut:
                 active.update(node.outputs)
         self.on_tape = tuple(index for index, value in enumerate(self.results) if value in active)
         ends = [*self.watched, *(self.results[index] for index in self.on_tape)] if self.on_tape else []
-        _require(
-            all(dtypes.is_float(_tensor_type(each).dtype) for each in ends)
-        )  # or a gradient's type varies
+        # The type of any other's gradient varies.
+        _require(all(dtypes.is_float(_tensor_type(each).dtype) for each in ends))
 
     def go_back(self, given: Mapping[int, Any], operand_for: Callable[[Value], Any]) -> list[tuple[int, Any]]:
         """From the gradients of some results to the parts of those of the `watched`, by their place there.

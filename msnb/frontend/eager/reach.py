@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dis
 import functools
 import types
@@ -11,7 +10,7 @@ from typing import Any
 
 from msnb.core.tensor import Tensor
 from msnb.frontend.objects.origins import ATOMS, Origin, is_plain_object, items_in, origin_of, viewed_by
-from msnb.frontend.objects.places import attribute_names
+from msnb.frontend.objects.places import ClosureCell, attribute_names
 
 
 def within_reach(function: Any, given: Iterable[Any]) -> list[Any]:
@@ -47,7 +46,8 @@ def _held_by(thing: Any) -> list[Any]:
         return []
     if isinstance(thing, types.FunctionType):
         named = map(thing.__globals__.get, _globals_read(thing.__code__))
-        return [*named, *_captured(thing), thing.__defaults__, thing.__kwdefaults__]
+        captured = (ClosureCell(cell).get() for cell in thing.__closure__ or ())
+        return [*named, *captured, thing.__defaults__, thing.__kwdefaults__]
     if isinstance(thing, types.GeneratorType) and (frame := thing.gi_frame):
         return [*frame.f_locals.values(), *map(frame.f_globals.get, _globals_read(frame.f_code))]
     if isinstance(thing, type):
@@ -60,14 +60,6 @@ def _attributes(thing: Any) -> list[Any]:
     if isinstance(thing, types.ModuleType | type | Tensor):
         return []
     return [getattr(thing, name, None) for name in attribute_names(thing)]
-
-
-def _captured(function: types.FunctionType) -> list[Any]:
-    found = []
-    for cell in function.__closure__ or ():
-        with contextlib.suppress(ValueError):  # it has no value yet
-            found.append(cell.cell_contents)
-    return found
 
 
 @functools.lru_cache(maxsize=1024)

@@ -19,15 +19,12 @@ import warnings
 from typing import Any
 
 from msnb.frontend.objects import source
+from msnb.frontend.objects.operators import OPERATORS, in_place
+from msnb.frontend.objects.scopes import mangled
 
 _HOOKS = "<hooks>"
 """A constant that the hooks' module takes the place of, so that the user's globals gain no name."""
 _OUTER, _INNER = "<outer>", "<inner>"
-_OPERATORS = {
-    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
-    ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "lshift", ast.RShift: "rshift",
-    ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor",
-}  # fmt: skip
 _LEFT_AS_WRITTEN = "annotation", "returns", "pattern", "type_params"
 _LISTS = ast.List, ast.ListComp, ast.Tuple
 
@@ -92,7 +89,7 @@ class _Rewriter:
             right = _hook("looked_into", self.visit(node.right)) if is_text else self.operand(node.right)
             return ast.BinOp(self.operand(node.left), node.op, right)
         return _hook(
-            "binary", self.visit(node.left), f"__{_OPERATORS[type(node.op)]}__", self.visit(node.right)
+            "binary", self.visit(node.left), OPERATORS[type(node.op)].__name__, self.visit(node.right)
         )
 
     def operand(self, node: ast.expr) -> Any:
@@ -128,19 +125,16 @@ class _Rewriter:
         return made
 
     def _AugAssign(self, node: ast.AugAssign) -> Any:
-        target, change = node.target, (f"i{_OPERATORS[type(node.op)]}", self.visit(node.value))
+        target, change = node.target, (in_place(OPERATORS[type(node.op)]).__name__, self.visit(node.value))
         if isinstance(target, ast.Name):
             old = ast.copy_location(ast.Name(target.id, ast.Load()), target)
             return ast.Assign([self.copied(target)], _hook("update", old, *change))
         if isinstance(target, ast.Subscript):
             read = _hook("updating_item", self.visit(target.value), self.visit(target.slice))
         else:
-            read = _hook("updating_attribute", self.visit(target.value), self.mangled(target.attr))
+            attribute = mangled(target.attr, self.class_name)
+            read = _hook("updating_attribute", self.visit(target.value), attribute)
         return ast.Expr(ast.Call(read, _hook("", *change).args, []))
-
-    def mangled(self, name: str) -> str:
-        is_private = name.startswith("__") and not name.endswith("__") and self.class_name.strip("_")
-        return f"_{self.class_name.lstrip('_')}{name}" if is_private else name
 
     def _For(self, node: Any) -> Any:
         made = self.copied(node)
@@ -195,13 +189,9 @@ def _finished(
             return source.note_rewritten(_finished(value, ours, theirs, hooks, listing), listing)
         if not isinstance(value, str):
             return value
-        return (
-            hooks
-            if value == _HOOKS
-            else theirs + value[len(ours) :]
-            if value.startswith(f"{ours}.")
-            else value
-        )
+        if value == _HOOKS:
+            return hooks
+        return theirs + value.removeprefix(ours) if value.startswith(f"{ours}.") else value
 
     name = theirs + code.co_qualname.removeprefix(ours)
     return code.replace(co_consts=tuple(map(constant, code.co_consts)), co_qualname=name)

@@ -12,8 +12,6 @@ import numpy as np
 from msnb.core import storage
 from msnb.core.tensor import Tensor
 from msnb.frontend.objects.origins import ATOMS
-from msnb.ir.errors import CompileError
-from msnb.ir.source import Span
 
 MISSING: Any = type("Missing", (), {"__repr__": lambda self: "nothing"})()
 """What an unset place holds."""
@@ -31,9 +29,6 @@ class Conflict:
         """What a read of the variable gives. A subclass may know how to let the run decide."""
         return self
 
-    def error(self, source: Span) -> CompileError:
-        return CompileError.at(source, self.headline, self.detail, self.kind)
-
 
 def is_unset(value: Any) -> bool:
     return value is MISSING or isinstance(value, Conflict)
@@ -47,6 +42,8 @@ def same(a: Any, b: Any) -> bool:
         return False
     if isinstance(a, float):
         return math.copysign(1, a) == math.copysign(1, b) and (a == b or a != a and b != b)
+    if isinstance(a, complex):
+        return same(a.real, b.real) and same(a.imag, b.imag)
     if isinstance(a, tuple):
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, np.generic):

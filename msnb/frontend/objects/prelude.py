@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from msnb.core.growing import growing_in
-from msnb.core.recording import branches_on_tensors, invoke
+from msnb.core.recording import branches_on_tensors, guards_its_own_reads, invoke
 from msnb.core.tensor import Tensor
 
 _NOTHING: Any = object()
@@ -124,10 +124,16 @@ def all_(items: Iterable[Any]) -> bool:
     return True
 
 
+@guards_its_own_reads
+def _is_surely(item: Any, wanted: Any) -> bool:
+    """`is`, which compiled code would refuse where only the run can tell."""
+    return item is wanted
+
+
 @branches_on_tensors
 def contains(items: Iterable[Any], wanted: Any) -> bool:
     for item in items:
-        if item == wanted:
+        if _is_surely(item, wanted) or item == wanted:
             return True
     return False
 

@@ -80,3 +80,9 @@ def bound_names(nodes: Sequence[ast.AST]) -> tuple[frozenset[str], frozenset[str
             bound.add(node.arg if isinstance(node, ast.arg) else None)
     local = {name for name in bound if isinstance(name, str)} - declared[ast.Global] - declared[ast.Nonlocal]
     return frozenset(local), frozenset(declared[ast.Global])
+
+
+def mangled(name: str, class_name: str) -> str:
+    """What a private name such as `__total` stands for, in the code of a class."""
+    is_private = name.startswith("__") and not name.endswith("__") and class_name.strip("_")
+    return f"_{class_name.lstrip('_')}{name}" if is_private else name

@@ -22,6 +22,18 @@ from msnb.frontend.paths.twins import Twin
 from msnb.primitives.state import WHICH_PARAMETER
 
 
+def prepare_for_the_caller(join: Join) -> None:
+    """At the end of a whole call, note which results are the caller's own objects, or views of those."""
+    if join.heap.makes_ties:
+        _link_choices(join)
+    else:
+        join.trace.needs_ties = _has_a_choice(join)
+    join.parameters = _parameters_returned(join)
+    if join.heap.has_growing_lists:
+        _require_own_results(join)
+        _find_twins(join)
+
+
 def _unlinked(join: Join) -> dict[int, Tensor]:
     linked = {link.slot for link in join.links}
     results = {slot: sources[0] for slot, sources in join.merged_tensors().items() if slot not in linked}
@@ -33,7 +45,7 @@ def _is_visible(join: Join, base: Tensor) -> bool:
     return join.is_callers(base) or isinstance(base, Parameter) or join.has_merged([base])
 
 
-def has_a_choice(join: Join) -> bool:
+def _has_a_choice(join: Join) -> bool:
     """Whether a result is, on some path, a tensor or a part of one that the caller can see."""
     for result in _unlinked(join).values():
         base, *earlier = join.heap.sources_of([storage.base_of(result)])
@@ -75,7 +87,7 @@ def untracked_choices(join: Join) -> Iterator[Untracked]:
             yield Untracked(slot, bases, message)
 
 
-def find_twins(join: Join) -> None:
+def _find_twins(join: Join) -> None:
     """For each growing list that the caller gets: the other tensors of the caller's that may be in it."""
     results = {slot: each for slot, [each] in join.merged_tensors().items() if isinstance(each, Tensor)}
     holders = Counter(map(value_in, join.heap.known_tensors()))
@@ -116,7 +128,7 @@ def _refuse_parameters(join: Join, held: dict[int, object]) -> None:
         raise join.trace.error(headline, "Append `p.value()`.")
 
 
-def require_own_results(join: Join) -> None:
+def _require_own_results(join: Join) -> None:
     """The graph has only the values of an argument of any length, and so cannot hand its items back."""
     tensors = [each for [each] in join.merged_tensors().values() if isinstance(each, Tensor)]
     given = [*map(storage.base_of, tensors), *(template.sides[0] for template in join.growing_lists())]
@@ -124,7 +136,7 @@ def require_own_results(join: Join) -> None:
         raise join.trace.error("a result may be an item of a list that has `dynamic_len`")
 
 
-def link_choices(join: Join) -> None:
+def _link_choices(join: Join) -> None:
     """A base may be a result that is linked itself, so the older ones come first."""
     bases = {id(link): storage.base_of(join.merged_tensors()[link.slot][0]) for link in join.links}
     for slot, result in _unlinked(join).items():
@@ -147,7 +159,7 @@ def _to_the_caller(join: Join, tie: Tie) -> Iterator[Tie]:
             yield longer
 
 
-def parameters_returned(join: Join) -> dict[int, Template]:
+def _parameters_returned(join: Join) -> dict[int, Template]:
     """The slots that were read from a whole Parameter. In their place, the caller gets the Parameter."""
     results = {slot: sources[0] for slot, sources in join.merged_tensors().items()}
     return {slot: _itself(join, each) for slot, each in results.items() if isinstance(each, Parameter)}

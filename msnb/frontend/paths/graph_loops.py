@@ -16,6 +16,7 @@ from msnb.frontend.objects.places import MISSING, Place, is_unset
 from msnb.frontend.paths import control, host
 from msnb.frontend.paths.control import Jump, Left, Target
 from msnb.frontend.paths.join import Join
+from msnb.frontend.paths.slots import ABSENT
 from msnb.frontend.paths.trace import Trace
 from msnb.frontend.paths.unify import Path
 from msnb.ir.graph import FALSE, TRUE, Region, Value, tick
@@ -107,6 +108,11 @@ class GraphLoop:
 
     def accept(self, latest: Round, head: Join) -> None:
         """Called when the loop has settled, before it is added to the graph."""
+
+    def need_not_be_set(self, place: Place, latest: Round) -> None:
+        """The loop carries it, though it has no value before the first pass."""
+        self.entry.changes[place] = ABSENT
+        latest.at_head.changes.setdefault(place, ABSENT)
 
     def join(self, paths: Sequence[Path]) -> Join:
         return Join(self.trace, paths, self.start)

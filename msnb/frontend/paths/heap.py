@@ -49,6 +49,9 @@ if TYPE_CHECKING:
 TIED = "<tied>"
 """The name of the Note that a tensor has Ties."""
 
+PROGRESS = "<progress>"
+"""The name of the Note of how far an iterator has got."""
+
 
 class MayBeChanged(Conflict):
     """A change in place reaches this object on some runs only."""
@@ -65,6 +68,7 @@ class Heap:
         self.namespaces: set[int] = set()  # the ids of the dicts that `vars` has given
         self.outside_bases: set[int] = set()  # the ids of the arrays that those from outside are views of
         self.may_be_views: set[int] = set()  # the ids of merged tensors that are a view on some path
+        self.others: dict[int, list[Any]] = {}  # by id: the Parameters and arrays that a merged Tensor may be
         self.has_growing_lists = False  # until then, nothing need look out for one
         self.makes_ties = False
         self.sharing: dict[int, Sharing] = {}  # by id, for each tensor that was merged while it did
@@ -185,9 +189,8 @@ class Heap:
         if type(thing) is np.ndarray and type(thing.base) is np.ndarray:
             base = None if id(thing.base) in self.outside_bases else thing.base
         if base is not None and not isinstance(base, Parameter) and not self.watcher.is_outside(base):
-            self._births.setdefault(
-                id(base), (self.born(base) or tick(), base)
-            )  # it may never have had a name
+            # The base may never have had a name.
+            self._births.setdefault(id(base), (self.born(base) or tick(), base))
         self._births[id(thing)] = tick(), thing
         for _, item in items_in(thing):
             self.notice(item)
@@ -306,7 +309,7 @@ class Heap:
     # Iterators. Taking an item cannot be undone, so a path may take one only if no other path has.
 
     def advance(self, iterator: Any) -> bool:
-        progress = Note(self._progress, iterator, "<progress>")
+        progress = Note(self._progress, iterator, PROGRESS)
         if progress.get() is not self._true_progress.get(id(iterator), MISSING):
             return False
         self._true_progress[id(iterator)] = object()
@@ -315,7 +318,7 @@ class Heap:
 
     def has_advanced_an_iterator(self, level: int, born_before: int) -> bool:
         places = self.changes(level)
-        return any(place.name == "<progress>" and self.born(place.owner) < born_before for place in places)
+        return any(place.name == PROGRESS and self.born(place.owner) < born_before for place in places)
 
 
 def _reachable(start: Iterable[Any], neighbours: Callable[[Any], Iterable[Any]]) -> Iterator[Any]:

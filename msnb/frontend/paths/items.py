@@ -36,7 +36,7 @@ from msnb.ir.types import COMPLEX, FLAG, FLOAT, ListType, NumberType, TensorType
 from msnb.primitives.containers.lists import GET
 from msnb.primitives.scalars import TO_NUMBER
 
-WIDE: dict[Type, TensorType] = {each: TensorType(np.dtype(each.kind), ()) for each in (FLOAT, COMPLEX)}
+WIDE: dict[Type, TensorType] = {each: each.as_tensor for each in (FLOAT, COMPLEX)}
 """What a Python float is kept as, so that the gradient of a `float(t)` can pass through the list."""
 
 Form = Keep | tuple[trees.Outline, tuple["Form", ...]] | None

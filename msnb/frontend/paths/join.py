@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from msnb.core import dispatch, storage
+from msnb.core.interop.proxies import ArrayProxy
 from msnb.core.operands import Opaque, Operand
 from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
@@ -69,7 +70,7 @@ class Join(Unifier):
         makes_ties = self.heap.makes_ties and not copies and not reads_tensors
         self.ties = ties_in(self, self.merged_tensors()) if makes_ties else {}
         self.mixed: dict[int, Mixed] = {}  # the slots that hold a stand-in for a number, on some path
-        self.parameters: dict[int, Template] = {}  # see `chosen_results.parameters_returned`
+        self.parameters: dict[int, Template] = {}  # see `chosen_results.py`
         if not reads_tensors:
             self._find_mixed()
 
@@ -132,6 +133,8 @@ class Join(Unifier):
         for template, sources in self._seen.values():
             made = template.build(parts)
             self.heap.notice(made)
+            if type(made) is Tensor and not self.ends_a_call:
+                self._note_others(made, sources)
             if isinstance(template, GrowingList):
                 objects = [each for side in template.sides for each in lists.objects_of(side)]
                 self.heap.may_be(made[0], lists.with_ties(self.trace, objects))
@@ -146,6 +149,12 @@ class Join(Unifier):
                     self.heap.may_be_views.add(id(made))
                 self.heap.was_read_from(made, [each for each in sources if isinstance(each, Parameter)])
         return self.heap.notice(result)
+
+    def _note_others(self, made: Tensor, sources: Sequence[Any]) -> None:
+        others = [each for each in sources if isinstance(each, Parameter | np.ndarray | ArrayProxy)]
+        others += [other for each in sources for other in self.heap.others.get(id(each), ())]
+        if others:
+            self.heap.others[id(made)] = [*{id(each): each for each in others}.values()]
 
     def growing_lists(self) -> list[GrowingList]:
         return [template for template, _ in self._seen.values() if isinstance(template, GrowingList)]

@@ -26,7 +26,7 @@ from msnb.frontend.objects.eigenvalues import Eigenvalues
 from msnb.frontend.objects.functions import Code, Function
 from msnb.frontend.objects.origins import CONTAINERS, viewed_by
 from msnb.frontend.objects.places import MISSING, Attribute, Conflict, Contents, Place
-from msnb.frontend.objects.scopes import Scope
+from msnb.frontend.objects.scopes import Scope, mangled
 from msnb.frontend.paths.heap import Heap, MayBeChanged
 from msnb.frontend.paths.loop_memory import LoopMemory
 from msnb.frontend.paths.mixed import Mixtures
@@ -106,7 +106,7 @@ class Trace(Recorder):
         self.refs: dict[Parameter, Value] = {}  # a dict compares identities first, and hashes are distinct
         self.arguments: dict[int, int] = {}  # by the id of what stands for a caller's object, its number
         self.graphs: dict[str, Graph] = {}  # those that `call` nodes name
-        self.side_stages: list[Any] = []  # the steps by which gradients were taken along the way
+        self.side_stages: list[Any] = []  # the back ends' `Step`s, by which gradients were taken on the way
         self.functions: dict[int, tuple[Any, Function]] = {}
         self.activations: list[Activation] = []
         self.targets: list[Target] = []  # the places that an early exit could go to
@@ -452,5 +452,4 @@ class Frame:
         return Frame(self.trace, self.code, scope, self.returns, self.first_argument, [], self.handling)
 
     def mangled(self, attribute: str) -> str:
-        is_private = attribute.startswith("__") and not attribute.endswith("__") and self.code.class_name
-        return f"_{self.code.class_name.lstrip('_')}{attribute}" if is_private else attribute
+        return mangled(attribute, self.code.class_name)

@@ -182,7 +182,7 @@ class Unifier:
             return self._options(values)
         mark = len(self.slots), len(self._seen)
         try:
-            return self._structures(key, values, present, is_same)
+            return self._structures(key, values, present)
         except _Disagreement:
             are_arrays = all(isinstance(value, np.ndarray | Opaque | Tensor) for _, value in present)
             if is_same or not are_arrays and not all(callable(value) for _, value in present):
@@ -251,7 +251,7 @@ class Unifier:
         return Slot(index, type_) if cls is None else NumpySlot(index, type_, cls)
 
     def _structures(
-        self, key: tuple[int, ...], values: Sequence[Any], present: list[tuple[int, Any]], is_same: bool
+        self, key: tuple[int, ...], values: Sequence[Any], present: list[tuple[int, Any]]
     ) -> Template:
         first = present[0][1]
         for side in present:
@@ -260,7 +260,7 @@ class Unifier:
         if type(first) is tuple and any(growing_in(value) for _, value in present):
             return self._growing(values, values)
         if Immutable.items_of(first) is not None:
-            return self._immutables(values, present, is_same)
+            return self._immutables(values, present)
         is_old_scope = isinstance(first, Scope) and any(self.heap.born(v) < self.start for _, v in present)
         if is_old_scope:  # the code around is still using it, so it cannot be swapped for a copy
             raise _Disagreement(present[0], present[-1])
@@ -286,7 +286,7 @@ class Unifier:
             raise _Disagreement(present[0], odd)
         return Keep(first)
 
-    def _immutables(self, values: Sequence[Any], present: list[tuple[int, Any]], is_same: bool) -> Template:
+    def _immutables(self, values: Sequence[Any], present: list[tuple[int, Any]]) -> Template:
         rows: dict[int, Any] = {index: Immutable.items_of(value) for index, value in present}
         length = len(rows[present[0][0]])
         if odd := next((side for side in present if len(rows[side[0]]) != length), None):

@@ -6,7 +6,6 @@ import ast
 import builtins
 import contextlib
 import functools
-import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -19,6 +18,7 @@ from msnb.core.operands import Opaque, Operand, value_in
 from msnb.core.parameter import Parameter
 from msnb.frontend.calls import arrays, attributes, calls, compile_time, lists, protocols
 from msnb.frontend.objects import prelude
+from msnb.frontend.objects.operators import OPERATORS
 from msnb.frontend.objects.origins import is_plain_object
 from msnb.frontend.objects.places import MISSING, Conflict, Entry
 from msnb.frontend.objects.scopes import Names, Scope, bound_names
@@ -26,16 +26,6 @@ from msnb.frontend.paths import control
 from msnb.frontend.paths.trace import Frame, Trace
 from msnb.frontend.syntax import comprehensions, definitions, statements
 from msnb.ir.graph import Const, Node
-
-OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.Pow: operator.pow,
-    ast.MatMult: operator.matmul, ast.LShift: operator.lshift, ast.RShift: operator.rshift,
-    ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor,
-    ast.Eq: operator.eq, ast.NotEq: operator.ne,
-    ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge,
-    ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert,
-}  # fmt: skip
 
 LONGEST_NAME = 24
 

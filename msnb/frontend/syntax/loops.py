@@ -28,7 +28,7 @@ from msnb.frontend.paths.graph_loops import GraphLoop, Round
 from msnb.frontend.paths.host import defer
 from msnb.frontend.paths.join import Join
 from msnb.frontend.paths.lists import Grown, length_of
-from msnb.frontend.paths.slots import ABSENT, Pending, is_exact
+from msnb.frontend.paths.slots import Pending, is_exact
 from msnb.frontend.paths.templates import Broken, Slot
 from msnb.frontend.paths.trace import UNROLLED_FOR_NUMPY, Frame, Trace
 from msnb.frontend.syntax import expressions, statements
@@ -307,10 +307,6 @@ class _CountedLoop(GraphLoop):
         """Before the first pass, the variables that outlive the loop need no value."""
         for place in self.lasting if latest.continues else ():
             self.need_not_be_set(place, latest)
-
-    def need_not_be_set(self, place: Place, latest: Round) -> None:
-        self.entry.changes[place] = ABSENT
-        latest.at_head.changes.setdefault(place, ABSENT)
 
 
 class _OptionalLoop(_CountedLoop):

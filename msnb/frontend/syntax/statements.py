@@ -12,7 +12,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from msnb.core.operands import Opaque
-from msnb.frontend.calls import arrays, attributes, protocols
+from msnb.frontend.calls import arrays, attributes, merged, protocols
+from msnb.frontend.objects.operators import OPERATORS, in_place
 from msnb.frontend.objects.places import MISSING
 from msnb.frontend.paths import control
 from msnb.frontend.paths.control import Jump
@@ -100,7 +101,7 @@ def _accessors(frame: Frame, target: Any) -> tuple[Callable[[], Any], Callable[[
 
 
 def unpack(iterable: Any, count: int) -> tuple[Any, ...]:
-    """For an object that exists only when the graph runs."""
+    """Just so many items. For an object that exists only when the graph runs, it is called then."""
     items = tuple(itertools.islice(iterable, count + 1))
     if len(items) > count:
         raise ValueError(f"too many values to unpack (expected {count})")
@@ -117,15 +118,11 @@ def _unpack(frame: Frame, target: ast.Tuple | ast.List, value: Any) -> None:
     if isinstance(value, Opaque) and not value.examples and star is None:  # as in `fig, ax = plt.subplots()`
         whole = defer(frame.trace, unpack, (value, len(targets)), {})
         value = [defer(frame.trace, operator.getitem, (whole, at), {}) for at in range(len(targets))]
-    items = []
-    for item in protocols.iterate(frame.trace, value):
-        items.append(item)
-        if star is None and len(items) > len(targets):
-            raise ValueError(f"too many values to unpack (expected {len(targets)})")
-    needed = len(targets) - (star is not None)
-    if len(items) < needed:
-        raise ValueError(f"not enough values to unpack (expected {needed}, got {len(items)})")
-    if star is not None:
+    if star is None:
+        items = list(unpack(protocols.iterate(frame.trace, value), len(targets)))
+    else:
+        items, needed = list(protocols.iterate(frame.trace, value)), len(targets) - 1
+        unpack(items[:needed], needed)  # which fails if there are too few
         rest = slice(star, star + len(items) - needed)
         items[rest] = [items[rest]]
     for each, item in zip(targets, items):
@@ -148,8 +145,8 @@ def _augmented_assign(frame: Frame, node: ast.AugAssign) -> None:
     if isinstance(owner, np.ndarray | np.flatiter):
         left = arrays.InGraph(frame.trace).part_to_update(left, right)
     with expressions.Naming(frame, [(node.target, left), (node.value, right)]):
-        name = expressions.OPERATORS[type(node.op)].__name__.rstrip("_")
-        new = protocols.binary(frame.trace, getattr(operator, f"i{name}"), left, right)
+        new = protocols.binary(frame.trace, in_place(OPERATORS[type(node.op)]), left, right)
+        merged.after_update(frame.trace, left)
         # An object of the notebook's keeps its own array, which is given its values after the run.
         if not (new is left is not old and frame.trace.watcher.is_outside(old)):
             write(new)

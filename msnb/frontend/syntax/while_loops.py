@@ -8,15 +8,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from msnb.core.record import effect_of
 from msnb.frontend.objects.places import MISSING, Place, is_unset
 from msnb.frontend.paths import control
 from msnb.frontend.paths.control import Jump, Target
 from msnb.frontend.paths.graph_loops import GraphLoop, Round, TestChangesState
-from msnb.frontend.paths.slots import ABSENT
 from msnb.frontend.paths.trace import Frame
 from msnb.frontend.syntax import expressions, loops, statements
 from msnb.frontend.syntax.loop_targets import SetIfItRan, set_and_used_later
-from msnb.primitives import OPS
 
 MAX_UNROLLED_AFTER_FAILURE = 1_000
 
@@ -46,7 +45,7 @@ class _Lasting:
         with frame.trace.attempt() as attempt:
             holds = expressions.condition(frame, node.test)
             nodes = attempt.region.walk()
-            acts = any(each.callee or each.op in OPS and OPS[each.op].effect.is_visible for each in nodes)
+            acts = any(each.callee or effect_of(each).is_visible for each in nodes)
             attempt.is_discarded = acts or frame.trace.heap.has_changed_older(attempt.level, attempt.start)
         self.places, self.is_entered = ([], True) if attempt.is_discarded else (self.places, holds)
 
@@ -148,6 +147,5 @@ class _WhileLoop(GraphLoop):
         ends = [*latest.continues, *latest.breaks]
         for place in self.lasting if latest.continues else ():
             if not any(is_unset(path.changes.get(place, MISSING)) for path in ends):
-                self.entry.changes[place] = ABSENT
-                latest.at_head.changes.setdefault(place, ABSENT)
+                self.need_not_be_set(place, latest)
         self.lasting = ()
