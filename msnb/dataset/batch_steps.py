@@ -12,7 +12,7 @@ from msnb.dataset import batching
 from msnb.dataset.batching import BatchInfo, PadInfo
 from msnb.dataset.epochs import Epoch
 from msnb.dataset.numbering import Numbered
-from msnb.dataset.rows import Columns, Operation, Row, parts_of, positive
+from msnb.dataset.rows import Columns, Operation, Row, integer, parts_of
 from msnb.dataset.workers import Workers
 from msnb.nn.arguments import flag
 
@@ -73,7 +73,7 @@ def _batched(
     join: Callable[[Sequence[Row], BatchInfo], Row], columns: Columns,
 ) -> Dataset:  # fmt: skip
     flag("drop_remainder", drop_remainder)
-    size = -1 if callable(batch_size) else positive("batch_size", batch_size)
+    size = -1 if callable(batch_size) else integer("batch_size", batch_size)
 
     def batches(rows: Iterable[Row], epoch: Epoch) -> Iterator[Row]:
         size_of = batch_size if callable(batch_size) else lambda _: size
@@ -98,7 +98,7 @@ def bucket_batch_by_length(
 ) -> Dataset:  # fmt: skip
     """Padded batches of rows of a similar length. A boundary is the least length of the next bucket."""
     inputs, boundaries = self._positions(column_names), list(bucket_boundaries)
-    sizes = [positive("bucket_batch_sizes", size) for size in bucket_batch_sizes]
+    sizes = [integer("bucket_batch_sizes", size) for size in bucket_batch_sizes]
     if len(sizes) != len(boundaries) + 1 or boundaries != sorted(set(boundaries)):
         raise ValueError("`bucket_boundaries` must rise, and `bucket_batch_sizes` must be one longer")
     if element_length_function is None and len(inputs) != 1:

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from msnb.core.data import Array
-from msnb.dataset.rows import Row, is_text, positive
+from msnb.dataset.rows import Row, integer, is_text
 
 Shape = Sequence[int | None]
-PadInfo = Mapping[str, tuple[Shape | None, Any] | None]
+Filler = str | bytes | float | None
+PadInfo = Mapping[str, tuple[Shape | None, Filler] | None]
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def groups(
 ) -> Iterator[tuple[list[Row], BatchInfo]]:
     rows = iter(rows)
     for info in map(BatchInfo, itertools.repeat(epoch), itertools.count()):
-        size = positive("batch_size", size_of(info))
+        size = integer("batch_size", size_of(info))
         some = list(itertools.islice(rows, size))
         if some and (len(some) == size or not drop_remainder):
             yield some, info
@@ -77,7 +78,7 @@ def stacked(name: str, items: Sequence[Any]) -> Any:
         ) from None
 
 
-def padded_to(array: Array, shape: Sequence[int], value: Any) -> Array:
+def padded_to(array: Array, shape: Sequence[int], value: Filler) -> Array:
     """Each axis is filled at its end, or cut. None fills with 0, or with "" for text."""
     if len(shape) != array.ndim:
         raise ValueError(f"cannot pad an array of shape {array.shape} to the shape {list(shape)}")

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from msnb.dataset.rows import positive, refuse
+from msnb.dataset.rows import integer, refuse
 from msnb.nn.arguments import flag
 from msnb.ops import random
 
@@ -38,7 +38,7 @@ _settings = _Settings()
 
 def set_seed(seed: int) -> None:
     """Make shuffles and random transforms repeatable, by seeding NumPy's generator like `msnb.set_seed`."""
-    np.random.seed(positive("seed", seed, 0))
+    np.random.seed(integer("seed", seed, 0))
     _settings.seed = seed
 
 
@@ -55,7 +55,7 @@ def shared_generator(epoch: int) -> np.random.Generator:
 
 def set_num_parallel_workers(num: int) -> None:
     """The workers of each step that is made from now on with `num_parallel_workers=None`."""
-    _settings.workers = positive("num", num)
+    _settings.workers = integer("num", num)
 
 
 def get_num_parallel_workers() -> int:
@@ -65,7 +65,7 @@ def get_num_parallel_workers() -> int:
 
 def set_prefetch_size(size: int) -> None:
     """The most rows that a worker makes at a time. It also decides which rows share a seed."""
-    _settings.prefetch = positive("size", size)
+    _settings.prefetch = integer("size", size)
 
 
 def get_prefetch_size() -> int:
@@ -98,7 +98,7 @@ def _switch(default: bool) -> tuple[Callable[..., None], Callable[[], bool]]:
 def _interval(default: int) -> tuple[Callable[..., None], Callable[[], int]]:
     def set_interval(interval: int) -> None:
         """It tunes MindSpore's pipeline, and makes no difference in msnb."""
-        kept.value = positive("interval", interval)
+        kept.value = integer("interval", interval)
 
     return set_interval, (kept := _Kept(default)).get
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 
 
-def opened(file: Any) -> Image:
+def opened(file: str | BinaryIO) -> Image:
     """Reads only the header. The format is what the bytes say, whatever the file is called."""
     from PIL import Image
 

@@ -19,7 +19,7 @@ import numpy as np
 T = TypeVar("T")
 R = TypeVar("R")
 
-_np: Any = np.random  # its stubs leave out what swaps the global generator
+_np_random: Any = np.random  # its stubs leave out what swaps the global generator
 
 
 def _new_seed() -> int:
@@ -82,16 +82,20 @@ class GlobalGenerators:
         self._stand_in = np.random.MT19937(0)
 
     def call(self, work: Callable[[], R], seed: int) -> R:
-        own, state, pythons = _np.get_bit_generator(), _np.get_state(legacy=False), random.getstate()
-        _np.set_bit_generator(self._stand_in)  # which is much quicker than putting a state back
+        own, state, pythons = (
+            _np_random.get_bit_generator(),
+            _np_random.get_state(legacy=False),
+            random.getstate(),
+        )
+        _np_random.set_bit_generator(self._stand_in)  # which is much quicker than putting a state back
         try:
             np.random.seed(seed % 2**32)
             random.seed(seed)
             return work()
         finally:
-            _np.set_bit_generator(own)
+            _np_random.set_bit_generator(own)
             if state["has_gauss"]:  # normal numbers come in pairs, and the swap has dropped the second
-                _np.set_state(state)
+                _np_random.set_state(state)
             random.setstate(pythons)
 
     def watch(self, work: Callable[[], R], seed: int) -> tuple[R, bool]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from msnb.dataset import decoding
 from msnb.dataset.pipeline import Facts
-from msnb.dataset.rows import Row, file_bytes, positive, refuse
+from msnb.dataset.rows import Row, file_bytes, integer, refuse
 from msnb.dataset.samplers import Population, chosen_sampler
 from msnb.dataset.sources import IndexedDataset, Order
 from msnb.dataset.workers import Workers
@@ -76,7 +76,7 @@ def _classes_in(root: Path, class_indexing: Mapping[str, int] | None) -> dict[st
     if missing := [name for name in class_indexing if name not in names]:
         raise ValueError(f"`class_indexing` has {missing[0]!r}, but {root} has only the folders {names}")
     return {
-        name: positive("class_indexing", class_indexing[name], -(2**31)) for name in sorted(class_indexing)
+        name: integer("class_indexing", class_indexing[name], -(2**31)) for name in sorted(class_indexing)
     }
 
 

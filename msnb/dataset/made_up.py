@@ -11,7 +11,7 @@ from msnb.core.data import Array
 from msnb.core.tensor import DTypeLike
 from msnb.dataset import config
 from msnb.dataset.pipeline import Facts
-from msnb.dataset.rows import Columns, Row, as_names, positive, refuse
+from msnb.dataset.rows import Columns, Row, as_names, integer, refuse
 from msnb.dataset.samplers import Population, chosen_sampler
 from msnb.dataset.sources import IndexedDataset, Order
 from msnb.dataset.workers import Workers
@@ -31,15 +31,14 @@ class FakeImageDataset(IndexedDataset):
         shard_id: int | None = None, cache: None = None,
     ) -> None:  # fmt: skip
         refuse(cache=cache)
-        shape, classes = counts("image_size", image_size, 3), positive("num_classes", num_classes)
-        first = positive("base_seed", base_seed, 0)
-        seeds = range(first, first + positive("num_images", num_images))
+        shape, classes = counts("image_size", image_size, 3), integer("num_classes", num_classes)
+        first = integer("base_seed", base_seed, 0)
+        seeds = range(first, first + integer("num_images", num_images))
         labels = np.array([np.random.default_rng([seed, 0]).integers(classes) for seed in seeds], np.uint32)
 
         def row_at(index: int) -> Row:
-            return np.random.default_rng([seeds[index], 1]).integers(0, 256, shape, np.uint8), np.array(
-                labels[index]
-            )
+            image = np.random.default_rng([seeds[index], 1]).integers(0, 256, shape, np.uint8)
+            return image, np.array(labels[index])
 
         super().__init__(
             ["image", "label"],
@@ -64,7 +63,7 @@ class Schema:
             raise ValueError(f"the schema has a column `{name}` already")
         self.columns[name] = (
             dtypes.to_numpy(de_type),
-            tuple(positive("shape", size, -1) for size in shape or ()),
+            tuple(integer("shape", size, -1) for size in shape or ()),
         )
 
 
@@ -111,7 +110,7 @@ class RandomDataset(IndexedDataset):
         super().__init__(
             names,
             row_at,
-            Population(positive("total_rows", total_rows or num_samples or _LARGEST_MADE_UP)),
+            Population(integer("total_rows", total_rows or num_samples or _LARGEST_MADE_UP)),
             chosen_sampler(num_samples, shuffle, None, num_shards, shard_id),
             Workers.asked_for(num_parallel_workers),
         )

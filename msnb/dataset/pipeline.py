@@ -25,7 +25,7 @@ from msnb.dataset.rows import (
     as_operations,
     as_row,
     for_user,
-    positive,
+    integer,
     refuse,
     runs_users_code,
 )  # fmt: skip
@@ -34,6 +34,7 @@ from msnb.dataset.workers import Workers
 from msnb.nn.arguments import flag
 
 Rows = Callable[[Epoch], Iterable[Row]]
+_ROWS_TO_ESTIMATE = 64
 
 
 @dataclass(frozen=True)
@@ -210,7 +211,7 @@ class Dataset:
 
     def shuffle(self, buffer_size: int) -> Dataset:
         """Each row is drawn at random from the next `buffer_size`, afresh in each epoch."""
-        size = positive("buffer_size", buffer_size)
+        size = integer("buffer_size", buffer_size)
 
         def shuffled(rows: Iterable[Row], epoch: Epoch) -> Iterator[Row]:
             rows, generator = iter(rows), epoch.generator()
@@ -225,7 +226,7 @@ class Dataset:
 
     def repeat(self, count: int | None = None) -> Dataset:
         """Make one epoch of `count` passes. Without a count, or with -1, it never ends."""
-        times = -1 if count is None or count == -1 else positive("count", count)
+        times = -1 if count is None or count == -1 else integer("count", count)
 
         def repeated(epoch: Epoch) -> Iterator[Row]:
             for turn in itertools.count() if times == -1 else range(times):
@@ -245,7 +246,7 @@ class Dataset:
         """Only the first `count` rows, or all for -1."""
         if count == -1:
             return self
-        most, is_endless = positive("count", count), self._facts.is_endless
+        most, is_endless = integer("count", count), self._facts.is_endless
         return self._then(
             lambda rows, _: itertools.islice(rows, most),
             None if is_endless else lambda size: min(size, most),
@@ -255,7 +256,7 @@ class Dataset:
 
     def skip(self, count: int) -> Dataset:
         """All but the first `count` rows."""
-        first = positive("count", count, 0)
+        first = integer("count", count, 0)
         return self._then(
             lambda rows, _: itertools.islice(rows, first, None),
             lambda size: max(size - first, 0),
@@ -287,13 +288,7 @@ class Dataset:
         """
         self._must_end("split")
         whole = self._numbered().shuffled() if flag("randomize", randomize) else self._numbered()
-        counts = [size if isinstance(size, int) else round(size * whole.count) for size in sizes]
-        if not all(isinstance(size, int) for size in sizes) and math.isclose(sum(sizes), 1):
-            counts[0] += whole.count - sum(counts)
-        if sum(counts) != whole.count or min(counts) <= 0:
-            raise ValueError(
-                f"the sizes {list(sizes)} do not split {whole.count} rows into parts that all have some"
-            )
+        counts = _rows_of_parts(sizes, whole.count)
         ends = itertools.accumulate(counts)
         return tuple(self._part(whole.sliced(end - count, end)) for count, end in zip(counts, ends))
 
@@ -369,7 +364,15 @@ class Dataset:
         """Get ready for the next epoch. Each iterator starts from the beginning, so that takes nothing."""
 
 
-_ROWS_TO_ESTIMATE = 64
+def _rows_of_parts(sizes: Sequence[float], total: int) -> list[int]:
+    """What rounding the fractions leaves over goes to the first part."""
+    are_counts = [isinstance(size, int | np.integer) for size in sizes]
+    counts = [int(size) if is_count else round(size * total) for size, is_count in zip(sizes, are_counts)]
+    if not all(are_counts) and math.isclose(sum(sizes), 1):
+        counts[0] += total - sum(counts)
+    if sum(counts) != total or min(counts) <= 0:
+        raise ValueError(f"the sizes {list(sizes)} do not split {total} rows into parts that all have some")
+    return counts
 
 
 def _as_datasets(datasets: Dataset | Sequence[Dataset]) -> list[Dataset]:

@@ -151,7 +151,7 @@ def as_names(columns: Columns) -> list[str]:
     return names
 
 
-def positive(name: str, value: Any, least: int = 1) -> int:
+def integer(name: str, value: object, least: int = 1) -> int:
     if not isinstance(value, int | np.integer) or isinstance(value, bool) or value < least:
         kind = "a positive integer" if least == 1 else f"an integer of at least {least}"
         raise ValueError(f"`{name}` must be {kind}, not {value!r}")

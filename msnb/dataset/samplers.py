@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import copy
 import enum
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sized
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sized
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +14,8 @@ from numpy.typing import ArrayLike
 from msnb.core.data import Array
 from msnb.dataset import config
 from msnb.dataset.epochs import Epoch, trial
-from msnb.dataset.rows import positive
+from msnb.dataset.iterators import repeatable
+from msnb.dataset.rows import integer
 from msnb.nn.arguments import flag, one_of
 
 __all__ = [
@@ -47,7 +47,7 @@ class Sampler:
     child_sampler: Sampler | None = None
 
     def __init__(self, num_samples: int | None = None) -> None:
-        self.num_samples = None if num_samples is None else positive("num_samples", num_samples, 0)
+        self.num_samples = None if num_samples is None else integer("num_samples", num_samples, 0)
 
     def __iter__(self) -> Iterator[int]:
         raise NotImplementedError(f"{type(self).__name__} defines no `__iter__`. Give it to a data set")
@@ -112,7 +112,7 @@ class SequentialSampler(Sampler):
 
     def __init__(self, start_index: int | None = None, num_samples: int | None = None) -> None:
         super().__init__(num_samples)
-        self.start_index = positive("start_index", start_index or 0, 0)
+        self.start_index = integer("start_index", start_index or 0, 0)
 
     def _choose(self, among: Population, epoch: Epoch) -> Iterable[int]:
         if self.start_index >= max(among.size, 1):
@@ -140,7 +140,7 @@ class SubsetSampler(Sampler):
     def __init__(self, indices: Iterable[int], num_samples: int | None = None) -> None:
         super().__init__(num_samples)
         given = indices if isinstance(indices, Iterable) else [indices]
-        self.indices = [positive("indices", each, 0) for each in given]
+        self.indices = [integer("indices", each, 0) for each in given]
 
     def get_num_samples(self) -> int:
         return min(len(self.indices), super().get_num_samples() or len(self.indices))
@@ -184,8 +184,8 @@ class PKSampler(Sampler):
         num_samples: int | None = None,
     ) -> None:  # fmt: skip
         super().__init__(num_samples)
-        self.num_val, self.shuffle = positive("num_val", num_val), flag("shuffle", shuffle)
-        self.num_class = None if num_class is None else positive("num_class", num_class)
+        self.num_val, self.shuffle = integer("num_val", num_val), flag("shuffle", shuffle)
+        self.num_class = None if num_class is None else integer("num_class", num_class)
         one_of("class_column", class_column, ["label"])
 
     def _choose(self, among: Population, epoch: Epoch) -> Iterator[int]:
@@ -210,7 +210,7 @@ class DistributedSampler(Sampler):
     ) -> None:  # fmt: skip
         super().__init__(num_samples)
         self.num_shards, self.shard_id = checked_shard(num_shards, shard_id)
-        self.shuffle, self.offset = is_shuffled(shuffle), positive("offset", offset, -1)
+        self.shuffle, self.offset = is_shuffled(shuffle), integer("offset", offset, -1)
         if offset > num_shards:
             raise ValueError(f"`offset` is {offset}, which is more than the {num_shards} shards")
 
@@ -240,43 +240,12 @@ class _Listed(Sampler):
         return super()._count(among)
 
 
-def repeatable(source: Any) -> Callable[[], Iterable[Any]]:
-    """A generator object can be read only once, so what it gives is kept for the later epochs."""
-    if isinstance(source, Iterator) and type(source).__module__ in ("builtins", "itertools"):
-        unread = itertools.tee(_Copies(source), 1)[0]
-        return lambda: copy.copy(unread)
-    if isinstance(source, Iterable):
-        return lambda: source
-    if not callable(source):
-        raise TypeError(f"the source must be indexable, iterable or a function, not {type(source).__name__}")
-    return source  # type: ignore[no-any-return]
-
-
-class _Copies:
-    """The items of a generator. One that has failed looks finished, which would make later epochs short."""
-
-    def __init__(self, source: Iterator[Any]) -> None:
-        self._source, self._has_failed = source, False
-
-    def __iter__(self) -> Iterator[Any]:
-        return self
-
-    def __next__(self) -> Any:
-        if self._has_failed:
-            raise RuntimeError("the generator failed in an earlier epoch. Make the data set with a new one")
-        try:
-            return copy.deepcopy(next(self._source))
-        except BaseException as error:
-            self._has_failed = not isinstance(error, StopIteration)
-            raise
-
-
 def checked_shard(num_shards: int | None, shard_id: int | None) -> tuple[int, int]:
     if (num_shards is None) != (shard_id is None):
         raise ValueError("`num_shards` and `shard_id` go together: give both or neither")
     if num_shards is None or shard_id is None:
         return 1, 0
-    if positive("shard_id", shard_id, 0) >= positive("num_shards", num_shards):
+    if integer("shard_id", shard_id, 0) >= integer("num_shards", num_shards):
         raise ValueError(f"`shard_id` must be from 0 to {num_shards - 1}, not {shard_id}")
     return num_shards, shard_id
 

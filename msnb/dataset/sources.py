@@ -13,10 +13,11 @@ from numpy.typing import ArrayLike, DTypeLike
 from msnb.core.data import Array
 from msnb.dataset import batching
 from msnb.dataset.epochs import Epoch, trial
+from msnb.dataset.iterators import repeatable
 from msnb.dataset.numbering import Numbered, RowAt
 from msnb.dataset.pipeline import Dataset, Facts
-from msnb.dataset.rows import Columns, Row, as_names, copied, parts_of, positive, refuse
-from msnb.dataset.samplers import Population, Sampler, checked_shard, chosen_sampler, repeatable
+from msnb.dataset.rows import Columns, Row, as_names, copied, integer, parts_of, refuse
+from msnb.dataset.samplers import Population, Sampler, checked_shard, chosen_sampler
 from msnb.dataset.workers import Workers
 from msnb.ir import dtypes
 
@@ -125,12 +126,12 @@ class GeneratorDataset(IndexedDataset):
         refuse(schema=schema)
         if column_names is None:
             raise ValueError("a GeneratorDataset needs `column_names`")
-        names, at, self.source = as_names(column_names), _indexable(source), source
+        names, indexed, self.source = as_names(column_names), _if_indexable(source), source
         checked = _checker(names, column_types)
         workers = Workers.asked_for(num_parallel_workers, python_multiprocessing, max_rowsize, True)
         if collate_fn is not None and batch_sampler is None:
             raise ValueError("`collate_fn` makes the batches of a `batch_sampler`, and there is none")
-        if at is None:
+        if indexed is None:
             if shuffle or sampler is not None or batch_sampler is not None:
                 raise ValueError(
                     "only a source with `__getitem__` and `__len__` can be reordered. Use `.shuffle(n)`"
@@ -138,13 +139,15 @@ class GeneratorDataset(IndexedDataset):
             self._stream(source, names, checked, num_samples, checked_shard(num_shards, shard_id))
         elif batch_sampler is None:
             order = chosen_sampler(num_samples, shuffle, sampler, num_shards, shard_id)
-            super().__init__(names, lambda index: checked(at[index]), Population(len(at)), order, workers)
+            super().__init__(
+                names, lambda index: checked(indexed[index]), Population(len(indexed)), order, workers
+            )
         elif any(each is not None for each in (num_samples, shuffle, sampler, num_shards, shard_id)):
             raise ValueError("a `batch_sampler` decides the rows alone: give no other sampling argument")
         else:
 
             def batch(numbers: Sequence[int]) -> Row:
-                columns = [*map(list, zip(*(checked(at[int(number)]) for number in numbers)))]
+                columns = [*map(list, zip(*(checked(indexed[int(number)]) for number in numbers)))]
                 collated = columns if collate_fn is None else parts_of(collate_fn(*columns))
                 if len(collated) != len(names):
                     raise ValueError(f"`collate_fn` gave {len(collated)} results for the columns {names}")
@@ -158,7 +161,7 @@ class GeneratorDataset(IndexedDataset):
         self, source: Any, names: list[str], checked: Callable[[Any], Row], num_samples: int | None,
         shards: tuple[int, int],
     ) -> None:  # fmt: skip
-        most = None if num_samples is None else positive("num_samples", num_samples, 0) or None
+        most = None if num_samples is None else integer("num_samples", num_samples, 0) or None
         items, (step, first) = repeatable(source), shards
 
         def rows(_: Epoch) -> Iterator[Row]:
@@ -168,7 +171,7 @@ class GeneratorDataset(IndexedDataset):
         Dataset.__init__(self, names, rows, size)
 
 
-def _indexable(source: Any) -> Any:
+def _if_indexable(source: Any) -> Any:
     return source if hasattr(source, "__getitem__") and isinstance(source, Sized) else None
 
 

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from msnb.core.undo import uninterrupted
 from msnb.dataset import config
 from msnb.dataset.epochs import Epoch, GlobalGenerators, with_own_seed
-from msnb.dataset.rows import positive
+from msnb.dataset.rows import integer
 from msnb.nn.arguments import flag
 
 if TYPE_CHECKING:
@@ -48,10 +48,10 @@ class Workers:
         """From MindSpore's arguments. Rows go through pipes, which have room for any `max_rowsize`."""
         for size in max_rowsize if isinstance(max_rowsize, list) else [max_rowsize]:
             if size is not None:
-                positive("max_rowsize", size, -1)
+                integer("max_rowsize", size, -1)
         count = config.get_num_parallel_workers() if count is None else count
         processes = flag("python_multiprocessing", processes)
-        count = positive("num_parallel_workers", count)
+        count = integer("num_parallel_workers", count)
         return cls(1 if config.get_debug_mode() else count, processes, users_code)
 
     def joined(self, other: Workers) -> Workers:

@@ -66,7 +66,7 @@ def _named_values(source: Any) -> Iterable[tuple[Any, Any]]:
     )
 
 
-def _storable(name: Any, value: Any) -> Array | str:
+def _storable(name: object, value: object) -> Array | str:
     if not isinstance(name, str):
         raise TypeError(f"a name in a checkpoint must be a string, not {name!r}")
     if not isinstance(value, Tensor | np.ndarray | np.generic | int | float | str):
@@ -98,12 +98,14 @@ def save_checkpoint(
 
 
 def _chooser(choice_func: Choice, wanted: Prefixes, unwanted: Prefixes) -> Callable[[str], bool]:
-    starts = [(each,) if isinstance(each, str) else tuple(each or ()) for each in (wanted or "", unwanted)]
-    return lambda name: (
-        name.startswith(starts[0])
-        and not name.startswith(starts[1])
-        and (not choice_func or choice_func(name))
-    )
+    def as_tuple(prefixes: Prefixes) -> tuple[str, ...]:
+        return (prefixes,) if isinstance(prefixes, str) else tuple(prefixes or ())
+
+    def is_chosen(name: str) -> bool:
+        fits = name.startswith(as_tuple(wanted or "")) and not name.startswith(as_tuple(unwanted))
+        return fits and (not choice_func or choice_func(name))
+
+    return is_chosen
 
 
 def load_checkpoint(
@@ -191,7 +193,7 @@ def load_param_into_net(
     return missing, [name for name in parameter_dict if name not in used]
 
 
-def _fitted(parameter: Parameter, given: Any, is_strict: bool) -> Tensor:
+def _fitted(parameter: Parameter, given: object, is_strict: bool) -> Tensor:
     """MindSpore raises RuntimeError for these."""
     problem = f"cannot load {parameter.name!r}: it is {parameter._tensor_type} in the net"
     if not isinstance(given, Tensor | np.ndarray):

@@ -102,10 +102,8 @@ class FlopsUtilizationCollector(Callback):
         enable_ma_collector: bool = False,
     ) -> None:
         one_of("enable_ma_collector", enable_ma_collector, [False])
-        self.data_size, self.computility = (
-            count("data_size", data_size),
-            number("computility", computility, 1e-9),
-        )
+        self.data_size = count("data_size", data_size)
+        self.computility = number("computility", computility, 1e-9)
         self.full_flops = flag("full_flops", full_flops)
 
     def on_train_step_begin(self, run_context: RunContext) -> None:

@@ -1,22 +1,53 @@
-"""MindSpore's ways to feed a data set to a device. Here the data is already where it is used."""
+"""The batches of any data set, and MindSpore's ways to feed them to a device. Here they need no moving."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
 from typing import Any
 
 from msnb.compiler.jit import jit
 from msnb.compiler.options import JitConfig
+from msnb.core.tensor import as_tensor
 from msnb.nn.arguments import count, flag
 from msnb.nn.cell import Cell
 from msnb.primitives import Tensor
-from msnb.train.model import Batches, batch_count, batches_of
 
 __all__ = ["DatasetHelper", "connect_network_with_dataset", "data_sink"]
 
+Batches = Iterable[object]
 
-def _endless_batches(dataset: Any) -> Iterator[list[Any]]:
+
+def batch_count(dataset: Batches) -> int | None:
+    """How many batches it says that it has. Only its iterator decides when an epoch ends."""
+    if hasattr(dataset, "get_dataset_size"):
+        return int(dataset.get_dataset_size())
+    return len(dataset) if isinstance(dataset, Sized) else None
+
+
+def batches_of(dataset: Batches) -> Generator[list[Tensor]]:
+    """One pass. Every part of a batch is data, so even a number becomes a Tensor and not a constant."""
+    is_empty = True
+    try:
+        for batch in dataset:
+            is_empty = False
+            yield [*map(as_tensor, _parts_of(batch))]
+    finally:
+        if hasattr(dataset, "reset"):
+            dataset.reset()
+    if is_empty:
+        raise ValueError(
+            "the data set gave no batches. A generator runs only once: for more passes, use a list"
+        )
+
+
+def _parts_of(batch: Any) -> Iterable[Any]:
+    if isinstance(batch, Mapping):
+        return batch.values()
+    return batch if isinstance(batch, tuple | list) else [batch]
+
+
+def _endless_batches(dataset: Batches) -> Iterator[list[Tensor]]:
     return itertools.chain.from_iterable(map(batches_of, itertools.repeat(dataset)))
 
 

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from msnb import amp, nn
-from msnb.core.tensor import as_tensor
 from msnb.nn.arguments import count, flag
 from msnb.nn.metrics import Loss, Metric, get_metrics
 from msnb.primitives import Tensor
 from msnb.train.callbacks import Callback, Run, RunContext
+from msnb.train.feeding import Batches, batch_count, batches_of
 
 __all__ = ["Model"]
 
-Batches = Iterable[object]
 Callbacks = Callback | Sequence[Callback]
 
 
@@ -76,12 +75,11 @@ class Model:
         count("sink_size", sink_size, -1), count("epoch", epoch), flag("sink_mode", sink_mode)
         if valid_dataset is not None:
             self._check_can_evaluate()
-        for cell, dataset in ((self.eval_network, valid_dataset), (self.train_network, train_dataset)):
+        steps = (self.eval_network, valid_dataset, False), (self.train_network, train_dataset, True)
+        for cell, dataset, is_training in steps:
             if cell is not None and dataset is not None:
                 with contextlib.closing(batches_of(dataset)) as batches:
-                    cell.set_train(dataset is train_dataset and cell is self.train_network).compile(
-                        *next(batches)
-                    )
+                    cell.set_train(is_training).compile(*next(batches))
 
     def train(
         self, epoch: int, train_dataset: Batches, callbacks: Callbacks | None = None,
@@ -157,7 +155,7 @@ class Model:
             dataset_sink_mode=False,  # as on MindSpore's CPU, where the network gets no wrapper
         )  # fmt: skip
 
-    def _train_on(self, batches: Iterable[Sequence[Any]], run: Run, listeners: _Listeners) -> None:
+    def _train_on(self, batches: Iterable[Sequence[Tensor]], run: Run, listeners: _Listeners) -> None:
         for run.cur_step_in_epoch, batch in enumerate(batches, 1):  # noqa: B020
             if self._loss_fn is not None and len(batch) != 2:
                 raise ValueError(
@@ -187,7 +185,7 @@ class Model:
             self._evaluate(run.valid_dataset, inner, entered_already)
         run.metrics, run.eval_results = inner.metrics, inner.eval_results
 
-    def _evaluate(self, dataset: Any, run: Run, listeners: _Listeners) -> None:
+    def _evaluate(self, dataset: Batches, run: Run, listeners: _Listeners) -> None:
         assert self.eval_network is not None
         self.eval_network.set_train(False)
         metrics = self._metrics if self._eval_indexes is None else {"eval_loss": Loss(), **self._metrics}
@@ -232,11 +230,13 @@ class _Listeners(contextlib.ExitStack[None]):
         self.context, run.list_callback = RunContext(run), self.callbacks
 
     def __enter__(self) -> _Listeners:
-        for each in self.callbacks:
-            self.enter_context(each)
+        with contextlib.ExitStack() as entered:  # if one fails to start, those before it are closed
+            for each in self.callbacks:
+                entered.enter_context(each)
+            self.enter_context(entered.pop_all())
         return self
 
-    def closing(self, batches: Generator[list[Any]]) -> Generator[list[Any]]:
+    def closing(self, batches: Generator[list[Tensor]]) -> Generator[list[Tensor]]:
         """Their workers stop with the run, even if the traceback of an error keeps its frames."""
         self.callback(batches.close)
         return batches
@@ -246,29 +246,5 @@ class _Listeners(contextlib.ExitStack[None]):
             getattr(each, f"on_{event}")(self.context)
 
 
-def batch_count(dataset: Any) -> int | None:
-    """How many batches it says that it has. Only its iterator decides when an epoch ends."""
-    if hasattr(dataset, "get_dataset_size"):
-        return int(dataset.get_dataset_size())
-    return len(dataset) if isinstance(dataset, Sized) else None
-
-
 def _as_input(part: Any) -> Any:
     return Tensor(part) if isinstance(part, np.ndarray | np.generic) else part
-
-
-def batches_of(dataset: Any) -> Generator[list[Any]]:
-    """One pass. Every part of a batch is data, so even a number becomes a Tensor and not a constant."""
-    is_empty = True
-    try:
-        for batch in dataset:
-            is_empty = False
-            parts = batch.values() if isinstance(batch, Mapping) else batch
-            yield [*map(as_tensor, parts if isinstance(batch, tuple | list | Mapping) else [batch])]
-    finally:
-        if hasattr(dataset, "reset"):
-            dataset.reset()
-    if is_empty:
-        raise ValueError(
-            "the data set gave no batches. A generator runs only once: for more passes, use a list"
-        )

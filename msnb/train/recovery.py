@@ -85,7 +85,6 @@ class OnRequestExit(Callback):
         if self._is_asked or self._file_asks():
             run_context.request_stop()
             if self._saves:
-                self._stem.parent.mkdir(parents=True, exist_ok=True)
                 save_checkpoint(network, f"{self._stem}_{run_context.original_args().mode}.ckpt")
 
     def _file_asks(self) -> bool:

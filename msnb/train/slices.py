@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from msnb.core.data import Array
 from msnb.nn.arguments import one_of
 from msnb.nn.cell import Cell
 from msnb.primitives import Parameter
@@ -63,7 +64,7 @@ def build_searched_strategy(strategy_filename: File) -> dict[str, Layout]:
     return layouts
 
 
-def _whole(name: str, slices: Sequence[Any], layout: Layout) -> Any:
+def _whole(name: str, slices: Sequence[Array], layout: Layout) -> Array:
     mesh, axes, is_regular = layout
     if not is_regular:
         raise NotImplementedError(

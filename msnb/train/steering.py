@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from msnb.nn.arguments import count, flag, number, one_of
-from msnb.primitives import Parameter
+from msnb.primitives import Parameter, Tensor
 from msnb.train.callbacks import Callback, Run, RunContext, loss_of
 
 __all__ = ["EarlyStopping", "LearningRateScheduler", "ReduceLROnPlateau"]
@@ -58,7 +57,7 @@ class EarlyStopping(_Watching):
     def on_train_begin(self, run_context: RunContext) -> None:
         super().on_train_begin(run_context)
         self.stopped_epoch = 0
-        self._best_weights: list[tuple[Any, Any]] = []
+        self._best_weights: list[tuple[Parameter, Tensor]] = []
         if self.baseline is not None:
             self._best = self._sign * self.baseline
 

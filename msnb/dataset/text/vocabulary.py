@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from msnb.core.data import Array
-from msnb.dataset.files import read_text
+from msnb.dataset.parsing import read_text
 from msnb.dataset.pipeline import Dataset
 from msnb.dataset.rows import Columns, Transform, is_text
 from msnb.ir import dtypes
@@ -140,9 +140,8 @@ class Lookup(Transform):
         words = [word if word in ids else self.unknown_token or word for word in words_of(tokens)]
         if missing := [word for word in words if word not in ids]:
             raise KeyError(f"{missing[0]!r} is not in the vocabulary. Give `unknown_token` a word that is")
-        return np.array([ids[word] for word in words], dtypes.to_numpy(self.data_type)).reshape(
-            np.shape(tokens)
-        )
+        numbers = np.array([ids[word] for word in words], dtypes.to_numpy(self.data_type))
+        return numbers.reshape(np.shape(tokens))
 
 
 @dataclass

@@ -175,9 +175,8 @@ class MixUp(Transform):
 
     def __post_init__(self) -> None:
         count("batch_size", self.batch_size), number("alpha", self.alpha, 1e-9)
-        one_of(
-            "is_single", self.is_single, [True]
-        )  # with the batch before, a result would depend on the workers
+        # Mixed with the batch before, a result would depend on the workers.
+        one_of("is_single", self.is_single, [True])
 
     def __call__(self, image: ArrayLike, label: ArrayLike) -> tuple[Array, Array]:
         images, labels, _ = _batch(image, label)
@@ -249,9 +248,8 @@ class RandomSelectSubpolicy(Transform):
     def __call__(self, image: ArrayLike | Image) -> Any:
         generator = chance()
         drawn = generator.choice(self.policy)
-        return Compose([each for each, prob in drawn if generator.random() < number("prob", prob, 0, 1)])(
-            image
-        )
+        applied = [each for each, prob in drawn if generator.random() < number("prob", prob, 0, 1)]
+        return Compose(applied)(image)
 
     def _runs_users_code(self) -> bool:
         return super()._runs_users_code() or runs_users_code(each for one in self.policy for each, _ in one)

@@ -63,7 +63,7 @@ def grey_of(image: Array) -> Array:
     return in_floats(image) if _is_grey(image) else (image @ _LUMINANCE)[..., None]
 
 
-def _blend(image: Array, other: Any, factor: float) -> Array:
+def _blend(image: Array, other: Array | float, factor: float) -> Array:
     """A factor of 0 gives `other`, 1 gives the image, and more goes on past it.
 
     Floats may go up to 1 or to 255, or be normalized. So, as in MindSpore, they are not clipped.

@@ -59,8 +59,8 @@ def read_file(filename: str | os.PathLike[str]) -> Array:
 def read_image(filename: str | os.PathLike[str], mode: ImageReadMode = ImageReadMode.UNCHANGED) -> Array:
     """The pixels of an image file, as [height, width, channels]."""
     data = file_bytes(Path(filename).read_bytes(), os.fspath(filename))
-    pillows = (None, "L", "RGB")[one_of("mode", mode, [*ImageReadMode])]
-    return np.atleast_3d(np.array(decoding.decoded(data, pillows)))
+    pillow_mode = (None, "L", "RGB")[one_of("mode", mode, [*ImageReadMode])]
+    return np.atleast_3d(np.array(decoding.decoded(data, pillow_mode)))
 
 
 def _encoded(image: ArrayLike | Image, format: str, **settings: int) -> Array:

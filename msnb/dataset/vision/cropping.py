@@ -317,9 +317,8 @@ class RandomResize(Transform):
     size: Size
 
     def __call__(self, image: ArrayLike | Image) -> Any:
-        return Resize(self.size, chance().choice([Inter.NEAREST, Inter.LINEAR, Inter.CUBIC, Inter.AREA]))(
-            image
-        )
+        interpolation = chance().choice([Inter.NEAREST, Inter.LINEAR, Inter.CUBIC, Inter.AREA])
+        return Resize(self.size, interpolation)(image)
 
 
 @dataclass
@@ -347,11 +346,8 @@ class RandomPart(_Resizing):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        (
-            span("scale", self.scale, 0),
-            span("ratio", self.ratio, 1e-9),
-            count("max_attempts", self.max_attempts),
-        )
+        span("scale", self.scale, 0), span("ratio", self.ratio, 1e-9)
+        count("max_attempts", self.max_attempts)
 
     def _part(self, image: Array) -> Array:
         return self._box(image).of(image)

@@ -31,9 +31,8 @@ class _WithBoxes(Transform):
             raise ValueError(
                 f"each box must be a row of left, top, width and height, and the shape is {rows.shape}"
             )
-        is_inside = (rows[:, :4] >= 0).all(1) & (
-            rows[:, :2] + rows[:, 2:4] <= np.add(pixels.shape[1::-1], 1e-2)
-        ).all(1)
+        far_corners, limit = rows[:, :2] + rows[:, 2:4], np.add(pixels.shape[1::-1], 1e-2)  # for rounding
+        is_inside = (rows[:, :4] >= 0).all(1) & (far_corners <= limit).all(1)
         if not is_inside.all():
             raise ValueError(
                 f"the box {rows[~is_inside][0, :4].tolist()}, as left, top, width and height, "

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import enum
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from msnb.core.data import Array
 from msnb.dataset.vision.images import Fill, fill_for, picture_of, rounded_to
 
 if TYPE_CHECKING:
-    from PIL.Image import Image
+    from PIL.Image import Image, Resampling
 
 
 class Inter(enum.IntEnum):
@@ -36,24 +37,24 @@ def checked_inter(name: str, value: Inter) -> Inter:
     return value
 
 
-def _pillows(interpolation: Inter) -> Any:
+def _in_pillow(interpolation: Inter) -> Resampling:
     from PIL.Image import Resampling
 
     names = {Inter.ANTIALIAS: "LANCZOS", Inter.AREA: "BOX", Inter.PILCUBIC: "BICUBIC"}
     return Resampling[names.get(interpolation, interpolation.name)]
 
 
-def _through_pillow(image: Array, change: Any) -> Array:
-    """`change` takes an image of Pillow's. What Pillow cannot hold goes one channel at a time, in floats."""
+def _through_pillow(image: Array, change: Callable[[Image], Image]) -> Array:
+    """What Pillow cannot hold goes one channel at a time, in floats."""
     if image.dtype == np.uint8 and image.shape[2:] in ((), (3,)):
         return np.array(change(picture_of(image)))
     planes = np.moveaxis(np.atleast_3d(image), -1, 0).astype(np.float32)
-    changed = np.stack([change(picture_of(plane)) for plane in planes], -1)
+    changed = np.stack([np.asarray(change(picture_of(plane))) for plane in planes], -1)
     return rounded_to(changed.reshape(changed.shape[:2] + image.shape[2:]), image.dtype)
 
 
 def resized_picture(image: Image, size: tuple[int, int], interpolation: Inter) -> Image:
-    return image.resize(size[::-1], _pillows(interpolation))
+    return image.resize(size[::-1], _in_pillow(interpolation))
 
 
 def resized(image: Array, size: tuple[int, int], interpolation: Inter) -> Array:
@@ -110,7 +111,7 @@ def warped(image: Array, back: Array, size: tuple[int, int], interpolation: Inte
     method = Image.Transform.AFFINE if is_affine else Image.Transform.PERSPECTIVE
     numbers = matrix.ravel()[: 6 if is_affine else 8].tolist()
     stand_ins = {Inter.AREA: Inter.LINEAR, Inter.ANTIALIAS: Inter.CUBIC}  # a warp has neither
-    resample = _pillows(stand_ins.get(interpolation, interpolation))
+    resample = _in_pillow(stand_ins.get(interpolation, interpolation))
 
     def transformed(picture: Image.Image) -> Image.Image:
         outside: Any = picture.getpixel((0, 0))
