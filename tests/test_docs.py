@@ -12,7 +12,7 @@ import pytest
 from kernels import execute
 from nbformat.v4 import new_code_cell, new_notebook
 
-from msnb.notebook.magics import CELL_MAGICS, LINE_MAGICS, OPTIONS
+from msnb.notebook.options import CELL_MAGICS, LINE_MAGICS, OPTIONS
 
 ROOT = Path(__file__).parent.parent
 PAGES = {

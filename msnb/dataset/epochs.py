@@ -82,11 +82,8 @@ class GlobalGenerators:
         self._stand_in = np.random.MT19937(0)
 
     def call(self, work: Callable[[], R], seed: int) -> R:
-        own, state, pythons = (
-            _np_random.get_bit_generator(),
-            _np_random.get_state(legacy=False),
-            random.getstate(),
-        )
+        own, state = _np_random.get_bit_generator(), _np_random.get_state(legacy=False)
+        pythons_state = random.getstate()
         _np_random.set_bit_generator(self._stand_in)  # which is much quicker than putting a state back
         try:
             np.random.seed(seed % 2**32)
@@ -96,7 +93,7 @@ class GlobalGenerators:
             _np_random.set_bit_generator(own)
             if state["has_gauss"]:  # normal numbers come in pairs, and the swap has dropped the second
                 _np_random.set_state(state)
-            random.setstate(pythons)
+            random.setstate(pythons_state)
 
     def watch(self, work: Callable[[], R], seed: int) -> tuple[R, bool]:
         """The result of `work`, and whether it used the global generators."""

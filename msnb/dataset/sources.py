@@ -139,9 +139,8 @@ class GeneratorDataset(IndexedDataset):
             self._stream(source, names, checked, num_samples, checked_shard(num_shards, shard_id))
         elif batch_sampler is None:
             order = chosen_sampler(num_samples, shuffle, sampler, num_shards, shard_id)
-            super().__init__(
-                names, lambda index: checked(indexed[index]), Population(len(indexed)), order, workers
-            )
+            among = Population(len(indexed))
+            super().__init__(names, lambda index: checked(indexed[index]), among, order, workers)
         elif any(each is not None for each in (num_samples, shuffle, sampler, num_shards, shard_id)):
             raise ValueError("a `batch_sampler` decides the rows alone: give no other sampling argument")
         else:

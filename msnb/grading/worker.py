@@ -25,7 +25,7 @@ from msnb.grading.running import end_descendants
 
 
 class _Shell(InteractiveShell):
-    def enable_gui(self, gui: Any = None) -> None:
+    def enable_gui(self, gui: object = None) -> None:
         """`%matplotlib` asks for an event loop, and there is no window that needs one."""
 
 

@@ -33,7 +33,7 @@ def as_one_call(line: str, shared: Mapping[str, Any], local: Mapping[str, Any]) 
     return f"__tool__(lambda {inputs}: {ast.unparse(whole)}, {inputs})"
 
 
-def _is_data(thing: Any) -> bool:
+def _is_data(thing: object) -> bool:
     return isinstance(thing, Tensor | np.ndarray) and not isinstance(thing, Parameter)
 
 
@@ -46,12 +46,7 @@ def _named_by(node: ast.expr, names: Mapping[str, Any]) -> Any:
             return getattr(_named_by(owner, names), "__dict__", {}).get(name)
         case ast.Subscript(value=owner):
             held = _named_by(owner, names)
-            members = (
-                held.values()
-                if isinstance(held, dict)
-                else held
-                if isinstance(held, list | tuple)
-                else [held]
-            )
-            return next(iter(members), None)
+            members = held.values() if isinstance(held, dict) else held
+            is_container = isinstance(held, dict | list | tuple)
+            return next(iter(members), None) if is_container else held
     return None

@@ -14,15 +14,10 @@ from IPython.extensions import autoreload
 
 from msnb import viz
 from msnb.frontend.objects import source
+from msnb.notebook.input_hooks import awaiting, completions, ending_at_a_late_magic
 from msnb.notebook.interrupts import keeping_interrupts
-from msnb.notebook.magics import (
-    CELL_MAGICS,
-    LINE_MAGICS,
-    Magics,
-    awaiting,
-    completions,
-    ending_at_a_late_magic,
-)
+from msnb.notebook.magics import Magics
+from msnb.notebook.options import CELL_MAGICS, LINE_MAGICS
 from msnb.notebook.reloading import WRAPPER_RULE
 from msnb.notebook.tracebacks import showing_users_frames
 

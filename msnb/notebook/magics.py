@@ -6,12 +6,10 @@ import ast
 import contextlib
 import re
 import sys
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any
 
-from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult, context_matcher
 from IPython.core.displayhook import DisplayHook
-from IPython.core.getipython import get_ipython
 from IPython.display import display
 
 from msnb import viz
@@ -24,7 +22,7 @@ from msnb.notebook import views
 from msnb.notebook.expressions import as_one_call
 from msnb.notebook.live_cell import LiveCell
 from msnb.notebook.modes import awaits, over_devices, replacing_grads, run_eagerly, run_in_notebook
-from msnb.notebook.options import FLAGS, VIEWS, OptionError, Options, device_count, parse_options
+from msnb.notebook.options import OPTIONS, OptionError, Options, device_count, parse_options
 from msnb.notebook.outputs import Outputs
 from msnb.notebook.sliders import Sliders
 from msnb.notebook.sources import Sources, StandIn, TypedCell, span_in
@@ -32,24 +30,6 @@ from msnb.notebook.typed_graph import TypedGraph
 from msnb.tools import checker, debugger, layers, profiler
 from msnb.tools.calls import Call
 
-CELL_MAGICS = {"graph_mode": "graph_mode", "pynative_mode": "pynative_mode", "ir": "ir_cell"}  # to methods
-LINE_MAGICS = (
-    "ir",
-    "monad",
-    "grad_graph",
-    "shard_plan",
-    "graph_debug",
-    "graph_check",
-    "graph_profile",
-    "layers",
-)
-OPTIONS = {
-    "%%graph_mode": FLAGS,
-    "%%ir": FLAGS,
-    "%shard_plan": ("--devices",),
-    "%graph_debug": ("--grad",),
-    "%graph_profile": ("--memory",),
-}
 _HOW_TO_SHARD = "Add `--devices 8`, or set `device_num` and `parallel_mode` with `set_auto_parallel_context`."
 
 
@@ -81,21 +61,6 @@ def _unless_silenced(value: Any, body: str) -> Any:
 
 async def _awaited(running: Awaitable[Any], body: str) -> Any:
     return _unless_silenced(await running, body)
-
-
-def awaiting(shell: Any, lines: list[str]) -> list[str]:
-    """An input transformer. A magic cannot wait, so it gives a coroutine for IPython to await."""
-    if len(lines) == 1 and lines[0].startswith("get_ipython().run_cell_magic('pynative_mode',"):
-        call: Any = ast.parse(lines[0], mode="eval").body
-        if awaits(shell.input_transformer_manager.transform_cell(call.args[-1].value)):
-            return [f"await {lines[0]}"]
-    return lines
-
-
-def ending_at_a_late_magic(lines: list[str]) -> list[str]:
-    """An input transformer. What follows may not be Python, and a SyntaxError would hide the real fault."""
-    calls = tuple(f"get_ipython().run_line_magic('%{name}'," for name in CELL_MAGICS)
-    return next((lines[: index + 1] for index, line in enumerate(lines) if line.startswith(calls)), lines)
 
 
 class Magics:
@@ -196,13 +161,11 @@ class Magics:
             with _pointing_at(typed, number):
                 raise OptionError("the cell's graph is not sharded", _HOW_TO_SHARD, "shard")
         view = options.show
-        if view == "grad" and not any(
-            step.role in (Role.GRADIENT, Role.TANGENT) for step in cell.compilation.steps
-        ):
+        roles = {step.role for step in cell.compilation.steps}
+        if view == "grad" and roles.isdisjoint((Role.GRADIENT, Role.TANGENT)):
             with _pointing_at(typed, number):
-                raise OptionError(
-                    "the cell has no gradient to show: add `--grad`", "As in `--grad x`.", "grad"
-                )
+                headline = "the cell has no gradient to show: add `--grad`"
+                raise OptionError(headline, "As in `--grad x`.", "grad")
         self.outputs.compiled(cell.compilation)
         self.missing.update({each.name: f"{typed.file.name}: {each}" for each in cell.cell.left_out})
         value = explorer = None
@@ -244,7 +207,7 @@ class Magics:
         value = run_eagerly(listing, filename, self.shell.user_ns)
         return _awaited(value, body) if awaits(listing.text) else _unless_silenced(value, body)
 
-    def ir(self, line: str, local_ns: Any = None) -> Any:
+    def ir(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
         """Draw the graph of a call. It is compiled, and not run.
 
         Usage::
@@ -254,7 +217,7 @@ class Magics:
         """
         return self._look("ir", line, local_ns, views.ir)
 
-    def monad(self, line: str, local_ns: Any = None) -> Any:
+    def monad(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
         """Draw the U and IO chains that order a call's side effects. It is compiled, and not run.
 
         Usage::
@@ -263,7 +226,7 @@ class Magics:
         """
         return self._look("monad", line, local_ns, views.monad)
 
-    def grad_graph(self, line: str, local_ns: Any = None) -> Any:
+    def grad_graph(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
         """Draw a call's gradient by its tensor arguments and trainable Parameters. It is not run.
 
         Usage::
@@ -272,7 +235,7 @@ class Magics:
         """
         return self._look("grad_graph", line, local_ns, views.grad_graph)
 
-    def shard_plan(self, line: str, local_ns: Any = None) -> Any:
+    def shard_plan(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
         """Draw how a call is split over devices, with its collectives and its cost. It is not run.
 
         Usage::
@@ -297,7 +260,7 @@ class Magics:
             devices = device_count(word) if has_flag else None
         return self._look("shard_plan", call, local_ns, planned)
 
-    def graph_debug(self, line: str, local_ns: Any = None) -> Any:
+    def graph_debug(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
         """Record one run on copies of the Parameters, step through it, and find its first NaN or infinity.
 
         Usage::
@@ -325,7 +288,7 @@ class Magics:
         call, has_flag = _without_flag(line, "--grad")
         return self._look("graph_debug", call, local_ns, with_gradient if has_flag else debugger.graph_debug)
 
-    def graph_check(self, line: str, local_ns: Any = None) -> Any:
+    def graph_check(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
         """Compare the graph with eager mode, and its gradient with autograd and finite differences.
 
         Usage::
@@ -336,7 +299,7 @@ class Magics:
         """
         return self._look("graph_check", line, local_ns, checker.graph_check)
 
-    def graph_profile(self, line: str, local_ns: Any = None) -> Any:
+    def graph_profile(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
         """Colour the graph by what each node costs, and list the costliest lines.
 
         Usage::
@@ -348,7 +311,7 @@ class Magics:
         profile = self._look("graph_profile", call, local_ns, profiler.graph_profile)
         return profile.by_memory() if has_flag else profile
 
-    def layers(self, line: str, local_ns: Any = None) -> Any:
+    def layers(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
         """List a model's layers, with their sizes, costs and statistics. It runs on copies of the Parameters.
 
         Usage::
@@ -365,7 +328,7 @@ class Magics:
         code = compile(listing.text, filename, "eval", dont_inherit=True)
         return eval(code, self.shell.user_ns, {**(local_ns or {}), "__tool__": layers.layers})
 
-    def _look(self, magic: str, line: str, local_ns: Any, tool: Callable[..., Any]) -> Any:
+    def _look(self, magic: str, line: str, local_ns: dict[str, Any] | None, tool: Callable[..., Any]) -> Any:
         """Evaluate `f(x)` as `tool(f, x)`, in a frame that has the user's line."""
         typed, number = self.sources.place_of(magic, line)
         listing, filename = self.sources.register(typed, line.strip(), number - 1)
@@ -392,22 +355,3 @@ class Magics:
 
             names = {**(local_ns or {}), "__tool__": checked}
             return eval(compile(tree, filename, "eval", dont_inherit=True), self.shell.user_ns, names)
-
-
-@context_matcher(identifier="msnb")  # type: ignore[untyped-decorator]
-def completions(context: CompletionContext) -> SimpleMatcherResult:
-    """On the line of one of our magics: its options, the views after `--show`, or the notebook's names."""
-    token = context.token
-    magic, *before = context.text_until_cursor.removesuffix(token).split() or [""]
-    is_cell_magic = magic.startswith("%%") and magic in OPTIONS
-    words: Iterable[str] = ()
-    if is_cell_magic and before[-1:] == ["--show"]:
-        words = VIEWS
-    elif token.startswith("-") or is_cell_magic and not token and not before:
-        words = OPTIONS.get(magic, ())
-    elif token and (is_cell_magic or magic.startswith("%") and magic[1:] in LINE_MAGICS):
-        shell: Any = get_ipython()
-        names = [SimpleCompletion(name) for name in shell.user_ns if name.startswith(token)]
-        return {"completions": names}
-    found = [SimpleCompletion(word, type="keyword") for word in words if word.startswith(token)]
-    return {"completions": found, "suppress": bool(found)}

@@ -1,4 +1,4 @@
-"""The options of `%%graph_mode`."""
+"""Which magics there are, the options of each, and how those of `%%graph_mode` are read."""
 
 from __future__ import annotations
 
@@ -13,6 +13,15 @@ from msnb.context import MAX_DEVICES
 
 VIEWS = ("ir", "effects", "grad", "formula", "shard", "code", "text", "none")
 FLAGS = ("--grad", "--show", "--name", "--devices", "--interact")
+CELL_MAGICS = {"graph_mode": "graph_mode", "pynative_mode": "pynative_mode", "ir": "ir_cell"}  # to methods
+LINE_MAGICS = "ir monad grad_graph shard_plan graph_debug graph_check graph_profile layers".split()
+OPTIONS = {
+    "%%graph_mode": FLAGS,
+    "%%ir": FLAGS,
+    "%shard_plan": ("--devices",),
+    "%graph_debug": ("--grad",),
+    "%graph_profile": ("--memory",),
+}
 
 
 class OptionError(ValueError):

@@ -32,7 +32,7 @@ MAX_LISTED = 2000
 """The most stops that are listed one by one."""
 
 
-def _number(data: Any) -> Any:
+def _number(data: Any) -> float:
     """A float32 as the user typed it: 0.05, and not 0.05000000074505806."""
     element = np.asarray(data).ravel()[0]
     return float(str(element)) if dtypes.is_float(element.dtype) else int(element)
@@ -52,7 +52,7 @@ def _step_through(low: float, high: float, start: float) -> float:
     return (start - low) / math.ceil((start - low) / widest)
 
 
-def _widget(limits: Range, start: Any) -> Any:
+def _widget(limits: Range, start: float) -> Any:
     """The page moves a slider to its nearest stop as soon as it is shown. So `start` has to be a stop."""
     import ipywidgets
 
@@ -154,7 +154,7 @@ class Sliders:
             if failure:
                 raise failure
 
-    def _moved(self, _change: Any) -> None:
+    def _moved(self, _change: object) -> None:
         if self.values() != self.ran_with:
             between_cells(self.shell, self._rerun)
 

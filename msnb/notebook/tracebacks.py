@@ -62,12 +62,9 @@ def showing_users_frames(show: Callable[..., None], missing: Mapping[str, str]) 
                 traceback.print_tb(error.__traceback__)
         else:
             trim(error)
-        if isinstance(error, LocatedError):  # IPython lays out any SyntaxError its own way, so hide that
-            return show(
-                (LocatedError if isinstance(error, SyntaxError) else type(error), error, error.__traceback__),
-                *args,
-                **kwargs,
-            )
-        return show((type(error), error, error.__traceback__), *args, **kwargs)
+        # IPython lays out any SyntaxError its own way, so it is not told that one of ours is one.
+        is_our_syntax_error = isinstance(error, LocatedError) and isinstance(error, SyntaxError)
+        kind = LocatedError if is_our_syntax_error else type(error)
+        return show((kind, error, error.__traceback__), *args, **kwargs)
 
     return showtraceback

@@ -32,9 +32,8 @@ def between_cells(shell: Any, work: Callable[[], None]) -> None:
 
 
 async def _in_turn(kernel: Any, work: Callable[[], None]) -> None:
-    async with getattr(
-        kernel, "_main_asyncio_lock", contextlib.nullcontext()
-    ):  # a cell holds it as it awaits
+    lock = getattr(kernel, "_main_asyncio_lock", contextlib.nullcontext())  # a cell holds it as it awaits
+    async with lock:
         before = signal.signal(signal.SIGINT, signal.default_int_handler)  # an idle kernel ignores interrupts
         try:
             with contextlib.suppress(KeyboardInterrupt):  # here it would stop the kernel's own loop
@@ -44,7 +43,7 @@ async def _in_turn(kernel: Any, work: Callable[[], None]) -> None:
 
 
 def _after_the_cell(shell: Any, work: Callable[[], None]) -> None:
-    def once(_result: Any) -> None:
+    def once(_result: object) -> None:
         shell.events.unregister("post_run_cell", once)
         work()
 

@@ -24,6 +24,17 @@ _TRAITS = {
     **dict.fromkeys(["add", "mul", "and", "or", "xor", "eq", "ne"], Trait.COMMUTATIVE),
     **dict.fromkeys(["div", "floordiv", "mod", "pow", "lshift", "rshift"], Trait.MAY_FAIL),
 }
+_ON_TENSORS = {
+    "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal",
+    "ne": "not_equal", "not": "logical_not", "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor",
+    "lshift": "left_shift", "rshift": "right_shift", "conjugate": "conj",
+}  # fmt: skip
+
+
+def tensor_op_like(op: str) -> str:
+    """The name of the primitive that does to tensors what `op`, such as "scalar_lt", does to numbers."""
+    name = op.removeprefix("scalar_")
+    return _ON_TENSORS.get(name, name)
 
 
 def _scalar(name: str, function: Callable[..., Any], code: str | None = None) -> Op:

@@ -12,6 +12,7 @@ import numpy as np
 
 from msnb.backends.describing import numbers_in
 from msnb.core import dispatch
+from msnb.core.data import Array
 from msnb.core.record import Kind, Trait, has_trait, kind_of_node
 from msnb.core.statistics import Statistics
 from msnb.ir import dtypes
@@ -29,12 +30,12 @@ FLAT = 0.04
 class Units:
     """Of a layer's activation functions."""
 
-    fired: dict[tuple[Any, int], Any] = field(default_factory=dict)  # for each, which units were ever not 0
+    fired: dict[tuple[object, int], Array] = field(default_factory=dict)  # for each, the units ever not 0
     examples: int = 0  # how many chances each unit had
     flat: int = 0  # elements on a flat part,
     curved: int = 0  # of all that went through an activation which has some
 
-    def rectified(self, key: Any, array: Any) -> None:
+    def rectified(self, key: object, array: Array) -> None:
         """A unit is a channel of an image, and otherwise a place on the last axis."""
         if array.ndim and array.size:
             axis = 1 if array.ndim > 3 else array.ndim - 1
@@ -51,7 +52,7 @@ class Units:
         return self.flat / self.curved if self.curved else None
 
 
-def _slope(node: Node, x: Any) -> Any:
+def _slope(node: Node, x: Array) -> Array:
     """By the operation's own gradient rule."""
     op, operand = OPS[node.op], dispatch.wrap_data(x)
     ones = dispatch.wrap_data(np.ones_like(x))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ from msnb.core import trees
 from msnb.core.parameter import Parameter
 
 
-class _PassingGradient(Gradient):
+class _GradientForOneUse(Gradient):
     """Its cache is its own. The function's would keep the weights for as long as the function lives."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -60,12 +60,18 @@ class Call:
             return list(self.function.inputs)
         return arguments_as_compiled(self.function, self.args, self.kwargs).data
 
+    def objects(self) -> Sequence[Any]:
+        """The caller's own objects among the arguments, which the call may write to or hand back."""
+        if isinstance(self.function, Compilation):
+            return ()
+        return arguments_as_compiled(self.function, self.args, self.kwargs).objects
+
     def trainable(self) -> list[Parameter]:
         return [parameter for parameter in self.compile().program.parameters if parameter.requires_grad]
 
-    def differentiated(self, positions: Any, weights: Any, **flags: bool) -> Call:
+    def differentiated(self, positions: Any, weights: list[Parameter] | None, **flags: bool) -> Call:
         """The call's value and gradient. The arguments are those of `value_and_grad`."""
-        function = _PassingGradient(self.function, positions, weights or None, with_value=True, **flags)
+        function = _GradientForOneUse(self.function, positions, weights or None, with_value=True, **flags)
         return Call(function, self.args, self.kwargs)
 
     def training_gradient(self, has_aux: bool = False) -> Call:
@@ -85,6 +91,4 @@ class Call:
         weights, leaves = self.trainable(), trees.leaves((self.args, dict(self.kwargs)))
         if not weights and not any(map(is_variable, leaves)):
             raise ValueError("the call has no tensor argument and no trainable Parameter to differentiate by")
-        return Call(
-            _PassingGradient(self.function, ALL, weights or None, with_value=True), self.args, self.kwargs
-        )
+        return self.differentiated(ALL, weights)

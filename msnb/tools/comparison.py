@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from msnb.compiler.compilation import Compilation
 from msnb.compiler.transforms.grad import is_variable
 from msnb.core import trees
-from msnb.core.data import Rows
+from msnb.core.data import Array, Rows
 from msnb.core.operands import value_in
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
@@ -60,7 +61,7 @@ class Comparison:
     first: Place | None = None  # the earlier of those two
     cause: str = ""  # if a Parameter is to blame
     compared: str = "values"
-    notices: Sequence[str] = field(default=())
+    notices: Sequence[str] = ()
 
     @property
     def ok(self) -> bool:
@@ -95,8 +96,8 @@ class _Pair(NamedTuple):
     """Something that both give, and the entries that it came from."""
 
     name: str
-    a: Any
-    b: Any
+    a: Array
+    b: Array
     ends: tuple[Entry | None, Entry | None]
 
 
@@ -172,17 +173,13 @@ class _Comparer:
         inputs = [f"argument {n}" for n in positions for _ in trees.leaves(call.args[n])]
         names = [f"The gradient by {each}" for each in [*inputs, *(f"`{first.refs[i].name}`" for i in pairs)]]
         for at, (i, j) in enumerate(pairs.items(), len(inputs)):
-            if not np.array_equal(first.arrays[i], second.arrays[j]) and _is_transpose(
-                first.arrays[i], second.arrays[j]
-            ):
+            ours, theirs = first.arrays[i], second.arrays[j]
+            if not np.array_equal(ours, theirs) and _is_transpose(ours, theirs):
                 gradients[1][at] = _Transposed(gradients[1][at])
         a, b = traces
         found = self.parting("gradients", a, b, [*_paired(a, b, names, *gradients)])
-        return (
-            found
-            if found is not None
-            else Comparison(compared="values and the gradients", notices=self.notices)
-        )
+        agreement = Comparison(compared="values and the gradients", notices=self.notices)
+        return agreement if found is None else found
 
     def parting(self, what: str, a: Trace, b: Trace, pairs: Sequence[_Pair]) -> Comparison | None:
         tolerance = self.tolerance(a, b)
@@ -223,7 +220,7 @@ class _Transposed(NamedTuple):
     data: Any
 
 
-def _as_array(data: Any) -> Any:
+def _as_array(data: object) -> Array:
     if isinstance(data, _Transposed):
         return dense(data.data).T
     return (
@@ -270,14 +267,14 @@ def _random_like(replay: Replay, results: Sequence[Any]) -> Any:
     return trees.map_leaves(like, replay.outline())
 
 
-def _is_transpose(a: Any, b: Any) -> bool:
+def _is_transpose(a: Array, b: Array) -> bool:
     return a.ndim == 2 and np.array_equal(a, b.T)
 
 
 def _same_parameters(a: Replay, b: Replay) -> dict[int, int]:
     """Positions in `a` to those in `b`: of Parameters that hold the same, if possible under the same name."""
     pairs, free = dict[int, int](), dict.fromkeys(range(len(b.arrays)))
-    for by_name, is_same in ((x, y) for x in (True, False) for y in (np.array_equal, _is_transpose)):
+    for by_name, is_same in itertools.product((True, False), (np.array_equal, _is_transpose)):
         for i in (i for i in range(len(a.arrays)) if i not in pairs):
             named = (j for j in free if not by_name or a.refs[i].name == b.refs[j].name)
             like = (

@@ -10,6 +10,7 @@ from msnb.backends.stages import Role, Step
 from msnb.core.record import Kind, Trait, has_trait, kind_of_node
 from msnb.ir import dtypes
 from msnb.ir.graph import Graph, Node, Value
+from msnb.ir.reaching import reached
 from msnb.ir.types import BOOL, COMPLEX, FLOAT, OBJECT, STACK, RefType, TensorType
 from msnb.passes.autodiff.cotangents import gradient_name
 from msnb.passes.autodiff.leaving import differentiated_values, on_tensors
@@ -114,12 +115,11 @@ def _feeding(graph: Graph, results: Iterable[Value]) -> set[Value]:
         if kind_of_node(node) is Kind.HOST:  # it may store its operands in an object that it is given
             for given in (each for each in node.inputs if each.type == OBJECT):
                 sources[given] += node.inputs
-    found, waiting = set[Value](), list(results)
-    while waiting:
-        if (value := waiting.pop()) not in found and not _is_a_truth(value):
-            found.add(value)
-            waiting += sources[value]
-    return found
+
+    def without_truths(values: Iterable[Value]) -> Iterator[Value]:
+        return (value for value in values if not _is_a_truth(value))
+
+    return reached(without_truths(results), lambda value: without_truths(sources[value]))
 
 
 def _is_a_truth(value: Value) -> bool:

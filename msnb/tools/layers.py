@@ -50,10 +50,8 @@ class Layers(Sequence[Layer]):
         with_gradient = self.memory if training in (None, replay) else measure_memory(training)
         self._saved = _Totals((training or replay).tree, with_gradient.saved_by).backward
         self._seconds = _Totals(tree, {cost.node: cost.seconds for cost in costs.values()})
-        self._flops, self._others = (
-            _Totals(tree, self._activity.products),
-            _Totals(tree, self._activity.other_flops),
-        )
+        self._flops = _Totals(tree, self._activity.products)
+        self._others = _Totals(tree, self._activity.other_flops)
         self._parameters = dict(zip(replay.refs, replay.parameters))
         self._of_model = {ref for each in tree.layers if not each.is_optimizer for ref in each.refs()}
         self.rows = [*map(self._row, tree.layers)]
@@ -118,12 +116,9 @@ class Layers(Sequence[Layer]):
 
     def to_dicts(self) -> list[dict[str, Any]]:
         """The rows as plain values, for `json` or `pandas.DataFrame`."""
-        names = [each.name for each in dataclasses.fields(Layer) if each.repr] + [
-            "mean",
-            "std",
-            "gradient_norm",
-        ]
-        names = [name for name in names if name not in ("output", "gradient")]
+        shown = (each.name for each in dataclasses.fields(Layer) if each.repr)
+        names = [name for name in shown if name not in ("output", "gradient")]
+        names += ["mean", "std", "gradient_norm"]
         return [{name: getattr(row, name) for name in names} for row in self.rows]
 
     @property
@@ -155,7 +150,7 @@ class Layers(Sequence[Layer]):
         return display().mimebundle(self)
 
 
-def _is_loss(result: Any) -> bool:
+def _is_loss(result: object) -> bool:
     return (
         isinstance(result, Tensor)
         and dtypes.is_inexact(result.dtype)

@@ -1,7 +1,7 @@
 """The bytes that are alive at each node of a run, and why each array is held at the peak.
 
 It follows the graph that runs, which is fused and so has an order of its own, and frees what generated code
-frees. Arrays are told apart by the memory that they own, so a view or a saved value is not counted twice.
+frees.
 """
 
 from __future__ import annotations
@@ -22,36 +22,16 @@ from msnb.backends.lifetimes import FREED_FROM_BYTES
 from msnb.backends.nodes import LARGE_BYTES, writes
 from msnb.backends.stages import Role, Step, run_passes
 from msnb.backends.tiers import TIERS
-from msnb.core import saved, undo
+from msnb.core import undo
 from msnb.core.parameter import Parameter, array_of, own_array
 from msnb.core.record import Kind, Trait, kind_of_node, written_by
 from msnb.ir.graph import Const, Graph, Node, Region, Value
-from msnb.primitives.containers.lists import is_tree
 from msnb.tools.layer_tree import LayerTree
+from msnb.tools.ledger import AGAIN, GRADIENTS, OTHER, PARAMETERS, SAVED, Buffer, Ledger
 from msnb.tools.replay import Replay, Watcher
 from msnb.tools.wording import size_text, table
 
-KINDS = PARAMETERS, INPUTS, SAVED, GRADIENTS, OTHER, AGAIN = (
-    "Parameters", "inputs and constants", "saved for the backward pass", "gradients", "temporaries",
-    "recomputed",
-)  # fmt: skip
 REASONS_SHOWN = 8
-
-
-@dataclass(eq=False, slots=True)
-class _Buffer:
-    """The memory of one array and its views. Times count the primitives that have run."""
-
-    bytes: int
-    kind: str
-    born: int = 0
-    maker: Node | None = None
-    holders: int = 0
-    used: int = -1  # when it was last an operand,
-    user: Node | None = None  # and of what
-    saver: Node | None = None  # the last backward node that needs it
-    replaced: int | None = None  # when its Parameter was given another array
-    is_result: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,7 +39,7 @@ class Held:
     """Arrays that are alive at the peak for one reason."""
 
     why: str
-    kind: str  # one of KINDS: that of the largest
+    kind: str  # one of `ledger.KINDS`: that of the largest
     bytes: int
     arrays: int
     layers: tuple[str, ...]  # their paths, those that hold most first
@@ -101,82 +81,10 @@ def layers_text(paths: Sequence[str]) -> str:
     return "".join(paths[:1]) + f" and {len(paths) - 1} more" * (len(paths) > 1)
 
 
-def _owner(array: Any) -> Any:
-    """The array whose memory this one looks at. A strided view has another kind of object in between."""
-    owner = array
-    while (array := getattr(array, "base", None)) is not None:
-        owner = array if isinstance(array, np.ndarray) else owner
-    return owner
-
-
-class _Ledger:
-    """Counts the holders of each array, as CPython does."""
-
-    def __init__(self) -> None:
-        self.now = self.bytes = 0
-        self.buffers: dict[int, _Buffer] = {}  # by the id of the array that owns the memory
-        self.tuples = Counter[int]()  # the holders of each stack's entry, or of rows
-        self.changes = {kind: Counter[int]() for kind in KINDS}  # by time
-        self.saved_by = Counter[Node]()
-        self.peak, self.peak_step = -1, 0
-        self.freed_since_peak: list[_Buffer] = []  # of those that were alive then
-
-    def buffers_in(self, data: Any) -> list[_Buffer]:
-        found = (self.buffers.get(id(_owner(array))) for array in saved.arrays_in(data))
-        return [buffer for buffer in found if buffer]
-
-    def hold(self, data: Any, kind: str = INPUTS, maker: Node | None = None) -> None:
-        """`kind` and `maker` are for an array that is new."""
-        for owner in self._owners(data, 1):
-            if id(owner) not in self.buffers:
-                self.buffers[id(owner)] = _Buffer(owner.nbytes, kind, self.now, maker)
-                self.bytes += owner.nbytes
-            self.buffers[id(owner)].holders += 1
-
-    def release(self, data: Any) -> None:
-        for owner in self._owners(data, -1):
-            buffer = self.buffers[id(owner)]
-            buffer.holders -= 1
-            if not buffer.holders:
-                self.close(self.buffers.pop(id(owner)))
-
-    def _owners(self, data: Any, change: int) -> Iterator[Any]:
-        """A stack or a list holds its items from when it gains its first holder until it loses its last."""
-        waiting = [data]
-        while waiting:
-            if isinstance(each := waiting.pop(), np.ndarray):
-                yield _owner(each)
-            elif isinstance(each, tuple) or is_tree(each):
-                self.tuples[id(each)] += change
-                if self.tuples[id(each)] == (change > 0):
-                    waiting += each if isinstance(each, tuple) else each.values()
-                if not self.tuples[id(each)]:
-                    del self.tuples[id(each)]
-
-    def close(self, buffer: _Buffer) -> None:
-        """Only now is it known what the array was for."""
-        self.bytes -= buffer.bytes
-        if buffer.kind == OTHER and buffer.saver:
-            buffer.kind = SAVED
-            self.saved_by[buffer.saver] += buffer.bytes
-        self.changes[buffer.kind][buffer.born] += buffer.bytes
-        self.changes[buffer.kind][self.now] -= buffer.bytes
-        if buffer.born <= self.peak_step:
-            self.freed_since_peak.append(buffer)
-
-    def tick(self, scratch: int) -> None:
-        """A primitive has run, with its operands, its results and `scratch` more bytes all alive at once."""
-        self.changes[OTHER][self.now] += scratch
-        self.changes[OTHER][self.now + 1] -= scratch
-        if self.bytes + scratch > self.peak:
-            self.peak, self.peak_step, self.freed_since_peak = self.bytes + scratch, self.now, []
-        self.now += 1
-
-
 class _Variables(Values):
     """The variables of one call of a graph."""
 
-    def __init__(self, ledger: _Ledger) -> None:
+    def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
 
     def __setitem__(self, value: Value, data: Any) -> None:
@@ -193,7 +101,10 @@ class _Variables(Values):
 def _scratch_into(found: list[int]) -> Iterator[None]:
     """What a kernel takes for itself and gives back, which only running it can tell."""
     was_tracing = tracemalloc.is_tracing()
-    tracemalloc.reset_peak() if was_tracing else tracemalloc.start()
+    if was_tracing:
+        tracemalloc.reset_peak()
+    else:
+        tracemalloc.start()
     try:
         yield
         now, most = tracemalloc.get_traced_memory()
@@ -208,7 +119,7 @@ class Accountant(Watcher):
 
     def __init__(self, graph: Graph, inputs: Sequence[Any], parameters: Sequence[Parameter]) -> None:
         super().__init__(graph)
-        self.ledger, self.order, self.parameters = _Ledger(), list[Node](), parameters
+        self.ledger, self.order, self.parameters = Ledger(), list[Node](), parameters
         self.in_passing: list[Any] = []  # held until the node that is running has named its results
         self.in_journal: list[Any] = []  # held until an optimizer's step is whole
         self.twins = {a: b for n in graph.nodes() if n.repeats for a, b in itertools.permutations(n.regions)}
@@ -298,7 +209,7 @@ def measure_memory(replay: Replay) -> Memory:
     return accountant.report(replay.run(accountant, accountant.parameters), replay.tree)
 
 
-def _report(ledger: _Ledger, schedule: list[Node], at_start: int, tree: LayerTree) -> Memory:
+def _report(ledger: Ledger, schedule: list[Node], at_start: int, tree: LayerTree) -> Memory:
     by_kind = {
         kind: [*itertools.accumulate(changes[time] for time in range(len(schedule)))]
         for kind, changes in ledger.changes.items()
@@ -311,11 +222,7 @@ def _report(ledger: _Ledger, schedule: list[Node], at_start: int, tree: LayerTre
             made_by[buffer.maker.uid] += buffer.bytes
     if schedule:
         node = schedule[step]
-        place = (
-            f"at {tree.place_of(node)}"
-            if node.forward is None
-            else f"in the backward pass, at {tree.place_of(node)}"
-        )
+        place = "in the backward pass, " * (node.forward is not None) + f"at {tree.place_of(node)}"
         if scratch := peak - sum(each.bytes for each in buffers):
             reasons.append((f"taken by `{node.op}` while it runs", node, OTHER, scratch))
             made_by[node.uid] += scratch
@@ -325,7 +232,7 @@ def _report(ledger: _Ledger, schedule: list[Node], at_start: int, tree: LayerTre
     )
 
 
-def _reason(buffer: _Buffer, peak_step: int, tree: LayerTree) -> tuple[str, Node | None]:
+def _reason(buffer: Buffer, peak_step: int, tree: LayerTree) -> tuple[str, Node | None]:
     """Why it is alive at the peak, and the node that this speaks of."""
 
     def who(node: Node) -> str:

@@ -9,12 +9,14 @@ from __future__ import annotations
 
 import bisect
 import functools
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
 
+from msnb.ir.reaching import reached
 from msnb.tools.traces import Entry, Trace, distance
 
 MOST_CANDIDATES = 64
@@ -51,9 +53,8 @@ class Side:
             return False
         if self.is_backward and entry.node.forward is None:  # the values are known to agree
             return True
-        if (
-            entry.index < self._in_step
-        ):  # a search could find a number of another pass that happens to be near
+        # While the runs are in step, a search could find a number of another pass that happens to be near.
+        if entry.index < self._in_step:
             return self.are_equal(entry, self.other.entries[entry.index])
         candidates = self._by_size[math.prod(entry.shape)]
         middle = bisect.bisect(candidates, (_magnitude(entry), 0))
@@ -61,12 +62,8 @@ class Side:
         return any(self.are_equal(entry, self.other.entries[index]) for _, index in near)
 
     def unmatched_before(self, ends: Iterable[Entry]) -> set[Entry]:
-        found, waiting = set[Entry](), list(ends)
-        while waiting:
-            if (entry := waiting.pop()) not in found and not self.has_equal(entry):
-                found.add(entry)
-                waiting += entry.parents
-        return found
+        unmatched = functools.partial(itertools.filterfalse, self.has_equal)
+        return reached(unmatched(ends), lambda entry: unmatched(entry.parents))
 
     def is_a_layer_that_differs(self, entry: Entry) -> bool:
         """The other has a layer of the same path, whose output has the same shape, and other values."""

@@ -78,7 +78,7 @@ class Profile:
 
         The blocks of a list count together, or a deep model's costliest rows would all say the same.
         """
-        totals: dict[Any, Cost] = {}
+        totals: dict[object, Cost] = {}
         for cost in sorted(self.nodes.values(), key=self.weight, reverse=True):
             layer = self.memory.tree.cell_of(cost.node)
             key = layer and layer.pattern, cost.node.source.file.name, cost.node.source.line

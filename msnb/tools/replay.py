@@ -13,7 +13,6 @@ from msnb.backends.evaluator import Evaluator, Leaving, Values
 from msnb.backends.lifetimes import lifetimes_in
 from msnb.backends.stages import Role, last_step
 from msnb.compiler.compilation import Compilation
-from msnb.compiler.jit import arguments_as_compiled
 from msnb.core import dispatch
 from msnb.core.parameter import Parameter, array_of, store
 from msnb.core.record import effect_of
@@ -45,8 +44,7 @@ class Replay:
     @classmethod
     def of(cls, call: Call) -> Self:
         replay = cls(call.compile(), call.inputs())
-        if not isinstance(call.function, Compilation):
-            replay.objects = arguments_as_compiled(call.function, call.args, call.kwargs).objects
+        replay.objects = call.objects()
         return replay
 
     @property

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from msnb.backends.places import InPass, Inside, PlacingEvaluator, with_unrolled
-from msnb.core.data import Rows
+from msnb.core.data import Array, Rows
 from msnb.core.parameter import Parameter, array_of
 from msnb.core.record import Kind, kind_of_node, written_by
 from msnb.ir import dtypes
@@ -27,17 +27,17 @@ SKETCH = 8192
 MOST_BYTES, ENTRY_BYTES = 512 * 2**20, 500
 
 
-def dense(data: Any) -> Any:
+def dense(data: Array | Rows | complex) -> Array:
     return np.asarray(OPS["rows_to_dense"].run(data) if isinstance(data, Rows) else data)
 
 
 @functools.lru_cache(maxsize=64)
-def _weights(count: int) -> Any:
+def _weights(count: int) -> Array:
     return np.random.default_rng(0).standard_normal(count).astype(np.float32) / math.sqrt(count)
 
 
 @np.errstate(all="ignore")
-def sketch_of(array: Any) -> Any:
+def sketch_of(array: Array) -> Array:
     """Each element counts in one weighted sum. So unlike a sample, it shows a difference in any."""
     flat = array.astype(np.result_type(np.float32, array.dtype), order="C").reshape(-1)
     if flat.size <= SKETCH:
@@ -48,7 +48,7 @@ def sketch_of(array: Any) -> Any:
 
 
 @np.errstate(all="ignore")
-def distance(a: Any, b: Any) -> tuple[float, float]:
+def distance(a: Array, b: Array) -> tuple[float, float]:
     """The largest difference, and the largest finite size of an element. Two NaNs are equal."""
     a, b = (each.astype(np.result_type(np.float32, a.dtype, b.dtype), copy=False) for each in (a, b))
     apart = np.where((a == b) | (a != a) & (b != b), 0, np.abs(a - b))
@@ -65,7 +65,7 @@ class Entry:
     node: Node
     parents: list[Entry]
     shape: tuple[int, ...]
-    dtype: Any
+    dtype: dtypes.NumpyDtype
     sketch: Any  # None if it comes only from Parameters and constants
     parameter: int | None = None  # the position of the one that it is read from
     inside: tuple[Inside, ...] = ()
@@ -98,7 +98,7 @@ class Trace(PlacingEvaluator, MarkWatcher):
     def is_full(self) -> bool:
         return self.room < 0
 
-    def entry_of(self, data: Any) -> Entry | None:
+    def entry_of(self, data: object) -> Entry | None:
         return (
             self._latest.get(id(data)) if isinstance(data, np.ndarray | Rows) and not self.is_full else None
         )
@@ -138,5 +138,5 @@ class Trace(PlacingEvaluator, MarkWatcher):
                 entry.layers.append(f"{layer.inner_path}[{mark.position}]")
                 entry.sketch = sketch_of(dense(data)) if entry.sketch is None else entry.sketch
 
-    def final(self, position: int) -> Any:
+    def final(self, position: int) -> Array:
         return array_of(self.parameters[position])

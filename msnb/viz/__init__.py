@@ -6,7 +6,7 @@ browser.py    scenes.py, sharding.py, history.py, trials.py and kernels.py put t
 payloads.py   what a page is given at first; export.py, all that a page with no kernel needs
 explorer.py   the two of them, as users have them
 panels.py     the explorer with the debugger's or the profiler's panel; layers.py, with the table of layers
-memory.py     the Memory tab
+memory.py     the Memory tab; caches.py, the side panel; keeping.py, the code that keeps a changed plan
 files.py      the explorer of an ONNX model or of IR text, for `msnb view`
 hosts.py      the ways to a page: a comm, a widget, a file
 """

@@ -17,7 +17,7 @@ from msnb.compiler.notebook_cell import CellCompilation, tensor_results
 from msnb.core.parameter import array_of
 from msnb.core.saved import memory_of
 from msnb.frontend.paths.templates import Immutable, Mutable, Options, Slot, Template
-from msnb.ir.graph import Graph, Node
+from msnb.ir.graph import Graph, Node, Value
 from msnb.ir.printer import to_lines
 from msnb.ir.source import NOWHERE
 from msnb.primitives import Parameter
@@ -37,11 +37,10 @@ from msnb.viz.pictures.diffs import Changes, Line
 from msnb.viz.pictures.dot import Paint, write_dot
 from msnb.viz.pictures.drawing import Style
 from msnb.viz.pictures.layout import LayoutError
+from msnb.viz.scenes import Json
 from msnb.viz.trials import Trial, TrialError, without_monad
 
 VIEWS = (*PICTURES, "formula", "shard", "code", "text")
-
-Json = dict[str, Any]
 
 
 class Browser:
@@ -323,5 +322,5 @@ def _slots_in(template: Template | None) -> list[int]:
     return [template.index] if isinstance(template, Slot) else []
 
 
-def _values_of(node: Node) -> list[Any]:
+def _values_of(node: Node) -> list[Value]:
     return [*node.outputs, *(value for region in node.regions for value in region.params)]

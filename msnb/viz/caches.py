@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from msnb.compiler.cache import Cache, Entry, all_caches
+from msnb.viz.scenes import Json
 
 
-def describe_caches() -> list[dict[str, Any]]:
+def describe_caches() -> list[Json]:
     return [
         {"id": id(cache), "name": cache.name, "compilations": cache.compilations, "entries": _entries(cache)}
         for cache in all_caches()
     ]
 
 
-def _entries(cache: Cache) -> list[dict[str, Any]]:
+def _entries(cache: Cache) -> list[Json]:
     """One for each compilation, the oldest first. Of a graph that was let go, only the reason is left."""
     kept = {entry.number: _facts(entry) for entry in cache.entries}
     reasons = {entry.number: entry.reason for entry in cache.entries}
@@ -22,7 +21,7 @@ def _entries(cache: Cache) -> list[dict[str, Any]]:
     return [{"number": n, "reason": reasons[n], **kept.get(n, {})} for n in sorted(reasons)]
 
 
-def _facts(entry: Entry) -> dict[str, Any]:
+def _facts(entry: Entry) -> Json:
     return {
         "arguments": [f"{name}: {text}" for name, (_, text) in entry.arguments.items()],
         "calls": entry.calls,

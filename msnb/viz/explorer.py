@@ -8,10 +8,11 @@ from typing import Any
 from msnb.backends.stages import Role, Stage, Step
 from msnb.ir.graph import Graph
 from msnb.viz import export, hosts, payloads
-from msnb.viz.browser import Browser, Json
+from msnb.viz.browser import Browser
 from msnb.viz.pictures.composing import PICTURES
 from msnb.viz.pictures.diffs import Changes
 from msnb.viz.pictures.layout import lay_out
+from msnb.viz.scenes import Json
 
 
 class Explorer(Browser):

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from msnb.sharding.plan import Plan
 from msnb.viz import sharding
-from msnb.viz.browser import Browser, Json
+from msnb.viz.browser import Browser
 from msnb.viz.payloads import pack, payload_of
-from msnb.viz.scenes import scene_key
+from msnb.viz.scenes import Json, scene_key
 from msnb.viz.trials import TrialError
 
 PLAN_PAGES = 50

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from msnb.backends.stages import Role, Step
@@ -85,7 +85,7 @@ class History:
         return rule | {"forward": text, "backward": [self.statement(graph, n) for n in nodes[:RULE_LINES]]}
 
     @functools.cached_property
-    def _by_uid(self) -> Any:
+    def _by_uid(self) -> Callable[[Graph], dict[int, Node]]:
         return functools.cache(lambda graph: {node.uid: node for node in graph.nodes()})
 
     @functools.cached_property

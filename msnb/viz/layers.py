@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from msnb.tools.layer_rows import COLUMNS, Column, Layer
+from msnb.tools.layer_tree import LayerCall
 from msnb.tools.layers import Layers
 from msnb.viz.explorer import Explorer
+from msnb.viz.scenes import Json
 
 _TELLING = {"dead": "dead", "saturated": "saturated", "not finite": "std"}
 """The column that shows a finding best. For the others, it is the gradient's."""
@@ -37,7 +38,7 @@ def _order(value: float | None) -> float | None:
     return value if value is None or math.isfinite(value) else 1e308
 
 
-def layers_bundle(layers: Layers) -> dict[str, Any]:
+def layers_bundle(layers: Layers) -> Json:
     rows, calls = layers.rows, layers.tree.layers
     columns = [column for column in COLUMNS if any(map(column.text, rows))]
     names, shares = [column.attribute for column in columns], [_shares(column, rows) for column in columns]
@@ -48,7 +49,7 @@ def layers_bundle(layers: Layers) -> dict[str, Any]:
         for graph in layers.compilation.stages.values()
         for node in graph.nodes()
     }
-    uids: dict[Any, list[int]] = {}
+    uids: dict[LayerCall | None, list[int]] = {}
     for uid, owner in owners.items():
         uids.setdefault(owner, []).append(uid)
     table = [

@@ -16,6 +16,7 @@ from msnb.tools.memory import Accountant, Memory, graph_that_runs, layers_text
 from msnb.tools.replay import runs_once
 from msnb.tools.sandbox import copies_of
 from msnb.tools.wording import size_text
+from msnb.viz.scenes import Json
 from msnb.viz.trials import MAX_STEPS, TrialError
 
 POINTS, REASONS = 240, 30
@@ -47,7 +48,7 @@ def memory_on(
     return trial.report(results, LayerTree(last_step(steps, Role.ORDER).graph, called_at))
 
 
-def memory_data(memory: Memory) -> dict[str, Any]:
+def memory_data(memory: Memory) -> Json:
     """A long schedule is cut into stretches, and each is shown by its worst moment. So the peak is there."""
     live, count = memory.live, len(memory.schedule)
     edges = sorted({count * index // POINTS for index in range(POINTS + 1)})

@@ -9,6 +9,7 @@ import numpy as np
 
 from msnb.backends.describing import SHOWN_WHOLE, describe, name_of, numbers_in, operand_names
 from msnb.backends.places import InArm, InPass
+from msnb.core.data import Array
 from msnb.core.statistics import sizes_if_complex
 from msnb.ir.graph import Value
 from msnb.ir.types import STACK, ListType
@@ -17,6 +18,7 @@ from msnb.tools.profiler import LINES_SHOWN, Profile
 from msnb.tools.steps import Step
 from msnb.tools.wording import duration_text, size_text
 from msnb.viz.explorer import Explorer
+from msnb.viz.scenes import Json
 from msnb.viz.trials import describe_list
 
 VERSION = 1  # of the data that a saved notebook keeps
@@ -26,7 +28,7 @@ _LEVELS = np.array(list("abcdefghijklmnopq"))  # from the most negative, through
 _PALE, _HOT = np.array([255, 247, 236]), np.array([255, 178, 120])
 
 
-def heat_map(array: Any) -> dict[str, Any]:
+def heat_map(array: Array) -> Json:
     """A letter for each block of elements: its value of largest size, or N for NaN and I for infinity."""
     array = sizes_if_complex(array)
     high = low = grid = array.reshape(-1, array.shape[-1])
@@ -42,7 +44,7 @@ def heat_map(array: Any) -> dict[str, Any]:
     return {"rows": ["".join(row) for row in letters], "largest": f"{largest:.3g}"}
 
 
-def _contents(data: Any) -> dict[str, Any]:
+def _contents(data: Any) -> Json:
     array = numbers_in(data)
     return {
         "text": describe(data),
@@ -66,7 +68,7 @@ class _Debugger:
         self.at_start = functools.cache(lambda position: _contents(self.replay.arrays[position]))
         self.positions = {id(array): position for position, array in enumerate(self.replay.arrays)}
 
-    def card(self, value: Value, data: Any, name: str | None = None) -> dict[str, Any]:
+    def card(self, value: Value, data: Any, name: str | None = None) -> Json:
         """A weight may be large, and is shown at many steps."""
         contents = self.at_start(self.positions[id(data)]) if id(data) in self.positions else _contents(data)
         if isinstance(value.type, ListType):
@@ -82,7 +84,7 @@ class _Debugger:
         refs = next(filter(None, (layer.refs() for layer in reversed(step.layers))), [])
         return [(ref, held[ref]) for ref in dict.fromkeys([*own, *refs]) if ref in held][:PARAMETERS_SHOWN]
 
-    def step_data(self, index: int) -> dict[str, Any]:
+    def step_data(self, index: int) -> Json:
         step, tree = self.recording.steps[index], self.replay.tree
         skipped = [place.node.regions[1 - place.arm] for place in step.inside if isinstance(place, InArm)]
         names = {} if step.entered else dict(zip(step.node.operands, operand_names(step.node)))
@@ -102,14 +104,14 @@ class _Debugger:
             "moreParameters": len(self.replay.refs) - len(parameters),
         }
 
-    def answer(self, request: dict[str, Any]) -> dict[str, Any]:
+    def answer(self, request: Json) -> Json:
         index = min(max(int(request["index"]), 0), len(self.recording.steps) - 1)
         if "by" in request:
             index = self.recording.move(index, request["by"], request["direction"], request.get("depth"))
         return self.step_data(index)
 
 
-def debugger_bundle(recording: Recording) -> dict[str, Any]:
+def debugger_bundle(recording: Recording) -> Json:
     nan, steps, debugger = recording.nan, recording.steps, _Debugger(recording)
     opening = (
         recording.nan_step if recording.nan_step is not None else len(steps) - 1 if recording.error else 0
@@ -145,7 +147,7 @@ def _colour(share: float) -> str:
     return "#" + bytes(np.rint(_PALE + share * (_HOT - _PALE)).astype(np.uint8)).hex()
 
 
-def profile_bundle(profile: Profile) -> dict[str, Any]:
+def profile_bundle(profile: Profile) -> Json:
     costs, lines = profile.nodes, profile.lines
     most, total = max(map(profile.weight, costs.values()), default=0), sum(map(profile.weight, lines))
     rows = [

@@ -11,12 +11,12 @@ from collections.abc import Iterable
 from msnb.backends.nodes import extends_chain
 from msnb.frontend.program import deep_stack
 from msnb.ir.errors import CompileError
-from msnb.viz.browser import Browser, Json
+from msnb.viz.browser import Browser
 from msnb.viz.pictures.composing import PICTURES
 from msnb.viz.pictures.diffs import Line
 from msnb.viz.pictures.layout import LayoutError, lay_out
 from msnb.viz.pictures.mirror import has_only_tangents
-from msnb.viz.scenes import scene_key
+from msnb.viz.scenes import Json, scene_key
 
 MIME_TYPE = "application/vnd.msnb.explorer+json"
 PAYLOAD_VERSION = 2

@@ -101,7 +101,7 @@ def place_facts(span: Span, history: History) -> Json:
     }
 
 
-def node_facts(node: Node, history: History) -> dict[str, Any]:
+def node_facts(node: Node, history: History) -> Json:
     return place_facts(node.source, history) | {
         "uid": node.uid,
         "scope": str(node.scope),
@@ -110,12 +110,12 @@ def node_facts(node: Node, history: History) -> dict[str, Any]:
     }
 
 
-def _rules(nodes: Iterable[Node], history: History) -> dict[str, Any]:
+def _rules(nodes: Iterable[Node], history: History) -> Json:
     forward = {node.forward for node in nodes if node.forward is not None}
     return {str(uid): rule for uid in sorted(forward) if (rule := history.rule(uid))}
 
 
-def text_scene(lines: Iterable[Line], history: History) -> dict[str, Any]:
+def text_scene(lines: Iterable[Line], history: History) -> Json:
     """Each line is [sign, text] or [sign, text, uid, file, line]."""
     rows: list[list[Any]] = []
     for sign, text, node in lines:

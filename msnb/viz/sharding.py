@@ -10,7 +10,6 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 from msnb.core.record import Trait, has_trait
 from msnb.ir.graph import Const, Value
@@ -21,17 +20,15 @@ from msnb.sharding.plan import Collective, Operator, Plan, Strategy
 from msnb.viz.history import History
 from msnb.viz.keeping import lines_that_keep
 from msnb.viz.pictures.labels import constant_label, shortened, state_action
-from msnb.viz.scenes import node_facts
+from msnb.viz.scenes import Json, node_facts
 
 ROWS_A_PAGE = 60
 TENSORS_A_ROW = 16
 LISTED_STRATEGIES = 600
 """A page lists this many for its dropdowns. Any further dropdown asks the kernel when it is opened."""
 
-Json = dict[str, Any]
 
-
-def as_strategy(given: Any) -> Strategy | None:
+def as_strategy(given: Sequence[Sequence[int]] | None) -> Strategy | None:
     """JSON has lists where Python has tuples."""
     return None if given is None else tuple(map(tuple, given))
 

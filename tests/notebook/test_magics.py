@@ -7,7 +7,7 @@ import textwrap
 import pytest
 from kernels import Kernel, running_kernel
 
-from msnb.notebook.magics import CELL_MAGICS, LINE_MAGICS, OPTIONS
+from msnb.notebook.options import CELL_MAGICS, LINE_MAGICS, OPTIONS
 
 
 @pytest.fixture(scope="module")

@@ -93,11 +93,8 @@ class Store:
     def _external(self, tensor: onnx.TensorProto, name: str, needed: int) -> bytes:
         place = {entry.key: text(entry.value) for entry in tensor.external_data}
         path = self._inside(place.get("location", ""), name)
-        start, length, size = (
-            int(place.get("offset", 0)),
-            int(place.get("length", needed)),
-            path.stat().st_size,
-        )
+        start, length = int(place.get("offset", 0)), int(place.get("length", needed))
+        size = path.stat().st_size
         if length != needed or start < 0:
             raise ValueError
         if start + length > size:

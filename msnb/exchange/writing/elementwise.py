@@ -21,6 +21,7 @@ from msnb.exchange.writing.writer import (
 )
 from msnb.ir import dtypes
 from msnb.ir.graph import Node
+from msnb.primitives.scalars import tensor_op_like
 
 Formula = Callable[..., Wire]
 FORMULAS: dict[str, Formula] = {}
@@ -189,31 +190,24 @@ def _random(out: Writer, node: Node, key: Wire, *sizes: Size, distribution: str,
     """The runtime draws from a generator of its own."""
     if distribution == "bits":
         raise NotInOnnxError("It has no operator for random integers.")
-    if (
-        dtypes.is_half(wanted := dtypes.to_numpy(dtype)) and distribution == "uniform"
-    ):  # rounding could give 1
+    wanted = dtypes.to_numpy(dtype)
+    if dtypes.is_half(wanted) and distribution == "uniform":  # rounding could give 1
         steps = 2 << dtypes.finfo(wanted).nmant
-        return (
-            floor(_random(out, node, key, *sizes, distribution=distribution, dtype="float32") * steps) / steps
-        )
+        drawn = _random(out, node, key, *sizes, distribution=distribution, dtype="float32")
+        return floor(drawn * steps) / steps
     like = out.full(out.vector(sizes), 0, np.promote_types(wanted, np.float32))
     return out.op(f"Random{distribution.capitalize()}Like", like)
 
 
 # Python's numbers are int64, float64 and bool.
 
-_ON_NUMBERS = {
-    "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor", "lshift": "left_shift",
-    "rshift": "right_shift", "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal",
-    "eq": "equal", "ne": "not_equal",
-    **{name: name for name in "add sub mul div floordiv mod pow neg abs".split()},
-}  # fmt: skip
+_ON_NUMBERS = "add sub mul div floordiv mod pow neg abs and or xor lshift rshift lt le gt ge eq ne".split()
 
 
 @lowers(*(f"scalar_{name}" for name in _ON_NUMBERS))
 def _on_numbers(out: Writer, node: Node, *operands: Operand) -> Wire:
     wires = [_as_wire(out, each) for each in operands]
-    name = _ON_NUMBERS[node.op.removeprefix("scalar_")]
+    name = tensor_op_like(node.op)
     dtype = FLOAT64 if name == "div" or any(each.dtype == FLOAT64 for each in wires) else INT64
     return FORMULAS[name](*(each.to(dtype) for each in wires))
 

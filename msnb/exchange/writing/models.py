@@ -75,10 +75,8 @@ def _prepared(program: Program) -> Graph:
     if not positions:
         raise refusal(exit, "The call returns no tensor.")
     exit = exit.but(inputs=tuple(exit.inputs[at] for at in positions), attrs={})
-    body, types = (
-        Region(lowered.params, lowered.body.nodes, exit),
-        [lowered.result_types[at] for at in positions],
-    )
+    body = Region(lowered.params, lowered.body.nodes, exit)
+    types = [lowered.result_types[at] for at in positions]
     return run_passes(Graph(lowered.name, body, tuple(types), lowered.functions), passes[1:])[-1].graph
 
 

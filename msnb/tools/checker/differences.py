@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from msnb.backends.describing import describe
-from msnb.core.data import Rows
+from msnb.core.data import Array, Rows
 from msnb.tools.checker.outcomes import LISTED, NOTICEABLE
 from msnb.tools.checker.rounding import MARGIN, as_kind_of, as_reals, epsilon, widened
 
@@ -30,7 +30,7 @@ DIGITS = 1e-4
 
 BANDS = 8
 
-Weights = Mapping[int, Any]
+Weights = Mapping[int, Array]
 """By the position of a result: what each of its elements counts for in the sum that is differentiated."""
 
 
@@ -57,8 +57,8 @@ def _numbers(result: Any) -> Any:
 class Function:
     """The weighted sum of the results of `run(nudge, seed)`, near `point`. A seed shakes the run."""
 
-    def __init__(self, run: Callable[[Any, int], Sequence[Any]], point: Any, weights: Weights) -> None:
-        self.run: Callable[[Any, int], Sequence[Any]] = lambda nudge, seed: run(
+    def __init__(self, run: Callable[[Array, int], Sequence[Any]], point: Array, weights: Weights) -> None:
+        self.run: Callable[[Array, int], Sequence[Any]] = lambda nudge, seed: run(
             as_kind_of(point, nudge), seed
         )
         self.point, self.weights = as_reals(widened(point)), weights
@@ -67,7 +67,7 @@ class Function:
         self.own_size, self.even_size = np.where(size > 0, size, typical), np.maximum(size, typical)
         self._base = self.run(np.zeros(self.point.shape), 0)
 
-    def change(self, nudge: Any, seed: int = 0) -> float:
+    def change(self, nudge: Array, seed: int = 0) -> float:
         """Each element is taken from its own first value, so that a large one hides no small change."""
         try:
             results = self.run(nudge, seed)
@@ -78,7 +78,7 @@ class Function:
         except Exception:  # the nudge has left the function's domain
             return math.nan
 
-    def slope(self, direction: Any, step: float) -> float:
+    def slope(self, direction: Array, step: float) -> float:
         return (self.change(step * direction) - self.change(-step * direction)) / (2 * step)
 
     @functools.cached_property
@@ -86,7 +86,7 @@ class Function:
         changes = (self.change(np.zeros(self.point.shape), seed) for seed in (1, 2, 3, 4))
         return max((abs(each) for each in changes if math.isfinite(each)), default=0)
 
-    def estimate(self, direction: Any, step: float, tries: int = 1) -> Estimate:
+    def estimate(self, direction: Array, step: float, tries: int = 1) -> Estimate:
         slopes = [self.slope(direction, step * share) for share in (*SHORTER[:tries], 1)]
         error = 2 * float(np.ptp(slopes)) + MARGIN * self.noise / step
         return Estimate(error if math.isfinite(error) else math.inf, slopes[0], step)
@@ -96,7 +96,7 @@ class Function:
         """What a step of a hundredth can just tell from 0."""
         return 100 * MARGIN * self.noise
 
-    def best_estimate(self, direction: Any, claimed: float) -> Estimate:
+    def best_estimate(self, direction: Array, claimed: float) -> Estimate:
         """It stops at a step that is good enough to judge the claim by."""
         estimates = []
         for step in STEPS:
@@ -109,7 +109,7 @@ class Function:
         is_clear = any(each.error < abs(each.slope) / 10 for each in estimates if each.step < max(STEPS))
         return min(each for each in estimates if each.slope or not is_clear)
 
-    def has_corner(self, direction: Any, step: float, allowed: float) -> bool:
+    def has_corner(self, direction: Array, step: float, allowed: float) -> bool:
         """The slopes on the two sides of a smooth point come together as the step shrinks."""
         long, short = (
             abs(self.change(each * direction) + self.change(-each * direction)) / each
@@ -133,7 +133,7 @@ class Function:
         return False
 
 
-def _only(direction: Any, indices: Any) -> Any:
+def _only(direction: Array, indices: Array | list[int]) -> Array:
     part = np.zeros(np.shape(direction))
     part.flat[indices] = np.ravel(direction)[indices]
     return part
@@ -143,7 +143,7 @@ class Comparison:
     """A gradient against the slope. `spreads` gives ever wider bounds on the rounding of its elements."""
 
     def __init__(
-        self, function: Function, gradient: Any, spreads: Callable[[], Iterable[Any]], bands: int = 0
+        self, function: Function, gradient: Array, spreads: Callable[[], Iterable[Any]], bands: int = 0
     ) -> None:
         self._is_paired, gradient = np.iscomplexobj(gradient), as_reals(gradient)
         self.function, self.spreads, self._is_finite = function, spreads, np.isfinite(gradient)
@@ -155,7 +155,7 @@ class Comparison:
             if self.verdict is Verdict.WRONG:
                 break
 
-    def _directions(self, bands: int) -> Iterator[tuple[Any, bool]]:
+    def _directions(self, bands: int) -> Iterator[tuple[Array, bool]]:
         """Uphill shows a wrong size, and a random way a wrong place. A band lets small elements count."""
         function, random, shape = self.function, np.random.default_rng(1), self.gradient.shape
         uphill = np.where(self.gradient < 0, -1, 1) * random.uniform(0.5, 1.5, shape)
@@ -166,7 +166,7 @@ class Comparison:
             for band in np.array_split(np.argsort(self.gradient, axis=None), min(bands, self.gradient.size)):
                 yield _only(uphill * function.even_size, band), True
 
-    def _along(self, direction: Any, is_band: bool) -> Verdict:
+    def _along(self, direction: Array, is_band: bool) -> Verdict:
         function, terms = self.function, np.ravel(self.gradient * direction)
         claimed = float(terms.sum())
         size = max(abs(claimed), float(np.linalg.norm(terms)))
@@ -210,7 +210,7 @@ class Comparison:
     def _worst(self) -> int:
         """The gap is a sum over the elements, so halving finds one that has much of it."""
 
-        def gap(indices: Any) -> float:
+        def gap(indices: Array) -> float:
             part = _only(self._direction, indices)
             return abs(
                 self.function.slope(part, self._step * SHORTER[0]) - float(np.sum(self.gradient * part))
@@ -234,16 +234,16 @@ class Comparison:
         return place, _line(self.gradient.flat[index]), _line(self._slope_at(index))
 
 
-def _line(numbers: Any) -> str:
+def _line(numbers: Array | float) -> str:
     return " ".join(describe(np.asarray(numbers) + 0.0).split())
 
 
-def random_weights(result: Any, random: np.random.Generator) -> Any:
+def random_weights(result: Any, random: np.random.Generator) -> Array:
     """With all ones, the gradient of a softmax would be 0 whatever its rule. A masked `-inf` gets none."""
     numbers = result.values if isinstance(result, Rows) else result
     weights = as_kind_of(numbers, random.uniform(0.5, 1.5, as_reals(numbers).shape))
     return np.asarray(weights * np.isfinite(numbers), numbers.dtype)
 
 
-def unit_weights(weights: Weights) -> dict[int, Any]:
+def unit_weights(weights: Weights) -> dict[int, Array]:
     return {index: np.asarray(each != 0, each.dtype) for index, each in weights.items()}

@@ -196,11 +196,8 @@ class _Gradient:
 
     def _compare(self, weights: Weights, wrt: Sequence[int]) -> dict[int, Comparison]:
         """It stops at the first that is wrong."""
-        found, rounding, comparisons = (
-            self._by_graph(self.steps[-1].graph, weights),
-            self._rounding(weights),
-            {},
-        )
+        found, rounding = self._by_graph(self.steps[-1].graph, weights), self._rounding(weights)
+        comparisons = {}
         for index, label in zip(self.wrt, self.labels):
             if index in wrt and label in found:
                 spreads = functools.partial(rounding.spreads, label)

@@ -11,6 +11,7 @@ import numpy as np
 
 from msnb.backends.evaluator import Evaluator
 from msnb.backends.nodes import writes
+from msnb.core.data import Array
 from msnb.core.parameter import array_of, store
 from msnb.core.record import Kind, Trait, has_trait
 from msnb.ir import dtypes
@@ -88,7 +89,7 @@ class Nudger(Evaluator):
         graph: Graph,
         args: Sequence[Any],
         of: Collection[int],
-        quietly: Callable[[], contextlib.AbstractContextManager[Any]],
+        quietly: Callable[[], contextlib.AbstractContextManager[object]],
     ) -> None:
         super().__init__(graph)
         self.args, self._quietly = args, quietly
@@ -116,7 +117,7 @@ class Nudger(Evaluator):
             except _Reached as reached:
                 return [*reached.args]
 
-    def nudging(self, position: int, nudge: Any, seed: int) -> list[Any]:
+    def nudging(self, position: int, nudge: Array, seed: int) -> list[Any]:
         """The graph's results at the positions `of`, with one argument nudged."""
         args, self._replay = self._fresh_args(), iter(self._held)
         if isinstance(target := args[position], Parameter):
@@ -125,7 +126,7 @@ class Nudger(Evaluator):
         args[position] = np.asarray(widened(target) + nudge)
         return self._run_on(args, seed=seed)
 
-    def nudging_inside(self, sample: Sample, operand: int, nudge: Any, seed: int) -> list[Any]:
+    def nudging_inside(self, sample: Sample, operand: int, nudge: Array, seed: int) -> list[Any]:
         """The results of the code that a mark's rule stands for, with one of its inputs nudged."""
         self._replay = iter(self._held)
         return self._run_on(self._fresh_args(), sample.entries[operand], nudge, seed, sample.visit)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from msnb.backends.describing import describe, numbers_in
-from msnb.core.data import type_of
+from msnb.core.data import Array, type_of
 from msnb.ir.graph import Graph
 from msnb.tools.checker.rounding import MARGIN, SHAKES, Runner, Shaker, epsilon, is_float
 
@@ -27,7 +27,7 @@ NOTICEABLE = 0.01
 _NUMBER = re.compile(r"-?\d+\.?\d*(?:e[-+]?\d+)?")
 
 
-def _split(part: Any) -> tuple[Any, Any]:
+def _split(part: Any) -> tuple[object, Array]:
     """What must be equal, and the numbers that may be rounded. Printed text has both."""
     if isinstance(part, str):
         return "".join(_NUMBER.sub("#", part).split()), np.array(_NUMBER.findall(part), float)
@@ -36,7 +36,7 @@ def _split(part: Any) -> tuple[Any, Any]:
     return (type(part), part), np.zeros(0)
 
 
-def _wide(numbers: Any) -> Any:
+def _wide(numbers: Array) -> Array:
     return numbers.astype(complex if np.iscomplexobj(numbers) else float)
 
 

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from msnb.backends.evaluator import Evaluator
+from msnb.core.data import Array
 from msnb.core.record import Kind, Trait, flops
 from msnb.ir import dtypes
 from msnb.ir.graph import Graph, Node
@@ -36,12 +37,12 @@ _FLOAT_NAMES = {each.name for each in dtypes.FLOATS | dtypes.COMPLEX}
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2 ** 64 over the golden ratio
 
 
-def is_float(data: Any) -> bool:
+def is_float(data: object) -> bool:
     return isinstance(data, _ARRAYS) and dtypes.is_inexact(data.dtype)
 
 
 @functools.cache
-def epsilon(dtype: Any) -> float:
+def epsilon(dtype: dtypes.NumpyDtype) -> float:
     """The gap between 1 and the next float."""
     one = np.ones((), dtypes.real_of(dtype))
     return float(np.nextafter(one, one + one)) - 1
@@ -66,7 +67,7 @@ def as_reals(data: Any) -> Any:
 
 
 def as_kind_of(like: Any, reals: Any) -> Any:
-    """The other way."""
+    """Undoes `as_reals`, if `like` is complex."""
     return reals[..., 0] + 1j * reals[..., 1] if np.iscomplexobj(like) else reals
 
 
@@ -120,7 +121,7 @@ def shake_own(data: Any, seed: int) -> Any:
     return np.asarray(shaken(data, 2 * epsilon(data.dtype), seed), data.dtype) if is_float(data) else data
 
 
-def _error_of(node: Node, result: Any) -> float:
+def _error_of(node: Node, result: Array) -> float:
     """The last rounding, and that of the terms, which are added in at least float32 and in any order."""
     terms = flops(node) / max(result.size, 1)
     inner = min(epsilon(result.dtype), epsilon(dtypes.float32.dtype))

@@ -16,6 +16,7 @@ import numpy as np
 
 from msnb.backends.describing import describe
 from msnb.core import dispatch
+from msnb.core.data import Array
 from msnb.core.gradients import dense
 from msnb.core.record import Kind, Trait, has_trait
 from msnb.core.rules.forward import UsersRule
@@ -52,7 +53,7 @@ def name_of(node: Node) -> str:
 
 def wrong_rules(nudger: Nudger, active: Collection[Value], is_thorough: bool) -> dict[str, str]:
     """By name, what is wrong with each. Unless `is_thorough`, it takes a few runs of each, and no hooks."""
-    found, checked = dict[str, str](), Counter[Any]()
+    found, checked = dict[str, str](), Counter[object]()
     for node, samples in nudger.samples.items():
         is_users = has_trait(node, Trait.USERS_GRADIENT)
         wanted = [i for i in _operands_of(node, samples[0]) if node.operands[i] in active]
@@ -146,7 +147,9 @@ class _Trial:
         moved[index] = np.asarray(widened(moved[index]) + nudge)
         return run_wide(self.node, moved, seed)
 
-    def _gradients(self, operands: Sequence[Any], results: Sequence[Any], weights: Weights) -> dict[int, Any]:
+    def _gradients(
+        self, operands: Sequence[Any], results: Sequence[Any], weights: Weights
+    ) -> dict[int, Array]:
         """Nothing, if the rule raises. Whether the gradient needs it, and so raises too, is checked apart."""
         for apply in (self._apply_eagerly, self._apply_compiled):
             with contextlib.suppress(Exception):
@@ -177,11 +180,10 @@ class _Trial:
             graph = differentiate(alone, [params[index] for index in self.wanted], seeds, [*weights])
         parameters = {ref: parameter for parameter, ref in trace.refs.items()}
         args = [*operands, *weights.values()]
-        return run_graph(graph, [*args, *(parameters[ref] for ref in graph.params[len(args) :])])[
-            len(outputs) :
-        ]
+        read_by_rule = [parameters[ref] for ref in graph.params[len(args) :]]
+        return run_graph(graph, [*args, *read_by_rule])[len(outputs) :]
 
-    def _spreads(self, index: int, gradient: Any, weights: Weights) -> Iterator[Any]:
+    def _spreads(self, index: int, gradient: Array, weights: Weights) -> Iterator[Array]:
         """A rule's own rounding shows in float64, and that of what it is given when this is shaken."""
         spread = epsilon(gradient.dtype) * np.nan_to_num(np.abs(widened(gradient)), posinf=0)
         for seed in range(SHAKES // 2):
@@ -196,7 +198,7 @@ class _Trial:
             yield spread
 
 
-def _with_both_signs(weights: Any) -> Any:
+def _with_both_signs(weights: Array) -> Array:
     """The whole gradient starts from positive ones, which a rule that loses the sign would pass."""
     signs = np.where(np.arange(weights.size) % 3 == 0, -1, 1).reshape(weights.shape)
     return np.asarray(weights * signs, weights.dtype)

@@ -12,7 +12,6 @@ import numpy as np
 from msnb.backends.evaluator import Evaluator
 from msnb.backends.stages import Role, last_step
 from msnb.compiler.compilation import Compilation
-from msnb.compiler.jit import arguments_as_compiled
 from msnb.core import dispatch, trees
 from msnb.core.gradients import dense
 from msnb.ir.graph import Graph
@@ -31,15 +30,17 @@ def _plain(leaf: Any) -> Any:
     return leaf if isinstance(leaf, int | float | str | None) else f"a {type(leaf).__name__}"
 
 
+def result_labels(count: int) -> list[str]:
+    return ["the result"] if count == 1 else [f"result {number + 1}" for number in range(count)]
+
+
 class Subject:
     def __init__(self, call: Call) -> None:
         self.call, self.compilation, self.inputs = call, call.compile(), call.inputs()
         self.program = self.compilation.program
         self.args = [*self.inputs, *self.program.parameters]
         self.is_cell = isinstance(call.function, Compilation)
-        self.objects = (
-            [] if self.is_cell else arguments_as_compiled(call.function, call.args, call.kwargs).objects
-        )
+        self.objects = call.objects()
         self.lowered = last_step(self.compilation.steps, Role.LOWER).graph
         self.failure = ""  # the message of the error that ended the latest run
 
@@ -65,8 +66,7 @@ class Subject:
             except Exception as failure:
                 error = next(cls.__name__ for cls in type(failure).__mro__ if cls.__module__ == "builtins")
                 leaves, self.failure = [], f"{error}: {failure}"
-            numbered = ["the result"] if len(leaves) == 1 else [f"result {n + 1}" for n in range(len(leaves))]
-            results = dict(zip(labels or numbered, map(_plain, leaves)))
+            results = dict(zip(labels or result_labels(len(leaves)), map(_plain, leaves)))
             parameters = enumerate(self.program.parameters, len(self.inputs))
             state = {f"{self.name_of(position)} afterwards": each.asnumpy() for position, each in parameters}
             for _, position, _ in self.program.writes:

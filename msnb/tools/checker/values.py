@@ -14,7 +14,7 @@ from msnb.core import dispatch
 from msnb.ir.graph import Graph
 from msnb.tools.checker.findings import Finding, blaming
 from msnb.tools.checker.outcomes import ERROR, Outcome, Rounding
-from msnb.tools.checker.subject import Subject, run_graph
+from msnb.tools.checker.subject import Subject, result_labels, run_graph
 from msnb.tools.sandbox import eagerly
 
 
@@ -25,11 +25,8 @@ def check_values(subject: Subject) -> list[Finding]:
 
 def _against_eager(subject: Subject, passes: Finding) -> Finding:
     """What counts is the whole compiled call. The first stage tells if the front end is to blame."""
-    title, call, compilation = (
-        "The compiled call does what eager mode does",
-        subject.call,
-        subject.compilation,
-    )
+    title = "The compiled call does what eager mode does"
+    call, compilation = subject.call, subject.compilation
     if subject.is_cell:
         return Finding(title, None, "A cell's set-up cannot be run again. Check a call instead.")
 
@@ -67,14 +64,13 @@ def _runs_of_stages(subject: Subject) -> Iterator[tuple[Step | None, Callable[[]
 
 def _through_passes(subject: Subject) -> Finding:
     title = "Every pass, and the generated code, keeps the answer"
+    labels = result_labels(len(subject.compilation.whole_graph.result_types))
 
     def rounding_of(graph: Graph) -> Rounding:
         return Rounding(
             lambda runner: subject.outcome(lambda: run_graph(graph, subject.args, runner), labels)
         )
 
-    count = len(subject.compilation.whole_graph.result_types)
-    labels = ["the result"] if count == 1 else [f"result {number + 1}" for number in range(count)]
     expected, rounding = Outcome(), rounding_of(subject.lowered)
     for step, run in _runs_of_stages(subject):
         now = subject.outcome(run, labels)

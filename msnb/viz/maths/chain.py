@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from msnb.ir.graph import Node
+from msnb.ir.reaching import reached
 from msnb.ir.types import Type
 from msnb.viz.maths.algebra import assuming, cases, make, negation, number, total, value_of
 from msnb.viz.maths.rules import has_slope, pullback, pushforward
@@ -36,29 +37,19 @@ def _sloped(term: Term) -> Iterator[Symbol]:
             yield from _sloped(arg) if has_slope(term, position) else ()
 
 
-def _reached(start: Collection[Symbol], edges: Sequence[tuple[Symbol, Symbol]]) -> set[Symbol]:
-    leads = defaultdict(list)
-    for tail, head in edges:
-        leads[tail].append(head)
-    reached, waiting = set(start), list(start)
-    while waiting:
-        new = [each for each in leads[waiting.pop()] if each not in reached]
-        reached.update(new)
-        waiting += new
-    return reached
-
-
 class _Chain:
     """Only the variables on a way from `wrt` to the results have derivatives."""
 
     accent: str
 
     def __init__(self, statements: Sequence[Statement], wrt: Sequence[Symbol], results: Sequence[Term]):
-        edges = [
-            (used, each.left.symbol) for each in equations_in(statements) for used in _sloped(each.right)
-        ]
+        later, earlier = defaultdict[Symbol, list[Symbol]](list), defaultdict[Symbol, list[Symbol]](list)
+        for each in equations_in(statements):
+            for used in _sloped(each.right):
+                later[used].append(each.left.symbol)
+                earlier[each.left.symbol].append(used)
         ends = [symbol for result in results for symbol in _sloped(result)]
-        self.active = _reached(wrt, edges) & _reached(ends, [(head, tail) for tail, head in edges])
+        self.active = reached(wrt, later.__getitem__) & reached(ends, earlier.__getitem__)
         self.derivatives: dict[Symbol, Symbol] = {}
 
     def derivative(self, of: Variable) -> Variable:

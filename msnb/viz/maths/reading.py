@@ -197,9 +197,9 @@ def pass_of(loop: Loop, at: At = At.NOW) -> Term:
     now = Apply("pass", (), INT, {"loop": loop})
     if at is At.LAST:
         return loop.count or Apply("passes", (), INT, {"loop": loop})
-    return {At.NOW: now, At.NEXT: make("add", [now, constant(Const(1))], INT), At.FIRST: constant(Const(0))}[
-        at
-    ]
+    if at is At.FIRST:
+        return constant(Const(0))
+    return make("add", [now, constant(Const(1))], INT) if at is At.NEXT else now
 
 
 def is_a_tie(value: Value) -> bool:

@@ -20,6 +20,7 @@ from msnb.ir.types import FLOAT, OBJECT, ListType, NumberType, RowType, TensorTy
 from msnb.passes.autodiff.leaving import CARRIERS, on_tensors
 from msnb.primitives import OPS
 from msnb.primitives.elementwise import EXP, LOG, SIGMOID, SQRT
+from msnb.primitives.scalars import tensor_op_like
 from msnb.viz.maths.algebra import make, number, retyped, spread, transposed, value_of
 from msnb.viz.maths.terms import Apply, Constant, Symbol, Term, dtype_of, is_truth, shape_of, variable
 
@@ -29,11 +30,6 @@ LONGEST_RULE = 12
 LARGEST_LITERAL = 9
 """A constant with more elements gets a letter."""
 
-_SCALAR_OPS = {
-    "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal",
-    "ne": "not_equal", "not": "logical_not", "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor",
-    "lshift": "left_shift", "rshift": "right_shift", "conjugate": "conj",
-}  # fmt: skip
 _ON_TRUTHS = {"bitwise_and": "logical_and", "bitwise_or": "logical_or", "invert": "logical_not"}
 _UNSEEN = ("again", "as_written", "in_range", "required", "rows_to_dense", "merge_rows", "to_tensor")
 """They give their first operand, checked or in another form."""
@@ -110,7 +106,7 @@ def terms_of(node: Node, args: Sequence[Term]) -> list[Term]:
         return [Apply(op, tuple(args), type_, node.attrs, part) for part, type_ in enumerate(types)]
     [type_] = types
     if op.startswith("scalar_"):
-        op = _SCALAR_OPS.get(op.removeprefix("scalar_"), op.removeprefix("scalar_"))
+        op = tensor_op_like(op)
         args = [truth_of(args[0])] if op == "logical_not" else args
     if op == "random":  # each has an equation of its own, so no key is needed to tell two apart
         return [Apply(op, (), type_, node.attrs)]

@@ -12,6 +12,7 @@ from msnb.compiler.notebook_cell import CellCompilation, tensor_results
 from msnb.ir.builder import with_functions
 from msnb.ir.dtypes import is_float
 from msnb.ir.graph import Graph, Node
+from msnb.ir.reaching import reached
 from msnb.ir.types import BOOL, FLOAT, STACK, TensorType
 from msnb.passes.lower.exits import lower_exits
 from msnb.viz.maths import closed
@@ -120,10 +121,8 @@ def _only_calls(system: System, derivatives: Collection[str]) -> bool:
 
 
 def _recursive(graph: Graph) -> set[str]:
-    calls = {name: {node.callee for node in each.body.walk()} for name, each in graph.functions.items()}
-    for _ in calls:
-        calls = {name: own.union(*(calls.get(each or "", ()) for each in own)) for name, own in calls.items()}
-    return {name for name, reached in calls.items() if name in reached}
+    calls = {name: {n.callee for n in each.body.walk() if n.callee} for name, each in graph.functions.items()}
+    return {name for name in calls if name in reached(calls[name], lambda each: calls.get(each, ()))}
 
 
 def _named(statements: list[Statement], term: Term, name: str | None, node: Node) -> Variable:
@@ -164,10 +163,8 @@ def _differentiated(derivative: Derivative, others: Mapping[str, Derivative]) ->
     ends = [each for each in results if isinstance(each, Variable)]
     if derivative.role is Role.GRADIENT:
         gradients = Gradients(forward, wrt, ends[0])
-        system.chain, system.answers = (
-            gradients.statements,
-            [gradients.derivative(variable(each)) for each in wrt],
-        )
+        system.chain = gradients.statements
+        system.answers = [gradients.derivative(variable(each)) for each in wrt]
     else:
         tangents = Tangents(forward, wrt, ends)
         system.chain, system.answers = tangents.statements, [*map(tangents.derivative, ends)]

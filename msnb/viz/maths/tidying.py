@@ -230,7 +230,6 @@ def _count_of(loop: Loop) -> Term | None:
     if loop.until != NO or not (args := operands(loop.condition, "less")) or args[1].type != INT:
         return None
     count = total([args[1], make("sub", [pass_of(loop), args[0]], INT)], INT)
-    is_inner = any(loop in each.symbol.loops for each in variables_in(count)) or pass_of(loop) in subterms(
-        count
-    )
+    has_states = any(loop in each.symbol.loops for each in variables_in(count))
+    is_inner = has_states or pass_of(loop) in subterms(count)
     return None if is_inner or isinstance(count, Constant) and count.value < 0 else count

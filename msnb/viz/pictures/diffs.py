@@ -60,10 +60,8 @@ class Changes:
 
     def diagram(self, view: str) -> tuple[Diagram, str]:
         """The two graphs side by side, and a summary. Each node that it counts has one marked box."""
-        whole, style = (
-            Diagram(self.after.name, Box("root", ""), []),
-            Style(view, everything=True, by_line=False),
-        )
+        whole = Diagram(self.after.name, Box("root", ""), [])
+        style = Style(view, everything=True, by_line=False)
         earlier = {node: "was" if mark == "replaced" else mark for node, mark in self.marks_before.items()}
         halves, hidden = [], 0
         for title, graph, marks in (
@@ -99,9 +97,7 @@ def _take_marks(marks: dict[Node, str], leaves: list[Box]) -> None:
 def _same_constant(a: Const, b: Value) -> bool:
     if not isinstance(b, Const) or a.type != b.type:
         return False
-    if (
-        isinstance(a.data, np.ndarray) and a.data is not b.data
-    ):  # `value_key` knows a large one only by identity
+    if isinstance(a.data, np.ndarray) and a.data is not b.data:  # `value_key` has only a large one's id
         return bool(((a.data == b.data) | ((a.data != a.data) & (b.data != b.data))).all())
     return type(a) is type(b) and (isinstance(a, Unset) or value_key(a) == value_key(b))
 

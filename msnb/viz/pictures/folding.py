@@ -26,9 +26,10 @@ def first_open(diagram: Diagram, view: str) -> set[Box]:
         shown[:] = after
         return True
 
-    while unfold([box for box in shown if box.children and _is_wanted(box, view)]) or unfold(
-        _main_part(shown)
-    ):
+    def wanted() -> list[Box]:
+        return [box for box in shown if box.children and _is_wanted(box, view)]
+
+    while unfold(wanted()) or unfold(_main_part(shown)):
         pass
     return opened
 
@@ -47,13 +48,8 @@ def _main_part(shown: list[Box]) -> list[Box]:
     """The box that is most of the program, if the picture says little without it: the model, as a rule."""
     parts = [box for box in shown if box.side is Side.FORWARD and box.kind not in ("input", "exit")]
     sizes = {box: len(box.leaves()) for box in parts}
-    if not (
-        boxes := [
-            box
-            for box in parts
-            if box.children and box.kind not in ("repeat", "composite", "test", "expression")
-        ]
-    ):
+    never_main = "repeat", "composite", "test", "expression"
+    if not (boxes := [box for box in parts if box.children and box.kind not in never_main]):
         return []
     has_layers = {box for box in boxes if any(each.kind == "cell" for each in box.walk() if each is not box)}
     main = max(boxes, key=lambda box: (box in has_layers, sizes[box]))

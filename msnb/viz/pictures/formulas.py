@@ -41,10 +41,8 @@ def formulas(leaves: Sequence[Box], uses: Counter[Value], names: Mapping[Value, 
         elif node.op == "neg":
             written, binds = f"-{text(node.inputs[0], _SIGN, seen)}", _SIGN
         else:
-            written, binds = (
-                f"{node.op}({', '.join(text(each, _SUM, seen) for each in node.operands)})",
-                _ATOM,
-            )
+            arguments = ", ".join(text(each, _SUM, seen) for each in node.operands)
+            written, binds = f"{node.op}({arguments})", _ATOM
         return written if binds >= weakest else f"({written})"
 
     statements = [

@@ -6,9 +6,10 @@ A graph in forward mode alone is drawn in the same way, with its tangents where 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 
 from msnb.ir.graph import Graph, Value
+from msnb.ir.reaching import reached
 from msnb.viz.pictures.diagram import Box, Edge, Side
 
 
@@ -43,25 +44,16 @@ def find_updates(leaves: Sequence[Box], edges: Sequence[Edge]) -> None:
     # Before the last gradient may come a step that writes, or the rest of a function that took one itself.
     late = {
         *leaves[leaves.index(backward[-1]) :],
-        *_reached((b for b in leaves if b.kind == "write"), earlier),
+        *reached((box for box in leaves if box.kind == "write"), earlier.__getitem__),
     }
     late.update(box for box in leaves if box.kind == "exit" and len(box.path) <= 1)
-    for box in (_reached(backward, later) & late) - _reached(backward, earlier):
+    after, before = (reached(backward, links.__getitem__) for links in (later, earlier))
+    for box in (after & late) - before:
         if box.kind not in ("variable", "decision"):  # they stay at the head of their loop or branch
             box.side = Side.UPDATE
     for edge in edges:
         if edge.head.side is Side.UPDATE and edge.kind == "gradient" and edge.head.kind != "exit":
             edge.kind = "update"
-
-
-def _reached(starts: Iterable[Box], links: Mapping[Box, list[Box]]) -> set[Box]:
-    waiting = list(starts)
-    found = set(waiting)
-    while waiting:
-        fresh = [box for box in links.get(waiting.pop(), ()) if box not in found]
-        found.update(fresh)
-        waiting += fresh
-    return found
 
 
 def into_rows(leaves: Sequence[Box]) -> list[Box]:

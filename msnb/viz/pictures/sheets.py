@@ -12,7 +12,7 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msnb.viz.pictures.diagram import Box, Diagram, Edge, parting
 from msnb.viz.pictures.folding import strand_of
@@ -21,7 +21,7 @@ from msnb.viz.pictures.layout import run_graphviz
 WIDEST_ROW = 4
 KEPT_SHEETS = 2000
 
-Json = dict[str, Any]
+Sheet = dict[str, Sequence[Sequence[int]]]
 
 
 @dataclass(eq=False)
@@ -62,7 +62,7 @@ class Shape(NamedTuple):
     wires: tuple[Wire, ...]
 
 
-_sheets: dict[Shape, Json] = {}
+_sheets: dict[Shape, Sheet] = {}
 
 
 def wirings_of(diagram: Diagram) -> dict[Box, Wiring]:
@@ -93,7 +93,7 @@ def shape_of(box: Box, wiring: Wiring) -> Shape:
     return Shape(len(box.children), len(wiring.points), tuple(wires))
 
 
-def sheets_for(shapes: Sequence[Shape]) -> list[Json]:
+def sheets_for(shapes: Sequence[Shape]) -> list[Sheet]:
     """Each has `places`, the [row, column] of every point, and `paths`, the points of every visible link."""
     if len(_sheets) > KEPT_SHEETS:
         _sheets.clear()
@@ -167,7 +167,7 @@ class _Layers:
         columns = {x: column for column, x in enumerate(sorted(set(xs.values())))}
         self.columns = [columns[xs[point]] for point in range(len(self.rows))]
 
-    def sheet(self) -> Json:
+    def sheet(self) -> Sheet:
         return {"places": [*zip(self.rows, self.columns)], "paths": self.paths}
 
 

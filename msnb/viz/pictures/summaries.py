@@ -164,11 +164,9 @@ class _Summaries:
             twin.title = labels.listed(names) or twin.title
             twin.settings = "" if twin.code else labels.counted(len(leaves), "node")
             return twin
-        is_one = box.kind == "expression" and len(box.children) == 1 and box.children[0].node
-        twin.title, twin.aside = (
-            is_one.op if is_one and box.children[0].kind == "op" else box.title,
-            word,
-        )
+        first = box.children[0]
+        is_one_operation = box.kind == "expression" and len(box.children) == 1 and first.kind == "op"
+        twin.title, twin.aside = first.node.op if is_one_operation and first.node else box.title, word
         output = self.outputs.get((box, Side.BACKWARD))
         twin.type = labels.short_type(output.values[0].type) if output and output.values else ""
         twin.tag = "" if self.of_tangents else self.gradients_of(box, leaves, names)

@@ -45,12 +45,9 @@ def _code(text: str, width: int) -> list[Line]:
     if len(text) <= width:
         return [[("code", text)]]
     for room in range(len(text) // 2 + 2, width + 1):
-        if (
-            len(lines := textwrap.wrap(text, room, subsequent_indent="  ", break_long_words=room == width))
-            <= 2
-        ):
-            if max(map(len, lines), default=0) <= width:
-                break
+        lines = textwrap.wrap(text, room, subsequent_indent="  ", break_long_words=room == width)
+        if len(lines) <= 2 and max(map(len, lines), default=0) <= width:
+            break
     return [[("code", line)] for line in lines]
 
 

@@ -138,13 +138,10 @@ def _quantize(
     x: Tensor, scale: Tensor, zero: Tensor | None = None, *, axis: int = 1, block_size: int = 0,
     output_dtype: int = 0, saturate: int = 1,
 ) -> Tensor:  # fmt: skip
-    dtype = (
-        zero.dtype.dtype
-        if zero is not None
-        else dtype_of(output_dtype)
-        if output_dtype
-        else np.dtype("uint8")
-    )
+    if zero is not None:
+        dtype = zero.dtype.dtype
+    else:
+        dtype = dtype_of(output_dtype) if output_dtype else np.dtype("uint8")
     steps = Tensor(ops.round(Tensor(x, scale.dtype) / _along(x, scale, axis, block_size)), dtypes.float32)
     steps = steps if zero is None else steps + _along(x, zero, axis, block_size)
     return Tensor(ops.clamp(steps, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)

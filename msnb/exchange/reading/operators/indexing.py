@@ -33,9 +33,8 @@ def _slice(
     subscript, axes = [slice(None)] * x.ndim, tuple(range(len(starts))) if axes is None else axes
     for axis, start, end, step in zip(axes, starts, ends, steps or (1,) * len(starts), strict=True):
         axis = axis_of(x, axis)
-        if (
-            not isinstance(step, int) or step < 0
-        ):  # going back from before the start, ONNX still takes the first
+        # Going back from before the start, ONNX still takes the first element.
+        if not isinstance(step, int) or step < 0:
             start = chosen(step < 0, _at_least(start, -x.shape[axis]), start)
         is_open = isinstance(end, int) and isinstance(step, int) and step > 0 and end >= _END
         subscript[axis] = slice(

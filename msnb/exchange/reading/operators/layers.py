@@ -106,13 +106,8 @@ def _attention(
     right_window_size: int = -1,
 ) -> Any:  # fmt: skip
     """Its usual form is one composite. With a cache, a cap or a window, it is as ONNX spells it out."""
-    is_plain = (outputs, softcap, softmax_precision, left_window_size, right_window_size) == (
-        1,
-        0,
-        _FLOAT,
-        -1,
-        -1,
-    )
+    has_window = (left_window_size, right_window_size) != (-1, -1)
+    is_plain = outputs == 1 and not softcap and softmax_precision == _FLOAT and not has_window
     is_short = mask is not None and known_shape(mask)[-1:] != known_shape(k)[-2:-1]
     if cache or not is_plain or is_short or None in (known_shape(q)[-1], known_shape(k)[-1]):
         return NotImplemented

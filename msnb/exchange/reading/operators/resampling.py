@@ -111,10 +111,8 @@ def _resize(
     exclude_outside: int = 0, extrapolation_value: float = 0.0, antialias: int = 0, axes: Numbers = (),
     keep_aspect_ratio_policy: str = "stretch",
 ) -> Tensor:  # fmt: skip
-    axes, crops = (
-        tuple(axis_of(x, axis) for axis in axes or range(x.ndim)),
-        "crop" in coordinate_transformation_mode,
-    )
+    axes = tuple(axis_of(x, axis) for axis in axes or range(x.ndim))
+    crops = "crop" in coordinate_transformation_mode
     roi = roi if crops and roi else (0.0,) * len(axes) + (1.0,) * len(axes)
     targets = _targets([x.shape[axis] for axis in axes], scales or (), sizes or (), keep_aspect_ratio_policy)
     if mode != "nearest" and not dtypes.is_inexact(x.dtype):
@@ -157,11 +155,8 @@ def _upsample(x: Tensor, scales: Numbers, *, mode: str) -> Tensor:
 @lowers("GridSample")
 def _grid_sample(x: Tensor, grid: Tensor, *, mode: str, padding_mode: str, align_corners: int) -> Tensor:
     mode = {"linear": "bilinear", "cubic": "bicubic"}.get(mode, mode)
-    if mode not in ("bilinear", "bicubic", "nearest") or padding_mode not in (
-        "zeros",
-        "border",
-        "reflection",
-    ):
+    is_known = mode in ("bilinear", "bicubic", "nearest")
+    if not is_known or padding_mode not in ("zeros", "border", "reflection"):
         raise ValueError(f"there is no mode {mode!r} with the padding {padding_mode!r}")
     return GRID_SAMPLE(x, grid, mode=mode, padding_mode=padding_mode, align_corners=bool(align_corners))
 

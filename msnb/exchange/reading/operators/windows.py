@@ -4,9 +4,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from msnb import ops
 from msnb.core.broadcasting import full
@@ -201,7 +200,7 @@ def _lp_pool(
     return in_float32(lambda wide: root(_window_sums(abs(wide) ** p, window, pairs), p), x)
 
 
-def _over_the_image(reduction: Any, x: Tensor) -> Tensor:
+def _over_the_image(reduction: Callable[..., Tensor], x: Tensor) -> Tensor:
     return reduction(x, tuple(range(2, x.ndim)), True) if x.ndim > 2 else x
 
 
@@ -244,10 +243,8 @@ def _columns_to_image(
         at, shape = positions_in_windows(*each), [1] * 2 * axes
         shape[axis], shape[axes + axis] = at.shape
         places.append(RESHAPE(at, *shape))
-    counts, channels = (
-        [at.shape[axes + axis] for axis, at in enumerate(places)],
-        x.shape[1] // math.prod(block),
-    )
+    counts = [at.shape[axes + axis] for axis, at in enumerate(places)]
+    channels = x.shape[1] // math.prod(block)
     blank = full((x.shape[0], channels, *padded), 0, x.dtype)
     sums = added_at(blank, (..., *places), RESHAPE(x, x.shape[0], channels, *block, *counts))
     return sums[(..., *(slice(pair[0], pair[0] + size) for size, pair in zip(image, window.padding())))]
