@@ -1,11 +1,10 @@
 // The bars above the picture: tabs, tools, the timeline, the status and the breadcrumb.
-import { el } from "./dom.js";
-import { hasMore } from "./scenes.js";
+import { button, el } from "./dom.js";
+import { hasMore, OF_ONE_STAGE } from "./scenes.js";
 
 const TABS = { ir: "IR", effects: "Effects", grad: "Gradient", formula: "Formula", shard: "Sharding", text: "Text", code: "Code" };
 const NARROWEST_SOURCE = 210; // as in explorer.css
 
-const button = (label, title, onclick, more = {}) => el("button", { type: "button", title, onclick, ...more }, label);
 const press = (element, isPressed) => element.setAttribute("aria-pressed", Boolean(isPressed));
 
 export class Controls {
@@ -102,7 +101,7 @@ export class Controls {
     [...this.timeline.children].forEach((each, index) => press(each, index === state.stage));
     press(this.changes, state.changes);
     press(this.everything, state.everything);
-    this.changes.disabled = step.first || !step.changed || ["code", "formula", "shard"].includes(state.view) || ownTabs.has(state.view);
+    this.changes.disabled = step.first || !step.changed || OF_ONE_STAGE.includes(state.view) || ownTabs.has(state.view);
     this.everything.hidden = !hasMore(state);
     this.monad.hidden = state.view !== "effects";
     this.trail.hidden = !picture;

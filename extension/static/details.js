@@ -1,5 +1,5 @@
 // What the pane under the source says: about a node, an ordering edge, or another schedule.
-import { el, prose } from "./dom.js";
+import { counted, el, prose, withoutFolders } from "./dom.js";
 
 const HINTS = {
   ir: "Click a box with an arrow to open it, and its title to fold it. Click a node for its details. Hover a line to light its nodes.",
@@ -26,8 +26,8 @@ export function nodeDetails(part, sources, value) {
     [part.opens ? "gives" : "type", part.type && el("code", {}, part.type)],
     ["settings", !part.opens && part.settings && el("code", {}, part.settings)],
     ["uses", part.tag],
-    ["holds", part.opens && `${part.leaves.length.toLocaleString("en")} node${part.leaves.length > 1 ? "s" : ""}`],
-    ["source", sources[file] && `${sources[file].name.split(/[\\/]/).pop()}, line ${line}`],
+    ["holds", part.opens && counted(part.leaves.length, "node")],
+    ["source", sources[file] && `${withoutFolders(sources[file].name)}, line ${line}`],
     ["in", part.scope],
     ["origin", part.origin && prose(part.origin)],
     ["change", part.mark === "was" ? "replaced in the next stage" : part.mark],

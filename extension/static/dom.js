@@ -12,6 +12,12 @@ function filled(element, attributes = {}, ...children) {
   return element;
 }
 
+export const button = (label, title, onclick, more = {}) => el("button", { type: "button", title, onclick, ...more }, label);
+
+export const counted = (count, word, plural = `${word}s`) => `${count.toLocaleString("en")} ${count === 1 ? word : plural}`;
+
+export const withoutFolders = (path) => path.split(/[\\/]/).pop();
+
 // A sentence in which `this` is code.
 export function prose(text) {
   return String(text).split("`").map((part, index) => (index % 2 ? el("code", {}, part) : part));

@@ -7,7 +7,7 @@ import { download, el } from "./dom.js";
 import { equationDetails, FormulaView } from "./formula.js";
 import { memoryTab } from "./memory.js";
 import { Picture, toPng } from "./picture.js";
-import { keyOf, Scenes } from "./scenes.js";
+import { keyOf, OF_ONE_STAGE, Scenes } from "./scenes.js";
 import { Search } from "./search.js";
 import { PlanView } from "./sharding.js";
 import { SourcePane } from "./source.js";
@@ -15,7 +15,6 @@ import { drawLaidOut, upgraded } from "./version-1.js";
 import { Viewport } from "./viewport.js";
 
 const PAYLOAD_VERSION = 2;
-const OF_ONE_STAGE = ["code", "formula", "shard"];
 const KEYS = "Arrows pan, + and - zoom, 0 fits, 1 is actual size, n and p step through boxes, Enter opens or folds, [ and ] change stage, / searches";
 
 // `still` has what a notebook stores beside the payload, `svg` or `text`, to show if the payload cannot be.
@@ -37,10 +36,12 @@ export async function mount(parent, payload, host, still = {}) {
   }
 }
 
-// Or an arrow on a slider would go to another cell, and an `x` would cut this one.
+// Keys that stay the notebook's and the browser's.
+const isCommand = (event) => event.ctrlKey || event.metaKey || event.altKey || (event.shiftKey && event.key === "Enter");
+
+// Without this, an arrow on a slider would go to another cell, and an `x` would cut this one.
 function keepFromNotebook(event) {
-  const isCommand = event.ctrlKey || event.metaKey || event.altKey || (event.shiftKey && event.key === "Enter");
-  if (!isCommand) event.stopPropagation();
+  if (!isCommand(event)) event.stopPropagation();
 }
 
 class Explorer {
@@ -363,13 +364,19 @@ class Explorer {
     const place = this.pointAt(part);
     this.host.showLine?.(...place);
     this.showCode(part);
-    if (!part) return this.showDetails(hint(this.showsFusion ? "fuse" : this.picture?.isMirror ? (this.payload.tangents ? "tangents" : "mirror") : this.state.view));
+    if (!part) return this.showDetails(hint(this.subjectOfHint));
     if (part.isEquation) return this.showDetails(equationDetails(this, part));
     this.showDetails(nodeDetails(part, this.payload.sources, this.valueOf(part)));
     this.showRule(part);
     const calls = [...(part.around ?? []), part].flatMap((box) => box.call ?? []);
     const uids = (part.leaves ?? [part]).flatMap((leaf) => leaf.uid ?? []);
     for (const listener of this.listeners) listener(part.opens ? undefined : part.uid, { call: part.call, calls, uids });
+  }
+
+  get subjectOfHint() {
+    if (this.showsFusion) return "fuse";
+    if (this.picture?.isMirror) return this.payload.tangents ? "tangents" : "mirror";
+    return this.state.view;
   }
 
   get showsFusion() {
@@ -431,7 +438,7 @@ class Explorer {
       Escape: () => (this.selected ? this.select(null) : this.controls.fillWindow(false)),
     }[event.key];
     if (event.target.matches("input, select, button, summary")) return; // a tab's own controls
-    if (!action || event.ctrlKey || event.metaKey || event.altKey || (event.shiftKey && event.key === "Enter")) return;
+    if (!action || isCommand(event)) return;
     event.preventDefault();
     event.stopPropagation();
     action();

@@ -1,6 +1,6 @@
 // The Formula tab. Python's side is msnb/viz/maths/page.py, and pieces.py there makes the trees.
 // An output may be untrusted, so a tree can name only the elements listed here, and all else in it is text.
-import { el } from "./dom.js";
+import { el, withoutFolders } from "./dom.js";
 
 const PLAIN = "mrow mi mn mtext msub msup msubsup mfrac msqrt munder munderover mtable mtr mtd".split(" ");
 const STYLED = {
@@ -95,7 +95,7 @@ async function showNodes(explorer, { uid, reads }) {
 }
 
 export function equationDetails(explorer, part) {
-  const lines = part.at.map(([file, line]) => `${explorer.payload.sources[file]?.name.split(/[\\/]/).pop()}, line ${line}`);
+  const lines = part.at.map(([file, line]) => `${withoutFolders(explorer.payload.sources[file]?.name ?? "")}, line ${line}`);
   const show = el("button", { type: "button", onclick: () => showNodes(explorer, part) }, "Show its nodes");
   return [lines.length > 0 && el("p", {}, `From ${lines.slice(0, 4).join("; ")}${lines.length > 4 ? "; …" : ""}`), part.uid && show];
 }

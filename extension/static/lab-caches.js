@@ -1,12 +1,10 @@
 // JupyterLab's side panel: each compiled function, and why it was compiled. Python's side is msnb/viz/caches.py.
-import { el, prose } from "./dom.js";
+import { counted, el, prose } from "./dom.js";
 
 const ICON = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24"><g class="jp-icon3" fill="#616161">
 <circle cx="5" cy="5" r="3"/><circle cx="19" cy="5" r="3"/><circle cx="12" cy="18" r="4"/>
 <path d="M4 5l7 13h2l7-13h-2l-6 11L6 5z"/></g></svg>`;
 const GONE = ["restarting", "autorestarting", "terminating", "dead"];
-
-const counted = (count, word) => `${count.toLocaleString("en")} ${word}${count === 1 ? "" : "s"}`;
 
 function describeEntry({ number, arguments: given, reason, calls, nodes }) {
   const size = nodes === undefined ? "no longer kept" : `${counted(nodes, "node")}, ${counted(calls, "call")}`;
@@ -17,7 +15,7 @@ function describeEntry({ number, arguments: given, reason, calls, nodes }) {
 // `closed` has the ids of those that the reader has closed, which stay so when the list is made again.
 function describeCache({ id, name, compilations, entries }, closed) {
   const ontoggle = ({ target }) => (target.open ? closed.delete(id) : closed.add(id));
-  const times = compilations === 1 ? "once" : `${compilations.toLocaleString("en")} times`;
+  const times = compilations === 1 ? "once" : counted(compilations, "time");
   return el(
     "details",
     { open: !closed.has(id) && "", ontoggle },

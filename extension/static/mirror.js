@@ -102,7 +102,7 @@ function addEdge({ tail, head, ...line }, picture) {
   // All that go down from one box share a lane, and so do all that go up to one.
   const key = `${upper.index} ${goesDown} ${line.kind} ${line.climbs}`;
   if (!column.bundles.has(key)) {
-    column.bundles.set(key, { upper, goesDown, edges: [], last: 0, ys: new Map() });
+    column.bundles.set(key, { upper, goesDown, edges: [], last: 0 });
     upper.bundles.push(column.bundles.get(key));
   }
   const bundle = column.bundles.get(key);

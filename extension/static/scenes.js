@@ -7,6 +7,8 @@ export function keyOf({ stage, view, changes, everything, collectives, page, str
   return [`${stage} ${view}`, ...flags, ...ofPlan, strategies?.length && JSON.stringify(strategies)].filter(Boolean).join(" ");
 }
 
+export const OF_ONE_STAGE = ["code", "formula", "shard"];
+
 // Whether a scene leaves anything out until it is asked for.
 export const hasMore = ({ view, changes }) => !changes && ["ir", "grad"].includes(view);
 

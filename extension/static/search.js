@@ -1,5 +1,5 @@
 // Search. The page has every box, so each match costs the same, and what was opened for the last one is folded again.
-import { el } from "./dom.js";
+import { counted, el } from "./dom.js";
 
 export class Search {
   constructor(explorer) {
@@ -34,7 +34,7 @@ export class Search {
   restart() {
     this.find();
     const count = this.matches.length;
-    this.explorer.say(!this.input.value.trim() ? "" : count ? `${count.toLocaleString("en")} match${count > 1 ? "es" : ""}` : "No match");
+    this.explorer.say(!this.input.value.trim() ? "" : count ? counted(count, "match", "matches") : "No match");
   }
 
   // A folded box is lit if it holds a match.

@@ -1,5 +1,5 @@
 // The sharding tab. Python's side, which makes its scene, is msnb/viz/sharding.py.
-import { el, prose } from "./dom.js";
+import { button, counted, el, prose } from "./dom.js";
 import { elided, Mesh, tiles } from "./tiles.js";
 
 const CHOSEN = { given: "given", propagated: "propagated", searched: "found by the search", "no rule": "no rule: runs replicated" };
@@ -65,7 +65,6 @@ export class PlanView {
 
   controls() {
     const { explorer, plan } = this;
-    const button = (label, title, onclick, more = {}) => el("button", { type: "button", title, onclick, ...more }, label);
     const turn = (label, title, page) => button(label, title, () => explorer.go({ page }), { disabled: page < 0 || page >= plan.pages });
     const { collectives } = explorer.state;
     const limits = { type: "number", min: 0, max: plan.devices - 1, placeholder: "all", "aria-label": "Device" };
@@ -120,7 +119,7 @@ export class PlanView {
     const others = mesh.besides(over);
     const [count, own] = [mesh.count(others), device === null ? null : mesh.position(others, device)];
     const group = (index) => (index === null ? "…" : el("code", { class: index === own && "msnb-own" }, `{${mesh.groupText(over, mesh.first(others, index), 8)}}`));
-    return [`${count.toLocaleString("en")} group${count > 1 ? "s" : ""} of ${mesh.count(over).toLocaleString("en")}:`, ...elided(count, own).map(group)];
+    return [`${counted(count, "group")} of ${mesh.count(over).toLocaleString("en")}:`, ...elided(count, own).map(group)];
   }
 
   strategy(row) {

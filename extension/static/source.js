@@ -1,5 +1,5 @@
 // The pane with the user's code. A place is "FILE,LINE".
-import { el } from "./dom.js";
+import { el, withoutFolders } from "./dom.js";
 
 const SET_UP = "It touches none of the graph's values, so it ran as plain Python before the graph, and made no nodes.";
 
@@ -21,7 +21,7 @@ export class SourcePane {
       return row;
     };
     const lines = file.parts.flatMap(([first, text], part) => text.split("\n").map((each, offset) => line(each, first + offset, part && !offset)));
-    return [el("div", { class: "msnb-file", title: file.name }, file.name.split(/[\\/]/).pop()), ...lines];
+    return [el("div", { class: "msnb-file", title: file.name }, withoutFolders(file.name)), ...lines];
   }
 
   light(places) {

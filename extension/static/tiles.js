@@ -5,7 +5,7 @@ import { el } from "./dom.js";
 const ALL_TILES_UP_TO = 8; // along one side. A longer side shows its ends, as a matrix is written in a book
 const SIGNS = { sum: "Σ", prod: "Π" };
 
-export const product = (numbers) => numbers.reduce((a, b) => a * b, 1);
+const product = (numbers) => numbers.reduce((a, b) => a * b, 1);
 const upTo = (count) => Array.from({ length: count }, (_, index) => index);
 
 export class Mesh {
@@ -54,7 +54,7 @@ export function elided(count, wanted, all = ALL_TILES_UP_TO) {
 const shapeText = (shape) => `[${shape.map((size) => size ?? "?").join(", ")}]`;
 
 // Such as "[0:8, 16:32]".
-export function sliceText(mesh, { shape, dims }, rank) {
+function sliceText(mesh, { shape, dims }, rank) {
   const edges = dims.map((axes, dim) => {
     const [length, at] = [shape[dim] / mesh.count(axes), mesh.position(axes, rank)];
     return axes.length ? `${length * at}:${length * (at + 1)}` : ":";
