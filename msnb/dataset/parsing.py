@@ -34,6 +34,22 @@ def read_text(path: str | os.PathLike[str]) -> str:
     return text
 
 
+def _is_number(field: str) -> bool:
+    try:
+        float(field)
+    except ValueError:
+        return False
+    return True
+
+
+def _without_header(lines: list[Line]) -> list[Line]:
+    """Files that were joined repeat their header. But a row may well equal one word, or pandas' `0,1`."""
+    (_, header), *rest = lines
+    names = [name for name in header if name.strip()]
+    could_be_a_row = len(names) == 1 or all(map(_is_number, names))
+    return rest if could_be_a_row else [line for line in rest if line[1] != header]
+
+
 class Table:
     """One CSV file, as the names of its columns and lines with a field for each."""
 
@@ -51,11 +67,8 @@ class Table:
         is_spaced = not names and len(first[1]) > 1 and all(each[:1] == " " for each in first[1][1:])
         lines = list(self._lines(text, is_spaced))
         self.names = names or self._header(*lines[0])
-        self.lines = [
-            (number, self._fitted(number, fields))
-            for number, fields in lines
-            if names or fields != lines[0][1]  # files that were joined repeat their header
-        ]
+        rows = lines if names else _without_header(lines)
+        self.lines = [(number, self._fitted(number, fields)) for number, fields in rows]
         if not self.lines:
             raise ValueError(f"cannot read {path}: it has a header and no rows")
 

@@ -45,6 +45,7 @@ def abc():
         ),
         (lambda d: d.rename("a", "q").filter(lambda q: q > 2, "q"), "qbc", [[3, 2.5, 9]]),
         (lambda d: d.split([2, 1], randomize=False)[1], "abc", [[3, 2.5, 9]]),
+        (lambda d: d.split(np.array([2, 1]), False)[1], "abc", [[3, 2.5, 9]]),
         (lambda d: (d.skip(2) + d).split([2, 2], False)[0], "abc", [[3, 2.5, 9], [1, 0.5, 7]]),
         (lambda d: d.project("a").zip(d.project("c").skip(2).repeat()), "ac", [[1, 9], [2, 9], [3, 9]]),
         (lambda d: d.project("a").repeat().batch(2).take(2), "a", [[[1, 2]], [[3, 1]]]),

@@ -76,6 +76,12 @@ def test_an_empty_number_gets_its_default_and_a_warning(tmp_path):
         ]
 
 
+@pytest.mark.parametrize("lines", [["word", "a", "word"], ["0,1", "0,1", "1,1"]])
+def test_a_row_that_may_equal_the_header_is_kept(tmp_path, lines):
+    data = table(tmp_path, "\n".join(lines), column_defaults=None)
+    assert rows(data) == [line.split(",") for line in lines[1:]]
+
+
 def test_several_files_are_matched_by_their_headers(tmp_path):
     (tmp_path / "2.csv").write_text("b,a\n4,3")
     (tmp_path / "1.csv").write_text("a,b\n1,2")

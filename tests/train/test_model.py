@@ -1,4 +1,5 @@
 import os
+import signal
 
 import numpy as np
 import pytest
@@ -65,6 +66,15 @@ def test_older_callbacks_see_each_event_and_can_stop():
 
     halving(metrics={"mse"})[1].fit(9, ONES, ONES, callbacks=Old(), initial_epoch=1)
     assert events == ["epoch", 1, 2, "epoch", 3, 4, "epoch", 5, "exit"]
+
+
+def test_a_callback_that_fails_to_start_closes_those_before_it(tmp_path):
+    (tmp_path / "taken").touch()
+    before = signal.getsignal(signal.SIGTERM)
+    callbacks = [train.OnRequestExit(save_mindir=False), train.SummaryCollector(tmp_path / "taken")]
+    with pytest.raises(FileExistsError):
+        halving()[1].train(1, ONES, callbacks)
+    assert signal.getsignal(signal.SIGTERM) == before
 
 
 def test_sink_size_counts_steps_across_passes():
