@@ -48,7 +48,7 @@ def _of(op: str, dtype: dtypes.NumpyDtype | None = None) -> Formula:
     return lambda *operands: operands[0].out.op(op, *operands, dtype=dtype)
 
 
-for _name in "add sub mul div pow abs sign relu exp log sqrt sin cos tan sigmoid erf".split():
+for _name in "add sub mul div abs sign exp log sqrt sin cos tan erf".split():
     formula(_name)(_of(_name.capitalize()))
 for _name in "asin acos atan sinh cosh tanh asinh acosh atanh".split():
     formula(_name)(_of(_name.capitalize()))
@@ -64,6 +64,7 @@ exp, log, sqrt, atan, larger, smaller = map(_of, ("Exp", "Log", "Sqrt", "Atan", 
 formula("equal")(Wire.equals)
 formula("not_equal")(lambda x, y: ~x.equals(y))
 formula("neg")(lambda x: 0 - x if x.dtype == UINT64 else -x)
+formula("relu")(lambda x: x.out.op("Relu", x) if dtypes.is_float(x.dtype) else larger(x, 0))
 formula("log2")(lambda x: log(x) / math.log(2))
 formula("log10")(lambda x: log(x) / math.log(10))
 formula("erfc")(lambda x: 1 - x.out.op("Erf", x))
@@ -81,6 +82,31 @@ formula("trunc")(lambda x: x.out.where(x < 0, ceil(x), floor(x)))
 isnan = formula("isnan")(lambda x: x.out.op("IsNaN", x, dtype=BOOL) if dtypes.is_float(x.dtype) else x < x)
 isinf = formula("isinf")(lambda x: x.out.op("IsInf", x, dtype=BOOL) if dtypes.is_float(x.dtype) else x < x)
 formula("isfinite")(lambda x: ~(isnan(x) | isinf(x)))
+
+
+@formula("sigmoid")
+def _sigmoid(x: Wire) -> Wire:
+    """onnxruntime's Sigmoid is 0 below about -17, and the logarithm of that is -inf."""
+    is_negative = x < 0
+    small = exp(x.out.where(is_negative, x, -x))
+    return x.out.where(is_negative, small, 1) / (1 + small)
+
+
+@formula("pow")
+def _pow(x: Wire, y: Wire) -> Wire:
+    """Runtimes take a power of integers in float64, which loses digits. So that is done by squaring."""
+    out = x.out
+    if dtypes.is_float(x.dtype):
+        return out.op("Pow", x, y)
+
+    def squared(index: Wire, product: Wire, base: Wire, exponent: Wire) -> list[Wire]:
+        half = exponent / 2
+        goes_on = out.op("ReduceSum", (half > 0).to(INT64), keepdims=0) > 0
+        return [goes_on, out.where(exponent > half * 2, product * base, product), base * base, half]
+
+    x, y = x.to(INT64), y.to(INT64)
+    ones = out.full(out.shape(x + y), 1, INT64)
+    return out.loop(None, out.constant(np.array(True)), [ones, x, y], squared)[0]
 
 
 @formula("round")
@@ -109,9 +135,9 @@ def mod(x: Wire, y: Operand) -> Wire:
 
 @formula("floordiv")
 def floordiv(x: Wire, y: Wire) -> Wire:
+    if not dtypes.is_float(x.dtype):  # ONNX's quotient is rounded towards 0
+        return x / y - (~mod(x, y).equals(_fmod(x, y))).to(x.dtype)
     whole = (x - mod(x, y)) / y
-    if not dtypes.is_float(x.dtype):
-        return whole
     by_infinity = x.out.where(x * y < 0, -1, x / y)  # the quotient is 0, but has been rounded up to it
     return x.out.where(y.equals(0), x / y, x.out.where(isinf(y) & ~isinf(x), by_infinity, _round(whole, 0)))
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from msnb.exchange.writing.elementwise import isnan, larger, smaller, widened
+from msnb.exchange.writing.indexing import FAR
 from msnb.exchange.writing.table import lowers
 from msnb.exchange.writing.writer import BOOL, FLOAT32, INT32, INT64, Wire, Writer
 from msnb.ir import dtypes
@@ -22,7 +23,25 @@ def reduced(op: str, x: Wire, axes: Sequence[int], keepdims: bool) -> Wire:
 
 @lowers("sum", "prod", "max", "min")
 def _reduce(out: Writer, node: Node, x: Wire, axes: Sequence[int], keepdims: bool) -> Wire:
-    return reduced(f"Reduce{node.op.capitalize()}", _in_single(x), axes, keepdims)
+    if dtypes.is_float(x.dtype) or node.op in ("max", "min") and x.dtype != INT64:
+        return reduced(f"Reduce{node.op.capitalize()}", _in_single(x), axes, keepdims)
+    x = x.to(INT64)
+    for axis in axes:
+        x = _reduced_exactly(node.op, x, axis)
+    return out.op("Squeeze", x, out.vector(axes)) if axes and not keepdims else x
+
+
+def _reduced_exactly(op: str, x: Wire, axis: int) -> Wire:
+    """onnxruntime reduces integers in float64, which loses digits. It scans and compares them exactly."""
+    assert x.shape is not None
+    out, axes, before, after = x.out, x.out.vector([axis]), x.shape[:axis], x.shape[axis + 1 :]
+    if op in ("max", "min"):
+        places = out.op(f"Arg{op.capitalize()}", x, dtype=INT64, axis=axis)
+        return out.op("GatherElements", x, places, axis=axis).shaped((*before, 1, *after))
+    # It starts with what an empty axis gives.
+    x = out.op("Pad", x, out.vector([1, 0]), 0 if op == "sum" else 1, axes).shaped((*before, None, *after))
+    running = out.op("CumSum", x, axis) if op == "sum" else _scanned(Wire.__mul__, axis, x)
+    return out.op("Slice", running, out.vector([-1]), out.vector([FAR]), axes).shaped((*before, 1, *after))
 
 
 @lowers("any")

@@ -87,3 +87,25 @@ def test_integers_wrap_around_and_round_down(dtype, tmp_path):
     operands = [ms.Tensor(each) for each in np.meshgrid(*[WHOLE.astype(dtype)] * 2)]
     for actual, expected in zip(Exported(tmp_path, everything, *operands)(*operands), everything(*operands)):
         np.testing.assert_array_equal(actual, expected.asnumpy(), strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@np.errstate(all="ignore")
+def test_large_integers_keep_every_digit(dtype, tmp_path):
+    def everything(x, y):
+        reductions = x.sum(), x.sum(1, keepdims=True), x.prod(0), x[:0].prod(), np.max(x, 0), np.min(x, 1)
+        return *reductions, x ** (y & 63), x // y, x.clip(0)
+
+    limits = np.iinfo(dtype)
+    x, y = np.random.default_rng(0).integers(limits.min, limits.max, (2, 6, 8), dtype) | 1
+    operands = ms.Tensor(x), ms.Tensor(y)
+    exported = Exported(tmp_path, everything, *operands)
+    for results in exported(*operands), exported.loaded_again(*operands):
+        for actual, expected in zip(results, everything(x, y), strict=True):
+            np.testing.assert_array_equal(actual, expected.astype(actual.dtype))
+
+
+def test_a_sigmoid_keeps_its_far_tail(tmp_path):
+    x = np.float32([-80, -20, -1, 0, 20, 100])
+    [actual] = Exported(tmp_path, lambda x: ms.ops.sigmoid(x), ms.Tensor(x))(x)
+    np.testing.assert_allclose(actual, 1 / (1 + np.exp(-x.astype(float))), rtol=1e-6)
