@@ -56,7 +56,8 @@ def _slope(node: Node, x: Array) -> Array:
     """By the operation's own gradient rule."""
     op, operand = OPS[node.op], dispatch.wrap_data(x)
     ones = dispatch.wrap_data(np.ones_like(x))
-    return np.abs(op.backward([0], ones, op(operand), [operand], node.attrs)[0].asnumpy())
+    [slope] = op.backward([0], ones, op(operand), [operand], node.attrs)
+    return np.asarray(abs(slope.asnumpy()))
 
 
 def _is_product(node: Node) -> bool:

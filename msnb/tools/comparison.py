@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -260,8 +260,8 @@ def _random_like(replay: Replay, results: Sequence[Any]) -> Any:
         shape = _as_array(next(data)).shape
         if not isinstance(leaf, Tensor | np.ndarray):
             return None
-        parts = random.standard_normal(shape)
-        parts = parts + 1j * random.standard_normal(shape) if dtypes.is_complex(leaf.dtype) else parts
+        real = random.standard_normal(shape)
+        parts = real + 1j * random.standard_normal(shape) if dtypes.is_complex(leaf.dtype) else real
         return Tensor(parts * dtypes.is_inexact(leaf.dtype), leaf.dtype)
 
     return trees.map_leaves(like, replay.outline())
@@ -274,7 +274,8 @@ def _is_transpose(a: Array, b: Array) -> bool:
 def _same_parameters(a: Replay, b: Replay) -> dict[int, int]:
     """Positions in `a` to those in `b`: of Parameters that hold the same, if possible under the same name."""
     pairs, free = dict[int, int](), dict.fromkeys(range(len(b.arrays)))
-    for by_name, is_same in itertools.product((True, False), (np.array_equal, _is_transpose)):
+    tests: list[Callable[[Array, Array], bool]] = [np.array_equal, _is_transpose]
+    for by_name, is_same in itertools.product((True, False), tests):
         for i in (i for i in range(len(a.arrays)) if i not in pairs):
             named = (j for j in free if not by_name or a.refs[i].name == b.refs[j].name)
             like = (

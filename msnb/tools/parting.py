@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import bisect
 import functools
-import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable
@@ -62,7 +61,9 @@ class Side:
         return any(self.are_equal(entry, self.other.entries[index]) for _, index in near)
 
     def unmatched_before(self, ends: Iterable[Entry]) -> set[Entry]:
-        unmatched = functools.partial(itertools.filterfalse, self.has_equal)
+        def unmatched(entries: Iterable[Entry]) -> list[Entry]:
+            return [entry for entry in entries if not self.has_equal(entry)]
+
         return reached(unmatched(ends), lambda entry: unmatched(entry.parents))
 
     def is_a_layer_that_differs(self, entry: Entry) -> bool:

@@ -44,7 +44,7 @@ def sketch_of(array: Array) -> Array:
         return flat
     flat = np.nan_to_num(flat, copy=False, nan=np.nan, posinf=0, neginf=0)  # or a mask would hide the rest
     rows = np.pad(flat, (0, -flat.size % SKETCH)).reshape(-1, SKETCH)
-    return _weights(len(rows)) @ rows
+    return np.asarray(_weights(len(rows)) @ rows)
 
 
 @np.errstate(all="ignore")

@@ -215,7 +215,7 @@ class Model:
         return [loss] if isinstance(metric, Loss) else rest
 
 
-class _Listeners(contextlib.ExitStack[None]):
+class _Listeners(contextlib.ExitStack[bool | None]):
     """The callbacks of one run."""
 
     def __init__(self, callbacks: Callbacks | None, run: Run) -> None:
@@ -233,7 +233,7 @@ class _Listeners(contextlib.ExitStack[None]):
         with contextlib.ExitStack() as entered:  # if one fails to start, those before it are closed
             for each in self.callbacks:
                 entered.enter_context(each)
-            self.enter_context(entered.pop_all())
+            self.push(entered.pop_all())
         return self
 
     def closing(self, batches: Generator[list[Tensor]]) -> Generator[list[Tensor]]:

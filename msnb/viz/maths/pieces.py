@@ -35,9 +35,6 @@ class Piece:
     binds: Binds = Binds.ATOM
     is_tall: bool = False
 
-    def binding(self, binds: Binds) -> Piece:
-        return replace(self, binds=binds)
-
 
 def _greek() -> dict[str, str]:
     small = (

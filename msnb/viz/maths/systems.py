@@ -50,7 +50,6 @@ class System:
     wrt: list[Symbol] = field(default_factory=list)
     chain: list[Statement] = field(default_factory=list)
     answers: list[Variable] = field(default_factory=list)  # the derivatives that were asked for
-    weights: list[Symbol] = field(default_factory=list)  # of the results, in what is differentiated
     is_recursive: bool = False
     is_unwritable: bool = False  # it takes a backward pass apart from its forward one, as `vjp` does
 
@@ -151,7 +150,7 @@ def _differentiated(derivative: Derivative, others: Mapping[str, Derivative]) ->
     whole = {name for name, each in graph.functions.items() if name in others and has_stacks(each)}
     reader = Reader(graph, whole | _recursive(graph), shows_cuts=True)
     wrt = [reader.inputs.get(value) or Symbol(value.name, plain_type(value.type)) for value in derivative.wrt]
-    chosen, weights = [reader.results[at] for at in derivative.of if reader.results], list[Symbol]()
+    chosen = [reader.results[at] for at in derivative.of if reader.results]
     if derivative.role is Role.GRADIENT:
         weights = [Symbol("v", each.type) for each in chosen if derivative.is_weighted]
         weighted = [times(variable(weight), each) for weight, each in zip(weights, chosen)] or chosen
@@ -170,7 +169,6 @@ def _differentiated(derivative: Derivative, others: Mapping[str, Derivative]) ->
         system.chain, system.answers = tangents.statements, [*map(tangents.derivative, ends)]
         constant = [each for each in ends if each.symbol not in tangents.active]
         system.chain += [Equation(tangents.derivative(each), total([], each.type)) for each in constant]
-    system.weights = weights
     return system
 
 
