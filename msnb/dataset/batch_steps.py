@@ -87,7 +87,7 @@ def _batched(
         return old.batched(size, how_many(old.count), join).made_by(workers)
 
     if size == -1:
-        return data._then(batches, None, None, columns, batch_size=size)
+        return data._then(batches, None, lambda old: old.grouped(batches), columns, batch_size=size)
     return data._then(batches, how_many, numbered, columns, batch_size=size)
 
 
@@ -116,4 +116,4 @@ def bucket_batch_by_length(
             open_size = boundaries[bucket] - 1 if pad_to_bucket_boundary else None
             yield batching.padded_batch(self._columns, some, pad_info or {}, open_size)
 
-    return self._then(batches, None, None)
+    return self._then(batches, None, lambda old: old.grouped(batches))

@@ -75,6 +75,12 @@ class Numbered:
 
         return replace(self, count=count, new_epoch=new_epoch)
 
+    def grouped(self, batches: Callable[[Iterable[Row], Epoch], Iterable[Row]]) -> Numbered:
+        """For batches that only reading the rows can find. In a fixed order, those keep their members."""
+        in_order = replace(self, is_shuffled=False)
+        found = by_position(lambda epoch: batches(in_order.rows(epoch.of_input()), epoch))
+        return replace(found, is_shuffled=self.is_shuffled)
+
 
 def combined(parts: Sequence[Numbered], count: int, make: Callable[[list[RowAt], int], Row]) -> Numbered:
     """`make` gives a new row, from a way to get the rows of each part and its number."""
@@ -102,23 +108,27 @@ def by_position(rows: Callable[[Epoch], Iterable[Row]]) -> Numbered:
     epoch = Epoch()
     with epoch.cleanup:
         first = list(rows(epoch))
-    contents = sorted(map(_fingerprint, first))
+    columns = _fingerprints(first)
 
     def new_epoch(epoch: Epoch) -> RowAt:
         again = list(rows(epoch))
         if len(again) != len(first):
             raise ValueError(f"the source had {len(first)} rows when it was split, and now has {len(again)}")
-        # If the source only shuffles itself, its new order would move rows between the parts.
-        kept = first if sorted(map(_fingerprint, again)) == contents else again
+        # A column with the same items in another order shows that the source shuffles itself. Its new rows
+        # would then be in the wrong parts.
+        pairs = zip(columns, _fingerprints(again))
+        kept = first if any(old != new and sorted(old) == sorted(new) for old, new in pairs) else again
         return lambda number: copied(kept[number])
 
     return Numbered(len(first), new_epoch)
 
 
-def _fingerprint(row: Iterable[object]) -> int:
-    return hash(
-        tuple(
-            _fingerprint(column.values()) if isinstance(column, dict) else np.asarray(column).tobytes()
-            for column in row
-        )
-    )
+def _fingerprints(rows: Sequence[Row]) -> list[list[int]]:
+    """For each column, a hash of each of its items."""
+    return [[*map(_fingerprint, column)] for column in zip(*rows)]
+
+
+def _fingerprint(item: object) -> int:
+    if isinstance(item, dict):
+        return hash(tuple(map(_fingerprint, item.values())))
+    return hash(np.asarray(item).tobytes())

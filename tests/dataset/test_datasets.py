@@ -255,6 +255,26 @@ def test_a_split_keeps_its_samples_and_draws_the_rest_again(make, is_shuffled, r
     assert len(set(samples)) == np.size(rows(whole))
 
 
+def shuffling_and_augmenting():
+    return ((n, n + np.random.rand()) for n in np.random.permutation(24))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: GeneratorDataset(shuffling_and_augmenting, ["n", "noisy"]).project("n"),
+        lambda: NumpySlicesDataset(np.arange(24)).batch(lambda _: 3),
+        lambda: NumpySlicesDataset(np.arange(24)[:, None]).bucket_batch_by_length("column_0", [9], [3, 3]),
+    ],
+    ids=["source", "batch", "buckets"],
+)
+def test_no_sample_moves_between_parts_that_are_found_by_reading(make):
+    ms.set_seed(0)
+    part, _ = make().split([0.5, 0.5])
+    epochs = [sorted(n for [some] in part for n in some.asnumpy().ravel().tolist()) for _ in range(3)]
+    assert len(epochs[0]) == 12 and epochs[0] == epochs[1] == epochs[2]
+
+
 def test_a_generator_that_augments_goes_on_after_a_split():
     part, _ = GeneratorDataset(lambda: np.arange(4) + np.random.rand(4) / 2, "n").split([2, 2], False)
     assert rows(part) != rows(part) and np.floor(rows(part)).tolist() == [[0], [1]]
