@@ -23,8 +23,12 @@ def reduced(op: str, x: Wire, axes: Sequence[int], keepdims: bool) -> Wire:
 
 @lowers("sum", "prod", "max", "min")
 def _reduce(out: Writer, node: Node, x: Wire, axes: Sequence[int], keepdims: bool) -> Wire:
-    if dtypes.is_float(x.dtype) or node.op in ("max", "min") and x.dtype != INT64:
-        return reduced(f"Reduce{node.op.capitalize()}", _in_single(x), axes, keepdims)
+    op, is_extreme = f"Reduce{node.op.capitalize()}", node.op in ("max", "min")
+    if dtypes.is_float(x.dtype) and is_extreme:  # ONNX does not say that a NaN wins
+        has_nan = _any(out, node, isnan(x), axes, keepdims)
+        return out.where(has_nan, math.nan, reduced(op, _in_single(x), axes, keepdims))
+    if dtypes.is_float(x.dtype) or is_extreme and x.dtype != INT64:
+        return reduced(op, _in_single(x), axes, keepdims)
     x = x.to(INT64)
     for axis in axes:
         x = _reduced_exactly(node.op, x, axis)
@@ -54,10 +58,17 @@ lowers("all")(lambda out, node, x, axes, keepdims: ~_any(out, node, ~x.to(BOOL),
 
 @lowers("argmax", "argmin")
 def _position(out: Writer, node: Node, x: Wire, axes: Sequence[int], keepdims: bool) -> Wire:
-    op = {"argmax": "ArgMax", "argmin": "ArgMin"}[node.op]
-    if len(axes) == 1:
-        return out.op(op, _in_single(x), dtype=INT64, axis=axes[0], keepdims=int(keepdims))
-    return out.op(op, _in_single(x).reshape(-1), dtype=INT64).reshape(*[1] * (x.rank * keepdims))
+    if len(axes) != 1:
+        return _position(out, node, x.reshape(-1), [0], False).reshape(*[1] * (x.rank * keepdims))
+
+    def first(op: str, values: Wire) -> Wire:
+        return out.op(op, _in_single(values), dtype=INT64, axis=axes[0], keepdims=int(keepdims))
+
+    found = first({"argmax": "ArgMax", "argmin": "ArgMin"}[node.op], x)
+    if not dtypes.is_float(x.dtype):
+        return found
+    is_nan = isnan(x)  # the first NaN wins
+    return out.where(_any(out, node, is_nan, axes, keepdims), first("ArgMax", is_nan), found)
 
 
 @lowers("softmax", "log_softmax")

@@ -109,3 +109,12 @@ def test_a_sigmoid_keeps_its_far_tail(tmp_path):
     x = np.float32([-80, -20, -1, 0, 20, 100])
     [actual] = Exported(tmp_path, lambda x: ms.ops.sigmoid(x), ms.Tensor(x))(x)
     np.testing.assert_allclose(actual, 1 / (1 + np.exp(-x.astype(float))), rtol=1e-6)
+
+
+def test_a_nan_is_the_largest_and_the_smallest(tmp_path):
+    def extremes(x):
+        return np.max(x), np.min(x, 1), np.argmax(x), np.argmin(x, 1), np.maximum(x, 2), np.minimum(2, x)
+
+    x = np.float32([[1, np.nan, 3], [4, 6, 0]])
+    for actual, expected in zip(Exported(tmp_path, extremes, ms.Tensor(x))(x), extremes(x), strict=True):
+        np.testing.assert_array_equal(actual, expected)
