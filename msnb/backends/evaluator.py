@@ -23,7 +23,14 @@ from msnb.ir.graph import Const, Graph, Node, Region, Value
 from msnb.ir.scope import Recomputed
 from msnb.primitives import OPS
 
-Values = dict[Value, Any]
+
+class Values(dict[Value, Any]):
+    """The data of one call of a graph."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+
+
 Leaving = Generator[Activation, Any, tuple[Node, list[Any]]]
 """Runs something, and returns the exit that ended it with the data that the exit carries."""
 
@@ -65,7 +72,7 @@ class Evaluator:
         """Any node has run to its end, and `values` has its results."""
 
     def call(self, graph: Graph, args: Sequence[Any]) -> Activation:
-        _, results = yield from self.run_region(graph.body, args, {})
+        _, results = yield from self.run_region(graph.body, args, Values(graph))
         return results
 
     def run_region(self, region: Region, args: Sequence[Any], values: Values) -> Leaving:
@@ -141,13 +148,14 @@ class _Freeing(Evaluator):
 
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
-        self._dying = lifetimes_in(graph).freed_after
+        self._dying = {each: lifetimes_in(each).freed_after for each in graph.graphs()}
 
     def ran(self, node: Node, values: Values) -> None:
-        if node in self._dying:
-            values.update(dict.fromkeys(self._dying[node]))
+        dying = self._dying[values.graph]
+        if node in dying:
+            values.update(dict.fromkeys(dying[node]))
         for region in node.regions:
-            values.update(dict.fromkeys((*region.params, *self._dying.get(region.exit, ()))))
+            values.update(dict.fromkeys((*region.params, *dying.get(region.exit, ()))))
 
 
 class _Recomputing(_Freeing):

@@ -14,6 +14,8 @@ FREED_FROM_BYTES = 1 << 10
 
 
 class Lifetimes:
+    """In one graph, without those that it calls. Those may share its nodes, but need values longer."""
+
     def __init__(self, graph: Graph) -> None:
         self.freed_after: dict[Node, list[Value]] = {}
         """Values of the node's own region. An exit's are freed once it has handed them on."""
@@ -21,18 +23,6 @@ class Lifetimes:
         """Those, and the values from outside a branch that nothing uses after the branch."""
         self._weighty: set[Value] = set()
         self._region(graph.body, variables=(), inherited=())
-        met = set(graph.body.walk()) if graph.functions else set()
-        for function in graph.functions.values():
-            self._add(Lifetimes(Graph(function.name, function.body, function.result_types)), function, met)
-
-    def _add(self, other: Lifetimes, function: Graph, met: set[Node]) -> None:
-        """A recursion's plain and saving forms share nodes. At such a node, only what ends in both ends."""
-        for node in function.body.walk():
-            for ours, its in (self.freed_after, other.freed_after), (self.last_used_by, other.last_used_by):
-                values = [v for v in its.get(node, ()) if node not in met or v in ours.get(node, ())]
-                ours.pop(node, None)
-                ours.update({node: values} if values else {})
-            met.add(node)
 
     def may_overwrite(self, node: Node) -> bool:
         """Whether it is an update of a value that is not used again. Others may still share its array."""

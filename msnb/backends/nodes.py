@@ -41,9 +41,10 @@ def writes(node: Node, part: Trait) -> bool:
     return has_trait(node, part) and Effect.WRITE in OPS[node.op].effect
 
 
-def written_refs(nodes: Iterable[Node]) -> list[Value]:
-    """The Parameters that these write, in their regions too, each once."""
-    return list(dict.fromkeys(ref for node in nodes for each in node.walk() if (ref := written_by(each))))
+def written_refs(nodes: Iterable[Node], part: Trait | None = None) -> list[Value]:
+    """The Parameters that these write, in their regions too, each once. `part` is as for `writes`."""
+    inside = (each for node in nodes for each in node.walk() if part is None or has_trait(each, part))
+    return list(dict.fromkeys(ref for each in inside if (ref := written_by(each))))
 
 
 @once_for_a_graph

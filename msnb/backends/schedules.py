@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import random
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from msnb.backends.evaluator import Evaluator
-from msnb.ir.graph import Graph, Node, Region
+from msnb.ir.graph import Node, Region
 from msnb.passes.failures import may_fail
 
 
@@ -36,14 +34,3 @@ def topological_order(region: Region, choose: Callable[[Sequence[Node]], int]) -
             if not missing[user]:
                 ready.append(user)
     return order
-
-
-class ShuffledEvaluator(Evaluator):
-    """Runs each region in a random order that its edges allow. The graph's exits must have been lowered."""
-
-    def __init__(self, graph: Graph, seed: int) -> None:
-        super().__init__(graph)
-        self.random = random.Random(seed)
-
-    def schedule(self, region: Region) -> Sequence[Node]:
-        return topological_order(region, lambda ready: self.random.randrange(len(ready)))

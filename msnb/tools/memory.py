@@ -84,7 +84,8 @@ def layers_text(paths: Sequence[str]) -> str:
 class _Variables(Values):
     """The variables of one call of a graph."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, graph: Graph, ledger: Ledger) -> None:
+        super().__init__(graph)
         self.ledger = ledger
 
     def __setitem__(self, value: Value, data: Any) -> None:
@@ -175,7 +176,7 @@ class Accountant(Watcher):
             self.ledger.release(held.pop())
 
     def call(self, graph: Graph, args: Sequence[Any]) -> Activation:
-        variables = _Variables(self.ledger)
+        variables = _Variables(graph, self.ledger)
         _, results = yield from self.run_region(graph.body, args, variables)
         self.in_passing += variables.values()
         return results
@@ -193,7 +194,8 @@ class Accountant(Watcher):
         if node.is_fused:  # and a group's results are made under their final names
             [group] = node.regions
             renamed += (value for each in group.nodes for value in each.outputs if value in group.exit.inputs)
-        renamed += (value for region in node.regions for value in self._dying.get(region.exit, ()))
+        dying = self._dying[values.graph]
+        renamed += (value for region in node.regions for value in dying.get(region.exit, ()))
         values.update((value, None) for value in renamed)
         super().ran(node, values)
 

@@ -89,7 +89,7 @@ class Watcher(Evaluator):
         super().__init__(graph)
         self.answers: Answers = defaultdict(list)
         self._asked = Counter[Hashable]()
-        self._dying = lifetimes_in(graph).freed_after
+        self._dying = {each: lifetimes_in(each).freed_after for each in graph.graphs()}
 
     def apply(self, node: Node, operands: list[Any]) -> Sequence[Any]:
         """A print, or a call of the user's Python, gives what it gave in the first run."""
@@ -103,7 +103,7 @@ class Watcher(Evaluator):
         return answers[turn]
 
     def ran(self, node: Node, values: Values) -> None:
-        for value in self._dying.get(node, ()):
+        for value in self._dying[values.graph].get(node, ()):
             values[value] = None  # an UpdateState still names it
 
 

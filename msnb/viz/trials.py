@@ -63,7 +63,7 @@ class Trial(Evaluator):
     def __init__(self, graph: Graph, choose: Callable[[Sequence[Node]], int] | None = None) -> None:
         super().__init__(graph)
         self.choose = choose
-        self.values: Values = {}  # the latest of each
+        self.values = Values(graph)  # the latest of each
         self.printed: list[str] = []
         self.effects: list[Node] = []
         self.steps = 0
@@ -85,7 +85,7 @@ class Trial(Evaluator):
         return topological_order(region, self.choose) if self.choose else region.nodes
 
     def call(self, graph: Graph, args: Sequence[Any]) -> Activation:
-        values: Values = {}
+        values = Values(graph)
         try:
             _, results = yield from self.run_region(graph.body, args, values)
         finally:

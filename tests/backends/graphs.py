@@ -1,10 +1,13 @@
 """Small graphs that are built by hand, to compare a back end with the evaluator."""
 
+import random
+
 import numpy as np
 from primitives.cases import Ref
 
 from msnb import Parameter
 from msnb.backends.evaluator import Evaluator
+from msnb.backends.schedules import topological_order
 from msnb.core.data import Rows, type_of
 from msnb.ir.builder import Builder
 from msnb.ir.graph import Const, Graph, Value
@@ -97,3 +100,14 @@ def edge_values(dtype):
         return np.array([False, True, True])
     limits = np.iinfo(dtype)
     return np.array([limits.min, limits.max, 0, 1, 2, 7, 8, 64, *[-1, -2, -7] * (dtype.kind == "i")], dtype)
+
+
+class ShuffledEvaluator(Evaluator):
+    """Runs each region in a random order that its edges allow. The graph's exits must have been lowered."""
+
+    def __init__(self, graph, seed):
+        super().__init__(graph)
+        self.random = random.Random(seed)
+
+    def schedule(self, region):
+        return topological_order(region, lambda ready: self.random.randrange(len(ready)))

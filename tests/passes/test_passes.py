@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 import pytest
+from backends.graphs import ShuffledEvaluator
 
 import msnb as ms
 from msnb import Parameter, Tensor, ops
-from msnb.backends.schedules import ShuffledEvaluator
 from msnb.ir import parse, verify
 from msnb.passes.lower.effects import order_effects
 from msnb.passes.lower.exits import lower_exits

@@ -6,12 +6,12 @@ import io
 import linecache
 
 import numpy as np
+from backends.graphs import ShuffledEvaluator
 
 import msnb as ms
 from msnb import Parameter, Tensor, nn, ops
 from msnb.backends.evaluator import Evaluator
 from msnb.backends.python.codegen import generate
-from msnb.backends.schedules import ShuffledEvaluator
 from msnb.compiler.jit import arguments_as_compiled
 from msnb.ir import parse
 from random_programs import oracle

@@ -55,7 +55,8 @@ class Translation:
     The calls hold none of the rest. So whoever runs them lets go of this, and with it of the text and plans.
     """
 
-    PARTS = "segments", "library", "machine", "written", "a_third", "two_thirds", "calls"
+    PARTS = "segments", "library", "machine", "written", "first_third", "second_third", "calls"
+    """The properties below, in the order in which `prepare` makes them."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -94,13 +95,13 @@ class Translation:
         return write_module(segments, self.machine.vector_bytes)
 
     @cached_property
-    def a_third(self) -> None:
-        """Of the kernels are compiled."""
+    def first_third(self) -> None:
+        """Compiles a third of the new kernels. The next part takes half of the rest."""
         if self.machine:
             self.machine.compile_some(1 / 3, *self.written[0].parts()[1:])
 
     @cached_property
-    def two_thirds(self) -> None:
+    def second_third(self) -> None:
         if self.machine:
             self.machine.compile_some(1 / 2, *self.written[0].parts()[1:])
 

@@ -14,13 +14,15 @@ import numpy as np
 from msnb.backends.calls import note_interrupt
 from msnb.backends.lifetimes import FREED_FROM_BYTES
 from msnb.backends.llvm.copies import WORK_OF_PYTHON, loses_by_its_results
+from msnb.backends.llvm.entry import Status, add_entry, places_in, table_of_forms
 from msnb.backends.llvm.machine import has_room, load
-from msnb.backends.llvm.module import Module, Status, places_in, table_of_forms
+from msnb.backends.llvm.module import Module
 from msnb.backends.llvm.planning import SegmentPlan
 from msnb.backends.llvm.plans.steps import Frame, walk
-from msnb.backends.llvm.plans.views import Home, NotNativeError, Sizes, View, dense_strides
+from msnb.backends.llvm.plans.views import Home, NotNativeError, View, dense_strides
 from msnb.backends.llvm.scratch import FIRST_FRAME_BYTES, FRAMES_WORD, IDLE, NEEDED_WORD, PLACE_WORD, Scratch
 from msnb.backends.llvm.segments import saving
+from msnb.backends.lowering import Sizes
 from msnb.backends.python.segment import Segment
 from msnb.backends.work import work_of_compiling
 from msnb.context import settings
@@ -87,7 +89,7 @@ class NativeCall:
         used = dict.fromkeys(view.buffer for step in walk(plan.steps) for view in step.reads)
         constants = [buffer for buffer in used if buffer.home is Home.CONSTANT]
         self.constants = [buffer.holder for buffer in constants]
-        module.add_plan(self.name, plan.steps, [*(view.buffer for view in arrays), *constants])
+        add_entry(module, self.name, plan.steps, [*(view.buffer for view in arrays), *constants])
 
     def __call__(self, *data: Any) -> Sequence[Any] | None:
         """The results; or None, with nothing changed, if NumPy must do this after all."""

@@ -79,7 +79,7 @@ class _Judge:
         """`around` is what NumPy is sure to do each time that it comes to this region."""
         for node in filter(_is_control, region.nodes):
             one_pass = sum(map(work_of, node.regions))
-            is_slow_to_start = self.copying[node] > (around + self.most_in(node)) / 2
+            is_slow_to_start = self.copying[node] > (around + self.work_inside(node)) / 2
             for inner in node.regions:
                 work = one_pass if node.repeats else around + work_of(inner)
                 # Beyond the first it would be slower than NumPy; beyond the second, than Python around it.
@@ -88,5 +88,5 @@ class _Judge:
                     yield node
                 yield from self.losers(inner, work)
 
-    def most_in(self, loop: Node) -> int:
+    def work_inside(self, loop: Node) -> int:
         return sum(work_of(region) for each in loop.regions for region in _regions_in(each))

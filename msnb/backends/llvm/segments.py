@@ -11,8 +11,8 @@ from msnb.backends.lifetimes import lifetimes_in
 from msnb.backends.llvm.copies import better_in_python
 from msnb.backends.llvm.lowerings.support import support_for
 from msnb.backends.llvm.strides import SharedViews
-from msnb.backends.nodes import is_large, only_orders, refs_of, writes
-from msnb.backends.python.finding import Finder, Part, written_in
+from msnb.backends.nodes import is_large, only_orders, refs_of, writes, written_refs
+from msnb.backends.python.finding import Finder, Part
 from msnb.backends.python.segment import Segment
 from msnb.core.record import Kind, Trait, has_trait, is_view, kind_of_node
 from msnb.ir.graph import Const, Graph, Node, Region, Value
@@ -24,10 +24,11 @@ CALL_COST = 4.0
 
 def find_segments(graph: Graph) -> list[Segment]:
     in_python: set[Node] = set()
-    judged: set[tuple[Node, Node]] = set()
+    judged: set[tuple[Graph, Node, Node]] = set()
     while True:
         segments = _Finder(graph, in_python).find()
-        new = {ends: each for each in segments if (ends := (each.nodes[0], each.nodes[-1])) not in judged}
+        by_ends = {(each.graph, each.nodes[0], each.nodes[-1]): each for each in segments}
+        new = {ends: each for ends, each in by_ends.items() if ends not in judged}
         if not (losers := {node for segment in new.values() for node in better_in_python(segment)}):
             return segments
         in_python, judged = in_python | losers, judged.union(new)
@@ -55,7 +56,7 @@ def _saving(node: Node) -> float:
 class _Finder(Finder):
     def __init__(self, graph: Graph, in_python: set[Node]) -> None:
         super().__init__(graph)
-        self.lifetimes, self.in_python = lifetimes_in(graph), in_python
+        self.in_python = in_python
         self.lasting = {*self.refs, *graph.body.exit.inputs}
         self.names = (f"native_{number}" for number in itertools.count(1))
         self.views = SharedViews()
@@ -75,17 +76,17 @@ class _Finder(Finder):
 
     def better_left_out(self, part: Part) -> list[Node]:
         """Native code must leave its inputs as they are, so it would copy one that NumPy can overwrite."""
-        updates = (node for node in part.nodes if self.lifetimes.may_overwrite(node))
+        updates = filter(lifetimes_in(part.graph).may_overwrite, part.nodes)
         return [node for node in updates if is_large(node.inputs[0]) and node.inputs[0] in part.inputs]
 
     def segments(self, region: Region, parts: Sequence[Part]) -> Iterator[Segment]:
         self.views.add(region.nodes)
-        for run, inputs, results in parts:
-            outputs = [*results, *written_in(run, Trait.WHOLE)]
+        for graph, run, inputs, results in parts:
+            outputs = [*results, *written_refs(run, Trait.WHOLE)]
             if saving(run) > CALL_COST * (1 + len(inputs + outputs) / 10):
-                yield self.segment(run, inputs, outputs)
+                yield self.segment(graph, run, inputs, outputs)
 
-    def segment(self, run: list[Node], inputs: list[Value], outputs: list[Value]) -> Segment:
+    def segment(self, graph: Graph, run: list[Node], inputs: list[Value], outputs: list[Value]) -> Segment:
         """In place of a large view it gives the tensor, of which NumPy then makes the view."""
         inside, after = set(run), dict[Node, None]()
 
@@ -100,13 +101,14 @@ class _Finder(Finder):
         self.views.forget(inside.difference(after))
         return Segment(
             next(self.names),
+            graph,
             run,
             inputs,
             outputs,
-            written_in_place=set(written_in(run, Trait.ROWS)),
+            written_in_place=set(written_refs(run, Trait.ROWS)),
             lasting=self.lasting.intersection(outputs),
             views=[node for node in run if node in after],
-            strides={value: view.strides for value in inputs if (view := self.views.lie_of(value))},
+            strides={value: view.strides for value in inputs if (view := self.views.view_of(value))},
         )
 
 

@@ -38,9 +38,9 @@ class SharedViews:
             self.makers.pop(value, None)
 
     def maker_of(self, value: Value) -> Node | None:
-        return self.makers.get(value) if self.lie_of(value) else None
+        return self.makers.get(value) if self.view_of(value) else None
 
-    def lie_of(self, value: Value) -> View | None:
+    def view_of(self, value: Value) -> View | None:
         """None if it is no view, as after a `reshape` that has to copy."""
         chain: list[Node] = []
         while node := self.makers.get(self.pushed_as.get(value, value)):

@@ -1,25 +1,20 @@
 """Writes a graph out as a Python function over NumPy, for people to read and for CPython to run.
 
 Tokens vanish here: the statements run in the order of the nodes, which is one that the tokens allow.
-Nothing of the user's reaches the code except variable names, and those only as plain identifiers.
 """
 
 from __future__ import annotations
 
-import builtins
 import functools
-import keyword
-import math
 import re
-import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from msnb.backends.lifetimes import lifetimes_in
+from msnb.backends.lifetimes import Lifetimes, lifetimes_in
 from msnb.backends.nodes import only_orders, optimizer_steps, static_bytes
 from msnb.backends.python.generated import GeneratedCode
+from msnb.backends.python.names import Names
 from msnb.backends.python.segment import Segment, SegmentCalls
 from msnb.backends.python.sharing import unshared
 from msnb.backends.work import Meter, work_of
@@ -29,15 +24,10 @@ from msnb.core.record import kind_of_node
 from msnb.core.storage import CONTENTS_CODE
 from msnb.core.undo import whole_or_nothing
 from msnb.ir import dtypes
-from msnb.ir.graph import Const, Graph, Host, Node, Region, Value, without_tokens
-from msnb.ir.names import UniqueNames
-from msnb.ir.printer import constant_text
+from msnb.ir.graph import Const, Graph, Node, Region, Value, without_tokens
 from msnb.ir.types import STACK, RefType, TensorType
-from msnb.passes.optimize.cse import value_key
 from msnb.primitives import OPS, Kind
 from msnb.primitives.containers import stacks
-
-_RESERVED = {*keyword.kwlist, *dir(builtins), "np", "_"}
 
 
 def generate(graph: Graph, native: SegmentCalls | None = None, meter: Meter | None = None) -> GeneratedCode:
@@ -45,104 +35,63 @@ def generate(graph: Graph, native: SegmentCalls | None = None, meter: Meter | No
     writer = _Writer(graph, native or {}, meter)
     for each in graph.graphs():
         writer.function(each)
-    lines = [*((line, None) for line in writer.legend), *writer.lines[not writer.legend :]]
+    legend: list[tuple[str, Node | None]] = [(line, None) for line in writer.names.legend]
+    lines = legend + writer.lines if legend else writer.lines[1:]  # each function follows an empty line
     entry = writer.function_names[graph]
-    return GeneratedCode(lines, writer.namespace, entry, bool(graph.functions), writer.is_all_native)
+    return GeneratedCode(lines, writer.names.namespace, entry, bool(graph.functions), writer.is_all_native)
 
 
 class _Writer:
+    # Of the function that is being written:
+    lifetimes: Lifetimes
+    segment_from: dict[Node, Segment]  # by its first node
+    yields: bool  # it calls another
+
     def __init__(self, main: Graph, native: SegmentCalls, meter: Meter | None) -> None:
         self.main, self.native, self.meter = main, native, meter
-        self.segment_from = {segment.nodes[0]: segment for segment in native}
-        covered = {node for segment in native for node in segment.nodes}
         self.steps, self.is_in_step = optimizer_steps(main), False
-        self.lifetimes = lifetimes_in(main)
+        covered = {node for segment in native if segment.graph is main for node in segment.nodes}
         self.is_all_native = all(node in covered or only_orders(node) for node in main.body.nodes)
         self.lines: list[tuple[str, Node | None]] = []
-        self.legend: list[str] = []
-        self.namespace: dict[str, Any] = {"__name__": __name__, "np": np}
         self.depth = 0
-        self.yields = False  # whether the function that is being written calls another
-        self.names: dict[Any, str] = {}
-        self.unique = UniqueNames(_RESERVED)
+        self.names = Names()
         for segment, call in native.items():  # first, so that no variable of the user's takes the name
             bound = call.__call__  # type: ignore[operator]  # quicker to call than the object itself
-            self.outside(segment, segment.name, bound)
-        self.function_names = {graph: self.identifier(graph.name) for graph in main.graphs()}
-
-    # Names
+            self.names.outside(segment, segment.name, bound)
+        self.function_names = {graph: self.names.identifier(graph.name) for graph in main.graphs()}
 
     @functools.cached_property
     def room(self) -> str:
         """The variable that has the limit on a stack's bytes."""
-        return self.identifier("max_saved_bytes")
-
-    def identifier(self, hint: str) -> str:
-        stem = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", hint)).strip("_")
-        return self.unique.new(stem if stem.isidentifier() else "t")
-
-    def outside(self, key: Any, hint: str, thing: Any) -> str:
-        """The name under which the code finds a constant or a kernel."""
-        if key not in self.names:
-            self.names[key] = self.identifier(hint)
-            self.namespace[self.names[key]] = thing
-        return self.names[key]
-
-    def name(self, value: Value) -> str:
-        if isinstance(value, Const):
-            return self.constant(value)
-        if value not in self.names:
-            self.names[value] = self.identifier(value.name or "t")
-        return self.names[value]
-
-    def constant(self, const: Const) -> str:
-        data = const.data
-        if data is None or isinstance(data, tuple) or type(data) in (bool, int, float) and 0 <= data < 1e300:
-            return repr(data)
-        if value_key(const) not in self.names:
-            # Arithmetic on NumPy's scalars is many times faster than on its 0-d arrays.
-            name = self.outside(value_key(const), "c", data[()] if isinstance(data, np.ndarray) else data)
-            self.legend.append(f"# {name} = {constant_text(const, brief=True)}")
-        return self.names[value_key(const)]
-
-    def attribute(self, value: Any) -> str:
-        is_literal = not isinstance(value, Host) and not (
-            isinstance(value, float) and not math.isfinite(value)
-        )
-        return repr(value) if is_literal else self.outside(id(value), "attribute", value)
-
-    def listed(self, values: Iterable[Value]) -> str:
-        return ", ".join(map(self.name, values))
-
-    def as_tuple(self, values: Sequence[Value]) -> str:
-        return self.listed(values) + "," * (len(values) == 1) or "()"
-
-    # Statements
+        return self.names.identifier("max_saved_bytes")
 
     def write(self, text: str, node: Node | None = None) -> None:
         self.lines.append(("    " * self.depth + text, node))
 
     def assign(self, targets: Sequence[Value], sources: Sequence[Value], node: Node) -> None:
         pairs = zip(without_tokens(targets), without_tokens(sources))
-        if moves := [(target, source) for target, source in pairs if self.name(target) != self.name(source)]:
-            self.write(" = ".join(map(self.listed, zip(*moves))), node)
+        moves = [(new, old) for new, old in pairs if self.names.of(new) != self.names.of(old)]
+        if moves:
+            self.write(" = ".join(map(self.names.listed, zip(*moves))), node)
 
     def function(self, graph: Graph) -> None:
+        self.lifetimes = lifetimes_in(graph)
+        self.segment_from = {segment.nodes[0]: segment for segment in self.native if segment.graph is graph}
         self.write("")
-        self.write(f"def {self.function_names[graph]}({self.listed(without_tokens(graph.params))}):")
+        self.write(f"def {self.function_names[graph]}({self.names.listed(without_tokens(graph.params))}):")
         self.depth, self.yields = self.depth + 1, False
         if any(kind_of_node(node) is Kind.STACK for node in graph.body.walk()):
-            self.write(f"{self.room} = {self.outside('limit', 'limit', saved.limit)}.max_saved_bytes")
+            self.write(f"{self.room} = {self.names.outside('limit', 'limit', saved.limit)}.max_saved_bytes")
         self.count(graph.body)
         self.statements(graph.body)
-        self.write(f"return {self.as_tuple(without_tokens(graph.body.exit.inputs))}", graph.body.exit)
+        self.write(f"return {self.names.as_tuple(without_tokens(graph.body.exit.inputs))}", graph.body.exit)
         if self.main.functions and not self.yields:
             self.write("yield  # called like the others, which are generators")
         self.depth -= 1
 
     def count(self, region: Region) -> None:
         if self.meter and (work := work_of(region)):
-            self.write(f"{self.outside('meter', 'meter', self.meter)}.work += {work}")
+            self.write(f"{self.names.outside('meter', 'meter', self.meter)}.work += {work}")
 
     def statements(self, region: Region) -> list[Value]:
         """Returns the values that can be freed once the exit has used them."""
@@ -161,42 +110,38 @@ class _Writer:
         handed_on = self.statements(region)
         self.assign(targets, region.exit.inputs, region.exit)
         if handed_on:  # or they would last under their first names
-            self.write(f"del {self.listed(handed_on)}", region.exit)
+            self.write(f"del {self.names.listed(handed_on)}", region.exit)
 
     def statement_then_free(self, node: Node, dying: Sequence[Value]) -> None:
         if node in self.steps:
-            self.write(
-                f"with {self.outside(whole_or_nothing, 'whole_or_nothing', whole_or_nothing)}():", node
-            )
+            self.write(f"with {self.names.function(whole_or_nothing)}():", node)
             self.depth, self.is_in_step = self.depth + 1, True
         self.statement(node)
         if self.lifetimes.may_overwrite(node) and node.inputs[0] not in dying:
             self.let_go_of(node.inputs[:1], node)
         if dying:
-            self.write(f"del {self.listed(dying)}", node)
+            self.write(f"del {self.names.listed(dying)}", node)
         if node in self.steps.values():
             self.depth, self.is_in_step = self.depth - 1, False
 
     def let_go_of(self, values: Sequence[Value], node: Node) -> None:
         """Ahead of their `del`. While an array has two names, an update has to copy it."""
         if values:
-            self.write(" = ".join([*map(self.name, values), "None"]), node)
+            self.write(" = ".join([*map(self.names.of, values), "None"]), node)
 
     def native_call(self, segment: Segment, dying: Mapping[Node, list[Value]]) -> None:
         """A native call that gives up has changed nothing, and the same nodes then run on NumPy."""
 
         def data(value: Value) -> str:
             if value in segment.written_in_place:
-                return f"{self.outside(own_array, 'own_array', own_array)}({self.name(value)})"
+                return f"{self.names.function(own_array)}({self.names.of(value)})"
             is_read = isinstance(value.type, RefType) and not segment.takes_parameters
-            return CONTENTS_CODE.format(self.name(value)) if is_read else self.name(value)
+            return CONTENTS_CODE.format(self.names.of(value)) if is_read else self.names.of(value)
 
-        call, done, first = self.names[segment], self.identifier("done"), segment.nodes[0]
+        call, done, first = self.names.given[segment], self.names.identifier("done"), segment.nodes[0]
         for ref in segment.outputs if self.is_in_step else ():
             if isinstance(ref.type, RefType):
-                self.write(
-                    f"{self.outside(before_write, 'before_write', before_write)}({self.name(ref)})", first
-                )
+                self.write(f"{self.names.function(before_write)}({self.names.of(ref)})", first)
         self.write(f"if ({done} := {call}({', '.join(map(data, segment.inputs))})) is not None:", first)
         self.write(f"    [{', '.join(map(data, segment.outputs))}] = {done}", first)
         self.write(f"    del {done}", first)
@@ -205,7 +150,7 @@ class _Writer:
         self.depth = depth
         self.write("else:", first)
         self.depth += 1
-        if fetched := self.listed(segment.on_a_device):
+        if fetched := self.names.listed(segment.on_a_device):
             self.write(f"[{fetched}] = map(np.asarray, [{fetched}])", first)
         if self.is_all_native:
             self.write('with np.errstate(all="ignore"):', first)
@@ -217,14 +162,14 @@ class _Writer:
         self.depth = depth
         freed = [each for node in segment.nodes for each in dying.get(node, []) if each in segment.inputs]
         if freed:
-            self.write(f"del {self.listed(freed)}", first)
+            self.write(f"del {self.names.listed(freed)}", first)
 
     def views_after(self, segment: Segment, dying: Mapping[Node, list[Value]]) -> None:
         for node in segment.views:
             self.statement(node)
         made = {*segment.outputs, *(node.outputs[0] for node in segment.views)}.difference(segment.inputs)
         if spent := [each for node in segment.nodes for each in dying.get(node, []) if each in made]:
-            self.write(f"del {self.listed(spent)}", segment.nodes[0])
+            self.write(f"del {self.names.listed(spent)}", segment.nodes[0])
 
     def statement(self, node: Node) -> None:
         match node.op:
@@ -239,58 +184,58 @@ class _Writer:
             case "push" if None not in map(static_bytes, node.inputs):
                 self.push(node)
             case "pop":
-                self.write(f"{self.listed(node.outputs)}, _ = {self.name(node.inputs[0])}", node)
+                self.write(f"{self.names.listed(node.outputs)}, _ = {self.names.of(node.inputs[0])}", node)
             case "Depend":
                 self.assign(node.outputs, node.inputs, node)
             case "UpdateState":
                 pass
             case _:
-                targets = self.as_tuple(node.outputs) if OPS[node.op].several else self.listed(node.outputs)
-                self.write(f"{targets} = {self.expression(node)}", node)
+                spelled = self.names.as_tuple if OPS[node.op].several else self.names.listed
+                self.write(f"{spelled(node.outputs)} = {self.expression(node)}", node)
 
     def push(self, node: Node) -> None:
         """What its kernel does. Most of the sizes are known, so the loop need not add them up."""
         known = sum(stacks.ITEM_BYTES + (static_bytes(value) or 0) for value in node.inputs)
         inner = [
-            self.name(each) for each in node.inputs if each.type == STACK and not isinstance(each, Const)
+            self.names.of(each) for each in node.inputs if each.type == STACK and not isinstance(each, Const)
         ]
         total = " + ".join([str(known), *(f"({name}[-1] if {name} else 0)" for name in inner)])
-        stack, size = self.name(node.outputs[0]), self.identifier("saved_bytes")
-        self.write(f"{stack} = ({self.listed(node.inputs)}, {size} := {total})", node)
+        stack, size = self.names.of(node.outputs[0]), self.names.identifier("saved_bytes")
+        self.write(f"{stack} = ({self.names.listed(node.inputs)}, {size} := {total})", node)
         self.write(f"if {size} > {self.room}:", node)
-        self.write(f"    {stack} = {self.outside('recounted', 'recounted', stacks.recounted)}({stack})", node)
+        self.write(f"    {stack} = {self.names.function(stacks.recounted)}({stack})", node)
 
     def call(self, node: Node) -> None:
         callee, self.yields = self.function_names[self.main.functions[node.attrs["graph"]]], True
-        results = self.as_tuple(without_tokens(node.outputs))
-        self.write(f"{results} = yield {callee}({self.listed(node.operands)})", node)
+        results = self.names.as_tuple(without_tokens(node.outputs))
+        self.write(f"{results} = yield {callee}({self.names.listed(node.operands)})", node)
 
     def expression(self, node: Node) -> str:
         op = OPS[node.op]
-        attrs = {name: self.attribute(value) for name, value in node.attrs.items()}
+        attrs = {name: self.names.attribute(value) for name, value in node.attrs.items()}
         is_operator = op.kind is Kind.ELEMENTWISE and re.fullmatch(r"\{0\} \S+ \{1\}", op.code or "")
         is_mixed = is_operator and not all(isinstance(value, Const) for value in node.operands)
-        operands = [is_mixed and _plain_number(value) or self.name(value) for value in node.operands]
+        operands = [is_mixed and _plain_number(value) or self.names.of(value) for value in node.operands]
         if op.code is not None and (op.kind is Kind.ELEMENTWISE or not _gives_half(node)):
             return op.code.format(*operands, all=", ".join(operands), **attrs)
         if self.lifetimes.may_overwrite(node):
-            kernel = self.outside((op, "in place"), f"{op.name}_in_place", op.in_place)
-            operands[0] = f"{self.outside(unshared, 'unshared', unshared)}({operands[0]})"
+            kernel = self.names.outside((op, "in place"), f"{op.name}_in_place", op.in_place)
+            operands[0] = f"{self.names.function(unshared)}({operands[0]})"
         else:
-            kernel = self.outside(op, f"{op.name.lower()}_kernel", op.kernel)
+            kernel = self.names.outside(op, f"{op.name.lower()}_kernel", op.kernel)
         return f"{kernel}({', '.join([*operands, *(f'{name}={value}' for name, value in attrs.items())])})"
 
     def fused(self, node: Node) -> None:
         [region] = node.regions
         made = {value for inner in region.nodes for value in inner.outputs}
-        self.names.update(
-            pair for pair in zip(region.exit.inputs, map(self.name, node.outputs)) if pair[0] in made
+        self.names.given.update(
+            pair for pair in zip(region.exit.inputs, map(self.names.of, node.outputs)) if pair[0] in made
         )
         self.statements(region)
         self.assign(node.outputs, region.exit.inputs, region.exit)
 
     def branch(self, node: Node) -> None:
-        for head, arm in zip((f"if {self.name(node.inputs[0])}:", "else:"), node.regions):
+        for head, arm in zip((f"if {self.names.of(node.inputs[0])}:", "else:"), node.regions):
             self.write(head, node)
             start = len(self.lines)
             self.depth += 1
@@ -303,7 +248,7 @@ class _Writer:
         """A loop's variables have one name each: in the test, in the body, and afterwards."""
         test, body = node.regions
         for region in node.regions:
-            self.names.update(zip(region.params, map(self.name, node.outputs)))
+            self.names.given.update(zip(region.params, map(self.names.of, node.outputs)))
         self.assign(node.outputs, node.inputs, node)
         handed_over = [each for each in self.lifetimes.last_used_by.get(node, ()) if each in node.inputs]
         self.let_go_of([each for each in handed_over if not _is_used_inside(each, node)], node)
@@ -317,7 +262,7 @@ class _Writer:
             self.assign([copy], [condition], test.exit)
             condition = copy
         self.assign(node.outputs, variables, test.exit)
-        self.write(f"if not {self.name(condition)}:", test.exit)
+        self.write(f"if not {self.names.of(condition)}:", test.exit)
         self.write("    break", test.exit)
         self.statements_then_assign(body, node.outputs)
         self.depth -= 1

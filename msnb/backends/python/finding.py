@@ -11,9 +11,11 @@ from msnb.backends.python.segment import Segment
 from msnb.core.record import Trait
 from msnb.ir.graph import Graph, Node, Region, Value
 from msnb.ir.types import OBJECT, STACK, ListType, RefType, RowType
+from msnb.passes.uses import used_later
 
 
 class Part(NamedTuple):
+    graph: Graph
     nodes: list[Node]  # neighbours in one region
     inputs: list[Value]
     results: list[Value]  # those that are used after it
@@ -41,17 +43,20 @@ class Finder(abc.ABC):
         return ()
 
     def find(self) -> list[Segment]:
-        return [segment for each in self.graph.graphs() for segment in self._in_region(each.body)]
+        return [segment for each in self.graph.graphs() for segment in self._in_region(each, each.body)]
 
-    def _in_region(self, region: Region) -> Iterator[Segment]:
+    def _in_region(self, graph: Graph, region: Region) -> Iterator[Segment]:
         uses = {node: data_uses(node) for node in [*region.nodes, region.exit]}
-        last_user = {value: index for index, node in enumerate(uses) for value in uses[node]}
-        ends = {node: index for index, node in enumerate(uses)}
+        position = {node: index for index, node in enumerate(uses)}
+        last_use = {value: position[node] for node in uses for value in uses[node]}
         chosen = {node for node in region.nodes if self.has_code(node)}
-        steps = [region.nodes[ends[a] : ends[b] + 1] for a, b in self.steps.items() if a in ends]
+        steps = [region.nodes[position[a] : position[b] + 1] for a, b in self.steps.items() if a in position]
         while True:
             runs = list(self.runs(region.nodes, chosen))
-            parts = [_part(run, uses, last_user, ends[run[-1]]) for run in runs]
+            parts = [
+                Part(graph, run, _inputs_of(run, uses), used_later(run, last_use, position[run[-1]] + 1))
+                for run in runs
+            ]
             crossing = {each for part in parts for each in part.inputs + part.results if _stays_inside(each)}
             left_out = (
                 chosen & _ends_of_split_steps(steps, runs)
@@ -65,7 +70,7 @@ class Finder(abc.ABC):
         for node in region.nodes:
             if node not in chosen:
                 for inner in node.regions:
-                    yield from self._in_region(inner)
+                    yield from self._in_region(graph, inner)
 
 
 def _stays_inside(value: Value) -> bool:
@@ -82,13 +87,6 @@ def _ends_of_split_steps(steps: list[list[Node]], runs: list[list[Node]]) -> set
     return {*rows, *(step[end] for step in split for end in (0, -1))}
 
 
-def _part(run: list[Node], uses: dict[Node, list[Value]], last_user: dict[Value, int], end: int) -> Part:
-    made = dict.fromkeys(value for node in run for value in node.outputs)
-    inputs = dict.fromkeys(value for node in run for value in uses[node] if value not in made)
-    return Part(run, list(inputs), [value for value in made if last_user.get(value, -1) > end])
-
-
-def written_in(nodes: Sequence[Node], part: Trait) -> list[Value]:
-    """The Parameters that are written in that way, each once."""
-    inside = (each for node in nodes for each in node.walk())
-    return list(dict.fromkeys(each.inputs[0] for each in inside if writes(each, part)))
+def _inputs_of(run: list[Node], uses: dict[Node, list[Value]]) -> list[Value]:
+    made = {value for node in run for value in node.outputs}
+    return list(dict.fromkeys(value for node in run for value in uses[node] if value not in made))

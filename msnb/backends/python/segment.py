@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from msnb.ir.graph import Node, Value
+from msnb.ir.graph import Graph, Node, Value
 
 
 @dataclass(eq=False)
 class Segment:
     name: str  # of its call, in the Python and in the other back end's code alike
+    graph: Graph  # another that has the same nodes may need more of their values, and has its own segments
     nodes: list[Node]  # neighbours in one region
     inputs: list[Value]  # a ref stands for its Parameter's array
     outputs: list[Value]  # likewise, for a Parameter that is assigned

@@ -109,9 +109,8 @@ class ClusterDriver(Driver):
             self._python_error = error  # the caller gets it as it is, with the user's own class
             raise
         if all(value.type is not OBJECT for value in node.outputs):
-            result = self.transport.tell_all(None if self.transport.rank else result, "a Python node's end")[
-                0
-            ]
+            sent = None if self.transport.rank else result
+            result = self.transport.tell_all(sent, "a Python node's end")[0]
         self._start(plan, args)
         return result
 

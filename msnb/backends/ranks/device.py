@@ -118,10 +118,8 @@ class Device:
 
     def _save(self) -> set[int]:
         """Make the next version, and return the keys of what differs in it."""
-        before, now = (
-            self._versions[self._version],
-            {key: array_of(each) for key, each in self._parameters.items()},
-        )
+        before = self._versions[self._version]
+        now = {key: array_of(each) for key, each in self._parameters.items()}
         self._versions = {self._version: before, self._version + 1: now}
         return {key for key in now if now[key] is not before[key]}
 

@@ -5,6 +5,7 @@ Once a call has written a Parameter, its value stays on the ranks: see `backends
 
 from __future__ import annotations
 
+import abc
 import itertools
 import weakref
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -54,7 +55,7 @@ def shards_of(data: Any, layout: Layout | None, count: int) -> list[Any]:
     return [data] * count if layout is None else layout.scatter(np.asarray(data))
 
 
-class Driver:
+class Driver(abc.ABC):
     size: int
 
     def __init__(self) -> None:
@@ -63,12 +64,12 @@ class Driver:
         self.loaded = weakref.WeakKeyDictionary[Plan, Loaded]()
         self._keys = itertools.count()
 
-    def run(self, plan: Plan, args: Sequence[Any], jit_level: str | None) -> list[Any]:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def run(self, plan: Plan, args: Sequence[Any], jit_level: str | None) -> list[Any]: ...
 
+    @abc.abstractmethod
     def ask(self, questions: Sequence[Any]) -> Sequence[Mapping[int, Array]]:
         """What each rank's `Device.shards` gives for its question."""
-        raise NotImplementedError
 
     def load(self, plan: Plan) -> Program:
         self.loaded[plan] = Loaded(next(self._keys), python_nodes(plan.graph))

@@ -7,6 +7,7 @@ import pickle
 from dataclasses import dataclass
 from typing import Any
 
+from msnb.backends.ranks.device import Program
 from msnb.ir.graph import FALSE, TRUE, Host
 from msnb.ir.source import NOWHERE
 from msnb.ir.types import IO, OBJECT, STACK, U
@@ -34,12 +35,13 @@ class _Unpacker(pickle.Unpickler):
         return Host(name) if isinstance(name, str) else _UNIQUE[name]
 
 
-def packed(program: Any) -> bytes:
+def packed(program: Program) -> bytes:
     """Without the user's Python functions, which only the caller's process runs."""
     file = io.BytesIO()
     _Packer(file, pickle.HIGHEST_PROTOCOL).dump(program)
     return file.getvalue()
 
 
-def unpacked(data: bytes) -> Any:
-    return _Unpacker(io.BytesIO(data)).load()
+def unpacked(data: bytes) -> Program:
+    program: Program = _Unpacker(io.BytesIO(data)).load()
+    return program

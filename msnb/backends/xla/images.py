@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from msnb.backends.xla.lowerings.table import Form, Traced, form_of
+from msnb.backends.lowering import Form
+from msnb.backends.xla.lowerings.table import Traced, form_of
 from msnb.core.record import Kind, Trait, has_trait, kind_of_node
 from msnb.ir.graph import Node, Value
 from msnb.ir.types import TensorType

@@ -42,8 +42,9 @@ def cut(graph: Graph) -> Cut:
 
 
 def on_the_host(graph: Graph, segments: Sequence[Segment]) -> list[Node]:
-    inside = {each for segment in segments for node in segment.nodes for each in node.walk()}
-    return [node for region in graph.regions() for node in region.nodes if node not in inside]
+    inside = {(segment.graph, each) for segment in segments for node in segment.nodes for each in node.walk()}
+    nodes = ((each, node) for each in graph.graphs() for node in each.body.walk() if not node.is_exit)
+    return [node for each, node in nodes if (each, node) not in inside]
 
 
 def _segments_of(graph: Graph) -> list[Segment]:
@@ -80,10 +81,10 @@ class _Finder(Finder):
         return [node for node in makers if not all(map(layouts.is_finite, node.outputs))]
 
     def segments(self, region: Region, parts: Sequence[Part]) -> Iterator[Segment]:
-        for nodes, inputs, results in parts:
+        for graph, nodes, inputs, results in parts:
             is_everything = region is self.graph.body and len(nodes) == len(region.nodes)
             if is_everything or _is_worth_a_call(nodes):
-                yield Segment(next(self.names), nodes, inputs, results, takes_parameters=True)
+                yield Segment(next(self.names), graph, nodes, inputs, results, takes_parameters=True)
 
 
 def _is_worth_a_call(nodes: list[Node]) -> bool:

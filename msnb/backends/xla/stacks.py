@@ -101,10 +101,8 @@ class Layouts:
 
     def is_finite(self, stack: Value, around: tuple[Value, ...] = ()) -> bool:
         """Whether no stack of its family is saved, however indirectly, on another."""
-        family, inner = (
-            self.families.of(stack),
-            (x for pile in self.piles_in(stack) for x in pile.inner.values()),
-        )
+        family = self.families.of(stack)
+        inner = (each for pile in self.piles_in(stack) for each in pile.inner.values())
         return family not in around and all(self.is_finite(each, (*around, family)) for each in inner)
 
     def forms(self, stack: Value | None) -> Any:

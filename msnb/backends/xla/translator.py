@@ -14,12 +14,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from msnb.backends.lowering import Form
 from msnb.backends.nodes import extends_chain, writes, written_refs
 from msnb.backends.xla import algebra, images, stacks
 from msnb.backends.xla.lowerings.elementwise import casts_a_number, number_as
 from msnb.backends.xla.lowerings.indexing import with_rows
 from msnb.backends.xla.lowerings.support import BY_THE_TRANSLATOR, GIVES_UP
-from msnb.backends.xla.lowerings.table import LOWERINGS, Checked, Form, Traced, form_of, widened
+from msnb.backends.xla.lowerings.table import LOWERINGS, Checked, Traced, form_of, widened
 from msnb.core.data import stored_part
 from msnb.core.record import Trait
 from msnb.ir.graph import Const, Node, Region, Value, without_tokens
@@ -179,9 +180,8 @@ class Translator:
         self.bind(node.outputs, [self.get(node.inputs[0])])
 
     def on_assign(self, node: Node) -> None:
-        self.parameters[self.written[node.inputs[0]]] = self.values[node.outputs[0]] = self.get(
-            node.inputs[1]
-        )
+        ref, value = node.operands
+        self.parameters[self.written[ref]] = self.values[node.outputs[0]] = self.get(value)
 
     def on_assignrows(self, node: Node) -> None:
         table = self.unchecked(with_rows(*map(self.get, node.operands)))

@@ -2,6 +2,7 @@
 
     activity.py     which values depend on what is being differentiated
     leaving.py      where such a value leaves tensors, for `math` or other Python
+    walks.py        what the two walks below have in common
     cotangents.py   the gradients gathered so far
     sweep.py        the walk backwards over nodes
     lists.py        ... and over the primitives of lists

@@ -19,12 +19,17 @@ CONTAINERS = Kind.STACK, Kind.LIST
 _of_integers: ContextVar[dtypes.NumpyDtype | None] = ContextVar("gradients of integers", default=None)
 
 
+def numbers_of(type_: Type) -> Type:
+    """What a derivative is taken of: a Parameter's tensor, the values of rows, or else the value itself."""
+    if isinstance(type_, RefType):
+        return type_.tensor
+    return type_.values if isinstance(type_, RowType) else type_
+
+
 def gradient_type(type_: Type) -> Type:
     if isinstance(type_, ListType) and isinstance(item := gradient_type(type_.item), TensorType):
         return ListType(item)
-    like = (
-        type_.tensor if isinstance(type_, RefType) else type_.values if isinstance(type_, RowType) else type_
-    )
+    like = numbers_of(type_)
     if (dtype := _of_integers.get()) is not None and _is_integer(like):
         return TensorType(dtype, like.shape)
     return like

@@ -17,7 +17,6 @@ from msnb.ir.builder import Builder, substitute
 from msnb.ir.graph import FALSE, Const, Node, Region, Value, tick
 from msnb.ir.source import NOWHERE
 from msnb.ir.types import BOOL, INT, TensorType
-from msnb.passes.autodiff.replay import inside
 from msnb.passes.branches import Branch
 from msnb.primitives.containers.stacks import ITEM_BYTES
 
@@ -40,10 +39,8 @@ class Segments(Builder):
             *variables, length, _ = body.params
             self.inner = self._segment(loop, variables, length)
             *variables, self.passes = self.add(self.inner)
-            longer, is_full = (
-                self.apply("scalar_add", length, self.step),
-                self.apply("scalar_eq", self.passes, length),
-            )
+            longer = self.apply("scalar_add", length, self.step)
+            is_full = self.apply("scalar_eq", self.passes, length)
             longer.name, is_full.name = (value.name for value in outputs[-2:])
             body.exit = self.exit("continue", [*variables, longer, is_full], label)
         inputs = (*loop.inputs, self.step, Const(True))
@@ -82,7 +79,7 @@ class Segments(Builder):
 
     def with_step_chosen(self, forward: Node, backward: Iterable[Node]) -> Node:
         """Once `outer` has been reversed, the pushes show what a checkpoint and a pass take."""
-        copies = [each for node in backward for each in inside(node) if each.copy_of == self.inner.uid]
+        copies = [each for node in backward for each in node.walk() if each.copy_of == self.inner.uid]
         checkpoint = _bytes_pushed(forward.regions[1].nodes, set(forward.regions[1].params))
         one_pass = sum(
             _bytes_pushed(each.walk(), each.defined_values()) for n in copies for each in n.regions

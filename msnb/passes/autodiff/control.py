@@ -6,13 +6,13 @@ loop each pass has its own. So the forward region pushes them on a stack, and th
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from msnb.core.constants import constant_results
 from msnb.core.recording import Recorder
 from msnb.ir.builder import substitute
-from msnb.ir.graph import TRUE, Const, Graph, Node, Region, Value, tick
+from msnb.ir.graph import TRUE, Graph, Node, Region, Value, tick
 from msnb.ir.types import FLAG, STACK, RowType, TensorType, Type, fits
 from msnb.passes.autodiff.activity import gradient_type, is_differentiable, spread_activity
 from msnb.passes.autodiff.checkpoints import Segments
@@ -20,6 +20,7 @@ from msnb.passes.autodiff.cotangents import Cotangent, Cotangents, gradient_name
 from msnb.passes.autodiff.recompute import Recomputer
 from msnb.passes.autodiff.sweep import Sweep, new_pairs
 from msnb.passes.branches import Branch
+from msnb.passes.loops import flags_raised, runs_at_least_once
 from msnb.primitives.containers.stacks import EMPTY
 
 
@@ -46,6 +47,7 @@ class Reverser(Sweep):
     def __init__(self, recorder: Recorder, graph: Graph, wrt: Sequence[Value]) -> None:
         super().__init__(recorder, graph, wrt)
         self.gives: dict[str, Gives] = {}  # by the name of the graph that was halved
+        self.earlier_names = set(graph.functions)
         self.has_met_rows = False
         self.recomputer = Recomputer(recorder, graph)
 
@@ -71,11 +73,11 @@ class Reverser(Sweep):
         """
         needed = _needed_from(forward, backward)
         pushed, popped, copies = _new_stack(), _new_stack(), [value.fresh() for value in needed]
-        stamp = {"source": node.source, "scope": node.scope}
-        push = Node("push", (onto, *needed), (pushed,), forward=node.forward, **stamp)  # type: ignore[arg-type]
+        source_line, scope = node.source, node.scope
+        push = Node("push", (onto, *needed), (pushed,), source=source_line, scope=scope, forward=node.forward)
         forward.nodes.append(push)
         rewritten = substitute(backward, dict(zip(needed, copies)))
-        pop = Node("pop", (source,), (popped, *copies), forward=push.uid, **stamp)  # type: ignore[arg-type]
+        pop = Node("pop", (source,), (popped, *copies), source=source_line, scope=scope, forward=push.uid)
         backward.nodes, backward.exit = [pop, *rewritten.nodes], rewritten.exit
         return pushed, popped
 
@@ -203,11 +205,17 @@ class Reverser(Sweep):
 
     # Recursion
 
+    def half_names(self, graph: Graph) -> tuple[str, str]:
+        """An earlier gradient may have left halves of the same graph, which are now graphs like any other."""
+        suffixes = ("" if number == 1 else number for number in itertools.count(1))
+        pairs = ((f"{graph.name}.forward{each}", f"{graph.name}.backward{each}") for each in suffixes)
+        return next(filter(self.earlier_names.isdisjoint, pairs))
+
     def reverse_call(self, node: Node, found: Cotangents) -> Node:
         callee = self.functions[node.attrs["graph"]]
-        if _half_names(callee)[0] not in self.functions:
+        if self.half_names(callee)[0] not in self.functions:
             self.halves(callee, callee.params)
-        forward_name, backward_name = _half_names(callee)
+        forward_name, backward_name = self.half_names(callee)
         self.stamp(node)
         stack = _new_stack()
         inputs, gives = [stack, *self.take_pairs(node.outputs, found)], self.gives[callee.name]
@@ -235,12 +243,12 @@ class Reverser(Sweep):
             self.functions, gives = dict(before), needed
             found = self.halve(graph, gives)
             needed = [(param, _widened(param, type_, found.get(param))) for param, type_ in gives]
-        forward_name, backward_name = _half_names(graph)
+        forward_name, backward_name = self.half_names(graph)
         return self.functions[forward_name], self.functions[backward_name]
 
     def halve(self, graph: Graph, gives: Gives) -> Cotangents:
         """Add the two halves to `functions`. They are right only if what was found fits `gives`."""
-        forward_name, backward_name = _half_names(graph)
+        forward_name, backward_name = self.half_names(graph)
         self.functions[forward_name] = graph  # so that a recursive call finds the name taken
         self.gives[graph.name] = gives
         outer_active, self.active = self.active, {param for param, _ in gives}
@@ -286,10 +294,6 @@ def _any_number_of(rows: RowType) -> RowType:
     return RowType(indices, values, rows.shape)
 
 
-def _half_names(graph: Graph) -> tuple[str, str]:
-    return f"{graph.name}.forward", f"{graph.name}.backward"
-
-
 def _needed_from(forward: Region, backward: Region) -> list[Value]:
     local = {*forward.params, *(value for node in forward.nodes for value in node.outputs)}
     return [value for value in backward.free_values() if value in local]
@@ -300,12 +304,10 @@ def _also_carry(region: Region, value: Value) -> None:
 
 
 def _first_carry(outer: Cotangent | None, inner: Cotangent, is_variable: bool) -> Carry:
-    rows = inner.value.type
-    if is_variable or not isinstance(rows, RowType):
-        return Carry(outer is not None and outer.reached is TRUE, None)
-    rows = _any_number_of(rows)
-    is_sure = outer is not None and outer.reached is TRUE
-    return Carry(is_sure, None if is_sure else rows)
+    is_sure, rows = outer is not None and outer.reached is TRUE, inner.value.type
+    if is_variable or is_sure or not isinstance(rows, RowType):
+        return Carry(is_sure, None)
+    return Carry(False, _any_number_of(rows))
 
 
 def _carried_values(carried: Carried, found: Cotangents, renamed: dict[Value, Value]) -> list[Value]:
@@ -324,23 +326,3 @@ def _carried_values(carried: Carried, found: Cotangents, renamed: dict[Value, Va
 def _cotangents_in(carried: Carried, variables: Sequence[Value]) -> dict[Value, Cotangent]:
     rest = iter(variables)
     return {v: Cotangent(next(rest), TRUE if carry.is_sure else next(rest)) for v, carry in carried.items()}
-
-
-def runs_at_least_once(loop: Node) -> bool:
-    """Whether constants alone show that its first test holds, as in `for i in range(20)`."""
-    test = loop.regions[0]
-    known = dict(zip(test.params, loop.inputs))
-    for node in test.nodes:
-        operands = [each.data for value in node.inputs if type(each := known.get(value, value)) is Const]
-        if len(operands) == len(node.inputs) and (results := constant_results(node, operands)):
-            known.update(zip(node.outputs, map(Const, results)))
-    [condition] = (known.get(value, value) for value in loop.conditions)
-    return type(condition) is Const and bool(condition.data)
-
-
-def flags_raised(test: Region, body: Region) -> set[int]:
-    """The positions of a loop's flags that hold after any pass."""
-    after = zip(body.exit.inputs, test.params, test.handed_on(len(test.params)), strict=True)
-    return {
-        index for index, (flag, given, kept) in enumerate(after) if flag is TRUE and kept in (given, TRUE)
-    }

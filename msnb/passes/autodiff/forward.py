@@ -6,24 +6,24 @@ recursion with further arguments. Nothing is saved.
 
 from __future__ import annotations
 
-import contextlib
 import enum
 import functools
 import itertools
 from collections import ChainMap
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 
-from msnb.core import dispatch, recording
+from msnb.core import dispatch
 from msnb.core.record import Trait, has_trait
 from msnb.ir.graph import FALSE, TRUE, Const, Graph, Node, Region, Value
 from msnb.ir.types import FLAG, STACK
 from msnb.passes import flags
 from msnb.passes.autodiff.activity import CONTAINERS, is_differentiable
-from msnb.passes.autodiff.control import flags_raised, runs_at_least_once
 from msnb.passes.autodiff.lists import joined
 from msnb.passes.autodiff.sweep import is_safe_on_zeros
 from msnb.passes.autodiff.tangents import Carrier, Tangent, Values
+from msnb.passes.autodiff.walks import Walk
 from msnb.passes.branches import Branch
+from msnb.passes.loops import flags_raised, runs_at_least_once
 from msnb.primitives import OPS, Kind
 
 Found = dict[Value, Tangent]
@@ -43,25 +43,14 @@ class Has(enum.Enum):
         return self if self is other else Has.MAYBE
 
 
-class Pusher:
+class Pusher(Walk):
     """Copies nodes to the recorder's region, with those of their tangents."""
 
     def __init__(self, carrier: Carrier, graph: Graph) -> None:
-        self.carrier, self.recorder = carrier, carrier.recorder
-        self.functions = dict(graph.functions)
+        super().__init__(carrier.recorder, graph)
+        self.carrier = carrier
         self.found = ChainMap[Value, Tangent]()  # each attempt at a loop has a layer of its own
         self.variants: dict[tuple[str, tuple[Has, ...]], tuple[str, list[Has]]] = {}
-
-    @contextlib.contextmanager
-    def recording_for(self, node: Node) -> Iterator[None]:
-        recorder = self.recorder
-        outer = recorder.source, recorder.scope, recorder.forward, recorder.tangent_of
-        self.stamp(node)
-        try:
-            with recording.using(recorder):
-                yield
-        finally:
-            recorder.source, recorder.scope, recorder.forward, recorder.tangent_of = outer
 
     def stamp(self, node: Node) -> None:
         """New nodes are the tangent nodes of `node`, and on the same side of any gradient."""

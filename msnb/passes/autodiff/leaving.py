@@ -22,7 +22,6 @@ from msnb.core.record import Trait, has_trait
 from msnb.core.registry import OPS
 from msnb.core.rules.complex_numbers import conj, imag, is_complex_type, real
 from msnb.core.tensor import Tensor
-from msnb.ir import dtypes
 from msnb.ir.errors import CompileError
 from msnb.ir.graph import Graph, Host, Node, Region, Value
 from msnb.ir.types import COMPLEX, FLOAT, ListType, TensorType, Type
@@ -30,10 +29,7 @@ from msnb.passes.autodiff.activity import is_differentiable, spread_activity
 from msnb.primitives.scalars import MATH, MATH_QUESTIONS, MATH_THAT_FAILS
 from msnb.primitives.shapes import RESHAPE
 
-CARRIERS: dict[Type, TensorType] = {
-    FLOAT: TensorType(dtypes.float64.dtype, ()),
-    COMPLEX: TensorType(dtypes.complex128.dtype, ()),
-}
+CARRIERS: dict[Type, TensorType] = {each: each.as_tensor for each in (FLOAT, COMPLEX)}
 """What a differentiated Python number becomes."""
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {

@@ -132,13 +132,8 @@ class Recomputer:
             )
             if is_kept and value not in fenced:
                 fenced[value] = value.fresh()
-                stamp = {
-                    "source": node.source,
-                    "scope": node.scope,
-                    "forward": node.forward,
-                    "copy_of": node.copy_of,
-                }
-                self.recorder.add(Node("again", (value,), (fenced[value],), **stamp))  # type: ignore[arg-type]
+                fence = Node("again", (value,), (fenced[value],), source=node.source, scope=node.scope)
+                self.recorder.add(fence.but(forward=node.forward, copy_of=node.copy_of))
         return node if node.regions else _with_values(node, fenced)
 
 

@@ -17,11 +17,6 @@ from msnb.passes.optimize.dce import remove_dead_code
 from msnb.primitives import OPS
 
 
-def inside(node: Node) -> list[Node]:
-    """The node, and all those in its regions."""
-    return [node, *(inner for region in node.regions for inner in region.walk())]
-
-
 def _refs_in(nodes: Iterable[Node]) -> list[Value]:
     return list(dict.fromkeys(node.inputs[0] for node in nodes if node.op in OPS and OPS[node.op].refs))
 
@@ -32,7 +27,7 @@ def _written_in(nodes: Iterable[Node]) -> list[Value]:
 
 def can_replay(node: Node, effects: Effects, parameters: Container[Value]) -> bool:
     """`parameters` are the refs that are known to be different Parameters."""
-    nodes = inside(node)
+    nodes = [*node.walk()]
     if any(value.type is STACK for value in (*node.uses(), *node.outputs)):  # it is part of a gradient
         return False
     if not node.regions:
@@ -58,7 +53,7 @@ class Replay:
         copier = _Copier(plain)
         copier.stand_in_for(plain)
         self.reads: list[Node] = []
-        for ref in _refs_in(inside(first)):
+        for ref in _refs_in(first.walk()):
             assert isinstance(ref.type, RefType)
             self.reads.append(copier.node("Load", [ref], [Value(ref.type.tensor, ref.name)]))
         copier.before = {read.inputs[0]: read.outputs[0] for read in self.reads}
@@ -72,7 +67,7 @@ class Replay:
         if self.node.regions:
             body = Region((), [self.node], Node("return", tuple(self.copies.values())))
             empty = Region(exit=Node("return"))
-            callees = {name: Graph(name, empty, ()) for each in inside(self.node) if (name := each.callee)}
+            callees = {name: Graph(name, empty, ()) for each in self.node.walk() if (name := each.callee)}
             [self.node] = remove_dead_code(Graph("replay", body, (), callees)).body.nodes
             self.reads = [read for read in self.reads if read.outputs[0] in self.node.uses()]
 
@@ -80,7 +75,7 @@ class Replay:
 class _Copier(Rewriter):
     def __init__(self, plain: Node) -> None:
         super().__init__()
-        self.plain, self.firsts = plain, {node.uid for node in inside(plain)}
+        self.plain, self.firsts = plain, {node.uid for node in plain.walk()}
         self.before: dict[Value, Value] = {}  # by ref: what the Parameter held before the node
         self.state: dict[Value, Value] = {}  # ... and what it would hold now
 
@@ -116,7 +111,7 @@ class _Copier(Rewriter):
 
     def structure(self, node: Node) -> None:
         """The Parameters that it writes become further results, and in a loop further variables."""
-        refs, at_start, regions = _written_in(inside(node)), self.state, []
+        refs, at_start, regions = _written_in(node.walk()), self.state, []
         for old in node.regions:
             variables = tuple(at_start[ref].fresh() for ref in refs if node.repeats)
             self.state = at_start | dict(zip(refs, variables))

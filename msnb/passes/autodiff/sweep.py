@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from msnb.core import dispatch, recording
 from msnb.core.record import Trait, has_trait
@@ -15,6 +14,7 @@ from msnb.passes import flags
 from msnb.passes.autodiff.activity import gradient_type, is_differentiable, spread_activity
 from msnb.passes.autodiff.cotangents import Cotangent, Cotangents, gradient_name
 from msnb.passes.autodiff.lists import reverse_list_node
+from msnb.passes.autodiff.walks import Walk
 from msnb.passes.branches import Branch
 from msnb.primitives import OPS, Kind
 
@@ -22,25 +22,13 @@ _KEEP_FLAGS_APART = ("if", "loop", "call", "pop")
 """These pass each result's flag on by itself, so they need no guard of their own."""
 
 
-class Sweep:
+class Sweep(Walk):
     """Backward nodes go to the recorder's region. They use forward values as if those were in scope."""
 
     def __init__(self, recorder: recording.Recorder, graph: Graph, wrt: Sequence[Value]) -> None:
-        self.recorder = recorder
-        self.functions = dict(graph.functions)
+        super().__init__(recorder, graph)
         self.active = {value for value in wrt if is_differentiable(value.type)}
         spread_activity(graph.body.nodes, self.active)
-
-    @contextlib.contextmanager
-    def recording_for(self, node: Node) -> Iterator[None]:
-        recorder = self.recorder
-        outer = recorder.source, recorder.scope, recorder.forward
-        self.stamp(node)
-        try:
-            with recording.using(recorder):
-                yield
-        finally:
-            recorder.source, recorder.scope, recorder.forward = outer
 
     def stamp(self, node: Node) -> None:
         """New nodes are the backward nodes of `node`."""

@@ -13,7 +13,8 @@ from msnb.core.recording import Recorder
 from msnb.core.rules.forward import Push
 from msnb.ir.builder import substitute, with_functions
 from msnb.ir.graph import Graph, Node, Region, Value
-from msnb.ir.types import STACK, ListType, RefType, RowType, TensorType, Type
+from msnb.ir.types import STACK, ListType, TensorType, Type
+from msnb.passes.autodiff.activity import numbers_of
 from msnb.passes.batch.batching import batch
 from msnb.passes.lower.exits import lower_exits
 from msnb.passes.lower.inline import inline_calls
@@ -56,13 +57,7 @@ class Carrier:
     def type_for(self, type_: Type) -> Type:
         if isinstance(type_, ListType) and isinstance(item := self.type_for(type_.item), TensorType):
             return ListType(item)
-        return (
-            type_.tensor
-            if isinstance(type_, RefType)
-            else type_.values
-            if isinstance(type_, RowType)
-            else type_
-        )
+        return numbers_of(type_)
 
     def new(self, primal: Value) -> Values:
         if primal.type is STACK:  # one stack has room for them all

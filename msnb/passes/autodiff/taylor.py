@@ -21,7 +21,8 @@ from msnb.core.modes import Attrs
 from msnb.core.record import Op, Trait
 from msnb.core.rules.forward import Parts
 from msnb.ir.graph import Const, Node, Region, Value
-from msnb.ir.types import NumberType, RowType, Type
+from msnb.ir.types import NumberType, Type
+from msnb.passes.autodiff.activity import numbers_of
 from msnb.passes.optimize.cse import value_key
 from msnb.primitives import OPS
 
@@ -86,8 +87,7 @@ def _expansion(
     mode, series = _Once(recording.Recorder()), list[Value]()
     mode.note(Node(op.name, inputs, results, dict(attrs)))
     for param in (param for param, each in zip(params, operands) if each.changes):
-        type_ = param.type.values if isinstance(param.type, RowType) else param.type
-        parts = [Value(type_) for _ in range(order)]
+        parts = [Value(numbers_of(param.type)) for _ in range(order)]
         mode.derivatives.update(zip([param, *parts], parts))
         series += parts
     with modes.entered(mode):

@@ -118,9 +118,8 @@ class _Lowering(Rewriter):
             elif _is_plain(node):
                 self.keep(self.updated(node))
             else:
-                outcome = {"if": self.lower_if, "loop": self.lower_loop, "block": self.lower_block}[node.op](
-                    node
-                )
+                lower = {"if": self.lower_if, "loop": self.lower_loop, "block": self.lower_block}[node.op]
+                outcome = lower(node)
                 if ONWARD not in outcome.taken:
                     return outcome
                 self.replace(node.outputs, outcome.values[ONWARD])
@@ -177,18 +176,12 @@ class _Lowering(Rewriter):
         running = outcome.taken.pop(("continue", label), FALSE)
         outcome.taken.pop(("break", label), None)
         carried = [value for values in outcome.values.values() for value in values]
-        extra = (
-            [*outcome.taken.values(), *carried]
-            if running is TRUE
-            else [running, *outcome.taken.values(), *carried]
-        )
-        names = ["running"] * (running is not TRUE) + [FLAG_NAMES[op] for op, _ in outcome.taken]
-        results = [
-            Value(value.type, name) for value, name in zip(extra, names + [each.name for each in carried])
-        ]
-        initial = [TRUE if name == "running" else FALSE for name in names] + [
-            Unset(each.type) for each in carried
-        ]
+        extra = [running] * (running is not TRUE) + [*outcome.taken.values(), *carried]
+        flag_names = ["running"] * (running is not TRUE) + [FLAG_NAMES[op] for op, _ in outcome.taken]
+        names = [*flag_names, *(each.name for each in carried)]
+        results = [Value(value.type, name) for value, name in zip(extra, names)]
+        initial: list[Value] = [TRUE if name == "running" else FALSE for name in flag_names]
+        initial += [Unset(each.type) for each in carried]
         body.params += tuple(result.fresh() for result in results)
         body.exit = self.exit("continue", [*own, *extra], label)
         test = self.guarded_test(node.regions[0], results)

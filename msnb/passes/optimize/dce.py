@@ -6,14 +6,14 @@ has no answer would give one.
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import TypeVar
 
 from msnb.ir.builder import Rewriter
-from msnb.ir.graph import Const, Graph, Node, Region, Value
+from msnb.ir.graph import Graph, Node, Region, Value
 from msnb.ir.signatures import Effects
-from msnb.ir.types import INT
 from msnb.passes.failures import may_fail
+from msnb.passes.loops import surely_ends
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ class _Liveness:
             self._parents.update((inner, node) for region in node.regions for inner in region.nodes)
             if not node.regions and (node.uid in spare or effects.of(node).is_visible):
                 self._need_node(node)
-            elif node.repeats and not _surely_ends(node) or may_fail(node):
+            elif node.repeats and not surely_ends(node) or may_fail(node):
                 self._need_node(node)
         while self._waiting:
             self._need_value(self._waiting.pop())
@@ -61,29 +61,6 @@ class _Liveness:
             self._waiting += [node.outputs[index], *node.sources(index)]
 
 
-def _surely_ends(loop: Node) -> bool:
-    """Whether it counts to a fixed bound, as a `for` does, or empties a stack, as a gradient does."""
-    test, body = loop.regions
-    makers = {value: node for region in loop.regions for node in region.nodes for value in node.outputs}
-
-    def step_of(counter: Value) -> int:
-        index = test.params.index(counter)
-        match makers.get(body.exit.inputs[index]):
-            case Node(op="scalar_add", inputs=(before, Const(data=int(step)))) if (
-                before is body.params[index]
-            ):
-                return step if test.exit.inputs[index + 1] is counter else 0
-        return 0
-
-    match makers.get(loop.conditions[0]):
-        case Node(op="has_items"):
-            return True
-        case Node(op="scalar_lt" | "scalar_gt" as op, inputs=(counter, bound)) if counter in test.params:
-            is_fixed = bound not in makers and bound not in test.params and bound.type == INT
-            return is_fixed and step_of(counter) * {"scalar_lt": 1, "scalar_gt": -1}[op] > 0
-    return False
-
-
 class _Sweep(Rewriter):
     def __init__(self, effects: Effects, spare: Container[int]) -> None:
         super().__init__()
@@ -94,7 +71,7 @@ class _Sweep(Rewriter):
         self.kept: set[Value] = set()
         return super().rewrite_graph(graph)
 
-    def visit_all(self, nodes: Sequence[Node]) -> None:  # type: ignore[override]
+    def visit_all(self, nodes: Iterable[Node]) -> None:
         super().visit_all(node for node in nodes if node in self.live.nodes)
 
     def visit(self, node: Node) -> None:

@@ -39,8 +39,9 @@ def fill_tensors(graph: Graph) -> Graph:
     if not any(node.op in _COUNTED for node in graph.nodes()):
         return graph
     live = remove_dead_code(graph)  # an item that is never joined may lie beyond the end
-    tensors = {value: tensor for each in live.graphs() for value, tensor in _tensors_for(each)}
-    return _Filler(tensors).run(live) if tensors else graph
+    # A list may have to stay in one graph, and not in another that shares its nodes.
+    tensors = {each: dict(_tensors_for(each)) for each in live.graphs()}
+    return _Filler(tensors).run(live) if any(tensors.values()) else graph
 
 
 def _tensors_for(graph: Graph) -> Iterator[tuple[Value, Value]]:
@@ -96,12 +97,12 @@ def _with_tensors(group: set[Value], uses: set[Use]) -> Iterator[tuple[Value, Va
 
 
 class _Filler(Rewriter, recording.Recorder):
-    def __init__(self, tensors: dict[Value, Value]) -> None:
+    def __init__(self, tensors: dict[Graph, dict[Value, Value]]) -> None:
         super().__init__()
         self.tensors = tensors
 
     def rewrite_graph(self, graph: Graph) -> Graph:
-        self.replaced = dict(self.tensors)
+        self.replaced = dict(self.tensors[graph])
         with recording.using(self):
             return Graph(graph.name, self.rewrite_region(graph.body), graph.result_types)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from msnb.core.record import Trait, effect_of, has_trait, written_by
 from msnb.ir.builder import Rewriter
 from msnb.ir.graph import Graph, Node, Region, Value
@@ -31,7 +33,7 @@ class _LoadMerger(Rewriter):
         self.loads = outer
         return new
 
-    def visit_all(self, nodes: list[Node]) -> None:  # type: ignore[override]
+    def visit_all(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
             if node.joined:  # a merged Load was joined into the chain where it first stood
                 effects = [value for value in node.joined if value not in self.replaced]
@@ -50,7 +52,7 @@ class _LoadMerger(Rewriter):
         self.forget_written(node)
 
     def forget_written(self, node: Node) -> None:
-        for inner in [node, *(each for region in node.regions for each in region.walk())]:
+        for inner in node.walk():
             writes = not inner.regions and self.effects.of(inner) & Effect.WRITE
             if writes or has_trait(inner, Trait.SEES_PARAMETERS):
                 written = written_by(inner)

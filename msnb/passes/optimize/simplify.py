@@ -180,8 +180,7 @@ def _shape(value: Value) -> tuple[int | None, ...] | None:
 
 
 def simplify(graph: Graph) -> Graph:
-    nodes = (node for each in graph.graphs() for node in each.body.walk())
-    return _Simplifier(keeps_signs=any(map(_tells_zeros_apart, nodes))).run(graph)
+    return _Simplifier(keeps_signs=any(map(_tells_zeros_apart, graph.nodes()))).run(graph)
 
 
 def _tells_zeros_apart(node: Node) -> bool:
@@ -227,10 +226,8 @@ class _Simplifier(Folder):
             self.sharded_calls[node.uid] = node.strategy.call.uid
             return
         self.own_call = self.sharded_calls.get(node.forward)
-        for rule in (
-            *_SIMPLIFICATIONS.get(node.op, ()),
-            *(_SIMPLIFICATIONS.get(OPS[node.op].kind, ()) if node.op in OPS else ()),
-        ):
+        of_its_kind = _SIMPLIFICATIONS.get(OPS[node.op].kind, ()) if node.op in OPS else ()
+        for rule in (*_SIMPLIFICATIONS.get(node.op, ()), *of_its_kind):
             if rule is _neutral_operand and self.keeps_signs and _may_clear_a_sign(node):
                 continue
             rewrite = rule(node, self.made_by)

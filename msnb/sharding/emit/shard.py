@@ -7,7 +7,7 @@ nodes of a route come first. They go in the region that made the tensor, so a lo
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -105,7 +105,9 @@ class Sharder(recording.Recorder):
             inputs = (inputs[0], *(given if size is None else Const(size) for size, given in sizes))
         self.add(node.but(inputs=inputs, outputs=outputs, regions=regions, strategy=None))
 
-    def _visit_special(self, step: Step, inputs: list[Value], first: Layout, write: Any) -> None:
+    def _visit_special(
+        self, step: Step, inputs: list[Value], first: Layout, write: Callable[[Shards], Any]
+    ) -> None:
         node, op = step.node, step.node.op
         operands, tokens = inputs[: len(step.operands)], inputs[len(step.operands) :]
         self.stand_in_for(node)

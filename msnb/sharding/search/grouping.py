@@ -12,20 +12,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from msnb.core.record import Kind, Trait, has_trait, is_view, kind_of_node, written_by
+from msnb.core.record import Trait, has_trait, is_view
 from msnb.core.rules.costs import shape_of
 from msnb.core.rules.factors import Factoring, factoring_of
 from msnb.ir.graph import Const, Graph, Node, Value
 from msnb.ir.strategy import Labels
-from msnb.ir.types import RefType
 from msnb.primitives import OPS
-from msnb.sharding.search.units import Step, Unit
+from msnb.sharding.search.parameters import parameter_units
+from msnb.sharding.search.units import Step, Unit, usable_sizes
 from msnb.sharding.strategies import relabelled
-
-
-def assigned_by(node: Node) -> Value | None:
-    """The ref of the Parameter whose whole it replaces."""
-    return written_by(node) if has_trait(node, Trait.WHOLE) else None
 
 
 class Grouping:
@@ -44,59 +39,11 @@ class Grouping:
         self.steps: dict[Node, Step | None] = {}
         self.calls: dict[int, Unit] = {}
         self.labels: dict[Unit, dict[Value, Labels]] = defaultdict(dict)  # of the tensors that a unit has met
-        self.parameters = self._parameter_units(graph, nodes)
+        self.parameters = parameter_units(graph, self.makers, self.users, devices)
         for node in sorted(nodes, key=lambda node: node.forward is not None):
             self.step(node)
 
-    def sizes(self, sizes: Sequence[int | None]) -> list[int]:
-        return [math.gcd(size or 1, self.devices) for size in sizes]
-
     # Parameters
-
-    def _parameter_units(self, graph: Graph, nodes: Sequence[Node]) -> dict[Value | Node, Unit]:
-        """The unit of each ref, and of each node that does nothing but help to work out a new value."""
-        leaders: dict[object, object] = {}
-
-        def leader(item: object) -> object:
-            while (above := leaders.setdefault(item, item)) != item:
-                leaders[item] = item = leaders[above]
-            return item
-
-        def tie(a: object, b: object) -> None:
-            leaders[leader(a)] = leader(b)
-
-        refs = dict.fromkeys(
-            value
-            for each in graph.graphs()
-            for value in (*each.params, *each.body.defined_values())
-            if type(value.type) is RefType
-        )
-        for ref in refs:  # one that is passed around could be any other such ref of its type
-            if ref not in graph.params or any(
-                OPS.get(n.op) is None or not OPS[n.op].refs for n in self.users[ref]
-            ):
-                tie(ref, ref.type)
-        written = {*map(assigned_by, nodes)}
-        updates: dict[Node, tuple[int | None, ...]] = {}
-        for node in reversed(nodes):
-            if self._is_update(node, updates):
-                shape = updates[node] = shape_of(node.outputs[0])
-                for user in self.users[node.outputs[0]]:
-                    tie(node, assigned_by(user) or user)
-                for read in filter(None, map(self.makers.get, node.inputs)):
-                    if has_trait(read, Trait.WHOLE) and read.inputs[0] in written:
-                        if shape_of(read.inputs[0]) == shape:
-                            tie(node, read.inputs[0])
-        units = {leader(ref): Unit("parameter", self.sizes(shape_of(ref))) for ref in refs}
-        members: list[Value | Node] = [*refs, *updates]
-        return {member: units[leader(member)] for member in members}
-
-    def _is_update(self, node: Node, updates: dict[Node, tuple[int | None, ...]]) -> bool:
-        if kind_of_node(node) is not Kind.ELEMENTWISE or node.forward or node.strategy:
-            return False
-        shape, users = shape_of(node.outputs[0]), self.users[node.outputs[0]]
-        feeds = (shape_of(ref) if (ref := assigned_by(user)) else updates.get(user) for user in users)
-        return bool(shape and users) and all(each == shape for each in feeds)
 
     def _parameter_step(self, node: Node, factoring: Factoring, unit: Unit, own: Labels) -> Step:
         """The factors of a Parameter's unit are its dimensions."""
@@ -133,7 +80,7 @@ class Grouping:
             or self._inheriting(node, factoring)
         ):
             return step
-        unit = Unit("operator", self.sizes(factoring.sizes))
+        unit = Unit("operator", usable_sizes(factoring.sizes, self.devices))
         unit.first = Step(node, factoring, unit, tuple(range(len(factoring.sizes))))
         return unit.first
 
@@ -142,7 +89,7 @@ class Grouping:
         if (mark := node.strategy) is None:
             return None
         if mark.call.uid not in self.calls:
-            sizes = self.sizes(mark.call.sizes)
+            sizes = usable_sizes(mark.call.sizes, self.devices)
             counts = mark.call.counts and tuple(map(math.gcd, mark.call.counts, sizes))
             self.calls[mark.call.uid] = Unit("operator", sizes, counts, mark.call)
         unit, found = self.calls[mark.call.uid], [None] * len(factoring.sizes)
@@ -234,9 +181,8 @@ class Grouping:
         known = self.labels[step.unit]
         for value, labels in self._tensors(step):
             known.setdefault(value, labels)
-            if (maker := self.makers.get(value)) and has_trait(
-                maker, Trait.PERMUTES
-            ):  # a gradient may undo it
+            maker = self.makers.get(value)
+            if maker and has_trait(maker, Trait.PERMUTES):  # a gradient may undo it
                 order = [maker.attrs["axes"].index(axis) for axis in range(len(labels))]
                 known.setdefault(maker.inputs[0], tuple([labels[at] for at in order]))
 
@@ -254,12 +200,10 @@ class Grouping:
             pushed = push.inputs[maker.outputs.index(value)]
             return self._labels_in(unit, pushed) if shape_of(pushed) == shape_of(value) else None
         factoring = factoring_of(maker, self.makers) if is_view(maker) else None
-        if (
-            factoring and factoring.linear and (labels := self._labels_in(unit, maker.inputs[0]))
-        ):  # it keeps each element
-            found = _adopted(
-                factoring, unit, [None] * len(factoring.sizes), factoring.operands[0] or (), labels
-            )[0]
+        # A view that is linear keeps each element.
+        if factoring and factoring.linear and (labels := self._labels_in(unit, maker.inputs[0])):
+            nothing = [None] * len(factoring.sizes)
+            found, _ = _adopted(factoring, unit, nothing, factoring.operands[0] or (), labels)
             return relabelled(factoring.result, found)
         return None
 

@@ -24,7 +24,7 @@ from msnb.sharding.search import costs
 from msnb.sharding.search.grouping import Grouping
 from msnb.sharding.search.routes import nearest, route_time
 from msnb.sharding.search.unfolding import unfold_weight_gradients
-from msnb.sharding.search.units import Choice, Port, Split, Step, Unit, pieces
+from msnb.sharding.search.units import Choice, Port, Split, Step, Unit, pieces, usable_sizes
 
 
 @dataclass(eq=False)
@@ -124,7 +124,7 @@ class Problem:
         """A dimension of a place can be split only as far as that of every tensor that goes there."""
         if type(value.type) is not TensorType:
             return None
-        sizes = self.grouping.sizes(value.type.shape)
+        sizes = usable_sizes(value.type.shape, self.devices)
         unit = self._places.setdefault(key, Unit("place", sizes))
         unit.sizes = [*map(math.gcd, unit.sizes, sizes)]
         return Port(unit, tuple(range(len(sizes))))

@@ -7,7 +7,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from msnb.ir.types import TensorType
-from msnb.sharding.search.grouping import assigned_by
+from msnb.sharding.search.parameters import assigned_by
 from msnb.sharding.search.problem import Flow, Problem
 from msnb.sharding.search.routes import route_time
 from msnb.sharding.search.units import Choice, Port, Split, Unit, arrangements, extended, filled

@@ -50,7 +50,7 @@ class Hop(NamedTuple):
         return costs.LATENCY + round(self.received * nbytes * costs.NETWORK_BYTE) if self.received else 0
 
 
-def _starts(first: Axes, second: Axes) -> bool:
+def _is_prefix(first: Axes, second: Axes) -> bool:
     """Whether splitting by `second` only cuts the pieces of `first` smaller."""
     return second[: len(first)] == first
 
@@ -59,7 +59,7 @@ def _share(layout: Layout) -> float:
     return 1 / count(layout.mesh, sum(layout.dims, ()))
 
 
-def _less(axes: Axes, others: Axes) -> Axes:
+def _without(axes: Axes, others: Axes) -> Axes:
     return tuple([axis for axis in axes if axis not in others])
 
 
@@ -67,7 +67,7 @@ def _cut_towards(dims: Dims, target: Dims, usable: Axes) -> Dims:
     """Each dimension, cut further as the target has it, for as long as that takes only `usable` axes."""
     result = []
     for own, wanted in zip(dims, target):
-        if _starts(own, wanted):
+        if _is_prefix(own, wanted):
             while len(own) < len(wanted) and wanted[len(own)] in usable:
                 own = wanted[: len(own) + 1]
         result.append(own)
@@ -75,17 +75,15 @@ def _cut_towards(dims: Dims, target: Dims, usable: Axes) -> Dims:
 
 
 def _sliced(layout: Layout, target: Dims) -> list[Hop]:
-    unused = _less(tuple(range(len(layout.mesh))), sum(layout.dims, layout.partial))
+    unused = _without(tuple(range(len(layout.mesh))), sum(layout.dims, layout.partial))
     dims = _cut_towards(layout.dims, target, unused)
     return [Hop("own_slice", layout, layout._replace(dims=dims))] if dims != layout.dims else []
 
 
 def _reduced(layout: Layout, dims: Dims, over: Axes) -> Hop:
-    left = _less(layout.partial, over)
-    after, others = (
-        Layout(layout.mesh, dims, left, layout.reduce if left else ""),
-        count(layout.mesh, over) - 1,
-    )
+    left = _without(layout.partial, over)
+    after = Layout(layout.mesh, dims, left, layout.reduce if left else "")
+    others = count(layout.mesh, over) - 1
     if dims != layout.dims:
         return Hop("ReduceScatter", layout, after, over, others * _share(after))
     return Hop("AllReduce", layout, after, over, 2 * others / (others + 1) * _share(after))
@@ -98,7 +96,7 @@ def _fetched(layout: Layout, target: Dims) -> Hop:
         over += own[len(wanted) if same is None else same :]
         # If neither split refines the other, some device holds nothing of its new shard.
         shared *= 1 / count(layout.mesh, max(own, wanted, key=len)) if same is None else 0
-    op = "AllGather" if all(map(_starts, target, layout.dims)) else "AllToAll"
+    op = "AllGather" if all(map(_is_prefix, target, layout.dims)) else "AllToAll"
     return Hop(op, layout, after, tuple(sorted(over)), _share(after) - shared)
 
 
@@ -112,21 +110,21 @@ def _finished(hops: list[Hop], start: Layout, target: Layout) -> list[Hop]:
     if reached().dims != target.dims:
         hops.append(_fetched(reached(), target.dims))
     if reached() != target:
-        hops.append(Hop("as_partial", reached(), target, _less(target.partial, reached().partial)))
+        hops.append(Hop("as_partial", reached(), target, _without(target.partial, reached().partial)))
     return hops
 
 
 def _routes(shape: Shape, start: Layout, target: Layout) -> Iterator[list[Hop]]:
-    owed = _less(start.partial, target.partial if start.reduce == target.reduce else ())
+    owed = _without(start.partial, target.partial if start.reduce == target.reduce else ())
     if not owed:
         yield _finished([], start, target)
         return
     hops = _sliced(start, target.dims)
     layout = hops[-1].after if hops else start
-    usable = _less(tuple(range(len(start.mesh))), sum(layout.dims, _less(start.partial, owed)))
+    usable = _without(tuple(range(len(start.mesh))), sum(layout.dims, _without(start.partial, owed)))
     dims = _cut_towards(layout.dims, target.dims, usable)
-    rest = _less(owed, sum(dims, ()))
-    scattered = [*hops, _reduced(layout, dims, _less(owed, rest))] if rest != owed else hops
+    rest = _without(owed, sum(dims, ()))
+    scattered = [*hops, _reduced(layout, dims, _without(owed, rest))] if rest != owed else hops
     if not rest:
         yield _finished(scattered, start, target)
         return

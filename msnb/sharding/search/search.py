@@ -20,6 +20,7 @@ import numpy as np
 from msnb.core.data import Array
 from msnb.ir.strategy import Labels
 from msnb.ir.types import TensorType
+from msnb.sharding.search import costs
 from msnb.sharding.search.elimination import Elimination, Order, Scope, Table, elimination_order
 from msnb.sharding.search.problem import Problem, nbytes
 from msnb.sharding.search.propagation import propagate
@@ -130,7 +131,7 @@ class Search:
 
     def _total(self, choice: Choice, price: float) -> float:
         held = sum(self._held(unit, choice[unit]) for unit in self.units) if price else 0
-        return self.problem.cost(choice).total * 1e12 + price * held
+        return self.problem.cost(choice).total * costs.SECOND + price * held
 
     def _held(self, unit: Unit, split: Split) -> int:
         return sum([size // pieces(self.mesh, split, labels) for labels, size in self.held[unit].items()])

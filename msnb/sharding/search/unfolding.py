@@ -44,9 +44,8 @@ class _Unfolder(Rewriter):
 
     def _unfold(self, node: Node, folded: tuple[Value, Value], leading: Shape) -> None:
         shapes = [*map(shape_of, folded)]
-        if None in (*leading, *shapes[0], *shapes[1]) or {shape[:-1] for shape in shapes} != {
-            (elements(leading),)
-        }:
+        is_sized = None not in (*leading, *shapes[0], *shapes[1])
+        if not is_sized or any(shape[:-1] != (elements(leading),) for shape in shapes):
             self.keep(node)
             return
         self.stand_in_for(node)

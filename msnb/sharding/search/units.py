@@ -35,6 +35,11 @@ class Unit:
     steps: list[Step] = field(default_factory=list)
 
 
+def usable_sizes(sizes: Sequence[int | None], devices: int) -> list[int]:
+    """For each size, the most pieces that so many devices can cut it into. An unknown one stays whole."""
+    return [math.gcd(size or 1, devices) for size in sizes]
+
+
 class Port(NamedTuple):
     """How a tensor's layout follows from the split of a unit that makes it or uses it."""
 

@@ -14,8 +14,9 @@ from collections.abc import Sequence
 from msnb.backends.llvm.kernels.nests import Axis, axes_of, count_blocks, merged, split_outwards
 from msnb.backends.llvm.plans.steps import Plan
 from msnb.backends.llvm.plans.threads import is_for_threads, thread_count
-from msnb.backends.llvm.plans.views import Sizes, View
+from msnb.backends.llvm.plans.views import View
 from msnb.backends.llvm.registers.flow import LINE_BYTES, whole_lanes
+from msnb.backends.lowering import Sizes
 
 A, B, OUT, PACKED_A, PACKED_B, SUMS = range(6)
 """The kernel's pointers. The last three are parts of the task's scratch memory."""

@@ -9,15 +9,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+
+from numpy.typing import DTypeLike
 
 from msnb.backends.llvm.kernels.sweep import LEAST_REDUCED, Sweep, Target, Total, views_of
 from msnb.backends.llvm.kernels.terms import Formula, Source, Term, sources_in, substituted
 from msnb.backends.llvm.plans.steps import Draft, Move, Plan
-from msnb.backends.llvm.plans.views import Picked, Sizes, View, common_order, constant_view, new_view
+from msnb.backends.llvm.plans.views import Picked, View, common_order, constant_view, new_view
 from msnb.backends.llvm.registers.elements import REDUCERS
 from msnb.backends.llvm.registers.emitter import Var
 from msnb.backends.llvm.registers.flow import Vars
+from msnb.backends.lowering import Sizes
 
 
 @dataclass(eq=False, kw_only=True)
@@ -96,19 +98,24 @@ def combine(plan: Plan, partials: Sequence[tuple[View, Total]]) -> None:
         add_loop(plan, shape, views, totals, reduced=[0])
 
 
-def mapped(plan: Plan, function: Callable[..., Var], dtype: Any, shape: Sizes, *inputs: View) -> View:
+def mapped(plan: Plan, function: Callable[..., Var], dtype: DTypeLike, shape: Sizes, *inputs: View) -> View:
     result = new_view(dtype, shape, common_order(shape, inputs))
     run_loop(plan, shape, lambda *values: [function(*values)], inputs, [result])
     return result
 
 
-def new_total(name: str, dtype: Any, shape: Sizes, axes: Collection[int], order: Sizes) -> Total:
+def new_total(name: str, dtype: DTypeLike, shape: Sizes, axes: Collection[int], order: Sizes) -> Total:
     kept = tuple(1 if axis in axes else size for axis, size in enumerate(shape))
     return Total(new_view(dtype, kept, order), REDUCERS[name])
 
 
 def reduce(
-    plan: Plan, name: str, axes: Collection[int], function: Callable[..., Var], dtype: Any, *inputs: View
+    plan: Plan,
+    name: str,
+    axes: Collection[int],
+    function: Callable[..., Var],
+    dtype: DTypeLike,
+    *inputs: View,
 ) -> View:
     """The sum, max, ... of `function(*inputs)` over some axes of the first input, which stay with size 1."""
     shape = inputs[0].shape
@@ -134,7 +141,7 @@ def copied(plan: Plan, source: View, order: Sequence[int] = ()) -> View:
     return result
 
 
-def filled(plan: Plan, number: float, dtype: Any, shape: Sizes, order: Sequence[int] = ()) -> View:
+def filled(plan: Plan, number: float, dtype: DTypeLike, shape: Sizes, order: Sequence[int] = ()) -> View:
     return copied(plan, constant_view(number, dtype).stretched(shape), order)
 
 

@@ -9,9 +9,10 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from msnb.backends.llvm.plans.views import Sizes, View
+from msnb.backends.llvm.plans.views import View
 from msnb.backends.llvm.registers.emitter import Emitter, Var
 from msnb.backends.llvm.registers.flow import INDEX, Index, Pointer, Vars, divided, repeat, when
+from msnb.backends.lowering import Sizes
 
 
 @dataclass(eq=False)

@@ -21,7 +21,7 @@ from msnb.backends.llvm.kernels.nests import (
 )
 from msnb.backends.llvm.kernels.terms import Formula, Source, computed, sources_in, terms_in
 from msnb.backends.llvm.plans.steps import Plan
-from msnb.backends.llvm.plans.views import Buffer, Picked, Sizes, View
+from msnb.backends.llvm.plans.views import Buffer, Picked, View
 from msnb.backends.llvm.registers.elements import REDUCERS, Literal, Reducer
 from msnb.backends.llvm.registers.emitter import Var
 from msnb.backends.llvm.registers.flow import (
@@ -39,6 +39,7 @@ from msnb.backends.llvm.registers.flow import (
     whole_lanes,
     widened,
 )
+from msnb.backends.lowering import Sizes
 from msnb.ir import dtypes
 
 TASK_ELEMENTS = 16_384

@@ -38,7 +38,7 @@ from msnb.backends.llvm.kernels.nests import (
 from msnb.backends.llvm.kernels.prefetch import Prefetch
 from msnb.backends.llvm.kernels.sweep import Total, one_for_each
 from msnb.backends.llvm.plans.steps import Draft, Plan
-from msnb.backends.llvm.plans.views import Home, Sizes, View
+from msnb.backends.llvm.plans.views import Home, View
 from msnb.backends.llvm.registers.elements import REDUCERS
 from msnb.backends.llvm.registers.emitter import Var
 from msnb.backends.llvm.registers.flow import (
@@ -55,6 +55,7 @@ from msnb.backends.llvm.registers.flow import (
     whole_lanes,
     widened,
 )
+from msnb.backends.lowering import Sizes
 
 Pointers = Sequence[Pointer]
 

@@ -16,9 +16,10 @@ from msnb.backends.llvm.kernels.loops import copied, copy, filled, run_loop
 from msnb.backends.llvm.lowerings import winograd
 from msnb.backends.llvm.lowerings.images import CHANNELS_LAST, padded
 from msnb.backends.llvm.lowerings.products import einsum
-from msnb.backends.llvm.lowerings.table import Form, gives_floats, lowers
+from msnb.backends.llvm.lowerings.table import gives_floats, lowers
 from msnb.backends.llvm.plans.steps import Plan
-from msnb.backends.llvm.plans.views import NotNativeError, Sizes, View, constant_view, new_view
+from msnb.backends.llvm.plans.views import NotNativeError, View, constant_view, new_view
+from msnb.backends.lowering import Form, Sizes
 from msnb.primitives.convolutions import window_counts
 
 
@@ -36,9 +37,7 @@ def _weights(plan: Plan, w: View, groups: int, vector_axis: int) -> View:
         return copied(plan, w, (3, 4, 0, 1, 2))
     if w.shape[3:] == (1, 1):
         return w  # the product packs them as it goes
-    if (
-        w.shape[vector_axis] * w.dtype.itemsize >= FAR_BYTES
-    ):  # it packs these too, so the quickest copy will do
+    if w.shape[vector_axis] * w.dtype.itemsize >= FAR_BYTES:  # it packs these too, so any quick copy will do
         return copied(plan, w, (0, 3 - vector_axis, 3, 4, vector_axis))
     return copied(plan, w, (0, 3, 4, 3 - vector_axis, vector_axis))
 

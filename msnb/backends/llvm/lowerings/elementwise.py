@@ -6,13 +6,14 @@ A case is left out where NumPy defines its rounding by more than one operation.
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
 from msnb.backends.llvm.lowerings.halves import working_dtype
 from msnb.backends.llvm.lowerings.numbers import number_as
-from msnb.backends.llvm.lowerings.table import InLoop, form_of, gives_floats, register
+from msnb.backends.llvm.lowerings.table import LOWERINGS, InLoop, form_of, gives_floats
 from msnb.backends.llvm.registers import elements
 from msnb.backends.llvm.registers.elements import Checked
 from msnb.backends.llvm.registers.emitter import Var
@@ -35,6 +36,15 @@ def _is_plain_power(node: Node) -> bool:
     power = node.inputs[1]
     is_small = isinstance(power, Const) and not power.data.ndim and power.data in elements.SMALL_POWERS
     return gives_floats(node) or is_small
+
+
+def _power(node: Node, x: Var, y: Var) -> Var:
+    """For one exponent of 0.5 NumPy takes the square root, which differs at -inf and at -0.0."""
+    result, sizes = elements.power(x, y), [form_of(value.type).shape for value in node.inputs]
+    is_one_exponent = not sizes[1] or math.prod(sizes[1]) == 1 < math.prod(sizes[0])
+    if is_one_exponent and not isinstance(y, elements.Literal) and dtypes.is_float(x.dtype):
+        return y.eq(0.5).select(x.code.intrinsic("sqrt", x), result)
+    return result
 
 
 def _cast(node: Node, x: Var) -> Var | Checked:
@@ -72,14 +82,14 @@ _PLAIN: dict[str, Callable[..., Var]] = {
 }
 # fmt: on
 
-register({name: _of_vars(function) for name, function in _PLAIN.items()})
-register(dict.fromkeys(elements.REDUCERS, InLoop(_taken_in)))
-register(
+LOWERINGS.register({name: _of_vars(function) for name, function in _PLAIN.items()})
+LOWERINGS.register(dict.fromkeys(elements.REDUCERS, InLoop(_taken_in)))
+LOWERINGS.register(
     {
         "floordiv": _of_vars(elements.floor_divide, applies=_gives_no_floats, checks=_gives_no_floats),
         "mod": _of_vars(elements.modulo, checks=_gives_no_floats),
         "fmod": _of_vars(elements.remainder, checks=_gives_no_floats),
-        "pow": _of_vars(elements.power, applies=_is_plain_power),
+        "pow": InLoop(_power, applies=_is_plain_power),
         "round": _of_vars(elements.rounding("rint"), applies=lambda node: node.attrs["decimals"] == 0),
         "in_range": _of_vars(elements.in_range, checks=lambda node: True),
         "cast": InLoop(_cast, checks=_may_not_fit),

@@ -12,9 +12,10 @@ from msnb.backends.llvm.kernels.terms import Formula, Term
 from msnb.backends.llvm.lowerings.halves import converted, widened_var, working_dtype
 from msnb.backends.llvm.lowerings.table import LOWERINGS, InLoop, form_of
 from msnb.backends.llvm.plans.steps import Plan
-from msnb.backends.llvm.plans.views import Picked, Sizes, View, common_order, new_view
+from msnb.backends.llvm.plans.views import Picked, View, common_order, new_view
 from msnb.backends.llvm.registers.elements import Checked
 from msnb.backends.llvm.registers.emitter import Var
+from msnb.backends.lowering import Sizes
 from msnb.core.record import Kind, kind_of_node
 from msnb.ir.graph import Node, Value
 

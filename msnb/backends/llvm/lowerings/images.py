@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from msnb.backends.llvm.kernels.loops import copied, copy
 from msnb.backends.llvm.plans.steps import Plan
-from msnb.backends.llvm.plans.views import NotNativeError, Sizes, View, constant_view, new_view
+from msnb.backends.llvm.plans.views import NotNativeError, View, constant_view, new_view
+from msnb.backends.lowering import Sizes
 
 CHANNELS_LAST = 0, 2, 3, 1
 

@@ -11,13 +11,12 @@ import numpy as np
 from msnb.backends.llvm.kernels.loops import copied, copy, filled, mapped, run_loop
 from msnb.backends.llvm.kernels.nests import arguments
 from msnb.backends.llvm.lowerings.shapes import order_wanted
-from msnb.backends.llvm.lowerings.table import Form, checked, form_of, lowers
+from msnb.backends.llvm.lowerings.table import checked, form_of, lowers
 from msnb.backends.llvm.plans.steps import Plan
 from msnb.backends.llvm.plans.views import (
     Home,
     NotNativeError,
     Picked,
-    Sizes,
     View,
     common_order,
     constant_view,
@@ -26,6 +25,7 @@ from msnb.backends.llvm.plans.views import (
 from msnb.backends.llvm.registers.elements import Checked, add
 from msnb.backends.llvm.registers.emitter import Var
 from msnb.backends.llvm.registers.flow import INDEX, Index, Vars, as_var, repeat
+from msnb.backends.lowering import Form, Sizes, has_run_time_bounds
 from msnb.core.subscripts import decode
 from msnb.ir import dtypes
 from msnb.ir.graph import Node
@@ -112,11 +112,8 @@ def scatter_add(plan: Plan, selection: Selection, values: View) -> None:
 
 def _has_no_mask(node: Node, first_index: int = 2) -> bool:
     """Nor a slice with a bound that is found at run time: how much either takes is not known beforehand."""
-    indices = node.inputs[first_index:]
-    bounds = [item for item in node.attrs["key"].split(", ") if ":" in item]
-    return all(not dtypes.is_bool(form_of(index.type).dtype) for index in indices) and "?" not in "".join(
-        bounds
-    )
+    has_mask = any(dtypes.is_bool(form_of(index.type).dtype) for index in node.inputs[first_index:])
+    return not has_mask and not has_run_time_bounds(node)
 
 
 @lowers("getitem", when=lambda node: _has_no_mask(node, first_index=1), takes_halves=True)

@@ -10,16 +10,14 @@ from typing import Any
 import numpy as np
 
 from msnb.backends.llvm.kernels.loops import mapped
-from msnb.backends.llvm.lowerings.table import Form, checked, gives_floats, lowers
+from msnb.backends.llvm.lowerings.table import checked, gives_floats, lowers
 from msnb.backends.llvm.plans.steps import Plan
 from msnb.backends.llvm.plans.views import View
 from msnb.backends.llvm.registers import elements
 from msnb.backends.llvm.registers.elements import Checked
 from msnb.backends.llvm.registers.emitter import Var
+from msnb.backends.lowering import EXACT_FLOAT, SAFE_INT, Form
 from msnb.ir import dtypes
-
-SAFE_INT = 2.0**62
-EXACT_FLOAT = 2**53
 
 
 def number_as(x: Var, dtype: np.dtype[Any]) -> Var | Checked:
@@ -54,11 +52,8 @@ def _as_floats(function: Callable[..., Any], *operands: Var) -> Checked:
 
 
 def _arithmetic(function: Callable[..., Any], plan: Plan, out: Form, *operands: View) -> View:
-    compute = (
-        _as_floats
-        if any(map(dtypes.is_float, [out.dtype, *(each.dtype for each in operands)]))
-        else _as_whole
-    )
+    has_floats = dtypes.is_float(out.dtype) or any(dtypes.is_float(each.dtype) for each in operands)
+    compute = _as_floats if has_floats else _as_whole
 
     def body(*values: Var) -> Checked:
         result, is_wrong = compute(function, *values)

@@ -6,10 +6,11 @@ import math
 
 from msnb.backends.llvm.kernels.loops import copy, reduce, run_loop
 from msnb.backends.llvm.lowerings.reductions import counting, first_place
-from msnb.backends.llvm.lowerings.table import Form, gives_floats, lowers
+from msnb.backends.llvm.lowerings.table import gives_floats, lowers
 from msnb.backends.llvm.plans.steps import Plan
-from msnb.backends.llvm.plans.views import NotNativeError, Sizes, View, common_order, constant_view, new_view
+from msnb.backends.llvm.plans.views import NotNativeError, View, common_order, constant_view, new_view
 from msnb.backends.llvm.registers.emitter import Var
+from msnb.backends.lowering import Form, Sizes
 
 
 def _window_axes(windows: View) -> Sizes:

@@ -11,9 +11,10 @@ from msnb.backends.llvm.kernels.loops import copy, reduce
 from msnb.backends.llvm.kernels.tiles import contract
 from msnb.backends.llvm.lowerings.shapes import order_wanted
 from msnb.backends.llvm.lowerings.streams import is_streamed, times_a_vector
-from msnb.backends.llvm.lowerings.table import Form, gives_floats, lowers
+from msnb.backends.llvm.lowerings.table import gives_floats, lowers
 from msnb.backends.llvm.plans.steps import Plan
-from msnb.backends.llvm.plans.views import Sizes, View, new_view
+from msnb.backends.llvm.plans.views import View, new_view
+from msnb.backends.lowering import Form, Sizes
 
 
 def _product(plan: Plan, out: View, a: View, b: View, summed: Sizes) -> None:

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from msnb.backends.llvm.kernels.nests import arguments, block_range
-from msnb.backends.llvm.lowerings.table import Form, lowers
+from msnb.backends.llvm.lowerings.table import lowers
 from msnb.backends.llvm.plans.steps import Plan
 from msnb.backends.llvm.plans.views import View, new_view
 from msnb.backends.llvm.registers.emitter import Var
 from msnb.backends.llvm.registers.flow import Index, Vars, as_var, from_lanes, repeat
+from msnb.backends.lowering import Form
 from msnb.ir import dtypes
 from msnb.primitives.random import KEY_STEPS, MULTIPLIERS, ROUNDS, takes_fixed_bits
 

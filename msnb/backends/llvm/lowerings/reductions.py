@@ -8,11 +8,12 @@ import math
 import numpy as np
 
 from msnb.backends.llvm.kernels.loops import mapped, new_total, reduce, run_loop
-from msnb.backends.llvm.lowerings.table import Form, form_of, lowers
+from msnb.backends.llvm.lowerings.table import form_of, lowers
 from msnb.backends.llvm.plans.steps import Plan
-from msnb.backends.llvm.plans.views import Sizes, View, common_order, constant_view, new_view
+from msnb.backends.llvm.plans.views import View, common_order, constant_view, new_view
 from msnb.backends.llvm.registers.emitter import Var
 from msnb.backends.llvm.registers.maths import FUNCTIONS
+from msnb.backends.lowering import Form, Sizes
 from msnb.ir.graph import Node
 
 

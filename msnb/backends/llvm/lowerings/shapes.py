@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from msnb.backends.llvm.kernels.loops import copy, reshape
-from msnb.backends.llvm.lowerings.table import Form, lowers
+from msnb.backends.llvm.lowerings.table import lowers
 from msnb.backends.llvm.plans.steps import Plan
-from msnb.backends.llvm.plans.views import Sizes, View, common_order, new_view
+from msnb.backends.llvm.plans.views import View, common_order, new_view
+from msnb.backends.lowering import Form, Sizes
 from msnb.core.record import Kind, Trait, has_trait, is_update, kind_of_node
 
 

@@ -14,6 +14,7 @@ from msnb.backends.llvm.lowerings import (  # noqa: F401  (they fill the table)
     translator,
 )
 from msnb.backends.llvm.lowerings.table import LOWERINGS, InLoop, OnNode
+from msnb.backends.lowering import is_too_long
 from msnb.backends.nodes import refs_of, writes
 from msnb.core.record import Trait
 from msnb.ir import dtypes
@@ -34,9 +35,14 @@ def _can_hold_values(node: Node) -> bool:
     refs = refs_of(node)
     results = () if writes(node, Trait.ROWS) else node.outputs  # that one is only something to wait for
     exits = (value for region in node.regions for value in region.exit.inputs)
-    return all(isinstance(ref.type, RefType) and _is_plain(ref.type.tensor) for ref in refs) and all(
-        _is_plain(value.type) and _fits(value) for value in (*node.inputs[len(refs) :], *results, *exits)
-    )
+    if not all(isinstance(ref.type, RefType) and _is_plain(ref.type.tensor) for ref in refs):
+        return False
+    return all(map(_can_hold, (*node.inputs[len(refs) :], *results, *exits)))
+
+
+def _can_hold(value: Value) -> bool:
+    is_constant_rows = isinstance(value, Const) and isinstance(value.type, RowType)
+    return _is_plain(value.type) and not is_constant_rows and not is_too_long(value)
 
 
 def _is_plain(type_: Type) -> bool:
@@ -47,9 +53,3 @@ def _is_plain(type_: Type) -> bool:
     if isinstance(type_, RowType):
         return _is_plain(type_.indices) and _is_plain(type_.values) and not dtypes.is_half(type_.values.dtype)
     return type_ in (BOOL, INT, FLOAT) or type_ == STACK or is_token(type_)
-
-
-def _fits(value: Value) -> bool:
-    if not isinstance(value, Const):
-        return True
-    return not isinstance(value.type, RowType) and (value.type != INT or abs(value.data) < 1 << 63)

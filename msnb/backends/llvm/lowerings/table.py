@@ -2,50 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
-
-import numpy as np
+from typing import Any, TypeVar
 
 from msnb.backends.llvm.kernels.loops import new_total, run_loop
 from msnb.backends.llvm.plans.steps import Plan
-from msnb.backends.llvm.plans.views import Sizes, View, new_view
+from msnb.backends.llvm.plans.views import View, new_view
 from msnb.backends.llvm.registers.elements import Checked
+from msnb.backends.lowering import Form, Lowering, Table, always
 from msnb.ir import dtypes
 from msnb.ir.graph import Node
-from msnb.ir.types import NumberType, RefType, RowType, TensorType, Type
-
-
-class Form(NamedTuple):
-    dtype: np.dtype[Any]
-    shape: Sizes
+from msnb.ir.types import INT, ListType, NamedType, RowType, Type
 
 
 def form_of(type_: Type) -> Form:
-    """A Python number is held as a tensor with no axes, and so is a stack: the place of its top frame.
-
-    A Parameter is held as its array.
-    """
-    if isinstance(type_, RefType):
-        type_ = type_.tensor
+    """Rows have the form of their values, and a stack is a number: the place of its top frame."""
     if isinstance(type_, RowType):
-        type_ = type_.values
-    if isinstance(type_, TensorType):
-        return Form(type_.dtype, tuple(size or 0 for size in type_.shape))
-    return Form(np.dtype(type_.kind if isinstance(type_, NumberType) else np.int64), ())
+        return Form.of(type_.values)
+    return Form.of(INT if isinstance(type_, NamedType | ListType) else type_)
 
 
-def _always(node: Node) -> bool:
-    return True
-
-
-@dataclass(frozen=True)
-class Lowering:
-    """How an operation becomes native code. The three sorts differ in what `function` is given."""
-
-    function: Callable[..., Any]
-    applies: Callable[[Node], bool] = _always
+# The three sorts of lowering differ in what `function` is given.
 
 
 @dataclass(frozen=True)
@@ -72,21 +50,15 @@ class OnNode(Lowering):
     reads_operands: bool = True  # if not, they may be of any type
 
 
-LOWERINGS: dict[str, Lowering] = {}
+LOWERINGS = Table[Lowering]()
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def register(lowerings: Mapping[str, Lowering]) -> None:
-    if taken := sorted(LOWERINGS.keys() & lowerings):
-        raise ValueError(f"there is already a lowering for {', '.join(taken)}")
-    LOWERINGS.update(lowerings)
-
-
-def lowers(name: str, when: Callable[[Node], bool] = _always, takes_halves: bool = False) -> Callable[[F], F]:
+def lowers(name: str, when: Callable[[Node], bool] = always, takes_halves: bool = False) -> Callable[[F], F]:
     """Registers a function as an `OnViews`."""
 
     def decorator(function: F) -> F:
-        register({name: OnViews(function, when, takes_halves)})
+        LOWERINGS.register({name: OnViews(function, when, takes_halves)})
         return function
 
     return decorator

@@ -16,7 +16,7 @@ from msnb.backends.llvm.lowerings import halves, indexing, stacks
 from msnb.backends.llvm.lowerings.frames import Flow, last_need_of_frames
 from msnb.backends.llvm.lowerings.groups import lower_group, shape_of_loop
 from msnb.backends.llvm.lowerings.stacks import Held, Latest, OpenLoop, Pusher, Stack, view_in
-from msnb.backends.llvm.lowerings.table import LOWERINGS, Form, InLoop, OnNode, OnViews, form_of, register
+from msnb.backends.llvm.lowerings.table import LOWERINGS, InLoop, OnNode, OnViews, form_of
 from msnb.backends.llvm.plans.steps import (
     Branch,
     GiveUp,
@@ -29,7 +29,8 @@ from msnb.backends.llvm.plans.steps import (
     written,
 )
 from msnb.backends.llvm.plans.views import Home, NotNativeError, Picked, View, constant_view, new_view
-from msnb.backends.nodes import data_uses, writes
+from msnb.backends.lowering import Form
+from msnb.backends.nodes import data_uses, written_refs
 from msnb.core.record import Trait
 from msnb.ir import dtypes
 from msnb.ir.graph import Const, Node, Region, Value, tick, without_tokens
@@ -42,12 +43,6 @@ class Copy(NamedTuple):
     target: View
     source: View
     place: Node | Region  # the loop that it starts, or the region that makes it each time
-
-
-def assigned_in(regions: Sequence[Region]) -> list[Value]:
-    return list(
-        dict.fromkeys(node.inputs[0] for each in regions for node in each.walk() if writes(node, Trait.WHOLE))
-    )
 
 
 class Translator(Plan):
@@ -149,7 +144,7 @@ class Translator(Plan):
         self.regions.pop()
 
     def branch(self, node: Node) -> Sequence[Held]:
-        refs, step = assigned_in(node.regions), Branch([self.held(node.inputs[0])])
+        refs, step = written_refs([node], Trait.WHOLE), Branch([self.held(node.inputs[0])])
         results, before = without_tokens(node.outputs), [self.values[ref] for ref in refs]
         variables = self.new_variables([*results, *refs])
         self.add(step)
@@ -160,7 +155,8 @@ class Translator(Plan):
         return variables
 
     def loop(self, node: Node) -> Sequence[Held]:
-        (test, body), refs, results = node.regions, assigned_in(node.regions), without_tokens(node.outputs)
+        test, body = node.regions
+        refs, results = written_refs([node], Trait.WHOLE), without_tokens(node.outputs)
         variables, condition = self.new_variables([*results, *refs]), new_view(bool, ())
         self.assign(variables, [*node.operands, *refs], node)
         self.loops.append(OpenLoop(flow := Flow(node), len(self.marks)))
@@ -249,7 +245,7 @@ def _carries_no_rows(node: Node) -> bool:
     return not any(isinstance(value.type, RowType) for value in (*node.inputs, *node.outputs))
 
 
-register(
+LOWERINGS.register(
     {
         "fused": OnNode(Translator.fused),
         "if": OnNode(Translator.branch, _carries_no_rows),

@@ -24,9 +24,10 @@ from msnb.backends.llvm.kernels.loops import copied, reduce, run_loop
 from msnb.backends.llvm.lowerings.images import CHANNELS_LAST, padded
 from msnb.backends.llvm.lowerings.products import einsum
 from msnb.backends.llvm.plans.steps import Plan
-from msnb.backends.llvm.plans.views import Sizes, View, new_view
+from msnb.backends.llvm.plans.views import View, new_view
 from msnb.backends.llvm.registers.elements import is_finite
 from msnb.backends.llvm.registers.emitter import Var
+from msnb.backends.lowering import Sizes
 from msnb.core.data import Array
 
 OF_PIXELS = np.array([[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]])

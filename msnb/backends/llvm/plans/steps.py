@@ -12,8 +12,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from msnb.backends.llvm.plans.threads import SCRATCH_BYTES, is_for_threads
-from msnb.backends.llvm.plans.views import Buffer, Sizes, View
+from msnb.backends.llvm.plans.views import Buffer, View
 from msnb.backends.llvm.registers.emitter import Emitter
+from msnb.backends.lowering import Sizes
 from msnb.ir.graph import Node, Value
 
 T = TypeVar("T")

@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
+from numpy.typing import DTypeLike
 
+from msnb.backends.lowering import Sizes
 from msnb.core.broadcasting import broadcasts_to
 from msnb.core.data import Array, stored_part
 from msnb.ir.graph import tick
-
-Sizes = tuple[int, ...]
 
 
 class NotNativeError(Exception):
@@ -149,14 +149,14 @@ def dense_strides(shape: Sizes, order: Sequence[int]) -> Sizes:
     return tuple(strides)
 
 
-def new_view(dtype: Any, shape: Sizes, order: Sequence[int] = (), home: Home = Home.WORKSPACE) -> View:
+def new_view(dtype: DTypeLike, shape: Sizes, order: Sequence[int] = (), home: Home = Home.WORKSPACE) -> View:
     """A view of the whole of a new buffer: in C's order, unless another is given."""
     dtype = np.dtype(dtype)
     buffer = Buffer(math.prod(shape) * dtype.itemsize, home)
     return View(buffer, dtype, shape, dense_strides(shape, order or range(len(shape))))
 
 
-def constant_view(data: Any, dtype: Any = None) -> View:
+def constant_view(data: Any, dtype: DTypeLike | None = None) -> View:
     """A large tensor of zeros takes no memory, and a weight is used where it lies, transposed or not."""
     array = np.asarray(data, dtype)
     stored = stored_part(array)

@@ -133,9 +133,9 @@ def shift(x: Var, y: Var, is_left: bool) -> Var:
     return x >> distance if dtypes.is_signed_integer(x.dtype) else is_far.select(0, x >> distance)
 
 
-def cast(x: Var, dtype: Any) -> Var | Checked:
+def cast(x: Var, dtype: np.dtype[Any]) -> Var | Checked:
     """What a float becomes if no integer can hold it depends on the machine, so NumPy decides."""
-    if not _is_float(x) or not dtypes.is_integer(np.dtype(dtype)):
+    if not _is_float(x) or not dtypes.is_integer(dtype):
         return x.to(dtype)
     limits = np.iinfo(dtype)
     return Checked(x.to(dtype), ~((x >= limits.min) & (x < limits.max + 1)))

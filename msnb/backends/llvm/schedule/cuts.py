@@ -11,8 +11,9 @@ import math
 from dataclasses import dataclass
 
 from msnb.backends.llvm.plans.steps import Draft
-from msnb.backends.llvm.plans.views import Sizes, View
+from msnb.backends.llvm.plans.views import View
 from msnb.backends.llvm.schedule.uses import LARGE_BYTES
+from msnb.backends.lowering import Sizes
 
 MOST_PARTS = 1 << 14
 

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from msnb.backends.xla.lowerings.table import Form, Sizes, Traced, lowers, not_on_bools
+from msnb.backends.lowering import Form, Sizes
+from msnb.backends.xla.lowerings.table import Traced, lowers, not_on_bools
 from msnb.core.broadcasting import stretched_axes
 from msnb.ir import dtypes
 from msnb.primitives.accumulation import running_dtype

@@ -11,7 +11,8 @@ import numpy as np
 from jax import lax
 from jax.scipy import special
 
-from msnb.backends.xla.lowerings.table import Checked, Form, Traced, dtype_in, lowers, on_floats, widened
+from msnb.backends.lowering import Form
+from msnb.backends.xla.lowerings.table import Checked, Traced, dtype_in, lowers, on_floats, widened
 from msnb.core.record import Trait, has_trait
 from msnb.ir import dtypes
 from msnb.ir.graph import Node
@@ -48,9 +49,8 @@ _each({"sub": jnp.subtract, "mul": jnp.multiply, "neg": jnp.negative}, takes_com
 _each({"complex": lambda *parts: lax.complex(*jnp.broadcast_arrays(*parts))}, takes_complex=True)
 
 _each({"where": jnp.where, "stop_gradient": lambda x: x, "as_written": lambda new, old: new}, any_dtype=True)
-_each(
-    {"again": lax.optimization_barrier}, any_dtype=True
-)  # or XLA would find the first computation, and keep it
+# Without the barrier, XLA would find the first computation, and keep it.
+_each({"again": lax.optimization_barrier}, any_dtype=True)
 
 lowers("log10")(functools.partial(_in_double, jnp.log10))
 lowers("lgamma")(functools.partial(_in_double, lambda x: jnp.where(jnp.isinf(x), x, special.gammaln(x))))
@@ -95,7 +95,9 @@ for _name, _function in {"floordiv": floor_divide, "mod": modulo, "fmod": jnp.fm
 @lowers("pow")
 def _power(out: Form, x: Traced, y: Traced) -> Traced:
     if dtypes.is_float(x.dtype):
-        return jnp.power(x, y)
+        # For one exponent of 0.5 NumPy takes the square root, which differs at -inf and at -0.0.
+        is_one_exponent = not y.ndim or y.size == 1 < x.size
+        return jnp.where(y == 0.5, jnp.sqrt(x), jnp.power(x, y)) if is_one_exponent else jnp.power(x, y)
 
     def one_bit(_: Traced, state: tuple[Traced, ...]) -> tuple[Traced, ...]:
         result, square, rest = state

@@ -12,8 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from msnb.backends.lowering import Form, Sizes, has_run_time_bounds
 from msnb.backends.xla.lowerings.elementwise import is_outside
-from msnb.backends.xla.lowerings.table import Checked, Form, Sizes, Traced, form_of, lowers, not_on_bools
+from msnb.backends.xla.lowerings.table import Checked, Traced, form_of, lowers, not_on_bools
 from msnb.core.subscripts import decode
 from msnb.ir import dtypes
 from msnb.ir.graph import Node
@@ -78,8 +79,7 @@ def _indices_of(node: Node) -> list[Form]:
 
 def _has_only_integers(node: Node) -> bool:
     """A mask, or a slice whose bounds only the run knows, selects an unknown number of elements."""
-    has_bounds = any(":" in item and "?" in item for item in node.attrs["key"].split(","))
-    return not has_bounds and all(dtypes.is_integer(each.dtype) for each in _indices_of(node))
+    return not has_run_time_bounds(node) and all(dtypes.is_integer(each.dtype) for each in _indices_of(node))
 
 
 def _fills_a_mask(node: Node) -> bool:

@@ -10,12 +10,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from msnb.backends.lowering import EXACT_FLOAT, SAFE_INT, Form
 from msnb.backends.xla.lowerings.elementwise import floor_divide, modulo, whole_part
-from msnb.backends.xla.lowerings.table import Checked, Form, Traced, lowers
+from msnb.backends.xla.lowerings.table import Checked, Traced, lowers
 from msnb.ir import dtypes
-
-SAFE_INT = 2.0**62
-EXACT_FLOAT = 2**53
 
 _DIVISIONS = operator.truediv, floor_divide, modulo
 _MAY_OVERFLOW = operator.add, operator.sub, operator.mul, operator.neg, abs, floor_divide

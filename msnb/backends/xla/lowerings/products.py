@@ -14,15 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from msnb.backends.xla.lowerings.table import (
-    Form,
-    Sizes,
-    Traced,
-    form_of,
-    lowers,
-    not_on_bools,
-    on_floats,
-)
+from msnb.backends.lowering import Form, Sizes
+from msnb.backends.xla.lowerings.table import Traced, form_of, lowers, not_on_bools, on_floats
 from msnb.ir import dtypes
 from msnb.ir.graph import Node
 from msnb.primitives.convolutions import window_counts, window_places

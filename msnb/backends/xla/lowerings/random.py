@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from msnb.backends.xla.lowerings.table import Form, Traced, lowers
+from msnb.backends.lowering import Form
+from msnb.backends.xla.lowerings.table import Traced, lowers
 from msnb.ir import dtypes
 from msnb.primitives.random import KEY_STEPS, MULTIPLIERS, ROUNDS, takes_fixed_bits
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from msnb.backends.lowering import is_too_long
 from msnb.backends.nodes import extends_chain, refs_of, writes
 from msnb.backends.xla.lowerings import (  # noqa: F401  (they fill the table)
     axes,
@@ -56,6 +57,6 @@ def _can_hold(value: Value) -> bool:
     type_, is_constant = value.type, isinstance(value, Const)
     if isinstance(type_, RowType):
         return not is_constant and _has_elements(type_.indices) and _has_elements(type_.values)
-    if isinstance(value, Const) and type_ == INT:
-        return bool(abs(value.data) < 1 << 63)
+    if is_too_long(value):
+        return False
     return type_ in (BOOL, INT, FLOAT, STACK) or isinstance(type_, TensorType) and _has_elements(type_)

@@ -9,29 +9,18 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import numpy as np
 
+from msnb.backends.lowering import Form, Lowering, Table, always
 from msnb.ir import dtypes
 from msnb.ir.graph import Node
-from msnb.ir.types import NumberType, RefType, RowType, TensorType, Type
+from msnb.ir.types import RowType, TensorType, Type
 
 Traced = Any
 """An array while JAX traces. Its own annotations know too little of what `lax` takes and gives."""
 
-Sizes = tuple[int, ...]
-
-
-class Form(NamedTuple):
-    dtype: np.dtype[Any]
-    shape: Sizes
-
 
 def form_of(type_: Type) -> Form:
-    """A Python number is held in 64 bits, as a tensor with no axes. Rows have the form of their table."""
-    if isinstance(type_, NumberType):
-        return Form(np.dtype(type_.kind), ())
-    type_ = type_.tensor if isinstance(type_, RefType) else type_
-    assert isinstance(type_, TensorType | RowType)
-    dtype = type_.values.dtype if isinstance(type_, RowType) else type_.dtype
-    return Form(dtype, tuple(size or 0 for size in type_.shape))
+    """Rows have the form of their table."""
+    return Form.of(TensorType(type_.values.dtype, type_.shape) if isinstance(type_, RowType) else type_)
 
 
 class Checked(NamedTuple):
@@ -41,27 +30,21 @@ class Checked(NamedTuple):
     is_wrong: Traced
 
 
-def _always(node: Node) -> bool:
-    return True
-
-
 @dataclass(frozen=True)
-class Lowering:
+class InJax(Lowering):
     """`function(out, *operands, **attrs)` gives a result of the Form `out`, or a `Checked`."""
 
-    function: Callable[..., Any]
-    applies: Callable[[Node], bool] = _always
     takes_complex: bool = False
     takes_halves: bool = False  # if not, it is given float32 for a 16-bit float, and its result is rounded
 
 
-LOWERINGS: dict[str, Lowering] = {}
+LOWERINGS = Table[InJax]()
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def lowers(
     names: str,
-    when: Callable[[Node], bool] = _always,
+    when: Callable[[Node], bool] = always,
     *,
     takes_complex: bool = False,
     any_dtype: bool = False,
@@ -69,10 +52,8 @@ def lowers(
     """Registers a function for one name or several. With `any_dtype`, it is given halves as they are."""
 
     def decorator(function: F) -> F:
-        for name in names.split():
-            if name in LOWERINGS:
-                raise ValueError(f"there is already a lowering for {name}")
-            LOWERINGS[name] = Lowering(function, when, takes_complex or any_dtype, takes_halves=any_dtype)
+        lowering = InJax(function, when, takes_complex or any_dtype, takes_halves=any_dtype)
+        LOWERINGS.register(dict.fromkeys(names.split(), lowering))
         return function
 
     return decorator
