@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import importlib.machinery
+import importlib.util
 import os
 import re
 import sys
@@ -62,6 +63,14 @@ def main(argv: Sequence[str] | None = None) -> int:
             "It runs the students' code with your rights, and is no sandbox.",
         )
     )
+    _describe_site(
+        commands.add_parser(
+            "site",
+            help="build a web site in which the lessons run",
+            description="Build a folder of static files that any host can serve. Python runs in each "
+            "student's browser, with nothing to install.",
+        )
+    )
 
     words = list(sys.argv[1:] if argv is None else argv)
     words, for_jupyter = _split_off_jupyters(words) if words[:1] == ["lab"] else (words, [])
@@ -71,6 +80,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return run_script(given.script, words[own:])
     if given.command == "grade":
         return grade_notebooks(given)
+    if given.command == "site":
+        return build_site(given)
     if given.command == "view":
         return view_file(given.file, dict(given.shape), given.output, given.no_browser)
     return open_lab(given.folder or find_work(Path.cwd()), given.port, given.no_browser, for_jupyter)
@@ -204,6 +215,36 @@ def grade_notebooks(given: argparse.Namespace) -> int:
     try:
         grade_all(given.notebooks, originals, given.timeout, given.file, given.csv)
     except CannotGrade as error:
+        return _fail(str(error))
+    return 0
+
+
+# msnb site
+
+
+def _describe_site(site: argparse.ArgumentParser) -> None:
+    site.add_argument("folder", type=Path, metavar="FOLDER", help="a new one, or a site to build again")
+    site.add_argument(
+        "notebooks", nargs="*", type=Path, metavar="NOTEBOOK",
+        help="or a data file, or a folder of both (default: the lessons)",
+    )  # fmt: skip
+    packages = site.add_mutually_exclusive_group()
+    packages.add_argument(
+        "--pyodide-packages", metavar="PLACE",
+        help="the address or folder of a copy of Pyodide's distribution, which has Matplotlib and SciPy",
+    )  # fmt: skip
+    packages.add_argument("--lean", action="store_true", help="do without those, and ask only pip and npm")
+
+
+def build_site(given: argparse.Namespace) -> int:
+    if not all(map(importlib.util.find_spec, ["jupyterlite_core", "jupyterlite_pyodide_kernel"])):
+        return _fail('building a site needs the `site` extra. In msnb\'s folder, run: pip install ".[site]"')
+    from msnb.site import SiteError
+    from msnb.site.building import build
+
+    try:
+        build(given.folder, given.notebooks or [lessons_folder()], given.lean, given.pyodide_packages)
+    except SiteError as error:
         return _fail(str(error))
     return 0
 

@@ -201,6 +201,15 @@ def xla_target() -> XlaTarget | None:
     return XlaTarget() if settings.cpu_backend == "xla" and _xla.is_usable else None
 
 
+def lacks_in_a_browser(what: str, instead: str) -> bool:
+    """Whether this is a browser. If so, tell the user that it has no `what`, and what happens `instead`."""
+    if sys.platform == "emscripten":
+        warnings.warn(
+            f"A browser has no {what}, so {instead}.", skip_file_prefixes=(os.path.dirname(__file__),)
+        )
+    return sys.platform == "emscripten"
+
+
 def _require_devices(changes: Mapping[str, Any]) -> None:
     if changes.get("cpu_backend") == "xla" and not _is_installed("jax"):
         raise ModuleNotFoundError(
@@ -217,7 +226,7 @@ def _notice_a_missing_device() -> None:
         return
     _noticed_devices.add(target)
     notice = f"msnb has no {target} backend, and runs on the CPU"
-    if target == "GPU":
+    if target == "GPU" and sys.platform != "emscripten":
         notice = f"msnb found no GPU, and runs on the CPU. A GPU needs NVIDIA's driver and `{INSTALL_GPU}`"
     warnings.warn(notice, stacklevel=3)
 
@@ -254,6 +263,8 @@ def set_context(**changes: Any) -> None:
     changes.update(changes.pop("jit_config", {}))
     if changes.get("jit_level") == "O2":  # MindSpore's highest level
         changes["jit_level"] = "O1"
+    if changes.get("cpu_backend") == "xla" and lacks_in_a_browser("XLA", "graphs run on NumPy"):
+        del changes["cpu_backend"]
     _require_devices(changes)
     _update(_CHECKS, changes)
     _notice_a_missing_device()
@@ -299,6 +310,8 @@ def set_auto_parallel_context(**changes: Any) -> None:
         changes["search_mode"] = changes.pop("auto_parallel_search_mode")
     if isinstance(changes.get("strategies"), dict):  # a change to the caller's dict would go unnoticed
         changes["strategies"] = types.MappingProxyType(dict(changes["strategies"]))
+    if changes.get("backend") == "mpi" and lacks_in_a_browser("MPI", "the devices are simulated"):
+        changes["backend"] = "simulated"
     _update(_PARALLEL_CHECKS, changes)
 
 

@@ -32,7 +32,7 @@ def _memory_sizes() -> Iterator[int]:
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
         with contextlib.suppress(ValueError, OSError):
             yield int(Path("/sys/fs/cgroup", name).read_text())
-    with contextlib.suppress(ImportError):
+    with contextlib.suppress(ImportError, AttributeError):  # JupyterLite's is an empty stand-in
         import resource
 
         yield from (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))

@@ -85,7 +85,7 @@ def serve() -> None:
     warm_up()
 
 
-def _static_folder() -> Path:
+def static_folder() -> Path:
     """In a checkout it is the extension's own. A wheel has a copy."""
     packaged = Path(__file__).with_name("static")
     return packaged if packaged.is_dir() else Path(__file__).parents[2] / "extension" / "static"
@@ -95,7 +95,7 @@ def _static_folder() -> Path:
 def _script() -> str:
     """The explorer's ES modules as one, since a widget and a lone page have nowhere to import from."""
     modules = []
-    for path in sorted(_static_folder().glob("*.js")):
+    for path in sorted(static_folder().glob("*.js")):
         if not path.name.startswith(("lab", "remoteEntry")):
             source = path.read_text(encoding="utf-8")
             exported = re.findall(r"^export (?:async )?(?:function|const|class) (\w+)", source, re.M)
@@ -112,7 +112,7 @@ def _script() -> str:
 
 
 def _style() -> str:
-    return "".join(path.read_text(encoding="utf-8") for path in sorted(_static_folder().glob("*.css")))
+    return "".join(path.read_text(encoding="utf-8") for path in sorted(static_folder().glob("*.css")))
 
 
 def page(payload: dict[str, Any]) -> str:

@@ -17,6 +17,7 @@ from msnb.backends.python.codegen import generate
 from msnb.backends.python.generated import GeneratedCode
 from msnb.backends.python.segment import Segment
 from msnb.backends.stages import Pass
+from msnb.context import lacks_in_a_browser
 from msnb.ir.graph import Graph, Node, Region
 from msnb.ir.types import TensorType
 
@@ -46,6 +47,7 @@ class Native(Backend):
         return (fusion_for(self),)
 
     def compile(self, job: Job, conditions: Conditions) -> Run:
+        lacks_in_a_browser("native code", "this graph runs as generated Python, on NumPy")
         return loaded(job.graph, Translation(job.graph).calls)
 
 
@@ -132,6 +134,7 @@ class Listing:
 
     def native(self, assembly: bool = False) -> str:
         """Empty if no part of the graph runs natively."""
+        lacks_in_a_browser("native code", "there is none to show")
         (module, calls), machine = self._translation.written, self._translation.machine
         if not calls or machine is None:
             return ""

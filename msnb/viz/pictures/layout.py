@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import importlib
 import json
 import subprocess
 import sys
@@ -62,7 +63,21 @@ class _Worker:
             return line
 
 
-_WORKER = _Worker()
+class _InTheBrowser:
+    """A page has no processes. msnb/site/start.mjs gives it a Graphviz, which has no time limit."""
+
+    lock = contextlib.nullcontext()
+
+    def start(self) -> None:
+        """It was started with Python."""
+
+    stop = start
+
+    def ask(self, request: object, seconds: float) -> bytes:
+        return str(importlib.import_module("msnb_graphviz").answer(json.dumps(request))).encode()
+
+
+_WORKER: _Worker | _InTheBrowser = _InTheBrowser() if sys.platform == "emscripten" else _Worker()
 atexit.register(_WORKER.stop)
 
 
