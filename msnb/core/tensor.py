@@ -473,7 +473,15 @@ def _from_data(data: Any, dtype: dtypes.NumpyDtype | None) -> Any:
         OPS["cast"].check(type_of(array), dtype=dtype.name)
     if dtype is None and found == np.float64 and not isinstance(data, np.ndarray | np.generic):
         dtype = dtypes.float32.dtype
+    if dtype is None and found == np.int32 and _holds_python_ints(data):  # as NumPy has them in a browser
+        dtype = dtypes.int64.dtype
     return array.astype(found if dtype is None else dtype, copy=False)
+
+
+def _holds_python_ints(data: Any) -> bool:
+    if isinstance(data, list | tuple | range):
+        return any(map(_holds_python_ints, data))
+    return isinstance(data, int) and not isinstance(data, bool)
 
 
 def _copied(tensor: Tensor, dtype: dtypes.NumpyDtype | None) -> Any:

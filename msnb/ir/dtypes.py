@@ -42,6 +42,7 @@ int8, int16, int32, int64 = map(DType, ("int8", "int16", "int32", "int64"))
 uint8, uint16, uint32, uint64 = map(DType, ("uint8", "uint16", "uint32", "uint64"))
 float16, float32, float64 = map(DType, ("float16", "float32", "float64"))
 bfloat16 = DType(_BRAIN_FLOAT)  # float32's range, with two or three digits
+_LACKING = bfloat16 if _BRAIN_FLOAT == "V2" else None
 complex64, complex128 = map(DType, ("complex64", "complex128"))
 
 byte, short, intc, intp, long = int8, int16, int32, int64, int64
@@ -134,6 +135,8 @@ def from_numpy(dtype: NumpyDtype) -> DType:
 def to_numpy(dtype: Any) -> NumpyDtype:
     """The NumPy dtype for one of ours, NumPy's, a name, or a Python number type."""
     if type(dtype) is DType:
+        if dtype is _LACKING:
+            raise TypeError("bfloat16 needs the ml_dtypes package, which a browser lacks. Use float16")
         return dtype.dtype
     found = DEFAULTS[dtype] if isinstance(dtype, type) and dtype in DEFAULTS else np.dtype(dtype)
     found = found.newbyteorder("=")

@@ -16,6 +16,7 @@ from packaging.utils import canonicalize_name
 
 import msnb
 from msnb.site import downloads, pins
+from msnb.site.importing import STAND_IN_VERSION
 from msnb.viz.hosts import static_folder
 
 AT_START = "msnb", "ipython", "ipykernel", "pyodide-kernel", "micropip", "piplite", "comm"
@@ -79,7 +80,7 @@ class Packages:
 
     def add_no_matplotlib(self) -> None:
         source = Path(__file__).with_name("no_matplotlib.py").read_bytes()
-        self._add({"matplotlib/__init__.py": source} | _metadata("matplotlib", "0", ["numpy"]))
+        self._add({"matplotlib/__init__.py": source} | _metadata("matplotlib", STAND_IN_VERSION, ["numpy"]))
 
     def _add(self, files: Files, ending: str = "py3-none-any.whl") -> None:
         about = email.message_from_bytes(

@@ -157,9 +157,7 @@ def test_the_tour_from_the_link(browser, host):
         first = next(index for index, cell in enumerate(cells) if cell.source.startswith("%%graph_mode"))
         explorer = student.output(first).locator(".msnb-explorer[data-ready]")
         expect(explorer.locator("g.node", has_text="mul").first).to_be_visible()
-        explorer.get_by_role("group", name="Passes").get_by_role(
-            "button"
-        ).first.click()  # which the kernel has yet to draw
+        explorer.get_by_role("button", name="parse", exact=True).click()  # which the kernel has yet to draw
         expect(explorer.locator("g.node", has_text="mul")).to_have_count(1)
 
         verdicts = list(take_exercises(student))

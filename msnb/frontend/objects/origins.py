@@ -9,6 +9,7 @@ import functools
 import gc
 import linecache
 import numbers
+import os
 import re
 import site
 import sys
@@ -57,7 +58,9 @@ _VALUES = (
 )
 _WINDOWS = collections.abc.MappingView, collections.abc.Iterator, types.MappingProxyType, collections.ChainMap
 
-_INSTALLED = tuple({sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()})
+# In a browser, the standard library is a zip file beside its usual folder, and there is no user's folder.
+_STDLIB = sysconfig.get_path("stdlib"), os.path.dirname(os.__file__)
+_INSTALLED = tuple(filter(None, {*_STDLIB, *site.getsitepackages(), site.getusersitepackages()}))
 
 
 class HiddenState:
