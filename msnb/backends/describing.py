@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from msnb.backends.statistics import Statistics
 from msnb.core.data import Rows, unboxed
 from msnb.core.parameter import array_of
-from msnb.core.statistics import Statistics
 from msnb.ir import dtypes
 from msnb.ir.graph import Const, Node, Value
 from msnb.primitives import Parameter

@@ -14,7 +14,10 @@ from msnb.ir.graph import Const, Graph, Node, Value
 from msnb.ir.signatures import SIGNATURES
 
 if TYPE_CHECKING:
+    from msnb.core.operands import Operand
+    from msnb.core.parameter import Parameter
     from msnb.core.record import Op
+    from msnb.core.tensor import Tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -28,16 +31,16 @@ class Recorder(Builder):
     refs: Mapping[Any, Value] = {}  # the Parameters that the graph uses, where those are known
     graphs: Mapping[str, Graph] = {}  # those that the `call` nodes which it has recorded name
 
-    def value_of(self, operand: Any) -> Value:
+    def value_of(self, operand: Operand) -> Value:
         """The graph's value for a Tensor, or for any other operand."""
         data = operand._contents()
         return data if isinstance(data, Value) else Const(data, operand._type)
 
-    def ref_of(self, parameter: Any) -> Value:
+    def ref_of(self, parameter: Parameter) -> Value:
         """The graph's reference to a Parameter."""
         return self.value_of(parameter)
 
-    def known(self, operand: Any) -> Any:
+    def known(self, operand: Operand) -> Any:
         """The data of an operand that is the same on every run."""
         raise NeedsValueError
 
@@ -76,7 +79,7 @@ class Recorder(Builder):
     def before_change(self, target: Any, attribute: str | None = None) -> None:
         """Called before library code changes an object's contents, or one attribute of it."""
 
-    def after_write(self, tensor: Any) -> None:
+    def after_write(self, tensor: Tensor) -> None:
         """Called when a Tensor that is no view has been given a new value."""
 
     def read_attribute(self, target: Any, name: str, default: Any) -> Any:
@@ -97,7 +100,7 @@ class Recording(modes.Mode):
         recorder.recorded(node)
         return node.outputs if op.several else node.outputs[0]
 
-    def known(self, operand: Any) -> Any:
+    def known(self, operand: Operand) -> Any:
         return self.recorder.known(operand)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -16,6 +15,7 @@ from msnb.core.data import Array, type_of
 from msnb.core.errors import NeedsValueError
 from msnb.core.growing import Growing, growing_in
 from msnb.core.interop import leaving
+from msnb.core.interop.conversions import Convertible
 from msnb.core.operands import Number, Opaque, Operand, operator_methods
 from msnb.core.registry import OPS
 from msnb.core.storage import Patch
@@ -42,7 +42,7 @@ def _binary(op: str) -> tuple[Callable[[Any, Any], Tensor], Callable[[Any, Any],
     return operator_methods(op, lambda: _COMBINES_WITH_TENSORS)
 
 
-class Tensor(WithMethods):
+class Tensor(Convertible, WithMethods):
     """An n-dimensional array. Its data is copied from `input_data`; Python floats become float32.
 
     A `const_arg` Tensor is folded into any graph that it is passed to, and gets no gradient.
@@ -154,7 +154,7 @@ class Tensor(WithMethods):
         self._const_arg = const_arg
         return self
 
-    # Leaving the world of tensors. The first three cut a gradient on purpose: see `interop/leaving.py`.
+    # Leaving the world of tensors. These cut a gradient on purpose. `interop/conversions.py` has other ways.
 
     def asnumpy(self) -> Array:
         """A copy of the data: changing it changes no Tensor, and nothing changes it."""
@@ -177,59 +177,7 @@ class Tensor(WithMethods):
         kind = dtypes.dtype_to_pytype(self.dtype)
         return OPS["to_number"](self, kind=kind.__name__)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        leaving.require_no_gradient(self, "making a NumPy array", can_be_carried=True)
-        return np.array(self._concrete(), dtype)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return leaving.numpy_calls().call_ufunc(ufunc, method, inputs, options, sys._getframe(1))
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return leaving.numpy_calls().call_function(function, args, kwargs)
-
-    def __dlpack__(self, **options: Any) -> Any:
-        leaving.require_no_gradient(self, "DLPack")
-        return self.asnumpy().__dlpack__(**options)
-
-    def __dlpack_device__(self) -> Any:
-        return np.empty(0).__dlpack_device__()
-
-    def _only_element(self) -> Any:
-        if self._typed().shape:
-            OPS["to_number"].check(self, kind="bool")
-        return self._concrete().item()
-
-    def __bool__(self) -> bool:
-        return bool(self._only_element())
-
-    def __int__(self) -> int:
-        return int(self._only_element())
-
-    def __float__(self) -> float:
-        number = float(self._only_element())
-        if leaving.is_differentiated(self) and not leaving.is_formatting(sys._getframe(1)):
-            raise leaving.LostGradientError("making a Python float, as `float` and `math` do,", True)
-        return number
-
-    def __complex__(self) -> complex:
-        leaving.require_no_gradient(self, "making a Python number, as `complex` and `cmath` do,")
-        return complex(self._only_element())
-
-    def __floor__(self) -> int:
-        return int(math.floor(self._only_element()))
-
-    def __ceil__(self) -> int:
-        return int(math.ceil(self._only_element()))
-
-    def __trunc__(self) -> int:
-        return int(self)
-
-    def __index__(self) -> int:
-        if dtypes.is_inexact(self._tensor_type.dtype):
-            raise TypeError(
-                f"only an integer tensor can be used as an integer, and this is {self._tensor_type}"
-            )
-        return int(self._only_element())
+    # Text and copies
 
     def __str__(self) -> str:
         return str(self._concrete())
@@ -377,15 +325,6 @@ class Tensor(WithMethods):
     if TYPE_CHECKING:
 
         def __setattr__(self, name: str, value: Any) -> None: ...
-
-
-class Component(Tensor):
-    """What `z.real` and `z.imag` give. They are attributes in NumPy and PyTorch, and methods in MindSpore."""
-
-    __slots__ = ()
-
-    def __call__(self) -> Tensor:
-        return Tensor(self)
 
 
 # The types of the API's arguments and results

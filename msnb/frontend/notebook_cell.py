@@ -265,7 +265,7 @@ class CellTrace(Interpreter):
         self.is_using_graph |= value is not None
         return value
 
-    def value_of(self, operand: Any) -> Value:
+    def value_of(self, operand: Operand) -> Value:
         if self.watcher.is_outside(self.checked(operand)):  # plain Python may have given it other data
             self.inputs.offer(operand, self.watcher.label(operand))
         value = self.input_for(held_by(operand)) or super().value_of(operand)
@@ -277,7 +277,7 @@ class CellTrace(Interpreter):
             self.is_using_graph = self.has_read_a_list = True
         return super().checked(value)
 
-    def ref_of(self, parameter: Any) -> Value:
+    def ref_of(self, parameter: Parameter) -> Value:
         self.is_using_graph = True
         return super().ref_of(parameter)
 

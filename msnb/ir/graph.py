@@ -71,9 +71,9 @@ class Value:
         self.type = type
         self.name = name  # the user's variable, if it was ever given to one
         self.id = tick()
-        self.marks: tuple[Mark, ...] = ()  # what it is to the model, so that tools can find it in any stage
+        self.marks: tuple[Mark | StandsFor, ...] = ()  # by which it can be found in any stage
 
-    def mark(self, *marks: Mark) -> None:
+    def mark(self, *marks: Mark | StandsFor) -> None:
         if marks and not isinstance(self, Const):  # one constant may serve many graphs
             self.marks += tuple(mark for mark in marks if mark not in self.marks)
 
@@ -98,7 +98,8 @@ class StandsFor:
     value: Value
 
 
-Mark = Output | GradientBy | StandsFor
+Mark = Output | GradientBy
+"""What a value is to the model."""
 
 
 class Const(Value):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from msnb.core.constants import constant_results
+from msnb.core.rules.folding import constant_results
 from msnb.ir.graph import TRUE, Const, Node, Region, Value
 from msnb.ir.types import INT
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from msnb.backends.describing import numbers_in
+from msnb.backends.statistics import Statistics
 from msnb.core import dispatch
 from msnb.core.data import Array
 from msnb.core.record import Kind, Trait, has_trait, kind_of_node
-from msnb.core.statistics import Statistics
 from msnb.ir import dtypes
 from msnb.ir.graph import GradientBy, Mark, Node, Value
 from msnb.ir.scope import Output

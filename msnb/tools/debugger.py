@@ -9,8 +9,8 @@ import numpy as np
 from msnb.backends.describing import SHOWN_WHOLE, numbers_in
 from msnb.backends.nan_check import NonFinite
 from msnb.backends.places import InPass, with_unrolled
+from msnb.backends.statistics import Statistics
 from msnb.core.record import is_view
-from msnb.core.statistics import Statistics
 from msnb.ir.display import display
 from msnb.ir.errors import RunError
 from msnb.ir.graph import GradientBy, Mark, Node, Value

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from msnb.core.statistics import Statistics
+from msnb.backends.statistics import Statistics
 from msnb.ir.scope import Call
 from msnb.ir.types import shape_text
 from msnb.tools.wording import count_text, duration_text, size_text

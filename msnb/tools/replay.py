@@ -17,7 +17,7 @@ from msnb.core import dispatch
 from msnb.core.parameter import Parameter, array_of, store
 from msnb.core.record import effect_of
 from msnb.frontend.paths.templates import Parts
-from msnb.ir.graph import Const, Graph, Mark, Node, Region, Value
+from msnb.ir.graph import Const, Graph, Mark, Node, Region, StandsFor, Value
 from msnb.ir.signatures import Effect
 from msnb.tools.calls import Call
 from msnb.tools.layer_tree import LayerTree
@@ -140,5 +140,5 @@ class MarkWatcher(Watcher):
 
     def _look_at(self, value: Value, data: Any) -> None:
         for mark in value.marks:
-            if self._bearers.get(mark) is value:
+            if self._bearers.get(mark) is value and not isinstance(mark, StandsFor):
                 self.saw(mark, data)

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from msnb.backends.nan_check import NanCheckingEvaluator
 from msnb.backends.places import Inside
+from msnb.backends.statistics import Statistics
 from msnb.core import saved
 from msnb.core.parameter import Parameter, array_of
 from msnb.core.record import written_by
-from msnb.core.statistics import Statistics
 from msnb.ir.errors import RunError
 from msnb.ir.graph import Node, Value
 from msnb.ir.types import STACK, is_token

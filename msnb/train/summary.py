@@ -18,8 +18,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from msnb.backends.statistics import sizes_if_complex
 from msnb.core.data import Array
-from msnb.core.statistics import sizes_if_complex
 from msnb.nn.arguments import count, flag, one_of
 from msnb.ops.summaries import taken_summaries
 from msnb.train.wire import field, message

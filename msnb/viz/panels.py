@@ -9,8 +9,8 @@ import numpy as np
 
 from msnb.backends.describing import SHOWN_WHOLE, describe, name_of, numbers_in, operand_names
 from msnb.backends.places import InArm, InPass
+from msnb.backends.statistics import sizes_if_complex
 from msnb.core.data import Array
-from msnb.core.statistics import sizes_if_complex
 from msnb.ir.graph import Value
 from msnb.ir.types import STACK, ListType
 from msnb.tools.debugger import Recording

@@ -11,9 +11,9 @@ import numpy as np
 from msnb.backends.calls import Activation
 from msnb.backends.evaluator import Evaluator, Leaving, Values
 from msnb.backends.schedules import topological_order
+from msnb.backends.statistics import sizes_if_complex
 from msnb.core.data import Rows, unboxed
 from msnb.core.parameter import array_of
-from msnb.core.statistics import sizes_if_complex
 from msnb.ir.errors import LocatedError
 from msnb.ir.graph import Graph, Node, Region, Value
 from msnb.ir.types import STACK, ListType, NumberType, RefType, RowType, TensorType, shape_text

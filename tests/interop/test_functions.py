@@ -21,10 +21,10 @@ from scipy.spatial import distance  # noqa: F401
 import msnb as ms
 from msnb import Parameter, Tensor, ops
 from msnb.core import trees
-from msnb.core.tensor import Component
 from msnb.numpy.interop import protocol  # noqa: F401, which fills the tables
 from msnb.numpy.interop.operands import FUNCTIONS
 from msnb.numpy.interop.ufuncs import SCIPY_SPECIAL, TAKE_AN_ORDER, UFUNCS
+from msnb.ops.scientific.complex_numbers import Component
 
 random = np.random.default_rng(0)
 M, V = random.uniform(0.2, 0.9, (3, 3)) + np.diag([2, 3, 4]), np.array([0.7, 0.3, 0.55])

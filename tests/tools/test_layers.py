@@ -8,7 +8,7 @@ from real_models import GPT, ResNet18, mlp, noise, tokens
 
 import msnb as ms
 from msnb import Parameter, Tensor, nn, ops
-from msnb.core.statistics import Statistics
+from msnb.backends.statistics import Statistics
 
 
 def with_loss(net):

@@ -31,7 +31,12 @@ def pushing_by(pull: Rule, label: str) -> Rule:
 
 
 def call_with_bprop(
-    forward: Any, bprop: Any, label: str, args: Arguments, kwargs: dict[str, Any], is_hook: bool = False
+    forward: Callable[..., Any],
+    bprop: Callable[..., Any],
+    label: str,
+    args: Arguments,
+    kwargs: dict[str, Any],
+    is_hook: bool = False,
 ) -> Any:
     """`forward(*args)`, whose gradient is `bprop(*args, out, dout)`: one gradient for each argument.
 
@@ -56,10 +61,11 @@ def call_with_bprop(
 class CustomVjp:
     """A function whose gradient is the one given to `defbwd`."""
 
-    def __init__(self, fn: Any) -> None:
-        self.fn, self.bwd, self.__name__ = fn, None, name_of(fn)
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        self.fn, self.__name__ = fn, name_of(fn)
+        self.bwd: Callable[..., Any] | None = None
 
-    def defbwd(self, bwd: Any) -> Any:
+    def defbwd(self, bwd: Callable[..., Any]) -> Any:
         """`bwd(*inputs, out, dout)` gives a gradient for each input. This works as a decorator too."""
         invoke(setattr, self, "bwd", bwd)
         return bwd
@@ -70,7 +76,7 @@ class CustomVjp:
         return call_with_bprop(self.fn, self.bwd, f"the gradient of {self.__name__}", args, kwargs)
 
 
-def custom_vjp(fn: Any = None) -> Any:
+def custom_vjp(fn: Callable[..., Any] | None = None) -> Any:
     """A decorator for a function that gets a gradient of your own, from `fn.defbwd(bwd)`."""
     return CustomVjp if fn is None else CustomVjp(fn)
 
@@ -78,10 +84,11 @@ def custom_vjp(fn: Any = None) -> Any:
 class CustomJvp:
     """A function whose derivative, in both directions, is the one given to `defjvp`."""
 
-    def __init__(self, fn: Any) -> None:
-        self.fn, self.jvp, self.__name__ = fn, None, name_of(fn)
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        self.fn, self.__name__ = fn, name_of(fn)
+        self.jvp: Callable[..., Any] | None = None
 
-    def defjvp(self, jvp: Any) -> Any:
+    def defjvp(self, jvp: Callable[..., Any]) -> Any:
         """`jvp(primals, tangents)` gives `(result, its tangent)`. This works as a decorator too.
 
         Both are tuples, with an item for each argument. Keyword arguments are passed on as they are.
@@ -122,7 +129,7 @@ def _zero_if_constant(leaf: Any) -> Any:
     return 0.0 if isinstance(leaf, int | float | complex | Number | np.number) else None
 
 
-def custom_jvp(fn: Any = None) -> Any:
+def custom_jvp(fn: Callable[..., Any] | None = None) -> Any:
     """A decorator for a function that gets a forward rule of your own, from `fn.defjvp(jvp)`.
 
     Its gradient follows from that rule.

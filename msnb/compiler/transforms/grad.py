@@ -22,6 +22,8 @@ from msnb.core.tensor import Tensor
 from msnb.frontend.eager import hooks
 
 ALL = "all"
+Positions = int | Sequence[int] | None
+Weights = Parameter | Sequence[Parameter] | None
 
 
 def is_variable(leaf: Any) -> bool:
@@ -207,9 +209,9 @@ def checked_positions(grad_position: Any, weights: Any) -> tuple[int, ...] | Non
 
 @guards_its_own_reads
 def grad(
-    fn: Any,
-    grad_position: Any = 0,
-    weights: Any = None,
+    fn: Callable[..., Any],
+    grad_position: Positions = 0,
+    weights: Weights = None,
     has_aux: bool = False,
     return_ids: bool = False,
     sens_param: bool = False,
@@ -227,9 +229,9 @@ def grad(
 
 @guards_its_own_reads
 def value_and_grad(
-    fn: Any,
-    grad_position: Any = 0,
-    weights: Any = None,
+    fn: Callable[..., Any],
+    grad_position: Positions = 0,
+    weights: Weights = None,
     has_aux: bool = False,
     return_ids: bool = False,
     sens_param: bool = False,
@@ -249,7 +251,7 @@ class GradOperation:
         self.get_all, self.get_by_list, self.sens_param = get_all, get_by_list, sens_param
 
     @guards_its_own_reads
-    def __call__(self, fn: Any, weights: Any = None) -> Gradient:
+    def __call__(self, fn: Callable[..., Any], weights: Weights = None) -> Gradient:
         get_all, by_list, sens_param = (
             recording.read_attribute(self, name) for name in ("get_all", "get_by_list", "sens_param")
         )

@@ -11,6 +11,8 @@ from msnb.compiler.jit import Wrapper, name_of
 from msnb.compiler.transforms.custom import custom_vjp
 from msnb.compiler.transforms.forward import value_and_columns, value_and_tangents
 from msnb.compiler.transforms.grad import (
+    Positions,
+    Weights,
     as_primal,
     checked_flags,
     checked_positions,
@@ -42,7 +44,9 @@ __all__ = ["custom_vjp", "get_grad", "jacfwd", "jacrev", "jvp", "linearize", "vj
 class Call:
     """One call of a function. `inputs` are the tensors among its arguments at `positions`."""
 
-    def __init__(self, fn: Any, args: Sequence[Any], positions: Sequence[int], has_aux: bool) -> None:
+    def __init__(
+        self, fn: Callable[..., Any], args: Sequence[Any], positions: Sequence[int], has_aux: bool
+    ) -> None:
         self.fn, self.args, self.positions, self.has_aux = fn, args, positions, has_aux
         self.name = name_of(fn)
         self.given, self.like_inputs = trees.select([args[position] for position in positions], is_variable)
@@ -136,7 +140,9 @@ def as_arguments(inputs: Any) -> tuple[Any, ...]:
 
 
 @guards_its_own_reads
-def vjp(fn: Any, *inputs: Any, weights: Any = None, has_aux: bool = False) -> tuple[Any, ...]:
+def vjp(
+    fn: Callable[..., Any], *inputs: Any, weights: Weights = None, has_aux: bool = False
+) -> tuple[Any, ...]:
     """`(fn(*inputs), pullback)`, and then with `has_aux` the results after the first.
 
     `pullback(*v)` takes a gradient for each result, and gives one for each input. With `weights` it gives
@@ -161,7 +167,7 @@ def vjp(fn: Any, *inputs: Any, weights: Any = None, has_aux: bool = False) -> tu
 
 
 @guards_its_own_reads
-def linearize(fn: Any, inputs: Any) -> tuple[Any, Callable[..., Any]]:
+def linearize(fn: Callable[..., Any], inputs: Any) -> tuple[Any, Callable[..., Any]]:
     """`(fn(*inputs), pushforward)`. `pushforward(v)` is the derivative along `v`. `fn` runs once."""
     arguments = as_arguments(inputs)
     linearized = _Linearized(Call(fn, arguments, range(len(arguments)), False))
@@ -184,7 +190,7 @@ class _Jvp(Wrapper):
 
 
 @guards_its_own_reads
-def jvp(fn: Any, inputs: Any, v: Any, has_aux: bool = False) -> Any:
+def jvp(fn: Callable[..., Any], inputs: Any, v: Any, has_aux: bool = False) -> Any:
     """`(fn(*inputs), its derivative along v)`, and then with `has_aux` the results after the first."""
     checked_flags(has_aux=has_aux)
     return _Jvp(fn, has_aux)(*as_arguments(inputs), v=v)
@@ -265,13 +271,13 @@ class _Jacobian(Wrapper):
         return (jacobian, *call.aux) if has_aux else jacobian
 
 
-def _jacobian(fn: Any, grad_position: Any, has_aux: bool, is_forward: bool) -> _Jacobian:
+def _jacobian(fn: Callable[..., Any], grad_position: Any, has_aux: bool, is_forward: bool) -> _Jacobian:
     checked_flags(has_aux=has_aux)
     return _Jacobian(fn, (checked_positions(grad_position, None), has_aux, is_forward))
 
 
 @guards_its_own_reads
-def jacrev(fn: Any, grad_position: Any = 0, has_aux: bool = False) -> Wrapper:
+def jacrev(fn: Callable[..., Any], grad_position: Positions = 0, has_aux: bool = False) -> Wrapper:
     """A function that gives the Jacobian of `fn`, row by row. Its shape is the result's and then the input's.
 
     With several results it gives one entry for each, and within that one for each of several positions.
@@ -280,13 +286,13 @@ def jacrev(fn: Any, grad_position: Any = 0, has_aux: bool = False) -> Wrapper:
 
 
 @guards_its_own_reads
-def jacfwd(fn: Any, grad_position: Any = 0, has_aux: bool = False) -> Wrapper:
+def jacfwd(fn: Callable[..., Any], grad_position: Positions = 0, has_aux: bool = False) -> Wrapper:
     """Like `jacrev`, but column by column, which is quicker if the inputs are smaller than the results."""
     return _jacobian(fn, grad_position, has_aux, is_forward=True)
 
 
 @guards_its_own_reads
-def hessian(fn: Any, grad_position: Any = 0, has_aux: bool = False) -> Wrapper:
+def hessian(fn: Callable[..., Any], grad_position: Positions = 0, has_aux: bool = False) -> Wrapper:
     """A function that gives the second derivatives of `fn`, in the result's shape and the input's twice.
 
     It is forward mode over reverse mode, and `fn` runs once.

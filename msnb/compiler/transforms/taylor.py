@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -101,7 +101,7 @@ def _series_in(series: Any, inputs: Sequence[Any]) -> list[Parts]:
 
 
 @guards_its_own_reads
-def jet(fn: Any, primals: Any, series: Any) -> Any:
+def jet(fn: Callable[..., Any], primals: Any, series: Any) -> Any:
     """`fn(*primals)`, and its first n derivatives along a curve, given those of the inputs.
 
     `series[i]` is an input's derivative number i + 1, and the result's are given in the same way. With
@@ -111,7 +111,7 @@ def jet(fn: Any, primals: Any, series: Any) -> Any:
 
 
 @guards_its_own_reads
-def derivative(fn: Any, primals: Any, order: int) -> Any:
+def derivative(fn: Callable[..., Any], primals: Any, order: int) -> Any:
     """`fn(*primals)`, and its derivative of this order as every element of every input grows at rate 1."""
     if type(order) is not int:
         raise TypeError(f"`order` must be an int, not {dispatch.describe(order)}")

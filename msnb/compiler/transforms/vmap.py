@@ -228,7 +228,7 @@ def _spread(what: str, axes: Any, tree: Any) -> list[int | None]:
 
 
 @guards_its_own_reads
-def vmap(fn: Any, in_axes: Any = 0, out_axes: Any = 0) -> Mapped:
+def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Mapped:
     """A function that applies `fn` to each example of a batch, and stacks the results.
 
     `in_axes` says which axis of each argument counts the examples, or None for an argument that they share.

@@ -20,6 +20,8 @@ from msnb.ir.graph import Const, Node, Value, tick
 from msnb.ir.types import OBJECT, TensorType
 
 if TYPE_CHECKING:
+    from msnb.core.operands import Operand
+    from msnb.core.parameter import Parameter
     from msnb.core.record import Op
 
 MOST_NODES = 500
@@ -38,18 +40,18 @@ def _require(condition: object) -> None:
 
 
 class _Recorder(recording.Recorder):
-    def ref_of(self, parameter: Any) -> Value:
+    def ref_of(self, parameter: Parameter) -> Value:
         _require(type(ref := self.value_of(parameter)) is Value)  # one of the operands
         return ref
 
-    def known(self, operand: Any) -> Any:
+    def known(self, operand: Operand) -> Any:
         raise NoShortcutError
 
     def literal(self, value: Value) -> Any:
         _require(isinstance(value, Const) or getattr(value.type, "shape", ()))  # eager code would look at it
         return super().literal(value)
 
-    def value_of(self, operand: Any) -> Value:
+    def value_of(self, operand: Operand) -> Value:
         """A shortcut holds its constants for good, so none may be large."""
         value = super().value_of(operand)
         _require(not isinstance(value, Const) or stored_part(value.data).size <= reverse.SMALL)

@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import dis
 import inspect
-import itertools
 import sys
 import types
 from collections.abc import Iterator, Sequence
@@ -22,6 +21,8 @@ from msnb.frontend.objects.places import MISSING, Entry
 from msnb.frontend.paths.trace import Trace
 
 _INERT = ATOMS | {list, tuple, dict, set, frozenset, slice, np.ndarray}
+_FEW = 8
+"""With more items than this, watching the call is quicker than looking into each."""
 
 
 def may_call_back(function: Any, given: Sequence[Any]) -> bool:
@@ -37,7 +38,9 @@ def may_call_back(function: Any, given: Sequence[Any]) -> bool:
 def _may_hold_code(value: Any) -> bool:
     if type(value) not in _INERT:
         return not isinstance(value, Operand | np.generic)
-    return isinstance(value, list | tuple) and any(map(_may_hold_code, itertools.islice(value, 8)))
+    if not isinstance(value, list | tuple) or ATOMS.issuperset(map(type, value)):
+        return False
+    return len(value) > _FEW or any(map(_may_hold_code, value))
 
 
 @contextlib.contextmanager

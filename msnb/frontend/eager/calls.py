@@ -41,7 +41,8 @@ def callee(function: Any) -> Any:
         return functools.partial(callee(function.func), *map(seen, function.args), **function.keywords)
     if is_numerical(function):
         return functools.partial(_call_numpy, run.arrays, function)
-    if (owner := getattr(function, "__self__", None)) is itertools.chain:  # its `from_iterable`
+    owner = getattr(function, "__self__", None) if isinstance(function, _BUILT_IN_METHODS) else None
+    if owner is itertools.chain:  # its `from_iterable`
         return functools.partial(_over_items, function)
     if not run.arrays.proxies:
         return function

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from msnb.core import recording, storage, trees
-from msnb.core.constants import constant_results
 from msnb.core.data import unboxed
 from msnb.core.dispatch import describe
 from msnb.core.errors import NeedsValueError, OperandError
@@ -21,6 +20,7 @@ from msnb.core.parameter import UNNAMED, Parameter
 from msnb.core.record import Op
 from msnb.core.recording import Recorder
 from msnb.core.registry import OPS
+from msnb.core.rules.folding import constant_results
 from msnb.frontend.guards.guards import Watcher
 from msnb.frontend.objects.eigenvalues import Eigenvalues
 from msnb.frontend.objects.functions import Code, Function
@@ -137,7 +137,7 @@ class Trace(Recorder):
 
     # What primitives and library code ask of a Recorder
 
-    def value_of(self, operand: Any) -> Value:
+    def value_of(self, operand: Operand) -> Value:
         data = self.checked(operand)._contents()
         if isinstance(data, Value):
             return data
@@ -149,7 +149,7 @@ class Trace(Recorder):
         name = self.watcher.label(operand).removeprefix("self.") if self.watcher.is_outside(operand) else None
         return Const(unboxed(data), operand._type, name)
 
-    def ref_of(self, parameter: Any) -> Value:
+    def ref_of(self, parameter: Parameter) -> Value:
         if chosen := value_in(parameter):
             return chosen
         if parameter not in self.refs:
@@ -157,7 +157,7 @@ class Trace(Recorder):
             self.refs[parameter] = Value(parameter._type, name)
         return self.refs[parameter]
 
-    def known(self, operand: Any) -> Any:
+    def known(self, operand: Operand) -> Any:
         value = self.value_of(operand)
         if isinstance(value, Const) or value in self._known:
             return value.data if isinstance(value, Const) else self._known[value]
@@ -432,7 +432,7 @@ class Frame:
     loops: list[tuple[Target, Target | None]] = field(default_factory=list)  # where `break` and `continue` go
     handling: list[Exception] = field(default_factory=list)  # for a bare `raise`
 
-    def at(self, node: Any) -> None:
+    def at(self, node: ast.AST) -> None:
         """What happens next, be it a node or an error, belongs to this piece of syntax."""
         if not self.code.is_library:
             self.trace.source = self.code.span(node)

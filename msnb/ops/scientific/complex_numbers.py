@@ -8,13 +8,22 @@ from collections.abc import Sequence
 from msnb.core import storage
 from msnb.core.promotion import floating, widened
 from msnb.core.rules import complex_numbers
-from msnb.core.tensor import Component, TensorLike, as_tensor
+from msnb.core.tensor import TensorLike, as_tensor
 from msnb.ops.arguments import as_inexact, require_rank
 from msnb.ops.declaring import Gives, operation, operator_class, tensor_property
 from msnb.ops.tensors.arrays import stack, swapaxes, transpose
 from msnb.primitives import Op, Tensor
 from msnb.primitives.complex_numbers import COMPLEX, IMAG, REAL
 from msnb.primitives.elementwise import ATAN2, COS, SIN, direction
+
+
+class Component(Tensor):
+    """What `z.real` and `z.imag` give. They are attributes in NumPy and PyTorch, and methods in MindSpore."""
+
+    __slots__ = ()
+
+    def __call__(self) -> Tensor:
+        return Tensor(self)
 
 
 @operation(operator=True, mint=True)

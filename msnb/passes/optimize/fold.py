@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from msnb.core.constants import constant_results
 from msnb.core.data import stored_part
+from msnb.core.rules.folding import constant_results
 from msnb.ir import dtypes
 from msnb.ir.builder import Rewriter
 from msnb.ir.graph import Const, Graph, Node

@@ -1,4 +1,4 @@
-"""Running a node at compile time."""
+"""Constant folding: running a node at compile time, where its record allows that."""
 
 from __future__ import annotations
 
