@@ -14,7 +14,16 @@ from msnb.core.tensor import Tensor
 from msnb.frontend.eager.arrays import OnTape
 from msnb.frontend.eager.calls import callee
 from msnb.frontend.eager.runs import Run, current, written_arrays
-from msnb.frontend.eager.values import dtype_of, items, looked_into, matched, operand, seen, unwritten
+from msnb.frontend.eager.values import (
+    NUMBERS,
+    dtype_of,
+    items,
+    looked_into,
+    matched,
+    operand,
+    seen,
+    unwritten,
+)
 from msnb.frontend.objects.origins import ATOMS
 
 __all__ = [
@@ -72,6 +81,8 @@ _HOLD_NO_ARRAYS = *ATOMS, Tensor, np.generic, set, frozenset
 def compare(left: Any, name: str, right: Any) -> Any:
     """Python compares containers by their items, which no hook sees."""
     function = _COMPARISONS[name]
+    if type(left) in NUMBERS and type(right) in NUMBERS:
+        return function(left, right)
     if (arrays := written_arrays()) is None or name in ("In", "NotIn") and type(right) is dict:
         return function(left, right)
     if not _may_hold_arrays(left) and not _may_hold_arrays(right):

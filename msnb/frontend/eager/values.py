@@ -110,13 +110,15 @@ def looked_into(value: Any) -> Any:
 
 def operand(value: Any) -> Any:
     """Of arithmetic. An array or a tensor on the other side would take a sequence for an array."""
-    if type(value) not in _SEQUENCES:
+    if (cls := type(value)) in NUMBERS:
+        return value
+    if cls not in _SEQUENCES:
         return seen(value)
     if written_arrays() is None:
         return value
-    if type(value) is np.ndarray and not value.dtype.hasobject:
+    if cls is np.ndarray and not value.dtype.hasobject:
         return seen(value)
-    if type(value) not in (list, tuple):
+    if cls not in (list, tuple):
         return unwritten(value)
     if not is_numbers(value):
         return value
@@ -124,6 +126,8 @@ def operand(value: Any) -> Any:
     return unwritten(value) if any(type(each) is list for each in held_in(value)[1:]) else looked_into(value)
 
 
+NUMBERS = {int, float, Tensor, ArrayProxy, ScalarProxy}
+"""The classes of most operands, which need no further look."""
 _SEQUENCES = {list, tuple, collections.deque, np.ndarray}
 
 
