@@ -73,6 +73,9 @@ class Cache:
         self.patterns: list[Pattern] = []  # of the sizes that have been seen to vary
         self._freed: tuple[int, Described, Change] | None = None  # of the entry that was dropped last
 
+    def __repr__(self) -> str:
+        return "\n  ".join([f"`{self.name}` has been compiled {self.compilations} times:", *self.reasons])
+
     def find(self, key: Hashable) -> Entry | None:
         for entry in self.entries:
             if entry.key == key and entry.is_valid():

@@ -27,6 +27,7 @@ from msnb.core import modes
 from msnb.frontend.paths import twins
 from msnb.frontend.program import Program, deep_stack
 from msnb.ir.display import display
+from msnb.ir.errors import RunError
 from msnb.ir.graph import Graph
 
 if TYPE_CHECKING:
@@ -126,7 +127,11 @@ class Compilation:
         devices = None if self.plan is None else parallel.backend
         level, is_taped = jit_level or settings.jit_level, modes.top().tapes != ()
         conditions = level, settings.check_nan, is_taped, devices, xla_target()
-        return self._executable[conditions]([*inputs, *self.program.parameters])
+        try:
+            return self._executable[conditions]([*inputs, *self.program.parameters])
+        except RunError as error:
+            self.program.note_what_was_skipped(error)
+            raise
 
     def save(self, folder: str | Path) -> list[Path]:
         """Write the text and the DOT of each stage that changed something. No earlier file is replaced."""

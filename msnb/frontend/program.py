@@ -17,7 +17,8 @@ from msnb.core.operands import Operand
 from msnb.core.parameter import Parameter
 from msnb.core.record import effect_of
 from msnb.core.tensor import Tensor
-from msnb.frontend.guards.guards import Guards
+from msnb.frontend.guards.guards import Guard, Guards, Watcher
+from msnb.frontend.objects.origins import CONTAINERS
 from msnb.frontend.objects.places import Conflict, Contents, Place
 from msnb.frontend.paths import chosen_results, control
 from msnb.frontend.paths.control import Left
@@ -29,7 +30,7 @@ from msnb.frontend.paths.templates import Argument, Broken, Parts, Slot, Templat
 from msnb.frontend.paths.trace import Trace
 from msnb.frontend.paths.twins import Twin
 from msnb.ir.builder import with_functions
-from msnb.ir.errors import CompileError
+from msnb.ir.errors import CompileError, RunError
 from msnb.ir.graph import Graph, Region, Value, tick
 from msnb.ir.source import NOWHERE, Span
 from msnb.ir.types import TensorType, Type
@@ -54,6 +55,7 @@ class Program:
     twins: list[Twin]  # the tensors that may also be in a list among the results
     called_at: Span = NOWHERE  # the first call's line, which nodes have if no line of the user's made them
     needs_sizes: bool = False  # with unknown ones, a call might fail that would not with known ones
+    has_cleanups: bool = False  # the code has a `try` or a `with`
 
     def needs_aliases(self, arguments: Sequence[Any]) -> bool:
         """Whether it matters that these arguments share storage, with each other or with a Parameter."""
@@ -112,7 +114,24 @@ class Program:
             link.attach(parts)
         for each in self.untracked:
             each.attach(parts)
+        if parts.watched is not None:
+            parts.watched = [*filter(Guard.holds, self.guards.all), *_guards_on(arguments)]
         return result
+
+    def note_what_was_skipped(self, error: RunError) -> None:
+        """Eager code would have got this far with its changes, and would have cleaned up."""
+        if self.writes:
+            error.add_advice("The call's changes to its arguments and to Python objects have not been made.")
+        if self.has_cleanups:
+            error.add_advice("No `except`, `finally` or `with` in the compiled code has run for this error.")
+
+
+def _guards_on(arguments: Sequence[Any]) -> list[Guard]:
+    watcher = Watcher(lambda array, label: None)
+    for each in arguments:
+        if isinstance(each, (Tensor, np.ndarray, *CONTAINERS)):
+            watcher.require("an argument", Contents.fetch, each, "", Contents(each).get())
+    return watcher.guards.all
 
 
 def _view_of_an_array(link: Link, parts: Parts) -> None:
@@ -200,6 +219,7 @@ def _record_once(trace: Trace, name: str, inputs: Iterable[Value], action: Calla
         [twin for each in join.growing_lists() for twin in each.twins],
         called_at,
         trace.needs_sizes,
+        trace.has_cleanups,
     )
 
 

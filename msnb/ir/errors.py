@@ -35,6 +35,10 @@ class LocatedError(Exception):
         error.headline, error.source, error.detail, error.callers = headline, source, detail, tuple(callers)
         return error
 
+    def add_advice(self, line: str) -> None:
+        if line not in self.detail:
+            self.detail = f"{self.detail}\n{line}".strip()
+
     def __str__(self) -> str:
         if not hasattr(self, "headline"):
             return super().__str__()

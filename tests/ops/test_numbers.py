@@ -415,3 +415,13 @@ def test_float16_is_worked_on_in_float32(function, operands, expected, run):
     actual = run(function, *(np.array(each, "f2") for each in operands))
     assert actual.dtype == np.float16
     assert_close(actual, expected, 1)
+
+
+def test_a_normalization_whose_squares_overflow_does_not_look_right():
+    x = Tensor([[1e20, -1e20]])
+    for result in ops.layer_norm(x, (2,)), ops.rms_norm(x, Tensor([1.0, 1]))[0]:
+        assert result.isnan().all()
+
+
+def test_large_integers_that_differ_are_not_close():
+    assert not ops.isclose(Tensor(2**30), Tensor(2**30 + 1), rtol=0)

@@ -13,7 +13,7 @@ from typing import Any
 from msnb.core import recording, trees
 from msnb.core.operands import Opaque, value_in
 from msnb.core.recording import COMPILED_IN_PLACE
-from msnb.frontend.calls import attributes, builtins, compile_time, lists, merged, recursion
+from msnb.frontend.calls import attributes, builtins, compile_time, lists, recursion
 from msnb.frontend.objects.functions import Choice, Function
 from msnb.frontend.objects.origins import Origin, origin_of
 from msnb.frontend.objects.places import MISSING
@@ -35,7 +35,6 @@ def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Any:
         function.__func__, types.FunctionType | Function
     ):
         _keep_outside(trace, function, function.__self__, "self")
-        merged.before_method(trace, function.__self__, function.__name__, args, bool(kwargs))
         if origin_of(type(function.__self__)) is not Origin.IMPURE:
             return call(trace, function.__func__, (function.__self__, *args), kwargs)
     if isinstance(function, types.BuiltinMethodType):

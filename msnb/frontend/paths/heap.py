@@ -40,6 +40,7 @@ from msnb.frontend.objects.places import (
     attribute_names,
     same,
 )
+from msnb.frontend.paths.guises import Guises
 from msnb.ir.graph import tick
 from msnb.ir.source import Span
 
@@ -68,8 +69,8 @@ class Heap:
         self.namespaces: set[int] = set()  # the ids of the dicts that `vars` has given
         self.outside_bases: set[int] = set()  # the ids of the arrays that those from outside are views of
         self.may_be_views: set[int] = set()  # the ids of merged tensors that are a view on some path
-        self.others: dict[int, list[Any]] = {}  # by id: the Parameters and arrays that a merged Tensor may be
         self.has_growing_lists = False  # until then, nothing need look out for one
+        self.guises = Guises()
         self.makes_ties = False
         self.sharing: dict[int, Sharing] = {}  # by id, for each tensor that was merged while it did
         self.tied: dict[int, Tensor] = {}  # those of them that the path being followed has, oldest first

@@ -6,13 +6,13 @@ results share storage with, and then puts the merged state in place.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from msnb.core import dispatch, storage
-from msnb.core.interop.proxies import ArrayProxy
 from msnb.core.operands import Opaque, Operand
 from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
@@ -26,6 +26,7 @@ from msnb.frontend.objects.places import (
 )
 from msnb.frontend.objects.scopes import Scope
 from msnb.frontend.paths import lists
+from msnb.frontend.paths.guises import Guise
 from msnb.frontend.paths.links import Merged, links_in, storage_shared_by
 from msnb.frontend.paths.lists import GrowingList
 from msnb.frontend.paths.mixed import Mixed
@@ -40,7 +41,7 @@ from msnb.frontend.paths.ties import ties_in
 from msnb.frontend.paths.trace import Trace
 from msnb.frontend.paths.unify import Path, Unifier
 from msnb.ir.graph import Value
-from msnb.ir.types import FLAG, NumberType
+from msnb.ir.types import FLAG, NumberType, TensorType
 
 
 class Join(Unifier):
@@ -71,14 +72,22 @@ class Join(Unifier):
         self.ties = ties_in(self, self.merged_tensors()) if makes_ties else {}
         self.mixed: dict[int, Mixed] = {}  # the slots that hold a stand-in for a number, on some path
         self.parameters: dict[int, Template] = {}  # see `chosen_results.py`
+        self.guises = {} if reads_tensors else self._find_guises()
         if not reads_tensors:
             self._find_mixed()
 
     def has_shape_of(self, other: Join) -> bool:
-        mine, others = (
-            (each.value, each.writes, each.links, each.ties, each.mixed) for each in (self, other)
-        )
-        return mine == others
+        shape = operator.attrgetter("value", "writes", "links", "ties", "mixed", "guises")
+        return shape(self) == shape(other)
+
+    def _find_guises(self) -> dict[int, frozenset[Guise]]:
+        """For the slots that become plain Tensors."""
+        return {
+            template.index: guises
+            for template, sources in self._seen.values()
+            if type(template) is Slot and isinstance(template.type, TensorType)
+            if (guises := self.heap.guises.among(sources))
+        }
 
     def _find_mixed(self) -> None:
         """Each of them gets a flag, in a slot after all the others."""
@@ -129,12 +138,12 @@ class Join(Unifier):
             self.heap.write(place, built(place, template, parts))
         for link in self.links:
             link.attach(parts)
+        for slot, guises in self.guises.items():
+            self.heap.guises.note(parts.slots[slot], guises)
         merged = self.merged_tensors()
         for template, sources in self._seen.values():
             made = template.build(parts)
             self.heap.notice(made)
-            if type(made) is Tensor and not self.ends_a_call:
-                self._note_others(made, sources)
             if isinstance(template, GrowingList):
                 objects = [each for side in template.sides for each in lists.objects_of(side)]
                 self.heap.may_be(made[0], lists.with_ties(self.trace, objects))
@@ -149,12 +158,6 @@ class Join(Unifier):
                     self.heap.may_be_views.add(id(made))
                 self.heap.was_read_from(made, [each for each in sources if isinstance(each, Parameter)])
         return self.heap.notice(result)
-
-    def _note_others(self, made: Tensor, sources: Sequence[Any]) -> None:
-        others = [each for each in sources if isinstance(each, Parameter | np.ndarray | ArrayProxy)]
-        others += [other for each in sources for other in self.heap.others.get(id(each), ())]
-        if others:
-            self.heap.others[id(made)] = [*{id(each): each for each in others}.values()]
 
     def growing_lists(self) -> list[GrowingList]:
         return [template for template, _ in self._seen.values() if isinstance(template, GrowingList)]

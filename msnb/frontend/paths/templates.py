@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from msnb.frontend.guards.guards import Guard
 from msnb.frontend.objects.functions import Choice
 from msnb.frontend.objects.places import Attribute, Conflict, Contents, Entry, same
 from msnb.frontend.objects.scopes import Scope
@@ -23,6 +24,8 @@ from msnb.ir.types import Type
 
 class Parts:
     """What a template is filled with, and the objects that have been rebuilt so far."""
+
+    watched: list[Guard] | None = None  # once an iterator is built: what must hold when an item is taken
 
     def __init__(self, slots: Sequence[Any], arguments: Sequence[Any] = ()) -> None:
         self.slots, self.arguments = slots, arguments
@@ -98,10 +101,22 @@ class Immutable(Template):
     def build(self, parts: Parts) -> Any:
         items = [item.build(parts) for item in self.items]
         if self.cls is Items:
-            return (item for item in items)
+            parts.watched = parts.watched or []
+            return (_unless_stale(item, parts) for item in items)
         if issubclass(self.cls, functools.partial):
             return self.cls(items[0], *items[1], **dict(items[2]))
         return tuple.__new__(self.cls, items) if issubclass(self.cls, tuple) else self.cls(*items)
+
+
+def _unless_stale(item: Any, parts: Parts) -> Any:
+    """Python would compute the item only now, from things as they are now."""
+    for guard in parts.watched or ():
+        if guard.subject() is not None and not guard.holds():
+            raise RuntimeError(
+                f"this iterator's items were computed by the compiled call that gave it, and since then "
+                f"{guard.explain()}. Take the items first, with `list`"
+            )
+    return item
 
 
 @dataclass

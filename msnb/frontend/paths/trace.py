@@ -111,6 +111,7 @@ class Trace(Recorder):
         self.activations: list[Activation] = []
         self.targets: list[Target] = []  # the places that an early exit could go to
         self.cleanups: list[Cleanup] = []  # the open `try` and `with` statements
+        self.has_cleanups = False  # there has been one
         self.needs_sizes = False  # it may catch an error about them, or has assumed something of them
         self.generators: list[Paused] = []
         self.depth = 0  # of branches and loops that tensors decide

@@ -16,7 +16,7 @@ from msnb.core.errors import OperandError
 from msnb.core.growing import growing_in
 from msnb.core.operands import Opaque, Operand, value_in
 from msnb.core.parameter import Parameter
-from msnb.frontend.calls import arrays, attributes, calls, compile_time, lists, protocols
+from msnb.frontend.calls import arrays, attributes, calls, compile_time, guises, lists, protocols
 from msnb.frontend.objects import prelude
 from msnb.frontend.objects.operators import OPERATORS
 from msnb.frontend.objects.origins import is_plain_object
@@ -143,7 +143,7 @@ def _binary(frame: Frame, node: ast.BinOp) -> Any:
     written, nodes = [(node.left, left), (node.right, right)], frame.trace.region.nodes
     start = len(nodes)
     with Naming(frame, written):
-        result = protocols.binary(frame.trace, OPERATORS[type(node.op)], left, right)
+        result = guises.operate(frame.trace, OPERATORS[type(node.op)], left, right)
     for expression, operand in written if not frame.code.is_library else ():
         if type(operand) is np.ndarray and operand.ndim:
             _name_constant(nodes[start:], operand, expression)
@@ -167,7 +167,7 @@ def _unary(frame: Frame, node: ast.UnaryOp) -> Any:
     value = evaluate(frame, node.operand)
     frame.at(node)
     with Naming(frame, [(node.operand, value)]):
-        return protocols.unary(frame.trace, OPERATORS[type(node.op)], value)
+        return guises.operate(frame.trace, OPERATORS[type(node.op)], value)
 
 
 def _compare(frame: Frame, node: ast.Compare, index: int = 0, left: Any = MISSING) -> Any:
@@ -181,7 +181,7 @@ def _compare(frame: Frame, node: ast.Compare, index: int = 0, left: Any = MISSIN
         elif isinstance(op, ast.In | ast.NotIn):
             result = protocols.contains(trace, right, left)
         else:
-            result = protocols.binary(trace, OPERATORS[type(op)], left, right)
+            result = guises.operate(trace, OPERATORS[type(op)], left, right)
         result = protocols.negation(result) if isinstance(op, ast.IsNot | ast.NotIn) else result
         if index == len(node.ops) - 1:
             return result
@@ -192,14 +192,14 @@ def _compare(frame: Frame, node: ast.Compare, index: int = 0, left: Any = MISSIN
 def _attribute(frame: Frame, node: ast.Attribute) -> Any:
     owner = evaluate(frame, node.value)
     frame.at(node)
-    return attributes.get_attribute(frame.trace, owner, frame.mangled(node.attr))
+    return guises.part_of(frame.trace, attributes.get_attribute, owner, frame.mangled(node.attr))
 
 
 def _subscript(frame: Frame, node: ast.Subscript) -> Any:
     owner, key = evaluate(frame, node.value), evaluate(frame, node.slice)
     frame.at(node)
     with Naming(frame, [(node.value, owner)]):
-        return protocols.get_item(frame.trace, owner, key)
+        return guises.part_of(frame.trace, protocols.get_item, owner, key)
 
 
 def _slice(frame: Frame, node: ast.Slice) -> slice:
@@ -258,7 +258,9 @@ def _call(frame: Frame, node: ast.Call) -> Any:
     if not any(isinstance(each, ast.Starred) for each in node.args):
         written += zip(node.args, args)
     with Naming(frame, written):
-        return calls.call(trace, function, args, kwargs)
+        if isinstance(node.func, ast.Attribute) and trace.heap.guises.may_be_an_array(owner):
+            return guises.call_method(trace, owner, node.func.attr, args, kwargs)
+        return guises.call(trace, function, args, kwargs)
 
 
 def _unzip(frame: Frame, node: ast.Call, items: Any) -> Any:

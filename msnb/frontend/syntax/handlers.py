@@ -69,6 +69,7 @@ def assert_statement(frame: Frame, node: ast.Assert) -> None:
 def _with_cleanup(trace: Trace, cleanup: Cleanup) -> Iterator[None]:
     """An exit of the graph that leaves the block runs `cleanup` on its way."""
     trace.cleanups.append(cleanup)
+    trace.has_cleanups = True
     try:
         yield
     finally:

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from msnb.core.operands import Opaque
-from msnb.frontend.calls import arrays, attributes, merged, protocols
+from msnb.frontend.calls import arrays, attributes, guises, protocols
 from msnb.frontend.objects.operators import OPERATORS, in_place
 from msnb.frontend.objects.places import MISSING
 from msnb.frontend.paths import control
@@ -145,8 +145,8 @@ def _augmented_assign(frame: Frame, node: ast.AugAssign) -> None:
     if isinstance(owner, np.ndarray | np.flatiter):
         left = arrays.InGraph(frame.trace).part_to_update(left, right)
     with expressions.Naming(frame, [(node.target, left), (node.value, right)]):
-        new = protocols.binary(frame.trace, in_place(OPERATORS[type(node.op)]), left, right)
-        merged.after_update(frame.trace, left)
+        function = in_place(OPERATORS[type(node.op)])
+        new = guises.updated(frame.trace, lambda x: guises.operate(frame.trace, function, x, right), left)
         # An object of the notebook's keeps its own array, which is given its values after the run.
         if not (new is left is not old and frame.trace.watcher.is_outside(old)):
             write(new)

@@ -30,6 +30,12 @@ from msnb.primitives.elementwise import SQRT, WHERE
 from msnb.primitives.shapes import RESHAPE
 
 
+def _inverse_root(mean_square: Tensor, eps: Numeric) -> Tensor:
+    """In this form it is NaN if the squares have overflowed. A factor of 0 would hide that."""
+    total = mean_square + eps
+    return SQRT(total) / total
+
+
 def _standardized(x: Tensor, axes: Sequence[int], eps: Numeric) -> tuple[Tensor, Tensor, Tensor]:
     """`x` with mean 0 and variance 1 over the axes; and the mean and variance that it had.
 
@@ -39,7 +45,7 @@ def _standardized(x: Tensor, axes: Sequence[int], eps: Numeric) -> tuple[Tensor,
     centre = mean(wide, axes, True)
     deviations = wide - centre
     variance = mean(deviations * deviations, axes, True)
-    return deviations * (1 / SQRT(variance + eps)), centre, variance
+    return deviations * _inverse_root(variance, eps), centre, variance
 
 
 def _affine(y: Tensor, weight: Tensor | None, bias: Tensor | None, like: Tensor) -> Tensor:
@@ -260,7 +266,7 @@ def group_norm(
 @composite("rms_norm")
 def RMS_NORM(x: Tensor, gamma: Tensor, *, eps: Numeric) -> Tensors:
     wide = widened(x)
-    scale = 1 / SQRT(mean(wide * wide, range(x.ndim - gamma.ndim, x.ndim), True) + eps)
+    scale = _inverse_root(mean(wide * wide, range(x.ndim - gamma.ndim, x.ndim), True), eps)
     return _affine(wide * scale, gamma, None, x), scale
 
 

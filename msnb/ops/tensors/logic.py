@@ -7,6 +7,7 @@ import math
 
 from msnb.core import promotion
 from msnb.core.tensor import TensorLike
+from msnb.ir import dtypes
 from msnb.ops.arguments import as_float
 from msnb.ops.declaring import operation
 from msnb.primitives import OPS, Tensor
@@ -61,7 +62,8 @@ def isclose(
     input: TensorLike, other: TensorLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Whether each element is within `atol + rtol * abs(other)` of the other."""
-    x, y = promotion.floating(Tensor(input), other)
+    x = Tensor(input)
+    x, y = promotion.floating(x if dtypes.is_inexact(x.dtype) else Tensor(x, dtypes.float64), other)
     close = (x == y) | (isfinite(y) & (abs(x - y) <= atol + rtol * abs(y)))
     return close | (isnan(x) & isnan(y)) if equal_nan else close
 

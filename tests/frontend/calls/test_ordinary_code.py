@@ -195,3 +195,28 @@ def test_a_loop_goes_over_any_collection_that_the_run_makes():
         return x
 
     assert ms.jit(f)(ms.Tensor(1.0)) == 3
+
+
+@pytest.mark.parametrize("changes_the_argument", [True, False])
+def test_a_returned_iterator_refuses_items_that_python_would_now_compute_otherwise(changes_the_argument):
+    x, scale = ms.Tensor([1.0, 2.0]), 2
+    items = ms.jit(lambda x: (x * scale * i for i in (1, 2)))(x)
+    assert next(items).tolist() == [2, 4]
+    if changes_the_argument:
+        x[0] = 100
+    else:
+        scale = 3
+    with pytest.raises(RuntimeError, match="since then .*(an argument|scale)"):
+        next(items)
+
+
+def test_a_failed_run_says_what_eager_code_would_have_done_by_then():
+    def pick(x, i, log):
+        log.append(1)
+        try:
+            return x[i]
+        finally:
+            x[0] = 5
+
+    with pytest.raises(IndexError, match="(?s)have not been made.*`finally`"):
+        ms.jit(pick)(ms.Tensor([1.0]), ms.Tensor(7), [])
