@@ -94,9 +94,7 @@ class _Rewriter:
 
     def operand(self, node: ast.expr) -> Any:
         made = self.visit(node)
-        if isinstance(node, ast.Constant) or isinstance(
-            made, ast.BinOp
-        ):  # its own operands have had the hook
+        if isinstance(node, ast.Constant) or isinstance(made, ast.BinOp):  # whose operands have the hook
             return made
         is_seen = isinstance(made, ast.Call) and getattr(made.func, "attr", "") == "seen"
         return ast.copy_location(_hook("operand", made.args[0] if is_seen else made), node)
