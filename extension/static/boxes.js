@@ -46,7 +46,9 @@ export class Box {
   // What it says when it is open.
   get heading() {
     const line = this.words[0] ?? [];
-    return this.kind === "repeat" || line[0]?.[0] !== "code" ? line : [line[0]];
+    if (this.kind === "repeat" || line[0]?.[0] !== "code") return line;
+    const goesOn = this.words[1]?.[0][0] === "code";
+    return [["code", line[0][1] + (goesOn ? " …" : "")]];
   }
 
   // The boxes that it is inside, from the root down.

@@ -18,6 +18,7 @@ from msnb.tools.profiler import LINES_SHOWN, Profile
 from msnb.tools.steps import Step
 from msnb.tools.wording import duration_text, size_text
 from msnb.viz.explorer import Explorer
+from msnb.viz.pictures.ties import is_a_tie
 from msnb.viz.scenes import Json
 from msnb.viz.trials import describe_list
 
@@ -51,6 +52,10 @@ def _contents(data: Any) -> Json:
         "bad": array is not None and not np.isfinite(array).all(),
         "heat": heat_map(array) if array is not None and array.size > SHOWN_WHOLE else None,
     }
+
+
+def _is_the_users(value: Value) -> bool:
+    return value.type is not STACK and not is_a_tie(value)
 
 
 def _title(step: Step) -> str:
@@ -98,8 +103,8 @@ class _Debugger:
             "layers": [layer.name for layer in step.layers],
             "inside": [*map(str, step.inside[-4:])],
             "skipped": [node.uid for region in skipped for node in region.walk()],
-            "inputs": [self.card(v, data, names.get(v)) for v, data in step.inputs if v.type is not STACK],
-            "outputs": [self.card(*pair) for pair in step.outputs if pair[0].type is not STACK],
+            "inputs": [self.card(v, data, names.get(v)) for v, data in step.inputs if _is_the_users(v)],
+            "outputs": [self.card(*pair) for pair in step.outputs if _is_the_users(pair[0])],
             "parameters": [self.card(*pair) for pair in parameters],
             "moreParameters": len(self.replay.refs) - len(parameters),
         }

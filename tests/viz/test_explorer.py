@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import sys
 import types
 import zlib
@@ -44,6 +45,33 @@ def test_one_small_output_has_the_explorer_a_picture_and_text(program):
     assert bundle[viz.MIME_TYPE]["version"] == 2
     cell = nbformat.v4.new_code_cell(outputs=[nbformat.v4.new_output("display_data", bundle)])
     assert len(nbformat.writes(nbformat.v4.new_notebook(cells=[cell])).encode()) < 200_000
+
+
+def test_flags_of_sharing_are_drawn_only_when_asked_for_or_when_numbers_depend_on_them():
+    def gcd(a, b):
+        if b == 0:
+            return a
+        return gcd(b, a % b)
+
+    def climb(x):
+        while x < 100:
+            x = x * 2
+            if x > 50:
+                break
+        return x
+
+    def write_through(x, y):
+        row = x[0] if x.sum() > 0 else y[0]
+        row.add_(1)
+        return x + y
+
+    def words(function, *args, **more):
+        return str(scene(viz.Explorer(ms.explain(function, *args), stage="parse"), **more)["boxes"])
+
+    for call in (gcd, Tensor(4), Tensor(6)), (climb, Tensor(1.0)):
+        assert not re.search(r"is_shared|scalar_or|, False|return \[", words(*call))
+        assert "is_shared" in words(*call, everything=True)
+    assert "is_shared" in words(write_through, Tensor([[1.0]]), Tensor([[2.0]]))
 
 
 def test_a_large_graph_opens_folded_and_its_output_has_every_box():

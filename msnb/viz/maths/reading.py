@@ -12,7 +12,7 @@ from msnb.core.record import Trait, effect_of, has_trait
 from msnb.ir.graph import Const, Graph, Node, Region, Unset, Value
 from msnb.ir.scope import Output
 from msnb.ir.signatures import Effect
-from msnb.ir.types import BOOL, INT, STACK, RefType, TensorType
+from msnb.ir.types import INT, STACK, RefType, TensorType
 from msnb.primitives import OPS
 from msnb.viz.maths.algebra import NO, YES, cases, make, negation, retyped
 from msnb.viz.maths.rolling import rolled
@@ -32,6 +32,7 @@ from msnb.viz.maths.terms import (
     shape_of,
     variable,
 )
+from msnb.viz.pictures.ties import is_a_tie
 
 
 class Unwritable(Exception):
@@ -200,11 +201,6 @@ def pass_of(loop: Loop, at: At = At.NOW) -> Term:
     if at is At.FIRST:
         return constant(Const(0))
     return make("add", [now, constant(Const(1))], INT) if at is At.NEXT else now
-
-
-def is_a_tie(value: Value) -> bool:
-    """Whether it is the front end's flag for two names that may be one tensor."""
-    return value.type == BOOL and (value.name or "").endswith("_is_shared")
 
 
 def has_stacks(graph: Graph) -> bool:

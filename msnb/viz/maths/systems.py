@@ -18,7 +18,7 @@ from msnb.passes.lower.exits import lower_exits
 from msnb.viz.maths import closed
 from msnb.viz.maths.algebra import make, times, total
 from msnb.viz.maths.chain import Gradients, Tangents
-from msnb.viz.maths.reading import Reader, Unwritable, has_stacks, is_a_tie
+from msnb.viz.maths.reading import Reader, Unwritable, has_stacks
 from msnb.viz.maths.rules import plain_type
 from msnb.viz.maths.terms import (
     Apply,
@@ -36,6 +36,7 @@ from msnb.viz.maths.terms import (
     variables_in,
 )
 from msnb.viz.maths.tidying import tidied
+from msnb.viz.pictures.ties import is_a_tie
 
 MOST_NODES = 5000
 

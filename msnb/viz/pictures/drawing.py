@@ -19,6 +19,7 @@ from msnb.primitives import OPS, Kind
 from msnb.viz.pictures import labels
 from msnb.viz.pictures.diagram import Box, Edge, Frame, Side
 from msnb.viz.pictures.labels import at_line, constant_label, state_action, type_label
+from msnb.viz.pictures.ties import idle_ties
 
 SEPARATE_RESULTS = 8
 """More results than this share one box."""
@@ -65,6 +66,8 @@ class Drawer:
         self.inside: tuple[Frame, ...] = ()  # the path of the region that is being drawn
         self.gate: Box | None = None  # a decision or an early exit: what follows it goes below it
         self.joined: set[tuple[Box, Box, str, bool]] = set()
+        self.functions = graph.functions
+        self.ties = set() if style.everything else idle_ties(graph, style.written_back)
         self.handed_on = {value for node in graph.nodes() if _hands_on(node) for value in node.inputs}
         for each in graph.graphs():
             self.inside = (Frame("graph", each.name),) if graph.functions else ()
@@ -109,7 +112,7 @@ class Drawer:
     def shows(self, value: Value) -> bool:
         if is_token(value.type):
             return self.has_tokens
-        return self.style.everything or value.type != STACK
+        return self.style.everything or (value.type != STACK and value not in self.ties)
 
     def add(self, box: Box) -> Box:
         node = box.node
@@ -219,7 +222,7 @@ class Drawer:
     def results(self, graph: Graph, written_back: Mapping[int, str]) -> None:
         """Each result has a box, unless they are many or come from a Depend."""
         exit = graph.body.exit
-        titled = [*zip(labels.result_titles(graph, written_back), exit.inputs)]
+        titled = [*zip(labels.result_titles(graph, written_back, self.ties), exit.inputs)]
         if not self.style.everything or len(titled) > SEPARATE_RESULTS:
             # An edge from each of a cell's variables would bury the picture; their nodes bear their names.
             titled = [each for index, each in enumerate(titled) if index not in written_back]
@@ -277,6 +280,8 @@ class Drawer:
                 self.loads[node.outputs[0]] = node
             case _ if kind_of_node(node) is Kind.STACK and not self.style.everything:
                 self.hide_stack(node)
+            case _ if node.outputs and self.ties.issuperset(node.outputs):
+                pass
             case _:
                 self.wire(node, self.operation(node))
 
@@ -314,8 +319,9 @@ class Drawer:
         names = {
             value: labels.parameter_name(self.loads[value]) for value in node.inputs if value in self.loads
         }
-        box = Box(self.kind_of(node), labels.title_of(node, names), labels.types_of(node.outputs))
-        box.settings, box.node, box.values = labels.settings_of(node), node, node.outputs
+        shown = self.without_ties(node)
+        box = Box(self.kind_of(node), labels.title_of(shown, names), labels.types_of(shown.outputs))
+        box.settings, box.node, box.values = labels.settings_of(node), node, shown.outputs
         if cut := self.cut_by(node):
             box.kind, box.remark = "cut", at_line(f"{cut} cuts the gradient", node)
         elif box.kind == "host":
@@ -325,6 +331,13 @@ class Drawer:
         elif node.copy_of:
             box.remark = labels.AGAIN
         return box
+
+    def without_ties(self, node: Node) -> Node:
+        if not (node.callee and self.ties):
+            return node
+        given = zip(node.inputs, self.functions[node.callee].params)
+        inputs = tuple(value for value, param in given if param not in self.ties)
+        return node.but(inputs=inputs, outputs=tuple(v for v in node.outputs if v not in self.ties))
 
     def kind_of(self, node: Node) -> str:
         if node.op not in OPS:
@@ -454,7 +467,8 @@ class Drawer:
                 heads, is_next = self.targets[exit.attrs["label"]].variables, True
             case _:
                 return
-        box = self.exit_box(exit, exit.inputs, exit.op)
+        idle = {index for index, head in enumerate(heads) if head is None}
+        box = self.exit_box(exit, [v for index, v in enumerate(exit.inputs) if index not in idle], exit.op)
         self.edges += [Edge(box, head, "jump", goes_back=is_next) for head in heads if head]
 
     def exit_box(self, exit: Node, values: Sequence[Value], title: str) -> Box:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -168,11 +168,12 @@ def _statement(line: str) -> str:
     return ""
 
 
-def result_titles(graph: Graph, written_back: Mapping[int, str]) -> list[str]:
+def result_titles(graph: Graph, written_back: Mapping[int, str], left_out: Container[Value]) -> list[str]:
     count = sum(not is_token(value.type) for value in graph.body.exit.inputs)
     named = {index: f"return {name}" for index, name in enumerate(graph.result_names) if name}
     named |= {index: f"{name} → Python" for index, name in written_back.items()}
-    is_alone = count - len(named) <= 1
+    results = graph.body.exit.inputs[:count]
+    is_alone = sum(index not in named and value not in left_out for index, value in enumerate(results)) <= 1
     return [named.get(index, "return" if is_alone else f"return [{index}]") for index in range(count)]
 
 
