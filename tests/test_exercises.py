@@ -10,6 +10,7 @@ import pytest
 import msnb as ms
 from msnb import Tensor
 from msnb.exercises import check, limits, tried
+from msnb.viz.panels import _Debugger
 
 
 @pytest.mark.parametrize(
@@ -128,3 +129,4 @@ def test_the_debugger_shows_what_lesson_8_says_it_does():
     for index, depth in (once, -0.00947), (twice, 0.00592):
         shown = recording.steps[index].inputs
         assert any(np.allclose(value, depth, atol=1e-5) for _, value in shown), shown
+    assert [card["name"] for card in _Debugger(recording).step_data(once)["inputs"]] == ["depth", "t"]

@@ -18,7 +18,7 @@ _MENTION = re.compile(
       (?<=[Ll]esson\ ) \d+        # in a sentence
     | (?<="\#\ ) \d+ (?=\.\ )     # in a notebook's title
     | (?<=^\|\ ) \d+ (?=\ \|\ \[) # in a row of the index
-    | (?<=\]\() \d\d (?=-)        # in a link
+    | (?<=\]\() \d\d (?=-[\w-]+\.ipynb)  # in a link
     """,
     re.VERBOSE | re.MULTILINE,
 )
