@@ -194,6 +194,7 @@ def asking(question):
             queue=collections.deque([a, b]), ranked=[Ranked(a), Ranked(b)], flat=a.flat, memory=a.data,
             exceeds=a.__gt__, lazy=itertools.accumulate([a, b]),
         )  # fmt: skip
+        held.objects = np.fromiter([a, b], object)
         a[0], b[0] = x[1], x[0]
         answers.append(question(held))
         return (a * b).sum()
@@ -249,6 +250,7 @@ def by_pattern(held):
         lambda held: int(ms.ops.stack(tensors=held.rows).argmin()),
         lambda held: bool(held.flat[:] > 1),
         lambda held: (str(held.queue), f"{held.table}", "%s" % held.rows, "{}".format(held.a)),  # noqa: UP031, UP032
+        lambda held: (held.objects > 1).tolist(),
         sorted_in_place,
         from_a_heap,
         written_to_a_tensor,
@@ -272,6 +274,7 @@ def test_python_sees_the_true_values_of_written_arrays_in_containers(question):
         lambda held: statistics.median(held.table.values()) > 0,
         lambda held: dataclasses.astuple(held.ranked[0])[0] > 0,
         lambda held: held.memory[0] > 0,
+        lambda held: np.argmax(-held.objects),
         by_pattern,
     ],
 )

@@ -92,6 +92,10 @@ class _Rewriter:
             "binary", self.visit(node.left), OPERATORS[type(node.op)].__name__, self.visit(node.right)
         )
 
+    def _UnaryOp(self, node: ast.UnaryOp) -> Any:
+        is_a_test = isinstance(node.op, ast.Not)
+        return self.copied(node) if is_a_test else ast.UnaryOp(node.op, self.operand(node.operand))
+
     def operand(self, node: ast.expr) -> Any:
         made = self.visit(node)
         if isinstance(node, ast.Constant) or isinstance(made, ast.BinOp):  # whose operands have the hook
@@ -102,13 +106,10 @@ class _Rewriter:
     def _Compare(self, node: ast.Compare) -> Any:
         made = self.copied(node)
         sides = [made.left, *made.comparators]
-        is_with_a_constant = any(isinstance(side, ast.Constant) for side in sides)
         if all(isinstance(op, ast.Is | ast.IsNot) for op in node.ops):
             return made
         if len(sides) > 2:  # a chain may stop early, so Python has to run it
             made.left, *made.comparators = (_hook("unwritten", side) for side in sides)
-            return made
-        if is_with_a_constant and not isinstance(node.ops[0], ast.In | ast.NotIn):
             return made
         return _hook("compare", sides[0], type(node.ops[0]).__name__, sides[1])
 
