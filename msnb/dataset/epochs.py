@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
+import pickle
 import random
 import threading
 from collections.abc import Callable
@@ -107,3 +109,33 @@ class GlobalGenerators:
     def _state(self) -> object:
         state = self._stand_in.state["state"]
         return state["pos"], state["key"].tobytes(), random.getstate()
+
+
+_GENERATORS = {random.Random, *np.random.BitGenerator.__subclasses__()}
+
+
+class CopiedGenerators:
+    """The generators that a fork copies, such as a `default_rng()` that a source keeps.
+
+    Each worker would draw the same numbers from its copy, and the same again in the next epoch. Only one that
+    is seen to be drawn from is seeded anew, since a function may count on one that it merely copies.
+    """
+
+    def __init__(self) -> None:
+        self._found = [each for each in gc.get_objects() if type(each) in _GENERATORS]
+        self._unused: list[tuple[Any, bytes]] = []
+
+    def watch(self) -> None:
+        """From now on, in the new process."""
+        self._unused = [(each, pickle.dumps(each)) for each in self._found]
+
+    def seed_those_used(self, seed: int) -> bool:
+        """Whether any has been drawn from for the first time. What it gave then must be thrown away."""
+        used = [each for each, state in self._unused if pickle.dumps(each) != state]
+        self._unused = [pair for pair in self._unused if pair[0] not in used]
+        for each in used:  # with a draw of its own too, or two generators would give the same
+            if isinstance(each, random.Random):
+                each.seed(f"{seed} {each.random()}")
+            else:
+                each.state = type(each)([seed, each.random_raw()]).state
+        return bool(used)

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from msnb.core.undo import uninterrupted
 from msnb.dataset import config
-from msnb.dataset.epochs import Epoch, GlobalGenerators, with_own_seed
+from msnb.dataset.epochs import CopiedGenerators, Epoch, GlobalGenerators, with_own_seed
 from msnb.dataset.rows import integer
 from msnb.nn.arguments import flag
 
@@ -178,10 +178,11 @@ def _can_fork() -> bool:
 def _in_processes(function: Function, portions: _Portions, count: int) -> Generator[Any]:
     """Each process has one portion at a time, and gets the next as soon as it has handed that one in."""
     busy: collections.deque[_Process] = collections.deque()
+    copies = CopiedGenerators()
     with contextlib.ExitStack() as running:
         while len(busy) < count and (portion := portions.next()):
             with uninterrupted():  # or Ctrl-C could leave a worker unowned
-                busy.append(running.enter_context(contextlib.closing(_Process(function))))
+                busy.append(running.enter_context(contextlib.closing(_Process(function, copies))))
             busy[-1].send(portion)
         while busy:
             worker = busy.popleft()
@@ -194,12 +195,14 @@ def _in_processes(function: Function, portions: _Portions, count: int) -> Genera
 
 
 class _Process:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, copies: CopiedGenerators) -> None:
         import multiprocessing
 
         context, self._owner = multiprocessing.get_context("fork"), os.getpid()
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(function, theirs, self._pipe), daemon=True)
+        self._process = context.Process(
+            target=_serve, args=(function, copies, theirs, self._pipe), daemon=True
+        )
         self._process.start()
         theirs.close()
 
@@ -225,14 +228,18 @@ class _Process:
             self._pipe.close()
 
 
-def _serve(function: Function, pipe: Connection, parents_end: Connection) -> None:
+def _serve(function: Function, copies: CopiedGenerators, pipe: Connection, parents_end: Connection) -> None:
     """Runs until it is killed or, if the parent is killed first, until the pipe ends."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which stops its workers
     parents_end.close()
+    copies.watch()
     generators = GlobalGenerators()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            results, error = _seeded(function, pipe.recv(), generators)
+            sent = pipe.recv_bytes()  # it may be needed again, and the function may change its items
+            results, error = _seeded(function, portion := pickle.loads(sent), generators)
+            while copies.seed_those_used(portion[0][1]):
+                results, error = _seeded(function, pickle.loads(sent), generators)
             for stream in (sys.stdout, sys.stderr):
                 stream.flush()  # a kill would lose what the function has printed
             try:

@@ -65,6 +65,19 @@ def test_each_row_draws_its_own_numbers(processes):
     assert len({each for _ in range(2) for [row] in noise for each in row.tolist()}) == 160
 
 
+def test_no_process_repeats_the_draws_of_a_kept_generator():
+    kept = np.random.default_rng(0), np.random.default_rng(1), np.random.RandomState(0), random.Random(0)
+    fixed = np.random.PCG64(0)
+
+    def draws(n):
+        return [each.random() for each in kept], fixed.jumped(int(n)).random_raw() % 1000
+
+    data = numbers().map(draws, "n", ["drawn", "fixed"], 3, python_multiprocessing=True)
+    rows = [[column.tolist() for column in row] for _ in range(2) for row in data]
+    assert len({each for drawn, _ in rows for each in drawn}) == 2 * 40 * 4
+    assert [row[1] for row in rows] == [fixed.jumped(n).random_raw() % 1000 for n in range(40)] * 2
+
+
 @both_kinds
 def test_workers_work_at_the_same_time(processes):
     meeting = multiprocessing.get_context("fork").Barrier(3, timeout=60)
