@@ -235,7 +235,27 @@ def _on_numbers(out: Writer, node: Node, *operands: Operand) -> Wire:
     wires = [_as_wire(out, each) for each in operands]
     name = tensor_op_like(node.op)
     dtype = FLOAT64 if name == "div" or any(each.dtype == FLOAT64 for each in wires) else INT64
-    return FORMULAS[name](*(each.to(dtype) for each in wires))
+    result = FORMULAS[name](*(each.to(dtype) for each in wires))
+    if result.dtype != INT64:
+        return result
+    if name in ("pow", "left_shift"):
+        return _unless_too_large(result, name, wires)
+    if all(each.data is not None or each.name in out.of_sizes for each in wires):
+        out.of_sizes.add(result.name)  # a runtime has to see through this arithmetic, and it stays small
+        return result
+    is_counting = any(each.data is not None and abs(each.data) < 2**32 for each in wires)
+    may_overflow = name == "mul" or name in ("add", "sub") and not is_counting
+    return _unless_too_large(result, name, wires) if may_overflow else result
+
+
+def _unless_too_large(result: Wire, name: str, operands: list[Wire]) -> Wire:
+    """Python's integers do not wrap around. A model's only way to stop is an index that is out of range."""
+    out, (x, y) = result.out, (each.to(FLOAT64) for each in operands)
+    estimate = x * out.op("Pow", 2, y) if name == "left_shift" else FORMULAS[name](x, y)
+    index = (abs(estimate) >= 2.0**63).to(INT64)
+    checked = out.op("Gather", result.reshape(1), index)
+    out.entries[-1].proto.name = out.new_name(f"{out.scope}/an_int_needs_more_than_64_bits")
+    return checked
 
 
 lowers("scalar_not")(lambda out, node, x: ~out.wire(x, FLOAT64).to(BOOL))

@@ -143,6 +143,7 @@ class Writer:
         self.entries: list[Entry] = []  # of the graph that is being written
         self.makers: dict[str, Entry] = {}
         self.initializers: dict[str, Array] = {}
+        self.of_sizes: set[str] = set()  # the values that are tensors' sizes, or are computed from those
         self.opset = OLDEST_OPSET
         self.scope = ""  # the path of Cells, which viewers read from the nodes' names
         self.new_name = UniqueNames().new
@@ -224,7 +225,9 @@ class Writer:
         return self.vector(x.sizes) if is_known else self.op("Shape", x, dtype=INT64)
 
     def dim(self, x: Wire, axis: int) -> Wire:
-        return self.op("Shape", x, dtype=INT64)[axis].shaped(())
+        size = self.op("Shape", x, dtype=INT64)[axis].shaped(())
+        self.of_sizes.add(size.name)
+        return size
 
     def size(self, x: Wire) -> Wire:
         return self.op("Size", x, dtype=INT64).shaped(())

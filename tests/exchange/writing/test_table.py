@@ -118,3 +118,17 @@ def test_a_nan_is_the_largest_and_the_smallest(tmp_path):
     x = np.float32([[1, np.nan, 3], [4, 6, 0]])
     for actual, expected in zip(Exported(tmp_path, extremes, ms.Tensor(x))(x), extremes(x), strict=True):
         np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize("grow", [lambda k: k * 2, lambda k: k + k, lambda k: k << 1])
+def test_a_python_int_stops_the_model_before_it_wraps_around(grow, tmp_path):
+    def doubled(times):
+        k = 1
+        while times > 0:
+            k, times = grow(k), times - 1
+        return k
+
+    exported = Exported(tmp_path, doubled, ms.Tensor(1))
+    assert exported(62) == [2**62]
+    with pytest.raises(Exception, match="an_int_needs_more_than_64_bits"):
+        exported(63)
