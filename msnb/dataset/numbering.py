@@ -9,6 +9,7 @@ from __future__ import annotations
 import bisect
 import functools
 import itertools
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -114,13 +115,25 @@ def by_position(rows: Callable[[Epoch], Iterable[Row]]) -> Numbered:
         again = list(rows(epoch))
         if len(again) != len(first):
             raise ValueError(f"the source had {len(first)} rows when it was split, and now has {len(again)}")
-        # A column with the same items in another order shows that the source shuffles itself. Its new rows
-        # would then be in the wrong parts.
-        pairs = zip(columns, _fingerprints(again))
-        kept = first if any(old != new and sorted(old) == sorted(new) for old, new in pairs) else again
+        kept = again if _is_in_the_same_order(columns, _fingerprints(again)) else first
         return lambda number: copied(kept[number])
 
     return Numbered(len(first), new_epoch)
+
+
+def _is_in_the_same_order(before: list[list[int]], now: list[list[int]]) -> bool:
+    """If not, the new rows would be in the wrong parts. A column such as the labels can tell."""
+    pairs = list(zip(before, now))
+    if any(old != new and sorted(old) == sorted(new) for old, new in pairs):
+        return False
+    if before != now and not any(old == new and len(set(old)) > 1 for old, new in pairs):
+        warnings.warn(
+            "this source changes every column between epochs, so `split` knows its samples only by their "
+            "positions. If it also shuffles them, they move between the parts. Give it a `__getitem__`, or "
+            "leave the random changes to `map` and `shuffle`",
+            stacklevel=1,
+        )
+    return True
 
 
 def _fingerprints(rows: Sequence[Row]) -> list[list[int]]:

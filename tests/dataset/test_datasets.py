@@ -277,7 +277,8 @@ def test_no_sample_moves_between_parts_that_are_found_by_reading(make):
 
 def test_a_generator_that_augments_goes_on_after_a_split():
     part, _ = GeneratorDataset(lambda: np.arange(4) + np.random.rand(4) / 2, "n").split([2, 2], False)
-    assert rows(part) != rows(part) and np.floor(rows(part)).tolist() == [[0], [1]]
+    with pytest.warns(UserWarning, match="only by their positions"):  # no column shows the order
+        assert rows(part) != rows(part) and np.floor(rows(part)).tolist() == [[0], [1]]
 
 
 @pytest.mark.parametrize(
