@@ -25,6 +25,7 @@ import numpy as np
 from autograd.tracer import Box
 
 from msnb.core import modes, subscripts
+from msnb.core.chains import Link
 from msnb.core.data import Array, unboxed
 from msnb.core.modes import Attrs
 from msnb.core.operands import Operand
@@ -135,7 +136,7 @@ def view(x: Tensor, op: Op, *operands: Any, **attrs: Any) -> Tensor:
             result = step.taken_from(x)
     if base._version:  # more writes may follow, which could not be in place while this held the array
         result._data = compacted(result._data)
-    result._view = View(base, (route, step), base._stamp())
+    result._view = View(base, Link((route, step)), base._stamp())
     return result
 
 
@@ -157,7 +158,7 @@ def link(tensor: Tensor, whole: Tensor, steps: Iterable[Step]) -> Tensor:
     """Make a tensor, which holds what these steps take from `whole`, a view of it."""
     base, route = base_of(whole), _route_to(whole)
     for step in steps:
-        route = route, step
+        route = Link((route, step))
     tensor._view = View(base, route, base._stamp())
     return tensor
 

@@ -37,7 +37,7 @@ from msnb.ir.types import TensorType, Type
 
 _ARRAY = np.ndarray
 
-PYTHON_FRAMES = 40_000
+PYTHON_FRAMES = 4_000 if sys.platform == "emscripten" else 40_000  # to overrun its stack ends Pyodide
 """Room on Python's stack for the deepest calls and regions that the front end allows."""
 
 

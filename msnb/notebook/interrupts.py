@@ -26,9 +26,9 @@ def keeping_interrupts(
     """Wraps `sys.unraisablehook`."""
 
     def unraisablehook(dropped: sys.UnraisableHookArgs) -> None:
-        if issubclass(dropped.exc_type, KeyboardInterrupt):
-            _thread.start_new_thread(_interrupt_again, ())  # unlike a Thread, it starts with no wait
-        else:
+        if not issubclass(dropped.exc_type, KeyboardInterrupt):
             hook(dropped)
+        elif sys.platform != "emscripten":  # there it is a check's time limit, which comes again by itself
+            _thread.start_new_thread(_interrupt_again, ())  # unlike a Thread, it starts with no wait
 
     return unraisablehook

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from msnb.core import saved
+from msnb.core.chains import Link
 from msnb.core.data import Array
 from msnb.ir.graph import Node
 from msnb.primitives.containers.lists import is_tree
@@ -84,10 +85,10 @@ class Ledger:
         while waiting:
             if isinstance(each := waiting.pop(), np.ndarray):
                 yield _owner(each)
-            elif isinstance(each, tuple) or is_tree(each):
+            elif isinstance(each, (tuple, Link)) or is_tree(each):
                 self.tuples[id(each)] += change
                 if self.tuples[id(each)] == (change > 0):
-                    waiting += each if isinstance(each, tuple) else each.values()
+                    waiting += each if isinstance(each, (tuple, Link)) else each.values()
                 if not self.tuples[id(each)]:
                     del self.tuples[id(each)]
 

@@ -18,7 +18,7 @@ from msnb.backends.python.names import Names
 from msnb.backends.python.segment import Segment, SegmentCalls
 from msnb.backends.python.sharing import unshared
 from msnb.backends.work import Meter, work_of
-from msnb.core import saved
+from msnb.core import chains, saved
 from msnb.core.parameter import before_write, own_array
 from msnb.core.record import kind_of_node
 from msnb.core.storage import CONTENTS_CODE
@@ -201,7 +201,9 @@ class _Writer:
         ]
         total = " + ".join([str(known), *(f"({name}[-1] if {name} else 0)" for name in inner)])
         stack, size = self.names.of(node.outputs[0]), self.names.identifier("saved_bytes")
-        self.write(f"{stack} = ({self.names.listed(node.inputs)}, {size} := {total})", node)
+        entry = f"({self.names.listed(node.inputs)}, {size} := {total})"
+        entry = entry if chains.Link is tuple else f"{self.names.function(chains.Link)}({entry})"
+        self.write(f"{stack} = {entry}", node)
         self.write(f"if {size} > {self.room}:", node)
         self.write(f"    {stack} = {self.names.function(stacks.recounted)}({stack})", node)
 

@@ -19,7 +19,7 @@ import numpy as np
 from autograd.core import VJPNode
 from autograd.tracer import new_box
 
-from msnb.core import gradients, modes, saved, storage
+from msnb.core import chains, gradients, modes, saved, storage
 from msnb.core.data import quiet, type_of
 from msnb.core.dispatch import wrap_data
 from msnb.core.modes import Attrs
@@ -60,6 +60,12 @@ class Maker(VJPNode):  # type: ignore[misc]
     __slots__ = ("parents", "order")
     parents: Sequence[VJPNode]
     order: int  # larger than that of each parent
+
+    if chains.NEED_CARE:
+
+        def __del__(self) -> None:
+            parents, self.parents = [getattr(self, "parents", ())], ()
+            chains.let_go(parents)
 
     def send_back(self, totals: Totals) -> None:
         """Take this node's gradient, which is now whole, and add to those of its parents."""

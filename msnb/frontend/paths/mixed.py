@@ -307,6 +307,11 @@ def _shows(mixed: Mixed, stand_in: Any) -> bool:
     return isinstance(stand_in, Tensor) and (stand_in.ndim > 0 or _is_far_off(mixed, stand_in))
 
 
+def _at_full_width(number: Any) -> Any:
+    """In a browser, NumPy would give a small Python integer only 32 bits."""
+    return np.asarray(number, np.int64 if type(number) is int and abs(number) < 2**63 else None)
+
+
 def _worked_out(op: Op, operands: Sequence[Any], attrs: Attrs, found: dict[int, Mixed]) -> Scalar | None:
     """What Python would have computed, if all the numbers are known."""
     numbers = [found[i].number if i in found else each for i, each in enumerate(operands)]
@@ -314,7 +319,7 @@ def _worked_out(op: Op, operands: Sequence[Any], attrs: Attrs, found: dict[int, 
         return None
     try:
         with np.errstate(all="ignore"):
-            result: Scalar = np.asarray(op.kernel(*map(np.asarray, numbers), **attrs)).item()
+            result: Scalar = np.asarray(op.kernel(*map(_at_full_width, numbers), **attrs)).item()
     except (TypeError, ValueError, ArithmeticError):
         return None
     return result

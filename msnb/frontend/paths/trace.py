@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -44,7 +45,7 @@ if TYPE_CHECKING:
 
 MAX_NODES = 100_000
 MAX_STATEMENTS = 1_000_000
-MAX_CALL_DEPTH = 1000
+MAX_CALL_DEPTH = 100 if sys.platform == "emscripten" else 1000  # a browser has a small stack
 
 UNROLLED_FOR_NUMPY = 100
 """Up to this many passes, a `for` is unrolled so that NumPy and `math` can work on its index now."""

@@ -8,10 +8,11 @@ The last item of a stack's tuple is the running total of its bytes, which `core/
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msnb.core import saved
+from msnb.core.chains import Link
 from msnb.core.record import NO_GRADIENT, Kind, Op, Trait
 from msnb.ir.graph import Const
 from msnb.ir.types import BOOL, STACK
@@ -24,16 +25,18 @@ EMPTY = Const((), STACK)
 ITEM_BYTES = 100
 """About what Python itself takes for an item of a stack, apart from its elements."""
 
-Stack = tuple[Any, ...]
+Stack = Sequence[Any]
+
+_STACKS = tuple, Link
 
 
 def _bytes_of(item: Any) -> int:
-    size: int = (item[-1] if item else 0) if type(item) is tuple else saved.bytes_in(item)
+    size: int = (item[-1] if item else 0) if type(item) in _STACKS else saved.bytes_in(item)
     return ITEM_BYTES + size
 
 
 def _push(*entry: Any) -> Stack:
-    stack = (*entry, sum(map(_bytes_of, entry)))
+    stack: Stack = Link((*entry, sum(map(_bytes_of, entry))))
     return stack if stack[-1] <= saved.limit.max_saved_bytes else recounted(stack)
 
 
@@ -47,8 +50,9 @@ def recounted(stack: Stack) -> Stack:
             count.bytes, top = count.bytes + own, top[0]
         for item in top[:-1]:
             count.bytes += ITEM_BYTES
-            (waiting.append if type(item) is tuple else count.add)(item)
-    return *stack[:-1], count.as_running_total()
+            (waiting.append if type(item) in _STACKS else count.add)(item)
+    recount: Stack = Link((*stack[:-1], count.as_running_total()))
+    return recount
 
 
 def _add_stacks(a: Stack, b: Stack) -> Stack:
@@ -64,14 +68,15 @@ def _add_stacks(a: Stack, b: Stack) -> Stack:
     return total
 
 
-_ADDERS: dict[type, Callable[..., Any]] = {tuple: _add_stacks, dict: add_lists, type(None): add_lists}
+_ADDERS: dict[type, Callable[..., Any]] = {dict: add_lists, type(None): add_lists}
+_ADDERS |= dict.fromkeys(_STACKS, _add_stacks)
 
 PUSH = Op("push", Kind.STACK, lambda *_: STACK, _push, NO_GRADIENT, sees_tape=True, traits=Trait.PUSHES)
 POP = Op(
     "pop",
     Kind.STACK,
     None,
-    lambda stack: stack[:-1],
+    lambda stack: tuple(stack[:-1]),
     NO_GRADIENT,
     several=True,
     sees_tape=True,
