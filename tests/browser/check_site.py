@@ -104,7 +104,7 @@ class Student:
 def visiting(browser, host, notebook=None):
     """A first visit. It fails if the page or its workers ask for anything that is not in the site."""
     with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
-        context.set_default_timeout(180_000)
+        context.set_default_timeout(120_000)
         requests, errors = [], []
         context.on("request", lambda request: requests.append(request.url))
         student = Student(context.new_page())
