@@ -52,7 +52,8 @@ class Workers:
         count = config.get_num_parallel_workers() if count is None else count
         processes = flag("python_multiprocessing", processes)
         count = integer("num_parallel_workers", count)
-        return cls(1 if config.get_debug_mode() else count, processes, users_code)
+        is_alone = config.get_debug_mode() or sys.platform == "emscripten"  # a browser has no threads
+        return cls(1 if is_alone else count, processes, users_code)
 
     def joined(self, other: Workers) -> Workers:
         """Workers that can do the job of both. Processes are used only where all who have a say want them."""

@@ -34,6 +34,14 @@ OWN = {
     "figure": "%matplotlib inline\nimport matplotlib.pyplot as plt\n_, (a, b) = plt.subplots(1, 2)\n"
     'a.plot([1, 2])\nb.set(title="b")\nprint("after")',
     "formula": "%%graph_mode --grad t --show formula\nt = Tensor(1.)\nops.sin(t) * t",
+    "integers": "print(Tensor([100_000]) * 100_000, Tensor(3).dtype)",
+    "chains": "def drift(x, n):\n    for _ in range(n):\n        x = x + 0 * ops.sin(x)\n    return x\n"
+    "print(ms.grad(drift)(Tensor(1.), 10_000), ms.jit(ms.grad(drift))(Tensor(1.), Tensor(30_000)))",
+    "recursion": "def down(x):\n    yield from down(x)\ntry:\n    ms.jit(lambda x: sum(down(x)))(Tensor(1.))\n"
+    "except RecursionError as error:\n    print(error)",
+    "workers": "rows = ms.dataset.NumpySlicesDataset([1, 2, 3], ['n'], shuffle=False)\n"
+    "print([int(n) for (n,) in rows.map(lambda n: n * n, 'n', num_parallel_workers=2)])",
+    "bfloat16": "try:\n    Tensor(1., ms.bfloat16)\nexcept TypeError as error:\n    print(error)",
     "scipy": "import scipy.special",
 }
 
@@ -211,6 +219,20 @@ def test_a_slider_reruns_its_cell(own):
 )
 def test_what_is_lacking_says_so_and_goes_on(own, name, notice, result):
     expect(own(name)).to_contain_text(notice)
+    expect(own(name)).to_contain_text(result)
+
+
+@pytest.mark.parametrize(
+    ("name", "result"),
+    [
+        ("integers", "[10000000000] Int64"),
+        ("chains", "1.0 1.0"),
+        ("recursion", "Is a base case missing?"),
+        ("workers", "[1, 4, 9]"),
+        ("bfloat16", "bfloat16 needs the ml_dtypes package"),
+    ],
+)
+def test_where_a_browsers_python_differs(own, name, result):
     expect(own(name)).to_contain_text(result)
 
 
