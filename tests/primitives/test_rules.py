@@ -261,7 +261,8 @@ def test_the_kernel_has_the_traits_that_the_record_claims(name):
             operands = [*map(symmetric, operands)]
         result = op.kernel(*operands, **attrs)
         if Trait.COMMUTATIVE in op.traits:
-            np.testing.assert_array_equal(op.kernel(*operands[::-1], **attrs), result, strict=True)
+            rounding = 1e-6 * np.iscomplexobj(result)  # a fused multiply-add rounds only one of two products
+            np.testing.assert_allclose(op.kernel(*operands[::-1], **attrs), result, rounding, strict=True)
         if Trait.IDENTITY in op.traits:
             assert result is operands[0]
         if Trait.RESTRIDES in op.traits and (len(operands) == 1 or Trait.SIZED in op.traits):
