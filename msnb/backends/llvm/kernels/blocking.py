@@ -145,7 +145,13 @@ class Blocking:
         self.tasks = self.parts * count_blocks(self.kept)
         if self.is_alone or not is_for_threads(self.tasks, self.work):
             return self.tasks * self.work
-        return (-(-self.tasks // thread_count()) + UNEVEN) * self.work + TO_SHARE
+        return (self.busiest_share() + UNEVEN) * self.work + TO_SHARE
+
+    def busiest_share(self) -> float:
+        """In tasks of the mean size. If an axis's last block is short, the others are longer than that."""
+        whole = self.parts * math.prod(axis.size // axis.share for axis in self.kept)
+        longest = share_of(self.kept) * count_blocks(self.kept) / _size(self.kept)
+        return max(math.ceil(self.tasks / thread_count()), math.ceil(whole / thread_count()) * longest)
 
     # Scratch memory
 
