@@ -12,6 +12,7 @@ folders.py      putting a finished site in the place of the old one
 In the browser:
 
 start.mjs           starts Pyodide and Graphviz
+kernel.py           what is changed in JupyterLite's kernel
 importing.py        fetches a package when it is first imported
 no_matplotlib.py    stands in for Matplotlib, in a site that lacks it
 """

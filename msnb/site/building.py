@@ -157,6 +157,8 @@ def _write_jupyterlite(site: Path, work: Path, contents: Contents, lock_file: st
         [sys.executable, "-m", "jupyterlite_core", "build"], work, "JupyterLite could not build the site"
     )
     shutil.copytree(work / "output", site, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    front = site / "index.html"  # it only redirects, but would have a browser ask the host's root for an icon
+    front.write_bytes(front.read_bytes().replace(b"<head>", b'<head><link rel="icon" href="data:,">'))
 
 
 def _page_settings(lock_file: str) -> Json:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import hashlib
 import importlib
 import io
-import json
 import sys
 import sysconfig
 import zipfile
@@ -19,9 +18,6 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from msnb.site.packages import Entry
-
-STAND_IN_VERSION = "0"
-"""That of Matplotlib, where no_matplotlib.py stands in for it."""
 
 _NOT_IN_THIS_SITE = "This site was built without {}. It has to be built again with Pyodide's packages."
 _NOT_IN_A_BROWSER = "{} does not run in a browser. Install msnb on a computer to use it."
@@ -89,12 +85,3 @@ def _download(address: str) -> bytes:
     except JsException:
         return b""
     return bytes(request.response.to_bytes())
-
-
-def install(address: str, index: str) -> None:
-    """`address` is the folder of the wheels, and `index` lists them, in JSON."""
-    packages = json.loads(index)
-    sys.meta_path.append(OnDemand(address, packages))
-    if packages["matplotlib"]["version"] == STAND_IN_VERSION:  # many notebooks begin `%matplotlib inline`
-        shell = importlib.import_module("pyodide_kernel").ipython_shell
-        shell.register_magic_function(lambda line: None, "line", "matplotlib")

@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 
 import msnb
 from msnb.site import downloads, pins
-from msnb.site.importing import STAND_IN_VERSION
+from msnb.site.kernel import STAND_IN_VERSION
 from msnb.viz.hosts import static_folder
 
 AT_START = "msnb", "ipython", "ipykernel", "pyodide-kernel", "micropip", "piplite", "comm"

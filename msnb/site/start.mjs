@@ -22,6 +22,7 @@ export async function loadPyodide(options) {
   const packages = options.packages.filter((name) => name !== "jedi");
   const [pyodide, graphviz] = await Promise.all([loadPlainPyodide({ ...options, packages }), startGraphviz()]);
   pyodide.registerJsModule("msnb_graphviz", graphviz);
-  pyodide.pyimport("msnb.site.importing").install(new URL(".", import.meta.url).href, JSON.stringify(pyodide.lockfile.packages));
+  const here = new URL(".", import.meta.url).href;
+  pyodide.pyimport("msnb.site.kernel").prepare(here, JSON.stringify(pyodide.lockfile.packages));
   return pyodide;
 }

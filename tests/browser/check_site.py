@@ -37,11 +37,11 @@ OWN = {
     "integers": "print(Tensor([100_000]) * 100_000, Tensor(3).dtype)",
     "chains": "def drift(x, n):\n    for _ in range(n):\n        x = x + 0 * ops.sin(x)\n    return x\n"
     "print(ms.grad(drift)(Tensor(1.), 10_000), ms.jit(ms.grad(drift))(Tensor(1.), Tensor(30_000)))",
-    "recursion": "def down(x):\n    yield from down(x)\ntry:\n    ms.jit(lambda x: sum(down(x)))(Tensor(1.))\n"
-    "except RecursionError as error:\n    print(error)",
+    "recursion": "def down(x):\n    yield from down(x)\nms.jit(lambda x: sum(down(x)))(Tensor(1.))",
     "workers": "rows = ms.dataset.NumpySlicesDataset([1, 2, 3], ['n'], shuffle=False)\n"
     "print([int(n) for (n,) in rows.map(lambda n: n * n, 'n', num_parallel_workers=2)])",
-    "bfloat16": "try:\n    Tensor(1., ms.bfloat16)\nexcept TypeError as error:\n    print(error)",
+    "bfloat16": "Tensor(1., ms.bfloat16)",
+    "failing slider": "%%graph_mode --interact k=1:2:1 --show none\nk = Tensor(1)\nassert k < 2, 'too far'",
     "scipy": "import scipy.special",
 }
 
@@ -65,6 +65,8 @@ def host(tmp_path_factory):
         (own / "week 1" / name).parent.mkdir(parents=True)
         (own / "week 1" / name).write_text(text)
     cells = [nbformat.v4.new_code_cell(source) for source in OWN.values()]
+    for name in "recursion", "bfloat16":
+        cells[list(OWN).index(name)].metadata["tags"] = ["raises-exception"]
     nbformat.write(nbformat.v4.new_notebook(cells=cells), own / "week 1/own.ipynb")
     assert cli.main(["site", f"{root}{PATH}", str(own), "--lean"]) == 0
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Host, directory=root)) as server:
@@ -139,8 +141,8 @@ def tagged(cells, tag):
 def assert_ran_to_the_end(cells):
     for index, cell in enumerate(cells):
         if cell.cell_type == "code":
-            errors = ["\n".join(each.traceback) for each in cell.outputs if each.output_type == "error"]
-            assert bool(errors) == (index in tagged(cells, "raises-exception")), (cell.source, errors)
+            assert not [each for each in cell.outputs if each.output_type == "error"], cell.source
+            assert index not in tagged(cells, "raises-exception") or "Error" in printed(cell), cell.source
             assert cell.execution_count, cell.source
 
 
@@ -206,6 +208,11 @@ def test_a_slider_reruns_its_cell(own):
     expect(output := own("slider")).to_contain_text("grads['a'] = 222")
     output.locator(".noUi-handle").press("ArrowRight")
     expect(output).to_contain_text("grads['a'] = 444")
+
+
+def test_a_sliders_error_is_shown(own):
+    own("failing slider").locator(".noUi-handle").press("ArrowRight")
+    expect(own("failing slider")).to_contain_text("too far")
 
 
 @pytest.mark.parametrize(
