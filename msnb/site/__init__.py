@@ -11,6 +11,7 @@ folders.py      putting a finished site in the place of the old one
 
 In the browser:
 
+front.html          goes into the site's front page, and opens the first notebook
 start.mjs           starts Pyodide and Graphviz
 kernel.py           what is changed in JupyterLite's kernel
 importing.py        fetches a package when it is first imported

@@ -10,8 +10,9 @@ import sys
 import tarfile
 import tempfile
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from jupyter_core.paths import jupyter_path
 from jupyterlite_pyodide_kernel import constants as lite
@@ -143,22 +144,25 @@ def _write_jupyterlite(site: Path, work: Path, contents: Contents, lock_file: st
         "federated_extensions": [str(_extension(name)) for name in extensions],
         "disable_addons": [f"jupyterlite-pyodide-kernel-{each}" for each in ("lock", "piplite", "pyodide")],
     }
-    (work / "workspaces").mkdir()
     for name, content in {
         "jupyter_lite_config.json": {"LiteBuildConfig": options},
         "jupyter-lite.json": {
             "jupyter-lite-schema-version": 0,
             "jupyter-config-data": _page_settings(lock_file),
         },
-        "workspaces/default.jupyterlab-workspace": _workspace_with(contents.first),
     }.items():
         (work / name).write_text(json.dumps(content), encoding="utf-8")
     downloads.run(
         [sys.executable, "-m", "jupyterlite_core", "build"], work, "JupyterLite could not build the site"
     )
     shutil.copytree(work / "output", site, dirs_exist_ok=True, copy_function=shutil.copyfile)
-    front = site / "index.html"  # it only redirects, but would have a browser ask the host's root for an icon
-    front.write_bytes(front.read_bytes().replace(b"<head>", b'<head><link rel="icon" href="data:,">'))
+    redirect = Path(__file__).with_name("front.html").read_text(encoding="utf-8")
+    _add_to_head(site / "index.html", redirect.replace("FIRST_NOTEBOOK", quote(str(contents.first))))
+    _add_to_head(site / "lab/index.html", '<link rel="icon" href="favicon.ico">')  # not the host's own
+
+
+def _add_to_head(page: Path, html: str) -> None:
+    page.write_bytes(page.read_bytes().replace(b"<head>", f"<head>{html}".encode(), 1))
 
 
 def _page_settings(lock_file: str) -> Json:
@@ -175,15 +179,3 @@ def _page_settings(lock_file: str) -> Json:
         "litePluginSettings": {lite.PYODIDE_KERNEL_PLUGIN_ID: kernel},
         "settingsOverrides": {"@jupyterlab/docmanager-extension:plugin": {"autosaveInterval": SAVE_EVERY}},
     }
-
-
-def _workspace_with(notebook: PurePosixPath) -> Json:
-    """What a first visit shows. Later ones show what the student left open."""
-    tab = f"notebook:{notebook}"
-    layout = {
-        "main": {"dock": {"type": "tab-area", "currentIndex": 0, "widgets": [tab]}, "current": tab},
-        "left": {"collapsed": False, "visible": True, "current": "filebrowser"},
-        "relativeSizes": [0.19, 0.81, 0],
-    }
-    data = {"layout-restorer:data": layout, tab: {"data": {"path": str(notebook), "factory": "Notebook"}}}
-    return {"data": data, "metadata": {"id": "default"}}

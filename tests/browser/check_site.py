@@ -120,7 +120,7 @@ def visiting(browser, host, notebook=None):
         student = Student(context.new_page())
         student.page.on("pageerror", lambda error: errors.append(error.stack or ""))
         host.asked.clear()
-        student.page.goto(host.address + (f"lab/index.html?path={quote(notebook)}" if notebook else ""))
+        student.page.goto(host.address + (f"?path={quote(notebook)}" if notebook else ""))
         student.wait_for(notebook or cli.TOUR)
         yield student
     assert any(url.endswith(".wasm") for url in requests), "the kernel's requests were not watched"
