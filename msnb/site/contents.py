@@ -88,9 +88,8 @@ def _read(path: Path) -> nbformat.NotebookNode:
     data = path.read_bytes()
     try:
         with warnings.catch_warnings(action="ignore"):  # about cells with no id, which are given one
-            notebook: nbformat.NotebookNode = nbformat.convert(
-                nbformat.reader.reads(data.decode("utf-8-sig")), 4
-            )
+            read = nbformat.reader.reads(data.decode("utf-8-sig"))  # type: ignore[no-untyped-call]
+            notebook: nbformat.NotebookNode = nbformat.convert(read, 4)  # type: ignore[no-untyped-call]
             nbformat.validate(notebook, relax_add_props=True)
     except Exception as error:  # nbformat has no one error for a file of the wrong shape
         reason = str(error).partition("\n")[0][:200] or type(error).__name__
