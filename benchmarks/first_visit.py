@@ -34,9 +34,9 @@ def visit(page, address):
     page.wait_for_function(f"{PANEL}.sessionContext.session?.kernel?.status === 'idle'")
     page.evaluate(f"""async () => {{
         await jupyterapp.commands.execute("notebook:clear-all-cell-outputs");
-        const cells = {PANEL}.content.widgets;
+        const notebook = {PANEL}.content, cells = notebook.widgets;
         for (const cell of cells.filter((cell) => cell.model.type === "code").slice(0, 2)) {{
-            {PANEL}.content.activeCellIndex = cells.indexOf(cell);
+            notebook.activeCellIndex = cells.indexOf(cell);
             await jupyterapp.commands.execute("notebook:run-cell");
         }}
     }}""")
