@@ -52,7 +52,7 @@ class _Tracer:
     """Looks at the clock before each line of Python, by the hook that debuggers use."""
 
     def __init__(self, seconds: float) -> None:
-        self.deadline = time.monotonic() + seconds
+        self.deadline, self.event = time.monotonic() + seconds, ""
 
     @contextlib.contextmanager
     def watching(self, running: FrameType | None) -> Iterator[None]:
@@ -70,6 +70,11 @@ class _Tracer:
     def look(self, frame: FrameType, event: str, _: object) -> Any:
         if event == "call" and frame.f_globals.get("__name__") == "__main__":
             frame.f_trace_opcodes = True  # `while True: pass` never begins another line
+        # In Python 3.14, an error at a jump back can miss the `with` around the loop. So if instructions are
+        # being reported, wait for the next one.
+        previous, self.event = self.event, event
+        if (previous, event) == ("opcode", "line"):
+            return self.look
         if time.monotonic() > self.deadline:
             self.deadline = time.monotonic() + GRACE
             sys.setprofile(self.resume)

@@ -30,7 +30,9 @@ OWN = {
     "xla": 'ms.set_context(cpu_backend="xla")\nprint(ms.jit(lambda x: x * 7)(Tensor(3.)))',
     "mpi": 'ms.set_auto_parallel_context(parallel_mode="auto_parallel", device_num=2, backend="mpi")\n'
     "print(ms.jit(lambda x: (x @ x).sum())(ops.ones((4, 4))))\nms.reset_auto_parallel_context()",
-    "endless": "from msnb.exercises import check\nwith check(seconds=0.5):\n    while True: pass",
+    "endless": "from msnb.exercises import check\ndef spin():\n    while True: pass\n"
+    "for _ in range(5):\n    with check(seconds=0.1):\n        while True: pass\n"
+    "    with check(seconds=0.1):\n        spin()",
     "figure": "%matplotlib inline\nimport matplotlib.pyplot as plt\n_, (a, b) = plt.subplots(1, 2)\n"
     'a.plot([1, 2])\nb.set(title="b")\nprint("after")',
     "formula": "%%graph_mode --grad t --show formula\nt = Tensor(1.)\nops.sin(t) * t",
@@ -248,7 +250,8 @@ def test_an_absent_package_is_explained(own):
 
 
 def test_a_check_stops_an_endless_answer(own):
-    expect(own("endless")).to_contain_text("still running after 0.5 seconds")
+    """Several times, since it matters on which instruction the time runs out."""
+    expect(own("endless")).to_have_text(re.compile(r"(✗ Not yet[^✗]*still running after 0.1 s[^✗]*){10}"))
 
 
 def test_sympy_comes_when_a_formula_needs_it(own, host):
