@@ -18,6 +18,7 @@ from packaging.utils import canonicalize_name
 from msnb import cli
 from msnb.site import SiteError, building, downloads, folders, pins
 from msnb.site.contents import Contents
+from msnb.site.downloads import with_npm
 from msnb.site.packages import Packages
 
 
@@ -242,3 +243,9 @@ def test_only_the_usual_distribution_may_be_out_of_reach(distribution, wheels, m
     assert "this site has no Matplotlib" in capsys.readouterr().err and list(wheels.entries) == ["numpy"]
     with pytest.raises(SiteError, match="cannot get scipy.whl"):
         building.add_native_packages(wheels, set(), offered, address)
+
+
+def test_with_no_npm_the_error_says_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(SiteError, match="Install Node.js"):
+        with_npm([pins.PYODIDE], tmp_path)
