@@ -184,10 +184,16 @@ def gpu_count() -> int:
     """JAX takes a second to import, so it is asked only if it has a plugin for some device."""
     if not _is_installed("jax") or not _is_installed("jax_plugins"):
         return 0
+    import logging
+
+    log = logging.getLogger("jax._src.xla_bridge")
+    was_disabled, log.disabled = log.disabled, True  # it logs a traceback, where our notice is enough
     try:
         return len(importlib.import_module("jax").local_devices(backend="gpu"))
     except Exception:  # no GPU, no driver, or a plugin that does not fit: JAX has no one error for these
         return 0
+    finally:
+        log.disabled = was_disabled
 
 
 def _is_installed(package: str) -> bool:

@@ -252,6 +252,14 @@ ms.set_context(cpu_backend="xla")
 
 
 @pytest.mark.filterwarnings("ignore:os.fork")
+def test_a_plugin_that_finds_no_driver_adds_nothing_to_the_notice(tmp_path):
+    (tmp_path / "jax_plugins").mkdir()
+    (tmp_path / "jax_plugins/broken.py").write_text("def initialize():\n    raise RuntimeError('no driver')")
+    script = "import msnb; msnb.set_context(device_target='GPU')"
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert "msnb found no GPU" in done.stderr and "Traceback" not in done.stderr
+
+
 def test_a_forked_worker_does_without_xla():
     def check():
         sys.exit(ms.context.xla_target() is not None)
