@@ -12,6 +12,8 @@ import numpy as np
 from msnb.core.errors import NeedsValueError
 from msnb.core.operands import Number, Opaque, Operand
 
+_NUMPYS_INDEX = np.iinfo(np.intp)
+
 
 def is_a_run_time_tuple(subscript: Any) -> bool:
     return type(subscript) is Opaque and any(isinstance(each, tuple) for each in subscript.examples)
@@ -67,11 +69,18 @@ def _parse(key: str) -> tuple[Any, ...]:
     return tuple(slice(*map(part, text.split(":"))) if ":" in text else part(text) for text in texts)
 
 
+def _out_of_range_still(index: Any) -> Any:
+    """In a browser, NumPy drops the top half of an index, and might find what is left to be in range."""
+    if isinstance(index, np.ndarray) and np.issubdtype(index.dtype, np.integer):
+        return np.asarray(np.clip(index, _NUMPYS_INDEX.min, _NUMPYS_INDEX.max))
+    return index
+
+
 def decode(key: str, operands: Sequence[Any]) -> tuple[Any, ...]:
     """The subscript that a key and its operands stand for."""
     if not operands:
         return _parse(key)
-    rest = iter(operands)
+    rest = map(_out_of_range_still, operands) if _NUMPYS_INDEX.bits < 64 else iter(operands)
 
     def filled(item: Any) -> Any:
         if isinstance(item, slice):

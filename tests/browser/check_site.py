@@ -37,6 +37,7 @@ OWN = {
     'a.plot([1, 2])\nb.set(title="b")\nprint("after")',
     "formula": "%%graph_mode --grad t --show formula\nt = Tensor(1.)\nops.sin(t) * t",
     "integers": "print(Tensor([100_000]) * 100_000, Tensor(3).dtype)",
+    "index": "Tensor([5, 6])[Tensor([2**32 + 1])]",
     "chains": "def drift(x, n):\n    for _ in range(n):\n        x = x + 0 * ops.sin(x)\n    return x\n"
     "print(ms.grad(drift)(Tensor(1.), 10_000), ms.jit(ms.grad(drift))(Tensor(1.), Tensor(30_000)))",
     "recursion": "def down(x):\n    yield from down(x)\nms.jit(lambda x: sum(down(x)))(Tensor(1.))",
@@ -67,7 +68,7 @@ def host(tmp_path_factory):
         (own / "week 1" / name).parent.mkdir(parents=True)
         (own / "week 1" / name).write_text(text)
     cells = [nbformat.v4.new_code_cell(source) for source in OWN.values()]
-    for name in "recursion", "bfloat16":
+    for name in "index", "recursion", "bfloat16":
         cells[list(OWN).index(name)].metadata["tags"] = ["raises-exception"]
     nbformat.write(nbformat.v4.new_notebook(cells=cells), own / "week 1/own.ipynb")
     assert cli.main(["site", f"{root}{PATH}", str(own), "--lean"]) == 0
@@ -235,6 +236,7 @@ def test_what_is_lacking_says_so_and_goes_on(own, name, notice, result):
     ("name", "result"),
     [
         ("integers", "[10000000000] Int64"),
+        ("index", "out of bounds"),
         ("chains", "1.0 1.0"),
         ("recursion", "Is a base case missing?"),
         ("workers", "[1, 4, 9]"),
