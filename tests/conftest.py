@@ -25,11 +25,17 @@ def always_native(monkeypatch):
 
 @pytest.fixture
 def always_xla(monkeypatch):
-    """Graphs go through XLA, even their smallest parts. For each call: whether it did the work itself."""
+    """Graphs go through XLA, even their smallest parts. For each call: whether it did the work itself.
+
+    With MSNB_XLA=gpu, they run on the GPU.
+    """
     from msnb.backends.xla.calls import XlaCall
 
     monkeypatch.setattr("msnb.backends.xla.segments.LEAST_WORK", 1)
     monkeypatch.setattr(ms.context.settings, "cpu_backend", "xla")
+    if os.environ.get("MSNB_XLA") == "gpu":
+        assert ms.context.gpu_count(), "JAX finds no GPU"
+        ms.set_context(device_target="GPU")
     made, call = [], XlaCall.__call__
 
     def watched(*args):

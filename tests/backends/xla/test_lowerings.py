@@ -19,7 +19,7 @@ from msnb.backends.interface import Conditions, Job
 from msnb.backends.xla import Xla
 from msnb.backends.xla.lowerings.support import has_lowering
 from msnb.backends.xla.lowerings.table import LOWERINGS
-from msnb.context import XlaTarget
+from msnb.context import xla_target
 from msnb.core.data import type_of
 from msnb.core.errors import OperandError
 from msnb.ir import dtypes
@@ -46,7 +46,7 @@ class Program(graphs.Program):
         self.region.exit = self.exit("return", list(results))
         graph = Graph("f", self.region, tuple(value.type for value in results))
         expected = self.outcome(Evaluator(graph).run)
-        actual = self.outcome(Xla().compile(Job(graph), Conditions(xla=XlaTarget())))
+        actual = self.outcome(Xla().compile(Job(graph), Conditions(xla=xla_target())))
         assert not isinstance(expected[0], str), expected
         labels, wrong = itertools.chain(results.values(), itertools.repeat("a Parameter")), []
         for got, wanted, label in zip(actual, expected, labels):

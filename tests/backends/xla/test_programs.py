@@ -205,7 +205,7 @@ def test_the_code_is_stablehlo_at_full_precision_with_a_barrier_for_recompute():
     request = {"op": "scene", "stage": len(compilation.steps) - 1, "view": "code", "changes": False}
     rows = [row for row in viz.Explorer(compilation).answer(request)["lines"] if "stablehlo.tanh" in row[1]]
     assert rows and all(row[-1] == f.__code__.co_firstlineno + 1 for row in rows)
-    ms.set_context(cpu_backend="native")
+    ms.set_context(device_target="CPU", cpu_backend="native")
     assert "stablehlo" not in compilation.native_code()
 
 
