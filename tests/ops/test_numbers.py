@@ -136,7 +136,7 @@ DEFINITIONS = {
     "fast_gelu": (ops.fast_gelu, TAILS, lambda x: x * mp_sigmoid(1.702 * x)),
     "gelu": (ops.gelu, TAILS, lambda x: x * mp.ncdf(x)),
     "gelu by tanh": (nn.GELU(), TAILS, mp_gelu_by_tanh),
-    "mish": (ops.mish, TAILS[:9] + TAILS[-2:], lambda x: x * mp.tanh(mp_softplus(x))),
+    "mish": (ops.mish, TAILS, lambda x: x * mp.tanh(mp_softplus(x))),
     "hardswish": (ops.hardswish, TAILS, lambda x: x * min(max(x + 3, 0), 6) / 6),
     "elu": (ops.elu, TAILS, lambda x: x if x > 0 else mp.expm1(x)),
     "celu": (nn.CELU(3.0), TAILS, lambda x: x if x > 0 else 3 * mp.expm1(x / 3)),
@@ -418,9 +418,17 @@ def test_float16_is_worked_on_in_float32(function, operands, expected, run):
 
 
 def test_a_normalization_whose_squares_overflow_does_not_look_right():
-    x = Tensor([[1e20, -1e20]])
-    for result in ops.layer_norm(x, (2,)), ops.rms_norm(x, Tensor([1.0, 1]))[0]:
-        assert result.isnan().all()
+    x, running = Tensor([[1e20, -1e20], [-1e20, 1e20]]), (ops.zeros(2), ops.ones(2))
+    results = [
+        ops.layer_norm(x, (2,)),
+        ops.rms_norm(x, Tensor([1.0, 1]))[0],
+        ops.lrn(x[..., None], 1),
+        ops.batch_norm(x, *running, training=True),
+        ops.batch_norm(x, *running),  # whose running variance has now overflowed
+        mint.batch_norm_stats(x, 1e-5)[1],
+        mint.batch_norm_gather_stats_with_counts(x, x, ops.ones_like(x))[1],
+    ]
+    assert [bool(each.isnan().all()) for each in results] == [True] * len(results)
 
 
 def test_large_integers_that_differ_are_not_close():

@@ -188,7 +188,8 @@ def logsigmoid(x: TensorLike) -> Tensor:
 @works_in_float32
 def mish(x: TensorLike) -> Tensor:
     """`x * tanh(softplus(x))`."""
-    return _gated(x, lambda x: tanh(logaddexp(x, 0)))
+    # The same gate as a sigmoid, whose slope keeps its digits where that of `tanh` has rounded to 0.
+    return _gated(x, lambda x: sigmoid(x + logaddexp(x - math.log(2), 0)))
 
 
 @operation(operator=True)

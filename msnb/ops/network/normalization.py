@@ -30,7 +30,7 @@ from msnb.primitives.elementwise import SQRT, WHERE
 from msnb.primitives.shapes import RESHAPE
 
 
-def _inverse_root(mean_square: Tensor, eps: Numeric) -> Tensor:
+def inverse_root(mean_square: Tensor, eps: Numeric) -> Tensor:
     """In this form it is NaN if the squares have overflowed. A factor of 0 would hide that."""
     total = mean_square + eps
     return SQRT(total) / total
@@ -45,7 +45,7 @@ def _standardized(x: Tensor, axes: Sequence[int], eps: Numeric) -> tuple[Tensor,
     centre = mean(wide, axes, True)
     deviations = wide - centre
     variance = mean(deviations * deviations, axes, True)
-    return deviations * _inverse_root(variance, eps), centre, variance
+    return deviations * inverse_root(variance, eps), centre, variance
 
 
 def _affine(y: Tensor, weight: Tensor | None, bias: Tensor | None, like: Tensor) -> Tensor:
@@ -93,7 +93,7 @@ def BATCH_NORM(
         moved = _moved(running_mean, running_var, centre, variance, count, momentum)
     else:
         centre, variance = _along_channels(running_mean, x), _along_channels(running_var, x)
-        y = (x - centre) * (1 / SQRT(variance + eps))
+        y = (x - centre) * inverse_root(variance, eps)
     y = _affine(y, _along_channels(weight, x), _along_channels(bias, x), x)
     return y, *moved, *(RESHAPE(each, x.shape[1]).copy() for each in (centre, variance) if statistics)
 
@@ -149,7 +149,7 @@ def batch_norm_stats(input: TensorLike, eps: float) -> tuple[Tensor, Tensor]:
     """The mean of each channel, and one over its standard deviation."""
     x = as_float(require_rank("batch_norm_stats", input, at_least=2))
     _, centre, variance = _standardized(x, (0, *range(2, x.ndim)), eps)
-    return RESHAPE(centre, x.shape[1]), RESHAPE(1 / SQRT(variance + eps), x.shape[1])
+    return RESHAPE(centre, x.shape[1]), RESHAPE(inverse_root(variance, eps), x.shape[1])
 
 
 @mint_function()
@@ -174,7 +174,7 @@ def batch_norm_gather_stats_with_counts(
     moved = _moved(running_mean, running_var, centre, variance, sizes.sum(), momentum)
     for running, value in zip((each for each in (running_mean, running_var) if each is not None), moved):
         running.copy_(value)
-    return centre, 1 / SQRT(variance + eps)
+    return centre, inverse_root(variance, eps)
 
 
 @mint_function()
@@ -266,7 +266,7 @@ def group_norm(
 @composite("rms_norm")
 def RMS_NORM(x: Tensor, gamma: Tensor, *, eps: Numeric) -> Tensors:
     wide = widened(x)
-    scale = _inverse_root(mean(wide * wide, range(x.ndim - gamma.ndim, x.ndim), True), eps)
+    scale = inverse_root(mean(wide * wide, range(x.ndim - gamma.ndim, x.ndim), True), eps)
     return _affine(wide * scale, gamma, None, x), scale
 
 
@@ -282,7 +282,7 @@ def LRN(x: Tensor, *, radius: int, bias: float, alpha: float, beta: float) -> Te
     wide = widened(x)
     squares = RESHAPE(wide * wide, *x.shape[:2], math.prod(x.shape[2:]))
     sums = window_sums(squares, [(radius, radius), (0, 0)], (2 * radius + 1, 1), (1, 1))
-    return Tensor(wide * (bias + alpha * RESHAPE(sums, *x.shape)) ** -beta, x.dtype)
+    return Tensor(wide * inverse_root(alpha * RESHAPE(sums, *x.shape), bias) ** (2 * beta), x.dtype)
 
 
 @operation(operator="LRN", settings=("depth_radius", "bias", "alpha", "beta", "norm_region"))

@@ -13,7 +13,14 @@ from msnb.exchange.reading.tensors import UnsupportedError
 from msnb.ir import dtypes
 from msnb.ops.arguments import axis_of, known_shape
 from msnb.ops.network.attention import ATTENTION
-from msnb.ops.network.normalization import BATCH_NORM, GROUP_NORM, INSTANCE_NORM, LAYER_NORM, RMS_NORM
+from msnb.ops.network.normalization import (
+    BATCH_NORM,
+    GROUP_NORM,
+    INSTANCE_NORM,
+    LAYER_NORM,
+    RMS_NORM,
+    inverse_root,
+)
 from msnb.ops.network.pooling import window_sums
 from msnb.primitives import Tensor
 from msnb.primitives.elementwise import STOP_GRADIENT, WHERE
@@ -59,7 +66,7 @@ def _layer_norm(
     if outputs == 1:
         return LAYER_NORM(x, scale, bias, axis=axis_of(x, axis), eps=epsilon)
     y, mean, variance = LAYER_NORM(x, scale, bias, axis=axis_of(x, axis), eps=epsilon, statistics=True)
-    return y, Tensor(mean, dtypes.float32), Tensor(ops.rsqrt(variance + epsilon), dtypes.float32)
+    return y, Tensor(mean, dtypes.float32), Tensor(inverse_root(variance, epsilon), dtypes.float32)
 
 
 @lowers("RMSNormalization")
