@@ -3,14 +3,15 @@
 # mypy: no-warn-return-any
 from __future__ import annotations
 
-import functools
-import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from msnb.core.recording import invoke
-from msnb.numpy.interop.operands import OBJECTS, array, instead_of, require
+from msnb.core.tensor import Tensor
+from msnb.numpy import functional
+from msnb.numpy.interop.operands import OBJECTS, array, instead_of, require, tensor
 
 
 def _gathered(results: list[Any], shape: tuple[int, ...]) -> Any:
@@ -18,35 +19,25 @@ def _gathered(results: list[Any], shape: tuple[int, ...]) -> Any:
     return stacked.reshape((*shape, *stacked.shape[1:]))
 
 
+def _on_arrays(function: Callable[..., Any]) -> Callable[..., Tensor]:
+    """`msnb.numpy` calls a function with a Tensor, and this one was written for an array."""
+    return lambda x, /, *args, **kwargs: tensor(invoke(function, array(x), *args, **kwargs))
+
+
 @instead_of(np.apply_along_axis)
-def apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
-    x = np.moveaxis(array(arr), axis, -1)
-    rows = x.reshape(-1, x.shape[-1])
-    found = _gathered([invoke(func1d, row, *args, **kwargs) for row in rows], x.shape[:-1])
-    added, first = found.ndim - x.ndim + 1, axis % x.ndim
-    return np.moveaxis(found, range(-added, 0), range(first, first + added))
+def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Tensor:
+    return functional.apply_along_axis(_on_arrays(func1d), axis, tensor(arr), *args, **kwargs)
 
 
 @instead_of(np.apply_over_axes)
-def apply_over_axes(func: Any, a: Any, axes: Any) -> Any:
-    x = array(a)
-    for axis in (int(each) % x.ndim for each in np.atleast_1d(axes)):
-        found = invoke(func, x, axis)
-        x = found if found.ndim == x.ndim else np.expand_dims(found, axis)
-    return x
+def _apply_over_axes(func: Any, a: Any, axes: Any) -> Tensor:
+    return functional.apply_over_axes(_on_arrays(func), tensor(a), np.ravel(axes).tolist())
 
 
 @instead_of(np.piecewise)
-def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
-    """A function is given only its own elements, so it makes no NaN of the others, nor of their gradients."""
-    x, masks = array(x), array(condlist).astype(bool)
-    conditions = [each.ravel() for each in (masks if masks.ndim > x.ndim else [masks])]
-    if len(funclist) == len(conditions) + 1:
-        conditions.append(~functools.reduce(operator.or_, conditions))
-    found = np.zeros_like(x.ravel())
-    for mask, piece in zip(conditions, funclist, strict=True):
-        found[mask] = invoke(piece, x.ravel()[mask], *args, **kw) if callable(piece) else piece
-    return found.reshape(x.shape)
+def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Tensor:
+    pieces = [_on_arrays(piece) if callable(piece) else tensor(piece) for piece in funclist]
+    return functional.piecewise(tensor(x), tensor(condlist), pieces, *args, **kw)
 
 
 def _vectorized(function: Any, *args: Any, **kwargs: Any) -> Any:
