@@ -186,7 +186,7 @@ def test_all_of_an_installed_package_of_models_is_compiled(tmp_path, monkeypatch
     for name, source in PACKAGE.items():
         (tmp_path / "models" / f"{name}.py").write_text(source)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr("msnb.frontend.objects.origins._INSTALLED", (str(tmp_path),))
+    monkeypatch.setattr("msnb.ir.callers._INSTALLED", (str(tmp_path),))
     net, x = importlib.import_module("models").Big(), msnb.Tensor([1.0, 2, 3, 4])
     assert msnb.jit(msnb.grad(net))(x).tolist() == [2, 0, 6, 0]
     assert "python" not in {node.op for node in msnb.explain(net, x).stages["parse"].nodes()}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from pathlib import Path
 from typing import ClassVar
 
@@ -14,6 +13,7 @@ from msnb.dataset.rows import Row, refuse
 from msnb.dataset.samplers import Population, chosen_sampler
 from msnb.dataset.sources import IndexedDataset, Order
 from msnb.dataset.workers import Workers
+from msnb.ir.callers import warn
 from msnb.nn.arguments import one_of
 
 _PLANES = (3, 32, 32)
@@ -58,7 +58,7 @@ class _Cifar(IndexedDataset):
             if self._files[name][0] in usages and len(found.get(name, ())) != count
         ]
         if doubts:
-            warnings.warn(f"{folder} is not the whole data set: {'; '.join(doubts)}", stacklevel=3)
+            warn(f"{folder} is not the whole data set: {'; '.join(doubts)}")
         return np.concatenate(list(found.values()))
 
     def _read_file(self, path: Path) -> Array:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from msnb.dataset.rows import Row, file_bytes, integer, refuse
 from msnb.dataset.samplers import Population, chosen_sampler
 from msnb.dataset.sources import IndexedDataset, Order
 from msnb.dataset.workers import Workers
+from msnb.ir.callers import warn
 from msnb.nn.arguments import flag
 
 _SUFFIXES = tuple(".jpg .jpeg .jfif .png .bmp .gif .tif .tiff .webp .ppm .pgm .pbm".split())
@@ -108,7 +108,7 @@ def _images_in(
         ending = f" that end in {', '.join(suffixes)}" if suffixes else ""
         raise ValueError(f"the folders in {root} have no images{ending}: {report}")
     if left_out:
-        warnings.warn(f"ImageFolderDataset: {report}", stacklevel=3)
+        warn(f"ImageFolderDataset: {report}")
     return paths, labels
 
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 import bisect
 import functools
 import itertools
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,8 +18,11 @@ from msnb.dataset.batching import BatchInfo
 from msnb.dataset.epochs import Epoch
 from msnb.dataset.rows import Row, copied
 from msnb.dataset.workers import Workers
+from msnb.ir.callers import warner
 
 RowAt = Callable[[int], Row]
+
+_ADVICE = "Give it a `__getitem__`, or leave the random changes to `map` and `shuffle`"
 
 
 @dataclass(frozen=True)
@@ -109,31 +111,36 @@ def by_position(rows: Callable[[Epoch], Iterable[Row]]) -> Numbered:
     epoch = Epoch()
     with epoch.cleanup:
         first = list(rows(epoch))
-    columns = _fingerprints(first)
+    columns, warn = _fingerprints(first), warner()
 
     def new_epoch(epoch: Epoch) -> RowAt:
         again = list(rows(epoch))
         if len(again) != len(first):
             raise ValueError(f"the source had {len(first)} rows when it was split, and now has {len(again)}")
-        kept = again if _is_in_the_same_order(columns, _fingerprints(again)) else first
+        kept = again if _is_in_the_same_order(columns, _fingerprints(again), warn) else first
         return lambda number: copied(kept[number])
 
     return Numbered(len(first), new_epoch)
 
 
-def _is_in_the_same_order(before: list[list[int]], now: list[list[int]]) -> bool:
+def _is_in_the_same_order(before: list[list[int]], now: list[list[int]], warn: Callable[[str], None]) -> bool:
     """If not, the new rows would be in the wrong parts. A column such as the labels can tell."""
     pairs = list(zip(before, now))
-    if any(old != new and sorted(old) == sorted(new) for old, new in pairs):
-        return False
-    if before != now and not any(old == new and len(set(old)) > 1 for old, new in pairs):
-        warnings.warn(
-            "this source changes every column between epochs, so `split` knows its samples only by their "
-            "positions. If it also shuffles them, they move between the parts. Give it a `__getitem__`, or "
-            "leave the random changes to `map` and `shuffle`",
-            stacklevel=1,
+    is_shuffled = any(old != new and sorted(old) == sorted(new) for old, new in pairs)
+    is_shown_in_order = before == now or any(old == new and len(set(old)) > 1 for old, new in pairs)
+    if is_shuffled and any(sorted(old) != sorted(new) for old, new in pairs):
+        warn(
+            "this source shuffles its samples and also changes them, so `split` cannot tell which is which. "
+            f"It gives the rows of the first epoch again, and the changes are not drawn anew. {_ADVICE}"
         )
-    return True
+    elif (
+        not is_shuffled and before != now and not any(old == new and len(set(old)) > 1 for old, new in pairs)
+    ):
+        warn(
+            "this source changes every column between epochs, so `split` knows its samples only by their "
+            f"positions. If it also shuffles them, they move between the parts. {_ADVICE}"
+        )
+    return not is_shuffled
 
 
 def _fingerprints(rows: Sequence[Row]) -> list[list[int]]:

@@ -7,11 +7,12 @@ import csv
 import io
 import math
 import os
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+
+from msnb.ir.callers import warn
 
 Value = str | int | float
 Line = tuple[int, list[str]]  # the number of its first line in the file, and its fields
@@ -129,7 +130,7 @@ class Table:
             empty = [line for line, fields in self.lines if not fields[place].strip()]
             if empty and not isinstance(default, str):
                 where = f"{len(empty)} rows, first at line {empty[0]}"
-                warnings.warn(f"{self.path} has no `{name}` in {where}. They get {default}", stacklevel=4)
+                warn(f"{self.path} has no `{name}` in {where}. They get {default}")
         return [
             [self._value(line, name, fields[place], default) for name, place, default in columns]
             for line, fields in self.lines

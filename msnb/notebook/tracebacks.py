@@ -9,7 +9,7 @@ from types import FrameType, TracebackType
 from typing import Any
 
 from msnb.context import settings
-from msnb.frontend.objects.origins import Origin, origin_of_module
+from msnb.ir.callers import Origin, origin_of_module
 from msnb.ir.errors import LocatedError
 
 _MAGICS = "msnb.notebook.magics"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from pathlib import Path
@@ -13,6 +12,7 @@ import numpy as np
 
 from msnb.core.data import Array
 from msnb.ir import dtypes
+from msnb.ir.callers import warn
 from msnb.nn.arguments import flag, one_of
 from msnb.nn.cell import Cell
 from msnb.nn.holder import nothing_to_load
@@ -180,14 +180,14 @@ def load_param_into_net(
     by_prefix = {entry.removesuffix(name): name for name, entry in entries.items() if entry.endswith(name)}
     if len(by_prefix) > 1:  # then it is more of a guess that they are one net
         pairs = ", ".join(f"{name!r} from {entries[name]!r}" for name in by_prefix.values())
-        warnings.warn(f"the net's Parameters are loaded from under several prefixes: {pairs}", stacklevel=2)
+        warn(f"the net's Parameters are loaded from under several prefixes: {pairs}")
     if missing:
         message = (
             f"the checkpoint lacks {len(missing)} of the net's {len(own)} Parameters, such as {missing[0]!r}"
         )
         if any(other in parameter_dict for other in pytorch_names(missing[0])):
             message += ". It has PyTorch's name for that: `msnb.train.from_pytorch` renames the entries"
-        warnings.warn(message, stacklevel=2)
+        warn(message)
     for name, value in values.items():
         own[name].set_data(Tensor(value, own[name].dtype))  # one at a time, so that memory has no third copy
     return missing, [name for name in parameter_dict if name not in used]

@@ -10,7 +10,6 @@ import io
 import os
 import struct
 import time
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Self
@@ -20,6 +19,7 @@ from numpy.typing import ArrayLike
 
 from msnb.backends.statistics import sizes_if_complex
 from msnb.core.data import Array
+from msnb.ir.callers import warn
 from msnb.nn.arguments import count, flag, one_of
 from msnb.ops.summaries import taken_summaries
 from msnb.train.wire import field, message
@@ -190,4 +190,4 @@ class SummaryRecord:
     def _complain(self, message: str) -> None:
         if self._raises:
             raise RuntimeError(message)
-        warnings.warn(message, stacklevel=3)
+        warn(message)

@@ -1,6 +1,7 @@
 """The expected rows and pixels are those that MindSpore 2.10 gives."""
 
 import gzip
+import linecache
 import struct
 
 import numpy as np
@@ -268,6 +269,7 @@ def shuffling_and_augmenting():
     ],
     ids=["source", "batch", "buckets"],
 )
+@pytest.mark.filterwarnings("ignore:this source shuffles")
 def test_no_sample_moves_between_parts_that_are_found_by_reading(make):
     ms.set_seed(0)
     part, _ = make().split([0.5, 0.5])
@@ -277,8 +279,16 @@ def test_no_sample_moves_between_parts_that_are_found_by_reading(make):
 
 def test_a_generator_that_augments_goes_on_after_a_split():
     part, _ = GeneratorDataset(lambda: np.arange(4) + np.random.rand(4) / 2, "n").split([2, 2], False)
-    with pytest.warns(UserWarning, match="only by their positions"):  # no column shows the order
+    with pytest.warns(UserWarning, match="only by their positions") as caught:  # no column shows the order
         assert rows(part) != rows(part) and np.floor(rows(part)).tolist() == [[0], [1]]
+    assert ".split(" in linecache.getline(caught[0].filename, caught[0].lineno)
+
+
+def test_a_split_says_when_it_cannot_draw_the_changes_of_a_source_again():
+    ms.set_seed(0)
+    part, _ = GeneratorDataset(shuffling_and_augmenting, ["n", "noisy"]).split([12, 12], False)
+    with pytest.warns(UserWarning, match="not drawn anew"):
+        assert rows(part) == rows(part)
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,11 @@ from msnb.core.parameter import Parameter
 from msnb.frontend.calls import arrays, calls, compile_time, stand_ins
 from msnb.frontend.objects import prelude
 from msnb.frontend.objects.functions import Choice, Function
-from msnb.frontend.objects.origins import ATOMS, Origin, has_hidden_state, is_plain_object, origin_of
+from msnb.frontend.objects.origins import ATOMS, has_hidden_state, is_plain_object, origin_of
 from msnb.frontend.objects.places import MISSING, Attribute, in_classes, member_of_class
 from msnb.frontend.paths import control, host
 from msnb.frontend.paths.trace import Trace
+from msnb.ir.callers import Origin
 from msnb.ir.errors import CompileError
 
 

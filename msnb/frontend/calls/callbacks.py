@@ -16,9 +16,10 @@ from typing import Any
 import numpy as np
 
 from msnb.core.operands import Operand
-from msnb.frontend.objects.origins import ATOMS, Origin, origin_of, origin_of_module
+from msnb.frontend.objects.origins import ATOMS, origin_of
 from msnb.frontend.objects.places import MISSING, Entry
 from msnb.frontend.paths.trace import Trace
+from msnb.ir.callers import Origin, origin_of_module
 
 _INERT = ATOMS | {list, tuple, dict, set, frozenset, slice, np.ndarray}
 _FEW = 8

@@ -15,10 +15,11 @@ from msnb.core.operands import Opaque, value_in
 from msnb.core.recording import COMPILED_IN_PLACE
 from msnb.frontend.calls import attributes, builtins, compile_time, lists, recursion
 from msnb.frontend.objects.functions import Choice, Function
-from msnb.frontend.objects.origins import Origin, origin_of
+from msnb.frontend.objects.origins import origin_of
 from msnb.frontend.objects.places import MISSING
 from msnb.frontend.paths import control, host
 from msnb.frontend.paths.trace import Trace
+from msnb.ir.callers import Origin
 
 Arguments = tuple[Any, ...]
 Keywords = Mapping[str, Any]

@@ -24,7 +24,6 @@ from msnb.frontend.objects import prelude
 from msnb.frontend.objects.origins import (
     ATOMS,
     CONTAINERS,
-    Origin,
     has_hidden_state,
     is_consumable,
     items_in,
@@ -35,6 +34,7 @@ from msnb.frontend.objects.places import Contents, same
 from msnb.frontend.paths import host
 from msnb.frontend.paths.control import CannotStayLoop
 from msnb.frontend.paths.trace import Trace
+from msnb.ir.callers import Origin
 from msnb.ir.errors import CompileError
 from msnb.primitives.scalars import MATH
 

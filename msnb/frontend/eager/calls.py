@@ -27,7 +27,8 @@ from msnb.frontend.eager.reach import within_reach
 from msnb.frontend.eager.runs import Run, borrowers, current, is_users, written_arrays
 from msnb.frontend.eager.values import items, looked_into, seen
 from msnb.frontend.objects import source
-from msnb.frontend.objects.origins import Origin, origin_of
+from msnb.frontend.objects.origins import origin_of
+from msnb.ir.callers import Origin
 from msnb.primitives.scalars import MATH, MATH_QUESTIONS
 
 

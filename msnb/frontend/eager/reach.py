@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from msnb.core.tensor import Tensor
-from msnb.frontend.objects.origins import ATOMS, Origin, is_plain_object, items_in, origin_of, viewed_by
+from msnb.frontend.objects.origins import ATOMS, is_plain_object, items_in, origin_of, viewed_by
 from msnb.frontend.objects.places import ClosureCell, attribute_names
+from msnb.ir.callers import Origin
 
 
 def within_reach(function: Any, given: Iterable[Any]) -> list[Any]:

@@ -14,7 +14,8 @@ import numpy as np
 from msnb.frontend.eager import rewriting
 from msnb.frontend.eager.arrays import OnTape
 from msnb.frontend.objects import source
-from msnb.frontend.objects.origins import Origin, origin_of
+from msnb.frontend.objects.origins import origin_of
+from msnb.ir.callers import Origin
 
 
 class Run:

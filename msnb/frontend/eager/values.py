@@ -18,7 +18,8 @@ from msnb.frontend.eager.arrays import OnTape, is_marked, out_of_sight
 from msnb.frontend.eager.reach import held_in, within_reach
 from msnb.frontend.eager.runs import WRAPPERS, current, is_users, written_arrays
 from msnb.frontend.objects import source
-from msnb.frontend.objects.origins import ATOMS, Origin, origin_of_module
+from msnb.frontend.objects.origins import ATOMS
+from msnb.ir.callers import Origin, origin_of_module
 
 _INERT: set[type] = {
     *ATOMS, Tensor, ArrayProxy, ScalarProxy, list, tuple, dict, slice, types.ModuleType,

@@ -15,9 +15,10 @@ from msnb.core import storage
 from msnb.core.operands import Operand
 from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
-from msnb.frontend.objects.origins import ATOMS, CONTAINERS, Origin, is_plain_object, items_in, origin_of
+from msnb.frontend.objects.origins import ATOMS, CONTAINERS, is_plain_object, items_in, origin_of
 from msnb.frontend.objects.places import MISSING, Attribute, Contents, Place, is_slot, member_of_class, same
 from msnb.frontend.objects.source import own_code
+from msnb.ir.callers import Origin
 
 MAX_DEPTH = 12
 """How far to look for outside objects inside new ones, which may refer to each other in a circle."""

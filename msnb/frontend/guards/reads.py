@@ -7,9 +7,10 @@ import types
 from typing import Any
 
 from msnb.frontend.guards.guards import Guards, Watcher
-from msnb.frontend.objects.origins import Origin, items_in, origin_of, origin_of_module
+from msnb.frontend.objects.origins import items_in, origin_of
 from msnb.frontend.objects.places import ClosureCell, Entry, Place
 from msnb.frontend.objects.source import own_code
+from msnb.ir.callers import Origin, origin_of_module
 
 
 class Reads:

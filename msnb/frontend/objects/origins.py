@@ -5,15 +5,10 @@ from __future__ import annotations
 import collections
 import collections.abc
 import enum
-import functools
 import gc
 import linecache
 import numbers
-import os
 import re
-import site
-import sys
-import sysconfig
 import traceback
 import types
 from typing import Any, NamedTuple
@@ -21,20 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from msnb.core import storage
+from msnb.ir.callers import Origin, is_users_frame, origin_of_module
 
-
-class Origin(enum.Enum):
-    USER = enum.auto()  # compiled by the front end
-    LIBRARY = enum.auto()  # msnb's own: called at compile time, with tensors that record
-    PURE = enum.auto()  # depends only on its arguments: called at compile time
-    IMPURE = enum.auto()  # anything else: called on every run, by a Python node
-
-
-PURE_PACKAGES = frozenset(
-    "abc bisect builtins cmath collections contextlib copy dataclasses decimal enum fractions functools "
-    "heapq inspect itertools json math numbers numpy operator re statistics string textwrap "
-    "types typing".split()
-)
 PURE_PARTS_OF_SCIPY = "scipy.linalg.", "scipy.special."
 IMPURE_NAMES = frozenset(
     "breakpoint dump fromfile genfromtxt input load loadtxt memmap open print save savetxt "
@@ -57,10 +40,6 @@ _VALUES = (
     re.Pattern,
 )
 _WINDOWS = collections.abc.MappingView, collections.abc.Iterator, types.MappingProxyType, collections.ChainMap
-
-# In a browser, the standard library is a zip file beside its usual folder, and there is no user's folder.
-_STDLIB = sysconfig.get_path("stdlib"), os.path.dirname(os.__file__)
-_INSTALLED = tuple(filter(None, {*_STDLIB, *site.getsitepackages(), site.getusersitepackages()}))
 
 
 class HiddenState:
@@ -92,40 +71,6 @@ def origin_of(thing: Any) -> Origin:
     return (
         Origin.IMPURE if origin is Origin.PURE and getattr(thing, "__name__", "") in IMPURE_NAMES else origin
     )
-
-
-@functools.cache
-def origin_of_module(name: str) -> Origin:
-    package = name.partition(".")[0]
-    if package == "msnb":
-        return Origin.LIBRARY
-    if package.lstrip("_") in PURE_PACKAGES and not name.startswith("numpy.random"):
-        return Origin.PURE
-    module = sys.modules.get(name)
-    path = getattr(module, "__file__", None) or ""
-    is_foreign = package in sys.stdlib_module_names and not path or path.startswith(_INSTALLED)
-    if path.endswith((".so", ".pyd")):
-        return Origin.IMPURE
-    return (
-        Origin.IMPURE
-        if is_foreign and name != "__main__" and not _is_written_for_msnb(package)
-        else Origin.USER
-    )
-
-
-def _is_written_for_msnb(package: str) -> bool:
-    """An installed package of models is the user's code too, even its files that import only each other."""
-    modules = [module for name, module in list(sys.modules.items()) if name.partition(".")[0] == package]
-    return any(map(_imports_msnb, modules))
-
-
-def _imports_msnb(module: Any) -> bool:
-    for value in list(getattr(module, "__dict__", {}).values()):
-        if isinstance(value, types.ModuleType | type | types.FunctionType):
-            name = value.__name__ if isinstance(value, types.ModuleType) else value.__module__
-            if str(name).partition(".")[0] in ("msnb", "mindspore"):
-                return True
-    return False
 
 
 def is_plain_object(thing: Any) -> bool:
@@ -189,5 +134,5 @@ def users_lines(error: BaseException) -> list[UsersLine]:
     return [
         UsersLine(frame.f_code.co_filename, number or frame.f_code.co_firstlineno, frame.f_code.co_name)
         for frame, number in traceback.walk_tb(error.__traceback__)
-        if "__name__" in frame.f_globals and origin_of_module(frame.f_globals["__name__"]) is Origin.USER
+        if is_users_frame(frame)
     ]

@@ -7,14 +7,13 @@ import functools
 import itertools
 import linecache
 import os
-import sys
 import time
 import types
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from msnb.frontend.objects.origins import Origin, origin_of_module
+from msnb.ir.callers import calling_frame
 from msnb.ir.source import NOWHERE, SourceFile, Span
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -121,10 +120,7 @@ def find(function: types.FunctionType) -> tuple[Listing, FunctionNode, str]:
 
 def calling_line() -> Span:
     """Where the user's code called into msnb. Nodes that only library code makes belong to that line."""
-    frame: types.FrameType | None = sys._getframe()
-    while frame is not None and origin_of_module(frame.f_globals.get("__name__", "")) is not Origin.USER:
-        frame = frame.f_back
-    if frame is None:
+    if (frame := calling_frame()) is None:
         return NOWHERE
     code = frame.f_code
     listing = _provided(code) or _listing(code.co_filename, "".join(linecache.getlines(code.co_filename)))

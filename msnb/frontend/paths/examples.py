@@ -18,8 +18,9 @@ import numpy as np
 from msnb.core import recording, trees
 from msnb.core.operands import Number, Opaque
 from msnb.core.tensor import Tensor
-from msnb.frontend.objects.origins import CONTAINERS, IMPURE_NAMES, Origin, has_hidden_state, origin_of
+from msnb.frontend.objects.origins import CONTAINERS, IMPURE_NAMES, has_hidden_state, origin_of
 from msnb.frontend.objects.places import MISSING
+from msnb.ir.callers import Origin
 
 _GENERATORS = np.random.RandomState, np.random.Generator, random.Random
 _SAFE_TO_TRY = (time.time, time.perf_counter, time.monotonic, np.random.default_rng, np.random.RandomState)

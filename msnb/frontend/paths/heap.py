@@ -18,15 +18,7 @@ from msnb.core.operands import Operand, value_in
 from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
 from msnb.frontend.guards.guards import Watcher
-from msnb.frontend.objects.origins import (
-    ATOMS,
-    CONTAINERS,
-    Origin,
-    is_plain_object,
-    items_in,
-    origin_of,
-    viewed_by,
-)
+from msnb.frontend.objects.origins import ATOMS, CONTAINERS, is_plain_object, items_in, origin_of, viewed_by
 from msnb.frontend.objects.places import (
     MISSING,
     Attribute,
@@ -41,6 +33,7 @@ from msnb.frontend.objects.places import (
     same,
 )
 from msnb.frontend.paths.guises import Guises
+from msnb.ir.callers import Origin
 from msnb.ir.graph import tick
 from msnb.ir.source import Span
 

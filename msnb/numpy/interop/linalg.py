@@ -33,7 +33,7 @@ from msnb.numpy.interop.operands import (
 )
 from msnb.ops.arguments import known_shape
 from msnb.ops.tensors.solvers import hermitian_from
-from msnb.primitives.matrices import EIGH, SVD, WHOLE_BASES, adjoint, watched, watched_factors
+from msnb.primitives.matrices import EIGH, SVD, WHOLE_BASES, adjoint, watched_factors, watched_pairs
 
 
 def _wide_floats(*operands: Any) -> list[Tensor]:
@@ -197,8 +197,7 @@ def cholesky(a: Any, upper: bool = False) -> Tensor:
 @instead_of(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:
     require(UPLO in ("L", "U"))
-    values, vectors = EIGH(_symmetric(a, UPLO == "U"))
-    return _named_like(np.linalg.eigh, values, watched(vectors, values))
+    return _named_like(np.linalg.eigh, *watched_pairs(*EIGH(_symmetric(a, UPLO == "U"))))
 
 
 @instead_of(np.linalg.eigvalsh)

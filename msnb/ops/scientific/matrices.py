@@ -7,14 +7,13 @@ from msnb.core.broadcasting import full
 from msnb.core.tensor import TensorLike
 from msnb.ops.declaring import operation, operator_class
 from msnb.primitives import Tensor
-from msnb.primitives.matrices import EIG, MATRIX_FUNCTION, watched
+from msnb.primitives.matrices import EIG, MATRIX_FUNCTION, watched_pairs
 
 
 @operation()
 def eig(A: TensorLike) -> tuple[Tensor, Tensor]:
     """The eigenvalues of each square matrix, and a column of length 1 for each. Both are complex."""
-    values, vectors = EIG(A)
-    return values, watched(vectors, values)
+    return watched_pairs(*EIG(A))
 
 
 @operation(method=True)

@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import operator
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from msnb.core.rules.complex_numbers import imag, is_complex, real
 from msnb.core.shortcuts import with_shortcuts
 from msnb.core.tensor import DTypeLike, Numeric, TensorLike, TensorOrTuple, as_tensor
 from msnb.ir import dtypes
+from msnb.ir.callers import warn
 from msnb.ops.arguments import as_float, choice
 from msnb.ops.declaring import operation
 from msnb.ops.tensors.logic import (
@@ -330,7 +330,7 @@ def cast(input: TensorLike | RowTensor, dtype: DTypeLike) -> TensorOrTuple:
     wanted = dtypes.to_numpy(dtype)
     if is_complex(input) and not dtypes.is_complex(wanted) and not dtypes.is_bool(wanted):
         message = f"converting complex numbers to {wanted} drops their imaginary parts. Say so with `.real`"
-        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=2)
+        warn(message, np.exceptions.ComplexWarning)
         input = real(input)
     return input.astype(dtype) if isinstance(input, RowTensor) else Tensor(input, wanted)
 

@@ -7,9 +7,6 @@ send it the same gradients. So a derivative that goes through such vectors says 
 
 from __future__ import annotations
 
-import sys
-import traceback
-import warnings
 from typing import Any
 
 import numpy as np
@@ -21,6 +18,7 @@ from msnb.core.record import NO_GRADIENT, Kind, Op, Trait, each
 from msnb.core.rules.forward import of_first
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
+from msnb.ir.callers import warn
 from msnb.ir.types import TensorType
 
 _ROUNDINGS = 16
@@ -46,13 +44,6 @@ def _have_repeats(row: Array, length: int) -> bool:
     return bool(np.triu(are_close, 1).any())
 
 
-def _warn() -> None:
-    """At the line that asked for the derivative. Generated code belongs to no module."""
-    modules = (frame.f_globals.get("__name__", "msnb") for frame, _ in traceback.walk_stack(sys._getframe()))
-    are_ours = [name.partition(".")[0] in ("msnb", "autograd", "numpy") for name in modules]
-    warnings.warn(_MESSAGE, RuntimeWarning, stacklevel=[*are_ours, False].index(False) + 1)
-
-
 def _type(vectors: TensorType, row: TensorType, is_derivative: bool) -> TensorType:
     batch = broadcast(vectors.shape[:-2], row.shape[:-2])
     if batch is None or min(len(vectors.shape), len(row.shape)) < 2:
@@ -62,7 +53,7 @@ def _type(vectors: TensorType, row: TensorType, is_derivative: bool) -> TensorTy
 
 def _kernel(vectors: Array, row: Array, is_derivative: bool) -> Array:
     if is_derivative and _have_repeats(row, max(vectors.shape[-2:])):
-        _warn()
+        warn(_MESSAGE, RuntimeWarning)
     return np.broadcast_to(vectors, np.broadcast_shapes(vectors.shape, (*row.shape[:-1], 1))).copy()
 
 

@@ -56,6 +56,10 @@ def _epsilon(x: Tensor) -> float:
     return float(dtypes.finfo(x.dtype.dtype).eps)
 
 
+def watched_pairs(values: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
+    return values, watched(vectors, values)
+
+
 # The factor of size 1
 
 
@@ -82,7 +86,7 @@ def _by_turning(vectors: Tensor, g: Tensor) -> Any:
 
 
 def _eigh_gradient(g: Any, out: Any, a: Tensor) -> Any:
-    values, vectors, (of_values, of_vectors) = out[0], watched(out[1], out[0]), g
+    (values, vectors), (of_values, of_vectors) = watched_pairs(*out), g
     if is_complex(a):
         of_vectors += _by_turning(vectors, of_vectors) * conj(_anchors(vectors, _first_row(vectors)))
     turned = vectors @ (_inverse_gaps(values) * (adjoint(vectors) @ of_vectors))
@@ -90,7 +94,7 @@ def _eigh_gradient(g: Any, out: Any, a: Tensor) -> Any:
 
 
 def _eigh_tangent(da: Tensor, out: Any, a: Tensor) -> Any:
-    values, vectors = out[0], watched(out[1], out[0])
+    values, vectors = watched_pairs(*out)
     seen = adjoint(vectors) @ hermitian_part(da) @ vectors
     change = vectors @ (_inverse_gaps(values) * seen)
     if is_complex(a):
@@ -135,7 +139,7 @@ def _independent(vectors: Tensor) -> Any:
 
 
 def _eig_gradient(g: Any, out: Any, a: Tensor) -> Any:
-    values, vectors, (of_values, of_vectors) = out[0], watched(out[1], out[0]), g
+    (values, vectors), (of_values, of_vectors) = watched_pairs(*out), g
     of_vectors += _by_turning(vectors, of_vectors) * conj(_largest_anchors(vectors))
     of_vectors -= vectors * _column_sums(conj(vectors) * of_vectors)  # their lengths do not change
     middle = conj(_inverse_gaps(values)) * (adjoint(vectors) @ of_vectors) + on_diagonal(of_values)
@@ -144,7 +148,7 @@ def _eig_gradient(g: Any, out: Any, a: Tensor) -> Any:
 
 
 def _eig_tangent(da: Tensor, out: Any, a: Tensor) -> Any:
-    values, vectors = out[0], watched(out[1], out[0])
+    values, vectors = watched_pairs(*out)
     basis = _independent(vectors)
     seen = SOLVE(basis, da @ basis)
     change = vectors @ (_inverse_gaps(values) * seen)
