@@ -40,7 +40,7 @@ from msnb.backends.llvm.kernels.sweep import Total, one_for_each
 from msnb.backends.llvm.plans.steps import Draft, Plan
 from msnb.backends.llvm.plans.views import Home, View
 from msnb.backends.llvm.registers.elements import REDUCERS
-from msnb.backends.llvm.registers.emitter import Var
+from msnb.backends.llvm.registers.emitter import Emitter, Var
 from msnb.backends.llvm.registers.flow import (
     LINE_BYTES,
     Index,
@@ -82,9 +82,15 @@ class Product(Draft):
 
     def write(self, plan: Plan) -> None:
         (a, b), [out] = self.reads, self.writes
-        blocking = Blocking(plan, [a, b, out], self.shape, self.summed, self.is_large)
-        target = out if blocking.parts == 1 else one_for_each(blocking.parts, out)
-        _Product(plan, blocking).launch(a, b, target)
+        forms = tuple((view.dtype, view.shape, view.strides, view.buffer.home) for view in (a, b, out))
+        key = forms, self.shape, tuple(self.summed), self.is_large, plan.is_in_a_task
+        if key not in plan.products:  # equal layers have equal ones
+            blocking = Blocking(plan, [a, b, out], self.shape, self.summed, self.is_large)
+            plan.products[key] = blocking, *_Product(plan, blocking).written(a, b, _target(out, blocking))
+        blocking, code, room = plan.products[key]
+        target = _target(out, blocking)
+        writes = [target, plan.scratch(room * blocking.itemsize)] if room else [target]
+        plan.launch(code, [a, b], writes, blocking.tasks, blocking.work)
         if target is not out:
             combine(plan, [(target, Total(out, REDUCERS["sum"]))])
 
@@ -105,17 +111,22 @@ class Product(Draft):
         return replace(self, shape=shape, reads=reads, writes=writes)
 
 
+def _target(out: View, blocking: Blocking) -> View:
+    return out if blocking.parts == 1 else one_for_each(blocking.parts, out)
+
+
 class _Product:
     """A method for each level of loops, from the outermost in."""
 
     def __init__(self, plan: Plan, blocking: Blocking) -> None:
-        self.plan, self.code, self.blocking = plan, plan.emitter(), blocking
+        self.code, self.blocking = plan.emitter(), blocking
         self.rows, self.columns, self.depth = blocking.rows[-1], blocking.columns, blocking.depth
         self.a, self.b = PACKED_A if blocking.packs_a else A, PACKED_B if blocking.packs_b else B
         self.zero = as_var(self.code, 0)
         self.fetches: dict[int, Prefetch] = {}  # by pointer: what the innermost loops are to ask for
 
-    def launch(self, a: View, b: View, out: View) -> None:
+    def written(self, a: View, b: View, out: View) -> tuple[Emitter, int]:
+        """The code, and how many numbers it keeps in the scratch memory."""
         blocking = self.blocking
         # In a chain, the workspace is the task's own memory, and what lies there is in the cache already.
         self.at_hand = [
@@ -133,8 +144,7 @@ class _Product:
             self.chunks = block_range(part, blocking.chunks_each, count_blocks(self.depth))
         self.block = bounds_of(block_numbers(blocking.kept, task))
         nest(blocking.batch, self.block, pointers, {}, (), self.one_block)
-        writes = [out, self.plan.scratch(room * blocking.itemsize)] if room else [out]
-        self.plan.launch(self.code, [a, b], writes, blocking.tasks, blocking.work)
+        return self.code, room
 
     def one_block(self, pointers: Pointers, *_: object) -> Vars:
         if self.blocking.chunks_each == 1:

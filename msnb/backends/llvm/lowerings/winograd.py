@@ -135,7 +135,7 @@ def _transformed(plan: Plan, matrix: Array, source: View, target: View) -> View:
         half = [[_mixed(row, square[column::side]) for column in range(side)] for row in matrix]
         return [_mixed(row, numbers) for numbers in half for row in matrix]
 
-    inputs, outputs = ([view[..., i, j] for i, j in np.ndindex(view.shape[-2:])] for view in (source, target))
+    inputs, outputs = ([view.at(*at) for at in np.ndindex(view.shape[-2:])] for view in (source, target))
     run_loop(plan, source.shape[:-2], body, inputs, outputs)
     return target
 

@@ -148,6 +148,7 @@ class Plan:
         self.node: Node | None = None  # the one that steps are now being made for
         self.is_in_a_task = False  # so that its kernels have one thread
         self.scratch_buffer = Buffer(0)
+        self.products: dict[Hashable, Any] = {}  # the kernel that has been written for each form of product
         self._made: dict[Hashable, Any] = {}
 
     def add(self, step: Step) -> None:

@@ -6,6 +6,7 @@ Transposing, slicing and broadcasting only change the strides, so they cost noth
 from __future__ import annotations
 
 import enum
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -74,7 +75,8 @@ class View:
     @property
     def stored_bytes(self) -> int:
         """Not counting what is only repeated."""
-        return min(self.without_repeats.bytes, self.buffer.bytes)
+        size = math.prod(itertools.compress(self.shape, self.strides))
+        return min(size * self.dtype.itemsize, self.buffer.bytes)
 
     @property
     def order(self) -> Sizes:
@@ -109,6 +111,11 @@ class View:
     def __getitem__(self, items: Any) -> View:
         items = items if isinstance(items, tuple) else (items,)
         return self.through(lambda ghost: ghost[items if Ellipsis in items else (*items, ...)])
+
+    def at(self, row: int, column: int) -> View:
+        """`self[..., row, column]`, in a tenth of the time."""
+        start = self.start + row * self.strides[-2] + column * self.strides[-1]
+        return View(self.buffer, self.dtype, self.shape[:-2], self.strides[:-2], start)
 
     def transposed(self, *axes: int) -> View:
         shape, strides = (tuple(each[axis] for axis in axes) for each in (self.shape, self.strides))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -23,12 +24,14 @@ def _width(dtype: np.dtype[Any]) -> int:
     return 1 if dtypes.is_bool(dtype) else 8 * dtype.itemsize
 
 
+@functools.cache
 def type_text(dtype: np.dtype[Any], lanes: int) -> str:
     """LLVM's name for the type of a register. Its integers have no sign: each instruction says which."""
     element = _FLOATS[dtype.itemsize] if dtypes.is_float(dtype) else f"i{_width(dtype)}"
     return f"<{lanes} x {element}>" if lanes else element
 
 
+@functools.cache
 def suffix(dtype: np.dtype[Any], lanes: int) -> str:
     """A type as it is spelt in the name of an intrinsic, such as `v8f32`."""
     return f"{f'v{lanes}' if lanes else ''}{'f' if dtypes.is_float(dtype) else 'i'}{_width(dtype)}"
@@ -51,15 +54,19 @@ def _operator(
 ) -> Callable[[Var, Var | float], Var]:
     """A method of two operands, from its instruction for each sort of dtype. A bool counts as unsigned."""
 
+    @functools.cache
+    def instruction_for(dtype: np.dtype[Any]) -> str:
+        whole = signed if dtypes.is_signed_integer(dtype) else unsigned or signed
+        instruction = floats if dtypes.is_float(dtype) else whole
+        if not instruction or dtypes.is_half(dtype):
+            raise TypeError(f"`{floats or signed}` is not defined for {dtype}")
+        return instruction
+
     def method(self: Var, other: Var | float) -> Var:
-        whole = signed if dtypes.is_signed_integer(self.dtype) else unsigned or signed
-        instruction = floats if dtypes.is_float(self.dtype) else whole
-        if not instruction or dtypes.is_half(self.dtype):
-            raise TypeError(f"`{floats or signed}` is not defined for {self.dtype}")
+        instruction = instruction_for(self.dtype)
         left, right = (self.like(other), self) if reflected else (self, self.like(other))
-        return self.code.emit(
-            BOOL if compares else self.dtype, self.lanes, f"{instruction} {left}, {right.name}"
-        )
+        text = f"{instruction} {left.type} {left.name}, {right.name}"
+        return self.code.emit(BOOL if compares else self.dtype, self.lanes, text)
 
     return method
 
@@ -67,17 +74,14 @@ def _operator(
 class Var:
     """One LLVM value: a scalar if `lanes` is 0, else a vector. A bool is an `i1`."""
 
-    __slots__ = ("code", "dtype", "lanes", "name")
+    __slots__ = ("code", "dtype", "lanes", "name", "type")
 
     def __init__(self, code: Emitter, dtype: DTypeLike, lanes: int, name: str) -> None:
         self.code = code
         self.dtype: np.dtype[Any] = np.dtype(dtype)
         self.lanes = lanes
         self.name = name
-
-    @property
-    def type(self) -> str:
-        return type_text(self.dtype, self.lanes)
+        self.type = type_text(self.dtype, lanes)
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"

@@ -31,7 +31,8 @@ class Pointer:
         if not stride or isinstance(index, int) and not index:
             return self
         distance = index if stride == 1 else index * stride
-        text = f"getelementptr {type_text(self.stored, 0)}, ptr {self.name}, {as_var(self.code, distance)}"
+        count = distance if isinstance(distance, Var) else f"i64 {int(distance)}"
+        text = f"getelementptr {type_text(self.stored, 0)}, ptr {self.name}, {count}"
         return Pointer(self.code, self.dtype, self.code.emit(INDEX, 0, text).name)
 
     def unless(self, condition: Var, other: Pointer) -> Pointer:

@@ -58,10 +58,11 @@ class Cuts:
     def __init__(self, draft: Draft, along: View) -> None:
         self.draft, self.counts = draft, dict[int, Cut]()
         self._in_order: dict[View, set[int]] = {}
+        self._bytes_each: dict[int, int] = {}
         # Of views that lie side by side, the last says all that matters here.
         views = sorted((*draft.reads, *draft.writes), key=lambda view: view.start)
         self.views = [*{(view.buffer, view.strides): view for view in views}.values()]
-        self.large = [view for view in self.views if view.buffer.bytes >= LARGE_BYTES]
+        self.large = [view.stretched(draft.shape) for view in self.views if view.buffer.bytes >= LARGE_BYTES]
         shape, grid, along = list(draft.shape), dict[int, int](), along.stretched(draft.shape)
         for axis in (axis for axis in along.order if along.strides[axis]):
             size, so_far = shape[axis], math.prod(grid.values())
@@ -74,8 +75,9 @@ class Cuts:
                 return
 
     def will_do(self, cut: Cut) -> bool:
-        pieces = (abs(x) * view.dtype.itemsize for view in self.large for x in cut.distances(view) if x)
-        return min(pieces, default=SHORTEST_PIECE) >= SHORTEST_PIECE and self.draft.can_be_cut_to(cut.shape)
+        axis = next(reversed(cut.grid))  # those before it have been found to do
+        pieces = (abs(view.strides[axis]) * cut.shape[axis] * view.dtype.itemsize for view in self.large)
+        return not any(0 < each < SHORTEST_PIECE for each in pieces) and self.draft.can_be_cut_to(cut.shape)
 
     def into(self, count: int) -> Cut:
         return self.counts[count]
@@ -87,14 +89,11 @@ class Cuts:
 
     def bytes_each(self, count: int) -> int:
         """Of the large buffers that are cut."""
-        cut = self.counts[count]
-        shares = {
-            view.buffer: math.prod(
-                n for n, distance in zip(cut.grid.values(), cut.distances(view)) if distance
-            )
-            for view in self.large
-        }
-        return sum(buffer.bytes // parts for buffer, parts in shares.items() if parts > 1)
+        if count not in self._bytes_each:
+            grid = self.counts[count].grid
+            shares = {x.buffer: math.prod(grid[axis] for axis in grid if x.strides[axis]) for x in self.large}
+            self._bytes_each[count] = sum(each.bytes // parts for each, parts in shares.items() if parts > 1)
+        return self._bytes_each[count]
 
 
 def _divisors(size: int, most: int) -> list[int]:

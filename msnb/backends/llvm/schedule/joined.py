@@ -62,7 +62,7 @@ class _Joiner:
         self.stand_ins: dict[tuple[Buffer, Digits], Buffer] = {}  # for a task's part of any other buffer
         self.partials: list[tuple[View, Total]] = []
         inner = Plan(plan.vector_bytes, plan.declarations)
-        inner.is_in_a_task = True
+        inner.is_in_a_task, inner.products = True, plan.products
         self.kernels = [x for x in written(inner, [*map(self.first_part, cuts)]) if isinstance(x, Launch)]
         self.work = sum(step.tasks * step.work for step in self.kernels)
 
