@@ -237,6 +237,16 @@ def _notice_a_missing_device() -> None:
     warnings.warn(notice, stacklevel=3)
 
 
+def _notice_xlas_cpu() -> None:
+    """XLA has no setting that turns these off."""
+    if xla_target() == XlaTarget():
+        warnings.warn(
+            "XLA's CPU takes subnormal numbers (below 1e-38 in float32) as zero, and may drop the sign of a "
+            "zero. So near zero its results can differ from those of eager code",
+            stacklevel=3,
+        )
+
+
 def _require_known(name: str, checks: dict[str, _Check]) -> None:
     if name not in checks:
         nearest = nearest_name(name, checks)
@@ -274,6 +284,8 @@ def set_context(**changes: Any) -> None:
     _require_devices(changes)
     _update(_CHECKS, changes)
     _notice_a_missing_device()
+    if changes.get("cpu_backend") == "xla":
+        _notice_xlas_cpu()
 
 
 def get_context(attr_key: str) -> Any:

@@ -88,11 +88,15 @@ class Doubt:
     message: str
 
     def require_apart(self) -> None:
-        """Before a write to one of them. A part would have no element that the whole lacks."""
-        part, *wholes = (unboxed(getattr(each(), "_data", None)) for each in (self.part, *self.wholes))
-        for whole in wholes:
-            if isinstance(part, np.ndarray) and isinstance(whole, np.ndarray) and np.isin(part, whole).all():
-                raise ValueError(self.message)
+        """Before a write to one of them."""
+        if any(may_be_part_of(self.part(), whole()) for whole in self.wholes):
+            raise ValueError(self.message)
+
+
+def may_be_part_of(part: Tensor | None, whole: Tensor | None) -> bool:
+    """A part would have no element that the whole lacks."""
+    own, all_ = (unboxed(getattr(each, "_data", None)) for each in (part, whole))
+    return isinstance(own, np.ndarray) and isinstance(all_, np.ndarray) and bool(np.isin(own, all_).all())
 
 
 def doubt(part: Tensor, wholes: Sequence[Tensor], message: str) -> None:

@@ -99,6 +99,8 @@ class Program:
             slots[slot] = parameter.build(parts)
         for link in self.links:
             _view_of_an_array(link, parts)
+            if (whole := link.whole_parameter(parts)) is not None:
+                slots[link.slot] = whole
         result = self.result.build(parts)
         for place, position, template in self.writes:
             value, owner = template.build(parts), place.owner if position is None else arguments[position]

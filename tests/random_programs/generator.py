@@ -189,9 +189,8 @@ class Writer:
 
     def choice(self):
         """Afterwards only the run knows what `r` shares its storage with."""
-        change = self.pick(
-            [f"r = {self.vector()}", "r = ops.sin(r)", "v, r = r, v", "v = r", "m = m.T", "m = m * 1"]
-        )
+        changes = ["r = self.g", "r = ops.sin(r)", "v, r = r, v", "v = r", "m = m.T", "m = m * 1"]
+        change = self.pick([f"r = {self.vector()}", *changes])
         head = self.pick([f"if {self.comparison()}:", "for _ in range(n):"])
         return [head, *indented([change, *[f"{self.pick('rv')}[0] = ops.sin(r[1])"] * self.chance(0.3)])]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from msnb.core.interop.proxies import ArrayProxy, Proxy, ScalarProxy
 from msnb.core.parameter import Assignable, Parameter
 from msnb.core.tensor import Tensor
 from msnb.frontend.calls import attributes, calls, protocols
+from msnb.frontend.calls.calls import Arguments, Keywords
 from msnb.frontend.objects.origins import CONTAINERS
 from msnb.frontend.objects.places import MISSING, Conflict
 from msnb.frontend.paths import control
@@ -21,9 +22,6 @@ from msnb.frontend.paths.heap import MayBeChanged
 from msnb.frontend.paths.ties import Tie
 from msnb.frontend.paths.trace import Trace
 from msnb.ir import dtypes
-
-Arguments = tuple[Any, ...]
-Keywords = Mapping[str, Any]
 
 _DIFFERS = "this would differ for a value that is a NumPy array on one path and a Tensor on another"
 _ADVICE = "Make it a Tensor on every path, with `Tensor(...)`."
@@ -33,7 +31,8 @@ _TELL_ARRAYS_APART = abs, isinstance, max, min, pow, sum
 def operate(trace: Trace, function: Callable[..., Any], *operands: Any) -> Any:
     """One of Python's operators."""
     protocol = protocols.unary if len(operands) == 1 else protocols.binary
-    if any(isinstance(each, CONTAINERS) for each in operands):  # `xs += [y]` does nothing with `y`
+    # `xs += [y]` does nothing with `y`.
+    if not trace.heap.guises or any(isinstance(each, CONTAINERS) for each in operands):
         return protocol(trace, function, *operands)
     return _alike_for_arrays(trace, functools.partial(protocol, trace, function), *operands)
 

@@ -7,13 +7,14 @@ a recursive call is taken never to return, which leaves the base cases to say wh
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from msnb.core import storage, trees
 from msnb.core.tensor import Tensor
 from msnb.frontend.objects.functions import Function
 from msnb.frontend.objects.origins import viewed_by
+from msnb.frontend.objects.places import Place
 from msnb.frontend.paths import control
 from msnb.frontend.paths.control import Left
 from msnb.frontend.paths.graph_loops import MAX_ROUNDS
@@ -22,6 +23,7 @@ from msnb.frontend.paths.join import Join
 from msnb.frontend.paths.templates import Broken, Options
 from msnb.frontend.paths.trace import Activation, Trace
 from msnb.frontend.paths.unify import Path
+from msnb.ir.errors import CompileError
 from msnb.ir.graph import Graph, Region, Value
 from msnb.ir.scope import Call, Called
 
@@ -167,12 +169,7 @@ class _NamedGraph:
             if trace.heap.has_changed_older(attempt.level, attempt.start) or self.changes_arguments(
                 attempt.level
             ):
-                changes = trace.heap.changes(attempt.level).values()
-                trace.needs_ties |= any(isinstance(each, MayBeChanged) for each in changes)
-                advice = "Return the new value instead, or keep it in a Parameter."
-                raise trace.error(
-                    f"`{self.name}` recurses as a tensor decides, and changes a Python object", advice
-                )
+                raise self.refusal_of(trace.heap.changes(attempt.level))
             self.returned.append(control.path_here(trace, attempt.level, value, trace.returned_at))
         previous, self.result = (
             self.result,
@@ -187,6 +184,15 @@ class _NamedGraph:
         body.params += tuple(self.captured)
         trace.graphs[self.name] = Graph(self.name, body, tuple(model.type for model, _ in self.result.slots))
         return not new and previous is not None and self.result.has_shape_of(previous)
+
+    def refusal_of(self, changes: Mapping[Place, object]) -> CompileError:
+        trace, headline = self.trace, f"`{self.name}` recurses as a tensor decides, and "
+        trace.needs_ties |= any(isinstance(each, MayBeChanged) for each in changes.values())
+        if any(id(place.owner) in trace.heap.tied for place in changes):
+            headline += "writes to what a variable outside it is on only some paths"
+            return trace.error(headline, "Give that variable a `.copy()`.")
+        advice = "Return the new value instead, or keep it in a Parameter."
+        return trace.error(headline + "changes a Python object", advice)
 
     def changes_arguments(self, level: int) -> bool:
         arguments = self.activation.arguments.values()

@@ -5,9 +5,10 @@ Such a program is compiled with Ties. Their flags are further results, which say
 
 from __future__ import annotations
 
+import warnings
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msnb.core import storage, trees
 from msnb.core.growing import Growing
@@ -19,6 +20,7 @@ from msnb.frontend.paths.links import Link
 from msnb.frontend.paths.templates import Keep, Options, Parts, Slot, Template
 from msnb.frontend.paths.ties import Tie
 from msnb.frontend.paths.twins import Twin
+from msnb.ir.source import Span
 from msnb.primitives.state import WHICH_PARAMETER
 
 
@@ -48,43 +50,65 @@ def _is_visible(join: Join, base: Tensor) -> bool:
 def _has_a_choice(join: Join) -> bool:
     """Whether a result is, on some path, a tensor or a part of one that the caller can see."""
     for result in _unlinked(join).values():
-        base, *earlier = join.heap.sources_of([storage.base_of(result)])
-        visible = [each for each in earlier if isinstance(each, Tensor) and _is_visible(join, each)]
-        may_be_a_view = any(id(each) in join.heap.may_be_views for each in (base, *earlier))
-        if visible and (may_be_a_view or not all(isinstance(e, Parameter) for e in visible)):
+        _, *earlier = join.heap.sources_of([storage.base_of(result)])
+        visible = (isinstance(each, Tensor) and _is_visible(join, each) for each in earlier)
+        if not _is_chosen_parameter(result) and any(visible):
             return True
     return False
 
 
 @dataclass
 class Untracked:
-    """A result that may share the caller's storage, where no flag can tell. A write to either is refused."""
+    """A result that may share the caller's storage, where no flag can tell. A write to either is refused.
+
+    A Parameter's writes cannot be, since any graph may make them. So a run on which it matters warns.
+    """
 
     slot: int
     bases: list[Template]
-    message: str
+    what: str
+    source: Span
+    warned: dict[str | tuple[str, type[Warning], int], int] = field(default_factory=dict)  # to say it once
 
     def attach(self, parts: Parts) -> None:
-        bases = [base for each in self.bases if isinstance(base := each.build(parts), Tensor)]
-        if isinstance(result := parts.slots[self.slot], Tensor) and not storage.is_view(result):
-            storage.doubt(result, [*map(storage.base_of, bases)], self.message)
+        result, found = parts.slots[self.slot], [each.build(parts) for each in self.bases]
+        if type(result) is not Tensor or storage.is_view(result):
+            return
+        bases = [storage.base_of(each) for each in found if isinstance(each, Tensor)]
+        for each in bases:
+            if isinstance(each, Parameter) and storage.may_be_part_of(result, each):
+                self._warn_of(each)
+        if others := [each for each in bases if not isinstance(each, Parameter)]:
+            message = (
+                f"{self.what} of compiled code may share its storage with one of that code's inputs, "
+                "so it is not known what this write should reach. Write to a `.copy()`"
+            )
+            storage.doubt(result, others, message)
+
+    def _warn_of(self, parameter: Parameter) -> None:
+        message = (
+            f"{self.what} is a copy, where eager code may give the Parameter `{parameter.name}` or a view of "
+            "it. A write to one will not reach the other. Return a `.copy()` to say that this is meant"
+        )
+        place = self.source.file.name, self.source.line
+        warnings.warn_explicit(message, RuntimeWarning, *place, registry=self.warned)
 
 
 def untracked_choices(join: Join) -> Iterator[Untracked]:
     for slot, [result] in join.merged_tensors().items():
-        if not isinstance(result, Tensor):
+        if not isinstance(result, Tensor) or isinstance(result, Parameter):
             continue
-        base = storage.base_of(result)
-        tied = join.heap.tied_to(base)
+        tied = join.heap.tied_to(storage.base_of(result))
         earlier = [each for one in tied for each in join.heap.sources_of([one])[1:]]
-        visible = [each for each in earlier if not isinstance(each, Parameter) and join.is_callers(each)]
+        visible = [each for each in earlier if join.is_callers(each) and not _is_chosen_parameter(each)]
         if visible and (bases := join.exactly(*([each] for each in visible))):
             name = join.slots[slot][0].name
-            message = (
-                f"{f'`{name}`' if name else 'a result'} of compiled code may share its storage with one of "
-                "that code's inputs, so it is not known what this write should reach. Write to a `.copy()`"
-            )
-            yield Untracked(slot, bases, message)
+            yield Untracked(slot, bases, f"`{name}`" if name else "a result", join.paths[0].source)
+
+
+def _is_chosen_parameter(thing: object) -> bool:
+    """One that a tensor has chosen. It is a reference, and `_itself` says to which."""
+    return isinstance(thing, Parameter) and value_in(thing) is not None
 
 
 def _find_twins(join: Join) -> None:
@@ -150,12 +174,12 @@ def _link_choices(join: Join) -> None:
 
 
 def _to_the_caller(join: Join, tie: Tie) -> Iterator[Tie]:
-    """The ways on from a Tie's base to one that the caller sees. A whole Parameter has been read, though."""
+    """The ways on from a Tie's base to one that the caller sees."""
     sharing = join.heap.sharing.get(id(tie.base))
     for longer in (each.then(tie) for each in sharing.ties.values()) if sharing else ():
         if not _is_visible(join, longer.base):
             yield from _to_the_caller(join, longer)
-        elif longer.way or not isinstance(longer.base, Parameter):
+        else:
             yield longer
 
 

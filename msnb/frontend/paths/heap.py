@@ -61,7 +61,6 @@ class Heap:
         self.spoiled: dict[int, Conflict] = {}  # objects whose contents cannot be known any more
         self.namespaces: set[int] = set()  # the ids of the dicts that `vars` has given
         self.outside_bases: set[int] = set()  # the ids of the arrays that those from outside are views of
-        self.may_be_views: set[int] = set()  # the ids of merged tensors that are a view on some path
         self.has_growing_lists = False  # until then, nothing need look out for one
         self.guises = Guises()
         self.makes_ties = False
@@ -219,10 +218,6 @@ class Heap:
         self._made_from.clear()
         self._made_into.clear()
 
-    def was_read_from(self, merged: Tensor, parameters: Iterable[Parameter]) -> None:
-        """A later write to one of them does not change it, but a write to it may be meant for one of them."""
-        self._made_from[id(merged)] += parameters
-
     def tie(self, merged: Tensor, sharing: Sharing) -> None:
         self.sharing[id(merged)] = sharing
         self.may_be(merged, sharing.untracked)
@@ -266,6 +261,8 @@ class Heap:
         aliases = self.aliases(thing) if self.has_aliases(thing) else []
         wholes = [whole for whole in map(storage.picked_from, aliases) if whole is not None]
         others = [*aliases, *wholes, *(each for whole in wholes for each in self.aliases(whole))]
+        if isinstance(thing, Parameter):  # one that a tensor chose is a reference, and sees the change
+            others = [other for other in others if not isinstance(other, Parameter)]
         for other in self.connected(others) if others else ():
             conflict = MayBeChanged(
                 f"the {type(other).__name__} used here is changed on only some paths, by line {source.line}",

@@ -14,7 +14,6 @@ import numpy as np
 
 from msnb.core import dispatch, storage
 from msnb.core.operands import Opaque, Operand
-from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
 from msnb.frontend.objects import prelude
 from msnb.frontend.objects.places import (
@@ -151,12 +150,9 @@ class Join(Unifier):
                 made._examples = _shared_examples([source for source in sources if source is not ABSENT])
             elif isinstance(template, Slot) and template.index in self.ties:
                 self.heap.tie(made, self.ties[template.index].build(parts))
-            elif not isinstance(made, Parameter) and not storage.is_view(made):
+            elif not storage.is_view(made):
                 shared = (each for source in sources for each in self._shared(source, merged))
                 self.heap.may_be(made, [base for each in shared for base in self.heap.tied_to(each)])
-                if any(map(storage.is_view, sources)):
-                    self.heap.may_be_views.add(id(made))
-                self.heap.was_read_from(made, [each for each in sources if isinstance(each, Parameter)])
         return self.heap.notice(result)
 
     def growing_lists(self) -> list[GrowingList]:
@@ -177,11 +173,8 @@ class Join(Unifier):
             return [storage_shared_by(self, merged, source)]
         if isinstance(source, np.ndarray):
             return [source, source.base]
-        return (
-            [source]
-            if source is not ABSENT and (_is_tensor_object(source) or not isinstance(source, Operand))
-            else []
-        )
+        is_immutable = source is ABSENT or isinstance(source, Operand) and not isinstance(source, Tensor)
+        return [] if is_immutable else [source]
 
     def is_older(self, thing: Any) -> bool:
         """Whether it was there before the paths parted, and so is the same object afterwards."""
@@ -230,8 +223,3 @@ def _story(model: Value, given: Sequence[Any]) -> str:
 
 def _shared_examples(objects: Sequence[Opaque]) -> tuple[Any, ...]:
     return (objects[0].examples[0], objects[-1].examples[1]) if all(each.examples for each in objects) else ()
-
-
-def _is_tensor_object(value: Any) -> bool:
-    """A Tensor's data is part of the state of a path. A Parameter's is not: the graph holds it."""
-    return isinstance(value, Tensor) and not isinstance(value, Parameter)

@@ -46,9 +46,15 @@ class Link:
     holds: Template = field(default_factory=lambda: Keep(True))  # on this run
     is_element: bool = False
 
+    def whole_parameter(self, parts: Parts) -> Parameter | None:
+        """The Parameter that the tensor is on this run, if it is one."""
+        base = None if self.way else self.base.build(parts)
+        return base if isinstance(base, Parameter) and self.holds.build(parts) else None
+
     def attach(self, parts: Parts) -> None:
         tensor, base = parts.slots[self.slot], self.base.build(parts)
-        if isinstance(base, Tensor) and self.holds.build(parts):  # a caller may have passed a NumPy array
+        is_another = isinstance(base, Tensor) and base is not tensor  # a caller may have passed a NumPy array
+        if is_another and self.holds.build(parts):
             storage.link(tensor, base, storage.steps_on(self.way, self.indices.build(parts)))
             if self.is_element:
                 storage.view_to_element(tensor)

@@ -79,6 +79,7 @@ def doubling():
     return p, double
 
 
+@pytest.mark.filterwarnings("ignore:XLA's CPU")
 def test_reads_and_writes_here_are_never_stale(doubling, moves):
     p, double = doubling
     view, first, result = p[:1], p.value(), double()
@@ -94,9 +95,10 @@ def test_reads_and_writes_here_are_never_stale(doubling, moves):
     assert double().tolist() == [4, 0]
     p.set_data(held)
     assert double().tolist() == [8, 16]
-    ms.set_context(cpu_backend="native")
+    device = ms.get_context("device_target")
+    ms.set_context(device_target="CPU", cpu_backend="native")
     assert double().tolist() == [16, 32]
-    ms.set_context(cpu_backend="xla")
+    ms.set_context(device_target=device, cpu_backend="xla")
     double()
     p.set_dtype(ms.float64)
     assert double().tolist() == [64, 128] and p.dtype == ms.float64

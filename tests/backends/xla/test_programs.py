@@ -235,6 +235,16 @@ def test_a_gpu_is_used_if_there_is_one(monkeypatch, outcomes, recwarn):
     assert asked == ["gpu"] and outcomes == [True] and not recwarn
 
 
+def test_subnormal_numbers_are_kept_on_a_gpu_and_the_cpu_says_that_they_are_not():
+    if ms.get_context("device_target") == "GPU":
+        tiny = Tensor([1e-40, -3e-42])
+        assert_like_eager_mode(lambda x: (x > 0, x / x, x * 2, x.sum(), ops.log(abs(x))), (tiny,))
+        np.testing.assert_allclose(ms.jit(lambda x: ops.log(ops.exp(x)))(Tensor(-95.0)), -95, 1e-5)
+    with pytest.warns(match="takes subnormal numbers .* as zero") as caught:
+        ms.set_context(device_target="CPU", cpu_backend="xla")
+    assert caught[0].filename == __file__
+
+
 def test_with_no_gpu_a_script_runs_with_one_notice_and_without_jax(tmp_path):
     script = """
 import sys, msnb as ms

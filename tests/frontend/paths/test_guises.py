@@ -104,3 +104,111 @@ def test_an_array_can_start_a_loop_of_tensors():
         return h.max(), h.mean()
 
     assert [each.item() for each in ms.jit(f)(Tensor([1.0, 2.0]))] == [2, 1.5]
+
+
+def chosen_among_parameters(p, x, n):
+    return chosen(p if n < 2 else OTHER, x, n)
+
+
+def after_a_recursion(p, x, n):
+    return p if n > 0 else after_a_recursion(p * x, x, n + 1)
+
+
+def in_a_dict(p, x, n):
+    state = {"h": p}
+    if n < 1:
+        state["h"] = x * 3
+    return state["h"]
+
+
+def through_an_early_return(p, x, n):
+    for _ in range(2 - n):
+        if n < 0:
+            return x * 3
+    return p
+
+
+OTHER = ms.Parameter([7.0, 9.0])
+MEETINGS = [chosen, after_a_loop, chosen_twice, in_a_dict, through_an_early_return, after_a_recursion]
+
+
+def assigned(p, q, n):
+    before = q * q
+    ms.ops.assign(p, p * 10)
+    return before + q
+
+
+def indexed(p, q, n):
+    first = q[:1]
+    p[0] = 4.0
+    return q * first
+
+
+def in_a_branch(p, q, n):
+    if n < 2:
+        p += q
+    return q * q
+
+
+def in_a_loop(p, q, n):
+    total = q * 0
+    for _ in range(n + 2):
+        total = total + q * p
+        p += 1
+    return total + q
+
+
+def in_a_recursion(p, q, n):
+    def count_down(n):
+        p.add_(1)
+        return p * 1 if n < 1 else count_down(n - 1)
+
+    return count_down(n) * q
+
+
+def by_an_optimizer(p, q, n):
+    ms.ops.ApplyGradientDescent()(p, 0.5, q * 1)
+    return q * q
+
+
+@pytest.mark.parametrize("meet", MEETINGS)
+@pytest.mark.parametrize("write", [assigned, indexed, in_a_branch, in_a_loop, by_an_optimizer])
+def test_a_later_write_to_the_parameter_is_seen_on_its_path(meet, write):
+    def outcomes(mode):
+        p, x = ms.Parameter([1.0, 2.0]), Tensor([0.5, 0.25])
+        run = mode(ms.value_and_grad(lambda x, n: (write(p, meet(p, x, n), n) * x).sum(), 0, [p]))
+        results = (run(x, Tensor(n)) for n in (-1, 1, 2))
+        return [[value, *by_x, *by_p, *p.copy()] for value, (by_x, (by_p,)) in results]
+
+    np.testing.assert_allclose(outcomes(ms.jit), outcomes(lambda f: f), 1e-6)
+
+
+@pytest.mark.parametrize("meet", MEETINGS)
+@pytest.mark.parametrize("n", [-1, 1])
+def test_a_result_that_is_the_parameter_on_this_run_stays_tied_to_it(meet, n):
+    def outcome(mode):
+        p, x = ms.Parameter([1.0, 2.0]), Tensor([3.0, 5.0])
+        q = mode(lambda x, n: meet(p, x, n))(x, Tensor(n))
+        p += 10
+        seen = q.tolist()
+        q[0] = 0
+        q += 1
+        return isinstance(q, ms.Parameter), seen, q.tolist(), p.tolist(), x.tolist()
+
+    assert outcome(ms.jit) == outcome(lambda f: f)
+
+
+@pytest.mark.parametrize(("meet", "write"), [(chosen_among_parameters, assigned), (chosen, in_a_recursion)])
+def test_a_write_that_no_flag_can_follow_is_refused(meet, write):
+    p = ms.Parameter([1.0, 2.0])
+    with pytest.raises(ms.CompileError, match="on only some paths"):
+        ms.jit(lambda x, n: write(p, meet(p, x, n), n))(Tensor([3.0, 5.0]), Tensor(1))
+
+
+def test_a_result_that_no_flag_can_tie_to_its_parameter_says_so(recwarn):
+    p = ms.Parameter([1.0, 2.0], "p")
+    choose = ms.jit(lambda x, n: chosen_among_parameters(p, x, n))
+    assert choose(Tensor([3.0, 5.0]), Tensor(0)).tolist() == [3, 5] and not recwarn
+    with pytest.warns(RuntimeWarning, match="eager code may give the Parameter `p`") as caught:
+        assert choose(Tensor([3.0, 5.0]), Tensor(1)).tolist() == [1, 2]
+    assert caught[0].filename == __file__
