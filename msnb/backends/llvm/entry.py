@@ -193,7 +193,7 @@ class _Writer:
                 self.code.write(f"call void {kernel}(ptr %pointers, i64 {task}, ptr null)")
             return
         self.note_place(step)
-        job = f"ptr {kernel}, ptr %pointers, i64 {step.tasks}, i64 {step.work}"
+        job = f"ptr {kernel}, ptr %pointers, i64 {step.tasks}, i64 {0 if step.is_final else step.work}"
         self.leave_if(
             self.code.emit(BOOL, 0, f"call i1 @msnb_run(ptr %call, {job})"), Status.INTERRUPTED.name
         )

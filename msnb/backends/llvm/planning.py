@@ -28,7 +28,7 @@ class SegmentPlan:
                 plan.copies.append(Copy(made[view], view, self.region))
             self.results.append(made.get(view, view))
         self.outputs = list(made.values())
-        self.steps = finished(plan, [*plan.steps, *plan.row_writes])
+        self.steps = finished(plan, plan.row_writes)
         self.workspace_bytes = plan_memory(self.steps)
         self.copies = [each for each in plan.copies if not _is_one_place(each.target, each.source)]
         self.frame_bytes = plan.frame_bytes

@@ -19,7 +19,7 @@ def outcomes(always_native, monkeypatch):
 
 @pytest.fixture
 def nothing_is_small(monkeypatch):
-    """Tiny tensors get what large ones do: they are recomputed, chained, packed and transposed in squares."""
+    """Tiny tensors get what large ones do: they are recomputed, chained, packed, prefetched and so on."""
     for module in (".uses", ".recompute", ".cuts", ".chains"):
         monkeypatch.setattr(f"msnb.backends.llvm.schedule{module}.LARGE_BYTES", 0)
     for name, value in {
@@ -27,6 +27,7 @@ def nothing_is_small(monkeypatch):
         "schedule.chains.FEWEST_PARTS": 2,
         "schedule.chains.PART_BYTES": 200,
         "kernels.loops.LEAST_REDUCED": 1,
+        "kernels.picks.BEYOND_THE_CACHE": 0,
         "kernels.sweep.LEAST_TRANSPOSED": 1,
         "kernels.tiles.FEWEST_ROWS": 1,
         "kernels.tiles.FEWEST_ROWS_TO_PACK_FOR": 1,

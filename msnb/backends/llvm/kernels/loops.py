@@ -30,10 +30,12 @@ class Loop(Draft):
     outputs: Sequence[Target]
     reduced: Collection[int] = ()
     serial: Collection[int] = ()  # one task walks these axes, in order
+    where: View | None = None  # if it writes two or more picked rows: for each, whether to do it at all
 
     def __post_init__(self) -> None:
         self.inputs = sources_in(self.results)
         self.reads = [view for each in self.inputs for view in views_of(each)]
+        self.reads += [self.where] if self.where else []
         self.writes = [view for each in self.outputs for view in views_of(each)]
         self.is_picked = any(isinstance(each, Picked) for each in (*self.inputs, *self.outputs))
 
@@ -42,7 +44,7 @@ class Loop(Draft):
         return max((*self.writes, *self.reads), key=lambda view: view.stored_bytes // view.dtype.itemsize)
 
     def write(self, plan: Plan) -> None:
-        sweep = Sweep(plan, self.shape, self.results, self.outputs, self.reduced, self.serial)
+        sweep = Sweep(plan, self.shape, self.results, self.outputs, self.reduced, self.serial, self.where)
         combine(plan, sweep.launch())
 
     def can_be_cut_to(self, shape: Sizes) -> bool:

@@ -16,9 +16,9 @@ from msnb.backends.llvm.kernels.nests import (
     bounds_of,
     count_blocks,
     merged,
-    nest,
     split_outwards,
 )
+from msnb.backends.llvm.kernels.picks import BEYOND_THE_CACHE, Picks
 from msnb.backends.llvm.kernels.terms import Formula, Source, computed, sources_in, terms_in
 from msnb.backends.llvm.plans.steps import Plan
 from msnb.backends.llvm.plans.views import Buffer, Picked, View
@@ -45,7 +45,7 @@ from msnb.ir import dtypes
 TASK_ELEMENTS = 16_384
 """A task takes some microseconds, which is several times what it costs to hand one to another thread."""
 
-BEYOND_THE_CACHE, AHEAD_BYTES = 1 << 20, 2048
+AHEAD_BYTES = 2048
 
 LEAST_REDUCED = 16
 """A task that reduces leaves partial results, and should leave far fewer of them than it read elements."""
@@ -100,17 +100,20 @@ class Sweep:
         outputs: Sequence[Target],
         reduced: Collection[int],
         serial: Collection[int],
+        where: View | None,
     ) -> None:
         self.plan, self.code, self.results, self.outputs = plan, plan.emitter(), results, outputs
         self.views: list[View] = []
         sources = sources_in(results)
         self.inputs = dict(zip(sources, self.places_of(sources)))
+        self.where = self.places_of([where])[0].slot if where else None
         self.first_output = len(self.views)
         self.places = self.places_of(outputs)
         self.totals = {
             place.slot: each for place, each in zip(self.places, outputs) if isinstance(each, Total)
         }
-        self.is_picked = any(isinstance(each, Picked) for each in (*sources, *outputs))
+        operands = zip((*sources, *outputs), (*self.inputs.values(), *self.places))
+        self.picked = [place.slot for each, place in operands if isinstance(each, Picked)]
         self.is_light = len(outputs) + sum(map(len, map(views_of, sources))) <= FEW_OPERANDS
         axes = axes_of(shape, self.views)
         for index, axis in enumerate(axes):
@@ -144,7 +147,7 @@ class Sweep:
         """That of the largest operand, and an output if there is a tie. The vectors take the last axis."""
         spans = [math.prod(axis.size for axis in axes if axis.strides[i]) for i in range(len(self.views))]
         leader = max(reversed(range(len(spans))), key=spans.__getitem__)
-        if self.is_picked:  # of two writes to one place the later must stay, so a scatter keeps its order
+        if self.picked:  # of two writes to one place the later must stay, so a scatter keeps its order
             return merged(axes)
         axes = merged(sorted(axes, key=lambda axis: -(abs(axis.strides[leader]) or math.inf)))
         if len(axes) > 1 and axes[-1].size < 4:
@@ -182,7 +185,7 @@ class Sweep:
         places = [place for source, place in self.inputs.items() if views_of(source) and place.slot in apart]
         places = [place for place in places if across.strides[place.slot] == 1]
         is_large = math.prod(axis.size for axis in self.axes) >= LEAST_TRANSPOSED
-        if places and is_large and not self.is_picked and min(across.size, self.vector.size) >= 4:
+        if places and is_large and not self.picked and min(across.size, self.vector.size) >= 4:
             across.tile = min(across.size, whole_lanes(self.vector.tile))
             for place in places:
                 dtype = self.views[place.slot].dtype
@@ -201,13 +204,16 @@ class Sweep:
         if parts > 1:
             self.write_partial_totals(parts, numbers, pointers)
         kept = [axis for axis in self.axes if not axis.is_reduced]
-        nest(kept, self.bounds, pointers, {}, (), self.one_total_each if self.totals else self.one_tile)
+        in_order = kept + [axis for axis in self.axes if axis.is_reduced]
+        self.picks = Picks(self.views, self.picked, self.where, in_order, self.vector)
+        body = self.one_total_each if self.totals else self.one_tile
+        self.picks.nest(kept, self.bounds, pointers, {}, (), body)
         cost = sum(term.cost for term in terms_in(self.results)) + 4 * len(self.views)
         work = math.prod(axis.share for axis in self.axes) * (1 + cost // 24)
         reads, writes = self.views[: self.first_output], self.views[self.first_output :]
         step = self.plan.launch(self.code, reads, writes, count_blocks(self.axes), work)
         is_shifted = any(place.offset for place in (*self.inputs.values(), *self.places))
-        step.is_pointwise = not self.is_picked and not is_shifted
+        step.is_pointwise = not self.picked and not is_shifted
         return [(self.views[slot], total) for slot, total in self.totals.items() if parts > 1]
 
     def write_partial_totals(self, parts: int, numbers: dict[Axis, Var], pointers: list[Pointer]) -> None:
@@ -230,7 +236,7 @@ class Sweep:
             )
             for each in self.totals.values()
         ]
-        results = nest(reduced, self.bounds, pointers, widths, start, self.one_vector)
+        results = self.picks.nest(reduced, self.bounds, pointers, widths, start, self.one_vector)
         for (slot, total), result in zip(self.totals.items(), results):
             result = _across_lanes(result, total.reducer) if is_across_lanes else narrowed(result, lanes)
             pointers[slot].store(result.to(total.view.dtype), self.vector.strides[slot])
@@ -267,11 +273,14 @@ class Sweep:
                 result = widened(result.to(so_far.dtype), so_far.lanes, target.reducer.identity(result.dtype))
                 totals.append(target.reducer.combine(so_far, result))
             elif isinstance(target, Picked):
-                pointers[slot].moved(pointers[slot + 1].load()).store(result, self.vector.strides[slot])
+                self.picked_place(pointers, slot).store(result, self.vector.strides[slot])
             else:
                 self.ask_ahead(start := pointers[slot].moved(offset), slot, result.lanes)
                 start.store(result, self.vector.strides[slot])
         return totals
+
+    def picked_place(self, pointers: Sequence[Pointer], slot: int) -> Pointer:
+        return pointers[slot] if slot in self.picks.found else pointers[slot].moved(pointers[slot + 1].load())
 
     def ask_ahead(self, start: Pointer, slot: int, lanes: int) -> None:
         """The processor does so by itself, but not far enough for a long body, nor beyond a page."""
@@ -294,8 +303,8 @@ class Sweep:
             pointers[slot : slot + 2],
             self.vector.strides[slot : slot + 2],
         )
-        if not offsets_stride:
-            return start.moved(offsets.load()).load(lanes, stride)
+        if not offsets_stride or slot in self.picks.found:
+            return self.picked_place(pointers, slot).load(lanes, stride)
         places = (start.moved(i, stride).moved(offsets.moved(i, offsets_stride).load()) for i in range(lanes))
         return from_lanes([place.load() for place in places])
 

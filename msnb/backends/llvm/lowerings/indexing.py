@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from msnb.backends.llvm.kernels.loops import copied, copy, filled, mapped, run_loop
+from msnb.backends.llvm.kernels.loops import Loop, copied, copy, filled, mapped, run_loop
 from msnb.backends.llvm.kernels.nests import arguments
+from msnb.backends.llvm.kernels.terms import Term
 from msnb.backends.llvm.lowerings.shapes import order_wanted
 from msnb.backends.llvm.lowerings.table import checked, form_of, lowers
 from msnb.backends.llvm.plans.steps import Plan
@@ -55,7 +56,7 @@ def _offsets(plan: Plan, picks: Sequence[tuple[View, int, int]], wraps: bool) ->
     return checked(plan, offset, Form(INDEX, np.broadcast_shapes(*(view.shape for view in views))), *views)
 
 
-def select(plan: Plan, x: View, items: Sequence[Any], wraps: bool = True) -> Selection:
+def select(plan: Plan, x: View, items: Sequence[Any]) -> Selection:
     if not any(isinstance(item, View) for item in items):
         return Selection(part := x[tuple(items)], part.shape)
     plain = tuple(0 if isinstance(item, View) else item for item in items)
@@ -69,7 +70,7 @@ def select(plan: Plan, x: View, items: Sequence[Any], wraps: bool = True) -> Sel
         else:
             rank += spare if item is Ellipsis else 1
         axis += spare if item is Ellipsis else item is not None
-    offsets, rest = _offsets(plan, picks, wraps), x[plain]
+    offsets, rest = _offsets(plan, picks, wraps=True), x[plain]
     # NumPy's rule: picks side by side leave their axes in that place; otherwise those come first.
     at = places[0][1] if places[-1][0] - places[0][0] == len(places) - 1 else 0
     start = rest[(*[slice(None)] * at, *[None] * len(offsets.shape))]
@@ -79,7 +80,15 @@ def select(plan: Plan, x: View, items: Sequence[Any], wraps: bool = True) -> Sel
 
 
 def select_rows(plan: Plan, table: View, indices: View) -> Selection:
-    return select(plan, table, [indices], wraps=False)
+    """Tables of one shape share their offsets, so that the schedule can see that the rows are the same."""
+    pick, first = (indices, table.shape[0], table.strides[0]), table[0]
+    offsets = plan.once(("rows", pick), lambda: _offsets(plan, [pick], wraps=False))
+    part = Picked(first[(None,) * len(offsets.shape)], _for_each_row(offsets, first))
+    return Selection(part, (*offsets.shape, *first.shape), range(len(offsets.shape)))
+
+
+def _for_each_row(view: View, row: View) -> View:
+    return view[(..., *[None] * len(row.shape))]
 
 
 def gather(plan: Plan, selection: Selection) -> View:
@@ -204,7 +213,7 @@ def _gather_rows(plan: Plan, out: Form, table: View, indices: View) -> View:
 
 @lowers("make_rows")
 def _make_rows(plan: Plan, out: Form, indices: View, values: View, shape: Sizes) -> Rows:
-    if shape[0] >= 1 << 31:
+    if max(shape[0], indices.size) >= 1 << 31:
         raise NotNativeError
     _offsets(plan, [(indices, shape[0], 0)], wraps=False)
     return Rows(indices, values, shape)
@@ -221,46 +230,78 @@ def _to_dense(plan: Plan, out: Form, rows: Rows) -> View:
     return result
 
 
+def row_write(plan: Plan, table: View, indices: View, values: View) -> Loop:
+    """If it is known which is the last write of each row, the others are skipped, and any order will do."""
+    part, shape, picked_axes = select_rows(plan, table, indices)
+    is_last: View | None = plan.once(("is last", indices), lambda: None)
+    if is_last and indices.size > 1:
+        where = _for_each_row(is_last, table[0])
+        return Loop(shape=shape, node=plan.node, results=[values], outputs=[part], where=where)
+    return Loop(shape=shape, node=plan.node, results=[values], outputs=[part], serial=picked_axes)
+
+
+class _Repeats(NamedTuple):
+    # For each index that is given:
+    first: View  # where it first occurs
+    is_repeat: View
+    # For each row of the result:
+    distinct: View  # its index
+    source: View  # where that index first occurs
+    is_last: View  # it does not come again in the result, as the first row does if it fills the spare room
+
+
 @lowers("distinct_rows")
 def _distinct_rows(plan: Plan, out: Form, rows: Rows) -> tuple[View, View]:
-    distinct, places, sources = _find_distinct(plan, rows, out.shape[0])
-    totals = filled(plan, 0, rows.values.dtype, (out.shape[0], *rows.shape[1:]))
-    scatter_add(plan, select_rows(plan, totals, places), rows.values)
-    return distinct, gather(plan, select_rows(plan, totals, sources))
+    """Each repeat is added to the row where its index first occurs, so the other rows cost nothing here."""
+    if rows.indices.size == 1:
+        return rows.indices, rows.values
+    repeats, sums = _find_repeats(plan, rows, out.shape[0]), copied(plan, rows.values)
+    first, where = select_rows(plan, sums, repeats.first).part, _for_each_row(repeats.is_repeat, sums[0])
+    shape, total = sums.shape, Term(add, [first, sums])
+    plan.add(Loop(shape=shape, node=plan.node, results=[total], outputs=[first], serial=[0], where=where))
+    plan.once(("is last", repeats.distinct), lambda: repeats.is_last)
+    return repeats.distinct, gather(plan, select_rows(plan, sums, repeats.source))
 
 
-def _find_distinct(plan: Plan, rows: Rows, room: int) -> tuple[View, View, View]:
-    """The distinct indices; the place among those of each index; and for each place, the one that it repeats.
+def _find_repeats(plan: Plan, rows: Rows, room: int) -> _Repeats:
+    """A table remembers where each index first occurs.
 
-    A table remembers each index's place. It is never cleared, so that its size costs nothing: an entry
-    counts only if the place that it names names it back.
+    It is never cleared, so that its size costs nothing: an entry counts only if it names an earlier position
+    that has this index.
     """
     given = rows.indices
-    results = new_view(given.dtype, (room,)), new_view(INDEX, given.shape), new_view(INDEX, (room,))
-    writes = [*results, new_view(np.uint32, rows.shape[:1])]
+    first, source = new_view(INDEX, given.shape), new_view(INDEX, (room + 1,))[:room]  # one more is written
+    found = _Repeats(
+        first, new_view(bool, given.shape), new_view(given.dtype, (room,)), source, new_view(bool, (room,))
+    )
+    writes = [*found, new_view(np.uint32, rows.shape[:1])]
     code = plan.emitter()
-    _, (indices, distinct, places, sources, table) = arguments(code, [given, *writes])
+    _, (indices, firsts, are_repeats, distinct, sources, are_last, table) = arguments(code, [given, *writes])
+
+    def index_at(position: Index) -> Var:
+        return indices.moved(position, given.strides[0]).load()
 
     def take_in(position: Index, counts: Vars) -> Vars:
-        [count], index = counts, indices.moved(position, given.strides[0]).load()
+        [count], here, index = counts, as_var(code, position), index_at(position)
         entry = table.moved(index.to(INDEX))
-        guess = entry.load().to(INDEX)
-        is_used = guess < count
-        is_known = is_used & distinct.moved(is_used.select(guess, 0)).load().eq(index)
-        place = is_known.select(guess, count)
-        entry.store(place.to(np.uint32))
-        distinct.moved(place).store(index)
-        places.moved(position).store(place)
-        return [count + (~is_known).to(INDEX)]
+        guess = code.intrinsic("smin", entry.load().to(INDEX), here)
+        first = index_at(guess).eq(index).select(guess, here)
+        entry.store(first.to(np.uint32))
+        firsts.moved(here).store(first)
+        are_repeats.moved(here).store(first < here)
+        sources.moved(count).store(here)
+        return [count + first.eq(here).to(INDEX)]
 
     [count] = repeat(code, 0, given.size, take_in, [as_var(code, 0)])
 
-    def pad(place: Index, _: Vars) -> Vars:
-        source = (count > place).select(as_var(code, place), 0)
-        sources.moved(place).store(source)
-        distinct.moved(place).store(distinct.moved(source).load())
+    def fill(place: Index, _: Vars) -> Vars:
+        here = as_var(code, place)
+        source = (here < count).select(sources.moved(here).load(), 0)
+        sources.moved(here).store(source)
+        distinct.moved(here).store(index_at(source))
+        are_last.moved(here).store(source.ne(0) | count.eq(room) | here.eq(room - 1))
         return ()
 
-    repeat(code, 0, room, pad, ())
+    repeat(code, 0, room, fill, ())
     plan.launch(code, [given], writes, tasks=1, work=10 * given.size)
-    return results
+    return found

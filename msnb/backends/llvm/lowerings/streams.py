@@ -10,7 +10,8 @@ import functools
 import operator
 
 from msnb.backends.llvm.kernels.loops import copy, filled, mapped, reduce, run_loop
-from msnb.backends.llvm.kernels.sweep import BEYOND_THE_CACHE, LONGEST_RUN, TASK_ELEMENTS, Total
+from msnb.backends.llvm.kernels.picks import BEYOND_THE_CACHE
+from msnb.backends.llvm.kernels.sweep import LONGEST_RUN, TASK_ELEMENTS, Total
 from msnb.backends.llvm.plans.steps import Plan
 from msnb.backends.llvm.plans.views import View
 from msnb.backends.llvm.registers.elements import REDUCERS

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from msnb.backends.llvm.kernels.loops import copied, copy, mapped
+from msnb.backends.llvm.kernels.loops import Loop, copied, copy, mapped
 from msnb.backends.llvm.lowerings import halves, indexing, stacks
 from msnb.backends.llvm.lowerings.frames import Flow, last_need_of_frames
 from msnb.backends.llvm.lowerings.groups import lower_group, shape_of_loop
@@ -20,13 +20,11 @@ from msnb.backends.llvm.lowerings.table import LOWERINGS, InLoop, OnNode, OnView
 from msnb.backends.llvm.plans.steps import (
     Branch,
     GiveUp,
-    Launch,
     Plan,
     Reclaim,
     Repeat,
     Step,
     StopUnless,
-    written,
 )
 from msnb.backends.llvm.plans.views import Home, NotNativeError, Picked, View, constant_view, new_view
 from msnb.backends.lowering import Form
@@ -49,7 +47,7 @@ class Translator(Plan):
     def __init__(self, vector_bytes: int, declarations: set[str]) -> None:
         super().__init__(vector_bytes, declarations)
         self.values: dict[Value, Any] = {}  # for a ref: what the Parameter holds at this point
-        self.row_writes: list[Step] = []  # they are made in place, so they wait until nothing can fail
+        self.row_writes: list[Loop] = []  # they are made in place, so they wait until nothing can fail
         self.tags = itertools.count(1)
         self.marks: dict[Node, Reclaim] = {}  # by the node after which the frames since then are freed
         self.regions: list[Region] = []  # those that are open, from the outside in
@@ -188,14 +186,7 @@ class Translator(Plan):
         return [rows if is_read_once else indexing.gather(self, rows)]
 
     def write_rows(self, node: Node) -> None:
-        table, indices, values = map(self.held, node.operands)
-        selection = indexing.select_rows(self, table, indices)
-        with self.inside(self.row_writes):
-            indexing.scatter(self, selection, values)
-        self.row_writes[:] = written(self, self.row_writes)
-        for step in self.row_writes:
-            assert isinstance(step, Launch)
-            step.work = 0  # so that no interrupt comes between two of them
+        self.row_writes.append(indexing.row_write(self, *map(self.held, node.operands)))
 
     # Stacks
 

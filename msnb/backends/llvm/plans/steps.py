@@ -40,6 +40,7 @@ class Launch(Step):
     node: Node | None
     is_pointwise: bool = False  # it reads each place before it writes the same place of a result
     has_scratch: bool = False  # the last of `writes`, in place of which a worker uses its own
+    is_final: bool = False  # it changes a Parameter, so an interrupt must wait for the call to end
     calls: Sequence[Launch] = ()  # the kernels that its code calls
 
     @functools.cached_property

@@ -39,6 +39,9 @@ class Pointer:
         text = f"select {condition}, ptr {other.name}, ptr {self.name}"
         return Pointer(self.code, self.dtype, self.code.emit(INDEX, 0, text).name)
 
+    def at_most(self, last: Pointer) -> Pointer:
+        return self.unless(self.code.emit(BOOL, 0, f"icmp ugt ptr {self.name}, {last.name}"), last)
+
     def load(self, lanes: int = 0, stride: int = 1) -> Var:
         if lanes > 1 and stride != 1:
             if stride == 0:

@@ -6,6 +6,8 @@ that has no branch or loop in it:
 recompute.py    a value that is quicker to compute again than to store and load is not stored
 order.py        a loop that makes a result of the call goes where its operands are still in the cache
 chains.py       kernels that work on the same rows take them a part at a time, together
+
+Before them, rows.py makes one loop of all that an optimizer does to some rows of a table.
 """
 
 from __future__ import annotations
@@ -13,15 +15,22 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from msnb.backends.llvm.plans.steps import Plan, Step, walk, written
+from msnb.backends.llvm.kernels.loops import Loop
+from msnb.backends.llvm.plans.steps import Launch, Plan, Step, walk, written
 from msnb.backends.llvm.schedule.chains import chained
 from msnb.backends.llvm.schedule.order import with_results_early
 from msnb.backends.llvm.schedule.recompute import recomputed
+from msnb.backends.llvm.schedule.rows import with_rows_in_one_pass
 from msnb.backends.llvm.schedule.uses import Uses, is_straight, without_unused
 
 
-def finished(plan: Plan, steps: Sequence[Step]) -> list[Step]:
-    """The same work, with no drafts left in it."""
+def finished(plan: Plan, row_writes: Sequence[Loop]) -> list[Step]:
+    """The plan's work and then those writes, with no drafts left in it."""
+    steps, row_writes = with_rows_in_one_pass(plan.steps, row_writes)
+    for step in written(plan, row_writes):
+        assert isinstance(step, Launch)
+        step.is_final = True
+        steps.append(step)
     return written(plan, _improved(plan, steps, Uses(walk(steps))))
 
 
