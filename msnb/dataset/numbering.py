@@ -133,9 +133,7 @@ def _is_in_the_same_order(before: list[list[int]], now: list[list[int]], warn: C
             "this source shuffles its samples and also changes them, so `split` cannot tell which is which. "
             f"It gives the rows of the first epoch again, and the changes are not drawn anew. {_ADVICE}"
         )
-    elif (
-        not is_shuffled and before != now and not any(old == new and len(set(old)) > 1 for old, new in pairs)
-    ):
+    elif not is_shuffled and not is_shown_in_order:
         warn(
             "this source changes every column between epochs, so `split` knows its samples only by their "
             f"positions. If it also shuffles them, they move between the parts. {_ADVICE}"
