@@ -11,13 +11,14 @@ from autograd.numpy.numpy_boxes import ArrayBox
 from msnb.core import modes, recording
 from msnb.core.data import type_of
 from msnb.core.errors import DtypeError, NeedsValueError, OperandError
+from msnb.core.interop.proxies import ScalarProxy, among
 from msnb.core.modes import Attrs, Mode
 from msnb.core.operands import Number, Opaque, Operand, kind_of
 from msnb.core.parameter import Parameter
 from msnb.core.registry import OPS
 from msnb.core.row_tensor import RowTensor
-from msnb.core.rules.traits import Kind
-from msnb.core.tensor import Tensor
+from msnb.core.rules.traits import Kind, Trait
+from msnb.core.tensor import Tensor, copy_of
 from msnb.ir.dtypes import NumpyDtype
 from msnb.ir.graph import Const, Value
 from msnb.ir.types import NUMBER_KINDS, OBJECT, NumberType, RefType, RowType, TensorType, Type
@@ -46,7 +47,9 @@ def apply(op: Op, given: Sequence[Any], attrs: Attrs) -> Any:
     mode = modes.top()
     try:
         operands = [
-            each if type(each) is Tensor and each._view is None and i >= op.refs else _as_operand(op, i, each)
+            each
+            if type(each) is Tensor and each._view is None and i >= op.refs
+            else _as_operand(op, i, given)
             for i, each in enumerate(given)
         ]
         if mode.recorder is None:
@@ -152,8 +155,9 @@ def describe(operand: Any) -> str:
     return "None" if operand is None else type(operand).__name__
 
 
-def _as_operand(op: Op, position: int, operand: Any) -> Any:
+def _as_operand(op: Op, position: int, given: Sequence[Any]) -> Any:
     """A Parameter or a view is read here, when an operation uses it. Numbers stay numbers until `prepare`."""
+    operand = given[position]
     if operand is None and op.kind is Kind.COMPOSITE:  # an optional operand
         return None
     if position < op.refs:
@@ -164,6 +168,9 @@ def _as_operand(op: Op, position: int, operand: Any) -> Any:
         return operand
     if type(operand) in NUMBER_KINDS:
         return operand
+    if isinstance(operand, ScalarProxy):
+        computes = op.kind is Kind.ELEMENTWISE and not op.traits & (Trait.CONVERTS | Trait.IDENTITY)
+        return among(operand, given) if computes else copy_of(operand)
     if isinstance(operand, Tensor):
         return operand._read()
     if isinstance(operand, Opaque) and operand.examples and isinstance(operand.examples[0], np.generic):

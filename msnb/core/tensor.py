@@ -53,6 +53,7 @@ class Tensor(Convertible, WithMethods):
     _version: int  # how many times it has been written
     _hooks: tuple[Any, ...] = ()  # see `compiler/transforms/hooks.py`
     _is_numpys = False  # see `interop/proxies.py`
+    _dtype_of_copy: dtypes.NumpyDtype | None = None  # of `Tensor(self)`, if it is not this one's own
     __array_priority__ = 100  # so that `masked_array * tensor` comes to our `__rmul__`
 
     def __init__(
@@ -394,7 +395,7 @@ def _from_shape(shape: Any, dtype: dtypes.NumpyDtype | None, init: Callable[[Arr
 
 def _from_data(data: Any, dtype: dtypes.NumpyDtype | None) -> Any:
     if isinstance(data, Tensor):
-        return _copied(data, dtype)
+        return _copied(data, data._dtype_of_copy if dtype is None else dtype)
     recorder = recording.current()
     if isinstance(data, np.ndarray) and recorder and (value := recorder.input_for(data)):
         data = Tensor._of(value)

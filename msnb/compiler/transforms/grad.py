@@ -14,8 +14,8 @@ from msnb.compiler.transforms.reverse import ONES, is_tensor, value_and_gradient
 from msnb.core import recording, storage, trees
 from msnb.core.gradients import zero_gradient
 from msnb.core.growing import Growing
-from msnb.core.interop.proxies import ArrayProxy, ScalarProxy
-from msnb.core.operands import Number
+from msnb.core.interop.proxies import ArrayProxy, FloatProxy, ScalarProxy, is_python_number
+from msnb.core.operands import Number, kind_of
 from msnb.core.parameter import Parameter, ParameterTuple
 from msnb.core.recording import guards_its_own_reads, invoke
 from msnb.core.tensor import Tensor
@@ -38,7 +38,7 @@ def is_variable(leaf: Any) -> bool:
 def _is_float(value: Any) -> bool:
     """A Python float is a constant, unless a gradient is asked for nothing else, as in `grad(f)(3.0)`."""
     return (
-        isinstance(value, float | complex | np.inexact)
+        isinstance(value, float | complex | np.inexact | FloatProxy)
         or isinstance(value, Number)
         and value.kind in (float, complex)
     )
@@ -49,7 +49,10 @@ def as_primal(leaf: Any) -> Any:
         return ArrayProxy.of(Tensor(leaf))
     if isinstance(leaf, np.inexact):
         return ScalarProxy.of(Tensor(leaf))
-    return leaf if is_tensor(leaf) else Tensor(leaf)
+    if is_tensor(leaf):
+        return leaf
+    is_float = is_python_number(leaf) and kind_of(leaf) is float
+    return FloatProxy.of(Tensor(leaf, np.float64)) if is_float else Tensor(leaf)
 
 
 def writing_back_arrays(given: Sequence[Any], primals: Sequence[Any]) -> Callable[[], None]:

@@ -19,7 +19,7 @@ from msnb.core import storage, trees
 from msnb.core.data import Array
 from msnb.core.interop import leaving
 from msnb.core.interop.draws import DISTRIBUTIONS, GENERATORS, Draw
-from msnb.core.interop.proxies import OPERATORS, ArrayProxy, Proxy
+from msnb.core.interop.proxies import OPERATORS, ArrayProxy, FloatProxy, Proxy
 from msnb.core.operands import Number, kind_of
 from msnb.core.recording import invoke
 from msnb.core.registry import OPS
@@ -78,8 +78,8 @@ def as_array(thing: Any) -> Any:
     """`np.asarray(thing)`, as a proxy."""
     if isinstance(thing, list | tuple) and any(isinstance(x, Tensor | Number) for x in trees.leaves(thing)):
         return np.stack([*map(as_array, thing)])
-    if isinstance(thing, Number):
-        return ArrayProxy.of(Tensor(thing, np.dtype(thing.kind)))
+    if isinstance(thing, Number | FloatProxy):
+        return ArrayProxy.of(Tensor(thing, np.dtype(kind_of(thing))))
     if isinstance(thing, ArrayProxy):
         return thing
     return ArrayProxy.of(Tensor(thing if isinstance(thing, Tensor) else np.asarray(thing)))

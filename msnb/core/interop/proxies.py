@@ -14,10 +14,10 @@ import numpy as np
 
 from msnb.core import recording, storage
 from msnb.core.interop import leaving
-from msnb.core.operands import value_in
+from msnb.core.operands import Number, value_in
 from msnb.core.recording import invoke
 from msnb.core.registry import OPS
-from msnb.core.tensor import Tensor
+from msnb.core.tensor import Tensor, as_tensor, copy_of
 from msnb.ir import dtypes
 
 _ARITHMETIC = {
@@ -58,7 +58,7 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[[Any, Any], Any
 
     def method(self: Proxy, other: Any) -> Any:
         if name in _ALIKE_IN_FLOAT64 and _is_float64(self) and _is_float64(other):
-            result = getattr(Tensor(self), special)(Tensor(other) if isinstance(other, Proxy) else other)
+            result = getattr(copy_of(self), special)(copy_of(other) if isinstance(other, Proxy) else other)
             return (ArrayProxy if result.ndim else ScalarProxy).of(result)
         if is_real_tensor(other):
             return getattr(beside(self, other), special)(other)
@@ -129,7 +129,7 @@ class Proxy(Tensor):
         return ScalarProxy.of(storage.detached(part))
 
     def __copy__(self) -> Self:
-        return self.of(Tensor(self))
+        return self.of(copy_of(self))
 
     def __repr__(self) -> str:
         return repr(self.example_with(self._concrete()))
@@ -229,12 +229,43 @@ class ScalarProxy(Proxy):
         return OPS["to_number"](np.round(self), kind="int") if ndigits is None else np.round(self, ndigits)
 
 
+def _staying_a_float(special: str) -> Callable[..., Any]:
+    def method(self: FloatProxy, *others: Any) -> Any:
+        result = getattr(ScalarProxy, special)(self, *others)
+        is_python = all(isinstance(each, FloatProxy) or is_python_number(each) for each in others)
+        return FloatProxy.of(result) if is_python and _is_float64(result) else result
+
+    return method
+
+
+_OF_FLOATS = "add sub mul truediv floordiv mod pow".split()
+
+
+@_with(
+    {f"__{side}{name}__": _staying_a_float(f"__{side}{name}__") for name in _OF_FLOATS for side in ("", "r")}
+)
+@_with({f"__{name}__": _staying_a_float(f"__{name}__") for name in ("neg", "pos", "abs")})
+class FloatProxy(ScalarProxy):
+    """A Python float that is being differentiated. Like any, it has 64 bits and widens no tensor."""
+
+    __slots__ = ()
+    python_kind = float
+    _dtype_of_copy = dtypes.DEFAULTS[float]
+
+    def example_with(self, array: Any) -> Any:
+        return array.item()
+
+
+def is_python_number(thing: object) -> bool:
+    return isinstance(thing, int | float | complex | Number) and not isinstance(thing, np.generic)
+
+
 def as_float(x: Tensor) -> Any:
-    """`float(x)`, with its gradient. A graph's float can have one. On a tape, it takes a NumPy scalar."""
+    """`float(x)`, with its gradient. A graph's float can have one. On a tape, it takes a proxy."""
     if not leaving.is_differentiated(x):
         return OPS["to_number"](x, kind="float", by="float")
     OPS["to_number"].check(x, kind="float")
-    return ScalarProxy.of(OPS["reshape"](Tensor(x, dtypes.float64)) if x.ndim else Tensor(x, dtypes.float64))
+    return FloatProxy.of(OPS["reshape"](Tensor(x, dtypes.float64)) if x.ndim else Tensor(x, dtypes.float64))
 
 
 def is_real_tensor(thing: object) -> bool:
@@ -249,6 +280,16 @@ def beside(proxy: Proxy, tensor: Tensor) -> Tensor:
     return Tensor(proxy, dtypes.promote([tensor._tensor_type.dtype], [kind]))
 
 
+def among(scalar: ScalarProxy, operands: Iterable[object]) -> Tensor:
+    """What it is as an operand of an elementwise primitive: promoted, like the number that it stands for."""
+    tensors = (each for each in operands if isinstance(each, Tensor | np.ndarray))
+    others = [as_tensor(each)._tensor_type.dtype for each in tensors if not isinstance(each, ScalarProxy)]
+    is_beside_floats = dtypes.is_float(scalar.dtype) and any(map(dtypes.is_inexact, others))
+    if not isinstance(scalar, FloatProxy) and not is_beside_floats:
+        return scalar  # NumPy's functions are written with these, and keep their dtypes
+    return Tensor(scalar, dtypes.promote(others, [float]))
+
+
 def of_class(like: object, tensor: Any) -> Any:
     """A new tensor, as a proxy if `like` is one."""
     return like.of(tensor) if isinstance(like, Proxy) else tensor
@@ -257,9 +298,9 @@ def of_class(like: object, tensor: Any) -> Any:
 def class_where_paths_meet(values: Iterable[object]) -> type[Proxy] | None:
     """A proxy that meets a Tensor becomes one."""
     classes = {type(value) for value in values if isinstance(value, Tensor)}
-    if not classes or not classes <= {ArrayProxy, ScalarProxy}:
+    if not classes or not all(issubclass(cls, Proxy) for cls in classes):
         return None
-    return ArrayProxy if ArrayProxy in classes else ScalarProxy
+    return next(cls for cls in (ArrayProxy, ScalarProxy, FloatProxy) if cls in classes)
 
 
 def handed_back(thing: Any) -> Any:

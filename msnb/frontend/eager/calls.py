@@ -20,7 +20,7 @@ import numpy as np
 from msnb.core import trees
 from msnb.core.interop import leaving
 from msnb.core.interop.arrays import as_complex, is_numerical
-from msnb.core.interop.proxies import Proxy, ScalarProxy, as_float
+from msnb.core.interop.proxies import FloatProxy, Proxy, as_float
 from msnb.core.tensor import Tensor
 from msnb.frontend.eager.arrays import OnTape, out_of_sight
 from msnb.frontend.eager.reach import within_reach
@@ -139,7 +139,7 @@ def _math(function: Any, *args: Any, **kwargs: Any) -> Any:
     answer = function(*numbers, **named)  # which raises Python's own errors
     if (on_tensors := MATH.get(f"math.{function.__name__}")) is None:
         return answer
-    return ScalarProxy.of(Tensor(on_tensors(*(Tensor(_float(float, each), np.float64) for each in args))))
+    return FloatProxy.of(Tensor(on_tensors(*(Tensor(_float(float, each), np.float64) for each in args))))
 
 
 def _fsum(function: Any, terms: Any) -> Any:

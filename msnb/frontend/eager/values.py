@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from msnb.core.interop.arrays import is_numbers
-from msnb.core.interop.proxies import ArrayProxy, Proxy, ScalarProxy
+from msnb.core.interop.proxies import ArrayProxy, FloatProxy, Proxy, ScalarProxy
 from msnb.core.tensor import Tensor
 from msnb.frontend.eager.arrays import OnTape, is_marked, out_of_sight
 from msnb.frontend.eager.reach import held_in, within_reach
@@ -22,7 +22,7 @@ from msnb.frontend.objects.origins import ATOMS
 from msnb.ir.callers import Origin, origin_of_module
 
 _INERT: set[type] = {
-    *ATOMS, Tensor, ArrayProxy, ScalarProxy, list, tuple, dict, slice, types.ModuleType,
+    *ATOMS, Tensor, ArrayProxy, ScalarProxy, FloatProxy, list, tuple, dict, slice, types.ModuleType,
     types.BuiltinFunctionType,
 }  # fmt: skip
 """Classes whose objects need nothing from `seen`."""
@@ -127,7 +127,7 @@ def operand(value: Any) -> Any:
     return unwritten(value) if any(type(each) is list for each in held_in(value)[1:]) else looked_into(value)
 
 
-NUMBERS = {int, float, Tensor, ArrayProxy, ScalarProxy}
+NUMBERS = {int, float, Tensor, ArrayProxy, ScalarProxy, FloatProxy}
 """The classes of most operands, which need no further look."""
 _SEQUENCES = {list, tuple, collections.deque, np.ndarray}
 

@@ -14,7 +14,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from msnb import ops
 from msnb.core import promotion, trees
-from msnb.core.interop.proxies import ArrayProxy
+from msnb.core.interop.proxies import ArrayProxy, FloatProxy, is_python_number
 from msnb.core.operands import Number, Operand, kind_of
 from msnb.core.tensor import Tensor, as_tensor
 from msnb.ir import dtypes
@@ -76,13 +76,13 @@ def require(holds: object) -> None:
 
 def is_weak(operand: Any) -> bool:
     """A Python number takes the dtype of the arrays that it meets. A NumPy scalar does not."""
-    return isinstance(operand, int | float | complex | Number) and not isinstance(operand, np.generic)
+    return is_python_number(operand) or isinstance(operand, FloatProxy)
 
 
 def tensor(operand: Any) -> Tensor:
     """With the dtype that `np.asarray` would give it."""
-    if isinstance(operand, Number):
-        return Tensor(operand, np.dtype(operand.kind))
+    if isinstance(operand, Number | FloatProxy):
+        return Tensor(operand, np.dtype(kind_of(operand)))
     if isinstance(operand, Operand) or type(operand) is np.ndarray:
         return as_tensor(operand)
     if isinstance(operand, list | tuple) and any(isinstance(leaf, Operand) for leaf in trees.leaves(operand)):
@@ -117,7 +117,7 @@ def dtype_of(operand: Any) -> NumpyDtype:
 def cast(operand: Any, dtype: Any) -> Tensor:
     """A Python integer that does not fit is an OverflowError, as in NumPy."""
     return promotion.converted(
-        operand if is_weak(operand) else tensor(operand), dtypes.to_numpy(np.dtype(dtype))
+        operand if is_python_number(operand) else tensor(operand), dtypes.to_numpy(np.dtype(dtype))
     )
 
 

@@ -17,10 +17,11 @@ import numpy as np
 
 from msnb import ops
 from msnb.core import storage, trees
+from msnb.core.data import Array
 from msnb.core.errors import NeedsValueError, ShapeError
 from msnb.core.interop import leaving
 from msnb.core.interop.leaving import LostGradientError
-from msnb.core.interop.proxies import OPERATORS, ArrayProxy, Proxy, ScalarProxy, is_real_tensor
+from msnb.core.interop.proxies import OPERATORS, ArrayProxy, FloatProxy, Proxy, ScalarProxy, is_real_tensor
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
 from msnb.ir.errors import CompileError
@@ -57,6 +58,8 @@ _KEEP_ARRAYS = {
     np.full_like, np.tensordot, np.linalg.tensordot, np.cov,
 }  # fmt: skip
 """These give a 0-d array where the others give a scalar."""
+_PROMOTE_NUMBERS = np.where, np.clip, np.select
+"""As in a ufunc, a Python float takes the dtype of the other operands. Elsewhere it is a float64."""
 _MAKE_ANY_LAYOUT = (
     np.zeros_like, np.ones_like, np.empty_like, np.full_like, np.zeros, np.ones, np.empty, np.full, np.einsum,
 )  # fmt: skip
@@ -96,8 +99,11 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any
         if replacement is None:
             raise Lacking
         if type(function) in OBJECTS:
-            return replacement(*args, **kwargs)
+            return replacement(*map(_as_float64, args), **kwargs)
         operands, options = _by_name(function, args, kwargs)
+        if function not in _PROMOTE_NUMBERS:
+            operands = [*map(_as_float64, operands)]
+            options = {name: _as_float64(value) for name, value in options.items()}
         out = options.pop("out", None)
         for name in ("subok", "overwrite_input", *["order"] * (function in _MAKE_ANY_LAYOUT)):
             options.pop(name, None)  # these are only about memory
@@ -168,6 +174,13 @@ def _by_name(function: Any, args: Any, kwargs: Mapping[str, Any]) -> tuple[list[
     return operands, options
 
 
+def _as_float64(argument: Any) -> Any:
+    if isinstance(argument, FloatProxy):
+        return ScalarProxy.of(tensor(argument))
+    has_floats = type(argument) in (tuple, list) and FloatProxy in map(type, trees.leaves(argument))
+    return trees.map_leaves(_as_float64, argument) if has_floats else argument
+
+
 def _is_an_operator(ufunc: Any, inputs: tuple[Any, ...]) -> bool:
     """`array * tensor` comes here as `np.multiply(array, tensor)`, and must equal `tensor * array`."""
     is_numpys = type(inputs[0]) is np.ndarray or isinstance(inputs[0], np.generic)
@@ -227,8 +240,7 @@ def _by_numpy(name: str, function: Any, args: Any, kwargs: Mapping[str, Any]) ->
     differentiated = [each for each in tensors if leaving.is_differentiated(each)]
     if differentiated and any(isinstance(each, np.ndarray) for each in trees.leaves(kwargs.get("out"))):
         raise LostGradientError("writing into a NumPy array, as `array += tensor` does,", can_be_carried=True)
-    arrays = [copies[id(each)][()] if isinstance(each, ScalarProxy) else copies[id(each)] for each in tensors]
-    args, kwargs = refill(arrays)
+    args, kwargs = refill([_as_numpy_sees(each, copies[id(each)]) for each in tensors])
     result = function(*args, **kwargs)
     if differentiated and not all(_loses_nothing(leaf, differentiated) for leaf in trees.leaves(result)):
         raise LostGradientError(f"`{name}`, for which msnb has no operation with these arguments,")
@@ -238,6 +250,10 @@ def _by_numpy(name: str, function: Any, args: Any, kwargs: Mapping[str, Any]) ->
     for each in written.values():
         each[...] = copies[id(each)]
     return written.get(id(result), result)
+
+
+def _as_numpy_sees(given: Tensor, array: Array) -> Any:
+    return given.example_with(array) if isinstance(given, Proxy) else array
 
 
 def _loses_nothing(result: Any, differentiated: list[Tensor]) -> bool:
