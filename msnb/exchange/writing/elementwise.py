@@ -7,9 +7,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from msnb.backends.llvm.registers.coefficients import ERFC
+from msnb.exchange.writing.functions import called
 from msnb.exchange.writing.table import NotInOnnxError, Parts, lowers
 from msnb.exchange.writing.writer import (
     BOOL,
+    FLOAT32,
     FLOAT64,
     INT32,
     INT64,
@@ -67,7 +70,6 @@ formula("neg")(lambda x: 0 - x if x.dtype == UINT64 else -x)
 formula("relu")(lambda x: x.out.op("Relu", x) if dtypes.is_float(x.dtype) else larger(x, 0))
 formula("log2")(lambda x: log(x) / math.log(2))
 formula("log10")(lambda x: log(x) / math.log(10))
-formula("erfc")(lambda x: 1 - x.out.op("Erf", x))
 formula("cbrt")(lambda x: x.out.op("Sign", x) * x.out.op("Pow", abs(x), 1 / 3))
 lowers("logical_not")(lambda out, node, x: ~x)
 lowers("logical_and")(lambda out, node, x, y: x & y)
@@ -92,6 +94,31 @@ def _sigmoid(x: Wire) -> Wire:
     return x.out.where(is_negative, small, 1) / (1 + small)
 
 
+def _erfc(x: Wire) -> Wire:
+    """`1 - Erf(x)` is 0 from 4 on. This is the form that native code has, which keeps its digits."""
+    sign = 1 - 2 * (x < 0).to(x.dtype)  # a Where takes ten times as long as arithmetic
+    size = smaller(x * sign, 30)  # by then the result has underflowed
+    u = size / (size + 3)
+    centred, (*lower, polynomial) = u - 0.5, ERFC[8 * x.dtype.itemsize]
+    for coefficient in reversed(lower):
+        polynomial = centred * polynomial + coefficient
+    top = floor(size * 64) / 64  # `exp` would magnify the rounding of a square, and this one's is exact
+    tail = (1 + u * polynomial) / (1 + 2 * size) * exp((top - size) * (top + size)) * exp(-top * top)
+    return (1 - sign) + sign * tail
+
+
+formula("erfc")(lambda x: called("Erfc", _erfc, x.to(FLOAT32) if dtypes.is_half(x.dtype) else x))
+
+
+def unless(is_wrong: Wire, x: Wire, reason: str) -> Wire:
+    """`x`, if nothing is wrong. A model's only way to stop is an index that is out of range."""
+    out = x.out
+    count = out.op("ReduceSum", is_wrong.to(INT64), keepdims=0)
+    checked = out.op("Gather", out.op("Unsqueeze", x, out.vector([0])), count)
+    out.entries[-1].proto.name = out.new_name(f"{out.scope}/{reason}")
+    return checked
+
+
 @formula("pow")
 def _pow(x: Wire, y: Wire) -> Wire:
     """Runtimes take a power of integers in float64, which loses digits. So that is done by squaring."""
@@ -104,9 +131,14 @@ def _pow(x: Wire, y: Wire) -> Wire:
         goes_on = out.op("ReduceSum", (half > 0).to(INT64), keepdims=0) > 0
         return [goes_on, out.where(exponent > half * 2, product * base, product), base * base, half]
 
-    x, y = x.to(INT64), y.to(INT64)
+    x, y = x.to(INT64), y.to(INT64) if y.dtype == UINT64 else _not_negative(y.to(INT64))
     ones = out.full(out.shape(x + y), 1, INT64)
     return out.loop(None, out.constant(np.array(True)), [ones, x, y], squared)[0]
+
+
+def _not_negative(y: Wire) -> Wire:
+    is_surely_fine = y.data is not None and (y.data >= 0).all()
+    return y if is_surely_fine else unless(y < 0, y, "an_integer_has_a_negative_power")
 
 
 @formula("round")
@@ -193,11 +225,24 @@ def _atan2(y: Wire, x: Wire) -> Wire:
     return where((y < 0) | (1 / y < 0), -angle, angle)
 
 
-# Marks and checks give their operand back. A model has no way to raise an error.
+# Marks and checks give their operand back.
 
-lowers("stop_gradient", "again", "as_written", "in_range", "required", "Load")(
-    lambda out, node, x, *others, **attrs: x
-)
+
+def in_range(indices: Wire, size: Size, ignored: int | None = None) -> Wire:
+    """ONNX's operators would count a negative label or id from the end."""
+
+    def checked(indices: Wire, size: Wire) -> Wire:
+        wide = indices.to(INT64)
+        is_wrong = (wide < 0) | (wide >= size)
+        is_wrong = is_wrong if ignored is None else is_wrong & ~wide.equals(ignored)
+        return unless(is_wrong, indices, "an_index_is_out_of_range")
+
+    return called("InRange", checked, indices, indices.out.wire(size, INT64))
+
+
+lowers("in_range")(lambda out, node, indices, size, what: in_range(indices, size))
+lowers("required")(lambda out, node, x, holds, message: unless(~holds.to(BOOL), x, message))
+lowers("stop_gradient", "again", "as_written", "Load")(lambda out, node, x, *others, **attrs: x)
 lowers("custom_grad")(lambda out, node, *operands, inputs, rule: list(operands[inputs:]))
 
 
@@ -249,13 +294,10 @@ def _on_numbers(out: Writer, node: Node, *operands: Operand) -> Wire:
 
 
 def _unless_too_large(result: Wire, name: str, operands: list[Wire]) -> Wire:
-    """Python's integers do not wrap around. A model's only way to stop is an index that is out of range."""
+    """Python's integers do not wrap around."""
     out, (x, y) = result.out, (each.to(FLOAT64) for each in operands)
     estimate = x * out.op("Pow", 2, y) if name == "left_shift" else FORMULAS[name](x, y)
-    index = (abs(estimate) >= 2.0**63).to(INT64)
-    checked = out.op("Gather", result.reshape(1), index)
-    out.entries[-1].proto.name = out.new_name(f"{out.scope}/an_int_needs_more_than_64_bits")
-    return checked
+    return unless(abs(estimate) >= 2.0**63, result, "an_int_needs_more_than_64_bits")
 
 
 lowers("scalar_not")(lambda out, node, x: ~out.wire(x, FLOAT64).to(BOOL))

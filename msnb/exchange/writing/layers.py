@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
+import numpy as np
+
+from msnb.exchange.writing.elementwise import in_range, isinf
+from msnb.exchange.writing.functions import called
 from msnb.exchange.writing.table import lowers
-from msnb.exchange.writing.windows import Ints, convolution, pads, transposed_convolution
+from msnb.exchange.writing.windows import Ints, convolution, max_pooled, pads, transposed_convolution
 from msnb.exchange.writing.writer import FLOAT32, INT64, Size, Wire, Writer
 from msnb.ir import dtypes
 from msnb.ir.graph import Node
@@ -36,7 +41,19 @@ def _scale_and_shift(x: Wire, weight: Wire | None, bias: Wire | None) -> tuple[W
     return _or_filled(weight, x, x.sizes[1:2], 1), _or_filled(bias, x, x.sizes[1:2], 0)
 
 
-# Norms
+# Norms. Where the squares overflow, ONNX's give 0 and msnb's give NaN.
+
+
+def _nan_if_infinite(squares: Wire) -> Wire:
+    return squares.out.where(isinf(squares), math.nan, squares)
+
+
+def _norm(op: str, axes: Sequence[int], *operands: Wire, **attrs: float) -> Wire:
+    def normalized(x: Wire, *affine: Wire, **attrs: float) -> Wire:
+        squares = x.out.op("ReduceSumSquare", x, x.out.vector(axes))
+        return x.out.where(isinf(squares), math.nan, x.out.op(op, x, *affine, dtype=None, **attrs))
+
+    return called(op, normalized, *operands, **attrs)
 
 
 @lowers("batch_norm", whole_if=lambda node, training, **_: _in_float32(node) and not training)
@@ -50,7 +67,11 @@ def _batch_norm(
     eps: float,
     **_: object,
 ) -> Wire:
-    return out.op("BatchNormalization", x, *_scale_and_shift(x, weight, bias), *moments, epsilon=float(eps))
+    mean, variance = moments
+    if variance.data is None or np.isinf(variance.data).any():
+        variance = _nan_if_infinite(variance)
+    affine = _scale_and_shift(x, weight, bias)
+    return out.op("BatchNormalization", x, *affine, mean, variance, epsilon=float(eps))
 
 
 @lowers("instance_norm", whole_if=_in_float32)
@@ -64,15 +85,27 @@ def _instance_norm(
     eps: float,
     momentum: float,
 ) -> Wire:
-    return out.op("InstanceNormalization", x, *_scale_and_shift(x, weight, bias), epsilon=float(eps))
+    return _norm(
+        "InstanceNormalization", range(2, x.rank), x, *_scale_and_shift(x, weight, bias), epsilon=float(eps)
+    )
 
 
 @lowers("group_norm", whole_if=_in_float32)
 def _group_norm(
     out: Writer, node: Node, x: Wire, weight: Wire | None, bias: Wire | None, groups: int, eps: float
 ) -> Wire:
+    """ONNX's takes the squared mean from the mean square, which cancels unless the mean is 0."""
+
+    def normalized(x: Wire, *affine: Wire, **attrs: float) -> Wire:
+        out = x.out
+        grouped = out.op("Reshape", x, out.vector([0, groups, -1]))
+        centred = grouped - out.op("ReduceMean", grouped, out.vector([2]))
+        centred = out.where(isinf(out.op("ReduceSumSquare", centred, out.vector([2]))), math.nan, centred)
+        x = out.op("Reshape", centred, out.op("Shape", x, dtype=INT64))
+        return out.op("GroupNormalization", x, *affine, dtype=None, **attrs)
+
     affine = _scale_and_shift(x, weight, bias)
-    return out.op("GroupNormalization", x, *affine, num_groups=groups, epsilon=float(eps))
+    return called("GroupNormalization", normalized, x, *affine, num_groups=groups, epsilon=float(eps))
 
 
 def _is_over_last_axes(node: Node, axis: int, **_: object) -> bool:
@@ -86,18 +119,31 @@ def _layer_norm(
     out: Writer, node: Node, x: Wire, weight: Wire | None, bias: Wire | None, axis: int, eps: float, **_: bool
 ) -> Wire:
     weight = _or_filled(weight, x, x.sizes[axis:], 1)
-    return out.op("LayerNormalization", x, weight, *[bias] * bool(bias), axis=axis, epsilon=float(eps))
+    affine = [weight] if bias is None else [weight, bias]
+    return _norm("LayerNormalization", range(axis, x.rank), x, *affine, axis=axis, epsilon=float(eps))
 
 
 @lowers("rms_norm", whole_if=_in_float32)
 def _rms_norm(out: Writer, node: Node, x: Wire, gamma: Wire, eps: float) -> Wire:
-    return out.op("RMSNormalization", x, gamma, axis=x.rank - gamma.rank, epsilon=float(eps))
+    axis = x.rank - gamma.rank
+    return _norm("RMSNormalization", range(axis, x.rank), x, gamma, axis=axis, epsilon=float(eps))
 
 
 @lowers("lrn", whole_if=lambda node, **_: _in_float32(node) and len(_shape(node)) == 4)
 def _lrn(out: Writer, node: Node, x: Wire, radius: int, bias: float, alpha: float, beta: float) -> Wire:
+    """onnxruntime's keeps a running sum, in which one large channel spoils all the later ones."""
     size = 2 * radius + 1
-    return out.op("LRN", x, size=size, bias=float(bias), alpha=float(alpha * size), beta=float(beta))
+
+    def normalized(x: Wire, **attrs: float) -> Wire:
+        out, window = x.out, {"kernel_shape": [size, 1], "pads": [radius, 0, radius, 0]}
+        squares = out.op("Reshape", out.op("Unsqueeze", x * x, out.vector([1])), out.vector([0, 1, 0, -1]))
+        means = out.op("AveragePool", squares, dtype=None, count_include_pad=1, **window)
+        total = bias + alpha * size * out.op("Reshape", means, out.op("Shape", x, dtype=INT64))
+        return x * out.op("Pow", _nan_if_infinite(total), -beta)
+
+    return called(
+        "LRN", normalized, x, size=size, bias=float(bias), alpha=float(alpha * size), beta=float(beta)
+    )
 
 
 # Windows
@@ -113,7 +159,9 @@ def _has_whole_windows(node: Node, kernel: Ints, padding: Ints, ceil_mode: bool,
 def _max_pool(
     out: Writer, node: Node, x: Wire, kernel: Ints, stride: Ints, padding: Ints, dilation: Ints, **_: bool
 ) -> Wire:
-    return out.op("MaxPool", x, kernel_shape=kernel, strides=stride, pads=pads(padding), dilations=dilation)
+    return max_pooled(
+        "MaxPool", x, kernel_shape=kernel, strides=stride, pads=pads(padding), dilations=dilation
+    )
 
 
 @lowers("avg_pool2d", "avg_pool3d", whole_if=_has_whole_windows)
@@ -142,10 +190,11 @@ def _divides_evenly(node: Node, size: Sequence[int | None], **_: bool) -> bool:
 @lowers("adaptive_avg_pool", "adaptive_max_pool", whole_if=_divides_evenly)
 def _adaptive_pool(out: Writer, node: Node, x: Wire, size: Ints, **_: bool) -> Wire:
     op = {"adaptive_avg_pool": "AveragePool", "adaptive_max_pool": "MaxPool"}[node.op]
+    pooled: Callable[..., Wire] = max_pooled if op == "MaxPool" else out.op
     if set(size) == {1}:
-        return out.op(f"Global{op}", x)
+        return pooled(f"Global{op}", x)
     kernel = [(given or 0) // wanted for given, wanted in zip(_shape(node)[2:], size)]
-    return out.op(op, x, kernel_shape=kernel, strides=kernel)
+    return pooled(op, x, kernel_shape=kernel, strides=kernel)
 
 
 lowers("conv3d", whole_if=_in_float32)(convolution)
@@ -210,6 +259,7 @@ def _loss(
     **_: float,
 ) -> Wire:
     op = {"cross_entropy": "SoftmaxCrossEntropyLoss", "nll_loss": "NegativeLogLikelihoodLoss"}[node.op]
+    labels = in_range(labels, x.sizes[1], ignore_index)
     if ignore_index is None:
         return out.op(op, x, labels.to(INT64), reduction=reduction)
     loss = out.op(op, x, labels.to(INT64), reduction=reduction, ignore_index=ignore_index)

@@ -18,6 +18,7 @@ from msnb.core.data import Array
 from msnb.core.operands import value_in
 from msnb.core.parameter import array_of
 from msnb.core.record import written_by
+from msnb.exchange.writing.functions import DOMAIN
 from msnb.exchange.writing.indexing import dense_rows
 from msnb.exchange.writing.table import stays_whole
 from msnb.exchange.writing.translator import Translator, refusal
@@ -55,6 +56,11 @@ def model_of(program: Program) -> Model:
     _name_unknown_sizes(main.proto.input)
     opsets = [helper.make_opsetid("", out.opset)]
     model = helper.make_model_gen_version(main.proto, producer_name="msnb", opset_imports=opsets)
+    for function in out.functions.values():
+        model.functions.append(function)
+        model.functions[-1].opset_import.extend(opsets)
+    if out.functions:
+        model.opset_import.append(helper.make_opsetid(DOMAIN, 1))
     return model, {name: data for name, data in out.initializers.items() if name in main.needs}
 
 

@@ -8,13 +8,22 @@ from collections.abc import Callable, Sequence
 from msnb.exchange.writing.elementwise import isnan, larger, smaller, widened
 from msnb.exchange.writing.indexing import FAR
 from msnb.exchange.writing.table import lowers
-from msnb.exchange.writing.writer import BOOL, FLOAT32, INT32, INT64, Wire, Writer
+from msnb.exchange.writing.writer import BOOL, FLOAT32, FLOAT64, INT32, INT64, Wire, Writer
 from msnb.ir import dtypes
 from msnb.ir.graph import Node
+
+LONG = 4096
 
 
 def _in_single(x: Wire) -> Wire:
     return x.to(FLOAT32) if dtypes.is_half(x.dtype) else widened(x)
+
+
+def _to_add_up(x: Wire, axes: Sequence[int]) -> Wire:
+    """onnxruntime adds one term after another, so in float32 its error grows with their number."""
+    assert x.shape is not None
+    count = math.prod(math.inf if (size := x.shape[axis]) is None else size for axis in axes)
+    return x.to(FLOAT64) if dtypes.is_float(x.dtype) and count > LONG else _in_single(x)
 
 
 def reduced(op: str, x: Wire, axes: Sequence[int], keepdims: bool) -> Wire:
@@ -28,7 +37,7 @@ def _reduce(out: Writer, node: Node, x: Wire, axes: Sequence[int], keepdims: boo
         has_nan = _any(out, node, isnan(x), axes, keepdims)
         return out.where(has_nan, math.nan, reduced(op, _in_single(x), axes, keepdims))
     if dtypes.is_float(x.dtype) or is_extreme and x.dtype != INT64:
-        return reduced(op, _in_single(x), axes, keepdims)
+        return reduced(op, _to_add_up(x, axes), axes, keepdims)
     x = x.to(INT64)
     for axis in axes:
         x = _reduced_exactly(node.op, x, axis)
@@ -79,7 +88,7 @@ def _softmax(out: Writer, node: Node, x: Wire, axis: int) -> Wire:
     return out.where(is_masked, nothing, out.op(op, x, axis=axis))
 
 
-lowers("cumsum")(lambda out, node, x, axis: out.op("CumSum", _in_single(x), out.wire(axis, INT64)))
+lowers("cumsum")(lambda out, node, x, axis: out.op("CumSum", _to_add_up(x, [axis]), out.wire(axis, INT64)))
 
 
 def _scanned(step: Callable[..., Wire], axis: int, *operands: Wire) -> Wire:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from msnb.exchange.writing.elementwise import isnan
+from msnb.exchange.writing.functions import called
 from msnb.exchange.writing.indexing import scattered
 from msnb.exchange.writing.table import lowers
-from msnb.exchange.writing.writer import FLOAT64, INT64, Size, Wire, Writer
+from msnb.exchange.writing.writer import FLOAT32, FLOAT64, INT64, Size, Wire, Writer
 from msnb.ir import dtypes
 from msnb.ir.graph import Node
 
@@ -80,27 +82,56 @@ def _weights(
     return out.op("Slice", sums, *map(out.vector, ([0, 0], kernel, [2, 3]))).transpose([1, 0, 2, 3])
 
 
-def _maxima(x: Wire, kernel: Ints, stride: Ints, dilation: Ints) -> Sequence[Wire]:
-    """The maxima of each plane, and their positions in the whole flattened tensor."""
-    planes = _as_float(x).reshape(math.prod(x.sizes[:-2], start=1), 1, *x.sizes[-2:])
-    results = x.out.result("MaxPool", planes.dtype), x.out.result("MaxPool", INT64)
-    return x.out.add("MaxPool", [planes], results, kernel_shape=kernel, strides=stride, dilations=dilation)
+# onnxruntime's search for a maximum starts from the lowest finite number, and passes over a NaN. So the
+# elements are also pooled by rank, which finds the windows where that matters.
+
+_MINUS_INFINITY, _LOWEST, _ORDINARY, _NAN = range(4)
+
+
+def _ranks(x: Wire) -> Wire:
+    """No comparison holds for a NaN."""
+    lowest = float(dtypes.finfo(x.dtype).min)
+    return (x > -math.inf).to(FLOAT32) + (x > lowest).to(FLOAT32) + _NAN * isnan(x).to(FLOAT32)
+
+
+def max_pooled(op: str, x: Wire, **window: Ints) -> Wire:
+    def pooled(x: Wire, **window: Ints) -> Wire:
+        out, rank = x.out, x.out.op(op, _ranks(x), dtype=None, **window)
+        maxima = out.where(rank.equals(_MINUS_INFINITY), -math.inf, out.op(op, x, dtype=None, **window))
+        return out.where(rank.equals(_NAN), math.nan, maxima)
+
+    return called(op, pooled, x, **window)
+
+
+def _planes(x: Wire) -> Wire:
+    return _as_float(x).reshape(math.prod(x.sizes[:-2], start=1), 1, *x.sizes[-2:])
+
+
+def _positions(x: Wire, kernel: Ints, stride: Ints, dilation: Ints) -> Wire:
+    """Of the maxima of each plane, in the whole flattened tensor."""
+    out, planes = x.out, _planes(x)
+
+    def found(x: Wire) -> Sequence[Wire]:
+        results = out.result("MaxPool", x.dtype), out.result("MaxPool", INT64)
+        return out.add("MaxPool", [x], results, kernel_shape=kernel, strides=stride, dilations=dilation)
+
+    rank, by_rank = found(_ranks(planes))
+    return out.where(rank.equals(_ORDINARY), found(planes)[1], by_rank)
 
 
 @lowers("max_pool")
 def _max_pool(out: Writer, node: Node, x: Wire, kernel: Ints, stride: Ints, dilation: Ints) -> Wire:
-    if x.rank == 4:
-        return out.op("MaxPool", _as_float(x), kernel_shape=kernel, strides=stride, dilations=dilation)
-    maxima = _maxima(x, kernel, stride, dilation)[0]
-    return maxima.reshape(*x.sizes[:-2], out.dim(maxima, 2), out.dim(maxima, 3))
+    images = _as_float(x) if x.rank == 4 else _planes(x)
+    maxima = max_pooled("MaxPool", images, kernel_shape=kernel, strides=stride, dilations=dilation)
+    return maxima if x.rank == 4 else maxima.reshape(*x.sizes[:-2], out.dim(maxima, 2), out.dim(maxima, 3))
 
 
 @lowers("spread_to_maxima")
 def _spread(out: Writer, node: Node, values: Wire, x: Wire, maxima: Wire, **window: Ints) -> Wire:
     zeros = out.full(out.shape(x), 0, values.dtype).shaped(x.shape or ())
-    return scattered(zeros, _maxima(x, **window)[1].reshape(*maxima.sizes), values, adds=True)
+    return scattered(zeros, _positions(x, **window).reshape(*maxima.sizes), values, adds=True)
 
 
 @lowers("pick_at_maxima")
 def _pick(out: Writer, node: Node, values: Wire, x: Wire, maxima: Wire, **window: Ints) -> Wire:
-    return values.reshape(-1)[_maxima(x, **window)[1]].reshape(*maxima.sizes)
+    return values.reshape(-1)[_positions(x, **window)].reshape(*maxima.sizes)

@@ -143,6 +143,7 @@ class Writer:
         self.entries: list[Entry] = []  # of the graph that is being written
         self.makers: dict[str, Entry] = {}
         self.initializers: dict[str, Array] = {}
+        self.functions: dict[bytes, onnx.FunctionProto] = {}  # the model's own: see `functions.py`
         self.of_sizes: set[str] = set()  # the values that are tensors' sizes, or are computed from those
         self.opset = OLDEST_OPSET
         self.scope = ""  # the path of Cells, which viewers read from the nodes' names
@@ -156,14 +157,15 @@ class Writer:
     # Nodes
 
     def add(
-        self, op: str, operands: Sequence[Wire | None], results: Sequence[Wire], **attrs: Attribute
-    ) -> Sequence[Wire]:
-        if not onnx.defs.has(op, self.opset):
+        self, op: str, operands: Sequence[Wire | None], results: Sequence[Wire], domain: str | None = None, /,
+        **attrs: Attribute,
+    ) -> Sequence[Wire]:  # fmt: skip
+        if domain is None and not onnx.defs.has(op, self.opset):
             self.opset = NEWEST_OPSET
         subgraphs = {key: each for key, each in attrs.items() if isinstance(each, Subgraph)}
         proto = helper.make_node(
             op, [each.name if each else "" for each in operands], [each.name for each in results],
-            self.new_name(f"{self.scope}/{op}"),
+            self.new_name(f"{self.scope}/{op}"), domain=domain,
         )  # fmt: skip
         for key, given in attrs.items():
             proto.attribute.append(

@@ -79,6 +79,28 @@ def test_a_layer_is_one_operator_and_its_gradient_exports_too(operator, tmp_path
     checked(tmp_path, gradient, normal(*shape), tolerance=1e-3)
 
 
+def test_norms_whose_squares_overflow_give_nan(tmp_path):
+    batch = nn.BatchNorm2d(2)
+    batch.moving_variance.set_data(ops.full((2,), np.inf))
+    layers = batch, nn.LayerNorm((2,)), nn.GroupNorm(1, 2), nn.InstanceNorm2d(2), nn.LRN(1)
+
+    def normalized(x):
+        return *(layer(x) for layer in layers), ops.rms_norm(x, ops.ones(2))[0]
+
+    x = normal(1, 2, 2, 2) * 1e25
+    assert np.isnan(Exported(tmp_path, normalized, x)(x)).all()
+
+
+def test_norms_do_not_cancel(tmp_path):
+    x = normal(1, 4, 4, 4) + 3000
+    deviations = x.asnumpy().astype(float) - x.asnumpy().astype(float).mean()
+    [actual] = Exported(tmp_path, nn.GroupNorm(1, 4), x)(x)
+    np.testing.assert_allclose(actual, deviations / deviations.std(), atol=2e-3)
+    x = np.float32([1e5, 1, 1, 1, 1]).reshape(1, 5, 1, 1)
+    [actual] = Exported(tmp_path, nn.LRN(1), ms.Tensor(x))(x)
+    np.testing.assert_allclose(actual.ravel()[2:], [4**-0.5, 4**-0.5, 3**-0.5], rtol=1e-6)
+
+
 def test_a_layer_that_onnx_would_take_otherwise_is_spelled_out(tmp_path):
     def pooled(x):
         return ops.avg_pool2d(x, 3, 2, 1, ceil_mode=True), ops.adaptive_avg_pool2d(x, 4)

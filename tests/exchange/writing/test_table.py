@@ -1,5 +1,7 @@
 """On the cases of the table of primitives, each lowering gives in onnxruntime what the kernel gives."""
 
+import math
+
 import numpy as np
 import pytest
 from exchange.runtime import Exported
@@ -132,3 +134,47 @@ def test_a_python_int_stops_the_model_before_it_wraps_around(grow, tmp_path):
     assert exported(62) == [2**62]
     with pytest.raises(Exception, match="an_int_needs_more_than_64_bits"):
         exported(63)
+
+
+@pytest.mark.parametrize(("dtype", "end"), [(np.float32, 9), (np.float64, 26)])
+def test_erfc_keeps_its_far_tail(dtype, end, tmp_path):
+    x = np.array([*np.linspace(-6, end, 200), 0, -np.inf, np.inf, np.nan], dtype)
+    exported = Exported(tmp_path, lambda x: ms.ops.erfc(x), ms.Tensor(x))
+    assert exported.operators == ["Erfc"]
+    for [actual] in exported(x), exported.loaded_again(x):
+        np.testing.assert_allclose(actual, [*map(math.erfc, x.tolist())], rtol=8 * np.finfo(dtype).eps)
+
+
+def test_max_pooling_finds_a_nan_and_minus_infinity(tmp_path):
+    def pooled(x):
+        windows = ms.ops.max_pool2d(x, 2)
+        return windows, ms.ops.adaptive_max_pool2d(x, 1), ms.grad(lambda x: ms.ops.max_pool2d(x, 2))(x)
+
+    lowest = np.finfo(np.float32).min
+    windows = np.float32([[1, np.nan, 3, 2], [-np.inf] * 4, [-np.inf, -np.inf, lowest, lowest], [1, 5, 5, 2]])
+    x = windows.reshape(1, 4, 2, 2)
+    expected = windows.max(1), windows.max(1), np.eye(4)[windows.argmax(1)]
+    for actual, wanted in zip(Exported(tmp_path, pooled, ms.Tensor(x))(x), expected, strict=True):
+        np.testing.assert_array_equal(actual.ravel(), wanted.ravel())
+
+
+def test_a_long_sum_keeps_its_digits(tmp_path):
+    x = np.full((100_000, 2), 0.1, np.float32)
+    found = Exported(tmp_path, lambda x: (x.sum(0), x.cumsum(0)[-1]), ms.Tensor(x))(x)
+    np.testing.assert_allclose(found, 10_000, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (ms.nn.Embedding(3, 2, embedding_table="ones"), "an_index_is_out_of_range"),
+        (lambda ids: ms.ops.cross_entropy(ms.ops.ones((1, 3)) * ids, ids), "an_index_is_out_of_range"),
+        (lambda powers: 2**powers, "an_integer_has_a_negative_power"),
+        (ms.grad(lambda x: math.sqrt(x.float())), "math domain error"),
+    ],
+)
+def test_what_msnb_refuses_stops_the_model(function, reason, tmp_path):
+    exported = Exported(tmp_path, function, ms.Tensor([1]))
+    exported.agrees(function, ms.Tensor([2]))
+    with pytest.raises(Exception, match=reason):
+        exported(np.array([-1]))
