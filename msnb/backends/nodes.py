@@ -76,7 +76,7 @@ def static_bytes(value: Value) -> int | None:
     """Of its own elements, of which a number or a stack has none. None if only the run can tell."""
     type_ = value.type
     if isinstance(type_, TensorType):
-        return None if type_.size is None else type_.size * type_.dtype.itemsize
+        return None if (size := type_.size) is None else size * type_.dtype.itemsize
     return 0 if type_ == STACK or isinstance(type_, NumberType) else None
 
 

@@ -33,8 +33,11 @@ A heavy graph gets them sooner: once its runs have been as much work as compilin
 NODES_PER_RUN = 25
 """A large graph takes seconds to compile, so it waits one run for every so many nodes, if that is longer."""
 
-LONG_PAUSE, RUNS_FOR_A_LONG_PAUSE = 300_000_000, 3
-"""Compiling that is more work than this is shared among some runs, however heavy those are."""
+LONG_PAUSE, RUNS_FOR_A_LONG_PAUSE = 300_000_000, 4
+"""Compiling that is more work than this is shared among some runs, even if it has been paid for sooner."""
+
+SLIGHT_DELAY = 1 / 6
+"""Of a run's own work. Runs that so much compiling would hardly delay need not share it any further."""
 
 EVALUATOR, PYTHON, NATIVE = Evaluating(), GeneratedPython(), Native()
 
@@ -78,7 +81,7 @@ class _Warming:
             if self.runs_left > 1:
                 if self.runs > 1:  # the first answer waits for nothing
                     self.runs_left = self.reckon_runs_left()
-                    translation.prepare(parts_left=self.runs_left)
+                    translation.prepare(self.share_of_compiling())
                 return self.numpy
             self.final = loaded(self.job.graph, translation.calls)
         except MemoryError:  # the code that has been running needs none for compiling
@@ -92,9 +95,19 @@ class _Warming:
         """If they are as heavy as those so far."""
         done, compiling = self.meter.work, work_of_compiling(self.nodes)
         by_count = max(NATIVE_AFTER, self.nodes // NODES_PER_RUN) - self.runs + 1
-        by_work = math.ceil((compiling - done) * (self.runs - 1) / done) if done else by_count
-        fewest = min(RUNS_FOR_A_LONG_PAUSE, self.runs_left - 1) if compiling > LONG_PAUSE else 1
+        by_work = math.ceil((compiling - done) / self.work_of_a_run)
+        sharing = min(RUNS_FOR_A_LONG_PAUSE, math.ceil(compiling / (self.work_of_a_run * SLIGHT_DELAY)))
+        fewest = min(sharing, self.runs_left - 1) if compiling > LONG_PAUSE else 1
         return max(1, fewest, min(by_count, by_work))
+
+    def share_of_compiling(self) -> float:
+        """Of what is left. The first native run does some too: twice as much, if it saves a heavy run."""
+        is_a_saving = self.work_of_a_run > work_of_compiling(self.nodes) / 2
+        return 1 / (self.runs_left + (2 if is_a_saving else 1))
+
+    @property
+    def work_of_a_run(self) -> float:
+        return max(self.meter.work, 1) / (self.runs - 1)
 
     @functools.cached_property
     def numpy(self) -> Run:

@@ -5,8 +5,9 @@ The unit is about a nanosecond of an ordinary machine. Only the ratios matter.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from msnb.backends.nodes import only_orders, static_bytes
 from msnb.core.record import Kind, Trait, flops, has_trait, is_update, is_view, kind_of_node
@@ -23,6 +24,24 @@ PASSES_OF_OTHERS = 8
 """Drawing random numbers, pooling and the like take about as long as so many passes over their memory."""
 
 COMPILING_A_GRAPH, COMPILING_A_NODE = 50_000_000, 400_000
+"""These are for an estimate beforehand. The pieces below are counted as they come, and add up to about it."""
+
+IMPORTING, LOADING_LLVM, LINKING = 9_000_000, 20_000_000, 12_000_000
+LOWERING_A_NODE, PLANNING_A_STEP, WRITING_A_KERNEL, COMPILING_A_CHARACTER = 30_000, 50_000, 250_000, 300
+
+T = TypeVar("T")
+
+InPieces = Generator[int, None, T]
+"""Work that can be put down and taken up again. Before each piece, it yields how much work that will be."""
+
+
+def all_at_once(pieces: InPieces[T]) -> T:
+    try:
+        while True:
+            next(pieces)
+    except StopIteration as end:
+        result: T = end.value
+        return result
 
 
 @dataclass

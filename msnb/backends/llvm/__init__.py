@@ -5,9 +5,10 @@ Nothing else here is imported until a graph needs it.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,14 +18,25 @@ from msnb.backends.python.codegen import generate
 from msnb.backends.python.generated import GeneratedCode
 from msnb.backends.python.segment import Segment
 from msnb.backends.stages import Pass
+from msnb.backends.work import (
+    COMPILING_A_CHARACTER,
+    IMPORTING,
+    LINKING,
+    LOADING_LLVM,
+    InPieces,
+    work_of_compiling,
+)
 from msnb.context import lacks_in_a_browser
 from msnb.ir.graph import Graph, Node, Region
 from msnb.ir.types import TensorType
 
 if TYPE_CHECKING:
-    from msnb.backends.llvm.calls import NativeCall
+    from msnb.backends.llvm.calls import NativeCall, Written
     from msnb.backends.llvm.machine import Machine
     from msnb.backends.llvm.module import Module
+
+LEAST_SHARE = 20_000_000
+"""Until the kernels are written. The sooner they are, the more runs there are to share them among."""
 
 
 class Native(Backend):
@@ -52,21 +64,62 @@ class Native(Backend):
 
 
 class Translation:
-    """From a graph to its native calls. Each part is made when it is first asked for.
+    """From a graph to its native calls: all at once when they are asked for, or a share at a time before.
 
     The calls hold none of the rest. So whoever runs them lets go of this, and with it of the text and plans.
     """
 
-    PARTS = "segments", "library", "machine", "written", "first_third", "second_third", "calls"
-    """The properties below, in the order in which `prepare` makes them."""
-
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
+        self._done = self._next = 0  # the work of the pieces so far, and of the one that comes next
+        self._paused: list[InPieces[Written]] = []  # at most one
+        self._written: Written | None = None
 
-    def prepare(self, parts_left: int) -> None:
-        """Make all but the last few parts. If each run makes one more, no call waits for them all."""
-        for part in self.PARTS[:-parts_left]:
-            getattr(self, part)
+    def prepare(self, share: float) -> None:
+        """Do about this share of the work that is left. Until the kernels are written, that is a guess."""
+        if self._written is None:
+            guess = work_of_compiling(len(self.graph.nodes())) - self._done
+            goal = self._done + max(share * guess, LEAST_SHARE)
+            self._write_until(goal)
+            work = goal - self._done
+        else:
+            work = share * self._work_left(self._written[0])
+        if self._written and self.machine:
+            module = self._written[0]
+            self.machine.compile_some(work / COMPILING_A_CHARACTER, module.kernels, module.declared())
+
+    def _work_left(self, module: Module) -> int:
+        new = self.machine.new_among(module.kernels) if self.machine else {}
+        of_kernels, of_the_rest = (sum(map(len, each.values())) for each in (new, module.functions))
+        return (of_kernels + of_the_rest // 3) * COMPILING_A_CHARACTER + LINKING  # the rest is mostly calls
+
+    def _write_until(self, goal: float) -> None:
+        """Stops between the two pieces that are nearest to that much work."""
+        try:
+            pieces = self._paused.pop()
+        except IndexError:  # none has begun, or an interrupt has ended it, or another thread has it
+            pieces = self._pieces()
+        try:
+            while True:
+                self._done += self._next
+                self._next = next(pieces)
+                if self._done + self._next / 2 > goal:
+                    self._paused[:] = [pieces]
+                    return
+        except StopIteration as end:
+            self._written = end.value
+
+    def _pieces(self) -> InPieces[Written]:
+        yield IMPORTING
+        segments = self.segments
+        yield IMPORTING
+        from msnb.backends.llvm.calls import write_module
+
+        yield LOADING_LLVM
+        if (machine := self.machine) is None:
+            return (yield from write_module([], 0))
+        segments = [each for each in segments if machine.has_float16 or not _has_float16(each)]
+        return (yield from write_module(segments, machine.vector_bytes))
 
     @cached_property
     def segments(self) -> list[Segment]:
@@ -75,37 +128,17 @@ class Translation:
         return find_segments(self.graph)
 
     @cached_property
-    def library(self) -> Any:
-        from msnb.backends.llvm.machine import has_room, import_llvm
-
-        return import_llvm() if self.segments and has_room() else None
-
-    @cached_property
     def machine(self) -> Machine | None:
         """None if there is no need for LLVM, or no LLVM."""
-        from msnb.backends.llvm.machine import load
+        from msnb.backends.llvm.machine import has_room, load
 
-        return load() if self.library else None
+        return load() if self.segments and has_room() else None
 
-    @cached_property
-    def written(self) -> tuple[Module, dict[Segment, NativeCall]]:
-        from msnb.backends.llvm.calls import write_module
-
-        if self.machine is None:
-            return write_module([], 0)
-        segments = [each for each in self.segments if self.machine.has_float16 or not _has_float16(each)]
-        return write_module(segments, self.machine.vector_bytes)
-
-    @cached_property
-    def first_third(self) -> None:
-        """Compiles a third of the new kernels. The next part takes half of the rest."""
-        if self.machine:
-            self.machine.compile_some(1 / 3, *self.written[0].parts()[1:])
-
-    @cached_property
-    def second_third(self) -> None:
-        if self.machine:
-            self.machine.compile_some(1 / 2, *self.written[0].parts()[1:])
+    @property
+    def written(self) -> Written:
+        while self._written is None:
+            self._write_until(math.inf)
+        return self._written
 
     @cached_property
     def calls(self) -> dict[Segment, NativeCall]:

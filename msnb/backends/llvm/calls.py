@@ -24,7 +24,7 @@ from msnb.backends.llvm.scratch import FIRST_FRAME_BYTES, FRAMES_WORD, IDLE, NEE
 from msnb.backends.llvm.segments import saving
 from msnb.backends.lowering import Sizes
 from msnb.backends.python.segment import Segment
-from msnb.backends.work import work_of_compiling
+from msnb.backends.work import LOWERING_A_NODE, PLANNING_A_STEP, InPieces, all_at_once, work_of_compiling
 from msnb.context import settings
 from msnb.core import saved
 from msnb.core.data import Array
@@ -55,10 +55,9 @@ def _picker(positions: list[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
 class NativeCall:
     function: Callable[[tuple[Any, ...]], int]
 
-    def __init__(self, segment: Segment, module: Module, vector_bytes: int, graph: int) -> None:
+    def __init__(self, segment: Segment, plan: SegmentPlan, module: Module, graph: int) -> None:
         """Adds the segment's function to the module. The plan is not kept. `graph` tells whose call it is."""
         self.segment, self.name, self.graph, self.number = segment, segment.name, graph, tick()
-        plan = SegmentPlan(segment, vector_bytes, module.declarations)
         if loses_by_its_results(plan):
             raise NotNativeError
         self.inputs, self.forms = plan.inputs, table_of_forms(plan.inputs)
@@ -191,9 +190,8 @@ class NativeCall:
         machine = load()
         assert machine is not None
         strides = {value: _strides(array) or () for value, array in zip(self.segment.inputs, arrays)}
-        module, calls = write_module(
-            [dataclasses.replace(self.segment, strides=strides)], machine.vector_bytes
-        )
+        segment = dataclasses.replace(self.segment, strides=strides)
+        module, calls = all_at_once(write_module([segment], machine.vector_bytes))
         for call in link(module, calls).values():
             call.graph = self.graph
         self.variants[key], self.lost_by_strides = next(iter(calls.values()), None), 0
@@ -229,14 +227,20 @@ def _node_count(segment: Segment) -> int:
     return sum(1 for node in segment.nodes for _ in node.walk())
 
 
-def write_module(segments: Sequence[Segment], vector_bytes: int) -> tuple[Module, dict[Segment, NativeCall]]:
+Written = tuple[Module, dict[Segment, NativeCall]]
+
+
+def write_module(segments: Sequence[Segment], vector_bytes: int) -> InPieces[Written]:
     module, graph, nodes = Module(), tick(), 0
     calls: dict[Segment, NativeCall] = {}
     for segment in segments:
         if (nodes := nodes + _node_count(segment)) > MOST_NODES:
             break
         try:
-            calls[segment] = NativeCall(segment, module, vector_bytes, graph)
+            yield _node_count(segment) * LOWERING_A_NODE
+            plan = yield from SegmentPlan(segment, vector_bytes, module.declarations).finish()
+            yield len(plan.steps) * PLANNING_A_STEP
+            calls[segment] = NativeCall(segment, plan, module, graph)
         except (NotNativeError, MemoryError):
             continue
         except Exception as error:  # a program that has been running well must not stop for a fault of ours

@@ -15,7 +15,7 @@ from msnb.backends.llvm.lowerings.translator import Copy
 from msnb.backends.llvm.planning import SegmentPlan
 from msnb.backends.nodes import static_bytes
 from msnb.backends.python.segment import Segment
-from msnb.backends.work import BYTES_PER_UNIT, work_of
+from msnb.backends.work import BYTES_PER_UNIT, all_at_once, work_of
 from msnb.core.record import is_update
 from msnb.ir.graph import Node, Region
 from msnb.ir.types import TensorType
@@ -35,7 +35,7 @@ def better_in_python(segment: Segment) -> set[Node]:
     if not any((static_bytes(value) or 0) >= FREED_FROM_BYTES for node in inside for value in node.outputs):
         return set()
     try:
-        plan = SegmentPlan(segment, vector_bytes=32, declarations=set())
+        plan = all_at_once(SegmentPlan(segment, vector_bytes=32, declarations=set()).finish())
     except Exception:  # it comes again when the code is written, and is dealt with there
         return set()
     return set(_Judge(plan).losers(plan.region, work_of(plan.region)))

@@ -23,10 +23,13 @@ _FROM_PYTHON = (
 ).split()
 
 SLOW_FROM_CHARACTERS = 300_000
-"""A module this long takes about half a second to compile."""
+"""A module this long may take a third of a second to compile."""
 
-BATCH_CHARACTERS = 100_000
+BATCH_CHARACTERS = 30_000
 """New kernels are compiled together, since LLVM takes as long to start as to compile a small one."""
+
+MOST_THREADS = 4
+"""That compile at once. Each takes some megabytes."""
 
 KEPT_BYTES = 8 << 20
 """Of the machine code of kernels, for later graphs. A large model has about a thirtieth of this."""
@@ -37,18 +40,6 @@ ROOM_BYTES = 256 << 20
 _loading = threading.Lock()
 
 T = TypeVar("T")
-
-
-@functools.cache
-def import_llvm() -> Any:
-    """None where llvmlite is missing, or the system lets no program make code."""
-    try:
-        import llvmlite.binding as llvm
-
-        llvm.check_jit_execution()
-    except (ImportError, OSError):
-        return None
-    return llvm
 
 
 def has_room() -> bool:
@@ -67,7 +58,35 @@ def load() -> Machine | None:
 
 @functools.cache
 def _load_once() -> Machine | None:
-    return Machine(llvm) if (llvm := import_llvm()) else None
+    """None where llvmlite is missing, or the system lets no program make code."""
+    try:
+        import llvmlite.binding as llvm
+
+        llvm.check_jit_execution()
+    except (ImportError, OSError):
+        return None
+    machine = Machine(llvm)
+    _let_go_of_pages(b"/libllvmlite.")
+    return machine
+
+
+def _let_go_of_pages(library: bytes) -> None:
+    """Loading LLVM starts up all its parts, and so maps 20 MB of the file that compiling never uses.
+
+    Linux maps a page again if it is needed, as it is in the file. So a part with a changed page is spared.
+    """
+    with contextlib.suppress(OSError), open("/proc/self/smaps", "rb") as lines:
+        for line in lines:
+            if library not in line:
+                continue
+            span, rights, *_ = line.split()
+            if b"w" in rights:  # its variables, which come last
+                return
+            changed = next((each.split()[1] for each in lines if each.startswith(b"Anonymous:")), None)
+            if changed == b"0":
+                start, end = (int(each, 16) for each in span.split(b"-"))
+                size = ctypes.c_size_t(end - start)
+                ctypes.CDLL(None).madvise(ctypes.c_void_p(start), size, mmap.MADV_DONTNEED)
 
 
 class _MethodDef(ctypes.Structure):
@@ -110,7 +129,7 @@ class Machine:
         self.features = llvm.get_host_cpu_features()
         self.vector_bytes = 64 if self.features.get("avx512f") else 32 if self.features.get("avx") else 16
         self.has_float16 = self.features.get("f16c", True)  # only x86 has this feature, and may lack it
-        self.target = self._new_target()
+        self.idle_targets: list[Any] = []  # each serves one thread at a time
         self.compiled: dict[str, bytes] = {}  # the object file that has each kernel; the last used is last
         self.compiling = threading.Lock()  # so that no kernel is in two of those
         for name in _FROM_PYTHON:
@@ -123,53 +142,73 @@ class Machine:
             cpu=self.llvm.get_host_cpu_name(), features=self.features.flatten(), opt=1, jit=True
         )
 
-    def _translated(self, text: str, emit: Any) -> Any:
+    def _translated(self, text: str, emit: Callable[[Any, Any], T]) -> T:
         """A context of its own, since LLVM keeps every type and constant for as long as the context lives."""
+        try:
+            target = self.idle_targets.pop()
+        except IndexError:
+            target = self._new_target()
         with self.llvm.create_context() as context, self.llvm.parse_assembly(text, context) as module:
-            module.triple, module.data_layout = self.target.triple, str(self.target.target_data)
+            module.triple, module.data_layout = target.triple, str(target.target_data)
             if "alwaysinline" in text:
-                self._keep_locals_in_registers(module)
-            return emit(module)
+                self._keep_locals_in_registers(target, module)
+            result = emit(target, module)
+        self.idle_targets.append(target)
+        return result
 
-    def _keep_locals_in_registers(self, module: Any) -> None:
+    def _emit_object(self, target: Any, module: Any) -> bytes:
+        """`target.emit_object(module)`, without the lock that llvmlite puts around every call of LLVM.
+
+        Threads may be in LLVM together as long as they share no context and no target, and ours do not.
+        """
+        ffi = self.llvm.ffi
+        with ffi.OutputString() as error:
+            if not (buffer := ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn(target, module, 1, error)):
+                raise RuntimeError(str(error))
+        code = ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
+        ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
+        return code
+
+    def _keep_locals_in_registers(self, target: Any, module: Any) -> None:
         """The only passes that run, and only for loops over tiny tensors."""
         passes = self.llvm.create_new_module_pass_manager()
         passes.add_always_inliner_pass()
         passes.add_global_dead_code_eliminate_pass()
         passes.add_sroa_pass()
         passes.add_simplify_cfg_pass()
-        passes.run(
-            module, self.llvm.create_pass_builder(self.target, self.llvm.create_pipeline_tuning_options())
-        )
+        passes.run(module, self.llvm.create_pass_builder(target, self.llvm.create_pipeline_tuning_options()))
 
     def assembly(self, text: str) -> str:
-        return str(self._translated(text, self.target.emit_assembly))
+        return str(self._translated(text, lambda target, module: target.emit_assembly(module)))
 
-    def _engine(self, text: str, kernels: Sequence[bytes] = ()) -> Any:
+    def _engine(self, object_files: Sequence[bytes]) -> Any:
         engine = self.llvm.create_mcjit_compiler(self.llvm.parse_assembly(""), self._new_target())
-        for object_file in (*kernels, self._translated(text, self.target.emit_object)):
+        for object_file in object_files:
             engine.add_object_file(self.llvm.ObjectFileRef.from_data(object_file))
         engine.finalize_object()
         return engine
 
-    def _object_files(self, kernels: Mapping[str, str], declarations: str) -> list[bytes]:
+    def new_among(self, kernels: Mapping[str, str]) -> dict[str, str]:
         """A kernel's name follows from its text, so one that any graph has had is not compiled again."""
-        with self.compiling:
-            for batch in _batches({name: kernels[name] for name in kernels if name not in self.compiled}):
-                text = "\n".join([*batch.values(), declarations])
-                self.compiled |= dict.fromkeys(batch, self._translated(text, self.target.emit_object))
-            needed = {name: self.compiled.pop(name) for name in kernels}
-            self.compiled |= needed
-            self._forget_the_oldest()
-        return list(dict.fromkeys(needed.values()))
+        return {name: text for name, text in kernels.items() if name not in self.compiled}
 
-    def compile_some(self, share: float, kernels: Mapping[str, str], declarations: str) -> None:
-        """About this share of the new ones, by length, so that `compile` has less to do."""
-        new = [name for name in kernels if name not in self.compiled]
-        ends = [*itertools.accumulate(len(kernels[name]) for name in new)]
-        if ends and ends[-1] > BATCH_CHARACTERS:
-            first = {name: kernels[name] for name, end in zip(new, ends) if end <= share * ends[-1]}
-            _interruptibly(lambda: self._object_files(first, declarations), int(share * ends[-1]))
+    def _compile_with(self, others: list[str], kernels: Mapping[str, str], declarations: str) -> list[bytes]:
+        """Keeps the object files of the kernels, and gives those of the other texts."""
+        batches = [*_batches(self.new_among(kernels))]
+        texts = ["\n".join([*batch.values(), declarations]) for batch in batches]
+        made = _side_by_side(lambda text: self._translated(text, self._emit_object), texts + others)
+        for batch, object_file in zip(batches, made):
+            self.compiled |= dict.fromkeys(batch, object_file)
+        return made[len(batches) :]
+
+    def compile_some(self, characters: float, kernels: Mapping[str, str], declarations: str) -> None:
+        """Up to so much of the new ones, if that is worth a start, so that `compile` has less to do."""
+        if characters >= BATCH_CHARACTERS:
+            with self.compiling:
+                new = self.new_among(kernels)
+                ends = itertools.accumulate(map(len, new.values()))
+                first = {name: new[name] for name, end in zip(new, ends) if end <= characters}
+                self._compile_with([], first, declarations)
 
     def _forget_the_oldest(self) -> None:
         kept, room = set(), KEPT_BYTES
@@ -181,22 +220,20 @@ class Machine:
 
     def compile(self, text: str, kernels: Mapping[str, str], declarations: str) -> Code:
         """`text` calls the kernels, which are given by name. All of them may use the declarations."""
-
-        def made() -> Code:
-            self._link_support()
-            return Code(self._engine(f"{text}\n{declarations}", self._object_files(kernels, declarations)))
-
-        return _interruptibly(made, len(text) + sum(map(len, kernels.values())))
-
-    def _link_support(self) -> None:
-        """Once, with the first code. The call that loaded LLVM has waited long enough."""
         with self.compiling:
+            texts = [f"{text}\n{declarations}"]
             if not self.has_support:
-                self._start_threads()
+                texts.append(resources.files(__package__).joinpath("support.ll").read_text("utf-8"))
+            main, *support = self._compile_with(texts, kernels, declarations)
+            if support:
+                self._start_threads(self._engine(support))
                 self.has_support = True
+            needed = {name: self.compiled.pop(name) for name in kernels}
+            self.compiled |= needed
+            self._forget_the_oldest()
+        return Code(self._engine([*dict.fromkeys(needed.values()), main]))
 
-    def _start_threads(self) -> None:
-        engine = self._engine(resources.files(__package__).joinpath("support.ll").read_text("utf-8"))
+    def _start_threads(self, engine: Any) -> None:
         for name in ("msnb_fits", "msnb_spend", "msnb_run"):
             self.llvm.add_symbol(name, engine.get_function_address(name))
         new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
@@ -218,16 +255,33 @@ class Machine:
                 threading.Thread(target=live, name=f"msnb worker {number}", daemon=True).start()
 
 
-def _interruptibly(work: Callable[[], T], characters: int) -> T:
-    """LLVM cannot be interrupted, but waiting for it can."""
-    if characters < SLOW_FROM_CHARACTERS:
-        return work()
-    from concurrent.futures import ThreadPoolExecutor
+def _side_by_side(make: Callable[[str], bytes], texts: Sequence[str]) -> list[bytes]:
+    """Threads take the longest text first. They have all ended when this returns, so a fork loses nothing."""
+    waiting, made = sorted(texts, key=len, reverse=True), dict[str, bytes]()
+    # LLVM cannot be interrupted, but waiting for it can.
+    turns, only_waits = iter(waiting), max(map(len, texts), default=0) >= SLOW_FROM_CHARACTERS
 
-    pool = ThreadPoolExecutor(1)
-    compiling = pool.submit(work)
-    pool.shutdown(wait=False)
-    return compiling.result()
+    def take_turns() -> None:
+        for text in turns:
+            made[text] = make(text)
+
+    def lend_a_hand() -> None:
+        with contextlib.suppress(Exception):  # the caller then tries that text, and meets the error itself
+            take_turns()
+
+    helpers: list[threading.Thread] = []
+    try:
+        with contextlib.suppress(RuntimeError):  # the system may refuse
+            for _ in range(min(len(texts), thread_count(), MOST_THREADS) - (not only_waits)):
+                (helper := threading.Thread(target=lend_a_hand, name="msnb compiler")).start()
+                helpers.append(helper)
+        if not only_waits:
+            take_turns()
+        for helper in helpers:
+            helper.join()
+    finally:
+        waiting.clear()  # after an interrupt, each helper stops when its text is done
+    return [made.get(text) or make(text) for text in texts]
 
 
 def _batches(kernels: Mapping[str, str]) -> Iterator[dict[str, str]]:

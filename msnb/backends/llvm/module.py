@@ -33,15 +33,15 @@ class Module:
         self.launched: dict[int, dict[str, None]] = {}  # by the uid of a node: the names of its kernels
 
     def __str__(self) -> str:
-        return "\n\n".join([*self.kernels.values(), *self.functions.values(), self._declared()]) + "\n"
+        return "\n\n".join([*self.kernels.values(), *self.functions.values(), self.declared()]) + "\n"
 
-    def _declared(self) -> str:
+    def declared(self) -> str:
         return "\n".join([_SHARED, *sorted(self.declarations)])
 
     def parts(self) -> tuple[str, dict[str, str], str]:
         """What `Machine.compile` takes."""
         others = (f"declare void {name}(ptr, i64, ptr)" for name in self.kernels)
-        return "\n".join([*self.functions.values(), *others]), self.kernels, self._declared()
+        return "\n".join([*self.functions.values(), *others]), self.kernels, self.declared()
 
     def kernel(self, step: Launch) -> str:
         """A function of an array of pointers."""

@@ -9,10 +9,13 @@ from msnb.backends.llvm.plans.memory import plan_memory
 from msnb.backends.llvm.plans.views import Home, View, new_view
 from msnb.backends.llvm.schedule import finished
 from msnb.backends.python.segment import Segment
+from msnb.backends.work import InPieces
 from msnb.ir.graph import Region, Value
 
 
 class SegmentPlan:
+    """It starts as the nodes are lowered. `finish` gives it its steps, its memory and its copies."""
+
     def __init__(self, segment: Segment, vector_bytes: int, declarations: set[str]) -> None:
         plan, self.region = Translator(vector_bytes, declarations), Region((), segment.nodes)
         self.inputs = [_input(value, segment) for value in segment.inputs]
@@ -28,10 +31,15 @@ class SegmentPlan:
                 plan.copies.append(Copy(made[view], view, self.region))
             self.results.append(made.get(view, view))
         self.outputs = list(made.values())
-        self.steps = finished(plan, plan.row_writes)
+        self._plan = plan
+
+    def finish(self) -> InPieces[SegmentPlan]:
+        plan = self._plan
+        self.steps = yield from finished(plan, plan.row_writes)
         self.workspace_bytes = plan_memory(self.steps)
         self.copies = [each for each in plan.copies if not _is_one_place(each.target, each.source)]
         self.frame_bytes = plan.frame_bytes
+        return self
 
 
 def _input(value: Value, segment: Segment) -> View:

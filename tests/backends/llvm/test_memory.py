@@ -12,6 +12,7 @@ from msnb.backends.llvm import calls, scratch
 from msnb.backends.llvm.planning import SegmentPlan
 from msnb.backends.llvm.segments import find_segments
 from msnb.backends.python.backend import loaded
+from msnb.backends.work import all_at_once
 
 MIB = 2**20
 
@@ -46,9 +47,8 @@ def compared(function, *args):
 
 def bytes_copied(function, *args):
     """By each pass and each arm of what is native, and by handing over the results."""
-    plans = [
-        SegmentPlan(each, 32, set()) for each in find_segments(ms.explain(function, *map(Tensor, args)).graph)
-    ]
+    segments = find_segments(ms.explain(function, *map(Tensor, args)).graph)
+    plans = [all_at_once(SegmentPlan(each, 32, set()).finish()) for each in segments]
     return sum(copy.target.bytes for plan in plans for copy in plan.copies)
 
 

@@ -34,14 +34,15 @@ def test_a_heavy_graph_goes_native_sooner(outcomes, passes, call):
     assert first_native_call(outcomes, f, Tensor(np.ones(3, np.float32)), Tensor(passes)) == call
 
 
-def test_long_compiling_is_shared_among_calls(outcomes, monkeypatch):
+@pytest.mark.parametrize(("passes", "call"), [(10_000, 6), (150_000, 3)])
+def test_long_compiling_is_shared_among_calls_unless_they_are_far_longer(outcomes, monkeypatch, passes, call):
     def f(x, n):
         while n > 0:
             x, n = x * 0.5 + 1, n - 1
         return x
 
     monkeypatch.setattr("msnb.backends.tiers.LONG_PAUSE", 0)
-    assert first_native_call(outcomes, f, Tensor(np.ones(3, np.float32)), Tensor(20_000)) == 5
+    assert first_native_call(outcomes, f, Tensor(np.ones(3, np.float32)), Tensor(passes)) == call
 
 
 def test_a_branch_that_is_not_taken_is_no_work(outcomes):

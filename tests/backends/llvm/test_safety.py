@@ -14,7 +14,7 @@ import pytest
 import msnb as ms
 from msnb import Parameter, Tensor, ops
 from msnb.backends.llvm import Translation
-from msnb.backends.llvm.machine import Machine
+from msnb.backends.llvm.machine import Machine, load
 
 
 def printed_by(script, **environment):
@@ -45,6 +45,24 @@ def test_results_do_not_depend_on_the_number_of_threads():
     """
     digests, threads = zip(*(printed_by(script, OMP_NUM_THREADS=count).split() for count in "125"))
     assert len(set(digests)) == 1 and threads == ("1", "2", "5")
+
+
+def test_an_error_of_llvm_reaches_the_caller_from_any_thread(monkeypatch):
+    monkeypatch.setattr("msnb.backends.llvm.machine.SLOW_FROM_CHARACTERS", 0)
+    with pytest.raises(RuntimeError, match="nonsense"):
+        load().compile("nonsense", {}, "")
+
+
+def test_it_compiles_where_the_system_refuses_threads():
+    script = """
+        import threading
+        from msnb.backends.llvm import machine
+        def refuse(thread):
+            raise RuntimeError("can't start new thread")
+        threading.Thread.start, machine.SLOW_FROM_CHARACTERS = refuse, 0
+        print(ms.jit(lambda x: (x @ x + 1).sum())(ops.ones((100, 100))).item(), machine.load().has_support)
+    """
+    assert printed_by(script, OMP_NUM_THREADS="2") == "1010000.0 True\n"
 
 
 def test_threads_can_call_one_function_at_once(outcomes):

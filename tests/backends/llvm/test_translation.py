@@ -9,7 +9,7 @@ import pytest
 
 import msnb as ms
 from msnb import Tensor, ops, viz
-from msnb.backends.llvm import calls, planning
+from msnb.backends.llvm import Translation, calls, planning
 from msnb.backends.llvm.lowerings.table import lowers
 from msnb.backends.llvm.module import Module
 from msnb.backends.tiers import NATIVE_AFTER
@@ -100,3 +100,35 @@ def test_running_keeps_neither_the_text_nor_the_plans(level, modules, monkeypatc
     gc.collect()
     assert outcomes and modules and steps
     assert not [each for each in modules + steps if each()]
+
+
+def four_products(x):
+    for width in (40, 50, 60, 70):
+        x = ops.softmax(x @ ops.ones((x.shape[1], width)))
+    return x
+
+
+@pytest.fixture
+def in_tiny_shares(monkeypatch):
+    monkeypatch.setattr("msnb.backends.llvm.LEAST_SHARE", 0)
+    return Translation(ms.explain(four_products, ops.ones((2000, 30))).graph)
+
+
+def test_code_that_is_written_a_piece_at_a_time_is_the_same(in_tiny_shares, modules):
+    for _ in range(8):
+        in_tiny_shares.prepare(0)
+    assert len(modules) == 1 and not modules[0]().functions
+    in_pieces = str(in_tiny_shares.written[0])
+    assert len(modules) == 1 and in_pieces == str(Translation(in_tiny_shares.graph).written[0])
+
+
+def test_a_translation_starts_again_after_an_interrupt(in_tiny_shares, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("msnb.backends.llvm.schedule.recomputed", interrupt)
+        in_tiny_shares.prepare(1)
+    in_tiny_shares.prepare(0)
+    [call] = in_tiny_shares.calls.values()
+    np.testing.assert_allclose(call(np.ones((2000, 30), np.float32))[0], 1 / 70, rtol=1e-5)

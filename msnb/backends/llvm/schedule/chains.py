@@ -17,6 +17,7 @@ from msnb.backends.llvm.plans.views import Buffer, View
 from msnb.backends.llvm.schedule.cuts import Cuts
 from msnb.backends.llvm.schedule.joined import joined
 from msnb.backends.llvm.schedule.uses import LARGE_BYTES, Touched, Uses
+from msnb.backends.work import PLANNING_A_STEP, WRITING_A_KERNEL, InPieces
 
 FEWEST_PARTS, ENOUGH_PARTS = 8, 16
 """Each is a task, and the threads must have several each."""
@@ -30,15 +31,17 @@ PART_STEPS = 1 << 26
 MOST_SKIPPED, MOST_KERNELS = 8, 24
 
 
-def chained(plan: Plan, steps: Sequence[Step], shared: set[Buffer]) -> list[Step]:
+def chained(plan: Plan, steps: Sequence[Step], shared: set[Buffer]) -> InPieces[list[Step]]:
     """Other steps use the `shared` buffers, so those must be made whole."""
     uses, result, waiting = Uses(steps), list[Step](), list(steps)
     while waiting:
+        yield 2 * PLANNING_A_STEP
         chain = _longest_from(waiting)
         if chain and len(chain.members) > 1:
             length = max(map(waiting.index, chain.members)) + 1
             before, members, after = _sorted_out(waiting[:length], chain) or ([], [], [])
             cuts = [chain.members[step].into(chain.best_count()) for step in members]
+            yield len(cuts) * WRITING_A_KERNEL
             if made := joined(plan, cuts, shared | uses.outside(members)):
                 waiting[:length] = [*before, *made, *after]
                 uses.update(Uses(made))
