@@ -17,12 +17,12 @@ from msnb.core.interop.arrays import as_complex, is_numbers
 from msnb.core.interop.proxies import Proxy
 from msnb.core.operands import Number, Opaque, Operand
 from msnb.core.tensor import Tensor
-from msnb.frontend.calls import arrays, attributes, calls, compile_time, lists, protocols, stand_ins
+from msnb.frontend.calls import arrays, attributes, calls, compile_time, guises, lists, protocols, stand_ins
 from msnb.frontend.objects import prelude
 from msnb.frontend.objects.functions import Function
 from msnb.frontend.objects.origins import is_plain_object
 from msnb.frontend.objects.places import MISSING
-from msnb.frontend.paths import examples, host
+from msnb.frontend.paths import control, examples, host
 from msnb.frontend.paths.trace import Trace
 from msnb.primitives.scalars import TO_NUMBER
 
@@ -175,7 +175,10 @@ def _is_scalar(trace: Trace, element: Any) -> Any:
 
 
 def _by_class(trace: Trace, ask: Callable[[Any], Any], value: Any) -> Any:
-    return stand_ins.with_true_values(trace, lambda given: ask(_stand_in(given)), [value])
+    def answer(given: Any) -> Any:
+        return guises.asked(trace, lambda each: ask(_stand_in(each)), given)
+
+    return stand_ins.with_true_values(trace, answer, [value])
 
 
 def _stand_in(value: Any) -> Any:
@@ -283,18 +286,21 @@ def _in_order(trace: Trace, items: Any, key: Any = None, reverse: bool = False) 
 
 @_instead_of(getattr)
 def _getattr(trace: Trace, owner: Any, name: str, *default: Any) -> Any:
-    if default:
-        return attributes.attribute_or(trace, owner, name, *default)
-    return attributes.get_attribute(trace, owner, name)
+    if not default:
+        return guises.part_of(trace, attributes.get_attribute, owner, name)
+    if isinstance(owner, Tensor):  # the answer may depend on the path
+        return control.branch(
+            trace, _hasattr(trace, owner, name), lambda: _getattr(trace, owner, name), lambda: default[0]
+        )
+    return attributes.attribute_or(trace, owner, name, *default)
 
 
 @_instead_of(hasattr)
 def _hasattr(trace: Trace, owner: Any, name: str) -> Any:
-    return (
-        MISSING
-        if isinstance(owner, Opaque)
-        else attributes.attribute_or(trace, _stand_in(owner), name, MISSING) is not MISSING
-    )
+    def has_it(example: Any) -> bool:
+        return attributes.attribute_or(trace, example, name, MISSING) is not MISSING
+
+    return MISSING if isinstance(owner, Opaque) else _by_class(trace, has_it, owner)
 
 
 @_instead_of(setattr, delattr, object.__setattr__, object.__delattr__)

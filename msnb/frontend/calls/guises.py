@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from msnb.core import trees
+from msnb.core import recording, trees
 from msnb.core.interop.arrays import is_numerical
 from msnb.core.interop.proxies import ArrayProxy, Proxy, ScalarProxy
 from msnb.core.parameter import Assignable, Parameter
 from msnb.core.tensor import Tensor
 from msnb.frontend.calls import attributes, calls, protocols
-from msnb.frontend.calls.calls import Arguments, Keywords
 from msnb.frontend.objects.origins import CONTAINERS
 from msnb.frontend.objects.places import MISSING, Conflict
 from msnb.frontend.paths import control
@@ -25,7 +24,7 @@ from msnb.ir import dtypes
 
 _DIFFERS = "this would differ for a value that is a NumPy array on one path and a Tensor on another"
 _ADVICE = "Make it a Tensor on every path, with `Tensor(...)`."
-_TELL_ARRAYS_APART = abs, isinstance, max, min, pow, sum
+_TELL_ARRAYS_APART = abs, max, min, pow, sum
 
 
 def operate(trace: Trace, function: Callable[..., Any], *operands: Any) -> Any:
@@ -44,21 +43,39 @@ def part_of(trace: Trace, read: Callable[[Trace, Any, Any], Any], owner: Any, ke
     return _alike_for_arrays(trace, lambda each: read(trace, each, key), owner)
 
 
-def call_method(trace: Trace, owner: Tensor, name: str, args: Arguments, kwargs: Keywords) -> Any:
+def call_method(trace: Trace, owner: Tensor, name: str, args: calls.Arguments, kwargs: calls.Keywords) -> Any:
     if name == "repeat" or name == "transpose" and args == (0, 1):  # the types can agree, and the values not
         raise trace.error(_DIFFERS, _ADVICE)
 
-    def use(owner: Tensor, args: Arguments, kwargs: Keywords) -> Any:
+    def use(owner: Tensor, args: calls.Arguments, kwargs: calls.Keywords) -> Any:
         return calls.call(trace, attributes.method_of(trace, owner, name), args, kwargs)
 
     return _alike_for_arrays(trace, use, owner, args, kwargs)
 
 
-def call(trace: Trace, function: Any, args: Arguments, kwargs: Keywords) -> Any:
+def call(trace: Trace, function: Any, args: calls.Arguments, kwargs: calls.Keywords) -> Any:
     """msnb's functions give Tensors for arrays too, and the user's are looked at line by line."""
     if trace.heap.guises and (is_numerical(function) or any(function is f for f in _TELL_ARRAYS_APART)):
         return _alike_for_arrays(trace, functools.partial(calls.call, trace, function), args, kwargs)
     return calls.call(trace, function, args, kwargs)
+
+
+def asked(trace: Trace, ask: Callable[[Any], Any], value: Any) -> Any:
+    """The answer to a question about the value's class. It must be the same on every path."""
+    guises, answer = trace.heap.guises, ask(value)
+    if guises.may_be_an_array(value) and ask(_as_array(value)) != answer:
+        raise trace.error(_DIFFERS, _ADVICE)
+    if guises.may_be_a_parameter(value):
+        with recording.using(None):
+            example = Parameter(0.0)
+        if ask(example) != answer:
+            headline = "this would differ for a value that is a Parameter on one path and a Tensor on another"
+            raise trace.error(headline, "Make it a Tensor on every path, with `p.value()`.")
+    return answer
+
+
+def _as_array(tensor: Tensor) -> Proxy:
+    return (ArrayProxy if tensor.ndim else ScalarProxy).of(Tensor(tensor))
 
 
 def _alike_for_arrays(trace: Trace, use: Callable[..., Any], *operands: Any) -> Any:
@@ -82,9 +99,7 @@ def _tried_on_arrays(trace: Trace, use: Callable[..., Any], operands: Sequence[A
     """MISSING if an array has no such use, as with `asnumpy`."""
 
     def as_array(leaf: Any) -> Any:
-        if not trace.heap.guises.may_be_an_array(leaf):
-            return leaf
-        return (ArrayProxy if leaf.ndim else ScalarProxy).of(Tensor(leaf))
+        return _as_array(leaf) if trace.heap.guises.may_be_an_array(leaf) else leaf
 
     with trace.attempt() as attempt:
         attempt.is_discarded = True

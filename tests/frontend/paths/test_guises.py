@@ -63,6 +63,8 @@ def test_a_clone_is_updated_in_place_as_a_parameter_is():
         lambda b: b[0].repeat(2),
         lambda b: b.transpose(0, 1),
         lambda b: isinstance(b, np.ndarray),
+        lambda b: type(b) is Tensor,
+        lambda b: hasattr(b, "asnumpy"),
     ],
 )
 @pytest.mark.parametrize("meet", [chosen, after_a_loop, chosen_twice])
@@ -212,3 +214,36 @@ def test_a_result_that_no_flag_can_tie_to_its_parameter_says_so(recwarn):
     with pytest.warns(RuntimeWarning, match="eager code may give the Parameter `p`") as caught:
         assert choose(Tensor([3.0, 5.0]), Tensor(1)).tolist() == [1, 2]
     assert caught[0].filename == __file__
+
+
+def matches(q):
+    match q:
+        case ms.Parameter():
+            return 1
+    return 0
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda q: isinstance(q, ms.Parameter),
+        lambda q: type(q) is Tensor,
+        lambda q: hasattr(q, "name"),
+        lambda q: getattr(q, "name", None) is None,
+        matches,
+    ],
+)
+def test_a_question_that_a_parameter_would_answer_otherwise_is_refused(ask):
+    p = ms.Parameter([1.0, 2.0])
+    with pytest.raises(ms.CompileError, match="a Parameter on one path and a Tensor on another"):
+        ms.jit(lambda x, n: x * ask(chosen(p, x, n)))(Tensor([3.0, 5.0]), Tensor(1))
+
+
+@pytest.mark.parametrize("n", [0, 1])
+@pytest.mark.parametrize("other", [ms.Parameter([1.0, 2.0]), 0])
+def test_other_questions_about_the_class_get_pythons_answer(other, n):
+    def ask(x, n):
+        q = chosen(other, x, n)
+        return isinstance(q, Tensor), hasattr(q, "shape"), getattr(q, "ndim", 7), getattr(q, "none", 3)
+
+    assert ms.jit(ask)(Tensor([3.0, 5.0]), Tensor(n)) == ask(Tensor([3.0, 5.0]), Tensor(n))
