@@ -17,7 +17,7 @@ from msnb.ops.arguments import choice, known_shape, larger, real_dtype, require_
 from msnb.ops.declaring import scipy_function
 from msnb.ops.tensors.solvers import hermitian_from, lu_parts, row_order, triangular_solve
 from msnb.primitives import Tensor
-from msnb.primitives.matrices import EIGH, LU, adjoint, watched
+from msnb.primitives.matrices import EIGH, LU, adjoint, eigh_with_vectors
 
 __all__ = [
     "block_diag", "cho_factor", "cho_solve", "cholesky", "det", "eigh", "inv", "lstsq", "lu", "lu_factor",
@@ -152,14 +152,14 @@ def eigh(
     3 `b @ a @ v == w * v`. `eigvals` has the numbers of the first and the last that are wanted.
     """
     matrix, type = hermitian_from(_matrices("eigh", a), lower), choice("type", type, 1, 2, 3)
+    solve = EIGH if eigvals_only else eigh_with_vectors
     if b is None:
-        values, vectors = EIGH(matrix)
+        values, vectors = solve(matrix)
     else:  # with b = L @ L.H, each is a plain problem in other coordinates
         root = ops.cholesky(hermitian_from(_matrices("eigh", b), lower))
         change = ops.inverse(root) if type == 1 else adjoint(root)
-        values, vectors = EIGH(change @ matrix @ adjoint(change))
+        values, vectors = solve(change @ matrix @ adjoint(change))
         vectors = root @ vectors if type == 3 else ops.matrix_solve(root, vectors, adjoint=True)
-    vectors = vectors if eigvals_only else watched(vectors, values)
     if eigvals is not None:
         first, last = eigvals
         if not 0 <= first <= last < (known_shape(matrix)[-1] or last + 1):

@@ -109,6 +109,7 @@ np.linalg.tensorinv(m[None], 2); np.polyder(v); np.polyint(v, 2, k=[1, 2]); np.p
 np.polyfit(K, v, 1, w=v, cov=True); np.polyfit(K, v, 1, 1e-6, True)[:4]
 np.linalg.pinv(m, hermitian=True); np.linalg.svd(m, hermitian=True).S; np.zeros_like(m, order="F")
 np.apply_along_axis(np.diag, 0, m); np.apply_over_axes(np.sum, m, [0, -1])
+np.apply_along_axis(lambda row, first: first.pop() if first else row[0], 0, m * 3, [1])
 np.piecewise(m, [m < 1], [np.square, 2]); written(np.putmask, m, m > 1, v); written(np.place, m, m < 1, v[:2])
 written(np.put_along_axis, m, K[:, None], v[:, None], 1); written(np.fill_diagonal, m, v[:2])
 np.imag(np.vdot(np.fft.fft(v), np.cumsum(v, dtype=float)))

@@ -210,9 +210,9 @@ add("svd qr", *(case(real(*shape)) for shape in [(3, 3), (2, 4, 2), (2, 3), (0, 
 add("cholesky", case(regular(3, 3)), case(regular(2, 2, 2)), case(regular(0, 2, 2)))
 add("eigh", case(regular(3, 3)), case(regular(2, 2, 2)))
 add(
-    "watch_repeats",
-    case(real(3, 2), real(2, 1, 2), is_derivative=False),
-    case(real(2, 2, 2), real(1, 2), is_derivative=True),
+    "watch_vectors",
+    case(real(3, 2), real(2, 1, 2), of="values", is_derivative=False),
+    case(real(2, 2, 2), real(1, 2), of="values", is_derivative=True),
 )
 SYMMETRIC = {"cholesky", "eigh"}  # these are given `x + x.T`
 
@@ -295,7 +295,7 @@ add("det slogdet cholesky eigh", case(plane(2, 3, 3) + 3 * np.eye(3)))
 add("svd qr lu", *(case(plane(*shape)) for shape in [(3, 3), (2, 3, 2), (3, 4), (2, 7), (7, 2)]))
 add("lu", case(real(3, 3)), case(real(0, 2, 2)))
 add("whole_bases", rough(real(3, 2)), rough(plane(2, 2, 3)))
-add("watch_repeats", case(plane(2, 2), plane(1, 2), is_derivative=False))
+add("watch_vectors", case(plane(2, 2), plane(1, 2), of="values", is_derivative=False))
 add("eig", case(plane(3, 3)), case(real(1, 1)))
 add(
     "eig", case(np.array([[[1.0, -3], [0.5, 2]], [[1, 2], [0.5, -2]]]))

@@ -104,6 +104,15 @@ def test_a_derivative_through_the_vectors_of_equal_values_says_so(mode, derivati
     assert {each.filename for each in caught} == {__file__}
 
 
+@pytest.mark.parametrize("derivative", [ms.grad, lambda f: lambda a: ms.jvp(f, a, a * 0 + 1j)])
+@pytest.mark.parametrize("vectors", [lambda a: np.linalg.eigh(a)[1], lambda a: np.linalg.svd(a)[0]])
+def test_a_derivative_through_a_phase_that_a_small_element_fixes_says_so(derivative, vectors):
+    run = derivative(lambda a: vectors(a).imag[1].sum())
+    run(Tensor([[1, 0.5 - 0.5j], [0.5 + 0.5j, 3]]))
+    with pytest.warns(RuntimeWarning, match="phase"):
+        run(Tensor([[1, 1e-5 - 1e-5j], [1e-5 + 1e-5j, 3]]))
+
+
 def test_values_that_differ_only_by_rounding_count_as_equal():
     """The projector on the space of the eigenvalue 2 is smooth, so finite differences give its gradient."""
     basis, weights, step = np.linalg.qr(noise(4, 4)).Q, noise(4, 4), noise(4, 4)

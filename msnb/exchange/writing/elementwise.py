@@ -99,8 +99,9 @@ def _erfc(x: Wire) -> Wire:
     sign = 1 - 2 * (x < 0).to(x.dtype)  # a Where takes ten times as long as arithmetic
     size = smaller(x * sign, 30)  # by then the result has underflowed
     u = size / (size + 3)
-    centred, (*lower, polynomial) = u - 0.5, ERFC[8 * x.dtype.itemsize]
-    for coefficient in reversed(lower):
+    centred, coefficients = u - 0.5, ERFC[8 * x.dtype.itemsize]
+    polynomial = x.out.wire(coefficients[-1], x.dtype)
+    for coefficient in reversed(coefficients[:-1]):
         polynomial = centred * polynomial + coefficient
     top = floor(size * 64) / 64  # `exp` would magnify the rounding of a square, and this one's is exact
     tail = (1 + u * polynomial) / (1 + 2 * size) * exp((top - size) * (top + size)) * exp(-top * top)

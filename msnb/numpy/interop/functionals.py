@@ -26,7 +26,14 @@ def _on_arrays(function: Callable[..., Any]) -> Callable[..., Tensor]:
 
 @instead_of(np.apply_along_axis)
 def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Tensor:
-    return functional.apply_along_axis(_on_arrays(func1d), axis, tensor(arr), *args, **kwargs)
+    """NumPy converts every result to the dtype of the first."""
+    results: list[Tensor] = []
+
+    def like_the_first(row: Tensor) -> Tensor:
+        results.append(_on_arrays(func1d)(row, *args, **kwargs))
+        return Tensor(results[-1], results[0].dtype)
+
+    return functional.apply_along_axis(like_the_first, axis, tensor(arr))
 
 
 @instead_of(np.apply_over_axes)

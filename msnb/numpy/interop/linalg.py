@@ -33,7 +33,14 @@ from msnb.numpy.interop.operands import (
 )
 from msnb.ops.arguments import known_shape
 from msnb.ops.tensors.solvers import hermitian_from
-from msnb.primitives.matrices import EIGH, SVD, WHOLE_BASES, adjoint, watched_factors, watched_pairs
+from msnb.primitives.matrices import (
+    EIGH,
+    SVD,
+    WHOLE_BASES,
+    adjoint,
+    eigh_with_vectors,
+    svd_with_vectors,
+)
 
 
 def _wide_floats(*operands: Any) -> list[Tensor]:
@@ -119,7 +126,7 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
     x = _symmetric(a, False) if hermitian else _wide_floats(a)[0]
     if not compute_uv:
         return SVD(x)[1]
-    u, s, vh = watched_factors(*SVD(x))
+    u, s, vh = svd_with_vectors(x)
     if full_matrices and (None in known_shape(x)[-2:] or x.shape[-1] != x.shape[-2]):
         whole_u, whole_vh = WHOLE_BASES(x)
         u, vh = _completed(u, whole_u), adjoint(_completed(adjoint(vh), adjoint(whole_vh)))
@@ -197,7 +204,7 @@ def cholesky(a: Any, upper: bool = False) -> Tensor:
 @instead_of(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:
     require(UPLO in ("L", "U"))
-    return _named_like(np.linalg.eigh, *watched_pairs(*EIGH(_symmetric(a, UPLO == "U"))))
+    return _named_like(np.linalg.eigh, *eigh_with_vectors(_symmetric(a, UPLO == "U")))
 
 
 @instead_of(np.linalg.eigvalsh)

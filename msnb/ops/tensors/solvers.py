@@ -103,7 +103,7 @@ def svd(input: TensorLike, full_matrices: bool = False, compute_uv: bool = True)
     """The singular value decomposition (s, u, v), with `input == u @ diag(s) @ v.H`; or only `s`."""
     if not compute_uv:
         return matrices.SVD(input)[1]
-    u, s, vt = matrices.watched_factors(*matrices.SVD(input))
+    u, s, vt = matrices.svd_with_vectors(as_tensor(input))
     v = matrices.adjoint(vt)
     return (s, completed(u), completed(v)) if full_matrices else (s, u, v)
 

@@ -5,9 +5,18 @@ from msnb.primitives.matrices.basics import adjoint, offsets
 from msnb.primitives.matrices.functions import MATRIX_FUNCTION
 from msnb.primitives.matrices.repeats import watched
 from msnb.primitives.matrices.solving import CHOLESKY, DET, LU, PINV, QR, SLOGDET, SOLVE, inverse
-from msnb.primitives.matrices.spectra import EIG, EIGH, SVD, WHOLE_BASES, watched_factors, watched_pairs
+from msnb.primitives.matrices.spectra import (
+    EIG,
+    EIGH,
+    SVD,
+    WHOLE_BASES,
+    eigh_with_vectors,
+    svd_with_vectors,
+    watched_pairs,
+)
 
 __all__ = [
     "ASSIGNMENT", "CHOLESKY", "DET", "EIG", "EIGH", "LU", "MATRIX_FUNCTION", "PINV", "QR", "SLOGDET", "SOLVE",
-    "SVD", "WHOLE_BASES", "adjoint", "inverse", "offsets", "watched", "watched_factors", "watched_pairs",
+    "SVD", "WHOLE_BASES", "adjoint", "eigh_with_vectors", "inverse", "offsets",
+    "svd_with_vectors", "watched", "watched_pairs",
 ]  # fmt: skip

@@ -3,6 +3,8 @@
 The rules take them not to turn into each other. That is right for a result that depends only on the space
 that they span, and lacks a term for `V @ diag(f(w)) @ V.T`. A rule cannot tell the two apart, since both can
 send it the same gradients. So a derivative that goes through such vectors says so.
+
+The same holds for the phase of a complex vector, if the element that fixes it is near 0: see `spectra.py`.
 """
 
 from __future__ import annotations
@@ -15,6 +17,7 @@ from msnb.core.broadcasting import broadcast
 from msnb.core.data import Array
 from msnb.core.errors import ShapeError
 from msnb.core.record import NO_GRADIENT, Kind, Op, Trait, each
+from msnb.core.rules.complex_numbers import is_complex
 from msnb.core.rules.forward import of_first
 from msnb.core.tensor import Tensor
 from msnb.ir import dtypes
@@ -22,7 +25,12 @@ from msnb.ir.callers import warn
 from msnb.ir.types import TensorType
 
 _ROUNDINGS = 16
-_MESSAGE = (
+_OF_PHASES = (
+    "a derivative goes through complex eigenvectors or singular vectors whose phase is fixed by an element "
+    "near 0. That phase is taken not to turn, so the derivative is right only if the result does not "
+    "depend on it, as `abs(v)` and `v @ v.conj().T` do not"
+)
+_OF_REPEATS = (
     "a derivative goes through the vectors of a matrix that has equal eigenvalues or singular values. Those "
     "vectors have no derivative, so it is right only if the result depends on no more than the space that "
     "they span. For a function of the matrix, such as `V @ diag(sqrt(w)) @ V.T`, use SciPy's "
@@ -35,6 +43,11 @@ def tolerance(dtype: np.dtype[Any]) -> float:
     return _ROUNDINGS * float(dtypes.finfo(dtype).eps)
 
 
+def least_anchor(dtype: np.dtype[Any]) -> float:
+    """A second derivative divides rounding by the square of the element that fixes a phase."""
+    return float(float(dtypes.finfo(dtype).eps) ** 0.25)
+
+
 def _have_repeats(row: Array, length: int) -> bool:
     """If the vectors are longer than the row of their values, the values that are left out are 0."""
     if length > row.shape[-1]:
@@ -44,25 +57,30 @@ def _have_repeats(row: Array, length: int) -> bool:
     return bool(np.triu(are_close, 1).any())
 
 
-def _type(vectors: TensorType, row: TensorType, is_derivative: bool) -> TensorType:
+def _type(vectors: TensorType, row: TensorType, of: str, is_derivative: bool) -> TensorType:
     batch = broadcast(vectors.shape[:-2], row.shape[:-2])
     if batch is None or min(len(vectors.shape), len(row.shape)) < 2:
         raise ShapeError("{0} are not vectors for the values {1}")
     return TensorType(vectors.dtype, batch + vectors.shape[-2:])
 
 
-def _kernel(vectors: Array, row: Array, is_derivative: bool) -> Array:
-    if is_derivative and _have_repeats(row, max(vectors.shape[-2:])):
-        warn(_MESSAGE, RuntimeWarning)
+def _kernel(vectors: Array, row: Array, of: str, is_derivative: bool) -> Array:
+    """The row is one `of` their "values", or of their "anchors"."""
+    if is_derivative and of == "values" and _have_repeats(row, max(vectors.shape[-2:])):
+        warn(_OF_REPEATS, RuntimeWarning)
+    if is_derivative and of == "anchors" and (abs(row) <= least_anchor(row.dtype)).any():
+        warn(_OF_PHASES, RuntimeWarning)
     return np.broadcast_to(vectors, np.broadcast_shapes(vectors.shape, (*row.shape[:-1], 1))).copy()
 
 
-def _derivative(change: Tensor, out: Tensor, vectors: Tensor, row: Tensor, is_derivative: bool) -> Any:
-    return WATCH_REPEATS(change, row, is_derivative=True)
+def _derivative(
+    change: Tensor, out: Tensor, vectors: Tensor, row: Tensor, of: str, is_derivative: bool
+) -> Any:
+    return WATCH_VECTORS(change, row, of=of, is_derivative=True)
 
 
-WATCH_REPEATS = Op(
-    "watch_repeats",
+WATCH_VECTORS = Op(
+    "watch_vectors",
     Kind.MATRICES,
     _type,
     _kernel,
@@ -74,4 +92,11 @@ WATCH_REPEATS = Op(
 
 def watched(vectors: Tensor, values: Tensor) -> Any:
     """The same vectors. A derivative that goes through them warns if any of the values are equal."""
-    return WATCH_REPEATS(vectors, values[..., None, :], is_derivative=False)
+    return WATCH_VECTORS(vectors, values[..., None, :], of="values", is_derivative=False)
+
+
+def phases_watched(vectors: Tensor, anchors: Tensor) -> Any:
+    """The same vectors. If they are complex, a derivative warns if any of the row of anchors is near 0."""
+    return (
+        WATCH_VECTORS(vectors, anchors, of="anchors", is_derivative=False) if is_complex(vectors) else vectors
+    )

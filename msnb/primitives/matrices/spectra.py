@@ -31,7 +31,7 @@ from msnb.primitives.matrices.basics import (
     on_diagonal,
     on_matrices,
 )
-from msnb.primitives.matrices.repeats import tolerance, watched
+from msnb.primitives.matrices.repeats import least_anchor, phases_watched, tolerance, watched
 from msnb.primitives.matrices.solving import SLOGDET, SOLVE
 from msnb.primitives.reductions import ARGMAX, SUM
 from msnb.primitives.shapes import IOTA
@@ -65,7 +65,8 @@ def watched_pairs(values: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
 
 def _anchors(vectors: Tensor, is_kept_real: Any) -> Any:
     """1 over the element of each column that stays real, and elsewhere 0. One near 0 would only add noise."""
-    return _reciprocal_or_zero(WHERE(is_kept_real & (ABS(vectors) > _epsilon(vectors) ** 0.25), vectors, 0))
+    is_large = ABS(vectors) > least_anchor(vectors.dtype.dtype)
+    return _reciprocal_or_zero(WHERE(is_kept_real & is_large, vectors, 0))
 
 
 def _first_row(vectors: Tensor) -> Any:
@@ -111,6 +112,12 @@ EIGH = on_matrices(
     several=True,
     forward=of_first(_eigh_tangent),
 )
+
+
+def eigh_with_vectors(a: Tensor) -> tuple[Tensor, Tensor]:
+    values, vectors = watched_pairs(*EIGH(a))
+    return values, phases_watched(vectors, vectors[..., :1, :])
+
 
 # Any square matrix. The results are complex, and each vector has length 1.
 
@@ -169,7 +176,7 @@ EIG = on_matrices(
 # Singular values. The vectors of those that are 0 are not unique either.
 
 
-def watched_factors(u: Tensor, s: Tensor, vh: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _watched_factors(u: Tensor, s: Tensor, vh: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return watched(u, s), s, watched(vh, s)
 
 
@@ -184,7 +191,7 @@ def _svd_anchors(u: Tensor, v: Tensor) -> tuple[Any, Any]:
 
 
 def _svd_gradient(g: Any, out: Any, a: Tensor) -> Any:
-    (u, s, vh), (gu, gs, gvh), h = watched_factors(*out), g, adjoint
+    (u, s, vh), (gu, gs, gvh), h = _watched_factors(*out), g, adjoint
     v, gv, row, column = h(vh), h(gvh), s[..., None, :], s[..., :, None]
     if is_complex(a):
         by_turning, (of_u, of_v) = _by_turning(u, gu) + _by_turning(v, gv), _svd_anchors(u, v)
@@ -200,7 +207,7 @@ def _svd_gradient(g: Any, out: Any, a: Tensor) -> Any:
 
 
 def _svd_tangent(da: Tensor, out: Any, a: Tensor) -> Any:
-    (u, s, vh), h = watched_factors(*out), adjoint
+    (u, s, vh), h = _watched_factors(*out), adjoint
     v, row, column = h(vh), s[..., None, :], s[..., :, None]
     seen, gaps = h(u) @ da @ v, _inverse_gaps_of_squares(s)
     du = u @ (gaps * (seen * row + column * h(seen))) + (da @ v - u @ seen) * _reciprocal_or_zero(row)
@@ -222,6 +229,14 @@ SVD = on_matrices(
     several=True,
     forward=of_first(_svd_tangent),
 )
+
+
+def svd_with_vectors(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    u, s, vh = _watched_factors(*SVD(a))
+    if not is_complex(a):
+        return u, s, vh
+    anchors = WHERE(Tensor(u.shape[-2] < vh.shape[-1]), u[..., :1, :], adjoint(vh[..., :1]))
+    return phases_watched(u, anchors), s, phases_watched(vh, anchors)
 
 
 def _whole_bases_types(a: TensorType) -> tuple[TensorType, ...]:
