@@ -5,6 +5,8 @@ Nothing else here is imported until a graph needs it.
 
 from __future__ import annotations
 
+import contextlib
+import importlib
 import math
 from collections.abc import Callable
 from functools import cached_property
@@ -115,6 +117,8 @@ class Translation:
         yield IMPORTING
         from msnb.backends.llvm.calls import write_module
 
+        with contextlib.suppress(ImportError):  # or it would add to the next piece, which is the longest
+            importlib.import_module("llvmlite.ir")
         yield LOADING_LLVM
         if (machine := self.machine) is None:
             return (yield from write_module([], 0))

@@ -41,7 +41,7 @@ def chained(plan: Plan, steps: Sequence[Step], shared: set[Buffer]) -> InPieces[
             length = max(map(waiting.index, chain.members)) + 1
             before, members, after = _sorted_out(waiting[:length], chain) or ([], [], [])
             cuts = [chain.members[step].into(chain.best_count()) for step in members]
-            yield len(cuts) * WRITING_A_KERNEL
+            yield 2 * len(cuts) * WRITING_A_KERNEL  # each is cut, too
             if made := joined(plan, cuts, shared | uses.outside(members)):
                 waiting[:length] = [*before, *made, *after]
                 uses.update(Uses(made))
