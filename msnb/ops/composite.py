@@ -13,6 +13,7 @@ from msnb.compiler.transforms.custom import call_with_bprop
 from msnb.context import get_context
 from msnb.core import dispatch, trees
 from msnb.core.broadcasting import full
+from msnb.core.interop.proxies import FloatProxy
 from msnb.core.operands import Number, kind_of
 from msnb.core.recording import branches_on_tensors, guards_its_own_reads, invoke, read_attribute
 from msnb.ir import dtypes
@@ -182,6 +183,8 @@ def stop_gradient(value: Any) -> Any:
     def stopped(leaf: Any) -> Any:
         if isinstance(leaf, RowTensor):
             return RowTensor(leaf.indices, stopped(leaf.values), leaf.dense_shape)
+        if isinstance(leaf, FloatProxy):
+            return FloatProxy.of(OPS["stop_gradient"](leaf))
         return OPS["stop_gradient"](leaf) if isinstance(leaf, Tensor) else leaf
 
     return trees.map_leaves(stopped, value)

@@ -32,6 +32,7 @@ def test_far_from_zero(mode):
         (lambda x: np.array([x, 1]).prod() * np.ravel(x)[0] * x.real, 3 * 0.3**2),
         (lambda x: np.pad(np.ones(1), 1, constant_values=x).prod(), 0.6),
         (lambda x: np.where(x > 0, x, 0) * np.clip(x, 0, 1), 0.6),
+        (lambda x: ops.stop_gradient(x) * x, 0.3),
         (root, 0.5 / math.sqrt(0.3)),
     ],
 )
@@ -43,7 +44,7 @@ def test_all_digits_are_kept(function, slope, mode):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: WEIGHTS + x**2,
+        lambda x: WEIGHTS + x**2 + ops.stop_gradient(x),
         lambda x: ops.lerp(WEIGHTS, -WEIGHTS, x),
         lambda x: WEIGHTS - ops.exp(-x),
         lambda x: WEIGHTS + Tensor([x, x]) + ops.full((2,), x),

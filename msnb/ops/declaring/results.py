@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from msnb.core.interop.proxies import FloatProxy
 from msnb.core.storage import detached
 from msnb.core.tensor import Tensor
 
@@ -24,7 +25,8 @@ def own(result: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         return detached(result)
     if type(result) in _SEQUENCES:
         return type(result)([own(each, args, kwargs) for each in result])
-    return Tensor(result) if isinstance(result, Tensor) else result
+    is_number = isinstance(result, FloatProxy)  # which nothing can write
+    return Tensor(result) if isinstance(result, Tensor) and not is_number else result
 
 
 def _is_among(tensor: Tensor, given: Iterable[Any]) -> bool:
