@@ -38,8 +38,9 @@ if TYPE_CHECKING:
 computing_in: ContextVar[DType | None] = ContextVar("computing in", default=None)
 """Inside a Cell that `to_float` was called on: the float type that weights are cast to when read."""
 
-CONTENTS_CODE = "{0}._data"
-"""What a base holds, as an expression for generated code."""
+CONTENTS = "_data"
+CONTENTS_CODE = "{0}." + CONTENTS
+"""What a base holds, as an attribute and as an expression for generated code."""
 
 
 @dataclass(slots=True)

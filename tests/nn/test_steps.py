@@ -59,6 +59,33 @@ def test_an_interrupt_leaves_no_half_step(way):
         assert number or before == after
 
 
+@pytest.mark.parametrize("make", [nn.SGD, nn.LazyAdam])
+def test_an_interrupt_as_native_code_returns_leaves_no_half_step(make, always_native):
+    """That is where one lands that came during a short call."""
+
+    def interrupt(frame, event, function):
+        if event == "c_return" and function.__name__.startswith("native_"):
+            raise KeyboardInterrupt
+
+    def update(optimizer, dense, ids):
+        optimizer((dense, RowTensor(ids, dense[:1], (3, 2))))
+
+    given = Tensor([[1.0, 2.0]] * 3), Tensor([1])
+    stopped, whole = make(two_tables(), 0.1), make(two_tables(), 0.1)
+    step = ms.jit(update, jit_level="O1")
+    step(stopped, *given)
+    sys.setprofile(interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            step(stopped, *given)
+    finally:
+        sys.setprofile(None)
+    for _ in range(stopped.global_step.item()):
+        update(whole, *given)
+    for ours, expected in zip(state_of(stopped), state_of(whole), strict=True):
+        np.testing.assert_allclose(ours, expected, 1e-6)
+
+
 class Ours(nn.Optimizer):
     def construct(self, gradients):
         for weight, gradient in zip(self.parameters, gradients):

@@ -28,6 +28,7 @@ from msnb.backends.work import LOWERING_A_NODE, PLANNING_A_STEP, InPieces, all_a
 from msnb.context import settings
 from msnb.core import saved
 from msnb.core.data import Array
+from msnb.core.parameter import Parameter
 from msnb.ir.graph import tick
 from msnb.ir.source import NOWHERE
 from msnb.ir.types import NumberType, RefType
@@ -76,8 +77,11 @@ class NativeCall:
         )
         arrays = [*self.inputs, *recycled, *fresh]
         positions = {view: position for position, view in enumerate(arrays)}
-        self.pick_results = _picker([positions[view] for view in plan.results])
-        self.numbers = [i for i, value in enumerate(segment.outputs) if isinstance(value.type, NumberType)]
+        results = [(value, positions[view]) for value, view in zip(segment.outputs, plan.results)]
+        stored = [position for value, position in results if value in segment.stored_by_the_call]
+        given = [(value, position) for value, position in results if value not in segment.stored_by_the_call]
+        self.pick_results = _picker([position for _, position in given])
+        self.numbers = [i for i, (value, _) in enumerate(given) if isinstance(value.type, NumberType)]
         self.places = [step.node.source if step.node else NOWHERE for step in places_in(plan.steps)]
         saves = any(isinstance(step, Frame) for step in walk(plan.steps))
         self.least_memory = plan.workspace_bytes, FIRST_FRAME_BYTES * saves
@@ -88,10 +92,13 @@ class NativeCall:
         used = dict.fromkeys(view.buffer for step in walk(plan.steps) for view in step.reads)
         constants = [buffer for buffer in used if buffer.home is Home.CONSTANT]
         self.constants = [buffer.holder for buffer in constants]
-        add_entry(module, self.name, plan.steps, [*(view.buffer for view in arrays), *constants])
+        add_entry(module, self.name, plan.steps, [*(view.buffer for view in arrays), *constants], stored)
 
-    def __call__(self, *data: Any) -> Sequence[Any] | None:
-        """The results; or None, with nothing changed, if NumPy must do this after all."""
+    def __call__(self, *data: Any, into: tuple[Parameter, ...] = ()) -> Sequence[Any] | None:
+        """The results; or None, with nothing changed, if NumPy must do this after all.
+
+        `into` has the Parameters that the call assigns itself: see `Segment.stored_by_the_call`.
+        """
         if self.resting:
             self.resting -= 1
             return None
@@ -111,12 +118,12 @@ class NativeCall:
                 if self.frame_bytes and scratch.frames_for != (self.frame_bytes, saved.limit.max_saved_bytes):
                     self._provide_frames(scratch)
                 arrays = (*data, *outputs, *self.constants, scratch.workspace, scratch.frames, self.forms)
-                if not (status := self.function(arrays)):
+                if not (status := self.function(arrays + into)):
                     break
                 del arrays  # the memory in it may be about to grow
                 if status == Status.MISFIT and (variant := self._variant_for(data)):
                     IDLE[:] = [scratch]
-                    return variant(*data)
+                    return variant(*data, into=into)
                 if status == Status.MISFIT:
                     data = self._made_to_fit(data)
                 if not (data if status == Status.MISFIT else self._grew(scratch, status)):

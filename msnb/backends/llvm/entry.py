@@ -31,8 +31,14 @@ from msnb.backends.llvm.registers.emitter import BOOL, RARELY, Emitter, Var
 from msnb.backends.llvm.registers.flow import INDEX, Pointer
 from msnb.backends.llvm.scratch import FIRST_FRAME, FRAMES_WORD, NEEDED_WORD, PLACE_WORD, WORKSPACE_WORD
 from msnb.core.data import Array
+from msnb.core.storage import CONTENTS
 
 _ITEMS_OF_TUPLE, _DATA_OF_ARRAY = tuple.__basicsize__, object.__basicsize__
+
+_FOR_STORING = (
+    "declare i32 @PyObject_SetAttrString(ptr, ptr, ptr)",
+    f'@contents = private constant [{len(CONTENTS) + 1} x i8] c"{CONTENTS}\\00"',
+)
 
 LONG_FROM_LINES = 400
 FIRST_BUDGET = 50_000_000
@@ -68,10 +74,15 @@ def table_of_forms(inputs: Sequence[View]) -> Array:
     return np.array([*numbers, 0], np.int64)
 
 
-def add_entry(module: Module, name: str, steps: Sequence[Step], arrays: Sequence[Buffer]) -> None:
-    """The tuple has these arrays, then the workspace, the memory for frames, and the table of forms."""
+def add_entry(
+    module: Module, name: str, steps: Sequence[Step], arrays: Sequence[Buffer], stored: Sequence[int]
+) -> None:
+    """The tuple has these arrays, then the workspace, the memory for frames, and the table of forms.
+
+    Last comes a Parameter for each of the positions in `stored`. It is given that array if all goes well.
+    """
     writer = _Writer(module, arrays)
-    writer.function(steps)
+    writer.function(steps, stored)
     is_plain = not writer.locals and len(writer.code.lines) > LONG_FROM_LINES
     head = f"ptr @{name}(ptr %self, ptr %arrays){PLAINLY * is_plain}"
     module.functions[name] = function_text(head, "\n".join(writer.code.lines))
@@ -94,8 +105,11 @@ class _Writer:
     def loaded(self, address: str, offset: int) -> str:
         return self.code.emit(INDEX, 0, f"load ptr, ptr {self.moved(address, offset)}").name
 
+    def item(self, position: int) -> str:
+        return self.loaded("%arrays", _ITEMS_OF_TUPLE + 8 * position)
+
     def array(self, position: int) -> str:
-        return self.loaded(self.loaded("%arrays", _ITEMS_OF_TUPLE + 8 * position), _DATA_OF_ARRAY)
+        return self.loaded(self.item(position), _DATA_OF_ARRAY)
 
     def pointer(self, view: View) -> Pointer:
         buffer = view.buffer.final
@@ -115,7 +129,7 @@ class _Writer:
 
     # Steps
 
-    def function(self, steps: Sequence[Step]) -> None:
+    def function(self, steps: Sequence[Step], stored: Sequence[int]) -> None:
         code, self.places = self.code, {step: index for index, step in enumerate(places_in(steps))}
         widest = max((len(step.reads) + len(step.writes) for step in walk(steps)), default=0)
         code.start("entry")
@@ -137,11 +151,20 @@ class _Writer:
         for status in Status:
             code.start(status.name)
             code.write("call void @PyEval_RestoreThread(ptr %thread)")
+            if status is Status.DONE:
+                self.store(stored)
             number = f"call ptr @PyLong_FromSsize_t(i64 {status.value})"
             # With no result, CPython raises the exception that the interrupt has left waiting.
             code.write(
                 f"ret ptr {'null' if status is Status.INTERRUPTED else code.emit(INDEX, 0, number).name}"
             )
+
+    def store(self, stored: Sequence[int]) -> None:
+        """Sets a slot of each Parameter. That runs no Python, so nothing can interrupt it."""
+        for parameter, position in enumerate(stored, len(self.positions) + 3):
+            operands = f"ptr {self.item(parameter)}, ptr @contents, ptr {self.item(position)}"
+            self.code.emit(INDEX, 0, f"call i32 @PyObject_SetAttrString({operands})")
+            self.module.declarations.update(_FOR_STORING)
 
     def note_place(self, step: Launch | Repeat) -> None:
         self.code.write(f"store i64 {self.places[step]}, ptr {self.word(self.stacks, PLACE_WORD).name}")

@@ -18,7 +18,7 @@ import numpy as np
 from msnb.backends.llvm.plans.threads import SCRATCH_BYTES, thread_count
 
 _FROM_PYTHON = (
-    "PyEval_SaveThread PyEval_RestoreThread PyErr_CheckSignals PyLong_FromSsize_t "
+    "PyEval_SaveThread PyEval_RestoreThread PyErr_CheckSignals PyLong_FromSsize_t PyObject_SetAttrString "
     "PyThread_acquire_lock PyThread_acquire_lock_timed PyThread_release_lock"
 ).split()
 

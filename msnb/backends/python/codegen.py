@@ -142,8 +142,11 @@ class _Writer:
         for ref in segment.outputs if self.is_in_step else ():
             if isinstance(ref.type, RefType):
                 self.write(f"{self.names.function(before_write)}({self.names.of(ref)})", first)
-        self.write(f"if ({done} := {call}({', '.join(map(data, segment.inputs))})) is not None:", first)
-        self.write(f"    [{', '.join(map(data, segment.outputs))}] = {done}", first)
+        given, stored = [*map(data, segment.inputs)], segment.stored_by_the_call
+        given += [f"into=({self.names.as_tuple(stored)})"] if stored else []
+        taken = (data(each) for each in segment.outputs if each not in stored)
+        self.write(f"if ({done} := {call}({', '.join(given)})) is not None:", first)
+        self.write(f"    [{', '.join(taken)}] = {done}", first)
         self.write(f"    del {done}", first)
         depth, self.depth = self.depth, self.depth + 1
         self.views_after(segment, dying)

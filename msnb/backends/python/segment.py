@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from msnb.ir.graph import Graph, Node, Value
+from msnb.ir.types import RefType
 
 
 @dataclass(eq=False)
@@ -23,6 +24,12 @@ class Segment:
     strides: Mapping[Value, tuple[int, ...]] = field(default_factory=dict)
     takes_parameters: bool = False  # and not their arrays. Then the call writes them itself
     on_a_device: Sequence[Value] = ()  # the inputs that another call may have left there
+
+    @property
+    def stored_by_the_call(self) -> list[Value]:
+        """One that writes rows in place also assigns its other Parameters. Or Ctrl-C could come between."""
+        assigned = [value for value in self.outputs if isinstance(value.type, RefType)]
+        return assigned if self.written_in_place else []
 
 
 SegmentCalls = Mapping[Segment, Callable[..., Sequence[Any] | None]]

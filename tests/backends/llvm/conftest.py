@@ -8,8 +8,8 @@ def outcomes(always_native, monkeypatch):
     """For each native call that is made: whether it did the work, and did not give up."""
     made, call = [], NativeCall.__call__
 
-    def watched(*args):
-        results = call(*args)
+    def watched(*args, **kwargs):
+        results = call(*args, **kwargs)
         made.append(results is not None)
         return results
 
