@@ -65,28 +65,7 @@ def _load_once() -> Machine | None:
         llvm.check_jit_execution()
     except (ImportError, OSError):
         return None
-    machine = Machine(llvm)
-    _let_go_of_pages(b"/libllvmlite.")
-    return machine
-
-
-def _let_go_of_pages(library: bytes) -> None:
-    """Loading LLVM starts up all its parts, and so maps 20 MB of the file that compiling never uses.
-
-    Linux maps a page again if it is needed, as it is in the file. So a part with a changed page is spared.
-    """
-    with contextlib.suppress(OSError), open("/proc/self/smaps", "rb") as lines:
-        for line in lines:
-            if library not in line:
-                continue
-            span, rights, *_ = line.split()
-            if b"w" in rights:  # its variables, which come last
-                return
-            changed = next((each.split()[1] for each in lines if each.startswith(b"Anonymous:")), None)
-            if changed == b"0":
-                start, end = (int(each, 16) for each in span.split(b"-"))
-                size = ctypes.c_size_t(end - start)
-                ctypes.CDLL(None).madvise(ctypes.c_void_p(start), size, mmap.MADV_DONTNEED)
+    return Machine(llvm)
 
 
 class _MethodDef(ctypes.Structure):

@@ -65,20 +65,6 @@ def test_it_compiles_where_the_system_refuses_threads():
     assert printed_by(script, OMP_NUM_THREADS="2") == "1010000.0 True\n"
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads the process's size")
-def test_what_llvm_needs_only_to_start_does_not_stay_in_memory():
-    script = """
-        import re
-        from msnb.backends.llvm.machine import load
-        def mapped():
-            return int(re.search(r"RssFile:\\s*(\\d+)", open("/proc/self/status").read())[1]) // 1024
-        before = mapped()
-        load()
-        print(mapped() - before < 10, ms.jit(lambda x: (x * x + 1).sum())(ops.ones(100_000)).item())
-    """
-    assert printed_by(script) == "True 200000.0\n"
-
-
 def test_threads_can_call_one_function_at_once(outcomes):
     f = ms.jit(lambda x: (x @ x + 1).sum(1) * x, jit_level="O1")
 
