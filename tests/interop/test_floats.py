@@ -63,3 +63,22 @@ def test_float32_stays_float32(function, mode):
 def test_an_element_of_an_array_counts_as_a_number_beside_a_tensor(mode):
     value, gradient = ms.value_and_grad(lambda a: ops.add(WEIGHTS, a[0]))(np.ones(2))
     assert (value.dtype, gradient.tolist()) == (ms.float32, [2, 0])
+
+
+def chosen(x):
+    return WEIGHTS.sum() if x < 0 else x * x
+
+
+def summed(x):
+    total = x
+    while total < 4:
+        total = total + (WEIGHTS * x).sum()
+    return total * x
+
+
+@pytest.mark.parametrize(
+    ("function", "at", "slopes"),
+    [(chosen, 3.0, (6, 2)), (chosen, -1.0, (0, 0)), (summed, 1.5, (12, 8)), (summed, 5.0, (10, 2))],
+)
+def test_it_meets_a_float32_tensor_where_paths_meet(function, at, slopes, mode):
+    assert (ms.grad(function)(at), ms.grad(ms.grad(function))(at)) == slopes

@@ -45,7 +45,13 @@ def test_the_null_space_from_a_full_svd():
         null = np.linalg.svd(a)[2][2:]
         return null.conj().T @ null
 
-    assert_has_two_derivatives(projector, projector, noise(2, 5, is_complex=True))
+    with pytest.warns(RuntimeWarning, match="further columns of a full SVD"):
+        assert_has_two_derivatives(projector, projector, noise(2, 5, is_complex=True))
+
+
+def test_a_full_svd_does_not_warn_of_columns_that_are_unused_or_leave_no_choice(mode, recwarn):
+    ms.grad(lambda a: np.linalg.svd(a)[0][:, :2].sum() + np.linalg.svd(a[:3])[0].sum())(noise(4, 2))
+    assert not recwarn
 
 
 @pytest.mark.parametrize("a", [np.zeros((2, 2)), np.array([[1.0, 1], [0, 1]]), noise(3, 3) * 1e-9])

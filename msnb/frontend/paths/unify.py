@@ -19,7 +19,13 @@ import numpy as np
 from msnb.core import storage
 from msnb.core.growing import growing_in
 from msnb.core.interop.arrays import is_all_of_its_whole, whole_of
-from msnb.core.interop.proxies import ArrayProxy, ScalarProxy, class_where_paths_meet
+from msnb.core.interop.proxies import (
+    ArrayProxy,
+    FloatProxy,
+    ScalarProxy,
+    class_where_paths_meet,
+    is_real_tensor,
+)
 from msnb.core.operands import Opaque, Operand, value_in
 from msnb.core.parameter import Parameter
 from msnb.core.tensor import Tensor
@@ -67,6 +73,7 @@ from msnb.ir import dtypes
 from msnb.ir.graph import Node, Region, Value
 from msnb.ir.source import NOWHERE, Span
 from msnb.ir.types import INT, Type
+from msnb.primitives.scalars import TO_NUMBER
 
 
 @dataclass(eq=False)
@@ -230,6 +237,8 @@ class Unifier:
 
     def _operands(self, key: tuple[int, ...], values: Sequence[Any]) -> Template:
         given = [*map(self._at_the_end_of, self.paths, values)]
+        if any(map(is_real_tensor, given)):
+            given = [*map(self._as_number, self.paths, given)]
         present = [(index, value) for index, value in enumerate(given) if value is not ABSENT]
         type_ = slot_type([value for _, value in present], keep_refs=not self._reads_tensors)
         if type_ is None:
@@ -238,6 +247,13 @@ class Unifier:
         self.is_exact &= all(is_exact(value, type_) for value in given)
         self._seen[key] = self._slot(type_, given), values
         return self._seen[key][0]
+
+    def _as_number(self, path: Path, value: Any) -> Any:
+        """A Python float that is being differentiated meets a tensor as any other does."""
+        if not isinstance(value, FloatProxy):
+            return value
+        with self.trace.inside(path.region):
+            return TO_NUMBER(value, kind="float", by="float")
 
     def _at_the_end_of(self, path: Path, value: Any) -> Any:
         """A tensor with what it held there. What a Parameter holds is the graph's affair."""

@@ -39,6 +39,7 @@ from msnb.primitives.matrices import (
     WHOLE_BASES,
     adjoint,
     eigh_with_vectors,
+    further_watched,
     svd_with_vectors,
 )
 
@@ -138,7 +139,7 @@ def _completed(basis: Tensor, whole: Tensor) -> Tensor:
     rest = whole[..., basis.shape[-1] :]
     rest = rest - basis @ (adjoint(basis) @ rest)
     lower = ops.cholesky(adjoint(rest) @ rest)
-    return ops.cat([basis, adjoint(ops.matrix_solve(lower, adjoint(rest)))], -1)
+    return ops.cat([basis, further_watched(adjoint(ops.matrix_solve(lower, adjoint(rest))))], -1)
 
 
 @instead_of(np.linalg.qr)

@@ -5,6 +5,7 @@ that they span, and lacks a term for `V @ diag(f(w)) @ V.T`. A rule cannot tell 
 send it the same gradients. So a derivative that goes through such vectors says so.
 
 The same holds for the phase of a complex vector, if the element that fixes it is near 0: see `spectra.py`.
+And it holds for the columns that only complete a basis, if there are several.
 """
 
 from __future__ import annotations
@@ -29,6 +30,11 @@ _OF_PHASES = (
     "a derivative goes through complex eigenvectors or singular vectors whose phase is fixed by an element "
     "near 0. That phase is taken not to turn, so the derivative is right only if the result does not "
     "depend on it, as `abs(v)` and `v @ v.conj().T` do not"
+)
+_OF_FURTHER_COLUMNS = (
+    "a derivative goes through the further columns of a full SVD. Those are an arbitrary choice, so it is "
+    "right only if the result depends on no more than the space that they span. If they are not needed, "
+    "pass `full_matrices=False`"
 )
 _OF_REPEATS = (
     "a derivative goes through the vectors of a matrix that has equal eigenvalues or singular values. Those "
@@ -65,7 +71,9 @@ def _type(vectors: TensorType, row: TensorType, of: str, is_derivative: bool) ->
 
 
 def _kernel(vectors: Array, row: Array, of: str, is_derivative: bool) -> Array:
-    """The row is one `of` their "values", or of their "anchors"."""
+    """The row is one `of` their "values", or of their "anchors". For "further" columns it is not read."""
+    if is_derivative and of == "further" and vectors.shape[-1] > 1 and vectors.any():
+        warn(_OF_FURTHER_COLUMNS, RuntimeWarning)
     if is_derivative and of == "values" and _have_repeats(row, max(vectors.shape[-2:])):
         warn(_OF_REPEATS, RuntimeWarning)
     if is_derivative and of == "anchors" and (abs(row) <= least_anchor(row.dtype)).any():
@@ -100,3 +108,8 @@ def phases_watched(vectors: Tensor, anchors: Tensor) -> Any:
     return (
         WATCH_VECTORS(vectors, anchors, of="anchors", is_derivative=False) if is_complex(vectors) else vectors
     )
+
+
+def further_watched(columns: Tensor) -> Any:
+    """The same columns, which complete a basis. A derivative warns if there was a choice."""
+    return WATCH_VECTORS(columns, columns[..., :1, :], of="further", is_derivative=False)
