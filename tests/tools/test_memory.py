@@ -45,7 +45,9 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_the_peak_is_within_a_tenth_of_a_real_calls(case):
+def test_the_peak_is_within_a_tenth_of_a_real_calls(case, monkeypatch):
+    # These calls would also do a share of the native compilation, whose memory is not the graph's.
+    monkeypatch.setattr("msnb.backends.llvm.Translation.prepare", lambda *_: None)
     function, *args = CASES[case]()
     memory, compiled = ms.graph_profile(function, *args).memory, ms.jit(function)
     compiled(*args), compiled(*args)  # the code is generated
