@@ -77,11 +77,11 @@ class Evaluator:
 
     def run_region(self, region: Region, args: Sequence[Any], values: Values) -> Leaving:
         values.update(zip(region.params, args, strict=True))
-        with contextlib.ExitStack() as step:
+        with undo.WholeOrNothing() as step:
             end_of_step = None
             for node in self.schedule(region):
                 if node in self._steps:
-                    step.enter_context(undo.whole_or_nothing())
+                    step.begin()
                     end_of_step = self._steps[node]
                 try:
                     if node.op in OPS:
@@ -91,6 +91,7 @@ class Evaluator:
                         inputs = _data_of(node.inputs, values)
                         exit, results = yield from self.run_structure(node, inputs, values)
                         if exit.op != "yield":
+                            step.end()
                             return exit, results
                     values.update(zip(node.outputs, results))
                     self.ran(node, values)
@@ -100,7 +101,7 @@ class Evaluator:
                     note_interrupt(interrupt, node.source)
                     raise
                 if node is end_of_step:
-                    step.close()
+                    step.end()
         return region.exit, _data_of(region.exit.inputs, values)
 
     def run_structure(self, node: Node, inputs: list[Any], values: Values) -> Leaving:

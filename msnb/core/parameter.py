@@ -283,6 +283,12 @@ def before_write(parameter: Parameter) -> None:
         undos.append((store, parameter, parameter._data))
 
 
+def before_writes(*parameters: Parameter) -> None:
+    if journal.undos is not None:
+        for parameter in parameters:
+            before_write(parameter)
+
+
 def replace(parameter: Parameter, array: Array) -> None:
     """Give it another array of the same shape."""
     if array.shape != (old := parameter._data).shape:

@@ -10,7 +10,7 @@ import contextlib
 import signal
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 
 class _Journal(threading.local):
@@ -21,20 +21,34 @@ class _Journal(threading.local):
 journal = _Journal()
 
 
-@contextlib.contextmanager
-def whole_or_nothing() -> Iterator[None]:
-    """An error or an interrupt undoes the writes made meanwhile. Within another step, it is part of that."""
-    if journal.undos is not None:
-        yield
-        return
-    undos: list[tuple[Any, ...]] = []
-    try:
-        journal.undos = undos
-        yield
-        undos.clear()
-    finally:
-        journal.undos = None
-        for undo, *arguments in reversed(undos):
+def is_in_a_step() -> bool:
+    return journal.undos is not None
+
+
+class WholeOrNothing:
+    """A step, from `begin` to `end`. An error or an interrupt undoes it. Within another, it is part of that.
+
+    Call both inside the `with`. Ctrl-C can come as `__enter__` returns or as `__exit__` starts, where nothing
+    would clean up after it, so no step may be open there.
+    """
+
+    _undos: list[tuple[Any, ...]] | None = None  # while it is the one that is open
+
+    def __enter__(self) -> Self:
+        return self
+
+    def begin(self) -> None:
+        if journal.undos is None:
+            self._undos = journal.undos = []
+
+    def end(self) -> None:
+        if self._undos is not None:
+            journal.undos = self._undos = None
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        undos = self._undos if kind else None
+        self.end()
+        for undo, *arguments in reversed(undos or ()):
             undo(*arguments)
 
 

@@ -1,6 +1,7 @@
 """An optimizer's step is applied whole or not at all, and is the same in both modes."""
 
 import contextlib
+import gc
 import itertools
 import sys
 
@@ -9,6 +10,7 @@ import pytest
 
 import msnb as ms
 from msnb import Parameter, RowTensor, Tensor, nn, ops
+from msnb.core import undo
 
 WAYS = {
     "eager": lambda f: f,
@@ -84,6 +86,69 @@ def test_an_interrupt_as_native_code_returns_leaves_no_half_step(make, always_na
         update(whole, *given)
     for ours, expected in zip(state_of(stopped), state_of(whole), strict=True):
         np.testing.assert_allclose(ours, expected, 1e-6)
+
+
+@pytest.mark.parametrize("way", ["eager", "evaluator", "tiers"])
+def test_an_interrupt_as_a_step_opens_or_closes_does_not_undo_later_steps(way):
+    """A notebook keeps the last exception, with its frames, until the next one."""
+    optimizer, gradients = nn.SGD(two_tables(), 1.0), (ops.ones((3, 2)),) * 2
+    step = WAYS[way](lambda: optimizer(gradients))
+
+    def interrupt(frame, event, arg):
+        is_at_an_edge = frame.f_globals["__name__"] in ("contextlib", "msnb.core.undo")
+        if event in ("call", "c_return") and is_at_an_edge and undo.journal.undos is not None:
+            if next(countdown) == 0:
+                raise KeyboardInterrupt
+
+    for number in range(4):
+        for _ in range(2):
+            step()
+        kept, countdown = [], itertools.count(number, -1)
+        sys.setprofile(interrupt)
+        try:
+            step()
+        except KeyboardInterrupt as error:
+            kept.append(error)
+        finally:
+            sys.setprofile(None)
+        assert kept or number
+        steps = optimizer.global_step.item()
+        step()
+        kept.clear()
+        gc.collect(0)
+        assert optimizer.global_step.item() == steps + 1
+        assert [each.tolist() for each in optimizer.parameters] == [[[-steps] * 2] * 3] * 2
+
+
+class Guarded(nn.Optimizer):
+    def __init__(self, weights, update):
+        super().__init__(0.1, weights)
+        self.update = update
+
+    def construct(self, dense, ids, size):
+        self.assignadd(self.global_step, 1)
+        if size > 0:
+            self.update(dense, ids)
+        if size > 5:
+            raise ValueError("too large")
+        self.assignadd(self.global_step, 1)
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+@pytest.mark.parametrize("is_outer_compiled", [False, True])
+def test_native_code_inside_a_step_is_undone_with_it(is_outer_compiled, is_sparse, always_native):
+    def update(dense, ids):
+        inner((dense, RowTensor(ids, dense[:2], (3, 2)) if is_sparse else dense))
+
+    inner = nn.LazyAdam(weights := two_tables(), 0.1)
+    outer = Guarded(weights, update if is_outer_compiled else WAYS["native"](update))
+    step = WAYS["native" if is_outer_compiled else "eager"](lambda *given: outer(*given))
+    step(ops.ones((3, 2)), Tensor([1, 2]), Tensor(1))
+    np.testing.assert_allclose(weights[1].asnumpy()[1:], 0.9, 1e-5)
+    before = state_of(inner), state_of(outer)
+    with pytest.raises(ValueError, match="too large"):
+        step(ops.ones((3, 2)), Tensor([1, 2]), Tensor(9))
+    assert (state_of(inner), state_of(outer)) == before
 
 
 class Ours(nn.Optimizer):

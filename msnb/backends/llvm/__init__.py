@@ -164,7 +164,7 @@ class Listing:
 
     def python(self) -> GeneratedCode:
         """Each native call is a stand-in, which gives up at once."""
-        return generate(self.graph, dict.fromkeys(self._translation.segments, lambda *data: None))
+        return generate(self.graph, dict.fromkeys(self._translation.segments, lambda *data, into=(): None))
 
     def lines(self) -> list[tuple[str, Node | None]]:
         return self.python().lines

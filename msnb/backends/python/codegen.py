@@ -19,10 +19,10 @@ from msnb.backends.python.segment import Segment, SegmentCalls
 from msnb.backends.python.sharing import unshared
 from msnb.backends.work import Meter, work_of
 from msnb.core import chains, saved
-from msnb.core.parameter import before_write, own_array
+from msnb.core.parameter import before_writes, own_array
 from msnb.core.record import kind_of_node
 from msnb.core.storage import CONTENTS_CODE
-from msnb.core.undo import whole_or_nothing
+from msnb.core.undo import WholeOrNothing, is_in_a_step
 from msnb.ir import dtypes
 from msnb.ir.graph import Const, Graph, Node, Region, Value, without_tokens
 from msnb.ir.types import STACK, RefType, TensorType
@@ -49,7 +49,8 @@ class _Writer:
 
     def __init__(self, main: Graph, native: SegmentCalls, meter: Meter | None) -> None:
         self.main, self.native, self.meter = main, native, meter
-        self.steps, self.is_in_step = optimizer_steps(main), False
+        self.steps = optimizer_steps(main)
+        self.open_steps: list[str] = []  # their variables
         covered = {node for segment in native if segment.graph is main for node in segment.nodes}
         self.is_all_native = all(node in covered or only_orders(node) for node in main.body.nodes)
         self.lines: list[tuple[str, Node | None]] = []
@@ -114,15 +115,18 @@ class _Writer:
 
     def statement_then_free(self, node: Node, dying: Sequence[Value]) -> None:
         if node in self.steps:
-            self.write(f"with {self.names.function(whole_or_nothing)}():", node)
-            self.depth, self.is_in_step = self.depth + 1, True
+            self.open_steps.append(step := self.names.identifier("step"))
+            self.write(f"with {self.names.function(WholeOrNothing)}() as {step}:", node)
+            self.depth += 1
+            self.write(f"{step}.begin()", node)
         self.statement(node)
         if self.lifetimes.may_overwrite(node) and node.inputs[0] not in dying:
             self.let_go_of(node.inputs[:1], node)
         if dying:
             self.write(f"del {self.names.listed(dying)}", node)
         if node in self.steps.values():
-            self.depth, self.is_in_step = self.depth - 1, False
+            self.write(f"{self.open_steps.pop()}.end()", node)
+            self.depth -= 1
 
     def let_go_of(self, values: Sequence[Value], node: Node) -> None:
         """Ahead of their `del`. While an array has two names, an update has to copy it."""
@@ -139,13 +143,11 @@ class _Writer:
             return CONTENTS_CODE.format(self.names.of(value)) if is_read else self.names.of(value)
 
         call, done, first = self.names.given[segment], self.names.identifier("done"), segment.nodes[0]
-        for ref in segment.outputs if self.is_in_step else ():
-            if isinstance(ref.type, RefType):
-                self.write(f"{self.names.function(before_write)}({self.names.of(ref)})", first)
+        condition = self.ready_for_undoing(segment)
         given, stored = [*map(data, segment.inputs)], segment.stored_by_the_call
         given += [f"into=({self.names.as_tuple(stored)})"] if stored else []
         taken = (data(each) for each in segment.outputs if each not in stored)
-        self.write(f"if ({done} := {call}({', '.join(given)})) is not None:", first)
+        self.write(f"if {condition}({done} := {call}({', '.join(given)})) is not None:", first)
         self.write(f"    [{', '.join(taken)}] = {done}", first)
         self.write(f"    del {done}", first)
         depth, self.depth = self.depth, self.depth + 1
@@ -166,6 +168,17 @@ class _Writer:
         freed = [each for node in segment.nodes for each in dying.get(node, []) if each in segment.inputs]
         if freed:
             self.write(f"del {self.names.listed(freed)}", first)
+
+    def ready_for_undoing(self, segment: Segment) -> str:
+        """Gives what must hold for the call to be made. Only NumPy keeps a copy of the rows that it writes.
+
+        Only the run can tell whether a step is open, since this graph's caller may be an eager optimizer.
+        """
+        if segment.written_in_place:
+            return f"not {self.names.function(is_in_a_step)}() and "
+        if refs := self.names.listed(segment.assigned):
+            self.write(f"{self.names.function(before_writes)}({refs})", segment.nodes[0])
+        return ""
 
     def views_after(self, segment: Segment, dying: Mapping[Node, list[Value]]) -> None:
         for node in segment.views:

@@ -26,10 +26,14 @@ class Segment:
     on_a_device: Sequence[Value] = ()  # the inputs that another call may have left there
 
     @property
+    def assigned(self) -> list[Value]:
+        """The Parameters that get a new array."""
+        return [value for value in self.outputs if isinstance(value.type, RefType)]
+
+    @property
     def stored_by_the_call(self) -> list[Value]:
         """One that writes rows in place also assigns its other Parameters. Or Ctrl-C could come between."""
-        assigned = [value for value in self.outputs if isinstance(value.type, RefType)]
-        return assigned if self.written_in_place else []
+        return self.assigned if self.written_in_place else []
 
 
 SegmentCalls = Mapping[Segment, Callable[..., Sequence[Any] | None]]

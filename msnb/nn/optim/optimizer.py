@@ -59,8 +59,11 @@ class Stepping(Cell):
 
     def _call_construct(self, read: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """A graph's back end finds the step by its scope, and does the same."""
-        with undo.whole_or_nothing():
-            return super()._call_construct(read, args, kwargs)
+        with undo.WholeOrNothing() as step:
+            step.begin()
+            result = super()._call_construct(read, args, kwargs)
+            step.end()
+        return result
 
     def _checked(self, gradients: Sequence[Any]) -> Sequence[Any]:
         if type(gradients) is _Checked:

@@ -15,7 +15,7 @@ from msnb.backends.keeping import Kept
 from msnb.backends.xla.calls import XlaCall
 from msnb.backends.xla.parameters import OnDevice, on_device
 from msnb.core.parameter import array_at_hand, store
-from msnb.core.undo import whole_or_nothing
+from msnb.core.undo import WholeOrNothing
 
 
 @pytest.fixture
@@ -123,7 +123,8 @@ def test_the_device_shares_no_memory_with_an_array_here():
 def test_an_open_step_is_undone(doubling):
     p, double = doubling
     for expected in [1, 2], [2, 4]:  # from a value that is here, and from one on the device
-        with pytest.raises(KeyError), whole_or_nothing():
+        with pytest.raises(KeyError), WholeOrNothing() as open_step:
+            open_step.begin()
             double()
             assert p.tolist() == [2 * each for each in expected]
             double()
