@@ -5,7 +5,7 @@ from __future__ import annotations
 from msnb import nn, ops
 from msnb.core.recording import branches_on_tensors
 from msnb.nn.arguments import count
-from msnb.nn.optim.optimizer import Gradients, state
+from msnb.nn.optim.optimizer import Gradients, Stepping, state
 from msnb.primitives import Parameter, Tensor
 
 __all__ = ["GradientAccumulation", "gradient_accumulation_op", "gradient_clear_op"]
@@ -21,8 +21,11 @@ def gradient_clear_op(cumulative_grad: Parameter) -> Tensor:
     return cumulative_grad.set_data(0)
 
 
-class GradientAccumulation(nn.Cell):
-    """Gives the optimizer the mean of every `max_accumulation_step` gradients."""
+class GradientAccumulation(Stepping):
+    """Gives the optimizer the mean of every `max_accumulation_step` gradients.
+
+    Like an optimizer's step, a call is applied whole or not at all, so no gradient is used twice.
+    """
 
     def __init__(self, max_accumulation_step: int, optimizer: nn.Optimizer) -> None:
         super().__init__(auto_prefix=False)

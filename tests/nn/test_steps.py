@@ -10,6 +10,7 @@ import pytest
 
 import msnb as ms
 from msnb import Parameter, RowTensor, Tensor, nn, ops
+from msnb.compat.boost import GradientAccumulation
 from msnb.core import undo
 
 WAYS = {
@@ -118,6 +119,20 @@ def test_an_interrupt_as_a_step_opens_or_closes_does_not_undo_later_steps(way):
         gc.collect(0)
         assert optimizer.global_step.item() == steps + 1
         assert [each.tolist() for each in optimizer.parameters] == [[[-steps] * 2] * 3] * 2
+
+
+@pytest.mark.parametrize("way", ["eager", "evaluator"])
+def test_an_interrupt_leaves_no_gradient_half_accumulated(way):
+    optimizer, gradients = nn.SGD(two_tables(), 1.0), (ops.ones((3, 2)),) * 2
+    accumulation = GradientAccumulation(2, optimizer)
+    step = WAYS[way](lambda: accumulation(gradients[0], gradients))
+    step()
+    for number in range(60):
+        with interrupted_at_call(number):
+            step()
+        steps = optimizer.global_step.item()
+        assert [each.tolist() for each in optimizer.parameters] == [[[1 - steps] * 2] * 3] * 2
+    assert steps > 1
 
 
 class Guarded(nn.Optimizer):
