@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from msnb.context import settings
+from msnb.core import modes
 from msnb.ir.graph import Graph, Value
 from msnb.ir.verifier import verify
 
@@ -95,6 +96,7 @@ def _bodies(graph: Graph) -> list[object]:
     return [each.body for each in graph.graphs()]
 
 
+@modes.left_on_error
 def run_passes(graph: Graph, passes: Iterable[Pass]) -> list[Step]:
     steps = []
     for each in passes:

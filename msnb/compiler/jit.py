@@ -258,6 +258,7 @@ def _entry_for(function: Any, arguments: Arguments) -> Entry:
     return cache.add(pinned, names, functools.partial(_compile, function, pinned, names))
 
 
+@modes.left_on_error
 def _compile(function: Any, arguments: Arguments, names: Sequence[str]) -> Compilation:
     # A program that stays in eager mode never waits for these.
     from msnb.compiler.compilation import Compilation

@@ -11,9 +11,10 @@ operands and wraps what comes back. So a new way to run primitives is a subclass
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import numpy as np
 from autograd.tracer import Box
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from msnb.core.tape.levels import Level
 
 Attrs = Mapping[str, Any]
+P, T = ParamSpec("P"), TypeVar("T")
 
 
 class Mode:
@@ -75,6 +77,7 @@ class Run(Mode):
 
 _top: ContextVar[Mode] = ContextVar("mode", default=Run())  # noqa: B039, since a Run never changes
 top: Callable[[], Mode] = _top.get
+go_back_to: Callable[[Mode], object] = _top.set
 
 
 class entered:
@@ -88,6 +91,24 @@ class entered:
 
     def __exit__(self, *_: object) -> None:
         _top.reset(self.token)
+
+
+def left_on_error(function: Callable[P, T]) -> Callable[P, T]:
+    """For a function that enters a mode, and that eager code calls.
+
+    Ctrl-C can come as `__enter__` ends or as `__exit__` starts. The mode would then stay on top for good.
+    """
+
+    @functools.wraps(function)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
+        before = top()
+        try:
+            return function(*args, **kwargs)
+        except BaseException:
+            go_back_to(before)
+            raise
+
+    return guarded
 
 
 def live(data: Any) -> Any:

@@ -1,6 +1,8 @@
 """Runs that do not end by themselves: interrupts, and the limit on what is saved for a backward pass."""
 
 import _thread
+import itertools
+import sys
 import threading
 import tracemalloc
 
@@ -10,7 +12,7 @@ import pytest
 import msnb as ms
 from msnb import Parameter, Tensor, ops
 from msnb.backends.python.backend import loaded
-from msnb.core import tape
+from msnb.core import modes, tape
 from msnb.core.dispatch import wrap_data
 
 MIB = 2**20
@@ -121,6 +123,37 @@ def test_a_tape_that_an_interrupt_closes_frees_what_it_saved():
         raise KeyboardInterrupt
     with pytest.raises(RuntimeError, match="has freed"):
         tape.backpropagate([(end, Tensor(1.0))])
+
+
+def cubed(x):
+    return (x * x * x).sum()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [ms.grad(cubed), lambda x: ms.jvp(cubed, x, x), ms.jit(ms.grad(cubed))],
+    ids=["grad", "jvp", "jit"],
+)
+def test_an_interrupt_leaves_no_mode_on_top(call):
+    """Or all later calls would be taped, or recorded and not run."""
+
+    def interrupt(frame, event, arg):
+        is_at_an_edge = frame.f_code in (modes.entered.__enter__.__code__, modes.entered.__exit__.__code__)
+        if is_at_an_edge and event in ("call", "c_return") and next(countdown) == 0:
+            raise KeyboardInterrupt
+
+    before = modes.top()
+    for number in range(8):
+        countdown, x = itertools.count(number, -1), ops.ones(number + 1)
+        sys.setprofile(interrupt)
+        try:
+            call(x)
+            assert number
+        except KeyboardInterrupt:
+            assert modes.top() is before
+        finally:
+            sys.setprofile(None)
+            modes.go_back_to(before)
 
 
 def second_loop_is_endless(x, count):

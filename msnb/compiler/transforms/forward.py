@@ -69,6 +69,7 @@ def _changing(primals: Sequence[Any], given: Sequence[Parts]) -> dict[int, Parts
     return found
 
 
+@modes.left_on_error
 def _eagerly(run: Run, primals: list[Any], given: Sequence[Parts], chosen: Chosen, push: Push) -> Pushed:
     mode, twins = tape.Forward(push), list(primals)
     for position, parts in _changing(primals, given).items():

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from msnb.compiler.transforms.hooks import after_hooks
-from msnb.core import recording, storage, tape, trees
+from msnb.core import modes, recording, storage, tape, trees
 from msnb.core.broadcasting import broadcast_like, broadcasts_to, full
 from msnb.core.gradients import shaped_like_gradient, zero_gradient
 from msnb.core.interop.leaving import LostGradientError
@@ -159,6 +159,7 @@ def _seed(result: Tensor, sens: Any) -> Any:
     return seed if type_.size is None else broadcast_like(seed, result)
 
 
+@modes.left_on_error
 def _on_tape(run: Run, primals: list[Any], chosen: Chosen) -> tuple[Any, Pullback]:
     recorded, roots, watched = tape.Tape(), [], []
     with recorded.opened():

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from autograd.numpy.numpy_boxes import ArrayBox
 
-from msnb.core import dispatch, gradients, recording, storage
+from msnb.core import dispatch, gradients, modes, recording, storage
 from msnb.core.data import quiet, stored_part
 from msnb.core.registry import OPS
 from msnb.core.rules.traits import Trait
@@ -68,6 +68,7 @@ class _Recorder(recording.Recorder):
 class Shortcut:
     """`forward(*data)` gives the data of the result, and that of the values that its gradient needs."""
 
+    @modes.left_on_error
     def __init__(
         self, action: Callable[[list[Any]], Any], given: Sequence[Any], watched: Sequence[int]
     ) -> None:
@@ -126,6 +127,7 @@ class Shortcut:
                     totals[value] = gradients.add_gradients(totals[value], part) if value in totals else part
         return parts
 
+    @modes.left_on_error
     def _recorded_back(
         self, reached: Collection[int]
     ) -> tuple[list[Value], list[Node], list[tuple[int, Value]]]:

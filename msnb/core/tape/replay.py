@@ -77,6 +77,7 @@ class _Segment(Saving):
     def forget(self) -> None:
         self.steps, self.inputs = [], []
 
+    @modes.left_on_error
     def vjp(self, g: Mapping[int, Any]) -> list[Any]:
         again, inputs = Tape(), list(self.inputs)
         roots = [Root() for _ in self.watched]

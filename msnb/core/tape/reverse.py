@@ -226,17 +226,8 @@ class Tape(Level):
         self._calls, self._bytes, self._counted = [], 0, 0
         saved.give_memory_back()
 
-    @contextlib.contextmanager
-    def opened(self) -> Iterator[None]:
-        """After an error or an interrupt, nothing will go back over it."""
-        try:
-            with modes.entered(self):
-                yield
-        except BaseException:
-            self.abandon()
-            raise
-        finally:
-            self.replayer = None  # the two hold each other
+    def opened(self) -> contextlib.AbstractContextManager[None]:
+        return _Opened(self)
 
     def watch(self, operand: Operand) -> tuple[Operand, VJPNode]:
         """A copy of a Tensor or a RowTensor that is on this tape, and the node at which its gradient ends."""
@@ -258,6 +249,18 @@ class Tape(Level):
         finally:
             for tensor in tensors:
                 release(tensor)
+
+
+class _Opened(modes.entered):
+    """Not a generator: one that Ctrl-C has left suspended would change the mode whenever it is freed."""
+
+    mode: Tape
+
+    def __exit__(self, *error: object) -> None:
+        super().__exit__()
+        self.mode.replayer = None  # the two hold each other
+        if error[0] is not None:  # nothing will go back over it
+            self.mode.abandon()
 
 
 def _type_alone(data: Any) -> Any:
