@@ -29,6 +29,7 @@ from msnb.backends.work import (
     work_of_compiling,
 )
 from msnb.context import lacks_in_a_browser
+from msnb.core.undo import uninterrupted
 from msnb.ir.graph import Graph, Node, Region
 from msnb.ir.types import TensorType
 
@@ -52,7 +53,8 @@ class Native(Backend):
 
     @cached_property
     def _support_for(self) -> Callable[[Node], Support]:
-        from msnb.backends.llvm.lowerings.support import support_for
+        with uninterrupted():  # a module that stops halfway would register its lowerings twice
+            from msnb.backends.llvm.lowerings.support import support_for
 
         return support_for
 
@@ -127,7 +129,8 @@ class Translation:
 
     @cached_property
     def segments(self) -> list[Segment]:
-        from msnb.backends.llvm.segments import find_segments
+        with uninterrupted():  # this may be the first to import the lowerings
+            from msnb.backends.llvm.segments import find_segments
 
         return find_segments(self.graph)
 

@@ -2,6 +2,8 @@
 
 import gc
 import re
+import subprocess
+import sys
 import weakref
 
 import numpy as np
@@ -45,6 +47,30 @@ def test_so_does_one_whose_lowering_does_not_apply(outcomes):
     result = ms.jit(lambda x: (x * 2 + 1) // 0.75 * 3 - 1, jit_level="O1")(Tensor(X))
     np.testing.assert_array_equal(result.asnumpy(), (X * 2 + 1) // 0.75 * 3 - 1)
     assert outcomes == [True, True]
+
+
+INTERRUPTS_THE_IMPORT = """
+import signal
+import msnb as ms
+from msnb.backends.lowering import Table
+
+def register(table, lowerings, plain=Table.register):
+    Table.register = plain
+    plain(table, lowerings)
+    signal.raise_signal(signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+Table.register, doubled = register, ms.jit(lambda x: x * 2, jit_level="O1")
+try:
+    doubled(ms.Tensor(3))
+except KeyboardInterrupt:
+    print(doubled(ms.Tensor(3)).item())
+"""
+
+
+def test_an_interrupt_while_the_lowerings_are_imported_does_no_lasting_harm(tmp_path):
+    (script := tmp_path / "script.py").write_text(INTERRUPTS_THE_IMPORT)
+    assert subprocess.check_output([sys.executable, script], text=True) == "6\n"
 
 
 def test_an_operation_has_one_lowering():
