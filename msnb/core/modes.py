@@ -31,7 +31,8 @@ if TYPE_CHECKING:
     from msnb.core.tape.levels import Level
 
 Attrs = Mapping[str, Any]
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Mode:
