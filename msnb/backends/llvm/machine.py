@@ -1,4 +1,8 @@
-"""LLVM itself: from text to machine code in this process, and the threads that run it."""
+"""LLVM itself: from text to machine code in this process, and the threads that run it.
+
+Whatever calls llvmlite is `uninterrupted`. Ctrl-C could leave its lock held, and the threads that compile
+would then wait for ever.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +20,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from msnb.backends.llvm.plans.threads import SCRATCH_BYTES, thread_count
+from msnb.core.undo import uninterrupted
 
 _FROM_PYTHON = (
     "PyEval_SaveThread PyEval_RestoreThread PyErr_CheckSignals PyLong_FromSsize_t PyObject_SetAttrString "
@@ -57,6 +62,7 @@ def load() -> Machine | None:
 
 
 @functools.cache
+@uninterrupted()
 def _load_once() -> Machine | None:
     """None where llvmlite is missing, or the system lets no program make code."""
     try:
@@ -90,9 +96,10 @@ class Code:
 
     def __init__(self, engine: Any) -> None:
         self.engine = engine
-        self.free = weakref.finalize(self, engine.close)
+        self.free = weakref.finalize(self, uninterrupted()(engine.close))
         self.free.atexit = False  # another thread may still be running it
 
+    @uninterrupted()
     def function(self, name: str) -> Callable[[Any], int]:
         """A built-in function of one argument. It holds this object, so the code outlives any call."""
         entry = _MethodDef(name.encode(), self.engine.get_function_address(name), _ONE_ARGUMENT)
@@ -121,6 +128,7 @@ class Machine:
             cpu=self.llvm.get_host_cpu_name(), features=self.features.flatten(), opt=1, jit=True
         )
 
+    @uninterrupted()
     def _translated(self, text: str, emit: Callable[[Any, Any], T]) -> T:
         """A context of its own, since LLVM keeps every type and constant for as long as the context lives."""
         try:
@@ -160,6 +168,7 @@ class Machine:
     def assembly(self, text: str) -> str:
         return str(self._translated(text, lambda target, module: target.emit_assembly(module)))
 
+    @uninterrupted()
     def _engine(self, object_files: Sequence[bytes]) -> Any:
         engine = self.llvm.create_mcjit_compiler(self.llvm.parse_assembly(""), self._new_target())
         for object_file in object_files:
@@ -212,6 +221,7 @@ class Machine:
             self._forget_the_oldest()
         return Code(self._engine([*dict.fromkeys(needed.values()), main]))
 
+    @uninterrupted()
     def _start_threads(self, engine: Any) -> None:
         for name in ("msnb_fits", "msnb_spend", "msnb_run"):
             self.llvm.add_symbol(name, engine.get_function_address(name))

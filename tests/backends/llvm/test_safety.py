@@ -1,10 +1,13 @@
 """Native code beside the rest of the process: threads, interrupts, memory, and machines without LLVM."""
 
 import gc
+import itertools
 import os
+import signal
 import subprocess
 import sys
 import textwrap
+import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -171,3 +174,30 @@ def test_a_function_that_is_being_called_keeps_its_code_when_another_thread_comp
     del translation.calls  # as the second thread found it
     assert [*translation.calls.values()] == [call] and call.function is not in_use
     assert code().free.alive
+
+
+def test_an_interrupt_while_compiling_leaves_llvm_free_for_other_threads():
+    def interrupt(frame, event, function):
+        is_llvmlite = frame.f_globals["__name__"] == "llvmlite.binding.ffi"
+        if is_llvmlite and event == "c_return" and function.__name__ == "acquire" and next(countdown) == 0:
+            signal.raise_signal(signal.SIGINT)
+
+    llvm_machine, text = load(), "define ptr @same(ptr %self, ptr %given) {\nret ptr %given\n}"
+    kept = [llvm_machine.compile(text, {}, "")]
+    for number in itertools.count():
+        countdown = itertools.count(number, -1)
+        gc.disable()  # freeing old code would swallow the interrupt
+        sys.setprofile(interrupt)
+        try:
+            kept.append(llvm_machine.compile(text, {}, ""))
+            kept[-1].function("same")
+            break
+        except KeyboardInterrupt as error:
+            kept.append(error)
+        finally:
+            sys.setprofile(None)
+            gc.enable()
+        (other := threading.Thread(target=llvm_machine.llvm.get_host_cpu_name, daemon=True)).start()
+        other.join(10)
+        assert not other.is_alive()
+    assert number > 10
