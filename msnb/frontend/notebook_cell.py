@@ -198,7 +198,9 @@ class CellTrace(Interpreter):
         result = None
         self.left_out.clear()  # it may be recorded a second time, with Ties
         for base in self._differentiated_bases():
-            storage.set_apart(base)  # which makes the graph take its views again
+            self.inputs.set_apart(base)  # which makes the graph take its views again
+        for name, value in self.varied.items():  # since the set-up, which is not run again
+            self.heap.write(Entry(self.namespace, name), dispatch.wrap(value))
         for index, statement in [*enumerate(self.body)][self.set_up :]:
             self.arrays.replace_named()
             self.vary(index)
@@ -226,10 +228,18 @@ class CellTrace(Interpreter):
     def start_again(self, has_failed: bool) -> bool:
         """Plain Python must not run twice, so only what follows all of it can be compiled again."""
         self.has_output = False
-        starts = self.plain_runs == self.set_up and not self.varied and super().start_again(has_failed)
+        if self.varied and (not has_failed or self._sets_a_slider_again()):
+            return False  # a cell with sliders gets flags only if it would be refused without them
+        starts = self.plain_runs == self.set_up and super().start_again(has_failed)
         if starts:
-            self.inputs.keep_first(0)
+            self.varied = {name: v for name, v in self.varied.items() if self.vary_from[name] < self.set_up}
+            self.inputs.keep_first(len({*self.varied.values()}))
         return starts
+
+    def _sets_a_slider_again(self) -> bool:
+        """Whether the set-up has assigned a variable that had begun to vary."""
+        starts = self.vary_from.items()
+        return any(name in bound_names(self.body[start : self.set_up])[0] for name, start in starts)
 
     def _as_result(self, leaf: Any) -> Any:
         """An input or a Parameter that is the result itself has a gradient too."""

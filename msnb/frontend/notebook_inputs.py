@@ -49,6 +49,15 @@ class Inputs:
                     data = held_by(thing)
                 self._offered.setdefault(id(data), (data, thing, name))
 
+    def set_apart(self, tensor: Tensor) -> None:
+        """Give it new data, as the input that it already is, if any."""
+        old = held_by(tensor)
+        storage.set_apart(tensor)
+        if self.owner_of(old) is tensor:
+            self.offer(tensor, self._offered[id(old)][2])
+            if id(old) in self._taken:
+                self._taken[id(held_by(tensor))] = self._taken[id(old)]
+
     def owner_of(self, data: Any) -> Any:
         return self._offered[id(data)][1] if id(data) in self._offered else None
 

@@ -315,3 +315,27 @@ def test_an_element_and_a_choice_that_go_back_still_share_their_storage(names):
     names["first"].add_(10)
     names["part"][0] = 7
     assert (names["x"].tolist(), names["y"].tolist()) == ([11, 7], [2, 4])
+
+
+@pytest.mark.parametrize("slider", [2.0, Tensor(2.0)])
+@pytest.mark.parametrize(
+    "set_up, rate",
+    [("", "a"), ("import math", "a"), ("a = a0\nimport math", "a"), ("def rate(r=a): return r", "rate()")],
+)
+def test_a_cell_with_sliders_follows_a_state_that_starts_as_a_parameter(set_up, rate, slider):
+    names = {"p": Parameter([1.0, 2.0]), "a": slider, "a0": slider, "n": 1}
+    cell = compiled(
+        f"{set_up}\nh = p\nfor _ in range(n):\n    h = h * {rate}\np += 1\nh * 1", names, varying=["a", "n"]
+    )
+    assert cell.run({"a": 3.0, "n": 2}).value.tolist() == [9, 18]
+    assert cell.run({"a": 3.0, "n": 0}).value.tolist() == [3, 4]
+    assert names["h"] is names["p"]
+
+
+@pytest.mark.parametrize("set_up", ["", "import math"])
+def test_a_slider_stays_one_input_when_its_cell_is_compiled_with_ties(set_up):
+    w = Tensor([3.0])
+    names = {"w": w, "all_": [w], "first": w[:1], "p": Parameter([1.0]), "n": 1}
+    source = f"{set_up}\nh = p\nfor _ in range(n):\n    h = h * w\np += 1\n(h * all_[0] * first).sum()"
+    result = compiled(source, names, varying=["w", "n"], grad=["w"]).run({"w": 2.0, "n": 2})
+    assert (result.value.tolist(), result.grads["w"].tolist()) == (2**4, [4 * 2**3])
