@@ -27,7 +27,7 @@ from msnb.core.operands import Number
 from msnb.core.parameter import Parameter
 from msnb.core.record import Op
 from msnb.core.registry import OPS
-from msnb.frontend.calls import lists
+from msnb.frontend.calls import guises, lists
 from msnb.frontend.paths.trace import Trace
 from msnb.ir.graph import FALSE, TRUE, Graph, Value
 from msnb.ir.types import TensorType
@@ -125,6 +125,9 @@ class Differentiated(Callee):
             trace.heap.notice(of_class(primal, dispatch.wrap(inner))) if inner in passed else primal
             for inner, primal in zip(self.wrt, primals)
         ]
+        for twin, primal in zip(watched, primals):
+            if trace.heap.guises.may_be_a_parameter(primal):
+                trace.heap.guises.note(twin, [Parameter])
 
         def results(twins: list[Any]) -> Any:
             value = trace.checked(run(twins))
@@ -141,6 +144,7 @@ class Differentiated(Callee):
             return (value, self.totals) if self.totals else value
 
         super().__init__(trace, name, passed, action, "differentiated")
+        guises.require_no_other_reads(trace, primals, [*self.inputs, *self.wrt])
         leaves, tensors = list(trees.leaves(self.part)), set(map(id, differentiated_in(self.part)))
         floats = {id(leaf): self.join.slot_of(leaf) for leaf in leaves if self._is_computed_float(leaf)}
         ends = with_gradients_kept(self.graph, self.wrt)[1] if floats else ()

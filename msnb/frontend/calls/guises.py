@@ -21,9 +21,12 @@ from msnb.frontend.paths.heap import MayBeChanged
 from msnb.frontend.paths.ties import Tie
 from msnb.frontend.paths.trace import Trace
 from msnb.ir import dtypes
+from msnb.ir.graph import Value
 
 _DIFFERS = "this would differ for a value that is a NumPy array on one path and a Tensor on another"
 _ADVICE = "Make it a Tensor on every path, with `Tensor(...)`."
+_AS_PARAMETER = "this would differ for a value that is a Parameter on one path and a Tensor on another"
+_READ_IT = "Make it a Tensor on every path, with `p.value()`."
 _TELL_ARRAYS_APART = abs, max, min, pow, sum
 
 
@@ -38,6 +41,8 @@ def operate(trace: Trace, function: Callable[..., Any], *operands: Any) -> Any:
 
 def part_of(trace: Trace, read: Callable[[Trace, Any, Any], Any], owner: Any, key: Any) -> Any:
     """An attribute or an item."""
+    if type(owner) is Tensor and isinstance(key, str) and key == "__class__":
+        return asked(trace, lambda each: read(trace, each, key), owner)
     if not trace.heap.guises.may_be_an_array(owner):
         return read(trace, owner, key)
     return _alike_for_arrays(trace, lambda each: read(trace, each, key), owner)
@@ -69,9 +74,23 @@ def asked(trace: Trace, ask: Callable[[Any], Any], value: Any) -> Any:
         with recording.using(None):
             example = Parameter(0.0)
         if ask(example) != answer:
-            headline = "this would differ for a value that is a Parameter on one path and a Tensor on another"
-            raise trace.error(headline, "Make it a Tensor on every path, with `p.value()`.")
+            raise trace.error(_AS_PARAMETER, _READ_IT)
     return answer
+
+
+def require_no_other_reads(trace: Trace, primals: Sequence[Any], used: Sequence[Value]) -> None:
+    """A derivative by a Parameter counts its reads under every name, and one by a Tensor does not.
+
+    `used` has what the differentiated function takes from outside, and what it is differentiated by.
+    """
+    taken = set(used)
+    for primal in filter(trace.heap.guises.may_be_a_parameter, primals):
+        sources = trace.heap.sources_of(trace.heap.tied_to(primal))
+        refs = {trace.ref_of(each) for each in sources if isinstance(each, Parameter)}
+        if refs & taken:
+            detail = "A derivative by a Parameter counts all its reads, and this function has others."
+            raise trace.error(_AS_PARAMETER, f"{detail}\n{_READ_IT}")
+        taken |= refs
 
 
 def _as_array(tensor: Tensor) -> Proxy:

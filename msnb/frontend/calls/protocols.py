@@ -144,8 +144,14 @@ def _may_be(trace: Trace, this: Any, other: Any) -> bool:
     """Whether two objects that are distinct now could be one when the graph runs."""
     if isinstance(this, Number):
         return isinstance(other, Number | int | float | complex)
-    if type(this) is not type(other):
-        return False
+    if type(this) is not type(other):  # a merged Tensor may have been a Parameter or an array
+        is_merged = type(this) is Tensor and isinstance(other, Tensor | np.ndarray)
+        sources = trace.heap.sources_of(trace.heap.tied_to(this))[1:] if is_merged else ()
+        return any(
+            each is other or isinstance(each, Parameter) and _may_be(trace, each, other)
+            for each in sources
+            if type(each) is type(other)
+        )
     if isinstance(this, Parameter):
         return value_in(this) is not None  # one that a tensor chose
     if id(this) in trace.arguments:

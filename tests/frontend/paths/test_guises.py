@@ -228,6 +228,7 @@ def matches(q):
     [
         lambda q: isinstance(q, ms.Parameter),
         lambda q: type(q) is Tensor,
+        lambda q: q.__class__ is Tensor,
         lambda q: hasattr(q, "name"),
         lambda q: getattr(q, "name", None) is None,
         matches,
@@ -247,3 +248,45 @@ def test_other_questions_about_the_class_get_pythons_answer(other, n):
         return isinstance(q, Tensor), hasattr(q, "shape"), getattr(q, "ndim", 7), getattr(q, "none", 3)
 
     assert ms.jit(ask)(Tensor([3.0, 5.0]), Tensor(n)) == ask(Tensor([3.0, 5.0]), Tensor(n))
+
+
+@pytest.mark.parametrize("meet", [chosen, after_a_loop, chosen_twice])
+@pytest.mark.parametrize("other", [ms.Parameter([1.0, 2.0]), np.array([1.0, 2.0], np.float32)])
+def test_whether_it_is_what_it_was_on_one_path_is_refused(other, meet):
+    with pytest.raises(ms.CompileError, match="whether these are one object"):
+        ms.jit(lambda x, n: meet(other, x, n) is other)(Tensor([3.0, 5.0]), Tensor(1))
+
+
+def test_it_is_never_another_parameter():
+    p, another = ms.Parameter([1.0, 2.0]), ms.Parameter([1.0, 2.0])
+    assert ms.jit(lambda x, n: chosen(p, x, n) is another)(Tensor([3.0, 5.0]), Tensor(1)) is False
+
+
+def increased(q):
+    q += 1
+    return q.sum()
+
+
+@pytest.mark.parametrize(
+    "derivative",
+    [
+        lambda p, q: ms.grad(lambda q: (q * p).sum())(q),
+        lambda p, q: ms.grad(lambda q: q.sum(), 0, [p])(q),
+        lambda p, q: ms.grad(lambda a, b: (a * b).sum(), (0, 1))(q, q),
+        lambda p, q: ms.jvp(lambda q: q * p, q, ms.ops.ones(2)),
+        lambda p, q: ms.vjp(lambda q: q * p, q)[0],
+        lambda p, q: ms.grad(increased)(q),
+    ],
+)
+def test_a_derivative_that_would_differ_for_a_parameter_is_refused(derivative):
+    p = ms.Parameter([1.0, 2.0])
+    with pytest.raises(ms.CompileError, match="a Parameter on one path"):
+        ms.jit(lambda x, n: derivative(p, chosen(p, x, n)))(Tensor([3.0, 5.0]), Tensor(1))
+
+
+@pytest.mark.parametrize("n", [0, 1])
+def test_a_derivative_by_what_may_be_a_parameter_that_is_read_by_no_other_name(n):
+    p, w = ms.Parameter([1.0, 2.0]), ms.Parameter([2.0, 3.0])
+    slope = ms.jit(lambda x, n: ms.grad(lambda q: (q * q * w).sum())(chosen(p, x, n)))
+    x = Tensor([3.0, 5.0])
+    assert slope(x, Tensor(n)).tolist() == (2 * chosen(p, x, n) * w).tolist()
