@@ -12,7 +12,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from msnb.core import storage
-from msnb.core.interop.proxies import Proxy
+from msnb.core.interop.proxies import FloatProxy, Proxy
 from msnb.core.parameter import Assignable, Parameter
 from msnb.core.tensor import Tensor
 
@@ -48,6 +48,7 @@ class Guises:
         for source in sources:
             if isinstance(source, Assignable) or self.may_be_a_parameter(source):
                 found.add(Parameter)
-            if isinstance(source, np.ndarray | Proxy) or self.may_be_an_array(source):
+            is_numpys = isinstance(source, np.ndarray | Proxy) and not isinstance(source, FloatProxy)
+            if is_numpys or self.may_be_an_array(source):
                 found.add(np.ndarray)
         return frozenset(found)

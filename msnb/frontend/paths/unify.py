@@ -22,9 +22,9 @@ from msnb.core.interop.arrays import is_all_of_its_whole, whole_of
 from msnb.core.interop.proxies import (
     ArrayProxy,
     FloatProxy,
+    Proxy,
     ScalarProxy,
     class_where_paths_meet,
-    is_real_tensor,
 )
 from msnb.core.operands import Opaque, Operand, value_in
 from msnb.core.parameter import Parameter
@@ -237,7 +237,7 @@ class Unifier:
 
     def _operands(self, key: tuple[int, ...], values: Sequence[Any]) -> Template:
         given = [*map(self._at_the_end_of, self.paths, values)]
-        if any(map(is_real_tensor, given)):
+        if any(map(_is_unlike_a_float, given)):
             given = [*map(self._as_number, self.paths, given)]
         present = [(index, value) for index, value in enumerate(given) if value is not ABSENT]
         type_ = slot_type([value for _, value in present], keep_refs=not self._reads_tensors)
@@ -458,3 +458,10 @@ def _option_number(value: Any, numbers: list[int]) -> Any:
 def _is_plain_view(value: Any) -> bool:
     is_view = type(value) is np.ndarray and type(value.base) is np.ndarray and value.base.flags.owndata
     return is_view and value.flags.writeable and value.size and not value.dtype.hasobject
+
+
+def _is_unlike_a_float(value: object) -> bool:
+    """Whether it is a tensor that a differentiated float cannot share a slot with as it is."""
+    if isinstance(value, Proxy):
+        return value.ndim > 0 or value._tensor_type.dtype != np.float64
+    return isinstance(value, Tensor)

@@ -290,3 +290,23 @@ def test_a_derivative_by_what_may_be_a_parameter_that_is_read_by_no_other_name(n
     slope = ms.jit(lambda x, n: ms.grad(lambda q: (q * q * w).sum())(chosen(p, x, n)))
     x = Tensor([3.0, 5.0])
     assert slope(x, Tensor(n)).tolist() == (2 * chosen(p, x, n) * w).tolist()
+
+
+@pytest.mark.parametrize("n", [1, 2])
+@pytest.mark.parametrize(
+    "factor, last",
+    [
+        (np.float32(3), lambda z: z),
+        (np.array([3.0, 1.0]), lambda z: z[0]),
+        (np.complex128(3j), abs),
+        (Tensor([3.0, 1.0]), lambda z: z.max(0)[0]),
+    ],
+)
+def test_a_differentiated_float_meets_other_values_as_any_number_does(factor, last, n):
+    def scaled(a, n):
+        for _ in range(n):
+            a = a * factor
+        return last(a)
+
+    value, slope = ms.jit(ms.value_and_grad(scaled))(2.0, Tensor(n))
+    assert (float(value), float(slope)) == pytest.approx((2 * 3**n, 3**n))
