@@ -182,6 +182,7 @@ class CellTrace(Interpreter):
         self.eigenvalues.needs_gradient = bool(grad)
         self.inputs, self.builders = Inputs(), _unnamed_builders(self.body)
         self.varied: dict[str, Value] = {}
+        self.varied_tensors: dict[str, Tensor] = {}  # what their names held, before the inputs took over
         self.vary_from = {name: self._first_statement_with(name) for name in varying}
         self.left_out: list[LeftOut] = []
         self.written: set[Value] = set()  # the refs that the graph has written so far
@@ -253,7 +254,7 @@ class CellTrace(Interpreter):
     # Inputs
 
     def _differentiated_bases(self) -> list[Tensor]:
-        named = (named_by(path, self.namespace) for path in self.grad)
+        named = (self.varied_tensors.get(path, named_by(path, self.namespace)) for path in self.grad)
         tensors = (each for each in named if isinstance(each, Tensor) and not isinstance(each, Parameter))
         return [
             each for each in tensors if not storage.is_view(each) and isinstance(held_by(each), np.ndarray)
@@ -309,7 +310,7 @@ class CellTrace(Interpreter):
             elif isinstance(thing, Tensor) and not isinstance(thing, Parameter):  # which varies anyway
                 self.watcher.admit(thing, name)
                 if value := self.inputs.take(held_by(thing)):
-                    self.varied[name] = value
+                    self.varied[name], self.varied_tensors[name] = value, thing
             if name in self.varied:
                 self.heap.write(Entry(self.namespace, name), dispatch.wrap(self.varied[name]))
 

@@ -332,10 +332,13 @@ def test_a_cell_with_sliders_follows_a_state_that_starts_as_a_parameter(set_up, 
     assert names["h"] is names["p"]
 
 
+@pytest.mark.parametrize("needing_ties", ["", "p += 1"])
 @pytest.mark.parametrize("set_up", ["", "import math"])
-def test_a_slider_stays_one_input_when_its_cell_is_compiled_with_ties(set_up):
+def test_the_gradient_by_a_slider_includes_its_other_names_and_its_views(set_up, needing_ties):
     w = Tensor([3.0])
     names = {"w": w, "all_": [w], "first": w[:1], "p": Parameter([1.0]), "n": 1}
-    source = f"{set_up}\nh = p\nfor _ in range(n):\n    h = h * w\np += 1\n(h * all_[0] * first).sum()"
+    source = (
+        f"{set_up}\nh = p\nfor _ in range(n):\n    h = h * w\n{needing_ties}\n(h * all_[0] * first).sum()"
+    )
     result = compiled(source, names, varying=["w", "n"], grad=["w"]).run({"w": 2.0, "n": 2})
     assert (result.value.tolist(), result.grads["w"].tolist()) == (2**4, [4 * 2**3])
