@@ -161,7 +161,8 @@ class _Writer:
 
     def store(self, stored: Sequence[int]) -> None:
         """Sets a slot of each Parameter. That runs no Python, so nothing can interrupt it."""
-        for parameter, position in enumerate(stored, len(self.positions) + 3):
+        first = len(self.positions) + 3  # after the workspace, the frames and the table of forms
+        for parameter, position in enumerate(stored, first):
             operands = f"ptr {self.item(parameter)}, ptr @contents, ptr {self.item(position)}"
             self.code.emit(INDEX, 0, f"call i32 @PyObject_SetAttrString({operands})")
             self.module.declarations.update(_FOR_STORING)
@@ -216,7 +217,8 @@ class _Writer:
                 self.code.write(f"call void {kernel}(ptr %pointers, i64 {task}, ptr null)")
             return
         self.note_place(step)
-        job = f"ptr {kernel}, ptr %pointers, i64 {step.tasks}, i64 {0 if step.is_final else step.work}"
+        counted = 0 if step.is_final else step.work  # towards the next look for an interrupt
+        job = f"ptr {kernel}, ptr %pointers, i64 {step.tasks}, i64 {counted}"
         self.leave_if(
             self.code.emit(BOOL, 0, f"call i1 @msnb_run(ptr %call, {job})"), Status.INTERRUPTED.name
         )

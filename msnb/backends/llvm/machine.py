@@ -247,8 +247,9 @@ class Machine:
 def _side_by_side(make: Callable[[str], bytes], texts: Sequence[str]) -> list[bytes]:
     """Threads take the longest text first. They have all ended when this returns, so a fork loses nothing."""
     waiting, made = sorted(texts, key=len, reverse=True), dict[str, bytes]()
-    # LLVM cannot be interrupted, but waiting for it can.
-    turns, only_waits = iter(waiting), max(map(len, texts), default=0) >= SLOW_FROM_CHARACTERS
+    turns = iter(waiting)  # shared, so each text goes to one thread
+    # LLVM cannot be interrupted, but waiting for it can. So the caller leaves slow work to the helpers.
+    only_waits = max(map(len, texts), default=0) >= SLOW_FROM_CHARACTERS
 
     def take_turns() -> None:
         for text in turns:

@@ -233,7 +233,7 @@ def _to_dense(plan: Plan, out: Form, rows: Rows) -> View:
 def row_write(plan: Plan, table: View, indices: View, values: View) -> Loop:
     """If it is known which is the last write of each row, the others are skipped, and any order will do."""
     part, shape, picked_axes = select_rows(plan, table, indices)
-    is_last: View | None = plan.once(("is last", indices), lambda: None)
+    is_last = plan.last_of_each.get(indices)
     if is_last and indices.size > 1:
         where = _for_each_row(is_last, table[0])
         return Loop(shape=shape, node=plan.node, results=[values], outputs=[part], where=where)
@@ -259,7 +259,7 @@ def _distinct_rows(plan: Plan, out: Form, rows: Rows) -> tuple[View, View]:
     first, where = select_rows(plan, sums, repeats.first).part, _for_each_row(repeats.is_repeat, sums[0])
     shape, total = sums.shape, Term(add, [first, sums])
     plan.add(Loop(shape=shape, node=plan.node, results=[total], outputs=[first], serial=[0], where=where))
-    plan.once(("is last", repeats.distinct), lambda: repeats.is_last)
+    plan.last_of_each[repeats.distinct] = repeats.is_last
     return repeats.distinct, gather(plan, select_rows(plan, sums, repeats.source))
 
 

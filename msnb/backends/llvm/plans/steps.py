@@ -150,6 +150,7 @@ class Plan:
         self.is_in_a_task = False  # so that its kernels have one thread
         self.scratch_buffer = Buffer(0)
         self.products: dict[Hashable, Any] = {}  # the kernel that has been written for each form of product
+        self.last_of_each: dict[View, View] = {}  # for some row numbers: which of them do not come again
         self._made: dict[Hashable, Any] = {}
 
     def add(self, step: Step) -> None:

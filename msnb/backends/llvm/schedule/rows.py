@@ -64,7 +64,7 @@ def _taken_over(steps: list[Step], loop: Loop, uses: Uses, tables: set[Buffer]) 
 def _only_serves(step: Loop, loop: Loop, uses: Uses) -> bool:
     """Whether the loop reads each of its results in the place where it is made, and nothing else uses one."""
     is_alike = step.shape == loop.shape and not step.serial
-    return is_alike and all(
+    return is_alike and all(  # the two uses are the step's write and the loop's read
         isinstance(each, View) and each in loop.inputs and uses[each.buffer] == 2 for each in step.outputs
     )
 
