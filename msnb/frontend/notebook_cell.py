@@ -198,7 +198,7 @@ class CellTrace(Interpreter):
     def run_cell(self) -> Any:
         result = None
         self.left_out.clear()  # it may be recorded a second time, with Ties
-        for base in self._differentiated_bases():
+        for base in self._bases_followed():
             self.inputs.set_apart(base)  # which makes the graph take its views again
         for name, value in self.varied.items():  # since the set-up, which is not run again
             self.heap.write(Entry(self.namespace, name), dispatch.wrap(value))
@@ -253,16 +253,18 @@ class CellTrace(Interpreter):
 
     # Inputs
 
-    def _differentiated_bases(self) -> list[Tensor]:
-        named = (self.varied_tensors.get(path, named_by(path, self.namespace)) for path in self.grad)
+    def _bases_followed(self) -> list[Tensor]:
+        """The Tensors that `--grad` or a slider names. What the graph does with one reaches its views."""
+        paths = dict.fromkeys([*self.grad, *self.vary_from])
+        named = (self.varied_tensors.get(path, named_by(path, self.namespace)) for path in paths)
         tensors = (each for each in named if isinstance(each, Tensor) and not isinstance(each, Parameter))
         return [
             each for each in tensors if not storage.is_view(each) and isinstance(held_by(each), np.ndarray)
         ]
 
     def _array_came_in(self, array: Any, label: str) -> None:
-        """A view is an input of its own, unless `--grad` names its base, whose gradient has to include it."""
-        bases = self._differentiated_bases() if storage.is_view(array) else ()
+        """A view is an input of its own, unless its base is differentiated or has a slider."""
+        bases = self._bases_followed() if storage.is_view(array) else ()
         if not any(storage.base_of(array) is base for base in bases):
             super()._array_came_in(array, label)
 

@@ -342,3 +342,10 @@ def test_the_gradient_by_a_slider_includes_its_other_names_and_its_views(set_up,
     )
     result = compiled(source, names, varying=["w", "n"], grad=["w"]).run({"w": 2.0, "n": 2})
     assert (result.value.tolist(), result.grads["w"].tolist()) == (2**4, [4 * 2**3])
+
+
+def test_a_view_of_a_sliders_tensor_moves_with_it():
+    w = Tensor([3.0])
+    assert compiled("w * first", {"w": w, "first": w[:1]}, varying=["w"]).run({"w": 2.0}).value.tolist() == [
+        4
+    ]

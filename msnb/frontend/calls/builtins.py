@@ -169,6 +169,13 @@ def _type(trace: Trace, *args: Any) -> Any:
     return _by_class(trace, type, args[0]) if len(args) == 1 and not isinstance(args[0], Opaque) else MISSING
 
 
+@_instead_of(id)
+def _id(trace: Trace, value: Any) -> Any:
+    if trace.heap.tied_to(value)[1:] or trace.heap.made_from(value):
+        raise trace.error("which object this is depends on a tensor, so it has no `id` at compile time")
+    return MISSING
+
+
 @_instead_of(np.isscalar)
 def _is_scalar(trace: Trace, element: Any) -> Any:
     return MISSING if isinstance(element, Opaque) else _by_class(trace, np.isscalar, element)

@@ -310,3 +310,9 @@ def test_a_differentiated_float_meets_other_values_as_any_number_does(factor, la
 
     value, slope = ms.jit(ms.value_and_grad(scaled))(2.0, Tensor(n))
     assert (float(value), float(slope)) == pytest.approx((2 * 3**n, 3**n))
+
+
+@pytest.mark.parametrize("other", [ms.Parameter([1.0, 2.0]), Tensor([1.0, 2.0])])
+def test_what_a_tensor_chose_has_no_id(other):
+    with pytest.raises(ms.CompileError, match="no `id`"):
+        ms.jit(lambda x, n: id(chosen(other, x, n)) == id(other))(Tensor([3.0, 5.0]), Tensor(1))
