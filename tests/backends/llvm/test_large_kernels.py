@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from backends.llvm.test_kernels import SEEDS, Program
 
+import msnb as ms
+from msnb.backends.llvm.kernels.sweep import LONG_AXIS
 from msnb.backends.llvm.lowerings import winograd
 from msnb.backends.llvm.machine import load
 from msnb.core.subscripts import decode
@@ -102,4 +104,18 @@ def test_parts_added_to_zeros(keys, outcomes):
         part = program.tensor(zeros[decode(key, ())].shape, "float32")
         totals.append(program.op("add_at", totals[-1], part, key=key))
     program.check(*totals[-2:])
+    assert outcomes == [True]
+
+
+@pytest.mark.parametrize("vector_bytes", [32, 64])
+@pytest.mark.parametrize(
+    ("dtype", "spare"), [(np.float32, 0), (np.float32, 45), (np.float64, 3), (np.float16, 17), (np.int32, 31)]
+)
+def test_a_long_loop_reaches_every_element(dtype, spare, vector_bytes, outcomes, monkeypatch):
+    def f(x, y):
+        return np.where(x > y, x * y + 2, np.abs(x) - y)
+
+    monkeypatch.setattr(load(), "vector_bytes", vector_bytes)
+    x, y = (np.random.default_rng(0).normal(size=(2, LONG_AXIS + spare)) * 9).astype(dtype)
+    np.testing.assert_array_equal(ms.jit(f, jit_level="O1")(x, y), f(x, y))
     assert outcomes == [True]

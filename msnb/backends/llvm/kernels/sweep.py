@@ -47,6 +47,9 @@ TASK_ELEMENTS = 16_384
 
 AHEAD_BYTES = 2048
 
+LONG_AXIS = 65_536
+"""Wider vectors take longer to compile, which only a long loop repays."""
+
 LEAST_REDUCED = 16
 """A task that reduces leaves partial results, and should leave far fewer of them than it read elements."""
 
@@ -158,18 +161,21 @@ class Sweep:
         return axes
 
     def lanes(self) -> int:
-        """Two registers' worth if the loads are plain and few: the processor can then overlap the two."""
+        """Several registers' worth if the loads are plain and few: the processor can then overlap them.
+
+        In a formula such as `tanh` each step waits for the one before, and it takes four to fill the waits.
+        """
         strides = self.vector.strides
         for (slot, _), target in zip(self.places, self.outputs):
             if isinstance(target, Picked) and strides[slot + 1]:
                 return 1  # two lanes could pick one place
         register = self.plan.vector_bytes // max(4, *(view.dtype.itemsize for view in self.views))
         is_plain = set(strides) <= {0, 1} and not any(isinstance(each, Picked) for each in self.inputs)
-        return (
-            2 * register
-            if is_plain and self.is_light and self.vector.size % (2 * register) != register
-            else register
-        )
+        if not is_plain or not self.is_light:
+            return register
+        if self.vector.size >= LONG_AXIS and not self.totals:
+            return 4 * register
+        return register if self.vector.size % (2 * register) == register else 2 * register
 
     def tile_transposition(self) -> bool:
         """If a vector takes one element from each of many cache lines, use up those lines before going on.
