@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from msnb.core import recording, saved
+from msnb.ir.callers import warn
 from msnb.ir.spelling import nearest_name
 
 __all__ = [
@@ -240,10 +241,9 @@ def _notice_a_missing_device() -> None:
 def _notice_xlas_cpu() -> None:
     """XLA has no setting that turns these off."""
     if xla_target() == XlaTarget():
-        warnings.warn(
+        warn(
             "XLA's CPU takes subnormal numbers (below 1e-38 in float32) as zero, and may drop the sign of a "
-            "zero. So near zero its results can differ from those of eager code",
-            stacklevel=3,
+            "zero. So near zero its results can differ from those of eager code"
         )
 
 

@@ -78,8 +78,9 @@ class NativeCall:
         arrays = [*self.inputs, *recycled, *fresh]
         positions = {view: position for position, view in enumerate(arrays)}
         results = [(value, positions[view]) for value, view in zip(segment.outputs, plan.results)]
-        stored = [position for value, position in results if value in segment.stored_by_the_call]
-        given = [(value, position) for value, position in results if value not in segment.stored_by_the_call]
+        refs = set(segment.stored_by_the_call)
+        stored = [position for value, position in results if value in refs]
+        given = [(value, position) for value, position in results if value not in refs]
         self.pick_results = _picker([position for _, position in given])
         self.numbers = [i for i, (value, _) in enumerate(given) if isinstance(value.type, NumberType)]
         self.places = [step.node.source if step.node else NOWHERE for step in places_in(plan.steps)]

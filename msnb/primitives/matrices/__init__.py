@@ -3,7 +3,7 @@
 from msnb.primitives.matrices.assignment import ASSIGNMENT
 from msnb.primitives.matrices.basics import adjoint, offsets
 from msnb.primitives.matrices.functions import MATRIX_FUNCTION
-from msnb.primitives.matrices.repeats import further_watched, watched
+from msnb.primitives.matrices.repeats import further_watched
 from msnb.primitives.matrices.solving import CHOLESKY, DET, LU, PINV, QR, SLOGDET, SOLVE, inverse
 from msnb.primitives.matrices.spectra import (
     EIG,
@@ -18,5 +18,5 @@ from msnb.primitives.matrices.spectra import (
 __all__ = [
     "ASSIGNMENT", "CHOLESKY", "DET", "EIG", "EIGH", "LU", "MATRIX_FUNCTION", "PINV", "QR", "SLOGDET", "SOLVE",
     "SVD", "WHOLE_BASES", "adjoint", "eigh_with_vectors", "further_watched", "inverse", "offsets",
-    "svd_with_vectors", "watched", "watched_pairs",
+    "svd_with_vectors", "watched_pairs",
 ]  # fmt: skip
